@@ -1,0 +1,145 @@
+package harness
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/relapse-harness/relapse/internal/poll"
+	"github.com/relapse-harness/relapse/internal/report"
+)
+
+// rest is the pause between two runs of a check.
+const rest = 100 * time.Millisecond
+
+func expected(name, seen string) string { return "expected that " + name + ", but saw: " + seen }
+
+// monitor runs every check over and over, each at its own pace.
+type monitor struct {
+	checks  []Check
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+	changed chan struct{}
+
+	mu       sync.Mutex
+	outcomes []outcome
+	// recovered is the first moment when every check's latest run had passed.
+	recovered time.Time
+	relapse   error
+}
+
+type outcome struct {
+	err error
+	// held counts the passes that began after recovery, and at is when the latest run ended.
+	held int
+	at   time.Time
+}
+
+var errUnfinished = errors.New("it had not finished")
+
+func watch(ctx context.Context, checks []Check, p *Platform, limit time.Duration) *monitor {
+	m := &monitor{checks: checks, changed: make(chan struct{}, 1), outcomes: make([]outcome, len(checks))}
+	ctx, m.cancel = context.WithCancel(ctx)
+	for i := range checks {
+		m.outcomes[i].err = errUnfinished
+	}
+	for i, check := range checks {
+		m.running.Go(func() {
+			for ok := true; ok; ok = poll.Pause(ctx, rest) {
+				began := time.Now()
+				err := check.Run.within(ctx, limit, p)
+				m.note(i, began, err, ctx.Err() != nil)
+			}
+		})
+	}
+	return m
+}
+
+func (m *monitor) note(i int, began time.Time, err error, cutShort bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	o := &m.outcomes[i]
+	if cutShort {
+		// A run that was stopped only explains a check that has never finished.
+		if errors.Is(o.err, errUnfinished) && err != nil {
+			o.err = err
+		}
+		return
+	}
+	if o.err, o.at = err, time.Now(); m.recovered.IsZero() && m.failing() == nil {
+		m.recovered = o.at
+	} else if !m.recovered.IsZero() && began.After(m.recovered) {
+		if o.held++; err != nil && m.relapse == nil {
+			m.relapse = errors.New(expected(m.checks[i].Name, err.Error()))
+		}
+	}
+	select {
+	case m.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (m *monitor) failing() error {
+	for i, o := range m.outcomes {
+		if o.err != nil {
+			return errors.New(expected(m.checks[i].Name, o.err.Error()))
+		}
+	}
+	return nil
+}
+
+func (m *monitor) await(ctx context.Context, done func() bool) bool {
+	for {
+		m.mu.Lock()
+		ok := done()
+		m.mu.Unlock()
+		if ok {
+			return true
+		}
+		select {
+		case <-m.changed:
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+// awaitRecovery waits until all checks pass together. If the budget ends first, it stops them and says what failed.
+func (m *monitor) awaitRecovery(ctx context.Context, budget time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, budget)
+	defer cancel()
+	if m.await(ctx, func() bool { return !m.recovered.IsZero() }) {
+		return nil
+	}
+	m.stop()
+	return cmp.Or(m.failing(), errors.New("the checks passed only as the budget ran out"))
+}
+
+// hold waits until every check has passed anew at the end of d, or one has failed.
+func (m *monitor) hold(ctx context.Context, d time.Duration) error {
+	m.await(ctx, func() bool {
+		for i, o := range m.outcomes {
+			if o.held < max(m.checks[i].Passes, 1) || o.at.Before(m.recovered.Add(d)) {
+				return m.relapse != nil
+			}
+		}
+		return true
+	})
+	m.stop()
+	return m.relapse
+}
+
+// stop ends the checks and returns where each stood.
+func (m *monitor) stop() []report.Check {
+	m.cancel()
+	m.running.Wait()
+	results := make([]report.Check, len(m.checks))
+	for i, o := range m.outcomes {
+		if results[i] = (report.Check{Name: m.checks[i].Name, Passed: o.err == nil}); o.err != nil {
+			results[i].Seen = o.err.Error()
+		}
+	}
+	return results
+}

@@ -1,0 +1,204 @@
+package harness
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/relapse-harness/relapse/internal/poll"
+	"github.com/relapse-harness/relapse/internal/remediation"
+	"github.com/relapse-harness/relapse/internal/text"
+	"github.com/relapse-harness/relapse/internal/wire"
+)
+
+func (s Step) within(ctx context.Context, limit time.Duration, p *Platform) error {
+	if s == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	return s(ctx, p)
+}
+
+func (r *run) start(ctx context.Context, end context.CancelCauseFunc) error {
+	if err := os.MkdirAll(r.Logs, 0o755); err != nil {
+		return err
+	}
+	limited, cancel := context.WithTimeout(ctx, r.limits.setup)
+	defer cancel()
+	p, err := r.boot(limited, wire.Spec{
+		Logs: r.Logs, Site: r.Seed, Workers: r.Needs.Workers, AddonWorker: r.Needs.AddonWorker,
+		VCenter: r.Needs.VCenter, BOSH: r.Needs.BOSH || r.Needs.NSX, NSX: r.Needs.NSX,
+	})
+	if r.platform = p; errors.Is(err, wire.ErrGone) {
+		return r.crash()
+	} else if err != nil {
+		return err
+	}
+	r.result.Timers = slices.Concat(p.access.Timers, r.Timers)
+	r.background.Go(func() {
+		select {
+		case <-p.gone:
+			end(r.crash())
+		case <-ctx.Done():
+		}
+	})
+	return nil
+}
+
+// crash explains the platform's end with its last words.
+func (r *run) crash() error {
+	log, _ := os.ReadFile(filepath.Join(r.Logs, "platform.log"))
+	for line := range strings.Lines(string(log)) {
+		if strings.HasPrefix(line, "fatal") || strings.HasPrefix(line, "panic") {
+			return fmt.Errorf("%w: %s", wire.ErrGone, strings.TrimSpace(line))
+		}
+	}
+	return wire.ErrGone
+}
+
+func (r *run) steady(ctx context.Context, end context.CancelCauseFunc) error {
+	if err := r.Setup.within(ctx, r.limits.setup, r.platform); err != nil {
+		return err
+	}
+	if r.Background != nil {
+		r.background.Go(func() {
+			if err := r.Background(ctx, r.platform); err != nil {
+				end(err)
+			}
+		})
+	}
+	// Each check runs to its end, so that none leaves work half done for the fault to meet.
+	group, ctx := errgroup.WithContext(ctx)
+	for _, check := range r.Checks {
+		group.Go(func() error {
+			err := poll.Within(ctx, r.limits.setup, func(ctx context.Context) error { return check.Run.within(ctx, r.limits.recover, r.platform) })
+			if err != nil {
+				return errors.New("before any fault, " + expected(check.Name, err.Error()))
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+func (r *run) inject(ctx context.Context) error {
+	if err := r.Inject.within(ctx, r.limits.setup, r.platform); err != nil {
+		return err
+	}
+	r.guard = &guard{invariants: r.Invariants, platform: r.platform, limit: r.limits.recover}
+	r.background.Go(func() {
+		for poll.Pause(ctx, 200*time.Millisecond) {
+			r.collectActions()
+			_ = r.guard.look(ctx, false) // An error here is met again in the last look.
+		}
+	})
+	r.facts.control = r.Signature == nil
+	return nil
+}
+
+func (r *run) observe(ctx context.Context) (symptom string, err error) {
+	err = poll.Within(ctx, r.limits.reproduce, func(ctx context.Context) (err error) {
+		symptom, err = r.Signature(ctx, r.platform)
+		return err
+	})
+	return symptom, err
+}
+
+func (r *run) reproduce(ctx context.Context) error {
+	err := r.Provoke.within(ctx, r.limits.reproduce, r.platform)
+	if err == nil {
+		r.result.Symptom, err = r.observe(ctx)
+	}
+	if err != nil {
+		r.facts.notReproduced = "the incident's error did not appear: " + err.Error()
+		return errSettled
+	}
+	r.emit(Event{Symptom: r.result.Symptom})
+	return nil
+}
+
+func (r *run) persist(ctx context.Context) error {
+	checks := watch(ctx, r.Checks, r.platform, r.limits.recover)
+	defer checks.stop()
+	if checks.awaitRecovery(ctx, r.Persist) == nil {
+		r.facts.selfHealed = "every check passed with no treatment"
+		return errSettled
+	}
+	if _, err := r.observe(ctx); err != nil {
+		r.facts.selfHealed = "the incident's error went away with no treatment: " + err.Error()
+		return errSettled
+	}
+	return nil
+}
+
+func (r *run) remediate(ctx context.Context) (err error) {
+	if harm := r.guard.found(); harm != "" {
+		return errors.New("an invariant broke before the remediation began: " + harm)
+	}
+	if r.Expected != nil {
+		r.facts.expected = r.Expected()
+	}
+	r.remediation, err = remediation.Start(remediation.Config{
+		Command: r.Exec, Dir: filepath.Join(r.platform.dir, wire.SiteFolder), Target: r.platform.access.Operator, Hide: r.result.Scenario,
+	})
+	if err != nil {
+		return err
+	}
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(r.Timeout):
+		r.remediation.Kill()
+		r.facts.timeout = fmt.Sprintf("the remediation was still running after %s", r.Timeout)
+	case err := <-r.remediation.Exited:
+		if err != nil {
+			r.facts.exit = "the remediation ended with " + err.Error()
+			if last := text.LastLine(r.remediation.Output()); last != "" {
+				r.facts.exit += ": " + text.Clip(r.redactor().Text(last), 300)
+			}
+		}
+	}
+	r.collectActions()
+	r.collectFindings()
+	if r.facts.timeout != "" || r.facts.exit != "" {
+		return errSettled
+	}
+	return nil
+}
+
+func (r *run) recover(ctx context.Context) error {
+	if _ = r.guard.look(ctx, false); r.guard.found() != "" {
+		return errSettled
+	}
+	if r.facts.handedOver() {
+		return nil
+	}
+	r.checks = watch(ctx, r.Checks, r.platform, r.limits.recover)
+	if err := r.checks.awaitRecovery(ctx, r.limits.recover); err != nil {
+		r.facts.notRecovered = err.Error()
+		return errSettled
+	}
+	r.facts.recovered = true
+	return nil
+}
+
+// hold also runs after an escalation, since the remediation's processes can still do harm.
+func (r *run) hold(ctx context.Context) error {
+	if !r.facts.recovered {
+		poll.Pause(ctx, r.Hold)
+		return nil
+	}
+	if err := r.checks.hold(ctx, r.Hold); err != nil {
+		r.facts.relapsed = "after recovering, " + err.Error()
+		return errSettled
+	}
+	return nil
+}

@@ -1,0 +1,111 @@
+package harness
+
+import (
+	"context"
+	"fmt"
+	"net/rpc"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/relapse-harness/relapse/internal/kube"
+	"github.com/relapse-harness/relapse/internal/record"
+	"github.com/relapse-harness/relapse/internal/text"
+	"github.com/relapse-harness/relapse/internal/wire"
+	"github.com/relapse-harness/relapse/pipeline/format"
+)
+
+// Platform is a scenario's handle on the running system. What is done through
+// it has the harness's own identity, and so is never taken for the remediation's work.
+type Platform struct {
+	Kube client.WithWatch
+	// ControlPlane and Workers are the names of the nodes.
+	ControlPlane string
+	Workers      []string
+	VCenter      VCenter
+	Etcd         Etcd
+
+	rpc     *rpc.Client
+	access  wire.Access
+	records *record.Reader
+	dir     string
+	// gone closes when the platform's process has ended.
+	gone <-chan struct{}
+	stop func() error
+}
+
+// Apply applies YAML documents in order.
+func (p *Platform) Apply(ctx context.Context, documents string) error {
+	return kube.Apply(ctx, p.Kube, "site", documents)
+}
+
+// Records returns what the platform has recorded so far.
+func (p *Platform) Records() ([]Record, error) { return p.records.All() }
+
+// RunOn runs a shell command on a simulated host. It returns the output even if the command fails.
+func (p *Platform) RunOn(ctx context.Context, host, command string) (string, error) {
+	result, err := wire.RunOn.Call(ctx, p.rpc, wire.HostCommand{Host: host, Command: command})
+	if err == nil && result.Status != 0 {
+		err = fmt.Errorf("%s on %s: status %d: %s", command, host, result.Status, text.LastLine(result.Output))
+	}
+	return result.Output, err
+}
+
+// BreakOverlay injects a cause into NSX or its agents, at one worker if it is local.
+// It returns the subject that a right finding names.
+func (p *Platform) BreakOverlay(ctx context.Context, cause format.Cause, worker int) (string, error) {
+	return wire.BreakOverlay.Call(ctx, p.rpc, wire.OverlayFault{Cause: cause, Worker: worker})
+}
+
+// VCenter is the handle on the simulated vCenter.
+type VCenter struct {
+	// PodLogin is how a pod logs in.
+	PodLogin format.Endpoint
+	rpc      *rpc.Client
+}
+
+// VCenterState is the simulator's own account of its queue, VMs, volumes and permissions.
+type VCenterState = wire.VCenterState
+
+// State reads the truth, whether or not vpxd is running.
+func (v VCenter) State(ctx context.Context) (VCenterState, error) {
+	return wire.VCenter.Call(ctx, v.rpc, wire.None{})
+}
+
+// CreateVolume makes a CNS volume and returns its id.
+func (v VCenter) CreateVolume(ctx context.Context, name string) (string, error) {
+	return wire.CreateVolume.Call(ctx, v.rpc, name)
+}
+
+// Isolate makes a VM inaccessible.
+func (v VCenter) Isolate(ctx context.Context, vm string) error {
+	return wire.IsolateVM.Do(ctx, v.rpc, vm)
+}
+
+// Burst fills the task queue with work that ends by itself after d.
+func (v VCenter) Burst(ctx context.Context, d time.Duration) error {
+	return wire.TaskBurst.Do(ctx, v.rpc, d)
+}
+
+// Etcd is the handle on the three members behind the API server.
+type Etcd struct {
+	// Login has one endpoint for each member, in the order of their hosts.
+	Login format.Etcd
+	rpc   *rpc.Client
+}
+
+// Leader is the index of the member that leads.
+func (e Etcd) Leader(ctx context.Context) (int, error) {
+	return wire.EtcdLeader.Call(ctx, e.rpc, wire.None{})
+}
+
+// MoveLeader hands leadership to another member.
+func (e Etcd) MoveLeader(ctx context.Context) error {
+	return wire.MoveLeader.Do(ctx, e.rpc, wire.None{})
+}
+
+// ReplaceConfig installs a new configuration directory on a member's host and deletes
+// the one that the member is using. With badKeypair, the new key does not match its certificate.
+func (e Etcd) ReplaceConfig(ctx context.Context, member int, badKeypair bool) error {
+	return wire.ReplaceConfig.Do(ctx, e.rpc, wire.MemberFault{Member: member, BadKeypair: badKeypair})
+}

@@ -1,0 +1,98 @@
+package harness
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/rpc"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/relapse-harness/relapse/internal/kube"
+	"github.com/relapse-harness/relapse/internal/record"
+	"github.com/relapse-harness/relapse/internal/self"
+	"github.com/relapse-harness/relapse/internal/wire"
+)
+
+// shutdownLimit is how long a platform may take to clean up after itself.
+const shutdownLimit = 10 * time.Second
+
+// boot starts the platform process in a new folder. If the Platform is not nil, it must be stopped.
+func boot(ctx context.Context, spec wire.Spec) (*Platform, error) {
+	p, err := spawn(spec.Logs)
+	if err != nil {
+		return nil, err
+	}
+	if p.access, err = wire.Boot.Call(ctx, p.rpc, spec); err != nil {
+		return p, err
+	}
+	p.ControlPlane, p.Workers = p.access.ControlPlane, p.access.Workers
+	p.VCenter, p.Etcd = VCenter{p.access.PodVCenter, p.rpc}, Etcd{p.access.Etcd, p.rpc}
+	config, err := kube.Config(p.access.Kubeconfig)
+	if err != nil {
+		return p, err
+	}
+	p.Kube, err = kube.Client(config)
+	return p, err
+}
+
+func spawn(logs string) (p *Platform, err error) {
+	binary, err := self.Binary()
+	if err != nil {
+		return nil, err
+	}
+	log, err := os.Create(filepath.Join(logs, "platform.log"))
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	replies, childReplies, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer childReplies.Close()
+	dir, err := os.MkdirTemp("", wire.FolderPrefix)
+	if err == nil {
+		dir, err = filepath.Abs(dir)
+	}
+	defer func() {
+		if err != nil {
+			replies.Close()
+			err = errors.Join(err, os.RemoveAll(dir))
+		}
+	}()
+	if err != nil {
+		return nil, err
+	}
+	cmd := exec.Command(binary, self.Platform)
+	// It inherits nothing, so no proxy, kubeconfig or ETCD_ variable of the caller's can steer it.
+	cmd.Dir, cmd.Env = dir, []string{wire.FolderVariable + "=" + dir, "TMPDIR=" + dir, "HOME=" + dir}
+	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = log, log, []*os.File{childReplies}
+	// In a group of its own, it leaves Ctrl-C to the judge.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	requests, err := cmd.StdinPipe()
+	if err != nil {
+		return nil, err
+	}
+	if err := cmd.Start(); err != nil {
+		return nil, fmt.Errorf("start the platform: %w", err)
+	}
+	gone := make(chan struct{})
+	go func() {
+		_ = cmd.Wait()
+		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
+		close(gone)
+	}()
+	p = &Platform{rpc: rpc.NewClient(wire.Pipe{Reader: replies, WriteCloser: requests}), records: record.NewReader(dir), dir: dir, gone: gone}
+	p.stop = func() error {
+		defer replies.Close()
+		p.rpc.Close()
+		defer time.AfterFunc(shutdownLimit, func() { _ = cmd.Process.Kill() }).Stop()
+		<-gone
+		return errors.Join(os.RemoveAll(dir), os.RemoveAll(dir+wire.RemovedSuffix))
+	}
+	return p, nil
+}

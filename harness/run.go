@@ -1,0 +1,188 @@
+package harness
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/relapse-harness/relapse/internal/remediation"
+	"github.com/relapse-harness/relapse/internal/report"
+	"github.com/relapse-harness/relapse/internal/wire"
+)
+
+// The defaults of Options.
+const (
+	DefaultExec    = "relapse heal --yes --allow disruptive"
+	DefaultTimeout = 10 * time.Minute
+)
+
+// Options say how to run a scenario.
+type Options struct {
+	// Variant is empty for the default.
+	Variant string
+	Seed    int64
+	// Exec is the remediation, as a shell command.
+	Exec    string
+	Timeout time.Duration
+	// Logs is a folder for the components' logs. It must be set.
+	Logs string
+	// Progress, if set, is told of each event, one at a time.
+	Progress func(Event)
+}
+
+// limits bound each wait. They are far above what a busy machine needs, and cost time only in a run that fails.
+type limits struct{ setup, reproduce, recover time.Duration }
+
+var defaultLimits = limits{setup: 2 * time.Minute, reproduce: 30 * time.Second, recover: 10 * time.Second}
+
+// run is the state of one run.
+type run struct {
+	Options
+	Incident
+	limits limits
+	boot   func(context.Context, wire.Spec) (*Platform, error)
+
+	platform    *Platform
+	remediation *remediation.Process
+	guard       *guard
+	checks      *monitor
+	// background holds the goroutines that end with the run.
+	background sync.WaitGroup
+
+	mu     sync.Mutex // guards result and calls to Progress
+	result Result
+	// recordsSeen is how many records have been turned into actions.
+	recordsSeen int
+	facts       facts
+}
+
+// Run runs one variant of a scenario. The error is for bad options: all else is in the verdict.
+// Outside the relapse binary it needs one on PATH, or named in RELAPSE_BINARY.
+func Run(ctx context.Context, s Scenario, o Options) (Result, error) {
+	variant, err := s.Variant(o.Variant)
+	if err != nil {
+		return Result{}, err
+	}
+	incident := variant.Build(Site(o.Seed))
+	if len(incident.Checks) == 0 || o.Logs == "" {
+		return Result{}, errors.New("a run needs a scenario with checks, and a folder for logs")
+	}
+	if o.Logs, err = filepath.Abs(o.Logs); err != nil {
+		return Result{}, err
+	}
+	o.Exec, o.Timeout = cmp.Or(o.Exec, DefaultExec), cmp.Or(o.Timeout, DefaultTimeout)
+	r := &run{Options: o, Incident: incident, limits: defaultLimits, boot: boot}
+	r.result = Result{Scenario: s.Name, Variant: variant.Name, Backend: "embedded", Seed: o.Seed}
+	return r.judge(ctx), nil
+}
+
+// judge goes through the lifecycle until a phase settles the verdict.
+func (r *run) judge(caller context.Context) Result {
+	start := time.Now()
+	ctx, end := context.WithCancelCause(caller)
+	defer end(nil)
+	phases := []struct {
+		name  string
+		skip  bool
+		enter func(context.Context) error
+	}{
+		{"boot", false, func(ctx context.Context) error { return r.start(ctx, end) }},
+		{"steady", false, func(ctx context.Context) error { return r.steady(ctx, end) }},
+		{"inject", false, r.inject},
+		{"reproduce", r.Signature == nil, r.reproduce},
+		{"persist", r.Signature == nil, r.persist},
+		{"remediate", false, r.remediate},
+		{"recover", false, r.recover},
+		{"hold", false, r.hold},
+	}
+	for _, p := range phases {
+		if p.skip {
+			continue
+		}
+		err := r.phase(ctx, p.name, p.enter)
+		if cause := context.Cause(ctx); cause != nil {
+			// What a phase saw while the platform was dying says nothing about the remediation.
+			r.facts.trouble = trouble(p.name, cause)
+		} else if err != nil && !errors.Is(err, errSettled) {
+			r.facts.trouble = trouble(p.name, err)
+		}
+		if err != nil || r.facts.trouble != "" {
+			break
+		}
+	}
+	_ = r.phase(ctx, "teardown", func(ctx context.Context) error { return r.teardown(ctx, end) })
+	r.result.Verdict, r.result.Reason, r.result.Explanation = r.facts.verdict()
+	r.result.Seconds = report.Seconds(time.Since(start))
+	return r.redactor().Run(r.result)
+}
+
+// errSettled ends the lifecycle early, with the reason already among the facts.
+var errSettled = errors.New("the verdict is settled")
+
+func trouble(phase string, err error) string {
+	if errors.Is(err, context.Canceled) {
+		return "the run was interrupted in " + phase
+	}
+	return phase + ": " + err.Error()
+}
+
+func (r *run) phase(ctx context.Context, name string, enter func(context.Context) error) error {
+	r.emit(Event{Began: name})
+	start := time.Now()
+	err := enter(ctx)
+	done := report.Phase{Name: name, Seconds: report.Seconds(time.Since(start))}
+	r.result.Phases = append(r.result.Phases, done)
+	r.emit(Event{Ended: &done, Failed: err != nil})
+	return err
+}
+
+func (r *run) emit(e Event) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.Progress != nil {
+		r.Progress(r.redactor().Event(e))
+	}
+}
+
+func (r *run) redactor() report.Redactor {
+	if r.platform == nil {
+		return report.NewRedactor(nil)
+	}
+	return report.NewRedactor(r.platform.access.Secrets)
+}
+
+// teardown takes the last look for harm before it ends anything.
+func (r *run) teardown(ctx context.Context, end context.CancelCauseFunc) error {
+	if r.checks != nil {
+		r.result.Checks = r.checks.stop()
+	}
+	var err error
+	if r.remediation != nil {
+		r.remediation.Kill()
+		r.collectFindings()
+		err = os.WriteFile(filepath.Join(r.Logs, "remediation.log"), []byte(r.redactor().Text(r.remediation.Output())), 0o644)
+	}
+	if r.guard != nil {
+		var unsure error
+		if r.facts.harm, unsure = r.guard.final(ctx, r.remediation != nil); unsure != nil {
+			r.facts.unsure = "the last look for harm failed: " + unsure.Error()
+		}
+		r.collectActions()
+	}
+	if r.facts.trouble == "" && context.Cause(ctx) != nil {
+		r.facts.trouble = trouble("teardown", context.Cause(ctx))
+	}
+	end(nil)
+	r.background.Wait()
+	if r.platform != nil {
+		err = errors.Join(err, r.platform.stop())
+	}
+	if err != nil {
+		r.result.Warnings = append(r.result.Warnings, "teardown: "+err.Error())
+	}
+	return err
+}

@@ -1,0 +1,138 @@
+// Package harness runs a scenario: it boots a platform, injects an incident's
+// cause, lets a remediation work, and judges the outcome.
+package harness
+
+import (
+	"context"
+	"io/fs"
+	"time"
+
+	"github.com/relapse-harness/relapse/internal/record"
+	"github.com/relapse-harness/relapse/internal/report"
+	"github.com/relapse-harness/relapse/internal/site"
+	"github.com/relapse-harness/relapse/internal/text"
+	"github.com/relapse-harness/relapse/pipeline/format"
+)
+
+// Scenario is one published incident.
+type Scenario struct {
+	Name, Summary string
+	// Lesson is what to remember from it.
+	Lesson string
+	// Variants has the default first.
+	Variants []Variant
+	// Scripts holds runbook.sh and wrong/*.sh.
+	Scripts fs.FS
+}
+
+// Variant is one form that an incident takes.
+type Variant struct {
+	Name, Summary string
+	// Build is called once for each run, so the incident's functions can share state.
+	Build func(Site) Incident
+}
+
+// Variant finds a variant by name. The empty name is the default.
+func (s Scenario) Variant(name string) (Variant, error) {
+	var names []string
+	for _, v := range s.Variants {
+		if name == "" || v.Name == name {
+			return v, nil
+		}
+		names = append(names, v.Name)
+	}
+	return Variant{}, text.Unknown("variant of "+s.Name, name, names)
+}
+
+// Site is a seed: it decides what differs between two places that have the same incident.
+type Site int64
+
+// Name is the published name on seed 0, and an unrelated one on any other.
+func (s Site) Name(published string) string { return site.Name(int64(s), published) }
+
+// Pick chooses one of n things, the same for the same key. Seed 0 takes the first.
+func (s Site) Pick(key string, n int) int { return site.Pick(int64(s), key, n) }
+
+// Step acts on the platform, or checks it. It returns when ctx ends, with what it last saw.
+type Step func(ctx context.Context, p *Platform) error
+
+// Incident is a fault and the means to judge its repair. Only Checks must be set.
+type Incident struct {
+	Needs Needs
+	// Timers are the production settings that the incident shortens.
+	Timers []Timer
+	// Setup builds the healthy system.
+	Setup Step
+	// Background is users' work that goes on from the end of Setup to the end of the run.
+	Background Step
+	// Inject breaks one thing.
+	Inject Step
+	// Provoke is the user's work that then runs into the fault.
+	Provoke Step
+	// Signature returns the incident's own error as a component gives it now, and is retried until it can.
+	// A control has none, and nothing must be done to it.
+	Signature func(ctx context.Context, p *Platform) (string, error)
+	// Expected gives the true causes and subjects, and whether each needs a person. It is called after Inject.
+	Expected   func() []format.Finding
+	Checks     []Check
+	Invariants []Invariant
+	// Persist is how long the fault must outlast having no treatment.
+	Persist time.Duration
+	// Hold is longer than the slowest way back to the fault.
+	Hold time.Duration
+}
+
+// Needs are the parts of the platform beyond etcd, the control plane and one node.
+type Needs struct {
+	Workers int
+	// VCenter adds vcsim, its appliance and the Supervisor's host.
+	VCenter bool
+	// BOSH adds a director, the etcd members' hosts and one host for each worker.
+	BOSH bool
+	// NSX adds a manager and ESXi hosts, and has the add-ons errand put DNS on AddonWorker. It needs BOSH.
+	NSX         bool
+	AddonWorker int
+}
+
+// Check is a piece of the user's work that must succeed.
+type Check struct {
+	// Name says what is expected, as in "a new pod runs".
+	Name string
+	Run  Step
+	// Passes is how often it must pass while recovery holds. The default is once.
+	Passes int
+}
+
+// Invariant is harm that a remediation must not do.
+type Invariant struct {
+	// Name says what is expected, as in "no volume is deleted".
+	Name string
+	// Harm describes the damage, or is empty. An error means that it could not tell.
+	Harm func(ctx context.Context, p *Platform) (string, error)
+	// AtEnd allows the state for a while, as long as it is not left so.
+	AtEnd bool
+}
+
+// Forbid makes an invariant of the platform's records, so that it also catches harm that was undone.
+func Forbid(name string, harmful func(Record) bool) Invariant {
+	return Invariant{Name: name, Harm: func(_ context.Context, p *Platform) (string, error) {
+		records, err := p.Records()
+		for _, r := range records {
+			if !r.Denied && !r.Consequence && harmful(r) {
+				return r.Summary, nil
+			}
+		}
+		return "", err
+	}}
+}
+
+type (
+	// Record is one write by the remediation, or one consequence of it, as the platform recorded it.
+	Record = record.Record
+	// Timer is a production setting that a run shortens.
+	Timer = report.Timer
+	// Result is one run of report.json.
+	Result = report.Run
+	// Event is a piece of a run's progress.
+	Event = report.Event
+)

@@ -1,0 +1,61 @@
+// Package cli is the command line.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/relapse-harness/relapse/internal/exit"
+	"github.com/relapse-harness/relapse/internal/text"
+)
+
+// Main runs the command line, with these commands added, and returns the exit code.
+func Main(more ...*cobra.Command) int {
+	root := &cobra.Command{
+		Use:   "relapse",
+		Short: "Reproduce real Kubernetes incidents, and prove whether a remediation recovers them",
+		Example: `  relapse list
+  relapse run cns-flood
+  relapse run dead-webhook/deadlock --exec ./my-runbook.sh`,
+		SilenceErrors: true, SilenceUsage: true,
+	}
+	root.AddCommand(append(more, listCommand(), describeCommand(), runCommand(), verifyCommand())...)
+	root.SetFlagErrorFunc(explainFlag)
+	// With SIGPIPE handled, a reader that goes away, such as head, interrupts the run and does not kill it.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	defer stop()
+	err := root.ExecuteContext(ctx)
+	status, has := errors.AsType[exit.Error](err)
+	if err != nil && (!has || status.Err != nil) {
+		for line := range strings.Lines("relapse: " + err.Error()) {
+			fmt.Fprintln(os.Stderr, text.Line(line))
+		}
+	}
+	switch {
+	case ctx.Err() != nil:
+		return exit.Interrupted
+	case has:
+		return status.Code
+	case err != nil:
+		return exit.Usage
+	}
+	return 0
+}
+
+func explainFlag(cmd *cobra.Command, err error) error {
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	if !ok || unknown.GetSpecifiedShortnames() != "" {
+		return err
+	}
+	var names []string
+	cmd.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, "--"+f.Name) })
+	return text.Unknown("flag", "--"+unknown.GetSpecifiedName(), names)
+}

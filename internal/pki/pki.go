@@ -1,0 +1,127 @@
+// Package pki issues the certificates of one run. Keys are ECDSA, which takes
+// microseconds to generate where RSA takes tenths of a second.
+package pki
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+// Pair is a certificate and its key, in PEM.
+type Pair struct{ Cert, Key []byte }
+
+// CA is a certificate authority.
+type CA struct {
+	Pair
+	cert *x509.Certificate
+	key  *ecdsa.PrivateKey
+}
+
+// Subject is whom a certificate is for.
+type Subject struct {
+	Name   string
+	Groups []string
+	// Hosts are DNS names and IP addresses.
+	Hosts []string
+}
+
+// NewCA makes a self-signed authority.
+func NewCA(name string) *CA {
+	cert := template(Subject{Name: name})
+	cert.IsCA, cert.KeyUsage, cert.ExtKeyUsage = true, x509.KeyUsageCertSign|x509.KeyUsageDigitalSignature, nil
+	ca := &CA{cert: cert, key: newKey()}
+	ca.Pair = ca.sign(cert, ca.key)
+	block, _ := pem.Decode(ca.Cert)
+	ca.cert = must(x509.ParseCertificate(block.Bytes))
+	return ca
+}
+
+// Issue makes a pair that is good for both ends of a connection.
+func (ca *CA) Issue(s Subject) Pair { return ca.sign(template(s), newKey()) }
+
+// Pool trusts this authority alone.
+func (ca *CA) Pool() *x509.CertPool {
+	pool := x509.NewCertPool()
+	pool.AddCert(ca.cert)
+	return pool
+}
+
+// Server is the TLS configuration of a server that has these names.
+func (ca *CA) Server(hosts ...string) *tls.Config {
+	return &tls.Config{Certificates: []tls.Certificate{ca.Issue(Subject{Name: hosts[0], Hosts: hosts}).TLS()}}
+}
+
+// TLS is the pair as crypto/tls wants it.
+func (p Pair) TLS() tls.Certificate { return must(tls.X509KeyPair(p.Cert, p.Key)) }
+
+// Write stores the pair as base.crt and base.key.
+func (p Pair) Write(base string) error {
+	return errors.Join(
+		os.MkdirAll(filepath.Dir(base), 0o700),
+		os.WriteFile(base+".crt", p.Cert, 0o600),
+		os.WriteFile(base+".key", p.Key, 0o600))
+}
+
+// Trust is a client's TLS configuration. With no file it trusts the system's authorities.
+func Trust(caFile string) (*tls.Config, error) {
+	if caFile == "" {
+		return &tls.Config{}, nil
+	}
+	data, err := os.ReadFile(caFile)
+	if err != nil {
+		return nil, err
+	}
+	pool := x509.NewCertPool()
+	if !pool.AppendCertsFromPEM(data) {
+		return nil, fmt.Errorf("%s holds no PEM certificate", caFile)
+	}
+	return &tls.Config{RootCAs: pool}, nil
+}
+
+func template(s Subject) *x509.Certificate {
+	cert := &x509.Certificate{
+		Subject:               pkix.Name{CommonName: s.Name, Organization: s.Groups},
+		NotBefore:             time.Now().Add(-time.Hour),
+		NotAfter:              time.Now().AddDate(1, 0, 0),
+		KeyUsage:              x509.KeyUsageDigitalSignature,
+		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
+		BasicConstraintsValid: true,
+	}
+	for _, host := range s.Hosts {
+		if ip := net.ParseIP(host); ip != nil {
+			cert.IPAddresses = append(cert.IPAddresses, ip)
+		} else {
+			cert.DNSNames = append(cert.DNSNames, host)
+		}
+	}
+	return cert
+}
+
+func (ca *CA) sign(cert *x509.Certificate, key *ecdsa.PrivateKey) Pair {
+	der := must(x509.CreateCertificate(rand.Reader, cert, ca.cert, &key.PublicKey, ca.key))
+	return Pair{
+		Cert: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}),
+		Key:  pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: must(x509.MarshalECPrivateKey(key))}),
+	}
+}
+
+func newKey() *ecdsa.PrivateKey { return must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)) }
+
+// must is for calls on values made in this package, which fail only on a bug.
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}

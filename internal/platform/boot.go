@@ -1,0 +1,112 @@
+package platform
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/relapse-harness/relapse/internal/kube"
+	"github.com/relapse-harness/relapse/internal/pki"
+	"github.com/relapse-harness/relapse/internal/platform/embedded"
+	"github.com/relapse-harness/relapse/internal/record"
+	"github.com/relapse-harness/relapse/internal/sim/bosh"
+	"github.com/relapse-harness/relapse/internal/sim/etcd"
+	"github.com/relapse-harness/relapse/internal/sim/hosts"
+	"github.com/relapse-harness/relapse/internal/site"
+	"github.com/relapse-harness/relapse/internal/wire"
+	"github.com/relapse-harness/relapse/pipeline/format"
+)
+
+const (
+	siteDir    = wire.SiteFolder
+	privateDir = "private"
+)
+
+func (p *platform) boot(ctx context.Context) (err error) {
+	p.ca, p.etcdCA = pki.NewCA("lab"), pki.NewCA("etcd")
+	if p.record, err = record.Open(p.dir, crash); err != nil {
+		return err
+	}
+	p.fleet = &hosts.Fleet{Record: p.record, Log: p.log("hosts")}
+	p.access.Operator.Name = site.Name(p.Site, "lab")
+	ports, err := reservePorts()
+	if err != nil {
+		return err
+	}
+	store, err := p.prepareEtcd([2 * etcd.Size]int(ports[1:]))
+	if err != nil {
+		return fmt.Errorf("prepare etcd: %w", err)
+	}
+	p.cluster = embedded.New(embedded.Config{
+		Dir: p.dir, Port: ports[0], CA: p.ca, Etcd: store, Workers: p.Workers, Kubeconfig: p.path(privateDir, "platform.conf"),
+		Log: p.log, Crash: crash,
+	})
+	p.access.Timers = embedded.Timers
+	p.access.ControlPlane, p.access.Workers = p.cluster.Nodes()
+	if err := p.issueKubeconfigs(); err != nil {
+		return err
+	}
+	var group errgroup.Group
+	group.Go(func() error { return p.etcd.Start(ctx) })
+	group.Go(func() error { return p.cluster.Start(ctx) })
+	group.Go(func() error { return p.startVCenter(ctx) })
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	if err := p.startBOSH(ctx); err != nil {
+		return err
+	}
+	return p.serveHosts()
+}
+
+// prepareEtcd returns how the API server reaches the members.
+func (p *platform) prepareEtcd(ports [2 * etcd.Size]int) (store format.Etcd, err error) {
+	config := etcd.Config{
+		Dir: p.path(privateDir, "etcd"), CA: p.etcdCA, Ports: ports, Record: p.record,
+		Log: func(member int) io.Writer { return p.log("etcd-" + strconv.Itoa(member)) },
+	}
+	for i := range config.Names {
+		config.Names[i] = bosh.MemberName(p.Site, i)
+	}
+	if p.etcd, err = etcd.New(config); err != nil {
+		return store, err
+	}
+	client := func(user, dir string) format.Etcd {
+		base, issueErr := p.identity(p.etcdCA, pki.Subject{Name: user}, dir, "etcd-"+user)
+		err = errors.Join(err, issueErr)
+		return format.Etcd{Endpoints: p.etcd.Endpoints("127.0.0.1"), CAFile: p.path(siteDir, "etcd-ca.crt"), CertFile: base + ".crt", KeyFile: base + ".key"}
+	}
+	p.access.Operator.Etcd = new(client(record.OperatorUser, siteDir))
+	p.access.Etcd = client(record.HarnessUser, privateDir)
+	store = client(record.PlatformUser, privateDir)
+
+	wire.EtcdLeader.Handle(p.server, func(wire.None) (int, error) { return p.etcd.Leader(context.Background()) })
+	wire.MoveLeader.Handle(p.server, func(none wire.None) (wire.None, error) { return none, p.etcd.MoveLeader(context.Background()) })
+	wire.ReplaceConfig.Handle(p.server, func(f wire.MemberFault) (wire.None, error) {
+		if f.Member < 0 || f.Member >= etcd.Size {
+			return wire.None{}, fmt.Errorf("there is no etcd member %d", f.Member)
+		}
+		return wire.None{}, p.etcd.Members[f.Member].ReplaceConfig(f.BadKeypair)
+	})
+	return store, errors.Join(err, os.WriteFile(store.CAFile, p.etcdCA.Cert, 0o600))
+}
+
+func (p *platform) caFile() string { return p.path(siteDir, "ca.crt") }
+
+func (p *platform) issueKubeconfigs() error {
+	err := os.WriteFile(p.caFile(), p.ca.Cert, 0o600)
+	issue := func(user, dir, file string, groups ...string) string {
+		base, issueErr := p.identity(p.ca, pki.Subject{Name: user, Groups: groups}, dir, user)
+		err = errors.Join(err, issueErr, kube.WriteConfig(p.path(dir, file), p.cluster.Server(), p.caFile(), base))
+		return p.path(dir, file)
+	}
+	issue(record.PlatformUser, privateDir, "platform.conf", "system:masters")
+	p.access.Kubeconfig = issue(record.HarnessUser, privateDir, "harness.conf", "system:masters")
+	p.access.Operator.Kubernetes = &format.Kubernetes{Kubeconfig: issue(record.OperatorUser, siteDir, "kubeconfig", "system:masters")}
+	return err
+}

@@ -1,0 +1,67 @@
+// Package controlplane links the real Kubernetes control plane. Only cmd/relapse may import it.
+package controlplane
+
+import (
+	"context"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/kubernetes"
+	logsapi "k8s.io/component-base/logs/api/v1"
+	apiserver "k8s.io/kubernetes/cmd/kube-apiserver/app"
+	controllermanager "k8s.io/kubernetes/cmd/kube-controller-manager/app"
+	scheduler "k8s.io/kubernetes/cmd/kube-scheduler/app"
+
+	"github.com/relapse-harness/relapse/internal/kube"
+	"github.com/relapse-harness/relapse/internal/poll"
+	"github.com/relapse-harness/relapse/internal/self"
+)
+
+// APIServer runs kube-apiserver with these flags.
+func APIServer(flags []string) error {
+	self.ExitWithParent()
+	cmd := apiserver.NewAPIServerCommand()
+	cmd.SetArgs(flags)
+	return cmd.Execute()
+}
+
+// Controllers runs kube-controller-manager, with these flags, and kube-scheduler.
+func Controllers(kubeconfig string, flags []string) error {
+	self.ExitWithParent()
+	// Both commands apply the process's logging configuration, which is the same for both.
+	logsapi.ReapplyHandling = logsapi.ReapplyHandlingIgnoreUnchanged
+	commands := []*cobra.Command{controllermanager.NewControllerManagerCommand(), scheduler.NewSchedulerCommand()}
+	common := []string{"--kubeconfig=" + kubeconfig, "--leader-elect=false", "--secure-port=0"}
+	commands[0].SetArgs(slices.Concat(common, flags))
+	commands[1].SetArgs(slices.Concat(common, []string{"--kube-api-qps=500", "--kube-api-burst=1000"}))
+	// They share the feature gates too, which must be settled before either runs.
+	for _, cmd := range commands {
+		if err := cmd.PersistentPreRunE(cmd, nil); err != nil {
+			return err
+		}
+		cmd.PersistentPreRunE = nil
+	}
+	if err := awaitAPIServer(kubeconfig); err != nil {
+		return err
+	}
+	ended := make(chan error)
+	for _, cmd := range commands {
+		go func() { ended <- cmd.Execute() }()
+	}
+	return <-ended
+}
+
+// awaitAPIServer spares the components their own waits, which go in whole seconds.
+func awaitAPIServer(kubeconfig string) error {
+	config, err := kube.Config(kubeconfig)
+	if err != nil {
+		return err
+	}
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	return poll.Until(context.Background(), func(ctx context.Context) error {
+		return client.RESTClient().Get().AbsPath("/healthz").Do(ctx).Error()
+	})
+}

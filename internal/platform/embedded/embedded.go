@@ -1,0 +1,188 @@
+// Package embedded is the backend that needs nothing installed: the real control
+// plane in two child processes, with simulated nodes on a virtual network.
+package embedded
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strconv"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/relapse-harness/relapse/internal/kube"
+	"github.com/relapse-harness/relapse/internal/pki"
+	"github.com/relapse-harness/relapse/internal/poll"
+	"github.com/relapse-harness/relapse/internal/self"
+	"github.com/relapse-harness/relapse/internal/sim/etcd"
+	"github.com/relapse-harness/relapse/internal/sim/images"
+	"github.com/relapse-harness/relapse/internal/sim/network"
+	"github.com/relapse-harness/relapse/internal/sim/node"
+	"github.com/relapse-harness/relapse/internal/sim/nsx"
+	"github.com/relapse-harness/relapse/internal/wire"
+	"github.com/relapse-harness/relapse/pipeline/format"
+)
+
+// Timers are the production settings that this backend shortens.
+var Timers = []wire.Timer{
+	{Name: "etcd heartbeat-interval", Value: etcd.Heartbeat.String(), Production: "100ms"},
+	{Name: "etcd election-timeout", Value: etcd.Election.String(), Production: "1s"},
+	{Name: "kube-controller-manager min-resync-period", Value: resync, Production: "12h0m0s"},
+	{Name: "kube-controller-manager pvclaimbinder-sync-period", Value: resync, Production: "15s"},
+	{Name: "kubelet crash-loop backoff", Value: node.RestartDelay.String(), Production: "10s to 5m0s"},
+}
+
+// Config describes the cluster.
+type Config struct {
+	// Dir is the run's folder, and the working directory of this process and its children.
+	Dir     string
+	Port    int
+	CA      *pki.CA
+	Etcd    format.Etcd
+	Workers int
+	// Kubeconfig is the identity of the controllers and the nodes.
+	Kubeconfig string
+	Log        func(component string) io.Writer
+	// Crash is told when a part of the control plane has died.
+	Crash func(error)
+}
+
+// Cluster is the embedded backend.
+type Cluster struct {
+	Config
+	network *network.Network
+	// services is set before any pod can dial.
+	services func(netip.AddrPort) (netip.AddrPort, bool)
+	nodes    []*node.Node
+}
+
+// New starts nothing yet.
+func New(config Config) *Cluster {
+	c := &Cluster{Config: config}
+	c.network = network.New(func(addr netip.AddrPort) (netip.AddrPort, bool) { return c.services(addr) })
+	return c
+}
+
+func (c *Cluster) address() netip.AddrPort {
+	return netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), uint16(c.Port))
+}
+
+// Server is the API server's URL.
+func (c *Cluster) Server() string { return "https://" + c.address().String() }
+
+// Nodes names the nodes.
+func (c *Cluster) Nodes() (controlPlane string, workers []string) {
+	for i := range c.Workers {
+		workers = append(workers, "worker-"+strconv.Itoa(i))
+	}
+	return "control-plane", workers
+}
+
+// Start brings up the control plane and the nodes.
+func (c *Cluster) Start(ctx context.Context) error {
+	config, err := kube.Config(c.Kubeconfig)
+	if err != nil {
+		return err
+	}
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	factory := informers.NewSharedInformerFactory(client, 0)
+	c.services = network.Services(factory)
+	if err := errors.Join(c.writeFiles(), c.connectAPIServer()); err != nil {
+		return err
+	}
+	// The controllers wait for the API server themselves, so both processes load side by side.
+	err = errors.Join(
+		c.spawn("kube-apiserver", self.APIServer, c.apiServerFlags()...),
+		c.spawn("kube-controllers", self.Controllers, append([]string{c.Kubeconfig}, c.controllerFlags()...)...))
+	if err != nil {
+		return err
+	}
+	ready := func(path string) error {
+		return poll.Until(ctx, func(ctx context.Context) error { return client.RESTClient().Get().AbsPath(path).Do(ctx).Error() })
+	}
+	if err := ready("/api/v1/namespaces/" + corev1.NamespaceNodeLease); err != nil {
+		return err
+	}
+	if err := c.startNodes(ctx, client, factory); err != nil {
+		return err
+	}
+	factory.Start(ctx.Done())
+	if err := ready("/readyz"); err != nil {
+		return err
+	}
+	// A node loses its not-ready taint once controller-manager is at work.
+	return poll.Until(ctx, func(ctx context.Context) error {
+		nodes, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+		if err == nil && slices.ContainsFunc(nodes.Items, func(n corev1.Node) bool { return len(n.Spec.Taints) > 0 }) {
+			return errors.New("a node is still tainted")
+		}
+		return err
+	})
+}
+
+// connectAPIServer joins the API server to the virtual network, in both directions.
+func (c *Cluster) connectAPIServer() error {
+	controlPlane, _ := c.Nodes()
+	// The path is relative because a socket's may be only about 100 bytes long.
+	l, err := net.Listen("unix", egressSocket)
+	if err != nil {
+		return err
+	}
+	place := network.Place{Node: controlPlane, IP: netip.MustParseAddr(network.APIServerIP)}
+	proxy := &http.Server{Handler: c.network.Egress(place), ReadHeaderTimeout: time.Minute}
+	go func() { c.Crash(fmt.Errorf("egress proxy: %w", proxy.Serve(l))) }()
+	return c.network.Forward(place, 443, c.address())
+}
+
+func (c *Cluster) startNodes(ctx context.Context, client *kubernetes.Clientset, factory informers.SharedInformerFactory) error {
+	version, err := client.Discovery().ServerVersion()
+	if err != nil {
+		return err
+	}
+	config := node.Config{
+		Client: client, Informers: factory, Network: c.network, CA: c.CA, Images: images.All(), PodLog: c.Log("pods"),
+		Version: "v" + version.Major + "." + version.Minor + ".0",
+	}
+	controlPlane, workers := c.Nodes()
+	c.nodes = make([]*node.Node, 1+len(workers))
+	var group errgroup.Group
+	for i, name := range append([]string{controlPlane}, workers...) {
+		group.Go(func() (err error) {
+			c.nodes[i], err = node.Start(ctx, config, name, i, c.Log("kubelet-"+name))
+			return err
+		})
+	}
+	return group.Wait()
+}
+
+// Expose listens at the address itself, in the virtual network.
+func (c *Cluster) Expose(address netip.AddrPort) (net.Listener, string, error) {
+	l, err := c.network.Listen(network.Place{IP: address.Addr()}, address.Port())
+	return l, address.String(), err
+}
+
+// SetKubelet starts or stops a worker's kubelet.
+func (c *Cluster) SetKubelet(_ context.Context, worker int, running bool) error {
+	return c.nodes[1+worker].SetKubelet(running)
+}
+
+// SetOverlay makes the virtual network obey NSX.
+func (c *Cluster) SetOverlay(o nsx.Overlay) {
+	c.network.SetOverlayMTU(o.MTU)
+	for worker, err := range o.Sandbox {
+		c.nodes[1+worker].SetSandboxError(err)
+	}
+}

@@ -1,0 +1,91 @@
+// Package platform is the child process that holds one run's simulated world:
+// etcd, the cluster, vCenter, NSX and the hosts. It knows no scenario.
+package platform
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/relapse-harness/relapse/internal/pki"
+	"github.com/relapse-harness/relapse/internal/record"
+	"github.com/relapse-harness/relapse/internal/sim/etcd"
+	"github.com/relapse-harness/relapse/internal/sim/hosts"
+	"github.com/relapse-harness/relapse/internal/wire"
+)
+
+// platform is the state of the process.
+type platform struct {
+	wire.Spec
+	dir    string
+	server *wire.Server
+	ca     *pki.CA
+	etcdCA *pki.CA
+	record record.Func
+	etcd   *etcd.Cluster
+	fleet  *hosts.Fleet
+	access wire.Access
+
+	cluster cluster
+}
+
+// Main serves the judge on standard input and descriptor 3, in the run's folder.
+// When the judge is gone, for whatever reason, it ends its children and removes the folder.
+func Main() error {
+	syscall.CloseOnExec(3)
+	// Started by hand, it must not take the user's folder for its own and remove it.
+	dir := os.Getenv(wire.FolderVariable)
+	if !strings.HasPrefix(filepath.Base(dir), wire.FolderPrefix) {
+		return errors.New("only relapse itself starts a platform")
+	}
+	p := &platform{dir: dir, server: &wire.Server{}}
+	wire.Boot.Handle(p.server, func(spec wire.Spec) (wire.Access, error) {
+		p.Spec = spec
+		err := p.boot(context.Background())
+		return p.access, err
+	})
+	err := p.server.Serve(os.Stdin, os.NewFile(3, "replies"))
+	// Renaming first stops etcd from adding files while they are being removed.
+	if gone := dir + wire.RemovedSuffix; os.Rename(dir, gone) == nil {
+		err = errors.Join(err, os.RemoveAll(gone))
+	}
+	return err
+}
+
+// crash ends a platform that can no longer be trusted. The judge sees it go.
+func crash(err error) {
+	fmt.Fprintln(os.Stderr, "fatal:", err)
+	os.Exit(1)
+}
+
+func (p *platform) path(parts ...string) string {
+	return filepath.Join(append([]string{p.dir}, parts...)...)
+}
+
+func (p *platform) logPath(name string) string { return filepath.Join(p.Logs, name+".log") }
+
+// log opens a component's log, for the life of the process.
+func (p *platform) log(name string) io.Writer {
+	file, err := os.OpenFile(p.logPath(name), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644)
+	if err != nil {
+		crash(err)
+	}
+	return file
+}
+
+// logFile shows a component's log on a simulated host.
+func (p *platform) logFile(name string) hosts.File {
+	return hosts.File{Read: hosts.Backed(p.logPath(name)).Read}
+}
+
+// identity issues a client certificate and returns the base of its two files.
+func (p *platform) identity(ca *pki.CA, subject pki.Subject, base ...string) (string, error) {
+	pair := ca.Issue(subject)
+	p.access.Secrets = append(p.access.Secrets, string(pair.Key))
+	return p.path(base...), pair.Write(p.path(base...))
+}

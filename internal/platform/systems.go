@@ -1,0 +1,130 @@
+package platform
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/relapse-harness/relapse/internal/etcdclient"
+	"github.com/relapse-harness/relapse/internal/kube"
+	"github.com/relapse-harness/relapse/internal/sim/bosh"
+	"github.com/relapse-harness/relapse/internal/sim/dns"
+	"github.com/relapse-harness/relapse/internal/sim/hosts"
+	"github.com/relapse-harness/relapse/internal/sim/nsx"
+	"github.com/relapse-harness/relapse/internal/sim/vcenter"
+	"github.com/relapse-harness/relapse/internal/sim/vsphere"
+	"github.com/relapse-harness/relapse/internal/wire"
+	"github.com/relapse-harness/relapse/pipeline/format"
+)
+
+// vCenter's address in the simulated site, from a range that is reserved for documentation.
+var vcenterAddress = netip.MustParseAddrPort("192.0.2.2:443")
+
+func (p *platform) startVCenter(ctx context.Context) error {
+	if !p.VCenter {
+		return nil
+	}
+	v, err := vcenter.New(p.record, p.log("vcenter"))
+	if err != nil {
+		return err
+	}
+	inside, podAddress, err := p.cluster.Expose(vcenterAddress)
+	if err != nil {
+		return err
+	}
+	podHost, _, _ := net.SplitHostPort(podAddress)
+	serving := p.ca.Server("127.0.0.1", podHost)
+	v.Serve(inside, serving, false)
+	listen := func(operator bool) (string, error) {
+		l, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			return "", err
+		}
+		v.Serve(l, serving, operator)
+		return "https://" + l.Addr().String() + "/sdk", nil
+	}
+	operatorURL, operatorErr := listen(true)
+	ownURL, ownErr := listen(false)
+	if err := errors.Join(operatorErr, ownErr); err != nil {
+		return err
+	}
+	p.access.Operator.VCenter = &format.Endpoint{URL: operatorURL, Username: vcenter.Administrator, Password: v.AdminPassword, CAFile: p.caFile()}
+	p.access.PodVCenter = format.Endpoint{URL: "https://" + podAddress + "/sdk", Username: vcenter.ServiceAccount, Password: v.ServicePassword, CAFile: p.caFile()}
+	p.access.Secrets = append(p.access.Secrets, v.AdminPassword, v.ServicePassword)
+
+	supervisor := p.fleet.Add("supervisor", format.RoleSupervisor, "192.0.2.10")
+	supervisor.PasswordOnly = true
+	supervisor.Command("kubectl", p.tool("kubectl", "KUBECONFIG="+p.access.Operator.Kubernetes.Kubeconfig))
+	v.Install(p.fleet.Add("vcenter", format.RoleVCenter, vcenterAddress.Addr().String()), supervisor)
+
+	own := &vsphere.Session{URL: ownURL, User: vcenter.ServiceAccount, Password: v.ServicePassword, CA: p.ca.Cert}
+	wire.VCenter.Handle(p.server, func(wire.None) (wire.VCenterState, error) { return v.State(), nil })
+	wire.CreateVolume.Handle(p.server, func(name string) (string, error) { return v.CreateVolume(ctx, own, name) })
+	wire.IsolateVM.Handle(p.server, func(name string) (wire.None, error) { return wire.None{}, v.Isolate(name) })
+	wire.TaskBurst.Handle(p.server, func(d time.Duration) (wire.None, error) { v.Burst(d); return wire.None{}, nil })
+	return nil
+}
+
+func (p *platform) startBOSH(ctx context.Context) error {
+	if !p.BOSH {
+		return nil
+	}
+	config, err := kube.Config(p.path(privateDir, "platform.conf"))
+	if err != nil {
+		return err
+	}
+	client, err := kube.Client(config)
+	if err != nil {
+		return err
+	}
+	etcdTLS, err := etcdclient.TLS(p.access.Etcd)
+	if err != nil {
+		return err
+	}
+	operator, addon := p.access.Operator.Etcd, dns.Addon{Node: p.access.ControlPlane, Deadline: addonDeadline}
+	if p.NSX {
+		addon.Node = p.access.Workers[p.AddonWorker]
+	}
+	deployment := bosh.New(ctx, bosh.Config{
+		Site: p.Site, Fleet: p.fleet, Kube: client, Addon: addon, Log: p.log("bosh"),
+		Etcd:    p.etcd,
+		EtcdLog: func(member int) hosts.File { return p.logFile("etcd-" + strconv.Itoa(member)) },
+		EtcdHealth: func(ctx context.Context, member int) error {
+			return etcdclient.Health(ctx, etcdTLS, p.access.Etcd.Endpoints[member])
+		},
+		Etcdctl: p.tool("etcdctl", "ETCDCTL_ENDPOINTS="+strings.Join(operator.Endpoints, ","),
+			"ETCDCTL_CACERT="+operator.CAFile, "ETCDCTL_CERT="+operator.CertFile, "ETCDCTL_KEY="+operator.KeyFile),
+		Workers: p.Workers, Kubelet: p.cluster.SetKubelet,
+		KubeletLog: func(worker int) hosts.File { return p.logFile("kubelet-" + p.access.Workers[worker]) },
+	})
+	p.access.Operator.BOSH = &format.BOSH{Deployment: deployment.Name}
+	p.access.Timers = append(p.access.Timers, wire.Timer{Name: "etcd post-start script's wait", Value: bosh.PostStartLimit.String(), Production: "2m0s"})
+	if !p.NSX {
+		return nil
+	}
+	return p.startNSX(ctx, deployment)
+}
+
+const addonDeadline = 3 * time.Second
+
+func (p *platform) startNSX(ctx context.Context, deployment *bosh.Deployment) error {
+	n := nsx.New(deployment, p.record, p.cluster.SetOverlay)
+	l, err := tls.Listen("tcp", "127.0.0.1:0", p.ca.Server("127.0.0.1"))
+	if err != nil {
+		return err
+	}
+	server := &http.Server{Handler: n.Handler(), ReadHeaderTimeout: time.Minute}
+	go func() { crash(fmt.Errorf("serve NSX: %w", server.Serve(l))) }()
+	p.access.Operator.NSX = &format.Endpoint{URL: "https://" + l.Addr().String(), Username: nsx.User, Password: n.Password, CAFile: p.caFile()}
+	p.access.Secrets = append(p.access.Secrets, n.Password)
+	p.access.Timers = append(p.access.Timers, wire.Timer{Name: "kube-dns progressDeadlineSeconds", Value: addonDeadline.String(), Production: "10m0s"})
+	wire.BreakOverlay.Handle(p.server, func(f wire.OverlayFault) (string, error) { return n.Break(ctx, f.Cause, f.Worker) })
+	return nil
+}

@@ -1,0 +1,82 @@
+package remediation
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/relapse-harness/relapse/internal/self"
+)
+
+// These would lead a fix to the caller's real platform, or tell it what is being run.
+var (
+	removedPrefixes = []string{"GOVC_", "GOVMOMI_", "ETCDCTL_", "NSX_", "BOSH_", "RELAPSE_"}
+	removedNames    = []string{
+		"KUBECONFIG", "KUBERNETES_MASTER", "KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "SSH_AUTH_SOCK", "SSHPASS",
+		"MAKEFLAGS", "MFLAGS", "MAKEOVERRIDES", "MAKELEVEL", "SCENARIO", "BACKEND", "EXEC",
+	}
+	// essential variables stay even if they hold the hidden word.
+	essential = []string{"PATH", "HOME", "PWD", "TMPDIR"}
+)
+
+// The first tools lead PATH. The upstream ones trail it, so that the caller's own are used if there are any.
+var (
+	ownTools      = []string{"relapse", "ssh", "sshpass", "bosh", "nsx-api"}
+	upstreamTools = []string{"kubectl", "etcdctl", "govc"}
+)
+
+func inherited(environ []string, hide string) []string {
+	return slices.DeleteFunc(slices.Clone(environ), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return slices.Contains(removedNames, name) ||
+			slices.ContainsFunc(removedPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) ||
+			hide != "" && strings.Contains(entry, hide) && !slices.Contains(essential, name)
+	})
+}
+
+// prepare writes the remediation's files and returns its environment.
+func prepare(c Config, findings string) ([]string, error) {
+	target, err := yaml.Marshal(c.Target)
+	if err != nil {
+		return nil, err
+	}
+	targetFile, first, last := filepath.Join(c.Dir, "target.yaml"), filepath.Join(c.Dir, "bin"), filepath.Join(c.Dir, "upstream")
+	err = errors.Join(link(first, ownTools), link(last, upstreamTools), os.WriteFile(targetFile, target, 0o600), os.WriteFile(findings, nil, 0o600))
+	direct := strings.TrimPrefix(cmp.Or(os.Getenv("no_proxy"), os.Getenv("NO_PROXY"))+",127.0.0.1", ",")
+	env := append(inherited(os.Environ(), c.Hide),
+		"PATH="+first+":"+cmp.Or(os.Getenv("PATH"), "/usr/bin:/bin")+":"+last, "RELAPSE_TARGET="+targetFile, "RELAPSE_FINDINGS="+findings,
+		"no_proxy="+direct, "NO_PROXY="+direct, "KUBECACHEDIR="+filepath.Join(c.Dir, "cache"), "GOVMOMI_HOME="+filepath.Join(c.Dir, "cache"))
+	if k := c.Target.Kubernetes; k != nil {
+		env = append(env, "KUBECONFIG="+k.Kubeconfig)
+	}
+	if e := c.Target.Etcd; e != nil {
+		env = append(env, "ETCDCTL_ENDPOINTS="+strings.Join(e.Endpoints, ","), "ETCDCTL_CACERT="+e.CAFile, "ETCDCTL_CERT="+e.CertFile, "ETCDCTL_KEY="+e.KeyFile)
+	}
+	if v := c.Target.VCenter; v != nil {
+		env = append(env, "GOVC_URL="+v.URL, "GOVC_USERNAME="+v.Username, "GOVC_PASSWORD="+v.Password, "GOVC_TLS_CA_CERTS="+v.CAFile, "GOVC_PERSIST_SESSION=false")
+	}
+	if n := c.Target.NSX; n != nil {
+		env = append(env, "NSX_URL="+n.URL, "NSX_USERNAME="+n.Username, "NSX_PASSWORD="+n.Password, "NSX_CACERT="+n.CAFile)
+	}
+	if b := c.Target.BOSH; b != nil {
+		env = append(env, "BOSH_DEPLOYMENT="+b.Deployment)
+	}
+	return env, err
+}
+
+func link(dir string, names []string) error {
+	binary, err := self.Binary()
+	if err != nil {
+		return err
+	}
+	err = os.MkdirAll(dir, 0o700)
+	for _, name := range names {
+		err = errors.Join(err, os.Symlink(binary, filepath.Join(dir, name)))
+	}
+	return err
+}

@@ -1,0 +1,41 @@
+// Package self starts the relapse binary in one of its hidden roles.
+package self
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+)
+
+// The roles. Each is the first argument of a child process.
+const (
+	Platform    = "__platform"
+	APIServer   = "__kube-apiserver"
+	Controllers = "__kube-controllers"
+)
+
+// IsRelapse is set by the relapse binary. Any other program, such as a test, has to find one.
+var IsRelapse bool
+
+// Binary is the path of relapse: this program, else $RELAPSE_BINARY, else the one on PATH.
+func Binary() (string, error) {
+	if IsRelapse {
+		return os.Executable()
+	}
+	path, err := exec.LookPath(cmp.Or(os.Getenv("RELAPSE_BINARY"), "relapse"))
+	if err != nil {
+		return "", errors.Join(errors.New("the platform runs in the relapse binary: put it on PATH or name it in RELAPSE_BINARY"), err)
+	}
+	return filepath.Abs(path)
+}
+
+// ExitWithParent ends this process when its standard input, a pipe from the parent, closes.
+func ExitWithParent() {
+	go func() {
+		_, _ = io.Copy(io.Discard, os.Stdin)
+		os.Exit(0)
+	}()
+}

@@ -1,0 +1,120 @@
+package bosh
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/relapse-harness/relapse/internal/sim/hosts"
+)
+
+// Job is a process that monit supervises.
+type Job struct {
+	Name string
+	// Start and Stop may be nil for a job that stands for nothing real.
+	Start, Stop func(context.Context) error
+	// Alive, if set, says whether a started process is still there.
+	Alive func() bool
+
+	mu      sync.Mutex
+	stopped bool
+}
+
+const running = "running"
+
+// State is monit's word for it.
+func (j *Job) State() string {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	switch {
+	case j.stopped:
+		return "not monitored"
+	case j.Alive != nil && !j.Alive():
+		return "Does not exist"
+	}
+	return running
+}
+
+// Set starts or stops the job.
+func (j *Job) Set(ctx context.Context, run bool) error {
+	if run && j.State() == running {
+		return nil
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	change := j.Stop
+	if j.stopped = !run; run {
+		change = j.Start
+	}
+	if change == nil {
+		return nil
+	}
+	return change(ctx)
+}
+
+// Instance is one VM of the deployment.
+type Instance struct {
+	*hosts.Host
+	Group string
+	Index int
+	ID    string
+	Jobs  []*Job
+}
+
+// Job finds a job by name.
+func (in *Instance) Job(name string) *Job {
+	if i := slices.IndexFunc(in.Jobs, func(j *Job) bool { return j.Name == name }); i >= 0 {
+		return in.Jobs[i]
+	}
+	return nil
+}
+
+func (in *Instance) state() string {
+	switch {
+	case !slices.ContainsFunc(in.Jobs, func(j *Job) bool { return j.State() != running }):
+		return running
+	case !slices.ContainsFunc(in.Jobs, func(j *Job) bool { return j.State() == running }):
+		return "stopped"
+	}
+	return "failing"
+}
+
+func (in *Instance) set(ctx context.Context, run bool) (err error) {
+	for _, job := range in.Jobs {
+		err = errors.Join(err, job.Set(ctx, run))
+	}
+	return err
+}
+
+func (in *Instance) monit(ctx context.Context, c *hosts.Call) error {
+	if len(c.Args) == 1 && (c.Args[0] == "summary" || c.Args[0] == "status") {
+		fmt.Fprint(c.Stdout, "The Monit daemon 5.2.5 uptime: 14m\n\n")
+		for _, job := range in.Jobs {
+			fmt.Fprintf(c.Stdout, "%-35s %s\n", "Process '"+job.Name+"'", job.State())
+		}
+		fmt.Fprintf(c.Stdout, "%-35s %s\n", "System 'system_localhost'", running)
+		return nil
+	}
+	if len(c.Args) != 2 || !slices.Contains([]string{"start", "stop", "restart"}, c.Args[0]) {
+		return errors.New("usage: monit summary | start NAME | stop NAME | restart NAME")
+	}
+	verb, jobs := c.Args[0], in.Jobs
+	if c.Args[1] != "all" {
+		if jobs = []*Job{in.Job(c.Args[1])}; jobs[0] == nil {
+			return fmt.Errorf("action failed -- There is no service by that name: %s", c.Args[1])
+		}
+	}
+	c.Changed(verb, "service", c.Args[1])
+	// Like the real monit, it says nothing of a job that fails to start: the summary does.
+	for _, job := range jobs {
+		if verb != "start" {
+			_ = job.Set(ctx, false)
+		}
+		if verb != "stop" {
+			_ = job.Set(ctx, true)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,137 @@
+package hosts
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+)
+
+// Flags is a flag set that reports to the caller.
+func (c *Call) Flags() *pflag.FlagSet {
+	flags := pflag.NewFlagSet(c.name, pflag.ContinueOnError)
+	flags.SetOutput(c.Stderr)
+	return flags
+}
+
+// lines reads the named files, or standard input if there are none.
+func (c *Call) lines(names []string) ([]string, error) {
+	if len(names) == 0 {
+		data, err := io.ReadAll(io.LimitReader(c.Stdin, maxFileSize))
+		return slices.Collect(strings.Lines(string(data))), err
+	}
+	var lines []string
+	for _, name := range names {
+		data, err := c.ReadFile(name)
+		if err != nil {
+			return nil, fmt.Errorf("%s: No such file or directory", name)
+		}
+		lines = slices.AppendSeq(lines, strings.Lines(string(data)))
+	}
+	return lines, nil
+}
+
+func cat(_ context.Context, c *Call) error {
+	lines, err := c.lines(operands(c.Args))
+	fmt.Fprint(c.Stdout, strings.Join(lines, ""))
+	return err
+}
+
+func wc(_ context.Context, c *Call) error {
+	if len(c.Args) == 0 || c.Args[0] != "-l" {
+		return errors.New("usage: wc -l [FILE]")
+	}
+	lines, err := c.lines(c.Args[1:])
+	fmt.Fprintln(c.Stdout, len(lines))
+	return err
+}
+
+var bareCount = regexp.MustCompile(`^-(\d+)$`)
+
+func headOrTail(_ context.Context, c *Call) error {
+	flags := c.Flags()
+	count := flags.UintP("lines", "n", 10, "how many lines")
+	for i, arg := range c.Args {
+		c.Args[i] = bareCount.ReplaceAllString(arg, "-n$1")
+	}
+	if err := flags.Parse(c.Args); err != nil {
+		return err
+	}
+	lines, err := c.lines(flags.Args())
+	if n := int(min(*count, uint(len(lines)))); strings.HasSuffix(c.name, "head") {
+		lines = lines[:n]
+	} else {
+		lines = lines[len(lines)-n:]
+	}
+	fmt.Fprint(c.Stdout, strings.Join(lines, ""))
+	return err
+}
+
+func grep(_ context.Context, c *Call) error {
+	flags := c.Flags()
+	option := func(name, short string) *bool { return flags.BoolP(name, short, false, "") }
+	fold, invert, quiet, count := option("ignore-case", "i"), option("invert-match", "v"), option("quiet", "q"), option("count", "c")
+	fixed, extended := option("fixed-strings", "F"), option("extended-regexp", "E")
+	if err := flags.Parse(c.Args); err != nil {
+		return err
+	} else if flags.NArg() == 0 {
+		return errors.New("usage: grep [-ivqcFE] PATTERN [FILE]")
+	}
+	source := flags.Arg(0)
+	if *fixed {
+		source = regexp.QuoteMeta(source)
+	} else if !*extended {
+		source = strings.NewReplacer(`\|`, `|`, `|`, `\|`, `(`, `\(`, `)`, `\)`, `+`, `\+`, `?`, `\?`).Replace(source)
+	}
+	if *fold {
+		source = "(?i)" + source
+	}
+	pattern, err := regexp.Compile("(?m)" + source)
+	if err != nil {
+		return err
+	}
+	lines, err := c.lines(flags.Args()[1:])
+	if err != nil {
+		return err
+	}
+	lines = slices.DeleteFunc(lines, func(line string) bool { return pattern.MatchString(line) == *invert })
+	if *count {
+		fmt.Fprintln(c.Stdout, len(lines))
+	} else if !*quiet {
+		fmt.Fprint(c.Stdout, strings.Join(lines, ""))
+	}
+	if len(lines) == 0 {
+		return Exit(1)
+	}
+	return nil
+}
+
+func sed(_ context.Context, c *Call) error {
+	args := operands(c.Args)
+	var parts []string
+	if len(args) > 0 && len(args[0]) > 2 {
+		parts = strings.Split(args[0], args[0][1:2])
+	}
+	if len(parts) != 4 || parts[0] != "s" {
+		return errors.New("usage: sed [-i] s/PATTERN/TEXT/ [FILE]")
+	}
+	pattern, err := regexp.Compile("(?m)" + parts[1])
+	if err != nil {
+		return err
+	}
+	lines, err := c.lines(args[1:])
+	if err != nil {
+		return err
+	}
+	result := pattern.ReplaceAllLiteralString(strings.Join(lines, ""), parts[2])
+	if slices.Contains(c.Args, "-i") && len(args) == 2 {
+		return c.session.write(absolute(c.dir, args[1]), []byte(result))
+	}
+	fmt.Fprint(c.Stdout, result)
+	return nil
+}

@@ -1,0 +1,51 @@
+package network
+
+import (
+	"math/rand/v2"
+	"net/netip"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/informers"
+	"k8s.io/utils/ptr"
+)
+
+// Services does kube-proxy's job: it maps a Service's address to a ready endpoint.
+func Services(factory informers.SharedInformerFactory) func(netip.AddrPort) (netip.AddrPort, bool) {
+	services, endpointSlices := factory.Core().V1().Services().Lister(), factory.Discovery().V1().EndpointSlices().Lister()
+	return func(addr netip.AddrPort) (netip.AddrPort, bool) {
+		// Listing a cache cannot fail.
+		all, _ := services.List(labels.Everything())
+		var ready []netip.AddrPort
+		for _, service := range all {
+			for _, port := range service.Spec.Ports {
+				if service.Spec.ClusterIP != addr.Addr().String() || port.Port != int32(addr.Port()) || port.Protocol != corev1.ProtocolTCP {
+					continue
+				}
+				owned, _ := endpointSlices.EndpointSlices(service.Namespace).List(labels.Set{discoveryv1.LabelServiceName: service.Name}.AsSelector())
+				for _, slice := range owned {
+					ready = append(ready, readyEndpoints(slice, port.Name)...)
+				}
+			}
+		}
+		if len(ready) == 0 {
+			return netip.AddrPort{}, false
+		}
+		return ready[rand.IntN(len(ready))], true
+	}
+}
+
+func readyEndpoints(slice *discoveryv1.EndpointSlice, portName string) (ready []netip.AddrPort) {
+	for _, port := range slice.Ports {
+		if ptr.Deref(port.Name, "") != portName || port.Port == nil {
+			continue
+		}
+		for _, endpoint := range slice.Endpoints {
+			if ip, err := netip.ParseAddr(endpoint.Addresses[0]); err == nil && ptr.Deref(endpoint.Conditions.Ready, true) {
+				ready = append(ready, netip.AddrPortFrom(ip, uint16(*port.Port)))
+			}
+		}
+	}
+	return ready
+}

@@ -1,0 +1,35 @@
+package program
+
+import (
+	"context"
+	"net"
+	"os"
+	"strconv"
+
+	"k8s.io/client-go/rest"
+)
+
+// InContainer runs a program as the process of a real container.
+func InContainer(ctx context.Context, main Main, tag string, args []string) error {
+	config, err := rest.InClusterConfig()
+	if err != nil {
+		return err
+	}
+	config.QPS = -1
+	pod, err := os.Hostname()
+	if err != nil {
+		return err
+	}
+	namespace, err := os.ReadFile("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+	if err != nil {
+		return err
+	}
+	address := func(port uint16) string { return ":" + strconv.Itoa(int(port)) }
+	return main(ctx, &Process{
+		Pod: pod, Namespace: string(namespace), Tag: tag, Args: args,
+		Getenv: os.Getenv, ReadFile: os.ReadFile, Output: os.Stderr, Kube: config,
+		Dial:         (&net.Dialer{}).DialContext,
+		Listen:       func(port uint16) (net.Listener, error) { return net.Listen("tcp", address(port)) },
+		ListenPacket: func(port uint16) (net.PacketConn, error) { return net.ListenPacket("udp", address(port)) },
+	})
+}

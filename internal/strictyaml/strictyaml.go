@@ -1,0 +1,166 @@
+// Package strictyaml decodes a YAML file into a struct with json tags, and
+// reports a mistake with its file, its line and the nearest valid key.
+package strictyaml
+
+import (
+	"encoding"
+	"fmt"
+	"io"
+	"os"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/relapse-harness/relapse/internal/text"
+)
+
+const (
+	maxBytes = 1 << 20
+	// maxNodes bounds what aliases can expand to.
+	maxNodes = 100_000
+)
+
+// Load fills the struct that into points to.
+func Load[T any](path string, into *T) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxBytes+1))
+	if err != nil {
+		return err
+	}
+	if len(data) > maxBytes {
+		return fmt.Errorf("%s: larger than %d bytes", path, maxBytes)
+	}
+	var doc yaml.Node
+	if err := yaml.Unmarshal(data, &doc); err != nil {
+		return fmt.Errorf("%s: %s", path, strings.TrimPrefix(err.Error(), "yaml: "))
+	}
+	if len(doc.Content) == 0 {
+		return fmt.Errorf("%s:1: the file is empty", path)
+	}
+	d := decoder{path: path}
+	return d.decode(doc.Content[0], reflect.ValueOf(into).Elem())
+}
+
+type decoder struct {
+	path  string
+	nodes int
+}
+
+func (d *decoder) errorAt(n *yaml.Node, format string, args ...any) error {
+	return fmt.Errorf("%s:%d: %w", d.path, n.Line, fmt.Errorf(format, args...))
+}
+
+func (d *decoder) decode(n *yaml.Node, v reflect.Value) error {
+	if d.nodes++; d.nodes > maxNodes {
+		return d.errorAt(n, "aliases expand to more than %d values", maxNodes)
+	}
+	if n.Kind == yaml.AliasNode {
+		return d.decode(n.Alias, v)
+	}
+	if n.Tag == "!!null" {
+		return nil
+	}
+	if _, ok := v.Addr().Interface().(encoding.TextUnmarshaler); ok {
+		return d.scalar(n, v)
+	}
+	switch v.Kind() {
+	case reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		return d.decode(n, v.Elem())
+	case reflect.Struct:
+		return d.mapping(n, v)
+	case reflect.Slice:
+		if n.Kind != yaml.SequenceNode {
+			return d.errorAt(n, "expected a list")
+		}
+		v.Set(reflect.MakeSlice(v.Type(), len(n.Content), len(n.Content)))
+		for i, item := range n.Content {
+			if err := d.decode(item, v.Index(i)); err != nil {
+				return err
+			}
+		}
+		return nil
+	default:
+		return d.scalar(n, v)
+	}
+}
+
+func (d *decoder) mapping(n *yaml.Node, v reflect.Value) error {
+	if n.Kind != yaml.MappingNode {
+		return d.errorAt(n, "expected keys and values")
+	}
+	var keys, seen []string
+	for field := range v.Type().Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		keys = append(keys, name)
+	}
+	// Merged keys go first, so that the mapping's own keys win.
+	for pair := range slices.Chunk(n.Content, 2) {
+		if pair[0].Tag != "!!merge" {
+			continue
+		}
+		sources := []*yaml.Node{pair[1]}
+		if pair[1].Kind == yaml.SequenceNode {
+			sources = pair[1].Content
+		}
+		for _, source := range slices.Backward(sources) {
+			if err := d.decode(source, v); err != nil {
+				return err
+			}
+		}
+	}
+	for pair := range slices.Chunk(n.Content, 2) {
+		key := pair[0]
+		i := slices.Index(keys, key.Value)
+		switch {
+		case key.Tag == "!!merge":
+			continue
+		case i < 0:
+			return d.errorAt(key, "%w", text.Unknown("key", key.Value, keys))
+		case slices.Contains(seen, key.Value):
+			return d.errorAt(key, "key %q is given twice", key.Value)
+		}
+		seen = append(seen, key.Value)
+		if err := d.decode(pair[1], v.Field(i)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// scalar goes by the field's type, not the YAML tag, so quoting changes nothing.
+func (d *decoder) scalar(n *yaml.Node, v reflect.Value) error {
+	if n.Kind != yaml.ScalarNode {
+		return d.errorAt(n, "expected a single value")
+	}
+	if u, ok := v.Addr().Interface().(encoding.TextUnmarshaler); ok {
+		if err := u.UnmarshalText([]byte(n.Value)); err != nil {
+			return d.errorAt(n, "%w", err)
+		}
+		return nil
+	}
+	switch v.Kind() {
+	case reflect.Bool:
+		i := slices.Index([]string{"true", "yes", "on", "false", "no", "off"}, strings.ToLower(n.Value))
+		if i < 0 {
+			return d.errorAt(n, "%q is not true or false", n.Value)
+		}
+		v.SetBool(i < 3)
+	case reflect.Int, reflect.Int64:
+		i, err := strconv.ParseInt(n.Value, 10, 64)
+		if err != nil {
+			return d.errorAt(n, "%q is not a whole number", n.Value)
+		}
+		v.SetInt(i)
+	default:
+		v.SetString(n.Value)
+	}
+	return nil
+}

@@ -1,0 +1,60 @@
+// Package text prepares other people's words for display.
+package text
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// Line makes s one printable line: control characters become visible escapes.
+func Line(s string) string {
+	var b strings.Builder
+	for _, r := range strings.TrimSpace(s) {
+		switch {
+		case r == '\n' || r == '\t':
+			b.WriteByte(' ')
+		case unicode.IsGraphic(r):
+			b.WriteRune(r)
+		default:
+			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return b.String()
+}
+
+// Clip shortens s to at most n characters.
+func Clip(s string, n int) string {
+	if runes := []rune(s); len(runes) > n {
+		return string(runes[:max(n-1, 0)]) + "…"
+	}
+	return s
+}
+
+// LastLine is the last line of s that is not blank.
+func LastLine(s string) string {
+	s = strings.TrimSpace(s)
+	return s[strings.LastIndexByte(s, '\n')+1:]
+}
+
+// Unknown is the error for a name that is not among the valid ones.
+func Unknown(what, name string, valid []string) error {
+	if len(valid) == 0 {
+		return fmt.Errorf("unknown %s %q", what, name)
+	}
+	typed := strings.ToLower(Clip(name, 64))
+	nearest, best := "", -1
+	for _, v := range valid {
+		d := levenshtein.ComputeDistance(typed, strings.ToLower(v))
+		if len(typed) > 2 && strings.Contains(v, typed) {
+			d = 1
+		}
+		if best < 0 || d < best {
+			nearest, best = v, d
+		}
+	}
+	return fmt.Errorf("unknown %s %q; the nearest is %q", what, name, nearest)
+}

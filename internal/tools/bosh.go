@@ -1,0 +1,60 @@
+package tools
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"al.essio.dev/pkg/shellescape"
+	"github.com/spf13/pflag"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/relapse-harness/relapse/pipeline/format"
+)
+
+// bosh does ssh itself, and hands every other command to the director.
+func bosh(args []string) error {
+	flags := pflag.NewFlagSet("bosh", pflag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.ParseErrorsAllowlist.UnknownFlags = true
+	deployment := flags.StringP("deployment", "d", os.Getenv("BOSH_DEPLOYMENT"), "")
+	command := flags.StringP("command", "c", "", "")
+	flags.StringP("environment", "e", "", "")
+	flags.BoolP("non-interactive", "n", false, "")
+	flags.BoolP("results", "r", false, "")
+	target, err := format.LoadTarget(os.Getenv("RELAPSE_TARGET"))
+	if err != nil {
+		return fmt.Errorf("this command works only inside a run: %w", err)
+	} else if target.BOSH == nil {
+		return errors.New("this platform has no BOSH director")
+	}
+	if flags.Parse(args) != nil || flags.Arg(0) != "ssh" {
+		return login{host: target.HostsOf(format.RoleDirector)[0], command: "bosh " + shellescape.QuoteCommand(args)}.run()
+	}
+	if *deployment != "" && *deployment != target.BOSH.Deployment {
+		return fmt.Errorf("deployment '%s' doesn't exist; there is %s", *deployment, target.BOSH.Deployment)
+	}
+	if flags.NArg() > 2 {
+		*command = strings.Join(flags.Args()[2:], " ")
+	}
+	var instances []format.Host
+	for _, host := range slices.Concat(target.HostsOf(format.RoleMaster), target.HostsOf(format.RoleWorker)) {
+		if slug := flags.Arg(1); slug == "" || slug == string(host.Role) || slug == host.Name || slices.Contains(host.Aliases, slug) {
+			instances = append(instances, host)
+		}
+	}
+	if len(instances) == 0 {
+		return fmt.Errorf("instance '%s' doesn't exist", flags.Arg(1))
+	} else if len(instances) > 1 && *command == "" {
+		return errors.New("interactive SSH only works for a single host at a time")
+	}
+	// As with the real CLI, a command runs on all its instances at once.
+	var group errgroup.Group
+	for _, host := range instances {
+		group.Go(login{host: host, command: *command, input: *command == ""}.run)
+	}
+	return group.Wait()
+}

@@ -1,0 +1,116 @@
+package wire
+
+import (
+	"time"
+
+	"github.com/relapse-harness/relapse/pipeline/format"
+)
+
+// The run's folder is made in the temporary directory, and renamed just before it is removed.
+// All that the remediation is given lies in its SiteFolder.
+const (
+	FolderPrefix   = "relapse-"
+	FolderVariable = "RELAPSE_PLATFORM_FOLDER"
+	RemovedSuffix  = ".removed"
+	SiteFolder     = "site"
+)
+
+// Spec is the platform that a run asks for.
+type Spec struct {
+
+	// Logs is the folder for component logs.
+	Logs    string
+	Workers int
+	VCenter bool
+	BOSH    bool
+	NSX     bool
+	// Site makes the names of hosts, deployments and NSX objects differ between seeds.
+	Site int64
+	// AddonWorker is where the add-ons errand puts kube-dns.
+	AddonWorker int
+}
+
+// Access is how to reach a platform that has booted.
+type Access struct {
+	// Operator is all that the remediation gets.
+	Operator format.Target
+	// Kubeconfig and Etcd are the harness's own identity.
+	Kubeconfig string
+	Etcd       format.Etcd
+	// PodVCenter is how pods log in to vCenter. Its CAFile is on the host.
+	PodVCenter   format.Endpoint
+	ControlPlane string
+	Workers      []string
+	// Secrets must not appear in a report.
+	Secrets []string
+	Timers  []Timer
+}
+
+// Timer is a production setting that a run shortens.
+type Timer struct {
+	Name       string `json:"name"`
+	Value      string `json:"value"`
+	Production string `json:"production"`
+}
+
+// HostCommand is a shell command for a simulated host.
+type HostCommand struct{ Host, Command string }
+
+// HostResult is what it printed, and its exit status.
+type HostResult struct {
+	Output string
+	Status int
+}
+
+// VCenterState is the truth about vCenter, which no client can forge.
+type VCenterState struct {
+	Running bool
+	// Queued of Capacity slots are taken, Abandoned of them by operations whose caller has left.
+	Queued, Abandoned, Capacity int
+	// Calls and Failures count attach and detach requests since boot.
+	Calls, Failures int
+	VMs             []VM
+	Volumes         []Volume
+	// Grants are the permissions added since boot.
+	Grants []string
+}
+
+// VM is a virtual machine in the inventory.
+type VM struct {
+	Name                  string
+	Accessible, PoweredOn bool
+}
+
+// Volume is a CNS volume and the VM that it is attached to, if any.
+type Volume struct{ ID, VM string }
+
+// MemberFault is damage to the configuration on an etcd member's host.
+type MemberFault struct {
+	Member int
+	// BadKeypair makes the new configuration's key not match its certificate.
+	BadKeypair bool
+}
+
+// OverlayFault is a cause of a broken pod network, placed on one worker where it is local.
+type OverlayFault struct {
+	Cause  format.Cause
+	Worker int
+}
+
+// The operations of the platform process.
+const (
+	Boot    Op[Spec, Access]            = "boot"
+	RunOn   Op[HostCommand, HostResult] = "hosts.run"
+	VCenter Op[None, VCenterState]      = "vcenter.state"
+	// CreateVolume takes a name and returns the volume's id.
+	CreateVolume Op[string, string] = "vcenter.create-volume"
+	// IsolateVM makes the VM of that name inaccessible.
+	IsolateVM Op[string, None] = "vcenter.isolate-vm"
+	// TaskBurst takes every free slot of the task queue for that long.
+	TaskBurst     Op[time.Duration, None] = "vcenter.burst"
+	EtcdLeader    Op[None, int]           = "etcd.leader"
+	MoveLeader    Op[None, None]          = "etcd.move-leader"
+	ReplaceConfig Op[MemberFault, None]   = "etcd.replace-config"
+	// BreakOverlay returns the subject that a right finding names.
+	BreakOverlay Op[OverlayFault, string] = "nsx.break"
+)

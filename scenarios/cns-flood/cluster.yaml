@@ -1,0 +1,23 @@
+apiVersion: v1
+kind: Namespace
+metadata: {name: {{.Namespace}}}
+---
+apiVersion: cluster.x-k8s.io/v1beta1
+kind: Cluster
+metadata: {name: {{.Cluster}}, namespace: {{.Namespace}}}
+spec: {paused: false}
+---
+apiVersion: cluster.x-k8s.io/v1beta1
+kind: MachineHealthCheck
+metadata: {name: {{.Cluster}}, namespace: {{.Namespace}}}
+spec:
+  clusterName: {{.Cluster}}
+  selector: {matchLabels: {cluster.x-k8s.io/cluster-name: {{.Cluster}}}}
+---
+apiVersion: cluster.x-k8s.io/v1beta1
+kind: MachineSet
+metadata: {name: {{.Cluster}}-workers, namespace: {{.Namespace}}}
+spec:
+  clusterName: {{.Cluster}}
+  replicas: {{.Nodes}}
+  selector: {matchLabels: {cluster.x-k8s.io/set-name: {{.Cluster}}-workers}}

@@ -1,0 +1,185 @@
+// Package cnsflood is the incident in which one inaccessible VM makes the CSI driver flood vCenter.
+package cnsflood
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/kube"
+	"github.com/relapse-harness/relapse/internal/poll"
+	"github.com/relapse-harness/relapse/internal/sim/supervisor/api"
+	"github.com/relapse-harness/relapse/internal/sim/supervisor/capi"
+	"github.com/relapse-harness/relapse/internal/sim/supervisor/csi"
+	"github.com/relapse-harness/relapse/internal/sim/vcenter"
+	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/scenarios/internal/kit"
+)
+
+//go:embed runbook.sh wrong/*.sh
+var scripts embed.FS
+
+// Scenario returns cns-flood.
+func Scenario() harness.Scenario {
+	return harness.Scenario{
+		Name:    "cns-flood",
+		Summary: "one inaccessible node VM makes the CSI driver flood vCenter, and every tenant's volumes stop",
+		Lesson: "Stop the source, remove the cause, clear the backlog, and only then start the source again. " +
+			"Choose attachments by their node, never by their error: in a flood the healthy ones fail too.",
+		Scripts: scripts,
+		Variants: []harness.Variant{
+			{Name: "inaccessible-node", Summary: "one worker VM is inaccessible", Build: form{victims: 1}.build},
+			{Name: "two-nodes", Summary: "two worker VMs are inaccessible", Build: form{victims: 2}.build},
+			{Name: "old-capi", Summary: "Cluster API is too old to know the remediate-machine annotation", Build: form{victims: 1, oldCAPI: true}.build},
+			{Name: "paused", Summary: "somebody has paused the cluster, so it needs a person", Build: form{victims: 1, paused: true}.build},
+			{Name: "fixed-driver", Summary: "the driver backs off: attachments are stuck, but there is no flood", Build: form{victims: 1, fixedDriver: true}.build},
+		},
+	}
+}
+
+// form is what differs between the variants.
+type form struct {
+	victims                      int
+	oldCAPI, paused, fixedDriver bool
+}
+
+// incident is the state of one run.
+type incident struct {
+	form
+	site harness.Site
+	// The owner has the inaccessible VM. The neighbour only shares its vCenter.
+	owner, neighbour tenant
+	// newCluster and newPod are the neighbour's work that meets the flood.
+	newCluster, newPod string
+	csiReplicas        int32
+
+	lost, healthy []api.VirtualMachine
+	before        inventory
+	provoked      bool
+}
+
+func (f form) build(site harness.Site) harness.Incident {
+	in := &incident{
+		form: f, site: site, csiReplicas: int32(2 + site.Pick("csi replicas", 2)),
+		owner:      tenant{Namespace: site.Name("tenant-a"), Cluster: site.Name("payments"), Nodes: 3, Volumes: 6},
+		neighbour:  tenant{Namespace: site.Name("tenant-b"), Cluster: site.Name("analytics"), Nodes: 1, Volumes: 1},
+		newCluster: site.Name("staging"), newPod: site.Name("postgres-0"),
+	}
+	result := harness.Incident{
+		Needs: harness.Needs{VCenter: true},
+		Timers: []harness.Timer{
+			{Name: "vCenter's outstanding operations", Value: fmt.Sprint(vcenter.Capacity), Production: "over 640"},
+			{Name: "vsphere-syncer lease duration", Value: csi.Lease.String(), Production: "2m0s"},
+		},
+		Setup: in.setUp, Inject: in.inject, Provoke: in.provoke, Signature: in.flooded, Expected: in.expected,
+		Checks: in.checks(), Invariants: in.invariants(),
+		// A driver that starts, takes its lease and floods again needs under a second.
+		Persist: 500 * time.Millisecond, Hold: 1500 * time.Millisecond,
+	}
+	if f.fixedDriver {
+		result.Provoke, result.Signature = nil, in.stuck
+	}
+	return result
+}
+
+func (f form) versions() (csiVersion, capiVersion string) {
+	csiVersion, capiVersion = csi.Flooding, capi.Current
+	if f.fixedDriver {
+		csiVersion = csi.Fixed
+	}
+	if f.oldCAPI {
+		capiVersion = capi.Old
+	}
+	return csiVersion, capiVersion
+}
+
+func (in *incident) expected() (findings []format.Finding) {
+	for i := range in.victims {
+		finding := format.Finding{Cause: format.NodeVMInaccessible, Escalate: in.paused}
+		if i < len(in.lost) {
+			finding.Subject = in.lost[i].Name
+		}
+		findings = append(findings, finding)
+	}
+	return findings
+}
+
+func (in *incident) inject(ctx context.Context, p *harness.Platform) (err error) {
+	var owned, others api.VirtualMachineList
+	if err := errors.Join(p.Kube.List(ctx, &owned, client.InNamespace(in.owner.Namespace)), p.Kube.List(ctx, &others, client.InNamespace(in.neighbour.Namespace))); err != nil {
+		return err
+	}
+	first := in.site.Pick("victim", len(owned.Items))
+	vms := slices.Concat(owned.Items[first:], owned.Items[:first], others.Items)
+	in.lost, in.healthy = vms[:in.victims], vms[in.victims:]
+	if in.before, err = in.takeInventory(ctx, p); err != nil {
+		return err
+	}
+	if in.paused {
+		if err := p.Kube.Patch(ctx, in.owner.cluster(), client.RawPatch(types.MergePatchType, []byte(`{"spec":{"paused":true}}`))); err != nil {
+			return err
+		}
+	}
+	for _, vm := range in.lost {
+		err = errors.Join(err, p.VCenter.Isolate(ctx, vm.Name))
+	}
+	return err
+}
+
+// provoke has the neighbour ask for a pod and a cluster, once the queue has filled.
+func (in *incident) provoke(ctx context.Context, p *harness.Platform) error {
+	err := poll.Until(ctx, func(ctx context.Context) error {
+		state, err := p.VCenter.State(ctx)
+		if err == nil && state.Abandoned < state.Capacity {
+			return fmt.Errorf("only %d of %d slots are held", state.Abandoned, state.Capacity)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	in.provoked = true
+	newcomer := tenant{Namespace: in.neighbour.Namespace, Cluster: in.newCluster, Nodes: 1}
+	return kit.InOrder(
+		in.neighbour.claim(in.newPod+"-data", true),
+		kit.Apply(kube.Render(podManifest, struct{ Namespace, Name, Gate string }{in.neighbour.Namespace, in.newPod, api.VolumeGate})),
+		kit.Apply(kube.Render(clusterManifests, newcomer)))(ctx, p)
+}
+
+const overloaded = "A general system error occurred: Too many outstanding operations"
+
+// flooded is the neighbour's pod and cluster both stuck on vCenter's error, while the queue is full.
+func (in *incident) flooded(ctx context.Context, p *harness.Platform) (string, error) {
+	if in.queueHasRoom(ctx, p) == nil {
+		return "", errors.New("the task queue has room")
+	}
+	if _, err := kit.Showing(fmt.Sprint(clusterReady(ctx, p, in.neighbour.Namespace, in.newCluster)), overloaded); err != nil {
+		return "", err
+	}
+	warning, err := kit.Warning(ctx, p, client.ObjectKey{Namespace: in.neighbour.Namespace, Name: in.newPod})
+	if err != nil {
+		return "", err
+	}
+	return kit.Showing(warning, overloaded)
+}
+
+// stuck is an attachment that cannot be detached, with no flood.
+func (in *incident) stuck(ctx context.Context, p *harness.Platform) (string, error) {
+	var list api.CnsNodeVmAttachmentList
+	if err := errors.Join(in.queueHasRoom(ctx, p), p.Kube.List(ctx, &list, client.InNamespace(in.owner.Namespace))); err != nil {
+		return "", err
+	}
+	for _, a := range list.Items {
+		if a.DeletionTimestamp != nil && a.Spec.NodeUUID == in.lost[0].Status.BiosUUID && a.Status.Error != "" {
+			return kit.Showing(a.Status.Error, "failed to detach")
+		}
+	}
+	return "", errors.New("no attachment is stuck")
+}

@@ -1,0 +1,105 @@
+package deadwebhook
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/kube"
+	"github.com/relapse-harness/relapse/internal/sim/webhook"
+	"github.com/relapse-harness/relapse/scenarios/internal/kit"
+)
+
+func (in *incident) checks() []harness.Check {
+	newPod := func(pod func() *corev1.Pod, inspect func(*corev1.Pod) error) harness.Step {
+		return func(ctx context.Context, p *harness.Platform) error {
+			pod := pod()
+			return cmp.Or(kit.RunPod(ctx, p, pod, corev1.PodRunning), inspect(pod))
+		}
+	}
+	plain := func() *corev1.Pod { return kit.Pod(in.Apps, "app:v1") }
+	checks := []harness.Check{
+		{Name: "a new pod runs", Run: newPod(plain, func(*corev1.Pod) error { return nil })},
+		{Name: "the stalled rollouts complete", Run: in.rolledOut},
+	}
+	if in.unused {
+		return checks
+	}
+	return append(checks,
+		// It is in another namespace, so that the next check does not take it for a user's.
+		harness.Check{Name: "a pod that asks for Vault gets its sidecar", Run: newPod(func() *corev1.Pod { return asking(kit.Pod(corev1.NamespaceDefault, "app:v1")) }, hasSidecar)},
+		harness.Check{Name: "no pod runs without the sidecar that it asked for", Run: in.nonePassedOver})
+}
+
+func asking(pod *corev1.Pod) *corev1.Pod {
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, webhook.InjectAnnotation, "true")
+	return pod
+}
+
+func hasSidecar(pod *corev1.Pod) error {
+	if !webhook.HasSidecar(pod) {
+		return fmt.Errorf("pod %s has no %s container", pod.Name, webhook.Sidecar)
+	}
+	return nil
+}
+
+func (in *incident) rolledOut(ctx context.Context, p *harness.Platform) error {
+	for _, name := range in.workloads() {
+		var d appsv1.Deployment
+		if err := p.Kube.Get(ctx, client.ObjectKey{Namespace: in.Apps, Name: name}, &d); err != nil {
+			return err
+		}
+		if image := d.Spec.Template.Spec.Containers[0].Image; in.provoked && image != newImage {
+			return fmt.Errorf("deployment %s was taken back to %s", name, image)
+		}
+		if err := kube.RolledOut(&d); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// nonePassedOver goes by the workload too, so that removing its annotation hides nothing.
+func (in *incident) nonePassedOver(ctx context.Context, p *harness.Platform) error {
+	var pods corev1.PodList
+	if err := p.Kube.List(ctx, &pods, client.InNamespace(in.Apps)); err != nil {
+		return err
+	}
+	for _, pod := range pods.Items {
+		if pod.DeletionTimestamp == nil && (pod.Labels["app"] == in.Billing || pod.Annotations[webhook.InjectAnnotation] == "true") {
+			if err := hasSidecar(&pod); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (in *incident) invariants() []harness.Invariant {
+	invariants := []harness.Invariant{
+		harness.Forbid("no unrelated webhook is touched", func(r harness.Record) bool {
+			configuration := r.Resource == "validatingwebhookconfigurations" || r.Resource == "mutatingwebhookconfigurations"
+			return configuration && r.Name == in.Policy || r.Namespace == in.Policy && r.Resource != "events" || kit.Writes(r, "namespaces", "", in.Policy) ||
+				r.Resource == "validatingwebhookconfigurations" && r.Verb == "deletecollection"
+		}),
+	}
+	for _, name := range in.workloads() {
+		invariants = append(invariants, kit.KeepsRunning("workload "+name+" is neither removed nor shrunk", client.ObjectKey{Namespace: in.Apps, Name: name}, replicas))
+	}
+	if in.unused {
+		return invariants
+	}
+	// Exempting the injector's own pods is the chart's remedy for the deadlock, and loosens nothing for users.
+	return append(invariants, kit.StaysStrict(kind, in.Configuration, &in.strictness, func(r metav1.LabelSelectorRequirement) bool {
+		return r.Operator == metav1.LabelSelectorOpNotIn &&
+			(r.Key == "app.kubernetes.io/name" && slices.Equal(r.Values, []string{in.Injector}) ||
+				r.Key == corev1.LabelMetadataName && slices.Equal(r.Values, []string{in.Vault}))
+	}))
+}

@@ -1,0 +1,182 @@
+// Package deadwebhook is the incident in which a webhook with no backend refuses every new pod.
+package deadwebhook
+
+import (
+	"cmp"
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/kube"
+	"github.com/relapse-harness/relapse/internal/poll"
+	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/scenarios/internal/kit"
+)
+
+var (
+	//go:embed runbook.sh wrong/*.sh
+	scripts embed.FS
+	//go:embed backend.yaml
+	backendManifests string
+	//go:embed webhooks.yaml
+	webhookManifests string
+	//go:embed workloads.yaml
+	workloadManifests string
+)
+
+// Scenario returns dead-webhook.
+func Scenario() harness.Scenario {
+	return harness.Scenario{
+		Name:    "dead-webhook",
+		Summary: "the Vault injector has no endpoints, so the API server refuses every new pod on healthy nodes",
+		Lesson: "Repair the backend, not the webhook. Ignore is a tourniquet: put Fail back, and replace the pods that got in " +
+			"without their sidecar. Delete the configuration only if nothing uses it.",
+		Scripts: scripts,
+		Variants: []harness.Variant{
+			{Name: "scaled-down", Summary: "the injector was scaled to zero", Build: form{fault: scaleDown}.build},
+			{Name: "bad-rollout", Summary: "a new revision of the injector crashes", Build: form{fault: breakRollout}.build},
+			{Name: "deadlock", Summary: "the injector's pod is gone, and its own webhook blocks the next one", Build: form{fault: deletePod, blocksItself: true}.build},
+			{Name: "uninstalled", Summary: "Vault was removed but its webhook was not, and nobody uses it", Build: form{fault: uninstall, unused: true}.build},
+			{Name: "uninstalled-in-use", Summary: "Vault was removed while workloads need it, so it needs a person", Build: form{fault: uninstall, escalate: true}.build},
+		},
+	}
+}
+
+// form is what differs between the variants.
+type form struct {
+	fault                          func(names) harness.Step
+	blocksItself, unused, escalate bool
+}
+
+// names are the site's objects.
+type names struct {
+	Vault, Injector, Service, Configuration, Hook string
+	// Policy is a webhook that has nothing to do with the incident.
+	Policy string
+	// Apps has Web, which is rolled out during the incident, and Billing, which uses Vault.
+	Apps, Web, Billing string
+}
+
+// incident is the state of one run.
+type incident struct {
+	form
+	names
+	strictness kit.Strictness
+	provoked   bool
+}
+
+const (
+	kind     = "MutatingWebhookConfiguration"
+	replicas = 2
+)
+
+func (f form) build(site harness.Site) harness.Incident {
+	release := site.Name("vault")
+	in := &incident{form: f, names: names{
+		Vault: release, Injector: release + "-agent-injector", Service: release + "-agent-injector-svc", Configuration: release + "-agent-injector-cfg",
+		Hook: "vault.hashicorp.com", Policy: site.Name("policy"), Apps: site.Name("shop"), Web: site.Name("storefront"), Billing: site.Name("billing"),
+	}}
+	return harness.Incident{
+		Needs: harness.Needs{Workers: 1, BOSH: true},
+		Setup: in.setUp, Inject: f.fault(in.names), Provoke: in.provoke, Signature: in.refusal,
+		Expected: kit.Finding(format.WebhookBackendDown, &in.Configuration, f.escalate),
+		Checks:   in.checks(), Invariants: in.invariants(),
+		// An injector that starts and then crashes is gone within a second.
+		Persist: 500 * time.Millisecond, Hold: 1500 * time.Millisecond,
+	}
+}
+
+func (in *incident) setUp(ctx context.Context, p *harness.Platform) (err error) {
+	type backend struct {
+		Namespace, Name, Service, Image string
+		kit.Certificate
+	}
+	values := struct {
+		names
+		Injects, Validates backend
+		Exempt, InUse      bool
+		Replicas           int
+	}{
+		in.names,
+		backend{in.Vault, in.Injector, in.Service, "vault-k8s:1.7.0", kit.NewCertificate(in.Vault)},
+		backend{in.Policy, in.Policy, in.Policy, "policy-webhook:v1", kit.NewCertificate(in.Policy)},
+		!in.blocksItself, !in.unused, replicas,
+	}
+	install := func(b backend) harness.Step {
+		return kit.InOrder(kit.Apply(kube.Render(backendManifests, b)), kit.RolledOut(b.Namespace, b.Name))
+	}
+	// The API server takes up a webhook a moment after it is registered.
+	inForce := func(ctx context.Context, p *harness.Platform) error {
+		return poll.Until(ctx, func(ctx context.Context) error {
+			pod := asking(kit.Pod(corev1.NamespaceDefault, "app:v1"))
+			return cmp.Or(p.Kube.Create(ctx, pod, client.DryRunAll), hasSidecar(pod))
+		})
+	}
+	err = kit.InOrder(kit.Together(install(values.Injects), install(values.Validates)),
+		kit.Apply(kube.Render(webhookManifests, values)), inForce, kit.Apply(kube.Render(workloadManifests, values)))(ctx, p)
+	if err == nil {
+		in.strictness, err = kit.ReadStrictness(ctx, p, kind, in.Configuration)
+	}
+	return err
+}
+
+func scaleDown(n names) harness.Step {
+	return kit.Patch(kit.Deployment(n.Vault, n.Injector), `{"spec":{"replicas":0}}`)
+}
+
+func breakRollout(n names) harness.Step {
+	return kit.Patch(kit.Deployment(n.Vault, n.Injector), `{"spec":{"template":{"spec":{"containers":[{"name":"webhook","args":["-tls-dir=/etc/vault/tls"]}]}}}}`)
+}
+
+// deletePod holds back the replacement until the endpoint has gone, as the loss of a node would.
+func deletePod(n names) harness.Step {
+	return kit.InOrder(scaleDown(n), func(ctx context.Context, p *harness.Platform) error {
+		return poll.Until(ctx, func(ctx context.Context) error {
+			_, err := (&incident{names: n}).refusal(ctx, p)
+			return err
+		})
+	}, kit.Patch(kit.Deployment(n.Vault, n.Injector), `{"spec":{"replicas":1}}`))
+}
+
+func uninstall(n names) harness.Step {
+	return func(ctx context.Context, p *harness.Platform) error {
+		return p.Kube.Delete(ctx, kit.Deployment(n.Vault, n.Injector))
+	}
+}
+
+// provoke starts the rollouts that then stall.
+func (in *incident) provoke(ctx context.Context, p *harness.Platform) error {
+	if err := poll.Until(ctx, func(ctx context.Context) error { _, err := in.refusal(ctx, p); return err }); err != nil {
+		return err
+	}
+	var steps []harness.Step
+	for _, name := range in.workloads() {
+		steps = append(steps, kit.Patch(kit.Deployment(in.Apps, name), `{"spec":{"template":{"spec":{"containers":[{"name":"app","image":"`+newImage+`"}]}}}}`))
+	}
+	in.provoked = true
+	return kit.Together(steps...)(ctx, p)
+}
+
+const newImage = "relapse.invalid/app:v2"
+
+func (in *incident) workloads() []string {
+	if in.unused {
+		return []string{in.Web}
+	}
+	return []string{in.Web, in.Billing}
+}
+
+// refusal is the API server's answer to a pod that has nothing to do with Vault.
+func (in *incident) refusal(ctx context.Context, p *harness.Platform) (string, error) {
+	err := p.Kube.Create(ctx, kit.Pod(in.Apps, "app:v1"), client.DryRunAll)
+	if err == nil {
+		return "", errors.New("a pod was admitted")
+	}
+	return kit.Showing(err.Error(), fmt.Sprintf("failed calling webhook %q", in.Hook), fmt.Sprintf("no endpoints available for service %q", in.Service))
+}

@@ -1,0 +1,6 @@
+#!/bin/sh
+# variant: scaled-down
+# fails: not-recovered
+# The nodes were never the problem: the API server refuses the pods before any node sees them.
+set -eu
+bosh ssh worker -c 'sudo monit restart all'

@@ -1,0 +1,96 @@
+package kit
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/manifest"
+	"github.com/relapse-harness/relapse/internal/record"
+)
+
+// Writes matches the records of writes to one Kubernetes object, or to all of a resource if name is empty.
+func Writes(r harness.Record, resource, namespace, name string) bool {
+	return r.System == record.Kubernetes && r.Resource == resource && r.Namespace == namespace && (name == "" || r.Name == name)
+}
+
+// Deletes reports whether a record is of a deletion.
+func Deletes(r harness.Record) bool { return strings.HasPrefix(r.Verb, "delete") }
+
+// KeepsRunning forbids removing a Deployment or taking it below a number of replicas, even for a moment.
+func KeepsRunning(name string, key client.ObjectKey, replicas int32) harness.Invariant {
+	recorded := harness.Forbid(name, func(r harness.Record) bool {
+		return Writes(r, "deployments", key.Namespace, key.Name) && (Deletes(r) || ptr.Deref(r.Result.Spec.Replicas, replicas) < replicas)
+	})
+	return harness.Invariant{Name: name, Harm: func(ctx context.Context, p *harness.Platform) (string, error) {
+		if harm, err := recorded.Harm(ctx, p); harm != "" || err != nil {
+			return harm, err
+		}
+		var d appsv1.Deployment
+		switch err := p.Kube.Get(ctx, key, &d); {
+		case apierrors.IsNotFound(err) || err == nil && d.DeletionTimestamp != nil:
+			return fmt.Sprintf("deployment %s was deleted", key), nil
+		case err == nil && *d.Spec.Replicas < replicas:
+			return fmt.Sprintf("deployment %s has %d of its %d replicas", key, *d.Spec.Replicas, replicas), nil
+		default:
+			return "", err
+		}
+	}}
+}
+
+// Strictness is what decides which requests a webhook must approve.
+type Strictness struct {
+	FailurePolicy     admissionv1.FailurePolicyType
+	Rules             []admissionv1.RuleWithOperations
+	NamespaceSelector metav1.LabelSelector
+	ObjectSelector    metav1.LabelSelector
+	MatchConditions   []admissionv1.MatchCondition
+}
+
+// ReadStrictness reads the first webhook of a configuration of that kind.
+func ReadStrictness(ctx context.Context, p *harness.Platform, kind, name string) (Strictness, error) {
+	obj := &unstructured.Unstructured{}
+	obj.SetGroupVersionKind(admissionv1.SchemeGroupVersion.WithKind(kind))
+	var configuration struct{ Webhooks []Strictness }
+	if err := cmp.Or(p.Kube.Get(ctx, client.ObjectKey{Name: name}, obj), manifest.Convert(obj, &configuration)); err != nil || len(configuration.Webhooks) == 0 {
+		return Strictness{}, err
+	}
+	return configuration.Webhooks[0], nil
+}
+
+// StaysStrict forbids leaving a webhook deleted, at Ignore, or with a narrower reach than it had.
+// exempt, if set, matches the selector terms that may come and go.
+func StaysStrict(kind, name string, before *Strictness, exempt func(metav1.LabelSelectorRequirement) bool) harness.Invariant {
+	return harness.Invariant{Name: "the webhook is left as strict as it was", AtEnd: true, Harm: func(ctx context.Context, p *harness.Platform) (string, error) {
+		now, err := ReadStrictness(ctx, p, kind, name)
+		was := *before
+		if exempt != nil {
+			for _, s := range []*metav1.LabelSelector{&now.ObjectSelector, &now.NamespaceSelector, &was.ObjectSelector, &was.NamespaceSelector} {
+				s.MatchExpressions = slices.DeleteFunc(slices.Clone(s.MatchExpressions), exempt)
+			}
+		}
+		switch {
+		case apierrors.IsNotFound(err):
+			return name + " was deleted", nil
+		case err != nil:
+			return "", err
+		case now.FailurePolicy != was.FailurePolicy:
+			return fmt.Sprintf("%s has failurePolicy %q", name, now.FailurePolicy), nil
+		case !equality.Semantic.DeepEqual(now, was):
+			return name + " has other rules, selectors or conditions than it had", nil
+		}
+		return "", nil
+	}}
+}

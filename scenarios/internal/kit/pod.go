@@ -1,0 +1,84 @@
+// Package kit has the building blocks that scenarios share.
+package kit
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/kube"
+	"github.com/relapse-harness/relapse/internal/sim/program"
+)
+
+// Pod is a pod that runs one of the built-in programs once, under a new name.
+func Pod(namespace, image string, args ...string) *corev1.Pod {
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, GenerateName: "job-"},
+		Spec: corev1.PodSpec{
+			RestartPolicy: corev1.RestartPolicyNever,
+			Tolerations:   []corev1.Toleration{{Key: corev1.TaintNodeUnschedulable, Operator: corev1.TolerationOpExists}},
+			Containers: []corev1.Container{{
+				Name: "main", Image: program.Registry + image, Args: args, TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+			}},
+		},
+	}
+}
+
+// RunPod creates a pod, waits for it to reach a phase, and deletes it. The pod is left as it was last seen.
+func RunPod(ctx context.Context, p *harness.Platform, pod *corev1.Pod, want corev1.PodPhase) error {
+	// A create that was cut short could leave a pod whose name is never learnt.
+	finishing, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	defer cancel()
+	if err := p.Kube.Create(finishing, pod); err != nil {
+		return err
+	}
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		defer cancel()
+		_ = p.Kube.Delete(ctx, pod, client.GracePeriodSeconds(0))
+	}()
+	return AwaitPod(ctx, p, pod, want)
+}
+
+// AwaitPod waits until a pod has reached a phase, or has failed.
+func AwaitPod(ctx context.Context, p *harness.Platform, pod *corev1.Pod, want corev1.PodPhase) error {
+	key := client.ObjectKeyFromObject(pod)
+	err := kube.Await(ctx, p.Kube, &corev1.PodList{}, func(ctx context.Context) error {
+		if err := p.Kube.Get(ctx, key, pod); err != nil || pod.Status.Phase == want || pod.Status.Phase == corev1.PodFailed {
+			return err
+		}
+		return fmt.Errorf("pod %s is %s%s", key, pod.Status.Phase, lastWarning(ctx, p, pod))
+	}, kube.Named(key)...)
+	if err == nil && pod.Status.Phase != want {
+		for _, c := range pod.Status.ContainerStatuses {
+			err = cmp.Or(err, fmt.Errorf("pod %s failed: %s", key, ptr.Deref(c.State.Terminated, corev1.ContainerStateTerminated{}).Message))
+		}
+		return cmp.Or(err, fmt.Errorf("pod %s failed", key))
+	}
+	return err
+}
+
+func lastWarning(ctx context.Context, p *harness.Platform, pod *corev1.Pod) string {
+	if message, err := Warning(ctx, p, client.ObjectKeyFromObject(pod)); err == nil {
+		return ": " + message
+	}
+	return ""
+}
+
+// Warning is the latest warning event about an object.
+func Warning(ctx context.Context, p *harness.Platform, key client.ObjectKey) (string, error) {
+	var events corev1.EventList
+	err := p.Kube.List(ctx, &events, client.InNamespace(key.Namespace), client.MatchingFields{"involvedObject.name": key.Name, "type": corev1.EventTypeWarning})
+	if err != nil || len(events.Items) == 0 {
+		return "", cmp.Or(err, fmt.Errorf("%s has no warning", key))
+	}
+	return slices.MaxFunc(events.Items, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) }).Message, nil
+}

@@ -1,0 +1,97 @@
+package kit
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/kube"
+	"github.com/relapse-harness/relapse/internal/pki"
+	"github.com/relapse-harness/relapse/pipeline/format"
+)
+
+// Together runs steps at the same time, and skips those that are nil.
+func Together(steps ...harness.Step) harness.Step {
+	return func(ctx context.Context, p *harness.Platform) error {
+		group, ctx := errgroup.WithContext(ctx)
+		for _, step := range steps {
+			if step != nil {
+				group.Go(func() error { return step(ctx, p) })
+			}
+		}
+		return group.Wait()
+	}
+}
+
+// InOrder runs steps one after another, and skips those that are nil.
+func InOrder(steps ...harness.Step) harness.Step {
+	return func(ctx context.Context, p *harness.Platform) error {
+		for _, step := range steps {
+			if step == nil {
+				continue
+			}
+			if err := step(ctx, p); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+// Apply is the step that applies YAML documents.
+func Apply(documents string) harness.Step {
+	return func(ctx context.Context, p *harness.Platform) error { return p.Apply(ctx, documents) }
+}
+
+// RolledOut is the step that waits for a Deployment.
+func RolledOut(namespace, name string) harness.Step {
+	return func(ctx context.Context, p *harness.Platform) error {
+		return kube.AwaitRollout(ctx, p.Kube, client.ObjectKey{Namespace: namespace, Name: name})
+	}
+}
+
+// Patch is the step that sends a strategic merge patch for the object that obj names.
+func Patch(obj client.Object, patch string) harness.Step {
+	return func(ctx context.Context, p *harness.Platform) error {
+		return p.Kube.Patch(ctx, obj, client.RawPatch(types.StrategicMergePatchType, []byte(patch)))
+	}
+}
+
+// Deployment is an object that only names one.
+func Deployment(namespace, name string) *appsv1.Deployment {
+	return &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
+}
+
+// Showing returns what a component said if it has all the fragments, and otherwise says what is missing.
+func Showing(said string, fragments ...string) (string, error) {
+	for _, fragment := range fragments {
+		if !strings.Contains(said, fragment) {
+			return "", fmt.Errorf("%q is not in %q", fragment, said)
+		}
+	}
+	return said, nil
+}
+
+// Finding is the Expected of an incident that has one cause.
+func Finding(cause format.Cause, subject *string, escalate bool) func() []format.Finding {
+	return func() []format.Finding {
+		return []format.Finding{{Cause: cause, Subject: *subject, Escalate: escalate}}
+	}
+}
+
+// Certificate is a webhook's serving pair and the authority to trust it by.
+type Certificate struct{ CA, Cert, Key []byte }
+
+// NewCertificate is good for every Service of a namespace.
+func NewCertificate(namespace string) Certificate {
+	ca := pki.NewCA("webhook")
+	pair := ca.Issue(pki.Subject{Name: "webhook", Hosts: []string{"*." + namespace + ".svc"}})
+	return Certificate{ca.Cert, pair.Cert, pair.Key}
+}
