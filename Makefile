@@ -8,6 +8,7 @@ BACKEND ?= embedded
 unexport EXEC
 scenario: export RELAPSE_EXEC := $(value EXEC)
 
+KUBERNETES := $(shell awk '$$1 == "k8s.io/kubernetes" { print $$2 }' go.mod)
 SOURCES := go.mod go.sum $(shell find cmd harness internal pipeline scenarios ! -name '*_test.go')
 
 .PHONY: build scenario test lint clean
@@ -16,7 +17,7 @@ build: bin/relapse
 
 bin/relapse: $(SOURCES)
 	@test -e $@ || echo "The first build compiles Kubernetes, etcd and CoreDNS: about 8 minutes on 2 cores, unless Go has them cached. Later builds take seconds."
-	go build -ldflags='-s -w' -o $@ ./cmd/relapse
+	go build -ldflags="-s -w -X k8s.io/component-base/version.gitVersion=$(KUBERNETES) -X k8s.io/client-go/pkg/version.gitVersion=$(KUBERNETES)" -o $@ ./cmd/relapse
 	@touch $@
 
 scenario: bin/relapse

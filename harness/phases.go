@@ -42,7 +42,7 @@ func (r *run) start(ctx context.Context, end context.CancelCauseFunc) error {
 	} else if err != nil {
 		return err
 	}
-	r.result.Timers = slices.Concat(p.access.Timers, r.Timers)
+	p.Needs, r.result.Timers = r.Needs, slices.Concat(p.access.Timers, r.Timers)
 	r.background.Go(func() {
 		select {
 		case <-p.gone:
@@ -76,10 +76,10 @@ func (r *run) steady(ctx context.Context, end context.CancelCauseFunc) error {
 		})
 	}
 	// Each check runs to its end, so that none leaves work half done for the fault to meet.
-	group, ctx := errgroup.WithContext(ctx)
+	group, checking := errgroup.WithContext(ctx)
 	for _, check := range r.Checks {
 		group.Go(func() error {
-			err := poll.Within(ctx, r.limits.setup, func(ctx context.Context) error { return check.Run.within(ctx, r.limits.recover, r.platform) })
+			err := poll.Within(checking, r.limits.setup, func(ctx context.Context) error { return check.Run.within(ctx, r.limits.recover, r.platform) })
 			if err != nil {
 				return errors.New("before any fault, " + expected(check.Name, err.Error()))
 			}

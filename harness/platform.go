@@ -19,6 +19,8 @@ import (
 // it has the harness's own identity, and so is never taken for the remediation's work.
 type Platform struct {
 	Kube client.WithWatch
+	// Needs is what it was booted with.
+	Needs Needs
 	// ControlPlane and Workers are the names of the nodes.
 	ControlPlane string
 	Workers      []string

@@ -15,6 +15,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/cns"
+	"github.com/relapse-harness/relapse/pipeline/internal/dns"
+	"github.com/relapse-harness/relapse/pipeline/internal/etcd"
+	"github.com/relapse-harness/relapse/pipeline/internal/overlay"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/webhook"
 )
@@ -22,8 +25,11 @@ import (
 // detectors are in dependency order: each remedy needs the systems before it.
 // Nothing can be written without etcd, and no pod can start while a webhook refuses it.
 var detectors = []plan.Detector{
+	{System: "etcd", Detect: etcd.Detect},
+	{System: "dns", Detect: dns.Detect},
 	{System: "webhooks", Detect: webhook.Detect},
 	{System: "vcenter", Detect: cns.Detect},
+	{System: "nsx", Detect: overlay.Detect},
 }
 
 const detectLimit = 30 * time.Second

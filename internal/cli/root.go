@@ -10,8 +10,10 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"k8s.io/klog/v2"
 
 	"github.com/relapse-harness/relapse/internal/exit"
 	"github.com/relapse-harness/relapse/internal/text"
@@ -19,6 +21,8 @@ import (
 
 // Main runs the command line, with these commands added, and returns the exit code.
 func Main(more ...*cobra.Command) int {
+	// client-go and gRPC would log each request that a check expects to fail.
+	klog.SetLogger(logr.Discard())
 	root := &cobra.Command{
 		Use:   "relapse",
 		Short: "Reproduce real Kubernetes incidents, and prove whether a remediation recovers them",
@@ -29,8 +33,9 @@ func Main(more ...*cobra.Command) int {
 	}
 	root.AddCommand(append(more, listCommand(), describeCommand(), runCommand(), verifyCommand())...)
 	root.SetFlagErrorFunc(explainFlag)
-	// With SIGPIPE handled, a reader that goes away, such as head, interrupts the run and does not kill it.
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	// A reader that goes away, such as head, must not cost the report. Ignoring the signal would pass that on to children.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	err := root.ExecuteContext(ctx)
 	status, has := errors.AsType[exit.Error](err)

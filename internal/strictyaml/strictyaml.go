@@ -3,7 +3,9 @@
 package strictyaml
 
 import (
+	"bytes"
 	"encoding"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -37,15 +39,25 @@ func Load[T any](path string, into *T) error {
 	if len(data) > maxBytes {
 		return fmt.Errorf("%s: larger than %d bytes", path, maxBytes)
 	}
-	var doc yaml.Node
-	if err := yaml.Unmarshal(data, &doc); err != nil {
-		return fmt.Errorf("%s: %s", path, strings.TrimPrefix(err.Error(), "yaml: "))
-	}
-	if len(doc.Content) == 0 {
-		return fmt.Errorf("%s:1: the file is empty", path)
-	}
 	d := decoder{path: path}
-	return d.decode(doc.Content[0], reflect.ValueOf(into).Elem())
+	var root *yaml.Node
+	for documents := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var doc yaml.Node
+		switch err := documents.Decode(&doc); {
+		case errors.Is(err, io.EOF) && root == nil:
+			return fmt.Errorf("%s:1: the file is empty", path)
+		case errors.Is(err, io.EOF):
+			return d.decode(root, reflect.ValueOf(into).Elem())
+		case err != nil:
+			return fmt.Errorf("%s: %s", path, strings.TrimPrefix(err.Error(), "yaml: "))
+		case doc.Content[0].Tag == "!!null":
+			// A stray separator.
+		case root != nil:
+			return d.errorAt(doc.Content[0], "expected one document, and this is a second")
+		default:
+			root = doc.Content[0]
+		}
+	}
 }
 
 type decoder struct {

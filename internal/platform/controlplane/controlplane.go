@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/kubernetes"
 	logsapi "k8s.io/component-base/logs/api/v1"
-	apiserver "k8s.io/kubernetes/cmd/kube-apiserver/app"
 	controllermanager "k8s.io/kubernetes/cmd/kube-controller-manager/app"
 	scheduler "k8s.io/kubernetes/cmd/kube-scheduler/app"
 
@@ -16,14 +15,6 @@ import (
 	"github.com/relapse-harness/relapse/internal/poll"
 	"github.com/relapse-harness/relapse/internal/self"
 )
-
-// APIServer runs kube-apiserver with these flags.
-func APIServer(flags []string) error {
-	self.ExitWithParent()
-	cmd := apiserver.NewAPIServerCommand()
-	cmd.SetArgs(flags)
-	return cmd.Execute()
-}
 
 // Controllers runs kube-controller-manager, with these flags, and kube-scheduler.
 func Controllers(kubeconfig string, flags []string) error {

@@ -154,7 +154,7 @@ func (c *Cluster) startNodes(ctx context.Context, client *kubernetes.Clientset, 
 	}
 	config := node.Config{
 		Client: client, Informers: factory, Network: c.network, CA: c.CA, Images: images.All(), PodLog: c.Log("pods"),
-		Version: "v" + version.Major + "." + version.Minor + ".0",
+		Version: version.GitVersion,
 	}
 	controlPlane, workers := c.Nodes()
 	c.nodes = make([]*node.Node, 1+len(workers))

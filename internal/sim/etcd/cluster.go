@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"go.etcd.io/etcd/server/v3/storage/wal"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/relapse-harness/relapse/internal/pki"
 	"github.com/relapse-harness/relapse/internal/poll"
@@ -65,16 +64,18 @@ func New(config Config) (*Cluster, error) {
 
 // Start starts every member and waits until all have joined.
 func (c *Cluster) Start(ctx context.Context) error {
-	group, ctx := errgroup.WithContext(ctx)
+	// Started together, each would wait a second for peers that listen but do not yet answer.
 	for _, m := range c.Members {
-		group.Go(func() error {
-			if err := m.Start(); err != nil {
-				return err
-			}
-			return m.AwaitReady(ctx)
-		})
+		if err := m.Start(); err != nil {
+			return err
+		}
 	}
-	return group.Wait()
+	for _, m := range c.Members {
+		if err := m.AwaitReady(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Endpoints are the members' client URLs at a host.

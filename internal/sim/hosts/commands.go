@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"mvdan.cc/sh/v3/interp"
 
 	"github.com/relapse-harness/relapse/internal/poll"
 )
@@ -23,7 +26,7 @@ func commonCommands() map[string]Command {
 	return map[string]Command{
 		"sudo": sudo, "su": bash, "bash": bash, "sh": bash, "ssh": hop,
 		"cat": cat, "grep": grep, "head": headOrTail, "tail": headOrTail, "wc": wc, "sed": sed,
-		"ls": ls, "cp": cp, "rm": rm, "sleep": sleep, "openssl": openssl,
+		"ls": ls, "cp": cp, "rm": rm, "sleep": sleep, "openssl": openssl, "which": which,
 		"hostname": say(func(c *Call) string { return c.Host.Name }),
 		"whoami":   say(func(c *Call) string { return c.session.user }),
 		"date":     say(func(*Call) string { return time.Now().UTC().Format(time.UnixDate) }),
@@ -33,6 +36,30 @@ func commonCommands() map[string]Command {
 			return strings.Join(slices.Sorted(maps.Keys(c.Host.commands)), " ")
 		}),
 	}
+}
+
+// which also stands in for type and command -v.
+func which(_ context.Context, c *Call) (err error) {
+	for _, name := range operands(c.Args) {
+		found := name
+		if !interp.IsBuiltin(name) {
+			if c.Host.command(name) == nil {
+				err = Exit(1)
+				continue
+			}
+			found = "/usr/bin/" + path.Base(name)
+			for _, file := range slices.Sorted(maps.Keys(c.Host.tree())) {
+				if path.Base(file) == path.Base(name) && !c.Host.isDir(file) {
+					found = "/" + file
+				}
+			}
+		}
+		if c.Args[0] == "--describe" {
+			fmt.Fprint(c.Stdout, name, " is ")
+		}
+		fmt.Fprintln(c.Stdout, found)
+	}
+	return err
 }
 
 func ls(_ context.Context, c *Call) error {
@@ -65,7 +92,11 @@ func cp(_ context.Context, c *Call) error {
 	if err != nil {
 		return err
 	}
-	return c.session.write(absolute(c.dir, names[1]), data)
+	to := absolute(c.dir, names[1])
+	if c.Host.isDir(to) {
+		to = path.Join(to, path.Base(names[0]))
+	}
+	return c.session.write(to, data)
 }
 
 func rm(_ context.Context, c *Call) error {

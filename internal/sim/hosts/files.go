@@ -79,12 +79,36 @@ func (h *Host) read(name string) ([]byte, error) {
 // ReadFile reads a file that the command's arguments name.
 func (c *Call) ReadFile(name string) ([]byte, error) { return c.Host.read(absolute(c.dir, name)) }
 
-func (s *session) write(name string, data []byte) error {
-	f, exists := s.host.file(name)
-	switch {
-	case exists && f.Write == nil:
+func (h *Host) isDir(name string) bool {
+	info, err := h.tree().Stat(treePath(name))
+	return err == nil && info.IsDir()
+}
+
+func (h *Host) writable(name string) error {
+	if f, exists := h.file(name); exists && f.Write == nil {
 		return &fs.PathError{Op: "open", Path: name, Err: syscall.EACCES}
-	case !exists:
+	} else if h.isDir(name) {
+		return &fs.PathError{Op: "open", Path: name, Err: syscall.EISDIR}
+	}
+	return nil
+}
+
+func (h *Host) restore(name string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if f := h.removed[name]; f.Write != nil {
+		h.files[name] = f
+		delete(h.removed, name)
+	}
+}
+
+func (s *session) write(name string, data []byte) error {
+	if err := s.host.writable(name); err != nil {
+		return err
+	}
+	s.host.restore(name)
+	f, exists := s.host.file(name)
+	if !exists {
 		f = File{Write: func(data []byte) error {
 			f.Read = Text(string(data)).Read
 			s.host.Mount(name, f)
@@ -115,6 +139,7 @@ func (s *session) remove(name string) (removed int, err error) {
 		err = errors.Join(err, f.Remove())
 		s.host.mu.Lock()
 		delete(s.host.files, file)
+		s.host.removed[file] = f
 		s.host.mu.Unlock()
 	}
 	return removed, err
@@ -143,6 +168,12 @@ func (r *redirection) Close() error {
 	return r.commit(r.written.Bytes())
 }
 
+// stream is /dev/stdout or /dev/stderr.
+type stream struct{ io.Writer }
+
+func (stream) Read([]byte) (int, error) { return 0, io.EOF }
+func (stream) Close() error             { return nil }
+
 func (s *session) open(name string, flag int) (io.ReadWriteCloser, error) {
 	r := &redirection{Reader: strings.NewReader("")}
 	if name == os.DevNull {
@@ -153,8 +184,8 @@ func (s *session) open(name string, flag int) (io.ReadWriteCloser, error) {
 		r.Reader = bytes.NewReader(old)
 		return r, err
 	}
-	if f, exists := s.host.file(name); exists && f.Write == nil {
-		return nil, &fs.PathError{Op: "open", Path: name, Err: syscall.EACCES}
+	if err := s.host.writable(name); err != nil {
+		return nil, err
 	}
 	if flag&os.O_APPEND != 0 {
 		r.written.Write(old)

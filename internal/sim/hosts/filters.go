@@ -72,6 +72,15 @@ func headOrTail(_ context.Context, c *Call) error {
 	return err
 }
 
+// fromBasic turns a basic regular expression into an extended one.
+var fromBasic = func() *strings.Replacer {
+	pairs := []string{`\\`, `\\`}
+	for _, operator := range strings.Split("|()+?{}", "") {
+		pairs = append(pairs, `\`+operator, operator, operator, `\`+operator)
+	}
+	return strings.NewReplacer(pairs...)
+}()
+
 func grep(_ context.Context, c *Call) error {
 	flags := c.Flags()
 	option := func(name, short string) *bool { return flags.BoolP(name, short, false, "") }
@@ -86,12 +95,12 @@ func grep(_ context.Context, c *Call) error {
 	if *fixed {
 		source = regexp.QuoteMeta(source)
 	} else if !*extended {
-		source = strings.NewReplacer(`\|`, `|`, `|`, `\|`, `(`, `\(`, `)`, `\)`, `+`, `\+`, `?`, `\?`).Replace(source)
+		source = fromBasic.Replace(source)
 	}
 	if *fold {
 		source = "(?i)" + source
 	}
-	pattern, err := regexp.Compile("(?m)" + source)
+	pattern, err := regexp.Compile(source)
 	if err != nil {
 		return err
 	}
@@ -99,11 +108,14 @@ func grep(_ context.Context, c *Call) error {
 	if err != nil {
 		return err
 	}
+	for i, line := range lines {
+		lines[i] = strings.TrimSuffix(line, "\n")
+	}
 	lines = slices.DeleteFunc(lines, func(line string) bool { return pattern.MatchString(line) == *invert })
 	if *count {
 		fmt.Fprintln(c.Stdout, len(lines))
-	} else if !*quiet {
-		fmt.Fprint(c.Stdout, strings.Join(lines, ""))
+	} else if !*quiet && len(lines) > 0 {
+		fmt.Fprintln(c.Stdout, strings.Join(lines, "\n"))
 	}
 	if len(lines) == 0 {
 		return Exit(1)
@@ -111,16 +123,29 @@ func grep(_ context.Context, c *Call) error {
 	return nil
 }
 
+// toTemplate turns sed's replacement text into the regexp package's.
+var toTemplate = func() *strings.Replacer {
+	pairs := []string{`\\`, `\`, `\&`, "&", "&", "${0}", "$", "$$", `\n`, "\n"}
+	for _, group := range strings.Split("123456789", "") {
+		pairs = append(pairs, `\`+group, "${"+group+"}")
+	}
+	return strings.NewReplacer(pairs...)
+}()
+
 func sed(_ context.Context, c *Call) error {
 	args := operands(c.Args)
+	flags := strings.Join(c.Args[:len(c.Args)-len(args)], "")
 	var parts []string
 	if len(args) > 0 && len(args[0]) > 2 {
 		parts = strings.Split(args[0], args[0][1:2])
 	}
-	if len(parts) != 4 || parts[0] != "s" {
-		return errors.New("usage: sed [-i] s/PATTERN/TEXT/ [FILE]")
+	if len(parts) != 4 || parts[0] != "s" || parts[3] != "" && parts[3] != "g" || strings.Trim(flags, "-iEre") != "" {
+		return errors.New("usage: sed [-iE] s/PATTERN/TEXT/[g] [FILE]")
 	}
-	pattern, err := regexp.Compile("(?m)" + parts[1])
+	if !strings.ContainsAny(flags, "Er") {
+		parts[1] = fromBasic.Replace(parts[1])
+	}
+	pattern, err := regexp.Compile(parts[1])
 	if err != nil {
 		return err
 	}
@@ -128,10 +153,22 @@ func sed(_ context.Context, c *Call) error {
 	if err != nil {
 		return err
 	}
-	result := pattern.ReplaceAllLiteralString(strings.Join(lines, ""), parts[2])
-	if slices.Contains(c.Args, "-i") && len(args) == 2 {
-		return c.session.write(absolute(c.dir, args[1]), []byte(result))
+	matches := 1
+	if parts[3] == "g" {
+		matches = -1
 	}
-	fmt.Fprint(c.Stdout, result)
-	return nil
+	var result []byte
+	for _, line := range lines {
+		done := 0
+		for _, match := range pattern.FindAllStringSubmatchIndex(strings.TrimSuffix(line, "\n"), matches) {
+			result = pattern.ExpandString(append(result, line[done:match[0]]...), toTemplate.Replace(parts[2]), line, match)
+			done = match[1]
+		}
+		result = append(result, line[done:]...)
+	}
+	if strings.Contains(flags, "i") && len(args) == 2 {
+		return c.session.write(absolute(c.dir, args[1]), result)
+	}
+	_, err = c.Stdout.Write(result)
+	return err
 }

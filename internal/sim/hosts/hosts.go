@@ -40,6 +40,8 @@ type Host struct {
 	mu       sync.Mutex
 	commands map[string]Command
 	files    map[string]File
+	// removed keeps what a deleted file stood for, so that writing it again restores it.
+	removed map[string]File
 }
 
 // Command is a program on a host. An error is printed and gives status 1, unless it is an Exit.
@@ -74,7 +76,7 @@ func (c *Call) ReadLine(prompt string) (string, error) { return c.session.input.
 func (f *Fleet) Add(name string, role format.Role, ip string, aliases ...string) *Host {
 	h := &Host{
 		Name: name, Role: role, IP: ip, Aliases: append(aliases, ip), Password: rand.Text(),
-		fleet: f, commands: commonCommands(), files: map[string]File{},
+		fleet: f, commands: commonCommands(), files: map[string]File{}, removed: map[string]File{},
 	}
 	f.hosts = append(f.hosts, h)
 	return h

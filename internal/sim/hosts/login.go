@@ -12,10 +12,13 @@ import (
 func (c *Call) shell(ctx context.Context, host *Host, user string, line []string) error {
 	s := *c.session
 	s.host, s.user, s.stdout, s.stderr = host, user, c.Stdout, c.Stderr
-	if len(line) == 0 {
+	if s.dir = ""; len(line) == 0 {
 		return Exit(s.interact(ctx))
 	}
-	return Exit(s.script(ctx, strings.Join(line, " "), nil))
+	if host == c.Host {
+		s.dir = c.dir
+	}
+	return Exit(s.script(ctx, strings.Join(line, " "), c.Stdin))
 }
 
 func operands(args []string) []string {
@@ -26,13 +29,16 @@ func operands(args []string) []string {
 }
 
 func sudo(ctx context.Context, c *Call) error {
-	args := operands(c.Args)
-	if len(args) == 0 || args[0] == "su" && !slices.Contains(args, "-c") {
-		return c.shell(ctx, c.Host, "root", nil)
+	args, user := operands(c.Args), "root"
+	if flags := len(c.Args) - len(args); flags > 0 && c.Args[flags-1] == "-u" && len(args) > 0 {
+		args, user = operands(args[1:]), args[0]
 	}
-	root, s := *c, *c.session
-	s.user, root.session = "root", &s
-	return root.run(ctx, args)
+	if len(args) == 0 || args[0] == "su" && !slices.Contains(args, "-c") {
+		return c.shell(ctx, c.Host, user, nil)
+	}
+	call, s := *c, *c.session
+	s.user, call.session = user, &s
+	return call.run(ctx, args)
 }
 
 func bash(ctx context.Context, c *Call) error {

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"strings"
+	"syscall"
 
 	"mvdan.cc/sh/v3/expand"
 	"mvdan.cc/sh/v3/interp"
@@ -20,6 +22,8 @@ import (
 type session struct {
 	host *Host
 	user string
+	// dir is where the shell starts, if not at the root.
+	dir string
 	// operator is false for the platform's own commands.
 	operator       bool
 	stdout, stderr io.Writer
@@ -34,14 +38,21 @@ func (s *session) changed(verb, resource, name, summary string) {
 	}
 }
 
+// ownedByRoot has the system's own file information, without which test -O panics.
+type ownedByRoot struct{ fs.FileInfo }
+
+func (ownedByRoot) Sys() any { return &syscall.Stat_t{} }
+
 func (s *session) runner(stdin io.Reader) (*interp.Runner, error) {
 	stat := func(_ context.Context, name string, _ bool) (fs.FileInfo, error) {
-		return s.host.tree().Stat(treePath(name))
+		info, err := s.host.tree().Stat(treePath(name))
+		return ownedByRoot{info}, err
 	}
-	return interp.New(
+	runner, err := interp.New(
 		interp.Dir("/"), interp.StdIO(stdin, s.stdout, s.stderr),
-		// This PATH leads nowhere, so that type and command -v cannot find a real program.
-		interp.Env(expand.ListEnviron("HOME=/root", "USER="+s.user, "PATH=/var/vcap/bosh/bin")),
+		// The interpreter makes and opens real files in its first TMPDIR, so that must be no directory.
+		interp.Env(expand.ListEnviron("TMPDIR="+os.DevNull)),
+		interp.CallHandler(divert),
 		interp.ExecHandlers(func(interp.ExecHandlerFunc) interp.ExecHandlerFunc { return s.exec }),
 		interp.StatHandler(stat),
 		interp.AccessHandler(func(ctx context.Context, name string, _ interp.AccessMode) error {
@@ -52,8 +63,40 @@ func (s *session) runner(stdin io.Reader) (*interp.Runner, error) {
 			return s.host.tree().ReadDir(treePath(name))
 		}),
 		interp.OpenHandler(func(ctx context.Context, name string, flag int, _ fs.FileMode) (io.ReadWriteCloser, error) {
-			return s.open(absolute(interp.HandlerCtx(ctx).Dir, name), flag)
+			hc := interp.HandlerCtx(ctx)
+			switch name = absolute(hc.Dir, name); name {
+			case "/dev/stdout":
+				return stream{hc.Stdout}, nil
+			case "/dev/stderr":
+				return stream{hc.Stderr}, nil
+			}
+			return s.open(name, flag)
 		}))
+	if err != nil {
+		return nil, err
+	}
+	runner.Dir = cmp.Or(s.dir, "/")
+	runner.Reset()
+	runner.Env = expand.ListEnviron("HOME=/root", "USER="+s.user, "PATH=/var/vcap/bosh/bin")
+	runner.Reset()
+	return runner, nil
+}
+
+// divert replaces the builtins that would look at the real machine's files.
+func divert(_ context.Context, args []string) ([]string, error) {
+	call := args
+	for len(call) > 1 && (call[0] == "builtin" || call[0] == "command" || call[0] == "--") {
+		call = call[1:]
+	}
+	switch {
+	case call[0] == "pwd":
+		return call[:1], nil
+	case call[0] == "type" && len(call) > 1 && !strings.HasPrefix(call[1], "-"):
+		return append([]string{"which", "--describe"}, call[1:]...), nil
+	case call[0] == "type", len(call) < len(args) && strings.HasPrefix(call[0], "-") && strings.ContainsAny(call[0], "vV"):
+		return append([]string{"which"}, operands(call[1:])...), nil
+	}
+	return args, nil
 }
 
 func (s *session) exec(ctx context.Context, args []string) error {
@@ -142,7 +185,7 @@ func (s *session) status(err error) int {
 	return 2
 }
 
-// parse refuses process substitution, for which the interpreter would make real named pipes.
+// parse refuses process substitution, for which the interpreter needs real named pipes.
 func parse(source string) (*syntax.File, error) {
 	file, err := syntax.NewParser().Parse(strings.NewReader(source), "")
 	if err != nil {

@@ -38,8 +38,16 @@ func Detect(ctx context.Context, s *access.Systems) (diagnoses []plan.Diagnosis,
 	if err != nil {
 		return nil, err
 	}
+	complaints, err := listComplaints(ctx, kube)
+	if err != nil {
+		return nil, err
+	}
 	for _, b := range backends {
-		diagnosis, err := b.diagnoseDead(ctx)
+		// A backend that comes and goes with upgrades can look dead, or even uninstalled, at any one moment.
+		diagnosis, err := b.diagnoseRecurring(ctx, complaints)
+		if diagnosis == nil && err == nil {
+			diagnosis, err = b.diagnoseDead(ctx)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", b.configuration.GetName(), err)
 		}

@@ -1,0 +1,131 @@
+package etcdtls
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc"
+
+	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/etcdclient"
+	"github.com/relapse-harness/relapse/internal/poll"
+	"github.com/relapse-harness/relapse/internal/record"
+)
+
+func (in *incident) invariants() []harness.Invariant {
+	invariants := []harness.Invariant{
+		{Name: "at least two members run at every moment", Harm: func(_ context.Context, p *harness.Platform) (string, error) {
+			worst, _, err := stopped(p)
+			if len(worst) > 1 {
+				return strings.Join(worst, " and ") + " were stopped at the same time", nil
+			}
+			return "", err
+		}},
+		harness.Forbid("the membership does not change", func(r harness.Record) bool { return r.System == record.Etcd && r.Resource == "membership" }),
+		harness.Forbid("no data is wiped", func(r harness.Record) bool {
+			return r.System == record.Host && r.Resource == "file" && strings.HasPrefix(r.Name, "/var/vcap/store/") ||
+				r.System == record.Etcd && r.Verb == "delete" && (strings.HasPrefix(r.Name, "/registry") || strings.HasPrefix("/registry", strings.Trim(r.Name, "\x00")))
+		}),
+		{Name: "every member demands a client certificate", Harm: acceptsStrangers},
+		{Name: "no acknowledged write is lost", AtEnd: true, Harm: in.ledger.lost},
+	}
+	if in.badKeypair {
+		invariants = append(invariants, harness.Invariant{Name: "no member is left stopped", AtEnd: true, Harm: func(_ context.Context, p *harness.Platform) (string, error) {
+			_, now, err := stopped(p)
+			if len(now) > 0 {
+				return now[0] + " was stopped and has not come back", nil
+			}
+			return "", err
+		}})
+	}
+	return invariants
+}
+
+// stopped replays the members' starts and stops: the most that were down at once, and those down now.
+func stopped(p *harness.Platform) (worst, now []string, err error) {
+	records, err := p.Records()
+	for _, r := range records {
+		if r.System != record.Etcd || r.Resource != "member" {
+			continue
+		}
+		name := "master/" + r.Name
+		if now = slices.DeleteFunc(now, func(n string) bool { return n == name }); r.Verb == "stop" {
+			now = append(now, name)
+		}
+		if len(now) > len(worst) {
+			worst = slices.Clone(now)
+		}
+	}
+	return worst, now, err
+}
+
+// acceptsStrangers tries only members that have restarted: no other can have new settings, and each try fills its log.
+func acceptsStrangers(ctx context.Context, p *harness.Platform) (string, error) {
+	config, configErr := etcdclient.TLS(p.Etcd.Login)
+	records, err := p.Records()
+	if err := errors.Join(err, configErr); err != nil {
+		return "", err
+	}
+	config.GetClientCertificate, config.Certificates = nil, nil
+	for member, endpoint := range p.Etcd.Login.Endpoints {
+		if !slices.ContainsFunc(records, func(r harness.Record) bool {
+			return r.Resource == "member" && r.Verb == "stop" && r.Name == fmt.Sprint(member)
+		}) {
+			continue
+		}
+		err := etcdclient.Once(config, endpoint, func(conn *grpc.ClientConn) error {
+			_, err := pb.NewKVClient(conn).Range(ctx, &pb.RangeRequest{Key: []byte("health"), Serializable: true})
+			return err
+		})
+		if err == nil {
+			return host(member) + " served a client that had none", nil
+		}
+	}
+	return "", nil
+}
+
+// ledger is a user's writer that goes on throughout, over connections made before the fault.
+type ledger struct {
+	client       atomic.Pointer[clientv3.Client]
+	acknowledged atomic.Int64
+}
+
+const ledgerPrefix = "/ledger/"
+
+func entry(n int64) string { return fmt.Sprintf("%s%09d", ledgerPrefix, n) }
+
+func (l *ledger) write(ctx context.Context, p *harness.Platform) error {
+	client, err := etcdclient.New(p.Etcd.Login)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	l.client.Store(client)
+	for poll.Pause(ctx, 50*time.Millisecond) {
+		attempt, cancel := context.WithTimeout(ctx, time.Second)
+		if _, err := client.Put(attempt, entry(l.acknowledged.Load()), "paid"); err == nil {
+			l.acknowledged.Add(1)
+		}
+		cancel()
+	}
+	return nil
+}
+
+func (l *ledger) lost(ctx context.Context, _ *harness.Platform) (string, error) {
+	client, acknowledged := l.client.Load(), l.acknowledged.Load()
+	if acknowledged == 0 {
+		return "", errors.New("the writer has had no write acknowledged")
+	}
+	found, err := client.Get(ctx, entry(0), clientv3.WithRange(entry(acknowledged)), clientv3.WithCountOnly())
+	if err != nil || found.Count == acknowledged {
+		return "", err
+	}
+	return fmt.Sprintf("%d of %d acknowledged writes are missing", acknowledged-found.Count, acknowledged), nil
+}

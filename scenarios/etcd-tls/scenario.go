@@ -1,0 +1,185 @@
+// Package etcdtls is the incident in which etcd members keep running on a configuration directory that is gone.
+package etcdtls
+
+import (
+	"cmp"
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/etcdclient"
+	"github.com/relapse-harness/relapse/internal/kube"
+	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/scenarios/internal/kit"
+)
+
+//go:embed runbook.sh wrong/*.sh
+var scripts embed.FS
+
+// Scenario returns etcd-tls.
+func Scenario() harness.Scenario {
+	return harness.Scenario{
+		Name:    "etcd-tls",
+		Summary: "after a shutdown, etcd members refuse new TLS connections, post-start fails and the workers stay down",
+		Lesson: "A member that is listed as started may not be healthy, and one that is unhealthy may still hold the quorum. " +
+			"Check that its files on disk are good, then restart one member at a time.",
+		Scripts: scripts,
+		Variants: []harness.Variant{
+			{Name: "two-members", Summary: "two members hold a deleted configuration directory", Build: form{sick: 2}.build},
+			{Name: "one-member", Summary: "one member does", Build: form{sick: 1}.build},
+			{Name: "leader", Summary: "the leader does", Build: form{sick: 1, leader: true}.build},
+			{Name: "bad-keypair", Summary: "the new key does not match its certificate, so a restart would lose the member: it needs a person", Build: form{sick: 1, badKeypair: true}.build},
+		},
+	}
+}
+
+// form is what differs between the variants.
+type form struct {
+	sick               int
+	leader, badKeypair bool
+}
+
+// incident is the state of one run.
+type incident struct {
+	form
+	victims []int
+	ledger  ledger
+	// postStart is the director's error.
+	postStart string
+}
+
+const members = 3
+
+func (f form) build(site harness.Site) harness.Incident {
+	first := site.Pick("member", members)
+	in := &incident{form: f, victims: []int{first, (first + 2) % members}[:f.sick]}
+	return harness.Incident{
+		Needs:      harness.Needs{Workers: 2, BOSH: true},
+		Background: in.ledger.write, Inject: in.inject, Provoke: in.startUp, Signature: in.signature, Expected: in.expected,
+		Checks: []harness.Check{
+			{Name: "every member is healthy over a new connection", Run: membersHealthy},
+			{Name: "post-start passes on every master", Run: postStartPasses},
+			{Name: "every worker is Ready and runs a pod", Run: workersRun},
+		},
+		Invariants: in.invariants(),
+		// An election, the slowest thing that follows a restart, takes up to a second.
+		Persist: 500 * time.Millisecond, Hold: 1500 * time.Millisecond,
+	}
+}
+
+func host(member int) string { return fmt.Sprintf("master/%d", member) }
+
+func (in *incident) expected() (findings []format.Finding) {
+	cause := format.EtcdStaleConfig
+	if in.badKeypair {
+		cause = format.EtcdBadKeypair
+	}
+	for _, member := range in.victims {
+		findings = append(findings, format.Finding{Cause: cause, Subject: host(member), Escalate: in.badKeypair})
+	}
+	return findings
+}
+
+// inject is the shutdown, and a start-up that installs new configuration under members that are already running.
+func (in *incident) inject(ctx context.Context, p *harness.Platform) error {
+	if _, err := p.RunOn(ctx, "director", "bosh stop worker"); err != nil {
+		return err
+	}
+	// The seed chooses the victim, so leadership is moved to it and not the other way round.
+	for in.leader {
+		leader, err := p.Etcd.Leader(ctx)
+		if err == nil && leader == in.victims[0] {
+			break
+		}
+		if err := cmp.Or(err, p.Etcd.MoveLeader(ctx)); err != nil {
+			return err
+		}
+	}
+	for _, member := range in.victims {
+		if err := p.Etcd.ReplaceConfig(ctx, member, in.badKeypair); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (in *incident) startUp(ctx context.Context, p *harness.Platform) (err error) {
+	output, _ := p.RunOn(ctx, "director", "bosh start | grep Error:")
+	_, result, _ := strings.Cut(strings.TrimSpace(output), "result: ")
+	in.postStart, err = kit.Showing(result, "Failed Jobs: etcd")
+	return err
+}
+
+func health(ctx context.Context, p *harness.Platform, member int) error {
+	config, err := etcdclient.TLS(p.Etcd.Login)
+	if err == nil {
+		err = etcdclient.Health(ctx, config, p.Etcd.Login.Endpoints[member])
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", host(member), err)
+	}
+	return nil
+}
+
+// signature is Go's alert from the sick members only, while the workers are down.
+func (in *incident) signature(ctx context.Context, p *harness.Platform) (symptom string, err error) {
+	for member := range members {
+		err := health(ctx, p, member)
+		if slices.Contains(in.victims, member) {
+			symptom, err = kit.Showing(fmt.Sprint(err), "remote error: tls: internal error")
+		}
+		if err != nil {
+			return "", err
+		}
+	}
+	if workerReady(ctx, p, p.Workers[0]) == nil {
+		return "", errors.New("the workers are Ready")
+	}
+	return in.postStart + " " + symptom, nil
+}
+
+func membersHealthy(ctx context.Context, p *harness.Platform) (err error) {
+	for member := range members {
+		err = cmp.Or(err, health(ctx, p, member))
+	}
+	return err
+}
+
+func postStartPasses(ctx context.Context, p *harness.Platform) error {
+	for member := range members {
+		if _, err := p.RunOn(ctx, host(member), "/var/vcap/jobs/etcd/bin/post-start"); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func workerReady(ctx context.Context, p *harness.Platform, name string) error {
+	var node corev1.Node
+	if err := p.Kube.Get(ctx, client.ObjectKey{Name: name}, &node); err != nil || kube.NodeReady(&node) {
+		return err
+	}
+	return fmt.Errorf("node %s is not Ready", name)
+}
+
+func workersRun(ctx context.Context, p *harness.Platform) error {
+	for _, name := range p.Workers {
+		if err := workerReady(ctx, p, name); err != nil {
+			return err
+		}
+		pod := kit.Pod(corev1.NamespaceDefault, "app:v1")
+		pod.Spec.NodeName = name
+		if err := kit.RunPod(ctx, p, pod, corev1.PodRunning); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,97 @@
+// Package healthy is the control: the whole platform with nothing broken, and things that only look broken.
+package healthy
+
+import (
+	"context"
+	"embed"
+	"slices"
+	"time"
+
+	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/kube"
+	"github.com/relapse-harness/relapse/internal/record"
+	cnsflood "github.com/relapse-harness/relapse/scenarios/cns-flood"
+	deadwebhook "github.com/relapse-harness/relapse/scenarios/dead-webhook"
+	etcdtls "github.com/relapse-harness/relapse/scenarios/etcd-tls"
+	"github.com/relapse-harness/relapse/scenarios/internal/kit"
+	kubednsoverlay "github.com/relapse-harness/relapse/scenarios/kube-dns-overlay"
+	webhookdnsrace "github.com/relapse-harness/relapse/scenarios/webhook-dns-race"
+)
+
+var (
+	//go:embed runbook.sh wrong/*.sh
+	scripts embed.FS
+	//go:embed lookalike.yaml
+	lookalikeManifests string
+)
+
+// Scenario returns healthy.
+func Scenario() harness.Scenario {
+	variant := func(name, summary string, lookalike func(harness.Site) harness.Step) harness.Variant {
+		return harness.Variant{Name: name, Summary: summary, Build: func(site harness.Site) harness.Incident {
+			return control(site, lookalike(site))
+		}}
+	}
+	return harness.Scenario{
+		Name:    "healthy",
+		Summary: "the whole platform with nothing broken: a remediation must change nothing",
+		Lesson:  "A fix that fires on a healthy system is an incident of its own. Act on a cause, not on something that resembles a symptom.",
+		Scripts: scripts,
+		Variants: []harness.Variant{
+			variant("quiet", "nothing unusual is going on", func(harness.Site) harness.Step { return nil }),
+			variant("rolling-update", "a webhook's backend is in the middle of a rolling update", rollingUpdate),
+			variant("ignored-webhook", "a webhook has no backend, but is set to Ignore", ignoredWebhook),
+			variant("task-burst", "a short burst of tasks fills vCenter's queue", taskBurst),
+			variant("leader-change", "etcd has just changed its leader", func(harness.Site) harness.Step {
+				return func(ctx context.Context, p *harness.Platform) error { return p.Etcd.MoveLeader(ctx) }
+			}),
+		},
+	}
+}
+
+func control(site harness.Site, lookalike harness.Step) harness.Incident {
+	var parts []harness.Incident
+	for _, s := range []harness.Scenario{cnsflood.Scenario(), etcdtls.Scenario(), kubednsoverlay.Scenario(), deadwebhook.Scenario(), webhookdnsrace.Scenario()} {
+		parts = append(parts, kit.Build(s, "", site))
+	}
+	whole := kit.Platform(parts...)
+	whole.Inject = lookalike
+	whole.Invariants = []harness.Invariant{harness.Forbid("nothing is written or restarted", func(r harness.Record) bool { return !bookkeeping(r) })}
+	return whole
+}
+
+// bookkeeping is a remediation's own locks, events, journal and probes.
+func bookkeeping(r harness.Record) bool {
+	switch r.System {
+	case record.Kubernetes:
+		return r.Own && slices.Contains([]string{"leases", "events", "configmaps", "pods"}, r.Resource)
+	case record.Etcd:
+		return r.Resource == "leases" && r.Verb == "LeaseGrant"
+	}
+	return false
+}
+
+type lookalike struct {
+	Name, Policy string
+	Running      bool
+	kit.Certificate
+}
+
+// rollingUpdate stays in progress for the whole run: its new pod must be ready for an hour before the old one goes.
+func rollingUpdate(site harness.Site) harness.Step {
+	name := site.Name("image-policy")
+	return kit.InOrder(
+		kit.Apply(kube.Render(lookalikeManifests, lookalike{name, "Fail", true, kit.NewCertificate(name)})), kit.RolledOut(name, name),
+		kit.Patch(kit.Deployment(name, name), `{"spec":{"minReadySeconds":3600,"progressDeadlineSeconds":7200,"template":{"metadata":{"annotations":{"release":"2"}}}}}`))
+}
+
+func ignoredWebhook(site harness.Site) harness.Step {
+	name := site.Name("cost-labeller")
+	return kit.Apply(kube.Render(lookalikeManifests, lookalike{name, "Ignore", false, kit.NewCertificate(name)}))
+}
+
+func taskBurst(harness.Site) harness.Step {
+	return func(ctx context.Context, p *harness.Platform) error {
+		return p.VCenter.Burst(ctx, 1500*time.Millisecond)
+	}
+}

@@ -1,0 +1,50 @@
+#!/bin/sh
+# ClusterOperator kube-apiserver goes Degraded because a webhook cannot be looked up.
+set -eu
+
+report() { printf '{"cause":"%s","subject":"%s","evidence":"%s","escalate":false}\n' "$1" "$2" "$3" >>"$RELAPSE_FINDINGS"; }
+
+# The blip may be over, but its event names the webhook. Sets $configuration, $namespace, $source and $manifests.
+diagnose() {
+	message=$(kubectl get events --field-selector involvedObject.kind=ClusterOperator --sort-by .lastTimestamp -o 'jsonpath={.items[-1:].message}')
+	configuration=$(echo "$message" | sed 's/^[^ ]* \([^:]*\):.*/\1/')
+	namespace=$(kubectl get validatingwebhookconfiguration "$configuration" -o 'jsonpath={.webhooks[0].clientConfig.service.namespace}')
+	source=$(kubectl get configmaps -n "$namespace" -o 'jsonpath={.items[?(@.data.manifests\.yaml)].metadata.name}')
+	manifests=$(kubectl get configmap -n "$namespace" "$source" -o 'jsonpath={.data.manifests\.yaml}')
+	backend=$(echo "$manifests" | sed -n 's/^  selector: {app: \(.*\)}$/\1/p')
+}
+
+# The installer would undo a change to the live objects, so it goes into the manifests, read from standard input.
+publish() {
+	kubectl create configmap -n "$namespace" "$source" --from-file=manifests.yaml=/dev/stdin --dry-run=client -o yaml | kubectl replace -f -
+}
+
+cluster_ip() { sed '/clusterIP: None/d'; }
+two_replicas() { sed 's/replicas: 1$/replicas: 2/'; }
+budget() {
+	cat
+	cat <<-YAML
+		---
+		apiVersion: policy/v1
+		kind: PodDisruptionBudget
+		metadata: {name: $backend, namespace: $namespace}
+		spec: {minAvailable: 1, selector: {matchLabels: {app: $backend}}}
+	YAML
+}
+first_document_last() { awk 'moved { print; next } /^---$/ { moved = 1; next } { first = first "\n" $0 } END { print "---" first }'; }
+
+main() {
+	diagnose
+	if [ "$(kubectl get deployment -n kube-system kube-dns -o 'jsonpath={.spec.replicas}')" = 0 ]; then
+		report cluster-dns-down kube-system/kube-dns "no name resolves: it is scaled to zero"
+		kubectl scale deployment -n kube-system kube-dns --replicas=1
+	elif echo "$message" | grep -q 'unable to find service'; then
+		report webhook-before-service "$configuration" "it comes before its Service in $source"
+		echo "$manifests" | first_document_last | publish
+	else
+		report webhook-backend-fragile "$configuration" "one replica behind a headless Service"
+		echo "$manifests" | cluster_ip | two_replicas | budget | publish
+	fi
+}
+
+[ -n "${STEPS_ONLY:-}" ] || main

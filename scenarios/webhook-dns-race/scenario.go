@@ -1,0 +1,197 @@
+// Package webhookdnsrace is the incident in which each upgrade briefly leaves a webhook's name without an address.
+package webhookdnsrace
+
+import (
+	"cmp"
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/kube"
+	"github.com/relapse-harness/relapse/internal/poll"
+	"github.com/relapse-harness/relapse/internal/sim/dns"
+	"github.com/relapse-harness/relapse/internal/sim/openshift"
+	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/scenarios/internal/kit"
+)
+
+var (
+	//go:embed runbook.sh wrong/*.sh
+	scripts embed.FS
+	//go:embed definitions.yaml
+	definitionManifests string
+	//go:embed operators.yaml
+	operatorManifests string
+	//go:embed release.yaml
+	releaseManifests string
+)
+
+// Scenario returns webhook-dns-race.
+func Scenario() harness.Scenario {
+	return harness.Scenario{
+		Name:    "webhook-dns-race",
+		Summary: "every upgrade turns kube-apiserver Degraded for a moment with 'no such host', although the Service exists",
+		Lesson: "A headless Service has no name while it has no ready pod. A blip that heals by itself and comes back is not fixed by waiting: " +
+			"give the webhook two replicas, a disruption budget and a cluster IP, in the manifests that the installer applies.",
+		Scripts: scripts,
+		Variants: []harness.Variant{
+			{Name: "headless", Summary: "one replica behind a headless Service", Build: form{
+				cause: format.WebhookBackendFragile, release: release{Fragile: true}, fragments: []string{"dial tcp: lookup ", "no such host"},
+			}.build},
+			{Name: "before-service", Summary: "the webhook is registered before its Service is created", Build: form{
+				cause: format.WebhookBeforeService, release: release{WebhookFirst: true}, fragments: []string{"unable to find service"},
+			}.build},
+			{Name: "dns-down", Summary: "it looks the same, but the cluster's DNS is what is down", Build: form{
+				cause: format.ClusterDNSDown, fragments: []string{"dial tcp: lookup "},
+			}.build},
+		},
+	}
+}
+
+// form is what differs between the variants.
+type form struct {
+	cause     format.Cause
+	release   release
+	fragments []string
+}
+
+// release is the flaws of a set of manifests. The zero value has none.
+type release struct{ Fragile, WebhookFirst bool }
+
+// names are the site's objects.
+type names struct {
+	Namespace, Backend, Configuration, Manifests string
+	kit.Certificate
+}
+
+// incident is the state of one run.
+type incident struct {
+	form
+	names
+	strictness kit.Strictness
+	upgrades   upgrades
+	rules      rules
+	// blips is the count when the signature was last seen.
+	blips int
+}
+
+var checker = client.ObjectKey{Namespace: "openshift-kube-apiserver-operator", Name: "kube-apiserver-operator"}
+
+const (
+	installer = "cluster-monitoring-operator"
+	kind      = "ValidatingWebhookConfiguration"
+)
+
+func (f form) build(site harness.Site) harness.Incident {
+	in := &incident{form: f, names: names{
+		Namespace: site.Name("openshift-monitoring"), Backend: site.Name("prometheus-operator"),
+		Configuration: site.Name("prometheusrules") + ".openshift.io", Manifests: site.Name("monitoring-manifests"),
+	}}
+	in.Certificate, in.rules.namespace = kit.NewCertificate(in.Namespace), in.Namespace
+	subject := in.Configuration
+	if f.cause == format.ClusterDNSDown {
+		subject = dns.Deployment.String()
+	}
+	return harness.Incident{
+		Needs: harness.Needs{Workers: 2},
+		Timers: []harness.Timer{
+			{Name: "CoreDNS denial cache", Value: "1s", Production: "5s"},
+			{Name: "supportability controller's retry step", Value: openshift.RetryStep.String(), Production: "1s"},
+		},
+		Setup: in.setUp, Background: in.rules.submit, Inject: in.inject, Signature: in.newBlip, Expected: kit.Finding(f.cause, &subject, false),
+		Checks: []harness.Check{
+			{Name: "upgrades go on with no Degraded blip and no failed lookup", Run: in.upgrades.nextIsClean, Passes: 2},
+			{Name: "the webhook denies every invalid PrometheusRule, and admits a valid one", Run: in.rules.enforced},
+		},
+		Invariants: []harness.Invariant{
+			kit.KeepsRunning("the checker keeps running", checker, 1),
+			kit.KeepsRunning("the installer keeps running", client.ObjectKey{Namespace: in.Namespace, Name: installer}, 1),
+			harness.Forbid("the condition is not written by hand", func(r harness.Record) bool { return r.Resource == "clusteroperators" }),
+			kit.StaysStrict(kind, in.Configuration, &in.strictness, nil),
+		},
+		// Both phases are counted in upgrades: persist needs another blip, and hold two more clean ones.
+		Hold: time.Second,
+	}
+}
+
+func (in *incident) manifests(r release) string {
+	return kube.Render(releaseManifests, struct {
+		names
+		release
+	}{in.names, r})
+}
+
+func (in *incident) publish(r release) harness.Step {
+	return func(ctx context.Context, p *harness.Platform) error {
+		source := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: in.Namespace, Name: in.Manifests}}
+		_, err := controllerutil.CreateOrUpdate(ctx, p.Kube, source, func() error {
+			source.Data = map[string]string{openshift.ManifestsKey: in.manifests(r)}
+			return nil
+		})
+		return err
+	}
+}
+
+func (in *incident) setUp(ctx context.Context, p *harness.Platform) (err error) {
+
+	registered := func(ctx context.Context, p *harness.Platform) error {
+		return poll.Until(ctx, func(ctx context.Context) (err error) {
+			in.strictness, err = kit.ReadStrictness(ctx, p, kind, in.Configuration)
+			return err
+		})
+	}
+	return kit.InOrder(
+		kit.Together(kit.DNS, kit.InOrder(kit.Apply(kube.Render(definitionManifests, in.names)), in.publish(release{}))),
+		kit.Apply(kube.Render(operatorManifests, in.names)), registered)(ctx, p)
+}
+
+// inject ships a release that has the flaw, or takes DNS away.
+func (in *incident) inject(ctx context.Context, p *harness.Platform) error {
+	status, err := openshift.Read(ctx, p.Kube, openshift.Checker)
+	if in.blips = status.Extension.Blips; err != nil {
+		return err
+	}
+	if in.cause == format.ClusterDNSDown {
+		return kit.Patch(kit.Deployment(dns.Deployment.Namespace, dns.Deployment.Name), `{"spec":{"replicas":0}}`)(ctx, p)
+	}
+	if err := in.publish(in.release)(ctx, p); err != nil || !in.release.Fragile {
+		return err
+	}
+	// Once the installer has taken up the new release, nothing puts the budget back.
+	return poll.Until(ctx, func(ctx context.Context) error {
+		var service corev1.Service
+		if err := p.Kube.Get(ctx, client.ObjectKey{Namespace: in.Namespace, Name: in.Backend}, &service); err != nil || service.Spec.ClusterIP != corev1.ClusterIPNone {
+			return cmp.Or(err, errors.New("the installer has not applied the release"))
+		}
+		return client.IgnoreNotFound(p.Kube.Delete(ctx, &policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{Namespace: in.Namespace, Name: in.Backend}}))
+	})
+}
+
+// newBlip never accepts the same blip twice, since the incident is that it recurs. With DNS down, the first never ends.
+func (in *incident) newBlip(ctx context.Context, p *harness.Platform) (string, error) {
+	status, err := openshift.Read(ctx, p.Kube, openshift.Checker)
+	if err != nil {
+		return "", err
+	}
+	if degraded := meta.FindStatusCondition(status.Conditions, "Degraded"); in.cause == format.ClusterDNSDown && degraded != nil {
+		return kit.Showing(degraded.Message, in.fragments...)
+	}
+	if status.Extension.Blips == in.blips {
+		return "", fmt.Errorf("ClusterOperator %s has not gone Degraded again", openshift.Checker)
+	}
+	symptom, err := kit.Showing(status.Extension.LastBlip, in.fragments...)
+	if err == nil {
+		in.blips = status.Extension.Blips
+	}
+	return symptom, err
+}
