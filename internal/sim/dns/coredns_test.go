@@ -1,0 +1,31 @@
+package dns
+
+import (
+	"testing"
+
+	. "github.com/onsi/gomega"
+)
+
+func TestLoad(t *testing.T) {
+	g := NewWithT(t)
+	for corefile, plugins := range map[string]int{
+		".:53 {\n kubernetes cluster.local\n}":                             1,
+		".:53 {\n errors\n ready\n kubernetes cluster.local\n cache 30\n}": 2,
+	} {
+		config, k, err := load("Corefile", []byte(corefile))
+		g.Expect(err).NotTo(HaveOccurred())
+		g.Expect(config.Plugin).To(HaveLen(plugins))
+		g.Expect(k.Zones).To(Equal([]string{"cluster.local."}))
+	}
+	for corefile, want := range map[string]string{
+		"":                  "Corefile: expected one server block",
+		".:53 {\n cache\n}": "Corefile: expected one server block",
+		"a {\n kubernetes\n}\nb {\n kubernetes\n}":              "Corefile: expected one server block",
+		".:53 {\n kubernetes cluster.local\n proxy .\n}":        "Corefile:3 - Error during parsing: Unknown directive 'proxy'",
+		".:53 {\n kubernetes cluster.local\n cache 0\n}":        "plugin/cache: cache TTL can not be zero or negative",
+		".:53 {\n kubernetes cluster.local {\n nonsense\n }\n}": "plugin/kubernetes: Corefile:3 - Error during parsing: unknown property 'nonsense'",
+	} {
+		_, _, err := load("Corefile", []byte(corefile))
+		g.Expect(err).To(MatchError(ContainSubstring(want)))
+	}
+}
