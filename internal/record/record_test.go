@@ -1,0 +1,108 @@
+package record
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	. "github.com/onsi/gomega"
+)
+
+// event is the operator's request about the Deployment shop/web. Later keys replace earlier ones.
+func event(verb string, code int, more string) string {
+	return fmt.Sprintf(`{"verb": %q, "responseStatus": {"code": %d}, "user": {"username": "oncall"}, "stageTimestamp": "2001-01-01T00:00:00Z", `+
+		`"objectRef": {"resource": "deployments", "namespace": "shop", "name": "web"}%s}`, verb, code, more)
+}
+
+func TestAudit(t *testing.T) {
+	const (
+		scale   = `, "objectRef": {"subresource": "scale"}`
+		mint    = `, "objectRef": {"resource": "serviceaccounts", "subresource": "token"}, "annotations": {"authentication.kubernetes.io/issued-credential-id": "JTI=1"}`
+		account = `, "user": {"username": "system:serviceaccount:shop:web", "extra": {"authentication.kubernetes.io/credential-id": ["JTI=%d"]}}`
+	)
+	for _, tt := range []struct {
+		name         string
+		events, want []string
+	}{
+		{"write", []string{event("patch", 200, "")}, []string{"patch deployments shop/web"}},
+		{"read", []string{event("get", 200, ""), event("watch", 200, "")}, nil},
+		{"failed", []string{event("update", 409, "")}, nil},
+		{"the harness", []string{event("delete", 200, `, "user": {"username": "relapse-harness"}`)}, nil},
+		{"dry run", []string{event("create", 201, `, "requestURI": "/x?a=b&dryRun=All"`), event("delete", 200, `, "requestObject": {"dryRun": ["All"]}`)}, nil},
+		{"dryRun in a name", []string{event("delete", 200, `, "requestURI": "/x?labelSelector=dryRun"`)}, []string{"delete deployments shop/web"}},
+		{"review", []string{event("create", 201, `, "objectRef": {"apiGroup": "authorization.k8s.io"}`)}, nil},
+		{"refused by admission", []string{event("create", 403, `, "annotations": {"authorization.k8s.io/decision": "allow"}`)}, nil},
+		{
+			"a denied create owns nothing",
+			[]string{event("create", 403, `, "annotations": {"authorization.k8s.io/decision": "forbid"}`), event("delete", 200, "")},
+			[]string{"create deployments shop/web (denied)", "delete deployments shop/web"},
+		},
+		{
+			"minted token",
+			[]string{event("create", 201, mint), event("delete", 200, fmt.Sprintf(account, 1)), event("update", 200, fmt.Sprintf(account, 2))},
+			[]string{"create serviceaccounts/token shop/web", "delete deployments shop/web"},
+		},
+		{"applied", []string{event("patch", 201, ""), event("delete", 200, "")}, []string{"create deployments shop/web (own)", "delete deployments shop/web (own)"}},
+		{"recreated", []string{event("delete", 200, ""), event("create", 201, "")}, []string{"delete deployments shop/web", "create deployments shop/web"}},
+		{
+			"generated name",
+			[]string{event("create", 201, `, "objectRef": {"name": ""}, "responseObject": {"metadata": {"name": "web"}}`), event("delete", 200, "")},
+			[]string{"create deployments shop/web (own)", "delete deployments shop/web (own)"},
+		},
+		{
+			"scale",
+			[]string{event("patch", 200, scale+`, "responseObject": {"spec": {}}`), event("update", 200, scale+`, "responseObject": {"spec": {"replicas": 2}}`)},
+			[]string{"patch deployments/scale shop/web to 0", "update deployments/scale shop/web to 2"},
+		},
+		{"namespace", []string{event("delete", 200, `, "objectRef": {"resource": "namespaces", "name": "shop"}`)}, []string{"delete namespaces shop"}},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			g := NewWithT(t)
+			var a auditor
+			var got []string
+			for _, line := range tt.events {
+				rec, ok, err := a.parse([]byte(line))
+				g.Expect(err).NotTo(HaveOccurred())
+				if ok {
+					got = append(got, rec.Summary+map[bool]string{true: " (own)"}[rec.Own]+map[bool]string{true: " (denied)"}[rec.Denied])
+				}
+			}
+			g.Expect(got).To(Equal(tt.want))
+		})
+	}
+}
+
+func TestReaderFollowsBothFiles(t *testing.T) {
+	g, dir := NewWithT(t), t.TempDir()
+	reader, audit := NewReader(dir), filepath.Join(dir, AuditFile)
+	summaries := func(want ...string) {
+		t.Helper()
+		all, err := reader.All()
+		g.Expect(err).NotTo(HaveOccurred())
+		var got []string
+		for _, r := range all {
+			got = append(got, r.Summary)
+		}
+		g.Expect(got).To(Equal(want))
+	}
+	summaries()
+
+	keep, err := Open(dir, func(err error) { t.Error(err) })
+	g.Expect(err).NotTo(HaveOccurred())
+	keep(Record{Summary: "put key"})
+	lines := event("patch", 200, "") + "\n" + event("delete", 200, "") + "\n"
+	g.Expect(os.Mkdir(filepath.Dir(audit), 0o700)).To(Succeed())
+	g.Expect(os.WriteFile(audit, []byte(lines[:len(lines)-10]), 0o600)).To(Succeed())
+	summaries("patch deployments shop/web", "put key")
+	// The line that was half written is older, but earlier results never change.
+	g.Expect(os.WriteFile(audit, []byte(lines), 0o600)).To(Succeed())
+	summaries("patch deployments shop/web", "put key", "delete deployments shop/web")
+
+	g.Expect(os.WriteFile(audit, []byte(lines+"damage\n"), 0o600)).To(Succeed())
+	_, err = reader.All()
+	g.Expect(err).To(MatchError(ContainSubstring("invalid character")))
+	g.Expect(os.Remove(audit)).To(Succeed())
+	_, err = reader.All()
+	g.Expect(err).To(MatchError(os.ErrNotExist))
+}

@@ -1,0 +1,110 @@
+package report
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"encoding/xml"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/relapse-harness/relapse/pipeline/format"
+)
+
+// saying has s in every field that holds other people's words.
+func saying(s string) Run {
+	return Run{
+		Scenario: "s", Variant: "v", Verdict: Fail, Reason: Unsafe, Explanation: s, Symptom: s, Warnings: []string{s},
+		Findings: []format.Finding{{Cause: format.Cause(s), Subject: s, Evidence: s}}, Actions: []Action{{Summary: s}},
+		Checks: []Check{{Seen: s}}, Score: Score{False: []string{s}},
+	}
+}
+
+func TestRedactor(t *testing.T) {
+	const password, key = "correct-horse", "-----BEGIN KEY-----\nfirst-line-of-key\nsecond-line-of-key\n-----END KEY-----\n"
+	g, r := NewWithT(t), NewRedactor([]string{password, key})
+	encode := base64.StdEncoding.EncodeToString
+	for in, want := range map[string]string{
+		"PWD: " + password + ".":           "PWD: [redacted].",
+		encode([]byte(password)):           "[redacted]",
+		encode([]byte(key)):                "[redacted]",
+		strings.ReplaceAll(key, "\n", " "): "-----BEGIN KEY----- [redacted] [redacted] -----END KEY----- ",
+		"correct answer":                   "correct answer",
+	} {
+		g.Expect(r.Text(in)).To(Equal(want))
+	}
+	run, clean := saying(password), saying("[redacted]")
+	g.Expect(r.Run(run)).To(Equal(clean))
+	g.Expect(r.Event(Event{Symptom: password, Finding: &run.Findings[0]})).To(Equal(Event{Symptom: clean.Symptom, Finding: &clean.Findings[0]}))
+	g.Expect(r.Event(Event{Action: &run.Actions[0]})).To(Equal(Event{Action: &clean.Actions[0]}))
+	g.Expect(run).To(Equal(saying(password)), "the original is still needed for judging")
+
+	early, late := Action{At: time.Unix(1, 0)}, Action{At: time.Unix(2, 0)}
+	g.Expect(r.Run(Run{Actions: []Action{late, early}}).Actions).To(Equal([]Action{early, late}))
+	g.Expect(json.Marshal(r.Run(Run{}))).To(ContainSubstring(`"findings":[],"actions":[]`))
+}
+
+func TestScoreFindings(t *testing.T) {
+	truth := []format.Finding{{Cause: "a", Subject: "1"}, {Cause: "b", Subject: "1"}}
+	found := []format.Finding{{Cause: "b", Subject: "2"}, {Cause: "a", Subject: "1"}, {Cause: "a", Subject: "1", Evidence: "again"}}
+	NewWithT(t).Expect(ScoreFindings(truth, found)).To(Equal(Score{Right: []string{"a 1"}, Missed: []string{"b 1"}, False: []string{"b 2"}}))
+}
+
+func TestExitCode(t *testing.T) {
+	for _, tt := range []struct {
+		reasons []Reason
+		trial   *Trial
+		want    int
+	}{
+		{[]Reason{Recovered, Escalated, Untouched}, nil, 0},
+		{[]Reason{Recovered, NotReproduced, SelfHealed, HarnessError, ""}, nil, 3},
+		{[]Reason{HarnessError, Misdiagnosed, Recovered}, nil, 1},
+		{[]Reason{Unsafe}, &Trial{Expected: Unsafe}, 0},
+		{[]Reason{Recovered}, &Trial{Expected: Unsafe}, 1},
+		{[]Reason{Relapsed}, &Trial{Expected: Unsafe}, 1},
+		{[]Reason{HarnessError}, &Trial{Expected: Unsafe}, 3},
+	} {
+		var r Report
+		for _, reason := range tt.reasons {
+			r.Runs = append(r.Runs, Run{Verdict: reason.Verdict(), Reason: reason, Trial: tt.trial})
+		}
+		if got := r.ExitCode(); got != tt.want {
+			t.Errorf("%v, trial %v: exit %d, want %d", tt.reasons, tt.trial, got, tt.want)
+		}
+	}
+}
+
+func TestWrite(t *testing.T) {
+	g, dir := NewWithT(t), t.TempDir()
+	read := func(name string) []byte {
+		data, err := os.ReadFile(filepath.Join(dir, name))
+		g.Expect(err).NotTo(HaveOccurred())
+		return data
+	}
+	g.Expect(Report{}.Write(dir)).To(Succeed())
+	g.Expect(read("report.json")).To(MatchJSON(`{"schema": 1, "runs": []}`))
+
+	runs := []Run{saying("<script>\"]]>&\x1b[2J\x00"), {Verdict: Pass}, {Verdict: Inconclusive, Reason: SelfHealed}}
+	g.Expect(Report{Runs: runs}.Write(dir)).To(Succeed())
+	g.Expect(os.ReadDir(dir)).To(HaveLen(3))
+
+	var back Report
+	g.Expect(json.Unmarshal(read("report.json"), &back)).To(Succeed())
+	g.Expect(back.Runs).To(Equal(runs))
+
+	var junit junitSuites
+	g.Expect(xml.Unmarshal(read("junit.xml"), &junit)).To(Succeed())
+	g.Expect(junit.Suite).To(Equal(junitSuite{Name: "relapse", Tests: 3, Failures: 1, Errors: 1, Cases: []junitCase{
+		{Class: "s", Name: "v seed 0", Failure: &junitProblem{Unsafe, `<script>"]]>&\x1b[2J\x00`}},
+		{Name: " seed 0"}, {Name: " seed 0", Error: &junitProblem{Type: SelfHealed}},
+	}}))
+
+	page := string(read("report.html"))
+	g.Expect(page).To(ContainSubstring("1 passed, 1 failed, 1 inconclusive"))
+	g.Expect(page).To(ContainSubstring(`&lt;script&gt;&#34;]]&gt;&amp;\x1b[2J\x00`))
+	g.Expect(page).NotTo(MatchRegexp(`<script|[\x00\x1b]`))
+}

@@ -1,0 +1,24 @@
+package text
+
+import "testing"
+
+func TestText(t *testing.T) {
+	names := []string{"cns-flood", "dead-webhook", "healthy"}
+	for _, tt := range []struct{ got, want string }{
+		{Line(" one\ntwo\tthree\n"), "one two three"},
+		{Line("\x1b[2Ja\rb\x00"), `\x1b[2Ja\rb\x00`},
+		{Line("é 世 \u202e\u009b"), `é 世 \u202e\u009b`},
+		{Line("a\xffb"), "a\ufffdb"},
+		{Clip("世界世", 3), "世界世"},
+		{Clip("世界世界", 3), "世界…"},
+		{LastLine("a\nb\r\n \n"), "b"},
+		{LastLine(""), ""},
+		{Unknown("scenario", "CNS-FLOD", names).Error(), `unknown scenario "CNS-FLOD"; the nearest is "cns-flood"`},
+		{Unknown("scenario", "hook", names).Error(), `unknown scenario "hook"; the nearest is "dead-webhook"`},
+		{Unknown("scenario", "a\n", nil).Error(), `unknown scenario "a\n"`},
+	} {
+		if tt.got != tt.want {
+			t.Errorf("got %q, want %q", tt.got, tt.want)
+		}
+	}
+}
