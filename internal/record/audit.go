@@ -34,6 +34,10 @@ rules:
   verbs: [create, update, patch, delete, deletecollection]
 - level: Metadata
   users: [` + OperatorUser + `]
+- level: RequestResponse
+  userGroups: [system:serviceaccounts]
+  verbs: [update, patch]
+  resources: [{group: apps}, {group: cluster.x-k8s.io, resources: [clusters]}]
 - level: Metadata
   userGroups: [system:serviceaccounts]
   verbs: [create, update, patch, delete, deletecollection]
@@ -94,11 +98,11 @@ func (a *auditor) parse(line []byte) (rec Record, ok bool, err error) {
 	}
 	// An object of another shape just leaves these fields empty.
 	_ = json.Unmarshal(e.ResponseObject, &rec.Result)
-	if rec.Name = cmp.Or(ref.Name, rec.Result.Metadata.Name); rec.Subresource == "scale" && rec.Result.Spec.Replicas == nil && len(e.ResponseObject) > 0 {
+	if rec.Name = cmp.Or(ref.Name, rec.Result.Metadata.Name); rec.Subresource == "scale" && rec.Result.Spec.Replicas == nil && len(e.ResponseObject) > 0 && !denied {
 		rec.Result.Spec.Replicas = new(int32(0)) // A Scale leaves out a zero.
 	}
 	if !denied {
-		rec.Own = a.created(rec)
+		rec.Own = a.created(rec) && rec.Verb != "deletecollection"
 	}
 	if ref.Resource == "namespaces" {
 		rec.Namespace = ""

@@ -17,6 +17,9 @@ func NewRedactor(secrets []string) Redactor {
 	const mask = "[redacted]"
 	var pairs []string
 	for _, secret := range secrets {
+		if secret == "" {
+			continue
+		}
 		pairs = append(pairs, base64.StdEncoding.EncodeToString([]byte(secret)), mask)
 		for line := range strings.Lines(secret) {
 			if line = strings.TrimSpace(line); len(line) > 8 && !strings.HasPrefix(line, "-----") {

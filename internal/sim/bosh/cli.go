@@ -59,6 +59,8 @@ func (d *Deployment) cli(ctx context.Context, c *hosts.Call) error {
 		return d.run("run errand "+errandName, c.Stdout, d.applyAddons)
 	case "start", "stop", "restart":
 		return d.change(c, verb, flags.Arg(1))
+	case "ssh":
+		return errors.New("bosh ssh is for your own machine, not for the director")
 	case "", "help":
 		return errors.New("usage: bosh [-d DEPLOYMENT] " + strings.Join(subcommands, " | "))
 	default:

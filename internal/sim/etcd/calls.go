@@ -71,19 +71,20 @@ func writes(method string, req, resp any) []record.Record {
 	case *pb.DeleteRangeRequest:
 		return key("delete", req.Key)
 	case *pb.TxnRequest:
+		result, _ := resp.(*pb.TxnResponse)
 		ops := req.Failure
-		if result, ok := resp.(*pb.TxnResponse); !ok || result.Succeeded {
+		if result.GetSucceeded() {
 			ops = req.Success
 		}
 		var all []record.Record
-		for _, op := range ops {
+		for i, op := range ops {
 			switch {
 			case op.GetRequestPut() != nil:
 				all = append(all, writes("", op.GetRequestPut(), nil)...)
 			case op.GetRequestDeleteRange() != nil:
 				all = append(all, writes("", op.GetRequestDeleteRange(), nil)...)
 			case op.GetRequestTxn() != nil:
-				all = append(all, writes("", op.GetRequestTxn(), nil)...)
+				all = append(all, writes("", op.GetRequestTxn(), result.GetResponses()[i].GetResponseTxn())...)
 			}
 		}
 		return all

@@ -47,7 +47,7 @@ func startPod(n *Node, spec *corev1.Pod) *pod {
 	go func() {
 		for {
 			var retry <-chan time.Time
-			if err := p.sync(ctx); client.IgnoreNotFound(err) != nil {
+			if err := p.sync(ctx); err != nil {
 				retry = time.After(RestartDelay)
 			}
 			select {
@@ -79,7 +79,8 @@ func (p *pod) sync(ctx context.Context) error {
 			p.stop()
 			p.processes.Wait()
 		}
-		return pods.Delete(ctx, spec.Name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(spec.UID))})
+		now := metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(spec.UID))}
+		return client.IgnoreNotFound(pods.Delete(ctx, spec.Name, now))
 	}
 	var startErr error
 	if p.stop == nil {
@@ -89,7 +90,7 @@ func (p *pod) sync(ctx context.Context) error {
 	p.describe(&updated.Status)
 	if !equality.Semantic.DeepEqual(updated.Status, spec.Status) {
 		if _, err := pods.UpdateStatus(ctx, updated, metav1.UpdateOptions{}); err != nil {
-			return err
+			return client.IgnoreNotFound(err)
 		}
 	}
 	return startErr

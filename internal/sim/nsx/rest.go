@@ -62,15 +62,23 @@ func (p *ipPool) ranges() iter.Seq[ipRange] {
 }
 
 func (p *ipPool) validate() error {
-	err := errors.New("a pool with addresses in use needs an allocation range")
-	for r := range p.ranges() {
-		_, startErr := netip.ParseAddr(r.Start)
-		_, endErr := netip.ParseAddr(r.End)
-		if err = errors.Join(startErr, endErr); err != nil {
-			break
+	for _, s := range p.Subnets {
+		for _, r := range s.Ranges {
+			cidr, cidrErr := netip.ParsePrefix(s.CIDR)
+			start, startErr := netip.ParseAddr(r.Start)
+			end, endErr := netip.ParseAddr(r.End)
+			if err := errors.Join(cidrErr, startErr, endErr); err != nil {
+				return err
+			}
+			if end.Less(start) || !cidr.Contains(start) || !cidr.Contains(end) {
+				return fmt.Errorf("%s-%s is not a range within %s", start, end, cidr)
+			}
 		}
 	}
-	return err
+	if len(slices.Collect(p.ranges())) == 0 {
+		return errors.New("a pool with addresses in use needs an allocation range")
+	}
+	return nil
 }
 
 type status struct {
