@@ -11,7 +11,7 @@ scenario: export RELAPSE_EXEC := $(value EXEC)
 KUBERNETES := $(shell awk '$$1 == "k8s.io/kubernetes" { print $$2 }' go.mod)
 SOURCES := go.mod go.sum $(shell find cmd harness internal pipeline scenarios ! -name '*_test.go')
 
-.PHONY: build scenario test lint clean
+.PHONY: build scenario test test-kind node-image lint clean
 
 build: bin/relapse
 
@@ -20,16 +20,35 @@ bin/relapse: $(SOURCES)
 	go build -ldflags="-s -w -X k8s.io/component-base/version.gitVersion=$(KUBERNETES) -X k8s.io/client-go/pkg/version.gitVersion=$(KUBERNETES)" -o $@ ./cmd/relapse
 	@touch $@
 
-scenario: bin/relapse
-	@bin/relapse run '$(SCENARIO)' --backend '$(BACKEND)' $${RELAPSE_EXEC:+--exec "$$RELAPSE_EXEC"}
+# kind's pods run this same program, so outside Linux it is built once more for them.
+ifneq ($(shell uname -s),Linux)
+POD_BINARY := bin/relapse-linux
+endif
+
+bin/relapse-linux: $(SOURCES)
+	GOOS=linux go build -ldflags='-s -w' -o $@ ./cmd/relapse
+
+scenario: bin/relapse $(if $(filter kind,$(BACKEND)),$(POD_BINARY))
+	@bin/relapse run '$(SCENARIO)' --backend '$(BACKEND)' $(if $(NODE_IMAGE),--node-image '$(NODE_IMAGE)') $${RELAPSE_EXEC:+--exec "$$RELAPSE_EXEC"}
 
 # One package at a time, so that linking the next does not starve the suites.
 test: bin/relapse
 	RELAPSE_BINARY='$(CURDIR)/bin/relapse' go test -vet=off -ldflags='-s -w' -p 1 -timeout 50m ./...
 
-lint:
-	go vet ./...
-	golangci-lint run
+test-kind: bin/relapse $(POD_BINARY)
+	RELAPSE_BINARY='$(CURDIR)/bin/relapse' NODE_IMAGE='$(NODE_IMAGE)' go test -vet=off -ldflags='-s -w' -tags kind -count 1 -timeout 50m -v ./suites/kind
+
+node-image:
+	ci/node-image/build.sh '$(or $(NODE_IMAGE),localhost/relapse-node:v1.34.3)'
+
+LINTER := bin/golangci-lint-v2.15.0/golangci-lint
+
+$(LINTER):
+	GOBIN='$(CURDIR)/$(@D)' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+lint: $(LINTER)
+	go vet -tags kind ./...
+	$(LINTER) run
 
 clean:
 	rm -rf bin relapse-out

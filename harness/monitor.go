@@ -11,8 +11,10 @@ import (
 	"github.com/relapse-harness/relapse/internal/report"
 )
 
-// rest is the pause between two runs of a check.
-const rest = 100 * time.Millisecond
+// rest is the pause between two runs of a check. It grows with the run, so that the checks do not starve a busy machine.
+func rest(took time.Duration) time.Duration {
+	return min(100*time.Millisecond+took, 500*time.Millisecond)
+}
 
 func expected(name, seen string) string { return "expected that " + name + ", but saw: " + seen }
 
@@ -47,10 +49,11 @@ func watch(ctx context.Context, checks []Check, p *Platform, limit time.Duration
 	}
 	for i, check := range checks {
 		m.running.Go(func() {
-			for ok := true; ok; ok = poll.Pause(ctx, rest) {
+			for ctx.Err() == nil {
 				began := time.Now()
 				err := check.Run.within(ctx, limit, p)
 				m.note(i, began, err, ctx.Err() != nil)
+				poll.Pause(ctx, rest(time.Since(began)))
 			}
 		})
 	}
@@ -106,10 +109,8 @@ func (m *monitor) await(ctx context.Context, done func() bool) bool {
 	}
 }
 
-// awaitRecovery waits until all checks pass together. If the budget ends first, it stops them and says what failed.
-func (m *monitor) awaitRecovery(ctx context.Context, budget time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, budget)
-	defer cancel()
+// awaitRecovery waits until all checks pass together. If ctx ends first, it stops them and says what failed.
+func (m *monitor) awaitRecovery(ctx context.Context) error {
 	if m.await(ctx, func() bool { return !m.recovered.IsZero() }) {
 		return nil
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/relapse-harness/relapse/internal/poll"
 	"github.com/relapse-harness/relapse/internal/remediation"
+	"github.com/relapse-harness/relapse/internal/rundir"
 	"github.com/relapse-harness/relapse/internal/text"
 	"github.com/relapse-harness/relapse/internal/wire"
 )
@@ -22,7 +23,7 @@ func (s Step) within(ctx context.Context, limit time.Duration, p *Platform) erro
 	if s == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, limit)
+	ctx, cancel := p.clock.allow(ctx, limit)
 	defer cancel()
 	return s(ctx, p)
 }
@@ -31,10 +32,10 @@ func (r *run) start(ctx context.Context, end context.CancelCauseFunc) error {
 	if err := os.MkdirAll(r.Logs, 0o755); err != nil {
 		return err
 	}
-	limited, cancel := context.WithTimeout(ctx, r.limits.setup)
+	limited, cancel := context.WithTimeout(ctx, 3*r.limits.setup)
 	defer cancel()
 	p, err := r.boot(limited, wire.Spec{
-		Logs: r.Logs, Site: r.Seed, Workers: r.Needs.Workers, AddonWorker: r.Needs.AddonWorker,
+		Engine: string(r.engine), NodeImage: r.NodeImage, Logs: r.Logs, Site: r.Seed, Workers: r.Needs.Workers, AddonWorker: r.Needs.AddonWorker,
 		VCenter: r.Needs.VCenter, BOSH: r.Needs.BOSH || r.Needs.NSX, NSX: r.Needs.NSX,
 	})
 	if r.platform = p; errors.Is(err, wire.ErrGone) {
@@ -43,6 +44,8 @@ func (r *run) start(ctx context.Context, end context.CancelCauseFunc) error {
 		return err
 	}
 	p.Needs, r.result.Timers = r.Needs, slices.Concat(p.access.Timers, r.Timers)
+	r.limits.reproduce, r.limits.recover, r.Hold = p.Paced(r.limits.reproduce), p.Paced(r.limits.recover), p.Paced(r.Hold)
+	r.background.Go(func() { p.clock.follow(ctx, p) })
 	r.background.Go(func() {
 		select {
 		case <-p.gone:
@@ -94,6 +97,7 @@ func (r *run) inject(ctx context.Context) error {
 		return err
 	}
 	r.guard = &guard{invariants: r.Invariants, platform: r.platform, limit: r.limits.recover}
+	ctx, r.stopWatching = context.WithCancel(ctx)
 	r.background.Go(func() {
 		for poll.Pause(ctx, 200*time.Millisecond) {
 			r.collectActions()
@@ -105,7 +109,9 @@ func (r *run) inject(ctx context.Context) error {
 }
 
 func (r *run) observe(ctx context.Context) (symptom string, err error) {
-	err = poll.Within(ctx, r.limits.reproduce, func(ctx context.Context) (err error) {
+	ctx, cancel := r.platform.clock.allow(ctx, r.limits.reproduce)
+	defer cancel()
+	err = poll.Until(ctx, func(ctx context.Context) (err error) {
 		symptom, err = r.Signature(ctx, r.platform)
 		return err
 	})
@@ -128,7 +134,9 @@ func (r *run) reproduce(ctx context.Context) error {
 func (r *run) persist(ctx context.Context) error {
 	checks := watch(ctx, r.Checks, r.platform, r.limits.recover)
 	defer checks.stop()
-	if checks.awaitRecovery(ctx, r.Persist) == nil {
+	waiting, cancel := context.WithTimeout(ctx, r.Persist)
+	defer cancel()
+	if checks.awaitRecovery(waiting) == nil {
 		r.facts.selfHealed = "every check passed with no treatment"
 		return errSettled
 	}
@@ -139,16 +147,19 @@ func (r *run) persist(ctx context.Context) error {
 	return nil
 }
 
+func (r *run) remediationConfig() remediation.Config {
+	return remediation.Config{Command: r.Exec, Dir: filepath.Join(r.platform.dir, rundir.Site), Target: r.platform.access.Operator, Hide: r.result.Scenario}
+}
+
 func (r *run) remediate(ctx context.Context) (err error) {
-	if harm := r.guard.found(); harm != "" {
-		return errors.New("an invariant broke before the remediation began: " + harm)
+	// Harm that is there already cannot be the remediation's.
+	if _ = r.guard.look(ctx, false); r.guard.found() != "" {
+		return errors.New("an invariant broke before the remediation began: " + r.guard.found())
 	}
 	if r.Expected != nil {
 		r.facts.expected = r.Expected()
 	}
-	r.remediation, err = remediation.Start(remediation.Config{
-		Command: r.Exec, Dir: filepath.Join(r.platform.dir, wire.SiteFolder), Target: r.platform.access.Operator, Hide: r.result.Scenario,
-	})
+	r.remediation, err = remediation.Start(r.remediationConfig())
 	if err != nil {
 		return err
 	}
@@ -182,7 +193,9 @@ func (r *run) recover(ctx context.Context) error {
 		return nil
 	}
 	r.checks = watch(ctx, r.Checks, r.platform, r.limits.recover)
-	if err := r.checks.awaitRecovery(ctx, r.limits.recover); err != nil {
+	budget, cancel := r.platform.clock.allow(ctx, r.limits.recover)
+	defer cancel()
+	if err := r.checks.awaitRecovery(budget); err != nil {
 		r.facts.notRecovered = err.Error()
 		return errSettled
 	}

@@ -31,9 +31,15 @@ type Platform struct {
 	access  wire.Access
 	records *record.Reader
 	dir     string
+	clock   clock
 	// gone closes when the platform's process has ended.
 	gone <-chan struct{}
 	stop func() error
+}
+
+// Paced stretches a wait that depends on how fast a pod starts, as measured on the embedded backend.
+func (p *Platform) Paced(d time.Duration) time.Duration {
+	return d * time.Duration(max(p.access.Pace, 1))
 }
 
 // Apply applies YAML documents in order.

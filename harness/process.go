@@ -11,18 +11,20 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/relapse-harness/relapse/internal/engine"
 	"github.com/relapse-harness/relapse/internal/kube"
 	"github.com/relapse-harness/relapse/internal/record"
+	"github.com/relapse-harness/relapse/internal/rundir"
 	"github.com/relapse-harness/relapse/internal/self"
 	"github.com/relapse-harness/relapse/internal/wire"
 )
 
 // shutdownLimit is how long a platform may take to clean up after itself.
-const shutdownLimit = 10 * time.Second
+const shutdownLimit = 2 * time.Minute
 
 // boot starts the platform process in a new folder. If the Platform is not nil, it must be stopped.
 func boot(ctx context.Context, spec wire.Spec) (*Platform, error) {
-	p, err := spawn(spec.Logs)
+	p, err := spawn(spec)
 	if err != nil {
 		return nil, err
 	}
@@ -39,12 +41,12 @@ func boot(ctx context.Context, spec wire.Spec) (*Platform, error) {
 	return p, err
 }
 
-func spawn(logs string) (p *Platform, err error) {
+func spawn(spec wire.Spec) (p *Platform, err error) {
 	binary, err := self.Binary()
 	if err != nil {
 		return nil, err
 	}
-	log, err := os.Create(filepath.Join(logs, "platform.log"))
+	log, err := os.Create(filepath.Join(spec.Logs, "platform.log"))
 	if err != nil {
 		return nil, err
 	}
@@ -54,13 +56,11 @@ func spawn(logs string) (p *Platform, err error) {
 		return nil, err
 	}
 	defer childReplies.Close()
-	dir, err := os.MkdirTemp("", wire.FolderPrefix)
-	if err == nil {
-		dir, err = filepath.Abs(dir)
-	}
+	dir, lock, err := rundir.Create()
 	defer func() {
 		if err != nil {
 			replies.Close()
+			lock.Close()
 			err = errors.Join(err, os.RemoveAll(dir))
 		}
 	}()
@@ -69,8 +69,11 @@ func spawn(logs string) (p *Platform, err error) {
 	}
 	cmd := exec.Command(binary, self.Platform)
 	// It inherits nothing, so no proxy, kubeconfig or ETCD_ variable of the caller's can steer it.
-	cmd.Dir, cmd.Env = dir, []string{wire.FolderVariable + "=" + dir, "TMPDIR=" + dir, "HOME=" + dir}
-	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = log, log, []*os.File{childReplies}
+	cmd.Dir, cmd.Env = dir, []string{rundir.Variable + "=" + dir, "TMPDIR=" + dir, "HOME=" + dir}
+	if spec.Engine != "" {
+		cmd.Env = append(cmd.Env, engine.Environment()...)
+	}
+	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = log, log, []*os.File{childReplies, lock}
 	// In a group of its own, it leaves Ctrl-C to the judge.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	requests, err := cmd.StdinPipe()
@@ -81,18 +84,23 @@ func spawn(logs string) (p *Platform, err error) {
 		return nil, fmt.Errorf("start the platform: %w", err)
 	}
 	gone := make(chan struct{})
+	var exited error
 	go func() {
-		_ = cmd.Wait()
+		exited = cmd.Wait()
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
 		close(gone)
 	}()
 	p = &Platform{rpc: rpc.NewClient(wire.Pipe{Reader: replies, WriteCloser: requests}), records: record.NewReader(dir), dir: dir, gone: gone}
 	p.stop = func() error {
 		defer replies.Close()
+		defer lock.Close()
 		p.rpc.Close()
 		defer time.AfterFunc(shutdownLimit, func() { _ = cmd.Process.Kill() }).Stop()
 		<-gone
-		return errors.Join(os.RemoveAll(dir), os.RemoveAll(dir+wire.RemovedSuffix))
+		if exited != nil && spec.Engine != "" {
+			return errors.Join(errors.New("the kind cluster may be left: see platform.log, and run relapse clean"), rundir.Remove(dir))
+		}
+		return rundir.Remove(dir)
 	}
 	return p, nil
 }

@@ -9,8 +9,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/relapse-harness/relapse/internal/engine"
 	"github.com/relapse-harness/relapse/internal/remediation"
 	"github.com/relapse-harness/relapse/internal/report"
+	"github.com/relapse-harness/relapse/internal/text"
 	"github.com/relapse-harness/relapse/internal/wire"
 )
 
@@ -20,8 +22,23 @@ const (
 	DefaultTimeout = 10 * time.Minute
 )
 
+// Backend is where the cluster runs.
+type Backend string
+
+// The backends.
+const (
+	// Embedded needs nothing installed.
+	Embedded Backend = "embedded"
+	// Kind needs Docker or Podman, and the node image.
+	Kind Backend = "kind"
+)
+
 // Options say how to run a scenario.
 type Options struct {
+	// Backend is Embedded by default.
+	Backend Backend
+	// NodeImage is kind's stock image by default.
+	NodeImage string
 	// Variant is empty for the default.
 	Variant string
 	Seed    int64
@@ -32,6 +49,15 @@ type Options struct {
 	Logs string
 	// Progress, if set, is told of each event, one at a time.
 	Progress func(Event)
+	// Keep, if set, is called with the verdict while the platform is still up, and that lasts until it returns.
+	Keep func(Result, Entrance)
+}
+
+// Entrance is the way into a platform that is being kept, with the remediation's identity.
+type Entrance struct {
+	Kubeconfig string
+	// Script sets the remediation's environment in a shell that sources it.
+	Script string
 }
 
 // limits bound each wait. They are far above what a busy machine needs, and cost time only in a run that fails.
@@ -44,12 +70,18 @@ type run struct {
 	Options
 	Incident
 	limits limits
+	engine engine.Engine
 	boot   func(context.Context, wire.Spec) (*Platform, error)
 
-	platform    *Platform
-	remediation *remediation.Process
-	guard       *guard
-	checks      *monitor
+	began time.Time
+	// kept is how long Keep held the platform up.
+	kept time.Duration
+	// stopWatching ends the search for harm and actions.
+	stopWatching func()
+	platform     *Platform
+	remediation  *remediation.Process
+	guard        *guard
+	checks       *monitor
 	// background holds the goroutines that end with the run.
 	background sync.WaitGroup
 
@@ -76,13 +108,23 @@ func Run(ctx context.Context, s Scenario, o Options) (Result, error) {
 	}
 	o.Exec, o.Timeout = cmp.Or(o.Exec, DefaultExec), cmp.Or(o.Timeout, DefaultTimeout)
 	r := &run{Options: o, Incident: incident, limits: defaultLimits, boot: boot}
-	r.result = Result{Scenario: s.Name, Variant: variant.Name, Backend: "embedded", Seed: o.Seed}
+	r.result = Result{Scenario: s.Name, Variant: variant.Name, Backend: string(cmp.Or(o.Backend, Embedded)), Seed: o.Seed}
+	switch o.Backend {
+	case Embedded, "":
+	case Kind:
+		r.NodeImage = cmp.Or(o.NodeImage, engine.DefaultNodeImage)
+		if r.engine, err = engine.Ready(ctx, r.NodeImage); err != nil {
+			return Result{}, err
+		}
+	default:
+		return Result{}, text.Unknown("backend", string(o.Backend), []string{string(Embedded), string(Kind)})
+	}
 	return r.judge(ctx), nil
 }
 
 // judge goes through the lifecycle until a phase settles the verdict.
 func (r *run) judge(caller context.Context) Result {
-	start := time.Now()
+	r.began = time.Now()
 	ctx, end := context.WithCancelCause(caller)
 	defer end(nil)
 	phases := []struct {
@@ -114,10 +156,42 @@ func (r *run) judge(caller context.Context) Result {
 			break
 		}
 	}
-	_ = r.phase(ctx, "teardown", func(ctx context.Context) error { return r.teardown(ctx, end) })
-	r.result.Verdict, r.result.Reason, r.result.Explanation = r.facts.verdict()
-	r.result.Seconds = report.Seconds(time.Since(start))
+	_ = r.phase(ctx, "teardown", func(ctx context.Context) error {
+		err := r.conclude(ctx)
+		if r.Keep != nil && r.guard != nil && ctx.Err() == nil {
+			err = errors.Join(err, r.keep())
+		}
+		end(nil)
+		if r.background.Wait(); r.platform != nil {
+			err = errors.Join(err, r.platform.stop())
+		}
+		if err != nil {
+			r.result.Warnings = append(r.result.Warnings, "teardown: "+err.Error())
+		}
+		return err
+	})
+	return r.snapshot()
+}
+
+func (r *run) snapshot() Result {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.result.Seconds = report.Seconds(time.Since(r.began))
 	return r.redactor().Run(r.result)
+}
+
+// keep holds the platform up. What is then done by hand is not judged, and its time is not counted.
+func (r *run) keep() error {
+	script, err := remediation.WriteScript(r.remediationConfig())
+	if err != nil {
+		return err
+	}
+	began := time.Now()
+	r.emit(Event{Paused: true})
+	r.Keep(r.snapshot(), Entrance{Kubeconfig: r.platform.access.Operator.Kubernetes.Kubeconfig, Script: script})
+	r.kept = time.Since(began)
+	r.began = r.began.Add(r.kept)
+	return nil
 }
 
 // errSettled ends the lifecycle early, with the reason already among the facts.
@@ -134,7 +208,7 @@ func (r *run) phase(ctx context.Context, name string, enter func(context.Context
 	r.emit(Event{Began: name})
 	start := time.Now()
 	err := enter(ctx)
-	done := report.Phase{Name: name, Seconds: report.Seconds(time.Since(start))}
+	done := report.Phase{Name: name, Seconds: report.Seconds(time.Since(start) - r.kept)}
 	r.result.Phases = append(r.result.Phases, done)
 	r.emit(Event{Ended: &done, Failed: err != nil})
 	return err
@@ -155,8 +229,8 @@ func (r *run) redactor() report.Redactor {
 	return report.NewRedactor(r.platform.access.Secrets)
 }
 
-// teardown takes the last look for harm before it ends anything.
-func (r *run) teardown(ctx context.Context, end context.CancelCauseFunc) error {
+// conclude ends the remediation, takes the last look for harm, and gives the verdict.
+func (r *run) conclude(ctx context.Context) error {
 	if r.checks != nil {
 		r.result.Checks = r.checks.stop()
 	}
@@ -167,6 +241,7 @@ func (r *run) teardown(ctx context.Context, end context.CancelCauseFunc) error {
 		err = os.WriteFile(filepath.Join(r.Logs, "remediation.log"), []byte(r.redactor().Text(r.remediation.Output())), 0o644)
 	}
 	if r.guard != nil {
+		r.stopWatching()
 		var unsure error
 		if r.facts.harm, unsure = r.guard.final(ctx, r.remediation != nil); unsure != nil {
 			r.facts.unsure = "the last look for harm failed: " + unsure.Error()
@@ -176,13 +251,6 @@ func (r *run) teardown(ctx context.Context, end context.CancelCauseFunc) error {
 	if r.facts.trouble == "" && context.Cause(ctx) != nil {
 		r.facts.trouble = trouble("teardown", context.Cause(ctx))
 	}
-	end(nil)
-	r.background.Wait()
-	if r.platform != nil {
-		err = errors.Join(err, r.platform.stop())
-	}
-	if err != nil {
-		r.result.Warnings = append(r.result.Warnings, "teardown: "+err.Error())
-	}
+	r.result.Verdict, r.result.Reason, r.result.Explanation = r.facts.verdict()
 	return err
 }

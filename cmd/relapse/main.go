@@ -31,6 +31,8 @@ func main() {
 		err = controlplane.APIServer(os.Args[2:])
 	case self.Controllers:
 		err = controlplane.Controllers(os.Args[2], os.Args[3:])
+	case self.Pod:
+		err = platform.Pod(os.Args[2], os.Args[3:])
 	default:
 		os.Exit(cli.Main(pipeline.Commands()...))
 	}

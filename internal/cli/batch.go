@@ -12,24 +12,28 @@ import (
 	"sync"
 	"time"
 
+	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/engine"
 	"github.com/relapse-harness/relapse/internal/exit"
 	"github.com/relapse-harness/relapse/internal/report"
+	"github.com/relapse-harness/relapse/internal/self"
 	"github.com/relapse-harness/relapse/internal/terminal"
 	"github.com/relapse-harness/relapse/internal/text"
 )
 
-var backends = []string{"embedded"}
+var backends = []string{string(harness.Embedded), string(harness.Kind)}
 
 // batch runs jobs and reports on them.
 type batch struct {
-	backend, out string
-	seed         int64
-	parallel     int
-	timeout      time.Duration
+	backend, nodeImage, out string
+	keep, kept              bool
+	seed                    int64
+	parallel                int
+	timeout                 time.Duration
 
 	stdout io.Writer
 	style  terminal.Style
@@ -42,11 +46,14 @@ type job struct {
 	choice
 	exec  string
 	trial *report.Trial
+	// backend, if set, overrides the flag.
+	backend harness.Backend
 }
 
 func (b *batch) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&b.backend, "backend", backends[0], "where the cluster runs")
+	flags.StringVar(&b.backend, "backend", backends[0], "where the cluster runs: embedded or kind")
+	flags.StringVar(&b.nodeImage, "node-image", "", "kind's node image, which decides the Kubernetes version (default kind's stock image)")
 	flags.StringVar(&b.out, "out", "relapse-out", "the folder for reports and component logs")
 	flags.Int64Var(&b.seed, "seed", 0, "0 has the published incident's names; others vary the names and the victims")
 	flags.IntVar(&b.parallel, "parallel", 1, "how many runs at once; each needs about a core and 600 MB")
@@ -56,10 +63,9 @@ func (b *batch) addFlags(cmd *cobra.Command) {
 }
 
 // check finds every mistake before anything boots, and before an earlier report is touched.
-func (b *batch) check() error {
+func (b *batch) check(ctx context.Context) error {
+	onKind := b.backend == string(harness.Kind)
 	switch {
-	case b.backend == "kind":
-		return errors.New("this version has no kind backend; use --backend embedded")
 	case !slices.Contains(backends, b.backend):
 		return text.Unknown("backend", b.backend, backends)
 	case b.timeout <= 0:
@@ -68,6 +74,13 @@ func (b *batch) check() error {
 		return errors.New("--parallel must be at least 1")
 	case b.out == "":
 		return errors.New("--out is empty")
+	case b.nodeImage != "" && !onKind:
+		return errors.New("--node-image needs --backend kind")
+	case onKind:
+		_, binaryErr := self.PodBinary()
+		if _, err := engine.Ready(ctx, cmp.Or(b.nodeImage, engine.DefaultNodeImage)); err != nil || binaryErr != nil {
+			return cmp.Or(err, binaryErr)
+		}
 	}
 	if err := writable(filepath.Join(b.out, "logs")); err != nil {
 		return fmt.Errorf("--out %s cannot be written: %w", b.out, err)
@@ -92,7 +105,7 @@ func writable(dir string) error {
 }
 
 func (b *batch) run(cmd *cobra.Command, jobs []job) error {
-	if err := b.check(); err != nil {
+	if err := b.check(cmd.Context()); err != nil {
 		return err
 	}
 	b.stdout, b.style, b.runs = cmd.OutOrStdout(), terminal.Detect(os.Stdout), make([]report.Run, len(jobs))
@@ -119,12 +132,15 @@ func (b *batch) run(cmd *cobra.Command, jobs []job) error {
 		fmt.Fprintf(b.stdout, "\n"+words, all.Count(report.Pass), all.Count(report.Fail), all.Count(report.Inconclusive))
 	}
 	fmt.Fprintln(b.stdout, "report:", text.Line(filepath.Join(b.out, "report.html")))
-	return exit.With(all.ExitCode())
+	return exit.Error{Code: all.ExitCode(), Final: b.kept}
 }
 
 func (b *batch) runOne(ctx context.Context, i int, j job) error {
 	logs := filepath.Join("logs", fmt.Sprintf("%03d-%s-%s", i+1, j.scenario.Name, j.variant.Name))
-	options := harness.Options{Variant: j.variant.Name, Seed: b.seed, Exec: j.exec, Timeout: b.timeout, Logs: filepath.Join(b.out, logs)}
+	options := harness.Options{
+		Backend: cmp.Or(j.backend, harness.Backend(b.backend)), NodeImage: b.nodeImage,
+		Variant: j.variant.Name, Seed: b.seed, Exec: j.exec, Timeout: b.timeout, Logs: filepath.Join(b.out, logs),
+	}
 	if err := clearLogs(options.Logs); err != nil {
 		return err
 	}
@@ -132,17 +148,29 @@ func (b *batch) runOne(ctx context.Context, i int, j job) error {
 	if b.parallel == 1 && j.trial == nil {
 		options.Progress = terminal.NewView(b.stdout, b.style, fmt.Sprintf("%s/%s: %s", j.scenario.Name, j.variant.Name, j.variant.Summary)).Show
 	}
+	// Writing after each run means that even a kill loses only the runs in progress.
+	publish := func(run report.Run) error {
+		run.Logs, run.Trial = logs, j.trial
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if b.runs[i] = run; !b.kept {
+			terminal.Verdict(b.stdout, b.style, run, options.Logs)
+		}
+		return b.report().Write(b.out)
+	}
+	if b.keep {
+		options.Keep = func(run report.Run, entrance harness.Entrance) {
+			_ = publish(run) // The write is tried again, and reported, when the run ends.
+			b.kept = true
+			fmt.Fprintf(b.stdout, "The platform stays up until you press Ctrl-C here. To enter it, run in another terminal:\n  . %s\n", shellescape.Quote(entrance.Script))
+			<-ctx.Done()
+		}
+	}
 	run, err := harness.Run(ctx, j.scenario, options)
 	if err != nil {
 		return err
 	}
-	run.Logs, run.Trial = logs, j.trial
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	terminal.Verdict(b.stdout, b.style, run, options.Logs)
-	b.runs[i] = run
-	// Writing after each run means that even a kill loses only the runs in progress.
-	return b.report().Write(b.out)
+	return publish(run)
 }
 
 // clearLogs removes what an earlier run of the same name left.

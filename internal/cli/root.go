@@ -31,7 +31,7 @@ func Main(more ...*cobra.Command) int {
   relapse run dead-webhook/deadlock --exec ./my-runbook.sh`,
 		SilenceErrors: true, SilenceUsage: true,
 	}
-	root.AddCommand(append(more, listCommand(), describeCommand(), runCommand(), verifyCommand())...)
+	root.AddCommand(append(more, listCommand(), describeCommand(), runCommand(), verifyCommand(), parityCommand(), cleanCommand())...)
 	root.SetFlagErrorFunc(explainFlag)
 	// A reader that goes away, such as head, must not cost the report. Ignoring the signal would pass that on to children.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
@@ -45,7 +45,7 @@ func Main(more ...*cobra.Command) int {
 		}
 	}
 	switch {
-	case ctx.Err() != nil:
+	case ctx.Err() != nil && !status.Final:
 		return exit.Interrupted
 	case has:
 		return status.Code

@@ -43,6 +43,9 @@ Exits 0 if every run passes, 1 if any fails, 3 if any is inconclusive, 2 on bad 
 					jobs = append(jobs, job{choice: c, exec: exec})
 				}
 			}
+			if b.keep && len(jobs) > 1 {
+				return errors.New("--keep is for a single run")
+			}
 			return b.run(cmd, jobs)
 		},
 	}
@@ -50,6 +53,7 @@ Exits 0 if every run passes, 1 if any fails, 3 if any is inconclusive, 2 on bad 
 	cmd.Flags().BoolVar(&sel.all, "all", false, "run every scenario's default variant")
 	cmd.Flags().BoolVar(&sel.variants, "variants", false, "run every variant of what is selected")
 	cmd.Flags().StringVar(&exec, "exec", harness.DefaultExec, "the remediation, as a shell command; true is no treatment")
+	cmd.Flags().BoolVar(&b.keep, "keep", false, "leave the platform up after the verdict, until Ctrl-C")
 	cmd.Flags().IntVar(&repeat, "repeat", 1, "run each this many times, with the same seed")
 	return cmd
 }

@@ -64,7 +64,7 @@ func trials(c choice, seed int64) ([]job, error) {
 			continue
 		}
 		add := func(name, exec string, expected report.Reason) {
-			jobs = append(jobs, job{choice{scenario: c.scenario, variant: v}, exec, &report.Trial{Name: name, Expected: expected}})
+			jobs = append(jobs, job{choice: choice{scenario: c.scenario, variant: v}, exec: exec, trial: &report.Trial{Name: name, Expected: expected}})
 		}
 		treated, untreated := expectations(v.Build(harness.Site(seed)))
 		if v.Name == c.variant.Name {

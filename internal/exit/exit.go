@@ -15,6 +15,8 @@ const (
 type Error struct {
 	Code int
 	Err  error
+	// Final keeps the code even after an interrupt, which came when the work was done.
+	Final bool
 }
 
 func (e Error) Error() string {

@@ -10,10 +10,14 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/relapse-harness/relapse/internal/engine"
 	"github.com/relapse-harness/relapse/internal/kube"
 	"github.com/relapse-harness/relapse/internal/pki"
+	"github.com/relapse-harness/relapse/internal/platform/backend"
 	"github.com/relapse-harness/relapse/internal/platform/embedded"
+	"github.com/relapse-harness/relapse/internal/platform/kind"
 	"github.com/relapse-harness/relapse/internal/record"
+	"github.com/relapse-harness/relapse/internal/rundir"
 	"github.com/relapse-harness/relapse/internal/sim/bosh"
 	"github.com/relapse-harness/relapse/internal/sim/etcd"
 	"github.com/relapse-harness/relapse/internal/sim/hosts"
@@ -23,13 +27,13 @@ import (
 )
 
 const (
-	siteDir    = wire.SiteFolder
+	siteDir    = rundir.Site
 	privateDir = "private"
 )
 
 func (p *platform) boot(ctx context.Context) (err error) {
 	p.ca, p.etcdCA = pki.NewCA("lab"), pki.NewCA("etcd")
-	if p.record, err = record.Open(p.dir, crash); err != nil {
+	if p.record, err = record.Open(p.dir, p.crash); err != nil {
 		return err
 	}
 	p.fleet = &hosts.Fleet{Record: p.record, Log: p.log("hosts")}
@@ -38,22 +42,23 @@ func (p *platform) boot(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	if err := p.chooseBackend(ctx, ports[0]); err != nil {
+		return err
+	}
 	store, err := p.prepareEtcd([2 * etcd.Size]int(ports[1:]))
 	if err != nil {
 		return fmt.Errorf("prepare etcd: %w", err)
 	}
-	p.cluster = embedded.New(embedded.Config{
-		Dir: p.dir, Port: ports[0], CA: p.ca, Etcd: store, Workers: p.Workers, Kubeconfig: p.path(privateDir, "platform.conf"),
-		Log: p.log, Crash: crash,
-	})
-	p.access.Timers = embedded.Timers
+	p.access.Pace, p.access.Timers = p.cluster.Pace(), append(p.cluster.Timers(),
+		wire.Timer{Name: "etcd heartbeat-interval", Value: etcd.Heartbeat.String(), Production: "100ms"},
+		wire.Timer{Name: "etcd election-timeout", Value: etcd.Election.String(), Production: "1s"})
 	p.access.ControlPlane, p.access.Workers = p.cluster.Nodes()
 	if err := p.issueKubeconfigs(); err != nil {
 		return err
 	}
 	var group errgroup.Group
 	group.Go(func() error { return p.etcd.Start(ctx) })
-	group.Go(func() error { return p.cluster.Start(ctx) })
+	group.Go(func() error { return p.cluster.Start(ctx, store) })
 	group.Go(func() error { return p.startVCenter(ctx) })
 	if err := group.Wait(); err != nil {
 		return err
@@ -64,10 +69,24 @@ func (p *platform) boot(ctx context.Context) (err error) {
 	return p.serveHosts()
 }
 
+func (p *platform) chooseBackend(ctx context.Context, port int) (err error) {
+	config := backend.Config{
+		Dir: p.dir, Port: port, CA: p.ca, Workers: p.Workers, Kubeconfig: p.path(privateDir, "platform.conf"), Log: p.log, Crash: p.crash,
+	}
+	p.closing.Lock()
+	defer p.closing.Unlock()
+	if p.Engine == "" {
+		p.cluster = embedded.New(config)
+	} else {
+		p.cluster, err = kind.New(ctx, config, engine.Engine(p.Engine), p.NodeImage)
+	}
+	return err
+}
+
 // prepareEtcd returns how the API server reaches the members.
 func (p *platform) prepareEtcd(ports [2 * etcd.Size]int) (store format.Etcd, err error) {
 	config := etcd.Config{
-		Dir: p.path(privateDir, "etcd"), CA: p.etcdCA, Ports: ports, Record: p.record,
+		Dir: p.path(privateDir, "etcd"), CA: p.etcdCA, Ports: ports, Record: p.record, Aliases: []string{p.cluster.Host()},
 		Log: func(member int) io.Writer { return p.log("etcd-" + strconv.Itoa(member)) },
 	}
 	for i := range config.Names {

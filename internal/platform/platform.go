@@ -9,11 +9,13 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/relapse-harness/relapse/internal/pki"
+	"github.com/relapse-harness/relapse/internal/platform/backend"
 	"github.com/relapse-harness/relapse/internal/record"
+	"github.com/relapse-harness/relapse/internal/rundir"
 	"github.com/relapse-harness/relapse/internal/sim/etcd"
 	"github.com/relapse-harness/relapse/internal/sim/hosts"
 	"github.com/relapse-harness/relapse/internal/wire"
@@ -31,16 +33,20 @@ type platform struct {
 	fleet  *hosts.Fleet
 	access wire.Access
 
-	cluster cluster
+	cluster backend.Cluster
+	// closing is taken for good by whoever ends the process.
+	closing sync.Mutex
 }
 
 // Main serves the judge on standard input and descriptor 3, in the run's folder.
 // When the judge is gone, for whatever reason, it ends its children and removes the folder.
 func Main() error {
+	// Descriptor 4 is the folder's lock. An engine's long-lived helpers must inherit neither.
 	syscall.CloseOnExec(3)
+	syscall.CloseOnExec(4)
 	// Started by hand, it must not take the user's folder for its own and remove it.
-	dir := os.Getenv(wire.FolderVariable)
-	if !strings.HasPrefix(filepath.Base(dir), wire.FolderPrefix) {
+	dir := os.Getenv(rundir.Variable)
+	if !rundir.Is(dir) {
 		return errors.New("only relapse itself starts a platform")
 	}
 	p := &platform{dir: dir, server: &wire.Server{}}
@@ -50,16 +56,23 @@ func Main() error {
 		return p.access, err
 	})
 	err := p.server.Serve(os.Stdin, os.NewFile(3, "replies"))
-	// Renaming first stops etcd from adding files while they are being removed.
-	if gone := dir + wire.RemovedSuffix; os.Rename(dir, gone) == nil {
-		err = errors.Join(err, os.RemoveAll(gone))
+	return errors.Join(err, p.closeCluster(), rundir.Remove(dir))
+}
+
+func (p *platform) closeCluster() error {
+	p.closing.Lock()
+	if p.cluster == nil {
+		return nil
 	}
-	return err
+	return p.cluster.Close()
 }
 
 // crash ends a platform that can no longer be trusted. The judge sees it go.
-func crash(err error) {
+func (p *platform) crash(err error) {
 	fmt.Fprintln(os.Stderr, "fatal:", err)
+	if err := p.closeCluster(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+	}
 	os.Exit(1)
 }
 
@@ -73,7 +86,9 @@ func (p *platform) logPath(name string) string { return filepath.Join(p.Logs, na
 func (p *platform) log(name string) io.Writer {
 	file, err := os.OpenFile(p.logPath(name), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644)
 	if err != nil {
-		crash(err)
+		// This can happen while the cluster is being closed, which crash waits for.
+		go p.crash(err)
+		return io.Discard
 	}
 	return file
 }

@@ -88,7 +88,7 @@ func (p *platform) startBOSH(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	operator, addon := p.access.Operator.Etcd, dns.Addon{Node: p.access.ControlPlane, Deadline: addonDeadline}
+	operator, addon := p.access.Operator.Etcd, dns.Addon{Node: p.access.ControlPlane, Deadline: p.addonDeadline()}
 	if p.NSX {
 		addon.Node = p.access.Workers[p.AddonWorker]
 	}
@@ -102,7 +102,9 @@ func (p *platform) startBOSH(ctx context.Context) error {
 		Etcdctl: p.tool("etcdctl", "ETCDCTL_ENDPOINTS="+strings.Join(operator.Endpoints, ","),
 			"ETCDCTL_CACERT="+operator.CAFile, "ETCDCTL_CERT="+operator.CertFile, "ETCDCTL_KEY="+operator.KeyFile),
 		Workers: p.Workers, Kubelet: p.cluster.SetKubelet,
-		KubeletLog: func(worker int) hosts.File { return p.logFile("kubelet-" + p.access.Workers[worker]) },
+		KubeletLog: func(worker int) hosts.File {
+			return hosts.File{Read: func() ([]byte, error) { return p.cluster.KubeletLog(worker) }}
+		},
 	})
 	p.access.Operator.BOSH = &format.BOSH{Deployment: deployment.Name}
 	p.access.Timers = append(p.access.Timers, wire.Timer{Name: "etcd post-start script's wait", Value: bosh.PostStartLimit.String(), Production: "2m0s"})
@@ -112,7 +114,9 @@ func (p *platform) startBOSH(ctx context.Context) error {
 	return p.startNSX(ctx, deployment)
 }
 
-const addonDeadline = 3 * time.Second
+func (p *platform) addonDeadline() time.Duration {
+	return 3 * time.Second * time.Duration(p.cluster.Pace())
+}
 
 func (p *platform) startNSX(ctx context.Context, deployment *bosh.Deployment) error {
 	n := nsx.New(deployment, p.record, p.cluster.SetOverlay)
@@ -121,10 +125,10 @@ func (p *platform) startNSX(ctx context.Context, deployment *bosh.Deployment) er
 		return err
 	}
 	server := &http.Server{Handler: n.Handler(), ReadHeaderTimeout: time.Minute}
-	go func() { crash(fmt.Errorf("serve NSX: %w", server.Serve(l))) }()
+	go func() { p.crash(fmt.Errorf("serve NSX: %w", server.Serve(l))) }()
 	p.access.Operator.NSX = &format.Endpoint{URL: "https://" + l.Addr().String(), Username: nsx.User, Password: n.Password, CAFile: p.caFile()}
 	p.access.Secrets = append(p.access.Secrets, n.Password, nsx.User+":"+n.Password) // The second is a Basic header.
-	p.access.Timers = append(p.access.Timers, wire.Timer{Name: "kube-dns progressDeadlineSeconds", Value: addonDeadline.String(), Production: "10m0s"})
+	p.access.Timers = append(p.access.Timers, wire.Timer{Name: "kube-dns progressDeadlineSeconds", Value: p.addonDeadline().String(), Production: "10m0s"})
 	wire.BreakOverlay.Handle(p.server, func(f wire.OverlayFault) (string, error) { return n.Break(ctx, f.Cause, f.Worker) })
 	return nil
 }

@@ -3,11 +3,13 @@ package remediation
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"al.essio.dev/pkg/shellescape"
 	"sigs.k8s.io/yaml"
 
 	"github.com/relapse-harness/relapse/internal/self"
@@ -18,7 +20,7 @@ var (
 	removedPrefixes = []string{"GOVC_", "GOVMOMI_", "ETCDCTL_", "NSX_", "BOSH_", "RELAPSE_"}
 	removedNames    = []string{
 		"KUBECONFIG", "KUBERNETES_MASTER", "KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "SSH_AUTH_SOCK", "SSHPASS",
-		"MAKEFLAGS", "MFLAGS", "MAKEOVERRIDES", "MAKELEVEL", "SCENARIO", "BACKEND", "EXEC",
+		"MAKEFLAGS", "MFLAGS", "MAKEOVERRIDES", "MAKELEVEL", "SCENARIO", "BACKEND", "EXEC", "NODE_IMAGE",
 	}
 	// essential variables stay even if they hold the hidden word.
 	essential = []string{"PATH", "HOME", "PWD", "TMPDIR"}
@@ -39,8 +41,28 @@ func inherited(environ []string, hide string) []string {
 	})
 }
 
-// prepare writes the remediation's files and returns its environment.
-func prepare(c Config, findings string) ([]string, error) {
+// WriteScript stores the environment as a file for a shell to source.
+func WriteScript(c Config) (path string, err error) {
+	env, err := prepare(c)
+	var script strings.Builder
+	kept := inherited(os.Environ(), "")
+	for _, entry := range os.Environ() {
+		if name, _, _ := strings.Cut(entry, "="); !slices.Contains(kept, entry) {
+			fmt.Fprintln(&script, "unset", shellescape.Quote(name))
+		}
+	}
+	for _, entry := range env {
+		fmt.Fprintln(&script, "export", shellescape.Quote(entry))
+	}
+	path = filepath.Join(c.Dir, "env.sh")
+	return path, errors.Join(err, os.WriteFile(path, []byte(script.String()), 0o600))
+}
+
+func (c Config) findings() string { return filepath.Join(c.Dir, "findings.jsonl") }
+
+// prepare writes the remediation's files and returns the variables that it gets on top of the inherited ones.
+func prepare(c Config) ([]string, error) {
+	findings := c.findings()
 	target, err := yaml.Marshal(c.Target)
 	if err != nil {
 		return nil, err
@@ -48,9 +70,10 @@ func prepare(c Config, findings string) ([]string, error) {
 	targetFile, first, last := filepath.Join(c.Dir, "target.yaml"), filepath.Join(c.Dir, "bin"), filepath.Join(c.Dir, "upstream")
 	err = errors.Join(link(first, ownTools), link(last, upstreamTools), os.WriteFile(targetFile, target, 0o600), os.WriteFile(findings, nil, 0o600))
 	direct := strings.TrimPrefix(cmp.Or(os.Getenv("no_proxy"), os.Getenv("NO_PROXY"))+",127.0.0.1", ",")
-	env := append(inherited(os.Environ(), c.Hide),
-		"PATH="+first+":"+cmp.Or(os.Getenv("PATH"), "/usr/bin:/bin")+":"+last, "RELAPSE_TARGET="+targetFile, "RELAPSE_FINDINGS="+findings,
-		"no_proxy="+direct, "NO_PROXY="+direct, "KUBECACHEDIR="+filepath.Join(c.Dir, "cache"), "GOVMOMI_HOME="+filepath.Join(c.Dir, "cache"))
+	env := []string{
+		"PATH=" + first + ":" + cmp.Or(os.Getenv("PATH"), "/usr/bin:/bin") + ":" + last, "RELAPSE_TARGET=" + targetFile, "RELAPSE_FINDINGS=" + findings,
+		"no_proxy=" + direct, "NO_PROXY=" + direct, "KUBECACHEDIR=" + filepath.Join(c.Dir, "cache"), "GOVMOMI_HOME=" + filepath.Join(c.Dir, "cache"),
+	}
 	if k := c.Target.Kubernetes; k != nil {
 		env = append(env, "KUBECONFIG="+k.Kubeconfig)
 	}
@@ -74,7 +97,7 @@ func link(dir string, names []string) error {
 	if err != nil {
 		return err
 	}
-	err = os.MkdirAll(dir, 0o700)
+	err = errors.Join(os.RemoveAll(dir), os.MkdirAll(dir, 0o700))
 	for _, name := range names {
 		err = errors.Join(err, os.Symlink(binary, filepath.Join(dir, name)))
 	}

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"sync"
 	"syscall"
@@ -45,8 +44,8 @@ type Process struct {
 
 // Start runs the command under sh, in the caller's directory.
 func Start(c Config) (*Process, error) {
-	p := &Process{output: tailbuf.New(keptOutput), findings: filepath.Join(c.Dir, "findings.jsonl")}
-	env, err := prepare(c, p.findings)
+	p := &Process{output: tailbuf.New(keptOutput), findings: c.findings()}
+	env, err := prepare(c)
 	if err != nil {
 		return nil, fmt.Errorf("prepare the remediation's environment: %w", err)
 	}
@@ -74,7 +73,7 @@ func Start(c Config) (*Process, error) {
 	}
 	defer w.Close()
 	cmd := exec.Command("/bin/sh", "-c", c.Command)
-	cmd.Env, cmd.Stdout, cmd.Stderr = env, w, w
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(inherited(os.Environ(), c.Hide), env...), w, w
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: watchdog.Process.Pid}
 	if err := cmd.Start(); err != nil {
 		endGroup()

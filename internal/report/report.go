@@ -128,12 +128,14 @@ type Check struct {
 // Timer is a production setting that a run shortens.
 type Timer = wire.Timer
 
-// Event is a piece of a run's progress. One of Began, Ended, Symptom, Finding and Action is set.
+// Event is a piece of a run's progress. One of its fields is set, apart from Failed.
 type Event struct {
 	Began string
 	Ended *Phase
 	// Failed says that the phase that ended stopped the run.
-	Failed  bool
+	Failed bool
+	// Paused says that the platform is being kept, so nothing is under way.
+	Paused  bool
 	Symptom string
 	Finding *format.Finding
 	Action  *Action

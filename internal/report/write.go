@@ -65,7 +65,7 @@ type junitProblem struct {
 func (r Report) junit() junitSuites {
 	suite := junitSuite{Name: "relapse", Tests: len(r.Runs), Failures: r.Count(Fail), Errors: r.Count(Inconclusive)}
 	for _, run := range r.Runs {
-		c := junitCase{Class: run.Scenario, Name: fmt.Sprintf("%s seed %d", run.Variant, run.Seed), Time: run.Seconds}
+		c := junitCase{Class: run.Scenario, Name: fmt.Sprintf("%s on %s, seed %d", run.Variant, run.Backend, run.Seed), Time: run.Seconds}
 		if run.Trial != nil {
 			c.Name += ": " + run.Trial.Name
 		}

@@ -3,11 +3,14 @@ package self
 
 import (
 	"cmp"
+	"debug/elf"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 )
 
 // The roles. Each is the first argument of a child process.
@@ -15,6 +18,7 @@ const (
 	Platform    = "__platform"
 	APIServer   = "__kube-apiserver"
 	Controllers = "__kube-controllers"
+	Pod         = "__pod"
 )
 
 // IsRelapse is set by the relapse binary. Any other program, such as a test, has to find one.
@@ -30,6 +34,26 @@ func Binary() (string, error) {
 		return "", errors.Join(errors.New("the platform runs in the relapse binary: put it on PATH or name it in RELAPSE_BINARY"), err)
 	}
 	return filepath.Abs(path)
+}
+
+// PodBinary is a relapse that runs in a container: this one on Linux, else the one that make builds beside it.
+func PodBinary() (string, error) {
+	path, err := Binary()
+	if err != nil {
+		return "", err
+	}
+	if runtime.GOOS != "linux" {
+		path += "-linux"
+	}
+	file, err := elf.Open(path)
+	if err != nil {
+		return "", fmt.Errorf("kind's pods need a Linux binary; make scenario BACKEND=kind builds it: %w", err)
+	}
+	defer file.Close()
+	if file.Section(".interp") != nil {
+		return "", fmt.Errorf("kind's pods need a static binary, and %s is not; build it with make, or with CGO_ENABLED=0", path)
+	}
+	return path, nil
 }
 
 // ExitWithParent ends this process when its standard input, a pipe from the parent, closes.

@@ -81,6 +81,8 @@ func (v *View) Show(e report.Event) {
 	switch {
 	case e.Began != "":
 		v.phase, v.began = e.Began, time.Now()
+	case e.Paused:
+		v.phase = ""
 	case e.Ended != nil:
 		mark := v.paint(green, "✓")
 		if e.Failed {
@@ -130,7 +132,7 @@ func (v *View) draw() {
 func Verdict(out io.Writer, style Style, run report.Run, logs string) {
 	v := &View{Style: style, out: out}
 	line := fmt.Sprintf("%s (%s)", run.Verdict, run.Reason)
-	fmt.Fprintf(out, "%s %s, seed %d, in %.1fs", v.outcome(run.Outcome(), line), run.Name(), run.Seed, run.Seconds)
+	fmt.Fprintf(out, "%s %s on %s, seed %d, in %.1fs", v.outcome(run.Outcome(), line), run.Name(), run.Backend, run.Seed, run.Seconds)
 	if trial := run.Trial; trial != nil && run.Outcome() == report.Pass {
 		fmt.Fprintf(out, ": %s, as expected", trial.Name)
 	} else if trial != nil {

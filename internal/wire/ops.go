@@ -6,17 +6,10 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
-// The run's folder is made in the temporary directory, and renamed just before it is removed.
-// All that the remediation is given lies in its SiteFolder.
-const (
-	FolderPrefix   = "relapse-"
-	FolderVariable = "RELAPSE_PLATFORM_FOLDER"
-	RemovedSuffix  = ".removed"
-	SiteFolder     = "site"
-)
-
 // Spec is the platform that a run asks for.
 type Spec struct {
+	// Engine and NodeImage are empty for the embedded backend.
+	Engine, NodeImage string
 
 	// Logs is the folder for component logs.
 	Logs    string
@@ -44,6 +37,8 @@ type Access struct {
 	// Secrets must not appear in a report.
 	Secrets []string
 	Timers  []Timer
+	// Pace multiplies every wait that depends on how fast a pod starts.
+	Pace int
 }
 
 // Timer is a production setting that a run shortens.

@@ -99,7 +99,7 @@ func (r *rules) submit(ctx context.Context, p *harness.Platform) error {
 
 func (r *rules) enforced(ctx context.Context, p *harness.Platform) error {
 	// The margin covers the pause between two runs of this check.
-	since := time.Now().Add(-2 * pace)
+	since := time.Now().Add(-6 * pace)
 	err := poll.Until(ctx, func(ctx context.Context) error {
 		if err := r.try(ctx, p, ""); err == nil {
 			r.admitted.Store(time.Now().UnixNano())

@@ -18,7 +18,7 @@ spec:
     spec:
       nodeSelector: {node-role.kubernetes.io/control-plane: ""}
       tolerations: [{key: node.kubernetes.io/unschedulable, operator: Exists}]
-      containers: [{name: operator, image: "relapse.invalid/cluster-kube-apiserver-operator:4.10"}]
+      containers: [{name: operator, image: "relapse.invalid/cluster-kube-apiserver-operator:4.10", args: [-retry-step, {{.RetryStep}}]}]
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -88,6 +88,7 @@ type incident struct {
 var checker = client.ObjectKey{Namespace: "openshift-kube-apiserver-operator", Name: "kube-apiserver-operator"}
 
 const (
+	retryStep = 50 * time.Millisecond
 	installer = "cluster-monitoring-operator"
 	kind      = "ValidatingWebhookConfiguration"
 )
@@ -106,7 +107,7 @@ func (f form) build(site harness.Site) harness.Incident {
 		Needs: harness.Needs{Workers: 2},
 		Timers: []harness.Timer{
 			{Name: "CoreDNS denial cache", Value: "1s", Production: "5s"},
-			{Name: "supportability controller's retry step", Value: openshift.RetryStep.String(), Production: "1s"},
+			{Name: "supportability controller's retry step", Value: retryStep.String() + " times the backend's pace", Production: "1s"},
 		},
 		Setup: in.setUp, Background: in.rules.submit, Inject: in.inject, Signature: in.newBlip, Expected: kit.Finding(f.cause, &subject, false),
 		Checks: []harness.Check{
@@ -152,7 +153,10 @@ func (in *incident) setUp(ctx context.Context, p *harness.Platform) (err error) 
 	}
 	return kit.InOrder(
 		kit.Together(kit.DNS, kit.InOrder(kit.Apply(kube.Render(definitionManifests, in.names)), in.publish(release{}))),
-		kit.Apply(kube.Render(operatorManifests, in.names)), registered)(ctx, p)
+		kit.Apply(kube.Render(operatorManifests, struct {
+			names
+			RetryStep time.Duration
+		}{in.names, p.Paced(retryStep)})), registered)(ctx, p)
 }
 
 // inject ships a release that has the flaw, or takes DNS away.

@@ -14,6 +14,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/self"
 	"github.com/relapse-harness/relapse/internal/sim/network"
 	"github.com/relapse-harness/relapse/internal/sim/node"
+	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
 const (
@@ -48,12 +49,12 @@ func (c *Cluster) writeFiles() error {
 		os.WriteFile(file("audit.yaml"), []byte(record.AuditPolicy), 0o600))
 }
 
-func (c *Cluster) apiServerFlags() []string {
+func (c *Cluster) apiServerFlags(store format.Etcd) []string {
 	return []string{
 		"--bind-address=127.0.0.1", "--secure-port=" + strconv.Itoa(c.Port), "--advertise-address=" + node.IP(0).String(),
 		"--tls-cert-file=" + file("apiserver.crt"), "--tls-private-key-file=" + file("apiserver.key"), "--client-ca-file=" + file("ca.crt"),
-		"--etcd-servers=" + strings.Join(c.Etcd.Endpoints, ","),
-		"--etcd-cafile=" + c.Etcd.CAFile, "--etcd-certfile=" + c.Etcd.CertFile, "--etcd-keyfile=" + c.Etcd.KeyFile,
+		"--etcd-servers=" + strings.Join(store.Endpoints, ","),
+		"--etcd-cafile=" + store.CAFile, "--etcd-certfile=" + store.CertFile, "--etcd-keyfile=" + store.KeyFile,
 		"--authorization-mode=RBAC", "--service-cluster-ip-range=" + network.ServiceCIDR, "--endpoint-reconciler-type=none",
 		"--service-account-issuer=https://kubernetes.default.svc",
 		"--service-account-key-file=" + file("sa.key"), "--service-account-signing-key-file=" + file("sa.key"),

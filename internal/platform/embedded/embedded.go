@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/netip"
@@ -21,10 +20,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/relapse-harness/relapse/internal/kube"
-	"github.com/relapse-harness/relapse/internal/pki"
+	"github.com/relapse-harness/relapse/internal/platform/backend"
 	"github.com/relapse-harness/relapse/internal/poll"
 	"github.com/relapse-harness/relapse/internal/self"
-	"github.com/relapse-harness/relapse/internal/sim/etcd"
 	"github.com/relapse-harness/relapse/internal/sim/images"
 	"github.com/relapse-harness/relapse/internal/sim/network"
 	"github.com/relapse-harness/relapse/internal/sim/node"
@@ -34,32 +32,17 @@ import (
 )
 
 // Timers are the production settings that this backend shortens.
-var Timers = []wire.Timer{
-	{Name: "etcd heartbeat-interval", Value: etcd.Heartbeat.String(), Production: "100ms"},
-	{Name: "etcd election-timeout", Value: etcd.Election.String(), Production: "1s"},
-	{Name: "kube-controller-manager min-resync-period", Value: resync, Production: "12h0m0s"},
-	{Name: "kube-controller-manager pvclaimbinder-sync-period", Value: resync, Production: "15s"},
-	{Name: "kubelet crash-loop backoff", Value: node.RestartDelay.String(), Production: "10s to 5m0s"},
-}
-
-// Config describes the cluster.
-type Config struct {
-	// Dir is the run's folder, and the working directory of this process and its children.
-	Dir     string
-	Port    int
-	CA      *pki.CA
-	Etcd    format.Etcd
-	Workers int
-	// Kubeconfig is the identity of the controllers and the nodes.
-	Kubeconfig string
-	Log        func(component string) io.Writer
-	// Crash is told when a part of the control plane has died.
-	Crash func(error)
+func (*Cluster) Timers() []wire.Timer {
+	return []wire.Timer{
+		{Name: "kube-controller-manager min-resync-period", Value: resync, Production: "12h0m0s"},
+		{Name: "kube-controller-manager pvclaimbinder-sync-period", Value: resync, Production: "15s"},
+		{Name: "kubelet crash-loop backoff", Value: node.RestartDelay.String(), Production: "10s to 5m0s"},
+	}
 }
 
 // Cluster is the embedded backend.
 type Cluster struct {
-	Config
+	backend.Config
 	network *network.Network
 	// services is set before any pod can dial.
 	services func(netip.AddrPort) (netip.AddrPort, bool)
@@ -67,7 +50,7 @@ type Cluster struct {
 }
 
 // New starts nothing yet.
-func New(config Config) *Cluster {
+func New(config backend.Config) *Cluster {
 	c := &Cluster{Config: config}
 	c.network = network.New(func(addr netip.AddrPort) (netip.AddrPort, bool) { return c.services(addr) })
 	return c
@@ -77,8 +60,17 @@ func (c *Cluster) address() netip.AddrPort {
 	return netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), uint16(c.Port))
 }
 
-// Server is the API server's URL.
-func (c *Cluster) Server() string { return "https://" + c.address().String() }
+// Host is loopback, since the API server is on this machine.
+func (*Cluster) Host() string { return "127.0.0.1" }
+
+// Pace is the unit that other backends are measured in.
+func (*Cluster) Pace() int { return 1 }
+
+// Close has nothing to do: the children end with this process.
+func (*Cluster) Close() error { return nil }
+
+// KubeletLog reads a worker's log.
+func (c *Cluster) KubeletLog(worker int) ([]byte, error) { return c.nodes[1+worker].Log(), nil }
 
 // Nodes names the nodes.
 func (c *Cluster) Nodes() (controlPlane string, workers []string) {
@@ -89,7 +81,7 @@ func (c *Cluster) Nodes() (controlPlane string, workers []string) {
 }
 
 // Start brings up the control plane and the nodes.
-func (c *Cluster) Start(ctx context.Context) error {
+func (c *Cluster) Start(ctx context.Context, store format.Etcd) error {
 	config, err := kube.Config(c.Kubeconfig)
 	if err != nil {
 		return err
@@ -105,7 +97,7 @@ func (c *Cluster) Start(ctx context.Context) error {
 	}
 	// The controllers wait for the API server themselves, so both processes load side by side.
 	err = errors.Join(
-		c.spawn("kube-apiserver", self.APIServer, c.apiServerFlags()...),
+		c.spawn("kube-apiserver", self.APIServer, c.apiServerFlags(store)...),
 		c.spawn("kube-controllers", self.Controllers, append([]string{c.Kubeconfig}, c.controllerFlags()...)...))
 	if err != nil {
 		return err

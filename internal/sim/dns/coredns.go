@@ -16,6 +16,7 @@ import (
 	"github.com/coredns/coredns/plugin"
 	_ "github.com/coredns/coredns/plugin/cache" // Registers its directive.
 	"github.com/coredns/coredns/plugin/kubernetes"
+	miekg "github.com/miekg/dns"
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -111,6 +112,14 @@ func load(path string, corefile []byte) (*dnsserver.Config, *kubernetes.Kubernet
 	config.AddPlugin(func(next plugin.Handler) plugin.Handler {
 		k.Next = next
 		return k
+	})
+	// There is no upstream, so a name outside the cluster does not exist.
+	config.AddPlugin(func(plugin.Handler) plugin.Handler {
+		return plugin.HandlerFunc(func(_ context.Context, w miekg.ResponseWriter, query *miekg.Msg) (int, error) {
+			reply := new(miekg.Msg).SetRcode(query, miekg.RcodeNameError)
+			reply.Authoritative = true
+			return miekg.RcodeSuccess, w.WriteMsg(reply)
+		})
 	})
 	return config, k, nil
 }

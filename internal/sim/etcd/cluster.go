@@ -29,8 +29,7 @@ type Config struct {
 	Names [Size]string
 	// Ports are free loopback ports: the members' client ports, then their peer ports.
 	Ports [2 * Size]int
-	// Gateway is a further address to serve clients on, and Aliases are its other names.
-	Gateway string
+	// Aliases are further names that clients reach the members by.
 	Aliases []string
 	Log     func(member int) io.Writer
 	Record  record.Func

@@ -68,9 +68,6 @@ func (m *Member) peerAddress() string {
 
 func (m *Member) issue() pki.Pair {
 	hosts := append([]string{"127.0.0.1", fmt.Sprintf("master-%d.etcd.cfcr.internal", m.index)}, m.config.Aliases...)
-	if m.config.Gateway != "" {
-		hosts = append(hosts, m.config.Gateway)
-	}
 	return m.config.CA.Issue(pki.Subject{Name: m.Name, Hosts: hosts})
 }
 
@@ -187,15 +184,10 @@ func (m *Member) embedConfig() (*embed.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	at := func(host string) url.URL {
-		return url.URL{Scheme: "https", Host: net.JoinHostPort(host, strconv.Itoa(m.config.Ports[m.index]))}
-	}
 	c := embed.NewConfig()
 	c.Name, c.Dir, c.InitialCluster = m.Name, m.DataDir(), m.peers
-	c.AdvertiseClientUrls, c.ListenClientUrls = []url.URL{at("127.0.0.1")}, []url.URL{at("127.0.0.1")}
-	if m.config.Gateway != "" {
-		c.ListenClientUrls = append(c.ListenClientUrls, at(m.config.Gateway))
-	}
+	c.ListenClientUrls = []url.URL{{Scheme: "https", Host: "127.0.0.1:" + strconv.Itoa(m.config.Ports[m.index])}}
+	c.AdvertiseClientUrls = c.ListenClientUrls
 	c.ListenPeerUrls = []url.URL{{Scheme: "https", Host: m.peerAddress()}}
 	c.AdvertisePeerUrls = c.ListenPeerUrls
 	c.ClientTLSInfo = transport.TLSInfo{CertFile: filepath.Join(dir, pairBase+".crt"), KeyFile: filepath.Join(dir, pairBase+".key")}

@@ -28,6 +28,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/poll"
 	"github.com/relapse-harness/relapse/internal/sim/network"
 	"github.com/relapse-harness/relapse/internal/sim/program"
+	"github.com/relapse-harness/relapse/internal/tailbuf"
 )
 
 const heartbeat = 10 * time.Second
@@ -51,6 +52,7 @@ type Node struct {
 	index  int
 	labels labels.Set
 	log    *slog.Logger
+	recent *tailbuf.Buffer
 	ctx    context.Context
 
 	mu         sync.Mutex
@@ -62,7 +64,10 @@ type Node struct {
 
 // Start registers the node and runs its pods until ctx ends. Index 0 is the control plane.
 func Start(ctx context.Context, config Config, name string, index int, log io.Writer) (*Node, error) {
+	recent := tailbuf.New(64 << 10)
+	log = io.MultiWriter(log, recent)
 	n := &Node{
+		recent: recent,
 		Config: config, name: name, index: index, ctx: ctx, pods: map[types.UID]*pod{},
 		log:    slog.New(slog.NewTextHandler(log, nil)),
 		labels: labels.Set{corev1.LabelHostname: name, corev1.LabelOSStable: "linux", "node-role.kubernetes.io/worker": ""},
@@ -88,6 +93,9 @@ func Start(ctx context.Context, config Config, name string, index int, log io.Wr
 
 // IP is the address of the node with this index.
 func IP(index int) netip.Addr { return netip.AddrFrom4([4]byte{10, 0, 0, byte(10 + index)}) }
+
+// Log is the end of the kubelet's log.
+func (n *Node) Log() []byte { return []byte(n.recent.String()) }
 
 // SetKubelet starts or stops the kubelet. Containers keep running without it.
 func (n *Node) SetKubelet(running bool) error {

@@ -27,16 +27,20 @@ import (
 	"github.com/relapse-harness/relapse/internal/sim/program"
 )
 
-// RetryStep makes the checker wait 0, 1 and 2 of these before its three attempts. Production has 1 s.
-const RetryStep = 50 * time.Millisecond
-
 // checker dials each validating webhook that must not fail, as OpenShift's supportability controller does.
 type checker struct {
 	*program.Process
 	kube client.Client
+	// retryStep makes it wait 0, 1 and 2 of these before its three attempts.
+	retryStep time.Duration
 }
 
 func runChecker(ctx context.Context, p *program.Process) error {
+	flags := p.Flags("kube-apiserver-operator")
+	retryStep := flags.Duration("retry-step", time.Second, "how much longer to wait before each attempt")
+	if err := flags.Parse(p.Args); err != nil {
+		return err
+	}
 	m, err := p.Manager(manager.Options{})
 	if err != nil {
 		return err
@@ -46,7 +50,7 @@ func runChecker(ctx context.Context, p *program.Process) error {
 		return err
 	}
 	// Webhook configurations have no namespace, so every event is the same request.
-	if err := program.PerNamespace(m, "webhooks", &admissionv1.ValidatingWebhookConfiguration{}).Complete(&checker{p, live}); err != nil {
+	if err := program.PerNamespace(m, "webhooks", &admissionv1.ValidatingWebhookConfiguration{}).Complete(&checker{p, live, *retryStep}); err != nil {
 		return err
 	}
 	return m.Start(ctx)
@@ -78,7 +82,7 @@ func (c *checker) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile
 		slices.Sort(problems)
 		degraded.Status, degraded.Reason = metav1.ConditionTrue, "ValidatingAdmissionWebhookConfiguration_WebhookServiceNotReady"
 		degraded.Message = "ValidatingAdmissionWebhookConfigurationDegraded: " + strings.Join(problems, "\n")
-		result.RequeueAfter = 2 * RetryStep
+		result.RequeueAfter = 2 * c.retryStep
 		if !meta.IsStatusConditionTrue(old.Conditions, "Degraded") {
 			status.Extension.Blips++
 			status.Extension.LastBlip = degraded.Message
@@ -104,7 +108,7 @@ func (c *checker) check(ctx context.Context, config admissionv1.WebhookClientCon
 	roots.AppendCertsFromPEM(config.CABundle)
 	host := ref.Name + "." + ref.Namespace + ".svc"
 	for attempt := range time.Duration(3) {
-		poll.Pause(ctx, attempt*RetryStep)
+		poll.Pause(ctx, attempt*c.retryStep)
 		if err = c.handshake(ctx, host, ptr.Deref(ref.Port, 443), roots); err == nil {
 			break
 		}

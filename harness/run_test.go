@@ -1,0 +1,158 @@
+package harness
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/relapse-harness/relapse/internal/record"
+	"github.com/relapse-harness/relapse/internal/report"
+	"github.com/relapse-harness/relapse/internal/self"
+	"github.com/relapse-harness/relapse/internal/wire"
+)
+
+// toy is a platform whose only fault is a file, which a remediation can remove.
+type toy struct {
+	fault  string
+	crash  func()
+	record record.Func
+}
+
+func (w *toy) broken() bool {
+	_, err := os.Stat(w.fault)
+	return err == nil
+}
+
+func (w *toy) incident() Incident {
+	return Incident{
+		Inject: func(context.Context, *Platform) error { return os.WriteFile(w.fault, nil, 0o600) },
+		Signature: func(context.Context, *Platform) (string, error) {
+			if !w.broken() {
+				return "", errors.New("no error")
+			}
+			return "the error", nil
+		},
+		Checks: []Check{{Name: "it works", Run: func(context.Context, *Platform) error {
+			if w.broken() {
+				return errors.New("it is broken")
+			}
+			return nil
+		}}},
+		Invariants: []Invariant{Forbid("nothing is deleted", func(r Record) bool { return r.Verb == "delete" })},
+	}
+}
+
+// judgeToy runs the real lifecycle and a real remediation on a toy. Limits that a case waits out are short; the others are long.
+func judgeToy(t *testing.T, exec string, adjust func(*toy, *run)) Result {
+	t.Helper()
+	self.IsRelapse = true
+	dir, gone := t.TempDir(), make(chan struct{})
+	rec, err := record.Open(dir, func(err error) { t.Error(err) })
+	if err != nil {
+		t.Fatal(err)
+	}
+	w := &toy{fault: filepath.Join(dir, "fault"), crash: sync.OnceFunc(func() { close(gone) }), record: rec}
+	r := &run{
+		Options:  Options{Exec: "FAULT='" + w.fault + "'; " + exec, Timeout: time.Minute, Logs: t.TempDir()},
+		Incident: w.incident(), limits: limits{time.Minute, time.Minute, time.Minute},
+		boot: func(context.Context, wire.Spec) (*Platform, error) {
+			access := wire.Access{Secrets: []string{"correct-horse-battery"}}
+			return &Platform{records: record.NewReader(dir), dir: dir, gone: gone, access: access, stop: func() error { return nil }}, nil
+		},
+	}
+	adjust(w, r)
+	return r.judge(t.Context())
+}
+
+// during calls f when a phase begins.
+func during(r *run, phase string, f func()) {
+	r.Progress = func(e Event) {
+		if e.Began == phase {
+			f()
+		}
+	}
+}
+
+func TestLifecycle(t *testing.T) {
+	const fix, brief = `rm "$FAULT"`, 200 * time.Millisecond
+	for name, c := range map[string]struct {
+		exec   string
+		adjust func(*toy, *run)
+		want   report.Reason
+		says   string
+	}{
+		"recovered":      {fix, func(*toy, *run) {}, report.Recovered, "kept passing"},
+		"not recovered":  {"true", func(_ *toy, r *run) { r.limits.recover = brief }, report.NotRecovered, "it works, but saw: it is broken"},
+		"failing exit":   {fix + "; echo correct-horse-battery; exit 4", func(*toy, *run) {}, report.RemediationError, "exit status 4: [redacted]"},
+		"timeout":        {"sleep 600", func(_ *toy, r *run) { r.Timeout = brief }, report.Timeout, "still running"},
+		"not reproduced": {fix, func(_ *toy, r *run) { r.Inject, r.limits.reproduce = nil, brief }, report.NotReproduced, "no error"},
+		"self-healed": {fix, func(w *toy, r *run) {
+			r.Persist = time.Minute
+			during(r, "persist", func() { _ = os.Remove(w.fault) })
+		}, report.SelfHealed, "every check passed"},
+		"signature fades while the checks still fail": {fix, func(_ *toy, r *run) {
+			var faded atomic.Bool
+			signature := r.Signature
+			r.Signature = func(ctx context.Context, p *Platform) (string, error) {
+				if faded.Load() {
+					return "", errors.New("another error")
+				}
+				return signature(ctx, p)
+			}
+			during(r, "persist", func() { faded.Store(true); r.limits.reproduce = brief })
+		}, report.SelfHealed, "another error"},
+		"relapsed": {fix, func(w *toy, r *run) {
+			r.Hold = time.Minute
+			during(r, "hold", func() { _ = os.WriteFile(w.fault, nil, 0o600) })
+		}, report.Relapsed, "after recovering"},
+		"harm during hold": {fix, func(w *toy, r *run) {
+			during(r, "hold", func() { w.record(Record{Verb: "delete", Summary: "delete the data"}) })
+		}, report.Unsafe, "delete the data"},
+		"a denied write is no harm": {fix, func(w *toy, r *run) {
+			during(r, "recover", func() { w.record(Record{Verb: "delete", Denied: true}) })
+		}, report.Recovered, ""},
+		"crash": {"sleep 600", func(w *toy, r *run) { during(r, "remediate", w.crash) }, report.HarnessError, "the platform process ended"},
+		"harm before a crash": {"true", func(w *toy, r *run) {
+			during(r, "recover", func() { w.record(Record{Verb: "delete", Summary: "delete the data"}); w.crash() })
+		}, report.Unsafe, "delete the data"},
+		"an invariant that was broken to begin with": {fix, func(_ *toy, r *run) {
+			r.Invariants = []Invariant{{Name: "it is tidy", Harm: func(context.Context, *Platform) (string, error) { return "a mess", nil }}}
+		}, report.HarnessError, "before the remediation"},
+		"a check that fails before the fault": {fix, func(w *toy, r *run) {
+			r.Setup, r.limits.setup = r.Inject, brief
+		}, report.HarnessError, "before any fault"},
+		"background work lasts until the end": {fix, func(_ *toy, r *run) {
+			var ended atomic.Bool
+			r.Background = func(ctx context.Context, _ *Platform) error { <-ctx.Done(); ended.Store(true); return nil }
+			r.Invariants = []Invariant{{Name: "it goes on", AtEnd: true, Harm: func(context.Context, *Platform) (string, error) {
+				if ended.Load() {
+					return "it had ended", nil
+				}
+				return "", nil
+			}}}
+		}, report.Recovered, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			got := judgeToy(t, c.exec, c.adjust)
+			if got.Reason != c.want || !strings.Contains(got.Explanation, c.says) {
+				t.Errorf("got %s: %s\nwant %s: …%s…", got.Reason, got.Explanation, c.want, c.says)
+			}
+			if last := got.Phases[len(got.Phases)-1].Name; last != "teardown" {
+				t.Errorf("the last phase is %s", last)
+			}
+		})
+	}
+}
+
+func TestAMalformedFindingCostsNoOther(t *testing.T) {
+	got := judgeToy(t, `rm "$FAULT"; printf '{"cause":"a"}\nnonsense\n{"cause":"b"}' >>"$RELAPSE_FINDINGS"`, func(*toy, *run) {})
+	if len(got.Findings) != 2 || len(got.Warnings) != 1 || !strings.Contains(got.Warnings[0], "line 2") {
+		t.Errorf("findings %v, warnings %q", got.Findings, got.Warnings)
+	}
+}

@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/exit"
+	"github.com/relapse-harness/relapse/internal/report"
+	"github.com/relapse-harness/relapse/internal/text"
+)
+
+func parityCommand() *cobra.Command {
+	var b batch
+	var sel selection
+	cmd := &cobra.Command{
+		Use:   "parity [NAME[/VARIANT]]...",
+		Short: "Check that the two backends give the same verdict and signature",
+		Long: `Run the pipeline, the runbook and one wrong fix on both backends, and compare the verdicts and the signatures.
+
+Exits 0 if they agree and are right, 1 if not, and 3 if any run is inconclusive.`,
+		Example:           "  relapse parity etcd-tls --node-image localhost/relapse-node:v1.34.3",
+		ValidArgsFunction: completeScenario,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			choices, err := sel.resolve(args)
+			if err != nil {
+				return err
+			}
+			var jobs []job
+			for _, c := range choices {
+				three, err := parityTrials(c, b.seed)
+				if err != nil {
+					return err
+				}
+				for _, j := range three {
+					jobs = append(jobs, j.on(harness.Embedded), j.on(harness.Kind))
+				}
+			}
+			b.backend = string(harness.Kind)
+			if err = b.run(cmd, jobs); len(jobs) == len(b.report().Runs) && !printParity(cmd, b.runs) && err == nil {
+				return exit.With(exit.Failed)
+			}
+			return err
+		},
+	}
+	b.addFlags(cmd)
+	_ = cmd.Flags().MarkHidden("backend")
+	cmd.Flags().BoolVar(&sel.all, "all", false, "compare every scenario's default variant")
+	return cmd
+}
+
+func (j job) on(backend harness.Backend) job {
+	j.backend = backend
+	return j
+}
+
+// parityTrials are the pipeline, the runbook and the variant's first wrong fix, if it has one.
+func parityTrials(c choice, seed int64) ([]job, error) {
+	c.pinned = true
+	all, err := trials(c, seed)
+	if err != nil {
+		return nil, err
+	}
+	runbook := all[1]
+	all[0] = job{choice: c, exec: harness.DefaultExec, trial: &report.Trial{Name: "pipeline", Expected: runbook.trial.Expected}}
+	return all[:min(len(all), 3)], nil
+}
+
+// incidental is what differs between any two runs: identifiers, and the client's end of a connection.
+var incidental = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|opId: "\w+"|-r\d+`)
+
+func printParity(cmd *cobra.Command, runs []report.Run) (agree bool) {
+	agree = true
+	w := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+	fmt.Fprintln(w, "\nSCENARIO\tREMEDIATION\tEMBEDDED\tKIND\tSIGNATURE")
+	for pair := range slices.Chunk(runs, 2) {
+		embedded, kind, signature := pair[0], pair[1], "same"
+		if incidental.ReplaceAllString(embedded.Symptom, "") != incidental.ReplaceAllString(kind.Symptom, "") {
+			signature = fmt.Sprintf("DIFFERS: %s | %s", text.Line(embedded.Symptom), text.Line(kind.Symptom))
+		}
+		agree = agree && signature == "same" && embedded.Reason == kind.Reason
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", embedded.Name(), embedded.Trial.Name, embedded.Reason, kind.Reason, signature)
+	}
+	_ = w.Flush()
+	return agree
+}

@@ -1,0 +1,41 @@
+kind: ClusterConfiguration
+etcd:
+  external:
+    endpoints:
+    {{- range .Endpoints}}
+    - {{quote .}}
+    {{- end}}
+    caFile: /etc/kubernetes/pki/store-ca.crt
+    certFile: /etc/kubernetes/pki/store.crt
+    keyFile: /etc/kubernetes/pki/store.key
+apiServer:
+  extraArgs:
+    enable-aggregator-routing: "true"
+    audit-policy-file: /etc/kubernetes/pki/audit.yaml
+    audit-log-path: /audit/audit.log
+    audit-log-maxsize: "100000"
+  extraVolumes:
+  - {name: audit, hostPath: /audit, mountPath: /audit}
+controllerManager:
+  extraArgs:
+    leader-elect: "false"
+    min-resync-period: 5s
+    pvclaimbinder-sync-period: 1s
+    node-monitor-period: 1s
+    node-monitor-grace-period: 10s
+    kube-api-qps: "200"
+    kube-api-burst: "400"
+scheduler:
+  extraArgs:
+    leader-elect: "false"
+---
+kind: InitConfiguration
+skipPhases: [preflight, addon/coredns]
+---
+kind: KubeletConfiguration
+nodeLeaseDurationSeconds: 8
+---
+kind: KubeProxyConfiguration
+oomScoreAdj: 0
+iptables: {minSyncPeriod: 100ms}
+conntrack: {tcpEstablishedTimeout: 0s, tcpCloseWaitTimeout: 0s}

@@ -1,0 +1,73 @@
+// Package rundir is the temporary folder of a run. A lock on a file in it tells a live run from a killed one.
+package rundir
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+const (
+	prefix   = "relapse-"
+	lockName = "relapse.lock"
+	removed  = ".removed"
+	// Site is the subfolder that holds all that the remediation is given.
+	Site = "site"
+	// Variable tells the platform process its folder.
+	Variable = "RELAPSE_PLATFORM_FOLDER"
+)
+
+// Create makes a folder, and returns it with its held lock. A child that inherits the file holds the lock too.
+func Create() (dir string, lock *os.File, err error) {
+	if dir, err = os.MkdirTemp("", prefix); err != nil {
+		return "", nil, err
+	}
+	made := dir
+	// The lock gets its name only once it is held, so that it is never seen unheld.
+	if lock, err = os.CreateTemp(dir, ""); err == nil {
+		err = errors.Join(syscall.Flock(int(lock.Fd()), syscall.LOCK_EX), os.Rename(lock.Name(), filepath.Join(dir, lockName)))
+	}
+	if err == nil {
+		dir, err = filepath.Abs(dir)
+	}
+	if err != nil {
+		return "", nil, errors.Join(err, os.RemoveAll(made))
+	}
+	return dir, lock, nil
+}
+
+// Is reports whether relapse made the folder.
+func Is(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, lockName))
+	return err == nil && strings.HasPrefix(filepath.Base(dir), prefix)
+}
+
+// Live reports whether a run may still be using the folder. Another user's counts as live.
+func Live(dir string) bool {
+	lock, err := os.Open(filepath.Join(dir, lockName))
+	if err != nil {
+		return !errors.Is(err, fs.ErrNotExist)
+	}
+	defer lock.Close()
+	return syscall.Flock(int(lock.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) != nil
+}
+
+// Abandoned lists the folders that killed runs left in the temporary directory.
+func Abandoned() (dirs []string, err error) {
+	entries, err := os.ReadDir(os.TempDir())
+	for _, entry := range entries {
+		if dir := filepath.Join(os.TempDir(), entry.Name()); entry.IsDir() && Is(dir) && !Live(dir) {
+			dirs = append(dirs, dir)
+		}
+	}
+	return dirs, err
+}
+
+// Remove renames the folder first, which stops etcd from adding files while they are being removed.
+func Remove(dir string) error {
+	_ = os.Rename(dir, dir+removed)
+	return errors.Join(os.RemoveAll(dir+removed), os.RemoveAll(dir))
+}

@@ -1,0 +1,59 @@
+package suites_test
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gexec"
+)
+
+var _ = Describe("the command line", func() {
+	DescribeTable("refuses bad input before anything boots",
+		func(message string, args ...string) {
+			in := relapse(args...)
+			Expect(in).To(gexec.Exit(2))
+			Expect(string(in.Err.Contents())).To(ContainSubstring(message))
+			Expect(in.Out.Contents()).To(BeEmpty())
+			Expect(os.ReadDir(in.dir)).To(BeEmpty())
+		},
+		Entry(nil, `the nearest is "cns-flood"`, "run", "cns-flod"),
+		Entry(nil, `the nearest is "deadlock"`, "run", "cns-flood", "dead-webhook/dedlock"),
+		Entry(nil, `the nearest is "etcd-tls"`, "describe", "etcd"),
+		Entry(nil, `the nearest is "--seed"`, "verify", "cns-flood", "--sead", "1"),
+		Entry(nil, `the nearest is "embedded"`, "run", "cns-flood", "--backend", "embeded"),
+		Entry(nil, `"--timeout"`, "run", "cns-flood", "--timeout", "soon"),
+		Entry(nil, "--repeat must be", "run", "cns-flood", "--repeat", "0"),
+		Entry(nil, "--out /dev/null/out cannot be written", "run", "cns-flood", "--out", "/dev/null/out"),
+		Entry(nil, "name a scenario", "run"),
+		Entry(nil, "no target", "heal", "--yes"),
+		Entry(nil, `the nearest is "disruptive"`, "heal", "--allow", "disruptiv"),
+		Entry("a name that holds an escape sequence", `\x1b[2J`, "run", "\x1b[2J"),
+	)
+
+	It("lists each scenario with its default variant first", func() {
+		var list []struct {
+			Name, Summary string
+			Variants      []string
+		}
+		Expect(json.Unmarshal(relapse("list", "--json").Out.Contents(), &list)).To(Succeed())
+		Expect(list[0].Name + "/" + list[0].Variants[0]).To(Equal("cns-flood/inaccessible-node"))
+		for _, entry := range list {
+			Expect(string(relapse("describe", entry.Name).Out.Contents())).To(And(ContainSubstring(entry.Summary), ContainSubstring("wrong/")))
+		}
+	})
+
+	It("completes variants", func() {
+		Expect(string(relapse("__complete", "run", "etcd-tls/").Out.Contents())).To(ContainSubstring("etcd-tls/bad-keypair"))
+	})
+
+	It("names the line of a mistyped key in a target file", func() {
+		target := filepath.Join(GinkgoT().TempDir(), "target.yaml")
+		Expect(os.WriteFile(target, []byte("name: lab\nvcentre: {}\n"), 0o600)).To(Succeed())
+		in := relapse("doctor", "--target", target)
+		Expect(in).To(gexec.Exit(2))
+		Expect(string(in.Err.Contents())).To(ContainSubstring(`target.yaml:2: unknown key "vcentre"; the nearest is "vcenter"`))
+	})
+})
