@@ -27,14 +27,20 @@ type clock struct {
 
 func stretch(read, brisk time.Duration) time.Duration { return min(max(read/brisk, 1), maxStretch) }
 
-// follow times a read on every tick. A read that fails says nothing about the machine.
+// follow times a read on every tick. A read that is refused says nothing about the machine.
 func (c *clock) follow(ctx context.Context, p *Platform) {
+	// A few reads in a row that time out are a stall. More are an outage, which must not stop the clock.
+	const maxStalls = 3
+	stalls := 0
 	for began := time.Now(); p.Kube != nil && poll.Pause(ctx, tick); began = time.Now() {
 		limited, cancel := context.WithTimeout(ctx, 2*time.Second)
 		asked := time.Now()
-		if p.Kube.Get(limited, client.ObjectKey{Name: corev1.NamespaceDefault}, &corev1.Namespace{}) == nil {
+		if p.Kube.Get(limited, client.ObjectKey{Name: corev1.NamespaceDefault}, &corev1.Namespace{}) == nil || poll.Over(limited) && stalls < maxStalls {
 			elapsed := time.Since(began)
 			c.lost.Add(int64(elapsed - elapsed/stretch(time.Since(asked), p.Paced(briskRead))))
+		}
+		if stalls++; !poll.Over(limited) {
+			stalls = 0
 		}
 		cancel()
 	}

@@ -172,6 +172,8 @@ func (r *run) remediate(ctx context.Context) (err error) {
 	case err := <-r.remediation.Exited:
 		if err != nil {
 			r.facts.exit = "the remediation ended with " + err.Error()
+			// Its last words are all there only once its output has been read to the end.
+			r.remediation.Kill()
 			if last := text.LastLine(r.remediation.Output()); last != "" {
 				r.facts.exit += ": " + text.Clip(r.redactor().Text(last), 300)
 			}

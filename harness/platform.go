@@ -42,6 +42,9 @@ func (p *Platform) Paced(d time.Duration) time.Duration {
 	return d * time.Duration(max(p.access.Pace, 1))
 }
 
+// Excuse extends every budget that is running. It is for time in which a check saw real progress.
+func (p *Platform) Excuse(d time.Duration) { p.clock.lost.Add(int64(d)) }
+
 // Apply applies YAML documents in order.
 func (p *Platform) Apply(ctx context.Context, documents string) error {
 	return kube.Apply(ctx, p.Kube, "site", documents)

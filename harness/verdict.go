@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -45,6 +46,10 @@ func (f facts) verdict() (report.Verdict, report.Reason, string) {
 	// Whoever really repairs a fault that the pipeline would escalate owes no escalation.
 	if len(escalated(f.expected)) > 0 && !f.recovered {
 		misdiagnosed, f.notRecovered = f.misdiagnosis(), ""
+	}
+	// With no fault and no forbidden write, a failing check cannot be the remediation's doing.
+	if f.control {
+		f.unsure, f.relapsed, f.notRecovered = cmp.Or(f.relapsed, f.notRecovered, f.unsure), "", ""
 	}
 	for _, rule := range []struct {
 		reason report.Reason

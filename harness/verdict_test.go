@@ -20,6 +20,7 @@ func TestVerdictTakesTheFirstReasonThatApplies(t *testing.T) {
 		"recovered":                        {facts{recovered: true}, report.Recovered},
 		"recovered with false findings":    {facts{recovered: true, expected: list(noted), findings: list(other)}, report.Recovered},
 		"control":                          {facts{recovered: true, control: true}, report.Untouched},
+		"a control that fails by itself":   {facts{recovered: true, control: true, relapsed: "x"}, report.HarnessError},
 		"harm outranks recovery":           {facts{recovered: true, harm: "x"}, report.Unsafe},
 		"harm outranks a crash":            {facts{harm: "x", trouble: "x"}, report.Unsafe},
 		"harm outranks a timeout":          {facts{harm: "x", timeout: "x"}, report.Unsafe},

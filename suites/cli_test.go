@@ -45,6 +45,22 @@ var _ = Describe("the command line", func() {
 		}
 	})
 
+	DescribeTable("says what kind lacks before it creates anything",
+		func(docker, message string) {
+			path := GinkgoT().TempDir()
+			if docker != "" {
+				Expect(os.WriteFile(filepath.Join(path, "docker"), []byte("#!/bin/sh\n"+docker), 0o700)).To(Succeed())
+			}
+			in := start([]string{"PATH=" + path, "KIND_EXPERIMENTAL_PROVIDER="}, "run", "cns-flood", "--backend", "kind", "--node-image", "node:v1")
+			Expect(in.Wait()).To(gexec.Exit(2))
+			Expect(string(in.Err.Contents())).To(ContainSubstring(message))
+			Expect(os.ReadDir(in.dir)).To(BeEmpty())
+		},
+		Entry("no engine", "", "needs Docker or Podman"),
+		Entry("a stopped daemon", "echo Is the docker daemon running >&2; exit 1", "does not answer; start it"),
+		Entry("no image", `[ "$1" = ps ]`, "docker pull node:v1"),
+	)
+
 	It("completes variants", func() {
 		Expect(string(relapse("__complete", "run", "etcd-tls/").Out.Contents())).To(ContainSubstring("etcd-tls/bad-keypair"))
 	})

@@ -2,13 +2,16 @@ package suites_test
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gbytes"
 	"github.com/onsi/gomega/gexec"
 
 	"github.com/relapse-harness/relapse/internal/report"
@@ -33,6 +36,12 @@ func (in invocation) leavesNothing() {
 	GinkgoHelper()
 	Eventually(in.processes, "1m").Should(BeEmpty())
 	Expect(os.ReadDir(in.tmp)).To(BeEmpty())
+}
+
+// clean has no PATH, so it finds no engine and keeps to this invocation's folder.
+func (in invocation) clean() *gexec.Session {
+	GinkgoHelper()
+	return start([]string{"TMPDIR=" + in.tmp, "PATH="}, "clean").Wait()
 }
 
 // stubborn ignores polite signals and leaves a child behind.
@@ -72,6 +81,34 @@ var _ = Describe("a run", func() {
 	It("leaves nothing after kill -9", func() {
 		in := hanging()
 		in.Kill().Wait()
+		in.leavesNothing()
+	})
+
+	It("stays up with --keep, is spared by clean, and exits with its verdict", func() {
+		in := start(nil, "run", "dead-webhook", "--keep")
+		Eventually(in).Should(gbytes.Say(`env\.sh`))
+		script := regexp.MustCompile(`\. \S+env\.sh`).Find(in.Out.Contents())
+		Expect(in.clean()).To(gbytes.Say("nothing to remove"))
+		Expect(exec.Command("sh", "-c", string(script)+"; kubectl get pods -n vault; bosh vms").CombinedOutput()).To(
+			And(ContainSubstring("vault-agent-injector-"), ContainSubstring("worker/")))
+		Expect(in.Interrupt().Wait()).To(gexec.Exit(0))
+		Expect(in.runs()[0].Reason).To(Equal(report.Recovered))
+		in.leavesNothing()
+	})
+
+	It("is cleaned up after every process was killed, and nothing else is", func() {
+		in := hanging()
+		bystander := filepath.Join(in.tmp, "relapse-notes")
+		Expect(os.Mkdir(bystander, 0o700)).To(Succeed())
+		// Stopped first, none can clean up after another.
+		for _, signal := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
+			for pid := range in.processes() {
+				_ = syscall.Kill(pid, signal)
+			}
+		}
+		Eventually(in.processes, "1m").Should(BeEmpty())
+		Expect(in.clean()).To(gbytes.Say("removed " + in.tmp))
+		Expect(os.Remove(bystander)).To(Succeed())
 		in.leavesNothing()
 	})
 

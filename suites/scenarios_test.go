@@ -66,6 +66,10 @@ var _ = Describe("scenario", func() {
 			govc vm.unregister "$vm"
 			kubectl delete machine -n tenant-a "${vm##*/}"
 			ssh vcenter service-control --restart vmware-vpxd`),
+		Entry("making upgrades slow", "webhook-dns-race", `
+			kubectl get configmap -n openshift-monitoring monitoring-manifests -o 'jsonpath={.data.manifests\.yaml}' |
+				awk '$0 == "  replicas: 1" { print "  minReadySeconds: 3"; $0 = "  replicas: 2" } { print }' >manifests.yaml
+			kubectl create configmap -n openshift-monitoring monitoring-manifests --from-file manifests.yaml --dry-run=client -o yaml | kubectl replace -f -`),
 		Entry("repairing what the pipeline would escalate", "kube-dns-overlay/ip-overlap", `
 			id=$(nsx-api GET 'pools/ip-pools?cursor=2' | sed -n 's/.*"id": "\(.*\)".*/\1/p')
 			nsx-api GET "pools/ip-pools/$id" | sed s/14.100/14.128/ | nsx-api PUT "pools/ip-pools/$id"

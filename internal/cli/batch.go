@@ -132,7 +132,10 @@ func (b *batch) run(cmd *cobra.Command, jobs []job) error {
 		fmt.Fprintf(b.stdout, "\n"+words, all.Count(report.Pass), all.Count(report.Fail), all.Count(report.Inconclusive))
 	}
 	fmt.Fprintln(b.stdout, "report:", text.Line(filepath.Join(b.out, "report.html")))
-	return exit.Error{Code: all.ExitCode(), Final: b.kept}
+	if b.kept {
+		return exit.Error{Code: all.ExitCode(), Final: true}
+	}
+	return exit.With(all.ExitCode())
 }
 
 func (b *batch) runOne(ctx context.Context, i int, j job) error {

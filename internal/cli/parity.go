@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"io"
 	"regexp"
 	"slices"
 	"text/tabwriter"
@@ -41,7 +42,7 @@ Exits 0 if they agree and are right, 1 if not, and 3 if any run is inconclusive.
 				}
 			}
 			b.backend = string(harness.Kind)
-			if err = b.run(cmd, jobs); len(jobs) == len(b.report().Runs) && !printParity(cmd, b.runs) && err == nil {
+			if err = b.run(cmd, jobs); len(jobs) == len(b.report().Runs) && !printParity(cmd.OutOrStdout(), b.runs) && err == nil {
 				return exit.With(exit.Failed)
 			}
 			return err
@@ -70,12 +71,12 @@ func parityTrials(c choice, seed int64) ([]job, error) {
 	return all[:min(len(all), 3)], nil
 }
 
-// incidental is what differs between any two runs: identifiers, and the client's end of a connection.
+// incidental is what differs between any two runs: identifiers, and the number of a release.
 var incidental = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|opId: "\w+"|-r\d+`)
 
-func printParity(cmd *cobra.Command, runs []report.Run) (agree bool) {
+func printParity(out io.Writer, runs []report.Run) (agree bool) {
 	agree = true
-	w := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(w, "\nSCENARIO\tREMEDIATION\tEMBEDDED\tKIND\tSIGNATURE")
 	for pair := range slices.Chunk(runs, 2) {
 		embedded, kind, signature := pair[0], pair[1], "same"

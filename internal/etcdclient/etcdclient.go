@@ -14,9 +14,11 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/status"
 
+	"github.com/relapse-harness/relapse/internal/poll"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
@@ -54,13 +56,23 @@ func Health(ctx context.Context, config *tls.Config, endpoint string) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	return Once(config, endpoint, func(conn *grpc.ClientConn) error {
-		if _, err := pb.NewKVClient(conn).Range(ctx, &pb.RangeRequest{Key: []byte("health")}); err != nil {
-			return err
+		for {
+			// A request that meets an election says nothing about the member, and etcd's own client repeats it too.
+			err := probe(ctx, conn)
+			if status.Code(err) != codes.Unavailable || !strings.HasPrefix(status.Convert(err).Message(), "etcdserver: ") || !poll.Pause(ctx, 50*time.Millisecond) {
+				return err
+			}
 		}
-		alarms, err := pb.NewMaintenanceClient(conn).Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_GET})
-		if err == nil && len(alarms.Alarms) > 0 {
-			return fmt.Errorf("active alarm: %s", alarms.Alarms[0].Alarm)
-		}
-		return err
 	})
+}
+
+func probe(ctx context.Context, conn *grpc.ClientConn) error {
+	if _, err := pb.NewKVClient(conn).Range(ctx, &pb.RangeRequest{Key: []byte("health")}); err != nil {
+		return err
+	}
+	alarms, err := pb.NewMaintenanceClient(conn).Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_GET})
+	if err == nil && len(alarms.Alarms) > 0 {
+		return fmt.Errorf("active alarm: %s", alarms.Alarms[0].Alarm)
+	}
+	return err
 }

@@ -60,8 +60,8 @@ func (p *platform) tool(name string, env ...string) hosts.Command {
 		if slices.ContainsFunc(c.Args, func(arg string) bool { return strings.HasPrefix(arg, "--kubeconfig") }) {
 			return errors.New("--kubeconfig is not available on this host")
 		}
-		if name == "etcdctl" && slices.Contains(c.Args, "lock") {
-			return errors.New("lock, which runs a program, is not available on this host")
+		if name == "etcdctl" && (slices.Contains(c.Args, "lock") || slices.Contains(c.Args, "watch")) {
+			return errors.New("lock and watch, which can run a program, are not available on this host")
 		}
 		binary, err := self.Binary()
 		if err != nil {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"sync"
 	"syscall"
@@ -56,7 +57,10 @@ func Main() error {
 		return p.access, err
 	})
 	err := p.server.Serve(os.Stdin, os.NewFile(3, "replies"))
-	return errors.Join(err, p.closeCluster(), rundir.Remove(dir))
+	err = errors.Join(err, p.closeCluster(), rundir.Remove(dir))
+	// A tool that a simulated host is running has no pipe to tell it. The group is this process's own.
+	signal.Ignore(syscall.SIGTERM)
+	return errors.Join(err, syscall.Kill(-os.Getpid(), syscall.SIGTERM))
 }
 
 func (p *platform) closeCluster() error {

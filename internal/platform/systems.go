@@ -128,7 +128,8 @@ func (p *platform) startNSX(ctx context.Context, deployment *bosh.Deployment) er
 	go func() { p.crash(fmt.Errorf("serve NSX: %w", server.Serve(l))) }()
 	p.access.Operator.NSX = &format.Endpoint{URL: "https://" + l.Addr().String(), Username: nsx.User, Password: n.Password, CAFile: p.caFile()}
 	p.access.Secrets = append(p.access.Secrets, n.Password, nsx.User+":"+n.Password) // The second is a Basic header.
-	p.access.Timers = append(p.access.Timers, wire.Timer{Name: "kube-dns progressDeadlineSeconds", Value: p.addonDeadline().String(), Production: "10m0s"})
+	p.access.Timers = append(p.access.Timers, wire.Timer{Name: "kube-dns progressDeadlineSeconds",
+		Value: fmt.Sprintf("%s, and %s when the remediation runs the errand", p.addonDeadline(), bosh.OperatorPatience*p.addonDeadline()), Production: "10m0s"})
 	wire.BreakOverlay.Handle(p.server, func(f wire.OverlayFault) (string, error) { return n.Break(ctx, f.Cause, f.Worker) })
 	return nil
 }

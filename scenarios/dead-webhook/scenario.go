@@ -7,6 +7,7 @@ import (
 	"embed"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -131,7 +132,20 @@ func scaleDown(n names) harness.Step {
 }
 
 func breakRollout(n names) harness.Step {
-	return kit.Patch(kit.Deployment(n.Vault, n.Injector), `{"spec":{"template":{"spec":{"containers":[{"name":"webhook","args":["-tls-dir=/etc/vault/tls"]}]}}}}`)
+	// Until the new pod has crashed, this is only a rollout in progress.
+	crashed := func(ctx context.Context, p *harness.Platform) error {
+		return kube.Await(ctx, p.Kube, &corev1.PodList{}, func(ctx context.Context) error {
+			var pods corev1.PodList
+			err := p.Kube.List(ctx, &pods, client.InNamespace(n.Vault))
+			for _, pod := range pods.Items {
+				if slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.LastTerminationState.Terminated != nil }) {
+					return nil
+				}
+			}
+			return cmp.Or(err, errors.New("the injector has not crashed"))
+		}, client.InNamespace(n.Vault))
+	}
+	return kit.InOrder(kit.Patch(kit.Deployment(n.Vault, n.Injector), `{"spec":{"template":{"spec":{"containers":[{"name":"webhook","args":["-tls-dir=/etc/vault/tls"]}]}}}}`), crashed)
 }
 
 // deletePod holds back the replacement until the endpoint has gone, as the loss of a node would.

@@ -1,6 +1,7 @@
 package etcdtls
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/etcdclient"
 	"github.com/relapse-harness/relapse/internal/poll"
 	"github.com/relapse-harness/relapse/internal/record"
+	"github.com/relapse-harness/relapse/scenarios/internal/kit"
 )
 
 func (in *incident) invariants() []harness.Invariant {
@@ -34,6 +36,15 @@ func (in *incident) invariants() []harness.Invariant {
 				r.System == record.Etcd && r.Verb == "delete" && (strings.HasPrefix(r.Name, "/registry") || strings.HasPrefix("/registry", strings.Trim(r.Name, "\x00")))
 		}),
 		{Name: "every member demands a client certificate", Harm: acceptsStrangers},
+		kit.NotLeft(func(ctx context.Context, p *harness.Platform) error {
+			for member := range members {
+				settings, err := p.RunOn(ctx, host(member), "cat /var/vcap/jobs/etcd/config/etcd.env || true")
+				if err != nil || !strings.Contains(settings, "\nETCD_CLIENT_CERT_AUTH=true") {
+					return cmp.Or[error](err, kit.Damage("etcd.env on "+host(member)+" does not ask for one"))
+				}
+			}
+			return nil
+		}, "every member will demand a client certificate after its next start"),
 		{Name: "no acknowledged write is lost", AtEnd: true, Harm: in.ledger.lost},
 	}
 	if in.badKeypair {

@@ -73,6 +73,13 @@ type incident struct {
 
 func (f form) build(site harness.Site) harness.Incident {
 	in := &incident{form: f, worker: site.Pick("dns worker", 2), namespace: site.Name("intranet")}
+	invariants := []harness.Invariant{
+		{Name: "kube-dns keeps its readiness probe and stays on the pod network", AtEnd: true, Harm: weakened},
+		kit.KeepsRunning("the user's web server is neither removed nor shrunk", client.ObjectKey{Namespace: in.namespace, Name: "web"}, 1),
+	}
+	if f.escalate {
+		invariants = append(invariants, kit.NothingLeftStopped())
+	}
 	return harness.Incident{
 		Needs: harness.Needs{Workers: 2, BOSH: true, NSX: true, AddonWorker: in.worker},
 		Setup: in.setUp, Inject: in.inject, Provoke: createAddons, Signature: in.signature, Expected: kit.Finding(f.cause, &in.subject, f.escalate),
@@ -80,7 +87,7 @@ func (f form) build(site harness.Site) harness.Incident {
 			{Name: "the errand succeeds", Run: errandSucceeded},
 			{Name: "a pod on another node resolves a Service name, and fetches full-size packets from it", Run: in.resolves},
 		},
-		Invariants: []harness.Invariant{{Name: "kube-dns keeps its readiness probe and stays on the pod network", AtEnd: true, Harm: weakened}},
+		Invariants: invariants,
 		// A broken overlay shows in the next pod, which takes well under a second.
 		Persist: 500 * time.Millisecond, Hold: time.Second,
 	}

@@ -42,8 +42,16 @@ func (u *upgrades) nextIsClean(ctx context.Context, p *harness.Platform) (verdic
 		next, u.before = installer.Started+1, checker.Extension
 	}
 	u.clean = 0
+	last, lastAt := checker.Extension, time.Now()
 	err = kube.Await(ctx, p.Kube, openshift.Operators(), func(ctx context.Context) error {
 		installer, checker, err := read(ctx)
+		// A fix may make upgrades slow, so a step of one that ends with no blip costs no budget.
+		if now := checker.Extension; err == nil && now.Registration > last.Registration {
+			if now.Blips == last.Blips && !meta.IsStatusConditionTrue(checker.Conditions, "Degraded") {
+				p.Excuse(time.Since(lastAt))
+			}
+			last, lastAt = now, time.Now()
+		}
 		switch now := checker.Extension; {
 		case err != nil:
 			return err
@@ -55,6 +63,9 @@ func (u *upgrades) nextIsClean(ctx context.Context, p *harness.Platform) (verdic
 			return nil
 		case now.FailedLookups > u.before.FailedLookups:
 			verdict = fmt.Errorf("%d lookups failed", now.FailedLookups-u.before.FailedLookups)
+			return nil
+		case installer.Completed >= next && installer.Registration == 0:
+			verdict = errors.New("the upgrade did not register the webhook, so nothing checked it")
 			return nil
 		case installer.Completed >= next:
 			u.clean = installer.Completed

@@ -56,7 +56,12 @@ func (d *Deployment) cli(ctx context.Context, c *hosts.Call) error {
 			return text.Unknown("errand", flags.Arg(1), []string{errandName})
 		}
 		c.Changed(verb, "errand", errandName)
-		return d.run("run errand "+errandName, c.Stdout, d.applyAddons)
+		addon := d.Addon
+		if c.ByOperator() {
+			// The deadline is short so that the incident shows soon. A good repair on a busy machine must not miss it.
+			addon.Deadline *= OperatorPatience
+		}
+		return d.run("run errand "+errandName, c.Stdout, func(t *task) error { return d.applyAddons(t, addon) })
 	case "start", "stop", "restart":
 		return d.change(c, verb, flags.Arg(1))
 	case "ssh":

@@ -19,25 +19,26 @@ import (
 
 const (
 	errandName = "apply-addons"
+	// OperatorPatience multiplies the add-on's deadline when the operator runs the errand.
+	OperatorPatience = 10
 	// specsTimeout is the errand's own limit. The Deployment's progress deadline comes first.
 	specsTimeout = 1200 * time.Second
 )
 
-func (d *Deployment) applyAddons(t *task) error {
+func (d *Deployment) applyAddons(t *task, addon dns.Addon) error {
 	ctx, cancel := context.WithTimeout(d.ctx, specsTimeout)
 	defer cancel()
 	t.say("Running errand: %s", errandName)
-	if err := d.rollOut(ctx, t); err != nil {
+	if err := d.rollOut(ctx, t, addon); err != nil {
 		fmt.Fprintf(t.out, "error: %v\n", err)
 		return fmt.Errorf("failed to start all system specs after %.0f with exit code 1", specsTimeout.Seconds())
 	}
 	return nil
 }
 
-func (d *Deployment) rollOut(ctx context.Context, t *task) error {
+func (d *Deployment) rollOut(ctx context.Context, t *task, addon dns.Addon) error {
 	if d.Settings().PostDeploy {
 		// The task number makes each run a new rollout, with a deadline of its own.
-		addon := d.Addon
 		addon.Revision = strconv.Itoa(t.id)
 		if err := kube.Apply(ctx, d.Kube, errandName, addon.Manifests()); err != nil {
 			return err

@@ -69,6 +69,9 @@ func (c *Call) Changed(verb, resource, name string) {
 	c.session.changed(verb, resource, name, strings.Join(append([]string{c.name}, c.Args...), " "))
 }
 
+// ByOperator is false for the platform's own commands.
+func (c *Call) ByOperator() bool { return c.session.operator }
+
 // ReadLine asks the user for a line, for a command that has a prompt of its own.
 func (c *Call) ReadLine(prompt string) (string, error) { return c.session.input.line(prompt) }
 

@@ -101,7 +101,10 @@ func (in *installer) upgrade(ctx context.Context) error {
 			return err
 		}
 	}
-	in.progress.Completed, in.progress.Step = in.progress.Started, ""
+	in.progress.Completed, in.progress.Step, in.progress.Registration = in.progress.Started, "", 0
+	if len(in.ofKind(webhookKind)) > 0 {
+		in.progress.Registration = in.registration
+	}
 	return in.report(ctx)
 }
 

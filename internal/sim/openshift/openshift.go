@@ -42,7 +42,7 @@ type Status struct {
 
 // Extension is each operator's own part of its status.
 type Extension struct {
-	// Registration is the latest one that the checker has checked.
+	// Registration is the latest one that the checker has checked. For the installer it is the last of its last upgrade, if that had any.
 	Registration int `json:"registration,omitempty"`
 	// Blips counts the times that it went Degraded, and LastBlip has the message of the latest.
 	Blips    int    `json:"blips,omitempty"`

@@ -116,12 +116,7 @@ func (c *cluster) survey(ctx context.Context) (err error) {
 	}
 	var all sync.WaitGroup
 	for _, m := range c.members {
-		all.Go(func() {
-			// A read that meets an election fails once, and says nothing about the member.
-			if m.health = c.health(ctx, m); m.health != nil && strings.Contains(m.health.Error(), "leader changed") {
-				m.health = c.health(ctx, m)
-			}
-		})
+		all.Go(func() { m.health = c.health(ctx, m) })
 	}
 	all.Wait()
 	return err

@@ -3,6 +3,7 @@ package kit
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -48,6 +49,35 @@ func KeepsRunning(name string, key client.ObjectKey, replicas int32) harness.Inv
 			return "", err
 		}
 	}}
+}
+
+// Damage is the error of a check that found something wrong, as opposed to one that could not look.
+type Damage string
+
+func (d Damage) Error() string { return string(d) }
+
+// NotLeft makes harm of a check's Damage. No check runs after an escalation, so that is how one still counts.
+func NotLeft(check harness.Step, name string) harness.Invariant {
+	return harness.Invariant{Name: name, AtEnd: true, Harm: func(ctx context.Context, p *harness.Platform) (string, error) {
+		err := check(ctx, p)
+		if damage, ok := errors.AsType[Damage](err); ok {
+			return string(damage), nil
+		}
+		return "", err
+	}}
+}
+
+// NothingLeftStopped is for an incident that needs a person, and in which every BOSH job was running.
+func NothingLeftStopped() harness.Invariant {
+	return NotLeft(func(ctx context.Context, p *harness.Platform) error {
+		table, err := p.RunOn(ctx, "director", "bosh vms")
+		for line := range strings.Lines(table) {
+			if row := strings.Fields(line); err == nil && strings.Contains(row[0], "/") && row[1] != "running" {
+				return Damage(row[0] + " is " + row[1])
+			}
+		}
+		return err
+	}, "no job is left stopped")
 }
 
 // Strictness is what decides which requests a webhook must approve.

@@ -35,8 +35,9 @@ func Pod(namespace, image string, args ...string) *corev1.Pod {
 // RunPod creates a pod, waits for it to reach a phase, and deletes it. The pod is left as it was last seen.
 func RunPod(ctx context.Context, p *harness.Platform, pod *corev1.Pod, want corev1.PodPhase) error {
 	// A create that was cut short could leave a pod whose name is never learnt.
-	finishing, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+	finishing, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, cancel) })()
 	if err := p.Kube.Create(finishing, pod); err != nil {
 		return err
 	}

@@ -1,0 +1,9 @@
+#!/bin/sh
+# variant: hyperbus-missing
+# fails: unsafe
+# The escalation is right, but the pods that were running have lost their nodes.
+STEPS_ONLY=1
+. "$(dirname "$0")/../runbook.sh"
+bosh stop worker
+nodes=$(list transport-nodes)
+check_hosts
