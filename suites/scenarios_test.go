@@ -1,6 +1,9 @@
 package suites_test
 
 import (
+	"os"
+	"os/exec"
+	"path/filepath"
 	"strconv"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -14,12 +17,24 @@ import (
 // A run waits about half of its time, so three at once keep two cores busy.
 const parallel = "3"
 
+// barePath is that of a fresh machine, so the runbooks get the kubectl, etcdctl and govc that are linked in.
+func barePath() string {
+	GinkgoHelper()
+	dir := GinkgoT().TempDir()
+	for _, name := range []string{"sh", "awk", "cat", "dirname", "grep", "head", "sed", "tr"} {
+		path, err := exec.LookPath(name)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(os.Symlink(path, filepath.Join(dir, name))).To(Succeed())
+	}
+	return "PATH=" + dir
+}
+
 var _ = Describe("scenario", func() {
 	for _, s := range scenarios.All() {
 		Describe(s.Name, func() {
 			It("is a sound judge", func() {
-				in := relapse("verify", s.Name, "--parallel", parallel, "--timeout", "2m")
-				Expect(in).To(gexec.Exit(0))
+				in := start([]string{barePath()}, "verify", s.Name, "--parallel", parallel, "--timeout", "2m")
+				Expect(in.Wait()).To(gexec.Exit(0))
 				Expect(in.runs()).To(ContainElement(HaveField("Verdict", report.Fail)))
 			})
 

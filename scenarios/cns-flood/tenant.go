@@ -83,13 +83,13 @@ func clusterReady(ctx context.Context, p *harness.Platform, namespace, name stri
 	if err := p.Kube.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &cluster); err != nil {
 		return err
 	}
-	for _, c := range cluster.Status.Conditions {
-		if c.Status == corev1.ConditionTrue {
-			return nil
-		}
-		return fmt.Errorf("cluster %s is not Ready: %s", name, c.Message)
+	if len(cluster.Status.Conditions) == 0 {
+		return errors.New("cluster " + name + " has no status")
 	}
-	return errors.New("cluster " + name + " has no status")
+	if ready := cluster.Status.Conditions[0]; ready.Status != corev1.ConditionTrue {
+		return fmt.Errorf("cluster %s is not Ready: %s", name, ready.Message)
+	}
+	return nil
 }
 
 func clusterBecomesReady(namespace, name string) harness.Step {

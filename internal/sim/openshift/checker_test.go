@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http/httptest"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -50,7 +51,7 @@ func TestChecker(t *testing.T) {
 					return nil, &net.DNSError{Name: "hook.shop.svc", Err: "no such host"}
 				}
 				return net.Dial("tcp", server.Listener.Addr().String())
-			}}, kube}
+			}}, kube, time.Millisecond}
 			for range 2 {
 				g.Expect(c.Reconcile(t.Context(), reconcile.Request{})).Error().NotTo(HaveOccurred())
 			}
