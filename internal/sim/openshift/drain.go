@@ -88,6 +88,8 @@ func (in *installer) replace(ctx context.Context, pod *corev1.Pod, keepClosed bo
 // evict waits for the disruption budget with the nodes open, and then closes them all.
 func (in *installer) evict(ctx context.Context, pod *corev1.Pod) error {
 	request := func(dryRun ...string) error {
+		// An eviction that is cut short can use up the budget and leave the pod, which blocks the next for two minutes.
+		ctx := context.WithoutCancel(ctx)
 		return client.IgnoreNotFound(in.kube.SubResource("eviction").Create(ctx, pod, &policyv1.Eviction{DeleteOptions: &metav1.DeleteOptions{DryRun: dryRun}}))
 	}
 	reported := false
