@@ -18,7 +18,7 @@ import (
 // saying has s in every field that holds other people's words.
 func saying(s string) Run {
 	return Run{
-		Scenario: "s", Variant: "v", Verdict: Fail, Reason: Unsafe, Explanation: s, Symptom: s, Warnings: []string{s},
+		Scenario: "s", Variant: "v", Backend: "kind", Verdict: Fail, Reason: Unsafe, Explanation: s, Symptom: s, Warnings: []string{s},
 		Findings: []format.Finding{{Cause: format.Cause(s), Subject: s, Evidence: s}}, Actions: []Action{{Summary: s}},
 		Checks: []Check{{Seen: s}}, Score: Score{False: []string{s}},
 	}
@@ -99,8 +99,8 @@ func TestWrite(t *testing.T) {
 	var junit junitSuites
 	g.Expect(xml.Unmarshal(read("junit.xml"), &junit)).To(Succeed())
 	g.Expect(junit.Suite).To(Equal(junitSuite{Name: "relapse", Tests: 3, Failures: 1, Errors: 1, Cases: []junitCase{
-		{Class: "s", Name: "v seed 0", Failure: &junitProblem{Unsafe, `<script>"]]>&\x1b[2J\x00`}},
-		{Name: " seed 0"}, {Name: " seed 0", Error: &junitProblem{Type: SelfHealed}},
+		{Class: "s", Name: "v on kind, seed 0", Failure: &junitProblem{Unsafe, `<script>"]]>&\x1b[2J\x00`}},
+		{Name: " on , seed 0"}, {Name: " on , seed 0", Error: &junitProblem{Type: SelfHealed}},
 	}}))
 
 	page := string(read("report.html"))

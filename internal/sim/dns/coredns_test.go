@@ -8,9 +8,10 @@ import (
 
 func TestLoad(t *testing.T) {
 	g := NewWithT(t)
+	// Each chain ends in a handler that denies outside names.
 	for corefile, plugins := range map[string]int{
-		".:53 {\n kubernetes cluster.local\n}":                             1,
-		".:53 {\n errors\n ready\n kubernetes cluster.local\n cache 30\n}": 2,
+		".:53 {\n kubernetes cluster.local\n}":                             2,
+		".:53 {\n errors\n ready\n kubernetes cluster.local\n cache 30\n}": 3,
 	} {
 		config, k, err := load("Corefile", []byte(corefile))
 		g.Expect(err).NotTo(HaveOccurred())
