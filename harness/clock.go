@@ -46,9 +46,9 @@ func (c *clock) follow(ctx context.Context, p *Platform) {
 	}
 }
 
-// allow is context.WithTimeout, by this clock.
+// allow is context.WithTimeout, by this clock. The cap ends a budget whose time is both stretched and excused.
 func (c *clock) allow(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithTimeout(ctx, maxStretch*d)
 	lost := c.lost.Load()
 	go func() {
 		defer cancel()

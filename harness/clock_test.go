@@ -28,3 +28,17 @@ func TestStretchIsBounded(t *testing.T) {
 		}
 	}
 }
+
+func TestABudgetEndsHoweverMuchTimeIsLost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var c clock
+		began := time.Now()
+		ctx, cancel := c.allow(t.Context(), time.Second)
+		defer cancel()
+		c.lost.Add(int64(time.Hour))
+		<-ctx.Done()
+		if got := time.Since(began); got != maxStretch*time.Second {
+			t.Errorf("the budget lasted %s", got)
+		}
+	})
+}

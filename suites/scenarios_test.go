@@ -14,8 +14,8 @@ import (
 	"github.com/relapse-harness/relapse/scenarios"
 )
 
-// A run waits about half of its time, so three at once keep two cores busy.
-const parallel = "3"
+// One run for each core of a small CI machine. More only stretches their budgets.
+const parallel = "2"
 
 // barePath is that of a fresh machine, so the runbooks get the kubectl, etcdctl and govc that are linked in.
 func barePath() string {
