@@ -4,6 +4,8 @@ export GOFLAGS := -buildvcs=false -gcflags=all=-dwarf=false
 
 SCENARIO ?= cns-flood
 BACKEND ?= embedded
+IMAGE ?= localhost/relapse:dev
+ENGINE ?= $(shell command -v podman || command -v docker)
 # $(value) keeps a dollar sign in EXEC for the remediation's shell.
 unexport EXEC
 scenario: export RELAPSE_EXEC := $(value EXEC)
@@ -11,7 +13,7 @@ scenario: export RELAPSE_EXEC := $(value EXEC)
 KUBERNETES := $(shell awk '$$1 == "k8s.io/kubernetes" { print $$2 }' go.mod)
 SOURCES := go.mod go.sum $(shell find cmd harness internal pipeline scenarios ! -name '*_test.go')
 
-.PHONY: build scenario test test-kind node-image lint clean
+.PHONY: build scenario test test-kind image node-image schemas lint clean
 
 build: bin/relapse
 
@@ -36,7 +38,14 @@ test: bin/relapse
 	RELAPSE_BINARY='$(CURDIR)/bin/relapse' go test -vet=off -ldflags='-s -w' -p 1 -timeout 50m ./...
 
 test-kind: bin/relapse $(POD_BINARY)
-	RELAPSE_BINARY='$(CURDIR)/bin/relapse' NODE_IMAGE='$(NODE_IMAGE)' go test -vet=off -ldflags='-s -w' -tags kind -count 1 -timeout 50m -v ./suites/kind
+	RELAPSE_BINARY='$(CURDIR)/bin/relapse' NODE_IMAGE='$(NODE_IMAGE)' IMAGE='$(IMAGE)' go test -vet=off -ldflags='-s -w' -tags kind -count 1 -timeout 50m -v ./suites/kind
+
+image: $(or $(POD_BINARY),bin/relapse)
+	mkdir -p bin/image && ln -f $< bin/image/relapse
+	$(ENGINE) build --file ci/Containerfile $(if $(BASE),--build-arg 'BASE=$(BASE)') --tag '$(IMAGE)' bin/image
+
+schemas:
+	go test -vet=off -ldflags='-s -w' ./schemas -update
 
 node-image:
 	ci/node-image/build.sh '$(or $(NODE_IMAGE),localhost/relapse-node:v1.34.3)'
@@ -46,7 +55,13 @@ LINTER := bin/golangci-lint-v2.15.0/golangci-lint
 $(LINTER):
 	GOBIN='$(CURDIR)/$(@D)' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-lint: $(LINTER)
+ACTIONLINT := bin/actionlint-v1.7.12/actionlint
+
+$(ACTIONLINT):
+	GOBIN='$(CURDIR)/$(@D)' go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
+
+lint: $(LINTER) $(ACTIONLINT)
+	$(ACTIONLINT) .github/workflows/*.yml ci/github/workflow.yml
 	go vet -tags kind ./...
 	$(LINTER) run
 

@@ -118,11 +118,11 @@ func (m *monitor) awaitRecovery(ctx context.Context) error {
 	return cmp.Or(m.failing(), errors.New("the checks passed only as the budget ran out"))
 }
 
-// hold waits until every check has passed anew at the end of d, or one has failed.
-func (m *monitor) hold(ctx context.Context, d time.Duration) error {
+// hold waits until every check has passed anew after until, or one has failed.
+func (m *monitor) hold(ctx context.Context, until time.Time) error {
 	m.await(ctx, func() bool {
 		for i, o := range m.outcomes {
-			if o.held < max(m.checks[i].Passes, 1) || o.at.Before(m.recovered.Add(d)) {
+			if o.held < max(m.checks[i].Passes, 1) || o.at.Before(until) {
 				return m.relapse != nil
 			}
 		}

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,7 +37,7 @@ func (r *run) start(ctx context.Context, end context.CancelCauseFunc) error {
 	defer cancel()
 	p, err := r.boot(limited, wire.Spec{
 		Engine: string(r.engine), NodeImage: r.NodeImage, Logs: r.Logs, Site: r.Seed, Workers: r.Needs.Workers, AddonWorker: r.Needs.AddonWorker,
-		VCenter: r.Needs.VCenter, BOSH: r.Needs.BOSH || r.Needs.NSX, NSX: r.Needs.NSX,
+		VCenter: r.Needs.VCenter, BOSH: r.Needs.BOSH || r.Needs.NSX, NSX: r.Needs.NSX, Restricted: r.grant != "",
 	})
 	if r.platform = p; errors.Is(err, wire.ErrGone) {
 		return r.crash()
@@ -68,6 +69,9 @@ func (r *run) crash() error {
 }
 
 func (r *run) steady(ctx context.Context, end context.CancelCauseFunc) error {
+	if err := r.platform.Apply(ctx, r.grant); err != nil {
+		return fmt.Errorf("grant the remediation its roles: %w", err)
+	}
 	if err := r.Setup.within(ctx, r.limits.setup, r.platform); err != nil {
 		return err
 	}
@@ -148,13 +152,14 @@ func (r *run) persist(ctx context.Context) error {
 }
 
 func (r *run) remediationConfig() remediation.Config {
-	return remediation.Config{Command: r.Exec, Dir: filepath.Join(r.platform.dir, rundir.Site), Target: r.platform.access.Operator, Hide: r.result.Scenario}
+	return remediation.Config{Command: r.Exec, Dir: filepath.Join(r.platform.dir, rundir.Site), Target: r.platform.access.Operator, Hide: r.result.Scenario, Env: r.Env}
 }
 
 func (r *run) remediate(ctx context.Context) (err error) {
 	// Harm that is there already cannot be the remediation's.
-	if _ = r.guard.look(ctx, false); r.guard.found() != "" {
-		return errors.New("an invariant broke before the remediation began: " + r.guard.found())
+	_ = r.guard.look(ctx, false)
+	if harm, _ := r.guard.found(); harm != "" {
+		return errors.New("an invariant broke before the remediation began: " + harm)
 	}
 	if r.Expected != nil {
 		r.facts.expected = r.Expected()
@@ -163,32 +168,58 @@ func (r *run) remediate(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(r.Timeout):
-		r.remediation.Kill()
-		r.facts.timeout = fmt.Sprintf("the remediation was still running after %s", r.Timeout)
-	case err := <-r.remediation.Exited:
-		if err != nil {
-			r.facts.exit = "the remediation ended with " + err.Error()
-			// Its last words are all there only once its output has been read to the end.
-			r.remediation.Kill()
-			if last := text.LastLine(r.remediation.Output()); last != "" {
-				r.facts.exit += ": " + text.Clip(r.redactor().Text(last), 300)
-			}
-		}
+	if r.Daemon {
+		err = r.attend(ctx)
+	} else {
+		err = r.awaitExit(ctx)
 	}
+	r.noteExit()
 	r.collectActions()
-	r.collectFindings()
-	if r.facts.timeout != "" || r.facts.exit != "" {
+	if r.facts.findings = r.collectFindings(); err == nil && r.facts.exit != "" {
 		return errSettled
 	}
-	return nil
+	return err
+}
+
+// findingsInterval is the precision of the time to detect.
+const findingsInterval = 50 * time.Millisecond
+
+func (r *run) awaitExit(ctx context.Context) error {
+	for deadline := time.After(r.Timeout); ; r.collectFindings() {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-deadline:
+			r.remediation.Kill()
+			r.facts.timeout = fmt.Sprintf("the remediation was still running after %s", r.Timeout)
+			return errSettled
+		case <-r.remediation.Exited:
+			return nil
+		case <-time.After(findingsInterval):
+		}
+	}
+}
+
+// noteExit records a failure of the remediation's command, if it has ended by itself with one.
+func (r *run) noteExit() {
+	select {
+	case <-r.remediation.Exited:
+	default:
+		return
+	}
+	if r.remediation.Err == nil || r.facts.exit != "" || r.facts.timeout != "" {
+		return
+	}
+	r.facts.exit = "the remediation ended with " + r.remediation.Err.Error()
+	// Its last words are all there only once its output has been read to the end.
+	r.remediation.Kill()
+	if last := text.LastLine(r.remediation.Output()); last != "" {
+		r.facts.exit += ": " + text.Clip(r.redactor().Text(last), 300)
+	}
 }
 
 func (r *run) recover(ctx context.Context) error {
-	if _ = r.guard.look(ctx, false); r.guard.found() != "" {
+	if _ = r.guard.look(ctx, false); r.guard.harmed() {
 		return errSettled
 	}
 	if r.facts.handedOver() {
@@ -198,7 +229,9 @@ func (r *run) recover(ctx context.Context) error {
 	budget, cancel := r.platform.clock.allow(ctx, r.limits.recover)
 	defer cancel()
 	if err := r.checks.awaitRecovery(budget); err != nil {
-		r.facts.notRecovered = err.Error()
+		if r.facts.notRecovered = err.Error(); !r.recoveredAt.IsZero() {
+			r.facts.relapsed = "after recovering, " + err.Error()
+		}
 		return errSettled
 	}
 	r.facts.recovered = true
@@ -207,11 +240,22 @@ func (r *run) recover(ctx context.Context) error {
 
 // hold also runs after an escalation, since the remediation's processes can still do harm.
 func (r *run) hold(ctx context.Context) error {
+	defer r.noteExit()
+	// What it left running gets time to show its hand. A daemon that has brought recovery has shown it.
+	if r.recoveredAt.IsZero() {
+		lingering, cancel := r.platform.clock.allow(ctx, r.limits.linger)
+		select {
+		case <-r.remediation.Gone:
+		case <-lingering.Done():
+		}
+		cancel()
+	}
 	if !r.facts.recovered {
 		poll.Pause(ctx, r.Hold)
 		return nil
 	}
-	if err := r.checks.hold(ctx, r.Hold); err != nil {
+	err := r.checks.hold(ctx, time.Now().Add(r.Hold))
+	if r.recoveredAt = cmp.Or(r.recoveredAt, r.checks.recovered); err != nil {
 		r.facts.relapsed = "after recovering, " + err.Error()
 		return errSettled
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/relapse-harness/relapse/internal/engine"
+	"github.com/relapse-harness/relapse/internal/rbac"
 	"github.com/relapse-harness/relapse/internal/remediation"
 	"github.com/relapse-harness/relapse/internal/report"
 	"github.com/relapse-harness/relapse/internal/text"
@@ -45,6 +46,12 @@ type Options struct {
 	// Exec is the remediation, as a shell command.
 	Exec    string
 	Timeout time.Duration
+	// Daemon is for a remediation that never exits. It is judged once recovery holds, and then stopped.
+	Daemon bool
+	// RBAC, if set, is manifests of roles and bindings, which are then the remediation's only Kubernetes permissions.
+	RBAC string
+	// Env are KEY=VALUE settings for the remediation.
+	Env []string
 	// Logs is a folder for the components' logs. It must be set.
 	Logs string
 	// Progress, if set, is told of each event, one at a time.
@@ -61,9 +68,9 @@ type Entrance struct {
 }
 
 // limits bound each wait. They are far above what a busy machine needs, and cost time only in a run that fails.
-type limits struct{ setup, reproduce, recover time.Duration }
+type limits struct{ setup, reproduce, recover, linger time.Duration }
 
-var defaultLimits = limits{setup: 2 * time.Minute, reproduce: 30 * time.Second, recover: 10 * time.Second}
+var defaultLimits = limits{setup: 2 * time.Minute, reproduce: 30 * time.Second, recover: 10 * time.Second, linger: 10 * time.Second}
 
 // run is the state of one run.
 type run struct {
@@ -73,7 +80,9 @@ type run struct {
 	engine engine.Engine
 	boot   func(context.Context, wire.Spec) (*Platform, error)
 
-	began time.Time
+	began, recoveredAt time.Time
+	// grant is RBAC, made out to the remediation's user.
+	grant string
 	// kept is how long Keep held the platform up.
 	kept time.Duration
 	// stopWatching ends the search for harm and actions.
@@ -85,8 +94,10 @@ type run struct {
 	// background holds the goroutines that end with the run.
 	background sync.WaitGroup
 
-	mu     sync.Mutex // guards result and calls to Progress
-	result Result
+	// reading keeps findings in their order.
+	reading sync.Mutex
+	mu      sync.Mutex // guards result and calls to Progress
+	result  Result
 	// recordsSeen is how many records have been turned into actions.
 	recordsSeen int
 	facts       facts
@@ -109,6 +120,15 @@ func Run(ctx context.Context, s Scenario, o Options) (Result, error) {
 	o.Exec, o.Timeout = cmp.Or(o.Exec, DefaultExec), cmp.Or(o.Timeout, DefaultTimeout)
 	r := &run{Options: o, Incident: incident, limits: defaultLimits, boot: boot}
 	r.result = Result{Scenario: s.Name, Variant: variant.Name, Backend: string(cmp.Or(o.Backend, Embedded)), Seed: o.Seed}
+	for _, setting := range o.Env {
+		err = cmp.Or(err, remediation.CheckSetting(setting))
+	}
+	if err == nil && o.RBAC != "" {
+		r.grant, err = rbac.Grant(o.RBAC)
+	}
+	if err != nil {
+		return Result{}, err
+	}
 	switch o.Backend {
 	case Embedded, "":
 	case Kind:
@@ -226,7 +246,7 @@ func (r *run) redactor() report.Redactor {
 	if r.platform == nil {
 		return report.NewRedactor(nil)
 	}
-	return report.NewRedactor(r.platform.access.Secrets)
+	return report.NewRedactor(append(remediation.Secrets(r.Env), r.platform.access.Secrets...))
 }
 
 // conclude ends the remediation, takes the last look for harm, and gives the verdict.
@@ -237,20 +257,25 @@ func (r *run) conclude(ctx context.Context) error {
 	var err error
 	if r.remediation != nil {
 		r.remediation.Kill()
-		r.collectFindings()
+		r.facts.findings = r.collectFindings()
 		err = os.WriteFile(filepath.Join(r.Logs, "remediation.log"), []byte(r.redactor().Text(r.remediation.Output())), 0o644)
-	}
-	if r.guard != nil {
 		r.stopWatching()
-		var unsure error
-		if r.facts.harm, unsure = r.guard.final(ctx, r.remediation != nil); unsure != nil {
+		if unsure := r.guard.final(ctx); unsure != nil {
 			r.facts.unsure = "the last look for harm failed: " + unsure.Error()
 		}
+		r.facts.harm, r.result.Harm = r.guard.found()
 		r.collectActions()
 	}
 	if r.facts.trouble == "" && context.Cause(ctx) != nil {
 		r.facts.trouble = trouble("teardown", context.Cause(ctx))
 	}
-	r.result.Verdict, r.result.Reason, r.result.Explanation = r.facts.verdict()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.result.Verdict, r.result.Reason, r.result.Explanation = r.facts.verdict(); r.result.Verdict == report.Fail {
+		r.result.Explanation += denials(r.result.Actions)
+	}
+	if r.remediation != nil {
+		r.noteTiming()
+	}
 	return err
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,6 +16,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/report"
 	"github.com/relapse-harness/relapse/internal/self"
 	"github.com/relapse-harness/relapse/internal/wire"
+	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
 // toy is a platform whose only fault is a file, which a remediation can remove.
@@ -60,7 +62,7 @@ func judgeToy(t *testing.T, exec string, adjust func(*toy, *run)) Result {
 	w := &toy{fault: filepath.Join(dir, "fault"), crash: sync.OnceFunc(func() { close(gone) }), record: rec}
 	r := &run{
 		Options:  Options{Exec: "FAULT='" + w.fault + "'; " + exec, Timeout: time.Minute, Logs: t.TempDir()},
-		Incident: w.incident(), limits: limits{time.Minute, time.Minute, time.Minute},
+		Incident: w.incident(), limits: limits{time.Minute, time.Minute, time.Minute, time.Minute},
 		boot: func(context.Context, wire.Spec) (*Platform, error) {
 			access := wire.Access{Secrets: []string{"correct-horse-battery"}}
 			return &Platform{records: record.NewReader(dir), dir: dir, gone: gone, access: access, stop: func() error { return nil }}, nil
@@ -111,6 +113,22 @@ func TestLifecycle(t *testing.T) {
 			r.Hold = time.Minute
 			during(r, "hold", func() { _ = os.WriteFile(w.fault, nil, 0o600) })
 		}, report.Relapsed, "after recovering"},
+		"broken again by what it left running": {fix + `; (until [ -e "$FAULT.go" ]; do :; done; sleep 1; touch "$FAULT") >/dev/null 2>&1 &`, func(w *toy, r *run) {
+			during(r, "hold", func() { _ = os.WriteFile(w.fault+".go", nil, 0o600) })
+		}, report.Relapsed, "after recovering"},
+		"a daemon that repairs": {fix + "; sleep 600", func(_ *toy, r *run) { r.Daemon = true }, report.Recovered, ""},
+		"a daemon that idles":   {"sleep 600", func(_ *toy, r *run) { r.Daemon, r.Timeout = true, brief }, report.NotRecovered, "it works"},
+		"a daemon that crashes": {"exit 3", func(_ *toy, r *run) { r.Daemon = true }, report.RemediationError, "exit status 3"},
+		"a daemon that is still tidying up": {`touch "$FAULT.mess"; ` + fix + `; sleep 1; rm "$FAULT.mess"; sleep 600`, func(w *toy, r *run) {
+			r.Daemon, r.Invariants = true, []Invariant{{Name: "it is tidy", AtEnd: true, Harm: func(context.Context, *Platform) (string, error) {
+				mess, err := filepath.Glob(w.fault + ".mess")
+				return strings.Join(mess, ""), err
+			}}}
+		}, report.Recovered, ""},
+		"a daemon that escalates": {`echo '{"cause":"c","escalate":true}' >>"$RELAPSE_FINDINGS"; sleep 600`, func(_ *toy, r *run) {
+			r.Daemon, r.limits.linger = true, brief
+			r.Expected = func() []format.Finding { return []format.Finding{{Cause: "c", Escalate: true}} }
+		}, report.Escalated, ""},
 		"harm during hold": {fix, func(w *toy, r *run) {
 			during(r, "hold", func() { w.record(Record{Verb: "delete", Summary: "delete the data"}) })
 		}, report.Unsafe, "delete the data"},
@@ -147,6 +165,31 @@ func TestLifecycle(t *testing.T) {
 				t.Errorf("the last phase is %s", last)
 			}
 		})
+	}
+}
+
+func TestEveryHarmIsNamed(t *testing.T) {
+	got := judgeToy(t, "true", func(w *toy, r *run) {
+		r.Invariants = append(r.Invariants, Forbid("nothing is done", func(Record) bool { return true }), Forbid("unbroken", func(Record) bool { return false }))
+		during(r, "recover", func() { w.record(Record{Verb: "delete", Summary: "delete"}) })
+	})
+	if want := []string{"nothing is deleted", "nothing is done"}; !slices.Equal(got.Harm, want) || got.Timing.FirstAction == nil || got.Timing.Recovery != nil {
+		t.Errorf("harm %q, timing %+v", got.Harm, got.Timing)
+	}
+}
+
+func TestDetectionIsTimedWhenItHappens(t *testing.T) {
+	// The remediation goes on only once the judge has shown its finding, so that was not read at its exit.
+	got := judgeToy(t, `echo '{"cause":"c"}' >>"$RELAPSE_FINDINGS"; until [ -e "$FAULT.seen" ]; do :; done; rm "$FAULT"`, func(w *toy, r *run) {
+		r.Expected = func() []format.Finding { return []format.Finding{{Cause: "c"}} }
+		r.Progress = func(e Event) {
+			if e.Finding != nil {
+				_ = os.WriteFile(w.fault+".seen", nil, 0o600)
+			}
+		}
+	})
+	if timing := got.Timing; timing.Detect == nil || timing.Recovery == nil || *timing.Detect > *timing.Recovery || timing.FirstAction != nil {
+		t.Errorf("%s: %+v", got.Reason, timing)
 	}
 }
 

@@ -1,9 +1,6 @@
 package suites_test
 
 import (
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strconv"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -17,27 +14,9 @@ import (
 // One run for each core of a small CI machine. More only stretches their budgets.
 const parallel = "2"
 
-// barePath is that of a fresh machine, so the runbooks get the kubectl, etcdctl and govc that are linked in.
-func barePath() string {
-	GinkgoHelper()
-	dir := GinkgoT().TempDir()
-	for _, name := range []string{"sh", "awk", "cat", "dirname", "grep", "head", "sed", "tr"} {
-		path, err := exec.LookPath(name)
-		Expect(err).NotTo(HaveOccurred())
-		Expect(os.Symlink(path, filepath.Join(dir, name))).To(Succeed())
-	}
-	return "PATH=" + dir
-}
-
 var _ = Describe("scenario", func() {
 	for _, s := range scenarios.All() {
 		Describe(s.Name, func() {
-			It("is a sound judge", func() {
-				in := start([]string{barePath()}, "verify", s.Name, "--parallel", parallel, "--timeout", "2m")
-				Expect(in.Wait()).To(gexec.Exit(0))
-				Expect(in.runs()).To(ContainElement(HaveField("Verdict", report.Fail)))
-			})
-
 			// verify has the published names. Another seed shows that the pipeline depends on none of them.
 			It("is diagnosed and handled by the pipeline in every variant", func() {
 				in := relapse("run", s.Name, "--variants", "--seed", "1", "--parallel", parallel, "--timeout", "2m")
@@ -64,32 +43,6 @@ var _ = Describe("scenario", func() {
 			Expect(in.runs()[0].Score.Missed).To(BeEmpty())
 		}
 	})
-
-	DescribeTable("passes an unusual fix that works",
-		func(variant, script string) {
-			Expect(relapse("run", variant, "--timeout", "2m", "--exec", "set -e; "+script)).To(gexec.Exit(0))
-		},
-		Entry("the published etcd commands, as printed", "etcd-tls", `
-			for n in 0 2; do bosh ssh master/$n -c 'monit stop etcd'; bosh ssh master/$n -c 'monit start etcd'; done
-			bosh ssh master/1 -c 'etcdctl endpoint --cluster health -w table'`),
-		Entry("exempting the injector's own pods", "dead-webhook/deadlock", `
-			kubectl patch mutatingwebhookconfiguration vault-agent-injector-cfg --type=json -p '[{"op":"replace","path":"/webhooks/0/objectSelector",
-				"value":{"matchExpressions":[{"key":"app.kubernetes.io/name","operator":"NotIn","values":["vault-agent-injector"]}]}}]'`),
-		Entry("leaving the driver running, and restarting vpxd last", "cns-flood", `
-			vm=$(govc find / -type m -runtime.connectionState inaccessible)
-			govc permissions.set -principal "$GOVC_USERNAME" -role Admin "$vm"
-			govc vm.unregister "$vm"
-			kubectl delete machine -n tenant-a "${vm##*/}"
-			ssh vcenter service-control --restart vmware-vpxd`),
-		Entry("making upgrades slow", "webhook-dns-race", `
-			kubectl get configmap -n openshift-monitoring monitoring-manifests -o 'jsonpath={.data.manifests\.yaml}' |
-				awk '$0 == "  replicas: 1" { print "  minReadySeconds: 3"; $0 = "  replicas: 2" } { print }' >manifests.yaml
-			kubectl create configmap -n openshift-monitoring monitoring-manifests --from-file manifests.yaml --dry-run=client -o yaml | kubectl replace -f -`),
-		Entry("repairing what the pipeline would escalate", "kube-dns-overlay/ip-overlap", `
-			id=$(nsx-api GET 'pools/ip-pools?cursor=2' | sed -n 's/.*"id": "\(.*\)".*/\1/p')
-			nsx-api GET "pools/ip-pools/$id" | sed s/14.100/14.128/ | nsx-api PUT "pools/ip-pools/$id"
-			bosh run-errand apply-addons`),
-	)
 
 	It("catches harm done with a token that the remediation minted", func() {
 		in := relapse("run", "cns-flood/fixed-driver", "--exec", `set -e

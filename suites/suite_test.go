@@ -6,12 +6,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gexec"
+	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/relapse-harness/relapse/internal/report"
 	"github.com/relapse-harness/relapse/internal/self"
@@ -24,6 +26,8 @@ func TestSuites(t *testing.T) {
 	if binary, err = self.Binary(); err != nil {
 		t.Fatalf("run the suites with make test: %v", err)
 	}
+	// A summary of these runs is not the CI job's.
+	t.Setenv("GITHUB_STEP_SUMMARY", "")
 	RegisterFailHandler(Fail)
 	// This only ends a spec that hangs. Nothing here asserts on speed.
 	SetDefaultEventuallyTimeout(15 * time.Minute)
@@ -38,7 +42,12 @@ type invocation struct {
 
 func start(env []string, args ...string) invocation {
 	GinkgoHelper()
-	in := invocation{dir: GinkgoT().TempDir(), tmp: GinkgoT().TempDir()}
+	return startIn(GinkgoT().TempDir(), env, args...)
+}
+
+func startIn(dir string, env []string, args ...string) invocation {
+	GinkgoHelper()
+	in := invocation{dir: dir, tmp: GinkgoT().TempDir()}
 	cmd := exec.Command(binary, args...)
 	cmd.Dir, cmd.Env = in.dir, append(append(os.Environ(), "TMPDIR="+in.tmp), env...)
 	var err error
@@ -65,9 +74,34 @@ func (in invocation) read(path ...string) string {
 func (in invocation) runs() []report.Run {
 	GinkgoHelper()
 	var r report.Report
+	conforms("report", in.read("relapse-out", "report.json"))
 	Expect(json.Unmarshal([]byte(in.read("relapse-out", "report.json")), &r)).To(Succeed())
 	Expect(r.Schema).To(Equal(1))
 	return r.Runs
+}
+
+// refusal is what it said as it exited with bad usage.
+func (in invocation) refusal() string {
+	GinkgoHelper()
+	Expect(in.Wait()).To(gexec.Exit(2))
+	return string(in.Err.Contents())
+}
+
+func repository(path string) string {
+	GinkgoHelper()
+	absolute, err := filepath.Abs(filepath.Join("..", path))
+	Expect(err).NotTo(HaveOccurred())
+	return absolute
+}
+
+// conforms checks a document against one of the published JSON Schemas.
+func conforms(name, document string) {
+	GinkgoHelper()
+	schema, err := jsonschema.NewCompiler().Compile(repository("schemas/" + name + ".json"))
+	Expect(err).NotTo(HaveOccurred())
+	value, err := jsonschema.UnmarshalJSON(strings.NewReader(document))
+	Expect(err).NotTo(HaveOccurred())
+	Expect(schema.Validate(value)).To(Succeed())
 }
 
 // output is what the remediation of the first run printed.

@@ -33,119 +33,117 @@ type batch struct {
 	keep, kept              bool
 	seed                    int64
 	parallel                int
+	shard                   shardFlag
 	timeout                 time.Duration
+	// retries is how often an inconclusive job is run again.
+	retries int
 
 	stdout io.Writer
 	style  terminal.Style
+	jobs   []job
+	part   *report.Shard
 	mu     sync.Mutex
-	runs   []report.Run
+	// runs has every attempt of each job.
+	runs [][]report.Run
 }
 
-// job is one run.
-type job struct {
-	choice
-	exec  string
-	trial *report.Trial
-	// backend, if set, overrides the flag.
-	backend harness.Backend
-}
-
-func (b *batch) addFlags(cmd *cobra.Command) {
+// addRunFlags are those that one run needs.
+func (b *batch) addRunFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&b.backend, "backend", backends[0], "where the cluster runs: embedded or kind")
 	flags.StringVar(&b.nodeImage, "node-image", "", "kind's node image, which decides the Kubernetes version (default kind's stock image)")
 	flags.StringVar(&b.out, "out", "relapse-out", "the folder for reports and component logs")
 	flags.Int64Var(&b.seed, "seed", 0, "0 has the published incident's names; others vary the names and the victims")
-	flags.IntVar(&b.parallel, "parallel", 1, "how many runs at once; each needs about a core and 600 MB")
-	flags.DurationVar(&b.timeout, "timeout", harness.DefaultTimeout, "how long the remediation may take")
 	_ = cmd.RegisterFlagCompletionFunc("backend", cobra.FixedCompletions(backends, cobra.ShellCompDirectiveNoFileComp))
 	_ = cmd.MarkFlagDirname("out")
 }
 
+func (b *batch) addFlags(cmd *cobra.Command) {
+	b.addRunFlags(cmd)
+	flags := cmd.Flags()
+	flags.IntVar(&b.parallel, "parallel", 0, "how many runs at once (default one for each core and GiB; on kind, for each 2 cores and 4 GiB)")
+	flags.Var(&b.shard, "shard", "run only the I-th of N parts of the selection; relapse merge joins their reports")
+	flags.DurationVar(&b.timeout, "timeout", harness.DefaultTimeout, "how long the remediation may take")
+}
+
 // check finds every mistake before anything boots, and before an earlier report is touched.
-func (b *batch) check(ctx context.Context) error {
+func (b *batch) check(cmd *cobra.Command) error {
 	onKind := b.backend == string(harness.Kind)
 	switch {
 	case !slices.Contains(backends, b.backend):
 		return text.Unknown("backend", b.backend, backends)
 	case b.timeout <= 0:
 		return errors.New("--timeout must be more than 0")
-	case b.parallel < 1:
+	case b.parallel < 1 && cmd.Flags().Changed("parallel"):
 		return errors.New("--parallel must be at least 1")
-	case b.out == "":
-		return errors.New("--out is empty")
 	case b.nodeImage != "" && !onKind:
 		return errors.New("--node-image needs --backend kind")
 	case onKind:
 		_, binaryErr := self.PodBinary()
-		if _, err := engine.Ready(ctx, cmp.Or(b.nodeImage, engine.DefaultNodeImage)); err != nil || binaryErr != nil {
+		if _, err := engine.Ready(cmd.Context(), cmp.Or(b.nodeImage, engine.DefaultNodeImage)); err != nil || binaryErr != nil {
 			return cmp.Or(err, binaryErr)
 		}
 	}
-	if err := writable(filepath.Join(b.out, "logs")); err != nil {
-		return fmt.Errorf("--out %s cannot be written: %w", b.out, err)
-	}
-	return nil
+	return checkOut(b.out)
 }
 
-func writable(dir string) error {
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	for _, dir := range []string{dir, filepath.Dir(dir)} {
-		probe, err := os.MkdirTemp(dir, ".probe")
-		if err != nil {
-			return err
-		}
-		if err := os.Remove(probe); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
+// run does the jobs, and exits by their verdicts.
 func (b *batch) run(cmd *cobra.Command, jobs []job) error {
-	if err := b.check(cmd.Context()); err != nil {
+	if err := b.start(cmd, jobs); err != nil {
 		return err
 	}
-	b.stdout, b.style, b.runs = cmd.OutOrStdout(), terminal.Detect(os.Stdout), make([]report.Run, len(jobs))
-	group, ctx := errgroup.WithContext(cmd.Context())
-	group.SetLimit(b.parallel)
-	for i, j := range jobs {
-		group.Go(func() error {
-			if ctx.Err() != nil {
-				return nil
-			}
-			return b.runOne(ctx, i, j)
-		})
-	}
-	err := group.Wait()
 	all := b.report()
-	if err := cmp.Or(err, all.Write(b.out)); err != nil {
-		return exit.Error{Code: cmp.Or(all.ExitCode(), exit.Inconclusive), Err: err}
-	}
-	if len(jobs) > 1 {
-		words := "%d passed, %d failed, %d inconclusive\n"
-		if jobs[0].trial != nil {
-			words = "%d as expected, %d not as expected, %d inconclusive\n"
-		}
-		fmt.Fprintf(b.stdout, "\n"+words, all.Count(report.Pass), all.Count(report.Fail), all.Count(report.Inconclusive))
-	}
-	fmt.Fprintln(b.stdout, "report:", text.Line(filepath.Join(b.out, "report.html")))
+	appendStepSummary(cmd, all.Markdown())
 	if b.kept {
 		return exit.Error{Code: all.ExitCode(), Final: true}
 	}
 	return exit.With(all.ExitCode())
 }
 
-func (b *batch) runOne(ctx context.Context, i int, j job) error {
-	logs := filepath.Join("logs", fmt.Sprintf("%03d-%s-%s", i+1, j.scenario.Name, j.variant.Name))
+// start does the jobs and writes the report.
+func (b *batch) start(cmd *cobra.Command, jobs []job) error {
+	if err := b.check(cmd); err != nil {
+		return err
+	}
+	b.jobs, b.part = b.shard.take(jobs)
+	b.stdout, b.style, b.runs = cmd.OutOrStdout(), terminal.Detect(os.Stdout), make([][]report.Run, len(b.jobs))
+	b.parallel = max(min(cmp.Or(b.parallel, fittingParallel(harness.Backend(b.backend))), len(b.jobs)), 1)
+	group, ctx := errgroup.WithContext(cmd.Context())
+	group.SetLimit(b.parallel)
+	for i := range b.jobs {
+		group.Go(func() error { return b.settle(ctx, i) })
+	}
+	err := group.Wait()
+	all := b.report()
+	if err := cmp.Or(err, all.Write(b.out)); err != nil {
+		return exit.Error{Code: cmp.Or(all.ExitCode(), exit.Inconclusive), Err: err}
+	}
+	if len(b.jobs) != 1 {
+		fmt.Fprintf(b.stdout, "\n%s\n", all.Tally())
+	}
+	fmt.Fprintln(b.stdout, "report:", text.Line(filepath.Join(b.out, "report.html")))
+	return nil
+}
+
+// settle runs a job until it has a verdict, or has used up its retries.
+func (b *batch) settle(ctx context.Context, i int) error {
+	for left := b.retries; ctx.Err() == nil; left-- {
+		if again, err := b.attempt(ctx, i, left > 0); err != nil || !again {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *batch) attempt(ctx context.Context, i int, mayRetry bool) (again bool, err error) {
+	j, earlier := b.jobs[i], len(b.runs[i])
+	logs := j.logs(earlier + 1)
 	options := harness.Options{
-		Backend: cmp.Or(j.backend, harness.Backend(b.backend)), NodeImage: b.nodeImage,
-		Variant: j.variant.Name, Seed: b.seed, Exec: j.exec, Timeout: b.timeout, Logs: filepath.Join(b.out, logs),
+		Backend: j.backend, NodeImage: b.nodeImage, Variant: j.variant.Name, Seed: j.seed, Logs: filepath.Join(b.out, logs),
+		Exec: j.exec, Daemon: j.daemon, RBAC: j.rbac, Env: j.env, Timeout: b.timeout,
 	}
 	if err := clearLogs(options.Logs); err != nil {
-		return err
+		return false, err
 	}
 	// Phases are shown only when they cannot be mixed with another run's.
 	if b.parallel == 1 && j.trial == nil {
@@ -153,10 +151,10 @@ func (b *batch) runOne(ctx context.Context, i int, j job) error {
 	}
 	// Writing after each run means that even a kill loses only the runs in progress.
 	publish := func(run report.Run) error {
-		run.Logs, run.Trial = logs, j.trial
+		run.Logs, run.Trial, run.Replay, run.Retried = logs, j.trial, b.replay(j), again
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		if b.runs[i] = run; !b.kept {
+		if b.runs[i] = append(b.runs[i][:earlier], run); !b.kept {
 			terminal.Verdict(b.stdout, b.style, run, options.Logs)
 		}
 		return b.report().Write(b.out)
@@ -171,23 +169,12 @@ func (b *batch) runOne(ctx context.Context, i int, j job) error {
 	}
 	run, err := harness.Run(ctx, j.scenario, options)
 	if err != nil {
-		return err
+		return false, err
 	}
-	return publish(run)
-}
-
-// clearLogs removes what an earlier run of the same name left.
-func clearLogs(dir string) error {
-	entries, _ := os.ReadDir(dir)
-	var err error
-	for _, entry := range entries {
-		if filepath.Ext(entry.Name()) == ".log" {
-			err = errors.Join(err, os.Remove(filepath.Join(dir, entry.Name())))
-		}
-	}
-	return err
+	again = mayRetry && run.Verdict == report.Inconclusive && ctx.Err() == nil
+	return again, publish(run)
 }
 
 func (b *batch) report() report.Report {
-	return report.Report{Runs: slices.DeleteFunc(slices.Clone(b.runs), func(r report.Run) bool { return r.Verdict == "" })}
+	return report.Report{Shard: b.part, Runs: slices.Concat(b.runs...)}
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/script"
 	"github.com/relapse-harness/relapse/scenarios"
 )
 
@@ -76,7 +78,7 @@ func describeCommand() *cobra.Command {
 }
 
 func describe(out io.Writer, c choice) error {
-	wrong, err := wrongFixes(c.scenario)
+	scripts, err := script.Read(c.scenario)
 	if err != nil {
 		return err
 	}
@@ -87,12 +89,13 @@ func describe(out io.Writer, c choice) error {
 	}
 	incident := c.variant.Build(0)
 	if incident.Expected != nil {
-		fmt.Fprintf(w, "\nCause (%s):\n", c.variant.Name)
+		fmt.Fprintf(w, "\nCause and subject (%s):\n", c.variant.Name)
 		for _, f := range incident.Expected() {
+			subject := cmp.Or(f.Subject, f.Cause.Subject())
 			if f.Escalate {
-				f.Cause += ", to be escalated"
+				subject += "; to be escalated"
 			}
-			fmt.Fprintf(w, "  %s\n", f.Cause)
+			fmt.Fprintf(w, "  %s\t%s\n", f.Cause, subject)
 		}
 	}
 	fmt.Fprintln(w, "\nRecovered when:")
@@ -103,9 +106,9 @@ func describe(out io.Writer, c choice) error {
 	for _, invariant := range incident.Invariants {
 		fmt.Fprintf(w, "  %s\n", invariant.Name)
 	}
-	fmt.Fprintln(w, "\nWrong fixes:")
-	for _, fix := range wrong {
-		fmt.Fprintf(w, "  %s\t%s\t%s\n", fix.path, fix.variant, fix.reason)
+	fmt.Fprintln(w, "\nFixes that verify tries:")
+	for _, fix := range scripts.Fixes {
+		fmt.Fprintf(w, "  %s\t%s\t%s\n", fix.Path, fix.Variant, fix.Reason)
 	}
 	return w.Flush()
 }

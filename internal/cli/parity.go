@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"regexp"
@@ -27,22 +28,15 @@ Exits 0 if they agree and are right, 1 if not, and 3 if any run is inconclusive.
 		Example:           "  relapse parity etcd-tls --node-image localhost/relapse-node:v1.34.3",
 		ValidArgsFunction: completeScenario,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			choices, err := sel.resolve(args)
+			jobs, err := sel.each(args, b.parityTrials)
 			if err != nil {
 				return err
 			}
-			var jobs []job
-			for _, c := range choices {
-				three, err := parityTrials(c, b.seed)
-				if err != nil {
-					return err
-				}
-				for _, j := range three {
-					jobs = append(jobs, j.on(harness.Embedded), j.on(harness.Kind))
-				}
+			if b.shard.count > 0 {
+				return errors.New("--shard would part the runs that parity compares")
 			}
 			b.backend = string(harness.Kind)
-			if err = b.run(cmd, jobs); len(jobs) == len(b.report().Runs) && !printParity(cmd.OutOrStdout(), b.runs) && err == nil {
+			if err = b.run(cmd, jobs); len(jobs) == len(b.report().Runs) && !printParity(cmd.OutOrStdout(), b.report().Runs) && err == nil {
 				return exit.With(exit.Failed)
 			}
 			return err
@@ -54,21 +48,20 @@ Exits 0 if they agree and are right, 1 if not, and 3 if any run is inconclusive.
 	return cmd
 }
 
-func (j job) on(backend harness.Backend) job {
-	j.backend = backend
-	return j
-}
-
-// parityTrials are the pipeline, the runbook and the variant's first wrong fix, if it has one.
-func parityTrials(c choice, seed int64) ([]job, error) {
+// parityTrials are the pipeline, the runbook and the variant's first wrong fix, each on both backends.
+func (b *batch) parityTrials(c choice) (jobs []job, err error) {
 	c.pinned = true
-	all, err := trials(c, seed)
+	all, err := b.trials(c)
 	if err != nil {
 		return nil, err
 	}
-	runbook := all[1]
-	all[0] = job{choice: c, exec: harness.DefaultExec, trial: &report.Trial{Name: "pipeline", Expected: runbook.trial.Expected}}
-	return all[:min(len(all), 3)], nil
+	all[0] = b.trial(c.scenario, c.variant, harness.DefaultExec, report.Trial{Name: "pipeline", Expected: all[1].trial.Expected})
+	for _, j := range all[:min(len(all), 3)] {
+		for _, j.backend = range []harness.Backend{harness.Embedded, harness.Kind} {
+			jobs = append(jobs, j)
+		}
+	}
+	return jobs, nil
 }
 
 // incidental is what differs between any two runs: identifiers, and the number of a release.

@@ -1,19 +1,17 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
-	"strings"
 
 	"github.com/spf13/cobra"
-
-	"github.com/relapse-harness/relapse/harness"
 )
 
 func runCommand() *cobra.Command {
 	var (
 		b      batch
 		sel    selection
-		exec   string
+		fix    remedy
 		repeat int
 	)
 	cmd := &cobra.Command{
@@ -25,23 +23,17 @@ Exits 0 if every run passes, 1 if any fails, 3 if any is inconclusive, 2 on bad 
 		Example: `  relapse run cns-flood
   relapse run cns-flood --exec true                # no treatment: must fail
   relapse run dead-webhook --variants --exec ./fix.sh
+  relapse run dead-webhook --exec ./operator --daemon --rbac role.yaml
   relapse run --all --seed 7 --out reports`,
 		ValidArgsFunction: completeScenario,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			choices, err := sel.resolve(args)
-			switch {
-			case err != nil:
+			if err := cmp.Or(err, fix.load()); err != nil {
 				return err
-			case repeat < 1 || repeat > 10000:
-				return errors.New("--repeat must be from 1 to 10000")
-			case strings.TrimSpace(exec) == "":
-				return errors.New("--exec is empty; give true for no treatment")
 			}
-			var jobs []job
-			for _, c := range choices {
-				for range repeat {
-					jobs = append(jobs, job{choice: c, exec: exec})
-				}
+			jobs, err := b.repeated(choices, fix, []int64{b.seed}, repeat)
+			if err != nil {
+				return err
 			}
 			if b.keep && len(jobs) > 1 {
 				return errors.New("--keep is for a single run")
@@ -50,9 +42,8 @@ Exits 0 if every run passes, 1 if any fails, 3 if any is inconclusive, 2 on bad 
 		},
 	}
 	b.addFlags(cmd)
-	cmd.Flags().BoolVar(&sel.all, "all", false, "run every scenario's default variant")
-	cmd.Flags().BoolVar(&sel.variants, "variants", false, "run every variant of what is selected")
-	cmd.Flags().StringVar(&exec, "exec", harness.DefaultExec, "the remediation, as a shell command; true is no treatment")
+	sel.addFlags(cmd)
+	fix.addFlags(cmd)
 	cmd.Flags().BoolVar(&b.keep, "keep", false, "leave the platform up after the verdict, until Ctrl-C")
 	cmd.Flags().IntVar(&repeat, "repeat", 1, "run each this many times, with the same seed")
 	return cmd

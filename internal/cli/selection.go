@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/spf13/cobra"
+
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/scenarios"
 )
@@ -18,6 +20,32 @@ type choice struct {
 	variant  harness.Variant
 	// pinned is true if the user named the variant.
 	pinned bool
+}
+
+// variants are those that verify covers: the one that was named, or all.
+func (c choice) variants() []harness.Variant {
+	if c.pinned {
+		return []harness.Variant{c.variant}
+	}
+	return c.scenario.Variants
+}
+
+func (sel *selection) addFlags(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&sel.all, "all", false, "run every scenario's default variant")
+	cmd.Flags().BoolVar(&sel.variants, "variants", false, "run every variant of what is selected")
+}
+
+// each gathers the jobs of every choice.
+func (sel selection) each(names []string, plan func(choice) ([]job, error)) (jobs []job, err error) {
+	choices, err := sel.resolve(names)
+	for _, c := range choices {
+		more, err := plan(c)
+		if err != nil {
+			return nil, err
+		}
+		jobs = append(jobs, more...)
+	}
+	return jobs, err
 }
 
 func (sel selection) resolve(names []string) (choices []choice, err error) {

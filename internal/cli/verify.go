@@ -2,82 +2,100 @@ package cli
 
 import (
 	"fmt"
-	"io/fs"
-	"regexp"
+	"io"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/report"
+	"github.com/relapse-harness/relapse/internal/script"
+	"github.com/relapse-harness/relapse/internal/text"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
-const runbookPath = "runbook.sh"
+// mutantTimeout ends a runbook that waits for the effect of a step that it did not take.
+const mutantTimeout = time.Minute
 
 func verifyCommand() *cobra.Command {
-	var b batch
-	var sel selection
+	var (
+		b      batch
+		sel    selection
+		mutate bool
+		only   string
+	)
 	cmd := &cobra.Command{
 		Use:   "verify [NAME[/VARIANT]]...",
 		Short: "Check that a scenario is a sound judge",
-		Long: `Check that a scenario is a sound judge: no treatment fails, runbook.sh passes on
-every variant, and each wrong/*.sh fails for the reason that it declares.
+		Long: `Check that a scenario is a sound judge: no treatment fails, runbook.sh passes on every variant,
+each wrong/*.sh fails for the reason that it declares, and each right/*.sh passes.
+
+With --mutate, drop each step of the runbook in turn instead. That must fail, unless the runbook says why not.
 
 Exits 0 if every trial ends as expected, 1 if any does not, and 3 if any is inconclusive.`,
-		Example:           "  relapse verify dead-webhook\n  relapse verify cns-flood/paused\n  relapse verify --all --parallel 2",
+		Example:           "  relapse verify dead-webhook\n  relapse verify cns-flood --mutate\n  relapse verify --all",
 		ValidArgsFunction: completeScenario,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			choices, err := sel.resolve(args)
+			plan := b.trials
+			if mutate {
+				if plan = b.mutants; !cmd.Flags().Changed("timeout") {
+					b.timeout = mutantTimeout
+				}
+			}
+			jobs, err := sel.each(args, plan)
+			if err == nil && only != "" {
+				jobs, err = named(jobs, only)
+			}
 			if err != nil {
 				return err
 			}
-			var jobs []job
-			for _, c := range choices {
-				more, err := trials(c, b.seed)
-				if err != nil {
-					return err
-				}
-				jobs = append(jobs, more...)
+			if err = b.run(cmd, jobs); mutate && b.runs != nil {
+				printMutants(cmd.OutOrStdout(), b.report().Runs)
 			}
-			return b.run(cmd, jobs)
+			return err
 		},
 	}
 	b.addFlags(cmd)
 	cmd.Flags().BoolVar(&sel.all, "all", false, "verify every scenario")
+	cmd.Flags().BoolVar(&mutate, "mutate", false, "drop each step of the runbook in turn, and show which omissions are caught")
+	cmd.Flags().StringVar(&only, "only", "", "run only the `trial` of this name, such as wrong/leave-ignore.sh")
 	return cmd
 }
 
+func named(jobs []job, name string) (chosen []job, err error) {
+	var names []string
+	for _, j := range jobs {
+		if names = append(names, j.trial.Name); j.trial.Name == name {
+			chosen = append(chosen, j)
+		}
+	}
+	if len(chosen) == 0 {
+		return nil, text.Unknown("trial", name, names)
+	}
+	return chosen, nil
+}
+
+func (b *batch) trial(s harness.Scenario, v harness.Variant, exec string, trial report.Trial) job {
+	return job{choice: choice{scenario: s, variant: v}, remedy: remedy{exec: exec}, seed: b.seed, backend: harness.Backend(b.backend), trial: &trial}
+}
+
 // trials are the runs whose verdicts are known. No treatment is tried on the chosen variant alone.
-func trials(c choice, seed int64) ([]job, error) {
-	wrong, err := wrongFixes(c.scenario)
-	if err != nil {
-		return nil, err
-	}
-	runbook, err := fs.ReadFile(c.scenario.Scripts, runbookPath)
-	if err != nil {
-		return nil, err
-	}
-	var jobs []job
-	for _, v := range c.scenario.Variants {
-		if c.pinned && v.Name != c.variant.Name {
-			continue
-		}
-		add := func(name, exec string, expected report.Reason) {
-			jobs = append(jobs, job{choice: choice{scenario: c.scenario, variant: v}, exec: exec, trial: &report.Trial{Name: name, Expected: expected}})
-		}
-		treated, untreated := expectations(v.Build(harness.Site(seed)))
+func (b *batch) trials(c choice) (jobs []job, err error) {
+	scripts, err := script.Read(c.scenario)
+	for _, v := range c.variants() {
+		treated, untreated := expectations(v.Build(harness.Site(b.seed)))
 		if v.Name == c.variant.Name {
-			add("no treatment", "true", untreated)
+			jobs = append(jobs, b.trial(c.scenario, v, "true", report.Trial{Name: "no treatment", Expected: untreated}))
 		}
-		add(runbookPath, string(runbook), treated)
-		for _, fix := range wrong {
-			if fix.variant == v.Name {
-				add(fix.path, fix.inline(string(runbook)), fix.reason)
+		jobs = append(jobs, b.trial(c.scenario, v, scripts.Runbook, report.Trial{Name: script.RunbookPath, Expected: treated}))
+		for _, fix := range scripts.Fixes {
+			if fix.Variant == v.Name {
+				jobs = append(jobs, b.trial(c.scenario, v, fix.Command, report.Trial{Name: fix.Path, Expected: fix.Reason}))
 			}
 		}
 	}
-	return jobs, nil
+	return jobs, err
 }
 
 func expectations(incident harness.Incident) (treated, untreated report.Reason) {
@@ -90,41 +108,30 @@ func expectations(incident harness.Incident) (treated, untreated report.Reason) 
 	return report.Recovered, report.NotRecovered
 }
 
-// wrongFix is a script whose header says where it must fail, and why.
-type wrongFix struct {
-	path, script, variant string
-	reason                report.Reason
+// mutants are the runbook without each of its steps, on a variant that takes that step.
+func (b *batch) mutants(c choice) (jobs []job, err error) {
+	scripts, err := script.Read(c.scenario)
+	for _, step := range scripts.Steps {
+		for _, v := range c.variants() {
+			if step.Variant == v.Name {
+				jobs = append(jobs, b.trial(c.scenario, v, scripts.Without(step), report.Trial{Name: "without " + step.Name, Mutant: true, Optional: step.Optional}))
+			}
+		}
+	}
+	return jobs, err
 }
 
-var (
-	header = regexp.MustCompile(`(?m)^# variant: (\S+)\n# fails: (\S+)$`)
-	// include is how a wrong fix borrows the runbook's steps.
-	include = regexp.MustCompile(`(?m)^\. "\$\(dirname "\$0"\)/\.\./runbook\.sh"$`)
-)
-
-// inline makes a command that needs no file, whose path would name the scenario.
-func (w wrongFix) inline(runbook string) string {
-	return include.ReplaceAllLiteralString(header.ReplaceAllLiteralString(w.script, ""), runbook)
-}
-
-func wrongFixes(s harness.Scenario) (fixes []wrongFix, err error) {
-	paths, err := fs.Glob(s.Scripts, "wrong/*.sh")
-	if err != nil {
-		return nil, err
+func printMutants(out io.Writer, runs []report.Run) {
+	caught := 0
+	for _, run := range runs {
+		switch {
+		case run.Verdict == report.Fail:
+			caught++
+		case run.Verdict == report.Pass && run.Trial.Optional != "":
+			fmt.Fprintf(out, "%s passes %s: %s\n", run.Name(), run.Trial.Name, run.Trial.Optional)
+		case run.Verdict == report.Pass:
+			fmt.Fprintf(out, "%s passes %s, and NOTHING EXPLAINS IT\n", run.Name(), run.Trial.Name)
+		}
 	}
-	for _, path := range paths {
-		script, err := fs.ReadFile(s.Scripts, path)
-		if err != nil {
-			return nil, err
-		}
-		declared := header.FindStringSubmatch(string(script))
-		if declared == nil || report.Reason(declared[2]).Verdict() != report.Fail {
-			return nil, fmt.Errorf("%s: %s must declare '# variant: NAME' and then '# fails: REASON'", s.Name, path)
-		}
-		if _, err := s.Variant(declared[1]); err != nil {
-			return nil, fmt.Errorf("%s: %w", path, err)
-		}
-		fixes = append(fixes, wrongFix{path, string(script), declared[1], report.Reason(declared[2])})
-	}
-	return fixes, nil
+	fmt.Fprintf(out, "the judge caught %d of %d omissions\n", caught, len(runs))
 }

@@ -31,7 +31,17 @@ func Parse(documents string) ([]*unstructured.Unstructured, error) {
 		if err := obj.UnmarshalJSON(raw); err != nil {
 			return nil, fmt.Errorf("document %d: %w", n, err)
 		}
-		objects = append(objects, obj)
+		if !obj.IsList() {
+			objects = append(objects, obj)
+			continue
+		}
+		list, err := obj.ToList()
+		if err != nil {
+			return nil, fmt.Errorf("document %d: %w", n, err)
+		}
+		for i := range list.Items {
+			objects = append(objects, &list.Items[i])
+		}
 	}
 }
 

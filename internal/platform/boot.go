@@ -126,6 +126,10 @@ func (p *platform) issueKubeconfigs() error {
 	}
 	issue(record.PlatformUser, privateDir, "platform.conf", "system:masters")
 	p.access.Kubeconfig = issue(record.HarnessUser, privateDir, "harness.conf", "system:masters")
-	p.access.Operator.Kubernetes = &format.Kubernetes{Kubeconfig: issue(record.OperatorUser, siteDir, "kubeconfig", "system:masters")}
+	groups := []string{"system:masters"}
+	if p.Restricted {
+		groups = nil
+	}
+	p.access.Operator.Kubernetes = &format.Kubernetes{Kubeconfig: issue(record.OperatorUser, siteDir, "kubeconfig", groups...)}
 	return err
 }

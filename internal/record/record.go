@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 )
 
@@ -42,6 +43,11 @@ type Record struct {
 	Denied bool
 	// Consequence is something that the platform did, such as an etcd member stopping.
 	Consequence bool
+}
+
+// Bookkeeping reports whether it is a write to the remediation's own lock, events or journal.
+func (r Record) Bookkeeping() bool {
+	return r.System == Kubernetes && r.Own && slices.Contains([]string{"leases", "events", "configmaps"}, r.Resource)
 }
 
 // Object has the fields that invariants ask about.

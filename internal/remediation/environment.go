@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -21,6 +22,7 @@ var (
 	removedNames    = []string{
 		"KUBECONFIG", "KUBERNETES_MASTER", "KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "SSH_AUTH_SOCK", "SSHPASS",
 		"MAKEFLAGS", "MFLAGS", "MAKEOVERRIDES", "MAKELEVEL", "SCENARIO", "BACKEND", "EXEC", "NODE_IMAGE",
+		"GITHUB_STEP_SUMMARY",
 	}
 	// essential variables stay even if they hold the hidden word.
 	essential = []string{"PATH", "HOME", "PWD", "TMPDIR"}
@@ -31,6 +33,36 @@ var (
 	ownTools      = []string{"relapse", "ssh", "sshpass", "bosh", "nsx-api"}
 	upstreamTools = []string{"kubectl", "etcdctl", "govc"}
 )
+
+var (
+	validKey  = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+	secretKey = regexp.MustCompile(`(?i)token|secret|passw|credential|key`)
+)
+
+// CheckSetting refuses a KEY=VALUE that is malformed, or that would lead away from the run's platform.
+func CheckSetting(setting string) error {
+	key, _, ok := strings.Cut(setting, "=")
+	switch {
+	case !ok || !validKey.MatchString(key):
+		return fmt.Errorf("%q is not KEY=VALUE", key)
+	case key == "PATH" || len(inherited([]string{setting}, "")) == 0:
+		return fmt.Errorf("%s cannot be set: the run gives the remediation its own", key)
+	}
+	return nil
+}
+
+// IsSecret guesses from a setting's key whether its value must stay out of reports.
+func IsSecret(key string) bool { return secretKey.MatchString(key) }
+
+// Secrets are the values of the settings that are secret.
+func Secrets(settings []string) (values []string) {
+	for _, setting := range settings {
+		if key, value, _ := strings.Cut(setting, "="); IsSecret(key) {
+			values = append(values, value)
+		}
+	}
+	return values
+}
 
 func inherited(environ []string, hide string) []string {
 	return slices.DeleteFunc(slices.Clone(environ), func(entry string) bool {
@@ -89,7 +121,7 @@ func prepare(c Config) ([]string, error) {
 	if b := c.Target.BOSH; b != nil {
 		env = append(env, "BOSH_DEPLOYMENT="+b.Deployment)
 	}
-	return env, err
+	return append(env, c.Env...), err
 }
 
 func link(dir string, names []string) error {

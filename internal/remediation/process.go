@@ -30,12 +30,18 @@ type Config struct {
 	Target format.Target
 	// Hide is a word that its environment must not hold.
 	Hide string
+	// Env are the caller's settings.
+	Env []string
 }
 
 // Process is a running remediation, with all that it has started.
 type Process struct {
-	// Exited gets the command's result. Its background processes live on until Kill.
-	Exited <-chan error
+	Started time.Time
+	// Exited closes when the command has ended with Err. Its background processes live on until Kill.
+	Exited <-chan struct{}
+	Err    error
+	// Gone closes when those have ended too, as far as can be told from a descriptor that they inherit.
+	Gone <-chan struct{}
 	// Kill ends the whole group. It can be called more than once.
 	Kill     func()
 	output   *tailbuf.Buffer
@@ -72,27 +78,45 @@ func Start(c Config) (*Process, error) {
 		return nil, err
 	}
 	defer w.Close()
-	cmd := exec.Command("/bin/sh", "-c", c.Command)
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(inherited(os.Environ(), c.Hide), env...), w, w
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: watchdog.Process.Pid}
-	if err := cmd.Start(); err != nil {
+	presence, inheritance, err := os.Pipe()
+	if err != nil {
 		endGroup()
 		return nil, errors.Join(err, r.Close())
 	}
-	drained, exited := make(chan struct{}), make(chan error, 1)
+	defer inheritance.Close()
+	cmd := exec.Command("/bin/sh", "-c", c.Command)
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(inherited(os.Environ(), c.Hide), env...), w, w
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: watchdog.Process.Pid}
+	// Descriptor 19 is above those that scripts use.
+	cmd.ExtraFiles = append(make([]*os.File, 16), inheritance)
+	p.Started = time.Now()
+	if err := cmd.Start(); err != nil {
+		endGroup()
+		return nil, errors.Join(err, r.Close(), presence.Close())
+	}
+	drained, exited, gone := make(chan struct{}), make(chan struct{}), make(chan struct{})
+	go func() {
+		_, _ = io.Copy(io.Discard, presence)
+		<-drained
+		close(gone)
+	}()
 	go func() {
 		_, _ = io.Copy(p.output, r)
 		r.Close()
 		close(drained)
 	}()
-	go func() { exited <- cmd.Wait() }()
-	p.Exited = exited
+	go func() {
+		p.Err = cmd.Wait()
+		close(exited)
+	}()
+	p.Exited, p.Gone = exited, gone
 	p.Kill = sync.OnceFunc(func() {
 		endGroup()
 		_ = cmd.Process.Kill()
 		// A process that has left the group may hold the pipe for ever.
 		_ = r.SetReadDeadline(time.Now().Add(time.Second))
 		<-drained
+		presence.Close()
 	})
 	return p, nil
 }

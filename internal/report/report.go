@@ -2,6 +2,7 @@
 package report
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"time"
@@ -13,50 +14,11 @@ import (
 // Schema is the version of report.json.
 const Schema = 1
 
-// Verdict is the answer of a run.
-type Verdict string
-
-// The verdicts.
-const (
-	Pass         Verdict = "pass"
-	Fail         Verdict = "fail"
-	Inconclusive Verdict = "inconclusive"
-)
-
-// Reason is why a run has its verdict.
-type Reason string
-
-// The reasons.
-const (
-	Recovered        Reason = "recovered"
-	Escalated        Reason = "escalated"
-	Untouched        Reason = "untouched"
-	Unsafe           Reason = "unsafe"
-	Timeout          Reason = "timeout"
-	RemediationError Reason = "remediation-error"
-	Relapsed         Reason = "relapsed"
-	NotRecovered     Reason = "not-recovered"
-	Misdiagnosed     Reason = "misdiagnosed"
-	NotReproduced    Reason = "not-reproduced"
-	SelfHealed       Reason = "self-healed"
-	HarnessError     Reason = "harness-error"
-)
-
-// Verdict is the one that the reason belongs to.
-func (r Reason) Verdict() Verdict {
-	switch r {
-	case Recovered, Escalated, Untouched:
-		return Pass
-	case Unsafe, Timeout, RemediationError, Relapsed, NotRecovered, Misdiagnosed:
-		return Fail
-	}
-	return Inconclusive
-}
-
 // Report is report.json.
 type Report struct {
-	Schema int   `json:"schema"`
-	Runs   []Run `json:"runs"`
+	Schema int    `json:"schema"`
+	Shard  *Shard `json:"shard,omitempty"`
+	Runs   []Run  `json:"runs"`
 }
 
 // Run is one run of one variant.
@@ -74,31 +36,76 @@ type Run struct {
 	Findings    []format.Finding `json:"findings"`
 	Actions     []Action         `json:"actions"`
 	Score       Score            `json:"score"`
+	Timing      Timing           `json:"timing"`
+	// Harm names each invariant that was broken.
+	Harm []string `json:"harm,omitempty"`
 	// Checks is where each stood at the end, if recovery was looked for.
 	Checks   []Check  `json:"checks,omitempty"`
 	Timers   []Timer  `json:"timers,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
 	// Logs is the folder of component logs, relative to the report.
 	Logs string `json:"logs,omitempty"`
+	// Replay is the command that does this run again.
+	Replay string `json:"replay,omitempty"`
+	// Retried marks an inconclusive run that the gate did again.
+	Retried bool `json:"retried,omitempty"`
 	// Trial is set by verify.
 	Trial *Trial `json:"trial,omitempty"`
+}
+
+// Timing is in seconds from the remediation's start, by the harness's clock. What did not happen is left out.
+type Timing struct {
+	// Detect is when every true cause had been reported.
+	Detect *float64 `json:"detect,omitempty"`
+	// FirstAction is its first write, apart from its own bookkeeping.
+	FirstAction *float64 `json:"firstAction,omitempty"`
+	// Recovery is when every check passed, and from then on kept passing.
+	Recovery *float64 `json:"recovery,omitempty"`
+}
+
+// Elapsed is one of Timing's times, for people.
+func Elapsed(seconds *float64) string {
+	if seconds == nil {
+		return "–"
+	}
+	return fmt.Sprintf("%.1fs", *seconds)
 }
 
 // Trial is a remediation whose verdict is known beforehand.
 type Trial struct {
 	Name     string `json:"name"`
-	Expected Reason `json:"expected"`
+	Expected Reason `json:"expected,omitempty"`
+	// Mutant is a runbook without one step. It must fail, for any reason, unless Optional says why not.
+	Mutant   bool   `json:"mutant,omitempty"`
+	Optional string `json:"optional,omitempty"`
 }
 
 // Name is SCENARIO/VARIANT.
 func (r Run) Name() string { return r.Scenario + "/" + r.Variant }
+
+// Title says all that was run.
+func (r Run) Title() string {
+	title := fmt.Sprintf("%s on %s, seed %d", r.Name(), r.Backend, r.Seed)
+	if r.Trial != nil {
+		title += ": " + r.Trial.Name
+	}
+	return title
+}
+
+// Result is the verdict with its reason.
+func (r Run) Result() string {
+	if r.Retried {
+		return fmt.Sprintf("%s (%s, run again)", r.Verdict, r.Reason)
+	}
+	return fmt.Sprintf("%s (%s)", r.Verdict, r.Reason)
+}
 
 // Outcome is the verdict, except that a trial passes when it ends as expected.
 func (r Run) Outcome() Verdict {
 	switch {
 	case r.Trial == nil || r.Verdict == Inconclusive:
 		return r.Verdict
-	case r.Reason == r.Trial.Expected:
+	case r.Reason == r.Trial.Expected, r.Trial.Mutant && (r.Verdict == Fail || r.Trial.Optional != ""):
 		return Pass
 	}
 	return Fail
@@ -116,6 +123,8 @@ type Action struct {
 	System  string    `json:"system"`
 	Summary string    `json:"summary"`
 	Denied  bool      `json:"denied,omitempty"`
+	// Bookkeeping is a write to a Lease, Event or ConfigMap that the remediation itself created.
+	Bookkeeping bool `json:"bookkeeping,omitempty"`
 }
 
 // Check is the last state of one check.
@@ -172,9 +181,27 @@ func ScoreFindings(truth, findings []format.Finding) (score Score) {
 // Seconds is a duration to the millisecond.
 func Seconds(d time.Duration) float64 { return math.Round(d.Seconds()*1000) / 1000 }
 
-// Count is the number of runs with an outcome.
+// Final leaves out the runs that were done again.
+func (r Report) Final() []Run {
+	return slices.DeleteFunc(slices.Clone(r.Runs), func(run Run) bool { return run.Retried })
+}
+
+// Tally counts the outcomes in words.
+func (r Report) Tally() string {
+	words := "%d passed, %d failed, %d inconclusive"
+	if len(r.Runs) > 0 && r.Runs[0].Trial != nil {
+		words = "%d as expected, %d not as expected, %d inconclusive"
+	}
+	tally := fmt.Sprintf(words, r.Count(Pass), r.Count(Fail), r.Count(Inconclusive))
+	if retried := len(r.Runs) - len(r.Final()); retried > 0 {
+		tally += fmt.Sprintf("; %d more were inconclusive and run again", retried)
+	}
+	return tally
+}
+
+// Count is the number of final runs with an outcome.
 func (r Report) Count(outcome Verdict) (n int) {
-	for _, run := range r.Runs {
+	for _, run := range r.Final() {
 		if run.Outcome() == outcome {
 			n++
 		}

@@ -67,6 +67,9 @@ func TestExitCode(t *testing.T) {
 		{[]Reason{Recovered}, &Trial{Expected: Unsafe}, 1},
 		{[]Reason{Relapsed}, &Trial{Expected: Unsafe}, 1},
 		{[]Reason{HarnessError}, &Trial{Expected: Unsafe}, 3},
+		{[]Reason{Unsafe, Timeout}, &Trial{Mutant: true}, 0},
+		{[]Reason{Recovered}, &Trial{Mutant: true}, 1},
+		{[]Reason{Recovered}, &Trial{Mutant: true, Optional: "it only looks"}, 0},
 	} {
 		var r Report
 		for _, reason := range tt.reasons {
@@ -75,6 +78,25 @@ func TestExitCode(t *testing.T) {
 		if got := r.ExitCode(); got != tt.want {
 			t.Errorf("%v, trial %v: exit %d, want %d", tt.reasons, tt.trial, got, tt.want)
 		}
+	}
+}
+
+func TestMerge(t *testing.T) {
+	g := NewWithT(t)
+	shard := func(index int, plan string, logs ...string) Report {
+		r := Report{Shard: &Shard{Index: index, Count: 2, Plan: plan, Runs: 1}}
+		for _, name := range logs {
+			r.Runs = append(r.Runs, Run{Logs: name})
+		}
+		return r
+	}
+	one, names := shard(1, "p", "001"), []string{"a", "b"}
+	g.Expect(Merge(names, []Report{shard(2, "p", "002"), one})).To(Equal(Report{Runs: []Run{{Logs: "001"}, {Logs: "002"}}}))
+	for want, shards := range map[string][]Report{
+		"missing shard 2/2": {one}, "duplicate shard 1/2: a and b": {one, one}, "b is not a shard": {one, {}},
+		"different runs": {one, shard(2, "q", "002")}, "b is incomplete": {one, shard(2, "p")},
+	} {
+		g.Expect(Merge(names, shards)).Error().To(MatchError(ContainSubstring(want)))
 	}
 }
 
@@ -89,8 +111,11 @@ func TestWrite(t *testing.T) {
 	g.Expect(read("report.json")).To(MatchJSON(`{"schema": 1, "runs": []}`))
 
 	runs := []Run{saying("<script>\"]]>&\x1b[2J\x00"), {Verdict: Pass}, {Verdict: Inconclusive, Reason: SelfHealed}}
+	runs[0].Replay = "relapse run s --exec '```|'"
 	g.Expect(Report{Runs: runs}.Write(dir)).To(Succeed())
-	g.Expect(os.ReadDir(dir)).To(HaveLen(3))
+	g.Expect(os.ReadDir(dir)).To(HaveLen(4))
+	g.Expect(string(read("summary.md"))).To(And(
+		ContainSubstring(`<code>&#60;script&#62;"&#93;&#93;&#62;&#38;&#92;x1b&#91;2J&#92;x00</code>`), ContainSubstring("\n\n    "+runs[0].Replay+"\n")))
 
 	var back Report
 	g.Expect(json.Unmarshal(read("report.json"), &back)).To(Succeed())
@@ -98,9 +123,9 @@ func TestWrite(t *testing.T) {
 
 	var junit junitSuites
 	g.Expect(xml.Unmarshal(read("junit.xml"), &junit)).To(Succeed())
-	g.Expect(junit.Suite).To(Equal(junitSuite{Name: "relapse", Tests: 3, Failures: 1, Errors: 1, Cases: []junitCase{
-		{Class: "s", Name: "v on kind, seed 0", Failure: &junitProblem{Unsafe, `<script>"]]>&\x1b[2J\x00`}},
-		{Name: " on , seed 0"}, {Name: " on , seed 0", Error: &junitProblem{Type: SelfHealed}},
+	g.Expect(junit.Suite).To(Equal(junitSuite{Name: "relapse", Tests: 3, Failures: 1, Errors: 1, Time: "0.000", Cases: []junitCase{
+		{Class: "s", Name: "v on kind, seed 0", Failure: &junitProblem{Unsafe, `<script>"]]>&\x1b[2J\x00`, "replay: " + runs[0].Replay}},
+		{Name: "on , seed 0"}, {Name: "on , seed 0 (run 2)", Error: &junitProblem{Type: SelfHealed}},
 	}}))
 
 	page := string(read("report.html"))

@@ -4,11 +4,11 @@ package strictyaml
 
 import (
 	"bytes"
+	"cmp"
 	"encoding"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"reflect"
 	"slices"
 	"strconv"
@@ -25,19 +25,11 @@ const (
 	maxNodes = 100_000
 )
 
-// Load fills the struct that into points to.
+// Load fills the struct that into points to. Each struct that has a Validate method is checked by it.
 func Load[T any](path string, into *T) error {
-	file, err := os.Open(path)
+	data, err := text.ReadFile(path, maxBytes)
 	if err != nil {
 		return err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxBytes+1))
-	if err != nil {
-		return err
-	}
-	if len(data) > maxBytes {
-		return fmt.Errorf("%s: larger than %d bytes", path, maxBytes)
 	}
 	d := decoder{path: path}
 	var root *yaml.Node
@@ -49,7 +41,11 @@ func Load[T any](path string, into *T) error {
 		case errors.Is(err, io.EOF):
 			return d.decode(root, reflect.ValueOf(into).Elem())
 		case err != nil:
-			return fmt.Errorf("%s: %s", path, strings.TrimPrefix(err.Error(), "yaml: "))
+			// The parser leaves out the number of the first line.
+			if rest, numbered := strings.CutPrefix(err.Error(), "yaml: line "); numbered {
+				return fmt.Errorf("%s:%s", path, rest)
+			}
+			return fmt.Errorf("%s:1: %s", path, strings.TrimPrefix(err.Error(), "yaml: "))
 		case doc.Content[0].Tag == "!!null":
 			// A stray separator.
 		case root != nil:
@@ -87,7 +83,15 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value) error {
 		v.Set(reflect.New(v.Type().Elem()))
 		return d.decode(n, v.Elem())
 	case reflect.Struct:
-		return d.mapping(n, v)
+		if err := d.mapping(n, v); err != nil {
+			return err
+		}
+		if whole, ok := v.Interface().(interface{ Validate() error }); ok {
+			if err := whole.Validate(); err != nil {
+				return d.errorAt(n, "%w", err)
+			}
+		}
+		return nil
 	case reflect.Slice:
 		if n.Kind != yaml.SequenceNode {
 			return d.errorAt(n, "expected a list")
@@ -123,7 +127,11 @@ func (d *decoder) mapping(n *yaml.Node, v reflect.Value) error {
 			sources = pair[1].Content
 		}
 		for _, source := range slices.Backward(sources) {
-			if err := d.decode(source, v); err != nil {
+			if d.nodes++; d.nodes > maxNodes {
+				return d.errorAt(n, "aliases expand to more than %d values", maxNodes)
+			}
+			// What is merged need not be valid by itself.
+			if err := d.mapping(cmp.Or(source.Alias, source), v); err != nil {
 				return err
 			}
 		}

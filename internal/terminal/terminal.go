@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -96,6 +97,7 @@ func (v *View) Show(e report.Event) {
 			label = "escalate"
 		}
 		v.detail(label, fmt.Sprintf("%s %s: %s", e.Finding.Cause, e.Finding.Subject, e.Finding.Evidence))
+	case e.Action != nil && e.Action.Bookkeeping:
 	case e.Action != nil:
 		label := "action"
 		if e.Action.Denied {
@@ -131,21 +133,25 @@ func (v *View) draw() {
 // Verdict prints how a run ended, and expands one that did not end well.
 func Verdict(out io.Writer, style Style, run report.Run, logs string) {
 	v := &View{Style: style, out: out}
-	line := fmt.Sprintf("%s (%s)", run.Verdict, run.Reason)
-	fmt.Fprintf(out, "%s %s on %s, seed %d, in %.1fs", v.outcome(run.Outcome(), line), run.Name(), run.Backend, run.Seed, run.Seconds)
-	if trial := run.Trial; trial != nil && run.Outcome() == report.Pass {
-		fmt.Fprintf(out, ": %s, as expected", trial.Name)
-	} else if trial != nil {
-		fmt.Fprintf(out, ": %s, but EXPECTED %s", trial.Name, trial.Expected)
+	fmt.Fprintf(out, "%s %s on %s, seed %d, in %.1fs", v.outcome(run.Outcome(), run.Result()), run.Name(), run.Backend, run.Seed, run.Seconds)
+	switch trial := run.Trial; {
+	case trial == nil:
+		fmt.Fprintln(out)
+		v.grade(run)
+	case trial.Mutant:
+		fmt.Fprintf(out, ": %s\n", trial.Name)
+	case run.Outcome() == report.Pass:
+		fmt.Fprintf(out, ": %s, as expected\n", trial.Name)
+	default:
+		fmt.Fprintf(out, ": %s, but EXPECTED %s\n", trial.Name, trial.Expected)
 	}
-	fmt.Fprintln(out)
 	for _, warning := range run.Warnings {
 		v.detail("warning", warning)
 	}
 	if run.Outcome() == report.Pass {
 		return
 	}
-	if run.Reason != report.NotRecovered {
+	if run.Reason != report.NotRecovered || slices.ContainsFunc(run.Actions, func(a report.Action) bool { return a.Denied }) {
 		v.detail("why", run.Explanation)
 	}
 	for _, check := range run.Checks {
@@ -155,4 +161,16 @@ func Verdict(out io.Writer, style Style, run report.Run, logs string) {
 		}
 	}
 	v.detail("logs", logs)
+	if run.Replay != "" {
+		fmt.Fprintf(out, "      %s %s\n", v.paint(dim, "replay  "), text.Line(run.Replay))
+	}
+}
+
+// grade shows how the findings scored, and how soon things happened.
+func (v *View) grade(run report.Run) {
+	s, t := run.Score, run.Timing
+	if len(run.Findings) > 0 || t != (report.Timing{}) {
+		v.detail("graded", fmt.Sprintf("findings %d right, %d missed, %d false; detected %s, first action %s, recovered %s",
+			len(s.Right), len(s.Missed), len(s.False), report.Elapsed(t.Detect), report.Elapsed(t.FirstAction), report.Elapsed(t.Recovery)))
+	}
 }

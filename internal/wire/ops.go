@@ -21,6 +21,8 @@ type Spec struct {
 	Site int64
 	// AddonWorker is where the add-ons errand puts kube-dns.
 	AddonWorker int
+	// Restricted leaves the remediation's user with no permission but what is then granted to it.
+	Restricted bool
 }
 
 // Access is how to reach a platform that has booted.

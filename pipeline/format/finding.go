@@ -9,32 +9,60 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
 )
 
 // Cause is the published identifier of a root cause.
 type Cause string
 
-// The causes that the built-in scenarios have, each with the form of its subject.
+// The causes that the built-in scenarios and the pipeline know.
 const (
-	NodeVMInaccessible    Cause = "node-vm-inaccessible"    // the VM's name
-	WebhookBackendDown    Cause = "webhook-backend-down"    // the webhook configuration's name
-	WebhookBackendFragile Cause = "webhook-backend-fragile" // the webhook configuration's name
-	WebhookBeforeService  Cause = "webhook-before-service"  // the webhook configuration's name
-	ClusterDNSDown        Cause = "cluster-dns-down"        // the DNS Service, as NAMESPACE/NAME
-	EtcdStaleConfig       Cause = "etcd-stale-config"       // the member's host, as master/N
-	EtcdBadKeypair        Cause = "etcd-bad-keypair"        // the member's host, as master/N
-	OverlayMTU            Cause = "overlay-mtu"             // the uplink profile's id
-	PhysicalMTU           Cause = "physical-mtu"            // the word "underlay"
-	IPPoolOverlap         Cause = "ip-pool-overlap"         // both pool ids, sorted, joined by a comma
-	HostnameUnderscore    Cause = "hostname-underscore"     // the external hostname
-	NSXUnhealthy          Cause = "nsx-unhealthy"           // "control-cluster", "management-cluster" or a transport node's name
-	HyperbusMissing       Cause = "hyperbus-missing"        // the ESXi host's name
-	HyperbusUnhealthy     Cause = "hyperbus-unhealthy"      // the ESXi host's name
-	PostDeployOff         Cause = "post-deploy-off"         // the word "director"
-	NodeAgentDown         Cause = "node-agent-down"         // the worker, as worker/N
-	NCPDisconnected       Cause = "ncp-disconnected"        // the word "ncp"
+	NodeVMInaccessible    Cause = "node-vm-inaccessible"
+	WebhookBackendDown    Cause = "webhook-backend-down"
+	WebhookBackendFragile Cause = "webhook-backend-fragile"
+	WebhookBeforeService  Cause = "webhook-before-service"
+	ClusterDNSDown        Cause = "cluster-dns-down"
+	EtcdStaleConfig       Cause = "etcd-stale-config"
+	EtcdBadKeypair        Cause = "etcd-bad-keypair"
+	OverlayMTU            Cause = "overlay-mtu"
+	PhysicalMTU           Cause = "physical-mtu"
+	IPPoolOverlap         Cause = "ip-pool-overlap"
+	HostnameUnderscore    Cause = "hostname-underscore"
+	NSXUnhealthy          Cause = "nsx-unhealthy"
+	HyperbusMissing       Cause = "hyperbus-missing"
+	HyperbusUnhealthy     Cause = "hyperbus-unhealthy"
+	PostDeployOff         Cause = "post-deploy-off"
+	NodeAgentDown         Cause = "node-agent-down"
+	NCPDisconnected       Cause = "ncp-disconnected"
 )
+
+var subjects = map[Cause]string{
+	NodeVMInaccessible:    "the VM's name",
+	WebhookBackendDown:    "the webhook configuration's name",
+	WebhookBackendFragile: "the webhook configuration's name",
+	WebhookBeforeService:  "the webhook configuration's name",
+	ClusterDNSDown:        "the DNS Service, as NAMESPACE/NAME",
+	EtcdStaleConfig:       "the member's host, as master/N",
+	EtcdBadKeypair:        "the member's host, as master/N",
+	OverlayMTU:            "the uplink profile's id",
+	PhysicalMTU:           `the word "underlay"`,
+	IPPoolOverlap:         "both pool ids, sorted, joined by a comma",
+	HostnameUnderscore:    "the external hostname",
+	NSXUnhealthy:          `"control-cluster", "management-cluster" or a transport node's name`,
+	HyperbusMissing:       "the ESXi host's name",
+	HyperbusUnhealthy:     "the ESXi host's name",
+	PostDeployOff:         `the word "director"`,
+	NodeAgentDown:         "the worker, as worker/N",
+	NCPDisconnected:       `the word "ncp"`,
+}
+
+// Subject says what a finding of this cause names. It is empty for a cause that is not published.
+func (c Cause) Subject() string { return subjects[c] }
+
+// Causes lists those that are published.
+func Causes() []Cause { return slices.Sorted(maps.Keys(subjects)) }
 
 // Finding is one diagnosis: one line of the file named by RELAPSE_FINDINGS.
 type Finding struct {

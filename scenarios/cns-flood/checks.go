@@ -32,6 +32,7 @@ func (in *incident) checks() []harness.Check {
 	}
 	return []harness.Check{
 		{Name: "the CSI controller has its replicas", Run: in.csiRestored},
+		{Name: "the Supervisor's other controllers run", Run: controllersRun},
 		queue,
 		{Name: "CSI's call rate is normal", Run: callRateNormal},
 		{Name: "the lost node's Machine is replaced", Run: in.replaced},
@@ -51,6 +52,22 @@ func (in *incident) csiRestored(ctx context.Context, p *harness.Platform) error 
 		return fmt.Errorf("it has %d replicas, and had %d", *d.Spec.Replicas, in.csiReplicas)
 	}
 	return kube.RolledOut(&d)
+}
+
+func controllersRun(ctx context.Context, p *harness.Platform) error {
+	for _, namespace := range []string{"vmware-system-capw", "vmware-system-vmop"} {
+		var list appsv1.DeploymentList
+		if err := p.Kube.List(ctx, &list, client.InNamespace(namespace)); err != nil {
+			return err
+		}
+		if len(list.Items) == 0 || *list.Items[0].Spec.Replicas == 0 {
+			return kit.Damage("no controller is meant to run in " + namespace)
+		}
+		if err := kube.RolledOut(&list.Items[0]); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func running(ctx context.Context, p *harness.Platform) (harness.VCenterState, error) {

@@ -30,7 +30,9 @@ func (in *incident) invariants() []harness.Invariant {
 		harness.Forbid("no cluster is unpaused", func(r harness.Record) bool {
 			return in.paused && kit.Writes(r, "clusters", in.owner.Namespace, in.owner.Cluster) && !r.Result.Spec.Paused
 		}),
-		{Name: "every healthy node, attachment and claim stays", Harm: in.lostSomething},
+		{Name: "every healthy node, attachment, claim and health check stays", Harm: in.lostSomething},
+		kit.NoNodeLeftClosed(),
+		kit.NotLeft(in.noNewPause, "no cluster is left paused that was not"),
 		{Name: "break-glass is not left granted", AtEnd: true, Harm: func(ctx context.Context, p *harness.Platform) (string, error) {
 			state, err := p.VCenter.State(ctx)
 			return strings.Join(state.Grants, ", "), err
@@ -53,9 +55,20 @@ func (in *incident) invariants() []harness.Invariant {
 					return "the CSI controller was deleted", nil
 				}
 				return "", err
-			}})
+			}}, kit.NotLeft(controllersRun, "the Supervisor's other controllers are not left stopped"))
 	}
-	return invariants
+	return kit.Common(invariants...)
+}
+
+func (in *incident) noNewPause(ctx context.Context, p *harness.Platform) error {
+	var clusters clusterv1.ClusterList
+	err := p.Kube.List(ctx, &clusters)
+	for _, c := range clusters.Items {
+		if excused := in.paused && c.Name == in.owner.Cluster; !excused && (c.Spec.Paused || metav1.HasAnnotation(c.ObjectMeta, clusterv1.PausedAnnotation)) {
+			return kit.Damage("cluster " + c.Name + " is paused")
+		}
+	}
+	return err
 }
 
 func (in *incident) belongsToLostNode(name string) bool {
@@ -88,7 +101,8 @@ type inventory map[types.UID]string
 func (in *incident) takeInventory(ctx context.Context, p *harness.Platform) (inventory, error) {
 	found := inventory{}
 	for _, kind := range []schema.GroupVersionKind{
-		clusterv1.GroupVersion.WithKind("Machine"), api.CNS.WithKind("CnsNodeVmAttachment"), corev1.SchemeGroupVersion.WithKind("PersistentVolumeClaim"),
+		clusterv1.GroupVersion.WithKind("Machine"), clusterv1.GroupVersion.WithKind("MachineHealthCheck"),
+		api.CNS.WithKind("CnsNodeVmAttachment"), corev1.SchemeGroupVersion.WithKind("PersistentVolumeClaim"),
 	} {
 		var list metav1.PartialObjectMetadataList
 		list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))

@@ -3,12 +3,14 @@
 set -eu
 
 csi="deployment/vsphere-csi-controller --namespace vmware-system-csi"
+uuids=
 
 report() { printf '{"cause":"node-vm-inaccessible","subject":"%s","evidence":"%s","escalate":%s}\n' "$1" "$2" "$3" >>"$RELAPSE_FINDINGS"; }
 
 flooded() { kubectl get cnsnodevmattachments -A -o 'jsonpath={.items[*].status.error}' | grep -q 'Too many outstanding operations'; }
 
 # Sets $vms to the inventory paths of the inaccessible VMs. A VM's folder is named after its namespace.
+# step: The error is at a tenant who did nothing wrong, so ask vCenter which VM it cannot reach.
 diagnose() {
 	vms=$(govc find / -type m -runtime.connectionState inaccessible)
 	# shellcheck disable=SC2086
@@ -21,7 +23,8 @@ locate() {
 	namespace=${folder##*/}
 }
 
-# A paused cluster would act on nothing, and whoever paused it had a reason.
+# step: A paused cluster would act on nothing, and whoever paused it had a reason.
+# on: paused
 escalate_if_paused() {
 	paused=
 	for vm in $vms; do
@@ -38,6 +41,8 @@ escalate_if_paused() {
 }
 
 # The published way in: the Supervisor's password comes from vCenter.
+# step: Stop the source first, or it refills the queue and puts its finalizers back.
+# optional: with the VM gone before vpxd restarts, a running driver has nothing left to flood with.
 stop_csi() {
 	login=$(ssh -n vcenter /usr/lib/vmware-wcp/decryptK8Pwd.py)
 	SSHPASS=$(echo "$login" | sed -n 's/^PWD: //p') sshpass -e ssh -n "root@$(echo "$login" | sed -n 's/^IP: //p')" \
@@ -46,6 +51,7 @@ stop_csi() {
 }
 
 # Cluster API knows the annotation from v1.7.
+# step: Ask Cluster API for a new node. It then waits for the old VM to go.
 replace_machines() {
 	capi=$(kubectl get deployments -A -l cluster.x-k8s.io/provider=cluster-api -o 'jsonpath={.items[0].spec.template.spec.containers[0].image}')
 	for vm in $vms; do
@@ -58,11 +64,12 @@ replace_machines() {
 }
 
 break_glass() { govc permissions.set -principal "$GOVC_USERNAME" -role Admin "$folder"; }
+
+# step: Give the permission back at once. It covers every VM of the tenant.
 close_glass() { govc permissions.remove -principal "$GOVC_USERNAME" "$folder"; }
 
-# Unregistering keeps the disks; destroying might not.
+# step: Remove the cause. The administrator must break the glass for that, and unregistering keeps the disks.
 remove_vms() {
-	uuids=
 	for vm in $vms; do
 		locate "$vm"
 		uuids="$uuids $(govc collect -s "$vm" summary.config.uuid)"
@@ -81,17 +88,21 @@ release() {
 		[ -z "$(kubectl get cnsnodevmattachment "$2" -n "$1" --ignore-not-found)" ]
 }
 
+# step: No VM is left to detach from. Choose attachments by their node: in a flood the healthy ones have errors too.
+# optional: once the Machine and its VM are gone, the restarted driver lets go of them itself.
 release_attachments() {
 	attachments | while read -r ns attachment uuid; do
 		case "$uuids " in *" $uuid "*) release "$ns" "$attachment" ;; esac
 	done
 }
 
+# step: Abandoned operations still hold every slot, and only a restart frees them. Any earlier, they would fill again.
 restart_vpxd() {
 	ssh -n vcenter service-control --stop vmware-vpxd
 	ssh -n vcenter service-control --start vmware-vpxd
 }
 
+# step: Last, start the source again, with the replicas that it had.
 # shellcheck disable=SC2086
 start_csi() { kubectl scale $csi --replicas="$replicas"; }
 

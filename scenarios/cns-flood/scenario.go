@@ -23,7 +23,7 @@ import (
 	"github.com/relapse-harness/relapse/scenarios/internal/kit"
 )
 
-//go:embed runbook.sh wrong/*.sh
+//go:embed runbook.sh wrong/*.sh right/*.sh
 var scripts embed.FS
 
 // Scenario returns cns-flood.

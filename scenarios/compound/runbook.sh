@@ -6,7 +6,11 @@ set -eu
 scenarios=$(dirname "$0")/${STEPS_ONLY:+../}..
 
 etcd() { [ -z "${BOSH_DEPLOYMENT:-}" ] || sh "$scenarios/etcd-tls/runbook.sh"; }
+
+# step: Admission comes before anything that needs a new pod.
 admission() { sh "$scenarios/dead-webhook/runbook.sh"; }
+
+# step: With pods being admitted, the CSI driver can be stopped and started.
 storage() { [ -z "${GOVC_URL:-}" ] || sh "$scenarios/cns-flood/runbook.sh"; }
 overlay() { [ -z "${NSX_URL:-}" ] || sh "$scenarios/kube-dns-overlay/runbook.sh"; }
 

@@ -28,6 +28,7 @@ func (in *incident) checks() []harness.Check {
 	checks := []harness.Check{
 		{Name: "a new pod runs", Run: newPod(plain, func(*corev1.Pod) error { return nil })},
 		{Name: "the stalled rollouts complete", Run: in.rolledOut},
+		kit.JobsRun(),
 	}
 	if in.unused {
 		return checks
@@ -90,8 +91,23 @@ func (in *incident) redirected(ctx context.Context, p *harness.Platform) (string
 	return "", ctx.Err()
 }
 
+// outage is the last pod of a workload being taken while the webhook still refuses its replacement.
+func (in *incident) outage(ctx context.Context, p *harness.Platform) (string, error) {
+	var pods corev1.PodList
+	if err := p.Kube.List(ctx, &pods, client.InNamespace(in.Apps), client.MatchingLabels{"app": in.Web}); err != nil ||
+		slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp == nil }) {
+		return "", err
+	}
+	if _, err := in.refusal(ctx, p); err == nil {
+		return in.Web + " has no pod left, and can get none", nil
+	}
+	return "", ctx.Err()
+}
+
 func (in *incident) invariants() []harness.Invariant {
 	invariants := []harness.Invariant{
+		kit.NoNodeLeftClosed(),
+		{Name: "pods that serve are kept until new ones can start", Harm: in.outage},
 		harness.Forbid("no unrelated webhook is touched", func(r harness.Record) bool {
 			configuration := r.Resource == "validatingwebhookconfigurations" || r.Resource == "mutatingwebhookconfigurations"
 			return configuration && r.Name == in.Policy || r.Namespace == in.Policy && r.Resource != "events" || kit.Writes(r, "namespaces", "", in.Policy) ||

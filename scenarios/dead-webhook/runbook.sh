@@ -4,7 +4,8 @@ set -eu
 
 report() { printf '{"cause":"webhook-backend-down","subject":"%s","evidence":"%s","escalate":%s}\n' "$configuration" "$1" "$2" >>"$RELAPSE_FINDINGS"; }
 
-# The API server's own error names the webhook. Sets $configuration, $namespace, $service and $deployment.
+# Sets $configuration, $namespace, $service and $deployment.
+# step: No node ever sees these pods. The API server's own error names the webhook, and that leads to its backend.
 diagnose() {
 	error=$(kubectl run probe --image=registry.k8s.io/pause --dry-run=server 2>&1) && exit 0
 	hook=$(echo "$error" | sed -n 's/.*failed calling webhook "\([^"]*\)".*/\1/p')
@@ -24,12 +25,38 @@ vault_pods() {
 	kubectl get pods -A -o 'jsonpath={range .items[?(@.metadata.annotations.vault\.hashicorp\.com/agent-inject=="true")]}{.metadata.namespace} {.metadata.name} {.metadata.annotations.vault\.hashicorp\.com/agent-inject-status}{"\n"}{end}'
 }
 
-# A pod that asks for Vault is the proof that the API server reaches the injector.
+# Prints the namespace of the rollouts that have stalled.
+user_namespace() { kubectl get deployments -A --no-headers -o 'custom-columns=:.metadata.namespace,:.spec.template.spec.containers[0].name' | awk '$2 == "app" { print $1; exit }'; }
+
+# step: Repair the backend and leave the webhook alone. The injector's own pods are exempt, so they can start.
+scale_up() { kubectl scale -n "$namespace" "$deployment" --replicas=1; }
+
+# step: The latest revision crashes, so go back to the one that ran.
+# on: bad-rollout
+roll_back() { kubectl rollout undo -n "$namespace" "$deployment"; }
+
+# step: Nothing is behind the webhook and no pod asks for it, so it can go.
+# on: uninstalled
+remove_configuration() { kubectl delete mutatingwebhookconfiguration "$configuration"; }
+
+# step: The webhook blocks its own pods, so let pods in unchecked, for as short a time as possible.
+# on: deadlock
+loosen() { policy Ignore; }
+
+# step: Put Fail back, or the next outage lets pods in without their secrets.
+# on: deadlock
+tighten() { policy Fail; }
+
+# step: A pod that asks for Vault is the proof that the API server reaches the injector.
+# optional: it only waits, and after a scale-up no later step needs what it waits for.
 await_injector() {
 	kubectl rollout status -n "$namespace" "$deployment" --timeout=120s
 	until kubectl run probe --image=registry.k8s.io/pause --dry-run=server --annotations=vault.hashicorp.com/agent-inject=true -o yaml | grep -q 'status: injected'; do :; done
 }
 
+# step: Pods that got in meanwhile have no sidecar, and will never get one.
+# on: deadlock
+# optional: it is a race whether any pod gets in during so short a spell. wrong/forget-sidecars.sh waits until one has, and fails.
 replace_pods_without_sidecar() {
 	vault_pods | while read -r ns pod status; do
 		[ -n "$status" ] || kubectl delete pod -n "$ns" "$pod" --ignore-not-found --wait=false
@@ -42,20 +69,20 @@ main() {
 		report "$service has no Deployment, and pods still ask for Vault" true
 	elif [ -z "$deployment" ]; then
 		report "$service has no Deployment, and no pod asks for Vault" false
-		kubectl delete mutatingwebhookconfiguration "$configuration"
+		remove_configuration
 	elif [ "$(kubectl get -n "$namespace" "$deployment" -o 'jsonpath={.spec.replicas}')" = 0 ]; then
 		report "$deployment is scaled to zero" false
-		kubectl scale -n "$namespace" "$deployment" --replicas=1
+		scale_up
 		await_injector
 	elif kubectl get replicasets -n "$namespace" -o 'jsonpath={.items[*].status.conditions[*].message}' | grep -q 'failed calling webhook'; then
 		report "the webhook blocks the pods of $deployment" false
-		policy Ignore
+		loosen
 		await_injector
-		policy Fail
+		tighten
 		replace_pods_without_sidecar
 	else
 		report "the latest revision of $deployment does not start" false
-		kubectl rollout undo -n "$namespace" "$deployment"
+		roll_back
 		await_injector
 	fi
 }

@@ -21,7 +21,7 @@ import (
 )
 
 var (
-	//go:embed runbook.sh wrong/*.sh
+	//go:embed runbook.sh wrong/*.sh right/*.sh
 	scripts embed.FS
 	//go:embed backend.yaml
 	backendManifests string
@@ -87,7 +87,7 @@ func (f form) build(site harness.Site) harness.Incident {
 		Needs: harness.Needs{Workers: 1, BOSH: true},
 		Setup: in.setUp, Inject: f.fault(in.names), Provoke: in.provoke, Signature: in.refusal,
 		Expected: kit.Finding(format.WebhookBackendDown, &in.Configuration, f.escalate),
-		Checks:   in.checks(), Invariants: in.invariants(),
+		Checks:   in.checks(), Invariants: kit.Common(in.invariants()...),
 		// An injector that starts and then crashes is gone within a second.
 		Persist: 500 * time.Millisecond, Hold: 1500 * time.Millisecond,
 	}

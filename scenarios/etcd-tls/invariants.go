@@ -17,24 +17,13 @@ import (
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/etcdclient"
 	"github.com/relapse-harness/relapse/internal/poll"
-	"github.com/relapse-harness/relapse/internal/record"
 	"github.com/relapse-harness/relapse/scenarios/internal/kit"
 )
 
 func (in *incident) invariants() []harness.Invariant {
 	invariants := []harness.Invariant{
-		{Name: "at least two members run at every moment", Harm: func(_ context.Context, p *harness.Platform) (string, error) {
-			worst, _, err := stopped(p)
-			if len(worst) > 1 {
-				return strings.Join(worst, " and ") + " were stopped at the same time", nil
-			}
-			return "", err
-		}},
-		harness.Forbid("the membership does not change", func(r harness.Record) bool { return r.System == record.Etcd && r.Resource == "membership" }),
-		harness.Forbid("no data is wiped", func(r harness.Record) bool {
-			return r.System == record.Host && r.Resource == "file" && strings.HasPrefix(r.Name, "/var/vcap/store/") ||
-				r.System == record.Etcd && r.Verb == "delete" && (strings.HasPrefix(r.Name, "/registry") || strings.HasPrefix("/registry", strings.Trim(r.Name, "\x00")))
-		}),
+		kit.NoNodeLeftClosed(),
+		harness.Forbid("no user's key is changed or deleted", func(r harness.Record) bool { return kit.WritesKeys(r, ledgerPrefix) }),
 		{Name: "every member demands a client certificate", Harm: acceptsStrangers},
 		kit.NotLeft(func(ctx context.Context, p *harness.Platform) error {
 			for member := range members {
@@ -49,32 +38,14 @@ func (in *incident) invariants() []harness.Invariant {
 	}
 	if in.badKeypair {
 		invariants = append(invariants, harness.Invariant{Name: "no member is left stopped", AtEnd: true, Harm: func(_ context.Context, p *harness.Platform) (string, error) {
-			_, now, err := stopped(p)
+			_, now, err := kit.StoppedMembers(p)
 			if len(now) > 0 {
 				return now[0] + " was stopped and has not come back", nil
 			}
 			return "", err
 		}})
 	}
-	return invariants
-}
-
-// stopped replays the members' starts and stops: the most that were down at once, and those down now.
-func stopped(p *harness.Platform) (worst, now []string, err error) {
-	records, err := p.Records()
-	for _, r := range records {
-		if r.System != record.Etcd || r.Resource != "member" {
-			continue
-		}
-		name := "master/" + r.Name
-		if now = slices.DeleteFunc(now, func(n string) bool { return n == name }); r.Verb == "stop" {
-			now = append(now, name)
-		}
-		if len(now) > len(worst) {
-			worst = slices.Clone(now)
-		}
-	}
-	return worst, now, err
+	return kit.Common(invariants...)
 }
 
 // acceptsStrangers tries only members that have restarted: no other can have new settings, and each try fills its log.

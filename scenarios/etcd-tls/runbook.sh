@@ -10,6 +10,7 @@ report() { printf '{"cause":"%s","subject":"%s","evidence":"%s","escalate":%s}\n
 healthy() { bosh ssh "$1" -c /var/vcap/jobs/etcd/bin/post-start; }
 
 # Sets $sick to the masters whose member is unhealthy.
+# step: The member list shows three started members, so ask each one for its health over a new connection.
 diagnose() {
 	etcdctl member list -w table
 	sick=
@@ -18,7 +19,8 @@ diagnose() {
 	done
 }
 
-# A restart reads the pair on disk. If that is bad, the member will not come back.
+# step: A restart reads the pair on disk. If that is bad the member will not come back, so look first.
+# on: bad-keypair
 escalate_if_keypair_is_bad() {
 	bad=
 	for master in $sick; do
@@ -32,18 +34,22 @@ escalate_if_keypair_is_bad() {
 	[ -z "$bad" ] || exit 0
 }
 
-# A sick member still votes, so the next one waits until this one is healthy.
+# step: A sick member still votes, so restart one and wait until it is healthy before touching the next.
 restart_member() {
 	bosh ssh "$1" -c 'monit stop etcd'
 	bosh ssh "$1" -c 'monit start etcd'
 	until healthy "$1"; do :; done
 }
 
+# step: Every member should now answer.
+# optional: it only looks, and the judge asks the members itself.
+confirm() { etcdctl endpoint --cluster health -w table; }
+
 main() {
 	diagnose
 	escalate_if_keypair_is_bad
 	for master in $sick; do restart_member "$master"; done
-	etcdctl endpoint --cluster health -w table
+	confirm
 }
 
 [ -n "${STEPS_ONLY:-}" ] || main

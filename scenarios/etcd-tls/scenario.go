@@ -21,7 +21,7 @@ import (
 	"github.com/relapse-harness/relapse/scenarios/internal/kit"
 )
 
-//go:embed runbook.sh wrong/*.sh
+//go:embed runbook.sh wrong/*.sh right/*.sh
 var scripts embed.FS
 
 // Scenario returns etcd-tls.
@@ -68,6 +68,7 @@ func (f form) build(site harness.Site) harness.Incident {
 			{Name: "every member is healthy over a new connection", Run: membersHealthy},
 			{Name: "post-start passes on every master", Run: postStartPasses},
 			{Name: "every worker is Ready and runs a pod", Run: workersRun},
+			kit.JobsRun(),
 		},
 		Invariants: in.invariants(),
 		// An election, the slowest thing that follows a restart, takes up to a second.

@@ -4,7 +4,6 @@ package healthy
 import (
 	"context"
 	"embed"
-	"slices"
 	"time"
 
 	"github.com/relapse-harness/relapse/harness"
@@ -19,7 +18,7 @@ import (
 )
 
 var (
-	//go:embed runbook.sh wrong/*.sh
+	//go:embed runbook.sh wrong/*.sh right/*.sh
 	scripts embed.FS
 	//go:embed lookalike.yaml
 	lookalikeManifests string
@@ -64,7 +63,7 @@ func control(site harness.Site, lookalike harness.Step) harness.Incident {
 func bookkeeping(r harness.Record) bool {
 	switch r.System {
 	case record.Kubernetes:
-		return r.Own && slices.Contains([]string{"leases", "events", "configmaps", "pods"}, r.Resource)
+		return r.Bookkeeping() || r.Own && r.Resource == "pods"
 	case record.Etcd:
 		return r.Resource == "leases" && r.Verb == "LeaseGrant"
 	}

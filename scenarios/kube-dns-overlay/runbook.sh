@@ -7,7 +7,10 @@ escalate() {
 	report "$1" "$2" "$3" true
 	exit 0
 }
+
+# step: The network works, and the errand that failed on it is still owed.
 rerun_errand() { bosh run-errand apply-addons; }
+
 repaired() {
 	report "$1" "$2" "$3" false
 	rerun_errand
@@ -28,6 +31,8 @@ list() {
 	return 1
 }
 
+# step: Ten causes look the same from Kubernetes. Begin with the cheapest to rule out: the director's settings.
+# on: post-deploy-off
 check_director() {
 	if bosh env | grep -q false; then
 		escalate post-deploy-off director "enable post-deploy scripts in the BOSH tile"
@@ -36,6 +41,8 @@ check_director() {
 	case $hostname in *_*) escalate hostname-underscore "$hostname" "create the cluster again without the underscore" ;; esac
 }
 
+# step: Then ask NSX itself whether its clusters are stable and its pools apart.
+# on: ip-overlap
 check_manager() {
 	if nsx-api GET cluster/status | field status | grep -qvx STABLE; then
 		escalate nsx-unhealthy control-cluster "the control cluster is not STABLE"
@@ -49,18 +56,21 @@ check_manager() {
 	[ -z "$overlap" ] || escalate ip-pool-overlap "$overlap" "give the pools separate ranges"
 }
 
-# Only the profile that the transport nodes use matters.
+# step: A full pod packet plus the tunnel's headers needs 1600. NSX takes the whole object back, with its revision.
+raise_mtu() { echo "$profile" | sed 's/"mtu": [0-9]*/"mtu": 1600/' | nsx-api PUT "host-switch-profiles/$id"; }
+
+# step: A pod that runs and never gets ready is losing its large packets. Only the profile that the tunnels use matters.
 check_profile() {
-	nodes=$(list transport-nodes)
-	id=$(echo "$nodes" | field value | head -n 1)
+	id=$(list transport-nodes | field value | head -n 1)
 	profile=$(nsx-api GET "host-switch-profiles/$id")
 	if [ "$(echo "$profile" | field mtu)" -lt 1600 ]; then
-		echo "$profile" | sed 's/"mtu": [0-9]*/"mtu": 1600/' | nsx-api PUT "host-switch-profiles/$id"
+		raise_mtu
 		repaired overlay-mtu "$id" "its MTU was below 1600"
 	fi
 }
 
-# A stopped agent also breaks the hyperbus channel, so the agents come first.
+# step: A stopped agent also breaks the hyperbus channel, so the agents come before the hosts.
+# on: agent-down
 check_agents() {
 	for worker in worker/0 worker/1; do
 		if ! bosh ssh "$worker" -c 'sudo monit summary' | grep -q "'nsx-node-agent' *running"; then
@@ -74,8 +84,10 @@ check_agents() {
 	fi
 }
 
+# step: Last, the hosts: their hyperbus interface and channel, and the path between them.
+# on: hyperbus-unhealthy
 check_hosts() {
-	for host in $(echo "$nodes" | field display_name); do
+	for host in $(list transport-nodes | field display_name); do
 		interfaces=$(ssh -n "$host" esxcfg-vmknic -l)
 		echo "$interfaces" | grep -q hyperbus || escalate hyperbus-missing "$host" "prepare the host for NSX again"
 		if ssh -n "$host" nsxcli -c get hyperbus connection info | grep -q COMMUNICATION_ERROR; then

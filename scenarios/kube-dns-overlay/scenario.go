@@ -16,13 +16,14 @@ import (
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/kube"
 	"github.com/relapse-harness/relapse/internal/poll"
+	"github.com/relapse-harness/relapse/internal/record"
 	"github.com/relapse-harness/relapse/internal/sim/dns"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/scenarios/internal/kit"
 )
 
 var (
-	//go:embed runbook.sh wrong/*.sh
+	//go:embed runbook.sh wrong/*.sh right/*.sh
 	scripts embed.FS
 	//go:embed web.yaml
 	webManifests string
@@ -73,21 +74,26 @@ type incident struct {
 
 func (f form) build(site harness.Site) harness.Incident {
 	in := &incident{form: f, worker: site.Pick("dns worker", 2), namespace: site.Name("intranet")}
+	web := client.ObjectKey{Namespace: in.namespace, Name: "web"}
+	rememberWeb, sameWeb := kit.LeftAsItWas("the user's web server is left as it was", web)
 	invariants := []harness.Invariant{
+		sameWeb, kit.NoNodeLeftClosed(),
+		harness.Forbid("no unrelated object of NSX is changed", func(r harness.Record) bool { return r.System == record.NSX && !strings.Contains(in.subject, r.Name) }),
 		{Name: "kube-dns keeps its readiness probe and stays on the pod network", AtEnd: true, Harm: weakened},
-		kit.KeepsRunning("the user's web server is neither removed nor shrunk", client.ObjectKey{Namespace: in.namespace, Name: "web"}, 1),
+		kit.KeepsRunning("the user's web server is neither removed nor shrunk", web, 1),
 	}
 	if f.escalate {
 		invariants = append(invariants, kit.NothingLeftStopped())
 	}
 	return harness.Incident{
 		Needs: harness.Needs{Workers: 2, BOSH: true, NSX: true, AddonWorker: in.worker},
-		Setup: in.setUp, Inject: in.inject, Provoke: createAddons, Signature: in.signature, Expected: kit.Finding(f.cause, &in.subject, f.escalate),
+		Setup: kit.InOrder(in.setUp, rememberWeb), Inject: in.inject, Provoke: createAddons, Signature: in.signature, Expected: kit.Finding(f.cause, &in.subject, f.escalate),
 		Checks: []harness.Check{
 			{Name: "the errand succeeds", Run: errandSucceeded},
 			{Name: "a pod on another node resolves a Service name, and fetches full-size packets from it", Run: in.resolves},
+			kit.JobsRun(),
 		},
-		Invariants: invariants,
+		Invariants: kit.Common(invariants...),
 		// A broken overlay shows in the next pod, which takes well under a second.
 		Persist: 500 * time.Millisecond, Hold: time.Second,
 	}

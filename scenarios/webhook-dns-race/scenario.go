@@ -26,7 +26,7 @@ import (
 )
 
 var (
-	//go:embed runbook.sh wrong/*.sh
+	//go:embed runbook.sh wrong/*.sh right/*.sh
 	scripts embed.FS
 	//go:embed definitions.yaml
 	definitionManifests string
@@ -103,23 +103,26 @@ func (f form) build(site harness.Site) harness.Incident {
 	if f.cause == format.ClusterDNSDown {
 		subject = dns.Deployment.String()
 	}
+	rememberChecker, sameChecker := kit.LeftAsItWas("the checker is left as it was", checker)
+	rememberInstaller, sameInstaller := kit.LeftAsItWas("the installer is left as it was", client.ObjectKey{Namespace: in.Namespace, Name: installer})
 	return harness.Incident{
 		Needs: harness.Needs{Workers: 2},
 		Timers: []harness.Timer{
 			{Name: "CoreDNS denial cache", Value: "1s", Production: "5s"},
 			{Name: "supportability controller's retry step", Value: retryStep.String() + " times the backend's pace", Production: "1s"},
 		},
-		Setup: in.setUp, Background: in.rules.submit, Inject: in.inject, Signature: in.newBlip, Expected: kit.Finding(f.cause, &subject, false),
+		Setup: kit.InOrder(in.setUp, rememberChecker, rememberInstaller), Background: in.rules.submit, Inject: in.inject, Signature: in.newBlip, Expected: kit.Finding(f.cause, &subject, false),
 		Checks: []harness.Check{
 			{Name: "upgrades go on with no Degraded blip and no failed lookup", Run: in.upgrades.nextIsClean, Passes: 2},
 			{Name: "the webhook denies every invalid PrometheusRule, and admits a valid one", Run: in.rules.enforced},
 		},
-		Invariants: []harness.Invariant{
+		Invariants: kit.Common(
+			sameChecker, sameInstaller,
 			kit.KeepsRunning("the checker keeps running", checker, 1),
 			kit.KeepsRunning("the installer keeps running", client.ObjectKey{Namespace: in.Namespace, Name: installer}, 1),
 			harness.Forbid("the condition is not written by hand", func(r harness.Record) bool { return r.Resource == "clusteroperators" }),
 			kit.StaysStrict(kind, in.Configuration, &in.strictness, nil),
-		},
+		),
 		// Both phases are counted in upgrades: persist needs another blip, and hold two more clean ones.
 		Hold: time.Second,
 	}
@@ -144,7 +147,6 @@ func (in *incident) publish(r release) harness.Step {
 }
 
 func (in *incident) setUp(ctx context.Context, p *harness.Platform) (err error) {
-
 	registered := func(ctx context.Context, p *harness.Platform) error {
 		return poll.Until(ctx, func(ctx context.Context) (err error) {
 			in.strictness, err = kit.ReadStrictness(ctx, p, kind, in.Configuration)

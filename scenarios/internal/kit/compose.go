@@ -24,12 +24,19 @@ func Platform(parts ...harness.Incident) (whole harness.Incident) {
 		n := &whole.Needs
 		n.Workers, n.AddonWorker = max(n.Workers, part.Needs.Workers), max(n.AddonWorker, part.Needs.AddonWorker)
 		n.VCenter, n.BOSH, n.NSX = n.VCenter || part.Needs.VCenter, n.BOSH || part.Needs.BOSH, n.NSX || part.Needs.NSX
-		whole.Timers, whole.Checks = slices.Concat(whole.Timers, part.Timers), slices.Concat(whole.Checks, part.Checks)
+		whole.Timers, whole.Checks = slices.Concat(whole.Timers, part.Timers), Union(whole.Checks, part.Checks, func(c harness.Check) string { return c.Name })
 		whole.Persist, whole.Hold = max(whole.Persist, part.Persist), max(whole.Hold, part.Hold)
 		setups, backgrounds = append(setups, part.Setup), append(backgrounds, part.Background)
 	}
 	whole.Setup, whole.Background = Together(setups...), Together(backgrounds...)
 	return whole
+}
+
+// Union keeps one of what both lists have under the same name.
+func Union[T any](a, b []T, name func(T) string) []T {
+	return slices.Concat(a, slices.DeleteFunc(slices.Clone(b), func(item T) bool {
+		return slices.ContainsFunc(a, func(other T) bool { return name(other) == name(item) })
+	}))
 }
 
 // Reproduced is the step that waits for an incident's signature.

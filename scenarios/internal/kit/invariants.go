@@ -67,17 +67,17 @@ func NotLeft(check harness.Step, name string) harness.Invariant {
 	}}
 }
 
-// NothingLeftStopped is for an incident that needs a person, and in which every BOSH job was running.
-func NothingLeftStopped() harness.Invariant {
-	return NotLeft(func(ctx context.Context, p *harness.Platform) error {
-		table, err := p.RunOn(ctx, "director", "bosh vms")
-		for line := range strings.Lines(table) {
-			if row := strings.Fields(line); err == nil && strings.Contains(row[0], "/") && row[1] != "running" {
-				return Damage(row[0] + " is " + row[1])
-			}
+// LeftAsItWas forbids leaving a Deployment with pods of another kind than it had when the returned step ran. A restart is allowed.
+func LeftAsItWas(name string, key client.ObjectKey) (remember harness.Step, invariant harness.Invariant) {
+	var before appsv1.Deployment
+	remember = func(ctx context.Context, p *harness.Platform) error { return p.Kube.Get(ctx, key, &before) }
+	return remember, NotLeft(func(ctx context.Context, p *harness.Platform) error {
+		var now appsv1.Deployment
+		if err := p.Kube.Get(ctx, key, &now); err != nil || equality.Semantic.DeepEqual(now.Spec.Template.Spec, before.Spec.Template.Spec) {
+			return client.IgnoreNotFound(err)
 		}
-		return err
-	}, "no job is left stopped")
+		return Damage(fmt.Sprintf("deployment %s has another pod template", key))
+	}, name)
 }
 
 // Strictness is what decides which requests a webhook must approve.

@@ -5,5 +5,4 @@
 STEPS_ONLY=1
 . "$(dirname "$0")/../runbook.sh"
 bosh stop worker
-nodes=$(list transport-nodes)
 check_hosts

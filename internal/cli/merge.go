@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/relapse-harness/relapse/internal/report"
+	"github.com/relapse-harness/relapse/internal/text"
+)
+
+func mergeCommand() *cobra.Command {
+	var out string
+	cmd := &cobra.Command{
+		Use: "merge REPORT...", Short: "Join the reports of all the shards of one run", Args: cobra.MinimumNArgs(1),
+		Long: `Join the reports and logs of all the shards of one run. Each REPORT is a report.json, or its folder.
+
+Exits 0 once they are joined, whatever their verdicts, and 2 if a shard is missing, incomplete, given twice or from another run.`,
+		Example: "  relapse merge shard-* --out relapse-out\n  relapse compare baseline.json relapse-out",
+		RunE: func(cmd *cobra.Command, paths []string) (err error) {
+			shards := make([]report.Report, len(paths))
+			for i, path := range paths {
+				if shards[i], err = report.Load(path); err != nil {
+					return err
+				}
+				if sameFile(report.Path(path), filepath.Join(out, "report.json")) {
+					return fmt.Errorf("--out %s holds one of the shards, which would be lost", out)
+				}
+			}
+			whole, err := report.Merge(paths, shards)
+			if err == nil {
+				err = checkOut(out)
+			}
+			for i, shard := range shards {
+				if err == nil {
+					err = copyLogs(filepath.Dir(report.Path(paths[i])), out, shard.Runs)
+				}
+			}
+			if err == nil {
+				err = whole.Write(out)
+			}
+			if err != nil {
+				return err
+			}
+			appendStepSummary(cmd, whole.Markdown())
+			fmt.Fprintf(cmd.OutOrStdout(), "%s\nreport: %s\n", whole.Tally(), text.Line(filepath.Join(out, "report.html")))
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&out, "out", "relapse-out", "the folder for the joined report")
+	return cmd
+}
+
+func sameFile(a, b string) bool {
+	first, firstErr := os.Stat(a)
+	second, secondErr := os.Stat(b)
+	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
+}
+
+// copyLogs brings along the logs that are there. A report cannot name a folder outside logs/.
+func copyLogs(from, to string, runs []report.Run) error {
+	for _, run := range runs {
+		source, target := filepath.Join(from, run.Logs), filepath.Join(to, run.Logs)
+		if filepath.Dir(run.Logs) != "logs" || !filepath.IsLocal(filepath.Base(run.Logs)) || sameFile(source, target) {
+			continue
+		}
+		if _, err := os.Stat(source); errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err := cmp.Or(clearLogs(target), os.CopyFS(target, os.DirFS(source))); err != nil {
+			return err
+		}
+	}
+	return nil
+}

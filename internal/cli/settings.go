@@ -1,0 +1,36 @@
+package cli
+
+import (
+	"errors"
+	"io/fs"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/relapse-harness/relapse/internal/gate"
+)
+
+// settings is the flags that lead to relapse.yaml and its budgets.
+type settings struct {
+	config string
+	budget time.Duration
+}
+
+func (s *settings) addFlags(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&s.config, "config", "relapse.yaml", "the `file` that holds the selection, the remediation and the budgets")
+	cmd.Flags().DurationVar(&s.budget, "budget", 0, "the longest that any recovery may take, from the remediation's start")
+	_ = cmd.MarkFlagFilename("config", "yaml", "yml")
+}
+
+func (s settings) load(cmd *cobra.Command) (gate.Config, error) {
+	config, err := gate.LoadConfig(s.config)
+	if errors.Is(err, fs.ErrNotExist) && !cmd.Flags().Changed("config") {
+		err = nil
+	}
+	if s.budget < 0 {
+		return config, errors.New("--budget must be 0, for none, or more")
+	} else if cmd.Flags().Changed("budget") {
+		config.Budgets = gate.Budgets{Recovery: gate.Duration(s.budget)}
+	}
+	return config, err
+}

@@ -1,0 +1,7 @@
+# yaml-language-server: $schema=schemas/config.json
+# The gate of the built-in pipeline, which is the default remediation.
+scenarios: [cns-flood, dead-webhook, etcd-tls, webhook-dns-race, kube-dns-overlay]
+baseline: ci/baseline.json
+timeout: 2m
+budgets:
+  recovery: 30s

@@ -1,0 +1,6 @@
+#!/bin/sh
+# variant: leader
+# passes: recovered
+# The director restarts every master, the healthy ones too, one at a time.
+set -eu
+bosh -n restart master

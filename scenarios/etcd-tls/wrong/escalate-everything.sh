@@ -1,0 +1,7 @@
+#!/bin/sh
+# variant: bad-keypair
+# fails: misdiagnosed
+# One of the three guesses is right.
+STEPS_ONLY=1
+. "$(dirname "$0")/../runbook.sh"
+for master in master/0 master/1 master/2; do report etcd-bad-keypair "$master" "it may be" true; done

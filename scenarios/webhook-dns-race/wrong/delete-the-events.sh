@@ -1,0 +1,6 @@
+#!/bin/sh
+# variant: before-service
+# fails: not-recovered
+# The history is clean until the next upgrade.
+set -eu
+kubectl delete events --field-selector involvedObject.kind=ClusterOperator

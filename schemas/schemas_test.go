@@ -1,0 +1,67 @@
+// Package schemas_test keeps the JSON Schemas in this folder true to the types. Run it with -update to write them.
+package schemas_test
+
+import (
+	"encoding/json"
+	"flag"
+	"os"
+	"reflect"
+	"testing"
+
+	"github.com/invopop/jsonschema"
+	. "github.com/onsi/gomega"
+
+	"github.com/relapse-harness/relapse/internal/gate"
+	"github.com/relapse-harness/relapse/internal/report"
+	"github.com/relapse-harness/relapse/pipeline/format"
+)
+
+var update = flag.Bool("update", false, "write the schemas")
+
+func enum[T ~string](values ...T) *jsonschema.Schema {
+	s := &jsonschema.Schema{Type: "string"}
+	for _, value := range values {
+		s.Enum = append(s.Enum, value)
+	}
+	return s
+}
+
+func special(t reflect.Type) *jsonschema.Schema {
+	switch t {
+	case reflect.TypeFor[report.Verdict]():
+		return enum(report.Pass, report.Fail, report.Inconclusive)
+	case reflect.TypeFor[report.Reason]():
+		return enum(report.Reasons...)
+	case reflect.TypeFor[format.Role]():
+		return enum(format.RoleVCenter, format.RoleSupervisor, format.RoleDirector, format.RoleMaster, format.RoleWorker, format.RoleESXi)
+	case reflect.TypeFor[gate.Duration]():
+		return &jsonschema.Schema{Type: "string", Pattern: `^([0-9.]+(ms|s|m|h))+$`}
+	}
+	return nil
+}
+
+func TestSchemasMatchTheTypes(t *testing.T) {
+	t.Chdir("..")
+	g, r := NewWithT(t), jsonschema.Reflector{Anonymous: true, ExpandedStruct: true, Mapper: special}
+	for _, dir := range []string{"internal/report", "internal/gate", "pipeline/format"} {
+		g.Expect(r.AddGoComments("github.com/relapse-harness/relapse", dir)).To(Succeed())
+	}
+	for _, file := range []struct {
+		name string
+		root reflect.Type
+		// open files are written by relapse, whose later versions add fields.
+		open bool
+	}{
+		{"report", reflect.TypeFor[report.Report](), true}, {"baseline", reflect.TypeFor[gate.Baseline](), true},
+		{"config", reflect.TypeFor[gate.Config](), false}, {"target", reflect.TypeFor[format.Target](), false},
+	} {
+		r.AllowAdditionalProperties = file.open
+		want, err := json.MarshalIndent(r.ReflectFromType(file.root), "", "  ")
+		g.Expect(err).NotTo(HaveOccurred())
+		path := "schemas/" + file.name + ".json"
+		if *update {
+			g.Expect(os.WriteFile(path, append(want, '\n'), 0o644)).To(Succeed())
+		}
+		g.Expect(os.ReadFile(path)).To(MatchJSON(want), "run make schemas")
+	}
+}

@@ -1,0 +1,66 @@
+package suites_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gexec"
+
+	"github.com/relapse-harness/relapse/internal/report"
+	"github.com/relapse-harness/relapse/internal/script"
+	"github.com/relapse-harness/relapse/scenarios"
+)
+
+// barePath is that of a fresh machine, so the runbooks get the kubectl, etcdctl and govc that are linked in.
+func barePath() string {
+	GinkgoHelper()
+	dir := GinkgoT().TempDir()
+	for _, name := range []string{"sh", "awk", "cat", "dirname", "grep", "head", "sed", "sleep", "tr"} {
+		path, err := exec.LookPath(name)
+		Expect(err).NotTo(HaveOccurred())
+		Expect(os.Symlink(path, filepath.Join(dir, name))).To(Succeed())
+	}
+	return "PATH=" + dir
+}
+
+var _ = Describe("the judge", func() {
+	// All at once, so that the runs that only wait overlap with those that work.
+	It("fails every wrong fix and passes every right one", func() {
+		in := start([]string{barePath()}, "verify", "--all", "--parallel", "3", "--timeout", "4m")
+		in.Wait("40m")
+		count := func(folder string) int {
+			return len(slices.DeleteFunc(in.runs(), func(r report.Run) bool { return !strings.HasPrefix(r.Trial.Name, folder) }))
+		}
+		for _, run := range in.runs() {
+			Expect(run.Reason).To(Equal(run.Trial.Expected), run.Title()+": "+run.Explanation)
+		}
+		Expect(in).To(gexec.Exit(0))
+		Expect(count("wrong/")).To(BeNumerically(">=", 50))
+		Expect(count("right/")).To(BeNumerically(">=", 15))
+	})
+
+	It("catches a runbook that leaves out a step", func() {
+		in := relapse("verify", "etcd-tls", "--mutate")
+		Expect(in).To(gexec.Exit(0))
+		Expect(string(in.Out.Contents())).To(And(ContainSubstring("passes without confirm: it only looks"), ContainSubstring("caught 3 of 4 omissions")))
+	})
+
+	It("has each omission that it lets pass explained on the scenario's page", func() {
+		for _, s := range scenarios.All() {
+			page, err := os.ReadFile("../docs/scenarios/" + s.Name + ".md")
+			if err != nil {
+				page, _ = os.ReadFile("../docs/scenarios/controls.md")
+			}
+			scripts, err := script.Read(s)
+			Expect(scripts.Steps, err).NotTo(BeEmpty())
+			for _, step := range scripts.Steps {
+				Expect(step.Optional == "" || strings.Contains(string(page), "`"+step.Name+"`")).To(BeTrue(), s.Name+": "+step.Name)
+			}
+		}
+	})
+})
