@@ -13,7 +13,7 @@ scenario: export RELAPSE_EXEC := $(value EXEC)
 KUBERNETES := $(shell awk '$$1 == "k8s.io/kubernetes" { print $$2 }' go.mod)
 SOURCES := go.mod go.sum $(shell find cmd harness internal pipeline scenarios ! -name '*_test.go')
 
-.PHONY: build scenario test test-kind image node-image schemas lint clean
+.PHONY: build scenario test test-kind bench-doctor image node-image schemas lint clean
 
 build: bin/relapse
 
@@ -40,6 +40,9 @@ test: bin/relapse
 test-kind: bin/relapse $(POD_BINARY)
 	RELAPSE_BINARY='$(CURDIR)/bin/relapse' NODE_IMAGE='$(NODE_IMAGE)' IMAGE='$(IMAGE)' go test -vet=off -ldflags='-s -w' -tags kind -count 1 -timeout 50m -v ./suites/kind
 
+bench-doctor: bin/relapse
+	RELAPSE_BINARY='$(CURDIR)/bin/relapse' go test -vet=off -ldflags='-s -w' -timeout 30m -run '^$$' -bench Doctor -benchtime 5x ./suites
+
 image: $(or $(POD_BINARY),bin/relapse)
 	mkdir -p bin/image && ln -f $< bin/image/relapse
 	$(ENGINE) build --file ci/Containerfile $(if $(BASE),--build-arg 'BASE=$(BASE)') --tag '$(IMAGE)' bin/image
@@ -61,6 +64,7 @@ $(ACTIONLINT):
 	GOBIN='$(CURDIR)/$(@D)' go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
 
 lint: $(LINTER) $(ACTIONLINT)
+	promtool test rules deploy/alerts_test.yaml
 	$(ACTIONLINT) .github/workflows/*.yml ci/github/workflow.yml
 	go vet -tags kind ./...
 	$(LINTER) run

@@ -28,6 +28,12 @@ func TestSuites(t *testing.T) {
 	}
 	// A summary of these runs is not the CI job's.
 	t.Setenv("GITHUB_STEP_SUMMARY", "")
+	// doctor and heal read these, and no test may reach the caller's own platform.
+	for _, name := range []string{"RELAPSE_TARGET", "GOVC_URL", "NSX_URL", "ETCDCTL_ENDPOINTS", "KUBERNETES_SERVICE_HOST", "KUBERNETES_MASTER"} {
+		t.Setenv(name, "")
+	}
+	t.Setenv("KUBECONFIG", os.DevNull)
+	t.Setenv("XDG_STATE_HOME", t.TempDir())
 	RegisterFailHandler(Fail)
 	// This only ends a spec that hangs. Nothing here asserts on speed.
 	SetDefaultEventuallyTimeout(15 * time.Minute)

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
 	"github.com/relapse-harness/relapse/internal/poll"
@@ -24,7 +25,12 @@ import (
 
 // TLS loads the target's certificates.
 func TLS(target format.Etcd) (*tls.Config, error) {
-	return transport.TLSInfo{TrustedCAFile: target.CAFile, CertFile: target.CertFile, KeyFile: target.KeyFile}.ClientConfig()
+	return transport.TLSInfo{TrustedCAFile: target.CAFile, CertFile: target.CertFile, KeyFile: target.KeyFile, InsecureSkipVerify: target.Insecure}.ClientConfig()
+}
+
+// Address is an endpoint as HOST:PORT.
+func Address(endpoint string) string {
+	return strings.TrimSuffix(strings.TrimPrefix(strings.TrimPrefix(endpoint, "https://"), "http://"), "/")
 }
 
 // New makes a client that balances over all the endpoints.
@@ -39,8 +45,12 @@ func New(target format.Etcd) (*clientv3.Client, error) {
 // Once makes one call over a new connection. Unlike etcd's client, which retries
 // until its deadline, it returns a handshake's error at once.
 func Once(config *tls.Config, endpoint string, call func(*grpc.ClientConn) error) error {
-	conn, err := grpc.NewClient("passthrough:///"+strings.TrimPrefix(endpoint, "https://"),
-		grpc.WithTransportCredentials(credentials.NewTLS(config)), grpc.WithNoProxy())
+	security := credentials.NewTLS(config)
+	// As for etcdctl, an endpoint with no scheme has TLS only if certificates are given.
+	if bare := !strings.Contains(endpoint, "://"); strings.HasPrefix(endpoint, "http://") || bare && config.RootCAs == nil && config.GetClientCertificate == nil && !config.InsecureSkipVerify {
+		security = insecure.NewCredentials()
+	}
+	conn, err := grpc.NewClient("passthrough:///"+Address(endpoint), grpc.WithTransportCredentials(security), grpc.WithNoProxy())
 	if err != nil {
 		return err
 	}
@@ -67,7 +77,8 @@ func Health(ctx context.Context, config *tls.Config, endpoint string) error {
 }
 
 func probe(ctx context.Context, conn *grpc.ClientConn) error {
-	if _, err := pb.NewKVClient(conn).Range(ctx, &pb.RangeRequest{Key: []byte("health")}); err != nil {
+	if _, err := pb.NewKVClient(conn).Range(ctx, &pb.RangeRequest{Key: []byte("health")}); err != nil && status.Code(err) != codes.PermissionDenied {
+		// A member that denies the read has had to reach its quorum to know that.
 		return err
 	}
 	alarms, err := pb.NewMaintenanceClient(conn).Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_GET})

@@ -28,7 +28,12 @@ func Open(path string, newest int) (File, error) {
 	if err != nil {
 		return File{}, err
 	}
-	f := File{path, data}
+	return Parse(path, data, newest)
+}
+
+// Parse is Open for a document that is not in a file.
+func Parse(name string, data []byte, newest int) (File, error) {
+	f := File{name, data}
 	if len(bytes.TrimSpace(data)) == 0 {
 		return f, f.errorAt(0, errors.New("the file is empty"))
 	}

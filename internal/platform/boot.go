@@ -37,7 +37,7 @@ func (p *platform) boot(ctx context.Context) (err error) {
 		return err
 	}
 	p.fleet = &hosts.Fleet{Record: p.record, Log: p.log("hosts")}
-	p.access.Operator.Name = site.Name(p.Site, "lab")
+	p.access.Operator.Name, p.access.Operator.StateDir = site.Name(p.Site, "lab"), p.path(siteDir, "state")
 	ports, err := reservePorts()
 	if err != nil {
 		return err

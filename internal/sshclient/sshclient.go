@@ -3,23 +3,31 @@ package sshclient
 
 import (
 	"context"
+	"crypto/ed25519"
+	"errors"
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"time"
 
 	"golang.org/x/crypto/ssh"
+	"golang.org/x/crypto/ssh/agent"
+	"golang.org/x/crypto/ssh/knownhosts"
 
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
-// Dial verifies the host's key, and offers the target's key before any other method.
+// Dial verifies the host's key, and offers the target's key before any other method. With neither, it asks the agent.
 func Dial(ctx context.Context, host format.Host, others ...ssh.AuthMethod) (*ssh.Client, error) {
-	hostKey, _, _, _, err := ssh.ParseAuthorizedKey([]byte(host.HostKey))
-	if err != nil {
-		return nil, fmt.Errorf("hostKey of %s: %w", host.Name, err)
+	address := host.Address
+	if _, _, err := net.SplitHostPort(address); err != nil {
+		address = net.JoinHostPort(address, "22")
 	}
-	config := &ssh.ClientConfig{User: host.User, HostKeyCallback: ssh.FixedHostKey(hostKey), Auth: others}
+	config := &ssh.ClientConfig{User: host.User, Auth: others}
+	if err := trust(config, host, address); err != nil {
+		return nil, err
+	}
 	if host.KeyFile != "" {
 		data, err := os.ReadFile(host.KeyFile)
 		if err != nil {
@@ -30,15 +38,60 @@ func Dial(ctx context.Context, host format.Host, others ...ssh.AuthMethod) (*ssh
 			return nil, fmt.Errorf("%s: %w", host.KeyFile, err)
 		}
 		config.Auth = append([]ssh.AuthMethod{ssh.PublicKeys(signer)}, others...)
+	} else if socket := os.Getenv("SSH_AUTH_SOCK"); socket != "" && len(others) == 0 {
+		keys, err := net.Dial("unix", socket)
+		if err != nil {
+			return nil, fmt.Errorf("the SSH agent: %w", err)
+		}
+		defer keys.Close()
+		config.Auth = []ssh.AuthMethod{ssh.PublicKeysCallback(agent.NewClient(keys).Signers)}
 	}
-	conn, err := (&net.Dialer{Timeout: 10 * time.Second}).DialContext(ctx, "tcp", host.Address)
+	conn, err := (&net.Dialer{Timeout: 10 * time.Second}).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	client, channels, requests, err := ssh.NewClientConn(conn, host.Address, config)
+	client, channels, requests, err := ssh.NewClientConn(conn, address, config)
 	if err != nil {
 		return nil, err
 	}
 	return ssh.NewClient(client, channels, requests), nil
+}
+
+// trust asks the server only for the kinds of key that are known, since it may prefer another.
+func trust(config *ssh.ClientConfig, host format.Host, address string) (err error) {
+	expect := func(key ssh.PublicKey) {
+		if key.Type() == ssh.KeyAlgoRSA {
+			config.HostKeyAlgorithms = append(config.HostKeyAlgorithms, ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256)
+		}
+		config.HostKeyAlgorithms = append(config.HostKeyAlgorithms, key.Type())
+	}
+	if host.Insecure {
+		config.HostKeyCallback = ssh.InsecureIgnoreHostKey()
+		return nil
+	}
+	if host.HostKey != "" {
+		key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(host.HostKey))
+		if err != nil {
+			return fmt.Errorf("hostKey of %s: %w", host.Name, err)
+		}
+		config.HostKeyCallback = ssh.FixedHostKey(key)
+		expect(key)
+		return nil
+	}
+	file := host.KnownHostsFile
+	if home, _ := os.UserHomeDir(); file == "" {
+		file = filepath.Join(home, ".ssh", "known_hosts")
+	}
+	if config.HostKeyCallback, err = knownhosts.New(file); err != nil {
+		return fmt.Errorf("the host's key cannot be verified; give hostKey or knownHostsFile: %w", err)
+	}
+	// A key that cannot match makes the callback list those that would.
+	stranger, _ := ssh.NewPublicKey(make(ed25519.PublicKey, ed25519.PublicKeySize))
+	if mismatch, ok := errors.AsType[*knownhosts.KeyError](config.HostKeyCallback(address, &net.TCPAddr{}, stranger)); ok {
+		for _, known := range mismatch.Want {
+			expect(known.Key)
+		}
+	}
+	return nil
 }

@@ -34,6 +34,15 @@ func Clip(s string, n int) string {
 	return s
 }
 
+// Some lists the first few of what may be many names.
+func Some(names []string) string {
+	const few = 5
+	if len(names) > few {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), len(names)-few)
+	}
+	return strings.Join(names, ", ")
+}
+
 // LastLine is the last line of s that is not blank.
 func LastLine(s string) string {
 	s = strings.TrimSpace(s)

@@ -1,17 +1,21 @@
 package tools
 
 import (
+	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/relapse-harness/relapse/internal/sim/hosts"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
@@ -24,7 +28,7 @@ func bosh(args []string) error {
 	command := flags.StringP("command", "c", "", "")
 	flags.StringP("environment", "e", "", "")
 	flags.BoolP("non-interactive", "n", false, "")
-	flags.BoolP("results", "r", false, "")
+	results, asJSON := flags.BoolP("results", "r", false, ""), flags.Bool("json", false, "")
 	target, err := format.LoadTarget(os.Getenv("RELAPSE_TARGET"))
 	if err != nil {
 		return fmt.Errorf("this command works only inside a run: %w", err)
@@ -43,6 +47,7 @@ func bosh(args []string) error {
 	var instances []format.Host
 	for _, host := range slices.Concat(target.HostsOf(format.RoleMaster), target.HostsOf(format.RoleWorker)) {
 		if slug := flags.Arg(1); slug == "" || slug == string(host.Role) || slug == host.Name || slices.Contains(host.Aliases, slug) {
+			host.User = hosts.BOSHUser
 			instances = append(instances, host)
 		}
 	}
@@ -53,8 +58,31 @@ func bosh(args []string) error {
 	}
 	// As with the real CLI, a command runs on all its instances at once.
 	var group errgroup.Group
-	for _, host := range instances {
-		group.Go(login{host: host, command: *command, input: *command == ""}.run)
+	rows := make([]sshResult, len(instances))
+	for i, host := range instances {
+		group.Go(func() error {
+			session := login{host: host, command: *command, input: *command == ""}
+			if !*results || !*asJSON {
+				return session.run()
+			}
+			var stdout, stderr strings.Builder
+			session.stdout, session.stderr = &stdout, &stderr
+			err := session.run()
+			rows[i] = sshResult{host.Aliases[0], strings.ReplaceAll(stdout.String(), "\n", "\r\n"), stderr.String(), strconv.Itoa(report("bosh", err))}
+			return err
+		})
 	}
-	return group.Wait()
+	if err = group.Wait(); *results && *asJSON {
+		type table struct{ Rows []sshResult }
+		return cmp.Or(json.NewEncoder(os.Stdout).Encode(struct{ Tables []table }{[]table{{rows}}}), err)
+	}
+	return err
+}
+
+// sshResult is a row of bosh ssh --results. The real CLI uses a terminal, so its lines end as they do there.
+type sshResult struct {
+	Instance string `json:"instance"`
+	Stdout   string `json:"stdout"`
+	Stderr   string `json:"stderr"`
+	ExitCode string `json:"exit_code"`
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 
@@ -91,6 +92,8 @@ type login struct {
 	host              format.Host
 	password, command string
 	terminal, input   bool
+	// stdout and stderr are this process's by default.
+	stdout, stderr io.Writer
 }
 
 func (l login) run() error {
@@ -103,7 +106,7 @@ func (l login) run() error {
 	if err != nil {
 		return err
 	}
-	session.Stdout, session.Stderr = os.Stdout, os.Stderr
+	session.Stdout, session.Stderr = cmp.Or[io.Writer](l.stdout, os.Stdout), cmp.Or[io.Writer](l.stderr, os.Stderr)
 	if l.input {
 		session.Stdin = os.Stdin
 	}

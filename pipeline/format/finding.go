@@ -9,9 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
-	"slices"
 )
 
 // Cause is the published identifier of a root cause.
@@ -36,6 +34,8 @@ const (
 	PostDeployOff         Cause = "post-deploy-off"
 	NodeAgentDown         Cause = "node-agent-down"
 	NCPDisconnected       Cause = "ncp-disconnected"
+	EtcdMemberUnhealthy   Cause = "etcd-member-unhealthy"
+	HealUnfinished        Cause = "heal-unfinished"
 )
 
 var subjects = map[Cause]string{
@@ -56,13 +56,12 @@ var subjects = map[Cause]string{
 	PostDeployOff:         `the word "director"`,
 	NodeAgentDown:         "the worker, as worker/N",
 	NCPDisconnected:       `the word "ncp"`,
+	EtcdMemberUnhealthy:   "the member's name",
+	HealUnfinished:        "the subject of the plan that was begun",
 }
 
 // Subject says what a finding of this cause names. It is empty for a cause that is not published.
 func (c Cause) Subject() string { return subjects[c] }
-
-// Causes lists those that are published.
-func Causes() []Cause { return slices.Sorted(maps.Keys(subjects)) }
 
 // Finding is one diagnosis: one line of the file named by RELAPSE_FINDINGS.
 type Finding struct {

@@ -35,10 +35,10 @@ func TestReadFindingsKeepsTheGoodLines(t *testing.T) {
 
 func TestLoadTarget(t *testing.T) {
 	g, path := NewWithT(t), filepath.Join(t.TempDir(), "target.yaml")
-	g.Expect(os.WriteFile(path, []byte("nsx: {url: u, password: 0123}\nhosts:\n- {name: w, role: worker}\n- {name: m, role: master, aliases: [first]}\n"), 0o600)).To(Succeed())
+	g.Expect(os.WriteFile(path, []byte("nsx: {url: u, password: 0123}\nhosts:\n- &w {name: w, role: worker, address: a, user: u}\n- {<<: *w, name: m, role: master, aliases: [first]}\n"), 0o600)).To(Succeed())
 	target, err := LoadTarget(path)
 	g.Expect(err).NotTo(HaveOccurred())
-	worker, master := Host{Name: "w", Role: RoleWorker}, Host{Name: "m", Role: RoleMaster, Aliases: []string{"first"}}
+	worker, master := Host{Name: "w", Role: RoleWorker, Address: "a", User: "u"}, Host{Name: "m", Role: RoleMaster, Address: "a", User: "u", Aliases: []string{"first"}}
 	g.Expect(target.HostsOf(RoleMaster)).To(Equal([]Host{master}))
 	g.Expect(target).To(Equal(Target{NSX: &Endpoint{URL: "u", Password: "0123"}, Hosts: []Host{worker, master}}))
 	for name, want := range map[string]Host{"w": worker, "first": master, "none": {}} {
@@ -47,6 +47,17 @@ func TestLoadTarget(t *testing.T) {
 		g.Expect(found).To(Equal(want.Name != ""))
 	}
 
-	g.Expect(os.WriteFile(path, []byte("etcd:\n  cafile: x\n"), 0o600)).To(Succeed())
-	g.Expect(LoadTarget(path)).Error().To(MatchError("target: " + path + `:2: unknown key "cafile"; the nearest is "caFile"`))
+	t.Setenv("HOME", "/home/me")
+	g.Expect(os.WriteFile(path, []byte("\ufeff# ours\r\n---\r\netcd:\r\n  endpoints: [e]\r\n  caFile: ~/ca\r\n  certFile: é t/cert # mine\r\n  keyFile: /key\r\n"), 0o600)).To(Succeed())
+	g.Expect(LoadTarget(path)).To(Equal(Target{Etcd: &Etcd{Endpoints: []string{"e"}, CAFile: "/home/me/ca", CertFile: filepath.Dir(path) + "/é t/cert", KeyFile: "/key"}}))
+
+	for content, want := range map[string]string{
+		"etcd:\n  cafile: x\n":                                       `:2: unknown key "cafile"; the nearest is "caFile"`,
+		"name: x\nnsx: {url: u, password: a, passwordEnv: B}":        ":2: give the password in one way only",
+		"hosts:\n\n- {name: e, role: esx, address: a, user: root}\n": `:3: unknown role "esx"; the nearest is "esxi"`,
+		"name: x\n\tvcenter: {}":                                     ":2: found a tab character that violates indentation",
+	} {
+		g.Expect(os.WriteFile(path, []byte(content), 0o600)).To(Succeed())
+		g.Expect(LoadTarget(path)).Error().To(MatchError("target: " + path + want))
+	}
 }

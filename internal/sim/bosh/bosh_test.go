@@ -82,10 +82,10 @@ func TestDirector(t *testing.T) {
 	l.on("worker/0", "monit stop kubelet")
 	l.on("worker/1", "monit stop all")
 	for script, want := range map[string]string{
-		"bosh vms": `^Instance +Process State +Index +IPs\n(master/\S+ +running +\d +10.0.1.2\d\n){3}` +
+		"bosh instances --details": `^Instance +Process State +Index +IPs\n(master/\S+ +running +\d +10.0.1.2\d\n){3}` +
 			`worker/\S+ +failing +0 +10.0.1.30\nworker/\S+ +stopped +1 +10.0.1.31\nstatus 0$`,
-		"bosh instances --ps":               `failing +0 +10.0.1.30\n~ +kubelet +not monitored`,
-		"bosh -d " + l.Name + " vms --json": `^\{"Tables":\[\{"Rows":\[\{"index":"0","instance":"master/` + MemberName(0, 0) + `","ips":"10.0.1.20","process_state":"running"\},`,
+		"bosh instances --ps":               `failing +10.0.1.30\n~ +kubelet +not monitored`,
+		"bosh -d " + l.Name + " vms --json": `^\{"Tables":\[\{"Rows":\[\{"instance":"master/` + MemberName(0, 0) + `","ips":"10.0.1.20","process_state":"running"\},`,
 		"bosh tasks --json":                 `^\{"Tables":\[\{"Rows":\[\]\}\]\}\n`,
 		"bosh -d other vms":                 `deployment 'other' doesn't exist.*\nstatus 1`,
 		"bosh instance":                     `the nearest is "instances"\nstatus 1`,

@@ -26,6 +26,7 @@ func (d *Deployment) cli(ctx context.Context, c *hosts.Call) error {
 	flags.Bool("debug", false, "show the task's whole log")
 	asJSON := flags.Bool("json", false, "print tables as JSON")
 	processes := flags.BoolP("ps", "p", false, "list processes")
+	details := flags.BoolP("details", "i", false, "show each instance's index")
 	flags.StringP("recent", "r", "", "include finished tasks")
 	flags.Lookup("recent").NoOptDefVal = "30"
 	if err := flags.Parse(c.Args); err != nil {
@@ -37,7 +38,7 @@ func (d *Deployment) cli(ctx context.Context, c *hosts.Call) error {
 	show := func(t table) error { return t.print(c, *asJSON) }
 	switch verb := flags.Arg(0); verb {
 	case "vms", "instances":
-		return show(d.instanceTable(*processes))
+		return show(d.instanceTable(*processes, *details))
 	case "deployments":
 		return show(table{{"Name"}, {d.Name}})
 	case "errands":
@@ -102,12 +103,17 @@ func (d *Deployment) change(c *hosts.Call, verb, slug string) error {
 	})
 }
 
-func (d *Deployment) instanceTable(processes bool) table {
+func (d *Deployment) instanceTable(processes, details bool) table {
 	t := table{{"Instance", "Process", "Process State", "Index", "IPs"}}
 	for _, in := range slices.Concat(d.Masters, d.WorkerVMs) {
 		t = append(t, []string{in.Group + "/" + in.ID, "-", in.state(), strconv.Itoa(in.Index), in.IP})
 		for _, job := range in.Jobs {
 			t = append(t, []string{"~", job.Name, job.State(), "-", "-"})
+		}
+	}
+	for i, row := range t {
+		if !details {
+			t[i] = slices.Delete(row, 3, 4)
 		}
 	}
 	if !processes {

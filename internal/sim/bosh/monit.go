@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/relapse-harness/relapse/internal/sim/hosts"
 )
@@ -20,6 +22,47 @@ type Job struct {
 
 	mu      sync.Mutex
 	stopped bool
+
+	// pending is the action that monit has taken on and not finished.
+	pending atomic.Pointer[pendingAction]
+}
+
+type pendingAction struct {
+	verb string
+	done chan struct{}
+}
+
+// cycle is how long monit takes to get round to an action.
+const cycle = 100 * time.Millisecond
+
+// schedule acts in the background. It returns false, and the action that is in the way, if there is one.
+// Like the real monit, it says nothing of a job that fails to start: the summary does.
+func (j *Job) schedule(ctx context.Context, verb string) (done <-chan struct{}, accepted bool) {
+	action := &pendingAction{verb, make(chan struct{})}
+	for !j.pending.CompareAndSwap(nil, action) {
+		if other := j.pending.Load(); other != nil {
+			return other.done, false
+		}
+	}
+	time.AfterFunc(cycle, func() {
+		if verb != "start" {
+			_ = j.Set(ctx, false)
+		}
+		if verb != "stop" {
+			_ = j.Set(ctx, true)
+		}
+		j.pending.Store(nil)
+		close(action.done)
+	})
+	return action.done, true
+}
+
+// summary is State, with any action that is pending.
+func (j *Job) summary() string {
+	if action := j.pending.Load(); action != nil {
+		return j.State() + " - " + action.verb + " pending"
+	}
+	return j.State()
 }
 
 const running = "running"
@@ -88,11 +131,16 @@ func (in *Instance) set(ctx context.Context, run bool) (err error) {
 	return err
 }
 
+// monit needs root and acts in the background, except under bosh ssh, where the published commands have to work as they are printed.
 func (in *Instance) monit(ctx context.Context, c *hosts.Call) error {
+	patient := c.Login() == hosts.BOSHUser || !c.ByOperator()
+	if c.User() != "root" && !patient {
+		return errors.New("cannot open the control file '/var/vcap/bosh/etc/monitrc' -- Permission denied")
+	}
 	if len(c.Args) == 1 && (c.Args[0] == "summary" || c.Args[0] == "status") {
 		fmt.Fprint(c.Stdout, "The Monit daemon 5.2.5 uptime: 14m\n\n")
 		for _, job := range in.Jobs {
-			fmt.Fprintf(c.Stdout, "%-35s %s\n", "Process '"+job.Name+"'", job.State())
+			fmt.Fprintf(c.Stdout, "%-35s %s\n", "Process '"+job.Name+"'", job.summary())
 		}
 		fmt.Fprintf(c.Stdout, "%-35s %s\n", "System 'system_localhost'", running)
 		return nil
@@ -106,14 +154,22 @@ func (in *Instance) monit(ctx context.Context, c *hosts.Call) error {
 			return fmt.Errorf("action failed -- There is no service by that name: %s", c.Args[1])
 		}
 	}
-	c.Changed(verb, "service", c.Args[1])
-	// Like the real monit, it says nothing of a job that fails to start: the summary does.
+	var scheduled []<-chan struct{}
 	for _, job := range jobs {
-		if verb != "start" {
-			_ = job.Set(ctx, false)
+		done, accepted := job.schedule(context.WithoutCancel(ctx), verb)
+		for ; !accepted && patient; done, accepted = job.schedule(context.WithoutCancel(ctx), verb) {
+			<-done
 		}
-		if verb != "stop" {
-			_ = job.Set(ctx, true)
+		if !accepted {
+			return errors.New("action failed -- Other action already in progress -- please try again later")
+		}
+		if scheduled = append(scheduled, done); len(scheduled) == 1 {
+			c.Changed(verb, "service", c.Args[1])
+		}
+	}
+	for _, done := range scheduled {
+		if patient {
+			<-done
 		}
 	}
 	return nil

@@ -72,6 +72,15 @@ func (c *Call) Changed(verb, resource, name string) {
 // ByOperator is false for the platform's own commands.
 func (c *Call) ByOperator() bool { return c.session.operator }
 
+// User is who runs the command, after any sudo.
+func (c *Call) User() string { return c.session.user }
+
+// BOSHUser is the account that bosh ssh logs in to.
+const BOSHUser = "bosh_5f3c9a1e7d24b80"
+
+// Login is who opened the session. It is empty for the platform's own commands.
+func (c *Call) Login() string { return c.session.login }
+
 // ReadLine asks the user for a line, for a command that has a prompt of its own.
 func (c *Call) ReadLine(prompt string) (string, error) { return c.session.input.line(prompt) }
 

@@ -52,7 +52,7 @@ func (h *Host) Serve(operator gossh.PublicKey, keyFile string) (format.Host, err
 
 func (h *Host) login(conn ssh.Session) int {
 	fmt.Fprintf(h.fleet.Log, "%s %s@%s %q\n", time.Now().Format(time.RFC3339Nano), conn.User(), h.Name, conn.RawCommand())
-	s := &session{host: h, user: conn.User(), operator: true, stdout: conn, stderr: conn.Stderr(), input: plainInput(conn)}
+	s := &session{host: h, user: conn.User(), login: conn.User(), operator: true, stdout: conn, stderr: conn.Stderr(), input: plainInput(conn)}
 	var stdin io.Reader = conn
 	if pty, resized, ok := conn.Pty(); ok {
 		t := term.NewTerminal(conn, "")

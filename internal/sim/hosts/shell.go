@@ -21,7 +21,8 @@ import (
 // session is one login.
 type session struct {
 	host *Host
-	user string
+	// login is the user that it began as.
+	user, login string
 	// dir is where the shell starts, if not at the root.
 	dir string
 	// operator is false for the platform's own commands.

@@ -74,7 +74,7 @@ func New(d *bosh.Deployment, rec record.Func, apply func(Overlay)) *NSX {
 	n := &NSX{
 		Password: rand.Text(), deployment: d, apply: apply, record: rec, ncpLog: tailbuf.New(16 << 10),
 		physicalMTU: 9000, controlStatus: "STABLE", ncpRunning: true, ncpConnected: true,
-		// No transport node uses the first profile, so its low MTU is harmless.
+		// The first profile is that of a switch with no tunnel, so its low MTU is harmless.
 		profiles: []uplinkProfile{profile("edge-vlan-uplink", 1500), profile("esxi-overlay-uplink", requiredMTU)},
 		pools: []ipPool{
 			pool("tep-pool", "192.168.213.0/24", "192.168.213.10", "192.168.213.99"),

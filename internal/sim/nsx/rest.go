@@ -125,8 +125,12 @@ func (n *NSX) listNodes(w http.ResponseWriter, r *http.Request) {
 		Key   string `json:"key"`
 		Value string `json:"value"`
 	}
+	type assignment struct {
+		Pool string `json:"ip_pool_id"`
+	}
 	type hostSwitch struct {
 		Profiles []profileID `json:"host_switch_profile_ids"`
+		Tunnel   *assignment `json:"ip_assignment_spec,omitempty"`
 	}
 	type listed struct {
 		resource
@@ -137,7 +141,10 @@ func (n *NSX) listNodes(w http.ResponseWriter, r *http.Request) {
 	nodes := make([]listed, len(n.nodes))
 	for i, node := range n.nodes {
 		nodes[i].resource = resource{ID: node.id, Name: node.name, Type: "TransportNode"}
-		nodes[i].Spec.Switches = []hostSwitch{{[]profileID{{"UplinkHostSwitchProfile", n.overlayProfile().ID}}}}
+		nodes[i].Spec.Switches = []hostSwitch{
+			{[]profileID{{"UplinkHostSwitchProfile", n.overlayProfile().ID}}, &assignment{n.pools[0].ID}},
+			{[]profileID{{"UplinkHostSwitchProfile", n.profiles[0].ID}}, nil},
+		}
 	}
 	page(w, r, nodes)
 }

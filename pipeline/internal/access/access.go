@@ -2,25 +2,27 @@
 package access
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
-	"os/exec"
+	"os"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
-	"github.com/vmware/govmomi/session"
-	"github.com/vmware/govmomi/vim25"
-	"github.com/vmware/govmomi/vim25/soap"
+	"golang.org/x/sync/semaphore"
+	"k8s.io/client-go/discovery"
+	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/util/flowcontrol"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/relapse-harness/relapse/internal/sshclient"
+	"github.com/relapse-harness/relapse/internal/nsxclient"
 	"github.com/relapse-harness/relapse/internal/text"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
@@ -28,91 +30,114 @@ import (
 // ErrNotConfigured means that the target does not have the system.
 var ErrNotConfigured = errors.New("not configured")
 
+// The bounds on the load that relapse adds to a system that may be struggling.
+const (
+	kubeRate, kubeBurst = 50, 50
+	pageSize            = 500
+	hostsAtOnce         = 8
+)
+
 // Systems makes each connection when it is first needed.
 type Systems struct {
 	format.Target
 	// Kube reads and writes with no cache.
-	Kube func() (client.Client, error)
+	Kube      func() (client.Client, error)
+	NSXClient func() (*nsxclient.Client, error)
+
+	config    *rest.Config
+	context   string
+	passwords map[string]string
+	secrets   []string
+	logins    *semaphore.Weighted
+	// refused is vCenter's answer to a bad password, which is never sent twice lest it lock the account.
+	refused atomic.Pointer[error]
 }
 
-// New connects to nothing yet.
+// New takes a target as it is. Open is for what a user names.
 func New(target format.Target) *Systems {
 	ctrllog.SetLogger(logr.Discard())
-	s := &Systems{Target: target}
-	s.Kube = sync.OnceValues(s.connectKube)
+	s := &Systems{Target: target, passwords: map[string]string{}, logins: semaphore.NewWeighted(hostsAtOnce)}
+	s.Kube = sync.OnceValues(func() (client.Client, error) {
+		if s.config == nil {
+			return nil, ErrNotConfigured
+		}
+		config := s.tuned()
+		// One limiter for every kind, where each would otherwise get its own.
+		config.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(kubeRate, kubeBurst)
+		return client.New(config, client.Options{})
+	})
+	s.NSXClient = sync.OnceValues(func() (*nsxclient.Client, error) {
+		if s.NSX == nil {
+			return nil, ErrNotConfigured
+		}
+		return nsxclient.New(*s.NSX)
+	})
 	return s
 }
 
-func (s *Systems) connectKube() (client.Client, error) {
-	if s.Kubernetes == nil {
+func (s *Systems) tuned() *rest.Config {
+	config := rest.CopyConfig(s.config)
+	config.Timeout, config.WarningHandler, config.UserAgent = 15*time.Second, rest.NoWarnings{}, "relapse"
+	return config
+}
+
+// Leases is the client of heal's lock.
+func (s *Systems) Leases() (coordinationv1.CoordinationV1Interface, error) {
+	if s.config == nil {
 		return nil, ErrNotConfigured
 	}
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = s.Kubernetes.Kubeconfig
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: s.Kubernetes.Context}).ClientConfig()
-	if err != nil {
-		return nil, err
-	}
-	config.QPS, config.Burst, config.Timeout, config.WarningHandler = 50, 100, 15*time.Second, rest.NoWarnings{}
-	return client.New(config, client.Options{})
+	return coordinationv1.NewForConfig(s.tuned())
 }
 
-// WithVCenter logs in for the length of one call, so that a restart of vpxd strands no session.
-func (s *Systems) WithVCenter(ctx context.Context, call func(*vim25.Client) error) error {
-	if s.VCenter == nil {
-		return ErrNotConfigured
+// Ping asks the API server one cheap question, so that a dead one costs one short wait and not one for each detector.
+func (s *Systems) Ping(ctx context.Context) error {
+	if s.config == nil {
+		_, err := s.Kube()
+		return err
 	}
-	u, err := soap.ParseURL(s.VCenter.URL)
-	if err != nil || u == nil {
-		return errors.New("the vCenter url is not a URL")
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	api, err := discovery.NewDiscoveryClientForConfig(s.tuned())
+	if err == nil {
+		err = api.RESTClient().Get().AbsPath("/api").MaxRetries(0).Do(ctx).Error()
 	}
-	transport := soap.NewClient(u, false)
-	defer transport.CloseIdleConnections()
-	if s.VCenter.CAFile != "" {
-		if err := transport.SetRootCAs(s.VCenter.CAFile); err != nil {
-			return err
+	if err != nil {
+		return fmt.Errorf("the API server: %w", err)
+	}
+	return nil
+}
+
+func (s *Systems) addresses() (all []string) {
+	if s.config != nil {
+		all = append(all, s.config.Host)
+	}
+	for _, e := range []*format.Endpoint{s.VCenter, s.NSX} {
+		if e != nil {
+			all = append(all, e.URL)
 		}
 	}
-	vim, err := vim25.NewClient(ctx, transport)
-	if err != nil {
-		return err
+	if s.Etcd != nil {
+		all = append(all, slices.Min(s.Etcd.Endpoints))
 	}
-	sessions := session.NewManager(vim)
-	if err := sessions.Login(ctx, url.UserPassword(s.VCenter.Username, s.VCenter.Password)); err != nil {
-		return err
-	}
-	defer sessions.Logout(ctx) //nolint:errcheck // The session expires by itself.
-	return call(vim)
+	return all
 }
 
-// Run runs a command on a host. It returns the output even if the command fails.
-func Run(ctx context.Context, host format.Host, command string) (string, error) {
-	conn, err := sshclient.Dial(ctx, host)
-	if err != nil {
-		return "", fmt.Errorf("ssh %s: %w", host.Name, err)
-	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	shell, err := conn.NewSession()
-	if err != nil {
-		return "", fmt.Errorf("ssh %s: %w", host.Name, err)
-	}
-	output, err := shell.CombinedOutput(command)
-	return explain(host.Name+": "+command, output, err)
+// Address tells one platform from another. It is empty if the target has no system.
+func (s *Systems) Address() string { return cmp.Or(s.addresses()...) }
+
+// Title is the target's name and everything that it points at, for the user to recognise before saying yes.
+func (s *Systems) Title() string {
+	return fmt.Sprintf("%s (%s)", cmp.Or(s.Name, s.context, "unnamed"), strings.Join(s.addresses(), ", "))
 }
 
-// RunBOSH runs the bosh command that is on PATH, for the target's deployment.
-func (s *Systems) RunBOSH(ctx context.Context, args ...string) (string, error) {
-	if s.BOSH == nil {
-		return "", ErrNotConfigured
+// Kubectl is the start of a command line that reaches the same cluster.
+func (s *Systems) Kubectl(args ...string) string {
+	line := []string{"kubectl"}
+	if k := s.Kubernetes; k != nil && k.Kubeconfig != "" && k.Kubeconfig != os.Getenv("KUBECONFIG") {
+		line = append(line, "--kubeconfig", k.Kubeconfig)
 	}
-	output, err := exec.CommandContext(ctx, "bosh", append([]string{"-n", "-d", s.BOSH.Deployment}, args...)...).CombinedOutput()
-	return explain("bosh "+strings.Join(args, " "), output, err)
-}
-
-func explain(what string, output []byte, err error) (string, error) {
-	if err != nil {
-		err = fmt.Errorf("%s: %w: %s", what, err, text.LastLine(string(output)))
+	if k := s.Kubernetes; k != nil && k.Context != "" {
+		line = append(line, "--context", k.Context)
 	}
-	return string(output), err
+	return text.Command(append(line, args...)...)
 }

@@ -1,12 +1,13 @@
 package access
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -22,36 +23,66 @@ import (
 	"github.com/relapse-harness/relapse/internal/poll"
 )
 
-// Patience is how long a step waits for its effect.
-const Patience = 2 * time.Minute
+// Pages lists one page at a time, so that neither side holds a large cluster's objects all at once.
+func Pages[L client.ObjectList](ctx context.Context, c client.Reader, empty L, each func(L), options ...client.ListOption) error {
+	for token := ""; ; {
+		page := empty.DeepCopyObject().(L)
+		if err := c.List(ctx, page, append([]client.ListOption{client.Limit(pageSize), client.Continue(token)}, options...)...); err != nil {
+			return err
+		}
+		if each(page); page.GetContinue() == "" {
+			return nil
+		}
+		token = page.GetContinue()
+	}
+}
 
-// Custom is a custom resource, and the fields of it that T declares.
+// Ref names an object, in the version that the server prefers.
+type Ref struct {
+	APIVersion string    `json:"apiVersion"`
+	Kind       string    `json:"kind"`
+	Namespace  string    `json:"namespace,omitempty"`
+	Name       string    `json:"name"`
+	UID        types.UID `json:"uid,omitempty"`
+}
+
+// Key is its namespace and name.
+func (r Ref) Key() client.ObjectKey { return client.ObjectKey{Namespace: r.Namespace, Name: r.Name} }
+
+// Get reads it as it is now.
+func (r Ref) Get(ctx context.Context, c client.Reader) (*unstructured.Unstructured, error) {
+	obj := &unstructured.Unstructured{}
+	obj.SetGroupVersionKind(schema.FromAPIVersionAndKind(r.APIVersion, r.Kind))
+	return obj, c.Get(ctx, r.Key(), obj)
+}
+
+// Custom is an object of any kind, with only the fields that T declares.
 type Custom[T any] struct {
-	*unstructured.Unstructured
+	Ref
 	Fields T
 }
 
 // ListCustom lists a kind in whichever version the server prefers. A kind that it does not serve has no objects.
-func ListCustom[T any](ctx context.Context, c client.Client, group, kind string) ([]Custom[T], error) {
+func ListCustom[T any](ctx context.Context, c client.Client, group, kind string, options ...client.ListOption) (objects []Custom[T], err error) {
 	mapping, err := c.RESTMapper().RESTMapping(schema.GroupKind{Group: group, Kind: kind})
 	if meta.IsNoMatchError(err) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
-	var list unstructured.UnstructuredList
-	list.SetGroupVersionKind(mapping.GroupVersionKind.GroupVersion().WithKind(kind + "List"))
-	if err := c.List(ctx, &list); err != nil {
-		return nil, err
-	}
-	objects := make([]Custom[T], len(list.Items))
-	for i := range list.Items {
-		objects[i].Unstructured = &list.Items[i]
-		if err := manifest.Convert(&list.Items[i], &objects[i].Fields); err != nil {
-			return nil, fmt.Errorf("%s %s: %w", kind, list.Items[i].GetName(), err)
+	list, version := &unstructured.UnstructuredList{}, mapping.GroupVersionKind.GroupVersion()
+	list.SetGroupVersionKind(version.WithKind(kind + "List"))
+	var malformed error
+	err = Pages(ctx, c, list, func(page *unstructured.UnstructuredList) {
+		for _, item := range page.Items {
+			object := Custom[T]{Ref: Ref{version.String(), kind, item.GetNamespace(), item.GetName(), item.GetUID()}}
+			if err := manifest.Convert(&item, &object.Fields); err != nil {
+				malformed = fmt.Errorf("%s %s: %w", kind, item.GetName(), err)
+			}
+			objects = append(objects, object)
 		}
-	}
-	return objects, nil
+	}, options...)
+	return objects, cmp.Or(err, malformed)
 }
 
 // Merge sends a JSON merge patch.
@@ -59,75 +90,58 @@ func Merge(ctx context.Context, c client.Client, obj client.Object, patch string
 	return c.Patch(ctx, obj, client.RawPatch(types.MergePatchType, []byte(patch)))
 }
 
-// Scale sets a Deployment's replicas.
-func Scale(ctx context.Context, c client.Client, d *appsv1.Deployment, replicas int32) error {
-	scale := &autoscalingv1.Scale{ObjectMeta: metav1.ObjectMeta{Namespace: d.Namespace, Name: d.Name}, Spec: autoscalingv1.ScaleSpec{Replicas: replicas}}
-	return c.SubResource("scale").Update(ctx, d.DeepCopy(), client.WithSubResourceBody(scale))
-}
-
 // PodsOf lists a Deployment's pods, terminating ones too.
-func PodsOf(ctx context.Context, c client.Client, d *appsv1.Deployment) ([]corev1.Pod, error) {
+func PodsOf(ctx context.Context, c client.Client, d *appsv1.Deployment) (pods []corev1.Pod, err error) {
 	selector, err := metav1.LabelSelectorAsSelector(d.Spec.Selector)
 	if err != nil {
 		return nil, err
 	}
-	var pods corev1.PodList
-	err = c.List(ctx, &pods, client.InNamespace(d.Namespace), client.MatchingLabelsSelector{Selector: selector})
-	return pods.Items, err
+	err = Pages(ctx, c, &corev1.PodList{}, func(page *corev1.PodList) { pods = append(pods, page.Items...) },
+		client.InNamespace(d.Namespace), client.MatchingLabelsSelector{Selector: selector})
+	return pods, err
 }
 
-// Serving returns nil if a Service has a ready endpoint.
-func Serving(ctx context.Context, c client.Client, service client.ObjectKey) error {
-	ready, err := ReadyEndpoints(ctx, c, service)
-	if err == nil && ready == 0 {
-		return fmt.Errorf("service %s has no ready endpoint", service)
-	}
-	return err
+// ReplicaSetsOf lists a Deployment's ReplicaSets.
+func ReplicaSetsOf(ctx context.Context, c client.Client, d *appsv1.Deployment) (sets []appsv1.ReplicaSet, err error) {
+	err = Pages(ctx, c, &appsv1.ReplicaSetList{}, func(page *appsv1.ReplicaSetList) {
+		sets = append(sets, slices.DeleteFunc(page.Items, func(s appsv1.ReplicaSet) bool { return !metav1.IsControlledBy(&s, d) })...)
+	}, client.InNamespace(d.Namespace), client.MatchingLabels(d.Spec.Selector.MatchLabels))
+	return sets, err
 }
 
-// ReadyEndpoints counts a Service's ready endpoints.
-func ReadyEndpoints(ctx context.Context, c client.Client, service client.ObjectKey) (ready int, err error) {
-	var list discoveryv1.EndpointSliceList
-	err = c.List(ctx, &list, client.InNamespace(service.Namespace), client.MatchingLabels{discoveryv1.LabelServiceName: service.Name})
-	for _, slice := range list.Items {
-		for _, endpoint := range slice.Endpoints {
-			if ptr.Deref(endpoint.Conditions.Ready, true) {
-				ready++
+// Serving reports which Services have a ready endpoint.
+func Serving(ctx context.Context, c client.Reader, options ...client.ListOption) (map[client.ObjectKey]bool, error) {
+	serving := map[client.ObjectKey]bool{}
+	return serving, Pages(ctx, c, &discoveryv1.EndpointSliceList{}, func(page *discoveryv1.EndpointSliceList) {
+		for _, slice := range page.Items {
+			if slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool { return ptr.Deref(e.Conditions.Ready, true) }) {
+				serving[client.ObjectKey{Namespace: slice.Namespace, Name: slice.Labels[discoveryv1.LabelServiceName]}] = true
 			}
 		}
-	}
-	return ready, err
+	}, options...)
 }
 
-// Behind finds the Deployment whose pods a Service selects, or nil.
-func Behind(ctx context.Context, c client.Client, service *corev1.Service) (*appsv1.Deployment, error) {
-	var list appsv1.DeploymentList
-	if err := c.List(ctx, &list, client.InNamespace(service.Namespace)); err != nil {
-		return nil, err
-	}
-	for _, d := range list.Items {
-		if Selects(service, d.Spec.Template.Labels) && d.DeletionTimestamp == nil {
-			return &d, nil
-		}
-	}
-	return nil, nil
+// Serves reports whether one Service has a ready endpoint.
+func Serves(ctx context.Context, c client.Reader, service client.ObjectKey) (bool, error) {
+	serving, err := Serving(ctx, c, client.InNamespace(service.Namespace), client.MatchingLabels{discoveryv1.LabelServiceName: service.Name})
+	return serving[service], err
 }
 
 // Selects reports whether a Service takes pods with these labels.
 func Selects(service *corev1.Service, podLabels labels.Set) bool {
-	return len(service.Spec.Selector) > 0 && labels.SelectorFromSet(service.Spec.Selector).Matches(podLabels)
+	return len(service.Spec.Selector) > 0 && labels.SelectorFromValidatedSet(service.Spec.Selector).Matches(podLabels)
 }
 
-// Wait retries a probe for as long as a step may take.
+// Wait retries a probe until it passes or ctx ends. The pause grows, to spare a system that is struggling.
 func Wait(ctx context.Context, probe func(context.Context) error) error {
-	pause := 25 * time.Millisecond
-	ctx, cancel := context.WithTimeout(ctx, Patience)
-	defer cancel()
-	for {
-		err := probe(ctx)
-		// The pause grows, to spare a system that is struggling.
-		if pause = min(pause*5/4, 2*time.Second); err == nil || !poll.Pause(ctx, pause) {
-			return err
+	var last error
+	for pause := 25 * time.Millisecond; ; pause = min(pause*5/4, 2*time.Second) {
+		// A probe that was cut short says less than the one before it.
+		if err := probe(ctx); err == nil || last == nil || ctx.Err() == nil {
+			last = err
+		}
+		if last == nil || !poll.Pause(ctx, pause) {
+			return last
 		}
 	}
 }

@@ -2,9 +2,11 @@
 package cns
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -14,120 +16,142 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/relapse-harness/relapse/internal/text"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 )
 
-const (
-	capiGroup  = "cluster.x-k8s.io"
-	overloaded = "Too many outstanding operations"
-)
-
-type machineFields struct {
-	Spec   struct{ ClusterName, ProviderID string }
-	Status struct{ Phase string }
-}
-
-type attachmentFields struct {
-	Spec   struct{ NodeUUID string }
-	Status struct{ Error string }
-}
-
-type (
-	machine    = access.Custom[machineFields]
-	attachment = access.Custom[attachmentFields]
-)
-
-// lostNode is an inaccessible VM that is a Machine's.
-type lostNode struct {
-	machine machine
-	vm      types.ManagedObjectReference
-	name    string
-	uuid    string
-}
-
-func listMachines(ctx context.Context, c client.Client) ([]machine, error) {
-	return access.ListCustom[machineFields](ctx, c, capiGroup, "Machine")
-}
-
-func listAttachments(ctx context.Context, c client.Client) ([]attachment, error) {
-	return access.ListCustom[attachmentFields](ctx, c, "cns.vmware.com", "CnsNodeVmAttachment")
-}
-
-func inaccessibleVMs(ctx context.Context, s *access.Systems) (vms []mo.VirtualMachine, err error) {
+// inaccessibleVMs needs no slot in vCenter's task queue. govmomi follows the pages, and the view goes with the session.
+func inaccessibleVMs(ctx context.Context, s *access.Systems) (lost []action.VM, err error) {
+	var vms []mo.VirtualMachine
 	err = s.WithVCenter(ctx, func(vim *vim25.Client) error {
 		all, err := view.NewManager(vim).CreateContainerView(ctx, vim.ServiceContent.RootFolder, []string{"VirtualMachine"}, true)
-		if err != nil {
+		if vms = nil; err != nil {
 			return err
 		}
 		return all.Retrieve(ctx, []string{"VirtualMachine"}, []string{"name", "summary.config.uuid", "runtime.connectionState"}, &vms)
 	})
-	return slices.DeleteFunc(vms, func(vm mo.VirtualMachine) bool {
-		return vm.Runtime.ConnectionState != types.VirtualMachineConnectionStateInaccessible
-	}), err
+	for _, vm := range vms {
+		if vm.Runtime.ConnectionState == types.VirtualMachineConnectionStateInaccessible {
+			lost = append(lost, action.VM{Name: vm.Name, ID: vm.Self.Value, UUID: strings.ToLower(vm.Summary.Config.Uuid)})
+		}
+	}
+	slices.SortFunc(lost, func(a, b action.VM) int { return strings.Compare(a.Name, b.Name) })
+	return lost, err
 }
 
 // Detect goes by vCenter's word on each VM. An overloaded queue alone is no finding, since a burst clears by itself.
-func Detect(ctx context.Context, s *access.Systems) (diagnoses []plan.Diagnosis, err error) {
-	vms, err := inaccessibleVMs(ctx, s)
+func Detect(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) {
+	vms, err := inaccessibleVMs(ctx, v.Systems)
 	if err != nil || len(vms) == 0 {
 		return nil, err
 	}
-	kube, err := s.Kube()
-	if err != nil {
-		return nil, fmt.Errorf("%d VMs are inaccessible, but Kubernetes cannot be asked about them: %v", len(vms), err)
+	s := &supervisor{View: v}
+	if err := s.read(ctx); err != nil {
+		return unattributed(vms, err)
 	}
-	machines, machinesErr := listMachines(ctx, kube)
-	attachments, attachmentsErr := listAttachments(ctx, kube)
-	paused, pausedErr := pausedClusters(ctx, kube)
-	if err := errors.Join(machinesErr, attachmentsErr, pausedErr); err != nil {
-		return nil, err
-	}
-	r := &remedy{Systems: s, kube: kube}
-	r.flooded = slices.ContainsFunc(attachments, func(a attachment) bool { return strings.Contains(a.Fields.Status.Error, overloaded) })
-	var findings []format.Finding
+	return s.diagnose(ctx, vms)
+}
+
+// unattributed is what vCenter alone can say.
+func unattributed(vms []action.VM, why error) (diagnoses []plan.Diagnosis, _ error) {
 	for _, vm := range vms {
-		uuid := vm.Summary.Config.Uuid
-		i := slices.IndexFunc(machines, func(m machine) bool {
-			return strings.EqualFold(m.Fields.Spec.ProviderID, "vsphere://"+uuid) || uuid == "" && m.GetName() == vm.Name
-		})
-		if i < 0 {
-			continue
-		}
-		node := lostNode{machines[i], vm.Self, vm.Name, strings.TrimPrefix(machines[i].Fields.Spec.ProviderID, "vsphere://")}
-		cluster := client.ObjectKey{Namespace: node.machine.GetNamespace(), Name: node.machine.Fields.Spec.ClusterName}
-		evidence := fmt.Sprintf("vCenter has this node of cluster %s as inaccessible, with %d attachments", cluster, len(node.own(attachments)))
-		if r.flooded {
-			evidence += ", and CSI's calls fail with " + overloaded
-		}
-		if _, held := node.machine.GetAnnotations()[capiGroup+"/paused"]; held || slices.Contains(paused, cluster) {
-			diagnoses = append(diagnoses, plan.Escalate(format.NodeVMInaccessible, vm.Name, evidence, "the cluster is paused: ask its owner to unpause it, then heal again"))
-			continue
-		}
-		r.nodes = append(r.nodes, node)
-		findings = append(findings, format.Finding{Cause: format.NodeVMInaccessible, Subject: vm.Name, Evidence: evidence})
+		diagnoses = append(diagnoses, plan.Escalate(format.NodeVMInaccessible, vm.Name, "vCenter has it as inaccessible, and Kubernetes cannot be asked whether it is a node",
+			"if it is, replace its Machine and unregister it", text.Command("govc", "vm.info", "VirtualMachine:"+vm.ID),
+		).Affecting("its cluster, and every tenant of this vCenter if CSI keeps retrying its volumes"))
 	}
-	if len(r.nodes) == 0 {
-		return diagnoses, nil
+	if errors.Is(why, access.ErrNotConfigured) {
+		return diagnoses, plan.Unseen("the Machines of those VMs: the target has no cluster")
 	}
-	// While a paused cluster's node keeps the flood going, a restart would gain nothing.
-	r.flooded = r.flooded && len(diagnoses) == 0
-	steps, err := r.steps(ctx)
-	return append(diagnoses, plan.Diagnosis{Findings: findings, Steps: steps, Verify: r.verify}), err
+	return diagnoses, fmt.Errorf("the Machines of those VMs: %w", why)
 }
 
-// own chooses by node. In a flood, the attachments of healthy nodes have errors too.
-func (n lostNode) own(attachments []attachment) []attachment {
-	return slices.DeleteFunc(slices.Clone(attachments), func(a attachment) bool { return !strings.EqualFold(a.Fields.Spec.NodeUUID, n.uuid) })
+type object = access.Custom[action.MachineFields]
+
+// supervisor is what Kubernetes knows.
+type supervisor struct {
+	*access.View
+	kube client.Client
+	// machines are by their VM's UUID, and by name: vCenter may have lost an inaccessible VM's UUID.
+	machines map[string]object
+	paused   map[client.ObjectKey]bool
+	// attachments has their names, by their node's UUID.
+	attachments map[string][]string
+	// flooded has the namespaces in which an attachment shows vCenter's error.
+	flooded map[string]bool
 }
 
-func pausedClusters(ctx context.Context, c client.Client) (paused []client.ObjectKey, err error) {
-	clusters, err := access.ListCustom[struct{ Spec struct{ Paused bool } }](ctx, c, capiGroup, "Cluster")
+func uuidOf(machine object) string {
+	return strings.ToLower(strings.TrimPrefix(machine.Fields.Spec.ProviderID, "vsphere://"))
+}
+
+func (s *supervisor) read(ctx context.Context) (err error) {
+	if s.kube, err = s.Cluster(); err != nil {
+		return err
+	}
+	s.machines, s.paused, s.attachments, s.flooded = map[string]object{}, map[client.ObjectKey]bool{}, map[string][]string{}, map[string]bool{}
+	machines, machinesErr := access.ListCustom[action.MachineFields](ctx, s.kube, action.CAPI, "Machine")
+	for _, m := range machines {
+		s.machines[uuidOf(m)], s.machines[m.Name] = m, m
+	}
+	clusters, clustersErr := access.ListCustom[action.MachineFields](ctx, s.kube, action.CAPI, "Cluster")
 	for _, cluster := range clusters {
-		if cluster.Fields.Spec.Paused {
-			paused = append(paused, client.ObjectKeyFromObject(cluster))
+		s.paused[cluster.Key()] = cluster.Fields.Paused()
+	}
+	attachments, attachmentsErr := action.Attachments(ctx, s.kube)
+	for _, a := range attachments {
+		node := strings.ToLower(a.Fields.Spec.NodeUUID)
+		if s.attachments[node] = append(s.attachments[node], a.Name); strings.Contains(a.Fields.Status.Error, action.Overloaded) {
+			s.flooded[a.Namespace] = true
 		}
 	}
-	return paused, err
+	return cmp.Or(machinesErr, clustersErr, attachmentsErr)
+}
+
+func (s *supervisor) diagnose(ctx context.Context, vms []action.VM) (diagnoses []plan.Diagnosis, err error) {
+	var repair plan.Diagnosis
+	var lost []action.Node
+	var affected []string
+	for _, vm := range vms {
+		machine, known := s.machines[cmp.Or(vm.UUID, vm.Name)]
+		if !known {
+			err = errors.Join(err, plan.Unseen("VM "+vm.Name+" is inaccessible, and is no Machine of this cluster"))
+			continue
+		}
+		vm.UUID = uuidOf(machine)
+		cluster := client.ObjectKey{Namespace: machine.Namespace, Name: machine.Fields.Spec.ClusterName}
+		evidence := fmt.Sprintf("vCenter has this node of cluster %s as inaccessible, with %d attachments", cluster, len(s.attachments[vm.UUID]))
+		if len(s.flooded) > 0 {
+			evidence += ", and CSI's calls fail with " + action.Overloaded
+		}
+		escalate := func(advice string) {
+			diagnoses = append(diagnoses, plan.Escalate(format.NodeVMInaccessible, vm.Name, evidence, advice,
+				s.Kubectl("describe", "clusters."+action.CAPI, "-n", cluster.Namespace, cluster.Name)).Affecting(s.affected(cluster.String())))
+		}
+		switch _, controlPlane := machine.Fields.Metadata.Labels[action.CAPI+"/control-plane"]; {
+		case machine.Fields.Paused() || s.paused[cluster]:
+			escalate("the cluster is paused: ask its owner to unpause it, then heal again")
+		case controlPlane:
+			escalate("it is a control-plane node: check that cluster's etcd quorum before replacing it")
+		default:
+			lost, affected = append(lost, action.Node{VM: vm, Machine: machine.Ref, Cluster: cluster.Name}), append(affected, cluster.String())
+			repair.Findings = append(repair.Findings, format.Finding{Cause: format.NodeVMInaccessible, Subject: vm.Name, Evidence: evidence})
+		}
+	}
+	if len(lost) == 0 {
+		return diagnoses, err
+	}
+	// While a node that needs a person keeps the flood going, a restart would gain nothing.
+	repair, planErr := s.remedy(ctx, repair.Affecting(s.affected(affected...)), lost, len(s.flooded) > 0 && len(diagnoses) == 0)
+	return append(diagnoses, repair), errors.Join(err, planErr)
+}
+
+func (s *supervisor) affected(clusters ...string) string {
+	who := "the volumes of cluster " + text.Some(slices.Compact(slices.Sorted(slices.Values(clusters))))
+	if len(s.flooded) > 0 {
+		who += ", and every tenant of this vCenter; attachments are failing in " + text.Some(slices.Sorted(maps.Keys(s.flooded)))
+	}
+	return who
 }

@@ -1,8 +1,7 @@
-// Package etcd finds members that refuse TLS handshakes, and restarts those that a restart will cure.
+// Package etcd finds members that are unhealthy, and restarts those that a restart will cure.
 package etcd
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -18,147 +17,158 @@ import (
 	"github.com/relapse-harness/relapse/internal/etcdclient"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 )
 
-// Go's TLS server sends this alert when it cannot load its certificate.
-const alert = "remote error: tls: internal error"
+const showHealth = "etcdctl endpoint --cluster health"
 
 type member struct {
 	*pb.Member
-	host   format.Host
+	host   string
 	health error
 }
 
 type cluster struct {
 	*access.Systems
-	tls     *tls.Config
-	members []*member
-	leader  uint64
+	tls *tls.Config
+	// voters leaves out learners, which serve no linearizable read and count for no quorum.
+	voters []*member
+	leader uint64
 }
 
 // Detect asks each member for its health over a new connection: an old one would still work.
-func Detect(ctx context.Context, s *access.Systems) (diagnoses []plan.Diagnosis, err error) {
-	if s.Etcd == nil {
+func Detect(ctx context.Context, v *access.View) (diagnoses []plan.Diagnosis, err error) {
+	if v.Etcd == nil {
 		return nil, access.ErrNotConfigured
 	}
-	c := &cluster{Systems: s}
-	if c.tls, err = etcdclient.TLS(*s.Etcd); err != nil {
+	c := &cluster{Systems: v.Systems}
+	if c.tls, err = etcdclient.TLS(*v.Etcd); err != nil {
 		return nil, err
 	}
 	if err := c.survey(ctx); err != nil {
 		return nil, err
 	}
-	var curable []*member
-	repair := plan.Diagnosis{Verify: c.verify}
-	for _, m := range c.members {
-		if m.health == nil {
-			continue
-		}
-		if !strings.Contains(m.health.Error(), alert) {
-			return nil, fmt.Errorf("member %s is unhealthy in a way that has no detector: %w", m.Name, m.health)
-		}
-		if m.host, err = c.hostOf(ctx, m); err != nil {
-			return nil, err
-		}
-		evidence := fmt.Sprintf("member %s answers %s", m.Name, alert)
-		if matches, err := pairOnDiskMatches(ctx, m.host); err != nil {
-			return nil, err
-		} else if !matches {
-			diagnoses = append(diagnoses, plan.Escalate(format.EtcdBadKeypair, m.host.Name, evidence+", and its key on disk does not match its certificate",
-				"do not restart it, as it would not come back: issue a new pair first"))
-			continue
-		}
-		curable = append(curable, m)
-		repair.Findings = append(repair.Findings, format.Finding{Cause: format.EtcdStaleConfig, Subject: m.host.Name, Evidence: evidence + ", though its files on disk are good"})
-	}
-	if len(curable) == 0 {
-		return diagnoses, nil
-	}
+	sick := slices.DeleteFunc(slices.Clone(c.voters), func(m *member) bool { return m.health == nil })
+	affected := fmt.Sprintf("every new client of %d of the %d voting members, and whatever waits for them to be healthy", len(sick), len(c.voters))
 	// The leader goes last, so that there is at most one election.
-	if i := slices.IndexFunc(curable, func(m *member) bool { return m.ID == c.leader }); i >= 0 {
-		curable[i], curable[len(curable)-1] = curable[len(curable)-1], curable[i]
+	if i := slices.IndexFunc(sick, func(m *member) bool { return m.ID == c.leader }); i >= 0 {
+		sick[i], sick[len(sick)-1] = sick[len(sick)-1], sick[i]
 	}
-	for _, m := range curable {
-		repair.Steps = append(repair.Steps, plan.Step{
-			Name: "restart etcd on " + m.host.Name, Reason: "it then reads the files that are on disk; one at a time, since a sick member still votes",
-			Run: func(ctx context.Context) error { return c.restart(ctx, m) },
-		})
+	repair := plan.Diagnosis{Affected: affected}
+	for _, m := range sick {
+		d, unchecked := c.diagnose(ctx, m)
+		if err = errors.Join(err, unchecked); len(d.Steps) > 0 {
+			repair.Findings, repair.Steps = append(repair.Findings, d.Findings...), append(repair.Steps, d.Steps...)
+		} else if len(d.Findings) > 0 {
+			diagnoses = append(diagnoses, d.Affecting(affected))
+		}
 	}
-	c.members = curable
-	return append(diagnoses, repair), nil
+	if len(repair.Steps) > 0 {
+		diagnoses = append(diagnoses, repair)
+	}
+	return diagnoses, err
 }
 
-// survey lists the members through any endpoint that answers.
-func (c *cluster) survey(ctx context.Context) (err error) {
-	err = errors.New("no endpoints")
-	for _, endpoint := range c.Etcd.Endpoints {
-		err = etcdclient.Once(c.tls, endpoint, func(conn *grpc.ClientConn) error {
-			ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-			defer cancel()
-			status, err := pb.NewMaintenanceClient(conn).Status(ctx, &pb.StatusRequest{})
-			if err != nil {
-				return err
-			}
-			list, err := pb.NewClusterClient(conn).MemberList(ctx, &pb.MemberListRequest{})
-			for _, m := range list.GetMembers() {
-				// A learner serves no linearizable read, and a member that has never started has no address.
-				if !m.IsLearner && len(m.ClientURLs) > 0 {
-					c.members = append(c.members, &member{Member: m})
+func (c *cluster) diagnose(ctx context.Context, m *member) (plan.Diagnosis, error) {
+	evidence := fmt.Sprintf("member %s answers %s", m.Name, action.TLSAlert)
+	if !strings.Contains(m.health.Error(), action.TLSAlert) {
+		if !c.named(m.ClientURLs[0]) && strings.Contains(m.health.Error(), "dial") {
+			return plan.Diagnosis{}, fmt.Errorf("member %s is at an address that the target does not name, and that may not be reachable from here: %w", m.Name, m.health)
+		}
+		return plan.Escalate(format.EtcdMemberUnhealthy, m.Name, m.health.Error(), "read its log", showHealth, "etcdctl alarm list"), nil
+	}
+	masters, err := c.HostNames(ctx, format.RoleMaster)
+	if err == nil {
+		m.host, err = c.hostOf(ctx, m, masters)
+	}
+	var matches bool
+	if err == nil && m.host != "" {
+		matches, err = action.PairMatches(ctx, c.Systems, m.host)
+	}
+	if err != nil || m.host == "" {
+		return plan.Escalate(format.EtcdMemberUnhealthy, m.Name, evidence+", and its host cannot be asked why",
+			"if its key on disk matches its certificate, restart it, one member at a time", showHealth), err
+	} else if !matches {
+		return plan.Escalate(format.EtcdBadKeypair, m.host, evidence+", and its key on disk does not match its certificate",
+			"do not restart it, as it would not come back: issue a new pair first", c.Remote(m.host, action.ShowCertificate), c.Remote(m.host, action.ShowKey)), nil
+	}
+	stop := plan.Do(action.StopMember{Monit: action.Monit{Host: m.host, Job: "etcd"}, URL: m.ClientURLs[0]}, "stop etcd on "+m.host, "one at a time, since a sick member still votes")
+	// With fewer than three, the cluster has no quorum without it.
+	stop.Disruptive = len(c.voters) < 3
+	d := plan.Repair(format.EtcdStaleConfig, m.host, evidence+", though its files on disk are good", stop,
+		plan.Do(action.Monit{Host: m.host, Job: "etcd", Run: true}, "start etcd on "+m.host, "it then reads the files that are on disk").Undoing(stop),
+		plan.Do(action.AwaitMember{URL: m.ClientURLs[0]}, "wait for the member on "+m.host, "it must be healthy before another stops").Lasting())
+	if len(masters) < len(c.voters) {
+		d = d.HandOver(c.Systems, "the target lacks the hosts of some members, so it cannot tell that a restart keeps the quorum")
+	}
+	return d, nil
+}
+
+func (c *cluster) named(url string) bool {
+	return slices.ContainsFunc(c.Etcd.Endpoints, func(endpoint string) bool { return etcdclient.Address(endpoint) == etcdclient.Address(url) })
+}
+
+// survey lists the members through any endpoint that answers. If all refuse TLS, the endpoints stand for them.
+func (c *cluster) survey(ctx context.Context) error {
+	var all sync.WaitGroup
+	var first sync.Once
+	errs := make([]error, len(c.Etcd.Endpoints))
+	asking, answered := context.WithTimeout(ctx, 5*time.Second)
+	defer answered()
+	for i, endpoint := range c.Etcd.Endpoints {
+		all.Go(func() {
+			errs[i] = etcdclient.Once(c.tls, endpoint, func(conn *grpc.ClientConn) error {
+				status, err := pb.NewMaintenanceClient(conn).Status(asking, &pb.StatusRequest{})
+				if err != nil {
+					return err
 				}
-			}
-			c.leader = status.Leader
-			return err
+				// A learner refuses this.
+				list, err := pb.NewClusterClient(conn).MemberList(asking, &pb.MemberListRequest{})
+				if err == nil {
+					first.Do(func() { c.adopt(list.Members, status.Leader); answered() })
+				}
+				return err
+			})
 		})
-		if err == nil {
-			break
+	}
+	if all.Wait(); c.voters == nil {
+		for i, err := range errs {
+			if err == nil || !strings.Contains(err.Error(), action.TLSAlert) {
+				return fmt.Errorf("no endpoint answers; %s: %w", c.Etcd.Endpoints[i], err)
+			}
+			c.voters = append(c.voters, &member{Member: &pb.Member{Name: c.Etcd.Endpoints[i], ClientURLs: c.Etcd.Endpoints[i : i+1]}})
 		}
 	}
-	var all sync.WaitGroup
-	for _, m := range c.members {
-		all.Go(func() { m.health = c.health(ctx, m) })
+	for _, m := range c.voters {
+		if m.health == nil {
+			all.Go(func() { m.health = etcdclient.Health(ctx, c.tls, m.ClientURLs[0]) })
+		}
 	}
 	all.Wait()
-	return err
+	return nil
 }
 
-func (c *cluster) health(ctx context.Context, m *member) error {
-	return etcdclient.Health(ctx, c.tls, m.ClientURLs[0])
-}
-
-// hostOf relies on BOSH naming each member after its instance.
-func (c *cluster) hostOf(ctx context.Context, m *member) (format.Host, error) {
-	for _, host := range c.HostsOf(format.RoleMaster) {
-		id, err := access.Run(ctx, host, "cat /var/vcap/instance/id")
-		if err != nil || strings.TrimSpace(id) == m.Name {
-			return host, err
+func (c *cluster) adopt(members []*pb.Member, leader uint64) {
+	c.leader = leader
+	for _, m := range members {
+		switch {
+		case m.IsLearner:
+		case len(m.ClientURLs) == 0:
+			c.voters = append(c.voters, &member{Member: &pb.Member{Name: fmt.Sprintf("%x", m.ID), ClientURLs: m.PeerURLs}, health: errors.New("it was added and has never started")})
+		default:
+			c.voters = append(c.voters, &member{Member: m})
 		}
 	}
-	return format.Host{}, fmt.Errorf("member %s refuses TLS, and is on none of the target's masters", m.Name)
 }
 
-func pairOnDiskMatches(ctx context.Context, host format.Host) (bool, error) {
-	const pair = "/var/vcap/jobs/etcd/config/etcd"
-	fromCert, certErr := access.Run(ctx, host, "sudo openssl x509 -in "+pair+".crt -noout -pubkey")
-	fromKey, keyErr := access.Run(ctx, host, "sudo openssl pkey -in "+pair+".key -pubout")
-	return fromCert == fromKey, errors.Join(certErr, keyErr)
-}
-
-func (c *cluster) restart(ctx context.Context, m *member) error {
-	for _, host := range c.HostsOf(format.RoleMaster) {
-		if state, err := access.JobState(ctx, host, "etcd"); err != nil || state != "running" {
-			return cmp.Or(err, fmt.Errorf("etcd on %s is %q, so stopping another member could lose the quorum", host.Name, state))
+// hostOf relies on BOSH naming each member after its instance. It is "" if no master is the member's.
+func (c *cluster) hostOf(ctx context.Context, m *member, masters []string) (_ string, unreachable error) {
+	for _, host := range masters {
+		id, err := c.Run(ctx, host, "cat /var/vcap/instance/id")
+		if unreachable = errors.Join(unreachable, err); err == nil && strings.TrimSpace(id) == m.Name {
+			return host, nil
 		}
 	}
-	if err := access.RestartJob(ctx, m.host, "etcd"); err != nil {
-		return err
-	}
-	return access.Wait(ctx, func(ctx context.Context) error { return c.health(ctx, m) })
-}
-
-func (c *cluster) verify(ctx context.Context) (err error) {
-	for _, m := range c.members {
-		err = cmp.Or(err, c.health(ctx, m))
-	}
-	return err
+	return "", unreachable
 }

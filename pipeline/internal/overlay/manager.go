@@ -2,15 +2,13 @@ package overlay
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"net/http"
 	"net/netip"
 	"slices"
-	"strconv"
 
 	"github.com/relapse-harness/relapse/internal/nsxclient"
 	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 )
 
@@ -21,11 +19,16 @@ type resource struct {
 
 type status struct{ Status string }
 
+// bad is false for a status that this version of NSX does not report.
+func (s status) bad() bool { return s.Status != "" && s.Status != "STABLE" }
+
 type transportNode struct {
 	resource
 	Spec struct {
 		Switches []struct {
 			Profiles []struct{ Key, Value string } `json:"host_switch_profile_ids"`
+			// Tunnel is how its tunnel endpoint gets an address. A switch that carries only VLANs has none.
+			Tunnel *struct{} `json:"ip_assignment_spec"`
 		} `json:"host_switches"`
 	} `json:"host_switch_spec"`
 }
@@ -39,18 +42,18 @@ func (in *inspection) managerHealth(ctx context.Context) (found []plan.Diagnosis
 	switch {
 	case err != nil:
 		return nil, err
-	case cluster.Management.Status != "STABLE":
-		return one(plan.Escalate(format.NSXUnhealthy, "management-cluster", "its status is "+cluster.Management.Status, advice))
-	case cluster.Control.Status != "STABLE":
-		return one(plan.Escalate(format.NSXUnhealthy, "control-cluster", "its status is "+cluster.Control.Status, advice))
+	case cluster.Management.bad():
+		return one(plan.Escalate(format.NSXUnhealthy, "management-cluster", "its status is "+cluster.Management.Status, advice, action.Curl(in.Systems, "cluster/status")))
+	case cluster.Control.bad():
+		return one(plan.Escalate(format.NSXUnhealthy, "control-cluster", "its status is "+cluster.Control.Status, advice, action.Curl(in.Systems, "cluster/status")))
 	}
-	nodes, err := nsxclient.List[transportNode](ctx, in.nsx, "transport-nodes")
+	nodes, err := in.nodes()
 	for _, node := range nodes {
 		s, err := nsxclient.Get[status](ctx, in.nsx, "transport-nodes/"+node.ID+"/status")
 		if err != nil {
 			return nil, err
 		} else if s.Status != "UP" {
-			found = append(found, plan.Escalate(format.NSXUnhealthy, node.Name, "this transport node is "+s.Status, advice))
+			found = append(found, plan.Escalate(format.NSXUnhealthy, node.Name, "this transport node is "+s.Status, advice, action.Curl(in.Systems, "transport-nodes/"+node.ID+"/status")))
 		}
 	}
 	return found, err
@@ -84,20 +87,20 @@ func (in *inspection) pools(ctx context.Context) (found []plan.Diagnosis, err er
 			}
 			found = append(found, plan.Escalate(format.IPPoolOverlap, min(a.pool.ID, b.pool.ID)+","+max(a.pool.ID, b.pool.ID),
 				fmt.Sprintf("pool %s has %s-%s and pool %s has %s-%s", a.pool.Name, a.Start, a.End, b.pool.Name, b.Start, b.End),
-				fmt.Sprintf("once no shared address is in use, start %s after %s", b.pool.Name, a.End)))
+				fmt.Sprintf("once no shared address is in use, start %s after %s", b.pool.Name, a.End), action.Curl(in.Systems, "pools/ip-pools/"+b.pool.ID+"/allocations")))
 		}
 	}
 	return found, err
 }
 
-// profiles looks only at those that a transport node uses.
+// profiles looks only at those that carry a tunnel.
 func (in *inspection) profiles(ctx context.Context) (found []plan.Diagnosis, err error) {
-	nodes, err := nsxclient.List[transportNode](ctx, in.nsx, "transport-nodes")
+	nodes, err := in.nodes()
 	var used []string
 	for _, node := range nodes {
 		for _, s := range node.Spec.Switches {
 			for _, p := range s.Profiles {
-				if p.Key == "UplinkHostSwitchProfile" && !slices.Contains(used, p.Value) {
+				if s.Tunnel != nil && p.Key == "UplinkHostSwitchProfile" && !slices.Contains(used, p.Value) {
 					used = append(used, p.Value)
 				}
 			}
@@ -113,24 +116,9 @@ func (in *inspection) profiles(ctx context.Context) (found []plan.Diagnosis, err
 		}
 		// A profile with no MTU takes the global one, which the path probe then tests.
 		if profile.MTU != 0 && profile.MTU < requiredMTU {
-			found = append(found, plan.Repair(format.OverlayMTU, id, fmt.Sprintf("uplink profile %s has MTU %d, and the overlay needs %d", profile.Name, profile.MTU, requiredMTU), nil,
-				plan.Step{Name: fmt.Sprintf("set the MTU of %s to %d", profile.Name, requiredMTU), Reason: "a full-size pod packet must fit in the tunnel", Disruptive: true,
-					Run: func(ctx context.Context) error { return in.raiseMTU(ctx, id) }}))
+			found = append(found, plan.Repair(format.OverlayMTU, id, fmt.Sprintf("uplink profile %s has MTU %d, and the overlay needs %d", profile.Name, profile.MTU, requiredMTU),
+				plan.Do(action.SetMTU{Profile: id, To: requiredMTU}, fmt.Sprintf("set the MTU of %s to %d", profile.Name, requiredMTU), "a full-size pod packet must fit in the tunnel").Disrupting().Lasting()))
 		}
 	}
 	return found, err
-}
-
-// raiseMTU sends back every field as it came, _revision too, since PUT replaces the whole object.
-func (in *inspection) raiseMTU(ctx context.Context, id string) error {
-	profile, err := nsxclient.Get[map[string]json.RawMessage](ctx, in.nsx, "host-switch-profiles/"+id)
-	if err != nil {
-		return err
-	}
-	profile["mtu"] = json.RawMessage(strconv.Itoa(requiredMTU))
-	body, err := json.Marshal(profile)
-	if err == nil {
-		_, err = in.nsx.Do(ctx, http.MethodPut, "host-switch-profiles/"+id, body)
-	}
-	return err
 }

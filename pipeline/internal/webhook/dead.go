@@ -3,17 +3,22 @@ package webhook
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 )
 
@@ -22,23 +27,34 @@ const startUp = 5 * time.Minute
 
 // diagnoseDead returns nil if the backend serves, or is on its way to.
 func (b *backend) diagnoseDead(ctx context.Context) (*plan.Diagnosis, error) {
-	var service corev1.Service
-	if err := b.kube.Get(ctx, b.service, &service); client.IgnoreNotFound(err) != nil {
-		return nil, err
-	} else if err != nil {
-		return b.abandoned(ctx, fmt.Sprintf("webhook %s must not fail, and its service %s does not exist", b.hooks[0].Name, b.service))
+	if b.service.Name == "" {
+		return b.diagnoseRemote("a URL")
 	}
-	if ready, err := access.ReadyEndpoints(ctx, b.kube, b.service); err != nil || ready > 0 || service.Spec.Type == corev1.ServiceTypeExternalName {
+	services, servicesErr := b.Services()
+	serving, servingErr := b.Serving()
+	if err := cmp.Or(servicesErr, servingErr); err != nil || serving[b.service] {
 		return nil, err
 	}
-	evidence := fmt.Sprintf("webhook %s must not fail, and service %s has no ready endpoint", b.hooks[0].Name, b.service)
-	d, err := access.Behind(ctx, b.kube, &service)
+	evidence, service := "webhook "+b.hooks[0].Name+" must not fail", services[b.service]
+	if b.converts() {
+		evidence = "its versions are converted by a webhook"
+	}
+	if service == nil {
+		return b.abandoned(fmt.Sprintf("%s, and its service %s does not exist", evidence, b.service))
+	} else if service.Spec.Type == corev1.ServiceTypeExternalName {
+		return b.diagnoseRemote("an ExternalName Service")
+	}
+	evidence += fmt.Sprintf(", and service %s has no ready endpoint", b.service)
+	d, err := b.Behind(service)
 	if err != nil {
 		return nil, err
+	} else if d == nil {
+		return b.unowned(ctx, service, evidence)
 	}
-	if d == nil {
-		return b.unowned(ctx, &service, evidence)
-	}
+	return b.diagnoseDeployment(ctx, d, evidence)
+}
+
+func (b *backend) diagnoseDeployment(ctx context.Context, d *appsv1.Deployment, evidence string) (*plan.Diagnosis, error) {
 	pods, err := access.PodsOf(ctx, b.kube, d)
 	if err != nil {
 		return nil, err
@@ -47,41 +63,57 @@ func (b *backend) diagnoseDead(ctx context.Context) (*plan.Diagnosis, error) {
 	switch trouble := podTrouble(pods); {
 	case *d.Spec.Replicas == 0:
 		evidence += fmt.Sprintf(": deployment %s is scaled to zero", d.Name)
-		fix = append(fix, plan.Step{Name: "scale deployment " + d.Name + " to 1", Reason: "the webhook needs a backend", Run: func(ctx context.Context) error {
-			return access.Scale(ctx, b.kube, d, 1)
-		}})
+		fix = append(fix, plan.Do(action.Scale{Deployment: action.KeyOf(d), To: 1}, "scale deployment "+d.Name+" to 1", "the webhook needs a backend").Lasting())
 	case trouble != "":
 		evidence += ": " + trouble
-		previous, err := previousRevision(ctx, b.kube, d)
-		if err != nil || previous == nil {
-			return b.escalate(evidence, "deployment "+d.Name+" has no earlier revision to go back to: read its logs"), err
+		sets, err := access.ReplicaSetsOf(ctx, b.kube, d)
+		if slices.SortFunc(sets, func(a, b appsv1.ReplicaSet) int { return revision(b) - revision(a) }); len(sets) < 2 {
+			return b.escalate(evidence, "deployment "+d.Name+" has no earlier revision to go back to: read its logs", b.Kubectl("logs", "-n", d.Namespace, "deployment/"+d.Name)), err
 		}
-		fix = append(fix, rollBack(b.kube, d, previous))
+		back := action.RollBack{Deployment: action.KeyOf(d), From: action.Digest(d.Spec.Template), ReplicaSet: sets[1].Name, Revision: revision(sets[1])}
+		fix = append(fix, plan.Do(back, fmt.Sprintf("roll deployment %s back to revision %d", d.Name, back.Revision), "the present revision does not start").Lasting())
 	case slices.ContainsFunc(pods, func(p corev1.Pod) bool { return p.DeletionTimestamp == nil }):
 		return nil, nil
 	}
-	deadlocked, err := b.intercepts(ctx, d)
-	switch {
+	await := plan.Do(action.AwaitService{Service: action.Key(b.service)}, "wait for service "+b.service.Name, "a ready endpoint is the proof").Lasting()
+	switch deadlocked, err := b.intercepts(ctx, d); {
 	case err != nil:
 		return nil, err
 	case deadlocked:
-		evidence += "; the webhook also blocks its own pods"
-		fix = b.whileIgnored(d, fix)
-	case len(fix) == 0:
-		for _, c := range d.Status.Conditions {
-			if c.Type == appsv1.DeploymentReplicaFailure {
-				return b.escalate(evidence+": "+c.Message, "remove what keeps deployment "+d.Name+" from creating pods"), nil
-			}
-		}
-		return nil, nil
+		fix, err = b.whileIgnored(append(fix, plan.Do(action.Wake{Deployment: action.KeyOf(d)}, "wake the ReplicaSets of "+d.Name, "they have backed off"), await))
+		return new(plan.Repair(format.WebhookBackendDown, b.owner.Name, evidence+"; the webhook also blocks its own pods", fix...)), err
+	case len(fix) > 0:
+		return new(plan.Repair(format.WebhookBackendDown, b.owner.Name, evidence, append(fix, await)...)), nil
 	}
-	return new(plan.Repair(format.WebhookBackendDown, b.configuration.GetName(), evidence, b.serving, fix...)), nil
+	for _, c := range d.Status.Conditions {
+		if c.Type == appsv1.DeploymentReplicaFailure {
+			return b.escalate(evidence+": "+c.Message, "remove what keeps deployment "+d.Name+" from creating pods"), nil
+		}
+	}
+	return nil, nil
 }
 
-func (b *backend) serving(ctx context.Context) error { return access.Serving(ctx, b.kube, b.service) }
+func revision(set appsv1.ReplicaSet) int {
+	n, _ := strconv.Atoi(set.Annotations["deployment.kubernetes.io/revision"])
+	return n
+}
 
-func (b *backend) escalate(evidence, advice string) *plan.Diagnosis {
-	return new(plan.Escalate(format.WebhookBackendDown, b.configuration.GetName(), evidence, advice))
+// whileIgnored wraps a fix in a spell of failurePolicy Ignore, and cleans up after it.
+func (b *backend) whileIgnored(fix []plan.Step) ([]plan.Step, error) {
+	users, err := b.Users()
+	policy := func(to admissionv1.FailurePolicyType) action.Action {
+		return action.SetPolicy{Configuration: b.owner, Hooks: b.names(), Service: action.Key(b.service), To: to}
+	}
+	ignore := plan.Do(policy(admissionv1.Ignore), "set "+b.owner.Name+" to Ignore", "its own pods cannot be created while it is Fail").Lasting()
+	return slices.Concat([]plan.Step{ignore}, fix, []plan.Step{
+		plan.Do(policy(admissionv1.Fail), "set "+b.owner.Name+" back to Fail", "Ignore would let pods in unchecked").Undoing(ignore).Lasting(),
+		plan.Do(action.ReplaceLaterThan(users, b.names()), "replace the pods that were admitted meanwhile", "they asked for the webhook and may have missed it"),
+	}), err
+}
+
+func (b *backend) escalate(evidence, advice string, commands ...string) *plan.Diagnosis {
+	commands = append(commands, b.Kubectl("describe", strings.ToLower(b.owner.Kind), b.owner.Name))
+	return new(plan.Escalate(format.WebhookBackendDown, b.owner.Name, evidence, advice, commands...))
 }
 
 // podTrouble describes a pod that will not come up by itself.
@@ -102,42 +134,28 @@ func podTrouble(pods []corev1.Pod) string {
 	return ""
 }
 
-// unowned tells a backend that was uninstalled from one that something other than a Deployment runs.
-func (b *backend) unowned(ctx context.Context, service *corev1.Service, evidence string) (*plan.Diagnosis, error) {
-	var sets appsv1.StatefulSetList
-	var daemons appsv1.DaemonSetList
-	if err := errors.Join(b.kube.List(ctx, &sets, client.InNamespace(service.Namespace)), b.kube.List(ctx, &daemons, client.InNamespace(service.Namespace))); err != nil {
-		return nil, err
-	}
-	if len(service.Spec.Selector) == 0 ||
-		slices.ContainsFunc(sets.Items, func(s appsv1.StatefulSet) bool { return access.Selects(service, s.Spec.Template.Labels) }) ||
-		slices.ContainsFunc(daemons.Items, func(d appsv1.DaemonSet) bool { return access.Selects(service, d.Spec.Template.Labels) }) {
-		return b.escalate(evidence, "its backend is not a Deployment: repair it by hand"), nil
-	}
-	return b.abandoned(ctx, evidence+", and no workload is behind it")
+func has[T ~string](values []T, value T) bool {
+	return slices.Contains(values, value) || slices.Contains(values, "*")
 }
 
-// abandoned deletes a configuration only if it is an injector of pods that no pod asks for.
-// Nothing can show that a validating webhook is unused: it protects whoever comes next.
-func (b *backend) abandoned(ctx context.Context, evidence string) (*plan.Diagnosis, error) {
-	users, err := b.users(ctx)
-	switch {
-	case err != nil:
-		return nil, err
-	case len(users) > 0:
-		return b.escalate(fmt.Sprintf("%s; %d pods use it, such as %s/%s", evidence, len(users), users[0].Namespace, users[0].Name), "reinstall the backend"), nil
-	case b.configuration.GetKind() != "MutatingWebhookConfiguration" || len(b.hooks) != len(b.configuration.Fields.Webhooks) || !b.onlyPods():
-		return b.escalate(evidence, "reinstall the backend, or delete the configuration if it is no longer wanted"), nil
+func selects(selector *metav1.LabelSelector, set labels.Set) bool {
+	parsed, err := metav1.LabelSelectorAsSelector(selector)
+	return selector == nil || err == nil && parsed.Matches(set)
+}
+
+// intercepts reports whether one of the webhooks must approve the Deployment's pods.
+func (b *backend) intercepts(ctx context.Context, d *appsv1.Deployment) (bool, error) {
+	hooks := slices.DeleteFunc(slices.Clone(b.hooks), func(hook admissionv1.ValidatingWebhook) bool {
+		return !selects(hook.ObjectSelector, d.Spec.Template.Labels) || !slices.ContainsFunc(hook.Rules, func(r admissionv1.RuleWithOperations) bool {
+			return has(r.Operations, admissionv1.Create) && has(r.APIGroups, "") && (has(r.Resources, "pods") || slices.Contains(r.Resources, "*/*"))
+		})
+	})
+	if len(hooks) == 0 {
+		return false, nil
 	}
-	obj := b.configuration.Unstructured
-	gone := func(ctx context.Context) error {
-		if err := b.kube.Get(ctx, client.ObjectKeyFromObject(obj), obj.DeepCopy()); err != nil {
-			return client.IgnoreNotFound(err)
-		}
-		return errors.New("the configuration is back")
-	}
-	return new(plan.Repair(format.WebhookBackendDown, obj.GetName(), evidence+"; no pod uses it", gone, plan.Step{
-		Name: "delete configuration " + obj.GetName(), Reason: "an uninstall left it behind",
-		Run: func(ctx context.Context) error { return client.IgnoreNotFound(b.kube.Delete(ctx, obj)) },
-	})), nil
+	var namespace corev1.Namespace
+	err := b.kube.Get(ctx, client.ObjectKey{Name: d.Namespace}, &namespace)
+	return slices.ContainsFunc(hooks, func(hook admissionv1.ValidatingWebhook) bool {
+		return selects(hook.NamespaceSelector, namespace.Labels)
+	}), err
 }

@@ -1,0 +1,83 @@
+package access
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os/exec"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/relapse-harness/relapse/internal/text"
+)
+
+// RunBOSH runs the bosh command that is on PATH, for the target's deployment.
+func (s *Systems) RunBOSH(ctx context.Context, args ...string) (string, error) {
+	if s.BOSH == nil {
+		return "", ErrNotConfigured
+	}
+	cmd := exec.CommandContext(ctx, "bosh", append([]string{"-n", "-d", s.BOSH.Deployment}, args...)...)
+	var stderr strings.Builder
+	cmd.Stderr, cmd.WaitDelay = &stderr, time.Second
+	output, err := cmd.Output()
+	if err != nil {
+		// The real CLI's last line is always its exit code.
+		said, _, _ := strings.Cut(string(output)+stderr.String(), "\nExit code ")
+		err = fmt.Errorf("bosh %s: %w: %s", args[0], err, text.LastLine(said))
+	}
+	return string(output), err
+}
+
+// BOSHRows runs a command that prints a table. The CLI gives every cell as a string.
+func BOSHRows[Row any](ctx context.Context, s *Systems, args ...string) (rows []Row, err error) {
+	output, err := s.RunBOSH(ctx, append(args, "--json")...)
+	var printed struct {
+		Tables []struct{ Rows []Row }
+		Lines  []string
+	}
+	if jsonErr := json.Unmarshal([]byte(output), &printed); jsonErr != nil {
+		return nil, cmp.Or(err, fmt.Errorf("bosh %s: %w", args[0], jsonErr))
+	}
+	for _, table := range printed.Tables {
+		rows = append(rows, table.Rows...)
+	}
+	if err != nil {
+		err = fmt.Errorf("bosh %s: %s", args[0], strings.Join(printed.Lines[max(len(printed.Lines)-2, 0):], "; "))
+	}
+	return rows, err
+}
+
+// instances names a group's instances as GROUP/INDEX. Only --details shows the index.
+func (s *Systems) instances(ctx context.Context, group string) (names []string, err error) {
+	rows, err := BOSHRows[struct{ Instance, Index string }](ctx, s, "instances", "--details")
+	for _, row := range rows {
+		// Workers of a compute profile are in groups named worker-PROFILE.
+		if name, _, _ := strings.Cut(row.Instance, "/"); name == group || strings.HasPrefix(name, group+"-") {
+			names = append(names, name+"/"+row.Index)
+		}
+	}
+	slices.Sort(names)
+	return names, err
+}
+
+// boshSSH asks for a table of results, since the CLI otherwise puts the instance's name before each line.
+func (s *Systems) boshSSH(ctx context.Context, instance, command string) (string, error) {
+	rows, err := BOSHRows[struct {
+		Stdout, Stderr string
+		ExitCode       string `json:"exit_code"`
+	}](ctx, s, "ssh", "--results", "--command", command, instance)
+	if errors.Is(err, ErrNotConfigured) {
+		return "", fmt.Errorf("the target has no host %s", instance)
+	} else if len(rows) != 1 {
+		return "", cmp.Or(err, fmt.Errorf("bosh ssh %s reached %d instances", instance, len(rows)))
+	}
+	// It runs the command on a terminal.
+	stdout := strings.ReplaceAll(rows[0].Stdout, "\r\n", "\n")
+	if rows[0].ExitCode != "0" {
+		return stdout, fmt.Errorf("%s: %s: status %s: %s", instance, command, rows[0].ExitCode, text.LastLine(rows[0].Stderr+stdout))
+	}
+	return stdout, err
+}

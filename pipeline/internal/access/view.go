@@ -1,0 +1,87 @@
+package access
+
+import (
+	"cmp"
+	"context"
+	"sync"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// View is one look at a platform. It lists each kind at most once, however many webhooks ask about it.
+type View struct {
+	*Systems
+	// Cluster is Kube, once the API server has answered.
+	Cluster  func() (client.Client, error)
+	Services func() (map[client.ObjectKey]*corev1.Service, error)
+	Serving  func() (map[client.ObjectKey]bool, error)
+	// Deployments are by namespace.
+	Deployments func() (map[string][]*appsv1.Deployment, error)
+	Users       func() (Users, error)
+}
+
+// Once makes a read of the cluster that is done when it is first needed, and not again.
+func Once[T any](v *View, read func(client.Client) (T, error)) func() (T, error) {
+	return sync.OnceValues(func() (none T, err error) {
+		c, err := v.Cluster()
+		if err != nil {
+			return none, err
+		}
+		return read(c)
+	})
+}
+
+// Look reads nothing yet. The view is good until ctx ends.
+func (s *Systems) Look(ctx context.Context) *View {
+	v := &View{Systems: s, Cluster: sync.OnceValues(func() (client.Client, error) {
+		if err := s.Ping(ctx); err != nil {
+			return nil, err
+		}
+		return s.Kube()
+	})}
+	v.Serving = Once(v, func(c client.Client) (map[client.ObjectKey]bool, error) { return Serving(ctx, c) })
+	v.Services = Once(v, func(c client.Client) (map[client.ObjectKey]*corev1.Service, error) {
+		services := map[client.ObjectKey]*corev1.Service{}
+		return services, Pages(ctx, c, &corev1.ServiceList{}, func(page *corev1.ServiceList) {
+			for _, service := range page.Items {
+				service.ManagedFields, service.Annotations = nil, nil
+				services[client.ObjectKeyFromObject(&service)] = &service
+			}
+		})
+	})
+	v.Deployments = Once(v, func(c client.Client) (map[string][]*appsv1.Deployment, error) {
+		deployments := map[string][]*appsv1.Deployment{}
+		return deployments, Pages(ctx, c, &appsv1.DeploymentList{}, func(page *appsv1.DeploymentList) {
+			for _, d := range page.Items {
+				d.ManagedFields, d.Annotations = nil, nil
+				deployments[d.Namespace] = append(deployments[d.Namespace], &d)
+			}
+		})
+	})
+	v.Users = Once(v, func(c client.Client) (Users, error) {
+		users, err := ListUsers(ctx, c)
+		deployments, deploymentsErr := v.Deployments()
+		for _, inNamespace := range deployments {
+			for _, d := range inNamespace {
+				template := d.Spec.Template.ObjectMeta
+				template.Namespace, template.Name = d.Namespace, d.Name
+				users.Add("Deployment", template)
+			}
+		}
+		return users, cmp.Or(err, deploymentsErr)
+	})
+	return v
+}
+
+// Behind finds the Deployment whose pods a Service selects, or nil. Of several, it takes the one that is meant to run most.
+func (v *View) Behind(service *corev1.Service) (found *appsv1.Deployment, err error) {
+	deployments, err := v.Deployments()
+	for _, d := range deployments[service.Namespace] {
+		if Selects(service, d.Spec.Template.Labels) && d.DeletionTimestamp == nil && (found == nil || *d.Spec.Replicas > *found.Spec.Replicas) {
+			found = d
+		}
+	}
+	return found, err
+}

@@ -1,0 +1,202 @@
+// Package journal is heal's memory and its lock. Both are kept on this machine and in the
+// cluster: the first works when the API server is down, and the second when another machine heals.
+package journal
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/google/renameio/v2"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/relapse-harness/relapse/internal/jsonfile"
+	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/plan"
+)
+
+// Schema is the version of the journal.
+const Schema = 1
+
+// Name is that of the Lease and the ConfigMap, both in kube-system.
+const Name = "relapse-heal"
+
+const (
+	fileName    = "journal.json"
+	keptEntries = 200
+	// clusterLimit keeps a struggling API server from holding up a repair that does not need it.
+	clusterLimit = 5 * time.Second
+)
+
+// Journal is what heal has done, and has yet to do.
+type Journal struct {
+	Schema int `json:"schema"`
+	// Sequence grows with each write, so the higher of two copies is the later.
+	Sequence int       `json:"sequence"`
+	Open     *Progress `json:"open,omitempty"`
+	Repairs  []Repair  `json:"repairs,omitempty"`
+	Entries  []Entry   `json:"entries,omitempty"`
+}
+
+// Progress is a plan that has begun and not ended.
+type Progress struct {
+	Plan  plan.Diagnosis `json:"plan"`
+	Began time.Time      `json:"began"`
+	// Step is the index of the last step that was begun. It may or may not have taken effect.
+	Step int `json:"step"`
+	// Failed says that it has failed once already.
+	Failed bool `json:"failed,omitempty"`
+}
+
+// Repair is a finding whose remedy was applied.
+type Repair struct {
+	Cause   format.Cause `json:"cause"`
+	Subject string       `json:"subject"`
+	At      time.Time    `json:"at"`
+}
+
+// Entry is a line for people.
+type Entry struct {
+	At   time.Time `json:"at"`
+	What string    `json:"what"`
+}
+
+func (j Journal) validate() error {
+	if j.Open == nil {
+		return nil
+	}
+	steps := j.Open.Plan.Steps
+	if len(j.Open.Plan.Findings) == 0 || j.Open.Step < 0 || j.Open.Step >= len(steps) || slices.ContainsFunc(steps, func(s plan.Step) bool { return s.Action.Action == nil }) {
+		return errors.New("its open plan is not whole")
+	}
+	return nil
+}
+
+// Store is where one platform's journal is.
+type Store struct {
+	Journal
+	// Dir is the platform's folder on this machine.
+	Dir string
+	// Warn is told when the cluster's copy cannot be kept.
+	Warn    func(string)
+	systems *access.Systems
+	// shared is false once it is known that the cluster holds no lock of ours.
+	shared bool
+}
+
+// Open touches nothing yet.
+func Open(systems *access.Systems, warn func(string)) *Store {
+	root := systems.StateDir
+	if home, _ := os.UserHomeDir(); root == "" {
+		if state := os.Getenv("XDG_STATE_HOME"); state != "" {
+			root = filepath.Join(state, "relapse")
+		} else if home != "" {
+			root = filepath.Join(home, ".local", "state", "relapse")
+		}
+	}
+	s := &Store{systems: systems, Warn: warn}
+	if root != "" {
+		s.Dir = filepath.Join(root, fmt.Sprintf("%.6x", sha256.Sum256([]byte(systems.Address()))))
+	}
+	return s
+}
+
+func sharedMeta() metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: Name}
+}
+
+// Load takes the later of the two copies. One that cannot be reached is done without; one that cannot be understood is an error.
+func (s *Store) Load(ctx context.Context) error {
+	var local, shared Journal
+	if s.Dir != "" {
+		file, err := jsonfile.Open(filepath.Join(s.Dir, fileName), Schema)
+		if err := decode(file, err, &local); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	configMap := &corev1.ConfigMap{ObjectMeta: sharedMeta()}
+	if s.inCluster(ctx, func(ctx context.Context, c client.Client) error {
+		return c.Get(ctx, client.ObjectKeyFromObject(configMap), configMap)
+	}) == nil {
+		file, err := jsonfile.Parse("ConfigMap kube-system/"+Name, []byte(configMap.Data[fileName]), Schema)
+		if err := decode(file, err, &shared); err != nil {
+			return err
+		}
+	}
+	if s.Journal = shared; local.Sequence > shared.Sequence {
+		s.Journal = local
+	}
+	return nil
+}
+
+func decode(file jsonfile.File, err error, into *Journal) error {
+	if err == nil {
+		err = jsonfile.Decode(file, into)
+	}
+	if invalid := into.validate(); err == nil && invalid != nil {
+		return file.Errorf(invalid.Error())
+	}
+	return err
+}
+
+func (s *Store) inCluster(ctx context.Context, call func(context.Context, client.Client) error) error {
+	ctx, cancel := context.WithTimeout(ctx, clusterLimit)
+	defer cancel()
+	c, err := s.systems.Kube()
+	// Unlike a first request for a kind, which asks for discovery too, a ping ends with its context.
+	if err = cmp.Or(err, s.systems.Ping(ctx)); err != nil {
+		return err
+	}
+	return call(ctx, c)
+}
+
+// Note adds an entry, and writes the journal as it now is. The lock must be held.
+func (s *Store) Note(ctx context.Context, what string) error {
+	s.Schema, s.Sequence = Schema, s.Sequence+1
+	s.Entries = append(s.Entries[max(len(s.Entries)-keptEntries, 0):], Entry{time.Now().UTC(), s.systems.Redact(what)})
+	s.Repairs = s.Repairs[max(len(s.Repairs)-keptEntries, 0):]
+	data, err := json.MarshalIndent(s.Journal, "", "  ")
+	if err == nil {
+		err = renameio.WriteFile(filepath.Join(s.Dir, fileName), data, 0o600, renameio.WithTempDir(s.Dir))
+	}
+	if err != nil || !s.shared {
+		return err
+	}
+	if err := s.inCluster(context.WithoutCancel(ctx), func(ctx context.Context, c client.Client) error {
+		configMap := &corev1.ConfigMap{ObjectMeta: sharedMeta(), Data: map[string]string{fileName: string(data)}}
+		if err := c.Update(ctx, configMap); !apierrors.IsNotFound(err) {
+			return err
+		}
+		return c.Create(ctx, configMap)
+	}); err != nil {
+		s.Warn("only this machine's journal has that step: " + err.Error())
+	}
+	return nil
+}
+
+var unsafeInName = regexp.MustCompile(`[^\w.-]+`)
+
+// SavedDir has the objects that were saved, each named after the journal's sequence at the time.
+func (s *Store) SavedDir() string { return filepath.Join(s.Dir, "saved") }
+
+// Save keeps an object as it is before a change.
+func (s *Store) Save(name string, content []byte) error {
+	name = fmt.Sprintf("%05d-%.200s.yaml", s.Sequence, unsafeInName.ReplaceAllString(name, "_"))
+	if err := os.MkdirAll(s.SavedDir(), 0o700); err != nil {
+		return err
+	}
+	return renameio.WriteFile(filepath.Join(s.SavedDir(), name), content, 0o600, renameio.WithTempDir(s.SavedDir()))
+}
