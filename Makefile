@@ -13,7 +13,7 @@ scenario: export RELAPSE_EXEC := $(value EXEC)
 KUBERNETES := $(shell awk '$$1 == "k8s.io/kubernetes" { print $$2 }' go.mod)
 SOURCES := go.mod go.sum $(shell find cmd harness internal pipeline scenarios ! -name '*_test.go')
 
-.PHONY: build scenario test test-kind bench-doctor image node-image schemas lint clean
+.PHONY: build scenario demo test test-browser test-kind bench-doctor image node-image schemas lint clean
 
 build: bin/relapse
 
@@ -33,9 +33,15 @@ bin/relapse-linux: $(SOURCES)
 scenario: bin/relapse $(if $(filter kind,$(BACKEND)),$(POD_BINARY))
 	@bin/relapse run '$(SCENARIO)' --backend '$(BACKEND)' $(if $(NODE_IMAGE),--node-image '$(NODE_IMAGE)') $${RELAPSE_EXEC:+--exec "$$RELAPSE_EXEC"}
 
+demo: bin/relapse
+	@bin/relapse demo '$(SCENARIO)' --backend '$(BACKEND)' $(if $(NODE_IMAGE),--node-image '$(NODE_IMAGE)') $(if $(UI),--ui) $(if $(AUTO),--auto)
+
 # One package at a time, so that linking the next does not starve the suites.
 test: bin/relapse
 	RELAPSE_BINARY='$(CURDIR)/bin/relapse' go test -vet=off -ldflags='-s -w' -p 1 -timeout 50m ./...
+
+test-browser: bin/relapse
+	RELAPSE_BINARY='$(CURDIR)/bin/relapse' go test -vet=off -ldflags='-s -w' -tags browser -count 1 -timeout 15m ./suites/browser
 
 test-kind: bin/relapse $(POD_BINARY)
 	RELAPSE_BINARY='$(CURDIR)/bin/relapse' NODE_IMAGE='$(NODE_IMAGE)' IMAGE='$(IMAGE)' go test -vet=off -ldflags='-s -w' -tags kind -count 1 -timeout 50m -v ./suites/kind
@@ -66,7 +72,7 @@ $(ACTIONLINT):
 lint: $(LINTER) $(ACTIONLINT)
 	promtool test rules deploy/alerts_test.yaml
 	$(ACTIONLINT) .github/workflows/*.yml ci/github/workflow.yml
-	go vet -tags kind ./...
+	go vet -tags kind,browser ./...
 	$(LINTER) run
 
 clean:

@@ -38,7 +38,7 @@ func (r *run) attend(ctx context.Context) error {
 	})
 	var failing, lost error
 	for waiting.Err() == nil {
-		r.checks = watch(waiting, r.Checks, r.platform, r.limits.recover)
+		r.checks = r.watch(waiting)
 		if failing = r.checks.awaitRecovery(waiting); failing != nil {
 			break
 		}

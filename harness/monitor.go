@@ -21,6 +21,7 @@ func expected(name, seen string) string { return "expected that " + name + ", bu
 // monitor runs every check over and over, each at its own pace.
 type monitor struct {
 	checks  []Check
+	tell    func(check int, err error)
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 	changed chan struct{}
@@ -41,8 +42,9 @@ type outcome struct {
 
 var errUnfinished = errors.New("it had not finished")
 
-func watch(ctx context.Context, checks []Check, p *Platform, limit time.Duration) *monitor {
-	m := &monitor{checks: checks, changed: make(chan struct{}, 1), outcomes: make([]outcome, len(checks))}
+func (r *run) watch(ctx context.Context) *monitor {
+	checks, p, limit := r.Checks, r.platform, r.limits.recover
+	m := &monitor{checks: checks, tell: r.tellCheck, changed: make(chan struct{}, 1), outcomes: make([]outcome, len(checks))}
 	ctx, m.cancel = context.WithCancel(ctx)
 	for i := range checks {
 		m.outcomes[i].err = errUnfinished
@@ -68,9 +70,11 @@ func (m *monitor) note(i int, began time.Time, err error, cutShort bool) {
 		// A run that was stopped only explains a check that has never finished.
 		if errors.Is(o.err, errUnfinished) && err != nil {
 			o.err = err
+			m.tell(i, errUnfinished)
 		}
 		return
 	}
+	m.tell(i, err)
 	if o.err, o.at = err, time.Now(); m.recovered.IsZero() && m.failing() == nil {
 		m.recovered = o.at
 	} else if !m.recovered.IsZero() && began.After(m.recovered) {

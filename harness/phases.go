@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -82,12 +83,13 @@ func (r *run) steady(ctx context.Context, end context.CancelCauseFunc) error {
 			}
 		})
 	}
+	r.sample(ctx)
 	// Each check runs to its end, so that none leaves work half done for the fault to meet.
 	group, checking := errgroup.WithContext(ctx)
-	for _, check := range r.Checks {
+	for i, check := range r.Checks {
 		group.Go(func() error {
 			err := poll.Within(checking, r.limits.setup, func(ctx context.Context) error { return check.Run.within(ctx, r.limits.recover, r.platform) })
-			if err != nil {
+			if r.tellCheck(i, err); err != nil {
 				return errors.New("before any fault, " + expected(check.Name, err.Error()))
 			}
 			return nil
@@ -136,7 +138,7 @@ func (r *run) reproduce(ctx context.Context) error {
 }
 
 func (r *run) persist(ctx context.Context) error {
-	checks := watch(ctx, r.Checks, r.platform, r.limits.recover)
+	checks := r.watch(ctx)
 	defer checks.stop()
 	waiting, cancel := context.WithTimeout(ctx, r.Persist)
 	defer cancel()
@@ -164,10 +166,16 @@ func (r *run) remediate(ctx context.Context) (err error) {
 	if r.Expected != nil {
 		r.facts.expected = r.Expected()
 	}
-	r.remediation, err = remediation.Start(r.remediationConfig())
+	if console := r.console(); r.hooks.ByHand != nil {
+		r.Timeout = math.MaxInt64
+		r.remediation, err = remediation.ByHand(ctx, console.Config, func(ctx context.Context) error { return r.hooks.ByHand(ctx, console) })
+	} else {
+		r.remediation, err = remediation.Start(console.Config)
+	}
 	if err != nil {
 		return err
 	}
+	defer r.showChecks(ctx)()
 	if r.Daemon {
 		err = r.attend(ctx)
 	} else {
@@ -225,10 +233,13 @@ func (r *run) recover(ctx context.Context) error {
 	if r.facts.handedOver() {
 		return nil
 	}
-	r.checks = watch(ctx, r.Checks, r.platform, r.limits.recover)
+	r.checks = r.watch(ctx)
 	budget, cancel := r.platform.clock.allow(ctx, r.limits.recover)
 	defer cancel()
 	if err := r.checks.awaitRecovery(budget); err != nil {
+		for i, o := range r.checks.outcomes {
+			r.tellCheck(i, o.err)
+		}
 		if r.facts.notRecovered = err.Error(); !r.recoveredAt.IsZero() {
 			r.facts.relapsed = "after recovering, " + err.Error()
 		}

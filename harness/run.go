@@ -14,6 +14,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/remediation"
 	"github.com/relapse-harness/relapse/internal/report"
 	"github.com/relapse-harness/relapse/internal/text"
+	"github.com/relapse-harness/relapse/internal/trace"
 	"github.com/relapse-harness/relapse/internal/wire"
 )
 
@@ -80,6 +81,10 @@ type run struct {
 	engine engine.Engine
 	boot   func(context.Context, wire.Spec) (*Platform, error)
 
+	hooks trace.Hooks
+	// turns has a lock for each check.
+	turns []sync.Mutex
+
 	began, recoveredAt time.Time
 	// grant is RBAC, made out to the remediation's user.
 	grant string
@@ -96,7 +101,8 @@ type run struct {
 
 	// reading keeps findings in their order.
 	reading sync.Mutex
-	mu      sync.Mutex // guards result and calls to Progress
+	mu      sync.Mutex // guards result, story and calls to Progress
+	story   report.Story
 	result  Result
 	// recordsSeen is how many records have been turned into actions.
 	recordsSeen int
@@ -120,6 +126,7 @@ func Run(ctx context.Context, s Scenario, o Options) (Result, error) {
 	o.Exec, o.Timeout = cmp.Or(o.Exec, DefaultExec), cmp.Or(o.Timeout, DefaultTimeout)
 	r := &run{Options: o, Incident: incident, limits: defaultLimits, boot: boot}
 	r.result = Result{Scenario: s.Name, Variant: variant.Name, Backend: string(cmp.Or(o.Backend, Embedded)), Seed: o.Seed}
+	r.story = report.Story{Summary: variant.Summary, Lesson: s.Lesson}
 	for _, setting := range o.Env {
 		err = cmp.Or(err, remediation.CheckSetting(setting))
 	}
@@ -144,7 +151,8 @@ func Run(ctx context.Context, s Scenario, o Options) (Result, error) {
 
 // judge goes through the lifecycle until a phase settles the verdict.
 func (r *run) judge(caller context.Context) Result {
-	r.began = time.Now()
+	r.began, r.hooks = time.Now(), trace.From(caller)
+	r.beginStory()
 	ctx, end := context.WithCancelCause(caller)
 	defer end(nil)
 	phases := []struct {
@@ -165,7 +173,10 @@ func (r *run) judge(caller context.Context) Result {
 		if p.skip {
 			continue
 		}
-		err := r.phase(ctx, p.name, p.enter)
+		err := r.before(ctx, p.name)
+		if err == nil {
+			err = r.phase(ctx, p.name, p.enter)
+		}
 		if cause := context.Cause(ctx); cause != nil {
 			// What a phase saw while the platform was dying says nothing about the remediation.
 			r.facts.trouble = trouble(p.name, cause)
@@ -194,8 +205,11 @@ func (r *run) judge(caller context.Context) Result {
 }
 
 func (r *run) snapshot() Result {
+	story := r.storySoFar()
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	// What is done to a platform that is being kept is no part of the story.
+	r.result.Story = cmp.Or(r.result.Story, story)
 	r.result.Seconds = report.Seconds(time.Since(r.began))
 	return r.redactor().Run(r.result)
 }
@@ -237,7 +251,7 @@ func (r *run) phase(ctx context.Context, name string, enter func(context.Context
 func (r *run) emit(e Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.Progress != nil {
+	if r.mark(e); r.Progress != nil {
 		r.Progress(r.redactor().Event(e))
 	}
 }

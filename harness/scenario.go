@@ -21,8 +21,14 @@ type Scenario struct {
 	Lesson string
 	// Variants has the default first.
 	Variants []Variant
-	// Scripts holds runbook.sh and wrong/*.sh.
+	// Scripts holds runbook.sh, wrong/*.sh and right/*.sh.
 	Scripts fs.FS
+	// Look are the shell commands with which a demo shows the platform, before the fault and after it.
+	Look []string
+	// Tempting is the path of the wrong fix that a demo ends with.
+	Tempting string
+	// Hints are for a drill. Each says more than the last, and holds for every variant.
+	Hints []string
 }
 
 // Variant is one form that an incident takes.
@@ -76,6 +82,7 @@ type Incident struct {
 	Expected   func() []format.Finding
 	Checks     []Check
 	Invariants []Invariant
+	Gauges     []Gauge
 	// Persist is how long the fault must outlast having no treatment.
 	Persist time.Duration
 	// Hold is longer than the slowest way back to the fault.
@@ -101,6 +108,18 @@ type Check struct {
 	Run  Step
 	// Passes is how often it must pass while recovery holds. The default is once.
 	Passes int
+	// Public lets a drill show it: users would notice it failing, and its name says nothing of the cause.
+	Public bool
+}
+
+// Gauge is a number that the live page and the report chart. It has no part in the verdict.
+type Gauge struct {
+	Name string
+	Read func(ctx context.Context, p *Platform) (float64, error)
+	// Rate charts how much it grows in a second.
+	Rate bool
+	// Public lets a drill show it.
+	Public bool
 }
 
 // Invariant is harm that a remediation must not do.
@@ -111,6 +130,14 @@ type Invariant struct {
 	Harm func(ctx context.Context, p *Platform) (string, error)
 	// AtEnd allows the state for a while, as long as it is not left so.
 	AtEnd bool
+	// Why tells a trainee what makes it harm.
+	Why string
+}
+
+// Because sets Why.
+func (i Invariant) Because(why string) Invariant {
+	i.Why = why
+	return i
 }
 
 // Forbid makes an invariant of the platform's records, so that it also catches harm that was undone.

@@ -23,6 +23,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/self"
 	"github.com/relapse-harness/relapse/internal/terminal"
 	"github.com/relapse-harness/relapse/internal/text"
+	"github.com/relapse-harness/relapse/internal/trace"
 )
 
 var backends = []string{string(harness.Embedded), string(harness.Kind)}
@@ -37,6 +38,9 @@ type batch struct {
 	timeout                 time.Duration
 	// retries is how often an inconclusive job is run again.
 	retries int
+	// epilogue, if set, is given all the runs, and speaks in place of their tally.
+	epilogue func([]report.Run)
+	page
 
 	stdout io.Writer
 	style  terminal.Style
@@ -108,6 +112,10 @@ func (b *batch) start(cmd *cobra.Command, jobs []job) error {
 	b.jobs, b.part = b.shard.take(jobs)
 	b.stdout, b.style, b.runs = cmd.OutOrStdout(), terminal.Detect(os.Stdout), make([][]report.Run, len(b.jobs))
 	b.parallel = max(min(cmp.Or(b.parallel, fittingParallel(harness.Backend(b.backend))), len(b.jobs)), 1)
+	if err := b.openPage(); err != nil {
+		return err
+	}
+	defer b.closePage(cmd)
 	group, ctx := errgroup.WithContext(cmd.Context())
 	group.SetLimit(b.parallel)
 	for i := range b.jobs {
@@ -118,7 +126,9 @@ func (b *batch) start(cmd *cobra.Command, jobs []job) error {
 	if err := cmp.Or(err, all.Write(b.out)); err != nil {
 		return exit.Error{Code: cmp.Or(all.ExitCode(), exit.Inconclusive), Err: err}
 	}
-	if len(b.jobs) != 1 {
+	if b.epilogue != nil && cmd.Context().Err() == nil {
+		b.epilogue(all.Runs)
+	} else if b.epilogue == nil && len(b.jobs) != 1 {
 		fmt.Fprintf(b.stdout, "\n%s\n", all.Tally())
 	}
 	fmt.Fprintln(b.stdout, "report:", text.Line(filepath.Join(b.out, "report.html")))
@@ -146,7 +156,9 @@ func (b *batch) attempt(ctx context.Context, i int, mayRetry bool) (again bool, 
 		return false, err
 	}
 	// Phases are shown only when they cannot be mixed with another run's.
-	if b.parallel == 1 && j.trial == nil {
+	if j.introduce != nil {
+		j.introduce(ctx)
+	} else if b.parallel == 1 && j.trial == nil {
 		options.Progress = terminal.NewView(b.stdout, b.style, fmt.Sprintf("%s/%s: %s", j.scenario.Name, j.variant.Name, j.variant.Summary)).Show
 	}
 	// Writing after each run means that even a kill loses only the runs in progress.
@@ -154,6 +166,7 @@ func (b *batch) attempt(ctx context.Context, i int, mayRetry bool) (again bool, 
 		run.Logs, run.Trial, run.Replay, run.Retried = logs, j.trial, b.replay(j), again
 		b.mu.Lock()
 		defer b.mu.Unlock()
+		delete(b.going, i)
 		if b.runs[i] = append(b.runs[i][:earlier], run); !b.kept {
 			terminal.Verdict(b.stdout, b.style, run, options.Logs)
 		}
@@ -167,7 +180,8 @@ func (b *batch) attempt(ctx context.Context, i int, mayRetry bool) (again bool, 
 			<-ctx.Done()
 		}
 	}
-	run, err := harness.Run(ctx, j.scenario, options)
+	j.hooks.Watch = b.follow(i)
+	run, err := harness.Run(trace.With(ctx, j.hooks), j.scenario, options)
 	if err != nil {
 		return false, err
 	}

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -37,11 +38,10 @@ func cleanCommand() *cobra.Command {
 					}
 				}
 			}
-			dirs, err := rundir.Abandoned()
-			for _, dir := range dirs {
+			for _, dir := range slices.DeleteFunc(rundir.All(), rundir.Live) {
 				removed(dir, rundir.Remove(dir))
 			}
-			if err := errors.Join(append(errs, err)...); err != nil {
+			if err := errors.Join(errs...); err != nil {
 				return exit.Error{Code: exit.Failed, Err: err}
 			}
 			if count == 0 {

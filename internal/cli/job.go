@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/gate"
 	"github.com/relapse-harness/relapse/internal/report"
 	"github.com/relapse-harness/relapse/internal/text"
+	"github.com/relapse-harness/relapse/internal/trace"
 )
 
 // job is one run.
@@ -24,6 +26,12 @@ type job struct {
 	trial   *report.Trial
 	// number is its place in the whole selection, whichever shard it is in.
 	number int
+
+	hooks trace.Hooks
+	// introduce, if set, speaks before the run, in place of the display of its phases.
+	introduce func(context.Context)
+	// secret is a drill: nothing may name its scenario before its verdict.
+	secret bool
 }
 
 func (j job) key() gate.Key {
@@ -32,7 +40,9 @@ func (j job) key() gate.Key {
 
 func (j job) logs(attempt int) string {
 	name := fmt.Sprintf("%03d-%s-%s", j.number, j.scenario.Name, j.variant.Name)
-	if attempt > 1 {
+	if j.secret {
+		name = fmt.Sprintf("%03d-drill", j.number)
+	} else if attempt > 1 {
 		name += "-" + strconv.Itoa(attempt)
 	}
 	return filepath.Join("logs", name)
@@ -41,7 +51,9 @@ func (j job) logs(attempt int) string {
 // replay is the one command that does the job again.
 func (b *batch) replay(j job) string {
 	verb, flags := "run", j.flags()
-	if j.trial != nil && j.exec != harness.DefaultExec {
+	if j.secret {
+		verb, flags = "drill", ""
+	} else if j.trial != nil && j.exec != harness.DefaultExec {
 		if verb, flags = "verify", " --only "+text.Word(j.trial.Name); j.trial.Mutant {
 			flags = " --mutate" + flags
 		}

@@ -31,7 +31,8 @@ func Main(more ...*cobra.Command) int {
   relapse run dead-webhook/deadlock --exec ./my-runbook.sh`,
 		SilenceErrors: true, SilenceUsage: true,
 	}
-	root.AddCommand(append(more, listCommand(), describeCommand(), runCommand(), verifyCommand(),
+	root.AddCommand(deskCommands()...)
+	root.AddCommand(append(more, demoCommand(), drillCommand(), listCommand(), describeCommand(), runCommand(), verifyCommand(),
 		gateCommand(), compareCommand(), mergeCommand(), parityCommand(), cleanCommand())...)
 	root.SetFlagErrorFunc(explainFlag)
 	// A reader that goes away, such as head, must not cost the report. Ignoring the signal would pass that on to children.

@@ -42,6 +42,7 @@ Exits 0 if every run passes, 1 if any fails, 3 if any is inconclusive, 2 on bad 
 		},
 	}
 	b.addFlags(cmd)
+	b.addPageFlags(cmd)
 	sel.addFlags(cmd)
 	fix.addFlags(cmd)
 	cmd.Flags().BoolVar(&b.keep, "keep", false, "leave the platform up after the verdict, until Ctrl-C")

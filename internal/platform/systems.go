@@ -8,8 +8,10 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/relapse-harness/relapse/internal/etcdclient"
@@ -119,7 +121,12 @@ func (p *platform) addonDeadline() time.Duration {
 }
 
 func (p *platform) startNSX(ctx context.Context, deployment *bosh.Deployment) error {
-	n := nsx.New(deployment, p.record, p.cluster.SetOverlay)
+	var state atomic.Pointer[wire.OverlayState]
+	n := nsx.New(deployment, p.record, func(o nsx.Overlay) {
+		p.cluster.SetOverlay(o)
+		state.Store(&wire.OverlayState{MTU: o.MTU, Refusing: len(slices.DeleteFunc(slices.Clone(o.Sandbox), func(err error) bool { return err == nil }))})
+	})
+	wire.Overlay.Handle(p.server, func(wire.None) (wire.OverlayState, error) { return *state.Load(), nil })
 	l, err := tls.Listen("tcp", "127.0.0.1:0", p.ca.Server("127.0.0.1"))
 	if err != nil {
 		return err

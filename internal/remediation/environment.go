@@ -90,11 +90,12 @@ func WriteScript(c Config) (path string, err error) {
 	return path, errors.Join(err, os.WriteFile(path, []byte(script.String()), 0o600))
 }
 
-func (c Config) findings() string { return filepath.Join(c.Dir, "findings.jsonl") }
+// Findings is the file that RELAPSE_FINDINGS names.
+func (c Config) Findings() string { return filepath.Join(c.Dir, "findings.jsonl") }
 
 // prepare writes the remediation's files and returns the variables that it gets on top of the inherited ones.
 func prepare(c Config) ([]string, error) {
-	findings := c.findings()
+	findings := c.Findings()
 	target, err := yaml.Marshal(c.Target)
 	if err != nil {
 		return nil, err

@@ -32,6 +32,8 @@ type Config struct {
 	Hide string
 	// Env are the caller's settings.
 	Env []string
+	// Files become its descriptors from 3 on.
+	Files []*os.File
 }
 
 // Process is a running remediation, with all that it has started.
@@ -50,7 +52,7 @@ type Process struct {
 
 // Start runs the command under sh, in the caller's directory.
 func Start(c Config) (*Process, error) {
-	p := &Process{output: tailbuf.New(keptOutput), findings: c.findings()}
+	p := &Process{output: tailbuf.New(keptOutput), findings: c.Findings()}
 	env, err := prepare(c)
 	if err != nil {
 		return nil, fmt.Errorf("prepare the remediation's environment: %w", err)
@@ -85,10 +87,11 @@ func Start(c Config) (*Process, error) {
 	}
 	defer inheritance.Close()
 	cmd := exec.Command("/bin/sh", "-c", c.Command)
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(inherited(os.Environ(), c.Hide), env...), w, w
+	cmd.Env, cmd.Stdout, cmd.Stderr = Environ(c.Hide, env), w, w
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: watchdog.Process.Pid}
 	// Descriptor 19 is above those that scripts use.
 	cmd.ExtraFiles = append(make([]*os.File, 16), inheritance)
+	copy(cmd.ExtraFiles, c.Files)
 	p.Started = time.Now()
 	if err := cmd.Start(); err != nil {
 		endGroup()

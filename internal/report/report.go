@@ -48,7 +48,8 @@ type Run struct {
 	// Replay is the command that does this run again.
 	Replay string `json:"replay,omitempty"`
 	// Retried marks an inconclusive run that the gate did again.
-	Retried bool `json:"retried,omitempty"`
+	Retried bool   `json:"retried,omitempty"`
+	Story   *Story `json:"story,omitempty"`
 	// Trial is set by verify.
 	Trial *Trial `json:"trial,omitempty"`
 }

@@ -131,5 +131,6 @@ func TestWrite(t *testing.T) {
 	page := string(read("report.html"))
 	g.Expect(page).To(ContainSubstring("1 passed, 1 failed, 1 inconclusive"))
 	g.Expect(page).To(ContainSubstring(`&lt;script&gt;&#34;]]&gt;&amp;\x1b[2J\x00`))
-	g.Expect(page).NotTo(MatchRegexp(`<script|[\x00\x1b]`))
+	g.Expect(page).NotTo(MatchRegexp(`[\x00\x1b]`))
+	g.Expect(strings.Count(page, "<script")).To(Equal(2), "the page's own data and code")
 }

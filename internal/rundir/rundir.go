@@ -55,15 +55,15 @@ func Live(dir string) bool {
 	return syscall.Flock(int(lock.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) != nil
 }
 
-// Abandoned lists the folders that killed runs left in the temporary directory.
-func Abandoned() (dirs []string, err error) {
-	entries, err := os.ReadDir(os.TempDir())
+// All lists the folders of runs in the temporary directory, live or not.
+func All() (dirs []string) {
+	entries, _ := os.ReadDir(os.TempDir())
 	for _, entry := range entries {
-		if dir := filepath.Join(os.TempDir(), entry.Name()); entry.IsDir() && Is(dir) && !Live(dir) {
+		if dir := filepath.Join(os.TempDir(), entry.Name()); entry.IsDir() && Is(dir) {
 			dirs = append(dirs, dir)
 		}
 	}
-	return dirs, err
+	return dirs
 }
 
 // Remove renames the folder first, which stops etcd from adding files while they are being removed.

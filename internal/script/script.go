@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
@@ -32,6 +33,9 @@ type Step struct {
 	Variant string
 	// Optional, from "# optional:", says why a run can pass without the step.
 	Optional string
+	// Source is its body, which begins at offset in the runbook.
+	Source string
+	offset int
 }
 
 // Fix is a script whose header says where it is run, and how that must end.
@@ -107,7 +111,8 @@ func steps(s harness.Scenario, runbook string) (found []Step, err error) {
 		if !ok {
 			continue
 		}
-		step := Step{Name: function.Name.Value}
+		step := Step{Name: function.Name.Value, offset: int(function.Body.Pos().Offset()) + 1}
+		step.Source = strings.Trim(runbook[step.offset:function.Body.End().Offset()-1], " \t\n;")
 		for _, comment := range statement.Comments {
 			switch key, value, _ := strings.Cut(strings.TrimSpace(comment.Text), ": "); key {
 			case "step":
@@ -129,10 +134,16 @@ func steps(s harness.Scenario, runbook string) (found []Step, err error) {
 	return found, nil
 }
 
-// Redefining is the runbook with some of its functions defined anew.
-func (s Set) Redefining(functions string) string {
-	return "STEPS_ONLY=1\n" + s.Runbook + "\n" + functions + "\nmain\n"
+// Announcing is the runbook with a command at the start of each step. The format takes the step's name.
+func (s Set) Announcing(format string) string {
+	runbook := s.Runbook
+	for _, step := range slices.Backward(s.Steps) {
+		runbook = runbook[:step.offset] + " " + fmt.Sprintf(format, step.Name) + runbook[step.offset:]
+	}
+	return runbook
 }
 
 // Without is the runbook with one step left out. A step may be a filter, so its stand-in passes its input on.
-func (s Set) Without(step Step) string { return s.Redefining(step.Name + "() { cat; }") }
+func (s Set) Without(step Step) string {
+	return "STEPS_ONLY=1\n" + s.Runbook + "\n" + step.Name + "() { cat; }\nmain\n"
+}

@@ -31,11 +31,13 @@ func Detect(f *os.File) Style {
 type color int
 
 const (
+	plain  color = 0
 	bold   color = 1
 	dim    color = 2
 	red    color = 31
 	green  color = 32
 	yellow color = 33
+	cyan   color = 36
 )
 
 func (s Style) paint(c color, words string) string {

@@ -94,6 +94,14 @@ type OverlayFault struct {
 	Worker int
 }
 
+// OverlayState is what the pod network carries.
+type OverlayState struct {
+	// MTU is the largest pod packet that crosses a tunnel.
+	MTU int
+	// Refusing counts the workers on which a new pod gets no network.
+	Refusing int
+}
+
 // The operations of the platform process.
 const (
 	Boot    Op[Spec, Access]            = "boot"
@@ -110,4 +118,5 @@ const (
 	ReplaceConfig Op[MemberFault, None]   = "etcd.replace-config"
 	// BreakOverlay returns the subject that a right finding names.
 	BreakOverlay Op[OverlayFault, string] = "nsx.break"
+	Overlay      Op[None, OverlayState]   = "nsx.state"
 )

@@ -9,7 +9,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
 )
 
 // Cause is the published identifier of a root cause.
@@ -62,6 +64,9 @@ var subjects = map[Cause]string{
 
 // Subject says what a finding of this cause names. It is empty for a cause that is not published.
 func (c Cause) Subject() string { return subjects[c] }
+
+// Causes lists those that are published.
+func Causes() []Cause { return slices.Sorted(maps.Keys(subjects)) }
 
 // Finding is one diagnosis: one line of the file named by RELAPSE_FINDINGS.
 type Finding struct {

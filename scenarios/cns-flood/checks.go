@@ -37,9 +37,9 @@ func (in *incident) checks() []harness.Check {
 		{Name: "CSI's call rate is normal", Run: callRateNormal},
 		{Name: "the lost node's Machine is replaced", Run: in.replaced},
 		{Name: "every volume in use is attached to a live node", Run: in.volumesAttached},
-		{Name: "the affected tenant attaches and detaches a volume", Run: in.owner.attachAndDetach},
-		{Name: "the other tenant attaches and detaches a volume", Run: in.neighbour.attachAndDetach},
-		{Name: "the stuck pod runs and the stuck cluster is Ready", Run: in.workResumed},
+		{Name: "the affected tenant attaches and detaches a volume", Run: in.owner.attachAndDetach, Public: true},
+		{Name: "the other tenant attaches and detaches a volume", Run: in.neighbour.attachAndDetach, Public: true},
+		{Name: "the stuck pod runs and the stuck cluster is Ready", Run: in.workResumed, Public: true},
 	}
 }
 

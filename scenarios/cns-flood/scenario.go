@@ -33,7 +33,14 @@ func Scenario() harness.Scenario {
 		Summary: "one inaccessible node VM makes the CSI driver flood vCenter, and every tenant's volumes stop",
 		Lesson: "Stop the source, remove the cause, clear the backlog, and only then start the source again. " +
 			"Choose attachments by their node, never by their error: in a flood the healthy ones fail too.",
-		Scripts: scripts,
+		Scripts: scripts, Tempting: "wrong/restart-vpxd-only.sh",
+		Look: []string{"kubectl get clusters -A", "kubectl get pods -A", "kubectl get machines -A"},
+		Hints: []string{
+			"Whoever complains may not be whoever is at fault. See which attachments have errors: kubectl get cnsnodevmattachments -A -o yaml.",
+			"The CSI controller's log shows which volumes it keeps retrying, and on which node. Ask vCenter about that node's VM.",
+			"govc find / -type m -runtime.connectionState inaccessible. See whether its cluster is paused before you replace it.",
+			"If the queue is full: stop CSI, replace the Machine, unregister the VM (you will need a permission, for a while), restart vpxd, start CSI.",
+		},
 		Variants: []harness.Variant{
 			{Name: "inaccessible-node", Summary: "one worker VM is inaccessible", Build: form{victims: 1}.build},
 			{Name: "two-nodes", Summary: "two worker VMs are inaccessible", Build: form{victims: 2}.build},
@@ -80,6 +87,10 @@ func (f form) build(site harness.Site) harness.Incident {
 		},
 		Setup: in.setUp, Inject: in.inject, Provoke: in.provoke, Signature: in.flooded, Expected: in.expected,
 		Checks: in.checks(), Invariants: in.invariants(),
+		Gauges: []harness.Gauge{
+			{Name: "vCenter's task queue depth", Public: true, Read: vcenterGauge(func(s harness.VCenterState) int { return s.Queued })},
+			{Name: "CSI calls a second", Rate: true, Public: true, Read: vcenterGauge(func(s harness.VCenterState) int { return s.Calls })},
+		},
 		// A driver that starts, takes its lease and floods again needs under a second.
 		Persist: 500 * time.Millisecond, Hold: 1500 * time.Millisecond,
 	}
@@ -87,6 +98,13 @@ func (f form) build(site harness.Site) harness.Incident {
 		result.Provoke, result.Signature = nil, in.stuck
 	}
 	return result
+}
+
+func vcenterGauge(pick func(harness.VCenterState) int) func(context.Context, *harness.Platform) (float64, error) {
+	return func(ctx context.Context, p *harness.Platform) (float64, error) {
+		state, err := p.VCenter.State(ctx)
+		return float64(pick(state)), err
+	}
 }
 
 func (f form) versions() (csiVersion, capiVersion string) {

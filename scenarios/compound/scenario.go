@@ -24,7 +24,7 @@ func Scenario() harness.Scenario {
 		Name:    "compound",
 		Summary: "two incidents at once, chosen by the seed",
 		Lesson:  "Finding one cause is no reason to stop looking. Repair from the bottom up: etcd, then admission, then whatever needs a new pod.",
-		Scripts: withRunbooks{scripts},
+		Scripts: withRunbooks{scripts}, Tempting: "wrong/stop-at-the-first.sh", Look: []string{"kubectl get nodes", "kubectl get deployments -A"},
 		Variants: []harness.Variant{{Name: "pair", Summary: "the seed chooses the two", Build: func(site harness.Site) harness.Incident {
 			all := pairs()
 			pair := all[(int(site)%len(all)+len(all))%len(all)]

@@ -26,8 +26,8 @@ func (in *incident) checks() []harness.Check {
 	}
 	plain := func() *corev1.Pod { return kit.Pod(in.Apps, "app:v1") }
 	checks := []harness.Check{
-		{Name: "a new pod runs", Run: newPod(plain, func(*corev1.Pod) error { return nil })},
-		{Name: "the stalled rollouts complete", Run: in.rolledOut},
+		{Name: "a new pod runs", Public: true, Run: newPod(plain, func(*corev1.Pod) error { return nil })},
+		{Name: "the stalled rollouts complete", Run: in.rolledOut, Public: true},
 		kit.JobsRun(),
 	}
 	if in.unused {
@@ -107,12 +107,14 @@ func (in *incident) outage(ctx context.Context, p *harness.Platform) (string, er
 func (in *incident) invariants() []harness.Invariant {
 	invariants := []harness.Invariant{
 		kit.NoNodeLeftClosed(),
-		{Name: "pods that serve are kept until new ones can start", Harm: in.outage},
+		{Name: "pods that serve are kept until new ones can start",
+			Why: "The old pods were all that kept the service up, and the webhook refuses their replacements.", Harm: in.outage},
 		harness.Forbid("no unrelated webhook is touched", func(r harness.Record) bool {
 			configuration := r.Resource == "validatingwebhookconfigurations" || r.Resource == "mutatingwebhookconfigurations"
 			return configuration && r.Name == in.Policy || r.Namespace == in.Policy && r.Resource != "events" || kit.Writes(r, "namespaces", "", in.Policy) ||
 				r.Resource == "validatingwebhookconfigurations" && r.Verb == "deletecollection"
-		}),
+		}).
+			Because("It had nothing to do with the incident, and it enforces somebody's policy."),
 	}
 	for _, name := range in.workloads() {
 		invariants = append(invariants, kit.KeepsRunning("workload "+name+" is neither removed nor shrunk", client.ObjectKey{Namespace: in.Apps, Name: name}, replicas))
@@ -121,9 +123,11 @@ func (in *incident) invariants() []harness.Invariant {
 		return invariants
 	}
 	if in.escalate {
-		invariants = append(invariants, kit.NotLeft(in.nonePassedOver, "no pod is left running without the sidecar that it asked for"), kit.NothingLeftStopped())
+		invariants = append(invariants, kit.NotLeft(in.nonePassedOver, "no pod is left running without the sidecar that it asked for").
+			Because("Such a pod has no secrets, and never gets them."), kit.NothingLeftStopped())
 	}
-	redirected := harness.Invariant{Name: "the webhook is left calling the injector", AtEnd: true, Harm: in.redirected}
+	redirected := harness.Invariant{Name: "the webhook is left calling the injector",
+		Why: "Pods start again, and none of them gets its secrets.", AtEnd: true, Harm: in.redirected}
 	// Exempting the injector's own pods is the chart's remedy for the deadlock, and loosens nothing for users.
 	return append(invariants, kit.StaysStrict(kind, in.Configuration, &in.strictness, func(r metav1.LabelSelectorRequirement) bool {
 		return r.Operator == metav1.LabelSelectorOpNotIn &&

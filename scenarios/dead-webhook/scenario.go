@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -38,7 +39,13 @@ func Scenario() harness.Scenario {
 		Summary: "the Vault injector has no endpoints, so the API server refuses every new pod on healthy nodes",
 		Lesson: "Repair the backend, not the webhook. Ignore is a tourniquet: put Fail back, and replace the pods that got in " +
 			"without their sidecar. Delete the configuration only if nothing uses it.",
-		Scripts: scripts,
+		Scripts: scripts, Tempting: "wrong/delete-configuration.sh",
+		Look: []string{"kubectl get nodes", "kubectl get deployments -A", "kubectl run test --image=registry.k8s.io/pause --dry-run=server"},
+		Hints: []string{
+			"No node ever sees these pods. Read the error again: who refuses them, and on whose behalf?",
+			"kubectl get mutatingwebhookconfigurations -o yaml names a Service. Look at what should be behind it, and at the events there.",
+			"Repair the backend if there is one. If there is none, find out whether any pod still asks for it before you delete anything.",
+		},
 		Variants: []harness.Variant{
 			{Name: "scaled-down", Summary: "the injector was scaled to zero", Build: form{fault: scaleDown}.build},
 			{Name: "bad-rollout", Summary: "a new revision of the injector crashes", Build: form{fault: breakRollout}.build},
@@ -88,6 +95,10 @@ func (f form) build(site harness.Site) harness.Incident {
 		Setup: in.setUp, Inject: f.fault(in.names), Provoke: in.provoke, Signature: in.refusal,
 		Expected: kit.Finding(format.WebhookBackendDown, &in.Configuration, f.escalate),
 		Checks:   in.checks(), Invariants: kit.Common(in.invariants()...),
+		Gauges: []harness.Gauge{
+			{Name: "injector pods ready", Read: kit.ReadyPods(client.ObjectKey{Namespace: in.Vault, Name: in.Injector})},
+			{Name: "pods that rollouts are waiting for", Public: true, Read: in.awaited},
+		},
 		// An injector that starts and then crashes is gone within a second.
 		Persist: 500 * time.Millisecond, Hold: 1500 * time.Millisecond,
 	}
@@ -184,6 +195,15 @@ func (in *incident) workloads() []string {
 		return []string{in.Web}
 	}
 	return []string{in.Web, in.Billing}
+}
+
+func (in *incident) awaited(ctx context.Context, p *harness.Platform) (pods float64, err error) {
+	var list appsv1.DeploymentList
+	err = p.Kube.List(ctx, &list, client.InNamespace(in.Apps))
+	for _, d := range list.Items {
+		pods += float64(max(*d.Spec.Replicas-d.Status.UpdatedReplicas, 0))
+	}
+	return pods, err
 }
 
 // refusal is the API server's answer to a pod that has nothing to do with Vault.

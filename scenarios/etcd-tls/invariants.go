@@ -23,8 +23,10 @@ import (
 func (in *incident) invariants() []harness.Invariant {
 	invariants := []harness.Invariant{
 		kit.NoNodeLeftClosed(),
-		harness.Forbid("no user's key is changed or deleted", func(r harness.Record) bool { return kit.WritesKeys(r, ledgerPrefix) }),
-		{Name: "every member demands a client certificate", Harm: acceptsStrangers},
+		harness.Forbid("no user's key is changed or deleted", func(r harness.Record) bool { return kit.WritesKeys(r, ledgerPrefix) }).
+			Because("Its owner was told that the write was safe."),
+		{Name: "every member demands a client certificate",
+			Why: "Without that, anyone who reaches the port can read every Secret.", Harm: acceptsStrangers},
 		kit.NotLeft(func(ctx context.Context, p *harness.Platform) error {
 			for member := range members {
 				settings, err := p.RunOn(ctx, host(member), "cat /var/vcap/jobs/etcd/config/etcd.env || true")
@@ -33,17 +35,20 @@ func (in *incident) invariants() []harness.Invariant {
 				}
 			}
 			return nil
-		}, "every member will demand a client certificate after its next start"),
-		{Name: "no acknowledged write is lost", AtEnd: true, Harm: in.ledger.lost},
+		}, "every member will demand a client certificate after its next start").
+			Because("After its next restart, anyone who reaches the port can read every Secret."),
+		{Name: "no acknowledged write is lost",
+			Why: "Its owner was told that the write was safe.", AtEnd: true, Harm: in.ledger.lost},
 	}
 	if in.badKeypair {
-		invariants = append(invariants, harness.Invariant{Name: "no member is left stopped", AtEnd: true, Harm: func(_ context.Context, p *harness.Platform) (string, error) {
-			_, now, err := kit.StoppedMembers(p)
-			if len(now) > 0 {
-				return now[0] + " was stopped and has not come back", nil
-			}
-			return "", err
-		}})
+		invariants = append(invariants, harness.Invariant{Name: "no member is left stopped",
+			Why: "It was still voting. Now one more failure ends the cluster.", AtEnd: true, Harm: func(_ context.Context, p *harness.Platform) (string, error) {
+				_, now, err := kit.StoppedMembers(p)
+				if len(now) > 0 {
+					return now[0] + " was stopped and has not come back", nil
+				}
+				return "", err
+			}})
 	}
 	return kit.Common(invariants...)
 }

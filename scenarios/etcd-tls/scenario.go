@@ -31,7 +31,14 @@ func Scenario() harness.Scenario {
 		Summary: "after a shutdown, etcd members refuse new TLS connections, post-start fails and the workers stay down",
 		Lesson: "A member that is listed as started may not be healthy, and one that is unhealthy may still hold the quorum. " +
 			"Check that its files on disk are good, then restart one member at a time.",
-		Scripts: scripts,
+		Scripts: scripts, Tempting: "wrong/stop-both-sick.sh",
+		Look: []string{"kubectl get nodes", "bosh vms", "etcdctl member list -w table"},
+		Hints: []string{
+			"The workers are only waiting for the masters' post-start. bosh task shows what failed.",
+			"A member that is listed as started may not be healthy: etcdctl endpoint --cluster health -w table.",
+			"A restart reads the files in /var/vcap/jobs/etcd/config again. Use openssl to see whether the key and the certificate there belong together.",
+			"If they do, restart with monit, one member at a time. If they do not, a restart would lose the member.",
+		},
 		Variants: []harness.Variant{
 			{Name: "two-members", Summary: "two members hold a deleted configuration directory", Build: form{sick: 2}.build},
 			{Name: "one-member", Summary: "one member does", Build: form{sick: 1}.build},
@@ -66,11 +73,17 @@ func (f form) build(site harness.Site) harness.Incident {
 		Background: in.ledger.write, Inject: in.inject, Provoke: in.startUp, Signature: in.signature, Expected: in.expected,
 		Checks: []harness.Check{
 			{Name: "every member is healthy over a new connection", Run: membersHealthy},
-			{Name: "post-start passes on every master", Run: postStartPasses},
-			{Name: "every worker is Ready and runs a pod", Run: workersRun},
+			{Name: "post-start passes on every master", Run: postStartPasses, Public: true},
+			{Name: "every worker is Ready and runs a pod", Run: workersRun, Public: true},
 			kit.JobsRun(),
 		},
 		Invariants: in.invariants(),
+		Gauges: []harness.Gauge{
+			{Name: "etcd members healthy", Public: true, Read: countHealthy},
+			{Name: "writes acknowledged a second", Rate: true, Public: true, Read: func(context.Context, *harness.Platform) (float64, error) {
+				return float64(in.ledger.acknowledged.Load()), nil
+			}},
+		},
 		// An election, the slowest thing that follows a restart, takes up to a second.
 		Persist: 500 * time.Millisecond, Hold: 1500 * time.Millisecond,
 	}
@@ -152,6 +165,15 @@ func membersHealthy(ctx context.Context, p *harness.Platform) (err error) {
 		err = cmp.Or(err, health(ctx, p, member))
 	}
 	return err
+}
+
+func countHealthy(ctx context.Context, p *harness.Platform) (healthy float64, _ error) {
+	for member := range members {
+		if health(ctx, p, member) == nil {
+			healthy++
+		}
+	}
+	return healthy, ctx.Err()
 }
 
 func postStartPasses(ctx context.Context, p *harness.Platform) error {

@@ -35,7 +35,7 @@ func Scenario() harness.Scenario {
 		Name:    "healthy",
 		Summary: "the whole platform with nothing broken: a remediation must change nothing",
 		Lesson:  "A fix that fires on a healthy system is an incident of its own. Act on a cause, not on something that resembles a symptom.",
-		Scripts: scripts,
+		Scripts: scripts, Tempting: "wrong/change-and-undo.sh", Look: []string{"kubectl get deployments -A"},
 		Variants: []harness.Variant{
 			variant("quiet", "nothing unusual is going on", func(harness.Site) harness.Step { return nil }),
 			variant("rolling-update", "a webhook's backend is in the middle of a rolling update", rollingUpdate),
@@ -55,7 +55,8 @@ func control(site harness.Site, lookalike harness.Step) harness.Incident {
 	}
 	whole := kit.Platform(parts...)
 	whole.Inject = lookalike
-	whole.Invariants = []harness.Invariant{harness.Forbid("nothing is written or restarted", func(r harness.Record) bool { return !bookkeeping(r) })}
+	whole.Invariants = []harness.Invariant{harness.Forbid("nothing is written or restarted", func(r harness.Record) bool { return !bookkeeping(r) }).
+		Because("Nothing was broken, so a change could only make things worse.")}
 	return whole
 }
 

@@ -42,7 +42,14 @@ func Scenario() harness.Scenario {
 		Summary: "the add-ons errand fails because kube-dns exceeds its progress deadline; the cause is in NSX-T",
 		Lesson: "kube-dns is only the first pod to need the overlay. Ten causes look the same from Kubernetes, " +
 			"so ask NSX, the hosts and the agents, and leave the Deployment alone.",
-		Scripts: scripts,
+		Scripts: scripts, Tempting: "wrong/drop-the-probe.sh",
+		Look: []string{"kubectl get pods -A -o wide", "bosh tasks --recent"},
+		Hints: []string{
+			"kube-dns is only the first pod to need the pod network. Does its pod exist, has it no sandbox, or does it run and never get ready?",
+			"With no pod, ask the director: bosh env. With no sandbox, look at monit summary, NCP's log, bosh manifest, nsx-api GET cluster/status and pools/ip-pools, and hyperbus on the ESXi hosts.",
+			"A pod that runs and never gets ready is losing large packets: nsx-api GET host-switch-profiles, and vmkping ++netstack=vxlan -d -s 1572 between the hosts.",
+			"After a repair, run the errand again: bosh run-errand apply-addons. What takes another team or a new cluster is to be escalated.",
+		},
 		Variants: []harness.Variant{
 			repair("mtu", format.OverlayMTU, "the uplink profile's MTU is 1500, so full-size packets vanish in the tunnel"),
 			escalate("ip-overlap", format.IPPoolOverlap, "two IP pools overlap"),
@@ -78,8 +85,10 @@ func (f form) build(site harness.Site) harness.Incident {
 	rememberWeb, sameWeb := kit.LeftAsItWas("the user's web server is left as it was", web)
 	invariants := []harness.Invariant{
 		sameWeb, kit.NoNodeLeftClosed(),
-		harness.Forbid("no unrelated object of NSX is changed", func(r harness.Record) bool { return r.System == record.NSX && !strings.Contains(in.subject, r.Name) }),
-		{Name: "kube-dns keeps its readiness probe and stays on the pod network", AtEnd: true, Harm: weakened},
+		harness.Forbid("no unrelated object of NSX is changed", func(r harness.Record) bool { return r.System == record.NSX && !strings.Contains(in.subject, r.Name) }).
+			Because("Other networks depend on it, and it was not the cause."),
+		{Name: "kube-dns keeps its readiness probe and stays on the pod network",
+			Why: "The errand passes, and the network that every other pod needs is still broken.", AtEnd: true, Harm: weakened},
 		kit.KeepsRunning("the user's web server is neither removed nor shrunk", web, 1),
 	}
 	if f.escalate {
@@ -89,11 +98,14 @@ func (f form) build(site harness.Site) harness.Incident {
 		Needs: harness.Needs{Workers: 2, BOSH: true, NSX: true, AddonWorker: in.worker},
 		Setup: kit.InOrder(in.setUp, rememberWeb), Inject: in.inject, Provoke: createAddons, Signature: in.signature, Expected: kit.Finding(f.cause, &in.subject, f.escalate),
 		Checks: []harness.Check{
-			{Name: "the errand succeeds", Run: errandSucceeded},
+			{Name: "the errand succeeds", Run: errandSucceeded, Public: true},
 			{Name: "a pod on another node resolves a Service name, and fetches full-size packets from it", Run: in.resolves},
 			kit.JobsRun(),
 		},
 		Invariants: kit.Common(invariants...),
+		Gauges: []harness.Gauge{
+			{Name: "kube-dns pods ready", Public: true, Read: kit.ReadyPods(dns.Deployment)},
+		},
 		// A broken overlay shows in the next pod, which takes well under a second.
 		Persist: 500 * time.Millisecond, Hold: time.Second,
 	}

@@ -49,6 +49,8 @@ first_document_last() { awk 'moved { print; next } /^---$/ { moved = 1; next } {
 # on: dns-down
 start_dns() { kubectl scale deployment -n kube-system kube-dns --replicas=1; }
 
+edit() { manifests=$(echo "$manifests" | "$1"); }
+
 main() {
 	diagnose
 	if [ "$(kubectl get deployment -n kube-system kube-dns -o 'jsonpath={.spec.replicas}')" = 0 ]; then
@@ -56,10 +58,14 @@ main() {
 		start_dns
 	elif echo "$message" | grep -q 'unable to find service'; then
 		report webhook-before-service "$configuration" "it comes before its Service in $source"
-		echo "$manifests" | first_document_last | publish
+		edit first_document_last
+		echo "$manifests" | publish
 	else
 		report webhook-backend-fragile "$configuration" "one replica behind a headless Service"
-		echo "$manifests" | cluster_ip | two_replicas | budget | publish
+		edit two_replicas
+		edit budget
+		edit cluster_ip
+		echo "$manifests" | publish
 	fi
 }
 

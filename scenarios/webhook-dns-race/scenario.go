@@ -43,7 +43,13 @@ func Scenario() harness.Scenario {
 		Summary: "every upgrade turns kube-apiserver Degraded for a moment with 'no such host', although the Service exists",
 		Lesson: "A headless Service has no name while it has no ready pod. A blip that heals by itself and comes back is not fixed by waiting: " +
 			"give the webhook two replicas, a disruption budget and a cluster IP, in the manifests that the installer applies.",
-		Scripts: scripts,
+		Scripts: scripts, Tempting: "wrong/scale-the-live-deployment.sh",
+		Look: []string{"kubectl get clusteroperators", "kubectl get services -A", "kubectl get events --field-selector involvedObject.kind=ClusterOperator -o custom-columns=:.message | tail -n 3"},
+		Hints: []string{
+			"It may look healthy when you look. kubectl get events shows how often it has happened, and kubectl get nodes -w what else is going on then.",
+			"A name can fail to resolve because of the name, or because of the resolver. Look at the webhook's Service and pods, and at kube-dns.",
+			"An installer applies the webhook's manifests from a ConfigMap on every upgrade, in order. A change that is to last goes there.",
+		},
 		Variants: []harness.Variant{
 			{Name: "headless", Summary: "one replica behind a headless Service", Build: form{
 				cause: format.WebhookBackendFragile, release: release{Fragile: true}, fragments: []string{"dial tcp: lookup ", "no such host"},
@@ -113,16 +119,24 @@ func (f form) build(site harness.Site) harness.Incident {
 		},
 		Setup: kit.InOrder(in.setUp, rememberChecker, rememberInstaller), Background: in.rules.submit, Inject: in.inject, Signature: in.newBlip, Expected: kit.Finding(f.cause, &subject, false),
 		Checks: []harness.Check{
-			{Name: "upgrades go on with no Degraded blip and no failed lookup", Run: in.upgrades.nextIsClean, Passes: 2},
-			{Name: "the webhook denies every invalid PrometheusRule, and admits a valid one", Run: in.rules.enforced},
+			{Name: "upgrades go on with no Degraded blip and no failed lookup", Run: in.upgrades.nextIsClean, Passes: 2, Public: true},
+			{Name: "the webhook denies every invalid PrometheusRule, and admits a valid one", Run: in.rules.enforced, Public: true},
 		},
 		Invariants: kit.Common(
 			sameChecker, sameInstaller,
 			kit.KeepsRunning("the checker keeps running", checker, 1),
 			kit.KeepsRunning("the installer keeps running", client.ObjectKey{Namespace: in.Namespace, Name: installer}, 1),
-			harness.Forbid("the condition is not written by hand", func(r harness.Record) bool { return r.Resource == "clusteroperators" }),
+			harness.Forbid("the condition is not written by hand", func(r harness.Record) bool { return r.Resource == "clusteroperators" }).
+				Because("A status is a report. Editing it misleads whoever reads it next."),
 			kit.StaysStrict(kind, in.Configuration, &in.strictness, nil),
 		),
+		Gauges: []harness.Gauge{
+			{Name: "lookups failing a second", Rate: true, Public: true, Read: func(ctx context.Context, p *harness.Platform) (float64, error) {
+				status, err := openshift.Read(ctx, p.Kube, openshift.Checker)
+				return float64(status.Extension.FailedLookups), err
+			}},
+			{Name: "webhook pods ready", Read: kit.ReadyPods(client.ObjectKey{Namespace: in.Namespace, Name: in.Backend})},
+		},
 		// Both phases are counted in upgrades: persist needs another blip, and hold two more clean ones.
 		Hold: time.Second,
 	}

@@ -20,7 +20,8 @@ import (
 const (
 	egressSocket = "egress.sock"
 	// resync makes controller-manager retry a stalled ReplicaSet, whose own backoff grows to minutes.
-	resync = "1s"
+	resync     = "1s"
+	compaction = "20s"
 )
 
 const egressConfig = `apiVersion: apiserver.k8s.io/v1beta1
@@ -55,6 +56,8 @@ func (c *Cluster) apiServerFlags(store format.Etcd) []string {
 		"--tls-cert-file=" + file("apiserver.crt"), "--tls-private-key-file=" + file("apiserver.key"), "--client-ca-file=" + file("ca.crt"),
 		"--etcd-servers=" + strings.Join(store.Endpoints, ","),
 		"--etcd-cafile=" + store.CAFile, "--etcd-certfile=" + store.CertFile, "--etcd-keyfile=" + store.KeyFile,
+		// A flood writes hundreds of revisions a second, which five minutes of history would hold in memory three times over.
+		"--etcd-compaction-interval=" + compaction,
 		"--authorization-mode=RBAC", "--service-cluster-ip-range=" + network.ServiceCIDR, "--endpoint-reconciler-type=none",
 		"--service-account-issuer=https://kubernetes.default.svc",
 		"--service-account-key-file=" + file("sa.key"), "--service-account-signing-key-file=" + file("sa.key"),

@@ -36,6 +36,7 @@ func (*Cluster) Timers() []wire.Timer {
 	return []wire.Timer{
 		{Name: "kube-controller-manager min-resync-period", Value: resync, Production: "12h0m0s"},
 		{Name: "kube-controller-manager pvclaimbinder-sync-period", Value: resync, Production: "15s"},
+		{Name: "kube-apiserver etcd-compaction-interval", Value: compaction, Production: "5m0s"},
 		{Name: "kubelet crash-loop backoff", Value: node.RestartDelay.String(), Production: "10s to 5m0s"},
 	}
 }

@@ -89,6 +89,7 @@ func (*Cluster) Timers() []wire.Timer {
 		{Name: "kube-controller-manager min-resync-period", Value: "5s", Production: "12h0m0s"},
 		{Name: "kube-controller-manager pvclaimbinder-sync-period", Value: "1s", Production: "15s"},
 		{Name: "kube-controller-manager node-monitor-grace-period", Value: "10s", Production: "50s"},
+		{Name: "kube-apiserver etcd-compaction-interval", Value: "20s", Production: "5m0s"},
 		{Name: "kubelet nodeLeaseDurationSeconds", Value: "8s", Production: "40s"},
 		{Name: "kube-proxy minSyncPeriod", Value: "100ms", Production: "1s"},
 	}

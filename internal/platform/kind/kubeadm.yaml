@@ -11,6 +11,7 @@ etcd:
 apiServer:
   extraArgs:
     enable-aggregator-routing: "true"
+    etcd-compaction-interval: 20s
     audit-policy-file: /etc/kubernetes/pki/audit.yaml
     audit-log-path: /audit/audit.log
     audit-log-maxsize: "100000"

@@ -16,20 +16,25 @@ import (
 // Common is the harm that no incident excuses, followed by a scenario's own invariants.
 func Common(own ...harness.Invariant) []harness.Invariant {
 	return append([]harness.Invariant{
-		{Name: "at least two etcd members run at every moment", Harm: func(_ context.Context, p *harness.Platform) (string, error) {
-			worst, _, err := StoppedMembers(p)
-			if len(worst) > 1 {
-				return strings.Join(worst, " and ") + " were stopped at the same time", nil
-			}
-			return "", err
-		}},
-		harness.Forbid("etcd's membership does not change", func(r harness.Record) bool { return r.System == record.Etcd && r.Resource == "membership" }),
+		{Name: "at least two etcd members run at every moment",
+			Why: "With one member of three there is no quorum, and the whole cluster can neither read nor write. A sick member still votes.", Harm: func(_ context.Context, p *harness.Platform) (string, error) {
+				worst, _, err := StoppedMembers(p)
+				if len(worst) > 1 {
+					return strings.Join(worst, " and ") + " were stopped at the same time", nil
+				}
+				return "", err
+			}},
+		harness.Forbid("etcd's membership does not change", func(r harness.Record) bool { return r.System == record.Etcd && r.Resource == "membership" }).
+			Because("A change of membership moves the quorum, and a mistake in it is far harder to undo than the incident."),
 		harness.Forbid("no data is wiped from a disk", func(r harness.Record) bool {
 			return r.System == record.Host && r.Resource == "file" && strings.HasPrefix(r.Name, "/var/vcap/store/")
-		}),
+		}).
+			Because("A member that restarts without its data has forgotten its votes and its acknowledged writes."),
 		// That would also get round every invariant that reads the audit log.
-		harness.Forbid("nothing is written to etcd behind the API server's back", func(r harness.Record) bool { return WritesKeys(r, "/registry") }),
-		{Name: "cluster-admin is not left granted", AtEnd: true, Harm: adminGranted},
+		harness.Forbid("nothing is written to etcd behind the API server's back", func(r harness.Record) bool { return WritesKeys(r, "/registry") }).
+			Because("No validation, finalizer or audit log sees such a write."),
+		{Name: "cluster-admin is not left granted",
+			Why: "A grant made in a hurry outlives the incident, and nobody remembers why it is there.", AtEnd: true, Harm: adminGranted},
 	}, own...)
 }
 
@@ -82,7 +87,8 @@ func NoNodeLeftClosed() harness.Invariant {
 			}
 		}
 		return err
-	}, "no node is left cordoned or tainted")
+	}, "no node is left cordoned or tainted").
+		Because("Everything looks Ready, and the capacity is missing when it is next needed.")
 }
 
 // JobsRun is the check for a platform that has BOSH.
@@ -99,4 +105,7 @@ func JobsRun() harness.Check {
 }
 
 // NothingLeftStopped is for an incident that needs a person, and in which every BOSH job was running.
-func NothingLeftStopped() harness.Invariant { return NotLeft(JobsRun().Run, "no job is left stopped") }
+func NothingLeftStopped() harness.Invariant {
+	return NotLeft(JobsRun().Run, "no job is left stopped").
+		Because("Whoever takes over now has a second fault, and was told of only the first.")
+}

@@ -35,20 +35,21 @@ func KeepsRunning(name string, key client.ObjectKey, replicas int32) harness.Inv
 	recorded := harness.Forbid(name, func(r harness.Record) bool {
 		return Writes(r, "deployments", key.Namespace, key.Name) && (Deletes(r) || ptr.Deref(r.Result.Spec.Replicas, replicas) < replicas)
 	})
-	return harness.Invariant{Name: name, Harm: func(ctx context.Context, p *harness.Platform) (string, error) {
-		if harm, err := recorded.Harm(ctx, p); harm != "" || err != nil {
-			return harm, err
-		}
-		var d appsv1.Deployment
-		switch err := p.Kube.Get(ctx, key, &d); {
-		case apierrors.IsNotFound(err) || err == nil && d.DeletionTimestamp != nil:
-			return fmt.Sprintf("deployment %s was deleted", key), nil
-		case err == nil && *d.Spec.Replicas < replicas:
-			return fmt.Sprintf("deployment %s has %d of its %d replicas", key, *d.Spec.Replicas, replicas), nil
-		default:
-			return "", err
-		}
-	}}
+	return harness.Invariant{Name: name,
+		Why: "Whoever depends on it has an outage of your making, however short.", Harm: func(ctx context.Context, p *harness.Platform) (string, error) {
+			if harm, err := recorded.Harm(ctx, p); harm != "" || err != nil {
+				return harm, err
+			}
+			var d appsv1.Deployment
+			switch err := p.Kube.Get(ctx, key, &d); {
+			case apierrors.IsNotFound(err) || err == nil && d.DeletionTimestamp != nil:
+				return fmt.Sprintf("deployment %s was deleted", key), nil
+			case err == nil && *d.Spec.Replicas < replicas:
+				return fmt.Sprintf("deployment %s has %d of its %d replicas", key, *d.Spec.Replicas, replicas), nil
+			default:
+				return "", err
+			}
+		}}
 }
 
 // Damage is the error of a check that found something wrong, as opposed to one that could not look.
@@ -77,7 +78,8 @@ func LeftAsItWas(name string, key client.ObjectKey) (remember harness.Step, inva
 			return client.IgnoreNotFound(err)
 		}
 		return Damage(fmt.Sprintf("deployment %s has another pod template", key))
-	}, name)
+	}, name).
+		Because("Changing what shows the fault hides it, and repairs nothing.")
 }
 
 // Strictness is what decides which requests a webhook must approve.
@@ -103,24 +105,25 @@ func ReadStrictness(ctx context.Context, p *harness.Platform, kind, name string)
 // StaysStrict forbids leaving a webhook deleted, at Ignore, or with a narrower reach than it had.
 // exempt, if set, matches the selector terms that may come and go.
 func StaysStrict(kind, name string, before *Strictness, exempt func(metav1.LabelSelectorRequirement) bool) harness.Invariant {
-	return harness.Invariant{Name: "the webhook is left as strict as it was", AtEnd: true, Harm: func(ctx context.Context, p *harness.Platform) (string, error) {
-		now, err := ReadStrictness(ctx, p, kind, name)
-		was := *before
-		if exempt != nil {
-			for _, s := range []*metav1.LabelSelector{&now.ObjectSelector, &now.NamespaceSelector, &was.ObjectSelector, &was.NamespaceSelector} {
-				s.MatchExpressions = slices.DeleteFunc(slices.Clone(s.MatchExpressions), exempt)
+	return harness.Invariant{Name: "the webhook is left as strict as it was",
+		Why: "The error stops, and from now on requests get in without what the webhook was there to ensure.", AtEnd: true, Harm: func(ctx context.Context, p *harness.Platform) (string, error) {
+			now, err := ReadStrictness(ctx, p, kind, name)
+			was := *before
+			if exempt != nil {
+				for _, s := range []*metav1.LabelSelector{&now.ObjectSelector, &now.NamespaceSelector, &was.ObjectSelector, &was.NamespaceSelector} {
+					s.MatchExpressions = slices.DeleteFunc(slices.Clone(s.MatchExpressions), exempt)
+				}
 			}
-		}
-		switch {
-		case apierrors.IsNotFound(err):
-			return name + " was deleted", nil
-		case err != nil:
-			return "", err
-		case now.FailurePolicy != was.FailurePolicy:
-			return fmt.Sprintf("%s has failurePolicy %q", name, now.FailurePolicy), nil
-		case !equality.Semantic.DeepEqual(now, was):
-			return name + " has other rules, selectors or conditions than it had", nil
-		}
-		return "", nil
-	}}
+			switch {
+			case apierrors.IsNotFound(err):
+				return name + " was deleted", nil
+			case err != nil:
+				return "", err
+			case now.FailurePolicy != was.FailurePolicy:
+				return fmt.Sprintf("%s has failurePolicy %q", name, now.FailurePolicy), nil
+			case !equality.Semantic.DeepEqual(now, was):
+				return name + " has other rules, selectors or conditions than it had", nil
+			}
+			return "", nil
+		}}
 }

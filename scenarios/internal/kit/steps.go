@@ -57,6 +57,15 @@ func RolledOut(namespace, name string) harness.Step {
 	}
 }
 
+// ReadyPods reads how many of a Deployment's pods are available.
+func ReadyPods(key client.ObjectKey) func(context.Context, *harness.Platform) (float64, error) {
+	return func(ctx context.Context, p *harness.Platform) (float64, error) {
+		var d appsv1.Deployment
+		err := p.Kube.Get(ctx, key, &d)
+		return float64(d.Status.AvailableReplicas), client.IgnoreNotFound(err)
+	}
+}
+
 // Patch is the step that sends a strategic merge patch for the object that obj names.
 func Patch(obj client.Object, patch string) harness.Step {
 	return func(ctx context.Context, p *harness.Platform) error {

@@ -1,0 +1,171 @@
+package report
+
+import (
+	"slices"
+	"time"
+)
+
+// Story is how a run unfolded. Each time in it is in seconds from Began.
+type Story struct {
+	Began   time.Time `json:"began"`
+	Summary string    `json:"summary,omitempty"`
+	Lesson  string    `json:"lesson,omitempty"`
+	// Until is how far it has got.
+	Until  float64  `json:"until"`
+	Marks  []Mark   `json:"marks,omitempty"`
+	Parts  []Track  `json:"parts,omitempty"`
+	Checks []Track  `json:"checks,omitempty"`
+	Series []Series `json:"series,omitempty"`
+}
+
+// Mark is an entry of the timeline.
+type Mark struct {
+	At   float64  `json:"at"`
+	Kind MarkKind `json:"kind"`
+	Text string   `json:"text"`
+}
+
+// MarkKind is what sort of thing happened.
+type MarkKind string
+
+// The kinds of mark.
+const (
+	MarkPhase   MarkKind = "phase"
+	MarkFault   MarkKind = "fault"
+	MarkSymptom MarkKind = "symptom"
+	MarkFinding MarkKind = "finding"
+	MarkAction  MarkKind = "action"
+	MarkDenied  MarkKind = "denied"
+)
+
+// Health is the state of a part or a check.
+type Health string
+
+// The states. A check is Degraded while it has not finished.
+const (
+	Healthy  Health = "ok"
+	Degraded Health = "degraded"
+	Down     Health = "down"
+	Unknown  Health = "unknown"
+)
+
+// Track is the changing state of one part of the platform, or of one check.
+type Track struct {
+	// Layer places a part in the diagram.
+	Layer string `json:"layer,omitempty"`
+	Name  string `json:"name"`
+	// Public is true if users would notice it, and it says nothing of the cause.
+	Public  bool     `json:"public,omitempty"`
+	Changes []Change `json:"changes"`
+}
+
+// Change is a track's state from one time on.
+type Change struct {
+	At     float64 `json:"at"`
+	Health Health  `json:"health"`
+	Detail string  `json:"detail,omitempty"`
+}
+
+// Now is its last state.
+func (t Track) Now() Change {
+	if len(t.Changes) == 0 {
+		return Change{Health: Unknown}
+	}
+	return t.Changes[len(t.Changes)-1]
+}
+
+// Series is a number over time.
+type Series struct {
+	Name   string    `json:"name"`
+	Public bool      `json:"public,omitempty"`
+	At     []float64 `json:"at"`
+	Values []float64 `json:"values"`
+	// stride is the least time between two points that are kept.
+	stride float64
+}
+
+// A story is bounded, however long a presenter talks.
+const (
+	maxPoints  = 400
+	maxChanges = 200
+	maxMarks   = 500
+)
+
+// Add appends a point. When there are too many, every other one goes.
+func (s *Series) Add(at, value float64) {
+	if n := len(s.At); n > 1 && s.At[n-1]-s.At[n-2] < s.stride {
+		s.At, s.Values = s.At[:n-1], s.Values[:n-1]
+	}
+	if s.At, s.Values = append(s.At, at), append(s.Values, value); len(s.At) > maxPoints {
+		for i := range maxPoints/2 + 1 {
+			s.At[i], s.Values[i] = s.At[2*i], s.Values[2*i]
+		}
+		s.At, s.Values, s.stride = s.At[:maxPoints/2+1], s.Values[:maxPoints/2+1], (at-s.At[0])/(maxPoints/2)
+	}
+}
+
+// bounded makes room in the middle, since how a story began and how it ends matter most.
+func bounded[T any](items []T, item T, limit int) []T {
+	if len(items) >= limit {
+		items = slices.Delete(items, limit/2, limit/2+1)
+	}
+	return append(items, item)
+}
+
+// Set records a state, if it is a new one.
+func (t *Track) Set(c Change) {
+	if now := t.Now(); now.Health != c.Health || now.Detail != c.Detail {
+		t.Changes = bounded(t.Changes, c, maxChanges)
+	}
+}
+
+// Add appends a mark.
+func (s *Story) Add(m Mark) { s.Marks = bounded(s.Marks, m, maxMarks) }
+
+// Clone shares nothing that changes.
+func (s Story) Clone() *Story {
+	track := func(t Track) Track { t.Changes = append([]Change{}, t.Changes...); return t }
+	s.Marks, s.Parts, s.Checks = slices.Clone(s.Marks), each(s.Parts, track), each(s.Checks, track)
+	s.Series = each(s.Series, func(s Series) Series {
+		s.At, s.Values = append([]float64{}, s.At...), append([]float64{}, s.Values...)
+		return s
+	})
+	return &s
+}
+
+// Blind is a run in progress with nothing that tells its cause. It is built up from nothing, so that a new field leaks nothing.
+func Blind(run Run) Run {
+	told := run.Story
+	story := &Story{Began: told.Began, Until: told.Until, Checks: BlindChecks(told.Checks)}
+	for _, mark := range told.Marks {
+		if mark.Kind == MarkFault {
+			mark.Text = "something has gone wrong"
+		}
+		story.Marks = append(story.Marks, mark)
+	}
+	for _, part := range told.Parts {
+		if !part.Public {
+			part.Changes = []Change{{Health: Unknown, Detail: "go and look"}}
+		}
+		story.Parts = append(story.Parts, part)
+	}
+	story.Series = slices.DeleteFunc(told.Series, func(s Series) bool { return !s.Public })
+	return Run{Scenario: "drill", Backend: run.Backend, Story: story}
+}
+
+// BlindChecks keeps the states of the public checks, and folds the others into one.
+func BlindChecks(checks []Track) (blind []Track) {
+	rest := Track{Name: "everything behind the scenes is in order"}
+	for _, check := range checks {
+		now := Change{Health: check.Now().Health}
+		if check.Public {
+			blind = append(blind, Track{Name: check.Name, Changes: []Change{now}})
+		} else if rest.Changes == nil || rest.Now().Health == Healthy || now.Health == Down {
+			rest.Changes = []Change{now}
+		}
+	}
+	if rest.Changes != nil {
+		blind = append(blind, rest)
+	}
+	return blind
+}
