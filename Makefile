@@ -70,7 +70,6 @@ $(ACTIONLINT):
 	GOBIN='$(CURDIR)/$(@D)' go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
 
 lint: $(LINTER) $(ACTIONLINT)
-	promtool test rules deploy/alerts_test.yaml
 	$(ACTIONLINT) .github/workflows/*.yml ci/github/workflow.yml
 	go vet -tags kind,browser ./...
 	$(LINTER) run

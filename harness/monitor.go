@@ -22,6 +22,7 @@ func expected(name, seen string) string { return "expected that " + name + ", bu
 type monitor struct {
 	checks  []Check
 	tell    func(check int, err error)
+	limit   time.Duration
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 	changed chan struct{}
@@ -44,7 +45,7 @@ var errUnfinished = errors.New("it had not finished")
 
 func (r *run) watch(ctx context.Context) *monitor {
 	checks, p, limit := r.Checks, r.platform, r.limits.recover
-	m := &monitor{checks: checks, tell: r.tellCheck, changed: make(chan struct{}, 1), outcomes: make([]outcome, len(checks))}
+	m := &monitor{checks: checks, tell: r.tellCheck, limit: limit, changed: make(chan struct{}, 1), outcomes: make([]outcome, len(checks))}
 	ctx, m.cancel = context.WithCancel(ctx)
 	for i := range checks {
 		m.outcomes[i].err = errUnfinished
@@ -71,6 +72,8 @@ func (m *monitor) note(i int, began time.Time, err error, cutShort bool) {
 		if errors.Is(o.err, errUnfinished) && err != nil {
 			o.err = err
 			m.tell(i, errUnfinished)
+		} else if o.err == nil && err != nil && time.Since(began) > m.limit/2 {
+			m.tell(i, errUnfinished) // Its last pass is stale by now.
 		}
 		return
 	}

@@ -238,7 +238,9 @@ func (r *run) recover(ctx context.Context) error {
 	defer cancel()
 	if err := r.checks.awaitRecovery(budget); err != nil {
 		for i, o := range r.checks.outcomes {
-			r.tellCheck(i, o.err)
+			if o.err != nil {
+				r.tellCheck(i, o.err)
+			}
 		}
 		if r.facts.notRecovered = err.Error(); !r.recoveredAt.IsZero() {
 			r.facts.relapsed = "after recovering, " + err.Error()

@@ -29,8 +29,8 @@ mkdir -p "$root"/{kind/images,opt/cni,etc/kubernetes/manifests,etc/cni/net.d}
 ln -s /usr/lib/cni "$root/opt/cni/bin"
 echo "v$version" >"$root/kind/version"
 : >"$root/etc/machine-id"
-systemctl --quiet --root "$root" enable containerd.service import-images.service kubelet.service 2>/dev/null ||
-	chroot "$root" systemctl --quiet enable containerd.service import-images.service kubelet.service
+systemctl --quiet --root "$root" enable containerd.service import-images.service 2>/dev/null ||
+	chroot "$root" systemctl --quiet enable containerd.service import-images.service
 # In a privileged container, these would act on the host.
 for unit in getty@.service getty-static.service console-getty.service systemd-logind.service systemd-sysctl.service \
 	systemd-modules-load.service systemd-binfmt.service fstrim.timer apt-daily.timer apt-daily-upgrade.timer; do

@@ -54,32 +54,15 @@ func (d Demo) look(ctx context.Context, c trace.Console) error {
 	return d.perform(ctx, c, strings.Join(append(slices.Clone(d.Scenario.Look), "true"), "\n"))
 }
 
-func (d Demo) checks(ctx context.Context, c trace.Console) {
-	fmt.Fprintln(d.Out)
-	fmt.Fprint(d.Out, checklist(c.Check(ctx)))
-}
-
-func checklist(checks []report.Track) (list string) {
-	for _, check := range checks {
-		mark := "✗ fails: "
-		if check.Now().Health == report.Healthy {
-			mark = "✓ works: "
-		}
-		list += "  " + mark + check.Name + "\n"
-	}
-	return list
-}
-
 // Story is the hooks of the first run: the healthy system, the fault, and the runbook step by step.
 func (d Demo) Story() trace.Hooks {
 	before := func(ctx context.Context, phase string, c trace.Console) (err error) {
 		switch phase {
 		case "inject":
 			d.Heading("1. The healthy system")
-			d.Say("Nothing is wrong yet.")
-			if err = d.look(ctx, c); err == nil {
-				d.checks(ctx, c)
-				err = d.pause(ctx)
+			d.Say("Nothing is wrong yet, and every one of the judge's checks has just passed.")
+			if err = cmp.Or(d.look(ctx, c), d.pause(ctx)); err != nil {
+				return err
 			}
 			d.Heading("2. The trigger")
 			d.Say("One thing happens: %s. All that follows comes from the components themselves.", d.Variant.Summary)

@@ -105,6 +105,17 @@ func (d *Drill) hint(context.Context) string {
 	return fmt.Sprintf("Hint %d of %d: %s\n", d.hints, len(hints), hints[d.hints-1])
 }
 
+func checklist(checks []report.Track) (list string) {
+	for _, check := range checks {
+		mark := "✗ fails: "
+		if check.Now().Health == report.Healthy {
+			mark = "✓ works: "
+		}
+		list += "  " + mark + check.Name + "\n"
+	}
+	return list
+}
+
 func (d *Drill) check(ctx context.Context) string {
 	checks := report.BlindChecks(d.console.Check(ctx))
 	if slices.ContainsFunc(checks, func(t report.Track) bool { return t.Now().Health != report.Healthy }) {

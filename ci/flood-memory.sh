@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Holds the cns-flood demo at "what users see", with its live page, and prints the memory of all its processes each minute.
+# It then lets the demo finish, whose verdict shows that the incident had not healed or rotted. Linux only.
+set -euo pipefail
+. "$(dirname "$0")/memory.sh"
+
+minutes=${1:-30}
+out=$(mktemp -d)
+trap 'rm -r "$out"' EXIT
+exec 3> >(exec "${RELAPSE_BINARY:-bin/relapse}" demo cns-flood --ui --out "$out" >"$out/screen")
+demo=$!
+printf '\n\n' >&3
+for minute in $(seq "$minutes"); do
+	sleep 60
+	echo "minute $minute: $(memory $demo) MB"
+done
+exec 3>&-
+wait $demo
+grep -E '^(pass|fail|inconclusive)|queue|inaccessible$' "$out/screen"
