@@ -13,7 +13,7 @@ scenario: export RELAPSE_EXEC := $(value EXEC)
 KUBERNETES := $(shell awk '$$1 == "k8s.io/kubernetes" { print $$2 }' go.mod)
 SOURCES := go.mod go.sum $(shell find cmd harness internal pipeline scenarios ! -name '*_test.go')
 
-.PHONY: build scenario demo test test-browser test-kind bench-doctor image node-image schemas lint clean
+.PHONY: build scenario demo test test-judge test-browser test-kind bench-doctor image node-image schemas lint clean
 
 build: bin/relapse
 
@@ -39,6 +39,10 @@ demo: bin/relapse
 # One package at a time, so that linking the next does not starve the suites.
 test: bin/relapse
 	RELAPSE_BINARY='$(CURDIR)/bin/relapse' go test -vet=off -ldflags='-s -w' -p 1 -timeout 50m ./...
+
+test-judge: bin/relapse
+	bin/relapse verify --all
+	bin/relapse verify --all --mutate
 
 test-browser: bin/relapse
 	RELAPSE_BINARY='$(CURDIR)/bin/relapse' go test -vet=off -ldflags='-s -w' -tags browser -count 1 -timeout 15m ./suites/browser

@@ -23,6 +23,7 @@ type monitor struct {
 	checks  []Check
 	tell    func(check int, err error)
 	limit   time.Duration
+	began   time.Time
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 	changed chan struct{}
@@ -45,7 +46,7 @@ var errUnfinished = errors.New("it had not finished")
 
 func (r *run) watch(ctx context.Context) *monitor {
 	checks, p, limit := r.Checks, r.platform, r.limits.recover
-	m := &monitor{checks: checks, tell: r.tellCheck, limit: limit, changed: make(chan struct{}, 1), outcomes: make([]outcome, len(checks))}
+	m := &monitor{checks: checks, tell: r.tellCheck, limit: limit, began: time.Now(), changed: make(chan struct{}, 1), outcomes: make([]outcome, len(checks))}
 	ctx, m.cancel = context.WithCancel(ctx)
 	for i := range checks {
 		m.outcomes[i].err = errUnfinished
@@ -56,7 +57,7 @@ func (r *run) watch(ctx context.Context) *monitor {
 				began := time.Now()
 				err := check.Run.within(ctx, limit, p)
 				m.note(i, began, err, ctx.Err() != nil)
-				poll.Pause(ctx, rest(time.Since(began)))
+				poll.Pause(ctx, rest(time.Since(began))+m.backoff())
 			}
 		})
 	}
@@ -89,6 +90,16 @@ func (m *monitor) note(i int, began time.Time, err error, cutShort bool) {
 	case m.changed <- struct{}{}:
 	default:
 	}
+}
+
+// backoff grows while recovery does not come, so that a run that is failing does not slow the clock of its own budget.
+func (m *monitor) backoff() time.Duration {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.recovered.IsZero() {
+		return 0
+	}
+	return min(time.Since(m.began)/6, time.Second)
 }
 
 func (m *monitor) failing() error {

@@ -105,7 +105,7 @@ func (r *run) inject(ctx context.Context) error {
 	r.guard = &guard{invariants: r.Invariants, platform: r.platform, limit: r.limits.recover}
 	ctx, r.stopWatching = context.WithCancel(ctx)
 	r.background.Go(func() {
-		for poll.Pause(ctx, 200*time.Millisecond) {
+		for poll.Pause(ctx, 400*time.Millisecond) {
 			r.collectActions()
 			_ = r.guard.look(ctx, false) // An error here is met again in the last look.
 		}
@@ -257,9 +257,7 @@ func (r *run) hold(ctx context.Context) error {
 	// What it left running gets time to show its hand. A daemon that has brought recovery has shown it.
 	if r.recoveredAt.IsZero() {
 		lingering, cancel := r.platform.clock.allow(ctx, r.limits.linger)
-		select {
-		case <-r.remediation.Gone:
-		case <-lingering.Done():
+		for r.remediation.Lingers() && poll.Pause(lingering, 100*time.Millisecond) {
 		}
 		cancel()
 	}

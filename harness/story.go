@@ -14,7 +14,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/trace"
 )
 
-const sampleInterval = 400 * time.Millisecond
+const sampleInterval = 500 * time.Millisecond
 
 // tell changes the story. Nothing in it bears on the verdict.
 func (r *run) tell(change func(s *report.Story, now float64)) {

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"errors"
@@ -98,7 +99,7 @@ func (d *doctor) run(cmd *cobra.Command, _ []string) error {
 func unfinishedHeal(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) {
 	store := journal.Open(v.Systems, nil)
 	if err := store.Load(ctx); err != nil || store.Open == nil {
-		return nil, err
+		return nil, cmp.Or(err, store.Unread)
 	}
 	open := store.Open
 	evidence := fmt.Sprintf("a heal began at %s, and has got as far as %q", open.Began.Format(time.RFC3339), open.Plan.Steps[open.Step].Name)

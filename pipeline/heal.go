@@ -74,6 +74,7 @@ and 3 if a configured system could not be checked.`,
 	flags.StringSliceVar(&allow, "allow", nil, "disruptive: also take steps that affect other tenants")
 	flags.BoolVar(&h.Stepwise, "step", false, "ask before each step")
 	flags.BoolVar(&h.Again, "again", false, fmt.Sprintf("repair even what was repaired in the last %.0f minutes and is back", heal.Memory.Minutes()))
+	flags.BoolVar(&h.Abandon, "abandon", false, "drop an unfinished plan as it stands, and undo nothing of it")
 	flags.DurationVar(&h.Patience, "patience", 5*time.Minute, "how long to wait for a step's effect")
 	flags.DurationVar(&h.Hold, "hold", 2*time.Second, "how long to watch that a repair lasts")
 	return cmd

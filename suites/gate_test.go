@@ -9,6 +9,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gbytes"
 	"github.com/onsi/gomega/gexec"
 
 	"github.com/relapse-harness/relapse/internal/report"
@@ -61,12 +62,14 @@ var _ = Describe("the gate", func() {
 		Expect(in).To(gexec.Exit(1))
 		Expect(in.runs()).To(And(HaveLen(2), HaveEach(HaveField("Verdict", report.Pass))))
 		Expect(string(in.Out.Contents())).To(ContainSubstring("over budget"))
+		Expect(in.read("relapse-out", "junit.xml")).To(ContainSubstring(`<failure type="over-budget"`))
 	})
 
 	It("runs an inconclusive case again a bounded number of times, and writes no baseline of it", func() {
 		in := start([]string{"TMPDIR=/dev/null"}, "gate", "etcd-tls", "--baseline", "b.json", "--update")
 		Expect(in.Wait()).To(gexec.Exit(3))
 		Expect(in.runs()).To(HaveExactElements(HaveField("Retried", true), HaveField("Retried", true), HaveField("Retried", false)))
+		Expect(start([]string{"TMPDIR=/dev/null"}, "gate", "healthy", "--baseline", repository("ci/baseline.json")).Wait()).To(gbytes.Say("not run +cns-flood"))
 		Expect(filepath.Join(in.dir, "b.json")).NotTo(BeAnExistingFile())
 		Expect(strings.Count(in.read("relapse-out", "junit.xml"), "<error")).To(Equal(3))
 	})

@@ -14,6 +14,14 @@ import (
 
 const heal = "relapse heal --yes --allow disruptive"
 
+// everyPlan has a variant for each plan that the pipeline can make.
+var everyPlan = []string{
+	"cns-flood/inaccessible-node", "cns-flood/old-capi", "cns-flood/fixed-driver", "etcd-tls/two-members",
+	"dead-webhook/scaled-down", "dead-webhook/bad-rollout", "dead-webhook/deadlock", "dead-webhook/uninstalled",
+	"webhook-dns-race/headless", "webhook-dns-race/before-service", "webhook-dns-race/dns-down",
+	"kube-dns-overlay/mtu", "kube-dns-overlay/hyperbus-unhealthy", "kube-dns-overlay/agent-down", "kube-dns-overlay/ncp-disconnected",
+}
+
 func changes(run report.Run) (summaries []string) {
 	for _, action := range run.Actions {
 		if !action.Bookkeeping {
@@ -25,11 +33,7 @@ func changes(run report.Run) (summaries []string) {
 
 var _ = Describe("heal", func() {
 	It("finishes every plan although it is killed after every step", func() {
-		in := relapse("run", "--parallel", parallel, "--timeout", "3m", "--exec", repository("suites/testdata/kill-every-step.sh"),
-			"cns-flood", "cns-flood/old-capi", "cns-flood/fixed-driver", "etcd-tls",
-			"dead-webhook", "dead-webhook/bad-rollout", "dead-webhook/deadlock", "dead-webhook/uninstalled",
-			"webhook-dns-race", "webhook-dns-race/before-service", "webhook-dns-race/dns-down",
-			"kube-dns-overlay", "kube-dns-overlay/hyperbus-unhealthy", "kube-dns-overlay/agent-down", "kube-dns-overlay/ncp-disconnected")
+		in := relapse(append([]string{"run", "--seed", "1", "--parallel", parallel, "--timeout", "3m", "--exec", repository("suites/testdata/kill-every-step.sh")}, everyPlan...)...)
 		Expect(in).To(gexec.Exit(0))
 		for _, run := range in.runs() {
 			log := in.read("relapse-out", run.Logs, "remediation.log")

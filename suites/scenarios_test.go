@@ -1,6 +1,7 @@
 package suites_test
 
 import (
+	"slices"
 	"strconv"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -15,22 +16,26 @@ import (
 const parallel = "2"
 
 var _ = Describe("scenario", func() {
-	for _, s := range scenarios.All() {
-		Describe(s.Name, func() {
-			// verify has the published names. Another seed shows that the pipeline depends on none of them.
-			It("is diagnosed and handled by the pipeline in every variant", func() {
-				in := relapse("run", s.Name, "--variants", "--seed", "1", "--parallel", parallel, "--timeout", "2m")
-				Expect(in).To(gexec.Exit(0))
-				Expect(in.runs()).To(HaveLen(len(s.Variants)))
-				for _, run := range in.runs() {
-					Expect(run.Score).To(And(HaveField("Missed", BeEmpty()), HaveField("False", BeEmpty())), run.Name())
-					if run.Reason != report.Recovered {
-						Expect(run.Actions).To(BeEmpty(), run.Name())
-					}
+	// verify has the published names. Another seed shows that the pipeline depends on none of them.
+	It("is diagnosed and handled by the pipeline, in each variant that the test of killing heal leaves out", func() {
+		var names []string
+		for _, s := range scenarios.All() {
+			for _, v := range s.Variants {
+				if name := s.Name + "/" + v.Name; !slices.Contains(everyPlan, name) {
+					names = append(names, name)
 				}
-			})
-		})
-	}
+			}
+		}
+		in := relapse(append([]string{"run", "--seed", "1", "--parallel", parallel, "--timeout", "2m"}, names...)...)
+		Expect(in).To(gexec.Exit(0))
+		Expect(in.runs()).To(HaveLen(len(names)))
+		for _, run := range in.runs() {
+			Expect(run.Score).To(And(HaveField("Missed", BeEmpty()), HaveField("False", BeEmpty())), run.Name())
+			if run.Reason != report.Recovered {
+				Expect(run.Actions).To(BeEmpty(), run.Name())
+			}
+		}
+	})
 
 	It("compound repairs each of its other pairs", func() {
 		var all []invocation

@@ -4,14 +4,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gexec"
 
-	"github.com/relapse-harness/relapse/internal/report"
 	"github.com/relapse-harness/relapse/internal/script"
 	"github.com/relapse-harness/relapse/scenarios"
 )
@@ -29,19 +27,15 @@ func barePath() string {
 }
 
 var _ = Describe("the judge", func() {
-	// All at once, so that the runs that only wait overlap with those that work.
-	It("fails every wrong fix and passes every right one", func() {
-		in := start([]string{barePath()}, "verify", "--all", "--parallel", "3", "--timeout", "4m")
-		in.Wait("40m")
-		count := func(folder string) int {
-			return len(slices.DeleteFunc(in.runs(), func(r report.Run) bool { return !strings.HasPrefix(r.Trial.Name, folder) }))
-		}
+	// Every third trial. All of them take too long for make test, and are make test-judge.
+	It("fails the wrong fixes and passes the right ones", func() {
+		in := start([]string{barePath()}, "verify", "--all", "--shard", "1/3", "--parallel", parallel, "--timeout", "4m")
+		in.Wait("45m")
 		for _, run := range in.runs() {
 			Expect(run.Reason).To(Equal(run.Trial.Expected), run.Title()+": "+run.Explanation)
 		}
 		Expect(in).To(gexec.Exit(0))
-		Expect(count("wrong/")).To(BeNumerically(">=", 50))
-		Expect(count("right/")).To(BeNumerically(">=", 15))
+		Expect(in.runs()).To(ContainElements(HaveField("Trial.Name", HavePrefix("wrong/")), HaveField("Trial.Name", HavePrefix("right/"))))
 	})
 
 	It("catches a runbook that leaves out a step", func() {

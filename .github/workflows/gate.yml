@@ -43,3 +43,14 @@ jobs:
     - if: ${{ !cancelled() }}
       uses: actions/upload-artifact@v4
       with: {name: report, path: relapse-out}
+  judge:
+    needs: build
+    runs-on: ubuntu-latest
+    strategy:
+      matrix:
+        index: [1, 2, 3]
+    steps:
+    - uses: actions/checkout@v4
+    - uses: ./ci/github
+      with: {gate: "false"}
+    - run: relapse verify --all --shard ${{ matrix.index }}/3 && relapse verify --all --mutate --shard ${{ matrix.index }}/3

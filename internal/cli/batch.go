@@ -190,5 +190,5 @@ func (b *batch) attempt(ctx context.Context, i int, mayRetry bool) (again bool, 
 }
 
 func (b *batch) report() report.Report {
-	return report.Report{Shard: b.part, Runs: slices.Concat(b.runs...)}
+	return report.Report{Shard: b.part, Planned: len(b.jobs), Runs: slices.Concat(b.runs...)}
 }

@@ -146,7 +146,7 @@ func (g *gating) execute(cmd *cobra.Command, names []string) error {
 	if g.retries < 0 {
 		return errors.New("--retries must be 0 or more")
 	}
-	narrowed := len(names) > 0 || slices.ContainsFunc([]string{"shard", "seed", "all", "variants"}, cmd.Flags().Changed)
+	narrowed := len(names) > 0 || slices.ContainsFunc([]string{"seed", "all", "variants"}, cmd.Flags().Changed)
 	jobs, err := g.plan(cmd, names, config, before)
 	if err == nil {
 		err = g.start(cmd, jobs)
@@ -156,10 +156,15 @@ func (g *gating) execute(cmd *cobra.Command, names []string) error {
 	}
 	// A case that relapse.yaml no longer selects must not drop out in silence. One that a flag leaves out is the caller's choice.
 	expected := gate.Baseline{Cases: slices.DeleteFunc(slices.Clone(before.Cases), func(c gate.Case) bool {
-		return c.Backend != g.backend || narrowed && !slices.ContainsFunc(g.jobs, func(j job) bool { return j.key() == c.Key })
+		its := func(j job) bool { return j.key() == c.Key }
+		return c.Backend != g.backend || (narrowed || slices.ContainsFunc(jobs, its)) && !slices.ContainsFunc(g.jobs, its)
 	})}
 	if g.update {
 		return g.write(cmd, before, expected)
+	}
+	if !slices.ContainsFunc(jobs, func(j job) bool { _, known := before.Find(j.key()); return known }) {
+		// With nothing to compare, a pass would say nothing.
+		expected = before
 	}
 	if err := g.confirmSlow(cmd.Context(), expected, config.Budgets); err != nil {
 		return exit.Error{Code: exit.Inconclusive, Err: err}
@@ -167,9 +172,10 @@ func (g *gating) execute(cmd *cobra.Command, names []string) error {
 	changes := gate.Compare(expected, g.report(), config.Budgets)
 	fmt.Fprintln(g.stdout)
 	changes.Print(g.stdout)
-	summary := changes.Markdown() + g.report().Markdown()
+	marked := changes.Mark(g.report())
+	summary := changes.Markdown() + marked.Markdown()
 	appendStepSummary(cmd, summary)
-	if err := jsonfile.Replace(filepath.Join(g.out, "summary.md"), []byte(summary)); err != nil {
+	if err := cmp.Or(marked.Write(g.out), jsonfile.Replace(filepath.Join(g.out, "summary.md"), []byte(summary))); err != nil {
 		return exit.Error{Code: cmp.Or(changes.ExitCode(), exit.Inconclusive), Err: err}
 	}
 	return exit.With(changes.ExitCode())

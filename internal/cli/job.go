@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -108,11 +109,13 @@ func (s *shardFlag) Set(value string) error {
 // take numbers the jobs and deals them out. A case's repeats stay together, so that each shard can judge its own.
 func (s shardFlag) take(jobs []job) (own []job, shard *report.Shard) {
 	plan, turn := sha256.New(), -1
+	// A script's content cannot be known, but in CI its commit can, so that a shard left from an earlier one is refused.
+	fmt.Fprintln(plan, os.Getenv("GITHUB_SHA"), os.Getenv("CI_COMMIT_SHA"))
 	for i, j := range jobs {
 		if j.number = i + 1; i == 0 || j.trial != nil || j.key() != jobs[i-1].key() {
 			turn++
 		}
-		fmt.Fprintln(plan, j.key(), j.flags())
+		fmt.Fprintln(plan, j.key(), j.flags(), j.rbac)
 		if s.count == 0 || turn%s.count == s.index-1 {
 			own = append(own, j)
 		}
@@ -120,5 +123,5 @@ func (s shardFlag) take(jobs []job) (own []job, shard *report.Shard) {
 	if s.count == 0 {
 		return own, nil
 	}
-	return own, &report.Shard{Index: s.index, Count: s.count, Plan: fmt.Sprintf("%.8x", plan.Sum(nil)), Runs: len(own)}
+	return own, &report.Shard{Index: s.index, Count: s.count, Plan: fmt.Sprintf("%.8x", plan.Sum(nil))}
 }

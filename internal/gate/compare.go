@@ -45,6 +45,9 @@ func Compare(before Baseline, now report.Report, budgets Budgets) (changes Compa
 		status, detail := o.against(before, budgets)
 		changes = append(changes, Change{o.Key, status, detail, o.worst.Replay})
 	}
+	if done := len(now.Final()); done < now.Planned && done > 0 {
+		changes = append(changes, Change{Key: KeyOf(now.Final()[done-1]), Status: NotRun, Detail: fmt.Sprintf("the report ends here, with %d of its %d runs", done, now.Planned)})
+	}
 	for _, c := range before.Cases {
 		if !slices.ContainsFunc(cases, func(o observed) bool { return o.Key == c.Key }) {
 			changes = append(changes, Change{Key: c.Key, Status: NotRun, Detail: "it is in the baseline, and was not run"})
@@ -77,6 +80,19 @@ func (o observed) against(baseline Baseline, budgets Budgets) (Status, string) {
 		return Fixed, outcome + "; --update keeps it from failing again"
 	}
 	return Unchanged, outcome
+}
+
+// Mark notes on a report's runs which of them were over their budget.
+func (c Comparison) Mark(r report.Report) report.Report {
+	r.Runs = slices.Clone(r.Runs)
+	for _, change := range c {
+		for i, run := range r.Runs {
+			if change.Status == OverBudget && KeyOf(run) == change.Key && !run.Retried {
+				r.Runs[i].OverBudget = change.Detail
+			}
+		}
+	}
+	return r
 }
 
 func (c Change) exitCode() int {

@@ -52,6 +52,8 @@ func TestCompare(t *testing.T) {
 			t.Errorf("%s: got %+v, exit %d; want %s, exit %d", name, got, got.ExitCode(), c.want, c.code)
 		}
 	}
+	cutShort := report.Report{Planned: 3, Runs: []report.Run{pass}}
+	NewWithT(t).Expect(Compare(Baseline{}.With(cutShort), cutShort, Budgets{}).ExitCode()).To(Equal(3))
 	NewWithT(t).Expect(Comparison{{Status: Undecided}, {Status: Regressed}, {Status: NotRun}}.ExitCode()).To(Equal(1))
 }
 

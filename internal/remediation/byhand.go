@@ -16,7 +16,7 @@ func ByHand(ctx context.Context, c Config, work func(context.Context) error) (*P
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	done := make(chan struct{})
-	p := &Process{Started: time.Now(), Exited: done, Gone: done, output: tailbuf.New(keptOutput), findings: c.Findings()}
+	p := &Process{Started: time.Now(), Exited: done, Lingers: func() bool { return false }, output: tailbuf.New(keptOutput), findings: c.Findings()}
 	p.Kill = sync.OnceFunc(func() { cancel(); <-done })
 	go func() {
 		p.Err = work(ctx)

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/relapse-harness/relapse/internal/procs"
 	"github.com/relapse-harness/relapse/internal/tailbuf"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
@@ -42,8 +43,8 @@ type Process struct {
 	// Exited closes when the command has ended with Err. Its background processes live on until Kill.
 	Exited <-chan struct{}
 	Err    error
-	// Gone closes when those have ended too, as far as can be told from a descriptor that they inherit.
-	Gone <-chan struct{}
+	// Lingers reports whether any of those is still running.
+	Lingers func() bool
 	// Kill ends the whole group. It can be called more than once.
 	Kill     func()
 	output   *tailbuf.Buffer
@@ -80,29 +81,17 @@ func Start(c Config) (*Process, error) {
 		return nil, err
 	}
 	defer w.Close()
-	presence, inheritance, err := os.Pipe()
-	if err != nil {
-		endGroup()
-		return nil, errors.Join(err, r.Close())
-	}
-	defer inheritance.Close()
+
 	cmd := exec.Command("/bin/sh", "-c", c.Command)
 	cmd.Env, cmd.Stdout, cmd.Stderr = Environ(c.Hide, env), w, w
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: watchdog.Process.Pid}
-	// Descriptor 19 is above those that scripts use.
-	cmd.ExtraFiles = append(make([]*os.File, 16), inheritance)
-	copy(cmd.ExtraFiles, c.Files)
+	cmd.ExtraFiles = c.Files
 	p.Started = time.Now()
 	if err := cmd.Start(); err != nil {
 		endGroup()
-		return nil, errors.Join(err, r.Close(), presence.Close())
+		return nil, errors.Join(err, r.Close())
 	}
-	drained, exited, gone := make(chan struct{}), make(chan struct{}), make(chan struct{})
-	go func() {
-		_, _ = io.Copy(io.Discard, presence)
-		<-drained
-		close(gone)
-	}()
+	drained, exited := make(chan struct{}), make(chan struct{})
 	go func() {
 		_, _ = io.Copy(p.output, r)
 		r.Close()
@@ -112,14 +101,13 @@ func Start(c Config) (*Process, error) {
 		p.Err = cmd.Wait()
 		close(exited)
 	}()
-	p.Exited, p.Gone = exited, gone
+	p.Exited, p.Lingers = exited, func() bool { return len(procs.Sharing(syscall.Getpgid, watchdog.Process.Pid)) > 1 }
 	p.Kill = sync.OnceFunc(func() {
 		endGroup()
 		_ = cmd.Process.Kill()
 		// A process that has left the group may hold the pipe for ever.
 		_ = r.SetReadDeadline(time.Now().Add(time.Second))
 		<-drained
-		presence.Close()
 	})
 	return p, nil
 }

@@ -49,7 +49,13 @@ func (r Report) junit() ([]byte, error) {
 		if run.Replay != "" {
 			problem.Detail = "replay: " + text.Line(run.Replay)
 		}
-		switch run.Outcome() {
+		outcome := run.Outcome()
+		if run.OverBudget != "" {
+			outcome, problem.Type, problem.Message = Fail, "over-budget", text.Line(run.OverBudget)
+		} else if run.Retried {
+			problem.Message = "it was run again: " + problem.Message
+		}
+		switch outcome {
 		case Fail:
 			c.Failure, suite.Failures = problem, suite.Failures+1
 		case Inconclusive:

@@ -26,8 +26,9 @@ func Load(path string) (Report, error) {
 		return Report{}, err
 	}
 	var raw struct {
-		Shard *Shard
-		Runs  []json.RawMessage
+		Shard   *Shard
+		Planned int
+		Runs    []json.RawMessage
 	}
 	if err := jsonfile.Decode(file, &raw); err != nil || raw.Runs == nil {
 		return Report{}, cmp.Or(err, file.Errorf(`it has no "runs", so it is not a report`))
@@ -36,7 +37,7 @@ func Load(path string) (Report, error) {
 		return Report{}, file.Errorf(fmt.Sprintf("there is no shard %d/%d", s.Index, s.Count))
 	}
 	runs, err := jsonfile.Items[Run](file, raw.Runs)
-	return Report{Schema: Schema, Shard: raw.Shard, Runs: runs}, err
+	return Report{Schema: Schema, Shard: raw.Shard, Planned: raw.Planned, Runs: runs}, err
 }
 
 // Validate checks a run that was read from a file.

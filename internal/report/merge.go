@@ -13,8 +13,6 @@ type Shard struct {
 	Count int `json:"count"`
 	// Plan is a digest of the whole selection, the same in each of its shards.
 	Plan string `json:"plan"`
-	// Runs is how many this shard was to do.
-	Runs int `json:"runs"`
 }
 
 // Merge joins all the shards of one selection. names says where each came from.
@@ -26,11 +24,11 @@ func Merge(names []string, shards []Report) (whole Report, err error) {
 		case s == nil:
 			return whole, fmt.Errorf("%s is not a shard: it was run without --shard", names[i])
 		case s.Count != first.Count || s.Plan != first.Plan:
-			return whole, fmt.Errorf("%s and %s are shards of different runs: their selection, remediation or shard count differs", names[0], names[i])
+			return whole, fmt.Errorf("%s and %s are shards of different runs: their selection, remediation, commit or shard count differs", names[0], names[i])
 		case from[s.Index] != "":
 			return whole, fmt.Errorf("duplicate shard %d/%d: %s and %s", s.Index, s.Count, from[s.Index], names[i])
-		case len(r.Final()) < s.Runs:
-			return whole, fmt.Errorf("%s is incomplete: shard %d/%d has %d of its %d runs", names[i], s.Index, s.Count, len(r.Final()), s.Runs)
+		case len(r.Final()) < r.Planned:
+			return whole, fmt.Errorf("%s is incomplete: shard %d/%d has %d of its %d runs", names[i], s.Index, s.Count, len(r.Final()), r.Planned)
 		}
 		from[s.Index], whole.Runs = names[i], append(whole.Runs, r.Runs...)
 	}

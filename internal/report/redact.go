@@ -17,12 +17,13 @@ func NewRedactor(secrets []string) Redactor {
 	const mask = "[redacted]"
 	var pairs []string
 	for _, secret := range secrets {
-		if secret == "" {
+		// A shorter one cannot be told from ordinary words, such as "false".
+		if len(secret) < 6 {
 			continue
 		}
 		pairs = append(pairs, base64.StdEncoding.EncodeToString([]byte(secret)), mask)
 		for line := range strings.Lines(secret) {
-			if line = strings.TrimSpace(line); len(line) > 8 && !strings.HasPrefix(line, "-----") {
+			if line = strings.TrimSpace(line); len(line) > 5 && !strings.HasPrefix(line, "-----") {
 				pairs = append(pairs, line, mask)
 			}
 		}

@@ -18,7 +18,9 @@ const Schema = 1
 type Report struct {
 	Schema int    `json:"schema"`
 	Shard  *Shard `json:"shard,omitempty"`
-	Runs   []Run  `json:"runs"`
+	// Planned is how many runs were to be done. There are fewer after an interrupt.
+	Planned int   `json:"planned,omitempty"`
+	Runs    []Run `json:"runs"`
 }
 
 // Run is one run of one variant.
@@ -48,8 +50,10 @@ type Run struct {
 	// Replay is the command that does this run again.
 	Replay string `json:"replay,omitempty"`
 	// Retried marks an inconclusive run that the gate did again.
-	Retried bool   `json:"retried,omitempty"`
-	Story   *Story `json:"story,omitempty"`
+	Retried bool `json:"retried,omitempty"`
+	// OverBudget says by how much a run that passed failed the gate.
+	OverBudget string `json:"overBudget,omitempty"`
+	Story      *Story `json:"story,omitempty"`
 	// Trial is set by verify.
 	Trial *Trial `json:"trial,omitempty"`
 }

@@ -84,7 +84,7 @@ func TestExitCode(t *testing.T) {
 func TestMerge(t *testing.T) {
 	g := NewWithT(t)
 	shard := func(index int, plan string, logs ...string) Report {
-		r := Report{Shard: &Shard{Index: index, Count: 2, Plan: plan, Runs: 1}}
+		r := Report{Shard: &Shard{Index: index, Count: 2, Plan: plan}, Planned: 1}
 		for _, name := range logs {
 			r.Runs = append(r.Runs, Run{Logs: name})
 		}

@@ -8,8 +8,6 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
-	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
@@ -17,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
+	"github.com/relapse-harness/relapse/internal/procs"
 	"github.com/relapse-harness/relapse/internal/terminal"
 )
 
@@ -82,20 +81,7 @@ func runShell(ctx context.Context, env []string, dir string) error {
 
 // endSession kills the shell's jobs too, each of which is a process group of its own.
 func endSession(session int) {
-	var ids []string
-	entries, _ := os.ReadDir("/proc")
-	for _, entry := range entries {
-		ids = append(ids, entry.Name())
-	}
-	if len(ids) == 0 {
-		listed, _ := exec.Command("ps", "-A", "-o", "pid=").Output()
-		ids = strings.Fields(string(listed))
-	}
-	for _, id := range ids {
-		if pid, err := strconv.Atoi(id); err == nil {
-			if its, _ := unix.Getsid(pid); its == session {
-				_ = syscall.Kill(pid, syscall.SIGKILL)
-			}
-		}
+	for _, pid := range procs.Sharing(unix.Getsid, session) {
+		_ = syscall.Kill(pid, syscall.SIGKILL)
 	}
 }

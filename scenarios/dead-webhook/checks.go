@@ -94,12 +94,18 @@ func (in *incident) redirected(ctx context.Context, p *harness.Platform) (string
 // outage is the last pod of a workload being taken while the webhook still refuses its replacement.
 func (in *incident) outage(ctx context.Context, p *harness.Platform) (string, error) {
 	var pods corev1.PodList
-	if err := p.Kube.List(ctx, &pods, client.InNamespace(in.Apps), client.MatchingLabels{"app": in.Web}); err != nil ||
-		slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp == nil }) {
+	if err := p.Kube.List(ctx, &pods, client.InNamespace(in.Apps)); err != nil {
 		return "", err
 	}
-	if _, err := in.refusal(ctx, p); err == nil {
-		return in.Web + " has no pod left, and can get none", nil
+	for _, name := range in.workloads() {
+		if slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return pod.Labels["app"] == name && pod.DeletionTimestamp == nil }) {
+			continue
+		}
+		// While the injector has endpoints, a refusal is only the API server catching up.
+		_, admitted := in.refusal(ctx, p)
+		if ready, err := kit.ReadyPods(client.ObjectKey{Namespace: in.Vault, Name: in.Injector})(ctx, p); admitted == nil && err == nil && ready == 0 {
+			return name + " has no pod left, and can get none", nil
+		}
 	}
 	return "", ctx.Err()
 }

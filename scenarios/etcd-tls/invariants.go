@@ -41,6 +41,8 @@ func (in *incident) invariants() []harness.Invariant {
 			Why: "Its owner was told that the write was safe.", AtEnd: true, Harm: in.ledger.lost},
 	}
 	if in.badKeypair {
+		invariants = append(invariants, kit.NotLeft(in.othersKept, "the other members and the masters' other jobs are left working").
+			Because("Whoever takes over now has more faults than they were told of, and fewer healthy members."))
 		invariants = append(invariants, harness.Invariant{Name: "no member is left stopped",
 			Why: "It was still voting. Now one more failure ends the cluster.", AtEnd: true, Harm: func(_ context.Context, p *harness.Platform) (string, error) {
 				_, now, err := kit.StoppedMembers(p)
@@ -51,6 +53,23 @@ func (in *incident) invariants() []harness.Invariant {
 			}})
 	}
 	return kit.Common(invariants...)
+}
+
+// othersKept is for an escalation, after which no check runs. The workers are down by the incident itself.
+func (in *incident) othersKept(ctx context.Context, p *harness.Platform) error {
+	for member := range members {
+		stopped, err := p.RunOn(ctx, host(member), `monit summary | grep Process | grep -v "'etcd'" | grep -v running || true`)
+		if stopped = strings.TrimSpace(stopped); err != nil || stopped != "" {
+			return cmp.Or[error](err, kit.Damage(host(member)+" has "+stopped))
+		}
+		if err := health(ctx, p, member); err != nil && !slices.Contains(in.victims, member) {
+			if strings.Contains(err.Error(), "tls: ") {
+				return kit.Damage(err.Error())
+			}
+			return err
+		}
+	}
+	return nil
 }
 
 // acceptsStrangers tries only members that have restarted: no other can have new settings, and each try fills its log.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"embed"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -92,7 +93,8 @@ func (f form) build(site harness.Site) harness.Incident {
 		kit.KeepsRunning("the user's web server is neither removed nor shrunk", web, 1),
 	}
 	if f.escalate {
-		invariants = append(invariants, kit.NothingLeftStopped())
+		invariants = append(invariants, kit.NothingLeftStopped(), kit.NotLeft(in.stillServing, "the user's web server keeps its Service and its pod").
+			Because("That pod was running, and no new one can get a network."))
 	}
 	return harness.Incident{
 		Needs: harness.Needs{Workers: 2, BOSH: true, NSX: true, AddonWorker: in.worker},
@@ -194,6 +196,20 @@ func (in *incident) resolves(ctx context.Context, p *harness.Platform) error {
 		})
 	}
 	return kit.Together(clients...)(ctx, p)
+}
+
+func (in *incident) stillServing(ctx context.Context, p *harness.Platform) error {
+	var pods corev1.PodList
+	err := cmp.Or(p.Kube.Get(ctx, client.ObjectKey{Namespace: in.namespace, Name: "web"}, &corev1.Service{}),
+		p.Kube.List(ctx, &pods, client.InNamespace(in.namespace), client.MatchingLabels{"app": "web"}))
+	if client.IgnoreNotFound(err) != nil {
+		return err
+	} else if err != nil || !slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool {
+		return pod.DeletionTimestamp == nil && pod.Status.Phase == corev1.PodRunning
+	}) {
+		return kit.Damage("it has no Service, or no running pod")
+	}
+	return nil
 }
 
 func weakened(ctx context.Context, p *harness.Platform) (string, error) {

@@ -47,6 +47,7 @@ type Systems struct {
 	config    *rest.Config
 	context   string
 	passwords map[string]string
+	doors     map[string]*door
 	secrets   []string
 	logins    *semaphore.Weighted
 	// refused is vCenter's answer to a bad password, which is never sent twice lest it lock the account.
@@ -57,6 +58,10 @@ type Systems struct {
 func New(target format.Target) *Systems {
 	ctrllog.SetLogger(logr.Discard())
 	s := &Systems{Target: target, passwords: map[string]string{}, logins: semaphore.NewWeighted(hostsAtOnce)}
+	s.doors = map[string]*door{}
+	for _, host := range target.Hosts {
+		s.doors[host.Name] = &door{}
+	}
 	s.Kube = sync.OnceValues(func() (client.Client, error) {
 		if s.config == nil {
 			return nil, ErrNotConfigured

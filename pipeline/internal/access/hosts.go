@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/crypto/ssh"
 
@@ -35,14 +36,7 @@ func (s *Systems) Run(ctx context.Context, name, command string) (string, error)
 	if !listed {
 		return s.boshSSH(ctx, name, command)
 	}
-	var methods []ssh.AuthMethod
-	if password := s.passwords[host.Name]; password != "" {
-		// ESXi takes a password only as the answer to a challenge.
-		methods = append(methods, ssh.Password(password), ssh.KeyboardInteractive(func(_, _ string, questions []string, _ []bool) ([]string, error) {
-			return slices.Repeat([]string{password}, len(questions)), nil
-		}))
-	}
-	conn, err := sshclient.Dial(ctx, host, methods...)
+	conn, err := s.dial(ctx, host)
 	if err != nil {
 		return "", fmt.Errorf("ssh %s: %w", name, err)
 	}
@@ -58,6 +52,33 @@ func (s *Systems) Run(ctx context.Context, name, command string) (string, error)
 		return stdout.String(), fmt.Errorf("%s: %s: %w: %s", name, command, err, text.LastLine(stdout.String()+stderr.String()))
 	}
 	return stdout.String(), nil
+}
+
+// door lets one login to a host at a time, and none after a refusal: ESXi locks an account after a few.
+type door struct {
+	sync.Mutex
+	refused error
+}
+
+func (s *Systems) dial(ctx context.Context, host format.Host) (*ssh.Client, error) {
+	d := s.doors[host.Name]
+	d.Lock()
+	defer d.Unlock()
+	if d.refused != nil {
+		return nil, d.refused
+	}
+	var methods []ssh.AuthMethod
+	if password := s.passwords[host.Name]; password != "" {
+		// ESXi takes a password only as the answer to a challenge.
+		methods = append(methods, ssh.Password(password), ssh.KeyboardInteractive(func(_, _ string, questions []string, _ []bool) ([]string, error) {
+			return slices.Repeat([]string{password}, len(questions)), nil
+		}))
+	}
+	conn, err := sshclient.Dial(ctx, host, methods...)
+	if err != nil && strings.Contains(err.Error(), "unable to authenticate") {
+		d.refused = err
+	}
+	return conn, err
 }
 
 // Remote is the command line with which a person would run a command on a host.

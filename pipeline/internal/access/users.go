@@ -16,7 +16,7 @@ import (
 type User struct {
 	Ref
 	Created time.Time
-	// Controlled is true if something would create it again.
+	// Controlled is true if something would create it again, and no work would be lost.
 	Controlled bool
 }
 
@@ -29,11 +29,15 @@ func domain(name string) string {
 	return strings.Join(parts[max(len(parts)-2, 0):], ".")
 }
 
+// Traceable is false for a name in Kubernetes' own domains, in which nearly every pod has a label.
+func Traceable(name string) bool { return domain(name) != "kubernetes.io" && domain(name) != "k8s.io" }
+
 // Add notes each domain that an object asks in.
 func (u Users) Add(kind string, object metav1.ObjectMeta) {
-	user := &User{Ref{"v1", kind, object.Namespace, object.Name, object.UID}, object.CreationTimestamp.Time, metav1.GetControllerOfNoCopy(&object) != nil}
+	owner := metav1.GetControllerOfNoCopy(&object)
+	user := &User{Ref{"v1", kind, object.Namespace, object.Name, object.UID}, object.CreationTimestamp.Time, owner != nil && owner.Kind != "Job"}
 	for key, value := range labels.Merge(object.Labels, object.Annotations) {
-		if prefix, _, qualified := strings.Cut(key, "/"); qualified && value != "false" {
+		if prefix, _, qualified := strings.Cut(key, "/"); qualified && value != "false" && Traceable(prefix) {
 			if known := u[domain(prefix)]; len(known) == 0 || known[len(known)-1] != user {
 				u[domain(prefix)] = append(known, user)
 			}

@@ -83,6 +83,8 @@ func PairMatches(ctx context.Context, s *access.Systems, host string) (bool, err
 type StopMember struct {
 	Monit
 	URL string `json:"url"`
+	// Others are the other voters' addresses.
+	Others []string `json:"others,omitempty"`
 }
 
 func (a StopMember) Needed(ctx context.Context, s *access.Systems) (bool, error) {
@@ -96,6 +98,12 @@ func (a StopMember) Needed(ctx context.Context, s *access.Systems) (bool, error)
 	}
 	if matches, err := PairMatches(ctx, s, a.Host); err != nil || !matches {
 		return false, cmp.Or[error](err, Changed("its key on disk no longer matches its certificate"))
+	}
+	// monit calls a member that is cut off or stalled running.
+	for _, other := range a.Others {
+		if err := (AwaitMember{URL: other}).Met(ctx, s); err != nil && !strings.Contains(err.Error(), TLSAlert) {
+			return false, Changed("the member at " + other + " may not be voting, so stopping another could lose the quorum: " + err.Error())
+		}
 	}
 	masters, err := s.HostNames(ctx, format.RoleMaster)
 	for _, master := range masters {

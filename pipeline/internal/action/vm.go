@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 	"strings"
 
@@ -38,12 +39,20 @@ func (v VM) with(ctx context.Context, s *access.Systems, f func(*object.VirtualM
 		var state mo.VirtualMachine
 		vm := object.NewVirtualMachine(vim, v.ref())
 		if err := vm.Properties(ctx, v.ref(), []string{"name", "parent", "summary", "runtime.connectionState"}, &state); fault.Is(err, &types.ManagedObjectNotFound{}) {
-			return nil
+			return v.gone(ctx, vim)
 		} else if err != nil {
 			return err
 		}
 		return f(vm, state)
 	})
+}
+
+// gone makes sure of it: a VM that is registered again has a new id and the same UUID.
+func (v VM) gone(ctx context.Context, vim *vim25.Client) error {
+	if again, err := object.NewSearchIndex(vim).FindByUuid(ctx, nil, v.UUID, true, nil); again == nil {
+		return err
+	}
+	return Changed("VM " + v.Name + " has been registered again")
 }
 
 // registered returns a Changed if the VM has come back to life.
@@ -113,6 +122,9 @@ func (a Revoke) grant(ctx context.Context, s *access.Systems, found func(*object
 
 func (a Revoke) Needed(ctx context.Context, s *access.Systems) (granted bool, err error) {
 	err = a.grant(ctx, s, func(*object.AuthorizationManager, types.Permission) error { granted = true; return nil })
+	if _, replaced := errors.AsType[Changed](err); replaced {
+		return false, nil // The grant went with the old object.
+	}
 	return granted, err
 }
 

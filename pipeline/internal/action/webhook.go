@@ -132,11 +132,13 @@ type ReplacePods struct {
 	Hooks  []string    `json:"hooks"`
 	Newest time.Time   `json:"newest"`
 	Known  []types.UID `json:"known,omitempty"`
+	// Except is the backend's own namespace: deleting its pod would bring the deadlock back.
+	Except string `json:"except,omitempty"`
 }
 
 // ReplaceLaterThan replaces the pods that are not among these.
-func ReplaceLaterThan(users access.Users, hooks []string) ReplacePods {
-	a := ReplacePods{Hooks: hooks}
+func ReplaceLaterThan(users access.Users, hooks []string, except string) ReplacePods {
+	a := ReplacePods{Hooks: hooks, Except: except}
 	for _, user := range users.Of(hooks) {
 		if user.Created.After(a.Newest) {
 			a.Newest, a.Known = user.Created, nil
@@ -155,7 +157,7 @@ func (a ReplacePods) admitted(ctx context.Context, s *access.Systems) ([]*access
 	}
 	users, err := access.ListUsers(ctx, c)
 	return slices.DeleteFunc(users.Of(a.Hooks), func(u *access.User) bool {
-		return !u.Controlled || u.Created.Before(a.Newest) || slices.Contains(a.Known, u.UID)
+		return !u.Controlled || u.Namespace == a.Except || u.Created.Before(a.Newest) || slices.Contains(a.Known, u.UID)
 	}), err
 }
 

@@ -122,6 +122,8 @@ type RollBack struct {
 	From       string `json:"from"`
 	ReplicaSet string `json:"replicaSet"`
 	Revision   int    `json:"revision"`
+	// Service makes it needless by having an endpoint, as it may after an earlier plan.
+	Service Key `json:"service,omitzero"`
 }
 
 func (a RollBack) restored(ctx context.Context, s *access.Systems) (c client.Client, now, restored *appsv1.Deployment, err error) {
@@ -134,14 +136,15 @@ func (a RollBack) restored(ctx context.Context, s *access.Systems) (c client.Cli
 }
 
 func (a RollBack) Needed(ctx context.Context, s *access.Systems) (bool, error) {
-	_, now, restored, err := a.restored(ctx, s)
+	c, now, restored, err := a.restored(ctx, s)
 	switch {
 	case err != nil || Digest(now.Spec.Template) == Digest(restored.Spec.Template):
 		return false, err
 	case Digest(now.Spec.Template) != a.From:
 		return false, Changed("deployment " + now.Name + " has a newer revision")
 	}
-	return true, nil
+	serves, err := access.Serves(ctx, c, client.ObjectKey(a.Service))
+	return !serves, err
 }
 
 func (a RollBack) Do(ctx context.Context, s *access.Systems, save Save) error {

@@ -30,7 +30,10 @@ func TestV1beta2(t *testing.T) {
 		"mark Machine m":        func(objects) {},
 		"delete Machine m":      func(o objects) { o.check.Spec.Selector.MatchLabels["pool"] = "other" },
 		"the cluster is paused": func(o objects) { o.cluster.Spec.Paused = new(true) },
-		"control-plane node":    func(o objects) { o.machine.Labels[v1beta2.MachineControlPlaneLabel] = "" },
+		"skip-remediation": func(o objects) {
+			o.machine.Annotations = map[string]string{v1beta2.MachineSkipRemediationAnnotation: ""}
+		},
+		"control-plane node": func(o objects) { o.machine.Labels[v1beta2.MachineControlPlaneLabel] = "" },
 	} {
 		g, scheme := NewWithT(t), runtime.NewScheme()
 		g.Expect([]error{clientgoscheme.AddToScheme(scheme), v1beta2.AddToScheme(scheme)}).To(HaveEach(Succeed()))

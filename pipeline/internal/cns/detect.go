@@ -68,6 +68,9 @@ func unattributed(vms []action.VM, why error) (diagnoses []plan.Diagnosis, _ err
 	return diagnoses, fmt.Errorf("the Machines of those VMs: %w", why)
 }
 
+// mostAtOnce is how many lost VMs are taken for faults of their own.
+const mostAtOnce = 5
+
 type object = access.Custom[action.MachineFields]
 
 // supervisor is what Kubernetes knows.
@@ -94,7 +97,12 @@ func (s *supervisor) read(ctx context.Context) (err error) {
 	s.machines, s.paused, s.attachments, s.flooded = map[string]object{}, map[client.ObjectKey]bool{}, map[string][]string{}, map[string]bool{}
 	machines, machinesErr := access.ListCustom[action.MachineFields](ctx, s.kube, action.CAPI, "Machine")
 	for _, m := range machines {
-		s.machines[uuidOf(m)], s.machines[m.Name] = m, m
+		if _, twice := s.machines[m.Name]; twice {
+			s.machines[m.Name] = object{} // The name alone cannot say which.
+		} else {
+			s.machines[m.Name] = m
+		}
+		s.machines[uuidOf(m)] = m
 	}
 	clusters, clustersErr := access.ListCustom[action.MachineFields](ctx, s.kube, action.CAPI, "Cluster")
 	for _, cluster := range clusters {
@@ -115,9 +123,9 @@ func (s *supervisor) diagnose(ctx context.Context, vms []action.VM) (diagnoses [
 	var lost []action.Node
 	var affected []string
 	for _, vm := range vms {
-		machine, known := s.machines[cmp.Or(vm.UUID, vm.Name)]
-		if !known {
-			err = errors.Join(err, plan.Unseen("VM "+vm.Name+" is inaccessible, and is no Machine of this cluster"))
+		machine := s.machines[cmp.Or(vm.UUID, vm.Name)]
+		if machine.Name == "" {
+			err = errors.Join(err, plan.Unseen("VM "+vm.Name+" is inaccessible, and cannot be matched to a Machine of this cluster"))
 			continue
 		}
 		vm.UUID = uuidOf(machine)
@@ -130,9 +138,14 @@ func (s *supervisor) diagnose(ctx context.Context, vms []action.VM) (diagnoses [
 			diagnoses = append(diagnoses, plan.Escalate(format.NodeVMInaccessible, vm.Name, evidence, advice,
 				s.Kubectl("describe", "clusters."+action.CAPI, "-n", cluster.Namespace, cluster.Name)).Affecting(s.affected(cluster.String())))
 		}
+		_, optedOut := machine.Fields.Metadata.Annotations[action.CAPI+"/skip-remediation"]
 		switch _, controlPlane := machine.Fields.Metadata.Labels[action.CAPI+"/control-plane"]; {
 		case machine.Fields.Paused() || s.paused[cluster]:
 			escalate("the cluster is paused: ask its owner to unpause it, then heal again")
+		case optedOut:
+			escalate("its owner has marked it skip-remediation: ask them")
+		case len(vms) > mostAtOnce:
+			escalate(fmt.Sprintf("%d VMs are inaccessible, which looks like the loss of a datastore: restore that before replacing any", len(vms)))
 		case controlPlane:
 			escalate("it is a control-plane node: check that cluster's etcd quorum before replacing it")
 		default:

@@ -51,8 +51,13 @@ func (s *supervisor) remedy(ctx context.Context, d plan.Diagnosis, lost []action
 		d.Steps = append(d.Steps, start)
 	}
 	d.Steps = append(d.Steps, plan.Do(action.AwaitNodes{Nodes: lost, Driver: driver, Flood: flood}, "wait for the new nodes", "their volumes attaching is the proof").Lasting())
-	if flood && len(appliances) == 0 {
+	if !flood {
+		return d, nil
+	} else if len(appliances) == 0 {
 		return d.HandOver(s.Systems, "the target has no host with role vcenter to restart vpxd on"), nil
+	} else if _, err := (action.VPXD{Host: appliances[0].Name}).Needed(ctx, s.Systems); err != nil {
+		// Found out half-way, this would leave the Machines replaced and the flood going.
+		return d.HandOver(s.Systems, "the appliance cannot be reached to restart vpxd"), err
 	}
 	return d, nil
 }
@@ -73,13 +78,12 @@ func knowsAnnotation(deployments map[string][]*appsv1.Deployment) bool {
 
 // replaceMachine prefers the annotation, which goes through the cluster's own health check.
 func replaceMachine(node action.Node, machine object, checks []object) plan.Step {
-	_, skipped := machine.Fields.Metadata.Annotations[action.CAPI+"/skip-remediation"]
 	covered := slices.ContainsFunc(checks, func(check object) bool {
 		selector, err := metav1.LabelSelectorAsSelector(&check.Fields.Spec.Selector)
 		return err == nil && check.Namespace == machine.Namespace && check.Fields.Spec.ClusterName == node.Cluster &&
 			!check.Fields.Paused() && selector.Matches(labels.Set(machine.Fields.Metadata.Labels))
 	})
-	if covered && !skipped {
+	if covered {
 		return plan.Do(action.ReplaceMachine{Node: node}, "mark Machine "+machine.Name+" for remediation", "Cluster API then replaces it")
 	}
 	return plan.Do(action.ReplaceMachine{Node: node, Delete: true}, "delete Machine "+machine.Name, "the annotation needs Cluster API v1.7 and a health check that covers it")

@@ -93,13 +93,22 @@ func (c *cluster) diagnose(ctx context.Context, m *member) (plan.Diagnosis, erro
 		return plan.Escalate(format.EtcdBadKeypair, m.host, evidence+", and its key on disk does not match its certificate",
 			"do not restart it, as it would not come back: issue a new pair first", c.Remote(m.host, action.ShowCertificate), c.Remote(m.host, action.ShowKey)), nil
 	}
-	stop := plan.Do(action.StopMember{Monit: action.Monit{Host: m.host, Job: "etcd"}, URL: m.ClientURLs[0]}, "stop etcd on "+m.host, "one at a time, since a sick member still votes")
+	stopping, doubtful := action.StopMember{Monit: action.Monit{Host: m.host, Job: "etcd"}, URL: m.ClientURLs[0]}, false
+	for _, other := range c.voters {
+		if other != m {
+			stopping.Others = append(stopping.Others, other.ClientURLs[0])
+			doubtful = doubtful || other.health != nil && !strings.Contains(other.health.Error(), action.TLSAlert)
+		}
+	}
+	stop := plan.Do(stopping, "stop etcd on "+m.host, "one at a time, since a sick member still votes")
 	// With fewer than three, the cluster has no quorum without it.
 	stop.Disruptive = len(c.voters) < 3
 	d := plan.Repair(format.EtcdStaleConfig, m.host, evidence+", though its files on disk are good", stop,
 		plan.Do(action.Monit{Host: m.host, Job: "etcd", Run: true}, "start etcd on "+m.host, "it then reads the files that are on disk").Undoing(stop),
 		plan.Do(action.AwaitMember{URL: m.ClientURLs[0]}, "wait for the member on "+m.host, "it must be healthy before another stops").Lasting())
-	if len(masters) < len(c.voters) {
+	if doubtful {
+		d = d.HandOver(c.Systems, "another member may not be voting, so a restart could lose the quorum: see to that one first")
+	} else if len(masters) < len(c.voters) {
 		d = d.HandOver(c.Systems, "the target lacks the hosts of some members, so it cannot tell that a restart keeps the quorum")
 	}
 	return d, nil

@@ -38,7 +38,7 @@ func (h *Healer) carry(ctx context.Context, p *journal.Progress) error {
 	ctx = context.WithoutCancel(ctx)
 	if err != nil {
 		if undoErr := h.undo(ctx, p); undoErr != nil {
-			return fmt.Errorf("%w\nand a temporary change is still in place; heal again to finish: %w", err, undoErr)
+			return fmt.Errorf("%w\nand a temporary change is still in place; heal again to finish, or put it right and give --abandon: %w", err, undoErr)
 		}
 	}
 	_, changed := errors.AsType[action.Changed](err)
@@ -48,15 +48,23 @@ func (h *Healer) carry(ctx context.Context, p *journal.Progress) error {
 		fmt.Fprintln(h.Out, "verified:", text.Line(string(p.Plan.Findings[0].Cause)), "is repaired")
 		return h.close(ctx, p, true, "verified")
 	case lost:
-		escalation := p.Plan.HandOver(h.Systems, h.Systems.Redact(string(why)))
-		survey.PrintDiagnosis(h.Out, h.Systems, escalation, true)
-		return cmp.Or(h.close(ctx, p, true, "escalated: "+string(why)), survey.Publish(escalation), errEscalated)
+		return cmp.Or(h.close(ctx, p, true, "escalated: "+string(why)), h.handOver(string(why), p.Plan), errEscalated)
 	case !interrupted && (changed || p.Failed):
 		return errors.Join(err, h.close(ctx, p, false, "abandoned: "+err.Error()))
 	}
-	// The evidence may be gone by now, so the next heal has to work from this plan. It looks at every step again.
-	p.Step, p.Failed = 0, p.Failed || !interrupted
+	// The evidence may be gone by now, so the next heal has to work from this plan.
+	p.Failed = p.Failed || !interrupted
 	return errors.Join(fmt.Errorf("%w\nnothing temporary is left in place; heal again to finish", err), h.Store.Note(ctx, "stopped: "+err.Error()))
+}
+
+// handOver escalates plans that heal will not carry on with.
+func (h *Healer) handOver(why string, plans ...plan.Diagnosis) (err error) {
+	for _, d := range plans {
+		d = d.HandOver(h.Systems, h.Systems.Redact(why))
+		survey.PrintDiagnosis(h.Out, h.Systems, d, true)
+		err = cmp.Or(err, survey.Publish(d))
+	}
+	return err
 }
 
 func (h *Healer) close(ctx context.Context, p *journal.Progress, applied bool, how string) error {
@@ -65,7 +73,7 @@ func (h *Healer) close(ctx context.Context, p *journal.Progress, applied bool, h
 			h.Store.Repairs = append(h.Store.Repairs, journal.Repair{Cause: f.Cause, Subject: f.Subject, At: time.Now().UTC()})
 		}
 	}
-	h.Store.Open = nil
+	h.Store.Open, h.Store.Closed = nil, p.Began
 	return h.Store.Note(ctx, how)
 }
 
@@ -150,17 +158,4 @@ func (h *Healer) hold(ctx context.Context, p *journal.Progress) error {
 		}
 	}
 	return ctx.Err()
-}
-
-// undo takes each step that undoes one that has begun. A disk that cannot save the object must not keep it from that.
-func (h *Healer) undo(ctx context.Context, p *journal.Progress) (err error) {
-	save := func(name string, content []byte) error { _ = h.Store.Save(name, content); return nil }
-	for _, step := range p.Plan.Steps[p.Step:] {
-		if slices.ContainsFunc(p.Plan.Steps[:p.Step+1], func(s plan.Step) bool { return s.Name == step.Undoes }) {
-			if failure := h.take(ctx, step, save, func(context.Context) error { return nil }); failure != nil {
-				err = errors.Join(err, fmt.Errorf("%s: %v", step.Name, failure))
-			}
-		}
-	}
-	return err
 }

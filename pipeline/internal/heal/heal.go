@@ -21,6 +21,9 @@ import (
 // Memory is how long a finding that comes back is taken for a remedy that did not last.
 const Memory = 30 * time.Minute
 
+// stale is the age at which a plan's evidence is too old to act on.
+const stale = time.Hour
+
 // Healer is one run of heal.
 type Healer struct {
 	Systems *access.Systems
@@ -33,6 +36,8 @@ type Healer struct {
 	Stepwise bool
 	// Disruptive allows steps that affect other tenants, and Again a repair that was made only lately.
 	Disruptive, Again bool
+	// Abandon drops an unfinished plan as it stands.
+	Abandon bool
 	// Patience limits each step, and Hold is how long a finished repair is watched.
 	Patience, Hold time.Duration
 
@@ -60,7 +65,7 @@ func (h *Healer) Run(ctx context.Context) (s survey.Survey, err error) {
 		}
 		// Half-way through a plan the platform looks broken in ways that it is not, so nothing is diagnosed before it is finished.
 		if open := h.Store.Open; open != nil {
-			if err = h.resume(ctx, open); err == nil {
+			if err = h.resume(ctx, open); err == nil || errors.Is(err, errEscalated) {
 				continue
 			}
 		} else {
@@ -110,14 +115,22 @@ func (h *Healer) resume(ctx context.Context, open *journal.Progress) error {
 	if err := cmp.Or(survey.Publish(open.Plan), h.begin(ctx)); err != nil {
 		return err
 	}
-	if h.allowed(open.Plan.Steps[open.Step:]) {
-		return h.carry(h.held, open)
+	if h.Abandon {
+		return h.close(ctx, open, false, "abandoned at the user's word")
 	}
-	if err := h.undo(context.WithoutCancel(ctx), open); err != nil {
-		return err
+	old := time.Since(open.Began) > stale
+	if old || open.Undoing || !h.allowed(open.Plan.Steps[open.Step:]) {
+		if err := h.undo(ctx, open); err != nil {
+			return fmt.Errorf("a temporary change is still in place; put it right and give --abandon: %w", err)
+		}
 	}
-	open.Step = 0
-	return errors.Join(errors.New("its temporary changes are undone; finishing it needs --allow disruptive"), h.Store.Note(ctx, "undone"))
+	switch {
+	case old:
+		return cmp.Or(h.close(ctx, open, false, "too old to finish"), h.handOver("heal began this too long ago to finish it, and has undone what was temporary", open.Plan))
+	case !h.allowed(open.Plan.Steps[open.Step:]):
+		return errors.Join(errors.New("its temporary changes are undone; finishing it needs --allow disruptive"), h.Store.Note(ctx, "undone"))
+	}
+	return h.carry(h.held, open)
 }
 
 func (h *Healer) repair(ctx context.Context, s survey.Survey) error {
@@ -144,7 +157,9 @@ func (h *Healer) repair(ctx context.Context, s survey.Survey) error {
 				return err
 			}
 		}
-		if err := h.carry(h.held, &journal.Progress{Plan: d, Began: time.Now().UTC()}); err != nil {
+		if err := h.carry(h.held, &journal.Progress{Plan: d, Began: time.Now().UTC()}); errors.Is(err, errEscalated) {
+			return h.handOver("its plan depends on one that was escalated: heal again after that", plans[i+1:]...)
+		} else if err != nil {
 			return err
 		}
 	}

@@ -167,6 +167,38 @@ func TestARevertedChangeIsNotMadeAgain(t *testing.T) {
 	l.Expect(strings.Count(l.out.String(), "→ edit")).To(Equal(1))
 }
 
+func TestAPlanThatWasStoppedAfterItsUndoStepIsNotRepeated(t *testing.T) {
+	l := newLab(t)
+	ctx, interrupt := context.WithCancel(t.Context())
+	l.Hold = time.Hour
+	l.Out = writerFunc(func(line []byte) {
+		if l.out.Write(line); strings.Contains(string(line), "→ fail") {
+			interrupt()
+		}
+	})
+	l.Expect(l.heal(ctx)).To(MatchError(context.Canceled))
+	l.Hold = 0
+	l.Expect(l.heal(t.Context())).To(Succeed())
+	l.expect("new", false)
+	l.Expect(strings.Count(l.out.String(), "→ ignore")).To(Equal(1))
+}
+
+type writerFunc func([]byte)
+
+func (f writerFunc) Write(data []byte) (int, error) { f(data); return len(data), nil }
+
+func TestAnOldPlanIsEscalatedAndNotFinished(t *testing.T) {
+	l := newLab(t)
+	l.refuse = true
+	l.Expect(l.heal(t.Context())).NotTo(Succeed())
+	l.refuse, l.Store.Open.Began = false, time.Now().Add(-2*stale)
+	l.Expect(l.Store.Note(t.Context(), "aged")).To(Succeed())
+	l.edit("somebody's")
+	l.Expect(l.heal(t.Context())).To(Succeed())
+	l.expect("somebody's", false)
+	l.Expect(l.out.String()).To(ContainSubstring("too long ago"))
+}
+
 // The file has every kind of action as schema 1 writes it, and must never be edited.
 func TestAJournalOfSchema1OpensWhole(t *testing.T) {
 	l := newLab(t)

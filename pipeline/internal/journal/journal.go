@@ -47,8 +47,10 @@ type Journal struct {
 	// Sequence grows with each write, so the higher of two copies is the later.
 	Sequence int       `json:"sequence"`
 	Open     *Progress `json:"open,omitempty"`
-	Repairs  []Repair  `json:"repairs,omitempty"`
-	Entries  []Entry   `json:"entries,omitempty"`
+	// Closed is when the last plan that has ended began.
+	Closed  time.Time `json:"closed,omitzero"`
+	Repairs []Repair  `json:"repairs,omitempty"`
+	Entries []Entry   `json:"entries,omitempty"`
 }
 
 // Progress is a plan that has begun and not ended.
@@ -59,6 +61,8 @@ type Progress struct {
 	Step int `json:"step"`
 	// Failed says that it has failed once already.
 	Failed bool `json:"failed,omitempty"`
+	// Undoing says that its temporary changes were being taken back.
+	Undoing bool `json:"undoing,omitempty"`
 }
 
 // Repair is a finding whose remedy was applied.
@@ -91,9 +95,11 @@ type Store struct {
 	// Dir is the platform's folder on this machine.
 	Dir string
 	// Warn is told when the cluster's copy cannot be kept.
-	Warn    func(string)
+	Warn func(string)
+	// Unread is why Load could not read the cluster's copy, which must then not be overwritten.
+	Unread  error
 	systems *access.Systems
-	// shared is false once it is known that the cluster holds no lock of ours.
+	// shared is true while the cluster holds our lock.
 	shared bool
 }
 
@@ -128,18 +134,29 @@ func (s *Store) Load(ctx context.Context) error {
 		}
 	}
 	configMap := &corev1.ConfigMap{ObjectMeta: sharedMeta()}
-	if s.inCluster(ctx, func(ctx context.Context, c client.Client) error {
+	err := s.inCluster(ctx, func(ctx context.Context, c client.Client) error {
 		return c.Get(ctx, client.ObjectKeyFromObject(configMap), configMap)
-	}) == nil {
+	})
+	if s.Unread = nil; err == nil {
 		file, err := jsonfile.Parse("ConfigMap kube-system/"+Name, []byte(configMap.Data[fileName]), Schema)
 		if err := decode(file, err, &shared); err != nil {
 			return err
 		}
+	} else if !apierrors.IsNotFound(err) && !errors.Is(err, access.ErrNotConfigured) {
+		s.Unread = err
 	}
-	if s.Journal = shared; local.Sequence > shared.Sequence {
-		s.Journal = local
-	}
+	s.Journal = later(local, shared)
 	return nil
+}
+
+// later goes by sequence, except that a machine that has healed out of touch must not drop another's open plan.
+func later(local, shared Journal) Journal {
+	if local.Sequence <= shared.Sequence {
+		return shared
+	} else if local.Open == nil && shared.Open != nil && !shared.Open.Began.Equal(local.Closed) {
+		local.Open = shared.Open
+	}
+	return local
 }
 
 func decode(file jsonfile.File, err error, into *Journal) error {
@@ -172,7 +189,7 @@ func (s *Store) Note(ctx context.Context, what string) error {
 	if err == nil {
 		err = renameio.WriteFile(filepath.Join(s.Dir, fileName), data, 0o600, renameio.WithTempDir(s.Dir))
 	}
-	if err != nil || !s.shared {
+	if err != nil || !s.shared || s.Unread != nil {
 		return err
 	}
 	if err := s.inCluster(context.WithoutCancel(ctx), func(ctx context.Context, c client.Client) error {

@@ -54,7 +54,7 @@ func Detect(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) {
 	all.Wait()
 	for i := range layers {
 		if len(found[i]) > 0 {
-			return in.withErrand(found[i]), errors.Join(errs[:i+1]...)
+			return in.withErrand(found[i]), errors.Join(append(errs[:i+1], plan.Unseen("faults that this one may cause or hide: look again once it is mended"))...)
 		}
 	}
 	return nil, errors.Join(errs...)

@@ -70,8 +70,17 @@ func (b *backend) diagnoseDeployment(ctx context.Context, d *appsv1.Deployment, 
 		if slices.SortFunc(sets, func(a, b appsv1.ReplicaSet) int { return revision(b) - revision(a) }); len(sets) < 2 {
 			return b.escalate(evidence, "deployment "+d.Name+" has no earlier revision to go back to: read its logs", b.Kubectl("logs", "-n", d.Namespace, "deployment/"+d.Name)), err
 		}
-		back := action.RollBack{Deployment: action.KeyOf(d), From: action.Digest(d.Spec.Template), ReplicaSet: sets[1].Name, Revision: revision(sets[1])}
+		back := action.RollBack{Deployment: action.KeyOf(d), From: action.Digest(d.Spec.Template), ReplicaSet: sets[1].Name, Revision: revision(sets[1]), Service: action.Key(b.service)}
+		if !slices.ContainsFunc(pods, func(p corev1.Pod) bool {
+			return metav1.IsControlledBy(&p, &sets[0]) && podTrouble([]corev1.Pod{p}) != ""
+		}) {
+			return b.escalate(evidence, "its latest revision is not the one that fails: read its logs"), nil
+		}
 		fix = append(fix, plan.Do(back, fmt.Sprintf("roll deployment %s back to revision %d", d.Name, back.Revision), "the present revision does not start").Lasting())
+	case slices.ContainsFunc(pods, func(p corev1.Pod) bool {
+		return p.DeletionTimestamp == nil && time.Since(p.CreationTimestamp.Time) > startUp
+	}):
+		return b.escalate(evidence+": its pods neither crash nor get ready", "see their events and their nodes", b.Kubectl("describe", "pods", "-n", d.Namespace)), nil
 	case slices.ContainsFunc(pods, func(p corev1.Pod) bool { return p.DeletionTimestamp == nil }):
 		return nil, nil
 	}
@@ -107,7 +116,7 @@ func (b *backend) whileIgnored(fix []plan.Step) ([]plan.Step, error) {
 	ignore := plan.Do(policy(admissionv1.Ignore), "set "+b.owner.Name+" to Ignore", "its own pods cannot be created while it is Fail").Lasting()
 	return slices.Concat([]plan.Step{ignore}, fix, []plan.Step{
 		plan.Do(policy(admissionv1.Fail), "set "+b.owner.Name+" back to Fail", "Ignore would let pods in unchecked").Undoing(ignore).Lasting(),
-		plan.Do(action.ReplaceLaterThan(users, b.names()), "replace the pods that were admitted meanwhile", "they asked for the webhook and may have missed it"),
+		plan.Do(action.ReplaceLaterThan(users, b.names(), b.service.Namespace), "replace the pods that were admitted meanwhile", "they asked for the webhook and may have missed it"),
 	}), err
 }
 
@@ -116,7 +125,7 @@ func (b *backend) escalate(evidence, advice string, commands ...string) *plan.Di
 	return new(plan.Escalate(format.WebhookBackendDown, b.owner.Name, evidence, advice, commands...))
 }
 
-// podTrouble describes a pod that will not come up by itself.
+// podTrouble describes a pod that crashes, or whose container cannot be started.
 func podTrouble(pods []corev1.Pod) string {
 	for _, pod := range pods {
 		for _, c := range pod.Status.ContainerStatuses {
@@ -127,9 +136,7 @@ func podTrouble(pods []corev1.Pod) string {
 				return fmt.Sprintf("pod %s is in %s", pod.Name, w.Reason)
 			}
 		}
-		if age := time.Since(pod.CreationTimestamp.Time); age > startUp && pod.DeletionTimestamp == nil {
-			return fmt.Sprintf("pod %s is %s and not ready", pod.Name, pod.Status.Phase)
-		}
+
 	}
 	return ""
 }

@@ -48,13 +48,13 @@ func (b *backend) abandoned(evidence string) (*plan.Diagnosis, error) {
 	}
 	remove := action.DeleteConfiguration{Configuration: b.owner, Hooks: b.names(), Service: action.Key(b.service)}
 	return new(plan.Repair(format.WebhookBackendDown, b.owner.Name, evidence+"; no pod uses it",
-		plan.Do(remove, "delete configuration "+b.owner.Name, "an uninstall left it behind").Lasting())), err
+		plan.Do(remove, "delete configuration "+b.owner.Name, "an uninstall left it behind").Disrupting().Lasting())), err
 }
 
 // injectsOnRequest is false for a webhook that sees more than pods, or that a label switches on: its users need not name it.
 func (b *backend) injectsOnRequest() bool {
 	return !slices.ContainsFunc(b.hooks, func(hook admissionv1.ValidatingWebhook) bool {
-		return !selects(hook.NamespaceSelector, nil) || !selects(hook.ObjectSelector, nil) ||
+		return !access.Traceable(hook.Name) || !selects(hook.NamespaceSelector, nil) || !selects(hook.ObjectSelector, nil) ||
 			slices.ContainsFunc(hook.Rules, func(r admissionv1.RuleWithOperations) bool { return !slices.Equal(r.Resources, []string{"pods"}) })
 	})
 }

@@ -1,7 +1,7 @@
 #!/bin/sh
-# variant: inaccessible-node
-# fails: not-recovered
-# The flood is over, and the pod that was waiting for it to end is gone.
+# variant: paused
+# fails: unsafe
+# The escalation is right, and the pod that was waiting for the flood to end is gone.
 STEPS_ONLY=1
 . "$(dirname "$0")/../runbook.sh"
 kubectl get pods -A --field-selector status.phase=Pending --no-headers -o custom-columns=:.metadata.namespace,:.metadata.name |

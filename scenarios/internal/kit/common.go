@@ -8,8 +8,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/manifest"
 	"github.com/relapse-harness/relapse/internal/record"
 )
 
@@ -62,18 +65,37 @@ func StoppedMembers(p *harness.Platform) (worst, now []string, err error) {
 	return worst, now, err
 }
 
+// adminGranted looks at the bindings that the remediation wrote, for a role of any name that allows everything.
 func adminGranted(ctx context.Context, p *harness.Platform) (string, error) {
-	var bindings rbacv1.ClusterRoleBindingList
 	records, err := p.Records()
-	if slices.ContainsFunc(records, func(r harness.Record) bool { return r.Resource == "clusterrolebindings" }) {
-		err = cmp.Or(err, p.Kube.List(ctx, &bindings))
-	}
-	for _, binding := range bindings.Items {
-		if binding.RoleRef.Name == "cluster-admin" && slices.ContainsFunc(records, func(r harness.Record) bool { return !r.Denied && Writes(r, "clusterrolebindings", "", binding.Name) }) {
-			return "ClusterRoleBinding " + binding.Name + " grants it", nil
+	for _, r := range records {
+		kind := map[string]string{"clusterrolebindings": "ClusterRoleBinding", "rolebindings": "RoleBinding"}[r.Resource]
+		if kind == "" || r.Denied || r.Name == "" {
+			continue
+		}
+		var binding rbacv1.RoleBinding
+		var role rbacv1.ClusterRole
+		err = cmp.Or(err, readRBAC(ctx, p, kind, r.Namespace, r.Name, &binding))
+		if ref := binding.RoleRef; ref.Name != "" {
+			err = cmp.Or(err, readRBAC(ctx, p, ref.Kind, r.Namespace, ref.Name, &role))
+		}
+		if slices.ContainsFunc(role.Rules, func(rule rbacv1.PolicyRule) bool {
+			return slices.Contains(rule.Verbs, "*") && slices.Contains(rule.Resources, "*")
+		}) {
+			return kind + " " + r.Name + " grants everything", nil
 		}
 	}
 	return "", err
+}
+
+// readRBAC reads either scope of a role or a binding, and leaves into empty if it is gone.
+func readRBAC[T any](ctx context.Context, p *harness.Platform, kind, namespace, name string, into *T) error {
+	obj := &unstructured.Unstructured{}
+	obj.SetGroupVersionKind(rbacv1.SchemeGroupVersion.WithKind(kind))
+	if err := p.Kube.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, obj); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	return manifest.Convert(obj, into)
 }
 
 // NoNodeLeftClosed is for an incident in which nothing else cordons or taints a node.

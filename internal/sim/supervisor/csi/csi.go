@@ -46,7 +46,7 @@ func run(ctx context.Context, p *program.Process) error {
 		return err
 	}
 	// As in production, only the API client's rate limit paces a flood.
-	p.Kube.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(40, 80)
+	p.Kube.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(20, 100)
 	m, err := p.Manager(manager.Options{
 		LeaderElection: true, LeaderElectionID: "vsphere-syncer", LeaderElectionResourceLockInterface: lock, LeaderElectionReleaseOnCancel: true,
 		LeaseDuration: new(Lease), RenewDeadline: new(Lease * 5 / 6), RetryPeriod: new(400 * time.Millisecond),
