@@ -116,11 +116,17 @@ func Load(path string) (Baseline, error) {
 	switch {
 	case len(raw.Runs) > 0:
 		r, err := report.Load(path)
-		return Baseline{}.With(r), err
+		if err != nil {
+			return Baseline{}, err
+		}
+		return Baseline{}.With(r), nil
 	case len(raw.Cases) == 0:
 		return Baseline{}, file.Errorf(`it has no "cases" and no "runs", so nothing could be compared with it`)
 	}
 	cases, err := jsonfile.Items[Case](file, raw.Cases)
+	if err != nil {
+		return Baseline{}, err
+	}
 	seen := map[Key]bool{}
 	for _, c := range cases {
 		if seen[c.Key] {
@@ -128,7 +134,7 @@ func Load(path string) (Baseline, error) {
 		}
 		seen[c.Key] = true
 	}
-	return Baseline{Schema, cases}, err
+	return Baseline{Schema, cases}, nil
 }
 
 // Save replaces the file, or leaves it whole.

@@ -79,13 +79,15 @@ func (b Budgets) For(key Key) time.Duration {
 
 // LoadConfig reads relapse.yaml, and makes its paths relative to the caller.
 func LoadConfig(path string) (c Config, err error) {
-	err = strictyaml.Load(path, &c)
+	if err := strictyaml.Load(path, &c); err != nil {
+		return Config{}, err
+	}
 	for _, file := range []*string{&c.RBAC, &c.Baseline} {
 		if *file != "" && !filepath.IsAbs(*file) {
 			*file = filepath.Join(filepath.Dir(path), *file)
 		}
 	}
-	return c, err
+	return c, nil
 }
 
 // Name is a scenario that exists, with or without a variant.

@@ -22,19 +22,19 @@ func Merge(names []string, shards []Report) (whole Report, err error) {
 		s, first := r.Shard, shards[0].Shard
 		switch {
 		case s == nil:
-			return whole, fmt.Errorf("%s is not a shard: it was run without --shard", names[i])
+			return Report{}, fmt.Errorf("%s is not a shard: it was run without --shard", names[i])
 		case s.Count != first.Count || s.Plan != first.Plan:
-			return whole, fmt.Errorf("%s and %s are shards of different runs: their selection, remediation, commit or shard count differs", names[0], names[i])
+			return Report{}, fmt.Errorf("%s and %s are shards of different runs: their selection, remediation, commit or shard count differs", names[0], names[i])
 		case from[s.Index] != "":
-			return whole, fmt.Errorf("duplicate shard %d/%d: %s and %s", s.Index, s.Count, from[s.Index], names[i])
+			return Report{}, fmt.Errorf("duplicate shard %d/%d: %s and %s", s.Index, s.Count, from[s.Index], names[i])
 		case len(r.Final()) < r.Planned:
-			return whole, fmt.Errorf("%s is incomplete: shard %d/%d has %d of its %d runs", names[i], s.Index, s.Count, len(r.Final()), r.Planned)
+			return Report{}, fmt.Errorf("%s is incomplete: shard %d/%d has %d of its %d runs", names[i], s.Index, s.Count, len(r.Final()), r.Planned)
 		}
 		from[s.Index], whole.Runs = names[i], append(whole.Runs, r.Runs...)
 	}
 	for index, count := 1, shards[0].Shard.Count; index <= count; index++ {
 		if from[index] == "" {
-			return whole, fmt.Errorf("missing shard %d/%d: only %d were given", index, count, len(shards))
+			return Report{}, fmt.Errorf("missing shard %d/%d: only %d were given", index, count, len(shards))
 		}
 	}
 	// Log folders are numbered across the whole selection, so this is the order of an unsharded run.

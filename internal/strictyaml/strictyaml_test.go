@@ -54,7 +54,7 @@ func TestLoadErrors(t *testing.T) {
 		"name: [a]":                     "f.yaml:1: expected a single value",
 		"replicas: a":                   "f.yaml:1: expected a list",
 		"- a":                           "f.yaml:1: expected keys and values",
-		"name: a\n\tport: 1":            "f.yaml: line 2: ",
+		"name: a\n\tport: 1":            "f.yaml:2: ",
 		"backup: &b {backup: *b}":       "f.yaml:1: aliases expand to more than 100000 values",
 		strings.Repeat("#", maxBytes+1): "f.yaml: larger than 1048576 bytes",
 	} {

@@ -84,6 +84,8 @@ func (s *Store) lease(waiting context.Context, lost func()) (release func(), err
 		}
 		return client.IgnoreAlreadyExists(c.Create(ctx, &coordinationv1.Lease{ObjectMeta: sharedMeta()}, client.DryRunAll))
 	})
+	leases, err := s.systems.Leases()
+	unusable = cmp.Or(unusable, err)
 	holder := ptr.Deref(current.Spec.HolderIdentity, "")
 	taken := holder != "" && holder != identity
 	switch {
@@ -94,10 +96,6 @@ func (s *Store) lease(waiting context.Context, lost func()) (release func(), err
 		return release, nil
 	case taken:
 		s.Warn("another heal has the lock; waiting for " + holder)
-	}
-	leases, err := s.systems.Leases()
-	if err != nil {
-		return release, err
 	}
 	acquired, ended := make(chan struct{}), make(chan struct{})
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
