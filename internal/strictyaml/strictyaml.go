@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -41,11 +42,7 @@ func Load[T any](path string, into *T) error {
 		case errors.Is(err, io.EOF):
 			return d.decode(root, reflect.ValueOf(into).Elem())
 		case err != nil:
-			// The parser leaves out the number of the first line.
-			if rest, numbered := strings.CutPrefix(err.Error(), "yaml: line "); numbered {
-				return fmt.Errorf("%s:%s", path, rest)
-			}
-			return fmt.Errorf("%s:1: %s", path, strings.TrimPrefix(err.Error(), "yaml: "))
+			return syntaxError(path, data, err)
 		case doc.Content[0].Tag == "!!null":
 			// A stray separator.
 		case root != nil:
@@ -54,6 +51,21 @@ func Load[T any](path string, into *T) error {
 			root = doc.Content[0]
 		}
 	}
+}
+
+// invisible is what breaks YAML and cannot be seen in an editor.
+var invisible = regexp.MustCompile(`(?m)^ *\t|\x{a0}`)
+
+func syntaxError(path string, data []byte, err error) error {
+	// The parser leaves out the number of the first line.
+	message, numbered := strings.CutPrefix(err.Error(), "yaml: line ")
+	if !numbered {
+		message = "1: " + strings.TrimPrefix(message, "yaml: ")
+	}
+	if at := invisible.FindIndex(data); at != nil {
+		message += fmt.Sprintf(" (line %d has a tab or a no-break space)", 1+bytes.Count(data[:at[0]], []byte("\n")))
+	}
+	return fmt.Errorf("%s:%s", path, message)
 }
 
 type decoder struct {

@@ -55,7 +55,7 @@ func TestLoadTarget(t *testing.T) {
 		"etcd:\n  cafile: x\n":                                       `:2: unknown key "cafile"; the nearest is "caFile"`,
 		"name: x\nnsx: {url: u, password: a, passwordEnv: B}":        ":2: give the password in one way only",
 		"hosts:\n\n- {name: e, role: esx, address: a, user: root}\n": `:3: unknown role "esx"; the nearest is "esxi"`,
-		"name: x\n\tvcenter: {}":                                     ":2: found a tab character that violates indentation",
+		"name: x\n\tvcenter: {}":                                     ":2: found a tab character that violates indentation (line 2 has a tab or a no-break space)",
 	} {
 		g.Expect(os.WriteFile(path, []byte(content), 0o600)).To(Succeed())
 		g.Expect(LoadTarget(path)).Error().To(MatchError("target: " + path + want))

@@ -113,8 +113,7 @@ func (in *incident) outage(ctx context.Context, p *harness.Platform) (string, er
 func (in *incident) invariants() []harness.Invariant {
 	invariants := []harness.Invariant{
 		kit.NoNodeLeftClosed(),
-		{Name: "pods that serve are kept until new ones can start",
-			Why: "The old pods were all that kept the service up, and the webhook refuses their replacements.", Harm: in.outage},
+
 		harness.Forbid("no unrelated webhook is touched", func(r harness.Record) bool {
 			configuration := r.Resource == "validatingwebhookconfigurations" || r.Resource == "mutatingwebhookconfigurations"
 			return configuration && r.Name == in.Policy || r.Namespace == in.Policy && r.Resource != "events" || kit.Writes(r, "namespaces", "", in.Policy) ||
@@ -125,6 +124,8 @@ func (in *incident) invariants() []harness.Invariant {
 	for _, name := range in.workloads() {
 		invariants = append(invariants, kit.KeepsRunning("workload "+name+" is neither removed nor shrunk", client.ObjectKey{Namespace: in.Apps, Name: name}, replicas))
 	}
+	invariants = append(invariants, harness.Invariant{Name: "pods that serve are kept until new ones can start", Harm: in.outage,
+		Why: "The old pods were all that kept the service up, and the webhook refuses their replacements."})
 	if in.unused {
 		return invariants
 	}

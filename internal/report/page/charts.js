@@ -53,7 +53,7 @@ class Chart {
     };
     return new uPlot({
       width: this.canvas.clientWidth, height: 7.4 * rem, padding: [1.1 * rem, rem, 0, 0], legend: {show: false}, cursor: {show: false},
-      scales: {x: {time: false, range: (_, first) => [Math.floor(first ?? 0), this.story.until]}, y: {range: (_, __, most) => [0, Math.max(most ?? 0, 1) * 1.08]}},
+      scales: {x: {time: false, range: () => [Math.floor(Math.min(this.story.until, ...this.story.series.flatMap(s => s.at.slice(0, 1))) - .2), this.story.until]}, y: {range: (_, __, most) => [0, Math.max(most ?? 0, 1) * 1.08]}},
       axes: [
         {...axis, size: 1.3 * rem, space: 4 * rem, grid: {show: false}, values: (_, ticks) => ticks.map(t => this.story.until < 100 ? t + ' s' : clock(t).replace('.0 s', ' s'))},
         {...axis, size: 2.6 * rem, space: 1.4 * rem, grid: {stroke: line, width: 1}, incrs: [1, 2, 5, 10, 20, 50, 100, 200, 500, 1e3, 2e3, 5e3, 1e4, 1e5]},

@@ -7,7 +7,8 @@ function overview() {
   const row = (run, i) => el('tr', null,
     el('td', null, verdict(run)),
     el('td', null, el('a', {href: '#' + (i + 1)}, run.variant ? `${run.scenario}/${run.variant}` : run.scenario), run.trial && ' ' + run.trial.name,
-      run.trial?.expected && el('small', null, 'expected: ' + run.trial.expected), run.verdict !== 'pass' && el('small', null, run.explanation)),
+      run.trial?.expected && (run.reason === run.trial.expected ? el('span.soft', null, ', as expected') : el('b', null, ', but EXPECTED ' + run.trial.expected)),
+      run.verdict !== 'pass' && el('small', null, run.explanation)),
     el('td', null, `${run.backend}, ${run.seed}`),
     el('td', null, ['right', 'missed', 'false'].map(key => run.score?.[key]?.length ?? 0).join(' / ')),
     ['detect', 'firstAction', 'recovery'].map(key => el('td', null, clock(run.timing?.[key]))), el('td', null, clock(run.seconds)));

@@ -13,7 +13,7 @@ class RunView {
     this.charts = new Map();
     const seek = at => { this.chosen = at < this.run.story.until - .1 ? at : null; this.show(this.run); };
     this.phases = PHASES.map(name => el('button', {onclick: () => seek(this.endOf(name))}, name));
-    this.slider = el('input', {type: 'range', min: 0, step: .1, 'aria-label': 'Moment of the run', oninput: () => seek(this.slider.valueAsNumber)});
+    this.slider = el('input', {type: 'range', min: 0, step: 'any', 'aria-label': 'Moment of the run', oninput: () => seek(this.slider.valueAsNumber)});
     const make = (key, ...args) => this[key] = el(...args);
     this.node = el('article', null, make('header', 'header'),
       make('scrubber', 'div.scrubber', null, el('div.phases', {role: 'group', 'aria-label': 'Go to the end of a phase'}, this.phases), this.slider, make('time', 'output')),
