@@ -11,7 +11,10 @@ k() { kubectl --namespace "$namespace" "$@"; }
 # finish NAME creates the Job of that file, and prints its logs once it has ended either way.
 finish() {
 	sed -e "s|@IMAGE@|$image|" -e "s|@SHARDS@|$shards|" "$(dirname "$0")/$1.yaml" | k create --filename -
-	k wait "job/$1" '--for=jsonpath={.status.conditions[1].status}=True' --timeout="${GATE_TIMEOUT:-1h}"
+	# kubectl wait cannot wait for either of two conditions. The Job's own deadline bounds this.
+	while conditions=$(k get "job/$1" -o 'jsonpath={.status.conditions[*].type}'); do
+		case " $conditions " in *" Complete "* | *" Failed "*) break ;; *) sleep 2 ;; esac
+	done
 	k logs --selector "job-name=$1" --tail=-1
 }
 

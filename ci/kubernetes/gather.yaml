@@ -4,6 +4,7 @@ kind: Job
 metadata: {name: gather}
 spec:
   backoffLimit: 0
+  activeDeadlineSeconds: 600
   template:
     spec:
       restartPolicy: Never

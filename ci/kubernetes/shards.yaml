@@ -14,6 +14,7 @@ spec:
   completions: @SHARDS@
   parallelism: @SHARDS@
   backoffLimitPerIndex: 1
+  activeDeadlineSeconds: 3600
   template:
     spec:
       restartPolicy: Never

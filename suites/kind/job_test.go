@@ -59,7 +59,7 @@ func TestTheIndexedJobGathersItsShards(t *testing.T) {
 			cmd := exec.CommandContext(ctx, "sh", "-ec", `. "$1"
 				$2 save "$3" | $2 exec -i "$4" ctr --namespace k8s.io images import -
 				$2 exec "$4" install -d -m 777 /var/reports
-				GATE_TIMEOUT=10m ../../ci/kubernetes/gate.sh gate "$3" "$5" 2`, "sh", entrance.Script, string(e), image, node, folder)
+				timeout 10m ../../ci/kubernetes/gate.sh gate "$3" "$5" 2`, "sh", entrance.Script, string(e), image, node, folder)
 			output, status = cmd.CombinedOutput()
 		}
 		g.Expect(harness.Run(ctx, cluster, o)).To(HaveField("Verdict", BeEquivalentTo("pass")))
