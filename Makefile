@@ -18,7 +18,7 @@ SOURCES := go.mod go.sum $(shell find cmd harness internal pipeline scenarios ! 
 build: bin/relapse
 
 bin/relapse: $(SOURCES)
-	@test -e $@ || echo "The first build compiles Kubernetes, etcd and CoreDNS: about 8 minutes on 2 cores, unless Go has them cached. Later builds take seconds."
+	@test -e $@ || echo "The first build compiles Kubernetes, etcd and CoreDNS: about 10 minutes on 2 cores, unless Go has them cached. Later builds take seconds."
 	go build -ldflags="-s -w -X k8s.io/component-base/version.gitVersion=$(KUBERNETES) -X k8s.io/client-go/pkg/version.gitVersion=$(KUBERNETES)" -o $@ ./cmd/relapse
 	@touch $@
 
