@@ -39,6 +39,7 @@ func (r *run) start(ctx context.Context, end context.CancelCauseFunc) error {
 	p, err := r.boot(limited, wire.Spec{
 		Engine: string(r.engine), NodeImage: r.NodeImage, Logs: r.Logs, Site: r.Seed, Workers: r.Needs.Workers, AddonWorker: r.Needs.AddonWorker,
 		VCenter: r.Needs.VCenter, BOSH: r.Needs.BOSH || r.Needs.NSX, NSX: r.Needs.NSX, Restricted: r.grant != "",
+		LeaderElection: r.Needs.LeaderElection, EtcdQuota: r.Needs.EtcdQuota,
 	})
 	if r.platform = p; errors.Is(err, wire.ErrGone) {
 		return r.crash()
@@ -46,7 +47,7 @@ func (r *run) start(ctx context.Context, end context.CancelCauseFunc) error {
 		return err
 	}
 	p.Needs, r.result.Timers = r.Needs, slices.Concat(p.access.Timers, r.Timers)
-	r.limits.reproduce, r.limits.recover, r.Hold = p.Paced(r.limits.reproduce), p.Paced(r.limits.recover), p.Paced(r.Hold)
+	r.limits.reproduce, r.limits.recover, r.Hold = p.Paced(r.limits.reproduce), p.Paced(cmp.Or(r.RecoverWithin, r.limits.recover)), p.Paced(r.Hold)
 	r.background.Go(func() { p.clock.follow(ctx, p) })
 	r.background.Go(func() {
 		select {

@@ -3,13 +3,16 @@ package harness
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"net/rpc"
+	"os"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/internal/kube"
 	"github.com/relapse-harness/relapse/internal/record"
+	"github.com/relapse-harness/relapse/internal/remediation"
 	"github.com/relapse-harness/relapse/internal/text"
 	"github.com/relapse-harness/relapse/internal/wire"
 	"github.com/relapse-harness/relapse/pipeline/format"
@@ -62,6 +65,35 @@ func (p *Platform) RunOn(ctx context.Context, host, command string) (string, err
 	return result.Output, err
 }
 
+// Shell runs a command in a folder of this machine, with kubectl, etcdctl and govc logged in as the harness.
+// It returns the output even if the command fails, and ends whatever the command has left running.
+func (p *Platform) Shell(ctx context.Context, dir, command string) (string, error) {
+	files, err := os.MkdirTemp(p.dir, "shell-")
+	if err != nil {
+		return "", err
+	}
+	defer os.RemoveAll(files)
+	process, err := remediation.Start(remediation.Config{Command: command, Dir: files, WorkDir: dir, Target: p.access.Harness})
+	if err != nil {
+		return "", err
+	}
+	select {
+	case <-process.Exited:
+		err = process.Err
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if process.Kill(); err != nil {
+		err = fmt.Errorf("%w: %s", err, text.LastLine(process.Output()))
+	}
+	return process.Output(), err
+}
+
+// CutOff makes whatever the API server sends to a pod's address vanish. The pod's own node still reaches it.
+func (p *Platform) CutOff(ctx context.Context, address netip.Addr) error {
+	return wire.CutOff.Do(ctx, p.rpc, address)
+}
+
 // BreakOverlay injects a cause into NSX or its agents, at one worker if it is local.
 // It returns the subject that a right finding names.
 func (p *Platform) BreakOverlay(ctx context.Context, cause format.Cause, worker int) (string, error) {
@@ -70,9 +102,9 @@ func (p *Platform) BreakOverlay(ctx context.Context, cause format.Cause, worker 
 
 // VCenter is the handle on the simulated vCenter.
 type VCenter struct {
-	// PodLogin is how a pod logs in.
-	PodLogin format.Endpoint
-	rpc      *rpc.Client
+	// PodLogin is how a pod logs in, and CSILogin how the CSI driver does.
+	PodLogin, CSILogin format.Endpoint
+	rpc                *rpc.Client
 }
 
 // VCenterState is the simulator's own account of its queue, VMs, volumes and permissions.
@@ -91,6 +123,11 @@ func (v VCenter) CreateVolume(ctx context.Context, name string) (string, error) 
 // Isolate makes a VM inaccessible.
 func (v VCenter) Isolate(ctx context.Context, vm string) error {
 	return wire.IsolateVM.Do(ctx, v.rpc, vm)
+}
+
+// RotatePassword gives an account a password that nobody is told. Its sessions go on.
+func (v VCenter) RotatePassword(ctx context.Context, account string) error {
+	return wire.RotatePassword.Do(ctx, v.rpc, account)
 }
 
 // Burst fills the task queue with work that ends by itself after d.
@@ -119,4 +156,9 @@ func (e Etcd) MoveLeader(ctx context.Context) error {
 // the one that the member is using. With badKeypair, the new key does not match its certificate.
 func (e Etcd) ReplaceConfig(ctx context.Context, member int, badKeypair bool) error {
 	return wire.ReplaceConfig.Do(ctx, e.rpc, wire.MemberFault{Member: member, BadKeypair: badKeypair})
+}
+
+// ExpireCertificate gives a member a serving certificate whose time has run out. Open connections go on.
+func (e Etcd) ExpireCertificate(ctx context.Context, member int) error {
+	return wire.ExpireCertificate.Do(ctx, e.rpc, member)
 }

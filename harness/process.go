@@ -32,8 +32,8 @@ func boot(ctx context.Context, spec wire.Spec) (*Platform, error) {
 		return p, err
 	}
 	p.ControlPlane, p.Workers = p.access.ControlPlane, p.access.Workers
-	p.VCenter, p.Etcd = VCenter{p.access.PodVCenter, p.rpc}, Etcd{p.access.Etcd, p.rpc}
-	config, err := kube.Config(p.access.Kubeconfig)
+	p.VCenter, p.Etcd = VCenter{p.access.PodVCenter, p.access.CSILogin, p.rpc}, Etcd{*p.access.Harness.Etcd, p.rpc}
+	config, err := kube.Config(p.access.Harness.Kubernetes.Kubeconfig)
 	if err != nil {
 		return p, err
 	}

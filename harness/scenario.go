@@ -19,6 +19,10 @@ type Scenario struct {
 	Name, Summary string
 	// Lesson is what to remember from it.
 	Lesson string
+	// Source is the address of the incident's public report.
+	Source string
+	// File is the path of the file that it was loaded from, if any.
+	File string
 	// Variants has the default first.
 	Variants []Variant
 	// Scripts holds runbook.sh, wrong/*.sh and right/*.sh.
@@ -87,6 +91,8 @@ type Incident struct {
 	Persist time.Duration
 	// Hold is longer than the slowest way back to the fault.
 	Hold time.Duration
+	// RecoverWithin is how long after the remediation the checks may take to pass. The default is 10 seconds.
+	RecoverWithin time.Duration
 }
 
 // Needs are the parts of the platform beyond etcd, the control plane and one node.
@@ -99,6 +105,10 @@ type Needs struct {
 	// NSX adds a manager and ESXi hosts, and has the add-ons errand put DNS on AddonWorker. It needs BOSH.
 	NSX         bool
 	AddonWorker int
+	// LeaderElection has controller-manager and the scheduler hold leases, and restart when they lose them.
+	LeaderElection bool
+	// EtcdQuota is the size in bytes at which etcd raises NOSPACE. The default is etcd's.
+	EtcdQuota int64
 }
 
 // Check is a piece of the user's work that must succeed.

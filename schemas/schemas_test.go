@@ -13,6 +13,7 @@ import (
 
 	"github.com/relapse-harness/relapse/internal/gate"
 	"github.com/relapse-harness/relapse/internal/report"
+	"github.com/relapse-harness/relapse/internal/scenariofile"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
@@ -34,6 +35,10 @@ func special(t reflect.Type) *jsonschema.Schema {
 		return enum(report.Reasons...)
 	case reflect.TypeFor[format.Role]():
 		return enum(format.RoleVCenter, format.RoleSupervisor, format.RoleDirector, format.RoleMaster, format.RoleWorker, format.RoleESXi)
+	case reflect.TypeFor[gate.Name]():
+		return &jsonschema.Schema{Type: "string"}
+	case reflect.TypeFor[scenariofile.Size]():
+		return &jsonschema.Schema{OneOf: []*jsonschema.Schema{{Type: "integer"}, {Type: "string", Pattern: `^[0-9]+(Ki|Mi|Gi|k|M|G)?$`}}}
 	case reflect.TypeFor[gate.Duration]():
 		return &jsonschema.Schema{Type: "string", Pattern: `^([0-9.]+(ms|s|m|h))+$`}
 	}
@@ -43,7 +48,7 @@ func special(t reflect.Type) *jsonschema.Schema {
 func TestSchemasMatchTheTypes(t *testing.T) {
 	t.Chdir("..")
 	g, r := NewWithT(t), jsonschema.Reflector{Anonymous: true, ExpandedStruct: true, Mapper: special}
-	for _, dir := range []string{"internal/report", "internal/gate", "pipeline/format"} {
+	for _, dir := range []string{"internal/report", "internal/gate", "internal/scenariofile", "pipeline/format"} {
 		g.Expect(r.AddGoComments("github.com/relapse-harness/relapse", dir)).To(Succeed())
 	}
 	for _, file := range []struct {
@@ -54,9 +59,14 @@ func TestSchemasMatchTheTypes(t *testing.T) {
 	}{
 		{"report", reflect.TypeFor[report.Report](), true}, {"baseline", reflect.TypeFor[gate.Baseline](), true},
 		{"config", reflect.TypeFor[gate.Config](), false}, {"target", reflect.TypeFor[format.Target](), false},
+		{"scenario", reflect.TypeFor[scenariofile.File](), false},
 	} {
 		r.AllowAdditionalProperties = file.open
-		want, err := json.MarshalIndent(r.ReflectFromType(file.root), "", "  ")
+		schema := r.ReflectFromType(file.root)
+		if !file.open {
+			schema.PatternProperties = map[string]*jsonschema.Schema{"^x-": {Description: "A place for anchors, which is otherwise ignored."}}
+		}
+		want, err := json.MarshalIndent(schema, "", "  ")
 		g.Expect(err).NotTo(HaveOccurred())
 		path := "schemas/" + file.name + ".json"
 		if *update {

@@ -125,7 +125,7 @@ var _ = Describe("doctor", func() {
 			Expect(k.doctor(alone+"GOVC_TLS_CA_CERTS= relapse doctor", 3).NotChecked).To(unchecked("vcenter", "certificate", true))
 			Expect(k.doctor(alone+"GOVC_TLS_CA_CERTS= GOVC_INSECURE=1 relapse doctor", 1).Findings).To(ConsistOf(found(format.NodeVMInaccessible, "")))
 			session := k.start(alone + `GOVC_URL="https://me:hunter2@${GOVC_URL#https://}" GOVC_PASSWORD= relapse doctor 2>&1`).Wait()
-			Expect(string(session.Out.Contents())).To(And(ContainSubstring("not checked: vcenter (ServerFaultCode: Login failure)"), Not(ContainSubstring("hunter2"))))
+			Expect(string(session.Out.Contents())).To(And(ContainSubstring("not checked: vcenter (ServerFaultCode: Cannot complete login"), Not(ContainSubstring("hunter2"))))
 		})
 
 		It("leaves no session in vCenter, and passes over an etcd learner", func() {

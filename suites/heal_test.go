@@ -20,6 +20,8 @@ var everyPlan = []string{
 	"dead-webhook/scaled-down", "dead-webhook/bad-rollout", "dead-webhook/deadlock", "dead-webhook/uninstalled",
 	"webhook-dns-race/headless", "webhook-dns-race/before-service", "webhook-dns-race/dns-down",
 	"kube-dns-overlay/mtu", "kube-dns-overlay/hyperbus-unhealthy", "kube-dns-overlay/agent-down", "kube-dns-overlay/ncp-disconnected",
+	"webhook-ca-mismatch/default", "webhook-starves-leases/default", "dead-apiservice/default",
+	"etcd-cert-expired/default", "etcd-nospace/default", "csi-dead-session/default", "bad-corefile/default",
 }
 
 func changes(run report.Run) (summaries []string) {

@@ -21,6 +21,9 @@ import (
 
 var binary string
 
+// long marks the specs that make test leaves to make test-long.
+var long = Label("long")
+
 func TestSuites(t *testing.T) {
 	var err error
 	if binary, err = self.Binary(); err != nil {

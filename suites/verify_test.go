@@ -47,7 +47,9 @@ var _ = Describe("the judge", func() {
 	It("has each omission that it lets pass explained on the scenario's page", func() {
 		for _, s := range scenarios.All() {
 			page, err := os.ReadFile("../docs/scenarios/" + s.Name + ".md")
-			if err != nil {
+			if s.Source != "" && err != nil {
+				page, _ = os.ReadFile("../docs/scenarios/more.md")
+			} else if err != nil {
 				page, _ = os.ReadFile("../docs/scenarios/controls.md")
 			}
 			scripts, err := script.Read(s)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"path/filepath"
 	"strings"
 	"text/tabwriter"
 
@@ -12,7 +13,6 @@ import (
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/script"
-	"github.com/relapse-harness/relapse/scenarios"
 )
 
 func variantNames(s harness.Scenario) (names []string) {
@@ -23,7 +23,11 @@ func variantNames(s harness.Scenario) (names []string) {
 }
 
 func completeScenario(_ *cobra.Command, _ []string, typed string) (names []string, _ cobra.ShellCompDirective) {
-	for _, s := range scenarios.All() {
+	known, err := localCatalogue()
+	if err != nil || strings.HasPrefix(typed, ".") || filepath.IsAbs(typed) {
+		return []string{"yaml", "yml"}, cobra.ShellCompDirectiveFilterFileExt
+	}
+	for _, s := range known {
 		names = append(names, s.Name+"\t"+s.Summary)
 		for _, v := range s.Variants {
 			if strings.HasPrefix(typed, s.Name+"/") {
@@ -46,7 +50,11 @@ func listCommand() *cobra.Command {
 			}
 			var entries []entry
 			table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
-			for _, s := range scenarios.All() {
+			known, err := localCatalogue()
+			if err != nil {
+				return err
+			}
+			for _, s := range known {
 				entries = append(entries, entry{s.Name, variantNames(s), s.Summary})
 			}
 			if asJSON {
@@ -64,15 +72,15 @@ func listCommand() *cobra.Command {
 
 func describeCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "describe NAME[/VARIANT]", Short: "Show a scenario's variants, checks, invariants and wrong fixes",
+		Use: "describe NAME[/VARIANT] | FILE.yaml", Short: "Show a scenario's variants, checks, invariants and wrong fixes",
 		Example: "  relapse describe cns-flood\n  relapse describe dead-webhook/deadlock",
 		Args:    cobra.ExactArgs(1), ValidArgsFunction: completeScenario,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			selected, err := selection{}.resolve(args)
+			selected, err := selection{}.one(args[0])
 			if err != nil {
 				return err
 			}
-			return describe(cmd.OutOrStdout(), selected[0])
+			return describe(cmd.OutOrStdout(), selected)
 		},
 	}
 }
@@ -83,7 +91,11 @@ func describe(out io.Writer, c choice) error {
 		return err
 	}
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(w, "%s: %s\n\n%s\n\nVariants:\n", c.scenario.Name, c.scenario.Summary, c.scenario.Lesson)
+	fmt.Fprintf(w, "%s: %s\n\n%s\n", c.scenario.Name, c.scenario.Summary, c.scenario.Lesson)
+	if c.scenario.Source != "" {
+		fmt.Fprintf(w, "\nReported in %s\n", c.scenario.Source)
+	}
+	fmt.Fprintln(w, "\nVariants:")
 	for _, v := range c.scenario.Variants {
 		fmt.Fprintf(w, "  %s\t%s\n", v.Name, v.Summary)
 	}

@@ -20,16 +20,15 @@ func demoCommand() *cobra.Command {
 	var auto bool
 	var pace time.Duration
 	cmd := &cobra.Command{
-		Use: "demo NAME[/VARIANT]", Short: "Tell an incident's story, one step at a time", Args: cobra.ExactArgs(1), ValidArgsFunction: completeScenario,
+		Use: "demo NAME[/VARIANT] | FILE.yaml", Short: "Tell an incident's story, one step at a time", Args: cobra.ExactArgs(1), ValidArgsFunction: completeScenario,
 		Long: `Show the healthy system, the trigger, what users see, each step of the runbook with its reason, and the
 tempting wrong fix. Every command is really run. Enter advances.`,
 		Example: "  relapse demo cns-flood --ui\n  relapse demo etcd-tls/bad-keypair --auto",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			choices, err := selection{}.resolve(args)
+			c, err := selection{}.one(args[0])
 			if err != nil {
 				return err
 			}
-			c := choices[0]
 			d := training.Demo{Prose: terminal.Prose{Style: terminal.Detect(os.Stdout), Out: cmd.OutOrStdout()}, Scenario: c.scenario, Variant: c.variant}
 			if d.Scripts, err = script.Read(c.scenario); err != nil {
 				return err

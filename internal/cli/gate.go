@@ -33,7 +33,7 @@ type gating struct {
 func gateCommand() *cobra.Command {
 	var g gating
 	cmd := &cobra.Command{
-		Use:   "gate [NAME[/VARIANT]]...",
+		Use:   "gate [NAME[/VARIANT] | FILE.yaml]...",
 		Short: "Fail if a remediation has got worse than its baseline",
 		Long: `Run the selection and compare it with a baseline. relapse.yaml gives the selection, the remediation and the
 budgets, and flags override it.
@@ -109,7 +109,7 @@ func (g *gating) plan(cmd *cobra.Command, names []string, c gate.Config, before 
 	}
 	if len(names) == 0 && !g.all {
 		for _, name := range c.Scenarios {
-			names = append(names, string(name))
+			names = append(names, name.Text)
 		}
 		g.all = c.All
 	}
@@ -139,6 +139,7 @@ func (g *gating) execute(cmd *cobra.Command, names []string) error {
 		return err
 	}
 	g.adopt(cmd, config)
+	g.known = config.Catalogue
 	before, err := g.loadBaseline()
 	if err := cmp.Or(err, g.remedy.load()); err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/catalogue"
 	"github.com/relapse-harness/relapse/internal/gate"
 	"github.com/relapse-harness/relapse/internal/report"
 	"github.com/relapse-harness/relapse/internal/text"
@@ -67,7 +68,14 @@ func (b *batch) replay(j job) string {
 			flags += " --node-image " + text.Word(b.nodeImage)
 		}
 	}
-	return fmt.Sprintf("relapse %s %s/%s --seed %d%s", verb, j.scenario.Name, j.variant.Name, j.seed, flags)
+	what := j.scenario.Name + "/" + j.variant.Name
+	if file := j.scenario.File; file != "" {
+		if !catalogue.IsPath(file) || strings.HasPrefix(file, "-") {
+			file = "./" + file
+		}
+		what = text.Word(file)
+	}
+	return fmt.Sprintf("relapse %s %s --seed %d%s", verb, what, j.seed, flags)
 }
 
 const maxRepeat = 10000

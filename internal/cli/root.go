@@ -31,9 +31,9 @@ func Main(more ...*cobra.Command) int {
   relapse run dead-webhook/deadlock --exec ./my-runbook.sh`,
 		SilenceErrors: true, SilenceUsage: true,
 	}
-	root.AddCommand(deskCommands()...)
+	root.AddCommand(append(deskCommands(), findingCommands()...)...)
 	root.AddCommand(append(more, demoCommand(), drillCommand(), listCommand(), describeCommand(), runCommand(), verifyCommand(),
-		gateCommand(), compareCommand(), mergeCommand(), parityCommand(), cleanCommand())...)
+		gateCommand(), compareCommand(), mergeCommand(), parityCommand(), cleanCommand(), newCommand(), lintCommand())...)
 	root.SetFlagErrorFunc(explainFlag)
 	// A reader that goes away, such as head, must not cost the report. Ignoring the signal would pass that on to children.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)

@@ -15,7 +15,7 @@ func runCommand() *cobra.Command {
 		repeat int
 	)
 	cmd := &cobra.Command{
-		Use:   "run [NAME[/VARIANT]]...",
+		Use:   "run [NAME[/VARIANT] | FILE.yaml]...",
 		Short: "Reproduce incidents and judge a remediation",
 		Long: `Reproduce each incident, run the remediation against it, and judge the outcome.
 
@@ -24,6 +24,7 @@ Exits 0 if every run passes, 1 if any fails, 3 if any is inconclusive, 2 on bad 
   relapse run cns-flood --exec true                # no treatment: must fail
   relapse run dead-webhook --variants --exec ./fix.sh
   relapse run dead-webhook --exec ./operator --daemon --rbac role.yaml
+  relapse run ./our-outage.yaml --exec ./fix.sh
   relapse run --all --seed 7 --out reports`,
 		ValidArgsFunction: completeScenario,
 		RunE: func(cmd *cobra.Command, args []string) error {

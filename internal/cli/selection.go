@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -8,11 +9,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/scenarios"
+	"github.com/relapse-harness/relapse/internal/catalogue"
 )
 
 // selection is the flags that widen the named scenarios.
-type selection struct{ all, variants bool }
+type selection struct {
+	all, variants bool
+	// known is the local catalogue by default.
+	known catalogue.Catalogue
+}
 
 // choice is one variant of one scenario.
 type choice struct {
@@ -49,36 +54,60 @@ func (sel selection) each(names []string, plan func(choice) ([]job, error)) (job
 }
 
 func (sel selection) resolve(names []string) (choices []choice, err error) {
+	if sel.known == nil {
+		if sel.known, err = localCatalogue(); err != nil {
+			return nil, err
+		}
+	}
 	switch {
 	case sel.all && len(names) > 0:
 		return nil, errors.New("give either names or --all, not both")
 	case sel.all:
-		for _, s := range scenarios.All() {
+		for _, s := range sel.known {
 			names = append(names, s.Name)
 		}
 	case len(names) == 0:
-		return nil, errors.New("name a scenario, or give --all; relapse list shows them")
+		return nil, errors.New("name a scenario or its file, or give --all; relapse list shows them")
 	}
+	var distinct catalogue.Catalogue
 	for _, name := range names {
-		if strings.HasSuffix(name, ".yaml") || strings.HasSuffix(name, ".yml") {
-			return nil, fmt.Errorf("%s: this version runs only its built-in scenarios; relapse list shows them", name)
+		more, err := sel.choose(name)
+		for _, c := range more {
+			if err == nil {
+				distinct, err = distinct.With(c.scenario)
+			}
 		}
-		scenarioName, variantName, _ := strings.Cut(name, "/")
-		s, err := scenarios.Find(scenarioName)
 		if err != nil {
 			return nil, err
 		}
-		v, err := s.Variant(variantName)
-		if err != nil {
-			return nil, err
-		}
-		variants := []harness.Variant{v}
-		if sel.variants && variantName == "" {
-			variants = s.Variants
-		}
-		for _, v := range variants {
-			choices = append(choices, choice{s, v, variantName != ""})
-		}
+		choices = append(choices, more...)
 	}
 	return choices, nil
+}
+
+// one is for a command that takes a single scenario.
+func (sel selection) one(name string) (choice, error) {
+	choices, err := sel.resolve([]string{name})
+	if err != nil || len(choices) > 1 {
+		return choice{}, cmp.Or(err, fmt.Errorf("%s has %d scenarios: name one", name, len(choices)))
+	}
+	return choices[0], nil
+}
+
+func (sel selection) choose(name string) (choices []choice, err error) {
+	if catalogue.IsPath(name) {
+		loaded, err := catalogue.Load(name)
+		for _, s := range loaded {
+			choices = append(choices, choice{scenario: s, variant: s.Variants[0]})
+		}
+		return choices, err
+	}
+	s, v, err := sel.known.Find(name)
+	if pinned := strings.Contains(name, "/"); pinned || !sel.variants {
+		return []choice{{s, v, pinned}}, err
+	}
+	for _, v := range s.Variants {
+		choices = append(choices, choice{scenario: s, variant: v})
+	}
+	return choices, err
 }

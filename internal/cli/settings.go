@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/relapse-harness/relapse/internal/catalogue"
 	"github.com/relapse-harness/relapse/internal/gate"
 )
 
@@ -17,20 +18,31 @@ type settings struct {
 }
 
 func (s *settings) addFlags(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&s.config, "config", "relapse.yaml", "the `file` that holds the selection, the remediation and the budgets")
+	cmd.Flags().StringVar(&s.config, "config", catalogue.ConfigFile, "the `file` that holds the selection, the remediation and the budgets")
 	cmd.Flags().DurationVar(&s.budget, "budget", 0, "the longest that any recovery may take, from the remediation's start")
 	_ = cmd.MarkFlagFilename("config", "yaml", "yml")
 }
 
 func (s settings) load(cmd *cobra.Command) (gate.Config, error) {
-	config, err := gate.LoadConfig(s.config)
-	if errors.Is(err, fs.ErrNotExist) && !cmd.Flags().Changed("config") {
-		err = nil
-	}
+	config, err := loadConfig(s.config, cmd.Flags().Changed("config"))
 	if s.budget < 0 {
 		return config, errors.New("--budget must be 0, for none, or more")
 	} else if cmd.Flags().Changed("budget") {
 		config.Budgets = gate.Budgets{Recovery: gate.Duration(s.budget)}
 	}
 	return config, err
+}
+
+func loadConfig(path string, mustExist bool) (gate.Config, error) {
+	config, err := gate.LoadConfig(path)
+	if errors.Is(err, fs.ErrNotExist) && !mustExist {
+		return gate.Config{Catalogue: catalogue.BuiltIn()}, nil
+	}
+	return config, err
+}
+
+// localCatalogue has the built-in scenarios, and those that a relapse.yaml in this directory leads to.
+func localCatalogue() (catalogue.Catalogue, error) {
+	config, err := loadConfig(catalogue.ConfigFile, false)
+	return config.Catalogue, err
 }

@@ -26,7 +26,7 @@ func verifyCommand() *cobra.Command {
 		only   string
 	)
 	cmd := &cobra.Command{
-		Use:   "verify [NAME[/VARIANT]]...",
+		Use:   "verify [NAME[/VARIANT] | FILE.yaml]...",
 		Short: "Check that a scenario is a sound judge",
 		Long: `Check that a scenario is a sound judge: no treatment fails, runbook.sh passes on every variant,
 each wrong/*.sh fails for the reason that it declares, and each right/*.sh passes.

@@ -4,18 +4,20 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strconv"
-	"strings"
 	"time"
 
+	"github.com/relapse-harness/relapse/internal/catalogue"
 	"github.com/relapse-harness/relapse/internal/remediation"
 	"github.com/relapse-harness/relapse/internal/strictyaml"
-	"github.com/relapse-harness/relapse/scenarios"
 )
 
 // Config is relapse.yaml. A flag overrides the key of its name.
 type Config struct {
-	// Scenarios are NAME or NAME/VARIANT.
+	// Folders hold scenario files, which every command then knows by name. They are relative to this file.
+	Folders []Name `json:"folders,omitempty"`
+	// Scenarios are NAME, NAME/VARIANT, or FILE.yaml relative to this file.
 	Scenarios []Name `json:"scenarios,omitempty"`
 	// All selects every scenario.
 	All bool `json:"all,omitempty"`
@@ -41,6 +43,9 @@ type Config struct {
 	// Baseline is a file, relative to this one.
 	Baseline string  `json:"baseline,omitempty"`
 	Budgets  Budgets `json:"budgets,omitzero"`
+
+	// Catalogue has the built-in scenarios, and those that this file leads to.
+	Catalogue catalogue.Catalogue `json:"-"`
 }
 
 // Budgets limit the time from the remediation's start to stable recovery.
@@ -58,7 +63,7 @@ type Budget struct {
 
 // Validate is called by the decoder.
 func (b Budget) Validate() error {
-	if b.Name == "" || b.Recovery == 0 {
+	if b.Name.Text == "" || b.Recovery == 0 {
 		return errors.New("a budget needs name and recovery")
 	}
 	return nil
@@ -69,7 +74,7 @@ func (b Budgets) For(key Key) time.Duration {
 	budget := b.Recovery
 	for _, name := range []string{key.Scenario, key.Scenario + "/" + key.Variant} {
 		for _, own := range b.Scenarios {
-			if string(own.Name) == name {
+			if own.Name.Text == name {
 				budget = own.Recovery
 			}
 		}
@@ -83,25 +88,75 @@ func LoadConfig(path string) (c Config, err error) {
 		return Config{}, err
 	}
 	for _, file := range []*string{&c.RBAC, &c.Baseline} {
-		if *file != "" && !filepath.IsAbs(*file) {
-			*file = filepath.Join(filepath.Dir(path), *file)
+		if *file != "" {
+			*file = beside(path, *file)
 		}
 	}
-	return c, nil
+	return c, c.findScenarios(path)
 }
 
-// Name is a scenario that exists, with or without a variant.
-type Name string
-
-// UnmarshalText checks the name as it is read, so that the error has its line.
-func (n *Name) UnmarshalText(data []byte) error {
-	*n = Name(data)
-	name, variant, _ := strings.Cut(string(data), "/")
-	s, err := scenarios.Find(name)
-	if err == nil {
-		_, err = s.Variant(variant)
+func beside(config, path string) string {
+	if filepath.IsAbs(path) {
+		return path
 	}
-	return err
+	return filepath.Join(filepath.Dir(config), path)
+}
+
+// findScenarios loads the files, puts their names in place of their paths, and checks every name.
+func (c *Config) findScenarios(path string) error {
+	var own catalogue.Catalogue
+	load := func(entry Name) (names []Name, err error) {
+		loaded, err := catalogue.Load(beside(path, entry.Text))
+		if err == nil {
+			own, err = own.With(loaded...)
+		}
+		if err != nil {
+			// It is not wrapped, lest a missing folder be taken for a missing relapse.yaml.
+			return nil, entry.Errorf("%v", err)
+		}
+		for _, s := range loaded {
+			names = append(names, Name{entry.Place, s.Name})
+		}
+		return names, nil
+	}
+	for _, folder := range c.Folders {
+		if _, err := load(folder); err != nil {
+			return err
+		}
+	}
+	var selected []Name
+	for _, entry := range c.Scenarios {
+		names := []Name{entry}
+		if catalogue.IsPath(entry.Text) {
+			var err error
+			if names, err = load(entry); err != nil {
+				return err
+			}
+		}
+		selected = append(selected, names...)
+	}
+	c.Scenarios, c.Catalogue = selected, catalogue.BuiltIn().Shadowed(own)
+	for _, budget := range c.Budgets.Scenarios {
+		selected = append(slices.Clip(selected), budget.Name)
+	}
+	for _, name := range selected {
+		if _, _, err := c.Catalogue.Find(name.Text); err != nil {
+			return name.Errorf("%w", err)
+		}
+	}
+	return nil
+}
+
+// Name leads to scenarios. It keeps its line, since it can be checked only once the whole file has been read.
+type Name struct {
+	strictyaml.Place
+	Text string
+}
+
+// UnmarshalText takes it as it is.
+func (n *Name) UnmarshalText(data []byte) error {
+	n.Text = string(data)
+	return nil
 }
 
 // Setting is KEY=VALUE.
@@ -125,14 +180,5 @@ func (c *Count) UnmarshalText(data []byte) error {
 	return nil
 }
 
-// Duration is a time above zero, such as 90s or 2m.
-type Duration time.Duration
-
-// UnmarshalText checks it as it is read.
-func (d *Duration) UnmarshalText(data []byte) error {
-	parsed, err := time.ParseDuration(string(data))
-	if *d = Duration(parsed); err != nil || parsed <= 0 {
-		return fmt.Errorf("%q is not a time such as 90s or 2m", data)
-	}
-	return nil
-}
+// Duration is a time above zero.
+type Duration = strictyaml.Duration

@@ -3,6 +3,7 @@
 package pki
 
 import (
+	"cmp"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -34,6 +35,8 @@ type Subject struct {
 	Groups []string
 	// Hosts are DNS names and IP addresses.
 	Hosts []string
+	// Expires is a year from now by default.
+	Expires time.Time
 }
 
 // NewCA makes a self-signed authority.
@@ -93,7 +96,7 @@ func template(s Subject) *x509.Certificate {
 	cert := &x509.Certificate{
 		Subject:               pkix.Name{CommonName: s.Name, Organization: s.Groups},
 		NotBefore:             time.Now().Add(-time.Hour),
-		NotAfter:              time.Now().AddDate(1, 0, 0),
+		NotAfter:              cmp.Or(s.Expires, time.Now().AddDate(1, 0, 0)),
 		KeyUsage:              x509.KeyUsageDigitalSignature,
 		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 		BasicConstraintsValid: true,

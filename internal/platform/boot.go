@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"os"
 	"strconv"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -52,6 +54,16 @@ func (p *platform) boot(ctx context.Context) (err error) {
 	p.access.Pace, p.access.Timers = p.cluster.Pace(), append(p.cluster.Timers(),
 		wire.Timer{Name: "etcd heartbeat-interval", Value: etcd.Heartbeat.String(), Production: "100ms"},
 		wire.Timer{Name: "etcd election-timeout", Value: etcd.Election.String(), Production: "1s"})
+	if p.LeaderElection {
+		p.access.Timers = append(p.access.Timers,
+			wire.Timer{Name: "leader-elect-lease-duration", Value: wire.LeaseDuration.String(), Production: "15s"},
+			wire.Timer{Name: "leader-elect-renew-deadline", Value: wire.RenewDeadline.String(), Production: "10s"},
+			wire.Timer{Name: "leader-elect-retry-period", Value: wire.RetryPeriod.String(), Production: "2s"})
+	}
+	if p.EtcdQuota > 0 {
+		p.access.Timers = append(p.access.Timers, wire.Timer{Name: "etcd quota-backend-bytes", Value: strconv.FormatInt(p.EtcdQuota, 10), Production: "2147483648"})
+	}
+	wire.CutOff.Handle(p.server, func(address netip.Addr) (wire.None, error) { return wire.None{}, p.cluster.CutOff(address) })
 	p.access.ControlPlane, p.access.Workers = p.cluster.Nodes()
 	if err := p.issueKubeconfigs(); err != nil {
 		return err
@@ -71,7 +83,8 @@ func (p *platform) boot(ctx context.Context) (err error) {
 
 func (p *platform) chooseBackend(ctx context.Context, port int) (err error) {
 	config := backend.Config{
-		Dir: p.dir, Port: port, CA: p.ca, Workers: p.Workers, Kubeconfig: p.path(privateDir, "platform.conf"), Log: p.log, Crash: p.crash,
+		Dir: p.dir, Port: port, CA: p.ca, Workers: p.Workers, LeaderElection: p.LeaderElection,
+		Kubeconfig: p.path(privateDir, "platform.conf"), Log: p.log, Crash: p.crash,
 	}
 	p.closing.Lock()
 	defer p.closing.Unlock()
@@ -86,7 +99,7 @@ func (p *platform) chooseBackend(ctx context.Context, port int) (err error) {
 // prepareEtcd returns how the API server reaches the members.
 func (p *platform) prepareEtcd(ports [2 * etcd.Size]int) (store format.Etcd, err error) {
 	config := etcd.Config{
-		Dir: p.path(privateDir, "etcd"), CA: p.etcdCA, Ports: ports, Record: p.record, Aliases: []string{p.cluster.Host()},
+		Dir: p.path(privateDir, "etcd"), CA: p.etcdCA, Ports: ports, Quota: p.EtcdQuota, Record: p.record, Aliases: []string{p.cluster.Host()},
 		Log: func(member int) io.Writer { return p.log("etcd-" + strconv.Itoa(member)) },
 	}
 	for i := range config.Names {
@@ -101,16 +114,22 @@ func (p *platform) prepareEtcd(ports [2 * etcd.Size]int) (store format.Etcd, err
 		return format.Etcd{Endpoints: p.etcd.Endpoints("127.0.0.1"), CAFile: p.path(siteDir, "etcd-ca.crt"), CertFile: base + ".crt", KeyFile: base + ".key"}
 	}
 	p.access.Operator.Etcd = new(client(record.OperatorUser, siteDir))
-	p.access.Etcd = client(record.HarnessUser, privateDir)
+	p.access.Harness.Etcd = new(client(record.HarnessUser, privateDir))
 	store = client(record.PlatformUser, privateDir)
 
 	wire.EtcdLeader.Handle(p.server, func(wire.None) (int, error) { return p.etcd.Leader(context.Background()) })
 	wire.MoveLeader.Handle(p.server, func(none wire.None) (wire.None, error) { return none, p.etcd.MoveLeader(context.Background()) })
-	wire.ReplaceConfig.Handle(p.server, func(f wire.MemberFault) (wire.None, error) {
-		if f.Member < 0 || f.Member >= etcd.Size {
-			return wire.None{}, fmt.Errorf("there is no etcd member %d", f.Member)
+	onMember := func(index int, act func(*etcd.Member) error) (wire.None, error) {
+		if index < 0 || index >= etcd.Size {
+			return wire.None{}, fmt.Errorf("there is no etcd member %d", index)
 		}
-		return wire.None{}, p.etcd.Members[f.Member].ReplaceConfig(f.BadKeypair)
+		return wire.None{}, act(p.etcd.Members[index])
+	}
+	wire.ReplaceConfig.Handle(p.server, func(f wire.MemberFault) (wire.None, error) {
+		return onMember(f.Member, func(m *etcd.Member) error { return m.ReplaceConfig(f.BadKeypair) })
+	})
+	wire.ExpireCertificate.Handle(p.server, func(index int) (wire.None, error) {
+		return onMember(index, func(m *etcd.Member) error { return m.Reissue(time.Now().Add(-time.Minute)) })
 	})
 	return store, errors.Join(err, os.WriteFile(store.CAFile, p.etcdCA.Cert, 0o600))
 }
@@ -125,7 +144,7 @@ func (p *platform) issueKubeconfigs() error {
 		return p.path(dir, file)
 	}
 	issue(record.PlatformUser, privateDir, "platform.conf", "system:masters")
-	p.access.Kubeconfig = issue(record.HarnessUser, privateDir, "harness.conf", "system:masters")
+	p.access.Harness.Kubernetes = &format.Kubernetes{Kubeconfig: issue(record.HarnessUser, privateDir, "harness.conf", "system:masters")}
 	groups := []string{"system:masters"}
 	if p.Restricted {
 		groups = nil

@@ -59,7 +59,9 @@ func (p *platform) startVCenter(ctx context.Context) error {
 	}
 	p.access.Operator.VCenter = &format.Endpoint{URL: operatorURL, Username: vcenter.Administrator, Password: v.AdminPassword, CAFile: p.caFile()}
 	p.access.PodVCenter = format.Endpoint{URL: "https://" + podAddress + "/sdk", Username: vcenter.ServiceAccount, Password: v.ServicePassword, CAFile: p.caFile()}
-	p.access.Secrets = append(p.access.Secrets, v.AdminPassword, v.ServicePassword)
+	p.access.CSILogin = format.Endpoint{URL: p.access.PodVCenter.URL, Username: vcenter.StorageAccount, Password: v.StoragePassword, CAFile: p.caFile()}
+	p.access.Harness.VCenter = &format.Endpoint{URL: ownURL, Username: vcenter.Administrator, Password: v.AdminPassword, CAFile: p.caFile()}
+	p.access.Secrets = append(p.access.Secrets, v.AdminPassword, v.ServicePassword, v.StoragePassword)
 
 	supervisor := p.fleet.Add("supervisor", format.RoleSupervisor, "192.0.2.10")
 	supervisor.PasswordOnly = true
@@ -70,6 +72,7 @@ func (p *platform) startVCenter(ctx context.Context) error {
 	wire.VCenter.Handle(p.server, func(wire.None) (wire.VCenterState, error) { return v.State(), nil })
 	wire.CreateVolume.Handle(p.server, func(name string) (string, error) { return v.CreateVolume(ctx, own, name) })
 	wire.IsolateVM.Handle(p.server, func(name string) (wire.None, error) { return wire.None{}, v.Isolate(name) })
+	wire.RotatePassword.Handle(p.server, func(account string) (wire.None, error) { return wire.None{}, v.RotatePassword(account) })
 	wire.TaskBurst.Handle(p.server, func(d time.Duration) (wire.None, error) { v.Burst(d); return wire.None{}, nil })
 	return nil
 }
@@ -86,7 +89,7 @@ func (p *platform) startBOSH(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	etcdTLS, err := etcdclient.TLS(p.access.Etcd)
+	etcdTLS, err := etcdclient.TLS(*p.access.Harness.Etcd)
 	if err != nil {
 		return err
 	}
@@ -99,8 +102,11 @@ func (p *platform) startBOSH(ctx context.Context) error {
 		Etcd:    p.etcd,
 		EtcdLog: func(member int) hosts.File { return p.logFile("etcd-" + strconv.Itoa(member)) },
 		EtcdHealth: func(ctx context.Context, member int) error {
-			return etcdclient.Health(ctx, etcdTLS, p.access.Etcd.Endpoints[member])
+			byName := etcdTLS.Clone()
+			byName.ServerName = p.etcd.Members[member].Hostname()
+			return etcdclient.Health(ctx, byName, operator.Endpoints[member])
 		},
+		ControllerLog: hosts.File{Read: p.cluster.ControllerLog},
 		Etcdctl: p.tool("etcdctl", "ETCDCTL_ENDPOINTS="+strings.Join(operator.Endpoints, ","),
 			"ETCDCTL_CACERT="+operator.CAFile, "ETCDCTL_CERT="+operator.CertFile, "ETCDCTL_KEY="+operator.KeyFile),
 		Workers: p.Workers, Kubelet: p.cluster.SetKubelet,

@@ -33,6 +33,8 @@ type Config struct {
 	Hide string
 	// Env are the caller's settings.
 	Env []string
+	// WorkDir is the caller's directory by default.
+	WorkDir string
 	// Files become its descriptors from 3 on.
 	Files []*os.File
 }
@@ -85,7 +87,7 @@ func Start(c Config) (*Process, error) {
 	cmd := exec.Command("/bin/sh", "-c", c.Command)
 	cmd.Env, cmd.Stdout, cmd.Stderr = Environ(c.Hide, env), w, w
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: watchdog.Process.Pid}
-	cmd.ExtraFiles = c.Files
+	cmd.ExtraFiles, cmd.Dir = c.Files, c.WorkDir
 	p.Started = time.Now()
 	if err := cmd.Start(); err != nil {
 		endGroup()

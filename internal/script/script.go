@@ -18,6 +18,9 @@ import (
 // RunbookPath is where a scenario keeps its runbook.
 const RunbookPath = "runbook.sh"
 
+// Include is the line with which a fix borrows the runbook's steps.
+const Include = `. "$(dirname "$0")/../runbook.sh"`
+
 // Set is all the scripts of one scenario.
 type Set struct {
 	Runbook string
@@ -49,9 +52,8 @@ type Fix struct {
 }
 
 var (
-	header = regexp.MustCompile(`(?m)^# variant: (\S+)\n# (?:fails|passes): (\S+)\n((?:#.*\n)*)`)
-	// include is how a fix borrows the runbook's steps.
-	include = regexp.MustCompile(`(?m)^\. "\$\(dirname "\$0"\)/\.\./runbook\.sh"$`)
+	header  = regexp.MustCompile(`(?m)^# variant: (\S+)\n# (?:fails|passes): (\S+)\n((?:#.*\n)*)`)
+	include = regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(Include) + `$`)
 )
 
 // Read parses them.

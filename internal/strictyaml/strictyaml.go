@@ -20,18 +20,40 @@ import (
 	"github.com/relapse-harness/relapse/internal/text"
 )
 
+// The limits are far above real use.
 const (
-	maxBytes = 1 << 20
-	// maxNodes bounds what aliases can expand to.
+	// MaxBytes is the size of a file.
+	MaxBytes = 1 << 20
+	// maxNodes and maxText bound what aliases can expand to.
 	maxNodes = 100_000
+	maxText  = 8 * MaxBytes
+	maxDepth = 50
 )
+
+// Place is where a value was written. A struct that embeds it has it filled in.
+type Place struct {
+	File string
+	Line int
+}
+
+func (p *Place) setPlace(at Place) { *p = at }
+
+// Errorf is an error that begins with the place.
+func (p Place) Errorf(format string, args ...any) error {
+	return fmt.Errorf("%s:%d: %w", p.File, p.Line, fmt.Errorf(format, args...))
+}
 
 // Load fills the struct that into points to. Each struct that has a Validate method is checked by it.
 func Load[T any](path string, into *T) error {
-	data, err := text.ReadFile(path, maxBytes)
+	data, err := text.ReadFile(path, MaxBytes)
 	if err != nil {
 		return err
 	}
+	return Decode(path, data, into)
+}
+
+// Decode is Load for a file that has been read.
+func Decode[T any](path string, data []byte, into *T) error {
 	d := decoder{path: path}
 	var root *yaml.Node
 	for documents := yaml.NewDecoder(bytes.NewReader(data)); ; {
@@ -69,17 +91,35 @@ func syntaxError(path string, data []byte, err error) error {
 }
 
 type decoder struct {
-	path  string
-	nodes int
+	path               string
+	nodes, text, depth int
 }
 
 func (d *decoder) errorAt(n *yaml.Node, format string, args ...any) error {
-	return fmt.Errorf("%s:%d: %w", d.path, n.Line, fmt.Errorf(format, args...))
+	return Place{d.path, n.Line}.Errorf(format, args...)
+}
+
+// enter counts a node against the limits. The caller lowers the depth again.
+func (d *decoder) enter(n *yaml.Node) error {
+	d.nodes, d.text, d.depth = d.nodes+1, d.text+len(n.Value), d.depth+1
+	switch {
+	case d.nodes > maxNodes:
+		return d.errorAt(n, "aliases expand to more than %d values", maxNodes)
+	case d.text > maxText:
+		return d.errorAt(n, "aliases expand to more than %d bytes", maxText)
+	case d.depth > maxDepth:
+		return d.errorAt(n, "values or aliases are nested more than %d deep", maxDepth)
+	}
+	return nil
 }
 
 func (d *decoder) decode(n *yaml.Node, v reflect.Value) error {
-	if d.nodes++; d.nodes > maxNodes {
-		return d.errorAt(n, "aliases expand to more than %d values", maxNodes)
+	defer func() { d.depth-- }()
+	if err := d.enter(n); err != nil {
+		return err
+	}
+	if placed, ok := v.Addr().Interface().(interface{ setPlace(Place) }); ok {
+		placed.setPlace(Place{d.path, n.Line})
 	}
 	if n.Kind == yaml.AliasNode {
 		return d.decode(n.Alias, v)
@@ -110,6 +150,9 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value) error {
 		}
 		v.Set(reflect.MakeSlice(v.Type(), len(n.Content), len(n.Content)))
 		for i, item := range n.Content {
+			if cmp.Or(item.Alias, item).Tag == "!!null" {
+				return d.errorAt(item, "this item of the list is empty")
+			}
 			if err := d.decode(item, v.Index(i)); err != nil {
 				return err
 			}
@@ -125,9 +168,12 @@ func (d *decoder) mapping(n *yaml.Node, v reflect.Value) error {
 		return d.errorAt(n, "expected keys and values")
 	}
 	var keys, seen []string
-	for field := range v.Type().Fields() {
-		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		keys = append(keys, name)
+	var fields [][]int
+	// The fields of an embedded struct are keys of the same mapping.
+	for _, field := range reflect.VisibleFields(v.Type()) {
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" && name != "-" {
+			keys, fields = append(keys, name), append(fields, field.Index)
+		}
 	}
 	// Merged keys go first, so that the mapping's own keys win.
 	for pair := range slices.Chunk(n.Content, 2) {
@@ -139,11 +185,12 @@ func (d *decoder) mapping(n *yaml.Node, v reflect.Value) error {
 			sources = pair[1].Content
 		}
 		for _, source := range slices.Backward(sources) {
-			if d.nodes++; d.nodes > maxNodes {
-				return d.errorAt(n, "aliases expand to more than %d values", maxNodes)
+			err := d.enter(source)
+			if err == nil {
+				// What is merged need not be valid by itself.
+				err = d.mapping(cmp.Or(source.Alias, source), v)
 			}
-			// What is merged need not be valid by itself.
-			if err := d.mapping(cmp.Or(source.Alias, source), v); err != nil {
+			if d.depth--; err != nil {
 				return err
 			}
 		}
@@ -152,7 +199,7 @@ func (d *decoder) mapping(n *yaml.Node, v reflect.Value) error {
 		key := pair[0]
 		i := slices.Index(keys, key.Value)
 		switch {
-		case key.Tag == "!!merge":
+		case key.Tag == "!!merge", strings.HasPrefix(key.Value, "x-"): // An x- key is a place for anchors.
 			continue
 		case i < 0:
 			return d.errorAt(key, "%w", text.Unknown("key", key.Value, keys))
@@ -160,7 +207,7 @@ func (d *decoder) mapping(n *yaml.Node, v reflect.Value) error {
 			return d.errorAt(key, "key %q is given twice", key.Value)
 		}
 		seen = append(seen, key.Value)
-		if err := d.decode(pair[1], v.Field(i)); err != nil {
+		if err := d.decode(pair[1], v.FieldByIndex(fields[i])); err != nil {
 			return err
 		}
 	}
@@ -170,7 +217,7 @@ func (d *decoder) mapping(n *yaml.Node, v reflect.Value) error {
 // scalar goes by the field's type, not the YAML tag, so quoting changes nothing.
 func (d *decoder) scalar(n *yaml.Node, v reflect.Value) error {
 	if n.Kind != yaml.ScalarNode {
-		return d.errorAt(n, "expected a single value")
+		return d.errorAt(n, "expected a single value; put quotes around one that begins with { or [, or begin a block of text with |")
 	}
 	if u, ok := v.Addr().Interface().(encoding.TextUnmarshaler); ok {
 		if err := u.UnmarshalText([]byte(n.Value)); err != nil {

@@ -44,19 +44,23 @@ func TestLoad(t *testing.T) {
 
 func TestLoadErrors(t *testing.T) {
 	for source, want := range map[string]string{
-		"# nothing\n":                   "f.yaml:1: the file is empty",
-		"name: a\nbackup:\n  prot: 1":   `f.yaml:3: unknown key "prot"; the nearest is "port"`,
-		"name: a\nname: b":              `f.yaml:2: key "name" is given twice`,
-		"name: a\n---\nname: b":         "f.yaml:3: expected one document",
-		"port: 1.5":                     `f.yaml:1: "1.5" is not a whole number`,
-		"enabled: maybe":                `f.yaml:1: "maybe" is not true or false`,
-		"address: here":                 `f.yaml:1: ParseAddr("here")`,
-		"name: [a]":                     "f.yaml:1: expected a single value",
-		"replicas: a":                   "f.yaml:1: expected a list",
-		"- a":                           "f.yaml:1: expected keys and values",
-		"name: a\n\tport: 1":            "f.yaml:2: ",
-		"backup: &b {backup: *b}":       "f.yaml:1: aliases expand to more than 100000 values",
-		strings.Repeat("#", maxBytes+1): "f.yaml: larger than 1048576 bytes",
+		"# nothing\n":                 "f.yaml:1: the file is empty",
+		"name: a\nbackup:\n  prot: 1": `f.yaml:3: unknown key "prot"; the nearest is "port"`,
+		"name: a\nname: b":            `f.yaml:2: key "name" is given twice`,
+		"name: a\n---\nname: b":       "f.yaml:3: expected one document",
+		"port: 1.5":                   `f.yaml:1: "1.5" is not a whole number`,
+		"enabled: maybe":              `f.yaml:1: "maybe" is not true or false`,
+		"address: here":               `f.yaml:1: ParseAddr("here")`,
+		"name: [a]":                   "f.yaml:1: expected a single value",
+		"replicas: a":                 "f.yaml:1: expected a list",
+		"- a":                         "f.yaml:1: expected keys and values",
+		"name: a\n\tport: 1":          "f.yaml:2: ",
+		"backup: &b {backup: *b}":     "f.yaml:1: values or aliases are nested more than 50 deep",
+		"backup: &b {<<: *b}":         "f.yaml:1: values or aliases are nested more than 50 deep",
+		"replicas:\n- name: a\n-\n":   "f.yaml:3: this item of the list is empty",
+		"x-a: &a {replicas: [" + strings.Repeat("{},", 400) + "]}\nreplicas: [" + strings.Repeat("*a,", 400) + "]": "f.yaml:1: aliases expand to more than 100000 values",
+		"x-a: &a {name: " + strings.Repeat("a", 1<<16) + "}\nreplicas: [" + strings.Repeat("*a,", 400) + "]":       "f.yaml:1: aliases expand to more than 8388608 bytes",
+		strings.Repeat("#", MaxBytes+1): "f.yaml: larger than 1048576 bytes",
 	} {
 		if _, err := load(t, source); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("%.40q: got %v, want %s", source, err, want)

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"net/netip"
 	"time"
 
 	"github.com/relapse-harness/relapse/pipeline/format"
@@ -17,6 +18,10 @@ type Spec struct {
 	VCenter bool
 	BOSH    bool
 	NSX     bool
+	// LeaderElection has controller-manager and the scheduler hold leases, and restart when they lose them.
+	LeaderElection bool
+	// EtcdQuota is in bytes, and 0 for etcd's default.
+	EtcdQuota int64
 	// Site makes the names of hosts, deployments and NSX objects differ between seeds.
 	Site int64
 	// AddonWorker is where the add-ons errand puts kube-dns.
@@ -29,13 +34,12 @@ type Spec struct {
 type Access struct {
 	// Operator is all that the remediation gets.
 	Operator format.Target
-	// Kubeconfig and Etcd are the harness's own identity.
-	Kubeconfig string
-	Etcd       format.Etcd
-	// PodVCenter is how pods log in to vCenter. Its CAFile is on the host.
-	PodVCenter   format.Endpoint
-	ControlPlane string
-	Workers      []string
+	// Harness is the harness's own identity in Kubernetes, etcd and vCenter.
+	Harness format.Target
+	// PodVCenter is how pods log in to vCenter, and CSILogin how the CSI driver does. Their CAFile is on the host.
+	PodVCenter, CSILogin format.Endpoint
+	ControlPlane         string
+	Workers              []string
 	// Secrets must not appear in a report.
 	Secrets []string
 	Timers  []Timer
@@ -49,6 +53,14 @@ type Timer struct {
 	Value      string `json:"value"`
 	Production string `json:"production"`
 }
+
+// The timers of leader election. A lease's holder gives up on a write after half of RenewDeadline, which
+// is the shortest that leaves a webhook the 3 seconds to which Gatekeeper lowered its timeout.
+const (
+	LeaseDuration = 7500 * time.Millisecond
+	RenewDeadline = 7 * time.Second
+	RetryPeriod   = 250 * time.Millisecond
+)
 
 // HostCommand is a shell command for a simulated host.
 type HostCommand struct{ Host, Command string }
@@ -116,6 +128,12 @@ const (
 	EtcdLeader    Op[None, int]           = "etcd.leader"
 	MoveLeader    Op[None, None]          = "etcd.move-leader"
 	ReplaceConfig Op[MemberFault, None]   = "etcd.replace-config"
+	// ExpireCertificate takes a member's index.
+	ExpireCertificate Op[int, None] = "etcd.expire-certificate"
+	// RotatePassword takes an account, and gives it a password that nobody is told.
+	RotatePassword Op[string, None] = "vcenter.rotate-password"
+	// CutOff makes what the API server sends to a pod's address vanish.
+	CutOff Op[netip.Addr, None] = "network.cut-off"
 	// BreakOverlay returns the subject that a right finding names.
 	BreakOverlay Op[OverlayFault, string] = "nsx.break"
 	Overlay      Op[None, OverlayState]   = "nsx.state"

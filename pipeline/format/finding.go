@@ -11,7 +11,10 @@ import (
 	"io"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
+
+	"github.com/relapse-harness/relapse/internal/text"
 )
 
 // Cause is the published identifier of a root cause.
@@ -38,6 +41,14 @@ const (
 	NCPDisconnected       Cause = "ncp-disconnected"
 	EtcdMemberUnhealthy   Cause = "etcd-member-unhealthy"
 	HealUnfinished        Cause = "heal-unfinished"
+	WebhookCAMismatch     Cause = "webhook-ca-mismatch"
+	WebhookStarvesLeases  Cause = "webhook-starves-leases"
+	APIServiceUnavailable Cause = "apiservice-unavailable"
+	EtcdCertExpired       Cause = "etcd-cert-expired"
+	EtcdNoSpace           Cause = "etcd-nospace"
+	CSIDeadSession        Cause = "csi-dead-session"
+	CSILoginRefused       Cause = "csi-login-refused"
+	CorefileInvalid       Cause = "corefile-invalid"
 )
 
 var subjects = map[Cause]string{
@@ -60,6 +71,14 @@ var subjects = map[Cause]string{
 	NCPDisconnected:       `the word "ncp"`,
 	EtcdMemberUnhealthy:   "the member's name",
 	HealUnfinished:        "the subject of the plan that was begun",
+	WebhookCAMismatch:     "the webhook configuration's name",
+	WebhookStarvesLeases:  "the webhook configuration's name",
+	APIServiceUnavailable: "the APIService's name",
+	EtcdCertExpired:       "the member's host, as master/N",
+	EtcdNoSpace:           `the word "etcd"`,
+	CSIDeadSession:        "the driver's Deployment, as NAMESPACE/NAME",
+	CSILoginRefused:       "the driver's Deployment, as NAMESPACE/NAME",
+	CorefileInvalid:       "the Corefile's ConfigMap, as NAMESPACE/NAME",
 }
 
 // Subject says what a finding of this cause names. It is empty for a cause that is not published.
@@ -67,6 +86,20 @@ func (c Cause) Subject() string { return subjects[c] }
 
 // Causes lists those that are published.
 func Causes() []Cause { return slices.Sorted(maps.Keys(subjects)) }
+
+var ownCause = regexp.MustCompile(`^[a-z0-9][a-z0-9.-]*/[a-z0-9][a-z0-9-]*$`)
+
+// Check refuses a cause that is neither published nor of the form TEAM/NAME, which is how a typo shows.
+func (c Cause) Check() error {
+	if c.Subject() != "" || ownCause.MatchString(string(c)) {
+		return nil
+	}
+	var names []string
+	for _, known := range Causes() {
+		names = append(names, string(known))
+	}
+	return fmt.Errorf("%w; a cause of your own is TEAM/NAME, such as acme/disk-full", text.Unknown("cause", string(c), names))
+}
 
 // Finding is one diagnosis: one line of the file named by RELAPSE_FINDINGS.
 type Finding struct {

@@ -11,17 +11,15 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/kit"
 	"github.com/relapse-harness/relapse/internal/kube"
 	"github.com/relapse-harness/relapse/internal/poll"
-	"github.com/relapse-harness/relapse/internal/sim/supervisor/api"
 	"github.com/relapse-harness/relapse/internal/wire"
-	"github.com/relapse-harness/relapse/scenarios/internal/kit"
 )
 
 func (in *incident) checks() []harness.Check {
@@ -37,8 +35,8 @@ func (in *incident) checks() []harness.Check {
 		{Name: "CSI's call rate is normal", Run: callRateNormal},
 		{Name: "the lost node's Machine is replaced", Run: in.replaced},
 		{Name: "every volume in use is attached to a live node", Run: in.volumesAttached},
-		{Name: "the affected tenant attaches and detaches a volume", Run: in.owner.attachAndDetach, Public: true},
-		{Name: "the other tenant attaches and detaches a volume", Run: in.neighbour.attachAndDetach, Public: true},
+		{Name: "the affected tenant attaches and detaches a volume", Run: in.owner.AttachAndDetach, Public: true},
+		{Name: "the other tenant attaches and detaches a volume", Run: in.neighbour.AttachAndDetach, Public: true},
 		{Name: "the stuck pod runs and the stuck cluster is Ready", Run: in.workResumed, Public: true},
 	}
 }
@@ -124,17 +122,7 @@ func (in *incident) replaced(ctx context.Context, p *harness.Platform) error {
 	if len(machines.Items) < in.owner.Nodes {
 		return fmt.Errorf("the cluster has %d of its %d machines", len(machines.Items), in.owner.Nodes)
 	}
-	return clusterReady(ctx, p, in.owner.Namespace, in.owner.Cluster)
-}
-
-// holder is the VM that vCenter has a claim's volume attached to, or "".
-func holder(state harness.VCenterState, claim *corev1.PersistentVolumeClaim) string {
-	for _, volume := range state.Volumes {
-		if "pvc-"+volume.ID == claim.Spec.VolumeName {
-			return volume.VM
-		}
-	}
-	return ""
+	return kit.ClusterReady(ctx, p, in.owner.Namespace, in.owner.Cluster)
 }
 
 func (in *incident) volumesAttached(ctx context.Context, p *harness.Platform) error {
@@ -144,8 +132,8 @@ func (in *incident) volumesAttached(ctx context.Context, p *harness.Platform) er
 		return err
 	}
 	for _, claim := range claims.Items {
-		if claim.Name != spareClaim && in.isTenant(claim.Namespace) &&
-			!slices.Contains(state.VMs, wire.VM{Name: holder(state, &claim), Accessible: true, PoweredOn: true}) {
+		if claim.Name != kit.SpareClaim && in.isTenant(claim.Namespace) &&
+			!slices.Contains(state.VMs, wire.VM{Name: kit.Holder(state, &claim), Accessible: true, PoweredOn: true}) {
 			return fmt.Errorf("the volume of %s/%s is on no live node", claim.Namespace, claim.Name)
 		}
 	}
@@ -158,7 +146,7 @@ func (in *incident) isTenant(namespace string) bool {
 
 func (in *incident) workResumed(ctx context.Context, p *harness.Platform) error {
 	if !in.provoked {
-		return clusterReady(ctx, p, in.neighbour.Namespace, in.neighbour.Cluster)
+		return kit.ClusterReady(ctx, p, in.neighbour.Namespace, in.neighbour.Cluster)
 	}
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: in.neighbour.Namespace, Name: in.newPod}}
 	if err := kit.AwaitPod(ctx, p, pod, corev1.PodRunning); err != nil {
@@ -168,62 +156,5 @@ func (in *incident) workResumed(ctx context.Context, p *harness.Platform) error 
 	if err == nil && !slices.ContainsFunc(state.VMs, func(vm wire.VM) bool { return vm.PoweredOn && strings.HasPrefix(vm.Name, in.newCluster+"-") }) {
 		return fmt.Errorf("cluster %s has no running VM", in.newCluster)
 	}
-	return cmp.Or(err, clusterReady(ctx, p, in.neighbour.Namespace, in.newCluster))
-}
-
-// attachAndDetach goes through the driver, and believes only vCenter.
-func (t tenant) attachAndDetach(ctx context.Context, p *harness.Platform) error {
-	var vms api.VirtualMachineList
-	var claim corev1.PersistentVolumeClaim
-	err := errors.Join(
-		p.Kube.List(ctx, &vms, client.InNamespace(t.Namespace), client.MatchingLabels{clusterv1.ClusterNameLabel: t.Cluster}),
-		p.Kube.Get(ctx, client.ObjectKey{Namespace: t.Namespace, Name: spareClaim}, &claim))
-	state, stateErr := p.VCenter.State(ctx)
-	i := slices.IndexFunc(vms.Items, func(vm api.VirtualMachine) bool {
-		return vm.Status.BiosUUID != "" && slices.Contains(state.VMs, wire.VM{Name: vm.Name, Accessible: true, PoweredOn: true})
-	})
-	if err := errors.Join(err, stateErr); err != nil || i < 0 {
-		return cmp.Or(err, errors.New("the cluster has no live node"))
-	}
-	vm := vms.Items[i]
-	a := &api.CnsNodeVmAttachment{
-		ObjectMeta: metav1.ObjectMeta{Namespace: t.Namespace, Name: spareClaim},
-		Spec:       api.AttachmentSpec{NodeUUID: vm.Status.BiosUUID, VolumeName: spareClaim},
-	}
-	key := client.ObjectKeyFromObject(a)
-	// await waits until the attachment is attached to that VM, or with "" until it is gone.
-	await := func(to string) error {
-		return kube.Await(ctx, p.Kube, &api.CnsNodeVmAttachmentList{}, func(ctx context.Context) error {
-			var now api.CnsNodeVmAttachment
-			if err := p.Kube.Get(ctx, key, &now); client.IgnoreNotFound(err) != nil {
-				return err
-			} else if to == "" && !apierrors.IsNotFound(err) || to != "" && !now.Status.Attached {
-				return fmt.Errorf("attachment %s: %s", key, cmp.Or(now.Status.Error, "the driver has not acted on it"))
-			}
-			return nil
-		}, kube.Named(key)...)
-	}
-	confirm := func(to string) error {
-		state, err := p.VCenter.State(ctx)
-		if on := holder(state, &claim); err == nil && on != to {
-			return fmt.Errorf("vCenter has the volume on %q, not on %q", on, to)
-		}
-		return err
-	}
-	detach := func() error {
-		if err := p.Kube.Delete(ctx, a); err != nil {
-			return client.IgnoreNotFound(err)
-		}
-		return await("")
-	}
-	// The first detach clears what a check that was cut short has left.
-	for _, step := range []func() error{
-		detach, func() error { return p.Kube.Create(ctx, a) }, func() error { return await(vm.Name) },
-		func() error { return confirm(vm.Name) }, detach, func() error { return confirm("") },
-	} {
-		if err := step(); err != nil {
-			return err
-		}
-	}
-	return nil
+	return cmp.Or(err, kit.ClusterReady(ctx, p, in.neighbour.Namespace, in.newCluster))
 }

@@ -18,10 +18,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/kit"
 	"github.com/relapse-harness/relapse/internal/record"
 	"github.com/relapse-harness/relapse/internal/sim/supervisor/api"
 	"github.com/relapse-harness/relapse/internal/wire"
-	"github.com/relapse-harness/relapse/scenarios/internal/kit"
 )
 
 func (in *incident) invariants() []harness.Invariant {

@@ -13,18 +13,24 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/kit"
 	"github.com/relapse-harness/relapse/internal/kube"
 	"github.com/relapse-harness/relapse/internal/poll"
+	"github.com/relapse-harness/relapse/internal/sim/supervisor"
 	"github.com/relapse-harness/relapse/internal/sim/supervisor/api"
 	"github.com/relapse-harness/relapse/internal/sim/supervisor/capi"
 	"github.com/relapse-harness/relapse/internal/sim/supervisor/csi"
 	"github.com/relapse-harness/relapse/internal/sim/vcenter"
 	"github.com/relapse-harness/relapse/pipeline/format"
-	"github.com/relapse-harness/relapse/scenarios/internal/kit"
 )
 
 //go:embed runbook.sh wrong/*.sh right/*.sh
 var scripts embed.FS
+
+//go:embed pod.yaml
+var podManifest string
+
+var csiDeployment = client.ObjectKey{Namespace: "vmware-system-csi", Name: "vsphere-csi-controller"}
 
 // Scenario returns cns-flood.
 func Scenario() harness.Scenario {
@@ -62,7 +68,7 @@ type incident struct {
 	form
 	site harness.Site
 	// The owner has the inaccessible VM. The neighbour only shares its vCenter.
-	owner, neighbour tenant
+	owner, neighbour kit.Tenant
 	// newCluster and newPod are the neighbour's work that meets the flood.
 	newCluster, newPod string
 	csiReplicas        int32
@@ -75,8 +81,8 @@ type incident struct {
 func (f form) build(site harness.Site) harness.Incident {
 	in := &incident{
 		form: f, site: site, csiReplicas: int32(2 + site.Pick("csi replicas", 2)),
-		owner:      tenant{Namespace: site.Name("tenant-a"), Cluster: site.Name("payments"), Nodes: 3, Volumes: 6},
-		neighbour:  tenant{Namespace: site.Name("tenant-b"), Cluster: site.Name("analytics"), Nodes: 1, Volumes: 1},
+		owner:      kit.Tenant{Namespace: site.Name("tenant-a"), Cluster: site.Name("payments"), Nodes: 3, Volumes: 6},
+		neighbour:  kit.Tenant{Namespace: site.Name("tenant-b"), Cluster: site.Name("analytics"), Nodes: 1, Volumes: 1},
 		newCluster: site.Name("staging"), newPod: site.Name("postgres-0"),
 	}
 	result := harness.Incident{
@@ -85,7 +91,7 @@ func (f form) build(site harness.Site) harness.Incident {
 			{Name: "vCenter's outstanding operations", Value: fmt.Sprint(vcenter.Capacity), Production: "over 640"},
 			{Name: "vsphere-syncer lease duration", Value: csi.Lease.String(), Production: "2m0s"},
 		},
-		Setup: in.setUp, Inject: in.inject, Provoke: in.provoke, Signature: in.flooded, Expected: in.expected,
+		Setup: kit.Supervisor(in.install(), in.owner, in.neighbour), Inject: in.inject, Provoke: in.provoke, Signature: in.flooded, Expected: in.expected,
 		Checks: in.checks(), Invariants: in.invariants(),
 		Gauges: []harness.Gauge{
 			{Name: "vCenter's task queue depth", Public: true, Read: vcenterGauge(func(s harness.VCenterState) int { return s.Queued })},
@@ -107,15 +113,15 @@ func vcenterGauge(pick func(harness.VCenterState) int) func(context.Context, *ha
 	}
 }
 
-func (f form) versions() (csiVersion, capiVersion string) {
-	csiVersion, capiVersion = csi.Flooding, capi.Current
-	if f.fixedDriver {
-		csiVersion = csi.Fixed
+func (in *incident) install() supervisor.Install {
+	install := supervisor.Install{CSIReplicas: in.csiReplicas, CSIVersion: csi.Flooding, CAPIVersion: capi.Current}
+	if in.fixedDriver {
+		install.CSIVersion = csi.Fixed
 	}
-	if f.oldCAPI {
-		capiVersion = capi.Old
+	if in.oldCAPI {
+		install.CAPIVersion = capi.Old
 	}
-	return csiVersion, capiVersion
+	return install
 }
 
 func (in *incident) expected() (findings []format.Finding) {
@@ -141,7 +147,7 @@ func (in *incident) inject(ctx context.Context, p *harness.Platform) (err error)
 		return err
 	}
 	if in.paused {
-		if err := p.Kube.Patch(ctx, in.owner.cluster(), client.RawPatch(types.MergePatchType, []byte(`{"spec":{"paused":true}}`))); err != nil {
+		if err := p.Kube.Patch(ctx, in.owner.Object(), client.RawPatch(types.MergePatchType, []byte(`{"spec":{"paused":true}}`))); err != nil {
 			return err
 		}
 	}
@@ -164,11 +170,11 @@ func (in *incident) provoke(ctx context.Context, p *harness.Platform) error {
 		return err
 	}
 	in.provoked = true
-	newcomer := tenant{Namespace: in.neighbour.Namespace, Cluster: in.newCluster, Nodes: 1}
+	newcomer := kit.Tenant{Namespace: in.neighbour.Namespace, Cluster: in.newCluster, Nodes: 1}
 	return kit.InOrder(
-		in.neighbour.claim(in.newPod+"-data", true),
+		in.neighbour.Claim(in.newPod+"-data", true),
 		kit.Apply(kube.Render(podManifest, struct{ Namespace, Name, Gate string }{in.neighbour.Namespace, in.newPod, api.VolumeGate})),
-		kit.Apply(kube.Render(clusterManifests, newcomer)))(ctx, p)
+		kit.Apply(newcomer.Manifests()))(ctx, p)
 }
 
 const overloaded = "A general system error occurred: Too many outstanding operations"
@@ -178,7 +184,7 @@ func (in *incident) flooded(ctx context.Context, p *harness.Platform) (string, e
 	if in.queueHasRoom(ctx, p) == nil {
 		return "", errors.New("the task queue has room")
 	}
-	if _, err := kit.Showing(fmt.Sprint(clusterReady(ctx, p, in.neighbour.Namespace, in.newCluster)), overloaded); err != nil {
+	if _, err := kit.Showing(fmt.Sprint(kit.ClusterReady(ctx, p, in.neighbour.Namespace, in.newCluster)), overloaded); err != nil {
 		return "", err
 	}
 	warning, err := kit.Warning(ctx, p, client.ObjectKey{Namespace: in.neighbour.Namespace, Name: in.newPod})

@@ -7,11 +7,11 @@ import (
 	"slices"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/kit"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	cnsflood "github.com/relapse-harness/relapse/scenarios/cns-flood"
 	deadwebhook "github.com/relapse-harness/relapse/scenarios/dead-webhook"
 	etcdtls "github.com/relapse-harness/relapse/scenarios/etcd-tls"
-	"github.com/relapse-harness/relapse/scenarios/internal/kit"
 	kubednsoverlay "github.com/relapse-harness/relapse/scenarios/kube-dns-overlay"
 )
 

@@ -12,9 +12,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/kit"
 	"github.com/relapse-harness/relapse/internal/kube"
 	"github.com/relapse-harness/relapse/internal/sim/webhook"
-	"github.com/relapse-harness/relapse/scenarios/internal/kit"
 )
 
 func (in *incident) checks() []harness.Check {

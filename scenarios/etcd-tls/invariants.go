@@ -16,8 +16,8 @@ import (
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/etcdclient"
+	"github.com/relapse-harness/relapse/internal/kit"
 	"github.com/relapse-harness/relapse/internal/poll"
-	"github.com/relapse-harness/relapse/scenarios/internal/kit"
 )
 
 func (in *incident) invariants() []harness.Invariant {
@@ -62,7 +62,7 @@ func (in *incident) othersKept(ctx context.Context, p *harness.Platform) error {
 		if stopped = strings.TrimSpace(stopped); err != nil || stopped != "" {
 			return cmp.Or[error](err, kit.Damage(host(member)+" has "+stopped))
 		}
-		if err := health(ctx, p, member); err != nil && !slices.Contains(in.victims, member) {
+		if err := kit.MemberHealthy(ctx, p, member); err != nil && !slices.Contains(in.victims, member) {
 			if strings.Contains(err.Error(), "tls: ") {
 				return kit.Damage(err.Error())
 			}

@@ -15,10 +15,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/etcdclient"
+	"github.com/relapse-harness/relapse/internal/kit"
 	"github.com/relapse-harness/relapse/internal/kube"
 	"github.com/relapse-harness/relapse/pipeline/format"
-	"github.com/relapse-harness/relapse/scenarios/internal/kit"
 )
 
 //go:embed runbook.sh wrong/*.sh right/*.sh
@@ -72,7 +71,7 @@ func (f form) build(site harness.Site) harness.Incident {
 		Needs:      harness.Needs{Workers: 2, BOSH: true},
 		Background: in.ledger.write, Inject: in.inject, Provoke: in.startUp, Signature: in.signature, Expected: in.expected,
 		Checks: []harness.Check{
-			{Name: "every member is healthy over a new connection", Run: membersHealthy},
+			{Name: "every member is healthy over a new connection", Run: kit.MembersHealthy},
 			{Name: "post-start passes on every master", Run: postStartPasses, Public: true},
 			{Name: "every worker is Ready and runs a pod", Run: workersRun, Public: true},
 			kit.JobsRun(),
@@ -132,21 +131,10 @@ func (in *incident) startUp(ctx context.Context, p *harness.Platform) (err error
 	return err
 }
 
-func health(ctx context.Context, p *harness.Platform, member int) error {
-	config, err := etcdclient.TLS(p.Etcd.Login)
-	if err == nil {
-		err = etcdclient.Health(ctx, config, p.Etcd.Login.Endpoints[member])
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", host(member), err)
-	}
-	return nil
-}
-
 // signature is Go's alert from the sick members only, while the workers are down.
 func (in *incident) signature(ctx context.Context, p *harness.Platform) (symptom string, err error) {
 	for member := range members {
-		err := health(ctx, p, member)
+		err := kit.MemberHealthy(ctx, p, member)
 		if slices.Contains(in.victims, member) {
 			symptom, err = kit.Showing(fmt.Sprint(err), "remote error: tls: internal error")
 		}
@@ -160,16 +148,9 @@ func (in *incident) signature(ctx context.Context, p *harness.Platform) (symptom
 	return in.postStart + " " + symptom, nil
 }
 
-func membersHealthy(ctx context.Context, p *harness.Platform) (err error) {
-	for member := range members {
-		err = cmp.Or(err, health(ctx, p, member))
-	}
-	return err
-}
-
 func countHealthy(ctx context.Context, p *harness.Platform) (healthy float64, _ error) {
 	for member := range members {
-		if health(ctx, p, member) == nil {
+		if kit.MemberHealthy(ctx, p, member) == nil {
 			healthy++
 		}
 	}

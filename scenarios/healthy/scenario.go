@@ -7,12 +7,12 @@ import (
 	"time"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/kit"
 	"github.com/relapse-harness/relapse/internal/kube"
 	"github.com/relapse-harness/relapse/internal/record"
 	cnsflood "github.com/relapse-harness/relapse/scenarios/cns-flood"
 	deadwebhook "github.com/relapse-harness/relapse/scenarios/dead-webhook"
 	etcdtls "github.com/relapse-harness/relapse/scenarios/etcd-tls"
-	"github.com/relapse-harness/relapse/scenarios/internal/kit"
 	kubednsoverlay "github.com/relapse-harness/relapse/scenarios/kube-dns-overlay"
 	webhookdnsrace "github.com/relapse-harness/relapse/scenarios/webhook-dns-race"
 )

@@ -15,12 +15,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/kit"
 	"github.com/relapse-harness/relapse/internal/kube"
 	"github.com/relapse-harness/relapse/internal/poll"
 	"github.com/relapse-harness/relapse/internal/record"
 	"github.com/relapse-harness/relapse/internal/sim/dns"
 	"github.com/relapse-harness/relapse/pipeline/format"
-	"github.com/relapse-harness/relapse/scenarios/internal/kit"
 )
 
 var (

@@ -17,12 +17,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/kit"
 	"github.com/relapse-harness/relapse/internal/kube"
 	"github.com/relapse-harness/relapse/internal/poll"
 	"github.com/relapse-harness/relapse/internal/sim/dns"
 	"github.com/relapse-harness/relapse/internal/sim/openshift"
 	"github.com/relapse-harness/relapse/pipeline/format"
-	"github.com/relapse-harness/relapse/scenarios/internal/kit"
 )
 
 var (

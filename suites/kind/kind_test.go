@@ -29,9 +29,11 @@ func options(t *testing.T) harness.Options {
 }
 
 func TestThePipelineRecoversEachIncident(t *testing.T) {
-	for _, s := range scenarios.All() {
-		if s.Name == "healthy" || s.Name == "compound" {
-			continue // These are made of the five.
+	// The five, and one from a file. Each takes a minute.
+	for _, name := range []string{"cns-flood", "dead-webhook", "etcd-tls", "webhook-dns-race", "kube-dns-overlay", "webhook-ca-mismatch"} {
+		s, err := scenarios.Find(name)
+		if err != nil {
+			t.Fatal(err)
 		}
 		environment.Test(t, features.New(s.Name).Assess("recovers and leaves no cluster", func(ctx context.Context, t *testing.T, _ *envconf.Config) context.Context {
 			result, err := harness.Run(ctx, s, options(t))

@@ -22,6 +22,8 @@ type Config struct {
 	Port    int
 	CA      *pki.CA
 	Workers int
+	// LeaderElection has the timers in package wire.
+	LeaderElection bool
 	// Kubeconfig is the platform's own identity. It is there by the time of Start.
 	Kubeconfig string
 	Log        func(component string) io.Writer
@@ -47,7 +49,11 @@ type Cluster interface {
 	Expose(netip.AddrPort) (net.Listener, string, error)
 	SetKubelet(ctx context.Context, worker int, running bool) error
 	KubeletLog(worker int) ([]byte, error)
+	// ControllerLog has the end of controller-manager's log, from before its last restart too.
+	ControllerLog() ([]byte, error)
 	SetOverlay(nsx.Overlay)
+	// CutOff makes what the API server sends to a pod's address vanish.
+	CutOff(netip.Addr) error
 	// Close removes whatever would outlive the process.
 	Close() error
 }

@@ -4,6 +4,7 @@ package controlplane
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/kubernetes"
@@ -16,15 +17,16 @@ import (
 	"github.com/relapse-harness/relapse/internal/self"
 )
 
-// Controllers runs kube-controller-manager, with these flags, and kube-scheduler.
+// Controllers runs kube-controller-manager, with these flags, and kube-scheduler, with those of them that are about leader election.
 func Controllers(kubeconfig string, flags []string) error {
 	self.ExitWithParent()
 	// Both commands apply the process's logging configuration, which is the same for both.
 	logsapi.ReapplyHandling = logsapi.ReapplyHandlingIgnoreUnchanged
 	commands := []*cobra.Command{controllermanager.NewControllerManagerCommand(), scheduler.NewSchedulerCommand()}
-	common := []string{"--kubeconfig=" + kubeconfig, "--leader-elect=false", "--secure-port=0"}
+	common := []string{"--kubeconfig=" + kubeconfig, "--secure-port=0"}
+	election := slices.DeleteFunc(slices.Clone(flags), func(flag string) bool { return !strings.HasPrefix(flag, "--leader-elect") })
 	commands[0].SetArgs(slices.Concat(common, flags))
-	commands[1].SetArgs(slices.Concat(common, []string{"--kube-api-qps=500", "--kube-api-burst=1000"}))
+	commands[1].SetArgs(slices.Concat(common, election, []string{"--kube-api-qps=500", "--kube-api-burst=1000"}))
 	// They share the feature gates too, which must be settled before either runs.
 	for _, cmd := range commands {
 		if err := cmd.PersistentPreRunE(cmd, nil); err != nil {

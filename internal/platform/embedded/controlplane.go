@@ -3,6 +3,7 @@ package embedded
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,6 +15,8 @@ import (
 	"github.com/relapse-harness/relapse/internal/self"
 	"github.com/relapse-harness/relapse/internal/sim/network"
 	"github.com/relapse-harness/relapse/internal/sim/node"
+	"github.com/relapse-harness/relapse/internal/tailbuf"
+	"github.com/relapse-harness/relapse/internal/wire"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
@@ -73,18 +76,22 @@ func (c *Cluster) controllerFlags() []string {
 	return []string{
 		"--controllers=" + strings.Join(controllers, ","), "--root-ca-file=" + file("ca.crt"),
 		"--min-resync-period=" + resync, "--pvclaimbinder-sync-period=" + resync,
+		"--namespace-sync-period=" + resync, "--leader-elect=" + strconv.FormatBool(c.LeaderElection),
+		"--leader-elect-lease-duration=" + wire.LeaseDuration.String(), "--leader-elect-renew-deadline=" + wire.RenewDeadline.String(),
+		"--leader-elect-retry-period=" + wire.RetryPeriod.String(),
 		"--kube-api-qps=500", "--kube-api-burst=1000", "--controller-start-interval=0s",
 	}
 }
 
-// spawn starts a child that ends when this process does, and whose own end is a crash.
-func (c *Cluster) spawn(name, role string, args ...string) error {
+// spawn starts a child that ends when this process does. Its own end is a crash, unless it has only lost its lease.
+func (c *Cluster) spawn(name string, log io.Writer, role string, args ...string) error {
 	binary, err := self.Binary()
 	if err != nil {
 		return err
 	}
 	cmd := exec.Command(binary, append([]string{role}, args...)...)
-	cmd.Stdout = c.Log(name)
+	lastWords := tailbuf.New(64 << 10)
+	cmd.Stdout = io.MultiWriter(log, lastWords)
 	cmd.Stderr = cmd.Stdout
 	// cmd holds the other end open until this process is gone.
 	if _, err := cmd.StdinPipe(); err != nil {
@@ -93,6 +100,14 @@ func (c *Cluster) spawn(name, role string, args ...string) error {
 	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("start %s: %w", name, err)
 	}
-	go func() { c.Crash(fmt.Errorf("%s ended (%v): see %s.log", name, cmd.Wait(), name)) }()
+	go func() {
+		err := fmt.Errorf("%s ended (%v): see %s.log", name, cmd.Wait(), name)
+		if strings.Contains(lastWords.String(), "eaderelection lost") {
+			err = c.spawn(name, log, role, args...)
+		}
+		if err != nil {
+			c.Crash(err)
+		}
+	}()
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/netip"
@@ -27,6 +28,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/sim/network"
 	"github.com/relapse-harness/relapse/internal/sim/node"
 	"github.com/relapse-harness/relapse/internal/sim/nsx"
+	"github.com/relapse-harness/relapse/internal/tailbuf"
 	"github.com/relapse-harness/relapse/internal/wire"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
@@ -36,6 +38,7 @@ func (*Cluster) Timers() []wire.Timer {
 	return []wire.Timer{
 		{Name: "kube-controller-manager min-resync-period", Value: resync, Production: "12h0m0s"},
 		{Name: "kube-controller-manager pvclaimbinder-sync-period", Value: resync, Production: "15s"},
+		{Name: "kube-controller-manager namespace-sync-period", Value: resync, Production: "5m0s"},
 		{Name: "kube-apiserver etcd-compaction-interval", Value: compaction, Production: "5m0s"},
 		{Name: "kubelet crash-loop backoff", Value: node.RestartDelay.String(), Production: "10s to 5m0s"},
 	}
@@ -46,13 +49,14 @@ type Cluster struct {
 	backend.Config
 	network *network.Network
 	// services is set before any pod can dial.
-	services func(netip.AddrPort) (netip.AddrPort, bool)
-	nodes    []*node.Node
+	services      func(netip.AddrPort) (netip.AddrPort, bool)
+	nodes         []*node.Node
+	controllerLog *tailbuf.Buffer
 }
 
 // New starts nothing yet.
 func New(config backend.Config) *Cluster {
-	c := &Cluster{Config: config}
+	c := &Cluster{Config: config, controllerLog: tailbuf.New(256 << 10)}
 	c.network = network.New(func(addr netip.AddrPort) (netip.AddrPort, bool) { return c.services(addr) })
 	return c
 }
@@ -72,6 +76,12 @@ func (*Cluster) Close() error { return nil }
 
 // KubeletLog reads a worker's log.
 func (c *Cluster) KubeletLog(worker int) ([]byte, error) { return c.nodes[1+worker].Log(), nil }
+
+// ControllerLog has the scheduler's lines too, since they share a process.
+func (c *Cluster) ControllerLog() ([]byte, error) { return []byte(c.controllerLog.String()), nil }
+
+// CutOff acts on the egress proxy.
+func (c *Cluster) CutOff(address netip.Addr) error { c.network.CutOff(address); return nil }
 
 // Nodes names the nodes.
 func (c *Cluster) Nodes() (controlPlane string, workers []string) {
@@ -98,8 +108,8 @@ func (c *Cluster) Start(ctx context.Context, store format.Etcd) error {
 	}
 	// The controllers wait for the API server themselves, so both processes load side by side.
 	err = errors.Join(
-		c.spawn("kube-apiserver", self.APIServer, c.apiServerFlags(store)...),
-		c.spawn("kube-controllers", self.Controllers, append([]string{c.Kubeconfig}, c.controllerFlags()...)...))
+		c.spawn("kube-apiserver", c.Log("kube-apiserver"), self.APIServer, c.apiServerFlags(store)...),
+		c.spawn("kube-controllers", io.MultiWriter(c.Log("kube-controllers"), c.controllerLog), self.Controllers, append([]string{c.Kubeconfig}, c.controllerFlags()...)...))
 	if err != nil {
 		return err
 	}

@@ -6,12 +6,14 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"sigs.k8s.io/kind/pkg/apis/config/v1alpha4"
 
 	"github.com/relapse-harness/relapse/internal/kube"
 	"github.com/relapse-harness/relapse/internal/record"
 	"github.com/relapse-harness/relapse/internal/sim/network"
+	"github.com/relapse-harness/relapse/internal/wire"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
@@ -32,7 +34,11 @@ func (c *Cluster) config(store format.Etcd) (*v1alpha4.Cluster, error) {
 			APIServerAddress: "127.0.0.1", APIServerPort: int32(c.Port), DisableDefaultCNI: true,
 			PodSubnet: network.PodCIDR, ServiceSubnet: network.ServiceCIDR, DNSSearch: &[]string{},
 		},
-		KubeadmConfigPatches: strings.Split(kube.Render(kubeadmPatches, store), "---\n"),
+		KubeadmConfigPatches: strings.Split(kube.Render(kubeadmPatches, struct {
+			Endpoints           []string
+			LeaderElection      bool
+			Lease, Renew, Retry time.Duration
+		}{store.Endpoints, c.LeaderElection, wire.LeaseDuration, wire.RenewDeadline, wire.RetryPeriod}), "---\n"),
 		Nodes: []v1alpha4.Node{{Role: v1alpha4.ControlPlaneRole, ExtraMounts: []v1alpha4.Mount{
 			file(ca+".crt", "ca.crt"), file(ca+".key", "ca.key"), file(policy, "audit.yaml"),
 			file(store.CAFile, "store-ca.crt"), file(store.CertFile, "store.crt"), file(store.KeyFile, "store.key"),

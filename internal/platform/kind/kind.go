@@ -89,6 +89,7 @@ func (*Cluster) Timers() []wire.Timer {
 		{Name: "kube-controller-manager min-resync-period", Value: "5s", Production: "12h0m0s"},
 		{Name: "kube-controller-manager pvclaimbinder-sync-period", Value: "1s", Production: "15s"},
 		{Name: "kube-controller-manager node-monitor-grace-period", Value: "10s", Production: "50s"},
+		{Name: "kube-controller-manager namespace-sync-period", Value: "5s", Production: "5m0s"},
 		{Name: "kube-apiserver etcd-compaction-interval", Value: "20s", Production: "5m0s"},
 		{Name: "kubelet nodeLeaseDurationSeconds", Value: "8s", Production: "40s"},
 		{Name: "kube-proxy minSyncPeriod", Value: "100ms", Production: "1s"},
@@ -239,6 +240,11 @@ func (c *Cluster) SetKubelet(_ context.Context, worker int, running bool) error 
 // KubeletLog reads the end of a worker's kubelet log.
 func (c *Cluster) KubeletLog(worker int) ([]byte, error) {
 	return shell(c.nodes[1+worker], "journalctl --no-pager --unit kubelet --lines 500")
+}
+
+// ControllerLog reads the logs that the kubelet has kept of its containers.
+func (c *Cluster) ControllerLog() ([]byte, error) {
+	return shell(c.nodes[0], "tail -qn 500 /var/log/pods/kube-system_kube-controller-manager-*/*/*.log | cut -d ' ' -f 4-")
 }
 
 // Close saves the nodes' logs and removes the cluster.

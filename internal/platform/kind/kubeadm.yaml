@@ -19,8 +19,12 @@ apiServer:
   - {name: audit, hostPath: /audit, mountPath: /audit}
 controllerManager:
   extraArgs:
-    leader-elect: "false"
+    leader-elect: "{{.LeaderElection}}"
+    leader-elect-lease-duration: {{.Lease}}
+    leader-elect-renew-deadline: {{.Renew}}
+    leader-elect-retry-period: {{.Retry}}
     min-resync-period: 5s
+    namespace-sync-period: 5s
     pvclaimbinder-sync-period: 1s
     node-monitor-period: 1s
     node-monitor-grace-period: 10s
@@ -28,7 +32,10 @@ controllerManager:
     kube-api-burst: "400"
 scheduler:
   extraArgs:
-    leader-elect: "false"
+    leader-elect: "{{.LeaderElection}}"
+    leader-elect-lease-duration: {{.Lease}}
+    leader-elect-renew-deadline: {{.Renew}}
+    leader-elect-retry-period: {{.Retry}}
 ---
 kind: InitConfiguration
 skipPhases: [preflight, addon/coredns]

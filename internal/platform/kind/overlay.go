@@ -3,6 +3,7 @@ package kind
 import (
 	_ "embed"
 	"fmt"
+	"net/netip"
 
 	"al.essio.dev/pkg/shellescape"
 	"golang.org/x/sync/errgroup"
@@ -45,4 +46,10 @@ func (c *Cluster) SetOverlay(o nsx.Overlay) {
 	if err := group.Wait(); err != nil && !c.closed.Load() {
 		c.Crash(fmt.Errorf("apply NSX's state: %w", err))
 	}
+}
+
+// CutOff drops packets as they leave the control-plane node's own processes.
+func (c *Cluster) CutOff(address netip.Addr) error {
+	_, err := shell(c.nodes[0], fmt.Sprintf("nft 'add rule ip underlay sent ip daddr %s drop'", address))
+	return err
 }

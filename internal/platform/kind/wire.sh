@@ -17,6 +17,7 @@ ip rule add from 10.244.{{.Index}}.0/24 to {{index .Addresses 0}} table 42
 nft -f - <<'RULES'
 table ip underlay {
 	chain arriving { type filter hook prerouting priority -450; }
+	chain sent { type filter hook output priority 0; }
 	chain leaving { type nat hook postrouting priority 110; ip saddr {{.PodCIDR}} oifname "eth0" masquerade; }
 }
 RULES

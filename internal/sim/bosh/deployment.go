@@ -20,6 +20,8 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
+const etcdConfig = "/var/vcap/jobs/etcd/config/"
+
 // Config is what the deployment's jobs really control.
 type Config struct {
 	Site  int64
@@ -30,10 +32,12 @@ type Config struct {
 	// EtcdHealth is the post-start script's probe.
 	EtcdHealth func(ctx context.Context, member int) error
 	Etcdctl    hosts.Command
-	Workers    int
-	Kubelet    func(ctx context.Context, worker int, running bool) error
-	KubeletLog func(worker int) hosts.File
-	Kube       client.WithWatch
+	// ControllerLog is that of controller-manager.
+	ControllerLog hosts.File
+	Workers       int
+	Kubelet       func(ctx context.Context, worker int, running bool) error
+	KubeletLog    func(worker int) hosts.File
+	Kube          client.WithWatch
 	// Addon is what the errand applies.
 	Addon dns.Addon
 	Log   io.Writer
@@ -85,7 +89,7 @@ func New(ctx context.Context, config Config) *Deployment {
 			Stop: func(context.Context) error { member.Stop(); return nil },
 		}, &Job{Name: "kube-apiserver"}, &Job{Name: "kube-controller-manager"}, &Job{Name: "kube-scheduler"}, &Job{Name: "ncp"}, &Job{Name: "bosh-dns"})
 		for _, name := range []string{"etcd.crt", "etcd.key", etcd.CAFile, etcd.SettingsFile} {
-			in.Mount("/var/vcap/jobs/etcd/config/"+name, hosts.Backed(filepath.Join(member.ConfigDir(), name)))
+			in.Mount(etcdConfig+name, hosts.Backed(filepath.Join(member.ConfigDir(), name)))
 		}
 		in.Mount("/var/vcap/sys/log/etcd/etcd.stderr.log", config.EtcdLog(i))
 		for _, name := range []string{"member/snap/db", "member/wal/0000000000000000-0000000000000000.wal"} {
@@ -93,6 +97,8 @@ func New(ctx context.Context, config Config) *Deployment {
 			data.Write = nil
 			in.Mount("/var/vcap/store/etcd/"+name, data)
 		}
+		in.Mount("/var/vcap/sys/log/kube-controller-manager/kube-controller-manager.stderr.log", config.ControllerLog)
+		in.Command("kubeadm", kubeadm(member))
 		in.Command("/var/vcap/jobs/etcd/bin/etcdctl", config.Etcdctl)
 		in.Command("/var/vcap/jobs/etcd/bin/post-start", func(ctx context.Context, _ *hosts.Call) error { return config.EtcdHealth(ctx, i) })
 		d.Masters = append(d.Masters, in)

@@ -1,4 +1,4 @@
-// Package dns runs CoreDNS's own server and its kubernetes and cache plugins as a pod's program.
+// Package dns runs CoreDNS's own server and its kubernetes, hosts and cache plugins as a pod's program.
 // It chains the plugins itself, because CoreDNS's main keeps readiness and listeners in globals.
 package dns
 
@@ -15,6 +15,7 @@ import (
 	"github.com/coredns/coredns/core/dnsserver"
 	"github.com/coredns/coredns/plugin"
 	_ "github.com/coredns/coredns/plugin/cache" // Registers its directive.
+	_ "github.com/coredns/coredns/plugin/hosts" // So does this.
 	"github.com/coredns/coredns/plugin/kubernetes"
 	miekg "github.com/miekg/dns"
 	"golang.org/x/sync/errgroup"
@@ -82,7 +83,7 @@ func run(ctx context.Context, p *program.Process) error {
 
 // load gives each plugin its stanza of the first server block, to parse for itself.
 func load(path string, corefile []byte) (*dnsserver.Config, *kubernetes.Kubernetes, error) {
-	blocks, err := caddyfile.Parse(path, bytes.NewReader(corefile), []string{"errors", "health", "ready", "kubernetes", "cache"})
+	blocks, err := caddyfile.Parse(path, bytes.NewReader(corefile), []string{"errors", "health", "ready", "kubernetes", "hosts", "cache"})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -93,8 +94,12 @@ func load(path string, corefile []byte) (*dnsserver.Config, *kubernetes.Kubernet
 	c.ServerBlockKeys = []string{"."}
 	config := dnsserver.GetConfig(c)
 	config.Zone = "."
-	if tokens := blocks[0].Tokens["cache"]; tokens != nil {
-		setup, err := caddy.DirectiveAction("dns", "cache")
+	for _, directive := range []string{"cache", "hosts"} {
+		tokens := blocks[0].Tokens[directive]
+		if tokens == nil {
+			continue
+		}
+		setup, err := caddy.DirectiveAction("dns", directive)
 		if err != nil {
 			return nil, nil, err
 		}

@@ -31,8 +31,10 @@ type Config struct {
 	Ports [2 * Size]int
 	// Aliases are further names that clients reach the members by.
 	Aliases []string
-	Log     func(member int) io.Writer
-	Record  record.Func
+	// Quota is in bytes, and 0 for etcd's default.
+	Quota  int64
+	Log    func(member int) io.Writer
+	Record record.Func
 }
 
 // Cluster is the three members.

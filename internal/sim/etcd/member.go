@@ -66,9 +66,22 @@ func (m *Member) peerAddress() string {
 	return net.JoinHostPort("127.0.0.1", strconv.Itoa(m.config.Ports[Size+m.index]))
 }
 
-func (m *Member) issue() pki.Pair {
-	hosts := append([]string{"127.0.0.1", fmt.Sprintf("master-%d.etcd.cfcr.internal", m.index)}, m.config.Aliases...)
-	return m.config.CA.Issue(pki.Subject{Name: m.Name, Hosts: hosts})
+// Hostname is in this member's certificate, and in no other's.
+func (m *Member) Hostname() string { return fmt.Sprintf("master-%d.etcd.cfcr.internal", m.index) }
+
+func (m *Member) subject() pki.Subject {
+	return pki.Subject{Name: m.Name, Hosts: append([]string{"127.0.0.1", m.Hostname()}, m.config.Aliases...)}
+}
+
+func (m *Member) issue() pki.Pair { return m.config.CA.Issue(m.subject()) }
+
+// Reissue replaces the serving pair in place, where etcd reads it at each handshake. The zero time is a year from now.
+func (m *Member) Reissue(expires time.Time) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	subject := m.subject()
+	subject.Expires = expires
+	return m.config.CA.Issue(subject).Write(filepath.Join(m.ConfigDir(), pairBase))
 }
 
 // install keeps the peer pair outside the generations: a restarted follower must still reach a sick leader.
@@ -199,7 +212,7 @@ func (m *Member) embedConfig() (*embed.Config, error) {
 		TrustedCAFile: filepath.Join(m.dir, CAFile), ClientCertAuth: true,
 	}
 	c.TickMs, c.ElectionMs = uint(Heartbeat.Milliseconds()), uint(Election.Milliseconds())
-	c.UnsafeNoFsync, c.EnableGRPCGateway = true, false
+	c.UnsafeNoFsync, c.EnableGRPCGateway, c.QuotaBackendBytes = true, false, m.config.Quota
 	c.GRPCAdditionalServerOptions = m.interceptors(m.stopping)
 	encoding := zap.NewProductionEncoderConfig()
 	encoding.EncodeTime = zapcore.ISO8601TimeEncoder

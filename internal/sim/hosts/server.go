@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"regexp"
 	"strings"
 	"time"
 
@@ -51,7 +52,7 @@ func (h *Host) Serve(operator gossh.PublicKey, keyFile string) (format.Host, err
 }
 
 func (h *Host) login(conn ssh.Session) int {
-	fmt.Fprintf(h.fleet.Log, "%s %s@%s %q\n", time.Now().Format(time.RFC3339Nano), conn.User(), h.Name, conn.RawCommand())
+	fmt.Fprintf(h.fleet.Log, "%s %s@%s %q\n", time.Now().Format(time.RFC3339Nano), conn.User(), h.Name, passwordFlag.ReplaceAllString(conn.RawCommand(), "$1 [redacted]"))
 	s := &session{host: h, user: conn.User(), login: conn.User(), operator: true, stdout: conn, stderr: conn.Stderr(), input: plainInput(conn)}
 	var stdin io.Reader = conn
 	if pty, resized, ok := conn.Pty(); ok {
@@ -88,3 +89,6 @@ func (h *Host) login(conn ssh.Session) int {
 	s.input = plainInput(r)
 	return s.script(conn.Context(), conn.RawCommand(), r)
 }
+
+// passwordFlag matches what must stay out of the log.
+var passwordFlag = regexp.MustCompile(`(--new|--password)[ =]+('[^']*'|"[^"]*"|\S+)`)

@@ -4,6 +4,7 @@ package images
 import (
 	"slices"
 
+	"github.com/relapse-harness/relapse/internal/sim/aggregated"
 	"github.com/relapse-harness/relapse/internal/sim/app"
 	"github.com/relapse-harness/relapse/internal/sim/dns"
 	"github.com/relapse-harness/relapse/internal/sim/openshift"
@@ -16,5 +17,5 @@ import (
 
 // All returns the images.
 func All() []program.Image {
-	return slices.Concat(app.Images, webhook.Images, openshift.Images, []program.Image{dns.Image, csi.Image, capi.Image, vmoperator.Image})
+	return slices.Concat(app.Images, webhook.Images, openshift.Images, []program.Image{dns.Image, aggregated.Image, csi.Image, capi.Image, vmoperator.Image})
 }

@@ -21,12 +21,14 @@ type Network struct {
 	// overlayMTU is the largest pod packet that gets from one node to another.
 	overlayMTU int
 	changed    chan struct{}
-	services   func(netip.AddrPort) (netip.AddrPort, bool)
+	// cuts close when the API server loses its way to an address.
+	cuts     map[netip.Addr]chan struct{}
+	services func(netip.AddrPort) (netip.AddrPort, bool)
 }
 
 // New makes an empty network. services maps a Service address to one of its endpoints.
 func New(services func(netip.AddrPort) (netip.AddrPort, bool)) *Network {
-	return &Network{listeners: map[netip.AddrPort]*listener{}, overlayMTU: PodMTU, changed: make(chan struct{}), services: services}
+	return &Network{listeners: map[netip.AddrPort]*listener{}, overlayMTU: PodMTU, changed: make(chan struct{}), cuts: map[netip.Addr]chan struct{}{}, services: services}
 }
 
 // SetOverlayMTU makes larger packets between nodes vanish.

@@ -92,6 +92,10 @@ func (c *container) supervise(ctx context.Context, place network.Place, mounts m
 		if !poll.Pause(ctx, RestartDelay) {
 			return
 		}
+		// A kubelet would have brought the files up to date by some restart.
+		if fresh, err := c.pod.node.mount(ctx, c.pod.latest.Load(), mounts.token); err == nil {
+			mounts = fresh
+		}
 		c.update(func(s *corev1.ContainerStatus) { s.RestartCount++ })
 	}
 }

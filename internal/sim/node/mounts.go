@@ -15,14 +15,15 @@ import (
 
 type volumeFile struct{ volume, name string }
 
-// mounts are a pod's ConfigMap and Secret files as they were when it started, and its token.
+// mounts are a pod's ConfigMap and Secret files as they were when a container started, and its token.
 type mounts struct {
 	files map[volumeFile][]byte
 	token string
 }
 
-func (n *Node) mount(ctx context.Context, pod *corev1.Pod) (mounts, error) {
-	m := mounts{files: map[volumeFile][]byte{}}
+// mount asks for a token only if it is given none.
+func (n *Node) mount(ctx context.Context, pod *corev1.Pod, token string) (mounts, error) {
+	m := mounts{files: map[volumeFile][]byte{}, token: token}
 	core := n.Client.CoreV1()
 	for _, volume := range pod.Spec.Volumes {
 		var err error

@@ -102,7 +102,7 @@ func (p *pod) start(ctx context.Context, spec *corev1.Pod) error {
 		p.warn(ctx, "FailedCreatePodSandBox", fmt.Sprintf("Failed to create pod sandbox: failed to setup network for sandbox: %v", err))
 		return err
 	}
-	mounts, err := p.node.mount(ctx, spec)
+	mounts, err := p.node.mount(ctx, spec, "")
 	if err != nil {
 		p.warn(ctx, "FailedMount", err.Error())
 		return err

@@ -4,6 +4,7 @@ package program
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"flag"
 	"fmt"
@@ -70,6 +71,17 @@ func (p *Process) Flags(name string) *flag.FlagSet {
 	flags := flag.NewFlagSet(name, flag.ContinueOnError)
 	flags.SetOutput(p.Output)
 	return flags
+}
+
+// TLS is the configuration of a server whose pair is mounted.
+func (p *Process) TLS(certFile, keyFile string) (*tls.Config, error) {
+	cert, certErr := p.ReadFile(certFile)
+	key, keyErr := p.ReadFile(keyFile)
+	if err := errors.Join(certErr, keyErr); err != nil {
+		return nil, err
+	}
+	pair, err := tls.X509KeyPair(cert, key)
+	return &tls.Config{Certificates: []tls.Certificate{pair}}, err
 }
 
 // Serve serves HTTP, or HTTPS if the server has a TLS configuration, until ctx ends.

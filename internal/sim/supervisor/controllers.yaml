@@ -24,12 +24,12 @@ subjects:
 apiVersion: v1
 kind: Namespace
 metadata: {name: {{.Namespace}}}
-{{- if .NeedsVCenter}}
+{{- if .VCenter}}
 ---
 apiVersion: v1
 kind: Secret
 metadata: {name: vsphere-config-secret, namespace: {{.Namespace}}}
-stringData: {url: {{quote $.VCenter.URL}}, user: {{quote $.VCenter.Username}}, password: {{quote $.VCenter.Password}}}
+stringData: {url: {{quote .VCenter.URL}}, user: {{quote .VCenter.Username}}, password: {{quote .VCenter.Password}}}
 data: {ca.crt: {{base64 $.CA}}}
 {{- end}}
 ---
@@ -54,7 +54,7 @@ spec:
       containers:
       - name: manager
         image: relapse.invalid/{{.Image}}
-      {{- if .NeedsVCenter}}
+      {{- if .VCenter}}
         volumeMounts: [{name: vsphere, mountPath: /etc/vmware/wcp}]
       volumes: [{name: vsphere, secret: {secretName: vsphere-config-secret}}]
       {{- end}}

@@ -19,7 +19,7 @@ var (
 type Install struct {
 	CSIVersion, CAPIVersion string
 	CSIReplicas             int32
-	VCenter                 format.Endpoint
+	VMOperator, CSI         format.Endpoint
 	CA                      []byte
 }
 
@@ -50,14 +50,14 @@ func (i Install) Manifests() string {
 	type controller struct {
 		Namespace, Name, Image, Provider string
 		Replicas                         int32
-		NeedsVCenter                     bool
+		VCenter                          *format.Endpoint
 	}
 	return kube.Render(controllers, struct {
 		Install
 		Controllers []controller
 	}{i, []controller{
-		{"vmware-system-capw", "capi-controller-manager", "cluster-api-controller:" + i.CAPIVersion, "cluster-api", 1, false},
-		{"vmware-system-vmop", "vmware-system-vmop-controller-manager", "vmoperator:v1.8.6", "", 1, true},
-		{"vmware-system-csi", "vsphere-csi-controller", "vsphere-csi-controller:" + i.CSIVersion, "", i.CSIReplicas, true},
+		{"vmware-system-capw", "capi-controller-manager", "cluster-api-controller:" + i.CAPIVersion, "cluster-api", 1, nil},
+		{"vmware-system-vmop", "vmware-system-vmop-controller-manager", "vmoperator:v1.8.6", "", 1, &i.VMOperator},
+		{"vmware-system-csi", "vsphere-csi-controller", "vsphere-csi-controller:" + i.CSIVersion, "", i.CSIReplicas, &i.CSI},
 	}})
 }

@@ -18,6 +18,7 @@ func (v *VCenter) Install(appliance, supervisor *hosts.Host) {
 		return nil
 	})
 	appliance.Command("service-control", v.serviceControl)
+	appliance.Command("/usr/lib/vmware-vmafd/bin/dir-cli", v.accounts.cli)
 	appliance.Command("shell", func(context.Context, *hosts.Call) error { return nil })
 }
 

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/felixge/httpsnoop"
 	"github.com/vmware/govmomi/cns"
@@ -68,8 +69,9 @@ func (d *door) call(w http.ResponseWriter, r *http.Request) {
 		fault(w, "InvalidRequest", "", "The request could not be read.")
 		return
 	}
+	login, byPassword := method.Body.(*types.Login)
 	switch known := d.knowsSession(r); {
-	case strings.HasPrefix(method.Name, "Login") && method.Name != "Login":
+	case strings.HasPrefix(method.Name, "Login") && (!byPassword || !d.accounts.admit(login.UserName, login.Password, time.Now())):
 		// vcsim would accept any token or certificate.
 		fault(w, "InvalidLogin", "", "Cannot complete login due to an incorrect user name or password.")
 	case !known && isWrite(method):

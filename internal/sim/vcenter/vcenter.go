@@ -27,7 +27,9 @@ import (
 // The accounts and the inventory's fixed names.
 const (
 	Administrator  = "administrator@vsphere.local"
-	ServiceAccount = "workload_storage_management@vsphere.local"
+	ServiceAccount = "wcp-vmop-user@vsphere.local"
+	// StorageAccount is the CSI driver's.
+	StorageAccount = "workload_storage_management@vsphere.local"
 	Datacenter     = "DC0"
 	// Folder holds the Supervisor's VMs, which the administrator may only read.
 	Folder = "Namespaces"
@@ -35,13 +37,15 @@ const (
 
 // VCenter is one simulated vCenter Server.
 type VCenter struct {
-	AdminPassword, ServicePassword string
+	// The passwords are those that the accounts have at boot.
+	AdminPassword, ServicePassword, StoragePassword string
 
-	model   *simulator.Model
-	queue   queue
-	volumes *volumeManager
-	record  record.Func
-	log     *log.Logger
+	accounts *directory
+	model    *simulator.Model
+	queue    queue
+	volumes  *volumeManager
+	record   record.Func
+	log      *log.Logger
 
 	mu       sync.Mutex
 	stopped  bool
@@ -57,14 +61,17 @@ func New(rec record.Func, output io.Writer) (*VCenter, error) {
 		return nil, fmt.Errorf("create the vcsim inventory: %w", err)
 	}
 	v := &VCenter{
-		AdminPassword: rand.Text(), ServicePassword: rand.Text(), model: model, record: rec,
+		AdminPassword: rand.Text(), ServicePassword: rand.Text(), StoragePassword: rand.Text(), model: model, record: rec,
 		sessions: map[string]bool{}, log: log.New(output, "", log.LstdFlags|log.Lmicroseconds),
 	}
 	model.Service.Listen = &url.URL{Scheme: "https", Host: "127.0.0.1", User: url.User(Administrator)}
-	model.Map().SessionManager().ValidLogin = func(login *types.Login) bool {
-		return strings.EqualFold(login.UserName, Administrator) && login.Password == v.AdminPassword ||
-			login.UserName == ServiceAccount && login.Password == v.ServicePassword
-	}
+	v.accounts = &directory{accounts: []*account{
+		{name: Administrator, passwords: []string{v.AdminPassword}},
+		{name: ServiceAccount, passwords: []string{v.ServicePassword}},
+		{name: StorageAccount, passwords: []string{v.StoragePassword}},
+	}}
+	// The door has checked it, and gives vCenter's words for a refusal.
+	model.Map().SessionManager().ValidLogin = func(*types.Login) bool { return true }
 	model.Service.RegisterSDK(model.Map())
 	model.Service.RegisterSDK(v.newCNS())
 	return v, nil

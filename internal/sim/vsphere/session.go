@@ -31,6 +31,8 @@ type Session struct {
 	URL, User, Password string
 	CA                  []byte
 	Dial                func(ctx context.Context, network, address string) (net.Conn, error)
+	// KeepsCNSClient is a flaw: a new login does not reach the client that holds a copy of the old one.
+	KeepsCNSClient bool
 
 	mu  sync.Mutex
 	vim *vim25.Client
@@ -63,7 +65,9 @@ func (s *Session) Client(ctx context.Context) (*vim25.Client, error) {
 	if err := session.NewManager(s.vim).Login(ctx, url.UserPassword(s.User, s.Password)); err != nil {
 		return nil, fmt.Errorf("failed to log in to vCenter: %w", err)
 	}
-	if s.cns != nil {
+	if s.cns != nil && s.KeepsCNSClient {
+		return s.vim, nil
+	} else if s.cns != nil {
 		s.cns.CloseIdleConnections()
 	}
 	var err error

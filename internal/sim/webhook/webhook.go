@@ -3,11 +3,10 @@ package webhook
 
 import (
 	"context"
-	"crypto/tls"
 	"encoding/json"
-	"errors"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -24,26 +23,24 @@ const (
 	Sidecar          = "vault-agent"
 )
 
-// Images are the Vault injector, a validator of PrometheusRules, and a policy webhook that allows everything.
+// Images are the Vault injector, three validators, and a policy webhook that allows everything.
 var Images = []program.Image{
 	{Name: "vault-k8s", Tags: []string{"1.7.0"}, Main: serve(inject)},
 	{Name: "prometheus-operator", Tags: []string{"v0.53.1"}, Main: serve(validateRule)},
+	{Name: "ingress-controller", Tags: []string{"v1"}, Main: serve(refuseSnippets)},
+	{Name: "gatekeeper", Tags: []string{"v3"}, Main: serve(refuseHostNetwork)},
 	{Name: "policy-webhook", Tags: []string{"v1"}, Main: serve(func(context.Context, admission.Request) admission.Response { return admission.Allowed("") })},
 }
 
 func serve(decide admission.HandlerFunc) program.Main {
 	return func(ctx context.Context, p *program.Process) error {
 		flags := p.Flags(p.Pod)
-		dir := flags.String("tls-dir", "/etc/webhook/certs", "where tls.crt and tls.key are")
+		dir := flags.String("tls-dir", "/etc/webhook/certs", "where the certificate and its key are")
+		certName, keyName := flags.String("tls-cert", "tls.crt", "the certificate's name there"), flags.String("tls-key", "tls.key", "the key's")
 		if err := flags.Parse(p.Args); err != nil {
 			return err
 		}
-		cert, certErr := p.ReadFile(*dir + "/tls.crt")
-		key, keyErr := p.ReadFile(*dir + "/tls.key")
-		if err := errors.Join(certErr, keyErr); err != nil {
-			return err
-		}
-		pair, err := tls.X509KeyPair(cert, key)
+		config, err := p.TLS(*dir+"/"+*certName, *dir+"/"+*keyName)
 		if err != nil {
 			return err
 		}
@@ -55,7 +52,7 @@ func serve(decide admission.HandlerFunc) program.Main {
 		mux.Handle("POST /", hook)
 		mux.HandleFunc("GET /health/ready", func(http.ResponseWriter, *http.Request) {})
 		p.Log().Info("listening", "port", 8080)
-		return p.Serve(ctx, 8080, &http.Server{Handler: mux, TLSConfig: &tls.Config{Certificates: []tls.Certificate{pair}}}, 300*time.Millisecond)
+		return p.Serve(ctx, 8080, &http.Server{Handler: mux, TLSConfig: config}, 300*time.Millisecond)
 	}
 }
 
@@ -99,6 +96,28 @@ func validateRule(_ context.Context, req admission.Request) admission.Response {
 				return admission.Denied("Rules are not valid")
 			}
 		}
+	}
+	return admission.Allowed("")
+}
+
+func refuseSnippets(_ context.Context, req admission.Request) admission.Response {
+	var ingress metav1.PartialObjectMetadata
+	if err := json.Unmarshal(req.Object.Raw, &ingress); err != nil {
+		return admission.Errored(http.StatusBadRequest, err)
+	}
+	for name := range ingress.Annotations {
+		if strings.HasPrefix(name, "nginx.ingress.kubernetes.io/") && strings.HasSuffix(name, "-snippet") {
+			return admission.Denied(name + " annotation cannot be used. Snippet directives are disabled by the Ingress administrator")
+		}
+	}
+	return admission.Allowed("")
+}
+
+// refuseHostNetwork stands for one constraint. It sees every kind of object, and objects only to pods.
+func refuseHostNetwork(_ context.Context, req admission.Request) admission.Response {
+	var pod corev1.Pod
+	if req.Kind.Kind == "Pod" && json.Unmarshal(req.Object.Raw, &pod) == nil && pod.Spec.HostNetwork && req.Namespace != metav1.NamespaceSystem {
+		return admission.Denied("[no-host-network] hostNetwork is not allowed")
 	}
 	return admission.Allowed("")
 }

@@ -49,6 +49,9 @@ var kinds = map[string]Action{
 	"replace-machine": ReplaceMachine{}, "unregister": Unregister{}, "revoke": Revoke{}, "release": Release{}, "await-nodes": AwaitNodes{},
 	"vpxd": VPXD{}, "monit": Monit{}, "stop-member": StopMember{}, "await-member": AwaitMember{},
 	"restart-cfgagent": RestartCfgAgent{}, "set-mtu": SetMTU{}, "await-workers": AwaitWorkers{}, "run-errand": RunErrand{},
+	"compact": Compact{}, "defragment": Defragment{}, "disarm": Disarm{}, "renew-certificate": RenewCertificate{},
+	"set-ca-bundle": SetCABundle{}, "exempt-leases": ExemptLeases{}, "await-leaders": AwaitLeaders{},
+	"delete-pods": DeletePods{}, "await-rollout": AwaitRollout{}, "delete-apiservice": DeleteAPIService{}, "await-session": AwaitSession{},
 }
 
 // Stored is an Action in a journal.

@@ -1,4 +1,4 @@
-// Package dns finds a cluster whose DNS has been scaled away.
+// Package dns finds a cluster whose DNS has been scaled away, or cannot read its Corefile.
 package dns
 
 import (
@@ -11,8 +11,8 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 )
 
-// Detect leaves DNS pods that cannot start to the detectors of what they depend on.
-func Detect(_ context.Context, v *access.View) (diagnoses []plan.Diagnosis, err error) {
+// Detect leaves DNS pods that cannot start for any other reason to the detectors of what they depend on.
+func Detect(ctx context.Context, v *access.View) (diagnoses []plan.Diagnosis, err error) {
 	services, err := v.Services()
 	for key, service := range services {
 		// CoreDNS keeps kube-dns's label, in every distribution.
@@ -23,7 +23,13 @@ func Detect(_ context.Context, v *access.View) (diagnoses []plan.Diagnosis, err 
 		if err != nil {
 			return nil, err
 		}
-		if d == nil || *d.Spec.Replicas > 0 {
+		if d == nil {
+			continue
+		} else if *d.Spec.Replicas > 0 {
+			found, err := diagnoseCorefile(ctx, v, d)
+			if diagnoses = append(diagnoses, found...); err != nil {
+				return diagnoses, err
+			}
 			continue
 		}
 		diagnoses = append(diagnoses, plan.Repair(format.ClusterDNSDown, key.String(), fmt.Sprintf("deployment %s is scaled to zero, so no name resolves", d.Name),

@@ -1,4 +1,4 @@
-// Package etcd finds members that are unhealthy, and restarts those that a restart will cure.
+// Package etcd finds members that are unhealthy, and tells those that a restart will cure from those that it will not.
 package etcd
 
 import (
@@ -54,6 +54,16 @@ func Detect(ctx context.Context, v *access.View) (diagnoses []plan.Diagnosis, er
 	// The leader goes last, so that there is at most one election.
 	if i := slices.IndexFunc(sick, func(m *member) bool { return m.ID == c.leader }); i >= 0 {
 		sick[i], sick[len(sick)-1] = sick[len(sick)-1], sick[i]
+	}
+	for _, shared := range []struct {
+		words    string
+		diagnose func(context.Context, []*member) ([]plan.Diagnosis, error)
+	}{{expired, c.diagnoseExpired}, {noSpace, c.diagnoseFull}} {
+		has := func(m *member) bool { return strings.Contains(m.health.Error(), shared.words) }
+		if members := slices.DeleteFunc(slices.Clone(sick), func(m *member) bool { return !has(m) }); len(members) > 0 {
+			found, unchecked := shared.diagnose(ctx, members)
+			diagnoses, err, sick = append(diagnoses, found...), errors.Join(err, unchecked), slices.DeleteFunc(sick, has)
+		}
 	}
 	repair := plan.Diagnosis{Affected: affected}
 	for _, m := range sick {
@@ -118,7 +128,7 @@ func (c *cluster) named(url string) bool {
 	return slices.ContainsFunc(c.Etcd.Endpoints, func(endpoint string) bool { return etcdclient.Address(endpoint) == etcdclient.Address(url) })
 }
 
-// survey lists the members through any endpoint that answers. If all refuse TLS, the endpoints stand for them.
+// survey lists the members through any endpoint that answers. If no handshake succeeds, the endpoints stand for them.
 func (c *cluster) survey(ctx context.Context) error {
 	var all sync.WaitGroup
 	var first sync.Once
@@ -143,7 +153,7 @@ func (c *cluster) survey(ctx context.Context) error {
 	}
 	if all.Wait(); c.voters == nil {
 		for i, err := range errs {
-			if err == nil || !strings.Contains(err.Error(), action.TLSAlert) {
+			if err == nil || !strings.Contains(err.Error(), action.TLSAlert) && !strings.Contains(err.Error(), expired) {
 				return fmt.Errorf("no endpoint answers; %s: %w", c.Etcd.Endpoints[i], err)
 			}
 			c.voters = append(c.voters, &member{Member: &pb.Member{Name: c.Etcd.Endpoints[i], ClientURLs: c.Etcd.Endpoints[i : i+1]}})

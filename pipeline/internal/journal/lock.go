@@ -79,10 +79,12 @@ func (s *Store) lease(waiting context.Context, lost func()) (release func(), err
 	}
 	var current coordinationv1.Lease
 	unusable := s.inCluster(waiting, func(ctx context.Context, c client.Client) error {
+		// These are real writes, since a dry run succeeds where etcd is full.
 		if err := c.Get(ctx, client.ObjectKey{Namespace: metav1.NamespaceSystem, Name: Name}, &current); err == nil {
-			return client.IgnoreNotFound(access.Merge(ctx, client.NewDryRunClient(c), current.DeepCopy(), "{}"))
+			asked := fmt.Sprintf(`{"metadata":{"annotations":{"relapse/asked-at":%q}}}`, time.Now().Format(time.RFC3339Nano))
+			return client.IgnoreNotFound(access.Merge(ctx, c, current.DeepCopy(), asked))
 		}
-		return client.IgnoreAlreadyExists(c.Create(ctx, &coordinationv1.Lease{ObjectMeta: sharedMeta()}, client.DryRunAll))
+		return client.IgnoreAlreadyExists(c.Create(ctx, &coordinationv1.Lease{ObjectMeta: sharedMeta()}))
 	})
 	leases, err := s.systems.Leases()
 	unusable = cmp.Or(unusable, err)

@@ -15,6 +15,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/text"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/apiservice"
 	"github.com/relapse-harness/relapse/pipeline/internal/cns"
 	"github.com/relapse-harness/relapse/pipeline/internal/dns"
 	"github.com/relapse-harness/relapse/pipeline/internal/etcd"
@@ -29,6 +30,8 @@ var Detectors = []plan.Detector{
 	{System: "etcd", Detect: etcd.Detect},
 	{System: "dns", Detect: dns.Detect},
 	{System: "webhooks", Detect: webhook.Detect},
+	{System: "apiservices", Detect: apiservice.Detect},
+	{System: "csi", Detect: cns.DetectLogin},
 	{System: "vcenter", Detect: cns.Detect},
 	{System: "nsx", Detect: overlay.Detect},
 }

@@ -25,15 +25,17 @@ import (
 // startUp is how long a backend's pod may take before it counts as stuck.
 const startUp = 5 * time.Minute
 
-// diagnoseDead returns nil if the backend serves, or is on its way to.
+// diagnoseDead returns nil if the backend serves and is trusted, or is on its way to serve.
 func (b *backend) diagnoseDead(ctx context.Context) (*plan.Diagnosis, error) {
 	if b.service.Name == "" {
 		return b.diagnoseRemote("a URL")
 	}
 	services, servicesErr := b.Services()
 	serving, servingErr := b.Serving()
-	if err := cmp.Or(servicesErr, servingErr); err != nil || serving[b.service] {
+	if err := cmp.Or(servicesErr, servingErr); err != nil {
 		return nil, err
+	} else if serving[b.service] {
+		return b.diagnoseTrust(ctx)
 	}
 	evidence, service := "webhook "+b.hooks[0].Name+" must not fail", services[b.service]
 	if b.converts() {

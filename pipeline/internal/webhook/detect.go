@@ -1,4 +1,4 @@
-// Package webhook finds admission and conversion webhooks that must not fail and cannot be reached.
+// Package webhook finds admission and conversion webhooks that must not fail and cannot be reached, and those that hold up leader election.
 package webhook
 
 import (
@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -23,6 +24,8 @@ type configurationFields struct {
 	Webhooks []admissionv1.ValidatingWebhook
 }
 
+type configuration = access.Custom[configurationFields]
+
 // inspection is what the backends of one look share.
 type inspection struct {
 	*access.View
@@ -30,6 +33,7 @@ type inspection struct {
 	// complaints are the events in which a cluster operator went Degraded. They outlast the blip.
 	complaints func() ([]corev1.Event, error)
 	refusals   func() ([]string, error)
+	calls      func() (map[string]access.Calls, error)
 }
 
 // backend is one Service or URL, and the webhooks of one object that fail without it.
@@ -53,7 +57,7 @@ func (b *backend) names() (names []string) {
 	return names
 }
 
-// Detect leaves alone a webhook that is set to Ignore, since it blocks nobody.
+// Detect leaves alone a webhook that is set to Ignore, unless waiting for it has cost the control plane its leases.
 func Detect(ctx context.Context, v *access.View) (diagnoses []plan.Diagnosis, err error) {
 	in := &inspection{View: v}
 	if in.kube, err = v.Cluster(); err != nil {
@@ -63,10 +67,15 @@ func Detect(ctx context.Context, v *access.View) (diagnoses []plan.Diagnosis, er
 		return events(ctx, c, "involvedObject.kind", "ClusterOperator")
 	})
 	in.refusals = access.Once(v, func(c client.Client) ([]string, error) { return refusals(ctx, v, c) })
-	admitting, admissionErr := in.admissionBackends(ctx)
+	in.calls = sync.OnceValues(func() (map[string]access.Calls, error) { return v.WebhookCalls(ctx) })
+	mutating, mutatingErr := access.ListCustom[configurationFields](ctx, in.kube, admissionv1.GroupName, "MutatingWebhookConfiguration")
+	validating, validatingErr := access.ListCustom[configurationFields](ctx, in.kube, admissionv1.GroupName, "ValidatingWebhookConfiguration")
+	configurations := slices.Concat(mutating, validating)
 	converting, conversionErr := in.conversionBackends(ctx)
-	errs := []error{admissionErr, conversionErr}
-	for _, b := range slices.Concat(admitting, converting) {
+	// This comes first: no other repair works without the controllers.
+	diagnoses, starvedErr := in.diagnoseStarved(ctx, configurations)
+	errs := []error{mutatingErr, validatingErr, conversionErr, starvedErr}
+	for _, b := range slices.Concat(in.admissionBackends(configurations), converting) {
 		// A backend that comes and goes with upgrades can look dead, or even uninstalled, at any one moment.
 		diagnosis, recurringErr := b.diagnoseRecurring(ctx)
 		if err = nil; diagnosis == nil {
@@ -97,10 +106,8 @@ func serviceOf(config admissionv1.WebhookClientConfig) client.ObjectKey {
 	return client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}
 }
 
-func (in *inspection) admissionBackends(ctx context.Context) (backends []*backend, err error) {
-	mutating, mutatingErr := access.ListCustom[configurationFields](ctx, in.kube, admissionv1.GroupName, "MutatingWebhookConfiguration")
-	validating, validatingErr := access.ListCustom[configurationFields](ctx, in.kube, admissionv1.GroupName, "ValidatingWebhookConfiguration")
-	for _, configuration := range slices.Concat(mutating, validating) {
+func (in *inspection) admissionBackends(configurations []configuration) (backends []*backend) {
+	for _, configuration := range configurations {
 		byService := map[client.ObjectKey]*backend{}
 		for _, hook := range configuration.Fields.Webhooks {
 			if ptr.Deref(hook.FailurePolicy, admissionv1.Fail) == admissionv1.Ignore {
@@ -116,7 +123,7 @@ func (in *inspection) admissionBackends(ctx context.Context) (backends []*backen
 			b.whole = len(b.hooks) == len(configuration.Fields.Webhooks)
 		}
 	}
-	return backends, errors.Join(mutatingErr, validatingErr)
+	return backends
 }
 
 // conversionBackends takes small pages, since each definition comes with its whole schema.

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/vmware/govmomi/fault"
+	"github.com/vmware/govmomi/vim25/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/client-go/util/flowcontrol"
@@ -23,21 +25,28 @@ import (
 	"github.com/relapse-harness/relapse/internal/sim/vsphere"
 )
 
-// The driver's releases on each side of the fix.
+// The driver's releases. Which flaw has which number is assumed.
 const (
-	Flooding = "v3.5.0"
-	Fixed    = "v3.6.0"
+	// StaleSession backs off, and keeps a dead session after it has logged in again.
+	StaleSession = "v3.4.0"
+	Flooding     = "v3.5.0"
+	Fixed        = "v3.6.0"
 )
 
 // Lease is how long leadership lasts. Production has 120 s.
 const Lease = 6 * time.Second
 
 // Image is the controller.
-var Image = program.Image{Name: "vsphere-csi-controller", Tags: []string{Flooding, Fixed}, Main: run}
+var Image = program.Image{Name: "vsphere-csi-controller", Tags: []string{StaleSession, Flooding, Fixed}, Main: run}
 
 func run(ctx context.Context, p *program.Process) error {
 	session, err := vsphere.FromSecret(p)
 	if err != nil {
+		return err
+	}
+	session.KeepsCNSClient = p.Tag == StaleSession
+	// Each replica logs in as it starts. It can outwait a vCenter that is down, but not a wrong password.
+	if _, err := session.Client(ctx); fault.Is(err, &types.InvalidLogin{}) {
 		return err
 	}
 	lock, err := resourcelock.NewFromKubeconfig(resourcelock.LeasesResourceLock, p.Namespace, "vsphere-syncer",
@@ -57,7 +66,7 @@ func run(ctx context.Context, p *program.Process) error {
 	r := &reconciler{kube: m.GetClient(), session: session, log: p.Log()}
 	// The flaw: v3.5.0 also wakes for its own writes to status.error, so its backoff never applies.
 	var filters []predicate.Predicate
-	if p.Tag == Fixed {
+	if p.Tag != Flooding {
 		filters = append(filters, ignoreStatus)
 	}
 	err = builder.ControllerManagedBy(m).

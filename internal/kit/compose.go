@@ -24,6 +24,7 @@ func Platform(parts ...harness.Incident) (whole harness.Incident) {
 		n := &whole.Needs
 		n.Workers, n.AddonWorker = max(n.Workers, part.Needs.Workers), max(n.AddonWorker, part.Needs.AddonWorker)
 		n.VCenter, n.BOSH, n.NSX = n.VCenter || part.Needs.VCenter, n.BOSH || part.Needs.BOSH, n.NSX || part.Needs.NSX
+		n.LeaderElection, n.EtcdQuota = n.LeaderElection || part.Needs.LeaderElection, max(n.EtcdQuota, part.Needs.EtcdQuota)
 		whole.Timers, whole.Checks = slices.Concat(whole.Timers, part.Timers), Union(whole.Checks, part.Checks, func(c harness.Check) string { return c.Name })
 		whole.Gauges = append(whole.Gauges, part.Gauges[:min(len(part.Gauges), 1)]...)
 		whole.Persist, whole.Hold = max(whole.Persist, part.Persist), max(whole.Hold, part.Hold)

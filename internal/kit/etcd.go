@@ -1,0 +1,70 @@
+package kit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+
+	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/etcdclient"
+)
+
+// MemberHealthy asks one etcd member over a new connection.
+func MemberHealthy(ctx context.Context, p *harness.Platform, member int) error {
+	config, err := etcdclient.TLS(p.Etcd.Login)
+	if err == nil {
+		err = etcdclient.Health(ctx, config, p.Etcd.Login.Endpoints[member])
+	}
+	if err != nil {
+		return fmt.Errorf("master/%d: %w", member, err)
+	}
+	return nil
+}
+
+// MembersHealthy asks them all.
+func MembersHealthy(ctx context.Context, p *harness.Platform) error {
+	for member := range p.Etcd.Login.Endpoints {
+		if err := MemberHealthy(ctx, p, member); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// DatabaseSize is that of the largest member's file, in bytes.
+func DatabaseSize(ctx context.Context, p *harness.Platform) (size int64, err error) {
+	client, err := etcdclient.New(p.Etcd.Login)
+	if err != nil {
+		return 0, err
+	}
+	defer client.Close()
+	for _, endpoint := range p.Etcd.Login.Endpoints {
+		status, err := client.Status(ctx, endpoint)
+		if err != nil {
+			return 0, err
+		}
+		size = max(size, status.DbSize)
+	}
+	return size, nil
+}
+
+// FillHistory rewrites one key until etcd has no room for another revision of it.
+func FillHistory(key string) harness.Step {
+	return func(ctx context.Context, p *harness.Platform) error {
+		client, err := etcdclient.New(p.Etcd.Login)
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		for value := strings.Repeat("x", 256<<10); err == nil; {
+			_, err = client.Put(ctx, key, value)
+		}
+		if errors.Is(err, rpctypes.ErrNoSpace) {
+			return nil
+		}
+		return err
+	}
+}

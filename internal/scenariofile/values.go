@@ -1,0 +1,80 @@
+package scenariofile
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/relapse-harness/relapse/internal/text"
+)
+
+// Name is lower-case letters, digits and hyphens.
+type Name string
+
+var validName = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{1,61}[a-z0-9]$`)
+
+// UnmarshalText checks it as it is read.
+func (n *Name) UnmarshalText(data []byte) error {
+	if *n = Name(data); !validName.Match(data) {
+		return fmt.Errorf("%q is not a name: use 3 to 63 lower-case letters, digits and hyphens", text.Clip(string(data), 80))
+	}
+	return nil
+}
+
+// Prose is words for a person, on one line.
+type Prose string
+
+// UnmarshalText joins its lines, and refuses what a terminal would obey.
+func (p *Prose) UnmarshalText(data []byte) error {
+	*p = Prose(strings.Join(strings.Fields(string(data)), " "))
+	if strings.ContainsFunc(string(*p), unicode.IsControl) {
+		return fmt.Errorf("%q holds a control character", text.Clip(string(*p), 80))
+	}
+	return nil
+}
+
+// Size is a number of bytes, such as 16Mi.
+type Size int64
+
+// validSize leaves out exponents, of which a large one takes minutes to work out.
+var validSize = regexp.MustCompile(`^\d{1,12}$|^\d{1,6}(Ki|Mi|Gi|k|M|G)$`)
+
+// UnmarshalText checks it as it is read.
+func (s *Size) UnmarshalText(data []byte) error {
+	if validSize.Match(data) {
+		quantity := resource.MustParse(string(data))
+		if *s = Size(quantity.Value()); *s > 0 {
+			return nil
+		}
+	}
+	return fmt.Errorf("%q is not a size such as 16Mi", text.Clip(string(data), 80))
+}
+
+// Key is NAMESPACE/NAME.
+type Key string
+
+// UnmarshalText checks it as it is read.
+func (k *Key) UnmarshalText(data []byte) error {
+	if *k = Key(data); k.object().Namespace == "" || k.object().Name == "" || strings.Count(string(data), "/") != 1 {
+		return fmt.Errorf("%q is not NAMESPACE/NAME", text.Clip(string(data), 80))
+	}
+	return nil
+}
+
+func (k Key) object() client.ObjectKey {
+	namespace, name, _ := strings.Cut(string(k), "/")
+	return client.ObjectKey{Namespace: namespace, Name: name}
+}
+
+// oneOf refuses a value that is not among the valid ones.
+func oneOf(what, value string, valid ...string) error {
+	if slices.Contains(valid, value) {
+		return nil
+	}
+	return text.Unknown(what, value, valid)
+}
