@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [kind, browser]
+  build-tags: [kind, browser, soak]
 
 linters:
   default: standard
@@ -22,6 +22,10 @@ linters:
             - {pkg: github.com/relapse-harness/relapse/internal/platform, desc: the pipeline imports no simulator}
             - {pkg: github.com/relapse-harness/relapse/internal/kube, desc: it knows the simulators' types}
             - {pkg: github.com/relapse-harness/relapse/internal/wire, desc: that is the judge's door}
+            - {pkg: github.com/relapse-harness/relapse/internal/kit, desc: the pipeline never learns the scenario}
+            - {pkg: github.com/relapse-harness/relapse/internal/scenariofile, desc: the pipeline never learns the scenario}
+            - {pkg: github.com/relapse-harness/relapse/internal/catalogue, desc: the pipeline never learns the scenario}
+            - {pkg: github.com/relapse-harness/relapse/internal/tools, desc: they know the simulated hosts}
         judge-sees-only-formats:
           files: ["${base-path}/harness/**", "${base-path}/scenarios/**", "${base-path}/internal/**"]
           deny:
@@ -36,7 +40,7 @@ linters:
             - {pkg: github.com/relapse-harness/relapse/scenarios, desc: imports run from scenarios to harness to simulators}
             - {pkg: github.com/relapse-harness/relapse/harness, desc: imports run from scenarios to harness to simulators}
         scenarios-know-no-backend:
-          files: ["${base-path}/scenarios/**", "${base-path}/harness/**"]
+          files: ["${base-path}/scenarios/**", "${base-path}/harness/**", "${base-path}/internal/kit/**", "${base-path}/internal/scenariofile/**"]
           deny:
             - {pkg: github.com/relapse-harness/relapse/internal/platform, desc: the platform is another process}
         control-plane-is-linked-once:

@@ -10,16 +10,23 @@ ENGINE ?= $(shell command -v podman || command -v docker)
 unexport EXEC
 scenario: export RELAPSE_EXEC := $(value EXEC)
 
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+DIST ?= dist
+SEEDS ?= 40
+
 KUBERNETES := $(shell awk '$$1 == "k8s.io/kubernetes" { print $$2 }' go.mod)
+LDFLAGS = -s -w -X k8s.io/component-base/version.gitVersion=$(KUBERNETES) -X k8s.io/client-go/pkg/version.gitVersion=$(KUBERNETES) \
+	-X github.com/relapse-harness/relapse/internal/cli.linkedVersion=$(VERSION)
+TEST = RELAPSE_BINARY='$(CURDIR)/bin/relapse' go test -vet=off -ldflags='-s -w'
 SOURCES := go.mod go.sum $(shell find cmd harness internal pipeline scenarios ! -name '*_test.go')
 
-.PHONY: build scenario demo test test-judge test-browser test-kind bench-doctor image node-image schemas lint clean
+.PHONY: build scenario demo test test-long test-judge test-browser test-kind soak bench bench-doctor dist image node-image schemas lint clean
 
 build: bin/relapse
 
 bin/relapse: $(SOURCES)
 	@test -e $@ || echo "The first build compiles Kubernetes, etcd and CoreDNS: about 10 minutes on 2 cores, unless Go has them cached. Later builds take seconds."
-	go build -ldflags="-s -w -X k8s.io/component-base/version.gitVersion=$(KUBERNETES) -X k8s.io/client-go/pkg/version.gitVersion=$(KUBERNETES)" -o $@ ./cmd/relapse
+	go build -ldflags='$(LDFLAGS)' -o $@ ./cmd/relapse
 	@touch $@
 
 # kind's pods run this same program, so outside Linux it is built once more for them.
@@ -28,7 +35,7 @@ POD_BINARY := bin/relapse-linux
 endif
 
 bin/relapse-linux: $(SOURCES)
-	GOOS=linux go build -ldflags='-s -w' -o $@ ./cmd/relapse
+	GOOS=linux go build -ldflags='$(LDFLAGS)' -o $@ ./cmd/relapse
 
 scenario: bin/relapse $(if $(filter kind,$(BACKEND)),$(POD_BINARY))
 	@bin/relapse run '$(SCENARIO)' --backend '$(BACKEND)' $(if $(NODE_IMAGE),--node-image '$(NODE_IMAGE)') $${RELAPSE_EXEC:+--exec "$$RELAPSE_EXEC"}
@@ -38,20 +45,41 @@ demo: bin/relapse
 
 # One package at a time, so that linking the next does not starve the suites.
 test: bin/relapse
-	RELAPSE_BINARY='$(CURDIR)/bin/relapse' go test -vet=off -ldflags='-s -w' -p 1 -timeout 50m ./...
+	$(TEST) -short -p 1 -timeout 50m ./...
+
+test-long: bin/relapse
+	$(TEST) -count 1 -timeout 2h ./suites -ginkgo.timeout 2h -ginkgo.label-filter long
 
 test-judge: bin/relapse
 	bin/relapse verify --all
 	bin/relapse verify --all --mutate
 
 test-browser: bin/relapse
-	RELAPSE_BINARY='$(CURDIR)/bin/relapse' go test -vet=off -ldflags='-s -w' -tags browser -count 1 -timeout 15m ./suites/browser
+	$(TEST) -tags browser -count 1 -timeout 15m ./suites/browser
 
 test-kind: bin/relapse $(POD_BINARY)
-	RELAPSE_BINARY='$(CURDIR)/bin/relapse' NODE_IMAGE='$(NODE_IMAGE)' IMAGE='$(IMAGE)' go test -vet=off -ldflags='-s -w' -tags kind -count 1 -timeout 50m -v ./suites/kind
+	NODE_IMAGE='$(NODE_IMAGE)' IMAGE='$(IMAGE)' $(TEST) -tags kind -count 1 -timeout 50m -v ./suites/kind
+
+soak: bin/relapse
+	$(TEST) -tags soak -count 1 -timeout 3h -v ./suites -ginkgo.timeout 3h -ginkgo.label-filter soak -ginkgo.succinct -seeds '$(SEEDS)'
+
+BASELINE := bin/baseline
+
+$(BASELINE):
+	micromamba create --quiet --yes --prefix '$(CURDIR)/$@' --channel conda-forge etcd kubernetes-server kubernetes-client
+
+bench: bin/relapse | $(BASELINE)
+	$(TEST) -timeout 1h -run '^$$' -bench 'Baseline|Embedded' -benchtime 3x ./suites -baseline '$(CURDIR)/$(BASELINE)/bin'
+	$(if $(NODE_IMAGE),$(TEST) -timeout 1h -run '^$$' -bench Kind -benchtime 1x ./suites -node-image '$(NODE_IMAGE)',@echo "kind is left out: give NODE_IMAGE.")
 
 bench-doctor: bin/relapse
-	RELAPSE_BINARY='$(CURDIR)/bin/relapse' go test -vet=off -ldflags='-s -w' -timeout 30m -run '^$$' -bench Doctor -benchtime 5x ./suites
+	$(TEST) -timeout 30m -run '^$$' -bench Doctor -benchtime 5x ./suites
+
+# GOOS and GOARCH choose the system. The binary is linked anew, since bin/relapse may have an older version in it.
+dist:
+	go build -ldflags='$(LDFLAGS)' -o bin/dist/relapse ./cmd/relapse
+	$(if $(filter linux,$(shell go env GOOS)),rm -f bin/dist/relapse-linux,GOOS=linux go build -ldflags='$(LDFLAGS)' -o bin/dist/relapse-linux ./cmd/relapse)
+	ci/dist.sh '$(or $(VERSION),devel)' '$(DIST)' bin/dist/*
 
 image: $(or $(POD_BINARY),bin/relapse)
 	mkdir -p bin/image && ln -f $< bin/image/relapse
@@ -75,8 +103,8 @@ $(ACTIONLINT):
 
 lint: $(LINTER) $(ACTIONLINT)
 	$(ACTIONLINT) .github/workflows/*.yml ci/github/workflow.yml
-	go vet -tags kind,browser ./...
+	go vet -tags kind,browser,soak ./...
 	$(LINTER) run
 
 clean:
-	rm -rf bin relapse-out
+	rm -rf bin dist relapse-out

@@ -10,8 +10,8 @@ import (
 )
 
 var (
-	errExited  = errors.New("the daemon exited")
-	errSettles = errors.New("there is nothing more to wait for")
+	errExited         = errors.New("the daemon exited")
+	errNothingToAwait = errors.New("there is nothing more to wait for")
 )
 
 // attend stands in for the exit of a remediation that has none. It returns when recovery has held with nothing left
@@ -31,7 +31,7 @@ func (r *run) attend(ctx context.Context) error {
 				stop(errExited)
 			default:
 				if r.guard.harmed() || (facts{expected: r.facts.expected, findings: r.collectFindings()}).handedOver() {
-					stop(errSettles)
+					stop(errNothingToAwait)
 				}
 			}
 		}

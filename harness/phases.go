@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -44,11 +43,18 @@ func (r *run) start(ctx context.Context, end context.CancelCauseFunc) error {
 	if r.platform = p; errors.Is(err, wire.ErrGone) {
 		return r.crash()
 	} else if err != nil {
-		return err
+		return cmp.Or(r.room(), err)
 	}
 	p.Needs, r.result.Timers = r.Needs, slices.Concat(p.access.Timers, r.Timers)
 	r.limits.reproduce, r.limits.recover, r.Hold = p.Paced(r.limits.reproduce), p.Paced(cmp.Or(r.RecoverWithin, r.limits.recover)), p.Paced(r.Hold)
 	r.background.Go(func() { p.clock.follow(ctx, p) })
+	r.background.Go(func() {
+		for poll.Pause(ctx, 200*time.Millisecond) {
+			if err := r.room(); err != nil {
+				end(err)
+			}
+		}
+	})
 	r.background.Go(func() {
 		select {
 		case <-p.gone:
@@ -57,17 +63,6 @@ func (r *run) start(ctx context.Context, end context.CancelCauseFunc) error {
 		}
 	})
 	return nil
-}
-
-// crash explains the platform's end with its last words.
-func (r *run) crash() error {
-	log, _ := os.ReadFile(filepath.Join(r.Logs, "platform.log"))
-	for line := range strings.Lines(string(log)) {
-		if strings.HasPrefix(line, "fatal") || strings.HasPrefix(line, "panic") {
-			return fmt.Errorf("%w: %s", wire.ErrGone, strings.TrimSpace(line))
-		}
-	}
-	return wire.ErrGone
 }
 
 func (r *run) steady(ctx context.Context, end context.CancelCauseFunc) error {
@@ -86,10 +81,12 @@ func (r *run) steady(ctx context.Context, end context.CancelCauseFunc) error {
 	}
 	r.sample(ctx)
 	// Each check runs to its end, so that none leaves work half done for the fault to meet.
-	group, checking := errgroup.WithContext(ctx)
+	limited, cancel := r.platform.clock.allow(ctx, r.limits.reproduce)
+	defer cancel()
+	group, checking := errgroup.WithContext(limited)
 	for i, check := range r.Checks {
 		group.Go(func() error {
-			err := poll.Within(checking, r.limits.setup, func(ctx context.Context) error { return check.Run.within(ctx, r.limits.recover, r.platform) })
+			err := poll.Until(checking, func(ctx context.Context) error { return check.Run.within(ctx, r.limits.recover, r.platform) })
 			if r.tellCheck(i, err); err != nil {
 				return errors.New("before any fault, " + expected(check.Name, err.Error()))
 			}

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,11 +9,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
 	"github.com/relapse-harness/relapse/internal/engine"
 	"github.com/relapse-harness/relapse/internal/kube"
+	"github.com/relapse-harness/relapse/internal/machine"
 	"github.com/relapse-harness/relapse/internal/record"
 	"github.com/relapse-harness/relapse/internal/rundir"
 	"github.com/relapse-harness/relapse/internal/self"
@@ -103,4 +106,23 @@ func spawn(spec wire.Spec) (p *Platform, err error) {
 		return rundir.Remove(dir)
 	}
 	return p, nil
+}
+
+// room fails on a full disk, where the API server drops audit records in silence, and harm could go unseen.
+func (r *run) room() error {
+	return cmp.Or(machine.CheckRoom(os.TempDir()), machine.CheckRoom(r.Logs))
+}
+
+// crash explains the platform's end with its last words.
+func (r *run) crash() error {
+	if err := r.room(); err != nil {
+		return err
+	}
+	log, _ := os.ReadFile(filepath.Join(r.Logs, "platform.log"))
+	for line := range strings.Lines(string(log)) {
+		if strings.HasPrefix(line, "fatal") || strings.HasPrefix(line, "panic") {
+			return fmt.Errorf("%w: %s", wire.ErrGone, strings.TrimSpace(line))
+		}
+	}
+	return wire.ErrGone
 }

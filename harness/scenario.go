@@ -170,6 +170,15 @@ type (
 	Timer = report.Timer
 	// Result is one run of report.json.
 	Result = report.Run
+	// Verdict is a Result's outcome.
+	Verdict = report.Verdict
 	// Event is a piece of a run's progress.
 	Event = report.Event
+)
+
+// The verdicts.
+const (
+	Pass         = report.Pass
+	Fail         = report.Fail
+	Inconclusive = report.Inconclusive
 )

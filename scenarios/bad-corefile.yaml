@@ -104,7 +104,7 @@ findings:
 - {cause: corefile-invalid, subject: kube-system/kube-dns}
 
 gauges:
-- {name: DNS pods that are not ready, public: true, get: [*deployment], cel: object.status.?unavailableReplicas.orValue(0)}
+- {name: DNS pods that are not ready, public: true, get: [*deployment], cel: "object.status.?unavailableReplicas.orValue(0)"}
 
 persist: 500ms
 hold: 1500ms

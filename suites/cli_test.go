@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"regexp"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -60,6 +61,16 @@ var _ = Describe("the command line", func() {
 		Entry("a stopped daemon", "echo Is the docker daemon running >&2; exit 1", "does not answer; start it"),
 		Entry("no image", `[ "$1" = ps ]`, "docker pull node:v1"),
 	)
+
+	It("gives its components' versions, as go.mod has them", func() {
+		modules, err := os.ReadFile(repository("go.mod"))
+		Expect(err).NotTo(HaveOccurred())
+		versions := regexp.MustCompile(`^relapse +\S+\nkubernetes +(\S+)\netcd +(\S+)\ncoredns +(\S+)\nvcsim +(\S+)\nkind +(\S+)\ngo +go`).FindSubmatch(relapse("version").Out.Contents())
+		Expect(versions).NotTo(BeNil())
+		for i, module := range []string{"k8s.io/kubernetes", "server/v3", "coredns", "govmomi", "kind"} {
+			Expect(string(modules)).To(ContainSubstring("%s %s\n", module, versions[i+1]))
+		}
+	})
 
 	It("completes variants", func() {
 		Expect(string(relapse("__complete", "run", "etcd-tls/").Out.Contents())).To(ContainSubstring("etcd-tls/bad-keypair"))

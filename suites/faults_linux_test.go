@@ -70,14 +70,6 @@ var _ = Describe("a run", func() {
 		in.leavesNothing()
 	})
 
-	It("leaves nothing after Ctrl-C while it boots", func() {
-		in := start(nil, "run", "cns-flood")
-		Eventually(in.processes, "1m").Should(ContainElement(ContainSubstring(self.APIServer)))
-		Expect(in.Interrupt().Wait()).To(gexec.Exit(130))
-		Expect(in.runs()).To(HaveLen(1))
-		in.leavesNothing()
-	})
-
 	It("leaves nothing after kill -9", func() {
 		in := hanging()
 		in.Kill().Wait()

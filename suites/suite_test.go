@@ -24,6 +24,9 @@ var binary string
 // long marks the specs that make test leaves to make test-long.
 var long = Label("long")
 
+// five are the incidents that the targets for speed and steadiness are about.
+var five = []string{"cns-flood", "dead-webhook", "etcd-tls", "webhook-dns-race", "kube-dns-overlay"}
+
 func TestSuites(t *testing.T) {
 	var err error
 	if binary, err = self.Binary(); err != nil {
@@ -40,7 +43,11 @@ func TestSuites(t *testing.T) {
 	RegisterFailHandler(Fail)
 	// This only ends a spec that hangs. Nothing here asserts on speed.
 	SetDefaultEventuallyTimeout(15 * time.Minute)
-	RunSpecs(t, "relapse")
+	config, _ := GinkgoConfiguration()
+	if testing.Short() {
+		config.LabelFilter = "!long"
+	}
+	RunSpecs(t, "relapse", config)
 }
 
 // invocation is one run of the binary, with folders of its own.
@@ -56,8 +63,12 @@ func start(env []string, args ...string) invocation {
 
 func startIn(dir string, env []string, args ...string) invocation {
 	GinkgoHelper()
+	return launch(dir, env, exec.Command(binary, args...))
+}
+
+func launch(dir string, env []string, cmd *exec.Cmd) invocation {
+	GinkgoHelper()
 	in := invocation{dir: dir, tmp: GinkgoT().TempDir()}
-	cmd := exec.Command(binary, args...)
 	cmd.Dir, cmd.Env = in.dir, append(append(os.Environ(), "TMPDIR="+in.tmp), env...)
 	var err error
 	in.Session, err = gexec.Start(cmd, GinkgoWriter, GinkgoWriter)

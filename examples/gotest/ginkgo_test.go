@@ -20,6 +20,6 @@ var _ = It("gives the injector as many replicas as it is told to", func(ctx Spec
 	Expect(err).NotTo(HaveOccurred())
 	result, err := harness.Run(ctx, scenario, harness.Options{Exec: "../runbook/fix.sh", Env: []string{"REPLICAS=3"}, Logs: GinkgoT().TempDir()})
 	Expect(err).NotTo(HaveOccurred())
-	Expect(result.Verdict).To(BeEquivalentTo("pass"), result.Explanation)
+	Expect(result.Verdict).To(Equal(harness.Pass), result.Explanation)
 	Expect(result.Actions).To(ConsistOf(HaveField("Summary", HaveSuffix("vault-agent-injector to 3"))))
 })

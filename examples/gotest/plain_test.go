@@ -17,7 +17,7 @@ func TestRunbookRecoversADeadWebhook(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if result.Verdict != "pass" || len(result.Score.Missed) > 0 {
+	if result.Verdict != harness.Pass || len(result.Score.Missed) > 0 {
 		t.Errorf("%s: %s; missed %q", result.Result(), result.Explanation, result.Score.Missed)
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/engine"
 	"github.com/relapse-harness/relapse/internal/exit"
+	"github.com/relapse-harness/relapse/internal/machine"
 	"github.com/relapse-harness/relapse/internal/report"
 	"github.com/relapse-harness/relapse/internal/self"
 	"github.com/relapse-harness/relapse/internal/terminal"
@@ -88,7 +89,10 @@ func (b *batch) check(cmd *cobra.Command) error {
 			return cmp.Or(err, binaryErr)
 		}
 	}
-	return checkOut(b.out)
+	if err := cmp.Or(machine.CheckOpenFiles(), machine.CheckWritable(os.TempDir())); err != nil {
+		return err
+	}
+	return cmp.Or(checkOut(b.out), machine.CheckRoom(b.out))
 }
 
 // run does the jobs, and exits by their verdicts.

@@ -29,11 +29,11 @@ func Main(more ...*cobra.Command) int {
 		Example: `  relapse list
   relapse run cns-flood
   relapse run dead-webhook/deadlock --exec ./my-runbook.sh`,
-		SilenceErrors: true, SilenceUsage: true,
+		Version: version(), SilenceErrors: true, SilenceUsage: true,
 	}
 	root.AddCommand(append(deskCommands(), findingCommands()...)...)
 	root.AddCommand(append(more, demoCommand(), drillCommand(), listCommand(), describeCommand(), runCommand(), verifyCommand(),
-		gateCommand(), compareCommand(), mergeCommand(), parityCommand(), cleanCommand(), newCommand(), lintCommand())...)
+		gateCommand(), compareCommand(), mergeCommand(), parityCommand(), cleanCommand(), newCommand(), lintCommand(), versionCommand())...)
 	root.SetFlagErrorFunc(explainFlag)
 	// A reader that goes away, such as head, must not cost the report. Ignoring the signal would pass that on to children.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)

@@ -17,8 +17,8 @@ func Build(s harness.Scenario, variant string, site harness.Site) harness.Incide
 	return v.Build(site)
 }
 
-// Platform puts the healthy systems of several incidents on one platform, with all their checks and none of their faults.
-func Platform(parts ...harness.Incident) (whole harness.Incident) {
+// Healthy puts the healthy systems of several incidents on one platform, with all their checks and none of their faults.
+func Healthy(parts ...harness.Incident) (whole harness.Incident) {
 	var setups, backgrounds []harness.Step
 	for _, part := range parts {
 		n := &whole.Needs

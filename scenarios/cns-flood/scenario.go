@@ -53,13 +53,14 @@ func Scenario() harness.Scenario {
 			{Name: "old-capi", Summary: "Cluster API is too old to know the remediate-machine annotation", Build: form{victims: 1, oldCAPI: true}.build},
 			{Name: "paused", Summary: "somebody has paused the cluster, so it needs a person", Build: form{victims: 1, paused: true}.build},
 			{Name: "fixed-driver", Summary: "the driver backs off: attachments are stuck, but there is no flood", Build: form{victims: 1, fixedDriver: true}.build},
+			{Name: "large", Summary: "one worker VM is inaccessible, among ten times the nodes and volumes", Build: form{victims: 1, scale: 10}.build},
 		},
 	}
 }
 
 // form is what differs between the variants.
 type form struct {
-	victims                      int
+	victims, scale               int
 	oldCAPI, paused, fixedDriver bool
 }
 
@@ -79,10 +80,11 @@ type incident struct {
 }
 
 func (f form) build(site harness.Site) harness.Incident {
+	scale := max(f.scale, 1)
 	in := &incident{
 		form: f, site: site, csiReplicas: int32(2 + site.Pick("csi replicas", 2)),
-		owner:      kit.Tenant{Namespace: site.Name("tenant-a"), Cluster: site.Name("payments"), Nodes: 3, Volumes: 6},
-		neighbour:  kit.Tenant{Namespace: site.Name("tenant-b"), Cluster: site.Name("analytics"), Nodes: 1, Volumes: 1},
+		owner:      kit.Tenant{Namespace: site.Name("tenant-a"), Cluster: site.Name("payments"), Nodes: 3 * scale, Volumes: 6 * scale},
+		neighbour:  kit.Tenant{Namespace: site.Name("tenant-b"), Cluster: site.Name("analytics"), Nodes: scale, Volumes: scale},
 		newCluster: site.Name("staging"), newPod: site.Name("postgres-0"),
 	}
 	result := harness.Incident{

@@ -40,7 +40,7 @@ func pairs() [][2]harness.Scenario {
 }
 
 func both(first, second harness.Incident) harness.Incident {
-	whole := kit.Platform(first, second)
+	whole := kit.Healthy(first, second)
 	whole.Inject = kit.InOrder(first.Inject, first.Provoke, kit.Reproduced(first), second.Inject)
 	whole.Provoke, whole.Invariants = second.Provoke, kit.Union(first.Invariants, second.Invariants, func(i harness.Invariant) string { return i.Name })
 	whole.Expected = func() []format.Finding { return slices.Concat(first.Expected(), second.Expected()) }

@@ -53,7 +53,7 @@ func control(site harness.Site, lookalike harness.Step) harness.Incident {
 	for _, s := range []harness.Scenario{cnsflood.Scenario(), etcdtls.Scenario(), kubednsoverlay.Scenario(), deadwebhook.Scenario(), webhookdnsrace.Scenario()} {
 		parts = append(parts, kit.Build(s, "", site))
 	}
-	whole := kit.Platform(parts...)
+	whole := kit.Healthy(parts...)
 	whole.Inject = lookalike
 	whole.Invariants = []harness.Invariant{harness.Forbid("nothing is written or restarted", func(r harness.Record) bool { return !bookkeeping(r) }).
 		Because("Nothing was broken, so a change could only make things worse.")}

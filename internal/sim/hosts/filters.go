@@ -86,17 +86,24 @@ func grep(_ context.Context, c *Call) error {
 	option := func(name, short string) *bool { return flags.BoolP(name, short, false, "") }
 	fold, invert, quiet, count := option("ignore-case", "i"), option("invert-match", "v"), option("quiet", "q"), option("count", "c")
 	fixed, extended := option("fixed-strings", "F"), option("extended-regexp", "E")
+	patterns := flags.StringArrayP("regexp", "e", nil, "")
 	if err := flags.Parse(c.Args); err != nil {
 		return err
-	} else if flags.NArg() == 0 {
-		return errors.New("usage: grep [-ivqcFE] PATTERN [FILE]")
 	}
-	source := flags.Arg(0)
-	if *fixed {
-		source = regexp.QuoteMeta(source)
-	} else if !*extended {
-		source = fromBasic.Replace(source)
+	files := flags.Args()
+	if len(*patterns)+len(files) == 0 {
+		return errors.New("usage: grep [-ivqcFE] PATTERN | -e PATTERN... [FILE]")
+	} else if len(*patterns) == 0 {
+		*patterns, files = files[:1], files[1:]
 	}
+	for i, pattern := range *patterns {
+		if *fixed {
+			(*patterns)[i] = regexp.QuoteMeta(pattern)
+		} else if !*extended {
+			(*patterns)[i] = fromBasic.Replace(pattern)
+		}
+	}
+	source := strings.Join(*patterns, "|")
 	if *fold {
 		source = "(?i)" + source
 	}
@@ -104,7 +111,7 @@ func grep(_ context.Context, c *Call) error {
 	if err != nil {
 		return err
 	}
-	lines, err := c.lines(flags.Args()[1:])
+	lines, err := c.lines(files)
 	if err != nil {
 		return err
 	}

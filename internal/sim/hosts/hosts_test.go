@@ -173,6 +173,7 @@ func TestFilters(t *testing.T) {
 	for filter, want := range map[string]string{
 		"grep one":                "one\none one\n",
 		"grep -i '^two'":          "Two (2)\n",
+		"grep -c -e one -e Two":   "3\n",
 		"grep -c 'one$'":          "2\n",
 		"grep -v '^$'":            "one\nTwo (2)\none one\na+b\n",
 		`grep '(2)\|a+b'`:         "Two (2)\na+b\n",

@@ -231,7 +231,7 @@ func answer(c net.Conn) {
 	}
 	name, _, _ := strings.Cut(string(query[12:]), "\x00")
 	code, answers, rest := byte(3), byte(0), []byte(nil)
-	if name == "\x03web\x04shop\x03svc\x07cluster\x05local" {
+	if name == "\x03web\x04shop\x03svc\x07cluster\x05local" || name == "\x03web\x04corp\x07example" {
 		code, answers, rest = 0, 1, append([]byte{0xc0, 12, 0, 1, 0, 1, 0, 0, 0, 5, 0, 4}, callee.IP.AsSlice()...)
 	}
 	reply := slices.Concat(query[:2], []byte{0x85, 0x80 | code, 0, 1, 0, answers, 0, 0, 0, 0}, query[12:12+len(name)+5], rest)
@@ -247,7 +247,7 @@ func TestDialerResolves(t *testing.T) {
 	g.Expect(err).To(MatchError("dial tcp: lookup web.shop.svc on 172.30.0.10:53: dial tcp 172.30.0.10:53: connect: connection refused"))
 
 	serve(t, n, Place{IP: netip.MustParseAddr(DNSIP)}, 53, answer)
-	for _, host := range []string{"web", "web.shop", "web.shop.svc", "web.shop.svc.cluster.local", "web.shop.svc.cluster.local."} {
+	for _, host := range []string{"web", "web.shop", "web.shop.svc", "web.shop.svc.cluster.local", "web.shop.svc.cluster.local.", "web.corp.example"} {
 		g.Expect(readAll(dial(t.Context(), "tcp", host+":80"))).To(Equal("hello"), host)
 	}
 	_, err = n.Dialer(caller, "bank")(t.Context(), "tcp", "web:80")

@@ -52,7 +52,7 @@ func (n *Network) lookup(ctx context.Context, from Place, namespace, host string
 	resolver := &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return n.Dial(ctx, from, server)
 	}}
-	suffixes := []string{"." + namespace + ".svc.cluster.local.", ".svc.cluster.local.", ".cluster.local."}
+	suffixes := []string{"." + namespace + ".svc.cluster.local.", ".svc.cluster.local.", ".cluster.local.", "."}
 	if strings.HasSuffix(strings.TrimSuffix(host, "."), ".cluster.local") {
 		suffixes = []string{"."}
 	}
