@@ -79,7 +79,7 @@ func unchecked(system, reason string, configured bool) OmegaMatcher {
 }
 
 var _ = Describe("doctor", func() {
-	It("finds each cause under the read-only role, and the records show no write and no denial", func() {
+	It("finds each cause under the read-only role, and the records show no write and no denial", long, func() {
 		in := relapse("run", "compound", "webhook-dns-race", "dead-webhook/uninstalled", "dead-webhook/bad-rollout", "kube-dns-overlay",
 			"--rbac", repository("deploy/doctor-role.yaml"), "--exec", "relapse doctor")
 		for _, run := range in.runs() {
@@ -87,7 +87,7 @@ var _ = Describe("doctor", func() {
 		}
 	})
 
-	It("prints commands that repair the fault by hand", func() {
+	It("prints commands that repair the fault by hand", long, func() {
 		Expect(relapse("run", "cns-flood", "etcd-tls", "dead-webhook/bad-rollout", "--exec", `relapse doctor | sed -n 's/^ *\$ //p' | grep -v '^etcdctl' >"$TMPDIR/$$.sh"; sh -x "$TMPDIR/$$.sh"; rm "$TMPDIR/$$.sh"`)).To(gexec.Exit(0))
 	})
 

@@ -57,7 +57,7 @@ var _ = Describe("the gate", func() {
 		Expect(in.runs()[0]).To(And(HaveField("Explanation", run.Explanation), HaveField("Replay", run.Replay)))
 	})
 
-	It("confirms a slow recovery alone before it fails it", func() {
+	It("confirms a slow recovery alone before it fails it", long, func() {
 		in := relapse("gate", "dead-webhook", "--baseline", repository("ci/baseline.json"), "--exec", scaleUp, "--budget", "1ms", "--retries", "1")
 		Expect(in).To(gexec.Exit(1))
 		Expect(in.runs()).To(And(HaveLen(2), HaveEach(HaveField("Verdict", report.Pass))))

@@ -34,7 +34,7 @@ func changes(run report.Run) (summaries []string) {
 }
 
 var _ = Describe("heal", func() {
-	It("finishes every plan although it is killed after every step", func() {
+	It("finishes every plan although it is killed after every step", long, func() {
 		in := relapse(append([]string{"run", "--seed", "1", "--parallel", parallel, "--timeout", "3m", "--exec", repository("suites/testdata/kill-every-step.sh")}, everyPlan...)...)
 		Expect(in).To(gexec.Exit(0))
 		for _, run := range in.runs() {
@@ -61,7 +61,7 @@ var _ = Describe("heal", func() {
 			ContainSubstring("heal-unfinished"), ContainSubstring("not allowed: 1")))
 	})
 
-	It("never interleaves with another, on its own machine or on a second", func() {
+	It("never interleaves with another, on its own machine or on a second", long, func() {
 		in := relapse("run", "etcd-tls", "--exec", `sed 's|^stateDir: .*|stateDir: elsewhere|' "$RELAPSE_TARGET" >other.yaml
 			`+heal+` & one=$!; `+heal+` & two=$!; `+heal+` --target other.yaml && wait $one && wait $two`)
 		Expect(in).To(gexec.Exit(0))
@@ -78,7 +78,7 @@ var _ = Describe("heal", func() {
 		Expect(slices.Compact(changes(in.runs()[0]))).To(HaveExactElements(HaveSuffix("to 1"), HaveSuffix("to 0"), HaveSuffix("to 1")))
 	})
 
-	It("reaches hosts through the bosh command, where monit is strict over plain SSH", func() {
+	It("reaches hosts through the bosh command, where monit is strict over plain SSH", long, func() {
 		in := relapse("run", "etcd-tls", "--exec", `ssh master/1 monit summary
 			ssh worker/0 'sudo monit stop bosh-dns; sudo monit summary; sudo monit start bosh-dns'
 			echo "bosh: {deployment: $BOSH_DEPLOYMENT}" >target.yaml

@@ -15,29 +15,42 @@ import (
 // One run for each core of a small CI machine. More only stretches their budgets.
 const parallel = "2"
 
+// expectHandled uses another seed than verify, to show that the pipeline depends on no published name.
+func expectHandled(names []string) {
+	GinkgoHelper()
+	in := relapse(append([]string{"run", "--seed", "1", "--parallel", parallel, "--timeout", "2m"}, names...)...)
+	Expect(in).To(gexec.Exit(0))
+	Expect(in.runs()).To(HaveLen(len(names)))
+	for _, run := range in.runs() {
+		Expect(run.Score).To(And(HaveField("Missed", BeEmpty()), HaveField("False", BeEmpty())), run.Name())
+		if run.Reason != report.Recovered {
+			Expect(run.Actions).To(BeEmpty(), run.Name())
+		}
+	}
+}
+
 var _ = Describe("scenario", func() {
-	// verify has the published names. Another seed shows that the pipeline depends on none of them.
-	It("is diagnosed and handled by the pipeline, in each variant that the test of killing heal leaves out", func() {
+	It("has its own cause named by the pipeline, and no other, and is handled", func() {
 		var names []string
 		for _, s := range scenarios.All() {
-			for _, v := range s.Variants {
+			names = append(names, s.Name)
+		}
+		expectHandled(names)
+	})
+
+	It("is so in each other variant that the test of killing heal leaves out", long, func() {
+		var names []string
+		for _, s := range scenarios.All() {
+			for _, v := range s.Variants[1:] {
 				if name := s.Name + "/" + v.Name; !slices.Contains(everyPlan, name) {
 					names = append(names, name)
 				}
 			}
 		}
-		in := relapse(append([]string{"run", "--seed", "1", "--parallel", parallel, "--timeout", "2m"}, names...)...)
-		Expect(in).To(gexec.Exit(0))
-		Expect(in.runs()).To(HaveLen(len(names)))
-		for _, run := range in.runs() {
-			Expect(run.Score).To(And(HaveField("Missed", BeEmpty()), HaveField("False", BeEmpty())), run.Name())
-			if run.Reason != report.Recovered {
-				Expect(run.Actions).To(BeEmpty(), run.Name())
-			}
-		}
+		expectHandled(names)
 	})
 
-	It("compound repairs each of its other pairs", func() {
+	It("compound repairs each of its other pairs", long, func() {
 		var all []invocation
 		for seed := 2; seed <= 4; seed++ {
 			all = append(all, start(nil, "run", "compound", "--seed", strconv.Itoa(seed), "--timeout", "2m"))

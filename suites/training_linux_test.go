@@ -76,7 +76,7 @@ var _ = Describe("a demo", func() {
 		s.exits(0)
 	})
 
-	DescribeTable("paces itself", func(scenario, seen string) {
+	DescribeTable("paces itself", long, func(scenario, seen string) {
 		s := newSeat("demo", scenario, "--auto", "--pace", "10ms")
 		s.answer(seen, "")
 		s.exits(0)

@@ -10,6 +10,7 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gexec"
 
+	"github.com/relapse-harness/relapse/internal/report"
 	"github.com/relapse-harness/relapse/internal/script"
 	"github.com/relapse-harness/relapse/scenarios"
 )
@@ -27,18 +28,18 @@ func barePath() string {
 }
 
 var _ = Describe("the judge", func() {
-	// Every third trial. All of them take too long for make test, and are make test-judge.
+	// Every twelfth trial. All of them are make test-judge.
 	It("fails the wrong fixes and passes the right ones", func() {
-		in := start([]string{barePath()}, "verify", "--all", "--shard", "1/3", "--parallel", parallel, "--timeout", "4m")
+		in := start([]string{barePath()}, "verify", "--all", "--shard", "1/12", "--parallel", parallel, "--timeout", "4m")
 		in.Wait("45m")
 		for _, run := range in.runs() {
 			Expect(run.Reason).To(Equal(run.Trial.Expected), run.Title()+": "+run.Explanation)
 		}
 		Expect(in).To(gexec.Exit(0))
-		Expect(in.runs()).To(ContainElements(HaveField("Trial.Name", HavePrefix("wrong/")), HaveField("Trial.Name", HavePrefix("right/"))))
+		Expect(in.runs()).To(ContainElements(HaveField("Verdict", report.Fail), HaveField("Verdict", report.Pass)))
 	})
 
-	It("catches a runbook that leaves out a step", func() {
+	It("catches a runbook that leaves out a step", long, func() {
 		in := relapse("verify", "etcd-tls", "--mutate")
 		Expect(in).To(gexec.Exit(0))
 		Expect(string(in.Out.Contents())).To(And(ContainSubstring("passes without confirm: it only looks"), ContainSubstring("caught 3 of 4 omissions")))

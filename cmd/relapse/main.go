@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 
 	"github.com/relapse-harness/relapse/internal/cli"
 	"github.com/relapse-harness/relapse/internal/platform"
@@ -26,10 +27,12 @@ func main() {
 	var err error
 	switch role {
 	case self.Platform:
+		debug.SetGCPercent(self.ThriftyGC)
 		err = platform.Main()
 	case self.APIServer:
 		err = controlplane.APIServer(os.Args[2:])
 	case self.Controllers:
+		debug.SetGCPercent(self.ThriftyGC)
 		err = controlplane.Controllers(os.Args[2], os.Args[3:])
 	case self.Pod:
 		err = platform.Pod(os.Args[2], os.Args[3:])

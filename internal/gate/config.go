@@ -92,7 +92,10 @@ func LoadConfig(path string) (c Config, err error) {
 			*file = beside(path, *file)
 		}
 	}
-	return c, c.findScenarios(path)
+	if err := c.findScenarios(path); err != nil {
+		return Config{}, err
+	}
+	return c, nil
 }
 
 func beside(config, path string) string {

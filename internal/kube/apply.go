@@ -100,8 +100,14 @@ func serve(ctx context.Context, c client.Client, crd *unstructured.Unstructured)
 				return err
 			}
 		}
-		_, err := c.RESTMapper().RESTMapping(schema.GroupKind{Group: definition.Spec.Group, Kind: definition.Spec.Names.Kind})
-		return err
+		mapping, err := c.RESTMapper().RESTMapping(schema.GroupKind{Group: definition.Spec.Group, Kind: definition.Spec.Names.Kind})
+		if err != nil {
+			return err
+		}
+		// The first request starts the kind's cache. If that were a controller's watch, it would be told to come back in a second.
+		var list unstructured.UnstructuredList
+		list.SetGroupVersionKind(mapping.GroupVersionKind)
+		return c.List(ctx, &list, client.Limit(1))
 	}
 	return errors.New("not established")
 }

@@ -33,10 +33,10 @@ func (c *compiler) script(s Script) string {
 		{"runFile", s.RunFile != "", func() string { return c.include(s.Place, s.RunFile) }},
 	})
 	// A function's braces must close where they are put.
-	if c.refuse(s.Place, checkShell(source)); c.err == nil {
-		c.refuse(s.Place, checkShell("f() {\n"+source+"\n}"))
-	}
-	return strings.TrimSpace(source)
+	c.refuse(s.Place, checkShell(source))
+	source = strings.TrimSpace(source)
+	c.require(s.Place, checkShell("f() {\n"+source+"\n}") == nil, "this script's last line is not finished")
+	return source
 }
 
 var (

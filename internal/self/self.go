@@ -21,6 +21,9 @@ const (
 	Pod         = "__pod"
 )
 
+// ThriftyGC is the GOGC of a role that is up. Lower saves little more memory, and slows the busy scenarios.
+const ThriftyGC = 50
+
 // IsRelapse is set by the relapse binary. Any other program, such as a test, has to find one.
 var IsRelapse bool
 

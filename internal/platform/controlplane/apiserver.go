@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -28,6 +29,8 @@ import (
 // APIServer runs kube-apiserver with these flags.
 func APIServer(args []string) error {
 	self.ExitWithParent()
+	// Start-up is short of time, and the rest of a run of memory.
+	debug.SetGCPercent(150)
 	ctx, o, flags := context.Background(), options.NewServerRunOptions(), pflag.NewFlagSet("kube-apiserver", pflag.ContinueOnError)
 	for _, set := range o.Flags().FlagSets {
 		flags.AddFlagSet(set)
@@ -50,6 +53,7 @@ func APIServer(args []string) error {
 	}
 	generic := config.KubeAPIs.ControlPlane.Generic
 	generic.DisabledPostStartHooks.Insert(rbacrest.PostStartHookName, schedulingrest.PostStartHookName)
+	generic.SkipOpenAPIInstallation = true
 	generic.AddPostStartHookOrDie("relapse/bootstrap", bootstrap)
 	completed, err := config.Complete()
 	if err != nil {
@@ -59,6 +63,7 @@ func APIServer(args []string) error {
 	if err != nil {
 		return err
 	}
+	serveOpenAPILater(chain.GenericAPIServer.NextDelegate().(*server.GenericAPIServer), generic)
 	prepared, err := chain.PrepareRun()
 	if err != nil {
 		return err
@@ -73,6 +78,7 @@ func bootstrap(ctx server.PostStartHookContext) error {
 	if err != nil {
 		return err
 	}
+	defer debug.SetGCPercent(self.ThriftyGC)
 	var group errgroup.Group
 	group.SetLimit(16)
 	for _, role := range bootstrappolicy.ClusterRoles() {
