@@ -101,9 +101,9 @@ func spawn(spec wire.Spec) (p *Platform, err error) {
 		defer time.AfterFunc(shutdownLimit, func() { _ = cmd.Process.Kill() }).Stop()
 		<-gone
 		if exited != nil && spec.Engine != "" {
-			return errors.Join(errors.New("the kind cluster may be left: see platform.log, and run relapse clean"), rundir.Remove(dir))
+			return errors.Join(errors.New("the kind cluster may be left: see platform.log, and run relapse clean"), os.RemoveAll(dir))
 		}
-		return rundir.Remove(dir)
+		return os.RemoveAll(dir)
 	}
 	return p, nil
 }

@@ -54,3 +54,12 @@ jobs:
     - uses: ./ci/github
       with: {gate: "false"}
     - run: relapse verify --all --shard ${{ matrix.index }}/3 && relapse verify --all --mutate --shard ${{ matrix.index }}/3
+  long:
+    runs-on: ubuntu-latest
+    steps:
+    - uses: actions/checkout@v4
+    - uses: actions/setup-go@v5
+      with: {go-version-file: go.mod}
+    # The specs of full and read-only folders mount them in a user namespace.
+    - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+    - run: make test-long

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -39,7 +40,7 @@ func cleanCommand() *cobra.Command {
 				}
 			}
 			for _, dir := range slices.DeleteFunc(rundir.All(), rundir.Live) {
-				removed(dir, rundir.Remove(dir))
+				removed(dir, os.RemoveAll(dir))
 			}
 			if err := errors.Join(errs...); err != nil {
 				return exit.Error{Code: exit.Failed, Err: err}

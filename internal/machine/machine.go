@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// MinOpenFiles is enough for the platform process, which holds the most.
-	MinOpenFiles = 256
+	// MinOpenFiles is enough for the platform process, which holds about 340.
+	MinOpenFiles = 512
 	minRoom      = 1 << 20
 )
 

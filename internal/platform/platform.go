@@ -57,10 +57,16 @@ func Main() error {
 		return p.access, err
 	})
 	err := p.server.Serve(os.Stdin, os.NewFile(3, "replies"))
-	err = errors.Join(err, p.closeCluster(), rundir.Remove(dir))
+	status := "0"
+	if err := errors.Join(err, p.closeCluster()); err != nil {
+		fmt.Fprintln(os.Stderr, "fatal:", err)
+		status = "1"
+	}
 	// A tool that a simulated host is running has no pipe to tell it. The group is this process's own.
 	signal.Ignore(syscall.SIGTERM)
-	return errors.Join(err, syscall.Kill(-os.Getpid(), syscall.SIGTERM))
+	_ = syscall.Kill(-os.Getpid(), syscall.SIGTERM)
+	// Becoming another program ends at once every goroutine that could still write there. A child may take a moment longer.
+	return syscall.Exec("/bin/sh", []string{"sh", "-c", `rm -rf -- "$1" || rm -rf -- "$1"; exit "$2"`, "sh", dir, status}, os.Environ())
 }
 
 func (p *platform) closeCluster() error {

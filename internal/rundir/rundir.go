@@ -13,7 +13,6 @@ import (
 const (
 	prefix   = "relapse-"
 	lockName = "relapse.lock"
-	removed  = ".removed"
 	// Site is the subfolder that holds all that the remediation is given.
 	Site = "site"
 	// Variable tells the platform process its folder.
@@ -64,10 +63,4 @@ func All() (dirs []string) {
 		}
 	}
 	return dirs
-}
-
-// Remove renames the folder first, which stops etcd from adding files while they are being removed.
-func Remove(dir string) error {
-	_ = os.Rename(dir, dir+removed)
-	return errors.Join(os.RemoveAll(dir+removed), os.RemoveAll(dir))
 }
