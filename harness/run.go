@@ -197,6 +197,9 @@ func (r *run) conclude(ctx context.Context) error {
 	defer r.mu.Unlock()
 	if r.result.Verdict, r.result.Reason, r.result.Explanation = r.facts.verdict(); r.result.Verdict == report.Fail {
 		r.result.Explanation += denials(r.result.Actions)
+		if r.Exec == DefaultExec && r.hooks.ByHand == nil && len(r.facts.findings) == 0 && r.result.Reason == report.NotRecovered {
+			r.result.Explanation += "; the built-in pipeline found no cause that it knows, so give your own remediation with --exec"
+		}
 	}
 	if r.remediation != nil {
 		r.noteTiming()

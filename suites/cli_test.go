@@ -8,6 +8,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gbytes"
 	"github.com/onsi/gomega/gexec"
 )
 
@@ -67,6 +68,7 @@ var _ = Describe("the command line", func() {
 		Expect(err).NotTo(HaveOccurred())
 		versions := regexp.MustCompile(`^relapse +\S+\nkubernetes +(\S+)\netcd +(\S+)\ncoredns +(\S+)\nvcsim +(\S+)\nkind +(\S+)\ngo +go`).FindSubmatch(relapse("version").Out.Contents())
 		Expect(versions).NotTo(BeNil())
+		Expect(relapse("--version")).To(And(gexec.Exit(0), gbytes.Say("relapse version ")))
 		for i, module := range []string{"k8s.io/kubernetes", "server/v3", "coredns", "govmomi", "kind"} {
 			Expect(string(modules)).To(ContainSubstring("%s %s\n", module, versions[i+1]))
 		}

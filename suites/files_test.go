@@ -70,6 +70,17 @@ var _ = Describe("a scenario file", func() {
 		Expect(os.ReadDir(dir)).To(HaveLen(2))
 	})
 
+	DescribeTable("gives no verdict with an invariant that could never break", func(forbid, why string) {
+		dir := GinkgoT().TempDir()
+		Expect(os.WriteFile(filepath.Join(dir, "s.yaml"), []byte(stalling+"invariants: [{name: kept, forbid: "+forbid+"}]"), 0o600)).To(Succeed())
+		in := startIn(dir, nil, "run", "s.yaml", "--exec", "rm broken")
+		Expect(in.Wait()).To(gexec.Exit(3))
+		Expect(in.runs()[0].Explanation).To(ContainSubstring("s.yaml:10: forbid could never match: " + why))
+	},
+		Entry(nil, "{resource: services, namespace: defalt}", `namespaces "defalt" not found`),
+		Entry(nil, long, "{resource: servces}", `the cluster has no resource "servces"`),
+		Entry(nil, long, "{resource: clusterroles, name: veiw}", `clusterroles "veiw" not found`))
+
 	It("fits the schema for editors", func() {
 		paths, _ := filepath.Glob(repository("scenarios/*.yaml"))
 		Expect(paths).NotTo(BeEmpty())

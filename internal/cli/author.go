@@ -13,6 +13,7 @@ import (
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/catalogue"
+	"github.com/relapse-harness/relapse/internal/kit"
 	"github.com/relapse-harness/relapse/internal/scenariofile"
 	"github.com/relapse-harness/relapse/internal/text"
 )
@@ -78,7 +79,8 @@ Exits 0 if all are sound, and 2 with the first mistake in each that is not.`,
 			}
 			for _, s := range sound {
 				incident := s.Variants[0].Build(0)
-				fmt.Fprintf(cmd.OutOrStdout(), "%s: %s has %d checks and %d invariants\n", text.Line(s.File), s.Name, len(incident.Checks), len(incident.Invariants))
+				fmt.Fprintf(cmd.OutOrStdout(), "%s: %s has %d checks, and %d invariants with the %d of every incident\n",
+					text.Line(s.File), s.Name, len(incident.Checks), len(incident.Invariants), len(kit.Common()))
 			}
 			_, err := catalogue.Catalogue{}.With(sound...)
 			return errors.Join(mistakes, err)

@@ -23,6 +23,8 @@ import (
 func Main(more ...*cobra.Command) int {
 	// client-go and gRPC would log each request that a check expects to fail.
 	klog.SetLogger(logr.Discard())
+	// Kubernetes' packages register flags there, such as a --version of their own, and cobra would offer them.
+	pflag.CommandLine = pflag.NewFlagSet("relapse", pflag.ContinueOnError)
 	root := &cobra.Command{
 		Use:   "relapse",
 		Short: "Reproduce real Kubernetes incidents, and prove whether a remediation recovers them",

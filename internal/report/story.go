@@ -155,7 +155,7 @@ func Blind(run Run) Run {
 
 // BlindChecks keeps the states of the public checks, and folds the others into one.
 func BlindChecks(checks []Track) (blind []Track) {
-	rest := Track{Name: "everything behind the scenes is in order"}
+	rest := Track{Name: "the checks that are hidden from you pass"}
 	for _, check := range checks {
 		now := Change{Health: check.Now().Health}
 		if check.Public {

@@ -35,8 +35,9 @@ func (c *compiler) incident() harness.Incident {
 		RecoverWithin: time.Duration(c.RecoverWithin),
 	}
 	in.Inject, in.Expected = c.fault()
-	remember, invariants := c.invariants()
-	in.Setup, in.Invariants = kit.InOrder(c.phase(c.Setup).quiet(), remember), kit.Common(invariants...)
+	afterSetup, afterFault, invariants := c.invariants()
+	in.Setup, in.Inject = kit.InOrder(c.phase(c.Setup).quiet(), afterSetup), kit.InOrder(in.Inject, afterFault)
+	in.Invariants = kit.Common(invariants...)
 	for i, check := range c.Checks {
 		c.require(check.Place, check.Name != "", "a check needs a name")
 		c.require(check.Place, !slices.ContainsFunc(c.Checks[:i], func(other Check) bool { return other.Name == check.Name }), "another check has this name")

@@ -3,14 +3,10 @@ package scenariofile
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/kit"
-	"github.com/relapse-harness/relapse/internal/record"
 	"github.com/relapse-harness/relapse/internal/strictyaml"
 )
 
@@ -35,48 +31,6 @@ type Invariant struct {
 	StaysStrict *Objects `json:"staysStrict,omitempty"`
 }
 
-// Write matches the platform's records of the remediation, so it also catches what was undone. A key that is left out matches anything.
-type Write struct {
-	// System is kubernetes, which is the default, or etcd, vcenter, nsx or host.
-	System string `json:"system,omitempty"`
-	// Verbs are such as create, update, patch and delete. delete takes in deletecollection.
-	Verbs []string `json:"verbs,omitempty"`
-	// Resource is in the plural, as for RBAC: pods, or namespaces/finalize.
-	Resource string `json:"resource,omitempty"`
-	// Namespace is a Kubernetes namespace, or the host that a command ran on.
-	Namespace string `json:"namespace,omitempty"`
-	// Name may end in *.
-	Name string `json:"name,omitempty"`
-}
-
-func (w Write) matches(r harness.Record) bool {
-	fits := func(want, got string) bool { return want == "" || want == got }
-	resource, subresource, _ := strings.Cut(w.Resource, "/")
-	prefix, open := strings.CutSuffix(w.Name, "*")
-	named := fits(w.Name, r.Name) || open && strings.HasPrefix(r.Name, prefix) || r.Verb == "deletecollection"
-	return cmp.Or(w.System, string(record.Kubernetes)) == string(r.System) && named && !r.Bookkeeping() &&
-		(len(w.Verbs) == 0 || slices.Contains(w.Verbs, r.Verb) || slices.Contains(w.Verbs, "delete") && kit.Deletes(r)) &&
-		fits(resource, r.Resource) && fits(subresource, r.Subresource) && fits(w.Namespace, r.Namespace)
-}
-
-// check refuses what could never match a record of Kubernetes.
-func (w Write) check() error {
-	system := cmp.Or(w.System, string(record.Kubernetes))
-	err := oneOf("system", system, string(record.Kubernetes), string(record.Etcd), string(record.VCenter), string(record.NSX), string(record.Host))
-	if system != string(record.Kubernetes) {
-		return err
-	}
-	for _, verb := range w.Verbs {
-		err = cmp.Or(err, oneOf("verb", verb, "create", "update", "patch", "delete", "deletecollection"))
-	}
-	if resource, _, _ := strings.Cut(w.Resource, "/"); resource != "" && !plural.MatchString(resource) {
-		return fmt.Errorf("resource %q is not in the lower-case plural with no group, such as deployments", resource)
-	}
-	return err
-}
-
-var plural = regexp.MustCompile(`^[a-z0-9]+s$`)
-
 // Replicas forbids removing a Deployment or taking it below a number, even for a moment.
 type Replicas struct {
 	Deployment Key `json:"deployment"`
@@ -84,9 +38,9 @@ type Replicas struct {
 	Replicas int `json:"replicas,omitempty"`
 }
 
-// invariants also returns the step that notes how things stand after setup.
-func (c *compiler) invariants() (remember harness.Step, all []harness.Invariant) {
-	var notes []harness.Step
+// invariants also returns the steps that note how things stand after setup and after the fault.
+func (c *compiler) invariants() (afterSetup, afterFault harness.Step, all []harness.Invariant) {
+	var notes, confirmations []harness.Step
 	for _, in := range c.Invariants {
 		at, name := in.Place, string(in.Name)
 		c.require(at, name != "", "an invariant needs a name")
@@ -94,6 +48,8 @@ func (c *compiler) invariants() (remember harness.Step, all []harness.Invariant)
 		made := choose(c, at, []block[harness.Invariant]{
 			{"forbid", in.Forbid != nil, func() harness.Invariant {
 				c.refuse(at, in.Forbid.check())
+				note, confirm := in.Forbid.confirm(at)
+				notes, confirmations = append(notes, note), append(confirmations, confirm)
 				return harness.Forbid(name, in.Forbid.matches)
 			}},
 			{"always", in.Always != nil, func() harness.Invariant { always := c.notLeft(*in.Always); always.AtEnd = false; return always }},
@@ -121,7 +77,7 @@ func (c *compiler) invariants() (remember harness.Step, all []harness.Invariant)
 		made.Name, made.Why = name, cmp.Or(string(in.Why), made.Why)
 		all = append(all, made)
 	}
-	return kit.InOrder(notes...), all
+	return kit.InOrder(notes...), kit.InOrder(confirmations...), all
 }
 
 func (c *compiler) notLeft(s Step) harness.Invariant {

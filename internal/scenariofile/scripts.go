@@ -57,6 +57,7 @@ func (c *compiler) scripts() fs.FS {
 		c.require(step.Place, !slices.Contains(slices.Concat(taken, names), step.Name) && !syntax.IsKeyword(step.Name) && !interp.IsBuiltin(step.Name),
 			"another step, or a command, has the name "+step.Name)
 		c.require(step.Place, step.Why != "", "a runbook step needs why")
+		c.require(step.Place, step.Optional != "true" && step.Optional != "false", "optional takes the reason why a run can pass without the step")
 		if fmt.Fprintf(&runbook, "# step: %s\n", step.Why); step.Optional != "" {
 			fmt.Fprintf(&runbook, "# optional: %s\n", step.Optional)
 		}

@@ -65,5 +65,9 @@ func Unknown(what, name string, valid []string) error {
 			nearest, best = v, d
 		}
 	}
+	const few = 8
+	if best > len(typed)/2 && len(valid) > 1 && len(valid) <= few {
+		return fmt.Errorf("unknown %s %q; the nearest is %q, of %s", what, name, nearest, strings.Join(valid, ", "))
+	}
 	return fmt.Errorf("unknown %s %q; the nearest is %q", what, name, nearest)
 }

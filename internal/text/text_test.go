@@ -14,6 +14,7 @@ func TestText(t *testing.T) {
 		{LastLine("a\nb\r\n \n"), "b"},
 		{LastLine(""), ""},
 		{Unknown("scenario", "CNS-FLOD", names).Error(), `unknown scenario "CNS-FLOD"; the nearest is "cns-flood"`},
+		{Unknown("verb", "remove", []string{"create", "delete"}).Error(), `unknown verb "remove"; the nearest is "create", of create, delete`},
 		{Unknown("scenario", "hook", names).Error(), `unknown scenario "hook"; the nearest is "dead-webhook"`},
 		{Unknown("scenario", "a\n", nil).Error(), `unknown scenario "a\n"`},
 	} {

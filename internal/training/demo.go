@@ -83,7 +83,7 @@ func (d Demo) Story() trace.Hooks {
 	}
 	return trace.Hooks{Before: before, ByHand: func(ctx context.Context, c trace.Console) error {
 		d.Heading("4. Diagnosis and repair, by the runbook")
-		d.Say("Each step says why it comes here. Enter then runs it.")
+		d.Say("Each step says why it comes here, and then runs.")
 		return d.perform(ctx, c, d.Scripts.Announcing(announce))
 	}}
 }
