@@ -12,8 +12,9 @@ x-webhook: &webhook {kind: ValidatingWebhookConfiguration, name: gatekeeper-vali
 x-pods: &pods {kind: Pod, namespace: gatekeeper-system}
 x-lost: &lost
   on: master/0
-  run: grep -e 'Failed to renew lease' -e 'eaderelection lost' /var/vcap/sys/log/kube-controller-manager/kube-controller-manager.stderr.log
-  shows: [Failed to renew lease, eaderelection lost]
+  run: grep -i -e 'failed to renew lease' -e 'leaderelection lost' /var/vcap/sys/log/kube-controller-manager/kube-controller-manager.stderr.log
+  # Their first letters differ between versions.
+  shows: [to renew lease, election lost]
 
 setup:
 - apply: |

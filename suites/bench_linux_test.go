@@ -17,7 +17,6 @@ import (
 	"github.com/relapse-harness/relapse/internal/poll"
 	"github.com/relapse-harness/relapse/internal/report"
 	"github.com/relapse-harness/relapse/internal/self"
-	"github.com/relapse-harness/relapse/scenarios"
 )
 
 var (
@@ -49,8 +48,8 @@ func BenchmarkBaseline(b *testing.B) {
 }
 
 func BenchmarkEmbedded(b *testing.B) {
-	for _, s := range scenarios.All() {
-		b.Run(s.Name, func(b *testing.B) { measureRun(b, s.Name) })
+	for _, name := range five {
+		b.Run(name, func(b *testing.B) { measureRun(b, name) })
 	}
 	b.Run("cns-flood-large", func(b *testing.B) { measureRun(b, "cns-flood/large") })
 }

@@ -12,6 +12,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -151,7 +152,9 @@ func (c *Cluster) create(store format.Etcd) error {
 		cluster.CreateWithKubeconfigPath(filepath.Join(c.Dir, "private", "kind.conf")), cluster.CreateWithRetain(true))
 	if failed := exec.RunErrorForError(err); failed != nil {
 		fmt.Fprintf(c.Log("kind"), "%s\n%s\n", failed.PrettyCommand(), failed.Output)
-		err = fmt.Errorf("%s: %s; see kind.log", strings.SplitN(err.Error(), ":", 2)[0], text.LastLine(string(failed.Output)))
+		// kubeadm ends with a stack trace.
+		why := cmp.Or(string(regexp.MustCompile(`(?m)^error.*`).Find(failed.Output)), text.LastLine(string(failed.Output)))
+		err = fmt.Errorf("%s: %s; see kind.log", strings.SplitN(err.Error(), ":", 2)[0], why)
 	}
 	all, listErr := c.provider.ListNodes(c.name)
 	controlPlane, workers := c.Nodes()

@@ -44,25 +44,38 @@ func (s *Systems) FindCrash(ctx context.Context, pods []corev1.Pod, words string
 	}
 	for _, pod := range pods {
 		for _, c := range pod.Status.ContainerStatuses {
-			exit := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated)
-			// One that crashes at once counts as ready for a moment, if it has no probe.
-			if exit == nil || exit.ExitCode == 0 || pod.DeletionTimestamp != nil || c.Ready && time.Since(exit.FinishedAt.Time) > justRestarted {
+			if pod.DeletionTimestamp != nil || !crashing(c) {
 				continue
 			}
-			options := &corev1.PodLogOptions{Container: c.Name, TailLines: new(int64(20)), Previous: c.State.Running != nil}
-			log, logErr := core.Pods(pod.Namespace).GetLogs(pod.Name, options).DoRaw(ctx)
-			for _, line := range slices.Backward(strings.Split(string(log), "\n")) {
-				if logErr == nil && strings.Contains(line, words) {
-					return &Crash{&pod, line}, nil
+			// The status can lag behind a restart, so the last words may be in either log.
+			var unread []error
+			for _, previous := range []bool{false, true} {
+				options := &corev1.PodLogOptions{Container: c.Name, TailLines: new(int64(20)), Previous: previous}
+				log, logErr := core.Pods(pod.Namespace).GetLogs(pod.Name, options).DoRaw(ctx)
+				if logErr != nil {
+					unread = append(unread, logErr)
+					continue
+				}
+				for _, line := range slices.Backward(strings.Split(string(log), "\n")) {
+					if strings.Contains(line, words) {
+						return &Crash{&pod, line}, nil
+					}
 				}
 			}
-			err = cmp.Or(err, logErr)
+			if len(unread) == 2 {
+				err = cmp.Or(err, unread[0])
+			}
 		}
 	}
 	return nil, err
 }
 
-const justRestarted = 5 * time.Second
+// crashing allows for a container with no probe, which counts as ready for a moment after each backoff.
+func crashing(c corev1.ContainerStatus) bool {
+	const justRestarted = 5 * time.Second
+	exit := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated)
+	return exit != nil && exit.ExitCode != 0 && (!c.Ready || c.State.Running == nil || time.Since(c.State.Running.StartedAt.Time) < justRestarted)
+}
 
 // Calls counts an API server's calls to one webhook since it started.
 type Calls struct{ Failed, Slow float64 }

@@ -3,6 +3,10 @@ package access
 import (
 	"strings"
 	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 func TestOnlyFailedAndSlowCallsAreCounted(t *testing.T) {
@@ -17,5 +21,17 @@ apiserver_request_total{name="slow"} 99
 `))
 	if err != nil || calls["slow"] != (Calls{Slow: 6}) || calls["broken"] != (Calls{Failed: 3}) || calls["strict"] != (Calls{}) {
 		t.Errorf("got %+v, %v", calls, err)
+	}
+}
+
+func TestAContainerThatIsReadyForAMomentAfterItsBackoffIsCrashing(t *testing.T) {
+	for running, want := range map[time.Duration]bool{time.Second: true, time.Minute: false} {
+		status := corev1.ContainerStatus{
+			Ready: true, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(time.Now().Add(-running))}},
+			LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 1, FinishedAt: metav1.NewTime(time.Now().Add(-time.Hour))}},
+		}
+		if got := crashing(status); got != want {
+			t.Errorf("after running for %s: got %t", running, got)
+		}
 	}
 }
