@@ -17,6 +17,7 @@ import (
 
 func main() {
 	self.IsRelapse = true
+	stampKubernetes()
 	if status, ok := tools.Run(filepath.Base(os.Args[0]), os.Args[1:]); ok {
 		os.Exit(status)
 	}
