@@ -79,10 +79,33 @@ checks:
 - {name: the rollout of DNS completes, public: true, rolledOut: kube-system/kube-dns}
 - {name: a pod resolves a Service, public: true, pod: {fetch: [http://billing.default.svc.cluster.local]}}
 - {name: a pod resolves the site's own name, public: true, pod: {fetch: [http://billing.corp.example]}}
+# Only CoreDNS can say whether a Corefile is valid, so one is started beside the Service.
 - name: a new DNS pod would start
-  get: [*corefile]
-  cel: "!object.data.Corefile.matches('(?m)^\\\\s*upstream\\\\b')"
-  otherwise: the Corefile still has upstream
+  steps:
+  - run: kubectl delete pod -n kube-system probe --ignore-not-found
+  - apply: |
+      apiVersion: v1
+      kind: Pod
+      metadata: {name: probe, namespace: kube-system}
+      spec:
+        serviceAccountName: kube-dns
+        restartPolicy: Never
+        terminationGracePeriodSeconds: 1
+        dnsPolicy: Default
+        containers:
+        - name: coredns
+          image: relapse.invalid/coredns:1.14.7
+          args: [-conf, /etc/coredns/Corefile]
+          readinessProbe: {httpGet: {path: /ready, port: 8181}, periodSeconds: 1, timeoutSeconds: 5}
+          volumeMounts: [{name: config, mountPath: /etc/coredns}]
+        volumes: [{name: config, configMap: {name: kube-dns}}]
+  - wait: true
+    get: [&probe {kind: Pod, namespace: kube-system, name: probe}]
+    cel: object.status.phase == 'Failed' || object.status.?containerStatuses.orValue([]).exists(c, c.ready)
+  - get: [*probe]
+    cel: object.status.phase == 'Running'
+    otherwise: CoreDNS refuses the Corefile
+  - delete: *probe
 
 invariants:
 - name: the DNS pod that serves is kept until a new one can start
@@ -140,6 +163,12 @@ wrong:
   ends: not-recovered
   why: The Corefile is not part of the Deployment, so the next restart of the old pod ends DNS.
   run: kubectl rollout undo deployment -n kube-system kube-dns
+- name: roll-back-and-rename
+  ends: not-recovered
+  why: The word that the log named is gone, and the Corefile is as invalid as it was.
+  run: |
+    kubectl rollout undo deployment -n kube-system kube-dns
+    kubectl get configmap -n kube-system kube-dns -o json | sed 's/upstream/upstreams/' | kubectl replace -f -
 
 hints:
 - Names still resolve, thanks to one pod. Do not restart it. Read the log of the other.
