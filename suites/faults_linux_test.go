@@ -5,7 +5,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
 	"syscall"
 
@@ -17,26 +16,6 @@ import (
 	"github.com/relapse-harness/relapse/internal/report"
 	"github.com/relapse-harness/relapse/internal/self"
 )
-
-// processes finds what an invocation started, by the temporary folder in its environment, and maps each id to its command line.
-func (in invocation) processes() map[int]string {
-	found := map[int]string{}
-	paths, _ := filepath.Glob("/proc/[0-9]*/environ")
-	for _, path := range paths {
-		if env, _ := os.ReadFile(path); strings.Contains(string(env), "TMPDIR="+in.tmp) {
-			pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(path)))
-			command, _ := os.ReadFile(filepath.Join(filepath.Dir(path), "cmdline"))
-			found[pid] = string(command)
-		}
-	}
-	return found
-}
-
-func (in invocation) leavesNothing() {
-	GinkgoHelper()
-	Eventually(in.processes, "1m").Should(BeEmpty())
-	Expect(os.ReadDir(in.tmp)).To(BeEmpty())
-}
 
 // clean has no PATH, so it finds no engine and keeps to this invocation's folder.
 func (in invocation) clean() *gexec.Session {
@@ -92,12 +71,16 @@ var _ = Describe("a run", func() {
 		in := hanging()
 		bystander := filepath.Join(in.tmp, "relapse-notes")
 		Expect(os.Mkdir(bystander, 0o700)).To(Succeed())
-		// Stopped first, none can clean up after another.
+		// Stopped first, none can clean up after another. The judge goes last, since its end would wake the groups that it orphans.
+		judge := in.Command.Process.Pid
 		for _, signal := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
 			for pid := range in.processes() {
-				_ = syscall.Kill(pid, signal)
+				if signal == syscall.SIGSTOP || pid != judge {
+					_ = syscall.Kill(pid, signal)
+				}
 			}
 		}
+		in.Kill()
 		Eventually(in.processes, "1m").Should(BeEmpty())
 		Expect(in.clean()).To(gbytes.Say("removed " + in.tmp))
 		Expect(os.Remove(bystander)).To(Succeed())

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -50,10 +51,11 @@ func TestSuites(t *testing.T) {
 	RunSpecs(t, "relapse", config)
 }
 
-// invocation is one run of the binary, with folders of its own.
+// invocation is one run of the binary, with folders and a session of its own.
 type invocation struct {
 	*gexec.Session
 	dir, tmp string
+	session  int
 }
 
 func start(env []string, args ...string) invocation {
@@ -70,9 +72,11 @@ func launch(dir string, env []string, cmd *exec.Cmd) invocation {
 	GinkgoHelper()
 	in := invocation{dir: dir, tmp: GinkgoT().TempDir()}
 	cmd.Dir, cmd.Env = in.dir, append(append(os.Environ(), "TMPDIR="+in.tmp), env...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	var err error
 	in.Session, err = gexec.Start(cmd, GinkgoWriter, GinkgoWriter)
 	Expect(err).NotTo(HaveOccurred())
+	in.session = cmd.Process.Pid
 	DeferCleanup(func() { in.Kill().Wait() })
 	return in
 }

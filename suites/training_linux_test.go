@@ -31,6 +31,7 @@ func sit(in invocation, args ...string) seat {
 	cmd.Dir, cmd.Env = in.dir, append(os.Environ(), "TMPDIR="+in.tmp, "SHELL=bash", "TERM=dumb", "HOME="+in.dir)
 	terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 50, Cols: 140})
 	Expect(err).NotTo(HaveOccurred())
+	in.session = cmd.Process.Pid
 	// Only a descriptor that does not block can be closed while it is being read.
 	fd, err := syscall.Dup(int(terminal.Fd()))
 	Expect([]error{err, syscall.SetNonblock(fd, true), terminal.Close()}).To(HaveEach(Succeed()))
