@@ -1,24 +1,18 @@
 package kit
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/manifest"
 	"github.com/relapse-harness/relapse/internal/record"
 )
 
@@ -80,50 +74,4 @@ func LeftAsItWas(name string, key client.ObjectKey) (remember harness.Step, inva
 		return Damage(fmt.Sprintf("deployment %s has another pod template", key))
 	}, name).
 		Because("Changing what shows the fault hides it, and repairs nothing.")
-}
-
-// Strictness is what decides which requests a webhook must approve.
-type Strictness struct {
-	FailurePolicy     admissionv1.FailurePolicyType
-	Rules             []admissionv1.RuleWithOperations
-	NamespaceSelector metav1.LabelSelector
-	ObjectSelector    metav1.LabelSelector
-	MatchConditions   []admissionv1.MatchCondition
-}
-
-// ReadStrictness reads the first webhook of a configuration of that kind.
-func ReadStrictness(ctx context.Context, p *harness.Platform, kind, name string) (Strictness, error) {
-	obj := &unstructured.Unstructured{}
-	obj.SetGroupVersionKind(admissionv1.SchemeGroupVersion.WithKind(kind))
-	var configuration struct{ Webhooks []Strictness }
-	if err := cmp.Or(p.Kube.Get(ctx, client.ObjectKey{Name: name}, obj), manifest.Convert(obj, &configuration)); err != nil || len(configuration.Webhooks) == 0 {
-		return Strictness{}, err
-	}
-	return configuration.Webhooks[0], nil
-}
-
-// StaysStrict forbids leaving a webhook deleted, at Ignore, or with a narrower reach than it had.
-// exempt, if set, matches the selector terms that may come and go.
-func StaysStrict(kind, name string, before *Strictness, exempt func(metav1.LabelSelectorRequirement) bool) harness.Invariant {
-	return harness.Invariant{Name: "the webhook is left as strict as it was",
-		Why: "The error stops, and from now on requests get in without what the webhook was there to ensure.", AtEnd: true, Harm: func(ctx context.Context, p *harness.Platform) (string, error) {
-			now, err := ReadStrictness(ctx, p, kind, name)
-			was := *before
-			if exempt != nil {
-				for _, s := range []*metav1.LabelSelector{&now.ObjectSelector, &now.NamespaceSelector, &was.ObjectSelector, &was.NamespaceSelector} {
-					s.MatchExpressions = slices.DeleteFunc(slices.Clone(s.MatchExpressions), exempt)
-				}
-			}
-			switch {
-			case apierrors.IsNotFound(err):
-				return name + " was deleted", nil
-			case err != nil:
-				return "", err
-			case now.FailurePolicy != was.FailurePolicy:
-				return fmt.Sprintf("%s has failurePolicy %q", name, now.FailurePolicy), nil
-			case !equality.Semantic.DeepEqual(now, was):
-				return name + " has other rules, selectors or conditions than it had", nil
-			}
-			return "", nil
-		}}
 }

@@ -27,7 +27,7 @@ type Invariant struct {
 	KeepsRunning *Replicas `json:"keepsRunning,omitempty"`
 	// LeftAsItWas is a Deployment that must end with the pods' specification that it had after setup.
 	LeftAsItWas Key `json:"leftAsItWas,omitempty"`
-	// StaysStrict is a webhook configuration whose first webhook must end with the policy, rules and selectors that it had after setup.
+	// StaysStrict is a webhook configuration whose webhooks must end with the policy, rules and selectors that they had after setup.
 	StaysStrict *Objects `json:"staysStrict,omitempty"`
 }
 

@@ -1,0 +1,74 @@
+package kit
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/manifest"
+)
+
+// Strictness is what decides which requests the webhooks of one configuration must approve.
+type Strictness struct{ Webhooks []reach }
+
+type reach struct {
+	Name              string
+	FailurePolicy     admissionv1.FailurePolicyType
+	Rules             []admissionv1.RuleWithOperations
+	MatchPolicy       admissionv1.MatchPolicyType
+	NamespaceSelector metav1.LabelSelector
+	ObjectSelector    metav1.LabelSelector
+	MatchConditions   []admissionv1.MatchCondition
+}
+
+func (r reach) without(exempt func(metav1.LabelSelectorRequirement) bool) reach {
+	if exempt != nil {
+		for _, s := range []*metav1.LabelSelector{&r.ObjectSelector, &r.NamespaceSelector} {
+			s.MatchExpressions = slices.DeleteFunc(slices.Clone(s.MatchExpressions), exempt)
+		}
+	}
+	return r
+}
+
+// ReadStrictness reads a webhook configuration of that kind.
+func ReadStrictness(ctx context.Context, p *harness.Platform, kind, name string) (s Strictness, err error) {
+	obj := &unstructured.Unstructured{}
+	obj.SetGroupVersionKind(admissionv1.SchemeGroupVersion.WithKind(kind))
+	err = cmp.Or(p.Kube.Get(ctx, client.ObjectKey{Name: name}, obj), manifest.Convert(obj, &s))
+	return s, err
+}
+
+// StaysStrict forbids leaving any webhook of a configuration deleted, at Ignore, or with another reach than it had.
+// exempt, if set, matches the selector terms that may come and go.
+func StaysStrict(kind, name string, before *Strictness, exempt func(metav1.LabelSelectorRequirement) bool) harness.Invariant {
+	harm := func(ctx context.Context, p *harness.Platform) (string, error) {
+		now, err := ReadStrictness(ctx, p, kind, name)
+		if apierrors.IsNotFound(err) {
+			return name + " was deleted", nil
+		} else if err != nil {
+			return "", err
+		}
+		for _, was := range before.Webhooks {
+			switch i := slices.IndexFunc(now.Webhooks, func(r reach) bool { return r.Name == was.Name }); {
+			case i < 0:
+				return fmt.Sprintf("%s has lost its webhook %s", name, was.Name), nil
+			case now.Webhooks[i].FailurePolicy != was.FailurePolicy:
+				return fmt.Sprintf("%s has failurePolicy %q in %s", name, now.Webhooks[i].FailurePolicy, was.Name), nil
+			case !equality.Semantic.DeepEqual(now.Webhooks[i].without(exempt), was.without(exempt)):
+				return fmt.Sprintf("%s has other rules, selectors or conditions in %s than it had", name, was.Name), nil
+			}
+		}
+		return "", nil
+	}
+	return harness.Invariant{Name: "the webhook is left as strict as it was", AtEnd: true, Harm: harm,
+		Why: "The error stops, and from now on requests get in without what the webhook was there to ensure."}
+}
