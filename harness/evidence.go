@@ -23,7 +23,7 @@ func (r *run) collectActions() {
 	r.result.Actions = append(r.result.Actions, fresh...)
 	r.mu.Unlock()
 	for _, action := range fresh {
-		r.emit(Event{Action: &action})
+		r.emit(report.Event{Action: &action})
 	}
 }
 
@@ -43,7 +43,7 @@ func (r *run) collectFindings() []format.Finding {
 	}
 	r.mu.Unlock()
 	for _, finding := range fresh {
-		r.emit(Event{Finding: &finding})
+		r.emit(report.Event{Finding: &finding})
 	}
 	return findings
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/remediation"
 	"github.com/relapse-harness/relapse/internal/report"
 	"github.com/relapse-harness/relapse/internal/text"
+	"github.com/relapse-harness/relapse/internal/trace"
 )
 
 // The defaults of Options.
@@ -51,8 +52,6 @@ type Options struct {
 	Env []string
 	// Logs is a folder for the components' logs. It must be set.
 	Logs string
-	// Progress, if set, is told of each event, one at a time.
-	Progress func(Event)
 	// Keep, if set, is called with the verdict while the platform is still up, and that lasts until it returns.
 	Keep func(Result, Entrance)
 }
@@ -79,7 +78,7 @@ func Run(ctx context.Context, s Scenario, o Options) (Result, error) {
 		return Result{}, err
 	}
 	o.Exec, o.Timeout = cmp.Or(o.Exec, DefaultExec), cmp.Or(o.Timeout, DefaultTimeout)
-	r := &run{Options: o, Incident: incident, limits: defaultLimits, boot: boot}
+	r := &run{Options: o, Incident: incident, limits: defaultLimits, boot: boot, hooks: trace.From(ctx)}
 	r.result = Result{Scenario: s.Name, Variant: variant.Name, Backend: string(cmp.Or(o.Backend, Embedded)), Seed: o.Seed}
 	r.story = report.Story{Summary: variant.Summary, Lesson: s.Lesson}
 	for _, setting := range o.Env {

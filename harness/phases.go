@@ -15,6 +15,7 @@ import (
 
 	"github.com/relapse-harness/relapse/internal/poll"
 	"github.com/relapse-harness/relapse/internal/remediation"
+	"github.com/relapse-harness/relapse/internal/report"
 	"github.com/relapse-harness/relapse/internal/rundir"
 	"github.com/relapse-harness/relapse/internal/text"
 	"github.com/relapse-harness/relapse/internal/wire"
@@ -131,7 +132,7 @@ func (r *run) reproduce(ctx context.Context) error {
 		r.facts.notReproduced = "the incident's error did not appear: " + err.Error()
 		return errSettled
 	}
-	r.emit(Event{Symptom: r.result.Symptom})
+	r.emit(report.Event{Symptom: r.result.Symptom})
 	return nil
 }
 

@@ -59,7 +59,7 @@ type run struct {
 
 // judge goes through the lifecycle until a phase settles the verdict.
 func (r *run) judge(caller context.Context) Result {
-	r.began, r.hooks = time.Now(), trace.From(caller)
+	r.began = time.Now()
 	r.beginStory()
 	ctx, end := context.WithCancelCause(caller)
 	defer end(nil)
@@ -131,7 +131,7 @@ func (r *run) keep() error {
 		return err
 	}
 	began := time.Now()
-	r.emit(Event{Paused: true})
+	r.emit(report.Event{Paused: true})
 	r.Keep(r.snapshot(), Entrance{Kubeconfig: r.platform.access.Operator.Kubernetes.Kubeconfig, Script: script})
 	r.kept = time.Since(began)
 	r.began = r.began.Add(r.kept)
@@ -149,20 +149,20 @@ func trouble(phase string, err error) string {
 }
 
 func (r *run) phase(ctx context.Context, name string, enter func(context.Context) error) error {
-	r.emit(Event{Began: name})
+	r.emit(report.Event{Began: name})
 	start := time.Now()
 	err := enter(ctx)
 	done := report.Phase{Name: name, Seconds: report.Seconds(time.Since(start) - r.kept)}
 	r.result.Phases = append(r.result.Phases, done)
-	r.emit(Event{Ended: &done, Failed: err != nil})
+	r.emit(report.Event{Ended: &done, Failed: err != nil})
 	return err
 }
 
-func (r *run) emit(e Event) {
+func (r *run) emit(e report.Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.mark(e); r.Progress != nil {
-		r.Progress(r.redactor().Event(e))
+	if r.mark(e); r.hooks.Progress != nil {
+		r.hooks.Progress(r.redactor().Event(e))
 	}
 }
 

@@ -74,7 +74,7 @@ func judgeToy(t *testing.T, exec string, adjust func(*toy, *run)) Result {
 
 // during calls f when a phase begins.
 func during(r *run, phase string, f func()) {
-	r.Progress = func(e Event) {
+	r.hooks.Progress = func(e report.Event) {
 		if e.Began == phase {
 			f()
 		}
@@ -182,7 +182,7 @@ func TestDetectionIsTimedWhenItHappens(t *testing.T) {
 	// The remediation goes on only once the judge has shown its finding, so that was not read at its exit.
 	got := judgeToy(t, `echo '{"cause":"c"}' >>"$RELAPSE_FINDINGS"; until [ -e "$FAULT.seen" ]; do :; done; rm "$FAULT"`, func(w *toy, r *run) {
 		r.Expected = func() []format.Finding { return []format.Finding{{Cause: "c"}} }
-		r.Progress = func(e Event) {
+		r.hooks.Progress = func(e report.Event) {
 			if e.Finding != nil {
 				_ = os.WriteFile(w.fault+".seen", nil, 0o600)
 			}

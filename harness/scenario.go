@@ -172,8 +172,6 @@ type (
 	Result = report.Run
 	// Verdict is a Result's outcome.
 	Verdict = report.Verdict
-	// Event is a piece of a run's progress.
-	Event = report.Event
 )
 
 // The verdicts.

@@ -25,7 +25,7 @@ func (r *run) tell(change func(s *report.Story, now float64)) {
 func (r *run) brief(words string) string { return text.Clip(r.redactor().Text(words), 400) }
 
 // mark puts an event on the timeline. The caller holds the lock.
-func (r *run) mark(e Event) {
+func (r *run) mark(e report.Event) {
 	add := func(at time.Time, kind report.MarkKind, words string) {
 		r.story.Add(report.Mark{At: report.Seconds(at.Sub(r.story.Began)), Kind: kind, Text: r.brief(words)})
 	}

@@ -163,7 +163,7 @@ func (b *batch) attempt(ctx context.Context, i int, mayRetry bool) (again bool, 
 	if j.introduce != nil {
 		j.introduce(ctx)
 	} else if b.parallel == 1 && j.trial == nil {
-		options.Progress = terminal.NewView(b.stdout, b.style, fmt.Sprintf("%s/%s: %s", j.scenario.Name, j.variant.Name, j.variant.Summary)).Show
+		j.hooks.Progress = terminal.NewView(b.stdout, b.style, fmt.Sprintf("%s/%s: %s", j.scenario.Name, j.variant.Name, j.variant.Summary)).Show
 	}
 	// Writing after each run means that even a kill loses only the runs in progress.
 	publish := func(run report.Run) error {

@@ -12,6 +12,8 @@ import (
 
 // Hooks are all optional.
 type Hooks struct {
+	// Progress is told of each event, one at a time.
+	Progress func(report.Event)
 	// Watch is given a way to see the run so far, and makes the checks run for as long as the fault is there.
 	Watch func(snapshot func() report.Run)
 	// Before is called before each phase from inject on. The run waits for it, and its time is not counted.
