@@ -8,9 +8,13 @@ import (
 	"slices"
 	"strings"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -32,7 +36,7 @@ type source struct {
 // diagnoseRecurring needs both a complaint about the webhook and a flaw in its manifests that explains it.
 func (b *backend) diagnoseRecurring(ctx context.Context) (*plan.Diagnosis, error) {
 	complaints, err := b.complaints()
-	complaints = slices.DeleteFunc(slices.Clone(complaints), func(e corev1.Event) bool { return !strings.Contains(e.Message, b.hooks[0].Name+": ") })
+	complaints = slices.DeleteFunc(slices.Clone(complaints), func(e corev1.Event) bool { return b.blamed(e) == "" })
 	if len(complaints) == 0 || b.service.Name == "" {
 		return nil, err
 	}
@@ -53,7 +57,7 @@ func (b *backend) diagnoseRecurring(ctx context.Context) (*plan.Diagnosis, error
 		edit := action.EditConfigMap{ConfigMap: action.KeyOf(src.configMap), Entry: src.key, From: action.Digest(src.configMap.Data[src.key]), To: edited}
 		return new(plan.Repair(cause, b.owner.Name, evidence+flaw,
 			plan.Do(edit, fmt.Sprintf("in ConfigMap %s, %s", src.configMap.Name, change), reason).Lasting(),
-			plan.Do(action.AwaitSettled{Deployment: action.KeyOf(&d), Hook: b.hooks[0].Name}, "wait for the installer", "it applies the manifests"))), err
+			plan.Do(action.AwaitSettled{Deployment: action.KeyOf(&d), Hook: b.blamed(latest)}, "wait for the installer", "it applies the manifests"))), err
 	}
 	switch {
 	case src.webhook < src.service:
@@ -69,6 +73,16 @@ func (b *backend) diagnoseRecurring(ctx context.Context) (*plan.Diagnosis, error
 	return nil, nil
 }
 
+// blamed is the backend's webhook that a complaint names, if it names one.
+func (b *backend) blamed(complaint corev1.Event) string {
+	for _, name := range b.names() {
+		if slices.Contains(strings.Fields(complaint.Message), name+":") {
+			return name
+		}
+	}
+	return ""
+}
+
 func (b *backend) findSource(ctx context.Context) (*source, error) {
 	var configMaps []corev1.ConfigMap
 	err := access.Pages(ctx, b.kube, &corev1.ConfigMapList{}, func(page *corev1.ConfigMapList) { configMaps = append(configMaps, page.Items...) }, client.InNamespace(b.service.Namespace))
@@ -81,11 +95,15 @@ func (b *backend) findSource(ctx context.Context) (*source, error) {
 			src := &source{configMap: &configMap, key: key, objects: objects, webhook: find(b.owner.Kind, b.owner.Name)}
 			var written configurationFields
 			var service corev1.Service
-			if src.webhook < 0 || manifest.Convert(objects[src.webhook], &written) != nil || len(written.Webhooks) == 0 || written.Webhooks[0].ClientConfig.Service == nil {
+			if src.webhook < 0 || manifest.Convert(objects[src.webhook], &written) != nil {
+				continue
+			}
+			own := slices.IndexFunc(written.Webhooks, func(hook admissionv1.ValidatingWebhook) bool { return slices.Contains(b.names(), hook.Name) })
+			if own < 0 {
 				continue
 			}
 			// The name is taken from the manifest, where it may still hold a variable.
-			if src.service = find("Service", written.Webhooks[0].ClientConfig.Service.Name); src.service < 0 || manifest.Convert(objects[src.service], &service) != nil {
+			if src.service = find("Service", serviceOf(written.Webhooks[own].ClientConfig).Name); src.service < 0 || manifest.Convert(objects[src.service], &service) != nil {
 				continue
 			}
 			src.deployment = slices.IndexFunc(objects, func(o *unstructured.Unstructured) bool {
@@ -113,8 +131,18 @@ func (src *source) makeAvailable(d *appsv1.Deployment) error {
 	budget, err := manifest.Parse(fmt.Sprintf(`{"apiVersion":"policy/v1","kind":"PodDisruptionBudget","metadata":{"name":%q,"namespace":%q},"spec":{"minAvailable":1,"selector":%s}}`,
 		d.Name, d.Namespace, selector))
 	err = errors.Join(err, unstructured.SetNestedField(src.objects[src.deployment].Object, int64(2), "spec", "replicas"))
-	if !slices.ContainsFunc(src.objects, func(o *unstructured.Unstructured) bool { return o.GetKind() == "PodDisruptionBudget" }) {
+	if !slices.ContainsFunc(src.objects, func(o *unstructured.Unstructured) bool { return protects(o, d) }) {
 		src.objects = slices.Insert(src.objects, src.deployment+1, budget...)
 	}
 	return err
+}
+
+// protects reports whether an object is a disruption budget for the Deployment's pods.
+func protects(o *unstructured.Unstructured, d *appsv1.Deployment) bool {
+	var budget policyv1.PodDisruptionBudget
+	if o.GetKind() != "PodDisruptionBudget" || manifest.Convert(o, &budget) != nil {
+		return false
+	}
+	selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+	return err == nil && selector.Matches(labels.Set(d.Spec.Template.Labels))
 }
