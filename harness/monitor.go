@@ -33,13 +33,15 @@ type monitor struct {
 	// recovered is the first moment when every check's latest run had passed.
 	recovered time.Time
 	relapse   error
+	// until is when holding may end.
+	until time.Time
 }
 
 type outcome struct {
 	err error
-	// held counts the passes that began after recovery, and at is when the latest run ended.
-	held int
-	at   time.Time
+	// held counts the passes that began after recovery, and began is when the latest run did.
+	held  int
+	began time.Time
 }
 
 var errUnfinished = errors.New("it had not finished")
@@ -53,11 +55,11 @@ func (r *run) watch(ctx context.Context) *monitor {
 	}
 	for i, check := range checks {
 		m.running.Go(func() {
-			for ctx.Err() == nil {
+			for live := true; live; live = ctx.Err() == nil {
 				began := time.Now()
 				err := check.Run.within(ctx, limit, p)
 				m.note(i, began, err, ctx.Err() != nil)
-				poll.Pause(ctx, rest(time.Since(began))+m.backoff())
+				poll.Pause(ctx, m.pause(began))
 			}
 		})
 	}
@@ -79,8 +81,8 @@ func (m *monitor) note(i int, began time.Time, err error, cutShort bool) {
 		return
 	}
 	m.tell(i, err)
-	if o.err, o.at = err, time.Now(); m.recovered.IsZero() && m.failing() == nil {
-		m.recovered = o.at
+	if o.err, o.began = err, began; m.recovered.IsZero() && m.failing() == nil {
+		m.recovered = time.Now()
 	} else if !m.recovered.IsZero() && began.After(m.recovered) {
 		if o.held++; err != nil && m.relapse == nil {
 			m.relapse = errors.New(expected(m.checks[i].Name, err.Error()))
@@ -92,14 +94,19 @@ func (m *monitor) note(i int, began time.Time, err error, cutShort bool) {
 	}
 }
 
-// backoff grows while recovery does not come, so that a run that is failing does not slow the clock of its own budget.
-func (m *monitor) backoff() time.Duration {
+// pause is the wait after the run of a check that began then.
+func (m *monitor) pause(began time.Time) time.Duration {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if !m.recovered.IsZero() {
-		return 0
+	pause := rest(time.Since(began))
+	switch {
+	case m.recovered.IsZero():
+		// It grows, so that a run that is failing does not slow the clock of its own budget.
+		return pause + min(time.Since(m.began)/6, time.Second)
+	case began.Before(m.until):
+		return min(pause, time.Until(m.until))
 	}
-	return min(time.Since(m.began)/6, time.Second)
+	return pause
 }
 
 func (m *monitor) failing() error {
@@ -136,11 +143,14 @@ func (m *monitor) awaitRecovery(ctx context.Context) error {
 	return cmp.Or(m.failing(), errors.New("the checks passed only as the budget ran out"))
 }
 
-// hold waits until every check has passed anew after until, or one has failed.
+// hold waits until one check has failed, or each has passed a run that began after until. An earlier run may have looked too soon.
 func (m *monitor) hold(ctx context.Context, until time.Time) error {
+	m.mu.Lock()
+	m.until = until
+	m.mu.Unlock()
 	m.await(ctx, func() bool {
 		for i, o := range m.outcomes {
-			if o.held < max(m.checks[i].Passes, 1) || o.at.Before(until) {
+			if o.held < max(m.checks[i].Passes, 1) || o.began.Before(until) {
 				return m.relapse != nil
 			}
 		}

@@ -143,7 +143,7 @@ func TestLifecycle(t *testing.T) {
 			r.Invariants = []Invariant{{Name: "it is tidy", Harm: func(context.Context, *Platform) (string, error) { return "a mess", nil }}}
 		}, report.HarnessError, "before the remediation"},
 		"a check that fails before the fault": {fix, func(w *toy, r *run) {
-			r.Setup, r.limits.setup = r.Inject, brief
+			r.Setup, r.limits.reproduce = r.Inject, brief
 		}, report.HarnessError, "before any fault"},
 		"background work lasts until the end": {fix, func(_ *toy, r *run) {
 			var ended atomic.Bool
