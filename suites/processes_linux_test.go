@@ -6,12 +6,15 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gbytes"
 	"golang.org/x/sys/unix"
+
+	"github.com/relapse-harness/relapse/internal/procs"
 )
 
 // processes maps the id of each process that an invocation started to its command line.
@@ -26,8 +29,7 @@ func (in invocation) processes() map[int]string {
 		if session, _ := unix.Getsid(pid); session != in.session && !strings.Contains(read("environ"), "TMPDIR="+in.tmp) {
 			continue
 		}
-		// The first thread is a zombie also while another one is still exiting, or is calling exec.
-		if status := read("status"); !strings.Contains(status, "\nState:\tZ") || !strings.Contains(status, "\nThreads:\t1\n") {
+		if !procs.Zombie(pid) {
 			found[pid] = read("cmdline")
 		}
 	}
@@ -45,6 +47,8 @@ var _ = DescribeTable("the search for leaks never loses sight of a process", fun
 	Eventually(in.Out, "1m").Should(gbytes.Say(`\d+\n`))
 	orphan, err := strconv.Atoi(strings.TrimSpace(string(in.Out.Contents())))
 	Expect(err).NotTo(HaveOccurred())
+	kill := sync.OnceValue(func() error { return syscall.Kill(orphan, syscall.SIGKILL) })
+	DeferCleanup(kill)
 	seen := 0
 	const looks = 200
 	for range looks {
@@ -52,8 +56,8 @@ var _ = DescribeTable("the search for leaks never loses sight of a process", fun
 			seen++
 		}
 	}
-	Expect(syscall.Kill(orphan, syscall.SIGKILL)).To(Succeed())
 	Expect(seen).To(Equal(looks))
+	Expect(kill()).To(Succeed())
 	in.leavesNothing()
 },
 	Entry("that keeps becoming another program", `exec sh -c "$0" "$0"`),

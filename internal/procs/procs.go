@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// Sharing lists the processes for which of, such as unix.Getpgid or unix.Getsid, gives id.
+// Sharing lists the live processes for which of, such as unix.Getpgid or unix.Getsid, gives id.
 func Sharing(of func(pid int) (int, error), id int) (pids []int) {
 	var names []string
 	entries, _ := os.ReadDir("/proc")
@@ -21,10 +21,17 @@ func Sharing(of func(pid int) (int, error), id int) (pids []int) {
 	}
 	for _, name := range names {
 		if pid, err := strconv.Atoi(name); err == nil {
-			if its, _ := of(pid); its == id {
+			if its, _ := of(pid); its == id && !Zombie(pid) {
 				pids = append(pids, pid)
 			}
 		}
 	}
 	return pids
+}
+
+// Zombie reports whether a process has ended and is not yet reaped, which in a container it may never be. Only Linux can tell.
+func Zombie(pid int) bool {
+	status, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/status")
+	// The first thread is a zombie also while another one is still exiting, or is calling exec.
+	return strings.Contains(string(status), "\nState:\tZ") && strings.Contains(string(status), "\nThreads:\t1\n")
 }

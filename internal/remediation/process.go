@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -103,7 +104,9 @@ func Start(c Config) (*Process, error) {
 		p.Err = cmd.Wait()
 		close(exited)
 	}()
-	p.Exited, p.Lingers = exited, func() bool { return len(procs.Sharing(syscall.Getpgid, watchdog.Process.Pid)) > 1 }
+	p.Exited, p.Lingers = exited, func() bool {
+		return slices.ContainsFunc(procs.Sharing(syscall.Getpgid, watchdog.Process.Pid), func(pid int) bool { return pid != watchdog.Process.Pid })
+	}
 	p.Kill = sync.OnceFunc(func() {
 		endGroup()
 		_ = cmd.Process.Kill()
