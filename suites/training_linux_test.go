@@ -117,16 +117,16 @@ var _ = Describe("a drill", func() {
 
 	It("passes an escalation of the cause that the solution names", func() {
 		s := newSeat("drill", "etcd-tls/bad-keypair", "--seed", "4")
-		s.answer(drillPrompt, "sleep 600\n")
-		s.answer("sleep 600", "\x03")
+		s.answer(drillPrompt, "sh -c 'echo $((6 * 7))started; exec sleep 600'\n")
+		s.answer("42started", "\x03")
 		s.answer(drillPrompt, `eval "$(relapse solution | sed -n 's/.*somebody else: //p')"; exit`+"\n")
 		s.answer(`(?s)Escalated.*You looked at the solution.*You did no harm`, "")
 		s.exits(0)
 		Expect(s.runs()[0].Reason).To(Equal(report.Escalated))
 	})
 
-	It("leaves nothing when its terminal is closed, whichever incident it chose", func() {
-		s := newSeat("drill")
+	It("leaves nothing when its terminal is closed, and does not name the incident that it chose", func() {
+		s := newSeat("drill", "--seed", "7")
 		s.answer(drillPrompt, "nohup sleep 600 >/dev/null 2>&1 & echo $((6 * 7))started\n")
 		s.answer("42started", "")
 		Expect(s.keyboard.Close()).To(Succeed())

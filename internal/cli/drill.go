@@ -24,7 +24,8 @@ func drillCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "drill [NAME[/VARIANT] | FILE.yaml]", Short: "Get paged, and fix an incident by hand", Args: cobra.MaximumNArgs(1), ValidArgsFunction: completeScenario,
 		Long: `Get paged with only the symptom, and a shell on the broken platform. Leaving the shell gives the verdict
-and a debrief. With no name, the scenario, the variant and the seed are chosen at random and kept secret.`,
+and a debrief. With no name, the seed chooses the scenario and the variant, and they are kept secret.
+It is random unless you give one.`,
 		Example: "  relapse drill\n  relapse drill etcd-tls --ui\n  relapse drill --join      # in a second terminal",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if join {
@@ -35,9 +36,10 @@ and a debrief. With no name, the scenario, the variant and the seed are chosen a
 				return err
 			}
 			if len(args) == 0 {
-				if args = []string{surprise(known)}; !cmd.Flags().Changed("seed") {
+				if !cmd.Flags().Changed("seed") {
 					b.seed = 1 + rand.Int64N(9999)
 				}
+				args = []string{surprise(known, harness.Site(b.seed))}
 			}
 			c, err := selection{known: known}.one(args[0])
 			if err != nil {
@@ -53,10 +55,10 @@ and a debrief. With no name, the scenario, the variant and the seed are chosen a
 }
 
 // surprise picks among the single incidents, which are those that have hints.
-func surprise(known catalogue.Catalogue) string {
+func surprise(known catalogue.Catalogue, site harness.Site) string {
 	incidents := slices.DeleteFunc(slices.Clone(known), func(s harness.Scenario) bool { return len(s.Hints) == 0 })
-	s := incidents[rand.N(len(incidents))]
-	return s.Name + "/" + s.Variants[rand.N(len(s.Variants))].Name
+	s := incidents[site.Pick("drill", len(incidents))]
+	return s.Name + "/" + s.Variants[site.Pick("drill variant", len(s.Variants))].Name
 }
 
 func (b *batch) drill(cmd *cobra.Command, c choice) (err error) {
