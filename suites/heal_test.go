@@ -71,7 +71,8 @@ var _ = Describe("heal", func() {
 
 	It("escalates, and does not loop, when its change is reverted", func() {
 		in := relapse("run", "dead-webhook", "--exec", `injector="deployment/vault-agent-injector -n vault"
-			(kubectl wait $injector '--for=jsonpath={.spec.replicas}=1' --timeout=2m && kubectl scale $injector --replicas=0) &
+			(kubectl wait $injector '--for=jsonpath={.spec.replicas}=1' --timeout=2m && kubectl scale $injector --replicas=0 &&
+				kubectl rollout status $injector && while kubectl get pods,endpointslices -n vault -o json | grep -qE '"(containers|addresses)"'; do :; done) &
 			`+heal+` --hold 2m && wait && `+heal+` && `+heal+` --again`)
 		Expect(in).To(gexec.Exit(0))
 		Expect(in.output()).To(MatchRegexp(`(?s)(was reverted|did not hold).*it is back, so something undoes that.*verified:`))

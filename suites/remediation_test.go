@@ -52,7 +52,7 @@ var _ = Describe("a remediation", func() {
 	})
 
 	It("sees etcd's own errors, and the director's", func() {
-		in := relapse("run", "etcd-tls", "--exec", `etcdctl member list; etcdctl endpoint --cluster health --command-timeout 2s
+		in := relapse("run", "etcd-tls", "--exec", `etcdctl member list; etcdctl endpoint --cluster health
 			bosh task --debug; bosh vms; printf 'sudo -i\nmonit summary\n' | bosh ssh worker/0; exit 1`)
 		Expect(strings.Count(in.output(), ", started, ")).To(Equal(3))
 		Expect(in.output()).To(And(
