@@ -16,6 +16,8 @@ import (
 
 var _ = Describe("a remediation", func() {
 	It("is blind, has its tools, and leaks no credential into the report", func() {
+		const leak = `cns-flood|/real/|real\.invalid|=real`
+		withoutAmbient(leak)
 		in := start([]string{
 			"SCENARIO=cns-flood", "MAKEFLAGS= -- SCENARIO=cns-flood", "CI_JOB_NAME=test cns-flood",
 			"KUBECONFIG=/real/kubeconfig", "NSX_URL=https://real.invalid", "SSH_AUTH_SOCK=/real/agent", "GOVC_INSECURE=real",
@@ -32,7 +34,7 @@ var _ = Describe("a remediation", func() {
 			exit 9`)
 		Eventually(in).Should(gexec.Exit())
 		Expect(in).To(gexec.Exit(1))
-		Expect(in.read("env.txt")).NotTo(Or(ContainSubstring("cns-flood"), ContainSubstring("/real/"), ContainSubstring("real.invalid"), ContainSubstring("=real")))
+		Expect(in.read("env.txt")).NotTo(MatchRegexp(leak))
 
 		By("changing nothing through doctor, or through heal without its flags")
 		Expect(in.runs()[0]).To(And(HaveField("Reason", report.RemediationError), HaveField("Actions", BeEmpty())))

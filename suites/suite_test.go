@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -49,6 +50,16 @@ func TestSuites(t *testing.T) {
 		config.LabelFilter = "!long"
 	}
 	RunSpecs(t, "relapse", config)
+}
+
+// withoutAmbient empties, for one spec, the caller's variables that would be mistaken for a leak.
+func withoutAmbient(leak string) {
+	pattern := regexp.MustCompile(leak)
+	for _, entry := range os.Environ() {
+		if name, _, _ := strings.Cut(entry, "="); name != "PATH" && pattern.MatchString(entry) {
+			GinkgoT().Setenv(name, "")
+		}
+	}
 }
 
 // invocation is one run of the binary, with folders and a session of its own.

@@ -95,6 +95,8 @@ var _ = Describe("a demo", func() {
 
 var _ = Describe("a drill", func() {
 	It("keeps its secret, helps step by step, lets a second terminal join, and explains the harm", func() {
+		const leak = `dead-webhook|scaled|0 of 0|sidecar`
+		withoutAmbient(leak)
 		s := newSeat("drill", "dead-webhook", "--ui")
 		s.answer(drillPrompt, "relapse check; env; ls -R\n")
 		s.answer(`(?s)fails: a new pod runs.*001-drill`, "")
@@ -103,7 +105,7 @@ var _ = Describe("a drill", func() {
 		defer response.Body.Close()
 		page, _ := io.ReadAll(response.Body)
 		Expect(string(page)).To(ContainSubstring("no endpoints available"))
-		Expect(string(page) + string(s.screen.Contents())).NotTo(MatchRegexp(`dead-webhook|scaled|0 of 0|sidecar`))
+		Expect(string(page) + string(s.screen.Contents())).NotTo(MatchRegexp(leak))
 
 		second := sit(s.invocation, "drill", "--join")
 		second.answer(drillPrompt, "relapse hint; sleep 600 &\n")
