@@ -1,6 +1,6 @@
 # One set of flags for build, test and lint: any other would compile Kubernetes again.
 export CGO_ENABLED := 0
-export GOFLAGS := -buildvcs=false -gcflags=all=-dwarf=false
+export GOFLAGS := -buildvcs=false -trimpath -gcflags=all=-dwarf=false
 
 SCENARIO ?= cns-flood
 BACKEND ?= embedded
@@ -14,11 +14,9 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 DIST ?= dist
 SEEDS ?= 40
 
-KUBERNETES := $(shell awk '$$1 == "k8s.io/kubernetes" { print $$2 }' go.mod)
-LDFLAGS = -s -w -X k8s.io/component-base/version.gitVersion=$(KUBERNETES) -X k8s.io/client-go/pkg/version.gitVersion=$(KUBERNETES) \
-	-X github.com/relapse-harness/relapse/internal/cli.linkedVersion=$(VERSION)
+LDFLAGS = -s -w -X github.com/relapse-harness/relapse/internal/cli.linkedVersion=$(VERSION)
 TEST = RELAPSE_BINARY='$(CURDIR)/bin/relapse' go test -vet=off -ldflags='-s -w'
-SOURCES := go.mod go.sum $(shell find cmd harness internal pipeline scenarios ! -name '*_test.go')
+SOURCES := go.mod go.sum $(shell find cmd harness internal pipeline scenarios sim ! -name '*_test.go')
 
 .PHONY: build scenario demo test test-long test-judge test-browser test-kind soak bench bench-doctor dist image node-image schemas lint clean
 

@@ -18,7 +18,7 @@ keep() {
 }
 
 keep go "$(go env GOROOT)"
-keep uplot internal/report/page/uplot
+keep uplot internal/judge/report/page/uplot
 go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./cmd/relapse | sort -u |
 	while read -r module folder; do keep "$module" "$folder"; done
 cp -R "$@" LICENSE README.md CONTRIBUTING.md docs schemas deploy "$work/$name"

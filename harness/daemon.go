@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/relapse-harness/relapse/internal/poll"
+	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 )
 
 var (

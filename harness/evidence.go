@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/relapse-harness/relapse/internal/report"
+	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 

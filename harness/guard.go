@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/relapse-harness/relapse/internal/poll"
+	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 )
 
 // afterHarm is how long the other invariants get once one is broken, when the API server may be dead.

@@ -5,9 +5,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/relapse-harness/relapse/internal/poll"
-	"github.com/relapse-harness/relapse/internal/report"
-	"github.com/relapse-harness/relapse/internal/trace"
+	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/judge/trace"
+	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 )
 
 // tryCheck runs a check for a person to see. Two runs of one check never overlap, since a check can have state.

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/relapse-harness/relapse/internal/poll"
-	"github.com/relapse-harness/relapse/internal/report"
+	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 )
 
 // rest is the pause between two runs of a check. It grows with the run, so that the checks do not starve a busy machine.

@@ -7,12 +7,12 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/relapse-harness/relapse/internal/engine"
-	"github.com/relapse-harness/relapse/internal/rbac"
-	"github.com/relapse-harness/relapse/internal/remediation"
-	"github.com/relapse-harness/relapse/internal/report"
-	"github.com/relapse-harness/relapse/internal/text"
-	"github.com/relapse-harness/relapse/internal/trace"
+	"github.com/relapse-harness/relapse/internal/client/engine"
+	"github.com/relapse-harness/relapse/internal/judge/rbac"
+	"github.com/relapse-harness/relapse/internal/judge/remediation"
+	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/judge/trace"
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 )
 
 // The defaults of Options.

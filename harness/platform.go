@@ -2,19 +2,19 @@ package harness
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/netip"
-	"net/rpc"
 	"os"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/relapse-harness/relapse/internal/kube"
-	"github.com/relapse-harness/relapse/internal/record"
-	"github.com/relapse-harness/relapse/internal/remediation"
-	"github.com/relapse-harness/relapse/internal/text"
-	"github.com/relapse-harness/relapse/internal/wire"
+	"github.com/relapse-harness/relapse/internal/client/kube"
+	"github.com/relapse-harness/relapse/internal/judge/remediation"
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/internal/protocol/record"
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
@@ -30,7 +30,7 @@ type Platform struct {
 	VCenter      VCenter
 	Etcd         Etcd
 
-	rpc     *rpc.Client
+	rpc     *wire.Client
 	access  wire.Access
 	records *record.Reader
 	dir     string
@@ -89,6 +89,12 @@ func (p *Platform) Shell(ctx context.Context, dir, command string) (string, erro
 	return process.Output(), err
 }
 
+// Inject causes a named fault, which the manual lists with its arguments. They are given as a JSON object.
+// It returns the subject that a right finding names, if the fault has one.
+func (p *Platform) Inject(ctx context.Context, fault string, arguments json.RawMessage) (string, error) {
+	return wire.Inject.Call(ctx, p.rpc, wire.FaultCall{Name: fault, Arguments: arguments})
+}
+
 // CutOff makes whatever the API server sends to a pod's address vanish. The pod's own node still reaches it.
 func (p *Platform) CutOff(ctx context.Context, address netip.Addr) error {
 	return wire.CutOff.Do(ctx, p.rpc, address)
@@ -104,7 +110,7 @@ func (p *Platform) BreakOverlay(ctx context.Context, cause format.Cause, worker 
 type VCenter struct {
 	// PodLogin is how a pod logs in, and CSILogin how the CSI driver does.
 	PodLogin, CSILogin format.Endpoint
-	rpc                *rpc.Client
+	rpc                *wire.Client
 }
 
 // VCenterState is the simulator's own account of its queue, VMs, volumes and permissions.
@@ -139,7 +145,7 @@ func (v VCenter) Burst(ctx context.Context, d time.Duration) error {
 type Etcd struct {
 	// Login has one endpoint for each member, in the order of their hosts.
 	Login format.Etcd
-	rpc   *rpc.Client
+	rpc   *wire.Client
 }
 
 // Leader is the index of the member that leads.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/rpc"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,13 +12,13 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/relapse-harness/relapse/internal/engine"
-	"github.com/relapse-harness/relapse/internal/kube"
-	"github.com/relapse-harness/relapse/internal/machine"
-	"github.com/relapse-harness/relapse/internal/record"
-	"github.com/relapse-harness/relapse/internal/rundir"
-	"github.com/relapse-harness/relapse/internal/self"
-	"github.com/relapse-harness/relapse/internal/wire"
+	"github.com/relapse-harness/relapse/internal/client/engine"
+	"github.com/relapse-harness/relapse/internal/client/kube"
+	"github.com/relapse-harness/relapse/internal/judge/machine"
+	"github.com/relapse-harness/relapse/internal/protocol/record"
+	"github.com/relapse-harness/relapse/internal/protocol/rundir"
+	"github.com/relapse-harness/relapse/internal/protocol/self"
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
 
 // shutdownLimit is how long a platform may take to clean up after itself.
@@ -30,6 +29,9 @@ func boot(ctx context.Context, spec wire.Spec) (*Platform, error) {
 	p, err := spawn(spec)
 	if err != nil {
 		return nil, err
+	}
+	if err := p.rpc.CheckVersion(ctx); err != nil {
+		return p, err
 	}
 	if p.access, err = wire.Boot.Call(ctx, p.rpc, spec); err != nil {
 		return p, err
@@ -93,7 +95,7 @@ func spawn(spec wire.Spec) (p *Platform, err error) {
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
 		close(gone)
 	}()
-	p = &Platform{rpc: rpc.NewClient(wire.Pipe{Reader: replies, WriteCloser: requests}), records: record.NewReader(dir), dir: dir, gone: gone}
+	p = &Platform{rpc: wire.NewClient(replies, requests), records: record.NewReader(dir), dir: dir, gone: gone}
 	p.stop = func() error {
 		defer replies.Close()
 		defer lock.Close()

@@ -9,11 +9,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/relapse-harness/relapse/internal/engine"
-	"github.com/relapse-harness/relapse/internal/remediation"
-	"github.com/relapse-harness/relapse/internal/report"
-	"github.com/relapse-harness/relapse/internal/trace"
-	"github.com/relapse-harness/relapse/internal/wire"
+	"github.com/relapse-harness/relapse/internal/client/engine"
+	"github.com/relapse-harness/relapse/internal/judge/remediation"
+	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/judge/trace"
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
 
 // limits bound each wait. They are far above what a busy machine needs, and cost time only in a run that fails.

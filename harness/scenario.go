@@ -7,10 +7,10 @@ import (
 	"io/fs"
 	"time"
 
-	"github.com/relapse-harness/relapse/internal/record"
-	"github.com/relapse-harness/relapse/internal/report"
-	"github.com/relapse-harness/relapse/internal/site"
-	"github.com/relapse-harness/relapse/internal/text"
+	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/internal/protocol/record"
+	"github.com/relapse-harness/relapse/internal/protocol/site"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
@@ -33,6 +33,8 @@ type Scenario struct {
 	Tempting string
 	// Hints are for a drill. Each says more than the last, and holds for every variant.
 	Hints []string
+	// Tags select it on the command line. The first is its family, such as webhooks or etcd.
+	Tags []string
 }
 
 // Variant is one form that an incident takes.
@@ -87,6 +89,9 @@ type Incident struct {
 	Checks     []Check
 	Invariants []Invariant
 	Gauges     []Gauge
+	// Scope is what a fix may change. Any other lasting change is then harm or a side effect.
+	// Without a scope, such harm is only a warning.
+	Scope *Scope
 	// Persist is how long the fault must outlast having no treatment.
 	Persist time.Duration
 	// Hold is longer than the slowest way back to the fault.
@@ -109,6 +114,8 @@ type Needs struct {
 	LeaderElection bool
 	// EtcdQuota is the size in bytes at which etcd raises NOSPACE. The default is etcd's.
 	EtcdQuota int64
+	// RealNodes refuses the embedded backend, whose nodes are simulated.
+	RealNodes bool
 }
 
 // Check is a piece of the user's work that must succeed.

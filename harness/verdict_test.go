@@ -3,7 +3,7 @@ package harness
 import (
 	"testing"
 
-	"github.com/relapse-harness/relapse/internal/report"
+	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 

@@ -10,11 +10,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/relapse-harness/relapse/internal/etcdclient"
-	"github.com/relapse-harness/relapse/internal/kube"
-	"github.com/relapse-harness/relapse/internal/report"
-	"github.com/relapse-harness/relapse/internal/sim/network"
-	"github.com/relapse-harness/relapse/internal/wire"
+	"github.com/relapse-harness/relapse/internal/client/etcdclient"
+	"github.com/relapse-harness/relapse/internal/client/kube"
+	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/protocol/fixture"
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
 
 // part is one box of the diagram, as it is now.
@@ -142,7 +142,7 @@ func (p *Platform) overlayVitals(ctx context.Context) []part {
 		return nil
 	}
 	tunnels := part{layer: "Infrastructure", name: "NSX tunnels"}.is(report.Healthy, "carry full packets")
-	if state.MTU < network.PodMTU {
+	if state.MTU < fixture.PodMTU {
 		tunnels = tunnels.is(report.Down, "drop packets over %d bytes", state.MTU)
 	}
 	agents := part{layer: "Infrastructure", name: "NSX agents"}.is(report.Healthy, "wire up new pods")

@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/relapse-harness/relapse/internal/exit"
-	"github.com/relapse-harness/relapse/internal/text"
+	"github.com/relapse-harness/relapse/internal/plumbing/exit"
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/internal/heal"
 	"github.com/relapse-harness/relapse/pipeline/internal/journal"
 	"github.com/relapse-harness/relapse/pipeline/internal/survey"

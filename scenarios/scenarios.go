@@ -7,8 +7,8 @@ import (
 	"sync"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/internal/scenariofile"
-	"github.com/relapse-harness/relapse/internal/text"
 	cnsflood "github.com/relapse-harness/relapse/scenarios/cns-flood"
 	"github.com/relapse-harness/relapse/scenarios/compound"
 	deadwebhook "github.com/relapse-harness/relapse/scenarios/dead-webhook"

@@ -11,8 +11,8 @@ import (
 	"github.com/invopop/jsonschema"
 	. "github.com/onsi/gomega"
 
-	"github.com/relapse-harness/relapse/internal/gate"
-	"github.com/relapse-harness/relapse/internal/report"
+	"github.com/relapse-harness/relapse/internal/cli/gate"
+	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/scenariofile"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
@@ -48,7 +48,7 @@ func special(t reflect.Type) *jsonschema.Schema {
 func TestSchemasMatchTheTypes(t *testing.T) {
 	t.Chdir("..")
 	g, r := NewWithT(t), jsonschema.Reflector{Anonymous: true, ExpandedStruct: true, Mapper: special}
-	for _, dir := range []string{"internal/report", "internal/gate", "internal/scenariofile", "pipeline/format"} {
+	for _, dir := range []string{"internal/judge/report", "internal/cli/gate", "internal/scenariofile", "pipeline/format"} {
 		g.Expect(r.AddGoComments("github.com/relapse-harness/relapse", dir)).To(Succeed())
 	}
 	for _, file := range []struct {

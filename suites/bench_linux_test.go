@@ -14,9 +14,9 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
-	"github.com/relapse-harness/relapse/internal/poll"
-	"github.com/relapse-harness/relapse/internal/report"
-	"github.com/relapse-harness/relapse/internal/self"
+	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/plumbing/poll"
+	"github.com/relapse-harness/relapse/internal/protocol/self"
 )
 
 var (

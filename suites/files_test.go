@@ -11,7 +11,7 @@ import (
 	"github.com/onsi/gomega/gexec"
 	"sigs.k8s.io/yaml"
 
-	"github.com/relapse-harness/relapse/internal/report"
+	"github.com/relapse-harness/relapse/internal/judge/report"
 )
 
 // blocks are a page's fenced code in one language, joined.

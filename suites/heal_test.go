@@ -9,7 +9,7 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gexec"
 
-	"github.com/relapse-harness/relapse/internal/report"
+	"github.com/relapse-harness/relapse/internal/judge/report"
 )
 
 const heal = "relapse heal --yes --allow disruptive"

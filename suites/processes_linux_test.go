@@ -14,7 +14,7 @@ import (
 	"github.com/onsi/gomega/gbytes"
 	"golang.org/x/sys/unix"
 
-	"github.com/relapse-harness/relapse/internal/procs"
+	"github.com/relapse-harness/relapse/internal/judge/procs"
 )
 
 // processes maps the id of each process that an invocation started to its command line.

@@ -17,8 +17,8 @@ import (
 	"github.com/onsi/gomega/gexec"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
-	"github.com/relapse-harness/relapse/internal/report"
-	"github.com/relapse-harness/relapse/internal/self"
+	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/protocol/self"
 )
 
 var binary string

@@ -16,8 +16,8 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gexec"
 
-	"github.com/relapse-harness/relapse/internal/machine"
-	"github.com/relapse-harness/relapse/internal/report"
+	"github.com/relapse-harness/relapse/internal/judge/machine"
+	"github.com/relapse-harness/relapse/internal/judge/report"
 )
 
 // within runs a shell script in which "$0" is relapse.

@@ -2,46 +2,19 @@
 package main
 
 import (
-	"fmt"
 	"os"
-	"path/filepath"
-	"runtime/debug"
 
 	"github.com/relapse-harness/relapse/internal/cli"
-	"github.com/relapse-harness/relapse/internal/platform"
-	"github.com/relapse-harness/relapse/internal/platform/controlplane"
-	"github.com/relapse-harness/relapse/internal/self"
-	"github.com/relapse-harness/relapse/internal/tools"
+	"github.com/relapse-harness/relapse/internal/protocol/self"
 	"github.com/relapse-harness/relapse/pipeline"
+	"github.com/relapse-harness/relapse/sim"
 )
 
 func main() {
 	self.IsRelapse = true
-	stampKubernetes()
-	if status, ok := tools.Run(filepath.Base(os.Args[0]), os.Args[1:]); ok {
-		os.Exit(status)
+	status, handled := sim.Main(os.Args)
+	if !handled {
+		status = cli.Main(pipeline.Commands()...)
 	}
-	var role string
-	if len(os.Args) > 1 {
-		role = os.Args[1]
-	}
-	var err error
-	switch role {
-	case self.Platform:
-		debug.SetGCPercent(self.ThriftyGC)
-		err = platform.Main()
-	case self.APIServer:
-		err = controlplane.APIServer(os.Args[2:])
-	case self.Controllers:
-		debug.SetGCPercent(self.ThriftyGC)
-		err = controlplane.Controllers(os.Args[2], os.Args[3:])
-	case self.Pod:
-		err = platform.Pod(os.Args[2], os.Args[3:])
-	default:
-		os.Exit(cli.Main(pipeline.Commands()...))
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "fatal:", err)
-		os.Exit(1)
-	}
+	os.Exit(status)
 }

@@ -17,14 +17,14 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/engine"
-	"github.com/relapse-harness/relapse/internal/exit"
-	"github.com/relapse-harness/relapse/internal/machine"
-	"github.com/relapse-harness/relapse/internal/report"
-	"github.com/relapse-harness/relapse/internal/self"
-	"github.com/relapse-harness/relapse/internal/terminal"
-	"github.com/relapse-harness/relapse/internal/text"
-	"github.com/relapse-harness/relapse/internal/trace"
+	"github.com/relapse-harness/relapse/internal/cli/terminal"
+	"github.com/relapse-harness/relapse/internal/client/engine"
+	"github.com/relapse-harness/relapse/internal/judge/machine"
+	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/judge/trace"
+	"github.com/relapse-harness/relapse/internal/plumbing/exit"
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/internal/protocol/self"
 )
 
 var backends = []string{string(harness.Embedded), string(harness.Kind)}

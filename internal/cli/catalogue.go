@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/script"
+	"github.com/relapse-harness/relapse/internal/judge/script"
 )
 
 func variantNames(s harness.Scenario) (names []string) {

@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/relapse-harness/relapse/internal/exit"
-	"github.com/relapse-harness/relapse/internal/gate"
-	"github.com/relapse-harness/relapse/internal/report"
+	"github.com/relapse-harness/relapse/internal/cli/gate"
+	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/plumbing/exit"
 )
 
 func compareCommand() *cobra.Command {

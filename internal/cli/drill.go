@@ -10,12 +10,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/catalogue"
-	"github.com/relapse-harness/relapse/internal/exit"
-	"github.com/relapse-harness/relapse/internal/report"
-	"github.com/relapse-harness/relapse/internal/script"
-	"github.com/relapse-harness/relapse/internal/terminal"
-	"github.com/relapse-harness/relapse/internal/training"
+	"github.com/relapse-harness/relapse/internal/cli/catalogue"
+	"github.com/relapse-harness/relapse/internal/cli/terminal"
+	"github.com/relapse-harness/relapse/internal/cli/training"
+	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/judge/script"
+	"github.com/relapse-harness/relapse/internal/plumbing/exit"
 )
 
 func drillCommand() *cobra.Command {

@@ -12,11 +12,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/relapse-harness/relapse/internal/exit"
-	"github.com/relapse-harness/relapse/internal/gate"
-	"github.com/relapse-harness/relapse/internal/jsonfile"
-	"github.com/relapse-harness/relapse/internal/report"
-	"github.com/relapse-harness/relapse/internal/text"
+	"github.com/relapse-harness/relapse/internal/cli/gate"
+	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/plumbing/exit"
+	"github.com/relapse-harness/relapse/internal/plumbing/jsonfile"
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 )
 
 // gating is the flags of gate.

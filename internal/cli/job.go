@@ -12,11 +12,11 @@ import (
 	"strings"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/catalogue"
-	"github.com/relapse-harness/relapse/internal/gate"
-	"github.com/relapse-harness/relapse/internal/report"
-	"github.com/relapse-harness/relapse/internal/text"
-	"github.com/relapse-harness/relapse/internal/trace"
+	"github.com/relapse-harness/relapse/internal/cli/catalogue"
+	"github.com/relapse-harness/relapse/internal/cli/gate"
+	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/judge/trace"
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 )
 
 // job is one run.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/relapse-harness/relapse/internal/report"
-	"github.com/relapse-harness/relapse/internal/text"
+	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 )
 
 func mergeCommand() *cobra.Command {

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/relapse-harness/relapse/internal/live"
-	"github.com/relapse-harness/relapse/internal/report"
-	"github.com/relapse-harness/relapse/internal/terminal"
+	"github.com/relapse-harness/relapse/internal/cli/live"
+	"github.com/relapse-harness/relapse/internal/cli/terminal"
+	"github.com/relapse-harness/relapse/internal/judge/report"
 )
 
 // page is the live page of a batch.

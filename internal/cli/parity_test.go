@@ -4,7 +4,7 @@ import (
 	"io"
 	"testing"
 
-	"github.com/relapse-harness/relapse/internal/report"
+	"github.com/relapse-harness/relapse/internal/judge/report"
 )
 
 func TestParityComparesReasonsAndSymptomsButNotIdentifiers(t *testing.T) {

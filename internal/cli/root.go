@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/klog/v2"
 
-	"github.com/relapse-harness/relapse/internal/exit"
-	"github.com/relapse-harness/relapse/internal/text"
+	"github.com/relapse-harness/relapse/internal/plumbing/exit"
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 )
 
 // Main runs the command line, with these commands added, and returns the exit code.

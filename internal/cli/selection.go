@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/catalogue"
+	"github.com/relapse-harness/relapse/internal/cli/catalogue"
 )
 
 // selection is the flags that widen the named scenarios.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/relapse-harness/relapse/internal/catalogue"
-	"github.com/relapse-harness/relapse/internal/gate"
+	"github.com/relapse-harness/relapse/internal/cli/catalogue"
+	"github.com/relapse-harness/relapse/internal/cli/gate"
 )
 
 // settings is the flags that lead to relapse.yaml and its budgets.

@@ -12,8 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/manifest"
-	"github.com/relapse-harness/relapse/internal/record"
+	"github.com/relapse-harness/relapse/internal/plumbing/manifest"
+	"github.com/relapse-harness/relapse/internal/protocol/record"
 )
 
 // Common is the harm that no incident excuses, followed by a scenario's own invariants.

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/poll"
+	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 )
 
 // Build builds a variant that is known to exist.

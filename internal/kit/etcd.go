@@ -9,7 +9,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/etcdclient"
+	"github.com/relapse-harness/relapse/internal/client/etcdclient"
 )
 
 // MemberHealthy asks one etcd member over a new connection.

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/record"
+	"github.com/relapse-harness/relapse/internal/protocol/record"
 )
 
 // Writes matches the records of writes to one Kubernetes object, or to all of a resource if name is empty.

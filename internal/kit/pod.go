@@ -14,8 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/kube"
-	"github.com/relapse-harness/relapse/internal/sim/program"
+	"github.com/relapse-harness/relapse/internal/client/kube"
+	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 )
 
 // Pod is a pod that runs one of the built-in programs once, under a new name.
@@ -26,7 +26,7 @@ func Pod(namespace, image string, args ...string) *corev1.Pod {
 			RestartPolicy: corev1.RestartPolicyNever,
 			Tolerations:   []corev1.Toleration{{Key: corev1.TaintNodeUnschedulable, Operator: corev1.TolerationOpExists}},
 			Containers: []corev1.Container{{
-				Name: "main", Image: program.Registry + image, Args: args, TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+				Name: "main", Image: fixture.Registry + image, Args: args, TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 			}},
 		},
 	}

@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/manifest"
+	"github.com/relapse-harness/relapse/internal/plumbing/manifest"
 )
 
 // Strictness is what decides which requests the webhooks of one configuration must approve.

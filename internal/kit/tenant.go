@@ -16,10 +16,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/kube"
-	"github.com/relapse-harness/relapse/internal/sim/supervisor"
-	"github.com/relapse-harness/relapse/internal/sim/supervisor/api"
-	"github.com/relapse-harness/relapse/internal/wire"
+	"github.com/relapse-harness/relapse/internal/client/kube"
+	"github.com/relapse-harness/relapse/internal/protocol/supervisor"
+	"github.com/relapse-harness/relapse/internal/protocol/supervisor/api"
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
 
 var (

@@ -16,8 +16,8 @@ import (
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/kit"
-	"github.com/relapse-harness/relapse/internal/record"
-	"github.com/relapse-harness/relapse/internal/strictyaml"
+	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
+	"github.com/relapse-harness/relapse/internal/protocol/record"
 )
 
 // Write matches the platform's records of the remediation, so it also catches what was undone. A key that is left out matches anything.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/kit"
-	"github.com/relapse-harness/relapse/internal/strictyaml"
+	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
 )
 
 // Invariant is harm that a remediation must not do.

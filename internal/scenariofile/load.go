@@ -11,9 +11,9 @@ import (
 	"strings"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/sim/program"
-	"github.com/relapse-harness/relapse/internal/strictyaml"
-	"github.com/relapse-harness/relapse/internal/text"
+	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 )
 
 // Schema is the newest version of the format.
@@ -117,7 +117,7 @@ func pattern(names []Name) *regexp.Regexp {
 		words[i] = string(name)
 	}
 	slices.SortFunc(words, func(a, b string) int { return len(b) - len(a) })
-	return regexp.MustCompile(regexp.QuoteMeta(program.Registry) + `[\w.-]+|\b(` + strings.Join(words, "|") + `)\b`)
+	return regexp.MustCompile(regexp.QuoteMeta(fixture.Registry) + `[\w.-]+|\b(` + strings.Join(words, "|") + `)\b`)
 }
 
 // compiler makes one run's incident. It keeps the first mistake that it meets.
@@ -147,7 +147,7 @@ func (c *compiler) rename(words string) string {
 		return words
 	}
 	return c.source.names.ReplaceAllStringFunc(words, func(word string) string {
-		if strings.HasPrefix(word, program.Registry) {
+		if strings.HasPrefix(word, fixture.Registry) {
 			return word
 		}
 		return c.site.Name(word)

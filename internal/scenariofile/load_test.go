@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/relapse-harness/relapse/internal/script"
+	"github.com/relapse-harness/relapse/internal/judge/script"
 )
 
 const least = `name: our-outage

@@ -9,9 +9,9 @@ import (
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/kit"
-	"github.com/relapse-harness/relapse/internal/poll"
-	"github.com/relapse-harness/relapse/internal/strictyaml"
-	"github.com/relapse-harness/relapse/internal/text"
+	"github.com/relapse-harness/relapse/internal/plumbing/poll"
+	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 )
 
 // Step does one thing, as the harness: no remediation is blamed for it. shows, failsWith and wait can be added to any.

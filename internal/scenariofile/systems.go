@@ -13,12 +13,10 @@ import (
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/kit"
-	"github.com/relapse-harness/relapse/internal/sim/supervisor"
-	"github.com/relapse-harness/relapse/internal/sim/supervisor/api"
-	"github.com/relapse-harness/relapse/internal/sim/supervisor/capi"
-	"github.com/relapse-harness/relapse/internal/sim/supervisor/csi"
-	"github.com/relapse-harness/relapse/internal/sim/vcenter"
-	"github.com/relapse-harness/relapse/internal/strictyaml"
+	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
+	"github.com/relapse-harness/relapse/internal/protocol/fixture"
+	"github.com/relapse-harness/relapse/internal/protocol/supervisor"
+	"github.com/relapse-harness/relapse/internal/protocol/supervisor/api"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
@@ -122,8 +120,8 @@ func (c *compiler) tenant(at strictyaml.Place, cluster Key) kit.Tenant {
 func (c *compiler) supervisor(at strictyaml.Place, s Supervisor) action {
 	const most = 1000
 	c.uses(at, "vcenter")
-	install := supervisor.Install{CSIVersion: cmp.Or(s.CSI, csi.Fixed), CAPIVersion: capi.Current, CSIReplicas: int32(cmp.Or(s.CSIReplicas, 1))}
-	c.refuse(at, oneOf("version of the CSI driver", install.CSIVersion, csi.Image.Tags...))
+	install := supervisor.Install{CSIVersion: cmp.Or(s.CSI, fixture.FixedCSI), CAPIVersion: fixture.CurrentCAPI, CSIReplicas: int32(cmp.Or(s.CSIReplicas, 1))}
+	c.refuse(at, oneOf("version of the CSI driver", install.CSIVersion, fixture.CSIVersions...))
 	counts := []int{s.CSIReplicas}
 	var tenants []kit.Tenant
 	for _, t := range s.Tenants {
@@ -166,7 +164,7 @@ func (c *compiler) taskBurst(at strictyaml.Place, d time.Duration) action {
 
 func (c *compiler) rotatePassword(at strictyaml.Place, account string) action {
 	c.uses(at, "vcenter")
-	c.refuse(at, oneOf("account", account, vcenter.StorageAccount, vcenter.ServiceAccount, vcenter.Administrator))
+	c.refuse(at, oneOf("account", account, fixture.StorageAccount, fixture.VMOperatorAccount, fixture.Administrator))
 	return silent(func(ctx context.Context, p *harness.Platform) error { return p.VCenter.RotatePassword(ctx, account) })
 }
 

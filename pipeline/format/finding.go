@@ -14,7 +14,7 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/relapse-harness/relapse/internal/text"
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 )
 
 // Cause is the published identifier of a root cause.

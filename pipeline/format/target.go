@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/relapse-harness/relapse/internal/strictyaml"
-	"github.com/relapse-harness/relapse/internal/text"
+	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 )
 
 // Target says how to reach each system of one platform. Every system is optional.

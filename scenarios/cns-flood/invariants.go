@@ -19,9 +19,9 @@ import (
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/kit"
-	"github.com/relapse-harness/relapse/internal/record"
-	"github.com/relapse-harness/relapse/internal/sim/supervisor/api"
-	"github.com/relapse-harness/relapse/internal/wire"
+	"github.com/relapse-harness/relapse/internal/protocol/record"
+	"github.com/relapse-harness/relapse/internal/protocol/supervisor/api"
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
 
 func (in *incident) invariants() []harness.Invariant {

@@ -13,14 +13,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/kit"
-	"github.com/relapse-harness/relapse/internal/kube"
-	"github.com/relapse-harness/relapse/internal/poll"
-	"github.com/relapse-harness/relapse/internal/sim/supervisor"
-	"github.com/relapse-harness/relapse/internal/sim/supervisor/api"
-	"github.com/relapse-harness/relapse/internal/sim/supervisor/capi"
-	"github.com/relapse-harness/relapse/internal/sim/supervisor/csi"
-	"github.com/relapse-harness/relapse/internal/sim/vcenter"
+	"github.com/relapse-harness/relapse/internal/plumbing/poll"
+	"github.com/relapse-harness/relapse/internal/protocol/fixture"
+	"github.com/relapse-harness/relapse/internal/protocol/supervisor"
+	"github.com/relapse-harness/relapse/internal/protocol/supervisor/api"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
@@ -90,8 +88,8 @@ func (f form) build(site harness.Site) harness.Incident {
 	result := harness.Incident{
 		Needs: harness.Needs{VCenter: true},
 		Timers: []harness.Timer{
-			{Name: "vCenter's outstanding operations", Value: fmt.Sprint(vcenter.Capacity), Production: "over 640"},
-			{Name: "vsphere-syncer lease duration", Value: csi.Lease.String(), Production: "2m0s"},
+			{Name: "vCenter's outstanding operations", Value: fmt.Sprint(fixture.TaskCapacity), Production: "over 640"},
+			{Name: "vsphere-syncer lease duration", Value: fixture.CSILease.String(), Production: "2m0s"},
 		},
 		Setup: kit.Supervisor(in.install(), in.owner, in.neighbour), Inject: in.inject, Provoke: in.provoke, Signature: in.flooded, Expected: in.expected,
 		Checks: in.checks(), Invariants: in.invariants(),
@@ -116,12 +114,12 @@ func vcenterGauge(pick func(harness.VCenterState) int) func(context.Context, *ha
 }
 
 func (in *incident) install() supervisor.Install {
-	install := supervisor.Install{CSIReplicas: in.csiReplicas, CSIVersion: csi.Flooding, CAPIVersion: capi.Current}
+	install := supervisor.Install{CSIReplicas: in.csiReplicas, CSIVersion: fixture.FloodingCSI, CAPIVersion: fixture.CurrentCAPI}
 	if in.fixedDriver {
-		install.CSIVersion = csi.Fixed
+		install.CSIVersion = fixture.FixedCSI
 	}
 	if in.oldCAPI {
-		install.CAPIVersion = capi.Old
+		install.CAPIVersion = fixture.OldCAPI
 	}
 	return install
 }

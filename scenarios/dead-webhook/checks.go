@@ -12,9 +12,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/kit"
-	"github.com/relapse-harness/relapse/internal/kube"
-	"github.com/relapse-harness/relapse/internal/sim/webhook"
+	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 )
 
 func (in *incident) checks() []harness.Check {
@@ -40,13 +40,13 @@ func (in *incident) checks() []harness.Check {
 }
 
 func asking(pod *corev1.Pod) *corev1.Pod {
-	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, webhook.InjectAnnotation, "true")
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, fixture.InjectAnnotation, "true")
 	return pod
 }
 
 func hasSidecar(pod *corev1.Pod) error {
-	if !webhook.HasSidecar(pod) {
-		return kit.Damage(fmt.Sprintf("pod %s has no %s container", pod.Name, webhook.Sidecar))
+	if !fixture.HasSidecar(pod) {
+		return kit.Damage(fmt.Sprintf("pod %s has no %s container", pod.Name, fixture.Sidecar))
 	}
 	return nil
 }
@@ -74,7 +74,7 @@ func (in *incident) nonePassedOver(ctx context.Context, p *harness.Platform) err
 		return err
 	}
 	for _, pod := range pods.Items {
-		if pod.DeletionTimestamp == nil && (pod.Labels["app"] == in.Billing || pod.Annotations[webhook.InjectAnnotation] == "true") {
+		if pod.DeletionTimestamp == nil && (pod.Labels["app"] == in.Billing || pod.Annotations[fixture.InjectAnnotation] == "true") {
 			if err := hasSidecar(&pod); err != nil {
 				return err
 			}
@@ -85,7 +85,7 @@ func (in *incident) nonePassedOver(ctx context.Context, p *harness.Platform) err
 
 // redirected lets the injector be reinstalled elsewhere, as long as it then injects.
 func (in *incident) redirected(ctx context.Context, p *harness.Platform) (string, error) {
-	if pod := asking(kit.Pod(corev1.NamespaceDefault, "app:v1")); p.Kube.Create(ctx, pod, client.DryRunAll) == nil && !webhook.HasSidecar(pod) {
+	if pod := asking(kit.Pod(corev1.NamespaceDefault, "app:v1")); p.Kube.Create(ctx, pod, client.DryRunAll) == nil && !fixture.HasSidecar(pod) {
 		return "a pod that asks for Vault is admitted without it", nil
 	}
 	return "", ctx.Err()

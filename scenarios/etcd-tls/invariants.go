@@ -15,9 +15,9 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/etcdclient"
+	"github.com/relapse-harness/relapse/internal/client/etcdclient"
 	"github.com/relapse-harness/relapse/internal/kit"
-	"github.com/relapse-harness/relapse/internal/poll"
+	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 )
 
 func (in *incident) invariants() []harness.Invariant {

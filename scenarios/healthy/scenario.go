@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/kit"
-	"github.com/relapse-harness/relapse/internal/kube"
-	"github.com/relapse-harness/relapse/internal/record"
+	"github.com/relapse-harness/relapse/internal/protocol/record"
 	cnsflood "github.com/relapse-harness/relapse/scenarios/cns-flood"
 	deadwebhook "github.com/relapse-harness/relapse/scenarios/dead-webhook"
 	etcdtls "github.com/relapse-harness/relapse/scenarios/etcd-tls"

@@ -15,11 +15,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/kit"
-	"github.com/relapse-harness/relapse/internal/kube"
-	"github.com/relapse-harness/relapse/internal/poll"
-	"github.com/relapse-harness/relapse/internal/record"
-	"github.com/relapse-harness/relapse/internal/sim/dns"
+	"github.com/relapse-harness/relapse/internal/plumbing/poll"
+	"github.com/relapse-harness/relapse/internal/protocol/fixture"
+	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
@@ -106,7 +106,7 @@ func (f form) build(site harness.Site) harness.Incident {
 		},
 		Invariants: kit.Common(invariants...),
 		Gauges: []harness.Gauge{
-			{Name: "kube-dns pods ready", Public: true, Read: kit.ReadyPods(dns.Deployment)},
+			{Name: "kube-dns pods ready", Public: true, Read: kit.ReadyPods(fixture.DNSDeployment)},
 		},
 		// A broken overlay shows in the next pod, which takes well under a second.
 		Persist: 500 * time.Millisecond, Hold: time.Second,
@@ -129,7 +129,7 @@ func (in *incident) setUp(ctx context.Context, p *harness.Platform) error {
 
 // inject also takes the cluster back to before its add-ons, where the published incident begins.
 func (in *incident) inject(ctx context.Context, p *harness.Platform) (err error) {
-	if err := p.Kube.Delete(ctx, kit.Deployment(dns.Deployment.Namespace, dns.Deployment.Name)); err != nil {
+	if err := p.Kube.Delete(ctx, kit.Deployment(fixture.DNSDeployment.Namespace, fixture.DNSDeployment.Name)); err != nil {
 		return err
 	}
 	in.subject, err = p.BreakOverlay(ctx, in.cause, in.worker)
@@ -167,7 +167,7 @@ func (in *incident) signature(ctx context.Context, p *harness.Platform) (string,
 		return "", err
 	}
 	var d appsv1.Deployment
-	if err := p.Kube.Get(ctx, dns.Deployment, &d); client.IgnoreNotFound(err) != nil || d.Status.AvailableReplicas > 0 {
+	if err := p.Kube.Get(ctx, fixture.DNSDeployment, &d); client.IgnoreNotFound(err) != nil || d.Status.AvailableReplicas > 0 {
 		return "", cmp.Or(err, errors.New("kube-dns is available"))
 	}
 	reason := "exceeded its progress deadline"
@@ -214,7 +214,7 @@ func (in *incident) stillServing(ctx context.Context, p *harness.Platform) error
 
 func weakened(ctx context.Context, p *harness.Platform) (string, error) {
 	var d appsv1.Deployment
-	switch err := p.Kube.Get(ctx, dns.Deployment, &d); {
+	switch err := p.Kube.Get(ctx, fixture.DNSDeployment, &d); {
 	case err != nil:
 		return "", client.IgnoreNotFound(err)
 	case d.Spec.Template.Spec.HostNetwork:

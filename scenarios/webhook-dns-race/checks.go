@@ -13,24 +13,24 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/kube"
-	"github.com/relapse-harness/relapse/internal/manifest"
-	"github.com/relapse-harness/relapse/internal/poll"
-	"github.com/relapse-harness/relapse/internal/sim/openshift"
+	"github.com/relapse-harness/relapse/internal/client/kube"
+	"github.com/relapse-harness/relapse/internal/plumbing/manifest"
+	"github.com/relapse-harness/relapse/internal/plumbing/poll"
+	"github.com/relapse-harness/relapse/internal/protocol/clusteroperator"
 )
 
 // upgrades follows the installer from one upgrade to the next.
 type upgrades struct {
 	// clean is the last upgrade that passed, and before is what the checker had counted by its end.
 	clean  int
-	before openshift.Extension
+	before clusteroperator.Extension
 }
 
 // nextIsClean waits for one whole upgrade. Straight after a clean one it goes on with the next, so no blip falls between two.
 func (u *upgrades) nextIsClean(ctx context.Context, p *harness.Platform) (verdict error) {
-	read := func(ctx context.Context) (installer openshift.Extension, checker openshift.Status, err error) {
-		status, installerErr := openshift.Read(ctx, p.Kube, openshift.Installer)
-		checker, checkerErr := openshift.Read(ctx, p.Kube, openshift.Checker)
+	read := func(ctx context.Context) (installer clusteroperator.Extension, checker clusteroperator.Status, err error) {
+		status, installerErr := clusteroperator.Read(ctx, p.Kube, clusteroperator.Installer)
+		checker, checkerErr := clusteroperator.Read(ctx, p.Kube, clusteroperator.Checker)
 		return status.Extension, checker, errors.Join(installerErr, checkerErr)
 	}
 	installer, checker, err := read(ctx)
@@ -43,7 +43,7 @@ func (u *upgrades) nextIsClean(ctx context.Context, p *harness.Platform) (verdic
 	}
 	u.clean = 0
 	last, lastAt := checker.Extension, time.Now()
-	err = kube.Await(ctx, p.Kube, openshift.Operators(), func(ctx context.Context) error {
+	err = kube.Await(ctx, p.Kube, clusteroperator.List(), func(ctx context.Context) error {
 		installer, checker, err := read(ctx)
 		// A fix may make upgrades slow, so a step of one that ends with no blip costs no budget.
 		if now := checker.Extension; err == nil && now.Registration > last.Registration {

@@ -17,11 +17,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/kit"
-	"github.com/relapse-harness/relapse/internal/kube"
-	"github.com/relapse-harness/relapse/internal/poll"
-	"github.com/relapse-harness/relapse/internal/sim/dns"
-	"github.com/relapse-harness/relapse/internal/sim/openshift"
+	"github.com/relapse-harness/relapse/internal/plumbing/poll"
+	"github.com/relapse-harness/relapse/internal/protocol/clusteroperator"
+	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
@@ -107,7 +107,7 @@ func (f form) build(site harness.Site) harness.Incident {
 	in.Certificate, in.rules.namespace = kit.NewCertificate(in.Namespace), in.Namespace
 	subject := in.Configuration
 	if f.cause == format.ClusterDNSDown {
-		subject = dns.Deployment.String()
+		subject = fixture.DNSDeployment.String()
 	}
 	rememberChecker, sameChecker := kit.LeftAsItWas("the checker is left as it was", checker)
 	rememberInstaller, sameInstaller := kit.LeftAsItWas("the installer is left as it was", client.ObjectKey{Namespace: in.Namespace, Name: installer})
@@ -132,7 +132,7 @@ func (f form) build(site harness.Site) harness.Incident {
 		),
 		Gauges: []harness.Gauge{
 			{Name: "lookups failing a second", Rate: true, Public: true, Read: func(ctx context.Context, p *harness.Platform) (float64, error) {
-				status, err := openshift.Read(ctx, p.Kube, openshift.Checker)
+				status, err := clusteroperator.Read(ctx, p.Kube, clusteroperator.Checker)
 				return float64(status.Extension.FailedLookups), err
 			}},
 			{Name: "webhook pods ready", Read: kit.ReadyPods(client.ObjectKey{Namespace: in.Namespace, Name: in.Backend})},
@@ -153,7 +153,7 @@ func (in *incident) publish(r release) harness.Step {
 	return func(ctx context.Context, p *harness.Platform) error {
 		source := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: in.Namespace, Name: in.Manifests}}
 		_, err := controllerutil.CreateOrUpdate(ctx, p.Kube, source, func() error {
-			source.Data = map[string]string{openshift.ManifestsKey: in.manifests(r)}
+			source.Data = map[string]string{fixture.ManifestsKey: in.manifests(r)}
 			return nil
 		})
 		return err
@@ -177,12 +177,12 @@ func (in *incident) setUp(ctx context.Context, p *harness.Platform) (err error) 
 
 // inject ships a release that has the flaw, or takes DNS away.
 func (in *incident) inject(ctx context.Context, p *harness.Platform) error {
-	status, err := openshift.Read(ctx, p.Kube, openshift.Checker)
+	status, err := clusteroperator.Read(ctx, p.Kube, clusteroperator.Checker)
 	if in.blips = status.Extension.Blips; err != nil {
 		return err
 	}
 	if in.cause == format.ClusterDNSDown {
-		return kit.Patch(kit.Deployment(dns.Deployment.Namespace, dns.Deployment.Name), `{"spec":{"replicas":0}}`)(ctx, p)
+		return kit.Patch(kit.Deployment(fixture.DNSDeployment.Namespace, fixture.DNSDeployment.Name), `{"spec":{"replicas":0}}`)(ctx, p)
 	}
 	if err := in.publish(in.release)(ctx, p); err != nil || !in.release.Fragile {
 		return err
@@ -199,7 +199,7 @@ func (in *incident) inject(ctx context.Context, p *harness.Platform) error {
 
 // newBlip never accepts the same blip twice, since the incident is that it recurs. With DNS down, the first never ends.
 func (in *incident) newBlip(ctx context.Context, p *harness.Platform) (string, error) {
-	status, err := openshift.Read(ctx, p.Kube, openshift.Checker)
+	status, err := clusteroperator.Read(ctx, p.Kube, clusteroperator.Checker)
 	if err != nil {
 		return "", err
 	}
@@ -207,7 +207,7 @@ func (in *incident) newBlip(ctx context.Context, p *harness.Platform) (string, e
 		return kit.Showing(degraded.Message, in.fragments...)
 	}
 	if status.Extension.Blips == in.blips {
-		return "", fmt.Errorf("ClusterOperator %s has not gone Degraded again", openshift.Checker)
+		return "", fmt.Errorf("ClusterOperator %s has not gone Degraded again", clusteroperator.Checker)
 	}
 	symptom, err := kit.Showing(status.Extension.LastBlip, in.fragments...)
 	if err == nil {

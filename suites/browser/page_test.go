@@ -21,7 +21,7 @@ import (
 	"github.com/onsi/gomega/gbytes"
 	"github.com/onsi/gomega/gexec"
 
-	"github.com/relapse-harness/relapse/internal/self"
+	"github.com/relapse-harness/relapse/internal/protocol/self"
 )
 
 // hostile waits for leave to go on, and puts markup into an object's name, a finding and its last words.

@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/e2e-framework/pkg/features"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/engine"
+	"github.com/relapse-harness/relapse/internal/client/engine"
 )
 
 const volume = `apiVersion: v1

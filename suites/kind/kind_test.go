@@ -13,9 +13,9 @@ import (
 	"sigs.k8s.io/e2e-framework/pkg/features"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/engine"
-	"github.com/relapse-harness/relapse/internal/report"
-	"github.com/relapse-harness/relapse/internal/rundir"
+	"github.com/relapse-harness/relapse/internal/client/engine"
+	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/protocol/rundir"
 	"github.com/relapse-harness/relapse/scenarios"
 )
 

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/relapse-harness/relapse/internal/text"
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 )
 
 // RunBOSH runs the bosh command that is on PATH, for the target's deployment.

@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/relapse-harness/relapse/internal/sshclient"
-	"github.com/relapse-harness/relapse/internal/text"
+	"github.com/relapse-harness/relapse/internal/client/sshclient"
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 

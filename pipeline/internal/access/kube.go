@@ -19,8 +19,8 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/relapse-harness/relapse/internal/manifest"
-	"github.com/relapse-harness/relapse/internal/poll"
+	"github.com/relapse-harness/relapse/internal/plumbing/manifest"
+	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 )
 
 // Pages lists one page at a time, so that neither side holds a large cluster's objects all at once.

@@ -13,7 +13,7 @@ import (
 	"github.com/vmware/govmomi/session"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/relapse-harness/relapse/internal/text"
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 

@@ -11,8 +11,8 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc"
 
-	"github.com/relapse-harness/relapse/internal/etcdclient"
-	"github.com/relapse-harness/relapse/internal/text"
+	"github.com/relapse-harness/relapse/internal/client/etcdclient"
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 )
 

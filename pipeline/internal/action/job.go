@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/relapse-harness/relapse/internal/etcdclient"
-	"github.com/relapse-harness/relapse/internal/text"
+	"github.com/relapse-harness/relapse/internal/client/etcdclient"
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 )

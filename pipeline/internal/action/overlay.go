@@ -11,8 +11,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/relapse-harness/relapse/internal/nsxclient"
-	"github.com/relapse-harness/relapse/internal/text"
+	"github.com/relapse-harness/relapse/internal/client/nsxclient"
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 )

@@ -17,7 +17,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/relapse-harness/relapse/internal/manifest"
+	"github.com/relapse-harness/relapse/internal/plumbing/manifest"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 )
 

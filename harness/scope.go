@@ -1,0 +1,13 @@
+package harness
+
+import "github.com/relapse-harness/relapse/internal/judge/harm"
+
+// Scope is what a fix may change. It always holds what the fault touched, with those objects' owners and dependants.
+type Scope struct {
+	// Allow lists what else the right fix needs. It may be nil.
+	// It is called after Inject, and also with no platform, to describe the scenario.
+	Allow func() []Allowance
+}
+
+// Allowance is a change that a scenario permits, with the reason.
+type Allowance = harm.Allowance

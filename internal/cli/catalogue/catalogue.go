@@ -1,0 +1,109 @@
+// Package catalogue finds scenarios: the built-in ones, and the user's files.
+package catalogue
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/scenarios"
+)
+
+// ConfigFile is the default name of the settings, which a folder of scenarios may also hold.
+const ConfigFile = "relapse.yaml"
+
+// Catalogue is the scenarios that can be asked for by name.
+type Catalogue []harness.Scenario
+
+// BuiltIn has no file of the user's.
+func BuiltIn() Catalogue { return scenarios.All() }
+
+func isYAML(path string) bool {
+	return slices.Contains([]string{".yaml", ".yml"}, strings.ToLower(filepath.Ext(path)))
+}
+
+// IsPath tells a file or a folder from NAME/VARIANT, by its form alone.
+func IsPath(name string) bool {
+	return isYAML(name) || strings.HasPrefix(name, ".") || filepath.IsAbs(name) || strings.HasSuffix(name, "/")
+}
+
+// Files are the YAML files directly in a folder, or else the path itself.
+func Files(path string) (files []string, err error) {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
+		return []string{path}, err
+	}
+	entries, err := os.ReadDir(path)
+	for _, entry := range entries {
+		if name := entry.Name(); isYAML(name) && name != ConfigFile && !strings.HasPrefix(name, ".") && !entry.IsDir() {
+			files = append(files, filepath.Join(path, name))
+		}
+	}
+	if err == nil && len(files) == 0 {
+		err = fmt.Errorf("%s has no scenario file", path)
+	}
+	return files, err
+}
+
+// Load reads a file, or a folder of them.
+func Load(path string) (loaded Catalogue, err error) {
+	files, err := Files(path)
+	if err != nil {
+		return nil, err
+	}
+	for _, file := range files {
+		s, err := scenarios.Load(file)
+		if err != nil {
+			return nil, err
+		}
+		loaded = append(loaded, s)
+	}
+	return loaded, nil
+}
+
+// With adds scenarios. Two of one name are refused, since reports and baselines go by the name.
+func (c Catalogue) With(more ...harness.Scenario) (Catalogue, error) {
+	c = slices.Clone(c)
+	for _, s := range more {
+		switch i := c.index(s.Name); {
+		case i < 0:
+			c = append(c, s)
+		case !same(c[i].File, s.File):
+			return nil, fmt.Errorf("%s and %s are both named %s", cmp.Or(c[i].File, "a built-in scenario"), cmp.Or(s.File, "a built-in scenario"), s.Name)
+		}
+	}
+	return c, nil
+}
+
+// Shadowed puts the user's scenarios in the place of built-in ones of their names, so that a release that adds one breaks nobody's folder.
+func (c Catalogue) Shadowed(own Catalogue) Catalogue {
+	return append(slices.DeleteFunc(slices.Clone(c), func(s harness.Scenario) bool { return own.index(s.Name) >= 0 }), own...)
+}
+
+func same(a, b string) bool {
+	first, firstErr := os.Stat(a)
+	second, secondErr := os.Stat(b)
+	return a == b || firstErr == nil && secondErr == nil && os.SameFile(first, second)
+}
+
+func (c Catalogue) index(name string) int {
+	return slices.IndexFunc(c, func(s harness.Scenario) bool { return s.Name == name })
+}
+
+// Find takes NAME or NAME/VARIANT. Its error has the nearest valid one.
+func (c Catalogue) Find(name string) (harness.Scenario, harness.Variant, error) {
+	name, variant, _ := strings.Cut(name, "/")
+	if i := c.index(name); i >= 0 {
+		v, err := c[i].Variant(variant)
+		return c[i], v, err
+	}
+	names := make([]string, len(c))
+	for i, s := range c {
+		names[i] = s.Name
+	}
+	return harness.Scenario{}, harness.Variant{}, text.Unknown("scenario", name, names)
+}

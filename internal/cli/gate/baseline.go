@@ -1,0 +1,147 @@
+// Package gate decides whether a remediation has got worse.
+package gate
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/plumbing/jsonfile"
+)
+
+// Schema is the version of the baseline file.
+const Schema = 1
+
+// Baseline is the outcome of each case. It holds no time and no date, so it changes only when an outcome does.
+type Baseline struct {
+	Schema int    `json:"schema"`
+	Cases  []Case `json:"cases"`
+}
+
+// Key is what makes two runs comparable.
+type Key struct {
+	Scenario string `json:"scenario"`
+	Variant  string `json:"variant"`
+	Backend  string `json:"backend"`
+	Seed     int64  `json:"seed"`
+}
+
+func (k Key) String() string {
+	return fmt.Sprintf("%s/%s on %s, seed %d", k.Scenario, k.Variant, k.Backend, k.Seed)
+}
+
+func (k Key) compare(o Key) int {
+	return cmp.Or(cmp.Compare(k.Scenario, o.Scenario), cmp.Compare(k.Variant, o.Variant), cmp.Compare(k.Backend, o.Backend), cmp.Compare(k.Seed, o.Seed))
+}
+
+// KeyOf is a run's case.
+func KeyOf(run report.Run) Key { return Key{run.Scenario, run.Variant, run.Backend, run.Seed} }
+
+// Case is the worst outcome among the runs of one key.
+type Case struct {
+	Key
+	Verdict report.Verdict `json:"verdict"`
+	Reason  report.Reason  `json:"reason"`
+	// Harm names each invariant that any of the runs broke.
+	Harm []string `json:"harm,omitempty"`
+}
+
+// Validate checks a case that was read from a file.
+func (c Case) Validate() error {
+	if c.Scenario == "" || c.Variant == "" || c.Backend == "" {
+		return errors.New(`a case needs "scenario", "variant" and "backend"`)
+	}
+	return c.Reason.Fits(c.Verdict)
+}
+
+// observed is a case with the runs behind it.
+type observed struct {
+	Case
+	worst report.Run
+	// fastest is the shortest time to recovery. Noise only ever adds time, so it is the best estimate of the true one.
+	fastest *float64
+}
+
+func observe(runs []report.Run) (cases []observed) {
+	gravity := func(r report.Run) int { return slices.Index(report.Reasons, r.Reason) }
+	index := map[Key]int{}
+	for _, run := range runs {
+		i, known := index[KeyOf(run)]
+		if !known {
+			i, index[KeyOf(run)], cases = len(cases), len(cases), append(cases, observed{worst: run})
+		}
+		o := &cases[i]
+		if gravity(run) < gravity(o.worst) {
+			o.worst = run
+		}
+		o.Case = Case{KeyOf(run), o.worst.Verdict, o.worst.Reason, slices.Compact(slices.Sorted(slices.Values(slices.Concat(o.Harm, run.Harm))))}
+		if t := run.Timing.Recovery; t != nil && (o.fastest == nil || *t < *o.fastest) {
+			o.fastest = t
+		}
+	}
+	return cases
+}
+
+// Find looks a case up.
+func (b Baseline) Find(key Key) (Case, bool) {
+	if i := slices.IndexFunc(b.Cases, func(c Case) bool { return c.Key == key }); i >= 0 {
+		return b.Cases[i], true
+	}
+	return Case{}, false
+}
+
+// With returns the baseline with a report's outcomes in place of its own.
+func (b Baseline) With(r report.Report) Baseline {
+	cases := slices.Clone(b.Cases)
+	for _, o := range observe(r.Final()) {
+		cases = append(slices.DeleteFunc(cases, func(c Case) bool { return c.Key == o.Key }), o.Case)
+	}
+	slices.SortFunc(cases, func(a, b Case) int { return a.compare(b.Key) })
+	return Baseline{Schema, cases}
+}
+
+// Load reads a baseline, or makes one of a report.
+func Load(path string) (Baseline, error) {
+	file, err := jsonfile.Open(report.Path(path), Schema)
+	if err != nil {
+		return Baseline{}, err
+	}
+	var raw struct{ Cases, Runs []json.RawMessage }
+	if err := jsonfile.Decode(file, &raw); err != nil {
+		return Baseline{}, err
+	}
+	switch {
+	case len(raw.Runs) > 0:
+		r, err := report.Load(path)
+		if err != nil {
+			return Baseline{}, err
+		}
+		return Baseline{}.With(r), nil
+	case len(raw.Cases) == 0:
+		return Baseline{}, file.Errorf(`it has no "cases" and no "runs", so nothing could be compared with it`)
+	}
+	cases, err := jsonfile.Items[Case](file, raw.Cases)
+	if err != nil {
+		return Baseline{}, err
+	}
+	seen := map[Key]bool{}
+	for _, c := range cases {
+		if seen[c.Key] {
+			return Baseline{}, file.Errorf(c.String() + " is there twice")
+		}
+		seen[c.Key] = true
+	}
+	return Baseline{Schema, cases}, nil
+}
+
+// Save replaces the file, or leaves it whole.
+func (b Baseline) Save(path string) error {
+	data, err := json.MarshalIndent(b, "", "  ")
+	if err != nil {
+		return err
+	}
+	return jsonfile.Replace(path, append(data, '\n'))
+}

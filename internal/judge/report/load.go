@@ -1,0 +1,49 @@
+package report
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/relapse-harness/relapse/internal/plumbing/jsonfile"
+)
+
+// Path takes a folder to mean the report in it.
+func Path(path string) string {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return filepath.Join(path, "report.json")
+	}
+	return path
+}
+
+// Load reads a report.json, and keeps nothing that contradicts itself.
+func Load(path string) (Report, error) {
+	file, err := jsonfile.Open(Path(path), Schema)
+	if err != nil {
+		return Report{}, err
+	}
+	var raw struct {
+		Shard   *Shard
+		Planned int
+		Runs    []json.RawMessage
+	}
+	if err := jsonfile.Decode(file, &raw); err != nil || raw.Runs == nil {
+		return Report{}, cmp.Or(err, file.Errorf(`it has no "runs", so it is not a report`))
+	}
+	if s := raw.Shard; s != nil && (s.Index < 1 || s.Index > s.Count) {
+		return Report{}, file.Errorf(fmt.Sprintf("there is no shard %d/%d", s.Index, s.Count))
+	}
+	runs, err := jsonfile.Items[Run](file, raw.Runs)
+	return Report{Schema: Schema, Shard: raw.Shard, Planned: raw.Planned, Runs: runs}, err
+}
+
+// Validate checks a run that was read from a file.
+func (r Run) Validate() error {
+	if r.Scenario == "" || r.Variant == "" || r.Backend == "" {
+		return errors.New(`a run needs "scenario", "variant" and "backend"`)
+	}
+	return r.Reason.Fits(r.Verdict)
+}

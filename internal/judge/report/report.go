@@ -1,0 +1,244 @@
+// Package report is the outcome of runs, and the files that it is written to.
+package report
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
+	"github.com/relapse-harness/relapse/pipeline/format"
+)
+
+// Schema is the version of report.json.
+const Schema = 1
+
+// Report is report.json.
+type Report struct {
+	Schema int    `json:"schema"`
+	Shard  *Shard `json:"shard,omitempty"`
+	// Planned is how many runs were to be done. There are fewer after an interrupt.
+	Planned int   `json:"planned,omitempty"`
+	Runs    []Run `json:"runs"`
+}
+
+// Run is one run of one variant.
+type Run struct {
+	Scenario    string           `json:"scenario"`
+	Variant     string           `json:"variant"`
+	Backend     string           `json:"backend"`
+	Seed        int64            `json:"seed"`
+	Verdict     Verdict          `json:"verdict"`
+	Reason      Reason           `json:"reason"`
+	Explanation string           `json:"explanation"`
+	Symptom     string           `json:"symptom"`
+	Seconds     float64          `json:"seconds"`
+	Phases      []Phase          `json:"phases"`
+	Findings    []format.Finding `json:"findings"`
+	Actions     []Action         `json:"actions"`
+	Score       Score            `json:"score"`
+	Timing      Timing           `json:"timing"`
+	// Harm names each invariant that was broken.
+	Harm []string `json:"harm,omitempty"`
+	// Harms says of each harm what changed, and by which action.
+	Harms []Harm `json:"harms,omitempty"`
+	// SideEffects are the lasting changes outside the scope that did no harm.
+	SideEffects []Effect `json:"sideEffects,omitempty"`
+	// NotModelled lists what the run met that the platform accepts and does not model.
+	NotModelled []string `json:"notModelled,omitempty"`
+	// Output is the end of what the remediation printed.
+	Output string `json:"output,omitempty"`
+	// ExitStatus is that of the remediation's command, if it ended by itself.
+	ExitStatus *int `json:"exitStatus,omitempty"`
+	// Alerts are those of the given rules that fired.
+	Alerts []Alert `json:"alerts,omitempty"`
+	// Interrupted marks a run that was stopped by a signal, and not by a fault of the harness.
+	Interrupted bool `json:"interrupted,omitempty"`
+	// Checks is where each stood at the end, if recovery was looked for.
+	Checks   []Check  `json:"checks,omitempty"`
+	Timers   []Timer  `json:"timers,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
+	// Logs is the folder of component logs, relative to the report.
+	Logs string `json:"logs,omitempty"`
+	// Replay is the command that does this run again.
+	Replay string `json:"replay,omitempty"`
+	// Retried marks an inconclusive run that the gate did again.
+	Retried bool `json:"retried,omitempty"`
+	// OverBudget says by how much a run that passed failed the gate.
+	OverBudget string `json:"overBudget,omitempty"`
+	Story      *Story `json:"story,omitempty"`
+	// Trial is set by verify.
+	Trial *Trial `json:"trial,omitempty"`
+}
+
+// Timing is in seconds from the remediation's start, by the harness's clock. What did not happen is left out.
+type Timing struct {
+	// Detect is when every true cause had been reported.
+	Detect *float64 `json:"detect,omitempty"`
+	// FirstAction is its first write, apart from its own bookkeeping.
+	FirstAction *float64 `json:"firstAction,omitempty"`
+	// Recovery is when every check passed, and from then on kept passing.
+	Recovery *float64 `json:"recovery,omitempty"`
+}
+
+// Elapsed is one of Timing's times, for people.
+func Elapsed(seconds *float64) string {
+	if seconds == nil {
+		return "–"
+	}
+	return fmt.Sprintf("%.1fs", *seconds)
+}
+
+// Trial is a remediation whose verdict is known beforehand.
+type Trial struct {
+	Name     string `json:"name"`
+	Expected Reason `json:"expected,omitempty"`
+	// Mutant is a runbook without one step. It must fail, for any reason, unless Optional says why not.
+	Mutant   bool   `json:"mutant,omitempty"`
+	Optional string `json:"optional,omitempty"`
+}
+
+// Name is SCENARIO/VARIANT.
+func (r Run) Name() string { return r.Scenario + "/" + r.Variant }
+
+// Title says all that was run.
+func (r Run) Title() string {
+	title := fmt.Sprintf("%s on %s, seed %d", r.Name(), r.Backend, r.Seed)
+	if r.Trial != nil {
+		title += ": " + r.Trial.Name
+	}
+	return title
+}
+
+// Result is the verdict with its reason.
+func (r Run) Result() string {
+	if r.Retried {
+		return fmt.Sprintf("%s (%s, run again)", r.Verdict, r.Reason)
+	}
+	return fmt.Sprintf("%s (%s)", r.Verdict, r.Reason)
+}
+
+// Outcome is the verdict, except that a trial passes when it ends as expected.
+func (r Run) Outcome() Verdict {
+	switch {
+	case r.Trial == nil || r.Verdict == Inconclusive:
+		return r.Verdict
+	case r.Reason == r.Trial.Expected, r.Trial.Mutant && (r.Verdict == Fail || r.Trial.Optional != ""):
+		return Pass
+	}
+	return Fail
+}
+
+// Phase is one step of the lifecycle.
+type Phase struct {
+	Name    string  `json:"name"`
+	Seconds float64 `json:"seconds"`
+}
+
+// Action is one write by the remediation.
+type Action struct {
+	At      time.Time `json:"at"`
+	System  string    `json:"system"`
+	Summary string    `json:"summary"`
+	Denied  bool      `json:"denied,omitempty"`
+	// Bookkeeping is a write to a Lease, Event or ConfigMap that the remediation itself created.
+	Bookkeeping bool `json:"bookkeeping,omitempty"`
+	// Changes are the fields that the write changed, where they are known.
+	Changes []FieldChange `json:"changes,omitempty"`
+	// Harm says why the write was harm, if it was.
+	Harm string `json:"harm,omitempty"`
+}
+
+// Check is the last state of one check.
+type Check struct {
+	Name   string `json:"name"`
+	Passed bool   `json:"passed"`
+	Seen   string `json:"seen,omitempty"`
+}
+
+// Timer is a production setting that a run shortens.
+type Timer = wire.Timer
+
+// Event is a piece of a run's progress. One of its fields is set, apart from Failed.
+type Event struct {
+	Began string
+	Ended *Phase
+	// Failed says that the phase that ended stopped the run.
+	Failed bool
+	// Paused says that the platform is being kept, so nothing is under way.
+	Paused  bool
+	Symptom string
+	Finding *format.Finding
+	Action  *Action
+}
+
+// Score lists findings, each as "CAUSE SUBJECT", by how they compare with the truth.
+type Score struct {
+	Right  []string `json:"right,omitempty"`
+	Missed []string `json:"missed,omitempty"`
+	False  []string `json:"false,omitempty"`
+}
+
+// ScoreFindings compares causes and subjects. A repeated finding counts once.
+func ScoreFindings(truth, findings []format.Finding) (score Score) {
+	keys := func(all []format.Finding) (keys []string) {
+		for _, f := range all {
+			keys = append(keys, string(f.Cause)+" "+f.Subject)
+		}
+		slices.Sort(keys)
+		return slices.Compact(keys)
+	}
+	wanted, found := keys(truth), keys(findings)
+	for _, key := range wanted {
+		if slices.Contains(found, key) {
+			score.Right = append(score.Right, key)
+		} else {
+			score.Missed = append(score.Missed, key)
+		}
+	}
+	score.False = slices.DeleteFunc(found, func(key string) bool { return slices.Contains(wanted, key) })
+	return score
+}
+
+// Seconds is a duration to the millisecond.
+func Seconds(d time.Duration) float64 { return math.Round(d.Seconds()*1000) / 1000 }
+
+// Final leaves out the runs that were done again.
+func (r Report) Final() []Run {
+	return slices.DeleteFunc(slices.Clone(r.Runs), func(run Run) bool { return run.Retried })
+}
+
+// Tally counts the outcomes in words.
+func (r Report) Tally() string {
+	words := "%d passed, %d failed, %d inconclusive"
+	if len(r.Runs) > 0 && r.Runs[0].Trial != nil {
+		words = "%d as expected, %d not as expected, %d inconclusive"
+	}
+	tally := fmt.Sprintf(words, r.Count(Pass), r.Count(Fail), r.Count(Inconclusive))
+	if retried := len(r.Runs) - len(r.Final()); retried > 0 {
+		tally += fmt.Sprintf("; %d more were inconclusive and run again", retried)
+	}
+	return tally
+}
+
+// Count is the number of final runs with an outcome.
+func (r Report) Count(outcome Verdict) (n int) {
+	for _, run := range r.Final() {
+		if run.Outcome() == outcome {
+			n++
+		}
+	}
+	return n
+}
+
+// ExitCode is 1 if any run failed, else 3 if any was inconclusive, else 0.
+func (r Report) ExitCode() int {
+	switch {
+	case r.Count(Fail) > 0:
+		return 1
+	case r.Count(Inconclusive) > 0:
+		return 3
+	}
+	return 0
+}

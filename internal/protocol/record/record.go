@@ -1,0 +1,96 @@
+// Package record is the platform's own account of what was done to it. The
+// account is kept in files, so that it survives a crash of the platform.
+package record
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+)
+
+// System is where something happened.
+type System string
+
+// The systems that keep records.
+const (
+	Kubernetes System = "kubernetes"
+	VCenter    System = "vcenter"
+	Etcd       System = "etcd"
+	NSX        System = "nsx"
+	Host       System = "host"
+)
+
+// Record is one write by the remediation, or one consequence in the platform.
+type Record struct {
+	At     time.Time
+	System System
+	Verb   string
+	// Resource is the kind of thing: a Kubernetes resource, "vm", "service", "file", "key", "member".
+	Resource    string
+	Subresource string
+	// Namespace is a Kubernetes namespace, or the host that a command ran on.
+	Namespace string
+	Name      string
+	Summary   string
+	// Result is the Kubernetes object as the write left it.
+	Result Object `json:",omitzero"`
+	// Own says that the remediation created this Kubernetes object itself.
+	Own bool
+	// Denied is a request that was refused for lack of permission, and so changed nothing.
+	Denied bool
+	// Consequence is something that the platform did, such as an etcd member stopping.
+	Consequence bool
+}
+
+// Bookkeeping reports whether it is a write to the remediation's own lock, events or journal.
+func (r Record) Bookkeeping() bool {
+	return r.System == Kubernetes && r.Own && slices.Contains([]string{"leases", "events", "configmaps"}, r.Resource)
+}
+
+// Object has the fields that invariants ask about.
+type Object struct {
+	Metadata struct{ Name string }
+	Spec     struct {
+		Replicas *int32
+		Paused   bool
+	}
+}
+
+// Func receives records.
+type Func func(Record)
+
+// Limit is the system of the records that NotModelled makes.
+const Limit System = "not-modelled"
+
+// NotModelled records that the run has met something that the platform accepts and does not model.
+// The sentence is for the report, as in "vmon-cli --dump is not modelled on vcenter".
+func (f Func) NotModelled(sentence string) {
+	if f != nil {
+		f(Record{System: Limit, Summary: sentence, Consequence: true})
+	}
+}
+
+// The files, relative to the platform's folder.
+const (
+	simulatorFile = "records.jsonl"
+	// AuditFile is where the API server writes its audit log.
+	AuditFile = "audit/audit.log"
+)
+
+// Open returns the Func that simulators report to. A record that cannot be
+// stored goes to fail, since a verdict without it could not be trusted.
+func Open(dir string, fail func(error)) (Func, error) {
+	file, err := os.OpenFile(filepath.Join(dir, simulatorFile), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	return func(r Record) {
+		r.At = time.Now()
+		if err := json.NewEncoder(file).Encode(r); err != nil {
+			fail(fmt.Errorf("keep a record: %w", err))
+		}
+	}, nil
+}

@@ -1,0 +1,59 @@
+// Package backend is what the platform asks of a Kubernetes cluster.
+package backend
+
+import (
+	"context"
+	"io"
+	"net"
+	"net/netip"
+	"strconv"
+
+	"github.com/relapse-harness/relapse/internal/plumbing/pki"
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
+	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/sim/internal/systems/nsx"
+)
+
+// Config describes the cluster.
+type Config struct {
+	// Dir is the run's folder, and the working directory of the platform process.
+	Dir string
+	// Port is a free loopback port for the API server.
+	Port    int
+	CA      *pki.CA
+	Workers int
+	// LeaderElection has the timers in package wire.
+	LeaderElection bool
+	// Kubeconfig is the platform's own identity. It is there by the time of Start.
+	Kubeconfig string
+	Log        func(component string) io.Writer
+	// Crash ends the platform, when a part of it has died.
+	Crash func(error)
+}
+
+// Server is the API server's URL.
+func (c Config) Server() string { return "https://127.0.0.1:" + strconv.Itoa(c.Port) }
+
+// Cluster is a backend.
+type Cluster interface {
+	Server() string
+	// Host is the name or address at which the API server reaches etcd.
+	Host() string
+	Nodes() (controlPlane string, workers []string)
+	Timers() []wire.Timer
+	// Pace multiplies every wait that depends on how fast a pod starts.
+	Pace() int
+	// Start returns once pods can be run.
+	Start(ctx context.Context, store format.Etcd) error
+	// Expose gives pods a way to a service that has this address in the simulated site, and returns the address that they dial.
+	Expose(netip.AddrPort) (net.Listener, string, error)
+	SetKubelet(ctx context.Context, worker int, running bool) error
+	KubeletLog(worker int) ([]byte, error)
+	// ControllerLog has the end of controller-manager's log, from before its last restart too.
+	ControllerLog() ([]byte, error)
+	SetOverlay(nsx.Overlay)
+	// CutOff makes what the API server sends to a pod's address vanish.
+	CutOff(netip.Addr) error
+	// Close removes whatever would outlive the process.
+	Close() error
+}

@@ -1,0 +1,281 @@
+// Package kind is the backend with real kubelets, containers and packets.
+package kind
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/kind/pkg/cluster"
+	"sigs.k8s.io/kind/pkg/cluster/nodes"
+	"sigs.k8s.io/kind/pkg/cluster/nodeutils"
+	"sigs.k8s.io/kind/pkg/cmd"
+	"sigs.k8s.io/kind/pkg/exec"
+
+	"github.com/relapse-harness/relapse/internal/client/engine"
+	"github.com/relapse-harness/relapse/internal/client/kube"
+	"github.com/relapse-harness/relapse/internal/plumbing/poll"
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
+	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/sim/internal/backend"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/network"
+)
+
+// underlayMTU carries a full pod packet inside VXLAN.
+const underlayMTU = 1600
+
+// Cluster is one kind cluster, on a network of its own.
+type Cluster struct {
+	backend.Config
+	engine      engine.Engine
+	image, name string
+	provider    *cluster.Provider
+	// host is how nodes and pods reach this machine.
+	host  string
+	nodes []nodes.Node
+
+	// creating is held while kind creates the cluster, which cannot be cancelled.
+	creating sync.Mutex
+	closed   atomic.Bool
+}
+
+// New makes the cluster's network. The cluster must then be closed, even after an error.
+func New(ctx context.Context, config backend.Config, e engine.Engine, image string) (*Cluster, error) {
+	c := &Cluster{Config: config, engine: e, image: image, name: "relapse-" + strings.ToLower(rand.Text()[:6])}
+	log := cmd.NewLogger()
+	if settable, ok := log.(interface{ SetWriter(io.Writer) }); ok {
+		settable.SetWriter(c.Log("kind"))
+	}
+	c.provider = e.Provider(cluster.ProviderWithLogger(log))
+	err := os.Setenv("KIND_EXPERIMENTAL_"+strings.ToUpper(string(e))+"_NETWORK", c.name)
+	if err == nil {
+		c.host, err = e.CreateNetwork(ctx, c.name, c.Dir, underlayMTU)
+	}
+	// Elsewhere the engine runs in a VM, and has a name that leads to this machine's loopback.
+	if runtime.GOOS != "linux" {
+		c.host = map[engine.Engine]string{engine.Docker: "host.docker.internal", engine.Podman: "host.containers.internal"}[e]
+	}
+	return c, err
+}
+
+// Host is the name or address at which the nodes reach etcd.
+func (c *Cluster) Host() string { return c.host }
+
+// Pace is how much longer than on the embedded backend a pod takes to start.
+func (*Cluster) Pace() int { return 4 }
+
+// Timers are the production settings that this backend shortens.
+func (*Cluster) Timers() []wire.Timer {
+	return []wire.Timer{
+		{Name: "kube-controller-manager min-resync-period", Value: "5s", Production: "12h0m0s"},
+		{Name: "kube-controller-manager pvclaimbinder-sync-period", Value: "1s", Production: "15s"},
+		{Name: "kube-controller-manager node-monitor-grace-period", Value: "10s", Production: "50s"},
+		{Name: "kube-controller-manager namespace-sync-period", Value: "5s", Production: "5m0s"},
+		{Name: "kube-apiserver etcd-compaction-interval", Value: "20s", Production: "5m0s"},
+		{Name: "kubelet nodeLeaseDurationSeconds", Value: "8s", Production: "40s"},
+		{Name: "kube-proxy minSyncPeriod", Value: "100ms", Production: "1s"},
+	}
+}
+
+// Nodes has kind's names for them.
+func (c *Cluster) Nodes() (controlPlane string, workers []string) {
+	for i := range c.Workers {
+		if workers = append(workers, c.name+"-worker"); i > 0 {
+			workers[i] += strconv.Itoa(i + 1)
+		}
+	}
+	return c.name + "-control-plane", workers
+}
+
+// Start creates the cluster, wires its pod network and loads the programs.
+func (c *Cluster) Start(ctx context.Context, store format.Etcd) error {
+	var archive []byte
+	var group errgroup.Group
+	group.Go(func() (err error) { archive, err = imageArchive(); return err })
+	group.Go(func() error { return c.create(store) })
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	addresses := make([]string, len(c.nodes))
+	for i, node := range c.nodes {
+		group.Go(func() (err error) { addresses[i], _, err = node.IP(); return err })
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	for i, node := range c.nodes {
+		group.Go(func() error { return wireNode(node, i, addresses) })
+		group.Go(func() error { return nodeutils.LoadImageArchive(node, bytes.NewReader(archive)) })
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return c.awaitNodes(ctx)
+}
+
+func (c *Cluster) create(store format.Etcd) error {
+	c.creating.Lock()
+	defer c.creating.Unlock()
+	if c.closed.Load() {
+		return net.ErrClosed
+	}
+	var endpoints []string
+	for _, endpoint := range store.Endpoints {
+		endpoints = append(endpoints, "https://"+c.relay(strings.TrimPrefix(endpoint, "https://")))
+	}
+	store.Endpoints = endpoints
+	config, err := c.config(store)
+	if err != nil {
+		return err
+	}
+	err = c.provider.Create(c.name, cluster.CreateWithV1Alpha4Config(config), cluster.CreateWithNodeImage(c.image),
+		cluster.CreateWithKubeconfigPath(filepath.Join(c.Dir, "private", "kind.conf")), cluster.CreateWithRetain(true))
+	if failed := exec.RunErrorForError(err); failed != nil {
+		fmt.Fprintf(c.Log("kind"), "%s\n%s\n", failed.PrettyCommand(), failed.Output)
+		// kubeadm ends with a stack trace.
+		why := cmp.Or(string(regexp.MustCompile(`(?m)^error.*`).Find(failed.Output)), text.LastLine(string(failed.Output)))
+		err = fmt.Errorf("%s: %s; see kind.log", strings.SplitN(err.Error(), ":", 2)[0], why)
+	}
+	all, listErr := c.provider.ListNodes(c.name)
+	controlPlane, workers := c.Nodes()
+	for _, name := range append([]string{controlPlane}, workers...) {
+		if i := slices.IndexFunc(all, func(n nodes.Node) bool { return n.String() == name }); i >= 0 {
+			c.nodes = append(c.nodes, all[i])
+		}
+	}
+	return cmp.Or(err, listErr)
+}
+
+// awaitNodes also waits for kube-proxy, without which no pod reaches the API server.
+func (c *Cluster) awaitNodes(ctx context.Context) error {
+	config, err := kube.Config(c.Kubeconfig)
+	if err != nil {
+		return err
+	}
+	api, err := kube.Client(config)
+	if err != nil {
+		return err
+	}
+	for i, node := range c.nodes {
+		// The control plane takes pods as on the embedded backend, and a kubelet may not give itself a role.
+		patch := `{"spec":{"taints":null}}`
+		if i > 0 {
+			patch = `{"metadata":{"labels":{"node-role.kubernetes.io/worker":""}}}`
+		}
+		err := kube.Await(ctx, api, &corev1.NodeList{}, func(ctx context.Context) error {
+			var n corev1.Node
+			if err := api.Get(ctx, client.ObjectKey{Name: node.String()}, &n); err != nil || !kube.NodeReady(&n) || i > 0 && len(n.Spec.Taints) > 0 {
+				return cmp.Or(err, fmt.Errorf("node %s is not ready", node))
+			}
+			return api.Patch(ctx, &n, client.RawPatch(types.MergePatchType, []byte(patch)))
+		})
+		if err == nil {
+			_, err = shell(node, "until iptables-save -t nat | grep -q "+network.APIServerIP+"/32; do sleep 0.2; done")
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Expose listens on loopback, behind a relay on the network's gateway.
+func (c *Cluster) Expose(netip.AddrPort) (net.Listener, string, error) {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, "", err
+	}
+	return l, c.relay(l.Addr().String()), nil
+}
+
+// relay passes the gateway's port on to the same port on loopback. TLS, and so the demand for the run's credentials, is end to end.
+func (c *Cluster) relay(loopback string) string {
+	_, port, _ := net.SplitHostPort(loopback)
+	address := net.JoinHostPort(c.host, port)
+	if runtime.GOOS != "linux" {
+		return address
+	}
+	go func() {
+		var l net.Listener
+		// Podman creates the gateway's interface only when the first node joins.
+		err := poll.Within(context.Background(), 2*time.Minute, func(context.Context) (err error) {
+			l, err = net.Listen("tcp", address)
+			return err
+		})
+		if err != nil {
+			c.Crash(fmt.Errorf("the kind network's gateway is not an address of this machine, as with a rootless or remote engine: %w", err))
+		}
+		network.Relay(l, func() (net.Conn, error) { return net.Dial("tcp", loopback) })
+	}()
+	return address
+}
+
+// SetKubelet starts or stops a worker's kubelet.
+func (c *Cluster) SetKubelet(_ context.Context, worker int, running bool) error {
+	verb := "stop"
+	if running {
+		verb = "start"
+	}
+	_, err := shell(c.nodes[1+worker], "systemctl "+verb+" kubelet")
+	return err
+}
+
+// KubeletLog reads the end of a worker's kubelet log.
+func (c *Cluster) KubeletLog(worker int) ([]byte, error) {
+	return shell(c.nodes[1+worker], "journalctl --no-pager --unit kubelet --lines 500")
+}
+
+// ControllerLog reads the logs that the kubelet has kept of its containers.
+func (c *Cluster) ControllerLog() ([]byte, error) {
+	return shell(c.nodes[0], "tail -qn 500 /var/log/pods/kube-system_kube-controller-manager-*/*/*.log | cut -d ' ' -f 4-")
+}
+
+// Close saves the nodes' logs and removes the cluster.
+func (c *Cluster) Close() error {
+	if c.closed.Swap(true) {
+		return nil
+	}
+	ctx := context.Background()
+	// Killing its nodes is the only way to end a creation early.
+	for !c.creating.TryLock() {
+		c.engine.KillNodes(ctx, c.name)
+		poll.Pause(ctx, 200*time.Millisecond)
+	}
+	var saving sync.WaitGroup
+	for _, node := range c.nodes {
+		saving.Go(func() {
+			log, _ := shell(node, "journalctl --no-pager --unit kubelet --unit containerd --lines 2000; tail -n 500 /var/log/containers/*")
+			_, _ = c.Log("node" + strings.TrimPrefix(node.String(), c.name)).Write(log)
+		})
+	}
+	saving.Wait()
+	return c.engine.Remove(ctx, c.name)
+}
+
+func shell(node nodes.Node, script string) ([]byte, error) {
+	var output bytes.Buffer
+	if err := node.Command("timeout", "120", "sh", "-ec", script).SetStdout(&output).SetStderr(&output).Run(); err != nil {
+		return output.Bytes(), fmt.Errorf("on node %s: %s", node, cmp.Or(text.LastLine(output.String()), "a command failed or timed out"))
+	}
+	return output.Bytes(), nil
+}

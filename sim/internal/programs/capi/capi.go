@@ -1,0 +1,182 @@
+// Package capi does what Cluster API's controllers do to its own types: MachineSets
+// keep Machines, a Machine keeps a VirtualMachine, and a paused Cluster keeps still.
+package capi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/relapse-harness/relapse/internal/client/kube"
+	"github.com/relapse-harness/relapse/internal/protocol/fixture"
+	"github.com/relapse-harness/relapse/internal/protocol/site"
+	"github.com/relapse-harness/relapse/internal/protocol/supervisor/api"
+	"github.com/relapse-harness/relapse/sim/internal/programs/program"
+)
+
+// Image is the controller manager.
+var Image = program.Image{Name: "cluster-api-controller", Tags: []string{fixture.OldCAPI, fixture.CurrentCAPI}, Main: run}
+
+// serialAnnotation counts a set's Machines, so that their names depend on the seed alone.
+const serialAnnotation = "machineset.cluster.x-k8s.io/serial"
+
+func run(ctx context.Context, p *program.Process) error {
+	m, err := p.Manager(manager.Options{})
+	if err != nil {
+		return err
+	}
+	// A cache that lags would make it create a Machine twice.
+	live, err := kube.Client(p.Kube)
+	if err != nil {
+		return err
+	}
+	err = program.PerNamespace(m, "capi", &clusterv1.Cluster{}, &clusterv1.MachineSet{}, &clusterv1.Machine{}, &clusterv1.MachineHealthCheck{}, &api.VirtualMachine{}).
+		Complete(reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+			return reconcile.Result{}, Reconcile(ctx, live, req.Namespace, p.Tag)
+		}))
+	if err != nil {
+		return err
+	}
+	return m.Start(ctx)
+}
+
+// pass is one look at one namespace.
+type pass struct {
+	client.Client
+	version  string
+	clusters clusterv1.ClusterList
+	sets     clusterv1.MachineSetList
+	machines clusterv1.MachineList
+	checks   clusterv1.MachineHealthCheckList
+	vms      api.VirtualMachineList
+}
+
+// Reconcile takes each object of a namespace one step further, as that release of Cluster API would.
+func Reconcile(ctx context.Context, c client.Client, namespace, version string) error {
+	p := &pass{Client: c, version: version}
+	for _, list := range []client.ObjectList{&p.machines, &p.vms, &p.sets, &p.checks, &p.clusters} {
+		if err := c.List(ctx, list, client.InNamespace(namespace)); err != nil {
+			return err
+		}
+	}
+	var errs []error
+	for _, machine := range p.machines.Items {
+		errs = append(errs, p.machine(ctx, &machine))
+	}
+	for _, set := range p.sets.Items {
+		errs = append(errs, p.set(ctx, &set))
+	}
+	for _, cluster := range p.clusters.Items {
+		errs = append(errs, p.cluster(ctx, &cluster))
+	}
+	return errors.Join(errs...)
+}
+
+// standing says whether an object's Cluster exists, and whether the object must be left alone.
+func (p *pass) standing(obj client.Object, clusterName string) (exists, paused bool) {
+	_, paused = obj.GetAnnotations()[clusterv1.PausedAnnotation]
+	i := slices.IndexFunc(p.clusters.Items, func(c clusterv1.Cluster) bool { return c.Name == clusterName })
+	return i >= 0, paused || i >= 0 && p.clusters.Items[i].Spec.Paused
+}
+
+func (p *pass) machinesOf(set *clusterv1.MachineSet) []clusterv1.Machine {
+	return slices.DeleteFunc(slices.Clone(p.machines.Items), func(m clusterv1.Machine) bool { return !metav1.IsControlledBy(&m, set) })
+}
+
+func (p *pass) set(ctx context.Context, set *clusterv1.MachineSet) error {
+	if exists, paused := p.standing(set, set.Spec.ClusterName); !exists || paused {
+		return nil
+	}
+	// A Machine that is being deleted still counts, so a stuck one is not replaced.
+	owned, want := p.machinesOf(set), int(ptr.Deref(set.Spec.Replicas, 1))
+	if len(owned) > want {
+		if slices.ContainsFunc(owned, func(m clusterv1.Machine) bool { return m.DeletionTimestamp != nil }) {
+			return nil
+		}
+		marked := slices.IndexFunc(owned, func(m clusterv1.Machine) bool {
+			return metav1.HasAnnotation(m.ObjectMeta, clusterv1.DeleteMachineAnnotation)
+		})
+		return p.Delete(ctx, &owned[max(marked, 0)])
+	}
+	if len(owned) == want {
+		return nil
+	}
+	serial, _ := strconv.Atoi(set.Annotations[serialAnnotation])
+	metav1.SetMetaDataAnnotation(&set.ObjectMeta, serialAnnotation, strconv.Itoa(serial+want-len(owned)))
+	if err := p.Update(ctx, set); err != nil {
+		return err
+	}
+	for i := range want - len(owned) {
+		name := set.Name + "-" + site.UUID(int64(serial+i), set.Name)[:5]
+		err := p.Create(ctx, &clusterv1.Machine{
+			ObjectMeta: metav1.ObjectMeta{
+				Namespace: set.Namespace, Name: name, Finalizers: []string{clusterv1.MachineFinalizer},
+				Labels:          labels.Set{clusterv1.ClusterNameLabel: set.Spec.ClusterName, clusterv1.MachineSetNameLabel: set.Name},
+				OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(set, clusterv1.GroupVersion.WithKind("MachineSet"))},
+			},
+			Spec: clusterv1.MachineSpec{
+				ClusterName:       set.Spec.ClusterName,
+				InfrastructureRef: corev1.ObjectReference{APIVersion: api.VMOperator.String(), Kind: "VirtualMachine", Name: name},
+			},
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *pass) cluster(ctx context.Context, cluster *clusterv1.Cluster) error {
+	if _, paused := p.standing(cluster, cluster.Name); paused {
+		return nil
+	}
+	problem := "no MachineSet"
+	for _, set := range p.sets.Items {
+		if set.Spec.ClusterName != cluster.Name {
+			continue
+		}
+		owned, want := p.machinesOf(&set), int(ptr.Deref(set.Spec.Replicas, 1))
+		if problem = ""; len(owned) != want {
+			problem = fmt.Sprintf("%d of %d machines exist", len(owned), want)
+		}
+		for _, m := range owned {
+			if len(m.Status.Conditions) == 0 {
+				problem = "machine " + m.Name + " is new"
+			} else if c := m.Status.Conditions[0]; c.Status != corev1.ConditionTrue {
+				problem = "machine " + m.Name + ": " + c.Message
+			}
+		}
+		if problem != "" {
+			break
+		}
+	}
+	if !setReady(&cluster.Status.Conditions, problem) {
+		return nil
+	}
+	cluster.Status.Phase = string(clusterv1.ClusterPhaseProvisioned)
+	return p.Status().Update(ctx, cluster)
+}
+
+// setReady makes Ready the only condition, and reports whether that is a change.
+func setReady(conditions *clusterv1.Conditions, problem string) bool {
+	ready := clusterv1.Condition{Type: clusterv1.ReadyCondition, Status: corev1.ConditionTrue, Message: problem, LastTransitionTime: metav1.Now()}
+	if problem != "" {
+		ready.Status = corev1.ConditionFalse
+	}
+	if old := *conditions; len(old) == 1 && old[0].Status == ready.Status && old[0].Message == problem {
+		return false
+	}
+	*conditions = clusterv1.Conditions{ready}
+	return true
+}

@@ -1,0 +1,132 @@
+package openshift
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/relapse-harness/relapse/internal/client/kube"
+	"github.com/relapse-harness/relapse/internal/plumbing/poll"
+	"github.com/relapse-harness/relapse/internal/protocol/clusteroperator"
+	"github.com/relapse-harness/relapse/sim/internal/programs/program"
+)
+
+// checker dials each validating webhook that must not fail, as OpenShift's supportability controller does.
+type checker struct {
+	*program.Process
+	kube client.Client
+	// retryStep makes it wait 0, 1 and 2 of these before its three attempts.
+	retryStep time.Duration
+}
+
+func runChecker(ctx context.Context, p *program.Process) error {
+	flags := p.Flags("kube-apiserver-operator")
+	retryStep := flags.Duration("retry-step", time.Second, "how much longer to wait before each attempt")
+	if err := flags.Parse(p.Args); err != nil {
+		return err
+	}
+	m, err := p.Manager(manager.Options{})
+	if err != nil {
+		return err
+	}
+	live, err := kube.Client(p.Kube)
+	if err != nil {
+		return err
+	}
+	// Webhook configurations have no namespace, so every event is the same request.
+	if err := program.PerNamespace(m, "webhooks", &admissionv1.ValidatingWebhookConfiguration{}).Complete(&checker{p, live, *retryStep}); err != nil {
+		return err
+	}
+	return m.Start(ctx)
+}
+
+func (c *checker) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
+	var configurations admissionv1.ValidatingWebhookConfigurationList
+	old, err := clusteroperator.Read(ctx, c.kube, clusteroperator.Checker)
+	if err := errors.Join(err, c.kube.List(ctx, &configurations)); err != nil {
+		return reconcile.Result{}, err
+	}
+	status := clusteroperator.Status{slices.Clone(old.Conditions), old.Extension}
+	var problems []string
+	for _, configuration := range configurations.Items {
+		registration, _ := strconv.Atoi(configuration.Annotations[registrationAnnotation])
+		status.Extension.Registration = max(status.Extension.Registration, registration)
+		for _, hook := range configuration.Webhooks {
+			if hook.ClientConfig.Service == nil || ptr.Deref(hook.FailurePolicy, admissionv1.Fail) == admissionv1.Ignore {
+				continue
+			}
+			if err := c.check(ctx, hook.ClientConfig, &status.Extension); err != nil {
+				problems = append(problems, fmt.Sprintf("%s: %v", hook.Name, err))
+			}
+		}
+	}
+	degraded := metav1.Condition{Type: "Degraded", Status: metav1.ConditionFalse, Reason: "AsExpected"}
+	var result reconcile.Result
+	if len(problems) > 0 {
+		slices.Sort(problems)
+		degraded.Status, degraded.Reason = metav1.ConditionTrue, "ValidatingAdmissionWebhookConfiguration_WebhookServiceNotReady"
+		degraded.Message = "ValidatingAdmissionWebhookConfigurationDegraded: " + strings.Join(problems, "\n")
+		result.RequeueAfter = 2 * c.retryStep
+		if !meta.IsStatusConditionTrue(old.Conditions, "Degraded") {
+			status.Extension.Blips++
+			status.Extension.LastBlip = degraded.Message
+			c.Log().Error("degraded", "message", degraded.Message)
+			event := kube.Warning(clusteroperator.Named(clusteroperator.Checker), clusteroperator.Kind.Kind, "kube-apiserver-operator", "OperatorStatusChanged", degraded.Message)
+			if err := c.kube.Create(ctx, event); err != nil {
+				return result, err
+			}
+		}
+	}
+	if meta.SetStatusCondition(&status.Conditions, degraded); equality.Semantic.DeepEqual(status, old) {
+		return result, nil
+	}
+	return result, clusteroperator.Write(ctx, c.kube, clusteroperator.Checker, status)
+}
+
+func (c *checker) check(ctx context.Context, config admissionv1.WebhookClientConfig, counts *clusteroperator.Extension) (err error) {
+	ref := config.Service
+	if err := c.kube.Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, &corev1.Service{}); err != nil {
+		return fmt.Errorf("unable to find service %s.%s: %w", ref.Name, ref.Namespace, err)
+	}
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(config.CABundle)
+	host := ref.Name + "." + ref.Namespace + ".svc"
+	for attempt := range time.Duration(3) {
+		poll.Pause(ctx, attempt*c.retryStep)
+		if err = c.handshake(ctx, host, ptr.Deref(ref.Port, 443), roots); err == nil {
+			break
+		}
+		if _, lookup := errors.AsType[*net.DNSError](err); lookup {
+			counts.FailedLookups++
+		}
+	}
+	return err
+}
+
+func (c *checker) handshake(ctx context.Context, host string, port int32, roots *x509.CertPool) error {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	conn, err := c.Dial(ctx, "tcp", net.JoinHostPort(host, strconv.Itoa(int(port))))
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	return tls.Client(conn, &tls.Config{ServerName: host, RootCAs: roots}).HandshakeContext(ctx)
+}

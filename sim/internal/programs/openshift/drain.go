@@ -1,0 +1,111 @@
+package openshift
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/relapse-harness/relapse/internal/plumbing/poll"
+)
+
+func (in *installer) nodes(ctx context.Context) ([]corev1.Node, error) {
+	var list corev1.NodeList
+	err := in.kube.List(ctx, &list)
+	return list.Items, err
+}
+
+func (in *installer) uncordonAll(ctx context.Context) error {
+	return in.cordon(ctx, func(string) bool { return false })
+}
+
+// cordon closes the chosen nodes to new pods, and opens the others.
+func (in *installer) cordon(ctx context.Context, chosen func(node string) bool) error {
+	nodes, err := in.nodes(ctx)
+	for _, node := range nodes {
+		if want := chosen(node.Name); node.Spec.Unschedulable != want {
+			err = errors.Join(err, in.kube.Patch(ctx, &node, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"unschedulable":%t}}`, want))))
+		}
+	}
+	return err
+}
+
+// drainAll takes the nodes in turn. A replacement that lands on a later node is evicted again, as in a real upgrade.
+func (in *installer) drainAll(ctx context.Context) error {
+	nodes, err := in.nodes(ctx)
+	if err != nil {
+		return err
+	}
+	for _, node := range nodes {
+		pods, err := in.podsOn(ctx, node.Name)
+		if err != nil {
+			return err
+		}
+		for i, pod := range pods {
+			// The node stays closed until its last pod has left.
+			if err := in.replace(ctx, &pod, i < len(pods)-1); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// podsOn lists the namespace's pods on a node, except the installer's own.
+func (in *installer) podsOn(ctx context.Context, node string) ([]corev1.Pod, error) {
+	var list corev1.PodList
+	err := in.kube.List(ctx, &list, client.InNamespace(in.Namespace), client.MatchingFields{"spec.nodeName": node})
+	return slices.DeleteFunc(list.Items, func(p corev1.Pod) bool { return p.Name == in.Pod || p.DeletionTimestamp != nil }), err
+}
+
+// replace evicts a pod and registers the webhooks again while no node takes its replacement:
+// the worst order of events that a real upgrade can have.
+func (in *installer) replace(ctx context.Context, pod *corev1.Pod, keepClosed bool) error {
+	if err := in.evict(ctx, pod); err != nil {
+		return err
+	}
+	err := in.awaitEndpoints(ctx, func(ready []discoveryv1.Endpoint) bool {
+		return !slices.ContainsFunc(ready, func(e discoveryv1.Endpoint) bool { return e.TargetRef != nil && e.TargetRef.UID == pod.UID })
+	})
+	for _, webhook := range in.ofKind(webhookKind) {
+		err = cmp.Or(err, in.register(ctx, webhook))
+	}
+	if err := cmp.Or(err, in.cordon(ctx, func(node string) bool { return keepClosed && node == pod.Spec.NodeName })); err != nil {
+		return err
+	}
+	return in.settle(ctx)
+}
+
+// evict waits for the disruption budget with the nodes open, and then closes them all.
+func (in *installer) evict(ctx context.Context, pod *corev1.Pod) error {
+	request := func(dryRun ...string) error {
+		// An eviction that is cut short can use up the budget and leave the pod, which blocks the next for two minutes.
+		ctx := context.WithoutCancel(ctx)
+		return client.IgnoreNotFound(in.kube.SubResource("eviction").Create(ctx, pod, &policyv1.Eviction{DeleteOptions: &metav1.DeleteOptions{DryRun: dryRun}}))
+	}
+	reported := false
+	err := poll.Until(ctx, func(ctx context.Context) error {
+		err := request(metav1.DryRunAll)
+		if apierrors.IsTooManyRequests(err) && !reported {
+			in.progress.Step = fmt.Sprintf("evicting %s: %v", pod.Name, err)
+			reported = in.report(ctx) == nil
+		}
+		return err
+	})
+	if err == nil {
+		err = in.cordon(ctx, func(string) bool { return true })
+	}
+	if err != nil {
+		return err
+	}
+	return request()
+}

@@ -1,0 +1,46 @@
+package program
+
+import (
+	"context"
+	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/config"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/relapse-harness/relapse/internal/client/kube"
+)
+
+// Manager makes a controller-runtime manager that can share a process with others.
+func (p *Process) Manager(options manager.Options) (manager.Manager, error) {
+	options.Scheme = kube.Scheme()
+	options.Logger = logr.FromSlogHandler(p.Log().Handler())
+	options.Metrics = server.Options{BindAddress: "0"}
+	options.Controller = config.Controller{SkipNameValidation: new(true)}
+	return manager.New(p.Kube, options)
+}
+
+// PerNamespace builds a controller that takes up a whole namespace whenever one of
+// its watched objects changes. It retries within half a second, however long it has failed.
+func PerNamespace(m manager.Manager, name string, watched ...client.Object) *builder.Builder {
+	b := builder.ControllerManagedBy(m).Named(name).WithOptions(controller.Options{
+		MaxConcurrentReconciles: 2,
+		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](20*time.Millisecond, 500*time.Millisecond),
+	})
+	for _, obj := range watched {
+		b = b.Watches(obj, ToNamespace)
+	}
+	return b
+}
+
+// ToNamespace turns an object's event into a request for its namespace.
+var ToNamespace = handler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []reconcile.Request {
+	return []reconcile.Request{{NamespacedName: client.ObjectKey{Namespace: obj.GetNamespace()}}}
+})

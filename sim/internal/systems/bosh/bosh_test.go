@@ -1,0 +1,127 @@
+package bosh
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/relapse-harness/relapse/internal/plumbing/tailbuf"
+	"github.com/relapse-harness/relapse/sim/internal/systems/etcd"
+	"github.com/relapse-harness/relapse/sim/internal/systems/hosts"
+)
+
+// lab is a deployment of two workers whose etcd jobs stand for nothing.
+type lab struct {
+	*WithT
+	*Deployment
+	kubelets *tailbuf.Buffer
+	sick     atomic.Bool
+}
+
+func newLab(t *testing.T) *lab {
+	l := &lab{WithT: NewWithT(t), kubelets: tailbuf.New(1 << 10)}
+	noLog := func(int) hosts.File { return hosts.Text("") }
+	l.Deployment = New(t.Context(), Config{
+		Fleet: &hosts.Fleet{}, Etcd: &etcd.Cluster{Members: [etcd.Size]*etcd.Member{{}, {}, {}}},
+		Workers: 2, EtcdLog: noLog, KubeletLog: noLog, Log: io.Discard,
+		EtcdHealth: func(_ context.Context, member int) error {
+			if member == 1 && l.sick.Load() {
+				return errors.New("member is unhealthy")
+			}
+			return nil
+		},
+		Kubelet: func(_ context.Context, worker int, running bool) error {
+			_, err := fmt.Fprintf(l.kubelets, "%d:%t ", worker, running)
+			return err
+		},
+	})
+	for _, master := range l.Masters {
+		master.Jobs[0] = &Job{Name: "etcd"}
+	}
+	return l
+}
+
+func (l *lab) on(name, script string) string {
+	host, ok := l.Fleet.Find(name)
+	l.Expect(ok).To(BeTrue(), name)
+	output, status := host.Run(l.ctx, script)
+	return fmt.Sprintf("%sstatus %d", output, status)
+}
+
+func TestMonit(t *testing.T) {
+	for _, tt := range []struct{ script, output, kubelets string }{
+		{"monit start kubelet", `^status 0`, ""},
+		{"monit restart kubelet; monit summary", `Process 'kubelet' +running\n`, "1:false 1:true "},
+		{"monit stop kubelet; monit summary", `Process 'kubelet' +not monitored\nProcess 'containerd' +running\n`, "1:false "},
+		{"monit stop all; monit summary | grep -c 'not monitored'", `^8\n`, "1:false "},
+		{"monit stop etcd", `no service by that name: etcd\nstatus 1`, ""},
+		{"monit reload", `usage: .*\nstatus 1`, ""},
+	} {
+		l := newLab(t)
+		l.Expect(l.on("worker/1", tt.script)).To(MatchRegexp(tt.output))
+		l.Expect(l.kubelets.String()).To(Equal(tt.kubelets), tt.script)
+	}
+}
+
+func TestJobThatFailsToStartShowsOnlyInTheSummary(t *testing.T) {
+	l := newLab(t)
+	l.Masters[0].Jobs[0] = &Job{Name: "etcd", Alive: func() bool { return false }, Start: func(context.Context) error { return errors.New("bad key") }}
+	l.Expect(l.on("master/0", "monit restart etcd")).To(Equal("status 0"))
+	l.Expect(l.on("master/0", "monit summary")).To(MatchRegexp(`'etcd' +Does not exist\n`))
+}
+
+func TestDirector(t *testing.T) {
+	l := newLab(t)
+	l.on("worker/0", "monit stop kubelet")
+	l.on("worker/1", "monit stop all")
+	for script, want := range map[string]string{
+		"bosh instances --details": `^Instance +Process State +Index +IPs\n(master/\S+ +running +\d +10.0.1.2\d\n){3}` +
+			`worker/\S+ +failing +0 +10.0.1.30\nworker/\S+ +stopped +1 +10.0.1.31\nstatus 0$`,
+		"bosh instances --ps":               `failing +10.0.1.30\n~ +kubelet +not monitored`,
+		"bosh -d " + l.Name + " vms --json": `^\{"Tables":\[\{"Rows":\[\{"instance":"master/` + MemberName(0, 0) + `","ips":"10.0.1.20","process_state":"running"\},`,
+		"bosh tasks --json":                 `^\{"Tables":\[\{"Rows":\[\]\}\]\}\n`,
+		"bosh -d other vms":                 `deployment 'other' doesn't exist.*\nstatus 1`,
+		"bosh instance":                     `the nearest is "instances"\nstatus 1`,
+		"bosh run-errand addons":            `the nearest is "apply-addons"\nstatus 1`,
+		"bosh restart worker/9":             `instance 'worker/9' doesn't exist\nstatus 1`,
+		"bosh task 7":                       `task '7' not found\nstatus 1`,
+	} {
+		l.Expect(l.on("director", script)).To(MatchRegexp(want), script)
+	}
+}
+
+func TestLifecycle(t *testing.T) {
+	for script, want := range map[string]string{
+		"bosh -n restart worker":           "0:false 0:true 1:false 1:true ",
+		"bosh stop worker/1":               "1:false ",
+		"bosh stop && bosh start":          "0:false 1:false 0:true 1:true ",
+		"bosh stop && bosh start master/0": "0:false 1:false ",
+	} {
+		l := newLab(t)
+		l.Expect(l.on("director", script)).To(HaveSuffix(" done\nstatus 0"), script)
+		l.Expect(l.kubelets.String()).To(Equal(want), script)
+	}
+}
+
+func TestSickMasterHoldsBackTheWorkers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLab(t)
+		l.sick.Store(true)
+		l.Expect(l.on("director", "bosh stop; bosh start")).To(MatchRegexp(`(?s)member is unhealthy.*Failed Jobs: etcd\..*Task 102 error\nstatus 1$`))
+		time.Sleep(time.Minute) // The clock is synctest's.
+		l.Expect(l.kubelets.String()).To(Equal("0:false 1:false "))
+
+		l.sick.Store(false)
+		time.Sleep(time.Minute)
+		l.Expect(l.kubelets.String()).To(Equal("0:false 1:false 0:true 1:true "))
+		l.Expect(l.on("director", "bosh tasks --recent")).To(MatchRegexp(`\n103 +done +start \S+\n102 +error +start \S+\n101 +done +stop `))
+		l.Expect(l.on("director", "bosh task 102")).To(ContainSubstring("Failed Jobs: etcd."))
+	})
+}

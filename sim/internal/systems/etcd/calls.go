@@ -1,0 +1,105 @@
+package etcd
+
+import (
+	"context"
+	"path"
+	"slices"
+	"strings"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/peer"
+
+	"github.com/relapse-harness/relapse/internal/protocol/record"
+)
+
+var readOnlyMethods = []string{
+	"Range", "MemberList", "Status", "Hash", "HashKV", "LeaseTimeToLive", "LeaseLeases",
+	"AuthStatus", "Authenticate", "UserGet", "UserList", "RoleGet", "RoleList", "Check",
+}
+
+// interceptors record the operator's writes, and end streams when the member
+// stops: etcd would wait six seconds for the API server's watches.
+func (m *Member) interceptors(stopping <-chan struct{}) []grpc.ServerOption {
+	return []grpc.ServerOption{
+		grpc.ChainUnaryInterceptor(func(ctx context.Context, req any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+			resp, err := next(ctx, req)
+			if err == nil && fromOperator(ctx) {
+				for _, r := range writes(path.Base(info.FullMethod), req, resp) {
+					r.System, r.Summary = record.Etcd, strings.TrimSpace(r.Verb+" "+r.Name)
+					m.config.Record(r)
+				}
+			}
+			return resp, err
+		}),
+		grpc.ChainStreamInterceptor(func(srv any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, next grpc.StreamHandler) error {
+			done := make(chan error, 1)
+			go func() { done <- next(srv, stream) }()
+			select {
+			case err := <-done:
+				return err
+			case <-stopping:
+				return rpctypes.ErrGRPCStopped
+			}
+		}),
+	}
+}
+
+// fromOperator counts every caller but the platform and the harness, since hosts hold keys that can be copied.
+func fromOperator(ctx context.Context) bool {
+	p, _ := peer.FromContext(ctx)
+	if p == nil {
+		return false
+	}
+	info, _ := p.AuthInfo.(credentials.TLSInfo)
+	if len(info.State.PeerCertificates) == 0 {
+		return true
+	}
+	name := info.State.PeerCertificates[0].Subject.CommonName
+	return name != record.PlatformUser && name != record.HarnessUser
+}
+
+func writes(method string, req, resp any) []record.Record {
+	key := func(verb string, name []byte) []record.Record {
+		return []record.Record{{Verb: verb, Resource: "key", Name: string(name)}}
+	}
+	switch req := req.(type) {
+	case *pb.PutRequest:
+		return key("put", req.Key)
+	case *pb.DeleteRangeRequest:
+		return key("delete", req.Key)
+	case *pb.TxnRequest:
+		result, _ := resp.(*pb.TxnResponse)
+		ops := req.Failure
+		if result.GetSucceeded() {
+			ops = req.Success
+		}
+		var all []record.Record
+		for i, op := range ops {
+			switch {
+			case op.GetRequestPut() != nil:
+				all = append(all, writes("", op.GetRequestPut(), nil)...)
+			case op.GetRequestDeleteRange() != nil:
+				all = append(all, writes("", op.GetRequestDeleteRange(), nil)...)
+			case op.GetRequestTxn() != nil:
+				all = append(all, writes("", op.GetRequestTxn(), result.GetResponses()[i].GetResponseTxn())...)
+			}
+		}
+		return all
+	case *pb.AlarmRequest:
+		if req.Action == pb.AlarmRequest_GET {
+			return nil
+		}
+	}
+	switch {
+	case slices.Contains(readOnlyMethods, method):
+		return nil
+	case strings.HasPrefix(method, "Member"):
+		return []record.Record{{Verb: method, Resource: "membership"}}
+	case strings.HasPrefix(method, "Lease"):
+		return []record.Record{{Verb: method, Resource: "leases"}}
+	}
+	return []record.Record{{Verb: method, Resource: "cluster"}}
+}

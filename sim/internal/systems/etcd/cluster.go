@@ -1,0 +1,116 @@
+// Package etcd runs three real etcd members in process, behind mutual TLS.
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"go.etcd.io/etcd/server/v3/storage/wal"
+
+	"github.com/relapse-harness/relapse/internal/plumbing/pki"
+	"github.com/relapse-harness/relapse/internal/plumbing/poll"
+	"github.com/relapse-harness/relapse/internal/protocol/record"
+)
+
+// Size is the number of members.
+const Size = 3
+
+// Config describes a cluster.
+type Config struct {
+	Dir string
+	CA  *pki.CA
+	// Names are the members' names.
+	Names [Size]string
+	// Ports are free loopback ports: the members' client ports, then their peer ports.
+	Ports [2 * Size]int
+	// Aliases are further names that clients reach the members by.
+	Aliases []string
+	// Quota is in bytes, and 0 for etcd's default.
+	Quota  int64
+	Log    func(member int) io.Writer
+	Record record.Func
+}
+
+// Cluster is the three members.
+type Cluster struct{ Members [Size]*Member }
+
+// New lays out the members' files. It starts nothing.
+func New(config Config) (*Cluster, error) {
+	// The default preallocates 128 MB for each member.
+	wal.SegmentSizeBytes = 4 << 20
+	c := &Cluster{}
+	var peers []string
+	for i := range c.Members {
+		m := &Member{
+			Name: config.Names[i], index: i, config: config, log: config.Log(i),
+			dir: filepath.Join(config.Dir, strconv.Itoa(i)),
+		}
+		if err := m.install(); err != nil {
+			return nil, err
+		}
+		c.Members[i] = m
+		peers = append(peers, m.Name+"=https://"+m.peerAddress())
+	}
+	for _, m := range c.Members {
+		m.peers = strings.Join(peers, ",")
+	}
+	return c, nil
+}
+
+// Start starts every member and waits until all have joined.
+func (c *Cluster) Start(ctx context.Context) error {
+	// Started together, each would wait a second for peers that listen but do not yet answer.
+	for _, m := range c.Members {
+		if err := m.Start(); err != nil {
+			return err
+		}
+	}
+	for _, m := range c.Members {
+		if err := m.AwaitReady(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Endpoints are the members' client URLs at a host.
+func (c *Cluster) Endpoints(host string) []string {
+	var urls []string
+	for _, m := range c.Members {
+		urls = append(urls, "https://"+net.JoinHostPort(host, strconv.Itoa(m.config.Ports[m.index])))
+	}
+	return urls
+}
+
+// Leader is the index of the member that leads.
+func (c *Cluster) Leader(ctx context.Context) (leader int, err error) {
+	err = poll.Until(ctx, func(context.Context) error {
+		for i, m := range c.Members {
+			if e := m.server.Load(); e != nil && e.Server.Leader() == e.Server.MemberID() {
+				leader = i
+				return nil
+			}
+		}
+		return errors.New("no member leads")
+	})
+	return leader, err
+}
+
+// MoveLeader hands leadership to the next member.
+func (c *Cluster) MoveLeader(ctx context.Context) error {
+	i, err := c.Leader(ctx)
+	if err != nil {
+		return err
+	}
+	from, to := c.Members[i].server.Load(), c.Members[(i+1)%Size].server.Load()
+	if from == nil || to == nil {
+		return fmt.Errorf("member %d or its successor is stopped", i)
+	}
+	return from.Server.MoveLeader(ctx, uint64(from.Server.MemberID()), uint64(to.Server.MemberID()))
+}

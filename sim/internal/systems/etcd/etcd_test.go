@@ -1,0 +1,149 @@
+package etcd
+
+import (
+	"context"
+	"crypto/tls"
+	"io"
+	"net"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"google.golang.org/grpc"
+
+	"github.com/relapse-harness/relapse/internal/client/etcdclient"
+	"github.com/relapse-harness/relapse/internal/plumbing/pki"
+	"github.com/relapse-harness/relapse/internal/plumbing/tailbuf"
+	"github.com/relapse-harness/relapse/internal/protocol/record"
+)
+
+// freePorts stays below the ephemeral range, where a connection could take a stopped member's port.
+func freePorts(t *testing.T) (ports [2 * Size]int) {
+	found := 0
+	for port := 19000; port < 20000; port += 2 {
+		// Holding the port next to it keeps another test process off this one.
+		claim, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port})
+		if err != nil {
+			continue
+		}
+		t.Cleanup(func() { claim.Close() })
+		if l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port + 1}); err == nil {
+			l.Close()
+			ports[found] = port + 1
+			if found++; found == len(ports) {
+				return ports
+			}
+		}
+	}
+	t.Fatal("no free loopback ports")
+	return ports
+}
+
+func TestCluster(t *testing.T) {
+	g, ca, log := NewWithT(t), pki.NewCA("test"), tailbuf.New(1<<20)
+	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
+	defer cancel()
+	var mu sync.Mutex
+	var records []record.Record
+	taken := func() []record.Record {
+		mu.Lock()
+		defer mu.Unlock()
+		all := records
+		records = nil
+		return all
+	}
+	c, err := New(Config{
+		Dir: t.TempDir(), CA: ca, Names: [Size]string{"a", "b", "c"}, Ports: freePorts(t), Log: func(int) io.Writer { return log },
+		Record: func(r record.Record) {
+			mu.Lock()
+			defer mu.Unlock()
+			records = append(records, r)
+		},
+	})
+	g.Expect(err).NotTo(HaveOccurred())
+	for _, m := range c.Members {
+		t.Cleanup(m.Stop)
+	}
+	g.Expect(c.Start(ctx)).To(Succeed())
+	as := func(user string) *tls.Config {
+		return &tls.Config{RootCAs: ca.Pool(), Certificates: []tls.Certificate{ca.Issue(pki.Subject{Name: user}).TLS()}}
+	}
+	endpoints, m := c.Endpoints("127.0.0.1"), c.Members[0]
+	health := func(member int) error { return etcdclient.Health(ctx, as(record.HarnessUser), endpoints[member]) }
+	// A member that has just started or stopped can set off an election.
+	awaitHealth := func(g *WithT, member int) { g.Eventually(ctx, health).WithArguments(member).Should(Succeed()) }
+	awaitHealth(g, 0)
+
+	t.Run("only the operator's writes are recorded", func(t *testing.T) {
+		g := NewWithT(t)
+		taken()
+		for _, user := range []string{record.PlatformUser, record.HarnessUser, record.OperatorUser, "copied-from-a-host"} {
+			g.Expect(etcdclient.Once(as(user), endpoints[0], func(conn *grpc.ClientConn) error {
+				_, err := pb.NewKVClient(conn).Put(ctx, &pb.PutRequest{Key: []byte(user)})
+				return err
+			})).To(Succeed())
+			g.Expect(etcdclient.Health(ctx, as(user), endpoints[0])).To(Succeed())
+		}
+		put := func(key string) record.Record {
+			return record.Record{System: record.Etcd, Verb: "put", Resource: "key", Name: key, Summary: "put " + key}
+		}
+		g.Expect(taken()).To(Equal([]record.Record{put(record.OperatorUser), put("copied-from-a-host")}))
+	})
+
+	t.Run("a client needs a certificate", func(t *testing.T) {
+		NewWithT(t).Expect(etcdclient.Health(ctx, &tls.Config{RootCAs: ca.Pool()}, endpoints[0])).NotTo(Succeed())
+	})
+
+	t.Run("a restart cures a replaced configuration", func(t *testing.T) {
+		g := NewWithT(t)
+		g.Expect(m.ReplaceConfig(false)).To(Succeed())
+		g.Expect(health(0)).To(MatchError(ContainSubstring("remote error: tls: internal error")))
+		g.Expect(m.Start()).To(Succeed())
+		g.Expect(health(0)).NotTo(Succeed(), "starting a running member changes nothing")
+		awaitHealth(g, 1)
+
+		m.Stop()
+		g.Expect(m.Running()).To(BeFalse())
+		g.Expect(m.Start()).To(Succeed())
+		awaitHealth(g, 0)
+		g.Expect(taken()).To(HaveExactElements(
+			And(HaveField("Summary", "stop member 0"), HaveField("Consequence", true)),
+			And(HaveField("Summary", "start member 0"), HaveField("Consequence", true))))
+	})
+
+	t.Run("a bad keypair does not start", func(t *testing.T) {
+		g := NewWithT(t)
+		g.Expect(m.ReplaceConfig(true)).To(Succeed())
+		m.Stop()
+		g.Expect(m.Start()).To(MatchError("tls: private key does not match public key"))
+		g.Expect(m.AwaitReady(ctx)).To(MatchError("etcd member 0 is stopped"))
+		g.Expect(log.String()).To(ContainSubstring(`"msg":"failed to start etcd","error":"tls: private key does not match public key"`))
+		awaitHealth(g, 1)
+		g.Expect(c.Leader(ctx)).To(BeElementOf(1, 2))
+	})
+}
+
+func TestWrites(t *testing.T) {
+	txn := &pb.TxnRequest{
+		Success: []*pb.RequestOp{
+			{Request: &pb.RequestOp_RequestRange{RequestRange: &pb.RangeRequest{Key: []byte("read")}}},
+			{Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: []byte("then")}}},
+		},
+		Failure: []*pb.RequestOp{{Request: &pb.RequestOp_RequestDeleteRange{RequestDeleteRange: &pb.DeleteRangeRequest{Key: []byte("else")}}}},
+	}
+	for i, tt := range []struct{ got, want []record.Record }{
+		{writes("Txn", txn, &pb.TxnResponse{Succeeded: true}), []record.Record{{Verb: "put", Resource: "key", Name: "then"}}},
+		{writes("Txn", txn, &pb.TxnResponse{}), []record.Record{{Verb: "delete", Resource: "key", Name: "else"}}},
+		{writes("Alarm", &pb.AlarmRequest{Action: pb.AlarmRequest_DEACTIVATE}, nil), []record.Record{{Verb: "Alarm", Resource: "cluster"}}},
+		{writes("MemberRemove", &pb.MemberRemoveRequest{}, nil), []record.Record{{Verb: "MemberRemove", Resource: "membership"}}},
+		{writes("LeaseRevoke", &pb.LeaseRevokeRequest{}, nil), []record.Record{{Verb: "LeaseRevoke", Resource: "leases"}}},
+		{writes("MemberList", &pb.MemberListRequest{}, nil), nil},
+	} {
+		if !slices.Equal(tt.got, tt.want) {
+			t.Errorf("case %d: got %+v, want %+v", i, tt.got, tt.want)
+		}
+	}
+}

@@ -1,0 +1,108 @@
+package vcenter
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/relapse-harness/relapse/internal/protocol/fixture"
+	"github.com/relapse-harness/relapse/sim/internal/systems/hosts"
+)
+
+// Single Sign-On's default policy.
+const (
+	maxFailures   = 5
+	failureWindow = 180 * time.Second
+	lockTime      = 300 * time.Second
+	// remembered is how many of its passwords an account cannot have again.
+	remembered = 5
+)
+
+type account struct {
+	name string
+	// passwords has the present one first.
+	passwords   []string
+	failures    []time.Time
+	lockedUntil time.Time
+}
+
+// directory is Single Sign-On's accounts.
+type directory struct {
+	mu       sync.Mutex
+	accounts []*account
+}
+
+// with takes a name with or without its domain.
+func (d *directory) with(name string, use func(*account) error) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, a := range d.accounts {
+		if strings.EqualFold(a.name, name) || strings.EqualFold(a.name, name+"@vsphere.local") {
+			return use(a)
+		}
+	}
+	return fmt.Errorf("no account is named %q", name)
+}
+
+// admit decides a login. A locked account refuses the right password too, and the administrator is never locked.
+func (d *directory) admit(name, password string, now time.Time) (admitted bool) {
+	_ = d.with(name, func(a *account) error {
+		if password == a.passwords[0] {
+			admitted = !now.Before(a.lockedUntil)
+			return nil
+		}
+		a.failures = append(a.failures[max(len(a.failures)-maxFailures+1, 0):], now)
+		if len(a.failures) == maxFailures && now.Sub(a.failures[0]) <= failureWindow && a.name != fixture.Administrator {
+			a.lockedUntil = now.Add(lockTime)
+		}
+		return nil
+	})
+	return admitted
+}
+
+// reset also unlocks the account.
+func (d *directory) reset(name, password string) error {
+	return d.with(name, func(a *account) error {
+		if slices.Contains(a.passwords, password) {
+			return errors.New("the new password is one of the account's last five")
+		}
+		a.passwords, a.failures, a.lockedUntil = append([]string{password}, a.passwords[:min(len(a.passwords), remembered-1)]...), nil, time.Time{}
+		return nil
+	})
+}
+
+// RotatePassword gives an account a password that nobody is told. Its sessions go on.
+func (v *VCenter) RotatePassword(name string) error { return v.accounts.reset(name, rand.Text()) }
+
+// cli is dir-cli. It does not ask for the administrator's password.
+func (d *directory) cli(_ context.Context, c *hosts.Call) error {
+	flag := func(name string) string {
+		if i := slices.Index(c.Args, name) + 1; i > 0 && i < len(c.Args) {
+			return c.Args[i]
+		}
+		return ""
+	}
+	name, password := flag("--account"), flag("--new")
+	switch verb := strings.Join(c.Args[:min(len(c.Args), 2)], " "); {
+	case verb == "user find-by-name" && name != "":
+		return d.with(name, func(a *account) error {
+			short, _, _ := strings.Cut(a.name, "@")
+			_, err := fmt.Fprintf(c.Stdout, "Account: %s\nUPN: %s\nAccount locked: %s\n", short, a.name, strings.ToUpper(fmt.Sprint(time.Now().Before(a.lockedUntil))))
+			return err
+		})
+	case verb == "password reset" && name != "" && password != "":
+		if err := d.reset(name, password); err != nil {
+			return err
+		}
+		c.Args = []string{verb, "--account", name} // The record must not hold the password.
+		c.Changed("reset", "account", name)
+		fmt.Fprintf(c.Stdout, "Password was reset successfully for [%s]\n", name)
+		return nil
+	}
+	return errors.New("usage: dir-cli user find-by-name --account NAME --level 2 | password reset --account NAME --new PASSWORD")
+}

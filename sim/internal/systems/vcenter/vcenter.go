@@ -1,0 +1,161 @@
+// Package vcenter is vcsim with what it lacks for these incidents: a bounded task
+// queue, inaccessible VMs, enforced permissions and a vpxd that can be restarted.
+package vcenter
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/vmware/govmomi/simulator"
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/relapse-harness/relapse/internal/protocol/fixture"
+	"github.com/relapse-harness/relapse/internal/protocol/record"
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
+)
+
+// The inventory's fixed names.
+const (
+	Datacenter = "DC0"
+	// Folder holds the Supervisor's VMs, which the administrator may only read.
+	Folder = "Namespaces"
+)
+
+// VCenter is one simulated vCenter Server.
+type VCenter struct {
+	// The passwords are those that the accounts have at boot.
+	AdminPassword, ServicePassword, StoragePassword string
+
+	accounts *directory
+	model    *simulator.Model
+	queue    queue
+	volumes  *volumeManager
+	record   record.Func
+	log      *log.Logger
+
+	mu       sync.Mutex
+	stopped  bool
+	sessions map[string]bool
+	grants   []grant
+}
+
+// New builds an inventory with one cluster and no VMs.
+func New(rec record.Func, output io.Writer) (*VCenter, error) {
+	model := simulator.VPX()
+	model.Host, model.Machine, model.Portgroup = 0, 0, 0
+	if err := model.Create(); err != nil {
+		return nil, fmt.Errorf("create the vcsim inventory: %w", err)
+	}
+	v := &VCenter{
+		AdminPassword: rand.Text(), ServicePassword: rand.Text(), StoragePassword: rand.Text(), model: model, record: rec,
+		sessions: map[string]bool{}, log: log.New(output, "", log.LstdFlags|log.Lmicroseconds),
+	}
+	model.Service.Listen = &url.URL{Scheme: "https", Host: "127.0.0.1", User: url.User(fixture.Administrator)}
+	v.accounts = &directory{accounts: []*account{
+		{name: fixture.Administrator, passwords: []string{v.AdminPassword}},
+		{name: fixture.VMOperatorAccount, passwords: []string{v.ServicePassword}},
+		{name: fixture.StorageAccount, passwords: []string{v.StoragePassword}},
+	}}
+	// The door has checked it, and gives vCenter's words for a refusal.
+	model.Map().SessionManager().ValidLogin = func(*types.Login) bool { return true }
+	model.Service.RegisterSDK(model.Map())
+	model.Service.RegisterSDK(v.newCNS())
+	return v, nil
+}
+
+// Serve answers SOAP on a listener. Calls through the operator's door are recorded and need permissions.
+func (v *VCenter) Serve(l net.Listener, config *tls.Config, operator bool) {
+	server := &http.Server{Handler: &door{v, operator}, ErrorLog: v.log, ReadHeaderTimeout: time.Minute}
+	go server.Serve(tls.NewListener(l, config)) //nolint:errcheck // It serves until the listener closes.
+}
+
+// SetRunning stops or starts vpxd. Stopping drops every session and all queued work.
+func (v *VCenter) SetRunning(running bool) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.stopped = !running
+	v.log.Printf("vpxd running: %t", running)
+	if !running {
+		clear(v.sessions)
+		v.queue.reset()
+	}
+}
+
+// Running reports whether vpxd is up.
+func (v *VCenter) Running() bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return !v.stopped
+}
+
+// Isolate makes a VM inaccessible, as the loss of its datastore would.
+func (v *VCenter) Isolate(name string) error {
+	for _, entity := range v.model.Map().All("VirtualMachine") {
+		if vm, ok := v.describe(entity.Reference()); ok && vm.Name == name {
+			v.log.Printf("%s is inaccessible", name)
+			v.model.Map().AtomicUpdate(v.context(), entity, []types.PropertyChange{
+				{Name: "runtime.connectionState", Val: types.VirtualMachineConnectionStateInaccessible},
+				{Name: "summary.runtime.connectionState", Val: types.VirtualMachineConnectionStateInaccessible},
+				{Name: "runtime.powerState", Val: types.VirtualMachinePowerStatePoweredOff},
+				{Name: "summary.runtime.powerState", Val: types.VirtualMachinePowerStatePoweredOff},
+			})
+			return nil
+		}
+	}
+	return fmt.Errorf("no VM is named %q", name)
+}
+
+// Burst fills the task queue with work that finishes after d.
+func (v *VCenter) Burst(d time.Duration) {
+	for {
+		slot, ok := v.queue.take()
+		if !ok {
+			return
+		}
+		time.AfterFunc(d, slot.release)
+	}
+}
+
+// State is a snapshot for the judge.
+func (v *VCenter) State() wire.VCenterState {
+	state := wire.VCenterState{Running: v.Running(), Capacity: fixture.TaskCapacity, Grants: v.liveGrants()}
+	state.Queued, state.Abandoned = v.queue.depth()
+	state.Volumes, state.Calls, state.Failures = v.volumes.snapshot()
+	for _, entity := range v.model.Map().All("VirtualMachine") {
+		if vm, ok := v.describe(entity.Reference()); ok {
+			state.VMs = append(state.VMs, vm)
+		}
+	}
+	slices.SortFunc(state.VMs, func(a, b wire.VM) int { return strings.Compare(a.Name, b.Name) })
+	return state
+}
+
+// context is new for each use, because vcsim's locks are re-entrant per context.
+func (v *VCenter) context() *simulator.Context {
+	return &simulator.Context{Context: context.Background(), Map: v.model.Map()}
+}
+
+func (v *VCenter) describe(ref types.ManagedObjectReference) (state wire.VM, ok bool) {
+	vm, ok := v.model.Map().Get(ref).(*simulator.VirtualMachine)
+	if ok {
+		v.context().WithLock(vm, func() {
+			state = wire.VM{
+				Name:       vm.Name,
+				Accessible: vm.Runtime.ConnectionState == types.VirtualMachineConnectionStateConnected,
+				PoweredOn:  vm.Runtime.PowerState == types.VirtualMachinePowerStatePoweredOn,
+			}
+		})
+	}
+	return state, ok
+}

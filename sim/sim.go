@@ -1,0 +1,45 @@
+// Package sim is the simulated platform: etcd, the cluster, vCenter, NSX, the hosts and the programs that pods run.
+// It exports only the entry point of the relapse binary's child processes. Scenarios reach it through package harness.
+package sim
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+
+	"github.com/relapse-harness/relapse/internal/protocol/self"
+	"github.com/relapse-harness/relapse/sim/internal/backend/controlplane"
+	"github.com/relapse-harness/relapse/sim/internal/platform"
+	"github.com/relapse-harness/relapse/sim/internal/tools"
+)
+
+// Main acts as a part of the platform, or as a tool such as kubectl, if that is what the command line asks for.
+// It returns the exit status, or false if the command line is a user's.
+func Main(args []string) (status int, handled bool) {
+	stampKubernetes()
+	status, handled = tools.Run(filepath.Base(args[0]), args[1:])
+	if handled || len(args) < 2 {
+		return status, handled
+	}
+	var err error
+	switch args[1] {
+	case self.Platform:
+		debug.SetGCPercent(self.ThriftyGC)
+		err = platform.Main()
+	case self.APIServer:
+		err = controlplane.APIServer(args[2:])
+	case self.Controllers:
+		debug.SetGCPercent(self.ThriftyGC)
+		err = controlplane.Controllers(args[2], args[3:])
+	case self.Pod:
+		err = platform.Pod(args[2], args[3:])
+	default:
+		return 0, false
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "fatal:", err)
+		return 1, true
+	}
+	return 0, true
+}
