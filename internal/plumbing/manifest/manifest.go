@@ -15,13 +15,18 @@ import (
 
 // Parse returns the objects in their order.
 func Parse(documents string) ([]*unstructured.Unstructured, error) {
+	if Expansion(documents) > MaxExpansion {
+		return nil, ErrExpansion
+	}
 	var objects []*unstructured.Unstructured
 	decoder := utilyaml.NewYAMLOrJSONDecoder(strings.NewReader(documents), 4096)
 	for n := 1; ; n++ {
 		var raw json.RawMessage
-		if err := decoder.Decode(&raw); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&raw)
+		if errors.Is(err, io.EOF) {
 			return objects, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, fmt.Errorf("document %d: %w", n, err)
 		}
 		if len(raw) == 0 || string(raw) == "null" {

@@ -1,6 +1,7 @@
 package strictyaml
 
 import (
+	"fmt"
 	"net/netip"
 	"os"
 	"reflect"
@@ -64,6 +65,26 @@ func TestLoadErrors(t *testing.T) {
 	} {
 		if _, err := load(t, source); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("%.40q: got %v, want %s", source, err, want)
+		}
+	}
+}
+
+func TestMapsAreReadAsStrictlyAsStructs(t *testing.T) {
+	var into struct {
+		Names map[string]string `json:"names"`
+		With  map[string]any    `json:"with"`
+	}
+	err := Decode("f.yaml", []byte("names: {vault: secrets}\nwith: {n: 2, on: true, list: [a]}"), &into)
+	if got := fmt.Sprint(into); err != nil || got != "{map[vault:secrets] map[list:[a] n:2 on:true]}" {
+		t.Errorf("got %s, %v", got, err)
+	}
+	for content, want := range map[string]string{
+		"names:\n  a: b\n  a: c": `f.yaml:3: key "a" is given twice`,
+		"names:\n  a:":           `f.yaml:2: key "a" has no value`,
+		"names: [a]":             "f.yaml:1: expected keys and values",
+	} {
+		if err := Decode("f.yaml", []byte(content), &into); err == nil || err.Error() != want {
+			t.Errorf("%q: got %v, want %s", content, err, want)
 		}
 	}
 }
