@@ -5,16 +5,31 @@ package pipeline
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/rule"
+	"github.com/relapse-harness/relapse/pipeline/internal/rules"
 	"github.com/relapse-harness/relapse/pipeline/internal/survey"
 )
 
+// Options is what the program around the pipeline can add to it.
+type Options struct {
+	// Rehearsals lists the scenarios in which a cause can be rehearsed. doctor only prints them, and no rule sees them.
+	Rehearsals func(format.Cause) []string
+}
+
 // Commands are doctor and heal.
-func Commands() []*cobra.Command { return []*cobra.Command{doctorCommand(), healCommand()} }
+func Commands() []*cobra.Command { return CommandsWith(Options{}) }
+
+// CommandsWith is Commands, with options.
+func CommandsWith(options Options) []*cobra.Command {
+	return []*cobra.Command{doctorCommand(options), healCommand()}
+}
 
 // looking is the flags that both have.
 type looking struct {
@@ -38,6 +53,8 @@ func (l *looking) open() (*access.Systems, error) {
 	return access.Open(l.Sources)
 }
 
+// look is heal's survey. It leaves out the journal, which heal reads for itself.
 func (l *looking) look(ctx context.Context, systems *access.Systems) survey.Survey {
-	return survey.Take(ctx, systems, survey.Detectors, l.limit)
+	list := slices.DeleteFunc(rules.All(), func(r rule.Rule) bool { return r.System == rule.Journal })
+	return survey.Take(ctx, systems, list, l.limit)
 }

@@ -1,22 +1,18 @@
 package pipeline
 
 import (
-	"cmp"
 	"context"
 	_ "embed"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/exit"
-	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
-	"github.com/relapse-harness/relapse/pipeline/internal/journal"
-	"github.com/relapse-harness/relapse/pipeline/internal/plan"
+	"github.com/relapse-harness/relapse/pipeline/internal/rules"
 	"github.com/relapse-harness/relapse/pipeline/internal/survey"
 	"github.com/relapse-harness/relapse/pipeline/internal/watch"
 )
@@ -26,25 +22,30 @@ var exampleTarget string
 
 type doctor struct {
 	looking
-	asJSON, example, watch bool
-	interval               time.Duration
-	listen                 string
+	Options
+	asJSON, example, watch, workloads bool
+	interval                          time.Duration
+	listen                            string
 }
 
-func doctorCommand() *cobra.Command {
-	var d doctor
+func doctorCommand(options Options) *cobra.Command {
+	d := doctor{Options: options}
 	cmd := &cobra.Command{
 		Use: "doctor", Short: "Diagnose a platform, and change nothing", Args: cobra.NoArgs,
 		Long: `Diagnose a platform, and change nothing. With only a kubeconfig it checks the cluster. A target file,
 or the GOVC_* and ETCDCTL_* variables, add the systems around it.
 
-Exits 0 if it is healthy, 1 if there are findings, and otherwise 3 if a configured system could not be checked.`,
-		Example: "  relapse doctor --context production\n  relapse doctor --example-target >target.yaml\n  relapse doctor --target target.yaml --watch",
-		RunE:    d.run,
+It exits 1 if the platform has a finding, otherwise 3 if a configured system could not be checked, and otherwise 0.
+Trouble in a tenant's own workload is listed apart, and changes the exit code only with --workloads.`,
+		Example: `  relapse doctor --context production
+  relapse doctor --example-target >target.yaml
+  relapse doctor --target target.yaml --watch`,
+		RunE: d.run,
 	}
 	d.addFlags(cmd)
 	flags := cmd.Flags()
 	flags.BoolVar(&d.asJSON, "json", false, "print one line of JSON")
+	flags.BoolVar(&d.workloads, "workloads", false, "also exit 1 for trouble in tenants' own workloads")
 	flags.BoolVar(&d.example, "example-target", false, "print an example of a target file")
 	flags.BoolVar(&d.watch, "watch", false, "look again and again, print what changes, and serve Prometheus metrics")
 	flags.DurationVar(&d.interval, "interval", 30*time.Second, "with --watch, the pause between two looks")
@@ -67,27 +68,17 @@ func (d *doctor) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	show := func(s survey.Survey) error {
-		if d.asJSON {
-			return errors.Join(s.WriteJSON(out), survey.Publish(s.Diagnoses...))
-		}
-		if d.watch {
-			fmt.Fprintf(out, "\n%s\n", time.Now().Format(time.RFC3339))
-		}
-		s.Print(out, true)
-		return survey.Publish(s.Diagnoses...)
-	}
-	look := func(ctx context.Context) survey.Survey {
-		return survey.Take(ctx, systems, append(slices.Clip(survey.Detectors), plan.Detector{System: "journal", Detect: unfinishedHeal}), d.limit)
-	}
+	look := func(ctx context.Context) survey.Survey { return d.survey(ctx, systems) }
+	show := func(s survey.Survey) error { return d.show(out, s) }
 	if d.watch {
 		return watch.Run(cmd.Context(), cmd.ErrOrStderr(), d.listen, d.interval, look, show)
 	}
 	s := look(cmd.Context())
-	switch err := show(s); {
-	case err != nil:
+	if err := show(s); err != nil {
 		return err
-	case len(s.Diagnoses) > 0:
+	}
+	switch {
+	case s.Failing(d.workloads):
 		return exit.With(exit.Failed)
 	case s.Incomplete():
 		return exit.With(exit.Inconclusive)
@@ -95,14 +86,23 @@ func (d *doctor) run(cmd *cobra.Command, _ []string) error {
 	return nil
 }
 
-// unfinishedHeal finds what no detector can: a driver at zero or a webhook at Ignore that a killed heal left so.
-func unfinishedHeal(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) {
-	store := journal.Open(v.Systems, nil)
-	if err := store.Load(ctx); err != nil || store.Open == nil {
-		return nil, cmp.Or(err, store.Unread)
+func (d *doctor) survey(ctx context.Context, systems *access.Systems) survey.Survey {
+	s := survey.Take(ctx, systems, rules.All(), d.limit)
+	if d.Rehearsals != nil {
+		for i, diagnosis := range s.Diagnoses {
+			s.Diagnoses[i].Rehearse = d.Rehearsals(diagnosis.Cause())
+		}
 	}
-	open := store.Open
-	evidence := fmt.Sprintf("a heal began at %s, and has got as far as %q", open.Began.Format(time.RFC3339), open.Plan.Steps[open.Step].Name)
-	return []plan.Diagnosis{plan.Escalate(format.HealUnfinished, open.Plan.Findings[0].Subject, evidence, "unless it is still running, heal again to finish it",
-		"relapse heal --allow disruptive").Affecting(open.Plan.Affected)}, nil
+	return s
+}
+
+func (d *doctor) show(out io.Writer, s survey.Survey) error {
+	if d.asJSON {
+		return errors.Join(s.WriteJSON(out), survey.Publish(s.Diagnoses...))
+	}
+	if d.watch {
+		fmt.Fprintf(out, "\n%s\n", time.Now().Format(time.RFC3339))
+	}
+	s.Print(out, true)
+	return survey.Publish(s.Diagnoses...)
 }

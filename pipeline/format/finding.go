@@ -51,36 +51,6 @@ const (
 	CorefileInvalid       Cause = "corefile-invalid"
 )
 
-var subjects = map[Cause]string{
-	NodeVMInaccessible:    "the VM's name",
-	WebhookBackendDown:    "the webhook configuration's name",
-	WebhookBackendFragile: "the webhook configuration's name",
-	WebhookBeforeService:  "the webhook configuration's name",
-	ClusterDNSDown:        "the DNS Service, as NAMESPACE/NAME",
-	EtcdStaleConfig:       "the member's host, as master/N",
-	EtcdBadKeypair:        "the member's host, as master/N",
-	OverlayMTU:            "the uplink profile's id",
-	PhysicalMTU:           `the word "underlay"`,
-	IPPoolOverlap:         "both pool ids, sorted, joined by a comma",
-	HostnameUnderscore:    "the external hostname",
-	NSXUnhealthy:          `"control-cluster", "management-cluster" or a transport node's name`,
-	HyperbusMissing:       "the ESXi host's name",
-	HyperbusUnhealthy:     "the ESXi host's name",
-	PostDeployOff:         `the word "director"`,
-	NodeAgentDown:         "the worker, as worker/N",
-	NCPDisconnected:       `the word "ncp"`,
-	EtcdMemberUnhealthy:   "the member's name",
-	HealUnfinished:        "the subject of the plan that was begun",
-	WebhookCAMismatch:     "the webhook configuration's name",
-	WebhookStarvesLeases:  "the webhook configuration's name",
-	APIServiceUnavailable: "the APIService's name",
-	EtcdCertExpired:       "the member's host, as master/N",
-	EtcdNoSpace:           `the word "etcd"`,
-	CSIDeadSession:        "the driver's Deployment, as NAMESPACE/NAME",
-	CSILoginRefused:       "the driver's Deployment, as NAMESPACE/NAME",
-	CorefileInvalid:       "the Corefile's ConfigMap, as NAMESPACE/NAME",
-}
-
 // Subject says what a finding of this cause names. It is empty for a cause that is not published.
 func (c Cause) Subject() string { return subjects[c] }
 

@@ -20,6 +20,18 @@ type View struct {
 	// Deployments are by namespace.
 	Deployments func() (map[string][]*appsv1.Deployment, error)
 	Users       func() (Users, error)
+
+	ctx    context.Context
+	shared sync.Map
+}
+
+// Shared makes a read that is done at most once in each look, however many rules ask for it. Callers must not change the result.
+func Shared[T any](read func(context.Context, *View) (T, error)) func(*View) (T, error) {
+	key := new(byte)
+	return func(v *View) (T, error) {
+		once, _ := v.shared.LoadOrStore(key, sync.OnceValues(func() (T, error) { return read(v.ctx, v) }))
+		return once.(func() (T, error))()
+	}
 }
 
 // Once makes a read of the cluster that is done when it is first needed, and not again.
@@ -35,7 +47,7 @@ func Once[T any](v *View, read func(client.Client) (T, error)) func() (T, error)
 
 // Look reads nothing yet. The view is good until ctx ends.
 func (s *Systems) Look(ctx context.Context) *View {
-	v := &View{Systems: s, Cluster: sync.OnceValues(func() (client.Client, error) {
+	v := &View{Systems: s, ctx: ctx, Cluster: sync.OnceValues(func() (client.Client, error) {
 		if err := s.Ping(ctx); err != nil {
 			return nil, err
 		}

@@ -1,22 +1,14 @@
-// Package plan is what detectors produce, doctor shows and heal carries out.
+// Package plan is what rules produce, doctor shows and heal carries out.
 package plan
 
 import (
-	"context"
 	"slices"
+	"strings"
 
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/action"
 )
-
-// Detector looks at one system and changes nothing.
-type Detector struct {
-	System string
-	// Detect returns what it found, and joins an error for each thing that it could not look at.
-	// That is access.ErrNotConfigured if the target has no such system.
-	Detect func(context.Context, *access.View) ([]Diagnosis, error)
-}
 
 // Unseen is a part of a system that the target gives no way to look at. It is listed as not checked, but is no failure.
 type Unseen string
@@ -31,6 +23,79 @@ type Diagnosis struct {
 	// Steps is empty if it needs a person, and Manual then has commands for them.
 	Steps  []Step   `json:"steps"`
 	Manual []string `json:"-"`
+
+	// Workload is true for a tenant's own trouble, and false for the platform's.
+	Workload bool `json:"-"`
+	// Chain is the objects that lead to the fault, its subject first. A symptom about one of them is part of this diagnosis.
+	Chain []Object `json:"-"`
+	// Blames is the objects that a symptom's error points at. The symptom folds under a finding about one of them.
+	Blames []Object `json:"-"`
+
+	// System is the system of its rule, Symptoms are the findings that were folded under it, and Rehearse names
+	// the scenarios that have its cause. A rule leaves these empty.
+	System   string           `json:"-"`
+	Symptoms []format.Finding `json:"-"`
+	Rehearse []string         `json:"-"`
+}
+
+// Object names a Kubernetes object, or something outside the cluster such as a VM.
+type Object struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+}
+
+// Subject is the object as a finding names it: NAME, or NAMESPACE/NAME.
+func (o Object) Subject() string {
+	if o.Namespace == "" {
+		return o.Name
+	}
+	return o.Namespace + "/" + o.Name
+}
+
+func (o Object) String() string { return o.Kind + " " + o.Subject() }
+
+// AnyCauseIn stands in Blames for whichever cause is found in a system.
+func AnyCauseIn[S ~string](system S) Object { return Object{Kind: "*system", Name: string(system)} }
+
+// AnyFindingOf stands in Blames for a finding of that cause or symptom, whatever its subject.
+func AnyFindingOf(cause format.Cause) Object { return Object{Kind: "*cause", Name: string(cause)} }
+
+// IsWildcard is true for the results of AnyCauseIn and AnyFindingOf.
+func (o Object) IsWildcard() bool { return strings.HasPrefix(o.Kind, "*") }
+
+// Cause is the cause of the first finding.
+func (d Diagnosis) Cause() format.Cause {
+	if len(d.Findings) == 0 {
+		return ""
+	}
+	return d.Findings[0].Cause
+}
+
+// Severity is "platform" or "workload".
+func (d Diagnosis) Severity() string {
+	if d.Workload {
+		return "workload"
+	}
+	return "platform"
+}
+
+// Through adds to Chain.
+func (d Diagnosis) Through(objects ...Object) Diagnosis {
+	d.Chain = slices.Concat(d.Chain, objects)
+	return d
+}
+
+// Blaming adds to Blames.
+func (d Diagnosis) Blaming(objects ...Object) Diagnosis {
+	d.Blames = slices.Concat(d.Blames, objects)
+	return d
+}
+
+// OfTenant sets Workload.
+func (d Diagnosis) OfTenant(tenant bool) Diagnosis {
+	d.Workload = tenant
+	return d
 }
 
 // Step is one action, with the reason for it.

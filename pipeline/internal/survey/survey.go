@@ -1,44 +1,24 @@
-// Package survey runs the detectors, and shows what they found.
+// Package survey runs the rules, folds symptoms under what explains them, and shows the result.
 package survey
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
-	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
-	"github.com/relapse-harness/relapse/pipeline/internal/apiservice"
-	"github.com/relapse-harness/relapse/pipeline/internal/cns"
-	"github.com/relapse-harness/relapse/pipeline/internal/dns"
-	"github.com/relapse-harness/relapse/pipeline/internal/etcd"
-	"github.com/relapse-harness/relapse/pipeline/internal/overlay"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
-	"github.com/relapse-harness/relapse/pipeline/internal/webhook"
+	"github.com/relapse-harness/relapse/pipeline/internal/rule"
+	"github.com/relapse-harness/relapse/pipeline/internal/rules"
 )
-
-// Detectors are in dependency order: each remedy needs the systems before it.
-// Nothing can be written without etcd, and no pod can start while a webhook refuses it.
-var Detectors = []plan.Detector{
-	{System: "etcd", Detect: etcd.Detect},
-	{System: "dns", Detect: dns.Detect},
-	{System: "webhooks", Detect: webhook.Detect},
-	{System: "apiservices", Detect: apiservice.Detect},
-	{System: "csi", Detect: cns.DetectLogin},
-	{System: "vcenter", Detect: cns.Detect},
-	{System: "nsx", Detect: overlay.Detect},
-}
 
 // Survey is one look at a platform.
 type Survey struct {
-	Systems    *access.Systems
+	Systems *access.Systems
+	// Diagnoses are in the order of their rules, so each comes after those that it depends on.
 	Diagnoses  []plan.Diagnosis
 	Checked    []string
 	NotChecked []Gap
@@ -52,46 +32,131 @@ type Gap struct {
 	Configured bool `json:"configured"`
 }
 
-// grace is how long a detector may take to report what it had found when its time ran out.
-const grace = 2 * time.Second
+// lateReport is how long a rule may take to report what it had found when its time ran out.
+const lateReport = 500 * time.Millisecond
 
-// Take runs the detectors at once, so that a system that hangs holds up no other.
-func Take(ctx context.Context, systems *access.Systems, detectors []plan.Detector, limit time.Duration) Survey {
-	type answer struct {
-		found []plan.Diagnosis
-		err   error
-	}
-	waiting, stopWaiting := context.WithTimeout(ctx, limit+grace)
-	defer stopWaiting()
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	view, answers := systems.Look(ctx), make([]chan answer, len(detectors))
-	for i, d := range detectors {
-		answers[i] = make(chan answer, 1)
-		go func() {
-			found, err := d.Detect(ctx, view)
-			answers[i] <- answer{found, err}
-		}()
-	}
+// longestText limits evidence and reasons, which quote other systems.
+const longestText = 2000
+
+// result is what one rule returned.
+type result struct {
+	rule  rule.Rule
+	found []plan.Diagnosis
+	err   error
+}
+
+// Take runs the rules side by side, so that a system that hangs holds up no other.
+func Take(ctx context.Context, systems *access.Systems, list []rule.Rule, limit time.Duration) Survey {
+	results := run(ctx, systems, list, limit)
 	s := Survey{Systems: systems, Checked: []string{}, NotChecked: []Gap{}}
-	for i, d := range detectors {
-		a := answer{err: fmt.Errorf("no answer within %s", limit)}
-		select {
-		case a = <-answers[i]:
-		case <-waiting.Done():
-			if len(answers[i]) > 0 {
-				a = <-answers[i]
+	var seen []rule.System
+	for _, r := range results {
+		if !slices.Contains(seen, r.rule.System) {
+			seen = append(seen, r.rule.System)
+			s.account(r.rule.System, results)
+		}
+	}
+	var found []finding
+	for _, r := range results {
+		for _, d := range r.found {
+			d.System = string(r.rule.System)
+			d.Findings = slices.Clone(d.Findings)
+			for i := range d.Findings {
+				d.Findings[i].Evidence = s.quote(d.Findings[i].Evidence)
+			}
+			if len(d.Findings) > 0 {
+				found = append(found, finding{d, r.rule})
 			}
 		}
-		s.add(d.System, a.found, a.err)
 	}
+	s.Diagnoses = fold(found)
 	return s
 }
 
+func run(ctx context.Context, systems *access.Systems, list []rule.Rule, limit time.Duration) []result {
+	waiting, stopWaiting := context.WithTimeout(ctx, limit+lateReport)
+	defer stopWaiting()
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	view := systems.Look(ctx)
+	answers := make([]chan result, len(list))
+	for i, r := range list {
+		answers[i] = make(chan result, 1)
+		go func() { answers[i] <- detect(ctx, view, r) }()
+	}
+	results := make([]result, len(list))
+	for i, r := range list {
+		results[i] = result{rule: r, err: fmt.Errorf("no answer within %s", limit)}
+		select {
+		case results[i] = <-answers[i]:
+		case <-waiting.Done():
+			if len(answers[i]) > 0 {
+				results[i] = <-answers[i]
+			}
+		}
+	}
+	return results
+}
+
+// detect turns a panic into an error. An answer that lacks a required field then costs one system, and not the whole look.
+func detect(ctx context.Context, view *access.View, r rule.Rule) (answer result) {
+	answer.rule = r
+	defer func() {
+		if problem := recover(); problem != nil {
+			answer.err = fmt.Errorf("an answer could not be understood: %v", problem)
+		}
+	}()
+	answer.found, answer.err = r.Detect(ctx, view)
+	return answer
+}
+
+// account lists a system as checked if one of its rules had its evidence, and none failed to read it.
+func (s *Survey) account(system rule.System, results []result) {
+	var looked, failed bool
+	var absent []Gap
+	for _, r := range results {
+		if r.rule.System != system {
+			continue
+		}
+		present := true
+		for _, err := range flatten(r.err) {
+			gap := Gap{System: string(system), Reason: s.quote(err.Error())}
+			_, partly := errors.AsType[plan.Unseen](err)
+			if !partly && errors.Is(err, access.ErrNotConfigured) {
+				present = false
+				absent = append(absent, gap)
+				continue
+			}
+			gap.Configured = !partly
+			failed = failed || !partly
+			s.addGap(gap)
+		}
+		looked = looked || present
+	}
+	switch {
+	case !looked:
+		s.addGap(absent[0])
+	case !failed:
+		s.Checked = append(s.Checked, string(system))
+	}
+}
+
+func (s *Survey) addGap(gap Gap) {
+	if !slices.Contains(s.NotChecked, gap) {
+		s.NotChecked = append(s.NotChecked, gap)
+	}
+}
+
+// quote redacts before it shortens, so that no part of a secret is left at the cut.
+func (s *Survey) quote(words string) string { return text.Clip(s.Systems.Redact(words), longestText) }
+
 func flatten(err error) (all []error) {
+	if err == nil {
+		return nil
+	}
 	joined, ok := err.(interface{ Unwrap() []error })
 	if !ok {
-		return slices.DeleteFunc([]error{err}, func(err error) bool { return err == nil })
+		return []error{err}
 	}
 	for _, err := range joined.Unwrap() {
 		all = append(all, flatten(err)...)
@@ -99,103 +164,21 @@ func flatten(err error) (all []error) {
 	return all
 }
 
-func (s *Survey) add(system string, found []plan.Diagnosis, err error) {
-	checked := true
-	for _, err := range flatten(err) {
-		_, partly := errors.AsType[plan.Unseen](err)
-		checked = checked && partly
-		if gap := (Gap{system, s.Systems.Redact(err.Error()), !partly && !errors.Is(err, access.ErrNotConfigured)}); !slices.Contains(s.NotChecked, gap) {
-			s.NotChecked = append(s.NotChecked, gap)
-		}
-	}
-	if checked {
-		s.Checked = append(s.Checked, system)
-	}
-	for _, d := range found {
-		for i := range d.Findings {
-			d.Findings[i].Evidence = s.Systems.Redact(d.Findings[i].Evidence)
-		}
-		s.Diagnoses = append(s.Diagnoses, d)
-	}
-}
-
 // Incomplete is true if a configured system could not be checked.
 func (s Survey) Incomplete() bool {
 	return slices.ContainsFunc(s.NotChecked, func(g Gap) bool { return g.Configured })
 }
 
-// Publish appends findings to the file that the caller asked for, if any.
-func Publish(diagnoses ...plan.Diagnosis) (err error) {
-	path := os.Getenv("RELAPSE_FINDINGS")
-	for _, d := range diagnoses {
-		for _, f := range d.Findings {
-			if path != "" && err == nil {
-				err = format.AppendFinding(path, f)
-			}
-		}
-	}
-	return err
+// Failing is true if the platform has a finding. A tenant's finding counts only if workloads is set.
+func (s Survey) Failing(workloads bool) bool {
+	return slices.ContainsFunc(s.Diagnoses, func(d plan.Diagnosis) bool { return workloads || !d.Workload })
 }
 
-// WriteJSON writes one line.
-func (s Survey) WriteJSON(out io.Writer) error {
-	type finding struct {
-		format.Finding
-		Affected string   `json:"affected"`
-		Commands []string `json:"commands"`
+// Depends reports whether the plan of later has to wait for the plan of earlier. It is true for a cause that has no rule.
+func Depends(later, earlier plan.Diagnosis) bool {
+	waits, first := rules.Find(later.Cause()), rules.Find(earlier.Cause())
+	if waits.Detect == nil || first.Detect == nil {
+		return true
 	}
-	findings := []finding{}
-	for _, d := range s.Diagnoses {
-		for _, f := range d.Findings {
-			findings = append(findings, finding{f, d.Affected, d.Commands(s.Systems)})
-		}
-	}
-	return json.NewEncoder(out).Encode(struct {
-		Target     string    `json:"target"`
-		Findings   []finding `json:"findings"`
-		Checked    []string  `json:"checked"`
-		NotChecked []Gap     `json:"notChecked"`
-	}{s.Systems.Title(), findings, s.Checked, s.NotChecked})
-}
-
-// Print shows it to a person, with each step's commands if byHand is set.
-func (s Survey) Print(out io.Writer, byHand bool) {
-	fmt.Fprintln(out, "target:", text.Line(s.Systems.Title()))
-	for _, d := range s.Diagnoses {
-		PrintDiagnosis(out, s.Systems, d, byHand)
-	}
-	if len(s.Diagnoses) > 0 {
-		fmt.Fprintln(out)
-	} else if len(s.Checked) > 0 {
-		fmt.Fprintln(out, "no findings in:", strings.Join(s.Checked, ", "))
-	}
-	for _, g := range s.NotChecked {
-		fmt.Fprintf(out, "not checked: %s (%s)\n", g.System, text.Line(g.Reason))
-	}
-}
-
-// PrintDiagnosis shows one.
-func PrintDiagnosis(out io.Writer, systems *access.Systems, d plan.Diagnosis, byHand bool) {
-	commands := func(lines []string) {
-		for _, line := range lines {
-			fmt.Fprintln(out, "       $", text.Line(line))
-		}
-	}
-	fmt.Fprintln(out)
-	for _, f := range d.Findings {
-		fmt.Fprintf(out, "%s %s\n  evidence: %s\n", text.Line(string(f.Cause)), text.Line(f.Subject), text.Line(f.Evidence))
-	}
-	if fmt.Fprintln(out, "  affected:", text.Line(d.Affected)); len(d.Steps) == 0 {
-		fmt.Fprintln(out, "  This needs a person.")
-		commands(d.Manual)
-	}
-	for i, step := range d.Steps {
-		mark := ""
-		if step.Disruptive {
-			mark = " [disruptive]"
-		}
-		if fmt.Fprintf(out, "  %d. %s%s: %s\n", i+1, text.Line(step.Name), mark, text.Line(step.Reason)); byHand {
-			commands(step.Action.Commands(systems))
-		}
-	}
+	return !earlier.Workload && waits.Needs(first)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
+	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
 
 type fields struct {
@@ -57,4 +58,8 @@ func diagnose(v *access.View, api access.Custom[fields], evidence string) (plan.
 	}
 	return plan.Escalate(format.APIServiceUnavailable, api.Name, evidence, "repair its backend, or delete it if that is gone for good; leave the namespaces' finalizers alone",
 		v.Kubectl("get", "all", "-n", key.Namespace)), err
+}
+
+func init() {
+	rule.Register(rule.Rule{System: rule.APIServices, DependsOn: []rule.System{rule.Etcd, rule.Webhooks}, Detect: Detect})
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
+	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
 
 // Detect leaves DNS pods that cannot start for any other reason to the detectors of what they depend on.
@@ -38,4 +39,8 @@ func Detect(ctx context.Context, v *access.View) (diagnoses []plan.Diagnosis, er
 		).Affecting("every pod that looks up a name"))
 	}
 	return diagnoses, err
+}
+
+func init() {
+	rule.Register(rule.Rule{System: rule.DNS, DependsOn: []rule.System{rule.Etcd}, Detect: Detect})
 }

@@ -1,0 +1,103 @@
+package survey
+
+import (
+	"slices"
+
+	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/pipeline/internal/plan"
+	"github.com/relapse-harness/relapse/pipeline/internal/rule"
+)
+
+// finding is a diagnosis and the rule that made it.
+type finding struct {
+	plan.Diagnosis
+	rule rule.Rule
+}
+
+func (f finding) names(subject string) bool {
+	return slices.ContainsFunc(f.Findings, func(own format.Finding) bool { return own.Subject == subject })
+}
+
+// refines reports whether f is a more precise account of everything in other.
+func (f finding) refines(other finding) bool {
+	for _, broad := range other.Findings {
+		if !slices.Contains(f.rule.Refines, broad.Cause) || !f.names(broad.Subject) {
+			return false
+		}
+	}
+	return true
+}
+
+// explains reports whether a symptom is a consequence or a part of f.
+func (f finding) explains(symptom finding) bool {
+	if slices.Contains(f.rule.Explains, symptom.Cause()) || slices.ContainsFunc(symptom.Blames, f.isAbout) {
+		return true
+	}
+	// The first object of a symptom's chain is its subject.
+	if len(symptom.Chain) > 0 && slices.Contains(f.Chain, symptom.Chain[0]) {
+		return true
+	}
+	if f.rule.Symptom {
+		return false
+	}
+	return f.rule.System == symptom.rule.System && f.names(symptom.Findings[0].Subject) || slices.ContainsFunc(symptom.Chain, f.isAbout)
+}
+
+func (f finding) isAbout(object plan.Object) bool {
+	switch {
+	case object == plan.AnyFindingOf(f.Cause()):
+		return true
+	case object == plan.AnyCauseIn(f.System):
+		return !f.rule.Symptom
+	case object.IsWildcard():
+		return false
+	case len(f.Chain) > 0 && f.Chain[0].Subject() == object.Subject():
+		return f.Chain[0].Kind == object.Kind || !f.rule.Symptom
+	}
+	return f.names(object.Subject())
+}
+
+// fold moves each finding that another explains into the Symptoms of that other, so that an outage is one finding.
+func fold(found []finding) (diagnoses []plan.Diagnosis) {
+	parents := make([]int, len(found))
+	var causes, symptoms []int
+	for i, f := range found {
+		parents[i] = i
+		if f.rule.Symptom {
+			symptoms = append(symptoms, i)
+		} else {
+			causes = append(causes, i)
+		}
+	}
+	root := func(i int) int {
+		for parents[i] != i {
+			i = parents[i]
+		}
+		return i
+	}
+	// A cause is the better explanation, so causes are tried first.
+	candidates := slices.Concat(causes, symptoms)
+	for i, f := range found {
+		for _, j := range candidates {
+			covered := found[j].refines(f) || f.rule.Symptom && found[j].explains(f)
+			// Two symptoms may point at each other, and then only the first of them folds.
+			if covered && root(j) != i {
+				parents[i] = j
+				break
+			}
+		}
+	}
+	for i, f := range found {
+		if top := root(i); top != i {
+			found[top].Symptoms = append(found[top].Symptoms, f.Findings...)
+			// A tenant's fault that breaks the platform is the platform's trouble.
+			found[top].Workload = found[top].Workload && f.Workload
+		}
+	}
+	for i, f := range found {
+		if parents[i] == i {
+			diagnoses = append(diagnoses, f.Diagnosis)
+		}
+	}
+	return diagnoses
+}
