@@ -13,13 +13,13 @@ func digest(seed int64, key string) [sha256.Size]byte {
 	return sha256.Sum256(fmt.Appendf(nil, "%d/%s", seed, key))
 }
 
-// Name is the published name on seed 0, and an unrelated one on any other.
+// Name is the site's own name if it has one. Otherwise it is the published name on seed 0, and an unrelated one on any other.
 func Name(seed int64, published string) string {
 	if seed == 0 {
-		return published
+		return Own(published, published)
 	}
 	d := digest(seed, published)
-	return fmt.Sprintf("%s-%x", words[int(d[0])%len(words)], d[1:4])
+	return Own(published, fmt.Sprintf("%s-%x", words[int(d[0])%len(words)], d[1:4]))
 }
 
 // Pick chooses one of n things. Seed 0 takes the first.
