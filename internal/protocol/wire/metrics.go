@@ -1,8 +1,24 @@
 package wire
 
-// ScrapeTarget is one component's metrics endpoint.
+// ScrapeTarget is where a component's metrics are found.
 type ScrapeTarget struct {
 	// Job and Instance are the labels that kube-prometheus gives the component.
 	Job, Instance string
-	URL           string
+	// URL serves the instance's metrics. The targets in Access have no Instance, since pods come and go. There the URL lists
+	// the job's present instances, in the format of https://prometheus.io/docs/prometheus/latest/http_sd/.
+	URL string
+	// Declares names metrics that the component has, but serves only once there is something to count.
+	Declares []string
 }
+
+// Instance is one item in the list of a job's instances.
+type Instance struct {
+	Targets []string          `json:"targets"`
+	Labels  map[string]string `json:"labels"`
+}
+
+// The ports at which pods serve their metrics.
+const (
+	DNSMetricsPort = 9153
+	CSIMetricsPort = 2112
+)

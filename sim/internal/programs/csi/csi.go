@@ -53,7 +53,7 @@ func run(ctx context.Context, p *program.Process) error {
 	if err != nil {
 		return err
 	}
-	r := &reconciler{kube: m.GetClient(), session: session, log: p.Log()}
+	r := &reconciler{kube: m.GetClient(), session: session, log: p.Log(), operations: serveMetrics(ctx, p)}
 	// The flaw: v3.5.0 also wakes for its own writes to status.error, so its backoff never applies.
 	var filters []predicate.Predicate
 	if p.Tag != fixture.FloodingCSI {

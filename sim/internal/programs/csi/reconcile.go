@@ -28,6 +28,8 @@ type reconciler struct {
 	session *vsphere.Session
 	log     *slog.Logger
 	backoff backoff
+
+	operations operations
 }
 
 var errNoVM = errors.New("virtual machine wasn't found")
@@ -42,9 +44,9 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	var err error
 	switch {
 	case a.DeletionTimestamp != nil:
-		err = r.detach(ctx, &a)
+		err = r.operations.observe("detach-volume", func() error { return r.detach(ctx, &a) })
 	case !a.Status.Attached:
-		err = r.attach(ctx, &a)
+		err = r.operations.observe("attach-volume", func() error { return r.attach(ctx, &a) })
 	}
 	if client.IgnoreNotFound(err) == nil || ctx.Err() != nil {
 		r.backoff.forget(req.NamespacedName)

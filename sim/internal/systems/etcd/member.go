@@ -132,10 +132,12 @@ func (m *Member) Start() (err error) {
 	if _, err := tls.LoadX509KeyPair(config.ClientTLSInfo.CertFile, config.ClientTLSInfo.KeyFile); err != nil {
 		return err
 	}
+	metrics := instrument(config)
 	e, err := embed.StartEtcd(config)
 	if err != nil {
 		return err
 	}
+	metrics.follow(e.Server)
 	m.server.Store(e)
 	m.note("start")
 	go func() {
