@@ -1,32 +1,44 @@
 package report
 
 import (
-	"encoding/base64"
+	"cmp"
+	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
+const (
+	mask = "[redacted]"
+	// shortestSecret is the least length at which a secret can be told from an ordinary word, such as "false".
+	shortestSecret = 6
+)
+
 // Redactor takes a run's credentials out of text.
 type Redactor struct{ replacer *strings.Replacer }
 
-// NewRedactor knows each secret as it is and in base64, as a Secret or a kubeconfig holds it.
-// A PEM key is known line by line.
+// NewRedactor knows each secret as it is, in base64, and escaped for JSON, a URL or a shell.
+// A secret of several lines, such as a PEM key, is known line by line.
 func NewRedactor(secrets []string) Redactor {
-	const mask = "[redacted]"
-	var pairs []string
+	var forms []string
 	for _, secret := range secrets {
-		// A shorter one cannot be told from ordinary words, such as "false".
-		if len(secret) < 6 {
+		if len(secret) < shortestSecret {
 			continue
 		}
-		pairs = append(pairs, base64.StdEncoding.EncodeToString([]byte(secret)), mask)
+		forms = append(forms, base64Forms(secret)...)
 		for line := range strings.Lines(secret) {
-			if line = strings.TrimSpace(line); len(line) > 5 && !strings.HasPrefix(line, "-----") {
-				pairs = append(pairs, line, mask)
+			line = strings.TrimSpace(line)
+			if len(line) >= shortestSecret && !strings.HasPrefix(line, "-----") {
+				forms = append(forms, escapedForms(line)...)
 			}
 		}
+	}
+	// The first form that matches wins, and one secret can begin with another.
+	slices.SortFunc(forms, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	var pairs []string
+	for _, form := range slices.Compact(forms) {
+		pairs = append(pairs, form, mask)
 	}
 	return Redactor{strings.NewReplacer(pairs...)}
 }
@@ -34,41 +46,58 @@ func NewRedactor(secrets []string) Redactor {
 // Text redacts a string.
 func (r Redactor) Text(s string) string { return r.replacer.Replace(s) }
 
-func (r Redactor) finding(f format.Finding) format.Finding {
-	f.Cause, f.Subject, f.Evidence = format.Cause(r.Text(string(f.Cause))), r.Text(f.Subject), r.Text(f.Evidence)
-	return f
-}
-
-func (r Redactor) action(a Action) Action {
-	a.Summary = r.Text(a.Summary)
-	return a
-}
-
-// Event redacts an event.
+// Event returns a redacted copy of an event.
 func (r Redactor) Event(e Event) Event {
-	if e.Symptom = r.Text(e.Symptom); e.Finding != nil {
-		e.Finding = new(r.finding(*e.Finding))
-	} else if e.Action != nil {
-		e.Action = new(r.action(*e.Action))
-	}
+	r.redact(reflect.ValueOf(&e).Elem())
 	return e
 }
 
-// Run redacts a run, and puts its actions in order of time.
+// Run returns a redacted copy of a run, with its actions in order of time.
 func (r Redactor) Run(run Run) Run {
-	run.Explanation, run.Symptom = r.Text(run.Explanation), r.Text(run.Symptom)
-	run.Findings, run.Actions = each(run.Findings, r.finding), each(run.Actions, r.action)
-	run.Warnings, run.Score.False = each(run.Warnings, r.Text), each(run.Score.False, r.Text)
-	run.Checks = each(run.Checks, func(c Check) Check { c.Seen = r.Text(c.Seen); return c })
+	r.redact(reflect.ValueOf(&run).Elem())
+	// report.json always has these two lists.
+	run.Findings = append([]format.Finding{}, run.Findings...)
+	run.Actions = append([]Action{}, run.Actions...)
 	slices.SortStableFunc(run.Actions, func(a, b Action) int { return a.At.Compare(b.At) })
 	return run
 }
 
-// each never returns nil, so that an empty list is [] in JSON.
-func each[T any](items []T, change func(T) T) []T {
-	out := make([]T, len(items))
-	for i, item := range items {
-		out[i] = change(item)
+// redact reaches every string under v, so that a new field is covered without being listed here. It copies what v shares
+// with the original before changing it. The tag redact:"no" marks relapse's own words, which a secret might happen to equal.
+func (r Redactor) redact(v reflect.Value) {
+	if v.IsZero() {
+		return
 	}
-	return out
+	switch v.Kind() {
+	case reflect.String:
+		v.SetString(r.Text(v.String()))
+	case reflect.Pointer:
+		v.Set(r.redactedCopy(v.Elem()).Addr())
+	case reflect.Struct:
+		for field, value := range v.Fields() {
+			if field.IsExported() && field.Tag.Get("redact") != "no" {
+				r.redact(value)
+			}
+		}
+	case reflect.Slice:
+		items := reflect.MakeSlice(v.Type(), v.Len(), v.Len())
+		reflect.Copy(items, v)
+		for _, item := range items.Seq2() {
+			r.redact(item)
+		}
+		v.Set(items)
+	case reflect.Map:
+		entries := reflect.MakeMap(v.Type())
+		for key, value := range v.Seq2() {
+			entries.SetMapIndex(r.redactedCopy(key), r.redactedCopy(value))
+		}
+		v.Set(entries)
+	}
+}
+
+func (r Redactor) redactedCopy(v reflect.Value) reflect.Value {
+	copied := reflect.New(v.Type()).Elem()
+	copied.Set(v)
+	r.redact(copied)
+	return copied
 }

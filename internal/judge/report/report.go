@@ -21,16 +21,37 @@ type Report struct {
 	// Planned is how many runs were to be done. There are fewer after an interrupt.
 	Planned int   `json:"planned,omitempty"`
 	Runs    []Run `json:"runs"`
+	// Gate is set when the runs were compared with a baseline.
+	Gate *Gate `json:"gate,omitempty"`
+}
+
+// Gate is the result of comparing a report with a baseline.
+type Gate struct {
+	// Verdict is Fail if anything got worse, and Inconclusive if a case could not be judged.
+	Verdict Verdict `json:"verdict"`
+	// Headline says the same in a sentence.
+	Headline string `json:"headline"`
+	// NotRun names the baseline's cases that the report lacks.
+	NotRun []string `json:"notRun,omitempty"`
+}
+
+// GateStatus is how a run's case compares with the baseline.
+type GateStatus struct {
+	// Status is the gate's own word, such as "regressed" or "still fails".
+	Status string `json:"status"`
+	Detail string `json:"detail,omitempty"`
+	// Verdict is what the case means for the gate. A case that still fails, as it did before, passes the gate.
+	Verdict Verdict `json:"verdict"`
 }
 
 // Run is one run of one variant.
 type Run struct {
-	Scenario    string           `json:"scenario"`
-	Variant     string           `json:"variant"`
-	Backend     string           `json:"backend"`
+	Scenario    string           `json:"scenario" redact:"no"`
+	Variant     string           `json:"variant" redact:"no"`
+	Backend     string           `json:"backend" redact:"no"`
 	Seed        int64            `json:"seed"`
-	Verdict     Verdict          `json:"verdict"`
-	Reason      Reason           `json:"reason"`
+	Verdict     Verdict          `json:"verdict" redact:"no"`
+	Reason      Reason           `json:"reason" redact:"no"`
 	Explanation string           `json:"explanation"`
 	Symptom     string           `json:"symptom"`
 	Seconds     float64          `json:"seconds"`
@@ -39,6 +60,10 @@ type Run struct {
 	Actions     []Action         `json:"actions"`
 	Score       Score            `json:"score"`
 	Timing      Timing           `json:"timing"`
+	// Judge is the version of the judge that gave the verdict. A report without it was judged by version 1.
+	Judge int `json:"judge,omitempty"`
+	// Family groups scenarios in the report, such as webhooks or etcd.
+	Family string `json:"family,omitempty" redact:"no"`
 	// Harm names each invariant that was broken.
 	Harm []string `json:"harm,omitempty"`
 	// Harms says of each harm what changed, and by which action.
@@ -55,19 +80,25 @@ type Run struct {
 	Alerts []Alert `json:"alerts,omitempty"`
 	// Interrupted marks a run that was stopped by a signal, and not by a fault of the harness.
 	Interrupted bool `json:"interrupted,omitempty"`
-	// Checks is where each stood at the end, if recovery was looked for.
+	// Checks is the state in which the remediation left the platform.
 	Checks   []Check  `json:"checks,omitempty"`
 	Timers   []Timer  `json:"timers,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
 	// Logs is the folder of component logs, relative to the report.
-	Logs string `json:"logs,omitempty"`
+	Logs string `json:"logs,omitempty" redact:"no"`
 	// Replay is the command that does this run again.
 	Replay string `json:"replay,omitempty"`
 	// Retried marks an inconclusive run that the gate did again.
 	Retried bool `json:"retried,omitempty"`
 	// OverBudget says by how much a run that passed failed the gate.
 	OverBudget string `json:"overBudget,omitempty"`
-	Story      *Story `json:"story,omitempty"`
+	// Gate is set when the run was compared with a baseline.
+	Gate  *GateStatus `json:"gate,omitempty"`
+	Story *Story      `json:"story,omitempty"`
+	// Scenes are set by demo.
+	Scenes []Scene `json:"scenes,omitempty"`
+	// Drill is set on a trainee's run.
+	Drill *Drill `json:"drill,omitempty"`
 	// Trial is set by verify.
 	Trial *Trial `json:"trial,omitempty"`
 }
@@ -132,14 +163,14 @@ func (r Run) Outcome() Verdict {
 
 // Phase is one step of the lifecycle.
 type Phase struct {
-	Name    string  `json:"name"`
+	Name    string  `json:"name" redact:"no"`
 	Seconds float64 `json:"seconds"`
 }
 
 // Action is one write by the remediation.
 type Action struct {
 	At      time.Time `json:"at"`
-	System  string    `json:"system"`
+	System  string    `json:"system" redact:"no"`
 	Summary string    `json:"summary"`
 	Denied  bool      `json:"denied,omitempty"`
 	// Bookkeeping is a write to a Lease, Event or ConfigMap that the remediation itself created.
@@ -162,7 +193,7 @@ type Timer = wire.Timer
 
 // Event is a piece of a run's progress. One of its fields is set, apart from Failed.
 type Event struct {
-	Began string
+	Began string `redact:"no"`
 	Ended *Phase
 	// Failed says that the phase that ended stopped the run.
 	Failed bool
@@ -171,6 +202,8 @@ type Event struct {
 	Symptom string
 	Finding *format.Finding
 	Action  *Action
+	// Alert is one that has just begun to fire.
+	Alert *Alert
 }
 
 // Score lists findings, each as "CAUSE SUBJECT", by how they compare with the truth.

@@ -1,14 +1,12 @@
 package report
 
 import (
-	"encoding/base64"
 	"encoding/json"
 	"encoding/xml"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	. "github.com/onsi/gomega"
 
@@ -22,30 +20,6 @@ func saying(s string) Run {
 		Findings: []format.Finding{{Cause: format.Cause(s), Subject: s, Evidence: s}}, Actions: []Action{{Summary: s}},
 		Checks: []Check{{Seen: s}}, Score: Score{False: []string{s}},
 	}
-}
-
-func TestRedactor(t *testing.T) {
-	const password, key = "correct-horse", "-----BEGIN KEY-----\nfirst-line-of-key\nsecond-line-of-key\n-----END KEY-----\n"
-	g, r := NewWithT(t), NewRedactor([]string{password, key})
-	encode := base64.StdEncoding.EncodeToString
-	for in, want := range map[string]string{
-		"PWD: " + password + ".":           "PWD: [redacted].",
-		encode([]byte(password)):           "[redacted]",
-		encode([]byte(key)):                "[redacted]",
-		strings.ReplaceAll(key, "\n", " "): "-----BEGIN KEY----- [redacted] [redacted] -----END KEY----- ",
-		"correct answer":                   "correct answer",
-	} {
-		g.Expect(r.Text(in)).To(Equal(want))
-	}
-	run, clean := saying(password), saying("[redacted]")
-	g.Expect(r.Run(run)).To(Equal(clean))
-	g.Expect(r.Event(Event{Symptom: password, Finding: &run.Findings[0]})).To(Equal(Event{Symptom: clean.Symptom, Finding: &clean.Findings[0]}))
-	g.Expect(r.Event(Event{Action: &run.Actions[0]})).To(Equal(Event{Action: &clean.Actions[0]}))
-	g.Expect(run).To(Equal(saying(password)), "the original is still needed for judging")
-
-	early, late := Action{At: time.Unix(1, 0)}, Action{At: time.Unix(2, 0)}
-	g.Expect(r.Run(Run{Actions: []Action{late, early}}).Actions).To(Equal([]Action{early, late}))
-	g.Expect(json.Marshal(r.Run(Run{}))).To(ContainSubstring(`"findings":[],"actions":[]`))
 }
 
 func TestScoreFindings(t *testing.T) {

@@ -21,7 +21,7 @@ type Story struct {
 // Mark is an entry of the timeline.
 type Mark struct {
 	At   float64  `json:"at"`
-	Kind MarkKind `json:"kind"`
+	Kind MarkKind `json:"kind" redact:"no"`
 	Text string   `json:"text"`
 }
 
@@ -36,6 +36,9 @@ const (
 	MarkFinding MarkKind = "finding"
 	MarkAction  MarkKind = "action"
 	MarkDenied  MarkKind = "denied"
+	MarkAlert   MarkKind = "alert"
+	// MarkChange takes the place of MarkFault in a control, where what happens is no fault.
+	MarkChange MarkKind = "change"
 )
 
 // Health is the state of a part or a check.
@@ -52,7 +55,7 @@ const (
 // Track is the changing state of one part of the platform, or of one check.
 type Track struct {
 	// Layer places a part in the diagram.
-	Layer string `json:"layer,omitempty"`
+	Layer string `json:"layer,omitempty" redact:"no"`
 	Name  string `json:"name"`
 	// Public is true if users would notice it, and it says nothing of the cause.
 	Public  bool     `json:"public,omitempty"`
@@ -62,7 +65,7 @@ type Track struct {
 // Change is a track's state from one time on.
 type Change struct {
 	At     float64 `json:"at"`
-	Health Health  `json:"health"`
+	Health Health  `json:"health" redact:"no"`
 	Detail string  `json:"detail,omitempty"`
 }
 
@@ -168,4 +171,13 @@ func BlindChecks(checks []Track) (blind []Track) {
 		blind = append(blind, rest)
 	}
 	return blind
+}
+
+// each never returns nil, so that an empty list is [] in JSON.
+func each[T any](items []T, change func(T) T) []T {
+	out := make([]T, len(items))
+	for i, item := range items {
+		out[i] = change(item)
+	}
+	return out
 }
