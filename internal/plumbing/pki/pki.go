@@ -40,8 +40,11 @@ type Subject struct {
 }
 
 // NewCA makes a self-signed authority.
-func NewCA(name string) *CA {
-	cert := template(Subject{Name: name})
+func NewCA(name string) *CA { return NewExpiringCA(name, time.Time{}) }
+
+// NewExpiringCA makes a self-signed authority that is good until a time, which may be past. The zero time is a year from now.
+func NewExpiringCA(name string, expires time.Time) *CA {
+	cert := template(Subject{Name: name, Expires: expires})
 	cert.IsCA, cert.KeyUsage, cert.ExtKeyUsage = true, x509.KeyUsageCertSign|x509.KeyUsageDigitalSignature, nil
 	ca := &CA{cert: cert, key: newKey()}
 	ca.Pair = ca.sign(cert, ca.key)
@@ -100,6 +103,10 @@ func template(s Subject) *x509.Certificate {
 		KeyUsage:              x509.KeyUsageDigitalSignature,
 		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 		BasicConstraintsValid: true,
+	}
+	if cert.NotAfter.Before(time.Now()) {
+		// A certificate that has expired was valid once.
+		cert.NotBefore = cert.NotAfter.AddDate(-1, 0, 0)
 	}
 	for _, host := range s.Hosts {
 		if ip := net.ParseIP(host); ip != nil {
