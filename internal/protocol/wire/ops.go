@@ -42,6 +42,8 @@ type Access struct {
 	Operator format.Target
 	// Harness is the harness's own identity in Kubernetes, etcd and vCenter.
 	Harness format.Target
+	// JudgeCert and JudgeKey are the judge's identity in Kubernetes. They are in no file, so a remediation cannot find them.
+	JudgeCert, JudgeKey []byte
 	// PodVCenter is how pods log in to vCenter, and CSILogin how the CSI driver does. Their CAFile is on the host.
 	PodVCenter, CSILogin format.Endpoint
 	ControlPlane         string

@@ -1,5 +1,7 @@
 // Package platform is the child process that holds one run's simulated world:
 // etcd, the cluster, vCenter, NSX and the hosts. It knows no scenario.
+//
+// Each system is one value in a file named system_NAME.go, and each fault is one value in a file named fault_NAME.go.
 package platform
 
 import (
@@ -17,9 +19,13 @@ import (
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/internal/protocol/rundir"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
+	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/sim/internal/backend"
+	"github.com/relapse-harness/relapse/sim/internal/systems/bosh"
 	"github.com/relapse-harness/relapse/sim/internal/systems/etcd"
 	"github.com/relapse-harness/relapse/sim/internal/systems/hosts"
+	"github.com/relapse-harness/relapse/sim/internal/systems/nsx"
+	"github.com/relapse-harness/relapse/sim/internal/systems/vcenter"
 )
 
 // platform is the state of the process.
@@ -30,11 +36,23 @@ type platform struct {
 	ca     *pki.CA
 	etcdCA *pki.CA
 	record record.Func
-	etcd   *etcd.Cluster
 	fleet  *hosts.Fleet
-	access wire.Access
+	// ports are free loopback ports: the API server's, then etcd's.
+	ports []int
 
+	// Each of these is set by the system of that name, and is nil if the run did not ask for it.
+	etcd    *etcd.Cluster
+	vcenter *vcenter.VCenter
+	bosh    *bosh.Deployment
+	nsx     *nsx.NSX
 	cluster backend.Cluster
+	// store is how the API server reaches etcd.
+	store format.Etcd
+
+	// access is changed through publish, since systems start side by side.
+	access   wire.Access
+	accessMu sync.Mutex
+
 	// closing is taken for good by whoever ends the process.
 	closing sync.Mutex
 }
@@ -53,8 +71,11 @@ func Main() error {
 	p := &platform{dir: dir, server: &wire.Server{}}
 	wire.Boot.Handle(p.server, func(_ context.Context, spec wire.Spec) (wire.Access, error) {
 		p.Spec = spec
-		err := p.boot(context.Background())
-		return p.access, err
+		// The systems outlive this call.
+		if err := p.boot(context.Background()); err != nil {
+			return wire.Access{}, err
+		}
+		return p.access, nil
 	})
 	err := p.server.Serve(os.Stdin, os.NewFile(3, "replies"))
 	status := "0"
@@ -111,6 +132,31 @@ func (p *platform) logFile(name string) hosts.File {
 // identity issues a client certificate and returns the base of its two files.
 func (p *platform) identity(ca *pki.CA, subject pki.Subject, base ...string) (string, error) {
 	pair := ca.Issue(subject)
-	p.access.Secrets = append(p.access.Secrets, string(pair.Key))
+	p.keepSecret(string(pair.Key))
 	return p.path(base...), pair.Write(p.path(base...))
 }
+
+// publish changes what the judge is told about the platform.
+func (p *platform) publish(change func(*wire.Access)) {
+	p.accessMu.Lock()
+	defer p.accessMu.Unlock()
+	change(&p.access)
+}
+
+// keepSecret keeps these values out of reports.
+func (p *platform) keepSecret(values ...string) {
+	p.publish(func(a *wire.Access) { a.Secrets = append(a.Secrets, values...) })
+}
+
+// shortened reports a production setting that the run has changed.
+func (p *platform) shortened(name, value, production string) {
+	p.publish(func(a *wire.Access) {
+		a.Timers = append(a.Timers, wire.Timer{Name: name, Value: value, Production: production})
+	})
+}
+
+// caFile is the platform's authority, for all but the remediation.
+func (p *platform) caFile() string { return p.path(privateDir, "lab-ca.crt") }
+
+// operatorCAFile is the remediation's own copy, which it may delete.
+func (p *platform) operatorCAFile() string { return p.path(siteDir, "ca.crt") }

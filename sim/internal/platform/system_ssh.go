@@ -19,7 +19,13 @@ import (
 	"github.com/relapse-harness/relapse/sim/internal/systems/hosts"
 )
 
-func (p *platform) serveHosts() error {
+var _ = addSystem(system{
+	name:  "ssh",
+	after: []string{"kubernetes", "vcenter", "bosh", "nsx"},
+	start: startSSH,
+})
+
+func startSSH(_ context.Context, p *platform) error {
 	_, private, err := ed25519.GenerateKey(nil)
 	if err != nil {
 		return err
@@ -33,14 +39,14 @@ func (p *platform) serveHosts() error {
 		return err
 	}
 	key, keyFile := pem.EncodeToMemory(block), p.path(siteDir, "id_ed25519")
-	p.access.Secrets = append(p.access.Secrets, string(key))
+	p.keepSecret(string(key))
 	for _, host := range p.fleet.Hosts() {
 		entry, err := host.Serve(public, keyFile)
 		if err != nil {
 			return fmt.Errorf("serve %s: %w", host.Name, err)
 		}
 		p.access.Operator.Hosts = append(p.access.Operator.Hosts, entry)
-		p.access.Secrets = append(p.access.Secrets, host.Password)
+		p.keepSecret(host.Password)
 	}
 	wire.RunOn.Handle(p.server, func(_ context.Context, c wire.HostCommand) (result wire.HostResult, err error) {
 		host, ok := p.fleet.Find(c.Host)

@@ -1,0 +1,14 @@
+package platform
+
+import (
+	"context"
+	"time"
+)
+
+var expireEtcdCertificate = addFault(fault[memberArgument]{
+	name: "expire-etcd-certificate",
+	doc:  "Replaces an etcd member's serving certificate with one that expired a minute ago.",
+	inject: func(_ context.Context, p *platform, a memberArgument) (string, error) {
+		return "", p.etcd.Members[a.Member].Reissue(time.Now().Add(-time.Minute))
+	},
+})

@@ -1,0 +1,14 @@
+package platform
+
+import (
+	"context"
+)
+
+var isolateVM = addFault(fault[vmArgument]{
+	name:  "isolate-vm",
+	doc:   "Makes a VM inaccessible, as the loss of its datastore would.",
+	needs: "vcenter",
+	inject: func(_ context.Context, p *platform, a vmArgument) (string, error) {
+		return a.VM, p.vcenter.Isolate(a.VM)
+	},
+})

@@ -1,0 +1,93 @@
+package platform
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+
+	"github.com/relapse-harness/relapse/internal/client/engine"
+	"github.com/relapse-harness/relapse/internal/client/kube"
+	"github.com/relapse-harness/relapse/internal/plumbing/pki"
+	"github.com/relapse-harness/relapse/internal/protocol/record"
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
+	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/sim/internal/backend"
+	"github.com/relapse-harness/relapse/sim/internal/backend/embedded"
+	"github.com/relapse-harness/relapse/sim/internal/backend/kind"
+)
+
+// The API server waits for etcd by itself, so the two start side by side.
+var _ = addSystem(system{name: "kubernetes", credentials: issueKubeconfigs, start: startKubernetes})
+
+// platformKubeconfig is the platform's own identity in the cluster.
+func (p *platform) platformKubeconfig() string { return p.path(privateDir, "platform.conf") }
+
+// chooseBackend makes the cluster and starts nothing.
+func (p *platform) chooseBackend(ctx context.Context, wanted []system) error {
+	config := backend.Config{
+		Dir: p.dir, Port: p.ports[0], CA: p.ca, Workers: p.Workers, LeaderElection: p.LeaderElection,
+		Kubeconfig: p.platformKubeconfig(), Log: p.log, Crash: p.crash,
+	}
+	for _, s := range wanted {
+		if s.configure != nil {
+			s.configure(p, &config)
+		}
+	}
+	p.closing.Lock()
+	defer p.closing.Unlock()
+	if p.backendName() == embeddedBackend {
+		p.cluster = embedded.New(config)
+	} else {
+		cluster, err := kind.New(ctx, config, engine.Engine(p.Engine), p.NodeImage)
+		if err != nil {
+			return err
+		}
+		p.cluster = cluster
+	}
+	p.access.Pace = p.cluster.Pace()
+	p.access.Timers = p.cluster.Timers()
+	p.access.ControlPlane, p.access.Workers = p.cluster.Nodes()
+	return nil
+}
+
+func issueKubeconfigs(p *platform) error {
+	administrators := []string{"system:masters"}
+	operator := pki.Subject{Name: record.OperatorUser, Groups: administrators}
+	if p.Restricted {
+		operator.Groups = nil
+	}
+	p.access.Harness.Kubernetes = &format.Kubernetes{Kubeconfig: p.path(privateDir, "harness.conf")}
+	p.access.Operator.Kubernetes = &format.Kubernetes{Kubeconfig: p.path(siteDir, "kubeconfig")}
+	for _, user := range []struct {
+		pki.Subject
+		dir, caFile, kubeconfig string
+	}{
+		{pki.Subject{Name: record.PlatformUser, Groups: administrators}, privateDir, p.caFile(), p.platformKubeconfig()},
+		{pki.Subject{Name: record.HarnessUser, Groups: administrators}, privateDir, p.caFile(), p.access.Harness.Kubernetes.Kubeconfig},
+		{operator, siteDir, p.operatorCAFile(), p.access.Operator.Kubernetes.Kubeconfig},
+	} {
+		base, err := p.identity(p.ca, user.Subject, user.dir, user.Name)
+		if err != nil {
+			return fmt.Errorf("write the certificate of %s: %w", user.Name, err)
+		}
+		if err := kube.WriteConfig(user.kubeconfig, p.cluster.Server(), user.caFile, base); err != nil {
+			return fmt.Errorf("write the kubeconfig of %s: %w", user.Name, err)
+		}
+	}
+	judge := p.ca.Issue(pki.Subject{Name: record.HarnessUser, Groups: []string{"system:masters", "relapse:judge"}})
+	p.access.JudgeCert, p.access.JudgeKey = judge.Cert, judge.Key
+	p.keepSecret(string(judge.Key))
+	return errors.Join(os.WriteFile(p.caFile(), p.ca.Cert, 0o600), os.WriteFile(p.operatorCAFile(), p.ca.Cert, 0o600))
+}
+
+func startKubernetes(ctx context.Context, p *platform) error {
+	if p.LeaderElection {
+		p.shortened("leader-elect-lease-duration", wire.LeaseDuration.String(), "15s")
+		p.shortened("leader-elect-renew-deadline", wire.RenewDeadline.String(), "10s")
+		p.shortened("leader-elect-retry-period", wire.RetryPeriod.String(), "2s")
+	}
+	serveAsFault(p, wire.CutOff, cutOff, func(address netip.Addr) cutOffArguments { return cutOffArguments{address.String()} })
+	return p.cluster.Start(ctx, p.store)
+}
