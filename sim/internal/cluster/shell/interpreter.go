@@ -1,0 +1,360 @@
+package shell
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"mvdan.cc/sh/v3/expand"
+	"mvdan.cc/sh/v3/interp"
+	"mvdan.cc/sh/v3/syntax"
+)
+
+func init() { register(map[string]Command{"sh": bash, "bash": bash, "ash": bash, "dash": bash}) }
+
+// missingBuiltins are those that the interpreter knows by name only. They are looked up as commands.
+var missingBuiltins = strings.Fields(
+	"bg bind caller compgen complete compopt disown enable fc fg history jobs kill newgrp suspend ulimit umask")
+
+// trapLimit is how long a script's handler for SIGTERM may run.
+const trapLimit = 30 * time.Second
+
+// interpreter is one running shell.
+type interpreter struct {
+	*interp.Runner
+	call *Call
+	// onTerm is the script's trap for SIGTERM, which the library does not have.
+	onTerm atomic.Pointer[string]
+}
+
+func bash(ctx context.Context, c *Call) error {
+	var options []string
+	var inline, fromStdin bool
+	args := c.Args
+	for len(args) > 0 && len(args[0]) > 1 && strings.HasPrefix(args[0], "-") {
+		option := args[0]
+		args = args[1:]
+		if strings.HasPrefix(option, "--") {
+			continue
+		}
+		for _, letter := range option[1:] {
+			switch {
+			case letter == 'c':
+				inline = true
+			case letter == 's':
+				fromStdin = true
+			case letter == 'o' && len(args) > 0:
+				options, args = append(options, "-o", args[0]), args[1:]
+			case letter != 'l' && letter != 'i':
+				options = append(options, "-"+string(letter))
+			}
+		}
+	}
+	options = append(options, "--")
+	switch {
+	case inline && len(args) == 0:
+		return c.Fail(statusUsage, "-c: option requires an argument")
+	case inline && len(args) == 1:
+		return c.interpret(ctx, args[0], "bash", options)
+	case inline:
+		return c.interpret(ctx, args[0], args[1], append(options, args[2:]...))
+	case fromStdin || len(args) == 0:
+		return c.interact(ctx, append(options, args...))
+	}
+	source, err := c.ReadFile(args[0])
+	if err != nil {
+		return c.Fail(statusNotFound, "%s", explain(err))
+	}
+	return c.interpret(ctx, string(source), args[0], append(options, args[1:]...))
+}
+
+// interpret runs source in a shell of its own. name is $0, and params are as for the builtin set.
+func (c *Call) interpret(ctx context.Context, source, name string, params []string) error {
+	in, err := c.newInterpreter(params)
+	if err != nil {
+		return c.status(err)
+	}
+	file, err := c.parse(source, name)
+	if err != nil {
+		return c.status(err)
+	}
+	err = in.Run(ctx, file)
+	if ctx.Err() != nil {
+		return in.terminate(ctx)
+	}
+	return c.status(err)
+}
+
+// terminate runs the script's trap for SIGTERM, if it has one.
+func (in *interpreter) terminate(ctx context.Context) Exit {
+	trap := in.onTerm.Load()
+	if trap == nil {
+		return statusTerminated
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), trapLimit)
+	defer cancel()
+	file, err := in.call.parse(*trap, "")
+	if err != nil {
+		return in.call.status(err)
+	}
+	return in.call.status(in.Run(ctx, file))
+}
+
+// interact reads commands until exit or the end of the input.
+func (c *Call) interact(ctx context.Context, params []string) error {
+	in, err := c.newInterpreter(params)
+	if err != nil {
+		return c.status(err)
+	}
+	var status Exit
+	var source string
+	for ctx.Err() == nil {
+		line, err := c.ReadLine(in.prompt(source != ""))
+		if err != nil {
+			if source != "" {
+				return c.Fail(statusUsage, "syntax error: unexpected end of file")
+			}
+			return c.status(in.Run(ctx, exitWith(status)))
+		}
+		source += line + "\n"
+		file, err := c.parse(source, "")
+		if syntax.IsIncomplete(err) || strings.HasSuffix(line, `\`) {
+			continue
+		}
+		source = ""
+		if err != nil {
+			status = c.status(err)
+			continue
+		}
+		for _, statement := range file.Stmts {
+			var exited bool
+			status, exited = in.runTyped(ctx, statement)
+			if exited {
+				return status
+			}
+		}
+	}
+	return Exit(statusTerminated)
+}
+
+// exitWith is a script that only exits, which runs the trap for EXIT.
+func exitWith(status Exit) *syntax.File {
+	file, _ := syntax.NewParser().Parse(strings.NewReader(fmt.Sprintf("exit %d", status)), "") // It is always valid.
+	return file
+}
+
+func (in *interpreter) runTyped(ctx context.Context, statement *syntax.Stmt) (status Exit, exited bool) {
+	if in.call.console != nil {
+		ctx = in.call.console.foreground(ctx)
+	}
+	err := in.Run(ctx, statement)
+	if ctx.Err() != nil {
+		return statusInterrupted, false
+	}
+	return in.call.status(err), in.Exited()
+}
+
+func (in *interpreter) prompt(continued bool) string {
+	if continued {
+		return "> "
+	}
+	s, sign := in.call.Shell, "$"
+	if s.User == "root" {
+		sign = "#"
+	}
+	return fmt.Sprintf("%s@%s:%s%s ", s.User, s.Hostname, in.Dir, sign)
+}
+
+func (c *Call) status(err error) Exit {
+	if code, ok := errors.AsType[interp.ExitStatus](err); ok || err == nil {
+		return Exit(code)
+	}
+	fmt.Fprintln(c.Stderr, "bash:", err)
+	return statusUsage
+}
+
+// parse refuses process substitution, for which the interpreter needs real named pipes.
+func (c *Call) parse(source, name string) (*syntax.File, error) {
+	file, err := syntax.NewParser().Parse(strings.NewReader(source), name)
+	if err != nil {
+		return nil, err
+	}
+	for node := range syntax.Preorder(file) {
+		if _, ok := node.(*syntax.ProcSubst); ok {
+			return nil, errors.New(c.Shell.notModelled("process substitution"))
+		}
+	}
+	return file, nil
+}
+
+func (c *Call) newInterpreter(params []string) (*interpreter, error) {
+	s, in := c.Shell, &interpreter{call: c}
+	var stdin io.Reader
+	if c.redirected() {
+		stdin = c.Stdin
+	}
+	var err error
+	in.Runner, err = interp.New(
+		interp.Dir("/"), interp.StdIO(stdin, c.Stdout, c.Stderr), interp.Params(params...),
+		// The interpreter makes and opens real files in its first TMPDIR, so that must be no directory.
+		interp.Env(expand.ListEnviron("TMPDIR="+os.DevNull)),
+		interp.CallHandler(in.divert),
+		interp.ExecHandlers(func(interp.ExecHandlerFunc) interp.ExecHandlerFunc { return in.exec }),
+		interp.OpenHandler(in.open),
+		interp.StatHandler(func(_ context.Context, name string, _ bool) (fs.FileInfo, error) { return s.Files.Stat(s.Abs(name)) }),
+		interp.ReadDirHandler2(func(_ context.Context, name string) ([]fs.DirEntry, error) { return s.Files.ReadDir(s.Abs(name)) }),
+		interp.AccessHandler(func(_ context.Context, name string, mode interp.AccessMode) error {
+			info, err := s.Files.Stat(s.Abs(name))
+			if err == nil && mode == accessExecute && info.Mode()&0o111 == 0 {
+				return syscall.EACCES
+			}
+			return err
+		}))
+	if err != nil {
+		return nil, err
+	}
+	in.Dir = s.Dir
+	in.Reset()
+	id := fmt.Sprint(s.userID())
+	defaults := []string{"HOME=/root", "HOSTNAME=" + s.Hostname, "PATH=" + defaultPath}
+	in.Env = expand.ListEnviron(slices.Concat(defaults, s.Env, []string{"USER=" + s.User, "UID=" + id, "EUID=" + id, "GID=" + id})...)
+	in.Reset()
+	return in, nil
+}
+
+// accessExecute is X_OK of access(2).
+const accessExecute = 1
+
+func (s Shell) userID() int {
+	if s.User == "root" {
+		return 0
+	}
+	return 1000
+}
+
+// divert replaces the builtins that would look at the real machine's files, and those that the interpreter lacks.
+func (in *interpreter) divert(_ context.Context, args []string) ([]string, error) {
+	if tooDeep() {
+		return nil, errTooDeep
+	}
+	call := args
+	for len(call) > 1 && (call[0] == "builtin" || call[0] == "command" || call[0] == "--") {
+		call = call[1:]
+	}
+	isLookup := len(call) < len(args) && strings.HasPrefix(call[0], "-") && strings.ContainsAny(call[0], "vV")
+	switch {
+	case call[0] == "pwd":
+		return call[:1], nil
+	case call[0] == "logout":
+		return []string{"exit"}, nil
+	case call[0] == "trap":
+		return in.trap(call), nil
+	case call[0] == "type" && len(call) > 1 && !strings.HasPrefix(call[1], "-"):
+		return append([]string{"which", "--describe"}, call[1:]...), nil
+	case call[0] == "type", isLookup:
+		return append([]string{"which"}, Operands(call[1:])...), nil
+	case slices.Contains(missingBuiltins, call[0]):
+		return append([]string{"env"}, call...), nil
+	}
+	return args, nil
+}
+
+// trap keeps the handler for SIGTERM, and passes on the two conditions that the interpreter has. No other signal is ever sent.
+func (in *interpreter) trap(args []string) []string {
+	if len(args) > 1 && args[1] == "--" {
+		args = slices.Delete(slices.Clone(args), 1, 2)
+	}
+	if len(args) < 3 {
+		return args
+	}
+	kept := slices.Clone(args[:2])
+	for _, signal := range args[2:] {
+		switch strings.TrimPrefix(strings.ToUpper(signal), "SIG") {
+		case "EXIT", "0":
+			kept = append(kept, "EXIT")
+		case "ERR":
+			kept = append(kept, "ERR")
+		case "TERM", "15":
+			in.onTerm.Store(&args[1])
+			if args[1] == "-" {
+				in.onTerm.Store(nil)
+			}
+		}
+	}
+	if len(kept) == 2 {
+		return []string{"true"}
+	}
+	return kept
+}
+
+// child is the call of a command that the interpreter starts.
+func (in *interpreter) child(ctx context.Context) *Call {
+	state := interp.HandlerCtx(ctx)
+	c := &Call{Shell: in.call.Shell, Stdin: strings.NewReader(""), Stdout: state.Stdout, Stderr: state.Stderr, console: in.call.console}
+	if state.Stdin != nil {
+		c.Stdin = state.Stdin
+	}
+	c.Shell.Dir, c.Shell.Env = cmp.Or(state.Dir, "/"), nil
+	// Each can name a variable once for every scope that has it.
+	for name := range state.Env.Each {
+		if variable := state.Env.Get(name); variable.Exported && variable.IsSet() {
+			c.Shell.Env = append(c.Shell.Env, name+"="+variable.String())
+		}
+	}
+	slices.Sort(c.Shell.Env)
+	c.Shell.Env = slices.Compact(c.Shell.Env)
+	return c
+}
+
+func (in *interpreter) exec(ctx context.Context, args []string) error {
+	if status := in.child(ctx).Exec(ctx, args); status != 0 {
+		return interp.ExitStatus(status)
+	}
+	return nil
+}
+
+type redirection struct {
+	io.Reader
+	io.WriteCloser
+}
+
+func (in *interpreter) open(ctx context.Context, name string, flag int, _ fs.FileMode) (io.ReadWriteCloser, error) {
+	c := in.child(ctx)
+	// The interpreter stops the whole script on any error but a path's.
+	failed := func(err error) (io.ReadWriteCloser, error) {
+		if _, ok := errors.AsType[*fs.PathError](err); !ok {
+			err = &fs.PathError{Op: "open", Path: name, Err: err}
+		}
+		return nil, err
+	}
+	if address, ok := strings.CutPrefix(name, "/dev/tcp/"); ok {
+		conn, err := c.Shell.dial(ctx, "tcp", path.Dir(address)+":"+path.Base(address))
+		if err != nil {
+			return failed(err)
+		}
+		return conn, nil
+	}
+	if flag&(os.O_WRONLY|os.O_RDWR) == 0 {
+		data, err := c.ReadFile(name)
+		if err != nil {
+			return failed(err)
+		}
+		return redirection{bytes.NewReader(data), unclosed{io.Discard}}, nil
+	}
+	file, err := c.create(name, flag&os.O_APPEND != 0)
+	if err != nil {
+		return failed(err)
+	}
+	return redirection{strings.NewReader(""), file}, nil
+}

@@ -1,0 +1,341 @@
+package shell
+
+import (
+	"bytes"
+	"cmp"
+	"io"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+)
+
+const (
+	defaultMode fs.FileMode = 0o644
+	// Capacity is how many bytes one Memory holds, and the most that a command reads at once.
+	Capacity = 128 << 20
+)
+
+// File is a file whose content lives elsewhere. Without Write or Remove, that is refused.
+type File struct {
+	Read   func() ([]byte, error)
+	Write  func([]byte) error
+	Remove func() error
+	// Mode is 0644 by default.
+	Mode fs.FileMode
+}
+
+// Text is a file that cannot be changed.
+func Text(content string) File {
+	return File{Read: func() ([]byte, error) { return []byte(content), nil }}
+}
+
+// node is a directory, a file with its data, or a mounted File.
+type node struct {
+	mode     fs.FileMode
+	modified time.Time
+	data     []byte
+	mounted  *File
+	// deleted keeps what a mounted file stood for, so that writing it again restores it.
+	deleted bool
+}
+
+// Memory is an FS that exists only in this process. It is safe for concurrent use.
+type Memory struct {
+	mu       sync.Mutex
+	nodes    map[string]*node
+	attached map[string]FS
+	used     int
+}
+
+// NewMemory makes an FS that has only its root.
+func NewMemory() *Memory {
+	return &Memory{nodes: map[string]*node{"/": newDirectory()}, attached: map[string]FS{}}
+}
+
+func newDirectory() *node { return &node{mode: fs.ModeDir | 0o755, modified: time.Now()} }
+
+// Mount puts a file at a path.
+func (m *Memory) Mount(name string, f File) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	_ = m.mkdir(path.Dir(name)) // The file can be read even if a parent is in the way.
+	m.nodes[name] = &node{mode: cmp.Or(f.Mode, defaultMode), modified: time.Now(), mounted: &f}
+}
+
+// Attach makes another FS appear at a path.
+func (m *Memory) Attach(at string, volume FS) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	at = path.Clean("/" + at)
+	_ = m.mkdir(at) // The volume hides whatever is there.
+	m.attached[at] = volume
+}
+
+// volume finds the attached FS that has a name, if any, and the name within it.
+func (m *Memory) volume(name string) (FS, string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for at := name; at != "/" && at != "."; at = path.Dir(at) {
+		if volume := m.attached[at]; volume != nil {
+			return volume, path.Clean("/" + name[len(at):])
+		}
+	}
+	return nil, ""
+}
+
+// load returns a copy of a node with its present content.
+func (m *Memory) load(op, name string) (node, error) {
+	m.mu.Lock()
+	found := node{deleted: true}
+	if n := m.nodes[name]; n != nil {
+		found = *n
+	}
+	m.mu.Unlock()
+	var err error
+	if found.mounted != nil && !found.deleted {
+		found.data, err = found.mounted.Read()
+	}
+	if found.deleted || err != nil {
+		return node{}, pathError(op, name, syscall.ENOENT)
+	}
+	return found, nil
+}
+
+type info struct {
+	name     string
+	size     int64
+	mode     fs.FileMode
+	modified time.Time
+}
+
+func (i info) Name() string       { return i.name }
+func (i info) Size() int64        { return i.size }
+func (i info) Mode() fs.FileMode  { return i.mode }
+func (i info) ModTime() time.Time { return i.modified }
+func (i info) IsDir() bool        { return i.mode.IsDir() }
+
+// Sys has the system's own type, without which test -O panics.
+func (info) Sys() any { return &syscall.Stat_t{} }
+
+func (m *Memory) Stat(name string) (fs.FileInfo, error) {
+	if volume, inner := m.volume(name); volume != nil {
+		found, err := volume.Stat(inner)
+		if err != nil {
+			return nil, renamed(err, name)
+		}
+		return info{path.Base(name), found.Size(), found.Mode(), found.ModTime()}, nil
+	}
+	n, err := m.load("stat", name)
+	if err != nil {
+		return nil, err
+	}
+	return info{path.Base(name), int64(len(n.data)), n.mode, n.modified}, nil
+}
+
+func (m *Memory) ReadDir(name string) ([]fs.DirEntry, error) {
+	if volume, inner := m.volume(name); volume != nil {
+		entries, err := volume.ReadDir(inner)
+		return entries, renamed(err, name)
+	}
+	n, err := m.load("open", name)
+	if err != nil {
+		return nil, err
+	}
+	if !n.mode.IsDir() {
+		return nil, pathError("open", name, syscall.ENOTDIR)
+	}
+	var entries []fs.DirEntry
+	for _, child := range m.children(name) {
+		if found, err := m.Stat(child); err == nil {
+			entries = append(entries, fs.FileInfoToDirEntry(found))
+		}
+	}
+	return entries, nil
+}
+
+func (m *Memory) children(dir string) []string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	prefix := strings.TrimSuffix(dir, "/") + "/"
+	var names []string
+	for name := range maps.Keys(m.nodes) {
+		rest, below := strings.CutPrefix(name, prefix)
+		if below && rest != "" && !strings.Contains(rest, "/") {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+func (m *Memory) ReadFile(name string) ([]byte, error) {
+	if volume, inner := m.volume(name); volume != nil {
+		data, err := volume.ReadFile(inner)
+		return data, renamed(err, name)
+	}
+	n, err := m.load("open", name)
+	if n.mode.IsDir() {
+		return nil, pathError("read", name, syscall.EISDIR)
+	}
+	return bytes.Clone(n.data), err
+}
+
+// WriteFile replaces a file's content.
+func (m *Memory) WriteFile(name string, data []byte) error { return WriteFile(m, name, data) }
+
+func (m *Memory) Create(name string, appending bool) (io.WriteCloser, error) {
+	if volume, inner := m.volume(name); volume != nil {
+		file, err := volume.Create(inner, appending)
+		return file, renamed(err, name)
+	}
+	old, _ := m.load("open", name) // A new file has no old content.
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err := m.mkdir(path.Dir(name)); err != nil {
+		return nil, err
+	}
+	if m.nodes[name] == nil {
+		m.nodes[name] = &node{mode: defaultMode}
+	}
+	n := m.nodes[name]
+	switch {
+	case n.mode.IsDir():
+		return nil, pathError("open", name, syscall.EISDIR)
+	case n.mounted != nil && n.mounted.Write == nil:
+		return nil, pathError("open", name, syscall.EACCES)
+	}
+	n.modified, n.deleted = time.Now(), false
+	if n.mounted != nil {
+		file := &mountedWriter{commit: n.mounted.Write}
+		if appending {
+			file.data = bytes.Clone(old.data)
+		}
+		return file, nil
+	}
+	if !appending {
+		m.used -= len(n.data)
+		n.data = nil
+	}
+	return memoryWriter{m, n}, nil
+}
+
+// memoryWriter shows each write at once, so that another command can follow the file.
+type memoryWriter struct {
+	*Memory
+	file *node
+}
+
+func (w memoryWriter) Write(data []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.file.deleted {
+		return len(data), nil
+	}
+	if w.used+len(data) > Capacity {
+		return 0, syscall.ENOSPC
+	}
+	w.used += len(data)
+	w.file.data, w.file.modified = append(w.file.data, data...), time.Now()
+	return len(data), nil
+}
+
+func (memoryWriter) Close() error { return nil }
+
+// mountedWriter hands over the whole content when it closes, so that a component never reads half a file.
+type mountedWriter struct {
+	mu     sync.Mutex
+	data   []byte
+	commit func([]byte) error
+}
+
+func (w *mountedWriter) Write(data []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.data)+len(data) > Capacity {
+		return 0, syscall.ENOSPC
+	}
+	w.data = append(w.data, data...)
+	return len(data), nil
+}
+
+func (w *mountedWriter) Close() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.commit(w.data)
+}
+
+func (m *Memory) Mkdir(name string) error {
+	if volume, inner := m.volume(name); volume != nil {
+		return renamed(volume.Mkdir(inner), name)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.mkdir(name)
+}
+
+func (m *Memory) mkdir(name string) error {
+	if n := m.nodes[name]; n != nil {
+		if !n.mode.IsDir() {
+			return pathError("mkdir", name, syscall.ENOTDIR)
+		}
+		return nil
+	}
+	if err := m.mkdir(path.Dir(path.Clean("/" + name))); err != nil {
+		return err
+	}
+	m.nodes[name] = newDirectory()
+	return nil
+}
+
+func (m *Memory) Remove(name string) error {
+	if volume, inner := m.volume(name); volume != nil {
+		if inner == "/" {
+			return pathError("remove", name, syscall.EBUSY)
+		}
+		return renamed(volume.Remove(inner), name)
+	}
+	found, err := m.load("remove", name)
+	if err != nil {
+		return err
+	}
+	entries, _ := m.ReadDir(name) // A file has none.
+	switch {
+	case len(entries) > 0 || name == "/":
+		return pathError("remove", name, syscall.ENOTEMPTY)
+	case found.mounted != nil && found.mounted.Remove == nil:
+		return pathError("remove", name, syscall.EACCES)
+	case found.mounted != nil:
+		if err := found.mounted.Remove(); err != nil {
+			return renamed(err, name)
+		}
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if n := m.nodes[name]; n != nil {
+		m.used -= len(n.data)
+		n.data, n.deleted = nil, true
+	}
+	if found.mounted == nil {
+		delete(m.nodes, name)
+	}
+	return nil
+}
+
+func (m *Memory) Chmod(name string, mode fs.FileMode) error {
+	if volume, inner := m.volume(name); volume != nil {
+		return renamed(volume.Chmod(inner, mode), name)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	n := m.nodes[name]
+	if n == nil || n.deleted {
+		return pathError("chmod", name, syscall.ENOENT)
+	}
+	n.mode = n.mode.Type() | mode.Perm()
+	return nil
+}

@@ -1,0 +1,154 @@
+// Package shell is the one shell of the simulated hosts and of pods. It has bash's grammar, but its own commands,
+// files and network, so nothing typed there runs a program of the machine that relapse is on.
+//
+// The commands are written here because the libraries that offer them, such as u-root, open real files and start real programs.
+package shell
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"k8s.io/client-go/rest"
+)
+
+// Shell is what a command can reach. Only Files is required.
+type Shell struct {
+	Hostname string
+	// User is root by default, and Dir is the root directory.
+	User, Dir string
+	// Env has the form NAME=value.
+	Env   []string
+	Files FS
+	// Dial resolves names. Without it, the network is unreachable.
+	Dial       func(ctx context.Context, network, address string) (net.Conn, error)
+	LookupHost func(ctx context.Context, name string) ([]string, error)
+	Listen     func(port uint16) (net.Listener, error)
+	// Kube is the identity that kubectl has.
+	Kube *rest.Config
+	// Commands finds the machine's own programs, which hide the general ones. It returns nil for any other name.
+	Commands func(name string) Command
+	// NotModelled is told when a script needs something real that the shell lacks.
+	NotModelled func(sentence string)
+	// Where ends that sentence, as in "on vcenter". It is "in a pod" by default.
+	Where string
+}
+
+// Streams are a command's input and output.
+type Streams struct {
+	// Stdin may be nil.
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	// Terminal says that a person is typing, who gets prompts, line editing and Ctrl-C.
+	Terminal bool
+	// Size, if set, gives the terminal's present size.
+	Size func() (columns, rows int)
+}
+
+// The statuses that shells give by convention.
+const (
+	statusUsage       = 2
+	statusNotRunnable = 126
+	statusNotFound    = 127
+	statusInterrupted = 130
+	statusBrokenPipe  = 141
+	statusTerminated  = 143
+)
+
+// Run runs a container's command and returns its status. The end of ctx stands for SIGTERM. Background jobs end with the command.
+func (s Shell) Run(ctx context.Context, argv []string, streams Streams) int {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	return s.Login(ctx, argv, streams)
+}
+
+// Login is Run for a host, where background jobs go on until ctx ends.
+func (s Shell) Login(ctx context.Context, argv []string, streams Streams) int {
+	s.User, s.Dir = cmp.Or(s.User, "root"), cmp.Or(s.Dir, "/")
+	_ = s.Files.Mkdir("/tmp") // A read-only root has none, as in a real container.
+	c := &Call{Shell: s, Stdin: strings.NewReader(""), Stdout: streams.Stdout, Stderr: streams.Stderr}
+	switch {
+	case streams.Stdin != nil && streams.Terminal:
+		c.console = newConsole(streams)
+		c.Stdout, c.Stderr = c.console, c.console
+		ctx = c.console.foreground(ctx)
+	case streams.Stdin != nil:
+		// The interpreter and a command's own prompt must read one pipe, or one would swallow the other's lines.
+		r, w, err := os.Pipe()
+		if err != nil {
+			fmt.Fprintln(streams.Stderr, "bash:", err)
+			return statusUsage
+		}
+		defer r.Close()
+		defer context.AfterFunc(ctx, func() { w.Close() })()
+		go func() {
+			_, _ = io.Copy(w, streams.Stdin) // The command may end before its input does.
+			w.Close()
+		}()
+		c.Stdin = r
+	}
+	return int(c.Exec(ctx, argv))
+}
+
+// Has reports whether there is something to run by that name. A real command that is missing is reported as not modelled.
+func (s Shell) Has(name string) bool {
+	s.Dir = cmp.Or(s.Dir, "/")
+	if s.find(name) != nil {
+		return true
+	}
+	if isRealCommand(name) {
+		s.notModelled(path.Base(name))
+	}
+	return false
+}
+
+// Getenv reads a variable of the environment.
+func (s Shell) Getenv(name string) string {
+	for _, pair := range slices.Backward(s.Env) {
+		if value, ok := strings.CutPrefix(pair, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+// Abs makes a name absolute and clean.
+func (s Shell) Abs(name string) string {
+	if path.IsAbs(name) {
+		return path.Clean(name)
+	}
+	return path.Join("/", s.Dir, name)
+}
+
+func (s Shell) isDir(name string) bool {
+	info, err := s.Files.Stat(s.Abs(name))
+	return err == nil && info.IsDir()
+}
+
+func (s Shell) notModelled(what string) string {
+	sentence := what + " is not modelled " + cmp.Or(s.Where, "in a pod")
+	if s.NotModelled != nil {
+		s.NotModelled(sentence)
+	}
+	return sentence
+}
+
+// InContainer runs a command as the process of a real container, with that container's files, network and service account.
+func InContainer(ctx context.Context, argv []string) int {
+	s := Shell{
+		Env: os.Environ(), Files: Disk("/"),
+		Dial: (&net.Dialer{}).DialContext, LookupHost: net.DefaultResolver.LookupHost,
+		Listen: func(port uint16) (net.Listener, error) { return net.Listen("tcp", fmt.Sprintf(":%d", port)) },
+	}
+	// A container works without any of these.
+	s.Hostname, _ = os.Hostname()
+	s.Dir, _ = os.Getwd()
+	s.Kube, _ = rest.InClusterConfig()
+	return s.Run(ctx, argv, Streams{Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr})
+}
