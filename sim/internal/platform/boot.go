@@ -22,6 +22,7 @@ const (
 // boot starts the systems that the run asks for. They run until ctx ends.
 func (p *platform) boot(ctx context.Context) error {
 	var err error
+	site.Rename(p.Local.Names)
 	p.ca, p.etcdCA = pki.NewCA("lab"), pki.NewCA("etcd")
 	p.record, err = record.Open(p.dir, p.crash)
 	if err != nil {
