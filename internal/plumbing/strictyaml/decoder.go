@@ -65,7 +65,9 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value) error {
 	if n.Tag == "!!null" {
 		return nil
 	}
-	if _, ok := target.(encoding.TextUnmarshaler); ok {
+	// A struct that can be read from text and also has keys can be written either way.
+	hasKeys := n.Kind == yaml.MappingNode && v.Kind() == reflect.Struct && len(fieldsOf(v.Type()).keys) > 0
+	if _, ok := target.(encoding.TextUnmarshaler); ok && !hasKeys {
 		return d.scalar(n, v)
 	}
 	switch v.Kind() {
