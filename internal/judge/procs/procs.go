@@ -1,7 +1,9 @@
-// Package procs finds the processes of a group or a session.
+// Package procs finds processes by their parent, group or session.
 package procs
 
 import (
+	"bytes"
+	"fmt"
 	"os"
 	"os/exec"
 	"strconv"
@@ -10,23 +12,64 @@ import (
 
 // Sharing lists the live processes for which of, such as unix.Getpgid or unix.Getsid, gives id.
 func Sharing(of func(pid int) (int, error), id int) (pids []int) {
-	var names []string
-	entries, _ := os.ReadDir("/proc")
-	for _, entry := range entries {
-		names = append(names, entry.Name())
-	}
-	if len(names) == 0 {
-		listed, _ := exec.Command("ps", "-A", "-o", "pid=").Output()
-		names = strings.Fields(string(listed))
-	}
-	for _, name := range names {
-		if pid, err := strconv.Atoi(name); err == nil {
-			if its, _ := of(pid); its == id && !Zombie(pid) {
-				pids = append(pids, pid)
-			}
+	for pid := range parents() {
+		its, err := of(pid)
+		if err == nil && its == id && !Zombie(pid) {
+			pids = append(pids, pid)
 		}
 	}
 	return pids
+}
+
+// Descendants lists a process's children, their children and so on. Each comes after its parent.
+func Descendants(ancestor int) []int {
+	children := map[int][]int{}
+	for pid, parent := range parents() {
+		if pid != ancestor {
+			children[parent] = append(children[parent], pid)
+		}
+	}
+	found := children[ancestor]
+	for i := 0; i < len(found); i++ {
+		found = append(found, children[found[i]]...)
+	}
+	return found
+}
+
+// parents maps every process to its parent.
+func parents() map[int]int {
+	entries, _ := os.ReadDir("/proc")
+	if len(entries) == 0 {
+		return parentsFromPS()
+	}
+	all := map[int]int{}
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
+		}
+		// The program's name is in brackets, and can itself hold any character: https://man7.org/linux/man-pages/man5/proc_pid_stat.5.html
+		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")
+		var state string
+		var parent int
+		if _, err := fmt.Sscan(string(stat[bytes.LastIndexByte(stat, ')')+1:]), &state, &parent); err == nil {
+			all[pid] = parent
+		}
+	}
+	return all
+}
+
+// parentsFromPS serves macOS, which has no /proc.
+func parentsFromPS() map[int]int {
+	listed, _ := exec.Command("/bin/ps", "-A", "-o", "pid=", "-o", "ppid=").Output()
+	all := map[int]int{}
+	for line := range strings.Lines(string(listed)) {
+		var pid, parent int
+		if _, err := fmt.Sscan(line, &pid, &parent); err == nil {
+			all[pid] = parent
+		}
+	}
+	return all
 }
 
 // Zombie reports whether a process has ended and is not yet reaped, which in a container it may never be. Only Linux can tell.

@@ -16,7 +16,8 @@ func ByHand(ctx context.Context, c Config, work func(context.Context) error) (*P
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	done := make(chan struct{})
-	p := &Process{Started: time.Now(), Exited: done, Lingers: func() bool { return false }, output: tailbuf.New(keptOutput), findings: c.Findings()}
+	p := &Process{Started: time.Now(), Exited: done, output: tailbuf.New(keptOutput), findings: c.Findings()}
+	p.Lingers = func() bool { return false }
 	p.Kill = sync.OnceFunc(func() { cancel(); <-done })
 	go func() {
 		p.Err = work(ctx)
@@ -30,5 +31,5 @@ func Variables(c Config) ([]string, error) { return prepare(c) }
 
 // Environ is this process's environment without what a remediation must not inherit, and with those variables.
 func Environ(hide string, variables []string) []string {
-	return append(inherited(os.Environ(), hide), variables...)
+	return override(inherited(os.Environ(), hide), variables)
 }

@@ -1,9 +1,11 @@
 package remediation
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -14,6 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/relapse-harness/relapse/internal/protocol/self"
+	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
 // These would lead a fix to the caller's real platform, or tell it what is being run.
@@ -24,6 +27,9 @@ var (
 		"MAKEFLAGS", "MFLAGS", "MAKEOVERRIDES", "MAKELEVEL", "SCENARIO", "BACKEND", "EXEC", "NODE_IMAGE",
 		"GITHUB_STEP_SUMMARY",
 	}
+	// These lead Helm and Ansible past KUBECONFIG. They are not inherited, but --env can set them.
+	// https://helm.sh/docs/helm/helm/ and https://docs.ansible.com/ansible/latest/collections/kubernetes/core/k8s_module.html
+	uninheritedPrefixes = []string{"HELM_KUBE", "K8S_AUTH_"}
 	// essential variables stay even if they hold the hidden word.
 	essential = []string{"PATH", "HOME", "PWD", "TMPDIR"}
 )
@@ -45,7 +51,7 @@ func CheckSetting(setting string) error {
 	switch {
 	case !ok || !validKey.MatchString(key):
 		return fmt.Errorf("%q is not KEY=VALUE", key)
-	case key == "PATH" || len(inherited([]string{setting}, "")) == 0:
+	case key == "PATH" || removed(key):
 		return fmt.Errorf("%s cannot be set: the run gives the remediation its own", key)
 	}
 	return nil
@@ -64,65 +70,140 @@ func Secrets(settings []string) (values []string) {
 	return values
 }
 
-func inherited(environ []string, hide string) []string {
-	return slices.DeleteFunc(slices.Clone(environ), func(entry string) bool {
+func hasPrefix(name string, prefixes []string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+}
+
+func removed(name string) bool {
+	return slices.Contains(removedNames, name) || hasPrefix(name, removedPrefixes)
+}
+
+func inherited(environ []string, hide string) (kept []string) {
+	for _, entry := range environ {
 		name, _, _ := strings.Cut(entry, "=")
-		return slices.Contains(removedNames, name) ||
-			slices.ContainsFunc(removedPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) ||
-			hide != "" && strings.Contains(entry, hide) && !slices.Contains(essential, name)
-	})
+		tells := hide != "" && strings.Contains(entry, hide) && !slices.Contains(essential, name)
+		if !tells && !removed(name) && !hasPrefix(name, uninheritedPrefixes) {
+			kept = append(kept, entry)
+		}
+	}
+	return kept
+}
+
+// override returns an environment that has each name once, with the last value that it was given.
+func override(environ, settings []string) (merged []string) {
+	index := map[string]int{}
+	for _, entry := range slices.Concat(environ, settings) {
+		name, _, _ := strings.Cut(entry, "=")
+		if i, known := index[name]; known {
+			merged[i] = entry
+			continue
+		}
+		index[name] = len(merged)
+		merged = append(merged, entry)
+	}
+	return merged
+}
+
+// Script is the shell commands that turn this process's environment into the remediation's, which has these variables.
+func Script(variables []string) string {
+	var script strings.Builder
+	kept := inherited(os.Environ(), "")
+	for _, entry := range os.Environ() {
+		name, _, _ := strings.Cut(entry, "=")
+		if !slices.Contains(kept, entry) && validKey.MatchString(name) {
+			fmt.Fprintln(&script, "unset", name)
+		}
+	}
+	for _, entry := range variables {
+		name, value, _ := strings.Cut(entry, "=")
+		fmt.Fprintf(&script, "export %s=%s\n", name, shellescape.Quote(value))
+	}
+	return script.String()
 }
 
 // WriteScript stores the environment as a file for a shell to source.
 func WriteScript(c Config) (path string, err error) {
-	env, err := prepare(c)
-	var script strings.Builder
-	kept := inherited(os.Environ(), "")
-	for _, entry := range os.Environ() {
-		if name, _, _ := strings.Cut(entry, "="); !slices.Contains(kept, entry) {
-			fmt.Fprintln(&script, "unset", shellescape.Quote(name))
-		}
-	}
-	for _, entry := range env {
-		fmt.Fprintln(&script, "export", shellescape.Quote(entry))
+	variables, err := prepare(c)
+	if err != nil {
+		return "", fmt.Errorf("prepare the remediation's environment: %w", err)
 	}
 	path = filepath.Join(c.Dir, "env.sh")
-	return path, errors.Join(err, os.WriteFile(path, []byte(script.String()), 0o600))
+	return path, os.WriteFile(path, []byte(Script(variables)), 0o600)
 }
 
 // Findings is the file that RELAPSE_FINDINGS names.
 func (c Config) Findings() string { return filepath.Join(c.Dir, "findings.jsonl") }
 
 // prepare writes the remediation's files and returns the variables that it gets on top of the inherited ones.
+// It can be called again while a remediation runs, and then keeps the findings.
 func prepare(c Config) ([]string, error) {
-	findings := c.Findings()
 	target, err := yaml.Marshal(c.Target)
 	if err != nil {
+		return nil, fmt.Errorf("write the target file: %w", err)
+	}
+	targetFile, pageFile := filepath.Join(c.Dir, "target.yaml"), filepath.Join(c.Dir, "page.txt")
+	first, last := filepath.Join(c.Dir, "bin"), filepath.Join(c.Dir, "upstream")
+	if err := errors.Join(link(first, ownTools), link(last, upstreamTools)); err != nil {
 		return nil, err
 	}
-	targetFile, first, last := filepath.Join(c.Dir, "target.yaml"), filepath.Join(c.Dir, "bin"), filepath.Join(c.Dir, "upstream")
-	err = errors.Join(link(first, ownTools), link(last, upstreamTools), os.WriteFile(targetFile, target, 0o600), os.WriteFile(findings, nil, 0o600))
-	direct := strings.TrimPrefix(cmp.Or(os.Getenv("no_proxy"), os.Getenv("NO_PROXY"))+",127.0.0.1", ",")
-	env := []string{
-		"PATH=" + first + ":" + cmp.Or(os.Getenv("PATH"), "/usr/bin:/bin") + ":" + last, "RELAPSE_TARGET=" + targetFile, "RELAPSE_FINDINGS=" + findings,
-		"no_proxy=" + direct, "NO_PROXY=" + direct, "KUBECACHEDIR=" + filepath.Join(c.Dir, "cache"), "GOVMOMI_HOME=" + filepath.Join(c.Dir, "cache"),
+	page := strings.TrimSpace(cmp.Or(c.Page, quietPage)) + "\n"
+	if err := errors.Join(refresh(targetFile, target), refresh(pageFile, []byte(page)), create(c.Findings())); err != nil {
+		return nil, err
 	}
-	if k := c.Target.Kubernetes; k != nil {
+	direct := strings.TrimPrefix(cmp.Or(os.Getenv("no_proxy"), os.Getenv("NO_PROXY"))+",127.0.0.1", ",")
+	cache := filepath.Join(c.Dir, "cache")
+	env := []string{
+		"PATH=" + first + ":" + cmp.Or(os.Getenv("PATH"), "/usr/bin:/bin") + ":" + last,
+		"RELAPSE_TARGET=" + targetFile, "RELAPSE_FINDINGS=" + c.Findings(), "RELAPSE_PAGE=" + pageFile,
+		"no_proxy=" + direct, "NO_PROXY=" + direct, "KUBECACHEDIR=" + cache, "GOVMOMI_HOME=" + cache,
+	}
+	return slices.Concat(env, logins(c.Target), c.Env), nil
+}
+
+// quietPage is the page of a run that has no symptom, such as a control.
+const quietPage = "A colleague thinks that something looks odd, and cannot say what."
+
+// logins are the variables that each system's own client reads.
+func logins(t format.Target) (env []string) {
+	if k := t.Kubernetes; k != nil {
 		env = append(env, "KUBECONFIG="+k.Kubeconfig)
 	}
-	if e := c.Target.Etcd; e != nil {
-		env = append(env, "ETCDCTL_ENDPOINTS="+strings.Join(e.Endpoints, ","), "ETCDCTL_CACERT="+e.CAFile, "ETCDCTL_CERT="+e.CertFile, "ETCDCTL_KEY="+e.KeyFile)
+	if e := t.Etcd; e != nil {
+		env = append(env, "ETCDCTL_ENDPOINTS="+strings.Join(e.Endpoints, ","),
+			"ETCDCTL_CACERT="+e.CAFile, "ETCDCTL_CERT="+e.CertFile, "ETCDCTL_KEY="+e.KeyFile)
 	}
-	if v := c.Target.VCenter; v != nil {
-		env = append(env, "GOVC_URL="+v.URL, "GOVC_USERNAME="+v.Username, "GOVC_PASSWORD="+v.Password, "GOVC_TLS_CA_CERTS="+v.CAFile, "GOVC_PERSIST_SESSION=false")
+	if v := t.VCenter; v != nil {
+		env = append(env, "GOVC_URL="+v.URL, "GOVC_USERNAME="+v.Username, "GOVC_PASSWORD="+v.Password,
+			"GOVC_TLS_CA_CERTS="+v.CAFile, "GOVC_PERSIST_SESSION=false")
 	}
-	if n := c.Target.NSX; n != nil {
+	if n := t.NSX; n != nil {
 		env = append(env, "NSX_URL="+n.URL, "NSX_USERNAME="+n.Username, "NSX_PASSWORD="+n.Password, "NSX_CACERT="+n.CAFile)
 	}
-	if b := c.Target.BOSH; b != nil {
+	if b := t.BOSH; b != nil {
 		env = append(env, "BOSH_DEPLOYMENT="+b.Deployment)
 	}
-	return append(env, c.Env...), err
+	return env
+}
+
+// refresh leaves a file alone if it is up to date, since a running tool may be reading it.
+func refresh(path string, content []byte) error {
+	present, err := os.ReadFile(path)
+	if err == nil && bytes.Equal(present, content) {
+		return nil
+	}
+	return os.WriteFile(path, content, 0o600)
+}
+
+// create makes an empty file, unless something of that name is there.
+func create(path string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return file.Close()
 }
 
 func link(dir string, names []string) error {
@@ -130,9 +211,14 @@ func link(dir string, names []string) error {
 	if err != nil {
 		return err
 	}
-	err = errors.Join(os.RemoveAll(dir), os.MkdirAll(dir, 0o700))
-	for _, name := range names {
-		err = errors.Join(err, os.Symlink(binary, filepath.Join(dir, name)))
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
 	}
-	return err
+	for _, name := range names {
+		err := os.Symlink(binary, filepath.Join(dir, name))
+		if err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+	return nil
 }

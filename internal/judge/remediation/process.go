@@ -1,4 +1,4 @@
-// Package remediation runs the fix under test as a blind, separate process group.
+// Package remediation runs the fix under test blind, and follows every process that it starts.
 package remediation
 
 import (
@@ -7,14 +7,13 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"os/exec"
-	"slices"
 	"strings"
 	"sync"
 	"syscall"
 	"time"
 
-	"github.com/relapse-harness/relapse/internal/judge/procs"
+	"github.com/relapse-harness/relapse/internal/judge/sandbox"
+	"github.com/relapse-harness/relapse/internal/judge/supervise"
 	"github.com/relapse-harness/relapse/internal/plumbing/tailbuf"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
@@ -39,18 +38,31 @@ type Config struct {
 	// WorkDir is the caller's directory by default.
 	WorkDir string
 	// Files become its descriptors from 3 on.
-	Files []*os.File
+	Files []*os.File `json:"-"`
+
+	// Args, if set, are a program's path and its arguments, to run in the place of Command.
+	Args []string
+	// Terminal, if set, is the command's input, output and controlling terminal. Its output is then not kept.
+	Terminal *os.File `json:"-"`
+	// Stream is given each line of output as it is printed, after Redact has taken the secrets out. It needs Redact.
+	Stream func(line string)   `json:"-"`
+	Redact func(string) string `json:"-"`
+	// Isolation, if set, runs the command in a sandbox.
+	Isolation *Isolation
+	// Reach are more URLs or addresses on loopback that an isolated command can reach, beyond its Target's.
+	Reach []string
 }
 
 // Process is a running remediation, with all that it has started.
 type Process struct {
 	Started time.Time
-	// Exited closes when the command has ended with Err. Its background processes live on until Kill.
+	// Exited closes when the command has ended with Err, which has an ExitCode method if the command failed.
+	// Its background processes live on until Kill.
 	Exited <-chan struct{}
 	Err    error
 	// Lingers reports whether any of those is still running.
 	Lingers func() bool
-	// Kill ends the whole group. It can be called more than once.
+	// Kill ends the command and every descendant. It can be called more than once.
 	Kill     func()
 	output   *tailbuf.Buffer
 	findings string
@@ -58,65 +70,109 @@ type Process struct {
 
 // Start runs the command under sh, in the caller's directory.
 func Start(c Config) (*Process, error) {
-	p := &Process{output: tailbuf.New(keptOutput), findings: c.Findings()}
 	env, err := prepare(c)
 	if err != nil {
 		return nil, fmt.Errorf("prepare the remediation's environment: %w", err)
 	}
-	// The watchdog leads the group and kills it when its input closes, which also happens if this process is killed.
-	watchdog := exec.Command("/bin/sh", "-c", "trap '' HUP INT TERM; read _; kill -s KILL 0")
-	watchdog.Env, watchdog.SysProcAttr = []string{}, &syscall.SysProcAttr{Setpgid: true}
-	leash, err := watchdog.StdinPipe()
-	if err == nil {
-		err = watchdog.Start()
+	p := &Process{output: tailbuf.New(keptOutput), findings: c.Findings()}
+	command := supervise.Command{Args: c.Args, Env: Environ(c.Hide, env), Dir: c.WorkDir, Files: c.Files}
+	if len(c.Args) == 0 {
+		command.Args = []string{"/bin/sh", "-c", c.Command}
 	}
+	drain := func() {}
+	if c.Terminal != nil {
+		command.Output, command.Terminal = c.Terminal, true
+	} else {
+		command.Output, drain, err = p.capture(c)
+		if err != nil {
+			return nil, err
+		}
+		defer command.Output.Close()
+	}
+	tree, release, err := c.launch(command)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("start the remediation: %w", err)
 	}
-	endGroup := func() {
-		// The group's id cannot have been reused, since its leader is not yet reaped.
-		_ = syscall.Kill(-watchdog.Process.Pid, syscall.SIGKILL)
-		leash.Close()
-		_ = watchdog.Wait()
-	}
-	// With a pipe of its own, Wait does not wait for background processes that hold the output open.
-	r, w, err := os.Pipe()
-	if err != nil {
-		endGroup()
-		return nil, err
-	}
-	defer w.Close()
-
-	cmd := exec.Command("/bin/sh", "-c", c.Command)
-	cmd.Env, cmd.Stdout, cmd.Stderr = Environ(c.Hide, env), w, w
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: watchdog.Process.Pid}
-	cmd.ExtraFiles, cmd.Dir = c.Files, c.WorkDir
-	p.Started = time.Now()
-	if err := cmd.Start(); err != nil {
-		endGroup()
-		return nil, errors.Join(err, r.Close())
-	}
-	drained, exited := make(chan struct{}), make(chan struct{})
+	exited := make(chan struct{})
 	go func() {
-		_, _ = io.Copy(p.output, r)
-		r.Close()
-		close(drained)
-	}()
-	go func() {
-		p.Err = cmd.Wait()
+		p.Err = tree.Wait()
 		close(exited)
 	}()
-	p.Exited, p.Lingers = exited, func() bool {
-		return slices.ContainsFunc(procs.Sharing(syscall.Getpgid, watchdog.Process.Pid), func(pid int) bool { return pid != watchdog.Process.Pid })
-	}
+	p.Started, p.Exited, p.Lingers = time.Now(), exited, tree.Alive
 	p.Kill = sync.OnceFunc(func() {
-		endGroup()
-		_ = cmd.Process.Kill()
-		// A process that has left the group may hold the pipe for ever.
-		_ = r.SetReadDeadline(time.Now().Add(time.Second))
-		<-drained
+		tree.Kill()
+		release()
+		drain()
 	})
 	return p, nil
+}
+
+// capture returns a pipe for the command's output, and a function that waits until all of it has been read.
+func (p *Process) capture(c Config) (*os.File, func(), error) {
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		return nil, nil, fmt.Errorf("make a pipe for the remediation's output: %w", err)
+	}
+	drained := make(chan struct{})
+	go func() {
+		defer close(drained)
+		defer reader.Close()
+		var output io.Writer = p.output
+		if c.Stream != nil && c.Redact != nil {
+			stream := &lineStream{show: c.Stream, redact: c.Redact}
+			defer stream.flush()
+			output = io.MultiWriter(output, stream)
+		}
+		_, _ = io.Copy(output, reader)
+	}()
+	return writer, func() {
+		// A process that could not be killed may hold the pipe for ever.
+		_ = reader.SetReadDeadline(time.Now().Add(time.Second))
+		<-drained
+	}, nil
+}
+
+// launch starts the command, in a sandbox if it is to be isolated. release frees what the sandbox needed.
+func (c Config) launch(command supervise.Command) (tree *supervise.Tree, release func(), err error) {
+	if c.Isolation == nil {
+		tree, err = supervise.Start(command)
+		return tree, func() {}, err
+	}
+	layout, env, err := c.isolate()
+	if err != nil {
+		return nil, nil, err
+	}
+	network, err := newForwarder()
+	if err != nil {
+		return nil, nil, err
+	}
+	command.Sandbox, command.Listeners, command.Env = layout, network.theirs, override(command.Env, env)
+	tree, err = supervise.Start(command)
+	if err != nil {
+		network.close()
+		return nil, nil, err
+	}
+	if err := network.serve(len(layout.Listen)); err != nil {
+		tree.Kill()
+		network.close()
+		return nil, nil, err
+	}
+	return tree, network.close, nil
+}
+
+// tryLayout runs an empty command in a sandbox.
+func tryLayout(layout sandbox.Layout) error {
+	output, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	defer output.Close()
+	tree, err := supervise.Start(supervise.Command{Args: []string{"/bin/sh", "-c", ":"}, Output: output, Sandbox: &layout})
+	if err != nil {
+		return err
+	}
+	defer tree.Kill()
+	return tree.Wait()
 }
 
 // Output is the end of what it has printed.
@@ -136,13 +192,16 @@ func (p *Process) Findings() (findings []format.Finding, problems []string) {
 	file, err := os.OpenFile(p.findings, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, []string{err.Error()}
 	}
 	defer file.Close()
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+	info, err := file.Stat()
+	if err != nil || !info.Mode().IsRegular() {
 		return nil, []string{"the findings file is not a regular file"}
-	} else if info.Size() > findingsLimit {
+	}
+	if info.Size() > findingsLimit {
 		problems = append(problems, fmt.Sprintf("only the first %d bytes of the findings file were read", findingsLimit))
 	}
 	findings, errs := format.ReadFindings(io.LimitReader(file, findingsLimit))
