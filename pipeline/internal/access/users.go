@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,17 +11,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// User is a pod, or the template of one, that asks for a webhook.
-type User struct {
-	Ref
-	Created time.Time
-	// Controlled is true if something would create it again, and no work would be lost.
-	Controlled bool
-}
-
-// Users has them by the domain that they ask in: a pod labelled or annotated vault.hashicorp.com/agent-inject asks
-// for the webhook vault.hashicorp.com, and one with sidecar.istio.io/inject for namespace.sidecar-injector.istio.io.
-type Users map[string][]*User
+// Users has the pods and workloads that ask for an injector, by the domain that they ask in. A pod with the annotation
+// vault.hashicorp.com/agent-inject asks for the webhook vault.hashicorp.com.
+//
+// An injector's rules match every pod, whether or not the pod asks for it, so they cannot show that it is unused. This guess can
+// only keep heal from deleting an injector. Which pods a webhook applies to is for the admission package to say.
+type Users map[string][]*Ref
 
 func domain(name string) string {
 	parts := strings.Split(name, ".")
@@ -34,36 +28,45 @@ func Traceable(name string) bool { return domain(name) != "kubernetes.io" && dom
 
 // Add notes each domain that an object asks in.
 func (u Users) Add(kind string, object metav1.ObjectMeta) {
-	owner := metav1.GetControllerOfNoCopy(&object)
-	user := &User{Ref{"v1", kind, object.Namespace, object.Name, object.UID}, object.CreationTimestamp.Time, owner != nil && owner.Kind != "Job"}
+	user := &Ref{Kind: kind, Namespace: object.Namespace, Name: object.Name}
 	for key, value := range labels.Merge(object.Labels, object.Annotations) {
-		if prefix, _, qualified := strings.Cut(key, "/"); qualified && value != "false" && Traceable(prefix) {
-			if known := u[domain(prefix)]; len(known) == 0 || known[len(known)-1] != user {
-				u[domain(prefix)] = append(known, user)
-			}
+		prefix, _, qualified := strings.Cut(key, "/")
+		if !qualified || value == "false" || !Traceable(prefix) {
+			continue
+		}
+		known := u[domain(prefix)]
+		if len(known) == 0 || known[len(known)-1] != user {
+			u[domain(prefix)] = append(known, user)
 		}
 	}
 }
 
 // Of lists the users of any of these webhooks.
-func (u Users) Of(hooks []string) (users []*User) {
+func (u Users) Of(hooks []string) (users []*Ref) {
 	var seen []string
 	for _, hook := range hooks {
 		if !slices.Contains(seen, domain(hook)) {
-			seen, users = append(seen, domain(hook)), append(users, u[domain(hook)]...)
+			seen = append(seen, domain(hook))
+			users = append(users, u[domain(hook)]...)
 		}
 	}
 	return users
 }
 
-// ListUsers reads only the pods' metadata.
+// ListUsers lists the pods among them.
 func ListUsers(ctx context.Context, c client.Reader) (Users, error) {
-	users, pods := Users{}, &metav1.PartialObjectMetadataList{}
+	users := Users{}
+	return users, EachPod(ctx, c, func(pod metav1.ObjectMeta) { users.Add("Pod", pod) })
+}
+
+// EachPod reads only the metadata of the pods, and passes over those that are being deleted.
+func EachPod(ctx context.Context, c client.Reader, each func(metav1.ObjectMeta)) error {
+	pods := &metav1.PartialObjectMetadataList{}
 	pods.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("PodList"))
-	return users, Pages(ctx, c, pods, func(page *metav1.PartialObjectMetadataList) {
+	return Pages(ctx, c, pods, func(page *metav1.PartialObjectMetadataList) {
 		for _, pod := range page.Items {
 			if pod.DeletionTimestamp == nil {
-				users.Add("Pod", pod.ObjectMeta)
+				each(pod.ObjectMeta)
 			}
 		}
 	})

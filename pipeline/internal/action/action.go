@@ -1,20 +1,20 @@
 // Package action has every change that heal can make. Each is plain data, so that a journal can hold it,
-// and each looks before it acts, so that taking it twice is safe.
+// and each looks for its evidence before it acts, so that taking it twice is safe.
 package action
 
 import (
-	"cmp"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"reflect"
 
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 )
 
 // Action is one change, or one wait.
 type Action interface {
-	// Needed checks the precondition. It is false if there is nothing to do, and the error is a Changed if acting would now be wrong.
+	// Needed looks for the action's evidence. It is false if there is nothing to do.
+	// Its error, like that of Do, can be a Changed, a NotYet or a NeedsPerson.
 	Needed(context.Context, *access.Systems) (bool, error)
 	// Do gives each object to save before it changes it.
 	Do(context.Context, *access.Systems, Save) error
@@ -30,10 +30,20 @@ type Goal interface {
 // Save keeps a copy of something as it is now, in JSON or YAML.
 type Save func(name string, content []byte) error
 
-// Changed says that the platform is no longer as the plan found it.
+// Changed says that the platform is no longer as the plan found it, so that acting would now be wrong.
 type Changed string
 
 func (c Changed) Error() string { return string(c) }
+
+// NotYet says that acting is not safe now, and may be in a moment. heal tries again until its patience ends.
+type NotYet string
+
+func (n NotYet) Error() string { return string(n) }
+
+// NeedsPerson says that the rest of the repair is not heal's to make.
+type NeedsPerson string
+
+func (n NeedsPerson) Error() string { return string(n) }
 
 // wait is the part of a Goal that changes nothing.
 type wait struct{}
@@ -42,45 +52,20 @@ func (wait) Needed(context.Context, *access.Systems) (bool, error) { return fals
 func (wait) Do(context.Context, *access.Systems, Save) error       { return nil }
 func (wait) Commands(*access.Systems) []string                     { return nil }
 
-// kinds are the names in a journal, which must never change.
-var kinds = map[string]Action{
-	"scale": Scale{}, "roll-back": RollBack{}, "edit-configmap": EditConfigMap{}, "await-service": AwaitService{}, "await-settled": AwaitSettled{},
-	"set-policy": SetPolicy{}, "wake": Wake{}, "replace-pods": ReplacePods{}, "delete-configuration": DeleteConfiguration{},
-	"replace-machine": ReplaceMachine{}, "unregister": Unregister{}, "revoke": Revoke{}, "release": Release{}, "await-nodes": AwaitNodes{},
-	"vpxd": VPXD{}, "monit": Monit{}, "stop-member": StopMember{}, "await-member": AwaitMember{},
-	"restart-cfgagent": RestartCfgAgent{}, "set-mtu": SetMTU{}, "await-workers": AwaitWorkers{}, "run-errand": RunErrand{},
-	"compact": Compact{}, "defragment": Defragment{}, "disarm": Disarm{}, "renew-certificate": RenewCertificate{},
-	"set-ca-bundle": SetCABundle{}, "exempt-leases": ExemptLeases{}, "await-leaders": AwaitLeaders{},
-	"delete-pods": DeletePods{}, "await-rollout": AwaitRollout{}, "delete-apiservice": DeleteAPIService{}, "await-session": AwaitSession{},
+// disruptive is the part of an action that always needs --allow disruptive.
+type disruptive struct{}
+
+func (disruptive) disrupts() bool { return true }
+
+// Disrupts reports whether an action weakens a policy, replaces other people's pods, overwrites a site's edits, or interrupts
+// other tenants. Such an action needs --allow disruptive, whatever its plan says.
+func Disrupts(a Action) bool {
+	marked, ok := a.(interface{ disrupts() bool })
+	return ok && marked.disrupts()
 }
 
-// Stored is an Action in a journal.
-type Stored struct{ Action }
-
-type envelope struct {
-	Kind string          `json:"kind"`
-	With json.RawMessage `json:"with"`
-}
-
-// MarshalJSON writes its kind beside its fields.
-func (s Stored) MarshalJSON() ([]byte, error) {
-	fields, err := json.Marshal(s.Action)
-	for kind, example := range kinds {
-		if err == nil && reflect.TypeOf(example) == reflect.TypeOf(s.Action) {
-			return json.Marshal(envelope{kind, fields})
-		}
-	}
-	return nil, cmp.Or(err, fmt.Errorf("%T has no name", s.Action))
-}
-
-// UnmarshalJSON is its inverse.
-func (s *Stored) UnmarshalJSON(data []byte) error {
-	var e envelope
-	if err := json.Unmarshal(data, &e); err != nil || kinds[e.Kind] == nil {
-		return cmp.Or(err, fmt.Errorf("there is no action %q", e.Kind))
-	}
-	value := reflect.New(reflect.TypeOf(kinds[e.Kind]))
-	err := json.Unmarshal(e.With, value.Interface())
-	s.Action = value.Elem().Interface().(Action)
-	return err
+// Digest stands for a value that is too long to keep in a journal.
+func Digest[T any](value T) string {
+	data, _ := json.Marshal(value) // Its callers pass strings and Kubernetes' types, which always marshal.
+	return fmt.Sprintf("%.12x", sha256.Sum256(data))
 }

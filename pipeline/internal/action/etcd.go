@@ -1,11 +1,10 @@
 package action
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
-	"slices"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -16,9 +15,11 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 )
 
+var errNoEtcd = errors.New("the target has no etcd")
+
 func callMember(s *access.Systems, url string, call func(*grpc.ClientConn) error) error {
 	if s.Etcd == nil {
-		return errors.New("the target has no etcd")
+		return errNoEtcd
 	}
 	config, err := etcdclient.TLS(*s.Etcd)
 	if err != nil {
@@ -39,7 +40,11 @@ func MemberStatus(ctx context.Context, s *access.Systems, url string) (status *p
 func noSpace(ctx context.Context, s *access.Systems, url string) (alarms []*pb.AlarmMember, err error) {
 	err = callMember(s, url, func(conn *grpc.ClientConn) error {
 		all, err := pb.NewMaintenanceClient(conn).Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_GET})
-		alarms = slices.DeleteFunc(all.GetAlarms(), func(a *pb.AlarmMember) bool { return a.Alarm != pb.AlarmType_NOSPACE })
+		for _, alarm := range all.GetAlarms() {
+			if alarm.Alarm == pb.AlarmType_NOSPACE {
+				alarms = append(alarms, alarm)
+			}
+		}
 		return err
 	})
 	return alarms, err
@@ -47,6 +52,7 @@ func noSpace(ctx context.Context, s *access.Systems, url string) (alarms []*pb.A
 
 // whileFull is the part of an action on a member that is needed only while NOSPACE is raised.
 type whileFull struct {
+	disruptive
 	URL string `json:"url"`
 }
 
@@ -62,7 +68,7 @@ type Compact struct {
 }
 
 // CompactTo goes through the member at url.
-func CompactTo(url string, revision int64) Compact { return Compact{whileFull{url}, revision} }
+func CompactTo(url string, revision int64) Compact { return Compact{whileFull{URL: url}, revision} }
 
 func (a Compact) Do(ctx context.Context, s *access.Systems, _ Save) error {
 	return callMember(s, a.URL, func(conn *grpc.ClientConn) error {
@@ -82,7 +88,7 @@ func (a Compact) Commands(*access.Systems) []string {
 type Defragment struct{ whileFull }
 
 // DefragmentAt is for the member at url.
-func DefragmentAt(url string) Defragment { return Defragment{whileFull{url}} }
+func DefragmentAt(url string) Defragment { return Defragment{whileFull{URL: url}} }
 
 func (a Defragment) Do(ctx context.Context, s *access.Systems, _ Save) error {
 	return callMember(s, a.URL, func(conn *grpc.ClientConn) error {
@@ -95,62 +101,58 @@ func (a Defragment) Commands(*access.Systems) []string {
 	return []string{"ETCDCTL_ENDPOINTS=" + text.Word(a.URL) + " etcdctl defrag --command-timeout=10m"}
 }
 
-// Disarm clears NOSPACE, if every member has room.
+// Disarm clears NOSPACE, if every member has a third of its quota free. With less, the alarm would soon be back.
 type Disarm struct {
 	URLs []string `json:"urls"`
+	// Quota stands for the quota of a member before etcd 3.6, which does not tell its own.
+	Quota int64 `json:"quota,omitempty"`
 }
 
+// HasRoom reports whether a database of that size leaves enough of its quota free.
+func HasRoom(size, quota int64) bool { return size <= quota/3*2 }
+
 func (a Disarm) Needed(ctx context.Context, s *access.Systems) (bool, error) {
-	if raised, err := (whileFull{a.URLs[0]}).Needed(ctx, s); !raised || err != nil {
+	if len(a.URLs) == 0 {
+		return false, errors.New("the plan names no member")
+	}
+	raised, err := whileFull{URL: a.URLs[0]}.Needed(ctx, s)
+	if err != nil || !raised {
 		return false, err
 	}
 	for _, url := range a.URLs {
-		// Before 3.6 a member does not tell its quota.
-		if status, err := MemberStatus(ctx, s, url); err != nil {
+		status, err := MemberStatus(ctx, s, url)
+		if err != nil {
 			return false, err
-		} else if status.DbSizeQuota > 0 && status.DbSize > status.DbSizeQuota*9/10 {
-			return false, Changed(fmt.Sprintf("the member at %s still has %d of %d bytes, so keys and not history fill it: delete some, or raise the quota", url, status.DbSize, status.DbSizeQuota))
 		}
+		quota := cmp.Or(status.DbSizeQuota, a.Quota)
+		if quota == 0 || HasRoom(status.DbSize, quota) {
+			continue
+		}
+		problem := fmt.Sprintf("the member at %s still has %s of its %s, so live keys and not history fill it",
+			url, MiB(status.DbSize), MiB(quota))
+		usage, err := MeasureKeys(ctx, s, url)
+		if err == nil {
+			problem += "; " + usage.Largest()
+		}
+		return false, NeedsPerson(problem + "; raise the quota, or have their owners delete some")
 	}
 	return true, nil
 }
 
 func (a Disarm) Do(ctx context.Context, s *access.Systems, _ Save) error {
 	alarms, err := noSpace(ctx, s, a.URLs[0])
-	for _, alarm := range alarms {
-		err = errors.Join(err, callMember(s, a.URLs[0], func(conn *grpc.ClientConn) error {
-			_, err := pb.NewMaintenanceClient(conn).Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_DEACTIVATE, MemberID: alarm.MemberID, Alarm: alarm.Alarm})
-			return err
-		}))
+	if err != nil {
+		return err
 	}
-	return err
+	return callMember(s, a.URLs[0], func(conn *grpc.ClientConn) error {
+		for _, alarm := range alarms {
+			request := &pb.AlarmRequest{Action: pb.AlarmRequest_DEACTIVATE, MemberID: alarm.MemberID, Alarm: alarm.Alarm}
+			if _, err := pb.NewMaintenanceClient(conn).Alarm(ctx, request); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 func (Disarm) Commands(*access.Systems) []string { return []string{"etcdctl alarm disarm"} }
-
-// RenewCertificate has kubeadm issue a host's expired etcd certificate again, with the names that it had.
-type RenewCertificate struct {
-	Host string `json:"host"`
-}
-
-// The commands of kubeadm.
-const (
-	CheckExpiration = "sudo kubeadm certs check-expiration"
-	renew           = "sudo kubeadm certs renew etcd-server"
-)
-
-var expiredRow = regexp.MustCompile(`(?m)^etcd-server .*<invalid>`)
-
-func (a RenewCertificate) Needed(ctx context.Context, s *access.Systems) (bool, error) {
-	table, err := s.Run(ctx, a.Host, CheckExpiration)
-	return expiredRow.MatchString(table), err
-}
-
-func (a RenewCertificate) Do(ctx context.Context, s *access.Systems, _ Save) error {
-	_, err := s.Run(ctx, a.Host, renew)
-	return err
-}
-
-func (a RenewCertificate) Commands(s *access.Systems) []string {
-	return []string{s.Remote(a.Host, renew)}
-}

@@ -2,20 +2,196 @@ package action
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/manifest"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 )
+
+// ConfigurationFields are common to both kinds of webhook configuration.
+type ConfigurationFields struct {
+	Metadata metav1.ObjectMeta
+	Webhooks []admissionv1.ValidatingWebhook
+}
+
+// Configuration is a mutating or a validating webhook configuration.
+type Configuration = access.Custom[ConfigurationFields]
+
+// ListConfigurations lists both kinds.
+func ListConfigurations(ctx context.Context, c client.Client) ([]Configuration, error) {
+	mutating, mutatingErr := access.ListCustom[ConfigurationFields](ctx, c, admissionv1.GroupName, "MutatingWebhookConfiguration")
+	validating, validatingErr := access.ListCustom[ConfigurationFields](ctx, c, admissionv1.GroupName, "ValidatingWebhookConfiguration")
+	return slices.Concat(mutating, validating), errors.Join(mutatingErr, validatingErr)
+}
+
+// webhooksOf returns no webhooks for a configuration that is gone.
+func webhooksOf(ctx context.Context, s *access.Systems, ref access.Ref) ([]admissionv1.ValidatingWebhook, error) {
+	_, obj, err := read(ctx, s, ref)
+	if obj == nil {
+		return nil, err
+	}
+	var fields ConfigurationFields
+	err = manifest.Convert(obj, &fields)
+	return fields.Webhooks, err
+}
+
+// configurationPatch is a strategic merge patch, in which webhooks and their conditions are merged by name.
+type configurationPatch struct {
+	Metadata struct {
+		// Annotations has nil for an annotation that is to be removed.
+		Annotations map[string]*string `json:"annotations"`
+	} `json:"metadata,omitzero"`
+	Webhooks []hookPatch `json:"webhooks"`
+}
+
+type hookPatch struct {
+	Name            string                           `json:"name"`
+	FailurePolicy   admissionv1.FailurePolicyType    `json:"failurePolicy,omitempty"`
+	ClientConfig    *admissionv1.WebhookClientConfig `json:"clientConfig,omitempty"`
+	MatchConditions []admissionv1.MatchCondition     `json:"matchConditions,omitempty"`
+}
+
+func (p configurationPatch) json() []byte {
+	data, _ := json.Marshal(p) // It has only strings and bytes.
+	return data
+}
+
+func (p configurationPatch) send(ctx context.Context, s *access.Systems, save Save, ref access.Ref) error {
+	c, obj, err := read(ctx, s, ref)
+	if obj == nil {
+		return err
+	}
+	if err := keep(c, save, obj); err != nil {
+		return err
+	}
+	return c.Patch(ctx, obj, client.RawPatch(types.StrategicMergePatchType, p.json()))
+}
+
+func (p configurationPatch) commands(s *access.Systems, ref access.Ref) []string {
+	return []string{s.Kubectl("patch", strings.ToLower(ref.Kind), ref.Name, "-p", string(p.json()))}
+}
+
+// ignoredHooks is the annotation that names the webhooks that heal holds at Ignore. It outlasts a lost journal.
+const ignoredHooks = "relapse/set-to-ignore"
+
+// SetPolicy sets the failurePolicy of some webhooks. Ignore is not needed once their Service answers.
+type SetPolicy struct {
+	Configuration access.Ref                    `json:"configuration"`
+	Hooks         []string                      `json:"hooks"`
+	Service       Key                           `json:"service"`
+	To            admissionv1.FailurePolicyType `json:"to"`
+}
+
+func (a SetPolicy) disrupts() bool { return a.To == admissionv1.Ignore }
+
+// differing leaves out a webhook that is gone, which a patch would add again.
+func (a SetPolicy) differing(hooks []admissionv1.ValidatingWebhook) (names []string) {
+	for _, hook := range hooks {
+		if slices.Contains(a.Hooks, hook.Name) && ptr.Deref(hook.FailurePolicy, admissionv1.Fail) != a.To {
+			names = append(names, hook.Name)
+		}
+	}
+	return names
+}
+
+func (a SetPolicy) patch(names []string) (p configurationPatch) {
+	for _, name := range names {
+		p.Webhooks = append(p.Webhooks, hookPatch{Name: name, FailurePolicy: a.To})
+	}
+	return p
+}
+
+func (a SetPolicy) Needed(ctx context.Context, s *access.Systems) (bool, error) {
+	hooks, err := webhooksOf(ctx, s, a.Configuration)
+	if err != nil || len(a.differing(hooks)) == 0 {
+		return false, err
+	}
+	if a.To == admissionv1.Fail {
+		return true, nil
+	}
+	c, err := s.Kube()
+	if err != nil {
+		return false, err
+	}
+	serves, err := access.Serves(ctx, c, client.ObjectKey(a.Service))
+	if err != nil {
+		return false, err
+	}
+	return !serves, nil
+}
+
+func (a SetPolicy) Do(ctx context.Context, s *access.Systems, save Save) error {
+	hooks, err := webhooksOf(ctx, s, a.Configuration)
+	names := a.differing(hooks)
+	if err != nil || len(names) == 0 {
+		return err
+	}
+	p := a.patch(names)
+	p.Metadata.Annotations = map[string]*string{ignoredHooks: nil}
+	if a.To == admissionv1.Ignore {
+		p.Metadata.Annotations[ignoredHooks] = new(strings.Join(a.Hooks, ","))
+	}
+	return p.send(ctx, s, save, a.Configuration)
+}
+
+func (a SetPolicy) Commands(s *access.Systems) []string {
+	return a.patch(a.Hooks).commands(s, a.Configuration)
+}
+
+// Wake annotates the ReplicaSets of a Deployment that lack pods. After many refusals, their backoff can be a quarter of an hour.
+type Wake struct {
+	Deployment Key `json:"deployment"`
+}
+
+func (a Wake) waiting(ctx context.Context, s *access.Systems) (c client.Client, waiting []*appsv1.ReplicaSet, err error) {
+	c, d, err := get[appsv1.Deployment](ctx, s, a.Deployment)
+	if err != nil {
+		return nil, nil, err
+	}
+	sets, err := access.ReplicaSetsOf(ctx, c, d)
+	for _, set := range sets {
+		if set.Status.Replicas < ptr.Deref(set.Spec.Replicas, 1) {
+			waiting = append(waiting, &set)
+		}
+	}
+	return c, waiting, err
+}
+
+func (a Wake) Needed(ctx context.Context, s *access.Systems) (bool, error) {
+	_, sets, err := a.waiting(ctx, s)
+	return len(sets) > 0, err
+}
+
+func (a Wake) Do(ctx context.Context, s *access.Systems, save Save) error {
+	c, sets, err := a.waiting(ctx, s)
+	if err != nil {
+		return err
+	}
+	now := time.Now().Format(time.RFC3339Nano)
+	for _, set := range sets {
+		if err := patch(ctx, c, save, set, func(set *appsv1.ReplicaSet) { annotate(set, "relapse/retried-at", now) }); err != nil {
+			return fmt.Errorf("annotating ReplicaSet %s: %w", set.Name, err)
+		}
+	}
+	return nil
+}
+
+func (a Wake) Commands(s *access.Systems) []string {
+	return []string{s.Kubectl("rollout", "restart", "-n", a.Deployment.Namespace, "deployment/"+a.Deployment.Name)}
+}
 
 // Hook names one webhook of a configuration.
 type Hook struct {
@@ -23,46 +199,17 @@ type Hook struct {
 	Name          string     `json:"name"`
 }
 
-// hookChange is the fields of a strategic merge patch for one webhook.
-type hookChange struct {
-	Name            string                           `json:"name"`
-	ClientConfig    *admissionv1.WebhookClientConfig `json:"clientConfig,omitempty"`
-	MatchConditions []admissionv1.MatchCondition     `json:"matchConditions,omitempty"`
-}
-
-func (c hookChange) patch() string {
-	data, _ := json.Marshal(c)
-	return `{"webhooks":[` + string(data) + `]}`
-}
-
-func (h Hook) read(ctx context.Context, s *access.Systems) (hook admissionv1.ValidatingWebhook, err error) {
-	var configuration struct {
-		Webhooks []admissionv1.ValidatingWebhook
+func (h Hook) read(ctx context.Context, s *access.Systems) (*admissionv1.ValidatingWebhook, error) {
+	hooks, err := webhooksOf(ctx, s, h.Configuration)
+	if err != nil {
+		return nil, err
 	}
-	_, obj, err := read(ctx, s, h.Configuration)
-	if obj != nil {
-		err = manifest.Convert(obj, &configuration)
+	for _, hook := range hooks {
+		if hook.Name == h.Name {
+			return &hook, nil
+		}
 	}
-	i := slices.IndexFunc(configuration.Webhooks, func(w admissionv1.ValidatingWebhook) bool { return w.Name == h.Name })
-	if err != nil || i < 0 {
-		return hook, cmp.Or[error](err, Changed("webhook "+h.Name+" is gone"))
-	}
-	return configuration.Webhooks[i], nil
-}
-
-func (h Hook) change(ctx context.Context, s *access.Systems, save Save, change hookChange) error {
-	c, obj, err := read(ctx, s, h.Configuration)
-	if obj != nil {
-		err = keep(c, save, obj)
-	}
-	if obj == nil || err != nil {
-		return err
-	}
-	return c.Patch(ctx, obj, client.RawPatch(types.StrategicMergePatchType, []byte(change.patch())))
-}
-
-func (h Hook) commands(s *access.Systems, change hookChange) []string {
-	return []string{s.Kubectl("patch", strings.ToLower(h.Configuration.Kind), h.Configuration.Name, "-p", change.patch())}
+	return nil, Changed("webhook " + h.Name + " is gone")
 }
 
 // SetCABundle replaces a webhook's caBundle, if it is still From.
@@ -72,14 +219,17 @@ type SetCABundle struct {
 	To   []byte `json:"to"`
 }
 
-func (a SetCABundle) fields() hookChange {
-	return hookChange{Name: a.Hook.Name, ClientConfig: &admissionv1.WebhookClientConfig{CABundle: a.To}}
+func (a SetCABundle) patch() configurationPatch {
+	return configurationPatch{Webhooks: []hookPatch{{Name: a.Hook.Name, ClientConfig: &admissionv1.WebhookClientConfig{CABundle: a.To}}}}
 }
 
 func (a SetCABundle) Needed(ctx context.Context, s *access.Systems) (bool, error) {
-	switch hook, err := a.Hook.read(ctx, s); {
-	case err != nil || bytes.Equal(hook.ClientConfig.CABundle, a.To):
+	hook, err := a.Hook.read(ctx, s)
+	switch {
+	case err != nil:
 		return false, err
+	case bytes.Equal(hook.ClientConfig.CABundle, a.To):
+		return false, nil
 	case !bytes.Equal(hook.ClientConfig.CABundle, a.From):
 		return false, Changed("webhook " + a.Hook.Name + " has been given another caBundle")
 	}
@@ -87,44 +237,45 @@ func (a SetCABundle) Needed(ctx context.Context, s *access.Systems) (bool, error
 }
 
 func (a SetCABundle) Do(ctx context.Context, s *access.Systems, save Save) error {
-	return a.Hook.change(ctx, s, save, a.fields())
+	return a.patch().send(ctx, s, save, a.Hook.Configuration)
 }
 
-func (a SetCABundle) Commands(s *access.Systems) []string { return a.Hook.commands(s, a.fields()) }
+func (a SetCABundle) Commands(s *access.Systems) []string {
+	return a.patch().commands(s, a.Hook.Configuration)
+}
 
-// ExemptLeases keeps Leases from a webhook. It needs Kubernetes 1.28.
+// ExemptLeases keeps Leases from a webhook, while one of the control plane's leases is not renewed. It needs Kubernetes 1.28.
 type ExemptLeases struct {
+	disruptive
 	Hook Hook `json:"hook"`
 }
 
-var notLeases = admissionv1.MatchCondition{Name: "not-leases", Expression: `!(request.resource.group == "coordination.k8s.io" && request.resource.resource == "leases")`}
+var notLeases = admissionv1.MatchCondition{
+	Name:       "not-leases",
+	Expression: `!(request.resource.group == "coordination.k8s.io" && request.resource.resource == "leases")`,
+}
 
-func (a ExemptLeases) fields() hookChange {
-	return hookChange{Name: a.Hook.Name, MatchConditions: []admissionv1.MatchCondition{notLeases}}
+func (a ExemptLeases) patch() configurationPatch {
+	return configurationPatch{Webhooks: []hookPatch{{Name: a.Hook.Name, MatchConditions: []admissionv1.MatchCondition{notLeases}}}}
 }
 
 func (a ExemptLeases) Needed(ctx context.Context, s *access.Systems) (bool, error) {
 	hook, err := a.Hook.read(ctx, s)
-	return !slices.Contains(hook.MatchConditions, notLeases), err
+	if err != nil || slices.Contains(hook.MatchConditions, notLeases) {
+		return false, err
+	}
+	c, err := s.Kube()
+	if err != nil {
+		return false, err
+	}
+	lapsed, err := access.Lapsed(ctx, c)
+	return len(lapsed) > 0, err
 }
 
 func (a ExemptLeases) Do(ctx context.Context, s *access.Systems, save Save) error {
-	return a.Hook.change(ctx, s, save, a.fields())
+	return a.patch().send(ctx, s, save, a.Hook.Configuration)
 }
 
-func (a ExemptLeases) Commands(s *access.Systems) []string { return a.Hook.commands(s, a.fields()) }
-
-// AwaitLeaders waits until controller-manager and the scheduler renew their leases.
-type AwaitLeaders struct{ wait }
-
-func (AwaitLeaders) Met(ctx context.Context, s *access.Systems) error {
-	c, err := s.Kube()
-	if err != nil {
-		return err
-	}
-	lapsed, err := access.Lapsed(ctx, c)
-	if len(lapsed) > 0 {
-		return fmt.Errorf("nobody renews lease %s", lapsed[0].Name)
-	}
-	return err
+func (a ExemptLeases) Commands(s *access.Systems) []string {
+	return a.patch().commands(s, a.Hook.Configuration)
 }

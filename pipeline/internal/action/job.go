@@ -1,7 +1,6 @@
 package action
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,18 +31,27 @@ func (a Monit) command() string { return access.Monit + verb(a.Run) + " " + text
 
 func (a Monit) settled(ctx context.Context, s *access.Systems) (access.Jobs, error) {
 	jobs, err := s.Jobs(ctx, a.Host)
-	if err == nil && (jobs.Busy(a.Job) || jobs.State(a.Job) == "") {
-		err = fmt.Errorf("monit on %s has %s as %q", a.Host, a.Job, jobs.State(a.Job))
+	if err != nil {
+		return "", err
 	}
-	return jobs, err
+	if jobs.Busy(a.Job) || jobs.State(a.Job) == "" {
+		return "", fmt.Errorf("monit on %s has %s as %q", a.Host, a.Job, jobs.State(a.Job))
+	}
+	return jobs, nil
 }
 
 func (a Monit) Needed(ctx context.Context, s *access.Systems) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	var jobs access.Jobs
-	err := access.Wait(ctx, func(ctx context.Context) (err error) { jobs, err = a.settled(ctx, s); return err })
-	return jobs.Running(a.Job) != a.Run, err
+	err := access.Wait(ctx, func(ctx context.Context) (err error) {
+		jobs, err = a.settled(ctx, s)
+		return err
+	})
+	if err != nil {
+		return false, err
+	}
+	return jobs.Running(a.Job) != a.Run, nil
 }
 
 func (a Monit) Do(ctx context.Context, s *access.Systems, _ Save) error {
@@ -88,30 +96,51 @@ type StopMember struct {
 }
 
 func (a StopMember) Needed(ctx context.Context, s *access.Systems) (bool, error) {
-	if running, err := a.Monit.Needed(ctx, s); !running || err != nil {
+	running, err := a.Monit.Needed(ctx, s)
+	if !running {
 		return false, err
 	}
-	if err := (AwaitMember{URL: a.URL}).Met(ctx, s); err == nil {
+	health := AwaitMember{URL: a.URL}.Met(ctx, s)
+	if health == nil {
 		return false, nil
-	} else if !strings.Contains(err.Error(), TLSAlert) {
-		return false, Changed("the member now has another error: " + err.Error())
 	}
-	if matches, err := PairMatches(ctx, s, a.Host); err != nil || !matches {
-		return false, cmp.Or[error](err, Changed("its key on disk no longer matches its certificate"))
+	if !strings.Contains(health.Error(), TLSAlert) {
+		return false, Changed("the member now has another error: " + health.Error())
 	}
-	// monit calls a member that is cut off or stalled running.
+	matches, err := PairMatches(ctx, s, a.Host)
+	if err != nil {
+		return false, err
+	}
+	if !matches {
+		return false, Changed("its key on disk no longer matches its certificate")
+	}
+	err = a.othersVote(ctx, s)
+	return err == nil, err
+}
+
+// othersVote asks both the members and monit, because monit calls a member that is cut off or stalled running.
+func (a StopMember) othersVote(ctx context.Context, s *access.Systems) error {
+	const risk = "so stopping another member could lose the quorum"
 	for _, other := range a.Others {
-		if err := (AwaitMember{URL: other}).Met(ctx, s); err != nil && !strings.Contains(err.Error(), TLSAlert) {
-			return false, Changed("the member at " + other + " may not be voting, so stopping another could lose the quorum: " + err.Error())
+		health := AwaitMember{URL: other}.Met(ctx, s)
+		if health != nil && !strings.Contains(health.Error(), TLSAlert) {
+			return Changed(fmt.Sprintf("the member at %s may not be voting, %s: %v", other, risk, health))
 		}
 	}
 	masters, err := s.HostNames(ctx, format.RoleMaster)
+	if err != nil {
+		return err
+	}
 	for _, master := range masters {
-		if jobs, err := s.Jobs(ctx, master); err != nil || !jobs.Running(a.Job) {
-			return false, cmp.Or[error](err, Changed(fmt.Sprintf("etcd on %s is %q, so stopping another member could lose the quorum", master, jobs.State(a.Job))))
+		jobs, err := s.Jobs(ctx, master)
+		if err != nil {
+			return err
+		}
+		if !jobs.Running(a.Job) {
+			return Changed(fmt.Sprintf("etcd on %s is %q, %s", master, jobs.State(a.Job), risk))
 		}
 	}
-	return true, err
+	return nil
 }
 
 // AwaitMember waits until an etcd member is healthy over a new connection.
@@ -122,7 +151,7 @@ type AwaitMember struct {
 
 func (a AwaitMember) Met(ctx context.Context, s *access.Systems) error {
 	if s.Etcd == nil {
-		return errors.New("the target has no etcd")
+		return errNoEtcd
 	}
 	config, err := etcdclient.TLS(*s.Etcd)
 	if err != nil {

@@ -28,6 +28,7 @@ func ChannelBroken(ctx context.Context, s *access.Systems, host string) (bool, e
 
 // RestartCfgAgent opens an ESXi host's hyperbus channels again.
 type RestartCfgAgent struct {
+	disruptive
 	Host string `json:"host"`
 }
 
@@ -43,7 +44,8 @@ func (a RestartCfgAgent) Do(ctx context.Context, s *access.Systems, _ Save) erro
 }
 
 func (a RestartCfgAgent) Met(ctx context.Context, s *access.Systems) error {
-	if broken, err := ChannelBroken(ctx, s, a.Host); !broken {
+	broken, err := ChannelBroken(ctx, s, a.Host)
+	if !broken {
 		return err
 	}
 	return errors.New("a hyperbus connection still has COMMUNICATION_ERROR")
@@ -55,6 +57,7 @@ func (a RestartCfgAgent) Commands(s *access.Systems) []string {
 
 // SetMTU raises an uplink profile's MTU.
 type SetMTU struct {
+	disruptive
 	Profile string `json:"profile"`
 	To      int    `json:"to"`
 }
@@ -67,29 +70,38 @@ func (a SetMTU) Needed(ctx context.Context, s *access.Systems) (bool, error) {
 		return false, err
 	}
 	profile, err := nsxclient.Get[struct{ MTU int }](ctx, nsx, a.path())
-	return profile.MTU != 0 && profile.MTU < a.To, err
+	if err != nil {
+		return false, err
+	}
+	return profile.MTU != 0 && profile.MTU < a.To, nil
 }
 
-// Do sends back every field as it came, since PUT replaces the whole object. Its _revision makes NSX refuse it if somebody else was first.
+// Do sends back every field as it came, because PUT replaces the whole object.
+// The profile's _revision makes NSX refuse the request if somebody else was first.
 func (a SetMTU) Do(ctx context.Context, s *access.Systems, save Save) error {
 	nsx, err := s.NSXClient()
 	if err != nil {
 		return err
 	}
-	var profile map[string]json.RawMessage
 	before, err := nsx.Do(ctx, http.MethodGet, a.path(), nil)
-	if err == nil {
-		err = cmp.Or(json.Unmarshal(before, &profile), save("UplinkHostSwitchProfile/"+a.Profile, before))
-	}
 	if err != nil {
+		return err
+	}
+	profile := map[string]json.RawMessage{}
+	if err := json.Unmarshal(before, &profile); err != nil || profile["mtu"] == nil {
+		return fmt.Errorf("NSX's answer for profile %s is not an uplink profile", a.Profile)
+	}
+	if err := save("UplinkHostSwitchProfile/"+a.Profile, before); err != nil {
 		return err
 	}
 	profile["mtu"] = json.RawMessage(strconv.Itoa(a.To))
 	body, err := json.Marshal(profile)
-	if err == nil {
-		_, err = nsx.Do(ctx, http.MethodPut, a.path(), body)
+	if err != nil {
+		return err
 	}
-	if refusal, ok := errors.AsType[nsxclient.Refusal](err); ok && (refusal.Status == http.StatusPreconditionFailed || refusal.Status == http.StatusConflict) {
+	_, err = nsx.Do(ctx, http.MethodPut, a.path(), body)
+	refusal, _ := errors.AsType[nsxclient.Refusal](err)
+	if refusal.Status == http.StatusPreconditionFailed || refusal.Status == http.StatusConflict {
 		return Changed("somebody else has just changed the profile")
 	}
 	return err
@@ -103,34 +115,8 @@ func Curl(s *access.Systems, path string) string {
 
 func (a SetMTU) Commands(s *access.Systems) []string {
 	curl := Curl(s, a.path())
-	return []string{fmt.Sprintf("%s | jq .mtu=%d >profile.json", curl, a.To), curl + " -X PUT -H 'Content-Type: application/json' -d @profile.json"}
-}
-
-// AwaitWorkers waits for every kubelet: after a repair of etcd they are only just starting.
-type AwaitWorkers struct{ wait }
-
-func (AwaitWorkers) Met(ctx context.Context, s *access.Systems) error {
-	workers, err := s.HostNames(ctx, format.RoleWorker)
-	for _, worker := range workers {
-		if err := (Monit{worker, "kubelet", true}).Met(ctx, s); err != nil {
-			return err
-		}
+	return []string{
+		fmt.Sprintf("%s | jq .mtu=%d >profile.json", curl, a.To),
+		curl + " -X PUT -H 'Content-Type: application/json' -d @profile.json",
 	}
-	return err
-}
-
-// RunErrand runs the add-ons errand, which is safe to repeat. Its success is the proof that the pod network works.
-type RunErrand struct{}
-
-const errand = "apply-addons"
-
-func (RunErrand) Needed(context.Context, *access.Systems) (bool, error) { return true, nil }
-
-func (RunErrand) Do(ctx context.Context, s *access.Systems, _ Save) error {
-	_, err := s.RunBOSH(ctx, "run-errand", errand)
-	return err
-}
-
-func (RunErrand) Commands(s *access.Systems) []string {
-	return []string{text.Command("bosh", "-d", cmp.Or(s.BOSH, &format.BOSH{}).Deployment, "run-errand", errand)}
 }

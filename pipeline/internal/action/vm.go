@@ -5,7 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"slices"
+	"fmt"
 	"strings"
 
 	"github.com/vmware/govmomi/fault"
@@ -19,9 +19,19 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 )
 
-const adminRole = -1
+const (
+	adminRole  = -1
+	vmOperator = "vmoperator.vmware.com"
+)
 
-// VM is a virtual machine that was found inaccessible.
+// Lost reports whether a VM in this state cannot be running. A VM that is only disconnected may be, on a host that vCenter cannot reach.
+func Lost(state types.VirtualMachineConnectionState) bool {
+	return state == types.VirtualMachineConnectionStateInaccessible ||
+		state == types.VirtualMachineConnectionStateOrphaned ||
+		state == types.VirtualMachineConnectionStateInvalid
+}
+
+// VM is a virtual machine that was found lost.
 type VM struct {
 	Name string `json:"name"`
 	// ID is its managed object's, as in vm-42.
@@ -38,10 +48,12 @@ func (v VM) with(ctx context.Context, s *access.Systems, f func(*object.VirtualM
 	return s.WithVCenter(ctx, func(vim *vim25.Client) error {
 		var state mo.VirtualMachine
 		vm := object.NewVirtualMachine(vim, v.ref())
-		if err := vm.Properties(ctx, v.ref(), []string{"name", "parent", "summary", "runtime.connectionState"}, &state); fault.Is(err, &types.ManagedObjectNotFound{}) {
+		err := vm.Properties(ctx, v.ref(), []string{"name", "parent", "summary", "runtime.connectionState"}, &state)
+		if fault.Is(err, &types.ManagedObjectNotFound{}) {
 			return v.gone(ctx, vim)
-		} else if err != nil {
-			return err
+		}
+		if err != nil {
+			return fmt.Errorf("reading VM %s: %w", v.Name, err)
 		}
 		return f(vm, state)
 	})
@@ -49,7 +61,8 @@ func (v VM) with(ctx context.Context, s *access.Systems, f func(*object.VirtualM
 
 // gone makes sure of it: a VM that is registered again has a new id and the same UUID.
 func (v VM) gone(ctx context.Context, vim *vim25.Client) error {
-	if again, err := object.NewSearchIndex(vim).FindByUuid(ctx, nil, v.UUID, true, nil); again == nil {
+	again, err := object.NewSearchIndex(vim).FindByUuid(ctx, nil, v.UUID, true, nil)
+	if again == nil {
 		return err
 	}
 	return Changed("VM " + v.Name + " has been registered again")
@@ -58,7 +71,8 @@ func (v VM) gone(ctx context.Context, vim *vim25.Client) error {
 // registered returns a Changed if the VM has come back to life.
 func (v VM) registered(ctx context.Context, s *access.Systems) (there bool, err error) {
 	err = v.with(ctx, s, func(_ *object.VirtualMachine, state mo.VirtualMachine) error {
-		if there = true; state.Runtime.ConnectionState != types.VirtualMachineConnectionStateInaccessible {
+		there = true
+		if !Lost(state.Runtime.ConnectionState) {
 			return Changed("VM " + v.Name + " is now " + string(state.Runtime.ConnectionState))
 		}
 		return nil
@@ -66,36 +80,65 @@ func (v VM) registered(ctx context.Context, s *access.Systems) (there bool, err 
 	return there, err
 }
 
-// Unregister takes a VM out of the inventory. If it must, it breaks the glass on that VM alone, so the grant leaves with it.
+// Unregister takes a lost VM out of the inventory, once VM Operator no longer wants it.
+// If it lacks the permission, it grants itself one on that VM alone, so that the grant leaves with the VM.
 type Unregister struct {
+	disruptive
 	VM VM `json:"vm"`
 }
 
 func (a Unregister) Needed(ctx context.Context, s *access.Systems) (bool, error) {
-	return a.VM.registered(ctx, s)
+	there, err := a.VM.registered(ctx, s)
+	if err != nil || !there {
+		return false, err
+	}
+	c, err := s.Kube()
+	if err != nil {
+		return false, err
+	}
+	// Cluster API drains the node before it deletes the VirtualMachine. Until then, VM Operator would create a missing VM again:
+	// https://github.com/vmware-tanzu/vm-operator/blob/main/pkg/providers/vsphere/vmprovider_vm.go
+	machines, err := access.ListCustom[struct {
+		Metadata struct{ DeletionTimestamp string }
+		Status   struct{ BiosUUID string }
+	}](ctx, c, vmOperator, "VirtualMachine")
+	if err != nil {
+		return false, err
+	}
+	for _, m := range machines {
+		if strings.EqualFold(m.Fields.Status.BiosUUID, a.VM.UUID) && m.Fields.Metadata.DeletionTimestamp == "" {
+			return false, NotYet(fmt.Sprintf("Cluster API has not yet deleted VirtualMachine %s", m.Key()))
+		}
+	}
+	return true, nil
 }
 
 func (a Unregister) Do(ctx context.Context, s *access.Systems, save Save) error {
 	return a.VM.with(ctx, s, func(vm *object.VirtualMachine, state mo.VirtualMachine) error {
 		// Its summary has the path of the .vmx file, by which it can be registered again.
 		data, err := json.MarshalIndent(state.Summary, "", "  ")
-		if err := cmp.Or(err, save("VirtualMachine/"+a.VM.Name, data)); err != nil {
+		if err != nil {
 			return err
 		}
-		if err := vm.Unregister(ctx); !fault.Is(err, &types.NoPermission{}) {
+		if err := save("VirtualMachine/"+a.VM.Name, data); err != nil {
+			return err
+		}
+		err = vm.Unregister(ctx)
+		if !fault.Is(err, &types.NoPermission{}) {
 			return err
 		}
 		grant := []types.Permission{{Principal: s.VCenter.Username, RoleId: adminRole}}
 		if err := object.NewAuthorizationManager(vm.Client()).SetEntityPermissions(ctx, a.VM.ref(), grant); err != nil {
-			return err
+			return fmt.Errorf("granting the permission to unregister it: %w", err)
 		}
 		return vm.Unregister(ctx)
 	})
 }
 
 func (a Unregister) Commands(s *access.Systems) []string {
+	user := cmp.Or(s.VCenter, &format.Endpoint{}).Username
 	return []string{
-		text.Command("govc", "permissions.set", "-principal", cmp.Or(s.VCenter, &format.Endpoint{}).Username, "-role", "Admin", a.VM.ref().String()),
+		text.Command("govc", "permissions.set", "-principal", user, "-role", "Admin", a.VM.ref().String()),
 		text.Command("govc", "vm.unregister", a.VM.ref().String()),
 	}
 }
@@ -108,15 +151,19 @@ type Revoke struct {
 func (a Revoke) grant(ctx context.Context, s *access.Systems, found func(*object.AuthorizationManager, types.Permission) error) error {
 	return a.VM.with(ctx, s, func(vm *object.VirtualMachine, _ mo.VirtualMachine) error {
 		manager := object.NewAuthorizationManager(vm.Client())
-		own, err := manager.RetrieveEntityPermissions(ctx, a.VM.ref(), false)
+		permissions, err := manager.RetrieveEntityPermissions(ctx, a.VM.ref(), false)
+		if err != nil {
+			return fmt.Errorf("reading the permissions of VM %s: %w", a.VM.Name, err)
+		}
 		// vCenter gives user@domain back as DOMAIN\user.
 		user, domain, _ := strings.Cut(s.VCenter.Username, "@")
-		if i := slices.IndexFunc(own, func(p types.Permission) bool {
-			return p.RoleId == adminRole && !p.Propagate && (strings.EqualFold(p.Principal, s.VCenter.Username) || strings.EqualFold(p.Principal, domain+`\`+user))
-		}); i >= 0 {
-			return found(manager, own[i])
+		for _, p := range permissions {
+			ours := strings.EqualFold(p.Principal, s.VCenter.Username) || strings.EqualFold(p.Principal, domain+`\`+user)
+			if ours && p.RoleId == adminRole && !p.Propagate {
+				return found(manager, p)
+			}
 		}
-		return err
+		return nil
 	})
 }
 
@@ -142,11 +189,17 @@ type VPXD struct {
 	Run  bool   `json:"run"`
 }
 
+func (a VPXD) disrupts() bool { return !a.Run }
+
 func (a VPXD) command() string { return "service-control --" + verb(a.Run) + " vmware-vpxd" }
 
 func (a VPXD) Needed(ctx context.Context, s *access.Systems) (bool, error) {
 	status, err := s.Run(ctx, a.Host, "service-control --status vmware-vpxd")
-	return strings.Contains(status, "Running:") != a.Run, err
+	if err != nil {
+		return false, err
+	}
+	running := strings.Contains(status, "Running:")
+	return running != a.Run, nil
 }
 
 func (a VPXD) Do(ctx context.Context, s *access.Systems, _ Save) error {

@@ -47,7 +47,8 @@ func DetectLogin(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) 
 	case err != nil || having(action.DeadSession) < 0 || !poll.Pause(ctx, secondLook):
 		return nil, cmp.Or(err, ctx.Err())
 	}
-	failing, err := action.Failing(ctx, c, action.DeadSession)
+	all, err := action.ListVolumeErrors(ctx, c)
+	failing := all.Having(action.DeadSession)
 	if len(failing) == 0 {
 		return nil, err
 	}

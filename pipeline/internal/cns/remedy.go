@@ -32,7 +32,7 @@ func (s *supervisor) remedy(ctx context.Context, d plan.Diagnosis, lost []action
 		unregister := plan.Do(action.Unregister{VM: node.VM}, "remove VM "+node.VM.Name+" from the inventory", "its Machine cannot go while it is there; unregistering keeps its disks").Disrupting()
 		d.Steps = append(d.Steps, replaceMachine(node, s.machines[cmp.Or(node.VM.UUID, node.VM.Name)], checks), unregister,
 			plan.Do(action.Revoke{VM: node.VM}, "leave no permission on "+node.VM.Name, "unregistering may have needed one").Undoing(unregister),
-			plan.Do(action.Release{Node: node, Names: s.attachments[node.VM.UUID]}, "release the attachments of "+node.VM.Name, "there is no VM left to detach them from").Disrupting())
+			plan.Do(action.Release{Node: node}, "release the attachments of "+node.VM.Name, "there is no VM left to detach them from").Disrupting())
 	}
 	i := slices.IndexFunc(deployments[driver.Namespace], func(d *appsv1.Deployment) bool { return d.Name == driver.Name })
 	if err := cmp.Or(err, checksErr); err != nil || i < 0 {

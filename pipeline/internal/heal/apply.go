@@ -106,10 +106,7 @@ func (h *Healer) take(ctx context.Context, step plan.Step, save action.Save, wat
 	ctx, cancel := context.WithTimeout(ctx, longestAction+h.Patience)
 	defer cancel()
 	fmt.Fprintln(h.Out, "→", text.Line(step.Name))
-	needed, err := step.Action.Needed(ctx, h.Systems)
-	if err == nil && needed {
-		err = step.Action.Do(ctx, h.Systems, save)
-	}
+	err := h.act(ctx, step, save)
 	goal, waits := step.Action.Action.(action.Goal)
 	if err != nil || !waits {
 		return err
@@ -129,6 +126,28 @@ func (h *Healer) take(ctx context.Context, step plan.Step, save action.Save, wat
 		return setback(fmt.Sprintf("heal's remedy did not work within %s: %s: %v", h.Patience, step.Name, err))
 	}
 	return stopped
+}
+
+// act takes a step's action, and tries again for as long as the action says that it is not safe yet.
+func (h *Healer) act(ctx context.Context, step plan.Step, save action.Save) error {
+	waiting, cancel := context.WithTimeout(ctx, h.Patience)
+	defer cancel()
+	var outcome error
+	err := access.Wait(waiting, func(context.Context) error {
+		var needed bool
+		needed, outcome = step.Action.Needed(ctx, h.Systems)
+		if outcome == nil && needed {
+			outcome = step.Action.Do(ctx, h.Systems, save)
+		}
+		if _, early := errors.AsType[action.NotYet](outcome); early {
+			return outcome
+		}
+		return nil
+	})
+	if _, needsPerson := errors.AsType[action.NeedsPerson](outcome); needsPerson || err != nil {
+		return setback(outcome.Error())
+	}
+	return outcome
 }
 
 // reverted looks at the lasting changes among the steps taken, and once the plan is done at its lasting goals too.

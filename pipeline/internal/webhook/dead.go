@@ -91,7 +91,7 @@ func (b *backend) diagnoseDeployment(ctx context.Context, d *appsv1.Deployment, 
 	case err != nil:
 		return nil, err
 	case deadlocked:
-		fix, err = b.whileIgnored(append(fix, plan.Do(action.Wake{Deployment: action.KeyOf(d)}, "wake the ReplicaSets of "+d.Name, "they have backed off"), await))
+		fix, err = b.whileIgnored(ctx, append(fix, plan.Do(action.Wake{Deployment: action.KeyOf(d)}, "wake the ReplicaSets of "+d.Name, "they have backed off"), await))
 		return new(plan.Repair(format.WebhookBackendDown, b.owner.Name, evidence+"; the webhook also blocks its own pods", fix...)), err
 	case len(fix) > 0:
 		return new(plan.Repair(format.WebhookBackendDown, b.owner.Name, evidence, append(fix, await)...)), nil
@@ -110,15 +110,15 @@ func revision(set appsv1.ReplicaSet) int {
 }
 
 // whileIgnored wraps a fix in a spell of failurePolicy Ignore, and cleans up after it.
-func (b *backend) whileIgnored(fix []plan.Step) ([]plan.Step, error) {
-	users, err := b.Users()
+func (b *backend) whileIgnored(ctx context.Context, fix []plan.Step) ([]plan.Step, error) {
+	replace, err := action.ReplaceLaterPods(ctx, b.kube, b.names(), b.service.Namespace)
 	policy := func(to admissionv1.FailurePolicyType) action.Action {
 		return action.SetPolicy{Configuration: b.owner, Hooks: b.names(), Service: action.Key(b.service), To: to}
 	}
 	ignore := plan.Do(policy(admissionv1.Ignore), "set "+b.owner.Name+" to Ignore", "its own pods cannot be created while it is Fail").Lasting()
 	return slices.Concat([]plan.Step{ignore}, fix, []plan.Step{
 		plan.Do(policy(admissionv1.Fail), "set "+b.owner.Name+" back to Fail", "Ignore would let pods in unchecked").Undoing(ignore).Lasting(),
-		plan.Do(action.ReplaceLaterThan(users, b.names(), b.service.Namespace), "replace the pods that were admitted meanwhile", "they asked for the webhook and may have missed it"),
+		plan.Do(replace, "replace the pods that were admitted meanwhile", "they asked for the webhook and may have missed it"),
 	}), err
 }
 

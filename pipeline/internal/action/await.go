@@ -1,0 +1,111 @@
+package action
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/kubectl/pkg/polymorphichelpers"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
+)
+
+// AwaitService waits for a ready endpoint.
+type AwaitService struct {
+	wait
+	Service Key `json:"service"`
+}
+
+func (a AwaitService) Met(ctx context.Context, s *access.Systems) error {
+	c, err := s.Kube()
+	if err != nil {
+		return err
+	}
+	serves, err := access.Serves(ctx, c, client.ObjectKey(a.Service))
+	if err != nil || serves {
+		return err
+	}
+	return fmt.Errorf("service %s has no ready endpoint", a.Service.Name)
+}
+
+// AwaitRollout waits until kubectl rollout status would call a Deployment rolled out.
+type AwaitRollout struct {
+	wait
+	Deployment Key `json:"deployment"`
+}
+
+func (a AwaitRollout) Met(ctx context.Context, s *access.Systems) error {
+	c, err := s.Kube()
+	if err != nil {
+		return err
+	}
+	d := &unstructured.Unstructured{}
+	d.SetGroupVersionKind(appsv1.SchemeGroupVersion.WithKind("Deployment"))
+	if err := c.Get(ctx, client.ObjectKey(a.Deployment), d); err != nil {
+		return err
+	}
+	status, done, err := (&polymorphichelpers.DeploymentStatusViewer{}).Status(d, 0)
+	if err != nil || done {
+		return err
+	}
+	return errors.New(strings.TrimSpace(status))
+}
+
+// AwaitSettled waits until a webhook's backend is available, and no cluster operator is Degraded about the webhook.
+type AwaitSettled struct {
+	wait
+	Deployment Key    `json:"deployment"`
+	Hook       string `json:"hook"`
+	// Replicas is the least that the installer must have given the Deployment, if the plan raised them.
+	Replicas int32 `json:"replicas,omitempty"`
+}
+
+func (a AwaitSettled) Met(ctx context.Context, s *access.Systems) error {
+	c, d, err := get[appsv1.Deployment](ctx, s, a.Deployment)
+	if err != nil {
+		return err
+	}
+	if replicas(d) < a.Replicas || d.Status.AvailableReplicas == 0 {
+		return fmt.Errorf("deployment %s has %d of %d replicas available", d.Name, d.Status.AvailableReplicas, replicas(d))
+	}
+	operators, err := ClusterOperators(ctx, c)
+	for _, operator := range operators {
+		for _, condition := range operator.Fields.Status.Conditions {
+			if condition.Type == "Degraded" && condition.Status == "True" && strings.Contains(condition.Message, a.Hook) {
+				return errors.New(condition.Message)
+			}
+		}
+	}
+	return err
+}
+
+// OperatorFields are the conditions of an OpenShift ClusterOperator.
+type OperatorFields struct {
+	Status struct {
+		Conditions []struct{ Type, Status, Message string }
+	}
+}
+
+// ClusterOperators lists none on a cluster that is not OpenShift.
+func ClusterOperators(ctx context.Context, c client.Client) ([]access.Custom[OperatorFields], error) {
+	return access.ListCustom[OperatorFields](ctx, c, "config.openshift.io", "ClusterOperator")
+}
+
+// AwaitLeaders waits until controller-manager and the scheduler renew their leases.
+type AwaitLeaders struct{ wait }
+
+func (AwaitLeaders) Met(ctx context.Context, s *access.Systems) error {
+	c, err := s.Kube()
+	if err != nil {
+		return err
+	}
+	lapsed, err := access.Lapsed(ctx, c)
+	if len(lapsed) > 0 {
+		return fmt.Errorf("nobody renews lease %s", lapsed[0].Name)
+	}
+	return err
+}

@@ -1,0 +1,162 @@
+package action
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+
+	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
+)
+
+// stoppedFrom is the annotation that has a Deployment's replicas while heal holds it at zero. It outlasts a lost journal.
+const stoppedFrom = "relapse/stopped-from"
+
+// Scale sets a Deployment's replicas, if it still has From. Scaling up from zero is not needed once anyone else has done it.
+type Scale struct {
+	Deployment Key   `json:"deployment"`
+	From       int32 `json:"from"`
+	To         int32 `json:"to"`
+}
+
+func replicas(d *appsv1.Deployment) int32 { return ptr.Deref(d.Spec.Replicas, 1) }
+
+func (a Scale) Needed(ctx context.Context, s *access.Systems) (bool, error) {
+	_, d, err := get[appsv1.Deployment](ctx, s, a.Deployment)
+	if err != nil {
+		return false, err
+	}
+	switch now := replicas(d); {
+	case now == a.To, a.From == 0 && now > 0:
+		return false, nil
+	case now != a.From:
+		return false, Changed(fmt.Sprintf("deployment %s now has %d replicas", d.Name, now))
+	}
+	return true, nil
+}
+
+func (a Scale) Do(ctx context.Context, s *access.Systems, save Save) error {
+	c, d, err := get[appsv1.Deployment](ctx, s, a.Deployment)
+	if err != nil {
+		return err
+	}
+	if err := keep(c, save, d); err != nil {
+		return err
+	}
+	// The note is only a second record, so a webhook or a role that refuses it must not stop the repair.
+	if a.To == 0 {
+		noted := d.DeepCopy()
+		annotate(noted, stoppedFrom, strconv.Itoa(int(a.From)))
+		_ = c.Patch(ctx, noted, client.MergeFrom(d))
+	}
+	// Scale's own type leaves a zero out of its JSON, so it cannot express this patch.
+	wanted := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, a.To))
+	if err := c.SubResource("scale").Patch(ctx, d.DeepCopy(), wanted, client.WithSubResourceBody(&autoscalingv1.Scale{})); err != nil {
+		return err
+	}
+	if a.To > 0 && metav1.HasAnnotation(d.ObjectMeta, stoppedFrom) {
+		cleared := d.DeepCopy()
+		delete(cleared.Annotations, stoppedFrom)
+		_ = c.Patch(ctx, cleared, client.MergeFrom(d))
+	}
+	return nil
+}
+
+// Met waits only for pods to go. Whether new ones work is for a later step to say.
+func (a Scale) Met(ctx context.Context, s *access.Systems) error {
+	if a.To > 0 {
+		return nil
+	}
+	c, d, err := get[appsv1.Deployment](ctx, s, a.Deployment)
+	if err != nil {
+		return err
+	}
+	pods, err := access.PodsOf(ctx, c, d)
+	if err != nil {
+		return err
+	}
+	for _, pod := range pods {
+		if !finished(&pod) {
+			return fmt.Errorf("pod %s is still there", pod.Name)
+		}
+	}
+	return nil
+}
+
+func finished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
+}
+
+func (a Scale) Commands(s *access.Systems) []string {
+	return []string{s.Kubectl("scale", "deployment", "-n", a.Deployment.Namespace, a.Deployment.Name, fmt.Sprint("--replicas=", a.To))}
+}
+
+// StoppedFrom is the replicas that a Deployment had before heal scaled it to zero. It is 0 if heal did not.
+// The Deployment must have its annotations, which a View's do not.
+func StoppedFrom(d *appsv1.Deployment) int32 {
+	before, err := strconv.ParseInt(d.Annotations[stoppedFrom], 10, 32)
+	if err != nil || replicas(d) > 0 {
+		return 0
+	}
+	return int32(max(before, 0))
+}
+
+var (
+	// stoppedKey matches the labels and annotations of tools and people that stop workloads, such as OpenShift's
+	// idling.alpha.openshift.io/idled-at and kube-downscaler's downscaler/original-replicas.
+	stoppedKey = regexp.MustCompile(`(?i)idled|original-?replicas|previous-(scale|replicas)|paused|suspend|hibernat|maintenance`)
+	// declaringManager matches the field managers that apply a site's manifests, or that scale to zero by design.
+	declaringManager = regexp.MustCompile(`^(helm|argocd|kustomize-controller|keda|kube-green|kube-downscaler)`)
+)
+
+// ScaledDownOnPurpose says why a Deployment at zero replicas is its owner's to scale up. It is empty if nothing shows that.
+// The Deployment must have its annotations and managedFields, which a View's do not: use WhyAtZero for those.
+func ScaledDownOnPurpose(d *appsv1.Deployment) string {
+	if d.Spec.Paused {
+		return "it is paused"
+	}
+	if owner := metav1.GetControllerOf(d); owner != nil {
+		return fmt.Sprintf("%s %s sets its replicas", owner.Kind, owner.Name)
+	}
+	for _, marks := range []map[string]string{d.Annotations, d.Labels} {
+		for _, key := range slices.Sorted(maps.Keys(marks)) {
+			if stoppedKey.MatchString(key) && marks[key] != "false" {
+				return fmt.Sprintf("it is marked %s=%s", key, marks[key])
+			}
+		}
+	}
+	for _, entry := range d.ManagedFields {
+		if declaringManager.MatchString(entry.Manager) && ownsReplicas(entry) {
+			return entry.Manager + " set its replicas to zero"
+		}
+	}
+	return ""
+}
+
+// WhyAtZero reads a Deployment afresh, and returns ScaledDownOnPurpose of it.
+func WhyAtZero(ctx context.Context, s *access.Systems, key Key) (string, error) {
+	_, d, err := get[appsv1.Deployment](ctx, s, key)
+	if err != nil {
+		return "", err
+	}
+	return ScaledDownOnPurpose(d), nil
+}
+
+func ownsReplicas(entry metav1.ManagedFieldsEntry) bool {
+	var owned fieldpath.Set
+	if entry.FieldsV1 == nil || owned.FromJSON(entry.FieldsV1.GetRawReader()) != nil {
+		return false
+	}
+	return owned.Has(fieldpath.MakePathOrDie("spec", "replicas"))
+}
