@@ -1,0 +1,262 @@
+// Package alerts follows a team's Prometheus rules through a run. It scrapes the platform, evaluates the rules with
+// Prometheus's own engine and shortened timers, and notifies a receiver as Alertmanager does.
+package alerts
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/prometheus/model/labels"
+	"github.com/prometheus/prometheus/promql"
+
+	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/plumbing/poll"
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
+)
+
+const (
+	// warmUp is how many rounds come before the fault, so that rates have a value and standing conditions are known.
+	warmUp = 3
+	// maxReported is how many alerts of one rule are reported and sent.
+	maxReported = 50
+	// idleRounds is how often a recording rule is evaluated if no alert reads it.
+	idleRounds = 8
+)
+
+// Config is what a run does with its rules.
+type Config struct {
+	Rules Rules
+	// Expect names the alerts that the fault has to cause, and Allow those that may fire on a healthy system.
+	Expect, Allow []string
+	// Webhook is the receiver's URL, if there is one.
+	Webhook string
+	// Survey keeps the fault untreated until every alert has had its time, and then ends the run with SurveyOver.
+	Survey bool
+}
+
+// SurveyOver is what Await says at the end of a survey.
+const SurveyOver = "the alerts have been surveyed, and the fault is left untreated"
+
+// Watch is the rules in one run. It implements trace.Alerts.
+type Watch struct {
+	config  Config
+	pace    clock
+	engine  *promql.Engine
+	supply  supply
+	scraper *scraper
+	server  *http.Server
+	url     string
+	fired   func(report.Alert)
+	// startedAt is when the rounds began.
+	startedAt time.Time
+	// needed has the metrics that alerts read.
+	needed map[string]bool
+	latest atomic.Pointer[moment]
+	// stop ends the rounds, and stopped is closed when they have ended.
+	stop    context.CancelFunc
+	stopped chan struct{}
+
+	mu         sync.Mutex // guards the rest
+	evaluators []*evaluator
+	notifier   *notifier
+	notices    []*notice
+	// recent are the times of the last three rounds.
+	recent []time.Time
+	rounds int
+	// next is closed when the next round has ended.
+	next chan struct{}
+	// err is set while the rounds fail.
+	err     error
+	faultAt time.Time
+	// blind has the rules that fired only because the platform lacks something.
+	blind map[*evaluator][]string
+}
+
+// New starts nothing yet.
+func New(config Config) *Watch {
+	w := &Watch{config: config, needed: config.Rules.readByAlerts(), next: make(chan struct{}), blind: map[*evaluator][]string{}}
+	// Recording rules go first, so that an alert reads this round's values whatever the order of the files.
+	for _, alerting := range []bool{false, true} {
+		for _, rule := range config.Rules {
+			if (rule.Alert != "") == alerting {
+				w.evaluators = append(w.evaluators, &evaluator{Rule: rule, active: map[uint64]*instance{}})
+			}
+		}
+	}
+	return w
+}
+
+// Start begins the rounds, and returns once the healthy system has been seen.
+func (w *Watch) Start(ctx context.Context, access wire.Access, dir string, fired func(report.Alert)) ([]string, error) {
+	if len(access.Targets) == 0 {
+		return nil, errors.New("the platform serves no metrics")
+	}
+	w.pace, w.fired, w.engine = clock(max(access.Pace, 1)), fired, newEngine()
+	w.supply = supply{rules: w.config.Rules, store: newStore(), jobs: access.Targets}
+	w.scraper = newScraper(access.Targets, w.supply.store)
+	w.latest.Store(&moment{w.engine, w.supply.store, w.pace, time.Now()})
+	if err := w.serve(); err != nil {
+		return nil, err
+	}
+	if w.config.Webhook != "" {
+		w.notifier = &notifier{
+			url: w.config.Webhook, externalURL: w.url, interval: groupInterval, mu: &w.mu, groups: map[string][]*notice{},
+			client: &http.Client{Transport: &http.Transport{}},
+		}
+	}
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	w.stop, w.stopped = stop, make(chan struct{})
+	w.startedAt = time.Now()
+	go w.run(running)
+	err := w.until(ctx, func() bool { return w.rounds >= warmUp })
+	if err != nil {
+		return nil, err
+	}
+	return w.environment(access.Targets, dir)
+}
+
+func (w *Watch) run(ctx context.Context) {
+	defer close(w.stopped)
+	for {
+		began := time.Now().Truncate(time.Millisecond)
+		err := w.scraper.round(ctx, began)
+		if ctx.Err() != nil {
+			return
+		}
+		scraped := time.Now()
+		for _, alert := range w.endRound(ctx, began, err) {
+			w.fired(alert)
+		}
+		// Costly rules get at most half of one core.
+		rest := max(w.pace.paced(interval)-time.Since(began), time.Since(scraped), time.Millisecond)
+		if !poll.Pause(ctx, rest) {
+			return
+		}
+	}
+}
+
+// endRound evaluates the rules, and returns the alerts that began to fire.
+func (w *Watch) endRound(ctx context.Context, at time.Time, scrapeErr error) (fired []report.Alert) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	// Those who wait need the lock too, so they see the round's end.
+	close(w.next)
+	w.next = make(chan struct{})
+	w.err = scrapeErr
+	if scrapeErr != nil {
+		return nil
+	}
+	w.recent = append(w.recent[max(len(w.recent)-2, 0):], at)
+	// When rounds come late, every timer stretches so that the shortest window still holds three of them.
+	stretch := clock(at.Sub(w.recent[0])/shortest + 1)
+	now := moment{w.engine, w.supply.store, max(w.pace, stretch), at}
+	for _, e := range w.evaluators {
+		idle := e.Record != "" && !w.needed[e.Record] && !w.needed[""]
+		if idle && w.rounds%idleRounds != warmUp-1 {
+			continue
+		}
+		changed := e.evaluate(ctx, now)
+		for _, one := range changed.resolved {
+			if one.notice != nil {
+				one.notice.Resolved = at
+			}
+		}
+		fired = append(fired, w.raise(ctx, now, e, changed.fired)...)
+	}
+	w.rounds++
+	w.latest.Store(&now)
+	return fired
+}
+
+// raise reports the instances that began to fire, and passes them to the receiver.
+func (w *Watch) raise(ctx context.Context, now moment, e *evaluator, instances []*instance) (fired []report.Alert) {
+	if len(instances) == 0 {
+		return nil
+	}
+	wanting := w.supply.firesForWantOf(e.Rule)
+	if len(wanting) > 0 {
+		w.blind[e] = wanting
+		return nil
+	}
+	slices.SortFunc(instances, func(a, b *instance) int { return labels.Compare(a.labels, b.labels) })
+	for _, one := range instances {
+		if e.reported >= maxReported {
+			e.unreported++
+			continue
+		}
+		e.reported++
+		one.notice = &notice{generatorURL: w.url + "/api/v1/query?query=" + url.QueryEscape(e.expr.String()), Alert: report.Alert{
+			Name: e.Alert, Labels: one.labels.Map(), Annotations: e.expand(ctx, now, e.Annotations, one.sample), At: now.at,
+			Expected: slices.Contains(w.config.Expect, e.Alert), Exempt: slices.Contains(w.config.Allow, e.Alert), Delay: w.delay(e, one, now.at),
+		}}
+		w.notices = append(w.notices, one.notice)
+		fired = append(fired, one.notice.Alert)
+		if w.notifier != nil {
+			w.notifier.add(ctx, one.notice)
+		}
+	}
+	return fired
+}
+
+// delay is nil unless the fault can be the alert's cause.
+func (w *Watch) delay(e *evaluator, one *instance, at time.Time) *report.AlertDelay {
+	if w.faultAt.IsZero() || one.beforeFault {
+		return nil
+	}
+	production := max(one.since.Sub(w.faultAt), 0) + e.holdFor()
+	return &report.AlertDelay{
+		Seconds:    report.Seconds(max(at.Sub(w.faultAt), 0)),
+		Production: report.Seconds(production), ProductionAtMost: report.Seconds(production + w.config.Rules.window(e.Rule)),
+	}
+}
+
+// Fault notes which conditions hold already, and holds notifications back until Await returns.
+func (w *Watch) Fault() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.faultAt = time.Now()
+	for _, e := range w.evaluators {
+		e.everPending, e.longestPending, e.reported = false, 0, 0
+		for _, one := range e.active {
+			one.beforeFault = true
+		}
+	}
+	if w.notifier != nil {
+		w.notifier.held = true
+	}
+}
+
+// maxFailedRounds is how many rounds in a row may fail before the metrics count as lost.
+const maxFailedRounds = 3
+
+// until asks done, with the lock held, now and after each round.
+func (w *Watch) until(ctx context.Context, done func() bool) error {
+	for failed := 0; ; {
+		w.mu.Lock()
+		err, next := w.err, w.next
+		finished := err == nil && done()
+		w.mu.Unlock()
+		switch {
+		case finished:
+			return nil
+		case err == nil:
+			failed = 0
+		case failed == maxFailedRounds:
+			return fmt.Errorf("scrape the platform: %w", err)
+		default:
+			failed++
+		}
+		select {
+		case <-next:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}

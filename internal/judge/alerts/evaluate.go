@@ -1,0 +1,184 @@
+package alerts
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/prometheus/common/model"
+	"github.com/prometheus/prometheus/model/labels"
+	"github.com/prometheus/prometheus/promql"
+	"github.com/prometheus/prometheus/template"
+)
+
+// evaluator is one rule in one run. Its states follow
+// https://prometheus.io/docs/prometheus/latest/configuration/alerting_rules/.
+type evaluator struct {
+	Rule
+	// short is the expression as shortened by the clock in shortBy.
+	short   string
+	shortBy clock
+	// live are the series that the rule last wrote: what it records, or its part of ALERTS.
+	live   []*series
+	active map[uint64]*instance
+	// err is that of the last evaluation, and firstErr the first of the run.
+	err, firstErr error
+	// longestPending is how long an instance that began after the fault has waited to fire.
+	longestPending time.Duration
+	everPending    bool
+	// reported counts the instances that are in the report, and unreported those for which there was no room.
+	reported, unreported int
+}
+
+// instance is one label set for which an alerting rule's condition holds.
+type instance struct {
+	labels labels.Labels
+	sample promql.Sample
+	// since is when the condition began to hold, and lastTrue when it last did.
+	since, lastTrue time.Time
+	firing          bool
+	beforeFault     bool
+	// notice is nil until it fires, and stays so if it is not reported.
+	notice *notice
+}
+
+// transitions are the instances that one evaluation fired and resolved.
+type transitions struct{ fired, resolved []*instance }
+
+var errDuplicate = errors.New("two of its series have the same labels once the rule's labels are applied")
+
+// evaluate leaves the rule's state as it was if the query fails, as Prometheus does.
+func (e *evaluator) evaluate(ctx context.Context, now moment) transitions {
+	var changed transitions
+	samples, err := e.query(ctx, now)
+	if err == nil && e.Record != "" {
+		err = e.record(now, samples)
+	} else if err == nil {
+		changed, err = e.alert(ctx, now, samples)
+	}
+	if ctx.Err() != nil {
+		return changed
+	}
+	e.err = err
+	if e.firstErr == nil {
+		e.firstErr = err
+	}
+	return changed
+}
+
+func (e *evaluator) query(ctx context.Context, now moment) (promql.Vector, error) {
+	if e.shortBy != now.clock {
+		short, err := now.clock.rewrite(e.Expr)
+		if err != nil {
+			return nil, err
+		}
+		e.short, e.shortBy = short, now.clock
+	}
+	samples, err := now.evaluate(ctx, e.short)
+	if err != nil {
+		return nil, err
+	}
+	if e.limit > 0 && len(samples) > e.limit {
+		return nil, fmt.Errorf("it gives %d series, and its group's limit is %d", len(samples), e.limit)
+	}
+	return samples, nil
+}
+
+func (e *evaluator) record(now moment, samples promql.Vector) error {
+	for i, sample := range samples {
+		set := labels.NewBuilder(sample.Metric).Set(labels.MetricName, e.Record)
+		for name, value := range e.Labels {
+			set.Set(name, value)
+		}
+		samples[i].Metric = set.Labels()
+	}
+	if samples.ContainsSameLabelset() {
+		return errDuplicate
+	}
+	now.store.update(func() { e.live = now.store.replace(e.live, samples) })
+	return nil
+}
+
+func (e *evaluator) alert(ctx context.Context, now moment, samples promql.Vector) (transitions, error) {
+	var changed transitions
+	present := map[uint64]*instance{}
+	for _, sample := range samples {
+		set := labels.NewBuilder(sample.Metric).Del(labels.MetricName)
+		for name, value := range e.expand(ctx, now, e.Labels, sample) {
+			set.Set(name, value)
+		}
+		all := set.Set(labels.AlertName, e.Alert).Labels()
+		if present[all.Hash()] != nil {
+			return changed, errDuplicate
+		}
+		present[all.Hash()] = &instance{labels: all, sample: sample, since: now.at}
+	}
+	for hash, found := range present {
+		if e.active[hash] == nil {
+			e.active[hash] = found
+		}
+		e.active[hash].sample, e.active[hash].lastTrue = found.sample, now.at
+	}
+	for hash, one := range e.active {
+		switch {
+		case present[hash] == nil && one.firing && now.at.Sub(one.lastTrue) <= now.clock.shorten(time.Duration(e.KeepFiringFor)):
+		case present[hash] == nil:
+			delete(e.active, hash)
+			if one.firing {
+				changed.resolved = append(changed.resolved, one)
+			}
+		case one.firing:
+		case now.at.Sub(one.since) >= now.clock.shorten(e.holdFor()):
+			one.firing = true
+			changed.fired = append(changed.fired, one)
+		default:
+			e.everPending = true
+			e.longestPending = max(e.longestPending, now.at.Sub(one.since))
+		}
+	}
+	e.recordStates(now)
+	return changed, nil
+}
+
+func (e *evaluator) recordStates(now moment) {
+	var states promql.Vector
+	for _, one := range e.active {
+		set := labels.NewBuilder(one.labels).Set(labels.MetricName, "ALERTS").Set("alertstate", one.state())
+		states = append(states, promql.Sample{Metric: set.Labels(), F: 1})
+	}
+	now.store.update(func() { e.live = now.store.replace(e.live, states) })
+}
+
+func (i *instance) state() string {
+	if i.firing {
+		return "firing"
+	}
+	return "pending"
+}
+
+// templateVariables are those that Prometheus defines for labels and annotations.
+const templateVariables = "{{$labels := .Labels}}{{$externalLabels := .ExternalLabels}}{{$externalURL := .ExternalURL}}{{$value := .Value}}"
+
+func (e *evaluator) expand(ctx context.Context, now moment, templates map[string]string, sample promql.Sample) map[string]string {
+	data := template.AlertTemplateData(sample.Metric.Map(), nil, "", sample)
+	query := func(ctx context.Context, query string, _ time.Time) (promql.Vector, error) {
+		return now.query(ctx, query)
+	}
+	expanded := map[string]string{}
+	for name, source := range templates {
+		if !strings.Contains(source, "{{") {
+			expanded[name] = source
+			continue
+		}
+		at := model.TimeFromUnixNano(now.at.UnixNano())
+		text, err := template.NewTemplateExpander(ctx, templateVariables+source, e.Alert, data, at, query, &url.URL{}, nil).Expand()
+		if err != nil {
+			text = fmt.Sprintf("<error expanding template: %s>", err)
+		}
+		expanded[name] = text
+	}
+	return expanded
+}
