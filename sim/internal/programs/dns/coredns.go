@@ -43,6 +43,7 @@ func run(ctx context.Context, p *program.Process) error {
 	if err != nil {
 		return err
 	}
+	config.Plugin = append([]plugin.Plugin{countQueries(ctx, p)}, config.Plugin...)
 	k.ClientConfig = podConfig{config: p.Kube}
 	if _, _, err := k.InitKubeCache(ctx); err != nil {
 		return err

@@ -1,0 +1,24 @@
+package metrics
+
+import (
+	"fmt"
+	"net/http"
+
+	"go.etcd.io/etcd/client/pkg/v3/transport"
+
+	"github.com/relapse-harness/relapse/pipeline/format"
+)
+
+// etcdJob scrapes each member's client port over a new connection, so a member that fails its handshakes is down.
+func etcdJob(store format.Etcd) (job, error) {
+	config, err := transport.TLSInfo{CertFile: store.CertFile, KeyFile: store.KeyFile, TrustedCAFile: store.CAFile}.ClientConfig()
+	if err != nil {
+		return job{}, fmt.Errorf("load the certificate for scraping etcd: %w", err)
+	}
+	client := &http.Client{Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true, DisableCompression: true}}
+	var members []instance
+	for i, endpoint := range store.Endpoints {
+		members = append(members, instance{name: fmt.Sprintf("master-%d:2379", i), scrape: get(client, endpoint+"/metrics")})
+	}
+	return job{name: "etcd", instances: fixed(members...)}, nil
+}
