@@ -1,0 +1,222 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/judge/alerts"
+	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/judge/trace"
+	"github.com/relapse-harness/relapse/internal/plumbing/exit"
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
+)
+
+// coverage is the flags of the command of that name.
+type coverage struct {
+	batch        batch
+	selection    selection
+	alerting     alerting
+	json, strict bool
+}
+
+// coverageStatus is what the rules did for one scenario.
+type coverageStatus string
+
+const (
+	statusPages      coverageStatus = "pages"
+	statusUnpaged    coverageStatus = "pages nobody"
+	statusQuiet      coverageStatus = "quiet"
+	statusFalseAlert coverageStatus = "false alert"
+	statusUnknown    coverageStatus = "inconclusive"
+)
+
+// covered is one scenario's part of the result.
+type covered struct {
+	Scenario string         `json:"scenario"`
+	Variant  string         `json:"variant"`
+	Status   coverageStatus `json:"status"`
+	// Explanation is set for an inconclusive run.
+	Explanation string `json:"explanation,omitempty"`
+	// Alerts has the first alert of each name, soonest in production first.
+	Alerts      []report.Alert `json:"alerts"`
+	NotModelled []string       `json:"notModelled,omitempty"`
+	Warnings    []string       `json:"warnings,omitempty"`
+}
+
+func coverageCommand() *cobra.Command {
+	var c coverage
+	cmd := &cobra.Command{
+		Use:   "coverage --rules FILE [NAME[/VARIANT] | FILE.yaml]...",
+		Short: "Show which of your alerts fire for each incident, and how soon",
+		Long: `Reproduce each incident, leave it untreated, and show which of your Prometheus alerts fire. With no names, every
+scenario in the catalogue is run.
+
+Exits 3 if a run is inconclusive and 2 on bad input. With --strict, it exits 1 if an incident pages nobody or an alert
+fires on a healthy system.`,
+		Example: `  relapse coverage --rules alerts.yaml
+  relapse coverage --rules alerts.yaml --allow-alert Watchdog --variants --strict
+  relapse coverage --rules alerts.yaml dead-webhook etcd-tls`,
+		ValidArgsFunction: completeScenario,
+		RunE:              c.execute,
+	}
+	c.batch.addRunFlags(cmd)
+	c.selection.addFlags(cmd)
+	c.alerting.addRuleFlags(cmd)
+	flags := cmd.Flags()
+	flags.IntVar(&c.batch.parallel, "parallel", 0, "how many runs at once (default as for run)")
+	flags.BoolVar(&c.json, "json", false, "print the result as JSON")
+	flags.BoolVar(&c.strict, "strict", false, "exit 1 if an incident pages nobody, or an alert fires on a healthy system")
+	return cmd
+}
+
+func (c *coverage) execute(cmd *cobra.Command, names []string) error {
+	if len(c.alerting.rules) == 0 {
+		return errors.New("give the rules to try with --rules FILE")
+	}
+	if err := c.alerting.load(false); err != nil {
+		return err
+	}
+	c.alerting.survey, c.batch.timeout = true, harness.DefaultTimeout
+	c.selection.all = c.selection.all || len(names) == 0
+	choices, err := c.selection.resolve(names)
+	if err != nil {
+		return err
+	}
+	if err := c.batch.check(cmd); err != nil {
+		return err
+	}
+	results := make([]covered, len(choices))
+	var printing sync.Mutex
+	group, ctx := errgroup.WithContext(cmd.Context())
+	group.SetLimit(cmp.Or(c.batch.parallel, fittingParallel(harness.Backend(c.batch.backend))))
+	for i, chosen := range choices {
+		group.Go(func() error {
+			run, err := c.survey(ctx, i+1, chosen)
+			if err != nil {
+				return err
+			}
+			results[i] = coverageOf(run)
+			printing.Lock()
+			defer printing.Unlock()
+			if !c.json {
+				results[i].print(cmd.OutOrStdout())
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return c.conclude(cmd.OutOrStdout(), results)
+}
+
+func (c *coverage) survey(ctx context.Context, number int, chosen choice) (report.Run, error) {
+	if ctx.Err() != nil {
+		return report.Run{}, ctx.Err()
+	}
+	options := harness.Options{
+		Backend: harness.Backend(c.batch.backend), NodeImage: c.batch.nodeImage, Variant: chosen.variant.Name, Seed: c.batch.seed, Exec: "true",
+		Logs: filepath.Join(c.batch.out, "logs", fmt.Sprintf("%03d-coverage-%s-%s", number, chosen.scenario.Name, chosen.variant.Name)),
+	}
+	if err := clearLogs(options.Logs); err != nil {
+		return report.Run{}, err
+	}
+	hooks := c.alerting.hook(trace.Hooks{}, chosen.scenario.Name+"/"+chosen.variant.Name)
+	return harness.Run(trace.With(ctx, hooks), chosen.scenario, options)
+}
+
+func coverageOf(run report.Run) covered {
+	result := covered{Scenario: run.Scenario, Variant: run.Variant, Alerts: []report.Alert{}, NotModelled: run.NotModelled, Warnings: run.Warnings}
+	incident := run.Reason == report.NotAlerted && strings.Contains(run.Explanation, alerts.SurveyOver)
+	for _, alert := range run.Alerts {
+		listed := slices.ContainsFunc(result.Alerts, func(other report.Alert) bool { return other.Name == alert.Name })
+		// An alert that may fire on a healthy system, or that held before the fault, pages nobody about the incident.
+		if !listed && !alert.Exempt && (alert.Delay != nil || !incident) {
+			result.Alerts = append(result.Alerts, alert)
+		}
+	}
+	switch {
+	case incident && len(result.Alerts) > 0:
+		result.Status = statusPages
+		slices.SortStableFunc(result.Alerts, func(a, b report.Alert) int { return cmp.Compare(a.Delay.Production, b.Delay.Production) })
+	case incident:
+		result.Status = statusUnpaged
+	case run.Reason == report.FalseAlert:
+		result.Status = statusFalseAlert
+	case run.Reason == report.Untouched:
+		result.Status = statusQuiet
+	default:
+		result.Status, result.Explanation = statusUnknown, run.Explanation
+	}
+	return result
+}
+
+func (c covered) print(out io.Writer) {
+	fmt.Fprintf(out, "%-13s %s\n", c.Status, text.Line(c.Scenario+"/"+c.Variant))
+	if c.Explanation != "" {
+		fmt.Fprintf(out, "    %s\n", text.Line(c.Explanation))
+	}
+	for _, alert := range c.Alerts {
+		if alert.Delay == nil {
+			fmt.Fprintf(out, "    %s\n", text.Clip(text.Line(alert.String()), 200))
+			continue
+		}
+		fmt.Fprintf(out, "    %-40s in production after %s (%.1fs in this run)\n",
+			text.Line(alert.Name), alert.Delay.InProduction(), alert.Delay.Seconds)
+	}
+}
+
+func (c *coverage) conclude(out io.Writer, results []covered) error {
+	byStatus := map[coverageStatus][]string{}
+	var notes []string
+	for _, result := range results {
+		byStatus[result.Status] = append(byStatus[result.Status], result.Scenario+"/"+result.Variant)
+		notes = slices.Concat(notes, result.NotModelled, result.Warnings)
+	}
+	if c.json {
+		encoder := json.NewEncoder(out)
+		encoder.SetIndent("", "  ")
+		if err := encoder.Encode(results); err != nil {
+			return err
+		}
+	} else {
+		printCoverage(out, byStatus, slices.Compact(slices.Sorted(slices.Values(notes))))
+	}
+	switch {
+	case c.strict && len(byStatus[statusUnpaged])+len(byStatus[statusFalseAlert]) > 0:
+		return exit.With(exit.Failed)
+	case len(byStatus[statusUnknown]) > 0:
+		return exit.With(exit.Inconclusive)
+	}
+	return nil
+}
+
+func printCoverage(out io.Writer, byStatus map[coverageStatus][]string, notes []string) {
+	const fewNotes = 10
+	fmt.Fprintln(out)
+	for _, note := range notes[:min(len(notes), fewNotes)] {
+		fmt.Fprintln(out, "note:", text.Line(note))
+	}
+	if len(notes) > fewNotes {
+		fmt.Fprintf(out, "note: there are %d more, which --json lists\n", len(notes)-fewNotes)
+	}
+	paged := len(byStatus[statusPages])
+	fmt.Fprintf(out, "%d of %d incidents page somebody\n", paged, paged+len(byStatus[statusUnpaged]))
+	for _, status := range []coverageStatus{statusUnpaged, statusFalseAlert, statusUnknown} {
+		if len(byStatus[status]) > 0 {
+			fmt.Fprintf(out, "%s: %s\n", status, text.Line(strings.Join(byStatus[status], ", ")))
+		}
+	}
+}
