@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"os"
 	"time"
@@ -16,39 +15,29 @@ import (
 )
 
 func demoCommand() *cobra.Command {
-	b := batch{parallel: 1, timeout: harness.DefaultTimeout}
+	b := batch{parallel: 1, timeout: harness.DefaultTimeout, page: page{followLatest: true}}
 	var auto bool
 	var pace time.Duration
 	cmd := &cobra.Command{
-		Use: "demo NAME[/VARIANT] | FILE.yaml", Short: "Tell an incident's story, one step at a time", Args: cobra.ExactArgs(1), ValidArgsFunction: completeScenario,
+		Use:   "demo NAME[/VARIANT] | FILE.yaml",
+		Short: "Show an incident to a room, one step at a time",
 		Long: `Show the healthy system, the trigger, what users see, each step of the runbook with its reason, and the
 tempting wrong fix. Every command is really run. Enter advances.`,
-		Example: "  relapse demo cns-flood --ui\n  relapse demo etcd-tls/bad-keypair --auto",
+		Example:           "  relapse demo cns-flood --ui\n  relapse demo etcd-tls/bad-keypair --auto",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: completeScenario,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if pace <= 0 {
+				return errors.New("--pace must be more than 0")
+			}
+			if !auto && !cmd.Flags().Changed("pace") {
+				pace = 0
+			}
 			c, err := selection{}.one(args[0])
 			if err != nil {
 				return err
 			}
-			d := training.Demo{Prose: terminal.Prose{Style: terminal.Detect(os.Stdout), Out: cmd.OutOrStdout()}, Scenario: c.scenario, Variant: c.variant}
-			if d.Scripts, err = script.Read(c.scenario); err != nil {
-				return err
-			} else if pace <= 0 {
-				return errors.New("--pace must be more than 0")
-			} else if auto || cmd.Flags().Changed("pace") {
-				d.Pace = pace
-			}
-			treated, _ := expectations(c.variant.Build(harness.Site(b.seed)))
-			story := b.trial(c.scenario, c.variant, d.Scripts.Runbook, report.Trial{Name: script.RunbookPath, Expected: treated})
-			story.hooks, story.introduce = d.Story(), func(context.Context) { d.Open() }
-			jobs := []job{story}
-			if fix, found := d.Tempting(); found {
-				variant, _ := c.scenario.Variant(fix.Variant)
-				mistake := b.trial(c.scenario, variant, fix.Command, report.Trial{Name: fix.Path, Expected: fix.Reason})
-				mistake.hooks, mistake.introduce = d.Mistake(fix), func(ctx context.Context) { d.Tempt(ctx, fix) }
-				jobs = append(jobs, mistake)
-			}
-			b.epilogue = func([]report.Run) { d.Close() }
-			return b.run(cmd, jobs)
+			return b.demo(cmd, c, pace)
 		},
 	}
 	b.addRunFlags(cmd)
@@ -56,4 +45,40 @@ tempting wrong fix. Every command is really run. Enter advances.`,
 	cmd.Flags().BoolVar(&auto, "auto", false, "advance without waiting for Enter")
 	cmd.Flags().DurationVar(&pace, "pace", 4*time.Second, "with --auto, the pause at each step")
 	return cmd
+}
+
+// demo runs the runbook, and then the tempting wrong fix on a new platform.
+func (b *batch) demo(cmd *cobra.Command, c choice, pace time.Duration) error {
+	scripts, err := script.Read(c.scenario)
+	if err != nil {
+		return err
+	}
+	demo := training.Demo{Prose: prose(cmd), Scenario: c.scenario, Variant: c.variant, Scripts: scripts, Pace: pace}
+	jobs := []job{b.runbookTrial(c, scripts).showing(demo.Repair())}
+	fix, found := demo.Tempting()
+	if found {
+		variant, err := c.scenario.Variant(fix.Variant)
+		if err != nil {
+			return err
+		}
+		mistake := b.trial(c.scenario, variant, fix.Command, report.Trial{Name: fix.Path, Expected: fix.Reason})
+		jobs = append(jobs, mistake.showing(demo.Mistake(fix)))
+	}
+	b.epilogue = func([]report.Run) { demo.Close() }
+	return b.run(cmd, jobs)
+}
+
+func prose(cmd *cobra.Command) terminal.Prose {
+	return terminal.Prose{Style: terminal.Detect(os.Stdout), Out: cmd.OutOrStdout()}
+}
+
+func (b *batch) runbookTrial(c choice, scripts script.Set) job {
+	treated, _ := expectations(c.variant.Build(harness.Site(b.seed)))
+	return b.trial(c.scenario, c.variant, scripts.Runbook, report.Trial{Name: script.RunbookPath, Expected: treated})
+}
+
+// showing is the job with a demo's or a drill's part in it.
+func (j job) showing(part training.Part) job {
+	j.introduce, j.hooks = part.Introduce, part.Hooks
+	return j
 }

@@ -1,17 +1,13 @@
 package cli
 
 import (
-	"context"
 	"math/rand/v2"
-	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/cli/catalogue"
-	"github.com/relapse-harness/relapse/internal/cli/terminal"
 	"github.com/relapse-harness/relapse/internal/cli/training"
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/judge/script"
@@ -19,14 +15,17 @@ import (
 )
 
 func drillCommand() *cobra.Command {
-	b := batch{parallel: 1, timeout: harness.DefaultTimeout}
+	b := batch{parallel: 1, timeout: harness.DefaultTimeout, page: page{followLatest: true}}
 	var join bool
 	cmd := &cobra.Command{
-		Use: "drill [NAME[/VARIANT] | FILE.yaml]", Short: "Get paged, and fix an incident by hand", Args: cobra.MaximumNArgs(1), ValidArgsFunction: completeScenario,
+		Use:   "drill [NAME[/VARIANT] | FILE.yaml]",
+		Short: "Get paged, and fix an incident by hand",
 		Long: `Get paged with only the symptom, and a shell on the broken platform. Leaving the shell gives the verdict
 and a debrief. With no name, the seed chooses the scenario and the variant, and they are kept secret.
-It is random unless you give one.`,
-		Example: "  relapse drill\n  relapse drill etcd-tls --ui\n  relapse drill --join      # in a second terminal",
+The seed is random unless you give one.`,
+		Example:           "  relapse drill\n  relapse drill etcd-tls --ui\n  relapse drill --join      # in a second terminal",
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: completeScenario,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if join {
 				return training.Join(cmd.Context(), strings.Join(args, ""), cmd.OutOrStdout())
@@ -56,22 +55,26 @@ It is random unless you give one.`,
 
 // surprise picks among the single incidents, which are those that have hints.
 func surprise(known catalogue.Catalogue, site harness.Site) string {
-	incidents := slices.DeleteFunc(slices.Clone(known), func(s harness.Scenario) bool { return len(s.Hints) == 0 })
+	var incidents []harness.Scenario
+	for _, s := range known {
+		if len(s.Hints) > 0 {
+			incidents = append(incidents, s)
+		}
+	}
 	s := incidents[site.Pick("drill", len(incidents))]
 	return s.Name + "/" + s.Variants[site.Pick("drill variant", len(s.Variants))].Name
 }
 
-func (b *batch) drill(cmd *cobra.Command, c choice) (err error) {
-	d := &training.Drill{Prose: terminal.Prose{Style: terminal.Detect(os.Stdout), Out: cmd.OutOrStdout()}, Scenario: c.scenario, Variant: c.variant}
-	if d.Scripts, err = script.Read(c.scenario); err != nil {
+// drill gives the trainee their turn, and then runs the runbook on the same incident for the debrief.
+func (b *batch) drill(cmd *cobra.Command, c choice) error {
+	scripts, err := script.Read(c.scenario)
+	if err != nil {
 		return err
 	}
-	own := job{choice: c, seed: b.seed, backend: harness.Backend(b.backend), secret: true, hooks: d.Hooks(), introduce: func(context.Context) { d.Say("Setting up a platform, and breaking it…") }}
-	treated, _ := expectations(c.variant.Build(harness.Site(b.seed)))
-	runbook := b.trial(c.scenario, c.variant, d.Scripts.Runbook, report.Trial{Name: script.RunbookPath, Expected: treated})
-	runbook.introduce = func(context.Context) { d.Aside("Running the runbook on the same incident, to compare…") }
-	b.epilogue = func(runs []report.Run) { d.Debrief(runs[0], runs[1]) }
-	if err := b.start(cmd, []job{own, runbook}); err != nil {
+	drill := &training.Drill{Prose: prose(cmd), Scenario: c.scenario, Variant: c.variant, Scripts: scripts}
+	own := job{choice: c, seed: b.seed, backend: harness.Backend(b.backend), secret: true}
+	b.epilogue = func(runs []report.Run) { drill.Debrief(runs[0], runs[1]) }
+	if err := b.start(cmd, []job{own.showing(drill.Turn()), b.runbookTrial(c, scripts).showing(drill.Comparison())}); err != nil {
 		return err
 	}
 	return exit.Error{Code: report.Report{Runs: b.runs[0]}.ExitCode(), Final: b.kept}
@@ -79,13 +82,20 @@ func (b *batch) drill(cmd *cobra.Command, c choice) (err error) {
 
 // deskCommands are those of a drill's shell.
 func deskCommands() []*cobra.Command {
-	asking := func(name, short string) *cobra.Command {
-		return &cobra.Command{Use: name, Short: "In a drill: " + short, Args: cobra.NoArgs, Example: "  relapse " + name,
+	command := func(name, short string) *cobra.Command {
+		return &cobra.Command{
+			Use:     name,
+			Short:   "In a drill: " + short,
+			Example: "  relapse " + name,
+			Args:    cobra.NoArgs,
 			RunE: func(cmd *cobra.Command, _ []string) error {
 				return training.Ask(cmd.Context(), name, cmd.OutOrStdout())
-			}}
+			},
+		}
 	}
 	return []*cobra.Command{
-		asking("hint", "get the next hint"), asking("check", "see what is still broken"), asking("solution", "see the cause and the runbook"),
+		command("hint", "get the next hint"),
+		command("check", "see what is still broken"),
+		command("solution", "see the cause and the runbook"),
 	}
 }

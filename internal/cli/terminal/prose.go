@@ -35,7 +35,8 @@ func Wrap(words string, width int) (lines []string) {
 		} else if len(line) > 0 {
 			line = append(line, ' ')
 		}
-		for line = append(line, []rune(word)...); len(line) > width; {
+		line = append(line, []rune(word)...)
+		for len(line) > width {
 			lines, line = append(lines, string(line[:width])), line[width:]
 		}
 	}
@@ -58,10 +59,21 @@ func (p Prose) Heading(words string) {
 func (p Prose) Say(format string, args ...any) { p.lines(plain, "", fmt.Sprintf(format, args...)) }
 
 // Stress writes one in bold, after an empty line.
-func (p Prose) Stress(words string) { fmt.Fprintln(p.Out); p.lines(bold, "", words) }
+func (p Prose) Stress(words string) {
+	fmt.Fprintln(p.Out)
+	p.lines(bold, "", words)
+}
 
 // Alarm writes an error as a component gave it.
 func (p Prose) Alarm(words string) { p.lines(red, "  ", words) }
+
+// Item writes an entry of a list, whose later lines are indented beneath the first.
+func (p Prose) Item(sign, words string) {
+	for _, line := range Wrap(words, p.Width()-5) {
+		fmt.Fprintf(p.Out, "  %s %s\n", sign, line)
+		sign = " "
+	}
+}
 
 // Aside writes what matters less.
 func (p Prose) Aside(words string) { p.lines(dim, "  ", words) }
@@ -70,11 +82,7 @@ func (p Prose) Aside(words string) { p.lines(dim, "  ", words) }
 func (p Prose) Command(line, output string) {
 	const most = 12
 	fmt.Fprintln(p.Out, p.paint(cyan, "  $ "+text.Line(line)))
-	var rows []string
-	for row := range strings.Lines(strings.Trim(output, "\n")) {
-		indent := row[:len(row)-len(strings.TrimLeft(row, " "))]
-		rows = append(rows, indent+text.Line(row))
-	}
+	rows := text.Rows(output)
 	for _, row := range rows[:min(len(rows), most)] {
 		// A short output is most likely an error, whose end matters.
 		if len(rows) > 3 {
@@ -83,31 +91,41 @@ func (p Prose) Command(line, output string) {
 		fmt.Fprintln(p.Out, "    "+text.Clip(row, 4*p.Width()))
 	}
 	if len(rows) > most {
-		p.Aside(fmt.Sprintf("… and %d more lines", len(rows)-most))
+		p.Aside("… and " + text.Count(len(rows)-most, "more line"))
 	}
 }
 
-// Columns shows two lists side by side.
-func (p Prose) Columns(headings [2]string, lists [2][]string) {
-	width := (p.Width() - 4) / 2
-	var cells [2][]string
-	for side, list := range lists {
-		cells[side] = []string{headings[side], strings.Repeat("─", width)}
-		for n, item := range list {
-			for i, line := range Wrap(item, width-4) {
-				if i == 0 {
-					cells[side] = append(cells[side], fmt.Sprintf("%2d. %s", n+1, line))
-				} else {
-					cells[side] = append(cells[side], "    "+line)
-				}
+// Column is a numbered list under a heading. Each item is one or more paragraphs.
+type Column struct {
+	Heading string
+	Items   [][]string
+	// Empty stands in place of a list without items.
+	Empty string
+}
+
+func (c Column) cells(width int) []string {
+	cells := []string{c.Heading, strings.Repeat("─", width)}
+	if len(c.Items) == 0 {
+		return append(cells, Wrap(c.Empty, width)...)
+	}
+	for i, paragraphs := range c.Items {
+		margin := fmt.Sprintf("%2d. ", i+1)
+		for _, paragraph := range paragraphs {
+			for _, line := range Wrap(paragraph, width-len(margin)) {
+				cells = append(cells, margin+line)
+				margin = strings.Repeat(" ", len(margin))
 			}
 		}
-		if len(list) == 0 {
-			cells[side] = append(cells[side], "changed nothing")
-		}
 	}
-	rows := max(len(cells[0]), len(cells[1]))
-	left, right := append(cells[0], make([]string, rows)...), append(cells[1], make([]string, rows)...)
+	return cells
+}
+
+// Columns shows two lists side by side.
+func (p Prose) Columns(first, second Column) {
+	width := (p.Width() - 4) / 2
+	left, right := first.cells(width), second.cells(width)
+	rows := max(len(left), len(right))
+	left, right = append(left, make([]string, rows)...), append(right, make([]string, rows)...)
 	for i := range rows {
 		fmt.Fprintln(p.Out, strings.TrimRight(fmt.Sprintf("%-*s   %s", width, left[i], right[i]), " "))
 	}

@@ -1,4 +1,3 @@
-// Package training tells an incident to a room, or lets someone fix it by hand. It has no logic of any scenario's.
 package training
 
 import (
@@ -17,7 +16,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 )
 
-// Demo is one telling of an incident.
+// Demo shows one incident.
 type Demo struct {
 	terminal.Prose
 	Scenario harness.Scenario
@@ -25,106 +24,99 @@ type Demo struct {
 	Scripts  script.Set
 	// Pace is the pause at each step. With none, Enter advances.
 	Pace time.Duration
+
+	// scenes belongs to one run. Repair and Mistake each set it in their own copy of the demo.
+	scenes *sceneLog
 }
 
-func (d Demo) pause(ctx context.Context) error {
-	if d.Pace > 0 {
-		poll.Pause(ctx, d.Pace)
-		return ctx.Err()
+// Repair is the first run: the healthy system, the fault, and the runbook step by step.
+func (d Demo) Repair() Part {
+	d.scenes = &sceneLog{}
+	return Part{
+		Introduce: func(context.Context) {
+			d.Heading(d.Scenario.Name)
+			d.Say("The incident: %s.", d.Scenario.Summary)
+			d.Aside("Starting etcd, Kubernetes and the systems around them…")
+		},
+		Hooks: trace.Hooks{Before: d.beforePhase, ByHand: func(ctx context.Context, c trace.Console) error {
+			d.scene("4. Diagnosis and repair, by the runbook", "Each step says why it comes here, and then runs.")
+			return d.perform(ctx, c, d.Scripts.Announcing(announce))
+		}},
+		Annotate: d.scenes.annotate,
 	}
-	fmt.Fprint(d.Out, "\n[Enter] ")
-	if terminal.AwaitEnter(ctx); d.Live && terminal.Interactive() {
-		fmt.Fprint(d.Out, "\x1b[A\r\x1b[K\x1b[A")
-	} else {
-		fmt.Fprintln(d.Out)
-	}
-	return ctx.Err()
 }
 
-// Open says what is to come.
-func (d Demo) Open() {
-	d.Heading(d.Scenario.Name)
-	d.Say("The incident: %s.", d.Scenario.Summary)
-	d.Aside("Starting etcd, Kubernetes and the systems around them…")
-}
-
-// look runs the scenario's own way of looking at the platform. Its commands may well fail.
-func (d Demo) look(ctx context.Context, c trace.Console) error {
-	fmt.Fprintln(d.Out)
-	return d.perform(ctx, c, strings.Join(append(slices.Clone(d.Scenario.Look), "true"), "\n"))
-}
-
-// Story is the hooks of the first run: the healthy system, the fault, and the runbook step by step.
-func (d Demo) Story() trace.Hooks {
-	before := func(ctx context.Context, phase string, c trace.Console) (err error) {
-		switch phase {
-		case "inject":
-			d.Heading("1. The healthy system")
-			d.Say("Nothing is wrong yet, and every one of the judge's checks has just passed.")
-			if err = cmp.Or(d.look(ctx, c), d.pause(ctx)); err != nil {
-				return err
-			}
-			d.Heading("2. The trigger")
-			d.Say("One thing happens: %s. All that follows comes from the components themselves.", d.Variant.Summary)
-		case "remediate":
-			if err = d.pause(ctx); err != nil {
-				return err
-			}
-			d.Heading("3. What users see")
-			d.Alarm(cmp.Or(c.Symptom, "Nothing."))
-			err = cmp.Or(d.look(ctx, c), d.pause(ctx))
-		case "recover":
-			if err = d.pause(ctx); err == nil {
-				d.Heading("5. Did it work?")
-				d.Say("The judge now does the users' work again, and keeps at it for long enough to see a relapse.")
-			}
+func (d Demo) beforePhase(ctx context.Context, phase string, c trace.Console) error {
+	switch phase {
+	case "inject":
+		d.scene("1. The healthy system", "Nothing is wrong yet, and every one of the judge's checks has just passed.")
+		if err := d.lookAndPause(ctx, c); err != nil {
+			return err
 		}
-		return err
+		d.scene("2. The trigger", "One thing happens: "+d.Variant.Summary+". All that follows comes from the components themselves.")
+	case "remediate":
+		if err := d.pause(ctx); err != nil {
+			return err
+		}
+		const title = "3. What users see"
+		symptom := cmp.Or(c.Symptom, "Nothing.")
+		d.scenes.begin(title, symptom)
+		d.Heading(title)
+		d.Alarm(symptom)
+		return d.lookAndPause(ctx, c)
+	case "recover":
+		if err := d.pause(ctx); err != nil {
+			return err
+		}
+		d.scene("5. Did it work?", "The judge now does the users' work again, and keeps at it for long enough to see a relapse.")
 	}
-	return trace.Hooks{Before: before, ByHand: func(ctx context.Context, c trace.Console) error {
-		d.Heading("4. Diagnosis and repair, by the runbook")
-		d.Say("Each step says why it comes here, and then runs.")
-		return d.perform(ctx, c, d.Scripts.Announcing(announce))
-	}}
+	return nil
 }
 
-// Tempting is the wrong fix to show: one of this variant's, if the scenario's own choice is for another.
+// Tempting is the wrong fix to show. The scenario's own choice comes first if it is for this variant,
+// then any wrong fix for this variant, and last the scenario's choice on another variant.
 func (d Demo) Tempting() (fix script.Fix, found bool) {
-	for _, f := range d.Scripts.Fixes {
-		own := f.Variant == d.Variant.Name && f.Reason.Verdict() == report.Fail
-		if chosen := f.Path == d.Scenario.Tempting; chosen && own {
-			return f, true
-		} else if own && fix.Variant != d.Variant.Name || chosen && !found {
-			fix, found = f, true
+	chosen := func(f script.Fix) bool { return f.Path == d.Scenario.Tempting }
+	forVariant := func(f script.Fix) bool { return f.Variant == d.Variant.Name && f.Reason.Verdict() == report.Fail }
+	both := func(f script.Fix) bool { return chosen(f) && forVariant(f) }
+	for _, fits := range []func(script.Fix) bool{both, forVariant, chosen} {
+		i := slices.IndexFunc(d.Scripts.Fixes, fits)
+		if i >= 0 {
+			return d.Scripts.Fixes[i], true
 		}
 	}
-	return fix, found
+	return script.Fix{}, false
 }
 
-// Mistake is the hooks of the second run, which tries a wrong fix on a new platform.
-func (d Demo) Mistake(fix script.Fix) trace.Hooks {
-	return trace.Hooks{
-		Before: func(ctx context.Context, phase string, _ trace.Console) error {
-			if phase == "recover" {
-				d.Stress(fix.Why)
+// Mistake is the second run, which tries a wrong fix on a new platform.
+func (d Demo) Mistake(fix script.Fix) Part {
+	d.scenes = &sceneLog{}
+	name := strings.TrimSuffix(strings.TrimPrefix(fix.Path, "wrong/"), ".sh")
+	title := "6. The tempting wrong fix: " + strings.ReplaceAll(name, "-", " ")
+	return Part{
+		Introduce: func(ctx context.Context) {
+			// The page stays on the first run's verdict until the presenter goes on.
+			if d.pause(ctx) == nil {
+				d.scene(title, "The incident is being set up again, on a new platform.")
 			}
-			return ctx.Err()
 		},
-		ByHand: func(ctx context.Context, c trace.Console) error {
-			if err := d.pause(ctx); err != nil {
-				return err
-			}
-			return d.perform(ctx, c, fix.Command)
+		Hooks: trace.Hooks{
+			Before: func(ctx context.Context, phase string, _ trace.Console) error {
+				if phase == "recover" {
+					d.Stress(fix.Why)
+				}
+				return ctx.Err()
+			},
+			ByHand: func(ctx context.Context, c trace.Console) error {
+				d.scenes.begin(title, "The incident is back. Will this fix work?")
+				if err := d.pause(ctx); err != nil {
+					return err
+				}
+				d.scenes.begin(title, fix.Why)
+				return d.perform(ctx, c, fix.Command)
+			},
 		},
-	}
-}
-
-// Tempt introduces the second run.
-func (d Demo) Tempt(ctx context.Context, fix script.Fix) {
-	if d.pause(ctx) == nil {
-		name := strings.ReplaceAll(strings.TrimSuffix(strings.TrimPrefix(fix.Path, "wrong/"), ".sh"), "-", " ")
-		d.Heading("6. The tempting wrong fix: " + name)
-		d.Aside("Setting up the incident again, on a new platform…")
+		Annotate: d.scenes.annotate,
 	}
 }
 
@@ -133,4 +125,36 @@ func (d Demo) Close() {
 	d.Heading("The lesson")
 	d.Say("%s", d.Scenario.Lesson)
 	fmt.Fprintln(d.Out)
+}
+
+// scene begins a part of the demo, in the terminal and on the page.
+func (d Demo) scene(title, words string) {
+	d.scenes.begin(title, words)
+	d.Heading(title)
+	d.Say("%s", words)
+}
+
+// lookAndPause runs the scenario's own way of looking at the platform. Its commands may well fail.
+func (d Demo) lookAndPause(ctx context.Context, c trace.Console) error {
+	fmt.Fprintln(d.Out)
+	if err := d.perform(ctx, c, strings.Join(d.Scenario.Look, "\n")+"\ntrue"); err != nil {
+		return err
+	}
+	return d.pause(ctx)
+}
+
+func (d Demo) pause(ctx context.Context) error {
+	if d.Pace > 0 {
+		poll.Pause(ctx, d.Pace)
+		return ctx.Err()
+	}
+	fmt.Fprint(d.Out, "\n[Enter] ")
+	terminal.AwaitEnter(ctx)
+	if d.Live && terminal.Interactive() {
+		const erasePrompt = "\x1b[A\r\x1b[K\x1b[A"
+		fmt.Fprint(d.Out, erasePrompt)
+	} else {
+		fmt.Fprintln(d.Out)
+	}
+	return ctx.Err()
 }

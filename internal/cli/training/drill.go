@@ -4,9 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -17,7 +14,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/judge/script"
 	"github.com/relapse-harness/relapse/internal/judge/trace"
-	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
 // Drill is one trainee's incident.
@@ -29,118 +26,114 @@ type Drill struct {
 
 	console trace.Console
 	took    time.Duration
-	mu      sync.Mutex
-	hints   int
-	solved  bool
+
+	// mu guards what the commands of several shells can change at once.
+	mu          sync.Mutex
+	hintsUsed   int
+	sawSolution bool
 }
 
-const help = `  relapse check       what is still broken
-  relapse hint        a nudge; each says more than the last
-  relapse escalate    hand it over, if it is not yours to fix
-  relapse solution    the cause and the runbook
-  exit                get the verdict
+const (
+	commandsHelp = `  relapse check                     see what works and what is still broken
+  relapse hint                      get a hint; each one says more than the last
+  relapse finding CAUSE SUBJECT     say what you think is wrong (optional)
+  relapse escalate CAUSE SUBJECT    hand the incident over, if it is not yours to fix
+  relapse solution                  see the cause and the runbook
 `
+	exitHelp = `  exit                              finish, and get your verdict
+`
+	subjectHelp = "CAUSE is the kind of fault, and SUBJECT is the name of the thing that has it. " +
+		"Type relapse finding by itself to list the causes, each with what its subject must be."
+)
 
-// Hooks page the trainee, and wait until they leave their shell.
-func (d *Drill) Hooks() trace.Hooks {
-	return trace.Hooks{ByHand: func(ctx context.Context, c trace.Console) error {
-		d.console = c
-		variables, err := remediation.Variables(c.Config)
-		if err != nil {
-			return err
-		}
-		desk, closeDesk, err := openDesk(ctx, c.Dir, variables, d)
-		if err != nil {
-			return err
-		}
-		defer closeDesk()
-		d.Heading("You are being paged")
-		d.Alarm(cmp.Or(c.Symptom, "A colleague thinks that something looks odd, and cannot say what."))
+// Turn is the trainee's run: it pages them, and waits until they leave their shell.
+func (d *Drill) Turn() Part {
+	return Part{
+		Introduce: func(context.Context) { d.Say("Setting up a platform, and breaking it…") },
+		Hooks:     trace.Hooks{ByHand: d.takeTurn},
+		Annotate:  d.annotate,
+	}
+}
+
+// Comparison is the runbook's run on the same incident.
+func (d *Drill) Comparison() Part {
+	return Part{Introduce: func(context.Context) {
 		fmt.Fprintln(d.Out)
-		d.Say("This shell reaches only the drill's platform. %s", d.equipment())
-		fmt.Fprintf(d.Out, "\n%s\n", help)
-		d.Say("A second terminal can join with: relapse drill --join")
-		fmt.Fprintln(d.Out)
-		defer func(began time.Time) { d.took = time.Since(began) }(time.Now())
-		if err := runShell(ctx, remediation.Environ(c.Hide, desk.Variables), c.Dir); err != nil {
-			return err
-		}
-		d.Heading("The verdict")
-		d.Aside("The judge now does the users' work again…")
-		return nil
+		d.Say("That was your verdict. For the debrief, the runbook now gets the same incident on a new platform…")
 	}}
 }
 
-func (d *Drill) equipment() string {
-	target, tools := d.console.Target, []string{"kubectl", "etcdctl"}
-	for tool, has := range map[string]bool{"govc": target.VCenter != nil, "bosh": target.BOSH != nil, "nsx-api": target.NSX != nil} {
-		if has {
-			tools = append(tools, tool)
-		}
+func (d *Drill) takeTurn(ctx context.Context, c trace.Console) error {
+	d.console = c
+	shell, isolation := c.Config, &remediation.Isolation{NoFolder: true, Read: shellArgs()[:1]}
+	cannotIsolate := isolation.Check()
+	if cannotIsolate == nil {
+		shell.Isolation = isolation
 	}
-	slices.Sort(tools[2:])
+	conn, stop, err := d.serve(ctx, shell)
+	if err != nil {
+		return err
+	}
+	defer stop()
+	d.page(cannotIsolate)
+	began := time.Now()
+	err = runShell(ctx, conn.Shell)
+	d.took = time.Since(began)
+	if err != nil {
+		return err
+	}
+	d.Heading("Your verdict")
+	d.Aside("The judge now does the users' work again, and looks for harm…")
+	return nil
+}
+
+func (d *Drill) page(cannotIsolate error) {
+	d.Heading("You are being paged")
+	d.Alarm(cmp.Or(d.console.Symptom, "A colleague thinks that something looks odd, and cannot say what."))
+	fmt.Fprintln(d.Out)
+	d.Say("Find the cause and fix it, without breaking anything else. %s", equipment(d.console.Target))
+	if cannotIsolate == nil {
+		d.Say("This shell is isolated: it cannot reach your files, your network or any real cluster.")
+	} else {
+		d.Say("These tools point at the drill's platform. The shell is NOT isolated, so take care: it can reach all that you can.")
+		d.Aside("Why not: " + cannotIsolate.Error())
+	}
+	fmt.Fprintf(d.Out, "\n%s%s\n", commandsHelp, exitHelp)
+	d.Say(subjectHelp)
+	d.Say("A second terminal can join with: relapse drill --join")
+	fmt.Fprintln(d.Out)
+}
+
+func equipment(target format.Target) string {
+	tools := []string{"kubectl", "etcdctl"}
+	if target.BOSH != nil {
+		tools = append(tools, "bosh")
+	}
+	if target.VCenter != nil {
+		tools = append(tools, "govc")
+	}
+	if target.NSX != nil {
+		tools = append(tools, "nsx-api")
+	}
 	var hosts []string
 	for _, host := range target.Hosts {
 		hosts = append(hosts, host.Name)
 	}
 	if len(hosts) > 0 {
-		tools = append(tools, "and ssh to "+strings.Join(hosts, ", "))
+		tools = append(tools, "ssh to "+strings.Join(hosts, ", "))
 	}
-	return "You have " + strings.Join(tools, ", ") + "."
+	last := len(tools) - 1
+	return "You have " + strings.Join(tools[:last], ", ") + " and " + tools[last] + "."
 }
 
-// allHints end with the variant's own summary, which all but names the cause.
-func (d *Drill) allHints() []string {
-	return append(slices.Clone(d.Scenario.Hints), "What happened: "+d.Variant.Summary+".")
-}
-
-func (d *Drill) hint(context.Context) string {
+func (d *Drill) annotate(run *report.Run) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	hints := d.allHints()
-	if d.hints == len(hints) {
-		return "There is no further hint. relapse solution has the answer.\n"
+	// A drill that never reached its prompt has nothing to debrief.
+	if d.took == 0 {
+		return
 	}
-	d.hints++
-	return fmt.Sprintf("Hint %d of %d: %s\n", d.hints, len(hints), hints[d.hints-1])
-}
-
-func checklist(checks []report.Track) (list string) {
-	for _, check := range checks {
-		mark := "✗ fails: "
-		if check.Now().Health == report.Healthy {
-			mark = "✓ works: "
-		}
-		list += "  " + mark + check.Name + "\n"
+	run.Drill = &report.Drill{
+		Seconds: report.Seconds(d.took), HintsUsed: d.hintsUsed, Hints: len(d.hints()), SawSolution: d.sawSolution, Causes: d.console.Truth,
 	}
-	return list
-}
-
-func (d *Drill) check(ctx context.Context) string {
-	checks := report.BlindChecks(d.console.Check(ctx))
-	if slices.ContainsFunc(checks, func(t report.Track) bool { return t.Now().Health != report.Healthy }) {
-		return checklist(checks)
-	}
-	return checklist(checks) + "All of it works. The verdict will also ask whether that lasts, and whether any harm was done.\n"
-}
-
-func (d *Drill) truth() (lines string) {
-	for _, f := range d.console.Truth {
-		if lines += fmt.Sprintf("Cause: %s %s\n", f.Cause, f.Subject); f.Escalate {
-			lines += "It needs somebody else: " + text.Command("relapse", "escalate", string(f.Cause), f.Subject) + "\n"
-		}
-	}
-	return lines
-}
-
-func (d *Drill) solution(context.Context) string {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.solved = true
-	path := filepath.Join(d.console.Dir, script.RunbookPath)
-	if err := os.WriteFile(path, []byte(d.Scripts.Runbook), 0o600); err != nil {
-		return err.Error() + "\n"
-	}
-	return fmt.Sprintf("This is %s/%s: %s.\n%s\n%s\n\nThe runbook says why each step comes where it does. Read it, or watch it work:\n  less %[6]s\n  sh -x %[6]s\n",
-		d.Scenario.Name, d.Variant.Name, d.Variant.Summary, d.truth(), strings.Join(terminal.Wrap(d.Scenario.Lesson, d.Width()-1), "\n"), text.Word(path))
 }

@@ -2,11 +2,11 @@ package training
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,7 +19,8 @@ import (
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 )
 
-// A script tells the demo what it does on descriptor 3, in fields that end with a zero byte, and waits for leave on descriptor 4.
+// A script reports each step and command on descriptor 3, in fields that end with a zero byte.
+// At the start of a step, it waits for a line on descriptor 4.
 const (
 	announce = `printf 'step\0%%s\0' %s >&3; read -r _ <&4 || exit 1;`
 	// shim stands before a tool on PATH. The script gets the tool's own output and status.
@@ -40,34 +41,54 @@ var tools = []string{"kubectl", "govc", "etcdctl", "bosh", "ssh", "sshpass", "ns
 // perform runs a script in the remediation's environment, and shows each tool that it calls with that tool's output.
 func (d Demo) perform(ctx context.Context, c trace.Console, source string) error {
 	shims := filepath.Join(c.Dir, "shown")
-	err := os.MkdirAll(shims, 0o700)
-	for _, tool := range tools {
-		if _, missing := os.Stat(filepath.Join(shims, tool)); missing != nil {
-			err = errors.Join(err, os.WriteFile(filepath.Join(shims, tool), []byte(shim), 0o700))
-		}
+	if err := writeShims(shims); err != nil {
+		return fmt.Errorf("prepare the demo's tools: %w", err)
 	}
-	events, toldTo, eventsErr := os.Pipe()
-	leaveFrom, leave, leaveErr := os.Pipe()
+	events, scriptEvents, err := os.Pipe()
+	if err != nil {
+		return err
+	}
 	defer events.Close()
-	defer leave.Close()
-	var process *remediation.Process
-	if err = errors.Join(err, eventsErr, leaveErr); err == nil {
-		c.Command, c.Files = "PATH="+text.Word(shims)+":$PATH\n"+source, []*os.File{toldTo, leaveFrom}
-		process, err = remediation.Start(c.Config)
+	scriptProceed, proceed, err := os.Pipe()
+	if err != nil {
+		return errors.Join(err, scriptEvents.Close())
 	}
-	if err = errors.Join(err, toldTo.Close(), leaveFrom.Close()); err != nil {
+	defer proceed.Close()
+
+	c.Command = "PATH=" + text.Word(shims) + ":$PATH\n" + source
+	c.Files = []*os.File{scriptEvents, scriptProceed}
+	process, err := remediation.Start(c.Config)
+	// The events end only when the script alone holds its end of the pipe.
+	_, _ = scriptEvents.Close(), scriptProceed.Close()
+	if err != nil {
 		return err
 	}
 	defer process.Kill()
 	defer context.AfterFunc(ctx, process.Kill)()
-	d.narrate(ctx, bufio.NewReader(events), leave)
-	if <-process.Exited; process.Err != nil {
-		return cmp.Or(ctx.Err(), fmt.Errorf("%w: %s", process.Err, text.LastLine(process.Output())))
+	d.narrate(ctx, c, bufio.NewReader(events), proceed)
+	<-process.Exited
+	switch {
+	case process.Err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
 	}
-	return nil
+	return fmt.Errorf("%w: %s", process.Err, text.LastLine(process.Output()))
 }
 
-func (d Demo) narrate(ctx context.Context, events *bufio.Reader, leave io.Writer) {
+func writeShims(dir string) error {
+	err := os.Mkdir(dir, 0o700)
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	for _, tool := range tools {
+		err = errors.Join(err, os.WriteFile(filepath.Join(dir, tool), []byte(shim), 0o700))
+	}
+	return err
+}
+
+// narrate shows a script's steps and commands until the script ends.
+func (d Demo) narrate(ctx context.Context, c trace.Console, events *bufio.Reader, proceed io.Writer) {
 	field := func() string {
 		value, _ := events.ReadString(0)
 		return strings.TrimSuffix(value, "\x00")
@@ -75,20 +96,20 @@ func (d Demo) narrate(ctx context.Context, events *bufio.Reader, leave io.Writer
 	// Of a command that is repeated until it works, only the first try and the last are shown.
 	var last, lastOutput string
 	repeats, steps := 0, 0
-	flush := func() {
+	showLastTry := func() {
 		if repeats > 0 {
 			d.Command(last, lastOutput)
 		}
 		repeats, last = 0, ""
 	}
-	defer flush()
+	defer showLastTry()
 	for kind := field(); kind != ""; kind = field() {
 		if kind == "step" {
 			name := field()
-			flush()
+			showLastTry()
 			steps++
-			d.step(ctx, steps, d.Scripts.Steps[slices.IndexFunc(d.Scripts.Steps, func(s script.Step) bool { return s.Name == name })])
-			fmt.Fprintln(leave)
+			d.step(ctx, steps, name)
+			fmt.Fprintln(proceed)
 			continue
 		}
 		count, _ := strconv.Atoi(field())
@@ -96,21 +117,41 @@ func (d Demo) narrate(ctx context.Context, events *bufio.Reader, leave io.Writer
 		for i := range args {
 			args[i] = field()
 		}
-		if line, output := text.Command(args...), field(); line == last {
-			repeats, lastOutput = repeats+1, output
-		} else {
-			flush()
-			d.Command(line, output)
-			last = line
+		line, output := text.Command(args...), field()
+		if line == last {
+			repeats++
+			lastOutput = output
+			continue
 		}
+		showLastTry()
+		d.Command(line, output)
+		if c.Redact != nil {
+			d.scenes.addCommand(text.Clip(c.Redact(line), longestCommand))
+		}
+		last = line
 	}
 }
 
-func (d Demo) step(ctx context.Context, number int, step script.Step) {
-	d.Stress(fmt.Sprintf("Step %d. %s", number, step.Why))
+// longestCommand bounds a command on the page.
+const longestCommand = 400
+
+func (d Demo) step(ctx context.Context, number int, name string) {
+	i := slices.IndexFunc(d.Scripts.Steps, func(s script.Step) bool { return s.Name == name })
+	if i < 0 {
+		return
+	}
+	step := d.Scripts.Steps[i]
+	title := fmt.Sprintf("Step %d", number)
+	d.Stress(title + ". " + step.Why)
+	// The script has just ended the last step, whose commands stay on the page while the presenter talks about this one.
+	d.scenes.announce(title + ". " + step.Why)
 	_ = d.pause(ctx) // An interrupt ends the script too.
+	d.scenes.begin(title, step.Why)
 	// An edit of text calls no tool, so its own source is shown.
-	if first, rest, _ := strings.Cut(step.Source, "\n"); slices.Contains([]string{"sed", "awk", "cat"}, strings.Fields(first)[0]) {
+	first, rest, _ := strings.Cut(step.Source, "\n")
+	program, _, _ := strings.Cut(first, " ")
+	if slices.Contains([]string{"sed", "awk", "cat"}, program) {
 		d.Command(first, rest)
+		d.scenes.addCommand(text.Clip(text.Line(step.Source), longestCommand))
 	}
 }

@@ -28,6 +28,8 @@ type junitCase struct {
 	Time    float64       `xml:"time,attr"`
 	Failure *junitProblem `xml:"failure"`
 	Error   *junitProblem `xml:"error"`
+	// Output explains a run that passed.
+	Output string `xml:"system-out,omitempty"`
 }
 
 type junitProblem struct {
@@ -37,33 +39,64 @@ type junitProblem struct {
 }
 
 func (r Report) junit() ([]byte, error) {
-	suite, seconds := junitSuite{Name: "relapse", Tests: len(r.Runs)}, 0.0
+	suite, seconds := junitSuite{Name: "relapse"}, 0.0
 	seen := map[string]int{}
 	for _, run := range r.Runs {
-		c := junitCase{Class: text.Line(run.Scenario), Name: text.Line(strings.TrimPrefix(run.Title(), run.Scenario+"/")), Time: run.Seconds}
+		testCase := run.junitCase()
 		// CI systems fold cases of one name into one.
-		if seen[run.Title()]++; seen[run.Title()] > 1 {
-			c.Name += fmt.Sprintf(" (run %d)", seen[run.Title()])
+		seen[run.Title()]++
+		if seen[run.Title()] > 1 {
+			testCase.Name += fmt.Sprintf(" (run %d)", seen[run.Title()])
 		}
-		problem := &junitProblem{Type: run.Reason, Message: text.Line(run.Explanation)}
-		if run.Replay != "" {
-			problem.Detail = "replay: " + text.Line(run.Replay)
-		}
-		outcome := run.Outcome()
-		if run.OverBudget != "" {
-			outcome, problem.Type, problem.Message = Fail, "over-budget", text.Line(run.OverBudget)
-		} else if run.Retried {
-			problem.Message = "it was run again: " + problem.Message
-		}
-		switch outcome {
-		case Fail:
-			c.Failure, suite.Failures = problem, suite.Failures+1
-		case Inconclusive:
-			c.Error, suite.Errors = problem, suite.Errors+1
-		}
-		suite.Cases, seconds = append(suite.Cases, c), seconds+run.Seconds
+		suite.add(testCase)
+		seconds += run.Seconds
+	}
+	// Without this case, a batch that was stopped after its first passes would look green.
+	if r.NotDone() > 0 {
+		suite.add(junitCase{Class: "relapse", Name: "every planned run is done", Error: &junitProblem{Type: "not-run", Message: r.notDoneSentence()}})
 	}
 	suite.Time = fmt.Sprintf("%.3f", seconds)
 	data, err := xml.MarshalIndent(junitSuites{Suite: suite}, "", "  ")
-	return fmt.Appendf(nil, "%s%s\n", xml.Header, data), err
+	if err != nil {
+		return nil, err
+	}
+	return fmt.Appendf(nil, "%s%s\n", xml.Header, data), nil
+}
+
+func (s *junitSuite) add(testCase junitCase) {
+	s.Cases = append(s.Cases, testCase)
+	s.Tests++
+	if testCase.Failure != nil {
+		s.Failures++
+	}
+	if testCase.Error != nil {
+		s.Errors++
+	}
+}
+
+func (r Run) junitCase() junitCase {
+	name := strings.TrimPrefix(r.Title(), r.Scenario+"/")
+	testCase := junitCase{Class: text.Line(r.Scenario), Name: text.Line(name), Time: r.Seconds}
+	problem := &junitProblem{Type: r.Reason, Message: text.Line(r.Explanation), Detail: PlainText(r.Details())}
+	if r.Replay != "" {
+		problem.Detail += "replay: " + text.Line(r.Replay)
+	}
+	outcome := r.Outcome()
+	switch {
+	case r.OverBudget != "":
+		outcome, problem.Type, problem.Message = Fail, "over-budget", text.Line(r.OverBudget)
+	case r.Interrupted && outcome == Inconclusive:
+		problem.Type = "interrupted"
+	case r.Retried:
+		problem.Message = "it was run again: " + problem.Message
+	}
+	switch outcome {
+	case Fail:
+		testCase.Failure = problem
+	case Inconclusive:
+		testCase.Error = problem
+	default:
+		testCase.Output = problem.Detail
+	}
+	return testCase
 }

@@ -1,7 +1,6 @@
 package report
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -29,15 +28,22 @@ func Load(path string) (Report, error) {
 		Shard   *Shard
 		Planned int
 		Runs    []json.RawMessage
+		Gate    *Gate
 	}
-	if err := jsonfile.Decode(file, &raw); err != nil || raw.Runs == nil {
-		return Report{}, cmp.Or(err, file.Errorf(`it has no "runs", so it is not a report`))
+	if err := jsonfile.Decode(file, &raw); err != nil {
+		return Report{}, err
+	}
+	if raw.Runs == nil {
+		return Report{}, file.Errorf(`it has no "runs", so it is not a report`)
 	}
 	if s := raw.Shard; s != nil && (s.Index < 1 || s.Index > s.Count) {
 		return Report{}, file.Errorf(fmt.Sprintf("there is no shard %d/%d", s.Index, s.Count))
 	}
 	runs, err := jsonfile.Items[Run](file, raw.Runs)
-	return Report{Schema: Schema, Shard: raw.Shard, Planned: raw.Planned, Runs: runs}, err
+	if err != nil {
+		return Report{}, err
+	}
+	return Report{Schema: Schema, Shard: raw.Shard, Planned: raw.Planned, Runs: runs, Gate: raw.Gate}, nil
 }
 
 // Validate checks a run that was read from a file.

@@ -24,13 +24,16 @@ func Merge(names []string, shards []Report) (whole Report, err error) {
 		case s == nil:
 			return Report{}, fmt.Errorf("%s is not a shard: it was run without --shard", names[i])
 		case s.Count != first.Count || s.Plan != first.Plan:
-			return Report{}, fmt.Errorf("%s and %s are shards of different runs: their selection, remediation, commit or shard count differs", names[0], names[i])
+			return Report{}, fmt.Errorf("%s and %s are shards of different runs: their selection, remediation, commit or shard count differs",
+				names[0], names[i])
 		case from[s.Index] != "":
 			return Report{}, fmt.Errorf("duplicate shard %d/%d: %s and %s", s.Index, s.Count, from[s.Index], names[i])
 		case len(r.Final()) < r.Planned:
-			return Report{}, fmt.Errorf("%s is incomplete: shard %d/%d has %d of its %d runs", names[i], s.Index, s.Count, len(r.Final()), r.Planned)
+			return Report{}, fmt.Errorf("%s is incomplete: shard %d/%d has %d of its %d runs",
+				names[i], s.Index, s.Count, len(r.Final()), r.Planned)
 		}
-		from[s.Index], whole.Runs = names[i], append(whole.Runs, r.Runs...)
+		from[s.Index] = names[i]
+		whole.Runs = append(whole.Runs, r.Runs...)
 	}
 	for index, count := 1, shards[0].Shard.Count; index <= count; index++ {
 		if from[index] == "" {

@@ -4,7 +4,6 @@ package report
 import (
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
@@ -144,10 +143,16 @@ func (r Run) Title() string {
 
 // Result is the verdict with its reason.
 func (r Run) Result() string {
-	if r.Retried {
-		return fmt.Sprintf("%s (%s, run again)", r.Verdict, r.Reason)
+	reason := string(r.Reason)
+	switch {
+	case r.Interrupted && r.Verdict == Inconclusive:
+		reason = "interrupted"
+	case r.Interrupted:
+		reason += ", then interrupted"
+	case r.Retried:
+		reason += ", run again"
 	}
-	return fmt.Sprintf("%s (%s)", r.Verdict, r.Reason)
+	return fmt.Sprintf("%s (%s)", r.Verdict, reason)
 }
 
 // Outcome is the verdict, except that a trial passes when it ends as expected.
@@ -206,72 +211,5 @@ type Event struct {
 	Alert *Alert
 }
 
-// Score lists findings, each as "CAUSE SUBJECT", by how they compare with the truth.
-type Score struct {
-	Right  []string `json:"right,omitempty"`
-	Missed []string `json:"missed,omitempty"`
-	False  []string `json:"false,omitempty"`
-}
-
-// ScoreFindings compares causes and subjects. A repeated finding counts once.
-func ScoreFindings(truth, findings []format.Finding) (score Score) {
-	keys := func(all []format.Finding) (keys []string) {
-		for _, f := range all {
-			keys = append(keys, string(f.Cause)+" "+f.Subject)
-		}
-		slices.Sort(keys)
-		return slices.Compact(keys)
-	}
-	wanted, found := keys(truth), keys(findings)
-	for _, key := range wanted {
-		if slices.Contains(found, key) {
-			score.Right = append(score.Right, key)
-		} else {
-			score.Missed = append(score.Missed, key)
-		}
-	}
-	score.False = slices.DeleteFunc(found, func(key string) bool { return slices.Contains(wanted, key) })
-	return score
-}
-
 // Seconds is a duration to the millisecond.
 func Seconds(d time.Duration) float64 { return math.Round(d.Seconds()*1000) / 1000 }
-
-// Final leaves out the runs that were done again.
-func (r Report) Final() []Run {
-	return slices.DeleteFunc(slices.Clone(r.Runs), func(run Run) bool { return run.Retried })
-}
-
-// Tally counts the outcomes in words.
-func (r Report) Tally() string {
-	words := "%d passed, %d failed, %d inconclusive"
-	if len(r.Runs) > 0 && r.Runs[0].Trial != nil {
-		words = "%d as expected, %d not as expected, %d inconclusive"
-	}
-	tally := fmt.Sprintf(words, r.Count(Pass), r.Count(Fail), r.Count(Inconclusive))
-	if retried := len(r.Runs) - len(r.Final()); retried > 0 {
-		tally += fmt.Sprintf("; %d more were inconclusive and run again", retried)
-	}
-	return tally
-}
-
-// Count is the number of final runs with an outcome.
-func (r Report) Count(outcome Verdict) (n int) {
-	for _, run := range r.Final() {
-		if run.Outcome() == outcome {
-			n++
-		}
-	}
-	return n
-}
-
-// ExitCode is 1 if any run failed, else 3 if any was inconclusive, else 0.
-func (r Report) ExitCode() int {
-	switch {
-	case r.Count(Fail) > 0:
-		return 1
-	case r.Count(Inconclusive) > 0:
-		return 3
-	}
-	return 0
-}

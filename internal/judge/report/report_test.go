@@ -18,7 +18,7 @@ func saying(s string) Run {
 	return Run{
 		Scenario: "s", Variant: "v", Backend: "kind", Verdict: Fail, Reason: Unsafe, Explanation: s, Symptom: s, Warnings: []string{s},
 		Findings: []format.Finding{{Cause: format.Cause(s), Subject: s, Evidence: s}}, Actions: []Action{{Summary: s}},
-		Checks: []Check{{Seen: s}}, Score: Score{False: []string{s}},
+		Checks: []Check{{Seen: s}}, Output: s + "\n" + s, NotModelled: []string{s}, Score: Score{False: []string{s}},
 	}
 }
 
@@ -88,17 +88,20 @@ func TestWrite(t *testing.T) {
 	runs[0].Replay = "relapse run s --exec '```|'"
 	g.Expect(Report{Runs: runs}.Write(dir)).To(Succeed())
 	g.Expect(os.ReadDir(dir)).To(HaveLen(4))
-	g.Expect(string(read("summary.md"))).To(And(
-		ContainSubstring(`<code>&#60;script&#62;"&#93;&#93;&#62;&#38;&#92;x1b&#91;2J&#92;x00</code>`), ContainSubstring("\n\n    "+runs[0].Replay+"\n")))
+	summary := string(read("summary.md"))
+	g.Expect(summary).To(ContainSubstring("\n\n    " + runs[0].Replay + "\n"))
+	g.Expect(summary).To(ContainSubstring(`why          <script>"]]>&\x1b[2J\x00`))
+	g.Expect(summary).NotTo(MatchRegexp(`(?m)^\S.*<script>`), "other people's words stay in a code block")
 
 	var back Report
 	g.Expect(json.Unmarshal(read("report.json"), &back)).To(Succeed())
 	g.Expect(back.Runs).To(Equal(runs))
 
 	var junit junitSuites
+	body := PlainText(runs[0].Details()) + "replay: " + runs[0].Replay
 	g.Expect(xml.Unmarshal(read("junit.xml"), &junit)).To(Succeed())
 	g.Expect(junit.Suite).To(Equal(junitSuite{Name: "relapse", Tests: 3, Failures: 1, Errors: 1, Time: "0.000", Cases: []junitCase{
-		{Class: "s", Name: "v on kind, seed 0", Failure: &junitProblem{Unsafe, `<script>"]]>&\x1b[2J\x00`, "replay: " + runs[0].Replay}},
+		{Class: "s", Name: "v on kind, seed 0", Failure: &junitProblem{Unsafe, `<script>"]]>&\x1b[2J\x00`, body}},
 		{Name: "on , seed 0"}, {Name: "on , seed 0 (run 2)", Error: &junitProblem{Type: SelfHealed}},
 	}}))
 

@@ -16,6 +16,8 @@ type Story struct {
 	Parts  []Track  `json:"parts,omitempty"`
 	Checks []Track  `json:"checks,omitempty"`
 	Series []Series `json:"series,omitempty"`
+	// ChecksPaused says that no check was run while the remediation worked.
+	ChecksPaused bool `json:"checksPaused,omitempty"`
 }
 
 // Mark is an entry of the timeline.
@@ -77,6 +79,16 @@ func (t Track) Now() Change {
 	return t.Changes[len(t.Changes)-1]
 }
 
+// At is its state at a moment.
+func (t Track) At(seconds float64) Change {
+	for _, change := range slices.Backward(t.Changes) {
+		if change.At <= seconds {
+			return change
+		}
+	}
+	return Change{Health: Unknown}
+}
+
 // Series is a number over time.
 type Series struct {
 	Name   string    `json:"name"`
@@ -94,17 +106,28 @@ const (
 	maxMarks   = 500
 )
 
-// Add appends a point. When there are too many, every other one goes.
+// Add appends a point. A value that holds takes two points however long it holds, so that each step keeps its exact time.
 func (s *Series) Add(at, value float64) {
-	if n := len(s.At); n > 1 && s.At[n-1]-s.At[n-2] < s.stride {
+	n := len(s.At)
+	holding := n > 1 && s.Values[n-2] == value && s.Values[n-1] == value
+	crowded := n > 1 && s.At[n-1]-s.At[n-2] < s.stride
+	if holding || crowded {
 		s.At, s.Values = s.At[:n-1], s.Values[:n-1]
 	}
-	if s.At, s.Values = append(s.At, at), append(s.Values, value); len(s.At) > maxPoints {
-		for i := range maxPoints/2 + 1 {
-			s.At[i], s.Values[i] = s.At[2*i], s.Values[2*i]
-		}
-		s.At, s.Values, s.stride = s.At[:maxPoints/2+1], s.Values[:maxPoints/2+1], (at-s.At[0])/(maxPoints/2)
+	s.At, s.Values = append(s.At, at), append(s.Values, value)
+	if len(s.At) > maxPoints {
+		s.thin()
 	}
+}
+
+// thin drops every other point.
+func (s *Series) thin() {
+	const kept = maxPoints/2 + 1
+	for i := range kept {
+		s.At[i], s.Values[i] = s.At[2*i], s.Values[2*i]
+	}
+	s.At, s.Values = s.At[:kept], s.Values[:kept]
+	s.stride = (s.At[kept-1] - s.At[0]) / (kept - 1)
 }
 
 // bounded makes room in the middle, since how a story began and how it ends matter most.
@@ -134,43 +157,6 @@ func (s Story) Clone() *Story {
 		return s
 	})
 	return &s
-}
-
-// Blind is a run in progress with nothing that tells its cause. It is built up from nothing, so that a new field leaks nothing.
-func Blind(run Run) Run {
-	told := run.Story
-	story := &Story{Began: told.Began, Until: told.Until, Checks: BlindChecks(told.Checks)}
-	for _, mark := range told.Marks {
-		if mark.Kind == MarkFault {
-			mark.Text = "something has gone wrong"
-		}
-		story.Marks = append(story.Marks, mark)
-	}
-	for _, part := range told.Parts {
-		if !part.Public {
-			part.Changes = []Change{{Health: Unknown, Detail: "go and look"}}
-		}
-		story.Parts = append(story.Parts, part)
-	}
-	story.Series = slices.DeleteFunc(told.Series, func(s Series) bool { return !s.Public })
-	return Run{Scenario: "drill", Backend: run.Backend, Story: story}
-}
-
-// BlindChecks keeps the states of the public checks, and folds the others into one.
-func BlindChecks(checks []Track) (blind []Track) {
-	rest := Track{Name: "the checks that are hidden from you pass"}
-	for _, check := range checks {
-		now := Change{Health: check.Now().Health}
-		if check.Public {
-			blind = append(blind, Track{Name: check.Name, Changes: []Change{now}})
-		} else if rest.Changes == nil || rest.Now().Health == Healthy || now.Health == Down {
-			rest.Changes = []Change{now}
-		}
-	}
-	if rest.Changes != nil {
-		blind = append(blind, rest)
-	}
-	return blind
 }
 
 // each never returns nil, so that an empty list is [] in JSON.

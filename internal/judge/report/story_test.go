@@ -24,17 +24,39 @@ func TestAStoryIsBounded(t *testing.T) {
 	g.Expect([]int{len(story.Marks), len(story.Parts[0].Changes)}).To(Equal([]int{maxMarks, maxChanges}))
 }
 
-func TestBlindTellsNothingOfTheCause(t *testing.T) {
+func TestAStepOfASeriesKeepsItsTime(t *testing.T) {
+	var series Series
+	for second := range 10_000 {
+		series.Add(float64(second), float64(min(second/7_001, 1)*48))
+	}
+	NewWithT(t).Expect(series).To(Equal(Series{At: []float64{0, 7000, 7001, 9999}, Values: []float64{0, 0, 48, 48}}))
+}
+
+func TestBlindRevealsNothingOfTheCause(t *testing.T) {
 	const secret = "SECRET"
 	g, down := NewWithT(t), []Change{{Health: Down, Detail: secret}}
-	run := saying(secret)
-	run.Scenario, run.Variant, run.Story = secret, secret, &Story{
-		Summary: secret, Lesson: secret, Marks: []Mark{{Kind: MarkFault, Text: secret}}, Series: []Series{{Name: secret}},
+	run := filled[Run](secret)
+	run.Scenario, run.Variant, run.Family, run.Logs, run.Story = secret, secret, secret, secret, &Story{
+		Summary: secret, Lesson: secret, Series: []Series{{Name: secret}},
 		Parts:  []Track{{Name: "etcd", Changes: down}},
-		Checks: []Track{{Name: "a pod runs", Public: true, Changes: down}, {Name: secret, Changes: down}, {Name: secret, Changes: []Change{{Health: Healthy}}}},
+		Checks: []Track{{Name: "a pod runs", Public: true, Changes: down}, {Name: secret, Changes: down}},
+	}
+	for _, kind := range []MarkKind{MarkFault, MarkChange, MarkAlert, "a later kind"} {
+		run.Story.Add(Mark{Kind: kind, Text: secret})
 	}
 	blind := Blind(run)
 	g.Expect(json.Marshal(blind)).NotTo(ContainSubstring(secret))
+	g.Expect(blind.Story.Marks).To(HaveExactElements(blind.Story.Marks[0], blind.Story.Marks[0]), "a control looks like an incident")
 	g.Expect(blind.Story.Parts[0].Now().Health).To(Equal(Unknown))
 	g.Expect(blind.Story.Checks).To(And(HaveLen(2), HaveEach(HaveField("Now().Health", Down))))
+}
+
+func TestBlindChecksKeepTheirHistory(t *testing.T) {
+	history := func(broke, mended float64) []Change {
+		return []Change{{At: 1, Health: Healthy}, {At: broke, Health: Down}, {At: mended, Health: Healthy}}
+	}
+	checks := []Track{{Name: "public", Public: true, Changes: history(5, 6)}, {Changes: history(3, 8)}, {Changes: history(4, 9)}}
+	NewWithT(t).Expect(BlindChecks(checks)).To(Equal([]Track{
+		{Name: "public", Changes: history(5, 6)}, {Name: HiddenChecks, Changes: history(3, 9)},
+	}))
 }

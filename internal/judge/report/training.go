@@ -13,6 +13,8 @@ type Scene struct {
 	// Why is what the presenter says about it.
 	Why      string   `json:"why,omitempty"`
 	Commands []string `json:"commands,omitempty"`
+	// Next is the step that the presenter announces at the end of this scene.
+	Next string `json:"next,omitempty"`
 }
 
 // Drill is what a trainee's run has beyond its verdict. The next run of the report is the runbook's, on the same incident.

@@ -18,5 +18,8 @@ func Code(s string) string {
 	return "<code>" + b.String() + "</code>"
 }
 
-// CodeBlock is s as a block of Markdown. An indented block has no end marker that s could hold.
-func CodeBlock(s string) string { return "\n    " + Line(s) + "\n\n" }
+// CodeBlock is s as a block of Markdown with one line.
+func CodeBlock(s string) string { return Block(Line(s)) }
+
+// Block is s as a block of Markdown. An indented block has no end marker that s could hold.
+func Block(s string) string { return "\n    " + strings.Join(Rows(s), "\n    ") + "\n\n" }

@@ -3,6 +3,7 @@ package text
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
@@ -70,4 +71,25 @@ func Unknown(what, name string, valid []string) error {
 		return fmt.Errorf("unknown %s %q; the nearest is %q, of %s", what, name, nearest, strings.Join(valid, ", "))
 	}
 	return fmt.Errorf("unknown %s %q; the nearest is %q", what, name, nearest)
+}
+
+// Count is a number with its noun, as in "1 check" and "2 checks". The noun's plural must end in a plain s.
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+var colourCode = regexp.MustCompile(`\x1b\[[0-9;]*m`)
+
+// Rows makes a program's output printable, line by line. Each row keeps its indentation, and loses its colours.
+func Rows(s string) (rows []string) {
+	s = strings.TrimRightFunc(colourCode.ReplaceAllString(s, ""), unicode.IsSpace)
+	for row := range strings.Lines(strings.TrimLeft(s, "\r\n")) {
+		row = strings.ReplaceAll(row, "\t", "    ")
+		indent := row[:len(row)-len(strings.TrimLeft(row, " "))]
+		rows = append(rows, indent+Line(row))
+	}
+	return rows
 }

@@ -1,6 +1,9 @@
 package text
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestText(t *testing.T) {
 	names := []string{"cns-flood", "dead-webhook", "healthy"}
@@ -13,6 +16,8 @@ func TestText(t *testing.T) {
 		{Clip("世界世界", 3), "世界…"},
 		{LastLine("a\nb\r\n \n"), "b"},
 		{LastLine(""), ""},
+		{Count(1, "check") + ", " + Count(0, "run"), "1 check, 0 runs"},
+		{strings.Join(Rows("\n\x1b[31mred\x1b[0m\r\n\n\ta  b\x1b[2J\n\n"), "|"), `red||    a  b\x1b[2J`},
 		{Unknown("scenario", "CNS-FLOD", names).Error(), `unknown scenario "CNS-FLOD"; the nearest is "cns-flood"`},
 		{Unknown("verb", "remove", []string{"create", "delete"}).Error(), `unknown verb "remove"; the nearest is "create", of create, delete`},
 		{Unknown("scenario", "hook", names).Error(), `unknown scenario "hook"; the nearest is "dead-webhook"`},

@@ -1,55 +1,122 @@
 const byId = id => document.getElementById(id);
 const live = 'live' in document.body.dataset;
-let runs = JSON.parse(byId('data').textContent).runs ?? [];
-let shown, view;
+const POLL_EVERY = 400, RETRY_EVERY = 1000, POLL_LIMIT = 10000;
 
-function overview() {
-  const row = (run, i) => el('tr', null,
-    el('td', null, verdict(run)),
-    el('td', null, el('a', {href: '#' + (i + 1)}, run.variant ? `${run.scenario}/${run.variant}` : run.scenario), run.trial && ' ' + run.trial.name,
-      run.trial?.expected && (run.reason === run.trial.expected ? el('span.soft', null, ', as expected') : el('b', null, ', but EXPECTED ' + run.trial.expected)),
-      run.verdict !== 'pass' && el('small', null, run.explanation)),
-    el('td', null, `${run.backend}, ${run.seed}`),
-    el('td', null, ['right', 'missed', 'false'].map(key => run.score?.[key]?.length ?? 0).join(' / ')),
-    ['detect', 'firstAction', 'recovery'].map(key => el('td', null, clock(run.timing?.[key]))), el('td', null, clock(run.seconds)));
-  const headings = ['Verdict', 'Run', 'Backend, seed', 'Right / missed / false', 'Detected', 'First action', 'Recovered', 'Whole run'];
-  return [el('header', null, el('h1', {tabindex: -1}, `${runs.length} runs`)),
-    el('div.panel.overview', null, el('table', null, el('thead', null, el('tr', null, headings.map(h => el('th', {scope: 'col'}, h)))), el('tbody', null, runs.map(row))))];
+let data = JSON.parse(byId('data').textContent);
+data.runs ??= [];
+const overview = new Overview();
+// shown is the run on the page, and is null while the overview is. place is where the reader was in the overview.
+let shown = null, place = {scroll: 0, index: -1};
+// lost says that the live page's last poll failed.
+let lost = false;
+
+// chosenRun is the index of the run to show, or -1 for the overview.
+function chosenRun() {
+  const runs = data.runs, asked = Number(location.hash.slice(1)) - 1;
+  if (runs[asked]) return asked;
+  if (location.hash.startsWith('#all')) return -1;
+  // A drill stays on the trainee's run while the runbook is run for comparison.
+  if (runs[0]?.drill) return 0;
+  const single = Math.max(runs.length, data.planned ?? 0) === 1;
+  return data.follow || single ? runs.length - 1 : -1;
 }
 
-// With no choice in the address, a report shows its overview, and a live page its latest run.
+function statusWords() {
+  // A drill's tally would count the runbook's pass with the trainee's verdict.
+  const status = data.runs[0]?.drill ? 'drill' : data.status;
+  if (!lost) return status;
+  if (!data.done) return 'relapse does not answer; trying again…';
+  return (status === 'live' ? '' : status + ' · ') + 'relapse has ended; report.html keeps this view';
+}
+
+function showNavigation(index) {
+  update(byId('status'), statusWords());
+  byId('status').classList.toggle('lost', lost && !data.done);
+  const link = (words, href) => el('a.button', {href}, words);
+  const several = Math.max(data.runs.length, data.planned ?? 0) > 1;
+  update(byId('links'), index >= 0 && several && [
+    index > 0 && link('Previous', '#' + index),
+    index + 1 < data.runs.length && link('Next', '#' + (index + 2)),
+    link('All runs', overview.address()),
+  ]);
+}
+
+function showOverview() {
+  const returning = !overview.node.isConnected;
+  if (returning) fill(byId('main'), overview.node);
+  shown = null;
+  overview.show(data, location.hash.replace(/^[^?]*/, ''));
+  document.title = printable(`${data.status} · relapse`);
+  if (returning) {
+    scrollTo(0, place.scroll);
+    overview.rows[place.index]?.link.focus({preventScroll: true});
+  }
+}
+
+function showRun(index) {
+  const run = data.runs[index];
+  // The same port can serve a later batch, whose runs have the same numbers.
+  const began = run.story?.began ?? shown?.began;
+  if (shown?.index !== index || shown.began !== began) {
+    shown = {index, began, view: new RunView()};
+    place.index = index;
+    fill(byId('main'), shown.view.node);
+    scrollTo(0, 0);
+  }
+  shown.view.show(run, data.runs[index + 1], data.done);
+  document.title = printable(`${resultWords(run)} · ${runName(run)} · relapse`);
+}
+
 function render() {
-  const asked = Number(location.hash.slice(1)) - 1;
-  const index = runs[asked] ? asked : location.hash !== '#all' && (live || runs.length === 1) ? runs.length - 1 : -1;
-  byId('back').hidden = index < 0 || runs.length < 2;
-  const key = [index, runs[index]?.story?.began, runs[index]?.scenario].join();
-  if (index < 0) {
-    update(byId('main'), overview());
-  } else {
-    if (key !== shown) fill(byId('main'), (view = new RunView()).node);
-    view.show(runs[index]);
-  }
-  shown = key;
+  const index = chosenRun();
+  if (overview.node.isConnected) place.scroll = scrollY;
+  document.documentElement.dataset.view = index < 0 ? 'overview' : 'run';
+  if (index < 0) showOverview(); else showRun(index);
+  showNavigation(index);
 }
 
-async function follow() {
+// poll asks for every run in brief, and for the one on the page in full. It never gives up.
+async function poll() {
   try {
-    runs = (await (await fetch('runs.json')).json()).runs ?? [];
+    const response = await fetch(`runs.json?full=${chosenRun() + 1}`, {signal: AbortSignal.timeout(POLL_LIMIT)});
+    if (!response.ok) throw new Error(response.statusText);
+    data = await response.json();
+    data.runs ??= [];
+    lost = false;
   } catch {
-    return fill(byId('status'), 'relapse has ended; report.html keeps this view');
+    lost = true;
   }
+  setTimeout(poll, lost ? RETRY_EVERY : POLL_EVERY);
   render();
-  setTimeout(follow, 400);
 }
 
-const dark = matchMedia('(prefers-color-scheme: dark)');
-Object.assign(byId('theme'), {hidden: false, onclick() {
-  const root = document.documentElement.dataset;
-  root.theme = (root.theme ? root.theme === 'dark' : dark.matches) ? 'light' : 'dark';
+// storedTheme reads the theme, or stores a new one. A sandboxed page has no storage, and then the theme lasts until a reload.
+function storedTheme(theme) {
+  try {
+    if (theme) localStorage.setItem('relapse-theme', theme);
+    return localStorage.getItem('relapse-theme');
+  } catch {
+    return theme;
+  }
+}
+
+function setUpTheme() {
+  const root = document.documentElement, systemDark = matchMedia('(prefers-color-scheme: dark)');
+  if (storedTheme()) root.dataset.theme = storedTheme();
+  byId('theme').hidden = false;
+  byId('theme').onclick = () => {
+    const dark = root.dataset.theme ? root.dataset.theme === 'dark' : systemDark.matches;
+    root.dataset.theme = storedTheme(dark ? 'light' : 'dark');
+    render();
+  };
+  systemDark.onchange = render;
+}
+
+history.scrollRestoration = 'manual';
+onhashchange = () => {
   render();
-}});
-byId('back').onclick = () => location.hash = 'all';
-onhashchange = () => { render(); document.querySelector('h1').focus(); };
-onresize = dark.onchange = render;
+  if (shown) document.querySelector('h1').focus({preventScroll: true});
+};
+setUpTheme();
 render();
-if (live) follow();
+if (live) poll();

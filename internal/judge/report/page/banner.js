@@ -1,0 +1,75 @@
+// The banner is the top of a run's page: the verdict and its reason, and beside them the lesson or the step being shown.
+
+// The phases of a run, and what each means to somebody who has not read the manual.
+const PHASES = {
+  boot: 'The platform is starting.',
+  steady: 'The healthy system is set up, and every check must pass.',
+  inject: 'The incident is triggered.',
+  reproduce: "The judge waits for the incident's own error.",
+  persist: 'The judge makes sure that the fault does not heal by itself.',
+  remediate: 'The fix is at work.',
+  recover: "The judge does the users' work again.",
+  hold: 'The checks must keep passing.',
+};
+
+function phaseAt(story, at) {
+  return marksOf(story, 'phase').findLast(mark => mark.at <= at && mark.text in PHASES)?.text;
+}
+
+const sceneAt = (run, at) => run.scenes?.findLast(scene => storyTime(run.story, scene.at) <= at);
+
+// banner shows the moment `at`. `past` says that the reader has gone back to it.
+function banner(run, at, past) {
+  if (!run.story) return run.verdict && verdictCard(run);
+  const scene = sceneAt(run, at);
+  if (!run.verdict) return [sceneCard(run, at), scene?.next && el('section.card.next', null, el('h2', null, 'Next'), el('p', null, scene.next))];
+  if (past && scene) return [verdictCard(run), sceneCard(run, at)];
+  const failedScript = ['remediation-error', 'timeout'].includes(run.reason) && outputLines(run).length > 0;
+  return [verdictCard(run), failedScript && outputCard(run), lessonCard(run)];
+}
+
+function verdictCard(run) {
+  const harms = harmsOf(run), harm = harms[0];
+  const links = [
+    harms.length > 1 && {section: 'harms', words: count(harms.length, 'harm')},
+    run.exitStatus > 0 && {section: 'output', words: `exit status ${run.exitStatus}`},
+    ...caveats(run),
+  ].filter(Boolean);
+  const jump = section => document.querySelector('.details .' + section).scrollIntoView();
+  return el('section.card.outcome.' + run.verdict, null,
+    el('div.headline', null,
+      verdictBadge(run),
+      el('div.chips', null,
+        run.gate && el('span.gate.' + run.gate.verdict, null, 'gate: ', run.gate.status),
+        links.map(link => el('button.chip', {onclick: () => jump(link.section)}, link.words, ' ↓')))),
+    el('p.reason', null, run.explanation),
+    run.overBudget && el('p', null, el('b', null, 'Over its budget: '), run.overBudget),
+    harm?.why && el('p.because', null, el('b', null, 'Why it is harm: '), harm.why));
+}
+
+function lessonCard(run) {
+  return run.story?.lesson && el('section.card.lesson', null, el('h2', null, 'The lesson'), el('p', null, run.story.lesson));
+}
+
+function outputCard(run) {
+  return el('section.card.last-lines', null, el('h2', null, 'Its last lines'), el('pre', null, outputLines(run).slice(-5).join('\n')));
+}
+
+// sceneCard is a demo's step with its reason and its commands. Outside a demo, it is the phase and the symptom.
+function sceneCard(run, at) {
+  const scene = sceneAt(run, at);
+  if (scene) {
+    const commands = scene.commands ?? [], shown = commands.slice(-3), earlier = commands.length - shown.length;
+    return el('section.card.scene', null,
+      el('h2', null, scene.title, earlier > 0 && el('span', null, ` · the last ${shown.length} of ${commands.length} commands`)),
+      el('p', null, scene.why),
+      el('ul.commands', null, shown.map(command => el('li', {title: command}, el('code', null, command)))));
+  }
+  const phase = phaseAt(run.story, at) ?? 'boot';
+  const symptom = marksOf(run.story, 'symptom').find(mark => mark.at <= at);
+  const trainee = !run.variant && phase === 'remediate';
+  return el('section.card.scene', null,
+    el('h2', null, trainee ? 'You are being paged' : phase),
+    el('p', null, trainee ? 'Find the cause and fix it in the terminal. Type exit there to get your verdict.' : PHASES[phase]),
+    symptom && el('p.symptom', null, el('code', null, symptom.text)));
+}
