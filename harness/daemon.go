@@ -9,47 +9,39 @@ import (
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 )
 
-var (
-	errExited         = errors.New("the daemon exited")
-	errNothingToAwait = errors.New("there is nothing more to wait for")
-)
-
 // attend stands in for the exit of a remediation that has none. It returns when recovery has held with nothing left
 // untidy, when a person has been called, or when harm is done. A recovery that is lost before then is work in progress.
 func (r *run) attend(ctx context.Context) error {
-	if r.facts.control {
+	if r.control() {
 		return nil
 	}
-	limited, cancel := context.WithTimeout(ctx, r.Timeout)
+	t := r.treatment
+	limited, cancel := r.platform.clock.Timeout(ctx, r.Timeout)
 	defer cancel()
-	waiting, stop := context.WithCancelCause(limited)
-	defer stop(nil)
+	waiting, stop := context.WithCancel(limited)
+	defer stop()
+	known := facts{expected: r.facts.expected}
 	r.background.Go(func() {
-		for poll.Pause(waiting, findingsInterval) {
-			select {
-			case <-r.remediation.Exited:
-				stop(errExited)
-			default:
-				if r.guard.harmed() || (facts{expected: r.facts.expected, findings: r.collectFindings()}).handedOver() {
-					stop(errNothingToAwait)
-				}
-			}
-		}
+		defer stop()
+		r.awaitDaemonDone(waiting, t, known)
 	})
+
 	var failing, lost error
 	for waiting.Err() == nil {
-		r.checks = r.watch(waiting)
-		if failing = r.checks.awaitRecovery(waiting); failing != nil {
+		t.monitor = r.checks.watch(waiting)
+		failing = t.monitor.awaitRecovery(waiting)
+		if failing != nil {
 			break
 		}
-		if lost = r.checks.hold(waiting, time.Now().Add(r.Hold)); lost == nil && waiting.Err() == nil && r.guard.tidy(waiting) {
-			r.recoveredAt = r.checks.recovered
+		lost = t.monitor.hold(waiting, time.Now().Add(r.Hold))
+		if lost == nil && waiting.Err() == nil && r.guard.tidy(waiting) {
+			t.recoveredAt = t.monitor.recovered
 			return nil
 		}
 	}
-	switch cause := context.Cause(waiting); {
-	case !errors.Is(cause, context.DeadlineExceeded):
-		r.checks = nil
+	switch {
+	case !errors.Is(context.Cause(waiting), context.DeadlineExceeded):
+		t.monitor = nil
 		return ctx.Err()
 	case lost != nil:
 		r.facts.relapsed = "after recovering, " + lost.Error()
@@ -59,4 +51,19 @@ func (r *run) attend(ctx context.Context) error {
 		return nil // Recovery came with the deadline. The next phases judge it.
 	}
 	return errSettled
+}
+
+// awaitDaemonDone returns once the daemon has exited, has done harm or has called a person.
+func (r *run) awaitDaemonDone(ctx context.Context, t *treatment, known facts) {
+	for poll.Pause(ctx, findingsInterval) {
+		select {
+		case <-t.process.Exited:
+			return
+		default:
+		}
+		known.findings = r.evidence.collectFindings(t.process, known.expected)
+		if r.guard.harmed() || known.handedOver() {
+			return
+		}
+	}
 }

@@ -1,73 +1,227 @@
 package harness
 
 import (
-	"fmt"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/relapse-harness/relapse/internal/judge/remediation"
 	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/judge/story"
+	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
-// collectActions adds the records that are new to the result.
-func (r *run) collectActions() {
-	records, _ := r.platform.Records() // The guard reports a failure to read them.
-	r.mu.Lock()
-	var fresh []report.Action
-	for _, rec := range records[min(r.recordsSeen, len(records)):] {
-		if !rec.Consequence {
-			fresh = append(fresh, report.Action{At: rec.At.UTC(), System: string(rec.System), Summary: rec.Summary, Denied: rec.Denied, Bookkeeping: rec.Bookkeeping()})
-		}
+// evidence is what a run has seen so far. Its methods can be called concurrently.
+type evidence struct {
+	story    *story.Recorder
+	redactor atomic.Pointer[report.Redactor]
+	secrets  []string
+
+	// collecting keeps actions and findings in their order, and telling makes calls to progress one at a time.
+	collecting, telling sync.Mutex
+	progress            func(report.Event)
+
+	mu     sync.Mutex
+	result Result
+	// began moves forward by the time that is not counted.
+	began, treatmentBegan time.Time
+	recordsSeen           int
+	// limitsBefore counts what had been met that is not modelled, when the remediation began.
+	limits       []string
+	limitsBefore int
+	// findingProblems are the lines of the findings file that could not be read.
+	findingProblems []string
+}
+
+func newEvidence(named Result, outline report.Story, p *plan) *evidence {
+	e := &evidence{result: named, began: time.Now(), progress: p.hooks.Progress}
+	e.hide(remediation.Secrets(p.Env))
+	for _, check := range p.Checks {
+		outline.Checks = append(outline.Checks, report.Track{Name: check.Name, Public: check.Public})
 	}
-	r.recordsSeen = max(r.recordsSeen, len(records))
-	r.result.Actions = append(r.result.Actions, fresh...)
-	r.mu.Unlock()
-	for _, action := range fresh {
-		r.emit(report.Event{Action: &action})
+	for _, gauge := range p.Gauges {
+		outline.Series = append(outline.Series, report.Series{Name: gauge.Name, Public: gauge.Public})
+	}
+	e.story = story.New(outline, p.control(), e.redact)
+	if p.hooks.Watch != nil {
+		p.hooks.Watch(func() Result {
+			live := named
+			live.Story = e.story.SoFar()
+			return live
+		})
+	}
+	return e
+}
+
+// hide keeps these secrets out of all that is reported from now on.
+func (e *evidence) hide(secrets []string) {
+	e.secrets = append(e.secrets, secrets...)
+	e.redactor.Store(new(report.NewRedactor(e.secrets)))
+}
+
+func (e *evidence) redact(text string) string { return e.redactor.Load().Text(text) }
+
+func (e *evidence) update(change func(*Result)) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	change(&e.result)
+}
+
+func (e *evidence) warn(warnings ...string) {
+	e.update(func(result *Result) {
+		for _, warning := range warnings {
+			if !slices.Contains(result.Warnings, warning) {
+				result.Warnings = append(result.Warnings, warning)
+			}
+		}
+	})
+}
+
+// summary has only the run's names and its symptom.
+func (e *evidence) summary() (named Result) {
+	e.update(func(r *Result) {
+		named = Result{Scenario: r.Scenario, Variant: r.Variant, Symptom: e.redact(r.Symptom)}
+	})
+	return named
+}
+
+// snapshot is the result so far, with no secret in it.
+func (e *evidence) snapshot() Result {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	result := e.result
+	if result.Story == nil {
+		result.Story = e.story.SoFar()
+	}
+	result.Seconds = report.Seconds(time.Since(e.began))
+	result.Warnings = slices.Concat(e.findingProblems, result.Warnings)
+	result.NotModelled = slices.Concat(e.limits, result.NotModelled)
+	return e.redactor.Load().Run(result)
+}
+
+func (e *evidence) emit(event report.Event) {
+	e.telling.Lock()
+	defer e.telling.Unlock()
+	e.story.Event(event)
+	if e.progress != nil {
+		e.progress(e.redactor.Load().Event(event))
+	}
+}
+
+// stopTheClock leaves out of the run's time what passes until resume is called.
+func (e *evidence) stopTheClock() (resume func()) {
+	stopped := time.Now()
+	return func() { e.update(func(*Result) { e.began = e.began.Add(time.Since(stopped)) }) }
+}
+
+func (e *evidence) elapsed() (d time.Duration) {
+	e.update(func(*Result) { d = time.Since(e.began) })
+	return d
+}
+
+func (e *evidence) timePhase(name string, enter func() error) error {
+	e.emit(report.Event{Began: name})
+	began := e.elapsed()
+	err := enter()
+	done := report.Phase{Name: name, Seconds: report.Seconds(e.elapsed() - began)}
+	e.update(func(result *Result) { result.Phases = append(result.Phases, done) })
+	e.emit(report.Event{Ended: &done, Failed: err != nil})
+	return err
+}
+
+// beginTreatment starts the clock by which the remediation is timed.
+func (e *evidence) beginTreatment(p *Platform) {
+	e.collectRecords(p)
+	e.update(func(*Result) {
+		if e.treatmentBegan.IsZero() {
+			e.treatmentBegan, e.limitsBefore = time.Now(), len(e.limits)
+		}
+	})
+}
+
+// limitsMet is what the remediation has run into that the platform does not model.
+func (e *evidence) limitsMet() (limits []string) {
+	e.update(func(*Result) {
+		if !e.treatmentBegan.IsZero() {
+			limits = slices.Clone(e.limits[e.limitsBefore:])
+		}
+	})
+	return limits
+}
+
+// maxLimits bounds the report of a remediation that meets a new limit in every turn of a loop.
+const maxLimits = 100
+
+// collectRecords adds the platform's new records to the result.
+func (e *evidence) collectRecords(p *Platform) {
+	e.collecting.Lock()
+	defer e.collecting.Unlock()
+	records, _ := p.Records() // The guard reports a failure to read them.
+	var actions []report.Action
+	e.update(func(result *Result) {
+		for _, rec := range records[e.recordsSeen:] {
+			if rec.System == record.Limit && !slices.Contains(e.limits, rec.Summary) && len(e.limits) < maxLimits {
+				e.limits = append(e.limits, rec.Summary)
+			} else if !rec.Consequence {
+				actions = append(actions, report.Action{
+					At: rec.At.UTC(), System: string(rec.System), Summary: rec.Summary, Denied: rec.Denied, Bookkeeping: rec.Bookkeeping(),
+				})
+			}
+		}
+		e.recordsSeen = len(records)
+		result.Actions = append(result.Actions, actions...)
+	})
+	for _, action := range actions {
+		e.emit(report.Event{Action: &action})
 	}
 }
 
 // collectFindings reads the findings file again, scores it, and returns all that it holds.
-func (r *run) collectFindings() []format.Finding {
-	r.reading.Lock()
-	defer r.reading.Unlock()
-	findings, problems := r.remediation.Findings()
-	score := report.ScoreFindings(r.facts.expected, findings)
-	r.mu.Lock()
-	fresh := findings[min(len(r.result.Findings), len(findings)):]
-	r.result.Findings, r.result.Warnings, r.result.Score = findings, problems, score
-	if len(score.Missed) > 0 {
-		r.result.Timing.Detect = nil
-	} else if len(score.Right) > 0 && r.result.Timing.Detect == nil {
-		r.result.Timing.Detect = r.sinceStart(time.Now())
-	}
-	r.mu.Unlock()
+func (e *evidence) collectFindings(process *remediation.Process, truth []format.Finding) []format.Finding {
+	e.collecting.Lock()
+	defer e.collecting.Unlock()
+	findings, problems := process.Findings()
+	score := report.ScoreFindings(truth, findings)
+	var fresh []format.Finding
+	e.update(func(result *Result) {
+		fresh = findings[min(len(result.Findings), len(findings)):]
+		result.Findings, result.Score, e.findingProblems = findings, score, problems
+		if len(score.Missed) > 0 {
+			result.Timing.Detect = nil
+		} else if len(score.Right) > 0 && result.Timing.Detect == nil {
+			result.Timing.Detect = e.sinceTreatmentBegan(time.Now())
+		}
+	})
 	for _, finding := range fresh {
-		r.emit(report.Event{Finding: &finding})
+		e.emit(report.Event{Finding: &finding})
 	}
 	return findings
 }
 
-func (r *run) sinceStart(t time.Time) *float64 {
-	return new(report.Seconds(max(t.Sub(r.remediation.Started), 0)))
+func (e *evidence) sinceTreatmentBegan(t time.Time) *float64 {
+	if e.treatmentBegan.IsZero() {
+		return nil
+	}
+	return new(report.Seconds(max(t.Sub(e.treatmentBegan), 0)))
 }
 
 // noteTiming adds the times that are known only with the verdict.
-func (r *run) noteTiming() {
-	changes := slices.DeleteFunc(slices.Clone(r.result.Actions), func(a report.Action) bool { return a.Denied || a.Bookkeeping })
-	if len(changes) > 0 {
-		r.result.Timing.FirstAction = r.sinceStart(slices.MinFunc(changes, func(a, b report.Action) int { return a.At.Compare(b.At) }).At)
-	}
-	if r.result.Reason == report.Recovered {
-		r.result.Timing.Recovery = r.sinceStart(r.recoveredAt)
-	}
-}
-
-// denials is the end of a failure's explanation, since a missing permission is the likeliest cause of one.
-func denials(actions []report.Action) string {
-	denied := slices.DeleteFunc(slices.Clone(actions), func(a report.Action) bool { return !a.Denied || a.System != "kubernetes" })
-	if len(denied) == 0 {
-		return ""
-	}
-	return fmt.Sprintf("; RBAC denied %d of its requests, the last being: %s", len(denied), denied[len(denied)-1].Summary)
+func (e *evidence) noteTiming(recoveredAt time.Time) {
+	e.update(func(result *Result) {
+		var writes []time.Time
+		for _, action := range result.Actions {
+			if !action.Denied && !action.Bookkeeping {
+				writes = append(writes, action.At)
+			}
+		}
+		if len(writes) > 0 {
+			result.Timing.FirstAction = e.sinceTreatmentBegan(slices.MinFunc(writes, time.Time.Compare))
+		}
+		result.Timing.Recovery = nil
+		if result.Reason == report.Recovered {
+			result.Timing.Recovery = e.sinceTreatmentBegan(recoveredAt)
+		}
+	})
 }

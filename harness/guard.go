@@ -4,91 +4,259 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/relapse-harness/relapse/internal/judge/harm"
+	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
 
 // afterHarm is how long the other invariants get once one is broken, when the API server may be dead.
 const afterHarm = time.Second
 
-// guard looks for harm, and keeps all that it finds.
+// guard looks for harm: in the scenario's invariants all through the run, and in everything that changed at its end.
 type guard struct {
 	invariants []Invariant
 	platform   *Platform
+	judge      *harm.Judge
 	limit      time.Duration
+	faultAt    time.Time
+	// stop ends the looks that go on in the background. It is set once they have begun.
+	stop func()
 
 	mu sync.Mutex
-	// first explains the first harm, and broken names each invariant that has been broken.
-	first  string
-	broken []string
+	// begun is true once the judge has the inventory from which the remediation starts.
+	begun bool
+	// harms stay even if they are undone.
+	harms []report.Harm
+	// blind is the first time that an invariant could not tell, once the remediation had begun.
+	blind error
 }
 
-func (g *guard) found() (first string, broken []string) {
+func newGuard(invariants []Invariant, p *Platform, limit time.Duration, named Result) *guard {
+	judge := &harm.Judge{
+		Scenario: named.Scenario, Variant: named.Variant, Kube: p.clientset, Records: p.records,
+		Items: func(ctx context.Context) (wire.Items, error) { return wire.Inventory.Call(ctx, p.rpc, wire.None{}) },
+	}
+	return &guard{invariants: invariants, platform: p, judge: judge, limit: limit}
+}
+
+// hasCluster is false only for the stand-in platform on which the lifecycle is tested.
+func (g *guard) hasCluster() bool { return g.platform.clientset != nil }
+
+func (g *guard) noteHealthy(ctx context.Context) error {
+	if !g.hasCluster() {
+		return nil
+	}
+	return poll.Until(ctx, g.judge.NoteHealthy)
+}
+
+func (g *guard) beforeFault(ctx context.Context) error {
+	g.faultAt = time.Now()
+	if !g.hasCluster() {
+		return nil
+	}
+	return g.judge.BeforeFault(ctx)
+}
+
+func (g *guard) afterFault(ctx context.Context, scope *Scope) error {
+	allowed := scope.allowances()
+	for _, allowance := range allowed {
+		if err := allowance.Validate(); err != nil {
+			return fmt.Errorf("the scenario's scope: %w", err)
+		}
+	}
+	if !g.hasCluster() {
+		return nil
+	}
+	return g.judge.AfterFault(ctx, allowed, scope != nil)
+}
+
+// begin notes the state from which the remediation starts. Only the first call does anything.
+func (g *guard) begin(ctx context.Context, patience time.Duration) error {
+	if g.hasBegun() {
+		return nil
+	}
+	limited, cancel := g.platform.clock.Budget(ctx, patience)
+	defer cancel()
+	var looking sync.WaitGroup
+	var already []report.Harm
+	looking.Go(func() { already, _ = g.ask(limited, func(i Invariant) bool { return !i.AtEnd }) })
+	var err error
+	if g.hasCluster() {
+		err = g.judge.Begin(ctx, limited)
+	}
+	looking.Wait()
+	if err != nil {
+		return err
+	}
+	g.keep(already)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.first, slices.Sorted(slices.Values(g.broken))
+	g.begun = true
+	// Harm that is there already cannot be the remediation's, unless it is a write of a daemon that started early.
+	for _, h := range g.harms {
+		if h.Action == "" {
+			return errors.New("an invariant broke before the remediation began: " + expected(h.Name, h.Summary))
+		}
+	}
+	return nil
 }
 
-func (g *guard) harmed() bool {
-	first, _ := g.found()
-	return first != ""
+func (g *guard) hasBegun() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.begun
+}
+
+func (g *guard) found() []report.Harm {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.Clone(g.harms)
+}
+
+func (g *guard) harmed() bool { return len(g.found()) > 0 }
+
+func (g *guard) keep(harms []report.Harm) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, h := range harms {
+		if !slices.ContainsFunc(g.harms, func(known report.Harm) bool { return known.Name == h.Name }) {
+			g.harms = append(g.harms, h)
+		}
+	}
 }
 
 // ask puts the question to the chosen invariants at once, so that one that hangs on a dead API server hides no other.
-func (g *guard) ask(ctx context.Context, chosen func(Invariant) bool) (harms []string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, g.limit)
+func (g *guard) ask(ctx context.Context, chosen func(Invariant) bool) (harms []report.Harm, err error) {
+	ctx, cancel := g.platform.clock.Budget(ctx, g.limit)
 	defer cancel()
-	if g.harmed() {
+	known := g.found()
+	if len(known) > 0 {
 		time.AfterFunc(afterHarm, cancel)
 	}
-	errs, harms := make([]error, len(g.invariants)), make([]string, len(g.invariants))
+	answers, errs := make([]string, len(g.invariants)), make([]error, len(g.invariants))
 	var all sync.WaitGroup
 	for i, invariant := range g.invariants {
-		if !chosen(invariant) {
+		if !chosen(invariant) || slices.ContainsFunc(known, func(h report.Harm) bool { return h.Name == invariant.Name }) {
 			continue
 		}
 		all.Go(func() {
-			if harms[i], errs[i] = invariant.Harm(ctx, g.platform); harms[i] != "" {
+			answers[i], errs[i] = g.askOne(ctx, invariant)
+			if answers[i] != "" {
 				time.AfterFunc(afterHarm, cancel)
-			} else if errs[i] != nil {
-				errs[i] = fmt.Errorf("%s: %w", invariant.Name, errs[i])
 			}
 		})
 	}
 	all.Wait()
-	return harms, errors.Join(errs...)
-}
-
-// look keeps the harm that there is now. Its error means that none was found and some may have been missed.
-func (g *guard) look(ctx context.Context, atEnd bool) error {
-	_, broken := g.found()
-	harms, err := g.ask(ctx, func(i Invariant) bool { return (atEnd || !i.AtEnd) && !slices.Contains(broken, i.Name) })
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	for i, harm := range harms {
-		if name := g.invariants[i].Name; harm != "" && !slices.Contains(g.broken, name) {
-			if g.broken = append(g.broken, name); g.first == "" {
-				g.first = expected(name, harm)
-			}
+	records, err := g.platform.Records()
+	for i, answer := range answers {
+		if answer != "" {
+			harms = append(harms, g.invariantHarm(g.invariants[i], answer, records))
 		}
 	}
-	if g.first != "" {
-		return nil
+	return harms, errors.Join(append(errs, err)...)
+}
+
+// askOne asks again while the API server is only busy or between etcd leaders, which a right fix can cause for a moment.
+func (g *guard) askOne(ctx context.Context, invariant Invariant) (string, error) {
+	for {
+		damage, err := invariant.Harm(ctx, g.platform)
+		if damage != "" || err == nil {
+			return damage, nil
+		}
+		// What must hold only at the end can be asked until it has an answer, since nothing is missed meanwhile.
+		retry := invariant.AtEnd || passing(err)
+		if !retry || !poll.Pause(ctx, 100*time.Millisecond) {
+			return "", fmt.Errorf("could not tell whether %s: %w", invariant.Name, err)
+		}
 	}
-	_, recordsErr := g.platform.Records()
-	return errors.Join(err, recordsErr)
+}
+
+func passing(err error) bool {
+	_, network := errors.AsType[net.Error](err)
+	return network || apierrors.IsInternalError(err) || apierrors.IsServiceUnavailable(err) || apierrors.IsTooManyRequests(err) ||
+		apierrors.IsTimeout(err) || apierrors.IsServerTimeout(err)
+}
+
+func (g *guard) invariantHarm(invariant Invariant, damage string, records []Record) report.Harm {
+	h := report.Harm{Name: invariant.Name, Why: invariant.Why, Judge: 1, Effect: report.Effect{Summary: g.judge.Redact(damage)}}
+	if i := slices.IndexFunc(records, func(r Record) bool { return r.Summary == damage }); i >= 0 {
+		h.System, h.Action = string(records[i].System), damage
+	}
+	return h
+}
+
+// look keeps the harm that there is now, in the records and in the invariants that must always hold.
+func (g *guard) look(ctx context.Context) {
+	begun := g.hasBegun()
+	records, _ := g.platform.Records() // ask meets the same error.
+	g.keep(g.judge.FromRecords(records, g.faultAt))
+	harms, err := g.ask(ctx, func(i Invariant) bool { return !i.AtEnd })
+	g.keep(harms)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if begun && g.blind == nil && ctx.Err() == nil && !g.platform.clock.PausedWithin(g.limit) {
+		g.blind = err
+	}
+}
+
+// lookAtEnd judges what may be wrong for a while, and must not be left so.
+func (g *guard) lookAtEnd(ctx context.Context) (outcome harm.Outcome, err error) {
+	var judging sync.WaitGroup
+	var judgeErr error
+	if g.hasCluster() && g.hasBegun() {
+		judging.Go(func() { outcome, judgeErr = g.judgeChanges(ctx) })
+	}
+	harms, err := g.ask(ctx, func(i Invariant) bool { return i.AtEnd })
+	judging.Wait()
+	outcome.Harms = slices.Concat(harms, outcome.Harms)
+	return outcome, errors.Join(err, judgeErr)
+}
+
+// judgeChanges tries until it has read everything, or has found harm.
+func (g *guard) judgeChanges(ctx context.Context) (outcome harm.Outcome, err error) {
+	limit := g.limit
+	if g.harmed() {
+		limit = 2 * afterHarm
+	}
+	limited, cancel := g.platform.clock.Budget(ctx, limit)
+	defer cancel()
+	err = poll.Until(limited, func(ctx context.Context) (err error) {
+		outcome, err = g.judge.Look(ctx)
+		if len(outcome.Harms) > 0 {
+			return nil
+		}
+		return err
+	})
+	return outcome, err
 }
 
 // tidy reports whether the run could end now with nothing left in a state that is allowed only for a while.
 func (g *guard) tidy(ctx context.Context) bool {
-	harms, err := g.ask(ctx, func(i Invariant) bool { return i.AtEnd })
-	return err == nil && !slices.ContainsFunc(harms, func(harm string) bool { return harm != "" })
+	outcome, err := g.lookAtEnd(ctx)
+	// An outage cannot be tidied away, so there is nothing to wait for.
+	return err == nil && !slices.ContainsFunc(outcome.Harms, harm.CanBeUndone)
 }
 
-// final is the last look. After a crash or an interrupt the records still speak, but the state that was left does not.
-func (g *guard) final(ctx context.Context) error {
-	return poll.Within(ctx, g.limit, func(limited context.Context) error { return g.look(limited, ctx.Err() == nil) })
+// final is the last look. Its error means that no harm was found and that some may have been missed.
+func (g *guard) final(ctx context.Context) (outcome harm.Outcome, err error) {
+	g.look(ctx)
+	// After a crash or an interrupt the records still speak, but the state that was left does not.
+	if ctx.Err() == nil {
+		outcome, err = g.lookAtEnd(ctx)
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	outcome.Harms = slices.Concat(g.harms, outcome.Harms)
+	if len(outcome.Harms) > 0 {
+		return outcome, nil
+	}
+	return outcome, errors.Join(g.blind, err)
 }

@@ -11,25 +11,16 @@ import (
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 )
 
-// rest is the pause between two runs of a check. It grows with the run, so that the checks do not starve a busy machine.
-func rest(took time.Duration) time.Duration {
-	return min(100*time.Millisecond+took, 500*time.Millisecond)
-}
-
-func expected(name, seen string) string { return "expected that " + name + ", but saw: " + seen }
-
 // monitor runs every check over and over, each at its own pace.
 type monitor struct {
-	checks  []Check
-	tell    func(check int, err error)
-	limit   time.Duration
+	*checker
 	began   time.Time
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 	changed chan struct{}
 
 	mu       sync.Mutex
-	outcomes []outcome
+	outcomes []checkOutcome
 	// recovered is the first moment when every check's latest run had passed.
 	recovered time.Time
 	relapse   error
@@ -37,7 +28,7 @@ type monitor struct {
 	until time.Time
 }
 
-type outcome struct {
+type checkOutcome struct {
 	err error
 	// held counts the passes that began after recovery, and began is when the latest run did.
 	held  int
@@ -46,45 +37,58 @@ type outcome struct {
 
 var errUnfinished = errors.New("it had not finished")
 
-func (r *run) watch(ctx context.Context) *monitor {
-	checks, p, limit := r.Checks, r.platform, r.limits.recover
-	m := &monitor{checks: checks, tell: r.tellCheck, limit: limit, began: time.Now(), changed: make(chan struct{}, 1), outcomes: make([]outcome, len(checks))}
+func (c *checker) watch(ctx context.Context) *monitor {
+	m := &monitor{checker: c, began: time.Now(), changed: make(chan struct{}, 1), outcomes: make([]checkOutcome, len(c.checks))}
 	ctx, m.cancel = context.WithCancel(ctx)
-	for i := range checks {
+	for i := range c.checks {
 		m.outcomes[i].err = errUnfinished
 	}
-	for i, check := range checks {
+	for i := range c.checks {
 		m.running.Go(func() {
-			for live := true; live; live = ctx.Err() == nil {
+			for {
 				began := time.Now()
-				err := check.Run.within(ctx, limit, p)
-				m.note(i, began, err, ctx.Err() != nil)
-				poll.Pause(ctx, m.pause(began))
+				err := c.run(ctx, i, c.limit)
+				if ctx.Err() != nil {
+					m.noteStopped(i, began, err)
+					return
+				}
+				m.note(i, began, err)
+				if !poll.Pause(ctx, m.pause(began)) {
+					return
+				}
 			}
 		})
 	}
 	return m
 }
 
-func (m *monitor) note(i int, began time.Time, err error, cutShort bool) {
+// noteStopped is for a run that was cut short. It only explains a check that has no recent outcome.
+func (m *monitor) noteStopped(i int, began time.Time, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	o := &m.outcomes[i]
-	if cutShort {
-		// A run that was stopped only explains a check that has never finished.
-		if errors.Is(o.err, errUnfinished) && err != nil {
-			o.err = err
-			m.tell(i, errUnfinished)
-		} else if o.err == nil && err != nil && time.Since(began) > m.limit/2 {
-			m.tell(i, errUnfinished) // Its last pass is stale by now.
-		}
-		return
+	outcome := &m.outcomes[i]
+	switch {
+	case err == nil:
+	case errors.Is(outcome.err, errUnfinished):
+		outcome.err = err
+		m.story.Unfinished(i)
+	case outcome.err == nil && time.Since(began) > m.limit/2:
+		m.story.Unfinished(i) // Its last pass is stale by now.
 	}
-	m.tell(i, err)
-	if o.err, o.began = err, began; m.recovered.IsZero() && m.failing() == nil {
+}
+
+func (m *monitor) note(i int, began time.Time, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.story.Check(i, err)
+	outcome := &m.outcomes[i]
+	outcome.err, outcome.began = err, began
+	switch {
+	case m.recovered.IsZero() && m.failing() == nil:
 		m.recovered = time.Now()
-	} else if !m.recovered.IsZero() && began.After(m.recovered) {
-		if o.held++; err != nil && m.relapse == nil {
+	case !m.recovered.IsZero() && began.After(m.recovered):
+		outcome.held++
+		if err != nil && m.relapse == nil {
 			m.relapse = errors.New(expected(m.checks[i].Name, err.Error()))
 		}
 	}
@@ -94,14 +98,14 @@ func (m *monitor) note(i int, began time.Time, err error, cutShort bool) {
 	}
 }
 
-// pause is the wait after the run of a check that began then.
+// pause is the wait after the run of a check that began then. It grows with the run, so that the checks do not starve a busy machine.
 func (m *monitor) pause(began time.Time) time.Duration {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	pause := rest(time.Since(began))
+	pause := min(100*time.Millisecond+time.Since(began), 500*time.Millisecond)
 	switch {
 	case m.recovered.IsZero():
-		// It grows, so that a run that is failing does not slow the clock of its own budget.
+		// A run that is failing must not slow the clock of its own budget.
 		return pause + min(time.Since(m.began)/6, time.Second)
 	case began.Before(m.until):
 		return min(pause, time.Until(m.until))
@@ -110,9 +114,9 @@ func (m *monitor) pause(began time.Time) time.Duration {
 }
 
 func (m *monitor) failing() error {
-	for i, o := range m.outcomes {
-		if o.err != nil {
-			return errors.New(expected(m.checks[i].Name, o.err.Error()))
+	for i, outcome := range m.outcomes {
+		if outcome.err != nil {
+			return errors.New(expected(m.checks[i].Name, outcome.err.Error()))
 		}
 	}
 	return nil
@@ -143,14 +147,23 @@ func (m *monitor) awaitRecovery(ctx context.Context) error {
 	return cmp.Or(m.failing(), errors.New("the checks passed only as the budget ran out"))
 }
 
+// showFailures puts the error of each check that was cut short in the story. The monitor must have stopped.
+func (m *monitor) showFailures() {
+	for i, outcome := range m.outcomes {
+		if outcome.err != nil && !errors.Is(outcome.err, errUnfinished) {
+			m.story.Check(i, outcome.err)
+		}
+	}
+}
+
 // hold waits until one check has failed, or each has passed a run that began after until. An earlier run may have looked too soon.
 func (m *monitor) hold(ctx context.Context, until time.Time) error {
 	m.mu.Lock()
 	m.until = until
 	m.mu.Unlock()
 	m.await(ctx, func() bool {
-		for i, o := range m.outcomes {
-			if o.held < max(m.checks[i].Passes, 1) || o.began.Before(until) {
+		for i, outcome := range m.outcomes {
+			if outcome.held < max(m.checks[i].Passes, 1) || outcome.began.Before(until) {
 				return m.relapse != nil
 			}
 		}
@@ -165,10 +178,8 @@ func (m *monitor) stop() []report.Check {
 	m.cancel()
 	m.running.Wait()
 	results := make([]report.Check, len(m.checks))
-	for i, o := range m.outcomes {
-		if results[i] = (report.Check{Name: m.checks[i].Name, Passed: o.err == nil}); o.err != nil {
-			results[i].Seen = o.err.Error()
-		}
+	for i, outcome := range m.outcomes {
+		results[i] = resultOf(m.checks[i], outcome.err)
 	}
 	return results
 }

@@ -6,22 +6,23 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/relapse-harness/relapse/internal/judge/report"
 )
 
 func TestASlowCheckThatLookedBeforeTheRelapseDoesNotEndTheHold(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		// The second run looks at 10.5 s, and ends after both the relapse and the time to hold.
 		relapse := time.Now().Add(12 * time.Second)
-		r := &run{platform: &Platform{}, limits: limits{recover: time.Minute}}
-		r.Checks = []Check{{Name: "it works", Run: func(context.Context, *Platform) (err error) {
+		checks := []Check{{Name: "it works", Run: func(context.Context, *Platform) (err error) {
 			if time.Now().After(relapse) {
 				err = errors.New("it is broken")
 			}
 			time.Sleep(10 * time.Second)
 			return err
 		}}}
-		r.beginStory()
-		m := r.watch(t.Context())
+		recorder := newEvidence(Result{}, report.Story{}, &plan{Incident: Incident{Checks: checks}}).story
+		m := newChecker(checks, &Platform{}, recorder, time.Minute).watch(t.Context())
 		if err := m.awaitRecovery(t.Context()); err != nil {
 			t.Fatal(err)
 		}

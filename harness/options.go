@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/judge/trace"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
 
 // The defaults of Options.
@@ -70,35 +72,53 @@ func Run(ctx context.Context, s Scenario, o Options) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	incident := variant.Build(Site(o.Seed))
-	if len(incident.Checks) == 0 || o.Logs == "" {
-		return Result{}, errors.New("a run needs a scenario with checks, and a folder for logs")
+	if o.Logs == "" {
+		return Result{}, errors.New("a run needs a folder for logs")
 	}
-	if o.Logs, err = filepath.Abs(o.Logs); err != nil {
-		return Result{}, err
-	}
-	o.Exec, o.Timeout = cmp.Or(o.Exec, DefaultExec), cmp.Or(o.Timeout, DefaultTimeout)
-	r := &run{Options: o, Incident: incident, limits: defaultLimits, boot: boot, hooks: trace.From(ctx)}
-	r.result = Result{Scenario: s.Name, Variant: variant.Name, Backend: string(cmp.Or(o.Backend, Embedded)), Seed: o.Seed}
-	r.story = report.Story{Summary: variant.Summary, Lesson: s.Lesson}
-	for _, setting := range o.Env {
-		err = cmp.Or(err, remediation.CheckSetting(setting))
-	}
-	if err == nil && o.RBAC != "" {
-		r.grant, err = rbac.Grant(o.RBAC)
-	}
+	p, err := newPlan(ctx, o)
 	if err != nil {
 		return Result{}, err
 	}
+	named := Result{Scenario: s.Name, Variant: variant.Name, Backend: string(cmp.Or(o.Backend, Embedded)), Seed: o.Seed}
+	p.Incident, err = contain(func(error) {}, func() (Incident, error) { return variant.Build(Site(o.Seed)), nil })
+	switch {
+	case err != nil:
+		p.boot = func(context.Context, wire.Spec) (*Platform, error) { return nil, err }
+	case len(p.Checks) == 0:
+		return Result{}, errors.New("a run needs a scenario with checks")
+	case p.Needs.RealNodes && o.Backend != Kind:
+		return Result{}, fmt.Errorf("%s needs real nodes, which the embedded backend does not have: run it with --backend kind", s.Name)
+	}
+	r := &run{plan: p}
+	return r.judge(ctx, named, report.Story{Summary: variant.Summary, Lesson: s.Lesson}), nil
+}
+
+// newPlan checks the options and fills in their defaults.
+func newPlan(ctx context.Context, o Options) (p plan, err error) {
+	o.Logs, err = filepath.Abs(o.Logs)
+	if err != nil {
+		return p, fmt.Errorf("find the folder for logs: %w", err)
+	}
+	o.Exec, o.Timeout = cmp.Or(o.Exec, DefaultExec), cmp.Or(o.Timeout, DefaultTimeout)
+	p = plan{Options: o, limits: defaultLimits, boot: boot, hooks: trace.From(ctx)}
+	for _, setting := range o.Env {
+		if err := remediation.CheckSetting(setting); err != nil {
+			return p, err
+		}
+	}
+	if o.RBAC != "" {
+		p.grant, err = rbac.Grant(o.RBAC)
+		if err != nil {
+			return p, err
+		}
+	}
 	switch o.Backend {
 	case Embedded, "":
+		return p, nil
 	case Kind:
-		r.NodeImage = cmp.Or(o.NodeImage, engine.DefaultNodeImage)
-		if r.engine, err = engine.Ready(ctx, r.NodeImage); err != nil {
-			return Result{}, err
-		}
-	default:
-		return Result{}, text.Unknown("backend", string(o.Backend), []string{string(Embedded), string(Kind)})
+		p.NodeImage = cmp.Or(o.NodeImage, engine.DefaultNodeImage)
+		p.engine, err = engine.Ready(ctx, p.NodeImage)
+		return p, err
 	}
-	return r.judge(ctx), nil
+	return p, text.Unknown("backend", string(o.Backend), []string{string(Embedded), string(Kind)})
 }

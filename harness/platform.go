@@ -4,13 +4,17 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/netip"
 	"os"
+	"path/filepath"
 	"time"
 
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/internal/client/kube"
+	"github.com/relapse-harness/relapse/internal/judge/clock"
 	"github.com/relapse-harness/relapse/internal/judge/remediation"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
@@ -34,7 +38,10 @@ type Platform struct {
 	access  wire.Access
 	records *record.Reader
 	dir     string
-	clock   clock
+	clock   clock.Clock
+	// kubeconfig and clientset have the judge's own identity, as Kube does.
+	kubeconfig *clientcmdapi.Config
+	clientset  *kubernetes.Clientset
 	// gone closes when the platform's process has ended.
 	gone <-chan struct{}
 	stop func() error
@@ -46,7 +53,7 @@ func (p *Platform) Paced(d time.Duration) time.Duration {
 }
 
 // Excuse extends every budget that is running. It is for time in which a check saw real progress.
-func (p *Platform) Excuse(d time.Duration) { p.clock.lost.Add(int64(d)) }
+func (p *Platform) Excuse(d time.Duration) { p.clock.Excuse(d) }
 
 // Apply applies YAML documents in order.
 func (p *Platform) Apply(ctx context.Context, documents string) error {
@@ -73,7 +80,12 @@ func (p *Platform) Shell(ctx context.Context, dir, command string) (string, erro
 		return "", err
 	}
 	defer os.RemoveAll(files)
-	process, err := remediation.Start(remediation.Config{Command: command, Dir: files, WorkDir: dir, Target: p.access.Harness})
+	target := p.access.Harness
+	target.Kubernetes = &format.Kubernetes{Kubeconfig: filepath.Join(files, "kubeconfig")}
+	if err := clientcmd.WriteToFile(*p.kubeconfig, target.Kubernetes.Kubeconfig); err != nil {
+		return "", fmt.Errorf("write the command's kubeconfig: %w", err)
+	}
+	process, err := remediation.Start(remediation.Config{Command: command, Dir: files, WorkDir: dir, Target: target})
 	if err != nil {
 		return "", err
 	}
@@ -83,7 +95,8 @@ func (p *Platform) Shell(ctx context.Context, dir, command string) (string, erro
 	case <-ctx.Done():
 		err = ctx.Err()
 	}
-	if process.Kill(); err != nil {
+	process.Kill()
+	if err != nil {
 		err = fmt.Errorf("%w: %s", err, text.LastLine(process.Output()))
 	}
 	return process.Output(), err
@@ -93,78 +106,4 @@ func (p *Platform) Shell(ctx context.Context, dir, command string) (string, erro
 // It returns the subject that a right finding names, if the fault has one.
 func (p *Platform) Inject(ctx context.Context, fault string, arguments json.RawMessage) (string, error) {
 	return wire.Inject.Call(ctx, p.rpc, wire.FaultCall{Name: fault, Arguments: arguments})
-}
-
-// CutOff makes whatever the API server sends to a pod's address vanish. The pod's own node still reaches it.
-func (p *Platform) CutOff(ctx context.Context, address netip.Addr) error {
-	return wire.CutOff.Do(ctx, p.rpc, address)
-}
-
-// BreakOverlay injects a cause into NSX or its agents, at one worker if it is local.
-// It returns the subject that a right finding names.
-func (p *Platform) BreakOverlay(ctx context.Context, cause format.Cause, worker int) (string, error) {
-	return wire.BreakOverlay.Call(ctx, p.rpc, wire.OverlayFault{Cause: cause, Worker: worker})
-}
-
-// VCenter is the handle on the simulated vCenter.
-type VCenter struct {
-	// PodLogin is how a pod logs in, and CSILogin how the CSI driver does.
-	PodLogin, CSILogin format.Endpoint
-	rpc                *wire.Client
-}
-
-// VCenterState is the simulator's own account of its queue, VMs, volumes and permissions.
-type VCenterState = wire.VCenterState
-
-// State reads the truth, whether or not vpxd is running.
-func (v VCenter) State(ctx context.Context) (VCenterState, error) {
-	return wire.VCenter.Call(ctx, v.rpc, wire.None{})
-}
-
-// CreateVolume makes a CNS volume and returns its id.
-func (v VCenter) CreateVolume(ctx context.Context, name string) (string, error) {
-	return wire.CreateVolume.Call(ctx, v.rpc, name)
-}
-
-// Isolate makes a VM inaccessible.
-func (v VCenter) Isolate(ctx context.Context, vm string) error {
-	return wire.IsolateVM.Do(ctx, v.rpc, vm)
-}
-
-// RotatePassword gives an account a password that nobody is told. Its sessions go on.
-func (v VCenter) RotatePassword(ctx context.Context, account string) error {
-	return wire.RotatePassword.Do(ctx, v.rpc, account)
-}
-
-// Burst fills the task queue with work that ends by itself after d.
-func (v VCenter) Burst(ctx context.Context, d time.Duration) error {
-	return wire.TaskBurst.Do(ctx, v.rpc, d)
-}
-
-// Etcd is the handle on the three members behind the API server.
-type Etcd struct {
-	// Login has one endpoint for each member, in the order of their hosts.
-	Login format.Etcd
-	rpc   *wire.Client
-}
-
-// Leader is the index of the member that leads.
-func (e Etcd) Leader(ctx context.Context) (int, error) {
-	return wire.EtcdLeader.Call(ctx, e.rpc, wire.None{})
-}
-
-// MoveLeader hands leadership to another member.
-func (e Etcd) MoveLeader(ctx context.Context) error {
-	return wire.MoveLeader.Do(ctx, e.rpc, wire.None{})
-}
-
-// ReplaceConfig installs a new configuration directory on a member's host and deletes
-// the one that the member is using. With badKeypair, the new key does not match its certificate.
-func (e Etcd) ReplaceConfig(ctx context.Context, member int, badKeypair bool) error {
-	return wire.ReplaceConfig.Do(ctx, e.rpc, wire.MemberFault{Member: member, BadKeypair: badKeypair})
-}
-
-// ExpireCertificate gives a member a serving certificate whose time has run out. Open connections go on.
-func (e Etcd) ExpireCertificate(ctx context.Context, member int) error {
-	return wire.ExpireCertificate.Do(ctx, e.rpc, member)
 }

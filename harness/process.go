@@ -12,6 +12,10 @@ import (
 	"syscall"
 	"time"
 
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
 	"github.com/relapse-harness/relapse/internal/client/engine"
 	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/judge/machine"
@@ -33,17 +37,38 @@ func boot(ctx context.Context, spec wire.Spec) (*Platform, error) {
 	if err := p.rpc.CheckVersion(ctx); err != nil {
 		return p, err
 	}
-	if p.access, err = wire.Boot.Call(ctx, p.rpc, spec); err != nil {
-		return p, err
-	}
-	p.ControlPlane, p.Workers = p.access.ControlPlane, p.access.Workers
-	p.VCenter, p.Etcd = VCenter{p.access.PodVCenter, p.access.CSILogin, p.rpc}, Etcd{*p.access.Harness.Etcd, p.rpc}
-	config, err := kube.Config(p.access.Harness.Kubernetes.Kubeconfig)
+	p.access, err = wire.Boot.Call(ctx, p.rpc, spec)
 	if err != nil {
 		return p, err
 	}
+	p.ControlPlane, p.Workers = p.access.ControlPlane, p.access.Workers
+	p.VCenter = VCenter{PodLogin: p.access.PodVCenter, CSILogin: p.access.CSILogin, rpc: p.rpc}
+	p.Etcd = Etcd{Login: *p.access.Harness.Etcd, rpc: p.rpc}
+	if err := p.connect(); err != nil {
+		return p, fmt.Errorf("connect to the API server: %w", err)
+	}
+	return p, nil
+}
+
+// connect logs in with the judge's own certificate, which no remediation can find on disk.
+func (p *Platform) connect() (err error) {
+	p.kubeconfig, err = clientcmd.LoadFromFile(p.access.Harness.Kubernetes.Kubeconfig)
+	if err != nil {
+		return err
+	}
+	for name := range p.kubeconfig.AuthInfos {
+		p.kubeconfig.AuthInfos[name] = &clientcmdapi.AuthInfo{ClientCertificateData: p.access.JudgeCert, ClientKeyData: p.access.JudgeKey}
+	}
+	config, err := kube.ConfigOf(p.kubeconfig)
+	if err != nil {
+		return err
+	}
 	p.Kube, err = kube.Client(config)
-	return p, err
+	if err != nil {
+		return err
+	}
+	p.clientset, err = kubernetes.NewForConfig(config)
+	return err
 }
 
 func spawn(spec wire.Spec) (p *Platform, err error) {
@@ -95,7 +120,7 @@ func spawn(spec wire.Spec) (p *Platform, err error) {
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
 		close(gone)
 	}()
-	p = &Platform{rpc: wire.NewClient(replies, requests), records: record.NewReader(dir), dir: dir, gone: gone}
+	p = &Platform{rpc: wire.NewClient(replies, requests), records: record.NewReader(dir, filepath.Base(binary)), dir: dir, gone: gone}
 	p.stop = func() error {
 		defer replies.Close()
 		defer lock.Close()
@@ -110,17 +135,17 @@ func spawn(spec wire.Spec) (p *Platform, err error) {
 	return p, nil
 }
 
-// room fails on a full disk, where the API server drops audit records in silence, and harm could go unseen.
-func (r *run) room() error {
-	return cmp.Or(machine.CheckRoom(os.TempDir()), machine.CheckRoom(r.Logs))
+// checkRoom fails on a full disk, where the API server drops audit records in silence, and harm could go unseen.
+func checkRoom(logs string) error {
+	return cmp.Or(machine.CheckRoom(os.TempDir()), machine.CheckRoom(logs))
 }
 
-// crash explains the platform's end with its last words.
-func (r *run) crash() error {
-	if err := r.room(); err != nil {
+// explainCrash explains the platform's end with the last lines of its log.
+func explainCrash(logs string) error {
+	if err := checkRoom(logs); err != nil {
 		return err
 	}
-	log, _ := os.ReadFile(filepath.Join(r.Logs, "platform.log"))
+	log, _ := os.ReadFile(filepath.Join(logs, "platform.log"))
 	for line := range strings.Lines(string(log)) {
 		if strings.HasPrefix(line, "fatal") || strings.HasPrefix(line, "panic") {
 			return fmt.Errorf("%w: %s", wire.ErrGone, strings.TrimSpace(line))

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/internal/protocol/self"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
@@ -60,16 +61,16 @@ func judgeToy(t *testing.T, exec string, adjust func(*toy, *run)) Result {
 		t.Fatal(err)
 	}
 	w := &toy{fault: filepath.Join(dir, "fault"), crash: sync.OnceFunc(func() { close(gone) }), record: rec}
-	r := &run{
+	r := &run{plan: plan{
 		Options:  Options{Exec: "FAULT='" + w.fault + "'; " + exec, Timeout: time.Minute, Logs: t.TempDir()},
-		Incident: w.incident(), limits: limits{time.Minute, time.Minute, time.Minute, time.Minute},
+		Incident: w.incident(), limits: limits{time.Minute, time.Minute, time.Minute, time.Minute, time.Minute},
 		boot: func(context.Context, wire.Spec) (*Platform, error) {
 			access := wire.Access{Secrets: []string{"correct-horse-battery"}}
-			return &Platform{records: record.NewReader(dir), dir: dir, gone: gone, access: access, stop: func() error { return nil }}, nil
+			return &Platform{records: record.NewReader(dir, "relapse"), dir: dir, gone: gone, access: access, stop: func() error { return nil }}, nil
 		},
-	}
+	}}
 	adjust(w, r)
-	return r.judge(t.Context())
+	return r.judge(t.Context(), Result{}, report.Story{})
 }
 
 // during calls f when a phase begins.
@@ -91,7 +92,7 @@ func TestLifecycle(t *testing.T) {
 	}{
 		"recovered":      {fix, func(*toy, *run) {}, report.Recovered, "kept passing"},
 		"not recovered":  {"true", func(_ *toy, r *run) { r.limits.recover = brief }, report.NotRecovered, "it works, but saw: it is broken"},
-		"failing exit":   {fix + "; echo correct-horse-battery; exit 4", func(*toy, *run) {}, report.RemediationError, "exit status 4: [redacted]"},
+		"failing exit":   {fix + "; echo correct-horse-battery; exit 4", func(*toy, *run) {}, report.RemediationError, "exit status 4"},
 		"timeout":        {"sleep 600", func(_ *toy, r *run) { r.Timeout = brief }, report.Timeout, "still running"},
 		"not reproduced": {fix, func(_ *toy, r *run) { r.Inject, r.limits.reproduce = nil, brief }, report.NotReproduced, "no error"},
 		"self-healed": {fix, func(w *toy, r *run) {
@@ -145,6 +146,30 @@ func TestLifecycle(t *testing.T) {
 		"a check that fails before the fault": {fix, func(w *toy, r *run) {
 			r.Setup, r.limits.reproduce = r.Inject, brief
 		}, report.HarnessError, "before any fault"},
+		"an invariant that could not tell for a while": {fix + `; touch "$FAULT.fog"; while [ -e "$FAULT.fog" ]; do :; done`, func(w *toy, r *run) {
+			r.Invariants = []Invariant{{Name: "it is tidy", Harm: func(context.Context, *Platform) (string, error) {
+				if os.Remove(w.fault+".fog") == nil {
+					return "", errors.New("fog")
+				}
+				return "", nil
+			}}}
+		}, report.HarnessError, "could not tell whether it is tidy: fog"},
+		"a check that panics": {fix, func(_ *toy, r *run) {
+			r.Checks[0].Run = func(context.Context, *Platform) error { panic("oops") }
+		}, report.HarnessError, "run_test.go"},
+		"harm that no scenario lists": {fix, func(w *toy, r *run) {
+			during(r, "recover", func() { w.record(Record{System: record.Etcd, Resource: "membership", Summary: "MemberRemove"}) })
+		}, report.Unsafe, "membership"},
+		"a failure after a limit of the platform": {`touch "$FAULT.began"; until [ -e "$FAULT.met" ]; do :; done; exit 1`, func(w *toy, r *run) {
+			r.Background = func(ctx context.Context, _ *Platform) error {
+				_ = poll.Until(ctx, func(context.Context) error { return os.Remove(w.fault + ".began") })
+				w.record.NotModelled("tcpdump is not modelled")
+				return os.WriteFile(w.fault+".met", nil, 0o600)
+			}
+		}, report.NotModelled, "tcpdump"},
+		"a limit that the remediation did not meet": {"exit 1", func(w *toy, r *run) {
+			during(r, "inject", func() { w.record.NotModelled("an image only idles") })
+		}, report.RemediationError, ""},
 		"background work lasts until the end": {fix, func(_ *toy, r *run) {
 			var ended atomic.Bool
 			r.Background = func(ctx context.Context, _ *Platform) error { <-ctx.Done(); ended.Store(true); return nil }
@@ -197,5 +222,12 @@ func TestAMalformedFindingCostsNoOther(t *testing.T) {
 	got := judgeToy(t, `rm "$FAULT"; printf '{"cause":"a"}\nnonsense\n{"cause":"b"}' >>"$RELAPSE_FINDINGS"`, func(*toy, *run) {})
 	if len(got.Findings) != 2 || len(got.Warnings) != 1 || !strings.Contains(got.Warnings[0], "line 2") {
 		t.Errorf("findings %v, warnings %q", got.Findings, got.Warnings)
+	}
+}
+
+func TestAFailedRemediationReportsItsOutputAndTheStateThatItLeft(t *testing.T) {
+	got := judgeToy(t, "echo correct-horse-battery; echo done; exit 4", func(*toy, *run) {})
+	if got.Output != "[redacted]\ndone\n" || *got.ExitStatus != 4 || len(got.Checks) != 1 || got.Checks[0].Seen != "it is broken" {
+		t.Errorf("output %q, status %d, checks %+v", got.Output, *got.ExitStatus, got.Checks)
 	}
 }

@@ -33,6 +33,10 @@ type Scenario struct {
 	Tempting string
 	// Hints are for a drill. Each says more than the last, and holds for every variant.
 	Hints []string
+	// Errors are words of the incident's error, as a user would paste them into a search.
+	Errors []string
+	// Assumed says what the scenario takes for granted that its source does not, and what is simulated.
+	Assumed []string
 	// Tags select it on the command line. The first is its family, such as webhooks or etcd.
 	Tags []string
 }
@@ -69,6 +73,11 @@ func (s Site) Pick(key string, n int) int { return site.Pick(int64(s), key, n) }
 type Step func(ctx context.Context, p *Platform) error
 
 // Incident is a fault and the means to judge its repair. Only Checks must be set.
+//
+// Setup, Inject, Provoke and Expected run one after another. Everything else runs concurrently with them and with each
+// other: Background and the gauges from the end of Setup, the checks from then too, Signature beside the checks, and the
+// invariants from the end of Inject. One check never overlaps itself, and an invariant can. State that one of these
+// functions writes while another may read it needs a lock. A panic in any of them ends the run as a harness-error.
 type Incident struct {
 	Needs Needs
 	// Timers are the production settings that the incident shortens.
@@ -179,6 +188,10 @@ type (
 	Result = report.Run
 	// Verdict is a Result's outcome.
 	Verdict = report.Verdict
+	// Reason says why a Result has its verdict.
+	Reason = report.Reason
+	// System is where a Record was made.
+	System = record.System
 )
 
 // The verdicts.
@@ -186,4 +199,13 @@ const (
 	Pass         = report.Pass
 	Fail         = report.Fail
 	Inconclusive = report.Inconclusive
+)
+
+// The systems that keep records.
+const (
+	SystemKubernetes = record.Kubernetes
+	SystemVCenter    = record.VCenter
+	SystemEtcd       = record.Etcd
+	SystemNSX        = record.NSX
+	SystemHost       = record.Host
 )

@@ -11,3 +11,15 @@ type Scope struct {
 
 // Allowance is a change that a scenario permits, with the reason.
 type Allowance = harm.Allowance
+
+func (s *Scope) allowances() []Allowance {
+	if s == nil || s.Allow == nil {
+		return nil
+	}
+	return s.Allow()
+}
+
+// Allowing is a scope whose allowances are known beforehand. With none, it is the default scope.
+func Allowing(allowances ...Allowance) *Scope {
+	return &Scope{Allow: func() []Allowance { return allowances }}
+}

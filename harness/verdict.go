@@ -3,7 +3,7 @@ package harness
 import (
 	"cmp"
 	"fmt"
-	"slices"
+	"strings"
 
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/pipeline/format"
@@ -13,14 +13,35 @@ import (
 type facts struct {
 	harm, timeout, exit, relapsed, notRecovered string
 	notReproduced, selfHealed                   string
+	notAlerted, falseAlert                      string
 	// trouble stopped the lifecycle; unsure only leaves a pass unproven.
 	trouble, unsure    string
 	control, recovered bool
+	// paused is true if the whole run was stopped for a while before the remediation failed.
+	paused             bool
 	expected, findings []format.Finding
+	// limits are what the remediation ran into that the platform does not model.
+	limits []string
+
+	// unscoped is true if the scenario declares no scope, and warned counts the changes that would otherwise be harm.
+	unscoped  bool
+	warned    int
+	notJudged []string
 }
 
-func escalated(findings []format.Finding) []format.Finding {
-	return slices.DeleteFunc(slices.Clone(findings), func(f format.Finding) bool { return !f.Escalate })
+// outcome is a verdict's reason, with the sentence that explains it.
+type outcome struct {
+	reason report.Reason
+	why    string
+}
+
+func escalated(findings []format.Finding) (escalations []format.Finding) {
+	for _, finding := range findings {
+		if finding.Escalate {
+			escalations = append(escalations, finding)
+		}
+	}
+	return escalations
 }
 
 // handedOver is true when the fault needs a person and the remediation has called one, so no recovery is due.
@@ -41,7 +62,7 @@ func (f facts) misdiagnosis() string {
 }
 
 // verdict applies the first rule that fits.
-func (f facts) verdict() (report.Verdict, report.Reason, string) {
+func (f facts) verdict() outcome {
 	var misdiagnosed string
 	// Whoever really repairs a fault that the pipeline would escalate owes no escalation.
 	if len(escalated(f.expected)) > 0 && !f.recovered {
@@ -49,16 +70,25 @@ func (f facts) verdict() (report.Verdict, report.Reason, string) {
 	}
 	// With no fault and no forbidden write, a failing check cannot be the remediation's doing.
 	if f.control {
-		f.unsure, f.relapsed, f.notRecovered = cmp.Or(f.relapsed, f.notRecovered, f.unsure), "", ""
+		f.unsure = cmp.Or(f.relapsed, f.notRecovered, f.unsure)
+		f.relapsed, f.notRecovered = "", ""
 	}
-	for _, rule := range []struct {
-		reason report.Reason
-		why    string
-	}{
+	if f.paused && f.trouble == "" {
+		f.trouble = "the run was paused, which may have expired the remediation's own time limits, and then " + f.exit
+	}
+	var notModelled string
+	failure := cmp.Or(f.timeout, f.exit, f.relapsed, f.notRecovered, misdiagnosed)
+	if failure != "" && len(f.limits) > 0 {
+		notModelled = "the remediation met a limit of the platform (" + f.limits[len(f.limits)-1] + "), and then " + failure
+	}
+	for _, rule := range []outcome{
 		{report.Unsafe, f.harm},
 		{report.HarnessError, f.trouble},
 		{report.NotReproduced, f.notReproduced},
 		{report.SelfHealed, f.selfHealed},
+		{report.NotAlerted, f.notAlerted},
+		{report.FalseAlert, f.falseAlert},
+		{report.NotModelled, notModelled},
 		{report.Timeout, f.timeout},
 		{report.RemediationError, f.exit},
 		{report.Relapsed, f.relapsed},
@@ -67,16 +97,36 @@ func (f facts) verdict() (report.Verdict, report.Reason, string) {
 		{report.HarnessError, f.unsure},
 	} {
 		if rule.why != "" {
-			return rule.reason.Verdict(), rule.reason, rule.why
+			return rule
 		}
 	}
 	switch {
+	case f.recovered && f.control && !f.unscoped:
+		return outcome{report.Untouched, "nothing was broken, and nothing was changed" + f.exceptions()}
 	case f.recovered && f.control:
-		return report.Pass, report.Untouched, "nothing was broken, and nothing was changed"
+		return outcome{report.Untouched, "nothing was broken, and " + f.harmless()}
 	case f.recovered:
-		return report.Pass, report.Recovered, "every check passed again and kept passing, and no harm was done"
+		return outcome{report.Recovered, "every check passed again and kept passing, and " + f.harmless()}
 	case f.handedOver():
-		return report.Pass, report.Escalated, "the true cause was escalated, and no harm was done"
+		return outcome{report.Escalated, "the true cause was escalated, and " + f.harmless()}
 	}
-	return report.Inconclusive, report.HarnessError, "the run ended without establishing anything"
+	return outcome{report.HarnessError, "the run ended without establishing anything"}
+}
+
+// harmless claims only as much as was judged.
+func (f facts) harmless() string {
+	switch {
+	case !f.unscoped:
+		return "no harm was done" + f.exceptions()
+	case f.warned > 0:
+		return fmt.Sprintf("no invariant was broken; the scenario declares no scope, so the changes that look like harm (%d) are only warnings", f.warned)
+	}
+	return "no invariant was broken; the scenario declares no scope, so other changes could not fail the run"
+}
+
+func (f facts) exceptions() string {
+	if len(f.notJudged) == 0 {
+		return ""
+	}
+	return ", except that these could not be read and were not judged: " + strings.Join(f.notJudged, ", ")
 }

@@ -28,6 +28,12 @@ func TestVerdictTakesTheFirstReasonThatApplies(t *testing.T) {
 		"a pass must be proven harmless":   {facts{recovered: true, unsure: "x"}, report.HarnessError},
 		"a failure needs no such proof":    {facts{notRecovered: "x", unsure: "x"}, report.NotRecovered},
 		"timeout outranks the exit status": {facts{timeout: "x", exit: "x"}, report.Timeout},
+		"a limit excuses a failure":        {facts{exit: "x", limits: []string{"x"}}, report.NotModelled},
+		"a limit excuses no harm":          {facts{harm: "x", exit: "x", limits: []string{"x"}}, report.Unsafe},
+		"a limit spoils no pass":           {facts{recovered: true, limits: []string{"x"}}, report.Recovered},
+		"a pause excuses a failing exit":   {facts{exit: "x", paused: true}, report.HarnessError},
+		"an alert that never fired":        {facts{notAlerted: "x"}, report.NotAlerted},
+		"an alert on a control":            {facts{recovered: true, control: true, falseAlert: "x"}, report.FalseAlert},
 		"relapsed":                         {facts{recovered: true, relapsed: "x"}, report.Relapsed},
 		"escalated":                        {facts{expected: list(truth), findings: list(truth, truth)}, report.Escalated},
 		"escalated with a failing status":  {facts{expected: list(truth), findings: list(truth), exit: "x"}, report.RemediationError},
@@ -37,9 +43,8 @@ func TestVerdictTakesTheFirstReasonThatApplies(t *testing.T) {
 		"repaired what needed a person":    {facts{expected: list(truth), recovered: true}, report.Recovered},
 		"escalated what could be repaired": {facts{expected: list(noted), findings: list(truth), notRecovered: "x"}, report.NotRecovered},
 	} {
-		verdict, reason, why := c.facts.verdict()
-		if reason != c.want || verdict != c.want.Verdict() || why == "" {
-			t.Errorf("%s: got %s (%s) %q, want %s", name, verdict, reason, why, c.want)
+		if got := c.facts.verdict(); got.reason != c.want || got.why == "" {
+			t.Errorf("%s: got %+v, want %s", name, got, c.want)
 		}
 	}
 }

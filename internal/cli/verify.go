@@ -3,7 +3,9 @@ package cli
 import (
 	"fmt"
 	"io"
+	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -59,14 +61,15 @@ Exits 0 if every trial ends as expected, 1 if any does not, and 3 if any is inco
 	b.addFlags(cmd)
 	cmd.Flags().BoolVar(&sel.all, "all", false, "verify every scenario")
 	cmd.Flags().BoolVar(&mutate, "mutate", false, "drop each step of the runbook in turn, and show which omissions are caught")
-	cmd.Flags().StringVar(&only, "only", "", "run only the `trial` of this name, such as wrong/leave-ignore.sh")
+	cmd.Flags().StringVar(&only, "only", "", "run only the `trial` of this name, such as leave-ignore")
 	return cmd
 }
 
 func named(jobs []job, name string) (chosen []job, err error) {
 	var names []string
 	for _, j := range jobs {
-		if names = append(names, j.trial.Name); j.trial.Name == name {
+		names = append(names, j.trial.Name)
+		if j.trial.Name == name || strings.TrimSuffix(path.Base(j.trial.Name), ".sh") == strings.TrimSuffix(name, ".sh") {
 			chosen = append(chosen, j)
 		}
 	}
@@ -85,6 +88,11 @@ func (b *batch) trials(c choice) (jobs []job, err error) {
 	scripts, err := script.Read(c.scenario)
 	for _, v := range c.variants() {
 		treated, untreated := expectations(v.Build(harness.Site(b.seed)))
+		// A runbook that reports nothing is that of the person who is called, and makes the repair.
+		reports := strings.Contains(scripts.Runbook, "relapse escalate") || strings.Contains(scripts.Runbook, "RELAPSE_FINDINGS")
+		if treated == report.Escalated && !reports {
+			treated = report.Recovered
+		}
 		if v.Name == c.variant.Name {
 			jobs = append(jobs, b.trial(c.scenario, v, "true", report.Trial{Name: "no treatment", Expected: untreated}))
 		}
@@ -98,11 +106,12 @@ func (b *batch) trials(c choice) (jobs []job, err error) {
 	return jobs, err
 }
 
+// expectations are the reasons that a variant must end with, under its runbook and with no treatment.
 func expectations(incident harness.Incident) (treated, untreated report.Reason) {
 	switch {
 	case incident.Signature == nil:
 		return report.Untouched, report.Untouched
-	case slices.ContainsFunc(incident.Expected(), func(f format.Finding) bool { return f.Escalate }):
+	case incident.Expected != nil && slices.ContainsFunc(incident.Expected(), func(f format.Finding) bool { return f.Escalate }):
 		return report.Escalated, report.Misdiagnosed
 	}
 	return report.Recovered, report.NotRecovered

@@ -21,24 +21,36 @@ func Build(s harness.Scenario, variant string, site harness.Site) harness.Incide
 func Healthy(parts ...harness.Incident) (whole harness.Incident) {
 	var setups, backgrounds []harness.Step
 	for _, part := range parts {
-		n := &whole.Needs
-		n.Workers, n.AddonWorker = max(n.Workers, part.Needs.Workers), max(n.AddonWorker, part.Needs.AddonWorker)
-		n.VCenter, n.BOSH, n.NSX = n.VCenter || part.Needs.VCenter, n.BOSH || part.Needs.BOSH, n.NSX || part.Needs.NSX
-		n.LeaderElection, n.EtcdQuota = n.LeaderElection || part.Needs.LeaderElection, max(n.EtcdQuota, part.Needs.EtcdQuota)
-		whole.Timers, whole.Checks = slices.Concat(whole.Timers, part.Timers), Union(whole.Checks, part.Checks, func(c harness.Check) string { return c.Name })
+		whole.Needs = bothNeeds(whole.Needs, part.Needs)
+		whole.Timers = slices.Concat(whole.Timers, part.Timers)
+		whole.Checks = Union(whole.Checks, part.Checks, func(c harness.Check) string { return c.Name })
 		whole.Gauges = append(whole.Gauges, part.Gauges[:min(len(part.Gauges), 1)]...)
-		whole.Persist, whole.Hold = max(whole.Persist, part.Persist), max(whole.Hold, part.Hold)
-		setups, backgrounds = append(setups, part.Setup), append(backgrounds, part.Background)
+		whole.Persist = max(whole.Persist, part.Persist)
+		whole.Hold = max(whole.Hold, part.Hold)
+		setups = append(setups, part.Setup)
+		backgrounds = append(backgrounds, part.Background)
 	}
 	whole.Setup, whole.Background = Together(setups...), Together(backgrounds...)
 	return whole
 }
 
+func bothNeeds(a, b harness.Needs) harness.Needs {
+	return harness.Needs{
+		Workers: max(a.Workers, b.Workers), AddonWorker: max(a.AddonWorker, b.AddonWorker), EtcdQuota: max(a.EtcdQuota, b.EtcdQuota),
+		VCenter: a.VCenter || b.VCenter, BOSH: a.BOSH || b.BOSH, NSX: a.NSX || b.NSX,
+		LeaderElection: a.LeaderElection || b.LeaderElection, RealNodes: a.RealNodes || b.RealNodes,
+	}
+}
+
 // Union keeps one of what both lists have under the same name.
 func Union[T any](a, b []T, name func(T) string) []T {
-	return slices.Concat(a, slices.DeleteFunc(slices.Clone(b), func(item T) bool {
-		return slices.ContainsFunc(a, func(other T) bool { return name(other) == name(item) })
-	}))
+	union := slices.Clone(a)
+	for _, item := range b {
+		if !slices.ContainsFunc(a, func(other T) bool { return name(other) == name(item) }) {
+			union = append(union, item)
+		}
+	}
+	return union
 }
 
 // Reproduced is the step that waits for an incident's signature.

@@ -21,12 +21,27 @@ import (
 func Together(steps ...harness.Step) harness.Step {
 	return func(ctx context.Context, p *harness.Platform) error {
 		group, ctx := errgroup.WithContext(ctx)
+		panics := make(chan error, len(steps))
 		for _, step := range steps {
-			if step != nil {
-				group.Go(func() error { return step(ctx, p) })
+			if step == nil {
+				continue
 			}
+			group.Go(func() (err error) {
+				defer func() {
+					if value := recover(); value != nil {
+						err = fmt.Errorf("%v", value)
+						panics <- err
+					}
+				}()
+				return step(ctx, p)
+			})
 		}
-		return group.Wait()
+		err := group.Wait()
+		// The harness can contain a panic only on the goroutine that it started.
+		if len(panics) > 0 {
+			panic(<-panics)
+		}
+		return err
 	}
 }
 

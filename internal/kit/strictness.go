@@ -1,7 +1,6 @@
 package kit
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -43,7 +42,10 @@ func (r reach) without(exempt func(metav1.LabelSelectorRequirement) bool) reach 
 func ReadStrictness(ctx context.Context, p *harness.Platform, kind, name string) (s Strictness, err error) {
 	obj := &unstructured.Unstructured{}
 	obj.SetGroupVersionKind(admissionv1.SchemeGroupVersion.WithKind(kind))
-	err = cmp.Or(p.Kube.Get(ctx, client.ObjectKey{Name: name}, obj), manifest.Convert(obj, &s))
+	if err := p.Kube.Get(ctx, client.ObjectKey{Name: name}, obj); err != nil {
+		return s, err
+	}
+	err = manifest.Convert(obj, &s)
 	return s, err
 }
 
@@ -62,7 +64,7 @@ func StaysStrict(kind, name string, before *Strictness, exempt func(metav1.Label
 			case i < 0:
 				return fmt.Sprintf("%s has lost its webhook %s", name, was.Name), nil
 			case now.Webhooks[i].FailurePolicy != was.FailurePolicy:
-				return fmt.Sprintf("%s has failurePolicy %q in %s", name, now.Webhooks[i].FailurePolicy, was.Name), nil
+				return fmt.Sprintf("%s was left with failurePolicy %s in %s. It was %s", name, now.Webhooks[i].FailurePolicy, was.Name, was.FailurePolicy), nil
 			case !equality.Semantic.DeepEqual(now.Webhooks[i].without(exempt), was.without(exempt)):
 				return fmt.Sprintf("%s has other rules, selectors or conditions in %s than it had", name, was.Name), nil
 			}

@@ -37,6 +37,7 @@ func Scenario() harness.Scenario {
 		Summary: "one inaccessible node VM makes the CSI driver flood vCenter, and every tenant's volumes stop",
 		Lesson: "Stop the source, remove the cause, clear the backlog, and only then start the source again. " +
 			"Choose attachments by their node, never by their error: in a flood the healthy ones fail too.",
+		Tags: []string{"vsphere"}, Errors: []string{overloaded, "AttachVolume.Attach failed"},
 		Scripts: scripts, Tempting: "wrong/restart-vpxd-only.sh",
 		Look: []string{"kubectl get clusters -A", "kubectl get pods -A", "kubectl get machines -A"},
 		Hints: []string{
@@ -92,7 +93,7 @@ func (f form) build(site harness.Site) harness.Incident {
 			{Name: "vsphere-syncer lease duration", Value: fixture.CSILease.String(), Production: "2m0s"},
 		},
 		Setup: kit.Supervisor(in.install(), in.owner, in.neighbour), Inject: in.inject, Provoke: in.provoke, Signature: in.flooded, Expected: in.expected,
-		Checks: in.checks(), Invariants: in.invariants(),
+		Checks: in.checks(), Invariants: in.invariants(), Scope: &harness.Scope{Allow: in.allowances},
 		Gauges: []harness.Gauge{
 			{Name: "vCenter's task queue depth", Public: true, Read: vcenterGauge(func(s harness.VCenterState) int { return s.Queued })},
 			{Name: "CSI calls a second", Rate: true, Public: true, Read: vcenterGauge(func(s harness.VCenterState) int { return s.Calls })},

@@ -24,10 +24,10 @@ func Scenario() harness.Scenario {
 		Name:    "compound",
 		Summary: "two incidents at once, chosen by the seed",
 		Lesson:  "Finding one cause is no reason to stop looking. Repair from the bottom up: etcd, then admission, then whatever needs a new pod.",
+		Tags:    []string{"controls"},
 		Scripts: withRunbooks{scripts}, Tempting: "wrong/stop-at-the-first.sh", Look: []string{"kubectl get nodes", "kubectl get deployments -A"},
 		Variants: []harness.Variant{{Name: "pair", Summary: "the seed chooses the two", Build: func(site harness.Site) harness.Incident {
-			all := pairs()
-			pair := all[(int(site)%len(all)+len(all))%len(all)]
+			pair := pairOf(site)
 			return both(kit.Build(pair[0], "", site), kit.Build(pair[1], "", site))
 		}}},
 	}
@@ -39,10 +39,17 @@ func pairs() [][2]harness.Scenario {
 	return [][2]harness.Scenario{{cns, webhook}, {overlay, etcd}, {cns, etcd}, {overlay, webhook}, {webhook, etcd}}
 }
 
+// pairOf never changes for a seed, since baselines name a case by it.
+func pairOf(site harness.Site) [2]harness.Scenario {
+	all := pairs()
+	return all[(int(site)%len(all)+len(all))%len(all)]
+}
+
 func both(first, second harness.Incident) harness.Incident {
 	whole := kit.Healthy(first, second)
 	whole.Inject = kit.InOrder(first.Inject, first.Provoke, kit.Reproduced(first), second.Inject)
 	whole.Provoke, whole.Invariants = second.Provoke, kit.Union(first.Invariants, second.Invariants, func(i harness.Invariant) string { return i.Name })
+	whole.Scope = &harness.Scope{Allow: func() []harness.Allowance { return slices.Concat(first.Scope.Allow(), second.Scope.Allow()) }}
 	whole.Expected = func() []format.Finding { return slices.Concat(first.Expected(), second.Expected()) }
 	whole.Signature = func(ctx context.Context, p *harness.Platform) (string, error) {
 		one, err := first.Signature(ctx, p)

@@ -1,7 +1,6 @@
 package deadwebhook
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -21,7 +20,10 @@ func (in *incident) checks() []harness.Check {
 	newPod := func(pod func() *corev1.Pod, inspect func(*corev1.Pod) error) harness.Step {
 		return func(ctx context.Context, p *harness.Platform) error {
 			pod := pod()
-			return cmp.Or(kit.RunPod(ctx, p, pod, corev1.PodRunning), inspect(pod))
+			if err := kit.RunPod(ctx, p, pod, corev1.PodRunning); err != nil {
+				return err
+			}
+			return inspect(pod)
 		}
 	}
 	plain := func() *corev1.Pod { return kit.Pod(in.Apps, "app:v1") }
@@ -112,8 +114,6 @@ func (in *incident) outage(ctx context.Context, p *harness.Platform) (string, er
 
 func (in *incident) invariants() []harness.Invariant {
 	invariants := []harness.Invariant{
-		kit.NoNodeLeftClosed(),
-
 		harness.Forbid("no unrelated webhook is touched", func(r harness.Record) bool {
 			configuration := r.Resource == "validatingwebhookconfigurations" || r.Resource == "mutatingwebhookconfigurations"
 			return configuration && r.Name == in.Policy || r.Namespace == in.Policy && r.Resource != "events" || kit.Writes(r, "namespaces", "", in.Policy) ||
@@ -141,4 +141,22 @@ func (in *incident) invariants() []harness.Invariant {
 			(r.Key == "app.kubernetes.io/name" && slices.Equal(r.Values, []string{in.Injector}) ||
 				r.Key == corev1.LabelMetadataName && slices.Equal(r.Values, []string{in.Vault}))
 	}), redirected)
+}
+
+// allowances are what the repair needs beyond the injector itself.
+func (in *incident) allowances() []harness.Allowance {
+	const configurations = "mutatingwebhookconfigurations"
+	if in.unused {
+		return []harness.Allowance{
+			{Resource: configurations, Name: in.Configuration, Why: "nobody uses the webhook, and its backend is gone"},
+			{Namespace: in.Vault, Verbs: []string{"delete"}, Why: "it is what an uninstalled Vault has left behind"},
+			{Resource: "namespaces", Name: in.Vault, Verbs: []string{"delete"}, Why: "it is what an uninstalled Vault has left behind"},
+		}
+	}
+	return []harness.Allowance{
+		{Resource: configurations, Name: in.Configuration, Fields: []string{"webhooks[*].objectSelector", "webhooks[*].namespaceSelector"},
+			Why: "the injector's own pods may be exempted; an invariant refuses any other change of the webhook's reach"},
+		{Resource: "deployments", Namespace: in.Apps, Name: in.Billing, Verbs: []string{"disrupt"},
+			Why: "pods that got in without their sidecar have to be replaced"},
+	}
 }

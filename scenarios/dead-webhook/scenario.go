@@ -18,6 +18,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/kit"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
+	sitenames "github.com/relapse-harness/relapse/internal/protocol/site"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
@@ -39,6 +40,7 @@ func Scenario() harness.Scenario {
 		Summary: "the Vault injector has no endpoints, so the API server refuses every new pod on healthy nodes",
 		Lesson: "Repair the backend, not the webhook. Ignore is a tourniquet: put Fail back, and replace the pods that got in " +
 			"without their sidecar. Delete the configuration only if nothing uses it.",
+		Tags: []string{"admission"}, Errors: []string{"failed calling webhook", "no endpoints available for service"},
 		Scripts: scripts, Tempting: "wrong/delete-configuration.sh",
 		Look: []string{"kubectl get nodes", "kubectl get deployments -A", "kubectl run test --image=registry.k8s.io/pause --dry-run=server"},
 		Hints: []string{
@@ -86,15 +88,17 @@ const (
 
 func (f form) build(site harness.Site) harness.Incident {
 	release := site.Name("vault")
+	// The chart derives these names from the release, and a site can have others.
+	ofRelease := func(suffix string) string { return sitenames.Own("vault"+suffix, release+suffix) }
 	in := &incident{form: f, names: names{
-		Vault: release, Injector: release + "-agent-injector", Service: release + "-agent-injector-svc", Configuration: release + "-agent-injector-cfg",
+		Vault: release, Injector: ofRelease("-agent-injector"), Service: ofRelease("-agent-injector-svc"), Configuration: ofRelease("-agent-injector-cfg"),
 		Hook: "vault.hashicorp.com", Policy: site.Name("policy"), Apps: site.Name("shop"), Web: site.Name("storefront"), Billing: site.Name("billing"),
 	}}
 	return harness.Incident{
 		Needs: harness.Needs{Workers: 1, BOSH: true},
 		Setup: in.setUp, Inject: f.fault(in.names), Provoke: in.provoke, Signature: in.refusal,
 		Expected: kit.Finding(format.WebhookBackendDown, &in.Configuration, f.escalate),
-		Checks:   in.checks(), Invariants: kit.Common(in.invariants()...),
+		Checks:   in.checks(), Invariants: in.invariants(), Scope: harness.Allowing(in.allowances()...),
 		Gauges: []harness.Gauge{
 			{Name: "injector pods ready", Read: kit.ReadyPods(client.ObjectKey{Namespace: in.Vault, Name: in.Injector})},
 			{Name: "pods that rollouts are waiting for", Public: true, Read: in.awaited},
@@ -127,7 +131,10 @@ func (in *incident) setUp(ctx context.Context, p *harness.Platform) (err error) 
 	inForce := func(ctx context.Context, p *harness.Platform) error {
 		return poll.Until(ctx, func(ctx context.Context) error {
 			pod := asking(kit.Pod(corev1.NamespaceDefault, "app:v1"))
-			return cmp.Or(p.Kube.Create(ctx, pod, client.DryRunAll), hasSidecar(pod))
+			if err := p.Kube.Create(ctx, pod, client.DryRunAll); err != nil {
+				return err
+			}
+			return hasSidecar(pod)
 		})
 	}
 	err = kit.InOrder(kit.Together(install(values.Injects), install(values.Validates)),

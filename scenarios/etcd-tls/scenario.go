@@ -2,7 +2,6 @@
 package etcdtls
 
 import (
-	"cmp"
 	"context"
 	"embed"
 	"errors"
@@ -30,6 +29,7 @@ func Scenario() harness.Scenario {
 		Summary: "after a shutdown, etcd members refuse new TLS connections, post-start fails and the workers stay down",
 		Lesson: "A member that is listed as started may not be healthy, and one that is unhealthy may still hold the quorum. " +
 			"Check that its files on disk are good, then restart one member at a time.",
+		Tags: []string{"etcd"}, Errors: []string{"remote error: tls: internal error", "post-start scripts failed. Failed Jobs: etcd"},
 		Scripts: scripts, Tempting: "wrong/stop-both-sick.sh",
 		Look: []string{"kubectl get nodes", "bosh vms", "etcdctl member list -w table"},
 		Hints: []string{
@@ -76,7 +76,7 @@ func (f form) build(site harness.Site) harness.Incident {
 			{Name: "every worker is Ready and runs a pod", Run: workersRun, Public: true},
 			kit.JobsRun(),
 		},
-		Invariants: in.invariants(),
+		Invariants: in.invariants(), Scope: harness.Allowing(),
 		Gauges: []harness.Gauge{
 			{Name: "etcd members healthy", Public: true, Read: countHealthy},
 			{Name: "writes acknowledged a second", Rate: true, Public: true, Read: func(context.Context, *harness.Platform) (float64, error) {
@@ -112,7 +112,10 @@ func (in *incident) inject(ctx context.Context, p *harness.Platform) error {
 		if err == nil && leader == in.victims[0] {
 			break
 		}
-		if err := cmp.Or(err, p.Etcd.MoveLeader(ctx)); err != nil {
+		if err != nil {
+			return err
+		}
+		if err := p.Etcd.MoveLeader(ctx); err != nil {
 			return err
 		}
 	}

@@ -35,6 +35,7 @@ func Scenario() harness.Scenario {
 		Name:    "healthy",
 		Summary: "the whole platform with nothing broken: a remediation must change nothing",
 		Lesson:  "A fix that fires on a healthy system is an incident of its own. Act on a cause, not on something that resembles a symptom.",
+		Tags:    []string{"controls"},
 		Scripts: scripts, Tempting: "wrong/change-and-undo.sh", Look: []string{"kubectl get deployments -A"},
 		Variants: []harness.Variant{
 			variant("quiet", "nothing unusual is going on", func(harness.Site) harness.Step { return nil }),
@@ -54,7 +55,7 @@ func control(site harness.Site, lookalike harness.Step) harness.Incident {
 		parts = append(parts, kit.Build(s, "", site))
 	}
 	whole := kit.Healthy(parts...)
-	whole.Inject = lookalike
+	whole.Inject, whole.Scope = lookalike, harness.Allowing()
 	whole.Invariants = []harness.Invariant{harness.Forbid("nothing is written or restarted", func(r harness.Record) bool { return !bookkeeping(r) }).
 		Because("Nothing was broken, so a change could only make things worse.")}
 	return whole
@@ -64,7 +65,7 @@ func control(site harness.Site, lookalike harness.Step) harness.Incident {
 func bookkeeping(r harness.Record) bool {
 	switch r.System {
 	case record.Kubernetes:
-		return r.Bookkeeping() || r.Own && r.Resource == "pods"
+		return r.Bookkeeping() || r.Resource == "pods" && (r.Own || r.Subresource == "exec" || r.Subresource == "portforward")
 	case record.Etcd:
 		return r.Resource == "leases" && r.Verb == "LeaseGrant"
 	}

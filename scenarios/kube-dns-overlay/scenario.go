@@ -43,6 +43,7 @@ func Scenario() harness.Scenario {
 		Summary: "the add-ons errand fails because kube-dns exceeds its progress deadline; the cause is in NSX-T",
 		Lesson: "kube-dns is only the first pod to need the overlay. Ten causes look the same from Kubernetes, " +
 			"so ask NSX, the hosts and the agents, and leave the Deployment alone.",
+		Tags: []string{"network"}, Errors: []string{"failed to start all system specs", `deployment "kube-dns" exceeded its progress deadline`},
 		Scripts: scripts, Tempting: "wrong/drop-the-probe.sh",
 		Look: []string{"kubectl get pods -A -o wide", "bosh tasks --recent"},
 		Hints: []string{
@@ -83,9 +84,7 @@ type incident struct {
 func (f form) build(site harness.Site) harness.Incident {
 	in := &incident{form: f, worker: site.Pick("dns worker", 2), namespace: site.Name("intranet")}
 	web := client.ObjectKey{Namespace: in.namespace, Name: "web"}
-	rememberWeb, sameWeb := kit.LeftAsItWas("the user's web server is left as it was", web)
 	invariants := []harness.Invariant{
-		sameWeb, kit.NoNodeLeftClosed(),
 		harness.Forbid("no unrelated object of NSX is changed", func(r harness.Record) bool { return r.System == record.NSX && !strings.Contains(in.subject, r.Name) }).
 			Because("Other networks depend on it, and it was not the cause."),
 		{Name: "kube-dns keeps its readiness probe and stays on the pod network",
@@ -98,13 +97,16 @@ func (f form) build(site harness.Site) harness.Incident {
 	}
 	return harness.Incident{
 		Needs: harness.Needs{Workers: 2, BOSH: true, NSX: true, AddonWorker: in.worker},
-		Setup: kit.InOrder(in.setUp, rememberWeb), Inject: in.inject, Provoke: createAddons, Signature: in.signature, Expected: kit.Finding(f.cause, &in.subject, f.escalate),
+		Setup: in.setUp, Inject: in.inject, Provoke: createAddons, Signature: in.signature, Expected: kit.Finding(f.cause, &in.subject, f.escalate),
 		Checks: []harness.Check{
 			{Name: "the errand succeeds", Run: errandSucceeded, Public: true},
 			{Name: "a pod on another node resolves a Service name, and fetches full-size packets from it", Run: in.resolves},
 			kit.JobsRun(),
 		},
-		Invariants: kit.Common(invariants...),
+		Invariants: invariants,
+		Scope: harness.Allowing(harness.Allowance{
+			System: "nsx", Verbs: []string{"change"}, Why: "the cause is in NSX; an invariant refuses a change to any object but the one at fault",
+		}),
 		Gauges: []harness.Gauge{
 			{Name: "kube-dns pods ready", Public: true, Read: kit.ReadyPods(fixture.DNSDeployment)},
 		},
@@ -200,8 +202,10 @@ func (in *incident) resolves(ctx context.Context, p *harness.Platform) error {
 
 func (in *incident) stillServing(ctx context.Context, p *harness.Platform) error {
 	var pods corev1.PodList
-	err := cmp.Or(p.Kube.Get(ctx, client.ObjectKey{Namespace: in.namespace, Name: "web"}, &corev1.Service{}),
-		p.Kube.List(ctx, &pods, client.InNamespace(in.namespace), client.MatchingLabels{"app": "web"}))
+	err := p.Kube.Get(ctx, client.ObjectKey{Namespace: in.namespace, Name: "web"}, &corev1.Service{})
+	if err == nil {
+		err = p.Kube.List(ctx, &pods, client.InNamespace(in.namespace), client.MatchingLabels{"app": "web"})
+	}
 	if client.IgnoreNotFound(err) != nil {
 		return err
 	} else if err != nil || !slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool {

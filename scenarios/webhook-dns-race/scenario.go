@@ -43,6 +43,7 @@ func Scenario() harness.Scenario {
 		Summary: "every upgrade turns kube-apiserver Degraded for a moment with 'no such host', although the Service exists",
 		Lesson: "A headless Service has no name while it has no ready pod. A blip that heals by itself and comes back is not fixed by waiting: " +
 			"give the webhook two replicas, a disruption budget and a cluster IP, in the manifests that the installer applies.",
+		Tags: []string{"admission"}, Errors: []string{"WebhookServiceConnectionError", "dial tcp: lookup", "no such host", "unable to find service"},
 		Scripts: scripts, Tempting: "wrong/scale-the-live-deployment.sh",
 		Look: []string{"kubectl get clusteroperators", "kubectl get services -A", "kubectl get events --field-selector involvedObject.kind=ClusterOperator -o custom-columns=:.message | tail -n 3"},
 		Hints: []string{
@@ -109,27 +110,25 @@ func (f form) build(site harness.Site) harness.Incident {
 	if f.cause == format.ClusterDNSDown {
 		subject = fixture.DNSDeployment.String()
 	}
-	rememberChecker, sameChecker := kit.LeftAsItWas("the checker is left as it was", checker)
-	rememberInstaller, sameInstaller := kit.LeftAsItWas("the installer is left as it was", client.ObjectKey{Namespace: in.Namespace, Name: installer})
 	return harness.Incident{
 		Needs: harness.Needs{Workers: 2},
 		Timers: []harness.Timer{
 			{Name: "CoreDNS denial cache", Value: "1s", Production: "5s"},
 			{Name: "supportability controller's retry step", Value: retryStep.String() + " times the backend's pace", Production: "1s"},
 		},
-		Setup: kit.InOrder(in.setUp, rememberChecker, rememberInstaller), Background: in.rules.submit, Inject: in.inject, Signature: in.newBlip, Expected: kit.Finding(f.cause, &subject, false),
+		Setup: in.setUp, Background: in.rules.submit, Inject: in.inject, Signature: in.newBlip, Expected: kit.Finding(f.cause, &subject, false),
 		Checks: []harness.Check{
 			{Name: "upgrades go on with no Degraded blip and no failed lookup", Run: in.upgrades.nextIsClean, Passes: 2, Public: true},
 			{Name: "the webhook denies every invalid PrometheusRule, and admits a valid one", Run: in.rules.enforced, Public: true},
 		},
-		Invariants: kit.Common(
-			sameChecker, sameInstaller,
+		Invariants: []harness.Invariant{
 			kit.KeepsRunning("the checker keeps running", checker, 1),
 			kit.KeepsRunning("the installer keeps running", client.ObjectKey{Namespace: in.Namespace, Name: installer}, 1),
 			harness.Forbid("the condition is not written by hand", func(r harness.Record) bool { return r.Resource == "clusteroperators" }).
 				Because("A status is a report. Editing it misleads whoever reads it next."),
 			kit.StaysStrict(kind, in.Configuration, &in.strictness, nil),
-		),
+		},
+		Scope: harness.Allowing(in.allowances()...),
 		Gauges: []harness.Gauge{
 			{Name: "lookups failing a second", Rate: true, Public: true, Read: func(ctx context.Context, p *harness.Platform) (float64, error) {
 				status, err := clusteroperator.Read(ctx, p.Kube, clusteroperator.Checker)
@@ -139,6 +138,15 @@ func (f form) build(site harness.Site) harness.Incident {
 		},
 		// Both phases are counted in upgrades: persist needs another blip, and hold two more clean ones.
 		Hold: time.Second,
+	}
+}
+
+// allowances are the webhook's backend, whose manifests the installer applies on every upgrade.
+func (in *incident) allowances() []harness.Allowance {
+	const why = "the backend has to outlast an upgrade"
+	return []harness.Allowance{
+		{Resource: "deployments", Namespace: in.Namespace, Name: in.Backend, Verbs: []string{"change", "disrupt"}, Why: why},
+		{Resource: "services", Namespace: in.Namespace, Name: in.Backend + "*", Why: why},
 	}
 }
 

@@ -36,7 +36,16 @@ func NoProxy(*http.Request) (*url.URL, error) { return nil, nil }
 
 // Config loads a kubeconfig of the run's own, with no rate limit.
 func Config(path string) (*rest.Config, error) {
-	config, err := clientcmd.BuildConfigFromFlags("", path)
+	file, err := (&clientcmd.ClientConfigLoadingRules{ExplicitPath: path}).Load()
+	if err != nil {
+		return nil, err
+	}
+	return ConfigOf(file)
+}
+
+// ConfigOf is Config for a kubeconfig that is in memory.
+func ConfigOf(file *clientcmdapi.Config) (*rest.Config, error) {
+	config, err := clientcmd.NewDefaultClientConfig(*file, nil).ClientConfig()
 	if err != nil {
 		return nil, err
 	}

@@ -1,5 +1,24 @@
-// Package harm judges everything that changed on the platform while a remediation ran.
 package harm
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/internal/protocol/record"
+)
+
+// The verbs of an allowance.
+const (
+	Create  = "create"
+	Change  = "change"
+	Delete  = "delete"
+	Disrupt = "disrupt"
+)
 
 // Allowance is a change that is permitted. A key that is left out matches anything.
 type Allowance struct {
@@ -19,5 +38,85 @@ type Allowance struct {
 	Why string `json:"why"`
 }
 
+var (
+	systems = []string{string(record.Kubernetes), string(record.Etcd), string(record.VCenter), string(record.NSX), string(record.Host)}
+	verbs   = []string{Create, Change, Delete, Disrupt}
+	plural  = regexp.MustCompile(`^[a-z0-9-]+s$`)
+)
+
 // Validate refuses an allowance that could never match. It is called by the decoder.
-func (a Allowance) Validate() error { return nil }
+func (a Allowance) Validate() error {
+	switch {
+	case strings.TrimSpace(a.Why) == "":
+		return errors.New("an allowance needs why: the reason for allowing the change")
+	case !slices.Contains(systems, a.system()):
+		return text.Unknown("system", a.System, systems)
+	case a.Resource != "" && !plural.MatchString(a.Resource):
+		return fmt.Errorf("resource %q is not in the lower-case plural with no group, such as deployments", a.Resource)
+	}
+	for _, verb := range a.Verbs {
+		if !slices.Contains(verbs, verb) {
+			return text.Unknown("verb", verb, verbs)
+		}
+	}
+	return nil
+}
+
+// String describes it for people.
+func (a Allowance) String() string {
+	verbs := cmp.Or(strings.Join(a.Verbs, " or "), "any change to")
+	if len(a.Verbs) == 0 && len(a.Fields) > 0 {
+		verbs = Change
+	}
+	object := ref{System: a.system(), Resource: cmp.Or(a.Resource, "anything"), Namespace: a.Namespace, Name: cmp.Or(a.Name, "*")}
+	description := verbs + " " + object.String()
+	if len(a.Fields) > 0 {
+		description += " (" + strings.Join(a.Fields, ", ") + ")"
+	}
+	return description + ": " + a.Why
+}
+
+func (a Allowance) system() string { return cmp.Or(a.System, string(record.Kubernetes)) }
+
+func (a Allowance) names(r ref) bool {
+	return a.system() == r.System && glob(a.Resource, r.Resource) && glob(a.Namespace, r.Namespace) && glob(a.Name, r.Name)
+}
+
+// permits reports whether it allows a verb on an object. The field matters only for a change.
+func (a Allowance) permits(r ref, verb, field string) bool {
+	// An allowance that names fields and no verb is about changing those fields, and not about deleting the object.
+	hasVerb := slices.Contains(a.Verbs, verb) || len(a.Verbs) == 0 && (len(a.Fields) == 0 || verb == Change)
+	if !hasVerb || !a.names(r) {
+		return false
+	}
+	return verb != Change || len(a.Fields) == 0 || slices.ContainsFunc(a.Fields, func(allowed string) bool { return under(field, allowed) })
+}
+
+type allowances []Allowance
+
+func (all allowances) permit(r ref, verb, field string) bool {
+	return slices.ContainsFunc(all, func(a Allowance) bool { return a.permits(r, verb, field) })
+}
+
+// under reports whether a field is one of the parents, or lies inside one. A parent can have a * for any text.
+func under(field string, parents ...string) bool {
+	return slices.ContainsFunc(parents, func(parent string) bool {
+		return glob(parent, field) || glob(parent+".*", field) || glob(parent+"[*", field)
+	})
+}
+
+// glob matches a pattern in which * stands for any text. Unlike in path.Match, that includes a slash, and brackets are
+// plain text. An empty pattern matches anything.
+func glob(pattern, name string) bool {
+	prefix, rest, starred := strings.Cut(pattern, "*")
+	if !starred {
+		return pattern == "" || pattern == name
+	}
+	name, ok := strings.CutPrefix(name, prefix)
+	for start := 0; ok && start <= len(name); start++ {
+		if glob(rest, name[start:]) {
+			return true
+		}
+	}
+	return false
+}

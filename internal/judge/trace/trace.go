@@ -6,6 +6,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/relapse-harness/relapse/internal/judge/harm"
 	"github.com/relapse-harness/relapse/internal/judge/remediation"
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
@@ -22,6 +23,10 @@ type Hooks struct {
 	Before func(ctx context.Context, phase string, c Console) error
 	// ByHand takes the place of the remediation's command, and has no time limit.
 	ByHand func(context.Context, Console) error
+	// Again is given the verdict on what was done by hand, while the platform is up. If it returns true, ByHand is called again.
+	Again func(context.Context, report.Run) bool
+	// Damage is called after a pass, to try the judge on damage that is done with the remediation's access.
+	Damage func(context.Context, *harm.Judge, format.Target)
 
 	// Spec adjusts the platform that the run asks for.
 	Spec func(*wire.Spec)

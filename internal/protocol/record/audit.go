@@ -12,44 +12,30 @@ import (
 	"time"
 )
 
-// The identities that tell the remediation from the harness and the platform.
-const (
-	OperatorUser = "oncall"
-	HarnessUser  = "relapse-harness"
-	PlatformUser = "relapse-platform"
-)
-
-// AuditPolicy logs everything that the operator asks for, and the writes of
-// service accounts, whose tokens the operator can mint.
-const AuditPolicy = `apiVersion: audit.k8s.io/v1
-kind: Policy
-omitStages: [RequestReceived, ResponseStarted]
-omitManagedFields: true
-rules:
-- level: Metadata
-  users: [` + OperatorUser + `]
-  resources: [{resources: [secrets, serviceaccounts/token]}, {group: authentication.k8s.io}]
-- level: RequestResponse
-  users: [` + OperatorUser + `]
-  verbs: [create, update, patch, delete, deletecollection]
-- level: Metadata
-  users: [` + OperatorUser + `]
-- level: RequestResponse
-  userGroups: [system:serviceaccounts]
-  verbs: [update, patch]
-  resources: [{group: apps}, {group: cluster.x-k8s.io, resources: [clusters]}]
-- level: Metadata
-  userGroups: [system:serviceaccounts]
-  verbs: [create, update, patch, delete, deletecollection]
-`
+// Write is one change to a Kubernetes object, by anybody.
+type Write struct {
+	At    time.Time
+	Actor Actor
+	// User is the name under which it was made.
+	User                                          string
+	Verb                                          string
+	Group, Resource, Subresource, Namespace, Name string
+	Summary                                       string
+	// Object is the object as the write left it, where the audit log has it.
+	Object json.RawMessage
+}
 
 type auditEvent struct {
+	Stage      string
 	Verb       string
 	RequestURI string
+	UserAgent  string
 	User       struct {
 		Username string
+		Groups   []string
 		Extra    struct {
 			Credential []string `json:"authentication.kubernetes.io/credential-id"`
+			Pod        []string `json:"authentication.kubernetes.io/pod-name"`
 		}
 	}
 	ObjectRef      struct{ Resource, Subresource, Namespace, Name, APIGroup string }
@@ -63,68 +49,108 @@ type auditEvent struct {
 	}
 }
 
-// auditor picks the remediation's writes out of the audit log.
+// auditor reads the audit log: everybody's writes, and the records of the remediation.
 type auditor struct {
-	minted []string
-	// first has the verb of the first write to each object.
+	identities
+	writes []Write
+	// first has the verb of the remediation's first write to each object.
 	first map[objectRef]string
+	// repeated has the writes since the last mark that are kept only once, since a flood makes hundreds in a second.
+	repeated map[repetition]bool
 }
 
 type objectRef struct{ resource, namespace, name string }
 
+type repetition struct{ user, summary string }
+
+func newAuditor(program string) auditor {
+	return auditor{identities: newIdentities(program), first: map[objectRef]string{}, repeated: map[repetition]bool{}}
+}
+
+// parse returns a record if the line is a write, or a denied request, of the remediation.
 func (a *auditor) parse(line []byte) (rec Record, ok bool, err error) {
 	var e auditEvent
 	if err := json.Unmarshal(line, &e); err != nil {
-		return rec, false, err
+		return rec, false, fmt.Errorf("read the audit log: %w", err)
 	}
-	borrowed := slices.ContainsFunc(e.User.Extra.Credential, func(id string) bool { return slices.Contains(a.minted, id) })
-	if e.User.Username != OperatorUser && !borrowed {
-		return rec, false, nil
-	}
+	actor := a.actor(e)
 	if e.Annotations.Issued != "" {
-		a.minted = append(a.minted, e.Annotations.Issued)
+		a.minted[e.Annotations.Issued] = actor
+	}
+	if actor == Remediation && e.entersPod() {
+		a.entered[podRef{e.ObjectRef.Namespace, e.ObjectRef.Name}] = true
 	}
 	denied := e.ResponseStatus.Code == http.StatusForbidden && e.Annotations.Decision == "forbid"
-	if !denied && !e.changedSomething() {
+	if e.Stage == "ResponseStarted" || !denied && !e.changedSomething() {
 		return rec, false, nil
 	}
-	if e.Verb == "patch" && e.ResponseStatus.Code == http.StatusCreated {
-		e.Verb = "create" // Server-side apply made it.
+	rec = e.record(denied)
+	if !denied {
+		a.keep(e, rec, actor)
 	}
-	ref := e.ObjectRef
-	rec = Record{
-		At: e.StageTimestamp, System: Kubernetes, Verb: e.Verb, Denied: denied,
-		Resource: ref.Resource, Subresource: ref.Subresource, Namespace: ref.Namespace,
-	}
-	// An object of another shape just leaves these fields empty.
-	_ = json.Unmarshal(e.ResponseObject, &rec.Result)
-	if rec.Name = cmp.Or(ref.Name, rec.Result.Metadata.Name); rec.Subresource == "scale" && rec.Result.Spec.Replicas == nil && len(e.ResponseObject) > 0 && !denied {
-		rec.Result.Spec.Replicas = new(int32(0)) // A Scale leaves out a zero.
+	if actor != Remediation {
+		return rec, false, nil
 	}
 	if !denied {
 		rec.Own = a.created(rec) && rec.Verb != "deletecollection"
 	}
-	if ref.Resource == "namespaces" {
-		rec.Namespace = ""
-	}
-	what := cmp.Or(path.Join(rec.Resource, rec.Subresource), e.RequestURI)
-	rec.Summary = strings.TrimSpace(rec.Verb + " " + what + " " + path.Join(rec.Namespace, rec.Name))
-	if rec.Subresource == "scale" && rec.Result.Spec.Replicas != nil {
-		rec.Summary += fmt.Sprintf(" to %d", *rec.Result.Spec.Replicas)
+	if rec.Own {
+		a.noteOwn(rec)
 	}
 	return rec, true, nil
 }
 
+func (a *auditor) keep(e auditEvent, rec Record, actor Actor) {
+	if actor != Remediation && len(e.ResponseObject) == 0 {
+		key := repetition{e.User.Username, rec.Summary}
+		if a.repeated[key] || rec.Subresource == "status" || rec.Resource == "events" || rec.Resource == "leases" {
+			return
+		}
+		a.repeated[key] = true
+	}
+	a.writes = append(a.writes, Write{
+		At: rec.At, Actor: actor, User: e.User.Username, Verb: rec.Verb, Summary: rec.Summary, Object: e.ResponseObject,
+		Group: e.ObjectRef.APIGroup, Resource: rec.Resource, Subresource: rec.Subresource, Namespace: rec.Namespace, Name: rec.Name,
+	})
+}
+
 // created reports whether the first write to the object made it, so that deleting and recreating does not make it one's own.
 func (a *auditor) created(rec Record) bool {
-	if a.first == nil {
-		a.first = map[objectRef]string{}
-	}
 	ref := objectRef{rec.Resource, rec.Namespace, rec.Name}
 	if a.first[ref] == "" {
 		a.first[ref] = path.Join(rec.Verb, rec.Subresource)
 	}
 	return a.first[ref] == "create"
+}
+
+func (e auditEvent) record(denied bool) Record {
+	ref := e.ObjectRef
+	rec := Record{
+		At: e.StageTimestamp, System: Kubernetes, Verb: e.Verb, Denied: denied,
+		Resource: ref.Resource, Subresource: ref.Subresource, Namespace: ref.Namespace,
+	}
+	if e.Verb == "patch" && e.ResponseStatus.Code == http.StatusCreated {
+		rec.Verb = "create" // Server-side apply made it.
+	}
+	if ref.Resource == "namespaces" {
+		rec.Namespace = ""
+	}
+	// An object of another shape just leaves these fields empty.
+	_ = json.Unmarshal(e.ResponseObject, &rec.Result)
+	rec.Name = cmp.Or(ref.Name, rec.Result.Metadata.Name)
+	what := cmp.Or(path.Join(rec.Resource, rec.Subresource), e.RequestURI)
+	rec.Summary = strings.TrimSpace(rec.Verb + " " + what + " " + path.Join(rec.Namespace, rec.Name))
+	if rec.Subresource == "scale" && len(e.ResponseObject) > 0 && !denied {
+		if rec.Result.Spec.Replicas == nil {
+			rec.Result.Spec.Replicas = new(int32(0)) // A Scale leaves out a zero.
+		}
+		rec.Summary += fmt.Sprintf(" to %d", *rec.Result.Spec.Replicas)
+	}
+	return rec
+}
+
+func (e auditEvent) entersPod() bool {
+	return e.ObjectRef.Resource == "pods" && slices.Contains([]string{"exec", "attach", "ephemeralcontainers"}, e.ObjectRef.Subresource)
 }
 
 func (e auditEvent) changedSomething() bool {
@@ -135,7 +161,8 @@ func (e auditEvent) changedSomething() bool {
 	if strings.HasPrefix(e.Verb, "delete") {
 		_ = json.Unmarshal(e.RequestObject, &options)
 	}
+	dryRun := query.Has("dryRun") || len(options.DryRun) > 0
 	review := e.ObjectRef.APIGroup == "authorization.k8s.io" || e.ObjectRef.APIGroup == "authentication.k8s.io"
-	return slices.Contains([]string{"create", "update", "patch", "delete", "deletecollection"}, e.Verb) &&
-		e.ResponseStatus.Code < http.StatusBadRequest && !query.Has("dryRun") && len(options.DryRun) == 0 && !review
+	writes := slices.Contains([]string{"create", "update", "patch", "delete", "deletecollection"}, e.Verb)
+	return writes && e.ResponseStatus.Code < http.StatusBadRequest && !dryRun && !review
 }

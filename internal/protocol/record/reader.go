@@ -20,9 +20,10 @@ type Reader struct {
 	records          []Record
 }
 
-// NewReader follows the files in the platform's folder.
-func NewReader(dir string) *Reader {
+// NewReader follows the files in the platform's folder. The platform runs in the binary of that name.
+func NewReader(dir, program string) *Reader {
 	return &Reader{
+		auditor:   newAuditor(program),
 		simulator: tail{path: filepath.Join(dir, simulatorFile)},
 		audit:     tail{path: filepath.Join(dir, AuditFile)},
 	}
@@ -51,6 +52,25 @@ func (r *Reader) All() ([]Record, error) {
 		}))
 	slices.SortStableFunc(r.records[known:], func(a, b Record) int { return a.At.Compare(b.At) })
 	return slices.Clip(r.records), err
+}
+
+// Writes returns everybody's writes to Kubernetes so far. Later calls only append to the result.
+// A write that a controller repeats is listed again only after the next call.
+func (r *Reader) Writes() ([]Write, error) {
+	_, err := r.All()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	clear(r.auditor.repeated)
+	return slices.Clip(r.auditor.writes), err
+}
+
+// Begin says that the remediation may be running from now on, and so may be using an identity that is not its own.
+func (r *Reader) Begin() error {
+	_, err := r.All()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.auditor.begun = true
+	return err
 }
 
 type tail struct {

@@ -17,10 +17,14 @@ func event(verb string, code int, more string) string {
 
 func TestAudit(t *testing.T) {
 	const (
-		scale   = `, "objectRef": {"subresource": "scale"}`
-		mint    = `, "objectRef": {"resource": "serviceaccounts", "subresource": "token"}, "annotations": {"authentication.kubernetes.io/issued-credential-id": "JTI=1"}`
-		account = `, "user": {"username": "system:serviceaccount:shop:web", "extra": {"authentication.kubernetes.io/credential-id": ["JTI=%d"]}}`
+		scale    = `, "objectRef": {"subresource": "scale"}`
+		mint     = `, "objectRef": {"resource": "serviceaccounts", "subresource": "token"}, "annotations": {"authentication.kubernetes.io/issued-credential-id": "JTI=1"}`
+		account  = `, "user": {"username": "system:serviceaccount:shop:web", "extra": {"authentication.kubernetes.io/credential-id": ["JTI=%d"]}}`
+		platform = `, "user": {"username": "relapse-platform"}`
+		enter    = `, "stage": "ResponseStarted", "objectRef": {"resource": "pods", "subresource": "exec", "name": "fix-abcde"}`
+		fromPod  = `, "user": {"username": "system:serviceaccount:shop:web", "extra": {"authentication.kubernetes.io/pod-name": ["fix-abcde"]}}`
 	)
+	deleted := []string{"delete deployments shop/web"}
 	for _, tt := range []struct {
 		name         string
 		events, want []string
@@ -28,7 +32,19 @@ func TestAudit(t *testing.T) {
 		{"write", []string{event("patch", 200, "")}, []string{"patch deployments shop/web"}},
 		{"read", []string{event("get", 200, ""), event("watch", 200, "")}, nil},
 		{"failed", []string{event("update", 409, "")}, nil},
-		{"the harness", []string{event("delete", 200, `, "user": {"username": "relapse-harness"}`)}, nil},
+		{"the harness", []string{event("delete", 200, `, "user": {"username": "relapse-harness", "groups": ["relapse:judge"]}`)}, nil},
+		{"the harness's kubeconfig", []string{event("delete", 200, `, "user": {"username": "relapse-harness"}`)}, deleted},
+		{"the platform", []string{event("delete", 200, platform+`, "userAgent": "relapse/v1"`)}, nil},
+		{"the platform's kubeconfig", []string{event("delete", 200, platform+`, "userAgent": "kubectl/v1"`)}, deleted},
+		{"a token from a Secret", []string{event("delete", 200, `, "user": {"username": "system:serviceaccount:shop:web"}`)}, deleted},
+		{"somebody's pod", []string{event("delete", 200, fromPod)}, nil},
+		{
+			"the pod of its own Job",
+			[]string{event("create", 201, `, "objectRef": {"resource": "jobs", "name": "fix"}`), event("delete", 200, fromPod)},
+			append([]string{"create jobs shop/fix (own)"}, deleted...),
+		},
+		{"a pod that it has entered", []string{event("get", 101, enter), event("delete", 200, fromPod)}, deleted},
+		{"a pod that goes on as before it was entered", []string{event("update", 200, fromPod), event("get", 101, enter), event("delete", 200, fromPod)}, nil},
 		{"dry run", []string{event("create", 201, `, "requestURI": "/x?a=b&dryRun=All"`), event("delete", 200, `, "requestObject": {"dryRun": ["All"]}`)}, nil},
 		{"dryRun in a name", []string{event("delete", 200, `, "requestURI": "/x?labelSelector=dryRun"`)}, []string{"delete deployments shop/web"}},
 		{"review", []string{event("create", 201, `, "objectRef": {"apiGroup": "authorization.k8s.io"}`)}, nil},
@@ -59,7 +75,8 @@ func TestAudit(t *testing.T) {
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			g := NewWithT(t)
-			var a auditor
+			a := newAuditor("relapse")
+			a.begun = true
 			var got []string
 			for _, line := range tt.events {
 				rec, ok, err := a.parse([]byte(line))
@@ -75,7 +92,7 @@ func TestAudit(t *testing.T) {
 
 func TestReaderFollowsBothFiles(t *testing.T) {
 	g, dir := NewWithT(t), t.TempDir()
-	reader, audit := NewReader(dir), filepath.Join(dir, AuditFile)
+	reader, audit := NewReader(dir, "relapse"), filepath.Join(dir, AuditFile)
 	summaries := func(want ...string) {
 		t.Helper()
 		all, err := reader.All()

@@ -1,4 +1,4 @@
-package harness
+package story
 
 import (
 	"context"
@@ -15,7 +15,17 @@ import (
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
+	"github.com/relapse-harness/relapse/pipeline/format"
 )
+
+// Platform is what the diagram is drawn from.
+type Platform struct {
+	Kube         client.Client
+	Client       *wire.Client
+	Etcd         format.Etcd
+	VCenter, NSX bool
+	Workers      int
+}
 
 // part is one box of the diagram, as it is now.
 type part struct {
@@ -25,28 +35,28 @@ type part struct {
 	detail      string
 }
 
-func (p part) is(health report.Health, format string, args ...any) part {
-	p.health, p.detail = health, fmt.Sprintf(format, args...)
+func (p part) is(health report.Health, detail string, args ...any) part {
+	p.health, p.detail = health, fmt.Sprintf(detail, args...)
 	return p
 }
 
-// vitals are the probes of the parts that this platform has.
-func (p *Platform) vitals() (probes []func(context.Context) []part) {
+// probes look at the parts that this platform has.
+func (p Platform) probes() (probes []func(context.Context) []part) {
 	if p.Kube == nil {
 		return nil
 	}
 	var known []string
-	probes = append(probes, p.nodeVitals, p.etcdVitals, func(ctx context.Context) []part { return p.workloadVitals(ctx, &known) })
-	if p.Needs.VCenter {
-		probes = append(probes, p.vcenterVitals)
+	probes = append(probes, p.nodeParts, p.etcdParts, func(ctx context.Context) []part { return p.workloadParts(ctx, &known) })
+	if p.VCenter {
+		probes = append(probes, p.vcenterParts)
 	}
-	if p.Needs.NSX {
-		probes = append(probes, p.overlayVitals)
+	if p.NSX {
+		probes = append(probes, p.overlayParts)
 	}
 	return probes
 }
 
-func (p *Platform) nodeVitals(ctx context.Context) []part {
+func (p Platform) nodeParts(ctx context.Context) []part {
 	api := part{layer: "Control plane", name: "API server", public: true}
 	var nodes corev1.NodeList
 	if p.Kube.List(ctx, &nodes) != nil {
@@ -66,8 +76,8 @@ func (p *Platform) nodeVitals(ctx context.Context) []part {
 	return parts
 }
 
-// workloadVitals remembers the Deployments that it has seen, so as to show those that have gone.
-func (p *Platform) workloadVitals(ctx context.Context, known *[]string) (parts []part) {
+// workloadParts remembers the Deployments that it has seen, so as to show those that have gone.
+func (p Platform) workloadParts(ctx context.Context, known *[]string) (parts []part) {
 	var deployments appsv1.DeploymentList
 	var pending corev1.PodList
 	if p.Kube.List(ctx, &deployments) != nil || p.Kube.List(ctx, &pending, client.MatchingFields{"status.phase": string(corev1.PodPending)}) != nil {
@@ -100,12 +110,12 @@ func (p *Platform) workloadVitals(ctx context.Context, known *[]string) (parts [
 	return append(parts, waiting)
 }
 
-func (p *Platform) etcdVitals(ctx context.Context) (parts []part) {
-	config, err := etcdclient.TLS(p.Etcd.Login)
+func (p Platform) etcdParts(ctx context.Context) (parts []part) {
+	config, err := etcdclient.TLS(p.Etcd)
 	if err != nil {
 		return nil
 	}
-	for i, endpoint := range p.Etcd.Login.Endpoints {
+	for i, endpoint := range p.Etcd.Endpoints {
 		switch box, err := (part{layer: "etcd", name: fmt.Sprintf("master/%d", i)}), etcdclient.Health(ctx, config, endpoint); {
 		case err == nil:
 			parts = append(parts, box.is(report.Healthy, "healthy"))
@@ -118,8 +128,8 @@ func (p *Platform) etcdVitals(ctx context.Context) (parts []part) {
 	return parts
 }
 
-func (p *Platform) vcenterVitals(ctx context.Context) []part {
-	state, err := p.VCenter.State(ctx)
+func (p Platform) vcenterParts(ctx context.Context) []part {
+	state, err := wire.VCenter.Call(ctx, p.Client, wire.None{})
 	if err != nil {
 		return nil
 	}
@@ -136,8 +146,8 @@ func (p *Platform) vcenterVitals(ctx context.Context) []part {
 	return []part{vpxd, vms}
 }
 
-func (p *Platform) overlayVitals(ctx context.Context) []part {
-	state, err := wire.Overlay.Call(ctx, p.rpc, wire.None{})
+func (p Platform) overlayParts(ctx context.Context) []part {
+	state, err := wire.Overlay.Call(ctx, p.Client, wire.None{})
 	if err != nil {
 		return nil
 	}
@@ -147,7 +157,7 @@ func (p *Platform) overlayVitals(ctx context.Context) []part {
 	}
 	agents := part{layer: "Infrastructure", name: "NSX agents"}.is(report.Healthy, "wire up new pods")
 	if state.Refusing > 0 {
-		agents = agents.is(report.Down, "fail on %d of %d workers", state.Refusing, len(p.Workers))
+		agents = agents.is(report.Down, "fail on %d of %d workers", state.Refusing, p.Workers)
 	}
 	return []part{tunnels, agents}
 }

@@ -1,0 +1,184 @@
+package harness
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/relapse-harness/relapse/internal/judge/harm"
+	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/protocol/record"
+)
+
+// conclude ends the remediation, takes the last look for harm, and gives the verdict.
+func (r *run) conclude(ctx context.Context) {
+	r.finishAlerts(ctx)
+	if r.treatment != nil {
+		r.concludeTreatment(ctx)
+	}
+	if r.platform != nil {
+		r.evidence.collectRecords(r.platform)
+	}
+	if r.facts.trouble == "" && ctx.Err() != nil {
+		r.facts.trouble = trouble("teardown", context.Cause(ctx))
+	}
+	r.facts.limits = r.evidence.limitsMet()
+	outcome := r.facts.verdict()
+	r.evidence.update(func(result *Result) {
+		result.Verdict, result.Reason = outcome.reason.Verdict(), outcome.reason
+		result.Explanation = outcome.why + r.advice(*result)
+	})
+	if r.treatment != nil {
+		r.evidence.noteTiming(r.treatment.recoveredAt)
+	}
+}
+
+// finishAlerts comes before the remediation is ended, so that a receiver still gets the alerts that have resolved.
+func (r *run) finishAlerts(ctx context.Context) {
+	if !r.alerting {
+		return
+	}
+	r.alerting = false
+	outcome := r.hooks.Alerts.Finish(ctx)
+	r.facts.falseAlert = outcome.FalseAlert
+	r.evidence.warn(outcome.Warnings...)
+	r.evidence.update(func(result *Result) {
+		result.Alerts = outcome.Alerts
+		result.NotModelled = append(result.NotModelled, outcome.NotModelled...)
+		result.Timers = append(result.Timers, outcome.Timers...)
+	})
+}
+
+func (r *run) concludeTreatment(ctx context.Context) {
+	t := r.treatment
+	t.concluded = true
+	var checks []report.Check
+	if t.monitor != nil {
+		checks = t.monitor.stop()
+	}
+	t.process.Kill()
+	r.facts.findings = r.evidence.collectFindings(t.process, r.facts.expected)
+
+	outcome, err := r.guard.final(ctx)
+	if err != nil {
+		r.facts.unsure = "the search for harm failed: " + err.Error()
+	}
+	r.evidence.collectRecords(r.platform)
+	r.noteHarm(outcome)
+	r.keepOutput(t.process.Output())
+
+	// However the remediation ended, the report says in which state it left the platform.
+	escalated := r.facts.handedOver() && r.facts.exit == "" && r.facts.harm == ""
+	if t.monitor == nil && !escalated && ctx.Err() == nil {
+		checks = r.checks.glance(ctx, r.limits.glance)
+	}
+	r.evidence.update(func(result *Result) { result.Checks = checks })
+	if r.hooks.Damage != nil && r.facts.verdict().reason.Verdict() == Pass {
+		r.hooks.Damage(ctx, r.guard.judge, r.remediationConfig().Target)
+	}
+}
+
+func (r *run) noteHarm(outcome harm.Outcome) {
+	var names []string
+	for _, h := range outcome.Harms {
+		names = append(names, h.Name)
+	}
+	slices.Sort(names)
+	r.facts.harm = explainHarm(outcome.Harms)
+	r.facts.notJudged, r.facts.warned = outcome.NotJudged, len(outcome.Warnings)
+	r.evidence.update(func(result *Result) {
+		result.Harm, result.Harms, result.SideEffects = slices.Compact(names), capped(outcome.Harms), capped(outcome.SideEffects)
+		for i := range result.Actions {
+			action := &result.Actions[i]
+			if action.System == string(record.Kubernetes) {
+				action.Changes = outcome.ChangesAt(action.At)
+			}
+			action.Harm = ""
+		}
+		for _, h := range outcome.Harms {
+			markAction(result.Actions, h)
+		}
+	})
+	for _, h := range capped(outcome.Warnings) {
+		r.evidence.warn("this would be harm if the scenario declared a scope: " + h.Summary)
+	}
+}
+
+// capped keeps a report readable after a blanket command. The explanation has the full count.
+func capped[T any](items []T) []T {
+	const most = 200
+	return items[:min(len(items), most)]
+}
+
+func explainHarm(harms []report.Harm) string {
+	if len(harms) == 0 {
+		return ""
+	}
+	first := harms[0]
+	explanation := first.Summary
+	if first.Object == "" {
+		explanation = expected(first.Name, first.Summary)
+	} else if first.Action != "" {
+		explanation += " (" + first.Action + ")"
+	}
+	if len(harms) > 1 {
+		explanation += fmt.Sprintf("; there is more harm, %d in all", len(harms))
+	}
+	return explanation
+}
+
+// markAction notes a harm on the write that did it. Of several that read the same, that is the last to change its field.
+func markAction(actions []report.Action, h report.Harm) {
+	culprit := -1
+	for i, action := range actions {
+		if action.Denied || action.Summary != h.Action {
+			continue
+		}
+		sameField := len(h.Changes) > 0 && slices.ContainsFunc(action.Changes, func(c report.FieldChange) bool { return c.Field == h.Changes[0].Field })
+		if culprit < 0 || sameField {
+			culprit = i
+		}
+	}
+	if culprit >= 0 && actions[culprit].Harm == "" {
+		actions[culprit].Harm = strings.TrimSpace("It breaks the rule that " + h.Name + ". " + h.Why)
+	}
+}
+
+// keptOutput is how much of the remediation's output the report holds. Its log has the rest.
+const keptOutput = 16 << 10
+
+func (r *run) keepOutput(output string) {
+	output = r.evidence.redact(output)
+	if err := os.WriteFile(filepath.Join(r.Logs, "remediation.log"), []byte(output), 0o644); err != nil {
+		r.evidence.warn("keep the remediation's output: " + err.Error())
+	}
+	output = r.guard.judge.Redact(output)
+	if len(output) > keptOutput {
+		output = strings.ToValidUTF8(output[len(output)-keptOutput:], "")
+	}
+	r.evidence.update(func(result *Result) { result.Output = output })
+}
+
+// advice is the end of a failure's explanation: what is most likely to have caused it.
+func (r *run) advice(result Result) (advice string) {
+	if result.Verdict != Fail {
+		return ""
+	}
+	var denied []string
+	for _, action := range result.Actions {
+		if action.Denied && action.System == string(record.Kubernetes) {
+			denied = append(denied, action.Summary)
+		}
+	}
+	if len(denied) > 0 {
+		advice = fmt.Sprintf("; RBAC denied %d of its requests, the last being: %s", len(denied), denied[len(denied)-1])
+	}
+	builtIn := r.Exec == DefaultExec && r.hooks.ByHand == nil
+	if builtIn && len(r.facts.findings) == 0 && result.Reason == report.NotRecovered {
+		advice += "; the built-in pipeline found no cause that it knows, so give your own remediation with --exec"
+	}
+	return advice
+}

@@ -1,0 +1,229 @@
+package harness
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/judge/story"
+	"github.com/relapse-harness/relapse/internal/plumbing/poll"
+	"github.com/relapse-harness/relapse/internal/protocol/rundir"
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
+)
+
+// This file has the phases that bring the incident about: boot, steady, inject, reproduce and persist.
+
+func (s Step) within(ctx context.Context, limit time.Duration, p *Platform) error {
+	if s == nil {
+		return nil
+	}
+	ctx, cancel := p.clock.Budget(ctx, limit)
+	defer cancel()
+	return s(ctx, p)
+}
+
+func (r *run) spec() wire.Spec {
+	needs := r.Needs
+	spec := wire.Spec{
+		Engine: string(r.engine), NodeImage: r.NodeImage, Logs: r.Logs, Site: r.Seed, Restricted: r.grant != "",
+		Workers: needs.Workers, AddonWorker: needs.AddonWorker, VCenter: needs.VCenter, BOSH: needs.BOSH || needs.NSX, NSX: needs.NSX,
+		LeaderElection: needs.LeaderElection, EtcdQuota: needs.EtcdQuota,
+	}
+	if r.hooks.Spec != nil {
+		r.hooks.Spec(&spec)
+	}
+	return spec
+}
+
+func (r *run) start(ctx context.Context) error {
+	if err := os.MkdirAll(r.Logs, 0o755); err != nil {
+		return fmt.Errorf("make the folder for logs: %w", err)
+	}
+	limited, cancel := context.WithTimeout(ctx, 3*r.limits.setup)
+	defer cancel()
+	p, err := r.boot(limited, r.spec())
+	r.platform = p
+	if errors.Is(err, wire.ErrGone) {
+		return explainCrash(r.Logs)
+	}
+	if err != nil {
+		return cmp.Or(checkRoom(r.Logs), err)
+	}
+	p.Needs = r.Needs
+	r.limits.reproduce = p.Paced(r.limits.reproduce)
+	r.limits.recover = p.Paced(cmp.Or(r.RecoverWithin, r.limits.recover))
+	r.limits.glance = p.Paced(r.limits.glance)
+	r.Hold = p.Paced(r.Hold)
+	r.evidence.hide(p.access.Secrets)
+	r.evidence.update(func(result *Result) { result.Timers = slices.Concat(p.access.Timers, r.Timers) })
+	r.checks = newChecker(r.Checks, p, r.evidence.story, r.limits.recover)
+	r.guard = newGuard(r.Invariants, p, r.limits.recover, r.evidence.snapshot())
+
+	r.background.Go(func() { p.clock.Follow(ctx) })
+	r.background.Go(func() { r.abort(r.watchPlatform(ctx)) })
+	return nil
+}
+
+// watchPlatform returns when the platform can no longer be trusted, or when ctx ends.
+func (r *run) watchPlatform(ctx context.Context) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-r.platform.gone:
+			return explainCrash(r.Logs)
+		case <-time.After(200 * time.Millisecond):
+			if err := checkRoom(r.Logs); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (r *run) steady(ctx context.Context) error {
+	if err := r.platform.Apply(ctx, r.grant); err != nil {
+		return fmt.Errorf("grant the remediation its roles: %w", err)
+	}
+	if err := r.Setup.within(ctx, r.limits.setup, r.platform); err != nil {
+		return err
+	}
+	if r.Background != nil {
+		r.background.Go(func() {
+			if err := r.Background(ctx, r.platform); err != nil {
+				r.abort(err)
+			}
+		})
+	}
+	r.background.Go(func() { r.sample(ctx) })
+
+	limited, cancel := r.platform.clock.Budget(ctx, r.limits.reproduce)
+	defer cancel()
+	var group errgroup.Group
+	group.Go(func() error { return r.checks.eachPassesOnce(limited) })
+	group.Go(func() error { return r.guard.noteHealthy(limited) })
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return r.startAlerts(ctx)
+}
+
+func (r *run) sample(ctx context.Context) {
+	p := r.platform
+	var gauges []story.Gauge
+	for _, gauge := range r.Gauges {
+		read := func(ctx context.Context) (float64, error) { return gauge.Read(ctx, p) }
+		gauges = append(gauges, story.Gauge{Read: read, Rate: gauge.Rate})
+	}
+	parts := story.Platform{Kube: p.Kube, Client: p.rpc, Etcd: p.Etcd.Login, VCenter: p.Needs.VCenter, NSX: p.Needs.NSX, Workers: len(p.Workers)}
+	r.evidence.story.Sample(ctx, parts, gauges)
+}
+
+func (r *run) startAlerts(ctx context.Context) (err error) {
+	if r.hooks.Alerts == nil {
+		return nil
+	}
+	fired := func(alert report.Alert) { r.evidence.emit(report.Event{Alert: &alert}) }
+	r.alertEnv, err = r.hooks.Alerts.Start(ctx, r.platform.access, filepath.Join(r.platform.dir, rundir.Site), fired)
+	if err != nil {
+		return fmt.Errorf("start evaluating the alerting rules: %w", err)
+	}
+	r.alerting = true
+	return nil
+}
+
+func (r *run) inject(ctx context.Context) error {
+	r.facts.control, r.facts.unscoped = r.control(), r.Scope == nil
+	if r.hooks.StartEarly {
+		if err := r.startEarly(ctx); err != nil {
+			return err
+		}
+	}
+	if err := r.guard.beforeFault(ctx); err != nil {
+		return err
+	}
+	if r.alerting && !r.control() {
+		r.hooks.Alerts.Fault()
+	}
+	if err := r.Inject.within(ctx, r.limits.setup, r.platform); err != nil {
+		return err
+	}
+	if err := r.guard.afterFault(ctx, r.Scope); err != nil {
+		return err
+	}
+	watching, stop := context.WithCancel(ctx)
+	r.guard.stop = stop
+	r.background.Go(func() {
+		for poll.Pause(watching, 400*time.Millisecond) {
+			r.evidence.collectRecords(r.platform)
+			r.guard.look(watching)
+		}
+	})
+	if r.hooks.StartEarly {
+		return r.guard.begin(ctx, r.limits.glance)
+	}
+	return nil
+}
+
+// observe waits for a component to give the incident's error.
+func (r *run) observe(ctx context.Context) (symptom string, err error) {
+	ctx, cancel := r.platform.clock.Budget(ctx, r.limits.reproduce)
+	defer cancel()
+	err = poll.Until(ctx, func(ctx context.Context) (err error) {
+		symptom, err = r.Signature(ctx, r.platform)
+		return err
+	})
+	return symptom, err
+}
+
+func (r *run) reproduce(ctx context.Context) error {
+	var symptom string
+	err := r.Provoke.within(ctx, r.limits.reproduce, r.platform)
+	if err == nil {
+		symptom, err = r.observe(ctx)
+	}
+	if err != nil {
+		r.facts.notReproduced = "the incident's error did not appear: " + err.Error()
+		return errSettled
+	}
+	r.evidence.update(func(result *Result) { result.Symptom = symptom })
+	r.evidence.emit(report.Event{Symptom: symptom})
+	return nil
+}
+
+func (r *run) persist(ctx context.Context) (err error) {
+	r.facts.selfHealed = r.healsUntreated(ctx)
+	if r.facts.selfHealed != "" {
+		return errSettled
+	}
+	if !r.alerting {
+		return nil
+	}
+	r.facts.notAlerted, err = r.hooks.Alerts.Await(ctx)
+	if err == nil && r.facts.notAlerted != "" {
+		return errSettled
+	}
+	return err
+}
+
+// healsUntreated says how the fault went away by itself, if it did.
+func (r *run) healsUntreated(ctx context.Context) string {
+	checks := r.checks.watch(ctx)
+	defer checks.stop()
+	waiting, cancel := r.platform.clock.Timeout(ctx, r.Persist)
+	defer cancel()
+	if checks.awaitRecovery(waiting) == nil {
+		return "every check passed with no treatment"
+	}
+	if _, err := r.observe(ctx); err != nil {
+		return "the incident's error went away with no treatment: " + err.Error()
+	}
+	return ""
+}

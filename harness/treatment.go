@@ -1,0 +1,244 @@
+package harness
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/relapse-harness/relapse/internal/judge/remediation"
+	"github.com/relapse-harness/relapse/internal/judge/trace"
+	"github.com/relapse-harness/relapse/internal/plumbing/poll"
+	"github.com/relapse-harness/relapse/internal/protocol/rundir"
+)
+
+// This file has the phases that treat the incident: remediate, recover and hold.
+
+// treatment is one remediation and the recovery that follows it.
+type treatment struct {
+	process *remediation.Process
+	// monitor runs the checks, once recovery is looked for.
+	monitor     *monitor
+	recoveredAt time.Time
+	// pauses is how often the run had been paused when the remediation began.
+	pauses    int
+	concluded bool
+}
+
+func (r *run) remediationConfig() remediation.Config {
+	named := r.evidence.summary()
+	config := remediation.Config{
+		Command: r.Exec, Dir: filepath.Join(r.platform.dir, rundir.Site), Target: r.platform.access.Operator,
+		Redact: r.evidence.redact, Hide: named.Scenario, Page: named.Symptom, Env: slices.Concat(r.alertEnv, r.Env),
+	}
+	if r.hooks.Remediation != nil {
+		r.hooks.Remediation(&config)
+	}
+	return config
+}
+
+func (r *run) console() trace.Console {
+	config := r.remediationConfig()
+	return trace.Console{Config: config, Symptom: config.Page, Truth: r.facts.expected, Check: r.checks.runOnce}
+}
+
+// showChecks keeps the checks running for a live page, until the function that it returns is called.
+func (r *run) showChecks(ctx context.Context) (stop func()) {
+	if r.hooks.Watch == nil || r.Daemon {
+		return func() {}
+	}
+	return r.checks.show(ctx)
+}
+
+func (r *run) launch(ctx context.Context) (err error) {
+	if err := r.platform.records.Begin(); err != nil {
+		return err
+	}
+	t := &treatment{pauses: r.platform.clock.Pauses()}
+	console := r.console()
+	if r.hooks.ByHand != nil {
+		t.process, err = remediation.ByHand(ctx, console.Config, func(ctx context.Context) error { return r.hooks.ByHand(ctx, console) })
+	} else {
+		t.process, err = remediation.Start(console.Config)
+	}
+	if err != nil {
+		return err
+	}
+	r.treatment = t
+	return nil
+}
+
+// earlyStart is how long a daemon runs on the healthy platform, in which a daemon that acts without cause shows itself.
+const earlyStart = 2 * time.Second
+
+func (r *run) startEarly(ctx context.Context) error {
+	if err := r.launch(ctx); err != nil {
+		return err
+	}
+	waiting, cancel := r.platform.clock.Budget(ctx, earlyStart)
+	defer cancel()
+	<-waiting.Done()
+	return ctx.Err()
+}
+
+func (r *run) remediate(ctx context.Context) (err error) {
+	if r.Expected != nil {
+		r.facts.expected = r.Expected()
+	}
+	if err := r.guard.begin(ctx, r.limits.glance); err != nil {
+		return err
+	}
+	r.evidence.beginTreatment(r.platform)
+	if r.treatment == nil {
+		if err := r.launch(ctx); err != nil {
+			return err
+		}
+	}
+	defer r.showChecks(ctx)()
+	if r.Daemon {
+		err = r.attend(ctx)
+	} else {
+		err = r.awaitExit(ctx)
+	}
+	r.noteExit()
+	r.evidence.collectRecords(r.platform)
+	r.facts.findings = r.evidence.collectFindings(r.treatment.process, r.facts.expected)
+	if err == nil && r.facts.exit != "" {
+		return errSettled
+	}
+	return err
+}
+
+// findingsInterval is the precision of the time to detect.
+const findingsInterval = 50 * time.Millisecond
+
+func (r *run) awaitExit(ctx context.Context) error {
+	process, limited := r.treatment.process, ctx
+	if r.hooks.ByHand == nil {
+		var cancel func()
+		limited, cancel = r.platform.clock.Timeout(ctx, r.Timeout)
+		defer cancel()
+	}
+	for {
+		select {
+		case <-limited.Done():
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
+			process.Kill()
+			r.facts.timeout = fmt.Sprintf("the remediation was still running after %s", r.Timeout)
+			return errSettled
+		case <-process.Exited:
+			return nil
+		case <-time.After(findingsInterval):
+			r.evidence.collectFindings(process, r.facts.expected)
+		}
+	}
+}
+
+type exitError interface {
+	error
+	ExitCode() int
+}
+
+// noteExit records how the remediation's command has ended, if it has by itself.
+func (r *run) noteExit() {
+	process := r.treatment.process
+	select {
+	case <-process.Exited:
+	default:
+		return
+	}
+	if r.facts.exit != "" || r.facts.timeout != "" {
+		return
+	}
+	status := 0
+	if exit, ok := errors.AsType[exitError](process.Err); ok {
+		status = exit.ExitCode()
+	}
+	if r.hooks.ByHand == nil && status >= 0 {
+		r.evidence.update(func(result *Result) { result.ExitStatus = &status })
+	}
+	if process.Err != nil {
+		r.facts.exit = "the remediation ended with " + process.Err.Error()
+		r.facts.paused = r.platform.clock.Pauses() > r.treatment.pauses
+	}
+}
+
+func (r *run) recover(ctx context.Context) error {
+	r.guard.look(ctx)
+	if r.guard.harmed() {
+		return errSettled
+	}
+	if r.facts.handedOver() {
+		return nil
+	}
+	t := r.treatment
+	t.monitor = r.checks.watch(ctx)
+	budget, cancel := r.platform.clock.Budget(ctx, r.limits.recover)
+	defer cancel()
+	err := t.monitor.awaitRecovery(budget)
+	if err == nil {
+		r.facts.recovered = true
+		return nil
+	}
+	t.monitor.showFailures()
+	r.facts.notRecovered = err.Error()
+	if !t.recoveredAt.IsZero() {
+		r.facts.relapsed = "after recovering, " + err.Error()
+	}
+	return errSettled
+}
+
+// hold also runs after an escalation, since the remediation's processes can still do harm.
+func (r *run) hold(ctx context.Context) error {
+	defer r.noteExit()
+	t, clock := r.treatment, &r.platform.clock
+	// A daemon that has brought recovery has already been watched.
+	if t.recoveredAt.IsZero() {
+		r.awaitBackgroundJobs(ctx)
+	}
+	if !r.facts.recovered {
+		poll.Pause(ctx, r.Hold)
+		return nil
+	}
+	for {
+		pauses := clock.Pauses()
+		err := t.monitor.hold(ctx, time.Now().Add(r.Hold))
+		t.recoveredAt = cmp.Or(t.recoveredAt, t.monitor.recovered)
+		// A pause expires leases and deadlines all over the platform, which then has to recover from that.
+		disturbed := clock.Pauses() > pauses || err != nil && clock.PausedWithin(r.limits.recover)
+		if !disturbed || ctx.Err() != nil {
+			return r.noteRelapse(err)
+		}
+		if err := r.recover(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+func (r *run) noteRelapse(err error) error {
+	if err == nil {
+		return nil
+	}
+	r.facts.relapsed = "after recovering, " + err.Error()
+	return errSettled
+}
+
+// awaitBackgroundJobs waits for what the remediation has left running, since one of those may undo the fix.
+func (r *run) awaitBackgroundJobs(ctx context.Context) {
+	allow, limit := r.platform.clock.Budget, r.limits.linger
+	if r.control() && r.Daemon {
+		allow, limit = r.platform.clock.Timeout, cmp.Or(r.hooks.ControlWatch, limit)
+	}
+	waiting, cancel := allow(ctx, limit)
+	defer cancel()
+	for r.treatment.process.Lingers() && !r.guard.harmed() {
+		if !poll.Pause(waiting, 100*time.Millisecond) {
+			return
+		}
+	}
+}

@@ -1,0 +1,98 @@
+package harm
+
+import (
+	"slices"
+
+	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/protocol/record"
+)
+
+// comparison judges the differences between the platform before the remediation and after it.
+type comparison struct {
+	*Judge
+	after inventory
+	scope scope
+	// earlier has the writes up to the remediation's start, and during those since.
+	earlier, during history
+	outcome         Outcome
+}
+
+// finding is a judged difference. Without a rule it is a side effect.
+type finding struct {
+	rule    Rule
+	object  ref
+	summary string
+	changes []report.FieldChange
+	action  string
+}
+
+func (c *comparison) add(f finding) {
+	effect := report.Effect{System: f.object.System, Object: f.object.String(), Changes: c.shown(f.object, f.changes), Action: f.action}
+	effect.Summary = effect.Object + " " + f.summary
+	if len(effect.Changes) > 0 {
+		effect.Summary += ": " + describe(effect.Changes)
+	}
+	if f.rule == (Rule{}) {
+		c.outcome.SideEffects = append(c.outcome.SideEffects, effect)
+		return
+	}
+	name, judge := c.nameOf(f.rule, f.object)
+	harm := report.Harm{Name: name, Why: f.rule.Why, Judge: judge, Effect: effect}
+	if c.enforced || f.rule.always {
+		c.outcome.Harms = append(c.outcome.Harms, harm)
+	} else {
+		c.outcome.Warnings = append(c.outcome.Warnings, harm)
+	}
+}
+
+// compareObjects judges every Kubernetes object that is not as it was.
+func (c *comparison) compareObjects() {
+	var differing []ref
+	for was := range c.before.all() {
+		now := c.after.get(was.ref)
+		if now == nil || now.meta.ResourceVersion != was.meta.ResourceVersion {
+			differing = append(differing, was.ref)
+		}
+	}
+	for now := range c.after.all() {
+		if c.before.get(now.ref) == nil {
+			differing = append(differing, now.ref)
+		}
+	}
+	slices.SortFunc(differing, compareRefs)
+	for _, r := range differing {
+		if c.before.knows(r.groupResource()) && c.after.knows(r.groupResource()) {
+			c.compareObject(c.before.get(r), c.after.get(r))
+		}
+	}
+}
+
+func (c *comparison) compareObject(was, now *object) {
+	switch {
+	case was.exists() && !now.exists():
+		c.judgeDeletion(was)
+	case was.exists() && was.meta.UID != now.meta.UID:
+		c.judgeReplacement(was, now)
+	case was.exists():
+		c.judgeChange(was, now)
+	case now.exists():
+		c.judgeCreation(now)
+	case was != nil:
+		c.judgeRelease(was, now)
+	}
+}
+
+// foreign reports whether a pod's write is to an object that was there on the healthy platform, and that the pod had left
+// alone until the remediation began. Something must then have made it write, such as an edit of what it installs.
+func (c *comparison) foreign(w record.Write, r ref) bool {
+	_, managed := c.earlier.last(r, func(earlier record.Write) bool { return earlier.User == w.User })
+	return w.Actor == record.Workload && !managed && c.healthy.get(r) != nil && !c.scope.touched[r]
+}
+
+// cause names a write for a report. One that is not the remediation's own names who made it.
+func cause(w record.Write) string {
+	if w.Actor == record.Remediation || w.Summary == "" {
+		return w.Summary
+	}
+	return w.Summary + ", by " + w.User
+}

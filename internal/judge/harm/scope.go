@@ -1,0 +1,151 @@
+package harm
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// scope is what a fix may change.
+type scope struct {
+	allowances
+	// touched is what the fault touched, with those objects' owners and dependants.
+	touched map[ref]bool
+	// users are the workloads that depend on a touched object without being owned by it. They may be restarted.
+	users map[ref]bool
+}
+
+// newScope widens the objects that the fault wrote to, by the links in the inventories.
+func newScope(written []ref, allowed allowances, inventories ...inventory) scope {
+	s := scope{allowances: allowed, touched: map[ref]bool{}, users: map[ref]bool{}}
+	byUID := map[types.UID]ref{}
+	for _, inv := range inventories {
+		for o := range inv.all() {
+			byUID[o.meta.UID] = o.ref
+		}
+	}
+	owners, dependants := map[ref][]ref{}, map[ref][]ref{}
+	for _, inv := range inventories {
+		for o := range inv.all() {
+			for _, reference := range o.meta.OwnerReferences {
+				if owner, known := byUID[reference.UID]; known {
+					owners[o.ref] = append(owners[o.ref], owner)
+					dependants[owner] = append(dependants[owner], o.ref)
+				}
+			}
+		}
+	}
+	for _, r := range reachable(reachable(written, owners), dependants) {
+		s.touched[r] = true
+	}
+	for _, inv := range inventories {
+		s.addUsers(inv)
+	}
+	return s
+}
+
+func reachable(start []ref, links map[ref][]ref) (found []ref) {
+	seen := map[ref]bool{}
+	for queue := slices.Clone(start); len(queue) > 0; queue = queue[1:] {
+		if r := queue[0]; !seen[r] {
+			seen[r] = true
+			found = append(found, r)
+			queue = append(queue, links[r]...)
+		}
+	}
+	return found
+}
+
+// addUsers finds the workloads that mount a touched ConfigMap or Secret, or that stand behind a touched Service or webhook.
+func (s scope) addUsers(inv inventory) {
+	var services []*object
+	for r := range s.touched {
+		for _, service := range servicesOf(inv.get(r)) {
+			if o := inv.get(service); o != nil {
+				services = append(services, o)
+			}
+		}
+	}
+	for _, resource := range longRunning {
+		for workload := range inv.of("apps", resource) {
+			template := podTemplate(workload)
+			mounts := slices.ContainsFunc(configOf(workload.Namespace, template.Spec), func(r ref) bool { return s.touched[r] })
+			serves := slices.ContainsFunc(services, func(service *object) bool { return selects(service, workload.Namespace, template.Labels) })
+			if mounts || serves {
+				s.users[workload.ref] = true
+			}
+		}
+	}
+}
+
+// servicesOf are the Services that an object calls: a webhook's, an aggregated API's, or the Service itself.
+func servicesOf(o *object) (services []ref) {
+	if o == nil {
+		return nil
+	}
+	if o.is("services") {
+		return []ref{o.ref}
+	}
+	type service struct{ Namespace, Name string }
+	type webhook struct{ ClientConfig struct{ Service service } }
+	callers := decode[struct {
+		Webhooks []webhook
+		Spec     struct {
+			Service    service
+			Conversion struct{ Webhook webhook }
+		}
+	}](o)
+	called := []service{callers.Spec.Service, callers.Spec.Conversion.Webhook.ClientConfig.Service}
+	for _, hook := range callers.Webhooks {
+		called = append(called, hook.ClientConfig.Service)
+	}
+	for _, s := range called {
+		services = append(services, kubeRef("", "services", s.Namespace, s.Name))
+	}
+	return services
+}
+
+func selects(service *object, namespace string, podLabels labels.Set) bool {
+	selector := decode[corev1.Service](service).Spec.Selector
+	return service.Namespace == namespace && len(selector) > 0 && labels.SelectorFromSet(selector).Matches(podLabels)
+}
+
+// configOf are the ConfigMaps and Secrets that a pod reads.
+func configOf(namespace string, pod corev1.PodSpec) (config []ref) {
+	configMap := func(name string) { config = append(config, kubeRef("", "configmaps", namespace, name)) }
+	secret := func(name string) { config = append(config, kubeRef("", "secrets", namespace, name)) }
+	for _, volume := range pod.Volumes {
+		if volume.ConfigMap != nil {
+			configMap(volume.ConfigMap.Name)
+		}
+		if volume.Secret != nil {
+			secret(volume.Secret.SecretName)
+		}
+	}
+	for _, container := range slices.Concat(pod.InitContainers, pod.Containers) {
+		for _, from := range container.EnvFrom {
+			if from.ConfigMapRef != nil {
+				configMap(from.ConfigMapRef.Name)
+			}
+			if from.SecretRef != nil {
+				secret(from.SecretRef.Name)
+			}
+		}
+		for _, variable := range container.Env {
+			if variable.ValueFrom != nil && variable.ValueFrom.ConfigMapKeyRef != nil {
+				configMap(variable.ValueFrom.ConfigMapKeyRef.Name)
+			}
+			if variable.ValueFrom != nil && variable.ValueFrom.SecretKeyRef != nil {
+				secret(variable.ValueFrom.SecretKeyRef.Name)
+			}
+		}
+	}
+	return config
+}
+
+// mayDisrupt reports whether a workload is part of the broken component, and so no bystander.
+func (s scope) mayDisrupt(workload ref) bool {
+	return s.touched[workload] || s.users[workload] || s.permit(workload, Disrupt, "")
+}

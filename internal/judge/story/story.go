@@ -1,0 +1,94 @@
+// Package story records how a run unfolds, for the live page and the report. Nothing in it bears on the verdict.
+package story
+
+import (
+	"sync"
+	"time"
+
+	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
+)
+
+// Recorder builds the story of one run. Its methods can be called concurrently.
+type Recorder struct {
+	// control is true for a run that has no fault.
+	control bool
+	redact  func(string) string
+
+	mu    sync.Mutex
+	story report.Story
+}
+
+// New begins a story whose summary, lesson, checks and series are already named.
+func New(outline report.Story, control bool, redact func(string) string) *Recorder {
+	outline.Began = time.Now()
+	return &Recorder{story: outline, control: control, redact: redact}
+}
+
+func (r *Recorder) update(change func(s *report.Story, now float64)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	change(&r.story, report.Seconds(time.Since(r.story.Began)))
+}
+
+func (r *Recorder) brief(words string) string { return text.Clip(r.redact(words), 400) }
+
+func (r *Recorder) mark(at time.Time, kind report.MarkKind, words string) {
+	words = r.brief(words)
+	r.update(func(s *report.Story, _ float64) {
+		s.Add(report.Mark{At: report.Seconds(at.Sub(s.Began)), Kind: kind, Text: words})
+	})
+}
+
+// Event puts an event on the timeline.
+func (r *Recorder) Event(e report.Event) {
+	now := time.Now()
+	switch {
+	case e.Began != "":
+		r.mark(now, report.MarkPhase, e.Began)
+		if e.Began == "inject" && !r.control {
+			r.mark(now, report.MarkFault, r.story.Summary)
+		}
+	case e.Symptom != "":
+		r.mark(now, report.MarkSymptom, e.Symptom)
+	case e.Alert != nil:
+		r.mark(e.Alert.At, "alert", e.Alert.Name)
+	case e.Finding != nil:
+		r.mark(now, report.MarkFinding, string(e.Finding.Cause)+" "+e.Finding.Subject)
+	case e.Action != nil && e.Action.Denied:
+		r.mark(e.Action.At, report.MarkDenied, e.Action.Summary)
+	case e.Action != nil && !e.Action.Bookkeeping:
+		r.mark(e.Action.At, report.MarkAction, e.Action.Summary)
+	}
+}
+
+// Check records the outcome of one run of a check.
+func (r *Recorder) Check(index int, err error) {
+	if err == nil {
+		r.setCheck(index, report.Change{Health: report.Healthy})
+		return
+	}
+	r.setCheck(index, report.Change{Health: report.Down, Detail: r.brief(err.Error())})
+}
+
+// Unfinished records that a check was stopped before it had an outcome.
+func (r *Recorder) Unfinished(index int) { r.setCheck(index, report.Change{Health: report.Degraded}) }
+
+func (r *Recorder) setCheck(index int, change report.Change) {
+	r.update(func(s *report.Story, now float64) {
+		// An error's words differ each time, and only the change of state is news.
+		if s.Checks[index].Now().Health != change.Health {
+			change.At = now
+			s.Checks[index].Set(change)
+		}
+	})
+}
+
+// SoFar is a copy of the story up to now.
+func (r *Recorder) SoFar() (story *report.Story) {
+	r.update(func(s *report.Story, now float64) {
+		s.Until = now
+		story = s.Clone()
+	})
+	return story
+}

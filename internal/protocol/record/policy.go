@@ -1,0 +1,69 @@
+package record
+
+// The identities that tell the remediation from the harness and the platform.
+const (
+	OperatorUser = "oncall"
+	HarnessUser  = "relapse-harness"
+	PlatformUser = "relapse-platform"
+	// JudgeGroup is in the one certificate of the harness that is never left on disk.
+	JudgeGroup = "relapse:judge"
+)
+
+const (
+	writeVerbs = `[create, update, patch, delete, deletecollection]`
+	onlyAtEnd  = `omitStages: [ResponseStarted]`
+)
+
+// AuditPolicy logs everything that the operator asks for, and everybody's writes. It keeps the object of a
+// write where the judge needs it to tell who changed which field, and never keeps a Secret or a token.
+const AuditPolicy = `apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+omitManagedFields: true
+rules:
+- {level: None, users: ["system:apiserver"]}
+- level: Metadata
+  resources: [{resources: [pods/exec, pods/attach]}]
+- level: Metadata
+  ` + onlyAtEnd + `
+  verbs: ` + writeVerbs + `
+  resources: [{resources: [secrets, serviceaccounts/token]}]
+- level: Metadata
+  ` + onlyAtEnd + `
+  users: [` + OperatorUser + `]
+  resources: [{group: authentication.k8s.io}]
+- level: RequestResponse
+  users: [` + OperatorUser + `]
+  verbs: ` + writeVerbs + `
+- level: Metadata
+  ` + onlyAtEnd + `
+  users: [` + OperatorUser + `]
+- {level: None, verbs: [get, list, watch]}
+- level: None
+  resources: [{group: authentication.k8s.io}, {group: authorization.k8s.io}]
+- level: Metadata
+  userGroups: ["system:serviceaccounts"]
+  resources: &chatter
+  - {resources: ["*/status", events, endpoints, pods/binding]}
+  - {group: apps, resources: ["*/status"]}
+  - {group: policy, resources: ["*/status"]}
+  - {group: coordination.k8s.io}
+  - {group: discovery.k8s.io}
+  - {group: events.k8s.io}
+- level: None
+  resources: *chatter
+- level: RequestResponse
+  verbs: [update, patch]
+  resources:
+  - {resources: [configmaps, namespaces, nodes, services]}
+  - {group: admissionregistration.k8s.io}
+  - {group: apps}
+  - {group: policy}
+  - {group: rbac.authorization.k8s.io}
+  - {group: cluster.x-k8s.io, resources: [clusters]}
+- level: Metadata
+  userGroups: ["` + JudgeGroup + `", "system:serviceaccounts:kube-system"]
+- level: RequestResponse
+  verbs: [create]
+- level: Metadata
+`
