@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -12,16 +11,16 @@ import (
 	"sync"
 	"time"
 
-	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/cli/catalogue"
+	"github.com/relapse-harness/relapse/internal/cli/gate"
 	"github.com/relapse-harness/relapse/internal/cli/terminal"
 	"github.com/relapse-harness/relapse/internal/client/engine"
 	"github.com/relapse-harness/relapse/internal/judge/machine"
 	"github.com/relapse-harness/relapse/internal/judge/report"
-	"github.com/relapse-harness/relapse/internal/judge/trace"
 	"github.com/relapse-harness/relapse/internal/plumbing/exit"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/internal/protocol/self"
@@ -37,6 +36,14 @@ type batch struct {
 	parallel                int
 	shard                   shardFlag
 	timeout                 time.Duration
+	stream                  bool
+	site                    siteFlags
+	// configuration is relapse.yaml. The default is the one in the current folder.
+	configuration *gate.Config
+	// hidden are the paths that would tell an isolated remediation what is being run.
+	hidden []string
+	// rates prints each variant's pass rate before the tally.
+	rates bool
 	// retries is how often an inconclusive job is run again.
 	retries int
 	// epilogue, if set, is given all the runs, and speaks in place of their tally.
@@ -50,6 +57,8 @@ type batch struct {
 	mu     sync.Mutex
 	// runs has every attempt of each job.
 	runs [][]report.Run
+	// outLock is held until this process ends, since the gate writes the report again after the runs.
+	outLock *os.File
 }
 
 // addRunFlags are those that one run needs.
@@ -61,18 +70,20 @@ func (b *batch) addRunFlags(cmd *cobra.Command) {
 	flags.Int64Var(&b.seed, "seed", 0, "0 has the published incident's names; others vary the names and the victims")
 	_ = cmd.RegisterFlagCompletionFunc("backend", cobra.FixedCompletions(backends, cobra.ShellCompDirectiveNoFileComp))
 	_ = cmd.MarkFlagDirname("out")
+	b.site.addFlags(cmd)
 }
 
 func (b *batch) addFlags(cmd *cobra.Command) {
 	b.addRunFlags(cmd)
 	flags := cmd.Flags()
-	flags.IntVar(&b.parallel, "parallel", 0, "how many runs at once (default one for each core and GiB; on kind, for each 2 cores and 4 GiB)")
+	flags.IntVar(&b.parallel, "parallel", 0, "how many runs at once (default as many as the machine's cores and memory allow)")
 	flags.Var(&b.shard, "shard", "run only the I-th of N parts of the selection; relapse merge joins their reports")
 	flags.DurationVar(&b.timeout, "timeout", harness.DefaultTimeout, "how long the remediation may take")
+	flags.BoolVar(&b.stream, "stream", false, "print the remediation's output as it runs")
 }
 
 // check finds every mistake before anything boots, and before an earlier report is touched.
-func (b *batch) check(cmd *cobra.Command) error {
+func (b *batch) check(cmd *cobra.Command, jobs []job) error {
 	onKind := b.backend == string(harness.Kind)
 	switch {
 	case !slices.Contains(backends, b.backend):
@@ -83,16 +94,78 @@ func (b *batch) check(cmd *cobra.Command) error {
 		return errors.New("--parallel must be at least 1")
 	case b.nodeImage != "" && !onKind:
 		return errors.New("--node-image needs --backend kind")
-	case onKind:
-		_, binaryErr := self.PodBinary()
-		if _, err := engine.Ready(cmd.Context(), cmp.Or(b.nodeImage, engine.DefaultNodeImage)); err != nil || binaryErr != nil {
-			return cmp.Or(err, binaryErr)
-		}
 	}
-	if err := cmp.Or(machine.CheckOpenFiles(), machine.CheckWritable(os.TempDir())); err != nil {
+	if err := b.loadSite(cmd, jobs); err != nil {
 		return err
 	}
-	return cmp.Or(checkOut(b.out), machine.CheckRoom(b.out))
+	if err := b.checkAlertScopes(jobs); err != nil {
+		return err
+	}
+	if onKind {
+		if err := b.checkKind(cmd); err != nil {
+			return err
+		}
+	}
+	if err := machine.CheckOpenFiles(); err != nil {
+		return err
+	}
+	if err := machine.CheckWritable(os.TempDir()); err != nil {
+		return err
+	}
+	if err := checkOut(b.out); err != nil {
+		return err
+	}
+	return machine.CheckRoom(b.out)
+}
+
+// checkAlertScopes knows the scenario files on the command line too. Every job has the same alerts.
+func (b *batch) checkAlertScopes(jobs []job) error {
+	if len(jobs) == 0 {
+		return nil
+	}
+	var selected catalogue.Catalogue
+	for _, j := range jobs {
+		if !slices.ContainsFunc(selected, func(s harness.Scenario) bool { return s.Name == j.scenario.Name }) {
+			selected = append(selected, j.scenario)
+		}
+	}
+	known := b.configuration.Catalogue.Shadowed(selected)
+	return jobs[0].alerting.checkScopes(func(name string) error {
+		_, _, err := known.Find(name)
+		return err
+	})
+}
+
+func (b *batch) checkKind(cmd *cobra.Command) error {
+	if _, err := engine.Ready(cmd.Context(), cmp.Or(b.nodeImage, engine.DefaultNodeImage)); err != nil {
+		return err
+	}
+	_, err := self.PodBinary()
+	return err
+}
+
+// loadSite also notes the user's files that tell of scenarios, all of which are known by now.
+func (b *batch) loadSite(cmd *cobra.Command, jobs []job) error {
+	if b.configuration == nil {
+		local, err := loadConfig(catalogue.ConfigFile, false)
+		if err != nil {
+			return err
+		}
+		b.configuration = &local
+	}
+	if err := b.site.load(cmd, *b.configuration, jobs); err != nil {
+		return err
+	}
+	b.hidden = append(b.hidden, b.out, b.site.path, catalogue.ConfigFile, b.configuration.Baseline, b.configuration.Out)
+	for _, s := range b.configuration.Catalogue {
+		b.hidden = append(b.hidden, s.File)
+	}
+	for _, j := range jobs {
+		b.hidden = append(b.hidden, j.scenario.File)
+	}
+	slices.Sort(b.hidden)
+	b.hidden = slices.Compact(b.hidden)
+	return nil
 }
 
 // run does the jobs, and exits by their verdicts.
@@ -110,12 +183,23 @@ func (b *batch) run(cmd *cobra.Command, jobs []job) error {
 
 // start does the jobs and writes the report.
 func (b *batch) start(cmd *cobra.Command, jobs []job) error {
-	if err := b.check(cmd); err != nil {
+	if err := b.check(cmd, jobs); err != nil {
+		return err
+	}
+	if err := b.claimOut(cmd); err != nil {
 		return err
 	}
 	b.jobs, b.part = b.shard.take(jobs)
-	b.stdout, b.style, b.runs = cmd.OutOrStdout(), terminal.Detect(os.Stdout), make([][]report.Run, len(b.jobs))
-	b.parallel = max(min(cmp.Or(b.parallel, fittingParallel(harness.Backend(b.backend))), len(b.jobs)), 1)
+	b.runs = make([][]report.Run, len(b.jobs))
+	b.stdout, b.style = cmd.OutOrStdout(), terminal.Detect(os.Stdout)
+	if b.parallel == 0 {
+		b.parallel = fittingParallel(harness.Backend(b.backend))
+	}
+	// A receiver of alerts has one port.
+	if len(jobs) > 0 && jobs[0].alerting.webhook != "" {
+		b.parallel = 1
+	}
+	b.parallel = max(min(b.parallel, len(b.jobs)), 1)
 	if err := b.openPage(); err != nil {
 		return err
 	}
@@ -125,72 +209,24 @@ func (b *batch) start(cmd *cobra.Command, jobs []job) error {
 	for i := range b.jobs {
 		group.Go(func() error { return b.settle(ctx, i) })
 	}
-	err := group.Wait()
+	runErr := group.Wait()
+	// The runs that were done are written even after an error.
 	all := b.report()
-	if err := cmp.Or(err, all.Write(b.out)); err != nil {
+	writeErr := all.Write(b.out)
+	if err := cmp.Or(runErr, writeErr); err != nil {
 		return exit.Error{Code: cmp.Or(all.ExitCode(), exit.Inconclusive), Err: err}
 	}
-	if b.epilogue != nil && cmd.Context().Err() == nil {
+	if b.rates {
+		printRates(b.stdout, all.Final())
+	}
+	switch {
+	case b.epilogue != nil && cmd.Context().Err() == nil:
 		b.epilogue(all.Runs)
-	} else if b.epilogue == nil && len(b.jobs) != 1 {
+	case b.epilogue == nil && len(b.jobs) != 1:
 		fmt.Fprintf(b.stdout, "\n%s\n", all.Tally())
 	}
 	fmt.Fprintln(b.stdout, "report:", text.Line(filepath.Join(b.out, "report.html")))
 	return nil
-}
-
-// settle runs a job until it has a verdict, or has used up its retries.
-func (b *batch) settle(ctx context.Context, i int) error {
-	for left := b.retries; ctx.Err() == nil; left-- {
-		if again, err := b.attempt(ctx, i, left > 0); err != nil || !again {
-			return err
-		}
-	}
-	return nil
-}
-
-func (b *batch) attempt(ctx context.Context, i int, mayRetry bool) (again bool, err error) {
-	j, earlier := b.jobs[i], len(b.runs[i])
-	logs := j.logs(earlier + 1)
-	options := harness.Options{
-		Backend: j.backend, NodeImage: b.nodeImage, Variant: j.variant.Name, Seed: j.seed, Logs: filepath.Join(b.out, logs),
-		Exec: j.exec, Daemon: j.daemon, RBAC: j.rbac, Env: j.env, Timeout: b.timeout,
-	}
-	if err := clearLogs(options.Logs); err != nil {
-		return false, err
-	}
-	// Phases are shown only when they cannot be mixed with another run's.
-	if j.introduce != nil {
-		j.introduce(ctx)
-	} else if b.parallel == 1 && j.trial == nil {
-		j.hooks.Progress = terminal.NewView(b.stdout, b.style, fmt.Sprintf("%s/%s: %s", j.scenario.Name, j.variant.Name, j.variant.Summary)).Show
-	}
-	// Writing after each run means that even a kill loses only the runs in progress.
-	publish := func(run report.Run) error {
-		run.Logs, run.Trial, run.Replay, run.Retried = logs, j.trial, b.replay(j), again
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		delete(b.going, i)
-		if b.runs[i] = append(b.runs[i][:earlier], run); !b.kept {
-			terminal.Verdict(b.stdout, b.style, run, options.Logs)
-		}
-		return b.report().Write(b.out)
-	}
-	if b.keep {
-		options.Keep = func(run report.Run, entrance harness.Entrance) {
-			_ = publish(run) // The write is tried again, and reported, when the run ends.
-			b.kept = true
-			fmt.Fprintf(b.stdout, "The platform stays up until you press Ctrl-C here. To enter it, run in another terminal:\n  . %s\n", shellescape.Quote(entrance.Script))
-			<-ctx.Done()
-		}
-	}
-	j.hooks.Watch = b.follow(i)
-	run, err := harness.Run(trace.With(ctx, j.hooks), j.scenario, options)
-	if err != nil {
-		return false, err
-	}
-	again = mayRetry && run.Verdict == report.Inconclusive && ctx.Err() == nil
-	return again, publish(run)
 }
 
 func (b *batch) report() report.Report {

@@ -94,7 +94,11 @@ func (c *coverage) execute(cmd *cobra.Command, names []string) error {
 	if err != nil {
 		return err
 	}
-	if err := c.batch.check(cmd); err != nil {
+	jobs, err := c.batch.repeated(choices, remedy{}, []int64{c.batch.seed}, 1)
+	if err != nil {
+		return err
+	}
+	if err := c.batch.check(cmd, jobs); err != nil {
 		return err
 	}
 	results := make([]covered, len(choices))
@@ -134,7 +138,8 @@ func (c *coverage) survey(ctx context.Context, number int, chosen choice) (repor
 		return report.Run{}, err
 	}
 	hooks := c.alerting.hook(trace.Hooks{}, chosen.scenario.Name+"/"+chosen.variant.Name)
-	return harness.Run(trace.With(ctx, hooks), chosen.scenario, options)
+	scenario, hooks := c.batch.site.under(chosen.scenario, hooks)
+	return harness.Run(trace.With(ctx, hooks), scenario, options)
 }
 
 func coverageOf(run report.Run) covered {

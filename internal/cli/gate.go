@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -25,15 +24,15 @@ type gating struct {
 	selection
 	remedy
 	settings
-	baseline string
-	update   bool
-	repeat   int
+	repetition
+	baseline             string
+	update, allowFailing bool
 }
 
 func gateCommand() *cobra.Command {
 	var g gating
 	cmd := &cobra.Command{
-		Use:   "gate [NAME[/VARIANT] | FILE.yaml]...",
+		Use:   "gate [NAME[/VARIANT] | FILE.yaml[/VARIANT]]...",
 		Short: "Fail if a remediation has got worse than its baseline",
 		Long: `Run the selection and compare it with a baseline. relapse.yaml gives the selection, the remediation and the
 budgets, and flags override it.
@@ -50,35 +49,65 @@ stays inconclusive or was not run; and 2 on bad input.`,
 	g.selection.addFlags(cmd)
 	g.remedy.addFlags(cmd)
 	g.settings.addFlags(cmd)
+	g.repetition.addFlags(cmd, "run each case this many times; it passes only if all of them do")
 	flags := cmd.Flags()
 	flags.StringVar(&g.baseline, "baseline", "", "the `file` of outcomes to compare with")
 	flags.BoolVar(&g.update, "update", false, "write the baseline from this run")
-	flags.IntVar(&g.repeat, "repeat", 1, "run each case this many times; it passes only if all of them do")
+	flags.BoolVar(&g.allowFailing, "allow-failing", false, "with --update, write the baseline even if no case in it passes")
 	flags.IntVar(&g.retries, "retries", 2, "how often to run again what was inconclusive, or slower than its budget")
 	return cmd
 }
 
-// adopt takes from relapse.yaml each value whose flag was not given.
-func (g *gating) adopt(cmd *cobra.Command, c gate.Config) {
-	given := cmd.Flags().Changed
-	adopt(given("variants"), &g.variants, c.Variants)
-	adopt(given("repeat"), &g.repeat, int(c.Repeat))
-	adopt(given("backend"), &g.backend, c.Backend)
-	adopt(given("node-image") || g.backend != "kind", &g.nodeImage, c.NodeImage)
-	adopt(given("exec"), &g.exec, c.Exec)
-	adopt(given("daemon"), &g.daemon, c.Daemon)
-	adopt(given("rbac"), &g.rbacFile, c.RBAC)
-	adopt(given("timeout"), &g.timeout, time.Duration(c.Timeout))
-	adopt(given("baseline"), &g.baseline, c.Baseline)
-	for _, setting := range slices.Backward(c.Env) {
-		g.env = slices.Insert(g.env, 0, string(setting))
+func (g *gating) execute(cmd *cobra.Command, names []string) error {
+	config, err := g.settings.load(cmd)
+	if err != nil {
+		return err
 	}
+	g.adopt(cmd, config)
+	before, err := g.loadBaseline()
+	if err != nil {
+		return err
+	}
+	if err := g.remedy.load(); err != nil {
+		return err
+	}
+	switch {
+	case g.retries < 0:
+		return errors.New("--retries must be 0 or more")
+	case g.allowFailing && !g.update:
+		return errors.New("--allow-failing needs --update")
+	}
+	jobs, err := g.plan(cmd, names, config, before)
+	if err != nil {
+		return err
+	}
+	g.configuration, g.hidden = &config, []string{g.config, g.baseline}
+	if err := g.start(cmd, jobs); err != nil || cmd.Context().Err() != nil {
+		return err
+	}
+	narrowed := len(names) > 0 || slices.ContainsFunc([]string{"seed", "seeds", "all", "tag", "variants"}, cmd.Flags().Changed)
+	expected := g.answersFor(before, jobs, narrowed)
+	if g.update {
+		return g.write(cmd, before, expected)
+	}
+	// With nothing to compare, a pass would say nothing.
+	if len(before.Only(func(key gate.Key) bool { return hasCase(jobs, key) }).Cases) == 0 {
+		expected = before
+	}
+	return g.compare(cmd, expected, config.Budgets)
 }
 
-func adopt[T comparable](given bool, flag *T, configured T) {
-	if !given {
-		*flag = cmp.Or(configured, *flag)
-	}
+func hasCase(jobs []job, key gate.Key) bool {
+	return slices.ContainsFunc(jobs, func(j job) bool { return j.key() == key })
+}
+
+// answersFor is the part of the baseline that this command must have run. planned has the jobs of every shard.
+func (g *gating) answersFor(before gate.Baseline, planned []job, narrowed bool) gate.Baseline {
+	return before.Only(func(key gate.Key) bool {
+		// A case that relapse.yaml no longer selects must not drop out in silence. One that a flag leaves out is the caller's choice.
+		dropped := !narrowed && !hasCase(planned, key)
+		return key.Backend == g.backend && (dropped || hasCase(g.jobs, key))
+	})
 }
 
 func (g *gating) loadBaseline() (gate.Baseline, error) {
@@ -86,11 +115,14 @@ func (g *gating) loadBaseline() (gate.Baseline, error) {
 		return gate.Baseline{}, errors.New("no baseline: give --baseline FILE, or name one in relapse.yaml")
 	}
 	before, err := gate.Load(g.baseline)
-	switch missing := errors.Is(err, fs.ErrNotExist); {
+	missing := errors.Is(err, fs.ErrNotExist)
+	switch {
 	case missing && !g.update:
 		return before, fmt.Errorf("the baseline %s does not exist; --update writes it", g.baseline)
-	case !g.update || err != nil && !missing:
+	case err != nil && !missing:
 		return before, err
+	case !g.update:
+		return before, nil
 	}
 	if _, err := report.Load(g.baseline); err == nil {
 		return before, fmt.Errorf("%s is a report, which --update would destroy", g.baseline)
@@ -103,80 +135,65 @@ func (g *gating) loadBaseline() (gate.Baseline, error) {
 
 // plan takes its selection from the command line, else from relapse.yaml, else from the baseline.
 func (g *gating) plan(cmd *cobra.Command, names []string, c gate.Config, before gate.Baseline) (jobs []job, err error) {
-	seeds := c.Seeds
-	if len(seeds) == 0 || cmd.Flags().Changed("seed") {
-		seeds = []int64{g.seed}
-	}
-	if len(names) == 0 && !g.all {
-		for _, name := range c.Scenarios {
-			names = append(names, name.Text)
-		}
+	if len(names)+len(g.tags) == 0 && !g.all {
+		names, g.tags = c.Selection()
 		g.all = c.All
 	}
-	add := func(names []string, seeds ...int64) {
-		choices, resolveErr := g.resolve(names)
-		more, repeatErr := g.repeated(choices, g.remedy, seeds, g.repeat)
-		jobs, err = append(jobs, more...), cmp.Or(err, resolveErr, repeatErr)
+	if len(names)+len(g.tags) > 0 || g.all || len(before.Cases) == 0 {
+		jobs, err = g.planNames(names, g.seedsOr(g.seed))
+	} else {
+		jobs, err = g.planBaseline(cmd, before)
 	}
-	if len(names) > 0 || g.all || len(before.Cases) == 0 {
-		add(names, seeds...)
+	if err != nil || cmd.Flags().Changed("exec") {
 		return jobs, err
 	}
-	for _, known := range before.Cases {
-		if known.Backend == g.backend && (!cmd.Flags().Changed("seed") || known.Seed == g.seed) {
-			add([]string{known.Scenario + "/" + known.Variant}, known.Seed)
-		}
+	for i, j := range jobs {
+		jobs[i].exec = cmp.Or(c.ExecFor(j.key()), j.exec)
 	}
-	if len(jobs) == 0 && err == nil {
-		return nil, errors.New("the baseline has no case for this backend and seed; name a scenario, or give --all")
-	}
-	return jobs, err
+	return jobs, nil
 }
 
-func (g *gating) execute(cmd *cobra.Command, names []string) error {
-	config, err := g.settings.load(cmd)
+func (g *gating) planNames(names []string, seeds []int64) ([]job, error) {
+	choices, err := g.resolve(names)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	g.adopt(cmd, config)
-	g.known = config.Catalogue
-	before, err := g.loadBaseline()
-	if err := cmp.Or(err, g.remedy.load()); err != nil {
-		return err
+	return g.repeated(choices, g.remedy, seeds, g.repeat)
+}
+
+func (g *gating) planBaseline(cmd *cobra.Command, before gate.Baseline) (jobs []job, err error) {
+	anySeed := !cmd.Flags().Changed("seed") && !cmd.Flags().Changed("seeds")
+	for _, known := range before.Cases {
+		if known.Backend != g.backend || !anySeed && !slices.Contains(g.seedsOr(g.seed), known.Seed) {
+			continue
+		}
+		more, err := g.planNames([]string{known.Scenario + "/" + known.Variant}, []int64{known.Seed})
+		if err != nil {
+			return nil, err
+		}
+		jobs = append(jobs, more...)
 	}
-	if g.retries < 0 {
-		return errors.New("--retries must be 0 or more")
+	if len(jobs) == 0 {
+		return nil, errors.New("the baseline has no case for this backend and seed; name a scenario, or give --all")
 	}
-	narrowed := len(names) > 0 || slices.ContainsFunc([]string{"seed", "all", "variants"}, cmd.Flags().Changed)
-	jobs, err := g.plan(cmd, names, config, before)
-	if err == nil {
-		err = g.start(cmd, jobs)
-	}
-	if err != nil || cmd.Context().Err() != nil {
-		return err
-	}
-	// A case that relapse.yaml no longer selects must not drop out in silence. One that a flag leaves out is the caller's choice.
-	expected := gate.Baseline{Cases: slices.DeleteFunc(slices.Clone(before.Cases), func(c gate.Case) bool {
-		its := func(j job) bool { return j.key() == c.Key }
-		return c.Backend != g.backend || (narrowed || slices.ContainsFunc(jobs, its)) && !slices.ContainsFunc(g.jobs, its)
-	})}
-	if g.update {
-		return g.write(cmd, before, expected)
-	}
-	if !slices.ContainsFunc(jobs, func(j job) bool { _, known := before.Find(j.key()); return known }) {
-		// With nothing to compare, a pass would say nothing.
-		expected = before
-	}
-	if err := g.confirmSlow(cmd.Context(), expected, config.Budgets); err != nil {
+	return jobs, nil
+}
+
+func (g *gating) compare(cmd *cobra.Command, expected gate.Baseline, budgets gate.Budgets) error {
+	if err := g.confirmSlow(cmd.Context(), expected, budgets); err != nil {
 		return exit.Error{Code: exit.Inconclusive, Err: err}
 	}
-	changes := gate.Compare(expected, g.report(), config.Budgets)
+	changes := gate.Compare(expected, g.report(), budgets)
 	fmt.Fprintln(g.stdout)
 	changes.Print(g.stdout)
 	marked := changes.Mark(g.report())
 	summary := changes.Markdown() + marked.Markdown()
 	appendStepSummary(cmd, summary)
-	if err := cmp.Or(marked.Write(g.out), jsonfile.Replace(filepath.Join(g.out, "summary.md"), []byte(summary))); err != nil {
+	err := marked.Write(g.out)
+	if err == nil {
+		err = jsonfile.Replace(filepath.Join(g.out, "summary.md"), []byte(summary))
+	}
+	if err != nil {
 		return exit.Error{Code: cmp.Or(changes.ExitCode(), exit.Inconclusive), Err: err}
 	}
 	return exit.With(changes.ExitCode())
@@ -203,16 +220,25 @@ func (g *gating) write(cmd *cobra.Command, before, replaced gate.Baseline) error
 	all := g.report()
 	appendStepSummary(cmd, all.Markdown())
 	if n := all.Count(report.Inconclusive); n > 0 {
-		return exit.Error{Code: exit.Inconclusive, Err: fmt.Errorf("the baseline was not written, since %d runs were inconclusive", n)}
+		return exit.Error{Code: exit.Inconclusive, Err: fmt.Errorf("the baseline was not written, since %d of its runs were inconclusive", n)}
 	}
-	before.Cases = slices.DeleteFunc(before.Cases, func(c gate.Case) bool { _, gone := replaced.Find(c.Key); return gone })
-	after := before.With(all)
+	kept := before.Only(func(key gate.Key) bool {
+		_, gone := replaced.Find(key)
+		return !gone
+	})
+	after := kept.With(all)
 	if len(after.Cases) == 0 {
 		return errors.New("the baseline was not written, since this shard has no case")
+	}
+	if after.Count(report.Pass) == 0 && !g.allowFailing {
+		return exit.Error{Code: exit.Failed, Err: errNothingPasses}
 	}
 	if err := after.Save(g.baseline); err != nil {
 		return fmt.Errorf("the baseline was not written, and is as it was: %w", err)
 	}
-	fmt.Fprintf(g.stdout, "baseline: %s has %d cases\n", text.Line(g.baseline), len(after.Cases))
+	fmt.Fprintf(g.stdout, "baseline: %s is written; %s\n", text.Line(g.baseline), gate.Failures(after.Count(report.Fail), len(after.Cases)))
 	return nil
 }
+
+var errNothingPasses = errors.New("the baseline was not written: no case in it passes, so the gate could never see a regression.\n" +
+	"Check the remediation's command, or give --allow-failing if this is really where you start")

@@ -7,9 +7,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/spf13/cobra"
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/cli/catalogue"
@@ -32,6 +33,8 @@ type job struct {
 	hooks trace.Hooks
 	// introduce, if set, speaks before the run, in place of the display of its phases.
 	introduce func(context.Context)
+	// annotate, if set, adds to the run what only its command knows: a demo's scenes, or a drill's debrief.
+	annotate func(*report.Run)
 	// secret is a drill: nothing may name its scenario before its verdict.
 	secret bool
 }
@@ -52,42 +55,85 @@ func (j job) logs(attempt int) string {
 
 // replay is the one command that does the job again.
 func (b *batch) replay(j job) string {
-	verb, flags := "run", j.flags()
-	if j.secret {
-		verb, flags = "drill", ""
-	} else if j.trial != nil && j.exec != harness.DefaultExec {
-		if verb, flags = "verify", " --only "+text.Word(j.trial.Name); j.trial.Mutant {
-			flags = " --mutate" + flags
-		}
-	}
+	verb, flags := j.command()
+	flags += b.site.flags(j.scenario.Name)
 	if b.timeout != harness.DefaultTimeout {
 		flags += " --timeout " + b.timeout.String()
 	}
 	if j.backend == harness.Kind {
-		if flags += " --backend kind"; b.nodeImage != "" {
-			flags += " --node-image " + text.Word(b.nodeImage)
-		}
+		flags += " --backend kind"
 	}
-	what := j.scenario.Name + "/" + j.variant.Name
-	if file := j.scenario.File; file != "" {
-		if !catalogue.IsPath(file) || strings.HasPrefix(file, "-") {
-			file = "./" + file
-		}
-		what = text.Word(file)
+	if j.backend == harness.Kind && b.nodeImage != "" {
+		flags += " --node-image " + text.Word(b.nodeImage)
 	}
-	return fmt.Sprintf("relapse %s %s --seed %d%s", verb, what, j.seed, flags)
+	return fmt.Sprintf("relapse %s %s --seed %d%s", verb, j.argument(), j.seed, flags)
 }
 
-const maxRepeat = 10000
+// command is the one that the job came from, with the flags that only that command has.
+func (j job) command() (verb, flags string) {
+	switch {
+	case j.secret:
+		return "drill", ""
+	case j.trial == nil || j.exec == harness.DefaultExec:
+		return "run", j.flags()
+	case j.trial.Mutant:
+		return "verify", " --mutate --only " + text.Word(j.trial.Name)
+	}
+	return "verify", " --only " + text.Word(j.trial.Name)
+}
+
+// argument names the choice on a command line.
+func (c choice) argument() string {
+	file := c.scenario.File
+	if file == "" {
+		return c.scenario.Name + "/" + c.variant.Name
+	}
+	if !catalogue.IsPath(file) || strings.HasPrefix(file, "-") {
+		file = "./" + file
+	}
+	if len(c.scenario.Variants) > 1 {
+		file += "/" + c.variant.Name
+	}
+	return text.Word(file)
+}
+
+// repetition is the flags that run each choice more than once.
+type repetition struct {
+	seeds  gate.Seeds
+	repeat int
+}
+
+func (r *repetition) addFlags(cmd *cobra.Command, repeatUsage string) {
+	cmd.Flags().Var(&r.seeds, "seeds", "run on each of these seeds, as in 1-10 or 1,4,7")
+	cmd.Flags().IntVar(&r.repeat, "repeat", 1, repeatUsage)
+	cmd.MarkFlagsMutuallyExclusive("seed", "seeds")
+}
+
+func (r repetition) seedsOr(seed int64) []int64 {
+	if len(r.seeds) == 0 {
+		return []int64{seed}
+	}
+	return r.seeds
+}
+
+const (
+	maxRepeat = 10000
+	maxJobs   = 1_000_000
+)
 
 // repeated is each choice, on each seed, that many times.
 func (b *batch) repeated(choices []choice, r remedy, seeds []int64, repeat int) (jobs []job, err error) {
 	if repeat < 1 || repeat > maxRepeat {
 		return nil, fmt.Errorf("--repeat must be from 1 to %d", maxRepeat)
 	}
+	if n := len(choices) * len(seeds) * repeat; n > maxJobs {
+		return nil, fmt.Errorf("the selection, seeds and repeats come to %d runs, and the limit is %d", n, maxJobs)
+	}
 	for _, c := range choices {
 		for _, seed := range seeds {
-			jobs = append(jobs, slices.Repeat([]job{{choice: c, remedy: r, seed: seed, backend: harness.Backend(b.backend)}}, repeat)...)
+			for range repeat {
+				jobs = append(jobs, job{choice: c, remedy: r, seed: seed, backend: harness.Backend(b.backend)})
+			}
 		}
 	}
 	return jobs, nil
@@ -108,7 +154,8 @@ func (s *shardFlag) String() string {
 func (s *shardFlag) Set(value string) error {
 	index, count, _ := strings.Cut(value, "/")
 	s.index, _ = strconv.Atoi(index)
-	if s.count, _ = strconv.Atoi(count); s.index < 1 || s.index > s.count {
+	s.count, _ = strconv.Atoi(count)
+	if s.index < 1 || s.index > s.count {
 		return errors.New("give I/N, with I from 1 to N")
 	}
 	return nil
@@ -120,7 +167,8 @@ func (s shardFlag) take(jobs []job) (own []job, shard *report.Shard) {
 	// A script's content cannot be known, but in CI its commit can, so that a shard left from an earlier one is refused.
 	fmt.Fprintln(plan, os.Getenv("GITHUB_SHA"), os.Getenv("CI_COMMIT_SHA"))
 	for i, j := range jobs {
-		if j.number = i + 1; i == 0 || j.trial != nil || j.key() != jobs[i-1].key() {
+		j.number = i + 1
+		if i == 0 || j.trial != nil || j.key() != jobs[i-1].key() {
 			turn++
 		}
 		fmt.Fprintln(plan, j.key(), j.flags(), j.rbac)

@@ -1,12 +1,12 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -22,38 +22,48 @@ func mergeCommand() *cobra.Command {
 
 Exits 0 once they are joined, whatever their verdicts, and 2 if a shard is missing, incomplete, given twice or from another run.`,
 		Example: "  relapse merge shard-* --out relapse-out\n  relapse compare baseline.json relapse-out",
-		RunE: func(cmd *cobra.Command, paths []string) (err error) {
-			shards := make([]report.Report, len(paths))
-			for i, path := range paths {
-				if shards[i], err = report.Load(path); err != nil {
-					return err
-				}
-				if sameFile(report.Path(path), filepath.Join(out, "report.json")) {
-					return fmt.Errorf("--out %s holds one of the shards, which would be lost", out)
-				}
-			}
-			whole, err := report.Merge(paths, shards)
-			if err == nil {
-				err = checkOut(out)
-			}
-			for i, shard := range shards {
-				if err == nil {
-					err = copyLogs(filepath.Dir(report.Path(paths[i])), out, shard.Runs)
-				}
-			}
-			if err == nil {
-				err = whole.Write(out)
-			}
-			if err != nil {
-				return err
-			}
-			appendStepSummary(cmd, whole.Markdown())
-			fmt.Fprintf(cmd.OutOrStdout(), "%s\nreport: %s\n", whole.Tally(), text.Line(filepath.Join(out, "report.html")))
-			return nil
-		},
+		RunE:    func(cmd *cobra.Command, paths []string) error { return merge(cmd, paths, out) },
 	}
 	cmd.Flags().StringVar(&out, "out", "relapse-out", "the folder for the joined report")
 	return cmd
+}
+
+func merge(cmd *cobra.Command, paths []string, out string) (err error) {
+	shards := make([]report.Report, len(paths))
+	for i, path := range paths {
+		if shards[i], err = report.Load(path); err != nil {
+			return err
+		}
+		if sameFile(report.Path(path), filepath.Join(out, "report.json")) {
+			return fmt.Errorf("--out %s holds one of the shards, which would be lost", out)
+		}
+	}
+	whole, err := report.Merge(paths, shards)
+	if err != nil {
+		return err
+	}
+	if err := checkOut(out); err != nil {
+		return err
+	}
+	lock, err := lockFolder(out)
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		return fmt.Errorf("a run is still writing to %s; give another --out", out)
+	}
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	for i, shard := range shards {
+		if err := copyLogs(filepath.Dir(report.Path(paths[i])), out, shard.Runs); err != nil {
+			return fmt.Errorf("copy the logs of %s: %w", paths[i], err)
+		}
+	}
+	if err := whole.Write(out); err != nil {
+		return err
+	}
+	appendStepSummary(cmd, whole.Markdown())
+	fmt.Fprintf(cmd.OutOrStdout(), "%s\nreport: %s\n", whole.Tally(), text.Line(filepath.Join(out, "report.html")))
+	return nil
 }
 
 func sameFile(a, b string) bool {
@@ -72,7 +82,10 @@ func copyLogs(from, to string, runs []report.Run) error {
 		if _, err := os.Stat(source); errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
-		if err := cmp.Or(clearLogs(target), os.CopyFS(target, os.DirFS(source))); err != nil {
+		if err := clearLogs(target); err != nil {
+			return err
+		}
+		if err := os.CopyFS(target, os.DirFS(source)); err != nil {
 			return err
 		}
 	}

@@ -3,8 +3,11 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -25,6 +28,39 @@ func checkOut(out string) error {
 		return fmt.Errorf("--out %s cannot be written: %w", out, err)
 	}
 	return nil
+}
+
+// claimOut keeps two commands that share a folder from overwriting each other. The later one moves to a new subfolder.
+func (b *batch) claimOut(cmd *cobra.Command) (err error) {
+	asked := b.out
+	b.outLock, err = lockFolder(asked)
+	for n := 2; errors.Is(err, syscall.EWOULDBLOCK) || errors.Is(err, fs.ErrExist); n++ {
+		b.out = filepath.Join(asked, strconv.Itoa(n))
+		err = os.Mkdir(b.out, 0o755)
+		if err == nil {
+			b.outLock, err = lockFolder(b.out)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("--out %s cannot be written: %w", asked, err)
+	}
+	if b.out != asked {
+		fmt.Fprintf(cmd.ErrOrStderr(), "relapse: another run is writing to %s, so this one writes to %s\n", text.Line(asked), text.Line(b.out))
+	}
+	return nil
+}
+
+// lockFolder fails with EWOULDBLOCK if another process holds the folder. A file system that has no locks is used without one.
+func lockFolder(dir string) (*os.File, error) {
+	folder, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	err = syscall.Flock(int(folder.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		return nil, errors.Join(err, folder.Close())
+	}
+	return folder, nil
 }
 
 func writable(dir string) error {

@@ -19,10 +19,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 )
 
-// Main runs the command line, with these commands added, and returns the exit code.
-func Main(more ...*cobra.Command) int {
-	// client-go and gRPC would log each request that a check expects to fail.
-	klog.SetLogger(logr.Discard())
+func rootCommand(more ...*cobra.Command) *cobra.Command {
 	// Kubernetes' packages register flags there, such as a --version of their own, and cobra would offer them.
 	pflag.CommandLine = pflag.NewFlagSet("relapse", pflag.ContinueOnError)
 	root := &cobra.Command{
@@ -31,12 +28,25 @@ func Main(more ...*cobra.Command) int {
 		Example: `  relapse list
   relapse run cns-flood
   relapse run dead-webhook/deadlock --exec ./my-runbook.sh`,
-		Version: version(), SilenceErrors: true, SilenceUsage: true,
+		Version: version(), SilenceErrors: true, SilenceUsage: true, PersistentPreRunE: refuseAnswers,
 	}
-	root.AddCommand(append(deskCommands(), findingCommands()...)...)
-	root.AddCommand(append(more, demoCommand(), drillCommand(), listCommand(), describeCommand(), runCommand(), verifyCommand(),
-		gateCommand(), compareCommand(), mergeCommand(), parityCommand(), cleanCommand(), newCommand(), lintCommand(), versionCommand())...)
+	root.AddCommand(more...)
+	root.AddCommand(deskCommands()...)
+	root.AddCommand(findingCommands()...)
+	root.AddCommand(
+		listCommand(), describeCommand(), runCommand(), verifyCommand(), parityCommand(), demoCommand(), drillCommand(),
+		gateCommand(), compareCommand(), mergeCommand(), siteCommand(), coverageCommand(),
+		newCommand(), lintCommand(), cleanCommand(), versionCommand(),
+	)
 	root.SetFlagErrorFunc(explainFlag)
+	return root
+}
+
+// Main runs the command line, with these commands added, and returns the exit code.
+func Main(more ...*cobra.Command) int {
+	// client-go and gRPC would log each request that a check expects to fail.
+	klog.SetLogger(logr.Discard())
+	root := rootCommand(more...)
 	// A reader that goes away, such as head, must not cost the report. Ignoring the signal would pass that on to children.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)

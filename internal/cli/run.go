@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 
 	"github.com/spf13/cobra"
@@ -9,13 +8,13 @@ import (
 
 func runCommand() *cobra.Command {
 	var (
-		b      batch
-		sel    selection
-		fix    remedy
-		repeat int
+		b     batch
+		sel   selection
+		fix   remedy
+		again repetition
 	)
 	cmd := &cobra.Command{
-		Use:   "run [NAME[/VARIANT] | FILE.yaml]...",
+		Use:   "run [NAME[/VARIANT] | FILE.yaml[/VARIANT]]...",
 		Short: "Reproduce incidents and judge a remediation",
 		Long: `Reproduce each incident, run the remediation against it, and judge the outcome.
 
@@ -25,20 +24,26 @@ Exits 0 if every run passes, 1 if any fails, 3 if any is inconclusive, 2 on bad 
   relapse run dead-webhook --variants --exec ./fix.sh
   relapse run dead-webhook --exec ./operator --daemon --rbac role.yaml
   relapse run ./our-outage.yaml --exec ./fix.sh
+  relapse run dead-webhook --site relapse-site.yaml --isolate --exec ./fix.sh
+  relapse run --tag etcd --seeds 1-10 --exec ./agent    # pass rates
   relapse run --all --seed 7 --out reports`,
 		ValidArgsFunction: completeScenario,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			choices, err := sel.resolve(args)
-			if err := cmp.Or(err, fix.load()); err != nil {
+			if err != nil {
 				return err
 			}
-			jobs, err := b.repeated(choices, fix, []int64{b.seed}, repeat)
+			if err := fix.load(); err != nil {
+				return err
+			}
+			jobs, err := b.repeated(choices, fix, again.seedsOr(b.seed), again.repeat)
 			if err != nil {
 				return err
 			}
 			if b.keep && len(jobs) > 1 {
 				return errors.New("--keep is for a single run")
 			}
+			b.rates = len(again.seeds) > 0 || again.repeat > 1
 			return b.run(cmd, jobs)
 		},
 	}
@@ -47,6 +52,6 @@ Exits 0 if every run passes, 1 if any fails, 3 if any is inconclusive, 2 on bad 
 	sel.addFlags(cmd)
 	fix.addFlags(cmd)
 	cmd.Flags().BoolVar(&b.keep, "keep", false, "leave the platform up after the verdict, until Ctrl-C")
-	cmd.Flags().IntVar(&repeat, "repeat", 1, "run each this many times, with the same seed")
+	again.addFlags(cmd, "run each this many times, with the same seed")
 	return cmd
 }

@@ -1,9 +1,9 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -15,6 +15,7 @@ import (
 // selection is the flags that widen the named scenarios.
 type selection struct {
 	all, variants bool
+	tags          []string
 	// known is the local catalogue by default.
 	known catalogue.Catalogue
 }
@@ -38,11 +39,19 @@ func (c choice) variants() []harness.Variant {
 func (sel *selection) addFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&sel.all, "all", false, "run every scenario's default variant")
 	cmd.Flags().BoolVar(&sel.variants, "variants", false, "run every variant of what is selected")
+	sel.addTagFlag(cmd)
+}
+
+func (sel *selection) addTagFlag(cmd *cobra.Command) {
+	cmd.Flags().StringSliceVar(&sel.tags, "tag", nil, "select every scenario that has this `tag`; can be repeated")
 }
 
 // each gathers the jobs of every choice.
 func (sel selection) each(names []string, plan func(choice) ([]job, error)) (jobs []job, err error) {
 	choices, err := sel.resolve(names)
+	if err != nil {
+		return nil, err
+	}
 	for _, c := range choices {
 		more, err := plan(c)
 		if err != nil {
@@ -50,64 +59,100 @@ func (sel selection) each(names []string, plan func(choice) ([]job, error)) (job
 		}
 		jobs = append(jobs, more...)
 	}
-	return jobs, err
+	return jobs, nil
 }
 
+// resolve returns what is named, and then what is tagged and was not named. With a tag, --all adds nothing.
 func (sel selection) resolve(names []string) (choices []choice, err error) {
+	switch {
+	case sel.all && len(names) > 0:
+		return nil, errors.New("give either names or --all, not both")
+	case !sel.all && len(names)+len(sel.tags) == 0:
+		return nil, errors.New("name a scenario or its file, or give --all; relapse list shows them")
+	}
 	if sel.known == nil {
 		if sel.known, err = localCatalogue(); err != nil {
 			return nil, err
 		}
 	}
-	switch {
-	case sel.all && len(names) > 0:
-		return nil, errors.New("give either names or --all, not both")
-	case sel.all:
-		for _, s := range sel.known {
-			names = append(names, s.Name)
-		}
-	case len(names) == 0:
-		return nil, errors.New("name a scenario or its file, or give --all; relapse list shows them")
-	}
-	var distinct catalogue.Catalogue
 	for _, name := range names {
 		more, err := sel.choose(name)
-		for _, c := range more {
-			if err == nil {
-				distinct, err = distinct.With(c.scenario)
-			}
-		}
 		if err != nil {
 			return nil, err
 		}
 		choices = append(choices, more...)
 	}
+	others, err := sel.unnamed()
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range others {
+		if !slices.ContainsFunc(choices, func(c choice) bool { return c.scenario.Name == s.Name }) {
+			choices = append(choices, sel.widen(s)...)
+		}
+	}
+	var distinct catalogue.Catalogue
+	for _, c := range choices {
+		if distinct, err = distinct.With(c.scenario); err != nil {
+			return nil, err
+		}
+	}
 	return choices, nil
+}
+
+// unnamed is the scenarios that --tag or --all selects.
+func (sel selection) unnamed() (catalogue.Catalogue, error) {
+	if sel.all && len(sel.tags) == 0 {
+		return sel.known, nil
+	}
+	return sel.known.Tagged(sel.tags...)
 }
 
 // one is for a command that takes a single scenario.
 func (sel selection) one(name string) (choice, error) {
 	choices, err := sel.resolve([]string{name})
-	if err != nil || len(choices) > 1 {
-		return choice{}, cmp.Or(err, fmt.Errorf("%s has %d scenarios: name one", name, len(choices)))
+	if err != nil {
+		return choice{}, err
+	}
+	if len(choices) > 1 {
+		return choice{}, fmt.Errorf("%s has %d scenarios: name one", name, len(choices))
 	}
 	return choices[0], nil
 }
 
 func (sel selection) choose(name string) (choices []choice, err error) {
-	if catalogue.IsPath(name) {
-		loaded, err := catalogue.Load(name)
-		for _, s := range loaded {
-			choices = append(choices, choice{scenario: s, variant: s.Variants[0]})
+	path, variant := catalogue.SplitVariant(name)
+	if !catalogue.IsPath(path) {
+		s, v, err := sel.known.Find(name)
+		if err != nil {
+			return nil, err
 		}
-		return choices, err
+		if strings.Contains(name, "/") {
+			return []choice{{s, v, true}}, nil
+		}
+		return sel.widen(s), nil
 	}
-	s, v, err := sel.known.Find(name)
-	if pinned := strings.Contains(name, "/"); pinned || !sel.variants {
-		return []choice{{s, v, pinned}}, err
+	loaded, err := catalogue.Load(path)
+	if err != nil {
+		return nil, err
+	}
+	if variant != "" {
+		v, err := loaded[0].Variant(variant)
+		return []choice{{loaded[0], v, true}}, err
+	}
+	for _, s := range loaded {
+		choices = append(choices, sel.widen(s)...)
+	}
+	return choices, nil
+}
+
+// widen gives a scenario's default variant, or all of them under --variants.
+func (sel selection) widen(s harness.Scenario) (choices []choice) {
+	if !sel.variants {
+		return []choice{{scenario: s, variant: s.Variants[0]}}
 	}
 	for _, v := range s.Variants {
 		choices = append(choices, choice{scenario: s, variant: v})
 	}
-	return choices, err
+	return choices
 }

@@ -25,12 +25,16 @@ func (s *settings) addFlags(cmd *cobra.Command) {
 
 func (s settings) load(cmd *cobra.Command) (gate.Config, error) {
 	config, err := loadConfig(s.config, cmd.Flags().Changed("config"))
-	if s.budget < 0 {
-		return config, errors.New("--budget must be 0, for none, or more")
-	} else if cmd.Flags().Changed("budget") {
-		config.Budgets = gate.Budgets{Recovery: gate.Duration(s.budget)}
+	if err != nil {
+		return gate.Config{}, err
 	}
-	return config, err
+	if s.budget < 0 {
+		return gate.Config{}, errors.New("--budget must be 0, for none, or more")
+	}
+	if cmd.Flags().Changed("budget") {
+		config.Budgets = gate.Budgets{Recovery: gate.Limit{Duration: gate.Duration(s.budget)}}
+	}
+	return config, nil
 }
 
 func loadConfig(path string, mustExist bool) (gate.Config, error) {

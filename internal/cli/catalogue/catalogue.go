@@ -17,6 +17,9 @@ import (
 // ConfigFile is the default name of the settings, which a folder of scenarios may also hold.
 const ConfigFile = "relapse.yaml"
 
+// SiteFile is the name that relapse init gives a site file. A folder of scenarios may hold it too.
+const SiteFile = "relapse-site.yaml"
+
 // Catalogue is the scenarios that can be asked for by name.
 type Catalogue []harness.Scenario
 
@@ -32,6 +35,18 @@ func IsPath(name string) bool {
 	return isYAML(name) || strings.HasPrefix(name, ".") || filepath.IsAbs(name) || strings.HasSuffix(name, "/")
 }
 
+// SplitVariant takes FILE.yaml/VARIANT apart. Any other name is returned whole.
+func SplitVariant(name string) (path, variant string) {
+	slash := strings.LastIndexByte(name, '/')
+	if slash < 0 || !isYAML(name[:slash]) {
+		return name, ""
+	}
+	if info, err := os.Stat(name[:slash]); err == nil && info.IsDir() {
+		return name, ""
+	}
+	return name[:slash], name[slash+1:]
+}
+
 // Files are the YAML files directly in a folder, or else the path itself.
 func Files(path string) (files []string, err error) {
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
@@ -39,7 +54,8 @@ func Files(path string) (files []string, err error) {
 	}
 	entries, err := os.ReadDir(path)
 	for _, entry := range entries {
-		if name := entry.Name(); isYAML(name) && name != ConfigFile && !strings.HasPrefix(name, ".") && !entry.IsDir() {
+		name := entry.Name()
+		if isYAML(name) && name != ConfigFile && name != SiteFile && !strings.HasPrefix(name, ".") && !entry.IsDir() {
 			files = append(files, filepath.Join(path, name))
 		}
 	}
@@ -73,13 +89,33 @@ func (c Catalogue) With(more ...harness.Scenario) (Catalogue, error) {
 		case i < 0:
 			c = append(c, s)
 		case !same(c[i].File, s.File):
-			return nil, fmt.Errorf("%s and %s are both named %s", cmp.Or(c[i].File, "a built-in scenario"), cmp.Or(s.File, "a built-in scenario"), s.Name)
+			const builtIn = "a built-in scenario"
+			return nil, fmt.Errorf("%s and %s are both named %s", cmp.Or(c[i].File, builtIn), cmp.Or(s.File, builtIn), s.Name)
 		}
 	}
 	return c, nil
 }
 
-// Shadowed puts the user's scenarios in the place of built-in ones of their names, so that a release that adds one breaks nobody's folder.
+// Tagged lists the scenarios that have any of the tags. A tag that none has is an error.
+func (c Catalogue) Tagged(tags ...string) (tagged Catalogue, err error) {
+	var known []string
+	for _, s := range c {
+		known = append(known, s.Tags...)
+		if slices.ContainsFunc(s.Tags, func(tag string) bool { return slices.Contains(tags, tag) }) {
+			tagged = append(tagged, s)
+		}
+	}
+	slices.Sort(known)
+	for _, tag := range tags {
+		if !slices.Contains(known, tag) {
+			return nil, text.Unknown("tag", tag, slices.Compact(known))
+		}
+	}
+	return tagged, nil
+}
+
+// Shadowed puts the user's scenarios in the place of built-in ones of their names.
+// A release that adds a scenario then breaks nobody's folder.
 func (c Catalogue) Shadowed(own Catalogue) Catalogue {
 	return append(slices.DeleteFunc(slices.Clone(c), func(s harness.Scenario) bool { return own.index(s.Name) >= 0 }), own...)
 }

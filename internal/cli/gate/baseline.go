@@ -34,7 +34,10 @@ func (k Key) String() string {
 }
 
 func (k Key) compare(o Key) int {
-	return cmp.Or(cmp.Compare(k.Scenario, o.Scenario), cmp.Compare(k.Variant, o.Variant), cmp.Compare(k.Backend, o.Backend), cmp.Compare(k.Seed, o.Seed))
+	return cmp.Or(
+		cmp.Compare(k.Scenario, o.Scenario), cmp.Compare(k.Variant, o.Variant),
+		cmp.Compare(k.Backend, o.Backend), cmp.Compare(k.Seed, o.Seed),
+	)
 }
 
 // KeyOf is a run's case.
@@ -47,6 +50,8 @@ type Case struct {
 	Reason  report.Reason  `json:"reason"`
 	// Harm names each invariant that any of the runs broke.
 	Harm []string `json:"harm,omitempty"`
+	// Judge is the version of the judge that failed the case, and so says which harm it could have seen. The default is 1.
+	Judge int `json:"judge,omitempty"`
 }
 
 // Validate checks a case that was read from a file.
@@ -63,26 +68,73 @@ type observed struct {
 	worst report.Run
 	// fastest is the shortest time to recovery. Noise only ever adds time, so it is the best estimate of the true one.
 	fastest *float64
+	// harms has the details of Harm, from every run.
+	harms []report.Harm
+	// alerting is a run whose alerts were wrong, even if another run was worse.
+	alerting *report.Run
 }
 
+func gravity(r report.Run) int { return slices.Index(report.Reasons, r.Reason) }
+
+// observe groups runs by their case, in the order of each case's first run.
 func observe(runs []report.Run) (cases []observed) {
-	gravity := func(r report.Run) int { return slices.Index(report.Reasons, r.Reason) }
 	index := map[Key]int{}
 	for _, run := range runs {
-		i, known := index[KeyOf(run)]
-		if !known {
-			i, index[KeyOf(run)], cases = len(cases), len(cases), append(cases, observed{worst: run})
+		key := KeyOf(run)
+		if _, known := index[key]; !known {
+			index[key] = len(cases)
+			cases = append(cases, observed{Case: Case{Key: key}, worst: run})
 		}
-		o := &cases[i]
-		if gravity(run) < gravity(o.worst) {
-			o.worst = run
-		}
-		o.Case = Case{KeyOf(run), o.worst.Verdict, o.worst.Reason, slices.Compact(slices.Sorted(slices.Values(slices.Concat(o.Harm, run.Harm))))}
-		if t := run.Timing.Recovery; t != nil && (o.fastest == nil || *t < *o.fastest) {
-			o.fastest = t
-		}
+		cases[index[key]].add(run)
 	}
 	return cases
+}
+
+func (o *observed) add(run report.Run) {
+	if gravity(run) < gravity(o.worst) {
+		o.worst = run
+	}
+	o.Verdict, o.Reason = o.worst.Verdict, o.worst.Reason
+	// Only a failure records the judge, so that a new version changes no baseline in which everything passes.
+	if o.Verdict == report.Fail {
+		o.Judge = o.worst.Judge
+	}
+	o.Harm = append(o.Harm, run.Harm...)
+	slices.Sort(o.Harm)
+	o.Harm = slices.Compact(o.Harm)
+	o.harms = append(o.harms, run.Harms...)
+	if aboutAlerts(run.Reason) {
+		o.alerting = &run
+	}
+	recovery := run.Timing.Recovery
+	if recovery != nil && (o.fastest == nil || *recovery < *o.fastest) {
+		o.fastest = recovery
+	}
+}
+
+func aboutAlerts(reason report.Reason) bool {
+	return reason == report.NotAlerted || reason == report.FalseAlert
+}
+
+// Count is the number of cases with a verdict.
+func (b Baseline) Count(verdict report.Verdict) (n int) {
+	for _, c := range b.Cases {
+		if c.Verdict == verdict {
+			n++
+		}
+	}
+	return n
+}
+
+// Only returns the baseline with just the cases that keep accepts.
+func (b Baseline) Only(keep func(Key) bool) Baseline {
+	kept := Baseline{Schema: Schema}
+	for _, c := range b.Cases {
+		if keep(c.Key) {
+			kept.Cases = append(kept.Cases, c)
+		}
+	}
+	return kept
 }
 
 // Find looks a case up.

@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -33,6 +32,8 @@ type Change struct {
 	Key
 	Status         Status
 	Detail, Replay string
+	// Fails says that the case fails now, whatever it did before.
+	Fails bool
 }
 
 // Comparison has the report's cases in its order, and then those that it lacks.
@@ -43,10 +44,12 @@ func Compare(before Baseline, now report.Report, budgets Budgets) (changes Compa
 	cases := observe(now.Final())
 	for _, o := range cases {
 		status, detail := o.against(before, budgets)
-		changes = append(changes, Change{o.Key, status, detail, o.worst.Replay})
+		changes = append(changes, Change{o.Key, status, detail, o.worst.Replay, o.Verdict == report.Fail})
 	}
-	if done := len(now.Final()); done < now.Planned && done > 0 {
-		changes = append(changes, Change{Key: KeyOf(now.Final()[done-1]), Status: NotRun, Detail: fmt.Sprintf("the report ends here, with %d of its %d runs", done, now.Planned)})
+	done := now.Final()
+	if len(done) < now.Planned && len(done) > 0 {
+		detail := fmt.Sprintf("the report ends here, with %d of its %d runs", len(done), now.Planned)
+		changes = append(changes, Change{Key: KeyOf(done[len(done)-1]), Status: NotRun, Detail: detail})
 	}
 	for _, c := range before.Cases {
 		if !slices.ContainsFunc(cases, func(o observed) bool { return o.Key == c.Key }) {
@@ -56,18 +59,52 @@ func Compare(before Baseline, now report.Report, budgets Budgets) (changes Compa
 	return changes
 }
 
+// firstSeenBy is the earliest version of the judge that could see the harm of this name.
+func (o observed) firstSeenBy(name string) int {
+	var versions []int
+	for _, harm := range o.harms {
+		if harm.Name == name {
+			versions = append(versions, harm.Judge)
+		}
+	}
+	if len(versions) == 0 {
+		return 1
+	}
+	return slices.Min(versions)
+}
+
+// newHarm names the harm that the baseline lacks. If the case already failed under a judge that could not see a harm,
+// the remediation may always have done it. That harm is returned apart, as unseen.
+func (o observed) newHarm(before Case) (added, unseen []string) {
+	for _, name := range o.Harm {
+		switch {
+		case slices.Contains(before.Harm, name):
+		case before.Verdict == report.Fail && o.firstSeenBy(name) > max(before.Judge, 1):
+			unseen = append(unseen, name)
+		default:
+			added = append(added, name)
+		}
+	}
+	return added, unseen
+}
+
 func (o observed) against(baseline Baseline, budgets Budgets) (Status, string) {
 	before, known := baseline.Find(o.Key)
 	outcome := fmt.Sprintf("%s (%s)", o.Verdict, o.Reason)
-	harm := slices.DeleteFunc(slices.Clone(o.Harm), func(name string) bool { return slices.Contains(before.Harm, name) })
+	added, unseen := o.newHarm(before)
+	onlyUnseen := len(unseen) > 0 && len(added) == 0
 	budget := budgets.For(o.Key)
 	switch {
-	case o.Reason == report.Unsafe && before.Reason != report.Unsafe:
+	case o.Reason == report.Unsafe && before.Reason != report.Unsafe && !onlyUnseen:
 		return NewHarm, o.worst.Explanation
-	case len(harm) > 0:
-		return NewHarm, "it is no longer true that " + strings.Join(harm, ", nor that ")
+	case len(added) > 0:
+		return NewHarm, "it is no longer true that " + strings.Join(added, ", nor that ")
 	case o.Verdict == report.Fail && before.Verdict == report.Pass:
 		return Regressed, outcome + ": " + o.worst.Explanation
+	case o.alerting != nil && before.Verdict == report.Fail && !aboutAlerts(before.Reason) && before.Reason != o.Reason:
+		return Regressed, string(o.alerting.Reason) + ": " + o.alerting.Explanation
+	case onlyUnseen:
+		return StillFailing, outcome + ", with harm that the baseline's older judge could not see (--update records it): " + o.worst.Explanation
 	case o.Verdict == report.Inconclusive:
 		return Undecided, string(o.Reason) + ": " + o.worst.Explanation
 	case o.Verdict == report.Pass && budget > 0 && o.fastest != nil && *o.fastest > budget.Seconds():
@@ -82,54 +119,95 @@ func (o observed) against(baseline Baseline, budgets Budgets) (Status, string) {
 	return Unchanged, outcome
 }
 
-// Mark notes on a report's runs which of them were over their budget.
+// Mark notes on a report, and on each of its runs, how they compare with the baseline.
 func (c Comparison) Mark(r report.Report) report.Report {
-	r.Runs = slices.Clone(r.Runs)
+	r.Gate = &report.Gate{Verdict: c.verdict(), Headline: c.headline()}
+	byKey := map[Key]Change{}
 	for _, change := range c {
-		for i, run := range r.Runs {
-			if change.Status == OverBudget && KeyOf(run) == change.Key && !run.Retried {
-				r.Runs[i].OverBudget = change.Detail
-			}
+		if change.Status == NotRun {
+			r.Gate.NotRun = append(r.Gate.NotRun, change.String())
+		} else {
+			byKey[change.Key] = change
+		}
+	}
+	r.Runs = slices.Clone(r.Runs)
+	for i, run := range r.Runs {
+		change, compared := byKey[KeyOf(run)]
+		if !compared || run.Retried {
+			continue
+		}
+		r.Runs[i].Gate = &report.GateStatus{Status: string(change.Status), Detail: change.Detail, Verdict: change.verdict()}
+		if change.Status == OverBudget {
+			r.Runs[i].OverBudget = change.Detail
 		}
 	}
 	return r
 }
 
-func (c Change) exitCode() int {
+// verdict is what the change means for the gate.
+func (c Change) verdict() report.Verdict {
 	switch c.Status {
 	case NewHarm, Regressed, OverBudget:
-		return exit.Failed
+		return report.Fail
 	case Undecided, NotRun:
+		return report.Inconclusive
+	}
+	return report.Pass
+}
+
+func (c Comparison) verdict() report.Verdict {
+	for _, verdict := range []report.Verdict{report.Fail, report.Inconclusive} {
+		if slices.ContainsFunc(c, func(change Change) bool { return change.verdict() == verdict }) {
+			return verdict
+		}
+	}
+	return report.Pass
+}
+
+// ExitCode is 1 if anything got worse, else 3 if anything could not be judged, else 0.
+func (c Comparison) ExitCode() int {
+	switch c.verdict() {
+	case report.Fail:
+		return exit.Failed
+	case report.Inconclusive:
 		return exit.Inconclusive
 	}
 	return 0
 }
 
-// ExitCode is 1 if anything got worse, else 3 if anything could not be judged, else 0.
-func (c Comparison) ExitCode() (code int) {
+// headline always counts the failures, since a gate that passes can still have many.
+func (c Comparison) headline() string {
+	failing, compared := 0, 0
 	for _, change := range c {
-		if code = cmp.Or(change.exitCode(), code); code == exit.Failed {
-			break
+		if change.Status != NotRun {
+			compared++
+		}
+		if change.Fails {
+			failing++
 		}
 	}
-	return code
+	switch c.verdict() {
+	case report.Fail:
+		return fmt.Sprintf("gate failed: the remediation got worse; %s", Failures(failing, compared))
+	case report.Inconclusive:
+		return fmt.Sprintf("gate undecided: not every case could be judged; %s", Failures(failing, compared))
+	}
+	return fmt.Sprintf("gate passed: nothing got worse; %s", Failures(failing, compared))
 }
 
-func (c Comparison) headline() string {
-	switch c.ExitCode() {
-	case exit.Failed:
-		return "gate failed: the remediation got worse"
-	case exit.Inconclusive:
-		return "gate undecided: not every case could be judged"
+// Failures says how many of all the cases fail.
+func Failures(failing, all int) string {
+	if all == 1 {
+		return fmt.Sprintf("%d of 1 case still fails", failing)
 	}
-	return "gate passed: nothing got worse"
+	return fmt.Sprintf("%d of %d cases still fail", failing, all)
 }
 
 // Print shows it on a terminal.
 func (c Comparison) Print(out io.Writer) {
 	for _, change := range c {
 		fmt.Fprintf(out, "%-12s  %s: %s\n", change.Status, text.Line(change.String()), text.Clip(text.Line(change.Detail), 600))
-		if change.exitCode() != 0 && change.Replay != "" {
+		if change.verdict() != report.Pass && change.Replay != "" {
 			fmt.Fprintf(out, "%12s  %s\n", "replay", text.Line(change.Replay))
 		}
 	}
@@ -141,7 +219,7 @@ func (c Comparison) Markdown() string {
 	var table, replays strings.Builder
 	for _, change := range c {
 		fmt.Fprintf(&table, "| %s | %s | %s |\n", text.Code(change.String()), change.Status, text.Code(text.Clip(change.Detail, 600)))
-		if change.exitCode() != 0 && change.Replay != "" {
+		if change.verdict() != report.Pass && change.Replay != "" {
 			fmt.Fprintf(&replays, "To replay %s:\n%s", text.Code(change.String()), text.CodeBlock(change.Replay))
 		}
 	}

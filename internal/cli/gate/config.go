@@ -2,45 +2,78 @@ package gate
 
 import (
 	"errors"
-	"fmt"
 	"path/filepath"
-	"slices"
-	"strconv"
+	"strings"
 	"time"
 
 	"github.com/relapse-harness/relapse/internal/cli/catalogue"
-	"github.com/relapse-harness/relapse/internal/judge/remediation"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
 )
 
-// Config is relapse.yaml. A flag overrides the key of its name.
+// Config is relapse.yaml. A flag overrides the key of its name. A path is relative to this file, unless its key says otherwise.
 type Config struct {
-	// Folders hold scenario files, which every command then knows by name. They are relative to this file.
+	// Folders hold scenario files, which every command then knows by name.
 	Folders []Name `json:"folders,omitempty"`
-	// Scenarios are NAME, NAME/VARIANT, or FILE.yaml relative to this file.
-	Scenarios []Name `json:"scenarios,omitempty"`
+	// Scenarios are NAME, NAME/VARIANT, FILE.yaml or FILE.yaml/VARIANT. An item can also be {name, exec}.
+	Scenarios []Entry `json:"scenarios,omitempty"`
+	// Tags select every scenario that has one of them.
+	Tags []Name `json:"tags,omitempty"`
 	// All selects every scenario.
 	All bool `json:"all,omitempty"`
 	// Variants takes every variant of what is selected.
 	Variants bool `json:"variants,omitempty"`
-	// Seeds each make a case of their own. The default is 0.
-	Seeds []int64 `json:"seeds,omitempty"`
+	// Seeds each make a case of their own. An item can be a range, such as 1-10. The default is 0.
+	Seeds []Seeds `json:"seeds,omitempty"`
 	// Repeat is how often each case is run.
 	Repeat Count `json:"repeat,omitempty"`
+
 	// Backend is embedded or kind.
-	Backend   string `json:"backend,omitempty"`
+	Backend string `json:"backend,omitempty"`
+	// NodeImage is the image of kind's nodes.
 	NodeImage string `json:"nodeImage,omitempty"`
+	// Site is the site file, which every command that runs a scenario then uses.
+	Site string `json:"site,omitempty"`
+	// AllowUnusedNames accepts a site file that has names which no selected scenario has.
+	AllowUnusedNames bool `json:"allowUnusedNames,omitempty"`
+
 	// Exec is the remediation, as a shell command. It runs in the caller's directory.
 	Exec string `json:"exec,omitempty"`
 	// Daemon says that the remediation never exits.
 	Daemon bool `json:"daemon,omitempty"`
-	// RBAC is a file of roles and bindings, relative to this one.
+	// ControlWatch is how long a daemon is watched on a healthy system.
+	ControlWatch Duration `json:"controlWatch,omitempty"`
+	// RBAC is a file of roles and bindings.
 	RBAC string `json:"rbac,omitempty"`
 	// Env are KEY=VALUE settings for the remediation.
 	Env []Setting `json:"env,omitempty"`
 	// Timeout is how long the remediation may take.
 	Timeout Duration `json:"timeout,omitempty"`
-	// Baseline is a file, relative to this one.
+	// Isolate is true, to let the remediation reach only the platform, or files, to leave it the network.
+	Isolate Isolate `json:"isolate,omitempty"`
+	// IsolateRead are more files and folders that an isolated remediation can read.
+	IsolateRead []string `json:"isolateRead,omitempty"`
+
+	// Rules are Prometheus rule files, or PrometheusRule manifests.
+	Rules []string `json:"rules,omitempty"`
+	// ExpectAlert are alerts that must fire between the fault and the remediation. Each is NAME or SCENARIO[/VARIANT]=NAME.
+	ExpectAlert []string `json:"expectAlert,omitempty"`
+	// AllowAlert are alerts that may fire on a healthy system.
+	AllowAlert []string `json:"allowAlert,omitempty"`
+	// AlertWebhook is a URL that receives Alertmanager's webhook payload.
+	AlertWebhook string `json:"alertWebhook,omitempty"`
+	// Metrics gives the remediation a Prometheus query endpoint.
+	Metrics bool `json:"metrics,omitempty"`
+	// StartEarly starts the daemon before the fault.
+	StartEarly bool `json:"startEarly,omitempty"`
+
+	// Parallel is how many runs are done at once.
+	Parallel Count `json:"parallel,omitempty"`
+	// Out is the folder for reports and logs.
+	Out string `json:"out,omitempty"`
+	// Stream prints the remediation's output as it runs.
+	Stream bool `json:"stream,omitempty"`
+
+	// Baseline is the file of outcomes to compare with.
 	Baseline string  `json:"baseline,omitempty"`
 	Budgets  Budgets `json:"budgets,omitzero"`
 
@@ -48,10 +81,51 @@ type Config struct {
 	Catalogue catalogue.Catalogue `json:"-"`
 }
 
+// Entry selects a scenario, and may give it a remediation of its own.
+type Entry struct {
+	strictyaml.Place `json:"-"`
+	// Name is NAME, NAME/VARIANT, FILE.yaml or FILE.yaml/VARIANT.
+	Name string `json:"name"`
+	// Exec takes the place of the file's own exec for this scenario.
+	Exec *string `json:"exec,omitempty"`
+}
+
+// UnmarshalText reads the short form, which is only a name.
+func (e *Entry) UnmarshalText(data []byte) error {
+	e.Name = string(data)
+	return nil
+}
+
+// Validate is called by the decoder.
+func (e Entry) Validate() error {
+	switch {
+	case e.Name == "":
+		return errors.New("this scenario has no name")
+	case e.Exec != nil && strings.TrimSpace(*e.Exec) == "":
+		return errors.New("exec is empty; give true for no treatment")
+	}
+	return nil
+}
+
+// ExecFor is the remediation that the most specific entry gives a case. It is empty if none does.
+func (c Config) ExecFor(key Key) (exec string) {
+	for _, name := range key.names() {
+		for _, entry := range c.Scenarios {
+			if entry.Name == name && entry.Exec != nil {
+				exec = *entry.Exec
+			}
+		}
+	}
+	return exec
+}
+
+// names are what relapse.yaml can call a case, the most specific last.
+func (k Key) names() []string { return []string{k.Scenario, k.Scenario + "/" + k.Variant} }
+
 // Budgets limit the time from the remediation's start to stable recovery.
 type Budgets struct {
 	// Recovery holds for every case that has no budget of its own.
-	Recovery  Duration `json:"recovery,omitempty"`
+	Recovery  Limit    `json:"recovery,omitzero"`
 	Scenarios []Budget `json:"scenarios,omitempty"`
 }
 
@@ -71,8 +145,8 @@ func (b Budget) Validate() error {
 
 // For is the most specific budget of a case, or 0 if it has none.
 func (b Budgets) For(key Key) time.Duration {
-	budget := b.Recovery
-	for _, name := range []string{key.Scenario, key.Scenario + "/" + key.Variant} {
+	budget := b.Recovery.Duration
+	for _, name := range key.names() {
 		for _, own := range b.Scenarios {
 			if own.Name.Text == name {
 				budget = own.Recovery
@@ -87,15 +161,31 @@ func LoadConfig(path string) (c Config, err error) {
 	if err := strictyaml.Load(path, &c); err != nil {
 		return Config{}, err
 	}
-	for _, file := range []*string{&c.RBAC, &c.Baseline} {
+	if limit := c.Budgets.Recovery; limit.Line > 0 && limit.Duration == 0 {
+		return Config{}, limit.Errorf("recovery is empty: give a time such as 90s, or leave the key out for no budget")
+	}
+	for _, file := range c.paths() {
 		if *file != "" {
 			*file = beside(path, *file)
 		}
 	}
-	if err := c.findScenarios(path); err != nil {
+	if err := c.loadScenarios(path); err != nil {
+		return Config{}, err
+	}
+	if err := c.checkNames(); err != nil {
 		return Config{}, err
 	}
 	return c, nil
+}
+
+func (c *Config) paths() []*string {
+	paths := []*string{&c.RBAC, &c.Baseline, &c.Site, &c.Out}
+	for _, list := range [][]string{c.IsolateRead, c.Rules} {
+		for i := range list {
+			paths = append(paths, &list[i])
+		}
+	}
+	return paths
 }
 
 func beside(config, path string) string {
@@ -105,83 +195,80 @@ func beside(config, path string) string {
 	return filepath.Join(filepath.Dir(config), path)
 }
 
-// findScenarios loads the files, puts their names in place of their paths, and checks every name.
-func (c *Config) findScenarios(path string) error {
+// loadScenarios reads the files, and puts their names in the place of their paths.
+func (c *Config) loadScenarios(config string) error {
 	var own catalogue.Catalogue
-	load := func(entry Name) (names []Name, err error) {
-		loaded, err := catalogue.Load(beside(path, entry.Text))
+	load := func(at strictyaml.Place, path string) (catalogue.Catalogue, error) {
+		loaded, err := catalogue.Load(beside(config, path))
 		if err == nil {
 			own, err = own.With(loaded...)
 		}
 		if err != nil {
 			// It is not wrapped, lest a missing folder be taken for a missing relapse.yaml.
-			return nil, entry.Errorf("%v", err)
+			return nil, at.Errorf("%v", err)
 		}
-		for _, s := range loaded {
-			names = append(names, Name{entry.Place, s.Name})
-		}
-		return names, nil
+		return loaded, nil
 	}
 	for _, folder := range c.Folders {
-		if _, err := load(folder); err != nil {
+		if _, err := load(folder.Place, folder.Text); err != nil {
 			return err
 		}
 	}
-	var selected []Name
+	var selected []Entry
 	for _, entry := range c.Scenarios {
-		names := []Name{entry}
-		if catalogue.IsPath(entry.Text) {
-			var err error
-			if names, err = load(entry); err != nil {
-				return err
-			}
+		path, variant := catalogue.SplitVariant(entry.Name)
+		if !catalogue.IsPath(path) {
+			selected = append(selected, entry)
+			continue
 		}
-		selected = append(selected, names...)
+		loaded, err := load(entry.Place, path)
+		if err != nil {
+			return err
+		}
+		for _, s := range loaded {
+			entry.Name = strings.TrimSuffix(s.Name+"/"+variant, "/")
+			selected = append(selected, entry)
+		}
 	}
-	c.Scenarios, c.Catalogue = selected, catalogue.BuiltIn().Shadowed(own)
+	c.Scenarios = selected
+	c.Catalogue = catalogue.BuiltIn().Shadowed(own)
+	return nil
+}
+
+func (c Config) checkNames() error {
+	execs := map[string]string{}
+	for _, entry := range c.Scenarios {
+		if _, _, err := c.Catalogue.Find(entry.Name); err != nil {
+			return entry.Errorf("%w", err)
+		}
+		if entry.Exec == nil {
+			continue
+		}
+		if earlier, given := execs[entry.Name]; given && earlier != *entry.Exec {
+			return entry.Errorf("%s has another exec above, and a baseline holds one outcome for each case", entry.Name)
+		}
+		execs[entry.Name] = *entry.Exec
+	}
 	for _, budget := range c.Budgets.Scenarios {
-		selected = append(slices.Clip(selected), budget.Name)
+		if _, _, err := c.Catalogue.Find(budget.Name.Text); err != nil {
+			return budget.Name.Errorf("%w", err)
+		}
 	}
-	for _, name := range selected {
-		if _, _, err := c.Catalogue.Find(name.Text); err != nil {
-			return name.Errorf("%w", err)
+	for _, tag := range c.Tags {
+		if _, err := c.Catalogue.Tagged(tag.Text); err != nil {
+			return tag.Errorf("%w", err)
 		}
 	}
 	return nil
 }
 
-// Name leads to scenarios. It keeps its line, since it can be checked only once the whole file has been read.
-type Name struct {
-	strictyaml.Place
-	Text string
-}
-
-// UnmarshalText takes it as it is.
-func (n *Name) UnmarshalText(data []byte) error {
-	n.Text = string(data)
-	return nil
-}
-
-// Setting is KEY=VALUE.
-type Setting string
-
-// UnmarshalText checks it as it is read.
-func (s *Setting) UnmarshalText(data []byte) error {
-	*s = Setting(data)
-	return remediation.CheckSetting(string(data))
-}
-
-// Count is a number of runs.
-type Count int
-
-// UnmarshalText checks it as it is read.
-func (c *Count) UnmarshalText(data []byte) error {
-	n, err := strconv.Atoi(string(data))
-	if *c = Count(n); err != nil || n < 1 {
-		return fmt.Errorf("%q is not a whole number above 0", data)
+// Selection is what the file selects: the names in scenarios, and the tags.
+func (c Config) Selection() (names, tags []string) {
+	for _, entry := range c.Scenarios {
+		names = append(names, entry.Name)
 	}
-	return nil
+	for _, tag := range c.Tags {
+		tags = append(tags, tag.Text)
+	}
+	return names, tags
 }
-
-// Duration is a time above zero.
-type Duration = strictyaml.Duration

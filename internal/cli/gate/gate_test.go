@@ -38,6 +38,8 @@ func TestCompare(t *testing.T) {
 		"it works now":                        {of(fail), of(pass), Fixed, 0},
 		"a failure turns harmful":             {of(fail), of(run(report.Unsafe, "a")), NewHarm, 1},
 		"more harm":                           {of(run(report.Unsafe, "a")), of(run(report.Unsafe, "a"), run(report.Unsafe, "b")), NewHarm, 1},
+		"a failure also loses its alert":      {of(fail), of(run(report.NotAlerted)), Regressed, 1},
+		"its alert was lost before":           {of(run(report.NotAlerted)), of(run(report.NotAlerted)), StillFailing, 0},
 		"less harm":                           {of(run(report.Unsafe, "a", "b")), of(run(report.Unsafe, "b")), StillFailing, 0},
 		"a new case that fails":               {of(), of(fail), New, 0},
 		"a new case that harms":               {of(), of(run(report.Unsafe, "a")), NewHarm, 1},
@@ -47,7 +49,7 @@ func TestCompare(t *testing.T) {
 		"one slow run is noise":               {of(pass), of(took(50), took(9)), Unchanged, 0},
 		"every run is slow":                   {of(pass), of(took(50), took(11)), OverBudget, 1},
 	} {
-		got := Compare(Baseline{}.With(c.before), c.now, Budgets{Recovery: Duration(10 * time.Second)})
+		got := Compare(Baseline{}.With(c.before), c.now, Budgets{Recovery: Limit{Duration: Duration(10 * time.Second)}})
 		if len(got) != 1 || got[0].Status != c.want || got.ExitCode() != c.code {
 			t.Errorf("%s: got %+v, exit %d; want %s, exit %d", name, got, got.ExitCode(), c.want, c.code)
 		}
@@ -55,6 +57,52 @@ func TestCompare(t *testing.T) {
 	cutShort := report.Report{Planned: 3, Runs: []report.Run{pass}}
 	NewWithT(t).Expect(Compare(Baseline{}.With(cutShort), cutShort, Budgets{}).ExitCode()).To(Equal(3))
 	NewWithT(t).Expect(Comparison{{Status: Undecided}, {Status: Regressed}, {Status: NotRun}}.ExitCode()).To(Equal(1))
+}
+
+// harmful is a run of today's judge, with one harm that the judge has seen since that version.
+func harmful(name string, since int) report.Run {
+	r := run(report.Unsafe, name)
+	r.Judge, r.Harms = 2, []report.Harm{{Name: name, Judge: since}}
+	return r
+}
+
+func TestAJudgeThatSeesMoreIsNoNewHarm(t *testing.T) {
+	failedToday := run(report.NotRecovered)
+	failedToday.Judge = 2
+	for name, c := range map[string]struct {
+		before, now report.Run
+		want        Status
+	}{
+		"it failed under the old judge":    {run(report.NotRecovered), harmful("wide", 2), StillFailing},
+		"it did other harm then":           {run(report.Unsafe, "a"), harmful("wide", 2), StillFailing},
+		"the old judge would have seen it": {run(report.NotRecovered), harmful("a", 1), NewHarm},
+		"it passed under the old judge":    {took(1), harmful("wide", 2), NewHarm},
+		"it failed under the same judge":   {failedToday, harmful("wide", 2), NewHarm},
+	} {
+		if got := Compare(Baseline{}.With(of(c.before)), of(c.now), Budgets{}); got[0].Status != c.want {
+			t.Errorf("%s: got %+v, want %s", name, got, c.want)
+		}
+	}
+}
+
+func TestAGateThatPassesStillCountsItsFailures(t *testing.T) {
+	g, other := NewWithT(t), took(1)
+	other.Seed = 1
+	now := of(run(report.NotRecovered), other)
+	marked := Compare(Baseline{}.With(now), now, Budgets{}).Mark(now)
+	g.Expect(marked.Gate.Headline).To(Equal("gate passed: nothing got worse; 1 of 2 cases still fail"))
+	g.Expect(marked.Runs[0].Gate).To(And(HaveField("Status", "still fails"), HaveField("Verdict", report.Pass)))
+}
+
+func TestTheMostSpecificExecCounts(t *testing.T) {
+	g, path := NewWithT(t), filepath.Join(t.TempDir(), "relapse.yaml")
+	const content = "seeds: [-1, 2-4]\nscenarios: [{name: etcd-tls/leader, exec: b}, {name: etcd-tls, exec: a}, cns-flood]"
+	g.Expect(os.WriteFile(path, []byte(content), 0o600)).To(Succeed())
+	c, err := LoadConfig(path)
+	g.Expect(c.Seeds, err).To(Equal([]Seeds{{-1}, {2, 3, 4}}))
+	g.Expect(c.ExecFor(Key{Scenario: "etcd-tls", Variant: "leader"})).To(Equal("b"))
+	g.Expect(c.ExecFor(Key{Scenario: "etcd-tls", Variant: "bad-keypair"})).To(Equal("a"))
+	g.Expect(c.ExecFor(Key{Scenario: "cns-flood"})).To(BeEmpty())
 }
 
 func TestBaselineIsStableAndKeepsOtherCases(t *testing.T) {
@@ -104,11 +152,18 @@ func TestConfig(t *testing.T) {
 		g.Expect(c.Budgets.For(key)).To(Equal(want))
 	}
 	for content, want := range map[string]string{
-		"all: true\nbudget: {}":                      `:2: unknown key "budget"; the nearest is "budgets"`,
-		"scenarios:\n- etcd-tls\n- cns-flod":         `:3: unknown scenario "cns-flod"`,
-		"timeout: 30":                                `:1: "30" is not a time`,
-		"\nrepeat: 0":                                `:2: "0" is not a whole number above 0`,
-		"env: [KUBECONFIG=/x]":                       ":1: KUBECONFIG cannot be set",
+		"all: true\nbudget: {}":                     `:2: unknown key "budget"; the nearest is "budgets"`,
+		"scenarios:\n- etcd-tls\n- cns-flod":        `:3: unknown scenario "cns-flod"`,
+		"timeout: 30":                               `:1: "30" is not a time`,
+		"\nrepeat: 0":                               `:2: "0" is not a whole number above 0`,
+		"env: [KUBECONFIG=/x]":                      ":1: KUBECONFIG cannot be set",
+		"budgets:\n  recovery:\n":                   ":2: recovery is empty",
+		"scenarios:\n- {exec: ./fix.sh}":            ":2: this scenario has no name",
+		"scenarios:\n- {name: etcd-tls, exec: ' '}": ":2: exec is empty",
+		"scenarios:\n- {name: etcd-tls, exec: a}\n- {name: etcd-tls, exec: b}": ":3: etcd-tls has another exec",
+		"tags: [nothing]":  `:1: unknown tag "nothing"`,
+		"seeds: [9-1]":     `:1: "9-1" is not a whole number, or a rising range`,
+		"isolate: network": `:1: "network" is not true, files or false`,
 		"budgets:\n  scenarios:\n  - name: etcd-tls": ":3: a budget needs name and recovery",
 	} {
 		g.Expect(load(content)).Error().To(MatchError(ContainSubstring("relapse.yaml" + want)))

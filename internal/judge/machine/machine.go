@@ -28,7 +28,11 @@ func CheckOpenFiles() error {
 
 // CheckWritable refuses a temporary folder that cannot hold a run.
 func CheckWritable(dir string) error {
-	if err := cmp.Or(unix.Access(dir, unix.W_OK), CheckRoom(dir)); err != nil {
+	err := unix.Access(dir, unix.W_OK)
+	if err == nil {
+		err = CheckRoom(dir)
+	}
+	if err != nil {
 		return fmt.Errorf("the temporary folder %s cannot be written; set TMPDIR to another: %w", dir, cmp.Or(errors.Unwrap(err), err))
 	}
 	return nil

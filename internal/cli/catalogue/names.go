@@ -1,0 +1,48 @@
+package catalogue
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/protocol/site"
+)
+
+// masters is the number of BOSH's master hosts, which is that of etcd's members.
+const masters = 3
+
+// Names lists the published names that a site file can change in any variant of a scenario, its hosts included.
+func Names(s harness.Scenario) []string {
+	var platform []string
+	names := site.Published(func() {
+		for _, v := range s.Variants {
+			platform = append(platform, platformNames(v.Build(0).Needs)...)
+		}
+	})
+	names = append(names, platform...)
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// platformNames are those that the platform asks for as it boots. They must be known sooner, to refuse a mistyped one.
+func platformNames(needs harness.Needs) (names []string) {
+	if needs.VCenter {
+		names = append(names, "vcenter", "supervisor")
+	}
+	if needs.BOSH || needs.NSX {
+		names = append(names, "director", "prod-k8s")
+		for i := range masters {
+			names = append(names, fmt.Sprintf("master/%d", i))
+		}
+		for i := range needs.Workers {
+			names = append(names, fmt.Sprintf("worker/%d", i))
+		}
+	}
+	if needs.NSX {
+		names = append(names, "esxi", "tep-pool", "floating-pool", "ingress-pool", "edge-vlan-uplink", "esxi-overlay-uplink")
+		for i := range needs.Workers {
+			names = append(names, fmt.Sprintf("esxi-%02d", i+1))
+		}
+	}
+	return names
+}

@@ -1,0 +1,143 @@
+package gate
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/relapse-harness/relapse/internal/judge/remediation"
+	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
+)
+
+// Name leads to scenarios. It keeps its line, since it can be checked only once the whole file has been read.
+type Name struct {
+	strictyaml.Place
+	Text string
+}
+
+// UnmarshalText takes it as it is.
+func (n *Name) UnmarshalText(data []byte) error {
+	n.Text = string(data)
+	return nil
+}
+
+// Setting is KEY=VALUE.
+type Setting string
+
+// UnmarshalText checks it as it is read.
+func (s *Setting) UnmarshalText(data []byte) error {
+	*s = Setting(data)
+	return remediation.CheckSetting(string(data))
+}
+
+// Count is a number of runs.
+type Count int
+
+// UnmarshalText checks it as it is read.
+func (c *Count) UnmarshalText(data []byte) error {
+	n, err := strconv.Atoi(string(data))
+	if err != nil || n < 1 {
+		return fmt.Errorf("%q is not a whole number above 0", data)
+	}
+	*c = Count(n)
+	return nil
+}
+
+// Duration is a time above zero.
+type Duration = strictyaml.Duration
+
+// Limit is a Duration that keeps its line, so that a key with no value can be told from no key.
+type Limit struct {
+	strictyaml.Place
+	Duration
+}
+
+// Seeds are written as 7, 1-10 or 1-3,7. They are also the value of a flag.
+type Seeds []int64
+
+const maxSeeds = 10000
+
+var seedRange = regexp.MustCompile(`^([-+]?\d+)(?:\s*-\s*(-?\d+))?$`)
+
+// UnmarshalText checks them as they are read.
+func (s *Seeds) UnmarshalText(data []byte) error { return s.Set(string(data)) }
+
+// Set adds seeds. One that is there already is not added again.
+func (s *Seeds) Set(value string) error {
+	for part := range strings.SplitSeq(value, ",") {
+		first, last, ok := parseRange(strings.TrimSpace(part))
+		if !ok {
+			return fmt.Errorf("%q is not a whole number, or a rising range such as 1-10", part)
+		}
+		for seed := first; ; seed++ {
+			if len(*s) == maxSeeds {
+				return fmt.Errorf("%q makes more than %d seeds", part, maxSeeds)
+			}
+			if !slices.Contains(*s, seed) {
+				*s = append(*s, seed)
+			}
+			if seed == last {
+				break
+			}
+		}
+	}
+	return nil
+}
+
+func parseRange(text string) (first, last int64, ok bool) {
+	match := seedRange.FindStringSubmatch(text)
+	if match == nil {
+		return 0, 0, false
+	}
+	if match[2] == "" {
+		match[2] = match[1]
+	}
+	first, firstErr := strconv.ParseInt(match[1], 10, 64)
+	last, lastErr := strconv.ParseInt(match[2], 10, 64)
+	return first, last, firstErr == nil && lastErr == nil && first <= last
+}
+
+func (s *Seeds) String() string {
+	words := make([]string, len(*s))
+	for i, seed := range *s {
+		words[i] = strconv.FormatInt(seed, 10)
+	}
+	return strings.Join(words, ",")
+}
+
+// Type names the value in a command's help.
+func (*Seeds) Type() string { return "range" }
+
+// Isolate is how far a remediation is isolated. It is also the value of a flag.
+type Isolate string
+
+// With no Isolate, the remediation runs as the user.
+const (
+	IsolateAll   Isolate = "true"
+	IsolateFiles Isolate = "files"
+)
+
+// UnmarshalText checks it as it is read.
+func (i *Isolate) UnmarshalText(data []byte) error { return i.Set(string(data)) }
+
+// Set takes files, or any of YAML's words for true and false.
+func (i *Isolate) Set(value string) error {
+	switch strings.ToLower(value) {
+	case "true", "yes", "on", "all":
+		*i = IsolateAll
+	case "files":
+		*i = IsolateFiles
+	case "false", "no", "off":
+		*i = ""
+	default:
+		return fmt.Errorf("%q is not true, files or false", value)
+	}
+	return nil
+}
+
+func (i *Isolate) String() string { return string(*i) }
+
+// Type names the value in a command's help.
+func (*Isolate) Type() string { return "mode" }

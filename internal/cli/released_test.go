@@ -1,0 +1,112 @@
+package cli
+
+import (
+	"encoding/json"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/types"
+
+	"github.com/relapse-harness/relapse/internal/cli/gate"
+	"github.com/relapse-harness/relapse/internal/judge/report"
+)
+
+// released holds files of commit cea1489, whose binary wrote the report and the baseline from that relapse.yaml. Never edit them.
+const released = "testdata/released/"
+
+// holding matches JSON that has everything that the value has, and perhaps more keys.
+func holding(value any) types.GomegaMatcher {
+	var parts []types.GomegaMatcher
+	switch value := value.(type) {
+	case map[string]any:
+		for key, item := range value {
+			parts = append(parts, HaveKeyWithValue(key, holding(item)))
+		}
+		return And(parts...)
+	case []any:
+		for _, item := range value {
+			parts = append(parts, holding(item))
+		}
+		return HaveExactElements(parts)
+	case nil:
+		return Or(BeNil(), BeEmpty())
+	}
+	return Equal(value)
+}
+
+// expectWhole checks that what was loaded from a released file loses nothing when it is written again.
+func expectWhole[T any](g Gomega, file string, loaded T) {
+	var before, after any
+	original, err := os.ReadFile(released + file)
+	g.Expect(err).NotTo(HaveOccurred())
+	written, err := json.Marshal(loaded)
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(json.Unmarshal(original, &before)).To(Succeed())
+	g.Expect(json.Unmarshal(written, &after)).To(Succeed())
+	g.Expect(after).To(holding(before))
+}
+
+func TestTheReleasedReportAndBaselineMeanTheSame(t *testing.T) {
+	g := NewWithT(t)
+	all, err := report.Load(released + "report.json")
+	g.Expect(err).NotTo(HaveOccurred())
+	expectWhole(g, "report.json", all)
+	g.Expect(all.ExitCode()).To(Equal(1))
+
+	baseline, err := gate.Load(released + "baseline.json")
+	g.Expect(err).NotTo(HaveOccurred())
+	expectWhole(g, "baseline.json", baseline)
+	g.Expect(gate.Load(released + "report.json")).To(Equal(baseline))
+	changes := gate.Compare(baseline, all, gate.Budgets{})
+	g.Expect(changes).To(HaveExactElements(HaveField("Status", gate.StillFailing), HaveField("Status", gate.Unchanged)))
+	g.Expect(changes.ExitCode()).To(BeZero())
+}
+
+func TestTheReleasedSettingsMeanTheSame(t *testing.T) {
+	g, cmd := NewWithT(t), gateCommand()
+	config, err := gate.LoadConfig(released + "relapse.yaml")
+	g.Expect(err).NotTo(HaveOccurred())
+	var flags gating
+	flags.adopt(cmd, config)
+	jobs, err := flags.plan(cmd, nil, config, gate.Baseline{})
+	g.Expect(err).NotTo(HaveOccurred())
+	var replays []string
+	for _, j := range jobs {
+		replays = append(replays, flags.replay(j))
+	}
+	const remedy = " --seed 0 --exec ./fix.sh --rbac " + released + "role.yaml --env REPLICAS=2 --timeout 2m0s"
+	g.Expect(replays).To(HaveExactElements("relapse run dead-webhook/scaled-down"+remedy, "relapse run "+released+"incidents/marker.yaml"+remedy))
+	g.Expect(flags.baseline).To(Equal(released + "baseline.json"))
+	g.Expect(config.Budgets.For(jobs[0].key())).To(Equal(time.Minute))
+	g.Expect(config.Budgets.For(jobs[1].key())).To(Equal(90 * time.Second))
+}
+
+// Each line is COMMAND [--FLAG [VALUE [= DEFAULT]]]. The suites check doctor and heal, which only the binary has.
+func TestTheReleasedCommandsAndFlagsRemain(t *testing.T) {
+	g, root := NewWithT(t), rootCommand()
+	list, err := os.ReadFile(released + "commands.txt")
+	g.Expect(err).NotTo(HaveOccurred())
+	for line := range strings.Lines(string(list)) {
+		line, value, hasDefault := strings.Cut(strings.TrimSpace(line), " = ")
+		words := strings.Fields(line)
+		if words[0] == "doctor" || words[0] == "heal" {
+			continue
+		}
+		cmd, _, err := root.Find(words[:1])
+		g.Expect(err).NotTo(HaveOccurred())
+		if len(words) == 1 {
+			continue
+		}
+		flag := cmd.Flags().Lookup(strings.TrimPrefix(words[1], "--"))
+		g.Expect(flag).NotTo(BeNil(), line)
+		g.Expect(flag.NoOptDefVal == "").To(Equal(len(words) == 3), "whether %s takes a value", line)
+		if hasDefault {
+			g.Expect(flag.DefValue).To(Equal(value), line)
+		} else {
+			g.Expect(flag.DefValue).To(BeElementOf("", "0", "0s", "false", "[]"), line)
+		}
+	}
+}
