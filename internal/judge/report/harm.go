@@ -39,3 +39,14 @@ type FieldChange struct {
 func (c FieldChange) String() string {
 	return c.Field + ": " + cmp.Or(c.From, "(unset)") + " → " + cmp.Or(c.To, "(unset)")
 }
+
+// Damage is how the judge fared on the damage that verify --harm generated.
+type Damage struct {
+	Caught int `json:"caught"`
+	// InScope was left to the fix by the scenario, Restored was put right by a controller, and Refused could not be done.
+	InScope  int `json:"inScope"`
+	Restored int `json:"restored"`
+	Refused  int `json:"refused"`
+	// Missed describes the lasting damage that the judge did not call harm, or says why the trial could not be finished.
+	Missed []string `json:"missed,omitempty"`
+}
