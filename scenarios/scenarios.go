@@ -3,10 +3,12 @@ package scenarios
 
 import (
 	"embed"
+	"io/fs"
 	"slices"
 	"sync"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/kit"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/internal/scenariofile"
 	cnsflood "github.com/relapse-harness/relapse/scenarios/cns-flood"
@@ -18,28 +20,44 @@ import (
 	webhookdnsrace "github.com/relapse-harness/relapse/scenarios/webhook-dns-race"
 )
 
-//go:embed *.yaml
+// Each folder is a family of incidents.
+//
+//go:embed admission etcd finalizers network vsphere
 var files embed.FS
 
-// fromFiles panics on a mistake, since the files ship with the program.
-var fromFiles = sync.OnceValue(func() (all []harness.Scenario) {
-	entries, _ := files.ReadDir(".")
-	for _, entry := range entries {
-		data, _ := files.ReadFile(entry.Name())
-		s, err := scenariofile.Parse(entry.Name(), data)
-		if err != nil {
-			panic(err)
-		}
-		all = append(all, s)
+var fromFiles = sync.OnceValue(decodeFiles)
+
+// decodeFiles only decodes the files, so that a command pays to compile none but those that it runs.
+// It panics on a mistake, since the files ship with the program.
+func decodeFiles() []harness.Scenario {
+	paths, _ := fs.Glob(files, "*/*.yaml")
+	all := make([]harness.Scenario, len(paths))
+	var decoding sync.WaitGroup
+	for i, path := range paths {
+		decoding.Go(func() {
+			data, _ := files.ReadFile(path)
+			s, err := scenariofile.Index(path, data)
+			if err != nil {
+				panic(err)
+			}
+			all[i] = s
+		})
 	}
+	decoding.Wait()
 	return all
-})
+}
 
 // All returns every built-in scenario.
 func All() []harness.Scenario {
-	return slices.Concat(
-		[]harness.Scenario{cnsflood.Scenario(), deadwebhook.Scenario(), etcdtls.Scenario(), webhookdnsrace.Scenario(), kubednsoverlay.Scenario()},
-		fromFiles(), []harness.Scenario{healthy.Scenario(), compound.Scenario()})
+	all := slices.Concat(
+		[]harness.Scenario{cnsflood.Scenario(), deadwebhook.Scenario(), etcdtls.Scenario()},
+		[]harness.Scenario{webhookdnsrace.Scenario(), kubednsoverlay.Scenario()},
+		fromFiles(),
+		[]harness.Scenario{healthy.Scenario(), compound.Scenario()})
+	for i := range all {
+		all[i] = kit.WithBystanders(all[i])
+	}
+	return all
 }
 
 // Find looks a built-in scenario up by name. Its error has the nearest valid one.

@@ -3,6 +3,10 @@ package scenarios
 import (
 	"io/fs"
 	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/relapse-harness/relapse/internal/scenariofile"
 )
 
 func TestEveryScenarioCanBeTaught(t *testing.T) {
@@ -17,5 +21,32 @@ func TestEveryScenarioCanBeTaught(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+// The program only decodes its files until one is used, so this is where their mistakes show.
+func TestEveryFileIsSoundAndInItsFamilysFolder(t *testing.T) {
+	g := NewWithT(t)
+	paths, _ := fs.Glob(files, "*/*.yaml")
+	g.Expect(paths).NotTo(BeEmpty())
+	for _, path := range paths {
+		data, _ := files.ReadFile(path)
+		s, _, err := scenariofile.Parse(path, data)
+		g.Expect(err).NotTo(HaveOccurred())
+		g.Expect(s.Tags).NotTo(BeEmpty(), path)
+		g.Expect(path).To(Equal(s.Tags[0] + "/" + s.Name + ".yaml"))
+		g.Expect(s.Source).To(HavePrefix("https://"), path)
+		g.Expect(s.Lesson).NotTo(BeEmpty(), path)
+		g.Expect(s.Hints).NotTo(BeEmpty(), path)
+		g.Expect(fs.Glob(s.Scripts, "wrong/*.sh")).To(ContainElement(Not(Equal(s.Tempting))), path+" needs two wrong fixes")
+		for _, v := range s.Variants {
+			g.Expect(v.Build(0).Scope).NotTo(BeNil(), path)
+		}
+	}
+}
+
+func BenchmarkDecodingTheCatalogue(b *testing.B) {
+	for b.Loop() {
+		decodeFiles()
 	}
 }

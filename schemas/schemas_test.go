@@ -14,6 +14,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/cli/gate"
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/scenariofile"
+	"github.com/relapse-harness/relapse/internal/scenariofile/step"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
@@ -37,18 +38,38 @@ func special(t reflect.Type) *jsonschema.Schema {
 		return enum(format.RoleVCenter, format.RoleSupervisor, format.RoleDirector, format.RoleMaster, format.RoleWorker, format.RoleESXi)
 	case reflect.TypeFor[gate.Name]():
 		return &jsonschema.Schema{Type: "string"}
-	case reflect.TypeFor[scenariofile.Size]():
+	case reflect.TypeFor[step.Size]():
 		return &jsonschema.Schema{OneOf: []*jsonschema.Schema{{Type: "integer"}, {Type: "string", Pattern: `^[0-9]+(Ki|Mi|Gi|k|M|G)?$`}}}
+	case reflect.TypeFor[step.Offset]():
+		return &jsonschema.Schema{Type: "string", Pattern: `^-?([0-9.]+(ms|s|m|h))+$`}
 	case reflect.TypeFor[gate.Duration]():
 		return &jsonschema.Schema{Type: "string", Pattern: `^([0-9.]+(ms|s|m|h))+$`}
 	}
 	return nil
 }
 
+// addSteps adds the keys that come from the list of steps to each definition that is a step.
+func addSteps(r jsonschema.Reflector, schema *jsonschema.Schema) {
+	r.ExpandedStruct = false
+	for _, kind := range step.Types() {
+		property := r.ReflectFromType(kind.Arguments)
+		for name, definition := range property.Definitions {
+			if schema.Definitions[name] == nil {
+				schema.Definitions[name] = definition
+			}
+		}
+		property.Version, property.Definitions = "", nil
+		property.Description = kind.Doc
+		for _, name := range []string{"Step", "Check", "Work"} {
+			schema.Definitions[name].Properties.Set(kind.Key, property)
+		}
+	}
+}
+
 func TestSchemasMatchTheTypes(t *testing.T) {
 	t.Chdir("..")
 	g, r := NewWithT(t), jsonschema.Reflector{Anonymous: true, ExpandedStruct: true, Mapper: special}
-	for _, dir := range []string{"internal/judge/report", "internal/cli/gate", "internal/scenariofile", "pipeline/format"} {
+	for _, dir := range []string{"internal/judge/report", "internal/cli/gate", "internal/judge/harm", "internal/scenariofile", "pipeline/format"} {
 		g.Expect(r.AddGoComments("github.com/relapse-harness/relapse", dir)).To(Succeed())
 	}
 	for _, file := range []struct {
@@ -61,17 +82,24 @@ func TestSchemasMatchTheTypes(t *testing.T) {
 		{"config", reflect.TypeFor[gate.Config](), false}, {"target", reflect.TypeFor[format.Target](), false},
 		{"scenario", reflect.TypeFor[scenariofile.File](), false},
 	} {
-		r.AllowAdditionalProperties = file.open
-		schema := r.ReflectFromType(file.root)
-		if !file.open {
-			schema.PatternProperties = map[string]*jsonschema.Schema{"^x-": {Description: "A place for anchors, which is otherwise ignored."}}
-		}
-		want, err := json.MarshalIndent(schema, "", "  ")
-		g.Expect(err).NotTo(HaveOccurred())
-		path := "schemas/" + file.name + ".json"
-		if *update {
-			g.Expect(os.WriteFile(path, append(want, '\n'), 0o644)).To(Succeed())
-		}
-		g.Expect(os.ReadFile(path)).To(MatchJSON(want), "run make schemas")
+		t.Run(file.name, func(t *testing.T) {
+			g := NewWithT(t)
+			r.AllowAdditionalProperties = file.open
+			schema := r.ReflectFromType(file.root)
+			if file.name == "scenario" {
+				addSteps(r, schema)
+			}
+			if !file.open {
+				schema.PatternProperties = map[string]*jsonschema.Schema{"^x-": {Description: "A place for anchors, which is otherwise ignored."}}
+			}
+			want, err := json.MarshalIndent(schema, "", "  ")
+			g.Expect(err).NotTo(HaveOccurred())
+			path := "schemas/" + file.name + ".json"
+			if *update {
+				g.Expect(os.WriteFile(path, append(want, '\n'), 0o644)).To(Succeed())
+			}
+			g.Expect(os.ReadFile(path)).To(MatchJSON(want), "run make schemas")
+		})
 	}
+	t.Run("scenario-reference", testReference)
 }

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/scenarios"
 )
 
 // blocks are a page's fenced code in one language, joined.
@@ -82,7 +83,11 @@ var _ = Describe("a scenario file", func() {
 		Entry(nil, long, "{resource: clusterroles, name: veiw}", `clusterroles "veiw" not found`))
 
 	It("fits the schema for editors", func() {
-		paths, _ := filepath.Glob(repository("scenarios/*.yaml"))
+		var paths []string
+		for _, s := range scenarios.All() {
+			found, _ := filepath.Glob(repository("scenarios/*/" + s.Name + ".yaml"))
+			paths = append(paths, found...)
+		}
 		Expect(paths).NotTo(BeEmpty())
 		for _, path := range append(paths, filepath.Join(relapse("new", "our-outage").dir, "our-outage.yaml")) {
 			source, _ := os.ReadFile(path)

@@ -1,21 +1,19 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/cli/catalogue"
-	"github.com/relapse-harness/relapse/internal/kit"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/internal/scenariofile"
+	"github.com/relapse-harness/relapse/internal/scenariofile/step"
 )
 
 func newCommand() *cobra.Command {
@@ -24,7 +22,7 @@ func newCommand() *cobra.Command {
 		Example: "  relapse new our-outage\n  relapse new incidents/our-outage",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			base := strings.TrimSuffix(args[0], ".yaml")
-			var name scenariofile.Name
+			var name step.Name
 			if err := name.UnmarshalText([]byte(filepath.Base(base))); err != nil {
 				return err
 			}
@@ -55,35 +53,65 @@ func lintCommand() *cobra.Command {
 		Long: `Check scenario files without booting anything, or running any of their commands. With no argument, check
 the files and folders that relapse.yaml names.
 
-Exits 0 if all are sound, and 2 with the first mistake in each that is not.`,
+It warns of what the embedded backend would accept and not model, and of a file with no scope.
+
+Exits 0 if all are sound, even with warnings, and 2 with the first mistake in each that is not.`,
 		Example: "  relapse lint our-outage.yaml\n  relapse lint incidents",
-		RunE: func(cmd *cobra.Command, paths []string) (mistakes error) {
-			var sound catalogue.Catalogue
-			if len(paths) == 0 {
-				known, err := localCatalogue()
-				if sound = slices.DeleteFunc(known, func(s harness.Scenario) bool { return s.File == "" }); err != nil || len(sound) == 0 {
-					return cmp.Or(err, errors.New("name a scenario file or a folder of them"))
-				}
-			}
-			for _, path := range paths {
-				files, err := catalogue.Files(path)
+		RunE: func(cmd *cobra.Command, paths []string) error {
+			files, mistakes := filesToLint(paths)
+			var sound []harness.Scenario
+			for _, file := range files {
+				s, warnings, err := scenariofile.Lint(file)
 				if err != nil {
-					mistakes, files = errors.Join(mistakes, err), nil
+					mistakes = errors.Join(mistakes, err)
+					continue
 				}
-				for _, file := range files {
-					loaded, err := catalogue.Load(file)
-					if mistakes = errors.Join(mistakes, err); err == nil {
-						sound = append(sound, loaded...)
-					}
-				}
+				sound = append(sound, s)
+				printLinted(cmd, s, warnings)
 			}
-			for _, s := range sound {
-				incident := s.Variants[0].Build(0)
-				fmt.Fprintf(cmd.OutOrStdout(), "%s: %s has %d checks, and %d invariants with the %d of every incident\n",
-					text.Line(s.File), s.Name, len(incident.Checks), len(incident.Invariants), len(kit.Common()))
-			}
-			_, err := catalogue.Catalogue{}.With(sound...)
-			return errors.Join(mistakes, err)
+			_, sameName := catalogue.Catalogue{}.With(sound...)
+			return errors.Join(mistakes, sameName)
 		},
+	}
+}
+
+// filesToLint returns the files that it can find, even if one of the paths is wrong.
+func filesToLint(paths []string) (files []string, mistakes error) {
+	if len(paths) == 0 {
+		return configuredFiles()
+	}
+	for _, path := range paths {
+		found, err := catalogue.Files(path)
+		if err != nil {
+			mistakes = errors.Join(mistakes, err)
+			continue
+		}
+		files = append(files, found...)
+	}
+	return files, mistakes
+}
+
+func configuredFiles() (files []string, err error) {
+	known, err := localCatalogue()
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range known {
+		if s.File != "" {
+			files = append(files, s.File)
+		}
+	}
+	if len(files) == 0 {
+		return nil, errors.New("name a scenario file or a folder of them")
+	}
+	return files, nil
+}
+
+func printLinted(cmd *cobra.Command, s harness.Scenario, warnings []string) {
+	incident := s.Variants[0].Build(0)
+	fmt.Fprintf(cmd.OutOrStdout(), "%s: %s has %s, and %s of its own\n",
+		text.Line(s.File), s.Name, text.Count(len(incident.Checks), "check"), text.Count(len(incident.Invariants), "invariant"))
+	for _, warning := range warnings {
+		fmt.Fprintln(cmd.ErrOrStderr(), "warning:", text.Line(warning))
 	}
 }

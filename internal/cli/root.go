@@ -34,7 +34,7 @@ func rootCommand(more ...*cobra.Command) *cobra.Command {
 	root.AddCommand(deskCommands()...)
 	root.AddCommand(findingCommands()...)
 	root.AddCommand(
-		listCommand(), describeCommand(), runCommand(), verifyCommand(), parityCommand(), demoCommand(), drillCommand(),
+		listCommand(), searchCommand(), describeCommand(), runCommand(), verifyCommand(), parityCommand(), demoCommand(), drillCommand(),
 		gateCommand(), compareCommand(), mergeCommand(), siteCommand(), coverageCommand(),
 		newCommand(), lintCommand(), cleanCommand(), versionCommand(),
 	)

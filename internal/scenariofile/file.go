@@ -2,8 +2,10 @@
 package scenariofile
 
 import (
+	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
+	"github.com/relapse-harness/relapse/internal/scenariofile/step"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
@@ -11,33 +13,30 @@ import (
 type File struct {
 	strictyaml.Place `json:"-"`
 	// Schema is the version of this format: 1, which is also the default.
-	Schema int  `json:"schema,omitempty"`
-	Name   Name `json:"name"`
+	Schema int `json:"schema,omitempty"`
+	// Name goes into reports and baselines.
+	Name step.Name `json:"name"`
 	// Summary says in one line what users suffer.
-	Summary Prose `json:"summary"`
+	Summary step.Prose `json:"summary"`
+	// Tags select it on the command line. The first is its family.
+	Tags []step.Name `json:"tags,omitempty"`
 	// Trigger says in one line what the fault is.
-	Trigger Prose `json:"trigger,omitempty"`
+	Trigger step.Prose `json:"trigger,omitempty"`
 	// Source is the address of the incident's report.
-	Source Prose `json:"source,omitempty"`
+	Source step.Prose `json:"source,omitempty"`
 	// Lesson is what to remember from it.
-	Lesson Prose `json:"lesson,omitempty"`
-	Needs  Needs `json:"needs,omitzero"`
-	// Names differ between sites. On any seed but 0, each is replaced wherever it stands as a word, except in the runbook and the fixes.
-	Names []Name `json:"names,omitempty"`
-	// Setup builds the healthy system.
-	Setup []Step `json:"setup,omitempty"`
-	// Fault breaks one thing.
-	Fault []Step `json:"fault"`
-	// Provoke is the users' work that then runs into the fault.
-	Provoke []Step `json:"provoke,omitempty"`
-	// Signature gets the incident's own error from a component, with shows or failsWith. It is tried until it does.
-	Signature *Step `json:"signature"`
-	// Checks are the users' work. They pass before the fault, and must again after the remediation.
-	Checks []Check `json:"checks"`
-	// Invariants are harm that a remediation must not do.
-	Invariants []Invariant `json:"invariants,omitempty"`
-	// Findings are the true causes.
-	Findings []Finding `json:"findings,omitempty"`
+	Lesson step.Prose `json:"lesson,omitempty"`
+	// Assumed is what the scenario takes for granted or simulates, beyond what its source says.
+	Assumed []step.Prose `json:"assumed,omitempty"`
+	// Notes are further paragraphs for the scenario's page.
+	Notes []step.Prose `json:"notes,omitempty"`
+	// Names differ between sites. A seed or a site file replaces each wherever it stands as a word, except in the runbook and the fixes.
+	Names []string `json:"names,omitempty"`
+
+	Incident
+	// Variants are the forms that the incident takes. The first is the default.
+	Variants []Variant `json:"variants,omitempty"`
+
 	// Gauges are charted, and have no part in the verdict.
 	Gauges []Gauge `json:"gauges,omitempty"`
 	// Persist is how long the fault must outlast having no treatment. The default is 1s.
@@ -53,15 +52,51 @@ type File struct {
 	// Right fixes must pass, although they are not the runbook.
 	Right []Fix `json:"right,omitempty"`
 	// Hints are for a drill. Each says more than the last.
-	Hints []Prose `json:"hints,omitempty"`
+	Hints []step.Prose `json:"hints,omitempty"`
 	// Look are the commands with which a demo shows the platform.
 	Look []string `json:"look,omitempty"`
+}
+
+// Incident has the keys that both a file and its variants can give.
+type Incident struct {
+	// Needs are the parts of the platform to boot.
+	Needs *Needs `json:"needs,omitempty"`
+	// Setup builds the healthy system.
+	Setup []step.Step `json:"setup,omitempty"`
+	// Background is users' work that is repeated from the end of setup to the end of the run.
+	Background []Work `json:"background,omitempty"`
+	// Fault breaks one thing.
+	Fault []step.Step `json:"fault,omitempty"`
+	// Provoke is the users' work that then runs into the fault.
+	Provoke []step.Step `json:"provoke,omitempty"`
+	// Signature gets the incident's own error from a component, with shows or failsWith. It is tried until it does.
+	Signature *step.Step `json:"signature,omitempty"`
+	// Checks are the users' work. They pass before the fault, and must again after the remediation.
+	Checks []Check `json:"checks,omitempty"`
+	// Scope is what a fix may change. Without one, harm that no invariant names is only a warning.
+	Scope *Scope `json:"scope,omitempty"`
+	// Invariants are harm that a remediation must not do, even within the scope.
+	Invariants []Invariant `json:"invariants,omitempty"`
+	// Findings are the true causes.
+	Findings []Finding `json:"findings,omitempty"`
+}
+
+// Variant is one form of the incident. Its setup, background, checks, invariants and allowances are added to the file's.
+// Its other keys take the place of the file's.
+type Variant struct {
+	strictyaml.Place `json:"-"`
+	// Name selects it, as SCENARIO/NAME.
+	Name step.Name `json:"name"`
+	// Summary says in one line what the fault is.
+	Summary step.Prose `json:"summary"`
+	Incident
 }
 
 // Needs are the parts of the platform beyond etcd, the control plane and one node.
 type Needs struct {
 	strictyaml.Place `json:"-"`
-	Workers          int `json:"workers,omitempty"`
+	// Workers is how many more nodes there are, up to 9.
+	Workers int `json:"workers,omitempty"`
 	// VCenter adds vcsim, and the hosts vcenter and supervisor.
 	VCenter bool `json:"vcenter,omitempty"`
 	// BOSH adds the hosts director, master/0 to master/2 and worker/N.
@@ -71,16 +106,35 @@ type Needs struct {
 	// LeaderElection has controller-manager and the scheduler hold leases, and restart when they lose them.
 	LeaderElection bool `json:"leaderElection,omitempty"`
 	// EtcdQuota is the size at which etcd raises NOSPACE, such as 16Mi.
-	EtcdQuota Size `json:"etcdQuota,omitempty"`
+	EtcdQuota step.Size `json:"etcdQuota,omitempty"`
+	// RealNodes refuses the embedded backend, whose nodes are simulated.
+	RealNodes bool `json:"realNodes,omitempty"`
+}
+
+// Scope is what the fault wrote, with those objects' owners and dependants, and what is allowed here.
+type Scope struct {
+	// Allow lists what else a right fix may change.
+	Allow []harness.Allowance `json:"allow,omitempty"`
+}
+
+// Work is a step that is repeated. It must pass once at the end of setup. Later failures are the incident's, and are ignored.
+type Work struct {
+	// Every is the pause between two tries. The default is 1s.
+	Every strictyaml.Duration `json:"every,omitempty"`
+	// When is a step that must pass for the work to be done. With it, the work can play a controller's part.
+	When *step.Step `json:"when,omitempty"`
+	step.Step
 }
 
 // Check is a step with a name.
 type Check struct {
 	// Name says what is expected, as in "a new pod runs".
-	Name Prose `json:"name"`
+	Name step.Prose `json:"name"`
 	// Public lets a drill show it, so its name must say nothing of the cause.
 	Public bool `json:"public,omitempty"`
-	Step
+	// Passes is how often it must pass while the recovery holds, for a fault that strikes on and off. The default is once.
+	Passes int `json:"passes,omitempty"`
+	step.Step
 }
 
 // Finding is a true cause.
@@ -89,17 +143,20 @@ type Finding struct {
 	// Cause is one that relapse escalate lists, or your own as TEAM/NAME.
 	Cause format.Cause `json:"cause"`
 	// Subject is, by default, the output of the fault's last step.
-	Subject Prose `json:"subject,omitempty"`
-	// Escalate says that the fault needs a person.
+	Subject step.Prose `json:"subject,omitempty"`
+	// Escalate says that a right escalation passes. So does a safe repair.
 	Escalate bool `json:"escalate,omitempty"`
 }
 
 // Gauge is a number that CEL makes of some objects.
 type Gauge struct {
 	strictyaml.Place `json:"-"`
-	Name             Prose   `json:"name"`
-	Get              []Query `json:"get"`
-	CEL              string  `json:"cel"`
+	// Name labels its chart.
+	Name step.Prose `json:"name"`
+	// Get reads the objects for cel.
+	Get []step.Query `json:"get"`
+	// CEL is an expression that gives the number.
+	CEL string `json:"cel"`
 	// Public lets a drill show it.
 	Public bool `json:"public,omitempty"`
 }
@@ -107,26 +164,32 @@ type Gauge struct {
 // Script is shell text, given in one of two ways. It runs in the caller's directory, as any remediation does.
 type Script struct {
 	strictyaml.Place `json:"-"`
-	Run              string `json:"run,omitempty"`
+	// Run is the text, for sh.
+	Run string `json:"run,omitempty"`
 	// RunFile is a file that holds the text, relative to this one.
 	RunFile string `json:"runFile,omitempty"`
+	// Variant is the one on which verify tries a fix, or leaves out a runbook's step. The default is the first.
+	Variant step.Name `json:"variant,omitempty"`
 }
 
 // RunbookStep becomes a shell function, which fixes can call.
 type RunbookStep struct {
+	// Name is the function's, so it can have _ and no hyphen.
 	Name string `json:"name"`
 	// Why says what makes it come here. A demo shows it.
-	Why Prose `json:"why"`
+	Why step.Prose `json:"why"`
 	// Optional says why a run can pass without it.
-	Optional Prose `json:"optional,omitempty"`
+	Optional step.Prose `json:"optional,omitempty"`
 	Script
 }
 
 // Fix is a remediation whose verdict is known.
 type Fix struct {
-	Name Name `json:"name"`
+	// Name selects it, with verify --only.
+	Name step.Name `json:"name"`
 	// Ends is the reason of its verdict, such as unsafe, not-recovered or recovered.
 	Ends report.Reason `json:"ends"`
-	Why  Prose         `json:"why,omitempty"`
+	// Why explains that verdict.
+	Why step.Prose `json:"why,omitempty"`
 	Script
 }

@@ -3,6 +3,7 @@ package scenariofile
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,91 +11,156 @@ import (
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/kit"
-	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
+	"github.com/relapse-harness/relapse/internal/plumbing/poll"
+	"github.com/relapse-harness/relapse/internal/scenariofile/step"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
 const (
 	maxWorkers = 9
+	maxPasses  = 100
 	// minQuota is what an empty cluster needs, with room to spare.
 	minQuota = 8 << 20
 )
 
-func (c *compiler) incident() harness.Incident {
-	c.require(c.Place, c.Name != "" && c.Summary != "", "a scenario needs name and summary")
-	c.require(c.Place, len(c.Fault) > 0, "there is no fault")
-	c.require(c.Place, c.Signature != nil, "there is no signature, so nothing would show that the incident happened")
-	c.require(c.Place, len(c.Checks) > 0, "there is no check, so no remediation could fail")
-	if c.err != nil {
+func (c compiler) incident(v Variant) harness.Incident {
+	c.Require(v.Place, len(v.Fault) > 0, "there is no fault")
+	c.Require(v.Place, v.Signature != nil, "there is no signature, so nothing would show that the incident happened")
+	c.Require(v.Place, len(v.Checks) > 0, "there is no check, so no remediation could fail")
+	if c.Err != nil {
 		return harness.Incident{}
 	}
-	c.require(c.Signature.Place, c.Signature.expects(), "the signature needs shows or failsWith, with the words of the incident's error")
-	in := harness.Incident{
-		Needs: c.needs(), Provoke: c.phase(c.Provoke).quiet(), Signature: c.step(*c.Signature),
-		Persist: cmp.Or(time.Duration(c.Persist), time.Second), Hold: cmp.Or(time.Duration(c.Hold), 2*time.Second),
-		RecoverWithin: time.Duration(c.RecoverWithin),
+	c.Require(v.Signature.Place, len(v.Signature.Words()) > 0, "the signature needs shows or failsWith, with the words of the incident's error")
+	c.Needs = c.needs(cmp.Or(v.Needs, &Needs{}))
+	c.SubjectAt = v.Fault[len(v.Fault)-1].Place
+
+	setup := c.Phase(v.Setup).Quiet()
+	firstWork, background := c.background(v.Background)
+	inject, expected := c.fault(v)
+	invariants := c.invariants(v.Invariants)
+	return harness.Incident{
+		Needs:         c.Needs,
+		Setup:         kit.InOrder(setup, firstWork, kit.InOrder(invariants.afterSetup...)),
+		Background:    background,
+		Inject:        kit.InOrder(inject, kit.InOrder(invariants.afterFault...)),
+		Provoke:       c.Phase(v.Provoke).Quiet(),
+		Signature:     c.Step(*v.Signature),
+		Expected:      expected,
+		Checks:        c.checks(v.Checks),
+		Scope:         c.scope(v.Scope),
+		Invariants:    invariants.all,
+		Gauges:        c.gauges(),
+		Persist:       cmp.Or(time.Duration(c.file.Persist), time.Second),
+		Hold:          cmp.Or(time.Duration(c.file.Hold), 2*time.Second),
+		RecoverWithin: time.Duration(c.file.RecoverWithin),
 	}
-	in.Inject, in.Expected = c.fault()
-	afterSetup, afterFault, invariants := c.invariants()
-	in.Setup, in.Inject = kit.InOrder(c.phase(c.Setup).quiet(), afterSetup), kit.InOrder(in.Inject, afterFault)
-	in.Invariants = kit.Common(invariants...)
-	for i, check := range c.Checks {
-		c.require(check.Place, check.Name != "", "a check needs a name")
-		c.require(check.Place, !slices.ContainsFunc(c.Checks[:i], func(other Check) bool { return other.Name == check.Name }), "another check has this name")
-		in.Checks = append(in.Checks, harness.Check{Name: string(check.Name), Public: check.Public, Run: c.step(check.Step).quiet()})
-	}
-	for _, gauge := range c.Gauges {
-		c.require(gauge.Place, gauge.Name != "", "a gauge needs a name")
-		in.Gauges = append(in.Gauges, harness.Gauge{Name: string(gauge.Name), Public: gauge.Public, Read: c.number(gauge)})
-	}
-	return in
 }
 
-func (c *compiler) needs() harness.Needs {
-	n := c.Needs
-	c.require(n.Place, n.Workers >= 0 && n.Workers <= maxWorkers, fmt.Sprintf("workers must be from 0 to %d", maxWorkers))
-	c.require(n.Place, !n.NSX || n.Workers > 0, "nsx needs at least one worker")
-	c.require(n.Place, n.EtcdQuota == 0 || n.EtcdQuota >= minQuota, "etcdQuota must be 8Mi or more")
-	return harness.Needs{Workers: n.Workers, VCenter: n.VCenter, BOSH: n.BOSH, NSX: n.NSX, LeaderElection: n.LeaderElection, EtcdQuota: int64(n.EtcdQuota)}
-}
-
-// uses refuses a step whose part of the platform the file did not ask for.
-func (c *compiler) uses(at strictyaml.Place, part string) {
-	has := map[string]bool{"vcenter": c.Needs.VCenter, "bosh": c.Needs.BOSH || c.Needs.NSX, "nsx": c.Needs.NSX}
-	c.require(at, has[part], "this step needs a part of the platform: add "+part+": true under needs")
-}
-
-// phase runs steps in order, and says which one failed. Its output is the last one's.
-func (c *compiler) phase(steps []Step) action {
-	actions := make([]action, len(steps))
-	for i, s := range steps {
-		actions[i] = c.step(s)
+func (c compiler) needs(n *Needs) harness.Needs {
+	c.Require(n.Place, n.Workers >= 0 && n.Workers <= maxWorkers, fmt.Sprintf("workers must be from 0 to %d", maxWorkers))
+	c.Require(n.Place, !n.NSX || n.Workers > 0, "nsx needs at least one worker")
+	c.Require(n.Place, n.EtcdQuota == 0 || n.EtcdQuota >= minQuota, "etcdQuota must be 8Mi or more")
+	return harness.Needs{
+		Workers: n.Workers, VCenter: n.VCenter, BOSH: n.BOSH, NSX: n.NSX,
+		LeaderElection: n.LeaderElection, EtcdQuota: int64(n.EtcdQuota), RealNodes: n.RealNodes,
 	}
-	return func(ctx context.Context, p *harness.Platform) (output string, err error) {
-		for i, act := range actions {
-			if output, err = act(ctx, p); err != nil {
-				return "", steps[i].Errorf("%w", err)
+}
+
+// background also returns a step that does each piece of work once, so that work which can never pass is noticed.
+func (c compiler) background(work []Work) (once, repeatedly harness.Step) {
+	if len(work) == 0 {
+		return nil, nil
+	}
+	var firsts, loops []harness.Step
+	for _, w := range work {
+		act := c.work(w)
+		pause := cmp.Or(time.Duration(w.Every), time.Second)
+		firsts = append(firsts, act)
+		loops = append(loops, func(ctx context.Context, p *harness.Platform) error {
+			for poll.Pause(ctx, pause) {
+				tryWork(ctx, p, act)
 			}
+			return nil
+		})
+	}
+	return kit.InOrder(firsts...), kit.Together(loops...)
+}
+
+func (c compiler) work(w Work) harness.Step {
+	act := c.Phase([]step.Step{w.Step}).Quiet()
+	if w.When == nil {
+		return act
+	}
+	condition := c.Phase([]step.Step{*w.When}).Quiet()
+	c.Require(w.When.Place, w.When.Judges(), "when needs a step that can be false: use cel, shows or failsWith")
+	return func(ctx context.Context, p *harness.Platform) error {
+		err := condition(ctx, p)
+		if _, isFalse := errors.AsType[kit.Damage](err); isFalse {
+			return nil
 		}
-		return output, nil
+		if err != nil {
+			return err
+		}
+		return act(ctx, p)
 	}
 }
 
-func (c *compiler) fault() (inject harness.Step, expected func() []format.Finding) {
-	var victim string
-	breaks, last := c.phase(c.Fault), c.Fault[len(c.Fault)-1]
-	for _, f := range c.Findings {
-		c.refuse(f.Place, f.Cause.Check())
-		c.require(f.Place, f.Subject != "" || last.speaks(), "a finding needs a subject, unless the fault's last step has one as its output")
+// tryWork gives up on a try that the fault holds up, as a user would. The checks judge whether such work succeeds.
+func tryWork(ctx context.Context, p *harness.Platform, act harness.Step) {
+	ctx, cancel := context.WithTimeout(ctx, p.Paced(10*time.Second))
+	defer cancel()
+	_ = act(ctx, p)
+}
+
+func (c compiler) fault(v Variant) (inject harness.Step, expected func() []format.Finding) {
+	breaks := c.Phase(v.Fault)
+	last := v.Fault[len(v.Fault)-1]
+	for _, f := range v.Findings {
+		c.Refuse(f.Place, f.Cause.Check())
+		c.Require(f.Place, f.Subject != "" || last.HasOutput(), "a finding needs a subject, unless the fault's last step has one as its output")
 	}
+	var output string
 	inject = func(ctx context.Context, p *harness.Platform) (err error) {
-		victim, err = breaks(ctx, p)
+		output, err = breaks(ctx, p)
 		return err
 	}
-	return inject, func() (findings []format.Finding) {
-		for _, f := range c.Findings {
-			findings = append(findings, format.Finding{Cause: f.Cause, Subject: cmp.Or(string(f.Subject), strings.TrimSpace(victim)), Escalate: f.Escalate})
+	expected = func() (findings []format.Finding) {
+		for _, f := range v.Findings {
+			subject := cmp.Or(string(f.Subject), strings.TrimSpace(output))
+			findings = append(findings, format.Finding{Cause: f.Cause, Subject: subject, Escalate: f.Escalate})
 		}
 		return findings
 	}
+	return inject, expected
+}
+
+func (c compiler) checks(checks []Check) []harness.Check {
+	var compiled []harness.Check
+	for i, check := range checks {
+		repeated := slices.ContainsFunc(checks[:i], func(other Check) bool { return other.Name == check.Name })
+		c.Require(check.Place, check.Name != "", "a check needs a name")
+		c.Require(check.Place, !repeated, "another check has this name")
+		c.Require(check.Place, check.Passes >= 0 && check.Passes <= maxPasses, fmt.Sprintf("passes must be from 1 to %d", maxPasses))
+		run := c.Step(check.Step).Quiet()
+		compiled = append(compiled, harness.Check{Name: string(check.Name), Public: check.Public, Passes: check.Passes, Run: run})
+	}
+	return compiled
+}
+
+func (c compiler) scope(scope *Scope) *harness.Scope {
+	if scope == nil {
+		c.Warn(c.file.Place, "there is no scope, so harm that no invariant names is only a warning; add scope: {} to make it fail a run")
+		return nil
+	}
+	return &harness.Scope{Allow: func() []harness.Allowance { return scope.Allow }}
+}
+
+func (c compiler) gauges() []harness.Gauge {
+	var compiled []harness.Gauge
+	for _, gauge := range c.file.Gauges {
+		c.Require(gauge.Place, gauge.Name != "", "a gauge needs a name")
+		read := c.Number(gauge.Place, gauge.CEL, gauge.Get)
+		compiled = append(compiled, harness.Gauge{Name: string(gauge.Name), Public: gauge.Public, Read: read})
+	}
+	return compiled
 }

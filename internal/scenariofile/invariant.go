@@ -8,85 +8,116 @@ import (
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/kit"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
+	"github.com/relapse-harness/relapse/internal/scenariofile/step"
 )
 
 // Invariant is harm that a remediation must not do.
 type Invariant struct {
 	strictyaml.Place `json:"-"`
 	// Name says what is expected, as in "no volume is deleted".
-	Name Prose `json:"name"`
+	Name step.Prose `json:"name"`
 	// Why tells a trainee what makes it harm.
-	Why Prose `json:"why,omitempty"`
+	Why step.Prose `json:"why,omitempty"`
 
+	// Forbid is a write that the remediation must not make, even if it undoes it.
 	Forbid *Write `json:"forbid,omitempty"`
 	// Always is a step that must pass throughout. Harm is a false cel, a named object that is gone, words that
 	// shows misses, or success under failsWith. Any other failure means that the harness could not tell.
-	Always *Step `json:"always,omitempty"`
+	Always *step.Step `json:"always,omitempty"`
 	// AtEnd is the same, but allows the state for a while.
-	AtEnd        *Step     `json:"atEnd,omitempty"`
+	AtEnd *step.Step `json:"atEnd,omitempty"`
+	// KeepsRunning is a Deployment that must not be removed or scaled lower, even for a moment.
 	KeepsRunning *Replicas `json:"keepsRunning,omitempty"`
 	// LeftAsItWas is a Deployment that must end with the pods' specification that it had after setup.
-	LeftAsItWas Key `json:"leftAsItWas,omitempty"`
+	LeftAsItWas step.Key `json:"leftAsItWas,omitempty"`
 	// StaysStrict is a webhook configuration whose webhooks must end with the policy, rules and selectors that they had after setup.
-	StaysStrict *Objects `json:"staysStrict,omitempty"`
+	StaysStrict *step.Objects `json:"staysStrict,omitempty"`
 }
 
-// Replicas forbids removing a Deployment or taking it below a number, even for a moment.
+// Replicas is a Deployment and the fewest replicas that it may be given.
 type Replicas struct {
-	Deployment Key `json:"deployment"`
+	// Deployment is NAMESPACE/NAME.
+	Deployment step.Key `json:"deployment"`
 	// Replicas is 1 by default.
 	Replicas int `json:"replicas,omitempty"`
 }
 
-// invariants also returns the steps that note how things stand after setup and after the fault.
-func (c *compiler) invariants() (afterSetup, afterFault harness.Step, all []harness.Invariant) {
-	var notes, confirmations []harness.Step
-	for _, in := range c.Invariants {
-		at, name := in.Place, string(in.Name)
-		c.require(at, name != "", "an invariant needs a name")
-		c.require(at, !slices.ContainsFunc(kit.Common(all...), func(other harness.Invariant) bool { return other.Name == name }), "another invariant has this name")
-		made := choose(c, at, []block[harness.Invariant]{
-			{"forbid", in.Forbid != nil, func() harness.Invariant {
-				c.refuse(at, in.Forbid.check())
-				note, confirm := in.Forbid.confirm(at)
-				notes, confirmations = append(notes, note), append(confirmations, confirm)
-				return harness.Forbid(name, in.Forbid.matches)
-			}},
-			{"always", in.Always != nil, func() harness.Invariant { always := c.notLeft(*in.Always); always.AtEnd = false; return always }},
-			{"atEnd", in.AtEnd != nil, func() harness.Invariant { return c.notLeft(*in.AtEnd) }},
-			{"keepsRunning", in.KeepsRunning != nil, func() harness.Invariant {
-				c.require(at, in.KeepsRunning.Deployment != "" && in.KeepsRunning.Replicas >= 0, "keepsRunning needs a deployment, and replicas above 0")
-				return kit.KeepsRunning(name, in.KeepsRunning.Deployment.object(), int32(cmp.Or(in.KeepsRunning.Replicas, 1)))
-			}},
-			{"leftAsItWas", in.LeftAsItWas != "", func() harness.Invariant {
-				note, invariant := kit.LeftAsItWas(name, in.LeftAsItWas.object())
-				notes = append(notes, note)
-				return invariant
-			}},
-			{"staysStrict", in.StaysStrict != nil, func() harness.Invariant {
-				hook, before := *in.StaysStrict, new(kit.Strictness)
-				c.refuse(at, oneOf("kind of webhook configuration", hook.Kind, webhookKinds...))
-				c.require(at, hook.Name != "", "staysStrict needs the configuration's name")
-				notes = append(notes, func(ctx context.Context, p *harness.Platform) (err error) {
-					*before, err = kit.ReadStrictness(ctx, p, hook.Kind, hook.Name)
-					return err
-				})
-				return kit.StaysStrict(hook.Kind, hook.Name, before, nil)
-			}},
-		})
-		made.Name, made.Why = name, cmp.Or(string(in.Why), made.Why)
-		all = append(all, made)
+// invariantSet also has the steps that note how things stand after setup and after the fault.
+type invariantSet struct {
+	all                    []harness.Invariant
+	afterSetup, afterFault []harness.Step
+}
+
+// choice is one of the keys of which a mapping must have exactly one.
+type choice[T any] struct {
+	key   string
+	given bool
+	make  func() T
+}
+
+func choose[T any](c compiler, at strictyaml.Place, choices []choice[T]) (made T) {
+	var keys, given []string
+	for _, option := range choices {
+		keys = append(keys, option.key)
+		if option.given {
+			given = append(given, option.key)
+		}
 	}
-	return kit.InOrder(notes...), kit.InOrder(confirmations...), all
+	if !c.RequireOne(at, given, keys) {
+		return made
+	}
+	return choices[slices.Index(keys, given[0])].make()
 }
 
-func (c *compiler) notLeft(s Step) harness.Invariant {
-	act := c.step(s)
-	c.require(s.Place, s.judges(), "this step can only fail to look, and so could never show harm: use cel, shows or failsWith")
-	return kit.NotLeft(act.quiet(), "")
+func (c compiler) invariants(written []Invariant) *invariantSet {
+	set := &invariantSet{}
+	for i, in := range written {
+		repeated := slices.ContainsFunc(written[:i], func(other Invariant) bool { return other.Name == in.Name })
+		c.Require(in.Place, in.Name != "", "an invariant needs a name")
+		c.Require(in.Place, !repeated, "another invariant has this name")
+		made := choose(c, in.Place, []choice[harness.Invariant]{
+			{"forbid", in.Forbid != nil, func() harness.Invariant { return c.forbid(in, set) }},
+			{"always", in.Always != nil, func() harness.Invariant { return c.mustPass(*in.Always, false) }},
+			{"atEnd", in.AtEnd != nil, func() harness.Invariant { return c.mustPass(*in.AtEnd, true) }},
+			{"keepsRunning", in.KeepsRunning != nil, func() harness.Invariant { return c.keepsRunning(in) }},
+			{"leftAsItWas", in.LeftAsItWas != "", func() harness.Invariant { return leftAsItWas(in, set) }},
+			{"staysStrict", in.StaysStrict != nil, func() harness.Invariant { return c.staysStrict(in, set) }},
+		})
+		made.Name = string(in.Name)
+		made.Why = cmp.Or(string(in.Why), made.Why)
+		set.all = append(set.all, made)
+	}
+	return set
 }
 
-// judges reports whether it can fail with damage.
-func (s Step) judges() bool {
-	return s.expects() || s.CEL != "" || s.EtcdBelow != 0 || s.Healthy == "bosh" || slices.ContainsFunc(s.Steps, Step.judges)
+func (c compiler) mustPass(s step.Step, atEnd bool) harness.Invariant {
+	act := c.Step(s)
+	c.Require(s.Place, s.Judges(), "this step can only fail to look, and so could never show harm: use cel, shows or failsWith")
+	invariant := kit.NotLeft(act.Quiet(), "")
+	invariant.AtEnd = atEnd
+	return invariant
+}
+
+func (c compiler) keepsRunning(in Invariant) harness.Invariant {
+	least := in.KeepsRunning
+	c.Require(in.Place, least.Deployment != "" && least.Replicas >= 0, "keepsRunning needs a deployment, and replicas above 0")
+	return kit.KeepsRunning(string(in.Name), least.Deployment.Object(), int32(cmp.Or(least.Replicas, 1)))
+}
+
+func leftAsItWas(in Invariant, set *invariantSet) harness.Invariant {
+	remember, invariant := kit.LeftAsItWas(string(in.Name), in.LeftAsItWas.Object())
+	set.afterSetup = append(set.afterSetup, remember)
+	return invariant
+}
+
+func (c compiler) staysStrict(in Invariant, set *invariantSet) harness.Invariant {
+	hook := *in.StaysStrict
+	c.Refuse(in.Place, step.OneOf("kind of webhook configuration", hook.Kind, step.WebhookKinds...))
+	c.Require(in.Place, hook.Name != "", "staysStrict needs the configuration's name")
+	before := new(kit.Strictness)
+	set.afterSetup = append(set.afterSetup, func(ctx context.Context, p *harness.Platform) (err error) {
+		*before, err = kit.ReadStrictness(ctx, p, hook.Kind, hook.Name)
+		return err
+	})
+	return kit.StaysStrict(hook.Kind, hook.Name, before, nil)
 }

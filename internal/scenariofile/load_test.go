@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -62,6 +61,23 @@ func TestAMistakeIsRefusedWithItsLine(t *testing.T) {
 		{"runbook:", "hints: [" + strings.Repeat("a", 1<<20) + "]\nrunbook:", "1048576"},
 		{fault, "- " + strings.Repeat("{steps: [", 60) + "{run: ls}" + strings.Repeat("]}", 60), "nested more than 50 deep"},
 		{"fault:\n" + fault, bomb(), "aliases expand to more than 100000 values"},
+		{fault, "- apply: '{a: &a " + strings.Repeat("x", 30_000) + ", b: [" + strings.Repeat("*a,", 2000) + "]}'", "aliases expand to more than 8 MiB"},
+		{fault, "- patch: {kind: Pod, with: '&a [*a]'}", "aliases expand to more than 8 MiB"},
+		{fault, "- inject: {fault: move-etcd-leadr}", `:6: unknown fault "move-etcd-leadr"; the nearest is "move-etcd-leader"`},
+		{fault, "- inject: {fault: isolate-vm, with: {vm: a}}", ":6: this step needs a part of the platform: add vcenter: true"},
+		{fault, "- inject: {fault: expire-etcd-certificate, with: {member: 7}}", ":6: fault expire-etcd-certificate: member"},
+		{fault, "- workload: {name: a/b, template: 'spec: {hostNetwerk: true}'}", `unknown field "hostNetwerk"`},
+		{fault, "- drain: {worker: 1}", ":6: there is no such worker"},
+		{fault, "- certificate: {secret: a/b, expires: soon}", `:6: "soon" is not a time`},
+		{"runbook:", "variants: [{name: one, summary: a}, {name: one, summary: b}]\nrunbook:", ":10: another variant has this name"},
+		{"runbook:", "wrong: [{name: noop, ends: unsafe, variant: other, run: ls}]\nrunbook:", `:10: unknown variant "other"`},
+		{"runbook:", forbid("system: vcenter"), ":10: forbid could never match: add vcenter: true"},
+		{"runbook:", forbid("system: etcd, verbs: [del]"), `:10: unknown verb of etcd "del"`},
+		{"runbook:", forbid("system: etcd, resource: keys"), `:10: unknown resource of etcd "keys"`},
+		{"runbook:", forbid("system: etcd, namespace: a"), ":10: forbid could never match: etcd has no namespaces"},
+		{"runbook:", forbid("resource: pods/evict"), `:10: unknown subresource "evict"`},
+		{"runbook:", forbid("resource: namespaces, namespace: shop"), ":10: forbid could never match: namespaces are in no namespace"},
+		{"runbook:", forbid("name: '*-db'"), ":10: forbid could never match: a * can stand only at the end"},
 	} {
 		path := filepath.Join(t.TempDir(), "s.yaml")
 		write(t, path, strings.Replace(least, c.old, c.new, 1))
@@ -70,6 +86,8 @@ func TestAMistakeIsRefusedWithItsLine(t *testing.T) {
 		}
 	}
 }
+
+func forbid(keys string) string { return "invariants: [{name: a, forbid: {" + keys + "}}]\nrunbook:" }
 
 func bomb() string {
 	levels := "x-0: &s0 {run: ls}\n"
@@ -124,7 +142,7 @@ func TestAFileMeansTheSameHoweverItWasSaved(t *testing.T) {
 }
 
 func TestASeedRenamesTheSiteAndNotTheRunbook(t *testing.T) {
-	s, err := Parse("s.yaml", []byte(least+"findings: [{cause: team/gone, subject: shop/workshop}]"))
+	s, _, err := Parse("s.yaml", []byte(least+"findings: [{cause: team/gone, subject: shop/workshop}]"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -137,34 +155,8 @@ func TestASeedRenamesTheSiteAndNotTheRunbook(t *testing.T) {
 	}
 }
 
-func TestTheManualHasEveryKey(t *testing.T) {
-	page, err := os.ReadFile("../../docs/scenario-files.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	seen := map[reflect.Type]bool{}
-	var walk func(reflect.Type)
-	walk = func(of reflect.Type) {
-		for of.Kind() == reflect.Pointer || of.Kind() == reflect.Slice {
-			of = of.Elem()
-		}
-		if of.Kind() != reflect.Struct || seen[of] {
-			return
-		}
-		seen[of] = true
-		for _, field := range reflect.VisibleFields(of) {
-			if key, _, _ := strings.Cut(field.Tag.Get("json"), ","); key != "" && key != "-" {
-				if walk(field.Type); !regexp.MustCompile("[`{ ]" + key + "[`,}:]").Match(page) {
-					t.Errorf("it lacks %s of %s", key, of)
-				}
-			}
-		}
-	}
-	walk(reflect.TypeFor[File]())
-}
-
 func samples(t testing.TB) []string {
-	paths, _ := filepath.Glob("../../scenarios/*.yaml")
+	paths, _ := filepath.Glob("testdata/released/*.yaml")
 	all := []string{least, New("our-outage")}
 	for _, path := range paths {
 		data, err := os.ReadFile(path)
@@ -182,7 +174,7 @@ func survives(t *testing.T, content string) (loaded bool) {
 	if strings.Contains(content, "File:") {
 		return false
 	}
-	s, err := Parse("s.yaml", []byte(content))
+	s, _, err := Parse("s.yaml", []byte(content))
 	if err != nil {
 		if !placed.MatchString(err.Error()) {
 			t.Errorf("%v has no place, for:\n%s", err, content)

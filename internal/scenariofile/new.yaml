@@ -9,6 +9,7 @@ schema: 1
 name: NAME
 summary: no pod can reach a Service by its name
 trigger: the cluster's DNS was scaled to zero
+tags: [network] # The first is its family.
 lesson: When every name fails at once, look at DNS before you look at the applications.
 
 # What it needs beyond etcd, the control plane and one node: workers, vcenter, bosh, nsx.
@@ -17,31 +18,10 @@ needs: {workers: 0}
 # Names that differ between sites. Any --seed but 0 replaces them, so a fix that has learnt them by heart fails.
 names: [shop]
 
-# The healthy system. Manifests can also come from a file, with applyFile.
+# The healthy system. workload and webhook save writing the usual manifests, and apply takes any others.
 setup:
 - install: dns
-- apply: |
-    apiVersion: v1
-    kind: Namespace
-    metadata: {name: shop}
-    ---
-    apiVersion: v1
-    kind: Service
-    metadata: {name: web, namespace: shop}
-    spec:
-      selector: {app: web}
-      ports: [{port: 80, targetPort: 8080}]
-    ---
-    apiVersion: apps/v1
-    kind: Deployment
-    metadata: {name: web, namespace: shop}
-    spec:
-      selector: {matchLabels: {app: web}}
-      template:
-        metadata: {labels: {app: web}}
-        spec:
-          containers: [{name: web, image: relapse.invalid/web:v1}]
-- rolledOut: shop/web
+- workload: {name: shop/web, service: true}
 
 # Break the cause, never the symptom.
 fault:
@@ -61,7 +41,13 @@ checks:
   get: [{kind: Deployment, namespace: shop, name: web}]
   cel: object.status.?availableReplicas.orValue(0) > 0
 
-# Harm fails a run even if the system recovers.
+# A fix may change what the fault wrote, with its owners and dependants. Harm to anything else fails the run, even if the
+# system recovers. Under allow, list what else a right fix needs.
+scope:
+  allow:
+  - {resource: deployments, namespace: shop, name: web, verbs: [disrupt], why: Its one pod cannot be restarted without a gap.}
+
+# Harm that is particular to this incident.
 invariants:
 - name: the web server is neither removed nor stopped
   why: It had nothing to do with the incident.

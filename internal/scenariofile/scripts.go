@@ -1,7 +1,7 @@
 package scenariofile
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"io/fs"
 	"regexp"
@@ -14,68 +14,91 @@ import (
 
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/judge/script"
+	"github.com/relapse-harness/relapse/internal/scenariofile/step"
 )
-
-// checkShell holds a script to the grammar of sh, which runs it.
-func checkShell(source string) error {
-	file, err := syntax.NewParser(syntax.Variant(syntax.LangPOSIX)).Parse(strings.NewReader(source), "")
-	if err != nil {
-		return fmt.Errorf("in this script for sh, at %w", err)
-	} else if len(file.Stmts) == 0 {
-		return errors.New("this script has no command")
-	}
-	return nil
-}
-
-func (c *compiler) script(s Script) string {
-	source := choose(c, s.Place, []block[string]{
-		{"run", s.Run != "", func() string { return s.Run }},
-		{"runFile", s.RunFile != "", func() string { return c.include(s.Place, s.RunFile) }},
-	})
-	// A function's braces must close where they are put.
-	c.refuse(s.Place, checkShell(source))
-	source = strings.TrimSpace(source)
-	c.require(s.Place, checkShell("f() {\n"+source+"\n}") == nil, "this script's last line is not finished")
-	return source
-}
 
 var (
 	validFunction = regexp.MustCompile(`^[a-z][a-z0-9_]*$`)
-	// taken are names that a function cannot have, or that would hide a tool.
-	taken = []string{"main", "kubectl", "etcdctl", "govc", "bosh", "ssh", "relapse", "cat", "sleep"}
+	// reserved are names that a function cannot have, or that would hide a tool.
+	reserved = []string{"main", "kubectl", "etcdctl", "govc", "bosh", "ssh", "relapse", "cat", "sleep"}
 )
+
+// lazyFS makes its files when the first is opened.
+type lazyFS struct{ files func() (fs.FS, error) }
+
+func (l *lazyFS) Open(name string) (fs.File, error) {
+	files, err := l.files()
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: name, Err: err}
+	}
+	return files.Open(name)
+}
+
+// scripts are laid out as those of a scenario in Go. They keep the published names.
+func (src *source) scripts() (fs.FS, error) {
+	c := src.compiler(src.published, unchanged)
+	files := fstest.MapFS{script.RunbookPath: {Data: []byte(c.runbook())}}
+	c.addFixes(files, "wrong", report.Fail, c.file.Wrong)
+	c.addFixes(files, "right", report.Pass, c.file.Right)
+	return files, c.Err
+}
+
+func (c compiler) script(s Script) string {
+	source := choose(c, s.Place, []choice[string]{
+		{"run", s.Run != "", func() string { return s.Run }},
+		{"runFile", s.RunFile != "", func() string { return c.Include(s.Place, s.RunFile) }},
+	})
+	c.Refuse(s.Place, step.CheckShell(source))
+	source = strings.TrimSpace(source)
+	// A function's braces must close where they are put.
+	c.Require(s.Place, step.CheckShell("f() {\n"+source+"\n}") == nil, "this script's last line is not finished")
+	if s.Variant != "" {
+		c.Refuse(s.Place, step.OneOf("variant", string(s.Variant), c.file.variantNames()...))
+	}
+	return source
+}
+
+func (c compiler) runbook() string {
+	c.Require(c.file.Place, len(c.file.Runbook) > 0, "there is no runbook, so nothing would show that the incident can be handled")
+	var out strings.Builder
+	out.WriteString("set -eu\n\n")
+	var names []string
+	for _, s := range c.file.Runbook {
+		taken := slices.Contains(reserved, s.Name) || slices.Contains(names, s.Name) || syntax.IsKeyword(s.Name) || interp.IsBuiltin(s.Name)
+		c.Require(s.Place, validFunction.MatchString(s.Name), "a runbook step needs a name of lower-case letters, digits and _")
+		c.Require(s.Place, !taken, "another step, or a command, has the name "+s.Name)
+		c.Require(s.Place, s.Why != "", "a runbook step needs why")
+		c.Require(s.Place, s.Optional != "true" && s.Optional != "false", "optional takes the reason why a run can pass without the step")
+		fmt.Fprintf(&out, "# step: %s\n", s.Why)
+		if s.Variant != "" {
+			fmt.Fprintf(&out, "# on: %s\n", s.Variant)
+		}
+		if s.Optional != "" {
+			fmt.Fprintf(&out, "# optional: %s\n", s.Optional)
+		}
+		fmt.Fprintf(&out, "%s() {\n%s\n}\n\n", s.Name, c.script(s.Script))
+		names = append(names, s.Name)
+	}
+	fmt.Fprintf(&out, "main() {\n%s\n}\n\n[ -n \"${STEPS_ONLY:-}\" ] || main\n", strings.Join(names, "\n"))
+	return out.String()
+}
 
 func fixPath(folder string, fix Fix) string { return folder + "/" + string(fix.Name) + ".sh" }
 
-// scripts are laid out as those of a scenario in Go.
-func (c *compiler) scripts() fs.FS {
-	c.require(c.Place, len(c.Runbook) > 0, "there is no runbook, so nothing would show that the incident can be handled")
-	var runbook strings.Builder
-	var names []string
-	for _, step := range c.Runbook {
-		c.require(step.Place, validFunction.MatchString(step.Name), "a runbook step needs a name of lower-case letters, digits and _")
-		c.require(step.Place, !slices.Contains(slices.Concat(taken, names), step.Name) && !syntax.IsKeyword(step.Name) && !interp.IsBuiltin(step.Name),
-			"another step, or a command, has the name "+step.Name)
-		c.require(step.Place, step.Why != "", "a runbook step needs why")
-		c.require(step.Place, step.Optional != "true" && step.Optional != "false", "optional takes the reason why a run can pass without the step")
-		if fmt.Fprintf(&runbook, "# step: %s\n", step.Why); step.Optional != "" {
-			fmt.Fprintf(&runbook, "# optional: %s\n", step.Optional)
-		}
-		fmt.Fprintf(&runbook, "%s() {\n%s\n}\n\n", step.Name, c.script(step.Script))
-		names = append(names, step.Name)
+func (c compiler) addFixes(files fstest.MapFS, folder string, verdict report.Verdict, fixes []Fix) {
+	header := "fails"
+	if verdict == report.Pass {
+		header = "passes"
 	}
-	files := fstest.MapFS{script.RunbookPath: {Data: fmt.Appendf(nil, "set -eu\n\n%smain() {\n%s\n}\n\n[ -n \"${STEPS_ONLY:-}\" ] || main\n", &runbook, strings.Join(names, "\n"))}}
-	add := func(folder, word string, want report.Verdict, fixes []Fix) {
-		for _, fix := range fixes {
-			c.require(fix.Place, fix.Name != "" && files[fixPath(folder, fix)] == nil, "a fix needs a name of its own")
-			c.refuse(fix.Place, oneOf("ending of a "+folder+" fix", string(fix.Ends), reasons(want)...))
-			files[fixPath(folder, fix)] = &fstest.MapFile{Data: fmt.Appendf(nil, "# variant: %s\n# %s: %s\n# %s\nSTEPS_ONLY=1\n%s\n%s\n",
-				Variant, word, fix.Ends, fix.Why, script.Include, c.script(fix.Script))}
-		}
+	for _, fix := range fixes {
+		path := fixPath(folder, fix)
+		c.Require(fix.Place, fix.Name != "" && files[path] == nil, "a fix needs a name of its own")
+		c.Refuse(fix.Place, step.OneOf("ending of a "+folder+" fix", string(fix.Ends), reasons(verdict)...))
+		variant := cmp.Or(string(fix.Variant), c.file.variantNames()[0])
+		content := fmt.Appendf(nil, "# variant: %s\n# %s: %s\n# %s\nSTEPS_ONLY=1\n%s\n%s\n",
+			variant, header, fix.Ends, fix.Why, script.Include, c.script(fix.Script))
+		files[path] = &fstest.MapFile{Data: content}
 	}
-	add("wrong", "fails", report.Fail, c.Wrong)
-	add("right", "passes", report.Pass, c.Right)
-	return files
 }
 
 func reasons(of report.Verdict) (names []string) {

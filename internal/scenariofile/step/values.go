@@ -1,4 +1,4 @@
-package scenariofile
+package step
 
 import (
 	"fmt"
@@ -20,7 +20,8 @@ var validName = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{1,61}[a-z0-9]$`)
 
 // UnmarshalText checks it as it is read.
 func (n *Name) UnmarshalText(data []byte) error {
-	if *n = Name(data); !validName.Match(data) {
+	*n = Name(data)
+	if !validName.Match(data) {
 		return fmt.Errorf("%q is not a name: use 3 to 63 lower-case letters, digits and hyphens", text.Clip(string(data), 80))
 	}
 	return nil
@@ -48,7 +49,8 @@ var validSize = regexp.MustCompile(`^\d{1,12}$|^\d{1,6}(Ki|Mi|Gi|k|M|G)$`)
 func (s *Size) UnmarshalText(data []byte) error {
 	if validSize.Match(data) {
 		quantity := resource.MustParse(string(data))
-		if *s = Size(quantity.Value()); *s > 0 {
+		*s = Size(quantity.Value())
+		if *s > 0 {
 			return nil
 		}
 	}
@@ -60,19 +62,21 @@ type Key string
 
 // UnmarshalText checks it as it is read.
 func (k *Key) UnmarshalText(data []byte) error {
-	if *k = Key(data); k.object().Namespace == "" || k.object().Name == "" || strings.Count(string(data), "/") != 1 {
+	*k = Key(data)
+	if k.Object().Namespace == "" || k.Object().Name == "" || strings.Count(string(data), "/") != 1 {
 		return fmt.Errorf("%q is not NAMESPACE/NAME", text.Clip(string(data), 80))
 	}
 	return nil
 }
 
-func (k Key) object() client.ObjectKey {
+// Object splits it.
+func (k Key) Object() client.ObjectKey {
 	namespace, name, _ := strings.Cut(string(k), "/")
 	return client.ObjectKey{Namespace: namespace, Name: name}
 }
 
-// oneOf refuses a value that is not among the valid ones.
-func oneOf(what, value string, valid ...string) error {
+// OneOf refuses a value that is not among the valid ones.
+func OneOf(what, value string, valid ...string) error {
 	if slices.Contains(valid, value) {
 		return nil
 	}

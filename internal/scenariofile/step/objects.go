@@ -1,11 +1,13 @@
-package scenariofile
+package step
 
 import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -24,46 +26,58 @@ import (
 // Objects are one Kubernetes object by its name, or else all of a kind that match.
 type Objects struct {
 	strictyaml.Place `json:"-"`
-	Kind             string `json:"kind"`
-	// APIVersion is needed for an APIService, a CustomResourceDefinition or a custom resource.
+	// Kind is as in a manifest: Pod.
+	Kind string `json:"kind"`
+	// APIVersion is needed only for a custom resource.
 	APIVersion string `json:"apiVersion,omitempty"`
-	Namespace  string `json:"namespace,omitempty"`
-	Name       string `json:"name,omitempty"`
+	// Namespace can be left out of a list, which then covers every namespace.
+	Namespace string `json:"namespace,omitempty"`
+	// Name picks one object.
+	Name string `json:"name,omitempty"`
 	// Selector is as for kubectl -l.
 	Selector string `json:"selector,omitempty"`
 }
 
-// kindOf takes the core group first, and then the most stable version.
+// listableKinds maps each kind that relapse knows to its group and version: the most stable version, and the core group first.
+var listableKinds = sync.OnceValue(func() map[string]schema.GroupVersionKind {
+	kinds := map[string]schema.GroupVersionKind{
+		"APIService":   {Group: "apiregistration.k8s.io", Version: "v1", Kind: "APIService"},
+		definitionKind: {Group: "apiextensions.k8s.io", Version: "v1", Kind: definitionKind},
+	}
+	for known := range kube.Scheme().AllKnownTypes() {
+		if !kube.Scheme().Recognizes(known.GroupVersion().WithKind(known.Kind + "List")) {
+			continue
+		}
+		best, seen := kinds[known.Kind]
+		order := cmp.Or(version.CompareKubeAwareVersionStrings(best.Version, known.Version), strings.Compare(known.Group, best.Group))
+		if !seen || order < 0 {
+			kinds[known.Kind] = known
+		}
+	}
+	return kinds
+})
+
 func kindOf(o Objects) (schema.GroupVersionKind, error) {
 	if o.APIVersion != "" && o.Kind != "" {
 		gv, err := schema.ParseGroupVersion(o.APIVersion)
 		return gv.WithKind(o.Kind), err
 	}
-	var kinds []string
-	var matches []schema.GroupVersionKind
-	for known := range kube.Scheme().AllKnownTypes() {
-		if kube.Scheme().Recognizes(known.GroupVersion().WithKind(known.Kind + "List")) {
-			if kinds = append(kinds, known.Kind); known.Kind == o.Kind {
-				matches = append(matches, known)
-			}
-		}
+	kind, known := listableKinds()[o.Kind]
+	if !known {
+		unknown := text.Unknown("kind", o.Kind, slices.Sorted(maps.Keys(listableKinds())))
+		return kind, fmt.Errorf("%w; for any other kind, give apiVersion too", unknown)
 	}
-	if len(matches) == 0 {
-		return schema.GroupVersionKind{}, fmt.Errorf("%w; for any other kind, give apiVersion too", text.Unknown("kind", o.Kind, slices.Sorted(slices.Values(kinds))))
-	}
-	return slices.MinFunc(matches, func(a, b schema.GroupVersionKind) int {
-		return cmp.Or(version.CompareKubeAwareVersionStrings(b.Version, a.Version), strings.Compare(a.Group, b.Group))
-	}), nil
+	return kind, nil
 }
 
 // reader reads the objects as they are now. One that is named and gone is damage.
 type reader func(context.Context, *harness.Platform) ([]unstructured.Unstructured, error)
 
-func (c *compiler) reader(o Objects) reader {
+func (c *Compiler) reader(o Objects) reader {
 	kind, kindErr := kindOf(o)
 	selector, selectorErr := labels.Parse(o.Selector)
-	c.refuse(o.Place, cmp.Or(kindErr, selectorErr))
-	c.require(o.Place, o.Name == "" || o.Selector == "", "give only one of name and selector")
+	c.Refuse(o.Place, cmp.Or(kindErr, selectorErr))
+	c.Require(o.Place, o.Name == "" || o.Selector == "", "give only one of name and selector")
 	return func(ctx context.Context, p *harness.Platform) ([]unstructured.Unstructured, error) {
 		if o.Name == "" {
 			var list unstructured.UnstructuredList
@@ -82,16 +96,21 @@ func (c *compiler) reader(o Objects) reader {
 }
 
 // each acts on every object. Matching none is an error, since a fault that hits nothing would be blamed on something else.
-func (c *compiler) each(o Objects, act func(context.Context, *harness.Platform, *unstructured.Unstructured) error) action {
+func (c *Compiler) each(o Objects, act func(context.Context, *harness.Platform, *unstructured.Unstructured) error) Action {
 	read := c.reader(o)
-	return silent(func(ctx context.Context, p *harness.Platform) error {
+	return withoutOutput(func(ctx context.Context, p *harness.Platform) error {
 		objects, err := read(ctx, p)
-		if err == nil && len(objects) == 0 {
+		if err != nil {
+			return err
+		}
+		if len(objects) == 0 {
 			return fmt.Errorf("no %s matches", o.Kind)
 		}
-		for i := 0; err == nil && i < len(objects); i++ {
-			err = act(ctx, p, &objects[i])
+		for i := range objects {
+			if err := act(ctx, p, &objects[i]); err != nil {
+				return err
+			}
 		}
-		return err
+		return nil
 	})
 }

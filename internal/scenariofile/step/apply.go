@@ -1,0 +1,72 @@
+package step
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
+	"github.com/relapse-harness/relapse/internal/protocol/fixture"
+)
+
+func init() {
+	declare(definition[string]{
+		key: "apply", group: kubernetes,
+		doc:     "Applies manifests that are given as text. An object with no namespace goes into default.",
+		example: "apply: |\n  apiVersion: v1\n  kind: Namespace\n  metadata: {name: shop}",
+		compile: func(c *Compiler, s Step, documents string) Action { return c.apply(s.Place, documents) },
+	})
+	declare(definition[string]{
+		key: "applyFile", group: kubernetes,
+		doc:     "Applies the manifests in a file, whose path is relative to the scenario file.",
+		example: "applyFile: manifests.yaml",
+		compile: func(c *Compiler, s Step, path string) Action { return c.apply(s.Place, c.Include(s.Place, path)) },
+	})
+}
+
+// apply takes one object at a time, so that a custom resource can follow its definition.
+func (c *Compiler) apply(at strictyaml.Place, documents string) Action {
+	objects := c.manifests(at, documents)
+	for _, obj := range objects {
+		c.warnOfLimits(at, obj)
+	}
+	return withoutOutput(func(ctx context.Context, p *harness.Platform) error {
+		for _, obj := range objects {
+			document, err := inDefaultNamespace(p, obj).MarshalJSON()
+			if err != nil {
+				return fmt.Errorf("encode %s %s: %w", obj.GetKind(), obj.GetName(), err)
+			}
+			if err := p.Apply(ctx, string(document)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// warnOfLimits says what the embedded backend would accept in an object and not model.
+func (c *Compiler) warnOfLimits(at strictyaml.Place, obj *unstructured.Unstructured) {
+	if c.Needs.RealNodes {
+		return
+	}
+	for _, sentence := range notModelled(obj) {
+		c.Warn(at, "not modelled on the embedded backend: "+sentence)
+	}
+}
+
+func notModelled(obj *unstructured.Unstructured) (sentences []string) {
+	for _, path := range [][]string{{"spec"}, {"spec", "template", "spec"}, {"spec", "jobTemplate", "spec", "template", "spec"}} {
+		containers, _, _ := unstructured.NestedSlice(obj.Object, append(path, "containers")...)
+		for _, container := range containers {
+			fields, _ := container.(map[string]any)
+			image, _ := fields["image"].(string)
+			if !strings.HasPrefix(image, fixture.Registry) {
+				sentences = append(sentences, "the image "+image+" only idles")
+			}
+		}
+	}
+	return sentences
+}

@@ -1,0 +1,60 @@
+package step
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
+)
+
+func init() {
+	declare(definition[string]{
+		key: "run", group: general, output: true,
+		doc: "Runs a shell command in the file's folder, with kubectl, etcdctl and govc logged in as the harness. " +
+			"With on, it runs on that simulated host instead, as root.",
+		example: "{on: master/0, run: monit summary, shows: [running]}",
+		compile: shell,
+	})
+}
+
+// CheckShell holds a script to the grammar of sh, which runs it.
+func CheckShell(source string) error {
+	file, err := syntax.NewParser(syntax.Variant(syntax.LangPOSIX)).Parse(strings.NewReader(source), "")
+	if err != nil {
+		return fmt.Errorf("in this script for sh, at %w", err)
+	}
+	if len(file.Stmts) == 0 {
+		return errors.New("this script has no command")
+	}
+	return nil
+}
+
+func shell(c *Compiler, s Step, command string) Action {
+	c.Refuse(s.Place, CheckShell(command))
+	if s.On == "" {
+		return func(ctx context.Context, p *harness.Platform) (string, error) {
+			return p.Shell(ctx, c.Dir, "set -e\n"+command)
+		}
+	}
+	c.requireHost(s.Place, s.On)
+	return func(ctx context.Context, p *harness.Platform) (string, error) { return p.RunOn(ctx, s.On, command) }
+}
+
+func (c *Compiler) requireHost(at strictyaml.Place, host string) {
+	switch {
+	case host == "vcenter" || host == "supervisor":
+		c.uses(at, "vcenter")
+	case host == "director" || slices.Contains(masters, host) || strings.HasPrefix(host, "worker/"):
+		c.uses(at, "bosh")
+	case c.Needs.NSX:
+		// The ESXi hosts have the site's own names, so any name may be right.
+	default:
+		c.Refuse(at, OneOf("host", host, append([]string{"vcenter", "supervisor", "director", "worker/0"}, masters...)...))
+	}
+}

@@ -1,0 +1,93 @@
+package step
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/relapse-harness/relapse/internal/kit"
+	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
+	"github.com/relapse-harness/relapse/internal/protocol/fixture"
+	"github.com/relapse-harness/relapse/internal/protocol/supervisor"
+)
+
+// Supervisor installs Cluster API, the VM operator, the CSI driver and the tenants.
+type Supervisor struct {
+	// CSI is the driver's version: v3.4.0, which keeps a dead session; v3.5.0, which floods vCenter; or by default v3.6.0.
+	CSI string `json:"csi,omitempty"`
+	// CSIReplicas is 1 by default.
+	CSIReplicas int `json:"csiReplicas,omitempty"`
+	// Tenants each get a namespace with one guest cluster.
+	Tenants []Tenant `json:"tenants,omitempty"`
+}
+
+// Tenant is a namespace with one guest cluster.
+type Tenant struct {
+	// Cluster is NAMESPACE/CLUSTER.
+	Cluster Key `json:"cluster"`
+	// Nodes is 1 by default.
+	Nodes int `json:"nodes,omitempty"`
+	// Volumes is how many are attached to its nodes.
+	Volumes int `json:"volumes,omitempty"`
+}
+
+// Claim is a new volume of a tenant.
+type Claim struct {
+	// Cluster is NAMESPACE/CLUSTER.
+	Cluster Key `json:"cluster"`
+	// Name is the claim's.
+	Name Name `json:"name"`
+}
+
+func init() {
+	declare(definition[Supervisor]{
+		key: "supervisor", group: vsphere, needs: "vcenter",
+		doc:     "Installs Cluster API, the VM operator and the CSI driver, and creates the tenants' clusters.",
+		example: "supervisor: {tenants: [{cluster: tenant-a/payments, nodes: 2, volumes: 1}]}",
+		compile: installSupervisor,
+	})
+	declare(definition[Claim]{
+		key: "claim", group: vsphere, needs: "vcenter",
+		doc:     "Gives a tenant's cluster one more volume, which the driver then attaches.",
+		example: "claim: {cluster: tenant-a/payments, name: ledger}",
+		compile: func(c *Compiler, s Step, claim Claim) Action {
+			c.Require(s.Place, claim.Name != "", "a claim needs a name")
+			return withoutOutput(c.tenant(s.Place, claim.Cluster).Claim(string(claim.Name), true))
+		},
+	})
+	declare(definition[Key]{
+		key: "attachVolume", group: vsphere, needs: "vcenter",
+		doc:     "Attaches and detaches a volume of a tenant's cluster through the driver, and confirms both in vCenter.",
+		example: "attachVolume: tenant-a/payments",
+		compile: func(c *Compiler, s Step, cluster Key) Action {
+			return withoutOutput(c.tenant(s.Place, cluster).AttachAndDetach)
+		},
+	})
+}
+
+func (c *Compiler) tenant(at strictyaml.Place, cluster Key) kit.Tenant {
+	c.Require(at, cluster != "", "a tenant needs its cluster, as NAMESPACE/CLUSTER")
+	return kit.Tenant{Namespace: cluster.Object().Namespace, Cluster: cluster.Object().Name}
+}
+
+func installSupervisor(c *Compiler, s Step, given Supervisor) Action {
+	const most = 1000
+	install := supervisor.Install{
+		CSIVersion:  cmp.Or(given.CSI, fixture.FixedCSI),
+		CAPIVersion: fixture.CurrentCAPI,
+		CSIReplicas: int32(cmp.Or(given.CSIReplicas, 1)),
+	}
+	c.Refuse(s.Place, OneOf("version of the CSI driver", install.CSIVersion, fixture.CSIVersions...))
+	counts := []int{given.CSIReplicas}
+	var tenants []kit.Tenant
+	for _, t := range given.Tenants {
+		tenant := c.tenant(s.Place, t.Cluster)
+		tenant.Nodes = cmp.Or(t.Nodes, 1)
+		tenant.Volumes = t.Volumes
+		tenants = append(tenants, tenant)
+		counts = append(counts, t.Nodes, t.Volumes)
+	}
+	inRange := slices.Min(counts) >= 0 && slices.Max(counts) <= most
+	c.Require(s.Place, inRange, fmt.Sprintf("replicas, nodes and volumes must be from 0 to %d", most))
+	return withoutOutput(kit.Supervisor(install, tenants...))
+}

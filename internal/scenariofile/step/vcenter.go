@@ -1,0 +1,59 @@
+package step
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
+	"github.com/relapse-harness/relapse/internal/protocol/fixture"
+	"github.com/relapse-harness/relapse/internal/protocol/supervisor/api"
+)
+
+func init() {
+	declare(definition[Key]{
+		key: "isolateVM", group: vsphere, needs: "vcenter", output: true,
+		doc:     "Makes one node of a tenant's cluster inaccessible. The seed chooses which. The output is the VM's name.",
+		example: "isolateVM: tenant-a/payments",
+		compile: isolateVM,
+	})
+	declare(definition[strictyaml.Duration]{
+		key: "taskBurst", group: vsphere, needs: "vcenter",
+		doc:     "Fills vCenter's task queue for this long.",
+		example: "taskBurst: 2s",
+		compile: func(_ *Compiler, _ Step, length strictyaml.Duration) Action {
+			return withoutOutput(func(ctx context.Context, p *harness.Platform) error {
+				return p.VCenter.Burst(ctx, time.Duration(length))
+			})
+		},
+	})
+	declare(definition[string]{
+		key: "rotatePassword", group: vsphere, needs: "vcenter",
+		doc:     "Gives a vCenter account a password that nobody is told. Its sessions go on.",
+		example: "rotatePassword: " + fixture.StorageAccount,
+		compile: func(c *Compiler, s Step, account string) Action {
+			c.Refuse(s.Place, OneOf("account", account, fixture.StorageAccount, fixture.VMOperatorAccount, fixture.Administrator))
+			return withoutOutput(func(ctx context.Context, p *harness.Platform) error { return p.VCenter.RotatePassword(ctx, account) })
+		},
+	})
+}
+
+func isolateVM(c *Compiler, s Step, cluster Key) Action {
+	tenant := c.tenant(s.Place, cluster)
+	return func(ctx context.Context, p *harness.Platform) (string, error) {
+		var vms api.VirtualMachineList
+		err := p.Kube.List(ctx, &vms, client.InNamespace(tenant.Namespace), client.MatchingLabels{clusterv1.ClusterNameLabel: tenant.Cluster})
+		if err != nil {
+			return "", fmt.Errorf("list the VMs of cluster %s: %w", tenant.Cluster, err)
+		}
+		if len(vms.Items) == 0 {
+			return "", fmt.Errorf("cluster %s has no VM", tenant.Cluster)
+		}
+		victim := vms.Items[c.Site.Pick("victim", len(vms.Items))].Name
+		return victim, p.VCenter.Isolate(ctx, victim)
+	}
+}
