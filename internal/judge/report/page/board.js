@@ -25,7 +25,12 @@ function platform(story, at) {
     return members.length > 0 && el('div.layer', null, el('h3', null, name), el('ul', null, members.map(chip)));
   };
   const unseen = parts.some(part => part.health === 'unknown');
-  const calm = unseen ? 'Nothing is broken among the parts that are shown. A part with a ? is not.' : 'None of these parts is broken.';
+  const failing = statesAt(story.checks, at).filter(check => check.health === 'down').length;
+  const calm = [
+    'None of these parts is known to be broken',
+    failing ? `, but ${count(failing, 'check')} ${failing === 1 ? 'fails' : 'fail'}.` : '.',
+    unseen && ' A ? marks a part whose state is not shown.',
+  ];
   return [broken.length ? el('ul.broken', null, broken.map(card)) : el('p.calm', null, calm), el('div.layers', null, LAYERS.map(layer))];
 }
 
