@@ -73,7 +73,7 @@ var _ = Describe("a demo", func() {
 			s.answer("", "\n")
 		}
 		s.answer("monit stop etcd", strings.Repeat("\n", 5))
-		s.answer(`(?s)pass \(recovered\).*tempting wrong fix: stop both sick.*fail \(unsafe\).*The lesson`, "")
+		s.answer(`(?s)pass \(recovered\).*tempting wrong fix: stop both sick.*fail \(unsafe\).*why .*The lesson`, "")
 		s.exits(0)
 	})
 
@@ -98,8 +98,8 @@ var _ = Describe("a drill", func() {
 		const leak = `dead-webhook|scaled|0 of 0|sidecar`
 		withoutAmbient(leak)
 		s := newSeat("drill", "dead-webhook", "--ui")
-		s.answer(drillPrompt, "relapse check; env; ls -R\n")
-		s.answer(`(?s)fails: a new pod runs.*001-drill`, "")
+		s.answer(`(?s)what its subject must\s+be.*`+drillPrompt, `relapse check; env; cat "$RELAPSE_DRILL" "$RELAPSE_PAGE"; ls -R`+"\n")
+		s.answer(`(?s)Not true yet: a new pod runs.*one other check fails.*RELAPSE_DRILL.*`+drillPrompt, "")
 		response, err := http.Get(string(regexp.MustCompile(`http://\S+`).Find(s.screen.Contents())) + "runs.json")
 		Expect(err).NotTo(HaveOccurred())
 		defer response.Body.Close()
@@ -110,10 +110,12 @@ var _ = Describe("a drill", func() {
 		second := sit(s.invocation, "drill", "--join")
 		second.answer(drillPrompt, "relapse hint; sleep 600 &\n")
 		second.answer("Hint 1 of 4", "")
-		s.answer(drillPrompt, "relapse hint; nohup sleep 600 >/dev/null 2>&1 &\n")
+		s.answer("", "relapse finding webhook-backend-down vault; relapse hint; nohup sleep 600 >/dev/null 2>&1 &\n")
+		s.answer("the subject must be the webhook configuration's name", "")
 		s.answer("Hint 2 of 4", "kubectl delete mutatingwebhookconfiguration vault-agent-injector-cfg; exit\n")
 		Eventually(second.status, "3m").Should(Receive(BeZero()))
-		s.answer(`(?s)Verdict: fail \(unsafe\).*Hints used: 2 of 4.*delete mutatingwebhookconfigurations.*deployments/scale.*Harm: .*none of them gets its secrets.*press Enter`, "\n")
+		s.answer(`(?s)Verdict: fail \(unsafe\).*Hints used: 2 of 4.*delete mutatingwebhookconfigurations.*deployments/scale`, "")
+		s.answer(`(?s)Harm: .*none\s+of\s+them\s+gets\s+its\s+secrets.*press Enter`, "\n")
 		s.exits(1)
 	})
 

@@ -79,6 +79,6 @@ func (b *batch) runbookTrial(c choice, scripts script.Set) job {
 
 // showing is the job with a demo's or a drill's part in it.
 func (j job) showing(part training.Part) job {
-	j.introduce, j.hooks = part.Introduce, part.Hooks
+	j.introduce, j.hooks, j.annotate = part.Introduce, part.Hooks, part.Annotate
 	return j
 }

@@ -85,6 +85,9 @@ func (b *batch) follow(i int) func(func() report.Run) {
 			if len(j.scenario.Tags) > 0 {
 				run.Family = j.scenario.Tags[0]
 			}
+			if j.annotate != nil {
+				j.annotate(&run)
+			}
 			return run
 		}
 	}

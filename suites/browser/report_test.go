@@ -82,7 +82,7 @@ func TestTheReplayCommandIsCopiedExactly(t *testing.T) {
 	b.Expect(b.text(".replay h2")()).To(Equal("To replay this run"))
 	b.Expect(b.value(`getSelection().selectAllChildren(document.querySelector('.replay pre')) || getSelection()`)).To(Equal(run.Replay))
 
-	b.do(chromedp.Click(".replay button"))
+	b.do(chromedp.Click(chromedp.CSS(".replay button")))
 	b.Eventually(b.text(".replay button")).Should(Equal("Copied"))
 	b.value(`document.body.appendChild(document.createElement('textarea')).focus()`)
 	_, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{
@@ -158,7 +158,7 @@ func TestTheOverviewOfAThousandRuns(t *testing.T) {
 	b.Expect(shown()).To(Equal("100 of 1000 runs shown"))
 	b.press("gate: new harm")
 	b.press("fail")
-	b.do(chromedp.SendKeys("input[type=search]", "VOLUME v09"))
+	b.do(chromedp.SendKeys(chromedp.CSS("input[type=search]"), "VOLUME v09"))
 	b.Expect(shown()).To(Equal("10 of 1000 runs shown"))
 	b.do(chromedp.KeyEvent(kb.Backspace))
 	b.Expect(b.text("tbody tr:first-child .gate")()).To(Equal("new harm"))

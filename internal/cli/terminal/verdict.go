@@ -43,7 +43,7 @@ func trialWords(run report.Run) string {
 	switch trial := run.Trial; {
 	case trial == nil:
 		return ""
-	case trial.Mutant, run.Interrupted:
+	case trial.Mutant, run.Interrupted, trial.Damage != nil && run.Reason == trial.Expected:
 		return ": " + trial.Name
 	case run.Outcome() == report.Pass:
 		return fmt.Sprintf(": %s, as expected", trial.Name)

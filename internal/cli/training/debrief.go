@@ -23,7 +23,6 @@ var meanings = map[report.Reason]string{
 
 // Debrief sets the trainee's run beside the runbook's on the same incident.
 func (d *Drill) Debrief(own, runbook report.Run) {
-	d.annotate(&own)
 	if own.Drill == nil {
 		return
 	}

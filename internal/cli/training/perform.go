@@ -125,9 +125,7 @@ func (d Demo) narrate(ctx context.Context, c trace.Console, events *bufio.Reader
 		}
 		showLastTry()
 		d.Command(line, output)
-		if c.Redact != nil {
-			d.scenes.addCommand(text.Clip(c.Redact(line), longestCommand))
-		}
+		d.scenes.addCommand(text.Clip(c.Redact(line), longestCommand))
 		last = line
 	}
 }

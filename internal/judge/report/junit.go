@@ -78,6 +78,12 @@ func (r Run) junitCase() junitCase {
 	name := strings.TrimPrefix(r.Title(), r.Scenario+"/")
 	testCase := junitCase{Class: text.Line(r.Scenario), Name: text.Line(name), Time: r.Seconds}
 	problem := &junitProblem{Type: r.Reason, Message: text.Line(r.Explanation), Detail: PlainText(r.Details())}
+	if r.Trial != nil && r.Trial.Damage != nil {
+		problem.Detail += PlainText(several("missed", r.Trial.Damage.Missed, firstRows))
+	}
+	if r.OverBudget != "" {
+		problem.Detail += "over budget: " + text.Line(r.OverBudget) + "\n"
+	}
 	if r.Replay != "" {
 		problem.Detail += "replay: " + text.Line(r.Replay)
 	}

@@ -127,6 +127,8 @@ type Trial struct {
 	// Mutant is a runbook without one step. It must fail, for any reason, unless Optional says why not.
 	Mutant   bool   `json:"mutant,omitempty"`
 	Optional string `json:"optional,omitempty"`
+	// Damage is set by verify --harm.
+	Damage *Damage `json:"damage,omitempty"`
 }
 
 // Name is SCENARIO/VARIANT.
@@ -160,6 +162,8 @@ func (r Run) Outcome() Verdict {
 	switch {
 	case r.Trial == nil || r.Verdict == Inconclusive:
 		return r.Verdict
+	case r.Trial.Damage != nil && len(r.Trial.Damage.Missed) > 0:
+		return Fail
 	case r.Reason == r.Trial.Expected, r.Trial.Mutant && (r.Verdict == Fail || r.Trial.Optional != ""):
 		return Pass
 	}

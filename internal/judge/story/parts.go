@@ -1,10 +1,11 @@
 package story
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
+	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -13,6 +14,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/client/etcdclient"
 	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 	"github.com/relapse-harness/relapse/pipeline/format"
@@ -40,13 +42,17 @@ func (p part) is(health report.Health, detail string, args ...any) part {
 	return p
 }
 
+func (p part) same(other part) bool { return p.layer == other.layer && p.name == other.name }
+
+// probe looks at some of the parts. With an error, it returns those that it could see.
+type probe func(context.Context) ([]part, error)
+
 // probes look at the parts that this platform has.
-func (p Platform) probes() (probes []func(context.Context) []part) {
+func (p Platform) probes() []probe {
 	if p.Kube == nil {
 		return nil
 	}
-	var known []string
-	probes = append(probes, p.nodeParts, p.etcdParts, func(ctx context.Context) []part { return p.workloadParts(ctx, &known) })
+	probes := []probe{p.nodeParts, p.etcdParts, p.workloadParts(), p.podParts}
 	if p.VCenter {
 		probes = append(probes, p.vcenterParts)
 	}
@@ -56,15 +62,16 @@ func (p Platform) probes() (probes []func(context.Context) []part) {
 	return probes
 }
 
-func (p Platform) nodeParts(ctx context.Context) []part {
+func (p Platform) nodeParts(ctx context.Context) ([]part, error) {
 	api := part{layer: "Control plane", name: "API server", public: true}
 	var nodes corev1.NodeList
-	if p.Kube.List(ctx, &nodes) != nil {
-		return []part{api.is(report.Down, "does not answer")}
+	if err := p.Kube.List(ctx, &nodes); err != nil {
+		return []part{api.is(report.Down, "does not answer")}, err
 	}
 	parts := []part{api.is(report.Healthy, "answers")}
 	for _, node := range nodes.Items {
-		switch box := (part{layer: "Nodes", name: node.Name, public: true}); {
+		box := part{layer: "Nodes", name: node.Name, public: true}
+		switch {
 		case !kube.NodeReady(&node):
 			parts = append(parts, box.is(report.Down, "not Ready"))
 		case node.Spec.Unschedulable:
@@ -73,83 +80,145 @@ func (p Platform) nodeParts(ctx context.Context) []part {
 			parts = append(parts, box.is(report.Healthy, "Ready"))
 		}
 	}
-	return parts
+	return parts, nil
 }
 
-// workloadParts remembers the Deployments that it has seen, so as to show those that have gone.
-func (p Platform) workloadParts(ctx context.Context, known *[]string) (parts []part) {
+// workload is what Deployments, StatefulSets and DaemonSets have in common.
+type workload struct {
+	namespace, name string
+	want, ready     int32
+	rollingOut      bool
+}
+
+func (w workload) state(box part) part {
+	switch {
+	case w.want == 0:
+		return box.is(report.Down, "scaled to zero")
+	case w.ready == 0:
+		return box.is(report.Down, "0 of %s ready", text.Count(int(w.want), "pod"))
+	case w.ready < w.want:
+		return box.is(report.Degraded, "%d of %d pods ready", w.ready, w.want)
+	case w.rollingOut:
+		return box.is(report.Degraded, "its rollout has not finished")
+	}
+	return box.is(report.Healthy, "%d of %s ready", w.ready, text.Count(int(w.want), "pod"))
+}
+
+func (p Platform) workloads(ctx context.Context) ([]workload, error) {
 	var deployments appsv1.DeploymentList
-	var pending corev1.PodList
-	if p.Kube.List(ctx, &deployments) != nil || p.Kube.List(ctx, &pending, client.MatchingFields{"status.phase": string(corev1.PodPending)}) != nil {
-		return nil
+	var statefulSets appsv1.StatefulSetList
+	var daemonSets appsv1.DaemonSetList
+	for _, list := range []client.ObjectList{&deployments, &statefulSets, &daemonSets} {
+		if err := p.Kube.List(ctx, list); err != nil {
+			return nil, err
+		}
 	}
+	var all []workload
 	for _, d := range deployments.Items {
-		box, want, ready := part{layer: "Workloads", name: d.Name}, *d.Spec.Replicas, d.Status.AvailableReplicas
-		switch {
-		case want == 0 || ready == 0:
-			box = box.is(report.Down, "%d of %d pods ready", ready, want)
-		case kube.RolledOut(&d) != nil:
-			box = box.is(report.Degraded, "%d of %d ready, %d updated", ready, want, d.Status.UpdatedReplicas)
-		default:
-			box = box.is(report.Healthy, "%d of %d pods ready", ready, want)
-		}
-		if parts = append(parts, box); !slices.Contains(*known, d.Name) {
-			*known = append(*known, d.Name)
+		all = append(all, workload{d.Namespace, d.Name, *d.Spec.Replicas, d.Status.AvailableReplicas, kube.RolledOut(&d) != nil})
+	}
+	for _, s := range statefulSets.Items {
+		all = append(all, workload{s.Namespace, s.Name, *s.Spec.Replicas, s.Status.AvailableReplicas, false})
+	}
+	for _, d := range daemonSets.Items {
+		// A DaemonSet that selects no node is not broken.
+		if d.Status.DesiredNumberScheduled > 0 {
+			all = append(all, workload{d.Namespace, d.Name, d.Status.DesiredNumberScheduled, d.Status.NumberAvailable, false})
 		}
 	}
-	for _, name := range *known {
-		if !slices.ContainsFunc(parts, func(p part) bool { return p.name == name }) {
-			parts = append(parts, part{layer: "Workloads", name: name}.is(report.Down, "deleted"))
-		}
-	}
-	// A Deployment's pods are counted above, and the checks' own have generated names too.
-	waiting := part{layer: "Workloads", name: "other pods", public: true}.is(report.Healthy, "none is waiting")
-	if i := slices.IndexFunc(pending.Items, func(pod corev1.Pod) bool { return pod.GenerateName == "" }); i >= 0 {
-		waiting = waiting.is(report.Down, "%s is Pending", pending.Items[i].Name)
-	}
-	return append(parts, waiting)
+	return all, nil
 }
 
-func (p Platform) etcdParts(ctx context.Context) (parts []part) {
+// workloadParts names a workload with its namespace only if another namespace had that name first.
+func (p Platform) workloadParts() probe {
+	firstNamespace := map[string]string{}
+	return func(ctx context.Context) (parts []part, err error) {
+		workloads, err := p.workloads(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, w := range workloads {
+			firstNamespace[w.name] = cmp.Or(firstNamespace[w.name], w.namespace)
+			box := part{layer: "Workloads", name: w.name}
+			if firstNamespace[w.name] != w.namespace {
+				box.name = w.namespace + "/" + w.name
+			}
+			parts = append(parts, w.state(box))
+		}
+		return parts, nil
+	}
+}
+
+// podParts is one box for the pods without a generated name. The others belong to a workload, or to a check.
+func (p Platform) podParts(ctx context.Context) ([]part, error) {
+	var pending corev1.PodList
+	if err := p.Kube.List(ctx, &pending, client.MatchingFields{"status.phase": string(corev1.PodPending)}); err != nil {
+		return nil, err
+	}
+	box := part{layer: "Workloads", name: "other pods", public: true}
+	for _, pod := range pending.Items {
+		if pod.GenerateName == "" {
+			return []part{box.is(report.Down, "%s is Pending", pod.Name)}, nil
+		}
+	}
+	return []part{box.is(report.Healthy, "none is waiting")}, nil
+}
+
+func (p Platform) etcdParts(ctx context.Context) ([]part, error) {
 	config, err := etcdclient.TLS(p.Etcd)
 	if err != nil {
-		return nil
+		return nil, err
 	}
+	// A member that hangs must not use up the time of the others.
+	parts := make([]part, len(p.Etcd.Endpoints))
+	var members sync.WaitGroup
 	for i, endpoint := range p.Etcd.Endpoints {
-		switch box, err := (part{layer: "etcd", name: fmt.Sprintf("master/%d", i)}), etcdclient.Health(ctx, config, endpoint); {
-		case err == nil:
-			parts = append(parts, box.is(report.Healthy, "healthy"))
-		case strings.Contains(err.Error(), "tls: "):
-			parts = append(parts, box.is(report.Down, "refuses TLS"))
-		default:
-			parts = append(parts, box.is(report.Down, "does not answer"))
-		}
+		members.Go(func() {
+			box := part{layer: "etcd", name: fmt.Sprintf("master/%d", i)}
+			err := etcdclient.Health(ctx, config, endpoint)
+			switch {
+			case err == nil:
+				parts[i] = box.is(report.Healthy, "healthy")
+			case strings.Contains(err.Error(), "tls: "):
+				parts[i] = box.is(report.Down, "refuses TLS")
+			default:
+				parts[i] = box.is(report.Down, "fails its health check")
+			}
+		})
 	}
-	return parts
+	members.Wait()
+	return parts, nil
 }
 
-func (p Platform) vcenterParts(ctx context.Context) []part {
+func (p Platform) vcenterParts(ctx context.Context) ([]part, error) {
 	state, err := wire.VCenter.Call(ctx, p.Client, wire.None{})
 	if err != nil {
-		return nil
+		return nil, err
 	}
 	vpxd := part{layer: "Infrastructure", name: "vCenter"}.is(report.Healthy, "takes new tasks")
-	if !state.Running {
+	switch {
+	case !state.Running:
 		vpxd = vpxd.is(report.Down, "vpxd is stopped")
-	} else if state.Queued >= state.Capacity {
+	case state.Queued >= state.Capacity:
 		vpxd = vpxd.is(report.Down, "task queue is full")
 	}
-	vms := part{layer: "Infrastructure", name: "node VMs"}.is(report.Healthy, "%d accessible", len(state.VMs))
-	if lost := slices.DeleteFunc(slices.Clone(state.VMs), func(vm wire.VM) bool { return vm.Accessible }); len(lost) > 0 {
-		vms = vms.is(report.Down, "%d of %d inaccessible", len(lost), len(state.VMs))
+	lost := 0
+	for _, vm := range state.VMs {
+		if !vm.Accessible {
+			lost++
+		}
 	}
-	return []part{vpxd, vms}
+	vms := part{layer: "Infrastructure", name: "node VMs"}.is(report.Healthy, "%d accessible", len(state.VMs))
+	if lost > 0 {
+		vms = vms.is(report.Down, "%d of %d inaccessible", lost, len(state.VMs))
+	}
+	return []part{vpxd, vms}, nil
 }
 
-func (p Platform) overlayParts(ctx context.Context) []part {
+func (p Platform) overlayParts(ctx context.Context) ([]part, error) {
 	state, err := wire.Overlay.Call(ctx, p.Client, wire.None{})
 	if err != nil {
-		return nil
+		return nil, err
 	}
 	tunnels := part{layer: "Infrastructure", name: "NSX tunnels"}.is(report.Healthy, "carry full packets")
 	if state.MTU < fixture.PodMTU {
@@ -157,7 +226,7 @@ func (p Platform) overlayParts(ctx context.Context) []part {
 	}
 	agents := part{layer: "Infrastructure", name: "NSX agents"}.is(report.Healthy, "wire up new pods")
 	if state.Refusing > 0 {
-		agents = agents.is(report.Down, "fail on %d of %d workers", state.Refusing, p.Workers)
+		agents = agents.is(report.Down, "fail on %d of %s", state.Refusing, text.Count(p.Workers, "worker"))
 	}
-	return []part{tunnels, agents}
+	return []part{tunnels, agents}, nil
 }

@@ -2,6 +2,7 @@
 package story
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -17,6 +18,9 @@ type Recorder struct {
 
 	mu    sync.Mutex
 	story report.Story
+	phase string
+	// alerted are the names of the alerts that are on the timeline.
+	alerted []string
 }
 
 // New begins a story whose summary, lesson, checks and series are already named.
@@ -45,20 +49,52 @@ func (r *Recorder) Event(e report.Event) {
 	now := time.Now()
 	switch {
 	case e.Began != "":
-		r.mark(now, report.MarkPhase, e.Began)
-		if e.Began == "inject" && !r.control {
-			r.mark(now, report.MarkFault, r.story.Summary)
-		}
+		r.beginPhase(e.Began)
 	case e.Symptom != "":
 		r.mark(now, report.MarkSymptom, e.Symptom)
 	case e.Alert != nil:
-		r.mark(e.Alert.At, "alert", e.Alert.Name)
+		r.markAlert(*e.Alert)
 	case e.Finding != nil:
 		r.mark(now, report.MarkFinding, string(e.Finding.Cause)+" "+e.Finding.Subject)
 	case e.Action != nil && e.Action.Denied:
 		r.mark(e.Action.At, report.MarkDenied, e.Action.Summary)
 	case e.Action != nil && !e.Action.Bookkeeping:
 		r.mark(e.Action.At, report.MarkAction, e.Action.Summary)
+	}
+}
+
+func (r *Recorder) beginPhase(phase string) {
+	r.update(func(s *report.Story, at float64) {
+		r.phase = phase
+		s.Add(report.Mark{At: at, Kind: report.MarkPhase, Text: phase})
+		switch phase {
+		case "reproduce":
+			// That a check passed before the fault says nothing of it now.
+			for i := range s.Checks {
+				s.Checks[i].Set(report.Change{At: at, Health: report.Unknown})
+			}
+		case "remediate":
+			s.ChecksPaused = true
+		}
+	})
+	switch {
+	case phase == "inject" && r.control:
+		r.mark(time.Now(), report.MarkChange, r.story.Summary)
+	case phase == "inject":
+		r.mark(time.Now(), report.MarkFault, r.story.Summary)
+	}
+}
+
+// markAlert marks only the first alert of a name, since one rule can fire for dozens of series.
+func (r *Recorder) markAlert(alert report.Alert) {
+	r.mu.Lock()
+	marked := slices.Contains(r.alerted, alert.Name)
+	if !marked {
+		r.alerted = append(r.alerted, alert.Name)
+	}
+	r.mu.Unlock()
+	if !marked {
+		r.mark(alert.At, report.MarkAlert, alert.Name)
 	}
 }
 
@@ -76,6 +112,9 @@ func (r *Recorder) Unfinished(index int) { r.setCheck(index, report.Change{Healt
 
 func (r *Recorder) setCheck(index int, change report.Change) {
 	r.update(func(s *report.Story, now float64) {
+		if r.phase == "remediate" {
+			s.ChecksPaused = false
+		}
 		// An error's words differ each time, and only the change of state is news.
 		if s.Checks[index].Now().Health != change.Health {
 			change.At = now

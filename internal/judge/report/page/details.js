@@ -11,6 +11,7 @@ function details(run) {
       output.length ? el('pre', null, output.join('\n')) : el('p.soft', null, 'It printed nothing.')),
     panel('all-writes', 'What each write changed', writeList(run)),
     panel('left', 'The state that was left', stateLeft(run)),
+    list('missed-damage.wide', 'Damage that the judge missed', run.trial?.damage?.missed, words => words),
     list('side-effects', 'Side effects', run.sideEffects, describeEffect),
     list('not-modelled', 'Not modelled: the verdict says nothing of these', run.notModelled, words => words),
     list('warnings', 'Warnings', run.warnings, words => words),

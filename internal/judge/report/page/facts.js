@@ -19,6 +19,7 @@ function outcome(run) {
   if (run.verdict === 'inconclusive') return run.interrupted ? 'interrupted' : 'inconclusive';
   const trial = run.trial;
   if (!trial) return run.verdict;
+  if (trial.damage?.missed?.length) return 'fail';
   const mutantDied = trial.mutant && (run.verdict === 'fail' || trial.optional);
   return run.reason === trial.expected || mutantDied ? 'pass' : 'fail';
 }
@@ -26,6 +27,7 @@ function outcome(run) {
 function trialWords(run) {
   const trial = run.trial;
   if (!trial) return '';
+  if (trial.damage?.missed?.length) return `${trial.name}: the judge MISSED ${trial.damage.missed.length}`;
   if (!trial.expected || !run.verdict) return trial.name;
   return trial.name + (run.reason === trial.expected ? ', as expected' : ', but EXPECTED ' + trial.expected);
 }
