@@ -4,8 +4,10 @@ package access
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -15,7 +17,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"golang.org/x/sync/semaphore"
-	"k8s.io/client-go/discovery"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/flowcontrol"
@@ -32,7 +34,7 @@ var ErrNotConfigured = errors.New("not configured")
 
 // The bounds on the load that relapse adds to a system that may be struggling.
 const (
-	kubeRate, kubeBurst = 50, 50
+	kubeRate, kubeBurst = 50, 150
 	pageSize            = 500
 	hostsAtOnce         = 8
 )
@@ -43,7 +45,10 @@ type Systems struct {
 	// Kube reads and writes with no cache.
 	Kube      func() (client.Client, error)
 	NSXClient func() (*nsxclient.Client, error)
+	// SecondLook is how long a new state is watched before it counts as stuck.
+	SecondLook time.Duration
 
+	seen      observed
 	config    *rest.Config
 	context   string
 	passwords map[string]string
@@ -57,7 +62,7 @@ type Systems struct {
 // New takes a target as it is. Open is for what a user names.
 func New(target format.Target) *Systems {
 	ctrllog.SetLogger(logr.Discard())
-	s := &Systems{Target: target, passwords: map[string]string{}, logins: semaphore.NewWeighted(hostsAtOnce)}
+	s := &Systems{Target: target, SecondLook: 2 * time.Second, passwords: map[string]string{}, logins: semaphore.NewWeighted(hostsAtOnce)}
 	s.doors = map[string]*door{}
 	for _, host := range target.Hosts {
 		s.doors[host.Name] = &door{}
@@ -69,7 +74,11 @@ func New(target format.Target) *Systems {
 		config := s.tuned()
 		// One limiter for every kind, where each would otherwise get its own.
 		config.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(kubeRate, kubeBurst)
-		return client.New(config, client.Options{})
+		c, err := client.New(config, client.Options{})
+		if err != nil {
+			return nil, err
+		}
+		return clocked{c, s.Now}, nil
 	})
 	s.NSXClient = sync.OnceValues(func() (*nsxclient.Client, error) {
 		if s.NSX == nil {
@@ -80,9 +89,23 @@ func New(target format.Target) *Systems {
 	return s
 }
 
+// ForCluster is a platform that has only a cluster.
+func ForCluster(config *rest.Config) *Systems {
+	s := New(format.Target{})
+	s.config = config
+	return s
+}
+
+// clocked is a client that knows the time by its API server's clock.
+type clocked struct {
+	client.Client
+	now func() time.Time
+}
+
 func (s *Systems) tuned() *rest.Config {
 	config := rest.CopyConfig(s.config)
 	config.Timeout, config.WarningHandler, config.UserAgent = 15*time.Second, rest.NoWarnings{}, "relapse"
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return guard{next, &s.seen} })
 	return config
 }
 
@@ -100,14 +123,13 @@ func (s *Systems) Ping(ctx context.Context) error {
 		_, err := s.Kube()
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
-	api, err := discovery.NewDiscoveryClientForConfig(s.tuned())
-	if err == nil {
-		err = api.RESTClient().Get().AbsPath("/api").MaxRetries(0).Do(ctx).Error()
+	answer := s.Fetch(ctx, 10*time.Second, "/api")
+	if answer.Err != nil {
+		return fmt.Errorf("the API server: %w", answer.Err)
 	}
-	if err != nil {
-		return fmt.Errorf("the API server: %w", err)
+	var api metav1.APIVersions
+	if json.Unmarshal([]byte(answer.Body), &api) != nil || !slices.Contains(api.Versions, "v1") {
+		return fmt.Errorf("the API server: its answer to /api is not a list of versions: %s", text.Clip(s.Redact(answer.Body), 80))
 	}
 	return nil
 }

@@ -3,7 +3,9 @@ package access
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
@@ -14,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
@@ -24,17 +27,59 @@ import (
 )
 
 // Pages lists one page at a time, so that neither side holds a large cluster's objects all at once.
+// It refuses an answer that is not a list, and pages that never end.
 func Pages[L client.ObjectList](ctx context.Context, c client.Reader, empty L, each func(L), options ...client.ListOption) error {
-	for token := ""; ; {
+	token, objects := "", 0
+	tokens, firsts := map[string]bool{}, map[client.ObjectKey]bool{}
+	for {
 		page := empty.DeepCopyObject().(L)
 		if err := c.List(ctx, page, append([]client.ListOption{client.Limit(pageSize), client.Continue(token)}, options...)...); err != nil {
 			return err
 		}
-		if each(page); page.GetContinue() == "" {
+		keys, err := keysOf(page)
+		if err != nil {
+			return fmt.Errorf("reading a %s: %w", listName(empty), err)
+		}
+		token, objects = page.GetContinue(), objects+len(keys)
+		if tokens[token] || len(keys) > 0 && firsts[keys[0]] || objects > mostObjects {
+			return fmt.Errorf("reading a %s: its pages repeat themselves or do not end", listName(empty))
+		}
+		each(page)
+		if token == "" {
 			return nil
 		}
-		token = page.GetContinue()
+		tokens[token] = true
+		if len(keys) > 0 {
+			firsts[keys[0]] = true
+		}
 	}
+}
+
+// mostObjects is the largest number of pods that Kubernetes supports in a cluster.
+const mostObjects = 150_000
+
+func listName(list client.ObjectList) string {
+	return cmp.Or(list.GetObjectKind().GroupVersionKind().Kind, reflect.TypeOf(list).Elem().Name())
+}
+
+// keysOf names the objects of a page. A decoder takes {} for an empty list and null for an empty object, and this does not.
+func keysOf(page client.ObjectList) (keys []client.ObjectKey, err error) {
+	items, err := meta.GetItemsPtr(page)
+	if err != nil {
+		return nil, err
+	}
+	if page.GetResourceVersion() == "" && reflect.ValueOf(items).Elem().IsNil() && page.GetObjectKind().GroupVersionKind().Empty() {
+		return nil, errors.New("the answer is not a list")
+	}
+	err = meta.EachListItem(page, func(item runtime.Object) error {
+		object, isObject := item.(client.Object)
+		if !isObject || object.GetName() == "" {
+			return errors.New("an item has no name")
+		}
+		keys = append(keys, client.ObjectKeyFromObject(object))
+		return nil
+	})
+	return keys, err
 }
 
 // Ref names an object, in the version that the server prefers.
@@ -63,7 +108,7 @@ type Custom[T any] struct {
 }
 
 // ListCustom lists a kind in whichever version the server prefers. A kind that it does not serve has no objects.
-func ListCustom[T any](ctx context.Context, c client.Client, group, kind string, options ...client.ListOption) (objects []Custom[T], err error) {
+func ListCustom[T any](ctx context.Context, c client.Client, group, kind string, options ...client.ListOption) ([]Custom[T], error) {
 	mapping, err := c.RESTMapper().RESTMapping(schema.GroupKind{Group: group, Kind: kind})
 	if meta.IsNoMatchError(err) {
 		return nil, nil
@@ -72,6 +117,7 @@ func ListCustom[T any](ctx context.Context, c client.Client, group, kind string,
 	}
 	list, version := &unstructured.UnstructuredList{}, mapping.GroupVersionKind.GroupVersion()
 	list.SetGroupVersionKind(version.WithKind(kind + "List"))
+	var objects []Custom[T]
 	var malformed error
 	err = Pages(ctx, c, list, func(page *unstructured.UnstructuredList) {
 		for _, item := range page.Items {
@@ -104,7 +150,11 @@ func PodsOf(ctx context.Context, c client.Client, d *appsv1.Deployment) (pods []
 // ReplicaSetsOf lists a Deployment's ReplicaSets.
 func ReplicaSetsOf(ctx context.Context, c client.Client, d *appsv1.Deployment) (sets []appsv1.ReplicaSet, err error) {
 	err = Pages(ctx, c, &appsv1.ReplicaSetList{}, func(page *appsv1.ReplicaSetList) {
-		sets = append(sets, slices.DeleteFunc(page.Items, func(s appsv1.ReplicaSet) bool { return !metav1.IsControlledBy(&s, d) })...)
+		for _, set := range page.Items {
+			if metav1.IsControlledBy(&set, d) {
+				sets = append(sets, set)
+			}
+		}
 	}, client.InNamespace(d.Namespace), client.MatchingLabels(d.Spec.Selector.MatchLabels))
 	return sets, err
 }
@@ -112,13 +162,18 @@ func ReplicaSetsOf(ctx context.Context, c client.Client, d *appsv1.Deployment) (
 // Serving reports which Services have a ready endpoint.
 func Serving(ctx context.Context, c client.Reader, options ...client.ListOption) (map[client.ObjectKey]bool, error) {
 	serving := map[client.ObjectKey]bool{}
-	return serving, Pages(ctx, c, &discoveryv1.EndpointSliceList{}, func(page *discoveryv1.EndpointSliceList) {
+	err := Pages(ctx, c, &discoveryv1.EndpointSliceList{}, func(page *discoveryv1.EndpointSliceList) {
 		for _, slice := range page.Items {
-			if slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool { return ptr.Deref(e.Conditions.Ready, true) }) {
-				serving[client.ObjectKey{Namespace: slice.Namespace, Name: slice.Labels[discoveryv1.LabelServiceName]}] = true
-			}
+			noteServing(serving, &slice)
 		}
 	}, options...)
+	return serving, err
+}
+
+func noteServing(serving map[client.ObjectKey]bool, slice *discoveryv1.EndpointSlice) {
+	if slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool { return ptr.Deref(e.Conditions.Ready, true) }) {
+		serving[client.ObjectKey{Namespace: slice.Namespace, Name: slice.Labels[discoveryv1.LabelServiceName]}] = true
+	}
 }
 
 // Serves reports whether one Service has a ready endpoint.

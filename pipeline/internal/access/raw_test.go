@@ -10,7 +10,7 @@ import (
 )
 
 func TestOnlyFailedAndSlowCallsAreCounted(t *testing.T) {
-	calls, err := countCalls(strings.NewReader(`# TYPE apiserver_admission_webhook_admission_duration_seconds histogram
+	samples, err := parseMetrics(strings.NewReader(`# TYPE apiserver_admission_webhook_admission_duration_seconds histogram
 apiserver_admission_webhook_admission_duration_seconds_bucket{name="slow",le="1"} 3
 apiserver_admission_webhook_admission_duration_seconds_bucket{name="slow",le="2.5"} 4
 apiserver_admission_webhook_admission_duration_seconds_count{name="slow"} 10
@@ -19,7 +19,8 @@ apiserver_admission_webhook_rejection_count{error_type="calling_webhook_error",n
 apiserver_admission_webhook_rejection_count{error_type="calling_webhook_error",name="broken",operation="UPDATE"} 1
 apiserver_request_total{name="slow"} 99
 `))
-	if err != nil || calls["slow"] != (Calls{Slow: 6}) || calls["broken"] != (Calls{Failed: 3}) || calls["strict"] != (Calls{}) {
+	calls := Metrics{0: samples}.WebhookCalls()
+	if err != nil || calls["slow"] != (Calls{Slow: 6, All: 10}) || calls["broken"] != (Calls{Failed: 3}) || calls["strict"] != (Calls{}) {
 		t.Errorf("got %+v, %v", calls, err)
 	}
 }
@@ -30,7 +31,7 @@ func TestAContainerThatIsReadyForAMomentAfterItsBackoffIsCrashing(t *testing.T) 
 			Ready: true, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(time.Now().Add(-running))}},
 			LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 1, FinishedAt: metav1.NewTime(time.Now().Add(-time.Hour))}},
 		}
-		if got := crashing(status); got != want {
+		if got := crashing(status, time.Now()); got != want {
 			t.Errorf("after running for %s: got %t", running, got)
 		}
 	}

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"net/url"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/vmware/govmomi/session"
+	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // A kubeconfig may name this provider.
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
@@ -30,16 +30,19 @@ func Open(from Sources) (*Systems, error) {
 			return nil, err
 		}
 	}
-	target.VCenter, target.NSX, target.Etcd = cmp.Or(target.VCenter, govcVariables()), cmp.Or(target.NSX, nsxVariables()), cmp.Or(target.Etcd, etcdctlVariables())
+	target.VCenter = cmp.Or(target.VCenter, govcVariables())
+	target.NSX = cmp.Or(target.NSX, nsxVariables())
+	target.Etcd = cmp.Or(target.Etcd, etcdctlVariables())
 	s := New(target)
-	if err := cmp.Or(s.loadKubeconfig(from), s.completeLogin("vcenter", s.VCenter), s.completeLogin("nsx", s.NSX)); err != nil {
+	if err := errors.Join(s.loadKubeconfig(from), s.completeLogin("vcenter", s.VCenter), s.completeLogin("nsx", s.NSX)); err != nil {
 		return nil, err
 	}
 	for _, host := range s.Hosts {
 		password, err := s.secret("", host.PasswordEnv, host.PasswordFile)
-		if s.passwords[host.Name] = password; err != nil {
+		if err != nil {
 			return nil, fmt.Errorf("host %s: %w", host.Name, err)
 		}
+		s.passwords[host.Name] = password
 	}
 	if s.Address() == "" {
 		return nil, errors.New("no target: give --kubeconfig or --target FILE; relapse doctor --example-target prints one")
@@ -56,7 +59,8 @@ func (s *Systems) loadKubeconfig(from Sources) (err error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath, rules.MigrationRules = named.Kubeconfig, nil
 	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: named.Context})
-	switch s.config, err = loader.ClientConfig(); {
+	s.config, err = loader.ClientConfig()
+	switch {
 	case clientcmd.IsEmptyConfig(err) && s.Kubernetes == nil && named == format.Kubernetes{}:
 		return nil
 	case err != nil:
@@ -65,6 +69,9 @@ func (s *Systems) loadKubeconfig(from Sources) (err error) {
 	raw, _ := loader.RawConfig()
 	s.Kubernetes, s.context = &named, cmp.Or(named.Context, raw.CurrentContext)
 	s.hide(s.config.BearerToken, s.config.Password)
+	if provider := s.config.AuthProvider; provider != nil {
+		s.hide(provider.Config["id-token"], provider.Config["refresh-token"], provider.Config["client-secret"])
+	}
 	return nil
 }
 
@@ -80,14 +87,20 @@ func govcVariables() *format.Endpoint {
 	// govc takes either of these from a file, if the value is the path of one.
 	username, _ := session.Secret(os.Getenv("GOVC_USERNAME"))
 	password, _ := session.Secret(os.Getenv("GOVC_PASSWORD"))
-	return &format.Endpoint{URL: os.Getenv("GOVC_URL"), Username: username, Password: password, CAFile: os.Getenv("GOVC_TLS_CA_CERTS"), Insecure: flag("GOVC_INSECURE")}
+	return &format.Endpoint{
+		URL: os.Getenv("GOVC_URL"), Username: username, Password: password,
+		CAFile: os.Getenv("GOVC_TLS_CA_CERTS"), Insecure: flag("GOVC_INSECURE"),
+	}
 }
 
 func nsxVariables() *format.Endpoint {
 	if os.Getenv("NSX_URL") == "" {
 		return nil
 	}
-	return &format.Endpoint{URL: os.Getenv("NSX_URL"), Username: os.Getenv("NSX_USERNAME"), Password: os.Getenv("NSX_PASSWORD"), CAFile: os.Getenv("NSX_CACERT")}
+	return &format.Endpoint{
+		URL: os.Getenv("NSX_URL"), Username: os.Getenv("NSX_USERNAME"), Password: os.Getenv("NSX_PASSWORD"),
+		CAFile: os.Getenv("NSX_CACERT"),
+	}
 }
 
 func etcdctlVariables() *format.Etcd {
@@ -128,9 +141,11 @@ func (s *Systems) completeLogin(system string, e *format.Endpoint) error {
 }
 
 func (s *Systems) secret(literal, variable, file string) (value string, err error) {
-	switch value = literal; {
+	value = literal
+	switch {
 	case variable != "":
-		if value = os.Getenv(variable); value == "" {
+		value = os.Getenv(variable)
+		if value == "" {
 			err = fmt.Errorf("passwordEnv names %s, which is not set", variable)
 		}
 	case file != "":
@@ -140,16 +155,4 @@ func (s *Systems) secret(literal, variable, file string) (value string, err erro
 	}
 	s.hide(value)
 	return value, err
-}
-
-func (s *Systems) hide(secrets ...string) {
-	s.secrets = append(s.secrets, slices.DeleteFunc(secrets, func(secret string) bool { return secret == "" })...)
-}
-
-// Redact takes the target's secrets out of words that came from another system.
-func (s *Systems) Redact(words string) string {
-	for _, secret := range s.secrets {
-		words = strings.ReplaceAll(words, secret, "[redacted]")
-	}
-	return words
 }

@@ -53,12 +53,20 @@ func (s *Systems) Look(ctx context.Context) *View {
 		}
 		return s.Kube()
 	})}
-	v.Serving = Once(v, func(c client.Client) (map[client.ObjectKey]bool, error) { return Serving(ctx, c) })
+	v.Serving = sync.OnceValues(func() (map[client.ObjectKey]bool, error) {
+		all, err := EndpointSlices(v)
+		serving := map[client.ObjectKey]bool{}
+		for _, slice := range all {
+			noteServing(serving, slice)
+		}
+		return serving, err
+	})
 	v.Services = Once(v, func(c client.Client) (map[client.ObjectKey]*corev1.Service, error) {
 		services := map[client.ObjectKey]*corev1.Service{}
 		return services, Pages(ctx, c, &corev1.ServiceList{}, func(page *corev1.ServiceList) {
 			for _, service := range page.Items {
-				service.ManagedFields, service.Annotations = nil, nil
+				service.ManagedFields = nil
+				delete(service.Annotations, corev1.LastAppliedConfigAnnotation)
 				services[client.ObjectKeyFromObject(&service)] = &service
 			}
 		})
@@ -67,7 +75,8 @@ func (s *Systems) Look(ctx context.Context) *View {
 		deployments := map[string][]*appsv1.Deployment{}
 		return deployments, Pages(ctx, c, &appsv1.DeploymentList{}, func(page *appsv1.DeploymentList) {
 			for _, d := range page.Items {
-				d.ManagedFields, d.Annotations = nil, nil
+				d.ManagedFields = nil
+				delete(d.Annotations, corev1.LastAppliedConfigAnnotation)
 				deployments[d.Namespace] = append(deployments[d.Namespace], &d)
 			}
 		})
@@ -91,7 +100,8 @@ func (s *Systems) Look(ctx context.Context) *View {
 func (v *View) Behind(service *corev1.Service) (found *appsv1.Deployment, err error) {
 	deployments, err := v.Deployments()
 	for _, d := range deployments[service.Namespace] {
-		if Selects(service, d.Spec.Template.Labels) && d.DeletionTimestamp == nil && (found == nil || *d.Spec.Replicas > *found.Spec.Replicas) {
+		selected := Selects(service, d.Spec.Template.Labels) && d.DeletionTimestamp == nil
+		if selected && (found == nil || *d.Spec.Replicas > *found.Spec.Replicas) {
 			found = d
 		}
 	}

@@ -33,14 +33,21 @@ func (f finding) explains(symptom finding) bool {
 	if slices.Contains(f.rule.Explains, symptom.Cause()) || slices.ContainsFunc(symptom.Blames, f.isAbout) {
 		return true
 	}
-	// The first object of a symptom's chain is its subject.
-	if len(symptom.Chain) > 0 && slices.Contains(f.Chain, symptom.Chain[0]) {
+	if slices.ContainsFunc(f.Chain, symptom.hasSubject) {
 		return true
 	}
 	if f.rule.Symptom {
 		return false
 	}
 	return f.rule.System == symptom.rule.System && f.names(symptom.Findings[0].Subject) || slices.ContainsFunc(symptom.Chain, f.isAbout)
+}
+
+// hasSubject goes by the first object of the chain, or else by the name alone.
+func (f finding) hasSubject(object plan.Object) bool {
+	if len(f.Chain) > 0 {
+		return f.Chain[0] == object
+	}
+	return f.names(object.Subject())
 }
 
 func (f finding) isAbout(object plan.Object) bool {

@@ -98,14 +98,9 @@ func run(ctx context.Context, systems *access.Systems, list []rule.Rule, limit t
 	return results
 }
 
-// detect turns a panic into an error. An answer that lacks a required field then costs one system, and not the whole look.
 func detect(ctx context.Context, view *access.View, r rule.Rule) (answer result) {
 	answer.rule = r
-	defer func() {
-		if problem := recover(); problem != nil {
-			answer.err = fmt.Errorf("an answer could not be understood: %v", problem)
-		}
-	}()
+	defer rule.Recover(&answer.err)
 	answer.found, answer.err = r.Detect(ctx, view)
 	return answer
 }

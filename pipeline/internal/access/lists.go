@@ -1,0 +1,118 @@
+package access
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Every makes a list of all objects of a kind, which is read at most once in each look.
+// trim, if given, drops what no rule needs, so that a large cluster fits in little memory.
+func Every[T client.Object](empty client.ObjectList, trim func(T), options ...client.ListOption) func(*View) ([]T, error) {
+	return Shared(func(ctx context.Context, v *View) (all []T, err error) {
+		c, err := v.Cluster()
+		if err != nil {
+			return nil, err
+		}
+		keep := func(item runtime.Object) error {
+			object := item.(T)
+			object.SetManagedFields(nil)
+			delete(object.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
+			if trim != nil {
+				trim(object)
+			}
+			all = append(all, object)
+			return nil
+		}
+		// keep returns no error, and Pages has already checked that the page is a list.
+		err = Pages(ctx, c, empty, func(page client.ObjectList) { _ = meta.EachListItem(page, keep) }, options...)
+		if err != nil {
+			return nil, err
+		}
+		return all, nil
+	})
+}
+
+// ListOf makes a ListCustom that is read at most once in each look.
+func ListOf[T any](group, kind string, options ...client.ListOption) func(*View) ([]Custom[T], error) {
+	return Shared(func(ctx context.Context, v *View) ([]Custom[T], error) {
+		c, err := v.Cluster()
+		if err != nil {
+			return nil, err
+		}
+		return ListCustom[T](ctx, c, group, kind, options...)
+	})
+}
+
+// The lists that the rules of several systems need.
+var (
+	// Pods lacks the containers' commands, variables and mounts.
+	Pods           = Every(&corev1.PodList{}, func(pod *corev1.Pod) { TrimPodSpec(&pod.Spec) })
+	Nodes          = Every(&corev1.NodeList{}, func(node *corev1.Node) { node.Status.Images = nil })
+	Namespaces     = Every[*corev1.Namespace](&corev1.NamespaceList{}, nil)
+	Claims         = Every[*corev1.PersistentVolumeClaim](&corev1.PersistentVolumeClaimList{}, nil)
+	EndpointSlices = Every[*discoveryv1.EndpointSlice](&discoveryv1.EndpointSliceList{}, nil)
+)
+
+// TrimPodSpec drops the bulky parts of a pod that no rule reads.
+func TrimPodSpec(spec *corev1.PodSpec) {
+	spec.Affinity, spec.TopologySpreadConstraints, spec.Tolerations = nil, nil, nil
+	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
+		for i, c := range containers {
+			containers[i] = corev1.Container{
+				Name: c.Name, Image: c.Image, Ports: c.Ports, RestartPolicy: c.RestartPolicy,
+				Resources: corev1.ResourceRequirements{Limits: c.Resources.Limits},
+			}
+		}
+	}
+	for i := range spec.Volumes {
+		spec.Volumes[i].Projected, spec.Volumes[i].DownwardAPI = nil, nil
+	}
+}
+
+// Warning is an Event of type Warning.
+type Warning struct {
+	About           corev1.ObjectReference
+	Reason, Message string
+	Count           int32
+	Last            time.Time
+}
+
+func (w Warning) String() string { return fmt.Sprintf("%s: %s", w.Reason, w.Message) }
+
+// ObjectID is how Warnings are looked up.
+type ObjectID struct{ Kind, Namespace, Name string }
+
+// Warnings has the Warning events of each object.
+var Warnings = Shared(func(ctx context.Context, v *View) (map[ObjectID][]Warning, error) {
+	c, err := v.Cluster()
+	if err != nil {
+		return nil, err
+	}
+	warnings := map[ObjectID][]Warning{}
+	err = Pages(ctx, c, &corev1.EventList{}, func(page *corev1.EventList) {
+		for _, event := range page.Items {
+			id := ObjectID{event.InvolvedObject.Kind, event.InvolvedObject.Namespace, event.InvolvedObject.Name}
+			warnings[id] = append(warnings[id], warningOf(event))
+		}
+	}, client.MatchingFields{"type": corev1.EventTypeWarning})
+	return warnings, err
+})
+
+// warningOf reads both the old and the new way in which an event says that it has been repeated.
+func warningOf(event corev1.Event) Warning {
+	w := Warning{event.InvolvedObject, event.Reason, event.Message, max(event.Count, 1), event.LastTimestamp.Time}
+	switch {
+	case event.Series != nil:
+		w.Count, w.Last = event.Series.Count, event.Series.LastObservedTime.Time
+	case w.Last.IsZero():
+		w.Last = event.CreationTimestamp.Time
+	}
+	return w
+}

@@ -1,0 +1,74 @@
+package rule
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/relapse-harness/relapse/pipeline/internal/plan"
+)
+
+// Optional is for evidence that a cluster may withhold. A refusal is listed as not checked, and is no failure.
+func Optional(what string, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case apierrors.IsForbidden(err), apierrors.IsNotFound(err):
+		return plan.Unseen(fmt.Sprintf("%s: %v", what, err))
+	}
+	return err
+}
+
+// Each diagnoses some items side by side, since a diagnosis may wait for a probe or a second look.
+// diagnose returns nil for an item that is fine.
+func Each[T any](items []T, diagnose func(T) (*plan.Diagnosis, error)) ([]plan.Diagnosis, error) {
+	const atOnce = 32
+	found, errs := make([]*plan.Diagnosis, len(items)), make([]error, len(items))
+	slots := make(chan struct{}, atOnce)
+	var all sync.WaitGroup
+	for i, item := range items {
+		slots <- struct{}{}
+		all.Go(func() {
+			defer func() { <-slots }()
+			defer Recover(&errs[i])
+			found[i], errs[i] = diagnose(item)
+		})
+	}
+	all.Wait()
+	var diagnoses []plan.Diagnosis
+	for _, d := range found {
+		if d != nil {
+			diagnoses = append(diagnoses, *d)
+		}
+	}
+	return diagnoses, errors.Join(errs...)
+}
+
+// Recover turns a panic into an error when it is deferred. An answer that lacks a required field then costs one system,
+// and not the whole look.
+func Recover(err *error) {
+	if problem := recover(); problem != nil {
+		*err = fmt.Errorf("an answer could not be understood: %v", problem)
+	}
+}
+
+// Where lists the items for which keep is true.
+func Where[T any](items []T, keep func(T) bool) (kept []T) {
+	for _, item := range items {
+		if keep(item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}
+
+// Distinct sorts names and leaves out the repeats.
+func Distinct(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
+
+// Age is a duration as kubectl prints it, such as 5m3s or 2d.
+func Age(d time.Duration) string { return duration.HumanDuration(max(d, 0)) }

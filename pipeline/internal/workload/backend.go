@@ -1,0 +1,80 @@
+package workload
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/relapse-harness/relapse/pipeline/internal/plan"
+)
+
+// Backend says why a Service has no ready endpoint.
+type Backend struct {
+	Words string
+	// Chain goes from the Service to its workloads, and to the pod that is in trouble.
+	Chain, Blames []plan.Object
+	// Starting is true if nothing shows a failure, and pods are within their time to start.
+	Starting bool
+}
+
+// ChainOf is a Service and the workloads behind it.
+func (x *Index) ChainOf(service *corev1.Service) []plan.Object {
+	chain := []plan.Object{ObjectOf("Service", service)}
+	for _, w := range x.Behind(service) {
+		chain = append(chain, w.Object)
+	}
+	return chain
+}
+
+// Explain follows a Service that has no ready endpoint down to the reason.
+func (x *Index) Explain(ctx context.Context, service *corev1.Service) Backend {
+	backend := Backend{Chain: x.ChainOf(service)}
+	workloads := x.Behind(service)
+	for _, w := range workloads {
+		if trouble := x.FirstTrouble(w); trouble != nil {
+			backend.Words, backend.Blames = x.WithLog(ctx, trouble), trouble.Blames
+			backend.Chain = append(backend.Chain, ObjectOf("Pod", trouble.Pod))
+			return backend
+		}
+		if w.Refusal != "" {
+			backend.Words, backend.Blames = fmt.Sprintf("%s cannot create pods: %s", w.Ref(), w.Refusal), BlamedByRefusal(w.Refusal)
+			return backend
+		}
+	}
+	for _, w := range workloads {
+		if i := slices.IndexFunc(w.Pods, Live); i >= 0 {
+			return x.starting(ctx, backend, w.Pods[i])
+		}
+	}
+	switch {
+	case len(service.Spec.Selector) == 0:
+		backend.Words = "it has no selector, and nothing has given it an endpoint"
+	case len(workloads) == 0:
+		backend.Words = "its selector matches no workload"
+	case slices.ContainsFunc(workloads, func(w *Workload) bool { return w.Wanted > 0 }):
+		backend.Words, backend.Starting = workloads[0].Ref()+" has no pod yet", true
+		backend.Blames = []plan.Object{plan.AnyFindingOf("leader-lease-lapsed")}
+	default:
+		backend.Words = workloads[0].Ref() + " is meant to run no pods"
+	}
+	return backend
+}
+
+func (x *Index) starting(ctx context.Context, backend Backend, pod *corev1.Pod) Backend {
+	words := "pod " + pod.Name + " is not ready"
+	if Ready(pod) {
+		words = "pod " + pod.Name + " is ready, and is not among the endpoints"
+	} else if warning, found := x.LastWarning(ObjectOf("Pod", pod), "Unhealthy", "FailedCreatePodSandBox", "FailedMount", "FailedScheduling"); found {
+		words += ": " + warning.Message
+	}
+	backend.Words = x.WithLog(ctx, &Trouble{Pod: pod, Words: words, Container: UnreadyContainer(pod)})
+	backend.Starting = !Ready(pod) || x.view.Since(Condition(pod, corev1.PodReady).LastTransitionTime.Time) < StartUp
+	backend.Chain = append(backend.Chain, ObjectOf("Pod", pod))
+	backend.Blames = []plan.Object{{Kind: "Node", Name: pod.Spec.NodeName}}
+	if UnreadyContainer(pod) == "" {
+		backend.Blames = append(backend.Blames, plan.AnyCauseIn("nsx"), plan.AnyFindingOf("pod-network-failing"))
+	}
+	return backend
+}

@@ -1,0 +1,96 @@
+package workload
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
+)
+
+// GrantReads is what a rule reads by calling Grants.
+var GrantReads = []string{
+	"clusterroles.rbac.authorization.k8s.io", "clusterrolebindings.rbac.authorization.k8s.io",
+	"roles.rbac.authorization.k8s.io", "rolebindings.rbac.authorization.k8s.io",
+}
+
+// Grant is a role and those who are bound to it.
+type Grant struct {
+	// ClusterRole is nil for a grant that holds in one namespace only.
+	ClusterRole *rbacv1.ClusterRole
+	Rules       []rbacv1.PolicyRule
+	Subjects    []rbacv1.Subject
+}
+
+var (
+	clusterRoles    = access.Every[*rbacv1.ClusterRole](&rbacv1.ClusterRoleList{}, nil)
+	clusterBindings = access.Every[*rbacv1.ClusterRoleBinding](&rbacv1.ClusterRoleBindingList{}, nil)
+	roles           = access.Every[*rbacv1.Role](&rbacv1.RoleList{}, nil)
+	bindings        = access.Every[*rbacv1.RoleBinding](&rbacv1.RoleBindingList{}, nil)
+)
+
+// Grants lists every binding with its role. Asking the API server what somebody may do would be a write.
+var Grants = access.Shared(func(_ context.Context, v *access.View) (grants []Grant, err error) {
+	wideRoles, wideRolesErr := clusterRoles(v)
+	wideBindings, wideBindingsErr := clusterBindings(v)
+	localRoles, localRolesErr := roles(v)
+	localBindings, localBindingsErr := bindings(v)
+	if err := errors.Join(wideRolesErr, wideBindingsErr, localRolesErr, localBindingsErr); err != nil {
+		return nil, err
+	}
+	wide := map[string]*rbacv1.ClusterRole{}
+	for _, role := range wideRoles {
+		wide[role.Name] = role
+	}
+	local := map[[2]string][]rbacv1.PolicyRule{}
+	for _, role := range localRoles {
+		local[[2]string{role.Namespace, role.Name}] = role.Rules
+	}
+	for _, binding := range wideBindings {
+		if role := wide[binding.RoleRef.Name]; role != nil {
+			grants = append(grants, Grant{role, role.Rules, binding.Subjects})
+		}
+	}
+	for _, binding := range localBindings {
+		rules := local[[2]string{binding.Namespace, binding.RoleRef.Name}]
+		if role := wide[binding.RoleRef.Name]; binding.RoleRef.Kind == "ClusterRole" && role != nil {
+			rules = role.Rules
+		}
+		subjects := slices.Clone(binding.Subjects)
+		for i := range subjects {
+			subjects[i].Namespace = cmp.Or(subjects[i].Namespace, binding.Namespace)
+		}
+		grants = append(grants, Grant{Rules: rules, Subjects: subjects})
+	}
+	return grants, nil
+})
+
+// Account is the name of the workload's ServiceAccount.
+func (w *Workload) Account() string { return cmp.Or(w.Spec().ServiceAccountName, "default") }
+
+// Covers reports whether the grant is to the workload's ServiceAccount, or to a group that it is in.
+func (g Grant) Covers(w *Workload) bool {
+	groups := []string{"system:authenticated", "system:serviceaccounts", "system:serviceaccounts:" + w.Namespace}
+	return slices.ContainsFunc(g.Subjects, func(s rbacv1.Subject) bool {
+		switch s.Kind {
+		case rbacv1.ServiceAccountKind:
+			return s.Namespace == w.Namespace && s.Name == w.Account()
+		case rbacv1.UserKind:
+			return s.Name == "system:serviceaccount:"+w.Namespace+":"+w.Account()
+		}
+		return slices.Contains(groups, s.Name)
+	})
+}
+
+// Allows reports whether the grant allows a verb on every object of a resource.
+func (g Grant) Allows(verb, group, resource string) bool {
+	has := func(values []string, value string) bool {
+		return slices.Contains(values, value) || slices.Contains(values, "*")
+	}
+	return slices.ContainsFunc(g.Rules, func(r rbacv1.PolicyRule) bool {
+		return has(r.Verbs, verb) && has(r.APIGroups, group) && has(r.Resources, resource) && len(r.ResourceNames) == 0
+	})
+}

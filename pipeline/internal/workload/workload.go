@@ -1,0 +1,254 @@
+// Package workload groups a cluster's pods under what runs them, and says why a pod is not running.
+package workload
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/plan"
+	"github.com/relapse-harness/relapse/pipeline/internal/rule"
+)
+
+// Reads is what a rule reads by calling All, and then some more.
+func Reads(more ...string) []string {
+	return append([]string{"pods", "pods/log", "events", "nodes", "deployments.apps", "statefulsets.apps", "daemonsets.apps"}, more...)
+}
+
+// Workload is a Deployment, a StatefulSet, a DaemonSet, another owner of pods such as a Job, or a pod that has no owner.
+type Workload struct {
+	plan.Object
+	// Template is nil for any but the first three kinds, and Wanted is then the number of pods that have not ended.
+	Template *corev1.PodTemplateSpec
+	Wanted   int32
+	Pods     []*corev1.Pod
+	// Refusal is the error with which its controller fails to create a pod.
+	Refusal string
+
+	// One of these is set for the first two kinds.
+	Deployment  *appsv1.Deployment
+	StatefulSet *appsv1.StatefulSet
+}
+
+// Index is every workload of a cluster.
+type Index struct {
+	Workloads []*Workload
+
+	view        *access.View
+	byObject    map[plan.Object]*Workload
+	byNamespace map[string][]*Workload
+	warnings    map[access.ObjectID][]access.Warning
+	// canGrow is true in a cloud, where a pod that fits nowhere may be waiting for a new node.
+	canGrow bool
+}
+
+var (
+	statefulSets = access.Every(&appsv1.StatefulSetList{}, func(s *appsv1.StatefulSet) { access.TrimPodSpec(&s.Spec.Template.Spec) })
+	daemonSets   = access.Every[*appsv1.DaemonSet](&appsv1.DaemonSetList{}, nil)
+)
+
+// All reads the index, at most once in each look.
+var All = access.Shared(func(_ context.Context, v *access.View) (*Index, error) {
+	if _, err := v.Cluster(); err != nil {
+		return nil, err
+	}
+	index := &Index{view: v, byObject: map[plan.Object]*Workload{}, byNamespace: map[string][]*Workload{}}
+	var (
+		pods        []*corev1.Pod
+		nodes       []*corev1.Node
+		deployments map[string][]*appsv1.Deployment
+		stateful    []*appsv1.StatefulSet
+		daemons     []*appsv1.DaemonSet
+		errs        [6]error
+		reads       sync.WaitGroup
+	)
+	reads.Go(func() { pods, errs[0] = access.Pods(v) })
+	reads.Go(func() { nodes, errs[1] = access.Nodes(v) })
+	reads.Go(func() { deployments, errs[2] = v.Deployments() })
+	reads.Go(func() { stateful, errs[3] = statefulSets(v) })
+	reads.Go(func() { daemons, errs[4] = daemonSets(v) })
+	reads.Go(func() { index.warnings, errs[5] = access.Warnings(v) })
+	reads.Wait()
+	if err := errors.Join(errs[:]...); err != nil {
+		return nil, err
+	}
+	index.canGrow = slices.ContainsFunc(nodes, inCloud)
+	for _, namespace := range slices.Sorted(maps.Keys(deployments)) {
+		for _, d := range deployments[namespace] {
+			index.addController("Deployment", d, &d.Spec.Template, ptr.Deref(d.Spec.Replicas, 1)).Deployment = d
+		}
+	}
+	for _, s := range stateful {
+		index.addController("StatefulSet", s, &s.Spec.Template, ptr.Deref(s.Spec.Replicas, 1)).StatefulSet = s
+	}
+	for _, d := range daemons {
+		index.addController("DaemonSet", d, &d.Spec.Template, d.Status.DesiredNumberScheduled)
+	}
+	index.addPods(pods)
+	for _, w := range index.Workloads {
+		w.Refusal = index.refusal(w)
+	}
+	return index, nil
+})
+
+func inCloud(node *corev1.Node) bool {
+	provider, _, _ := strings.Cut(node.Spec.ProviderID, ":")
+	return provider == "aws" || provider == "gce" || provider == "azure"
+}
+
+func (x *Index) add(w *Workload) *Workload {
+	x.Workloads = append(x.Workloads, w)
+	x.byObject[w.Object] = w
+	x.byNamespace[w.Namespace] = append(x.byNamespace[w.Namespace], w)
+	return w
+}
+
+func (x *Index) addController(kind string, object metav1.Object, template *corev1.PodTemplateSpec, wanted int32) *Workload {
+	if object.GetDeletionTimestamp() != nil {
+		wanted = 0
+	}
+	return x.add(&Workload{Object: ObjectOf(kind, object), Template: template, Wanted: wanted})
+}
+
+func (x *Index) addPods(pods []*corev1.Pod) {
+	for _, pod := range pods {
+		w := x.Of(pod)
+		if w == nil {
+			w = x.add(&Workload{Object: ownerOf(pod)})
+		}
+		w.Pods = append(w.Pods, pod)
+		if w.Template == nil && Live(pod) {
+			w.Wanted++
+		}
+	}
+}
+
+// ownerOf gets a Deployment's name from the name of its ReplicaSet, which spares a list of every ReplicaSet.
+func ownerOf(pod *corev1.Pod) plan.Object {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if owner == nil || owner.Kind == "Node" {
+		return ObjectOf("Pod", pod)
+	}
+	deployment, hashed := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
+	if owner.Kind == "ReplicaSet" && hashed {
+		return plan.Object{Kind: "Deployment", Namespace: pod.Namespace, Name: deployment}
+	}
+	return plan.Object{Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name}
+}
+
+// refusal takes a Deployment's own condition. Other controllers record only an event, which counts while pods are missing.
+func (x *Index) refusal(w *Workload) string {
+	if w.Deployment != nil {
+		for _, c := range w.Deployment.Status.Conditions {
+			if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue && c.Reason != "FailedDelete" && w.Wanted > 0 {
+				return c.Message
+			}
+		}
+		return ""
+	}
+	if len(rule.Where(w.Pods, Live)) >= int(w.Wanted) {
+		return ""
+	}
+	failure, _ := x.LastWarning(w.Object, "FailedCreate")
+	return failure.Message
+}
+
+// LastWarning is an object's latest Warning event that has one of the reasons.
+func (x *Index) LastWarning(object plan.Object, reasons ...string) (last access.Warning, found bool) {
+	for _, warning := range x.warnings[access.ObjectID(object)] {
+		if slices.Contains(reasons, warning.Reason) && !warning.Last.Before(last.Last) {
+			last, found = warning, true
+		}
+	}
+	return last, found
+}
+
+// Of is the workload that a pod belongs to.
+func (x *Index) Of(pod *corev1.Pod) *Workload { return x.byObject[ownerOf(pod)] }
+
+// Find is nil if the object is not a workload that exists or has pods.
+func (x *Index) Find(object plan.Object) *Workload { return x.byObject[object] }
+
+// In lists the workloads of a namespace.
+func (x *Index) In(namespace string) []*Workload { return x.byNamespace[namespace] }
+
+// Behind lists the workloads whose pods a Service selects, or would select if they had any.
+func (x *Index) Behind(service *corev1.Service) []*Workload {
+	return rule.Where(x.In(service.Namespace), func(w *Workload) bool {
+		if w.Template != nil && access.Selects(service, w.Template.Labels) {
+			return true
+		}
+		return slices.ContainsFunc(w.Pods, func(pod *corev1.Pod) bool { return Live(pod) && access.Selects(service, pod.Labels) })
+	})
+}
+
+// Spec is the specification of the workload's pods.
+func (w *Workload) Spec() *corev1.PodSpec {
+	if w.Template != nil {
+		return &w.Template.Spec
+	}
+	return &w.Pods[0].Spec
+}
+
+// Ref is the workload as kubectl names it, such as deployment/web.
+func (w *Workload) Ref() string { return strings.ToLower(w.Kind) + "/" + w.Name }
+
+// Tenant is false for a part of the platform: a workload in one of its namespaces, or with one of its priority classes.
+func (w *Workload) Tenant() bool {
+	return TenantNamespace(w.Namespace) && !strings.HasPrefix(w.Spec().PriorityClassName, "system-")
+}
+
+// TenantNamespace is false for the namespaces that Kubernetes, its distributions and the common add-ons use.
+func TenantNamespace(name string) bool {
+	for _, prefix := range []string{"kube-", "openshift-", "vmware-system-", "gke-"} {
+		if strings.HasPrefix(name, prefix) {
+			return false
+		}
+	}
+	addOns := []string{"cert-manager", "ingress-nginx", "tigera-operator", "calico-apiserver", "cilium", "karpenter", "kyverno", "rook-ceph"}
+	return !strings.HasSuffix(name, "-system") && !slices.Contains(addOns, name)
+}
+
+// ObjectOf names an object in a chain.
+func ObjectOf(kind string, object metav1.Object) plan.Object {
+	return plan.Object{Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()}
+}
+
+// Ended is true once all of a pod's containers have stopped for good.
+func Ended(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// Live is true for a pod that is meant to be running.
+func Live(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && !Ended(pod) }
+
+// Ready is true for a live pod that is ready.
+func Ready(pod *corev1.Pod) bool {
+	return Live(pod) && Condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
+}
+
+// Condition is empty if the pod does not have it.
+func Condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == kind {
+			return c
+		}
+	}
+	return corev1.PodCondition{}
+}
+
+// Mounts reports whether a pod uses a claim of its own namespace.
+func Mounts(pod *corev1.Pod, claim string) bool {
+	return slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool {
+		return volume.PersistentVolumeClaim != nil && volume.PersistentVolumeClaim.ClaimName == claim
+	})
+}
