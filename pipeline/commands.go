@@ -10,26 +10,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 	"github.com/relapse-harness/relapse/pipeline/internal/rules"
 	"github.com/relapse-harness/relapse/pipeline/internal/survey"
 )
 
-// Options is what the program around the pipeline can add to it.
-type Options struct {
-	// Rehearsals lists the scenarios in which a cause can be rehearsed. doctor only prints them, and no rule sees them.
-	Rehearsals func(format.Cause) []string
-}
-
 // Commands are doctor and heal.
-func Commands() []*cobra.Command { return CommandsWith(Options{}) }
-
-// CommandsWith is Commands, with options.
-func CommandsWith(options Options) []*cobra.Command {
-	return []*cobra.Command{doctorCommand(options), healCommand()}
-}
+func Commands() []*cobra.Command { return []*cobra.Command{doctorCommand(), healCommand()} }
 
 // looking is the flags that both have.
 type looking struct {

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/exit"
+	"github.com/relapse-harness/relapse/internal/protocol/rehearsal"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/rules"
 	"github.com/relapse-harness/relapse/pipeline/internal/survey"
@@ -22,14 +23,13 @@ var exampleTarget string
 
 type doctor struct {
 	looking
-	Options
 	asJSON, example, watch, workloads bool
 	interval                          time.Duration
 	listen                            string
 }
 
-func doctorCommand(options Options) *cobra.Command {
-	d := doctor{Options: options}
+func doctorCommand() *cobra.Command {
+	var d doctor
 	cmd := &cobra.Command{
 		Use: "doctor", Short: "Diagnose a platform, and change nothing", Args: cobra.NoArgs,
 		Long: `Diagnose a platform, and change nothing. With only a kubeconfig it checks the cluster. A target file,
@@ -88,10 +88,8 @@ func (d *doctor) run(cmd *cobra.Command, _ []string) error {
 
 func (d *doctor) survey(ctx context.Context, systems *access.Systems) survey.Survey {
 	s := survey.Take(ctx, systems, rules.All(), d.limit)
-	if d.Rehearsals != nil {
-		for i, diagnosis := range s.Diagnoses {
-			s.Diagnoses[i].Rehearse = d.Rehearsals(diagnosis.Cause())
-		}
+	for i, diagnosis := range s.Diagnoses {
+		s.Diagnoses[i].Rehearse = rehearsal.Scenarios(diagnosis.Cause())
 	}
 	return s
 }

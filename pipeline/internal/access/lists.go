@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"time"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -116,3 +118,19 @@ func warningOf(event corev1.Event) Warning {
 	}
 	return w
 }
+
+// Definition is what the rules need of a CustomResourceDefinition.
+type Definition struct {
+	Metadata struct{ DeletionTimestamp *metav1.Time }
+	Spec     struct {
+		Conversion struct {
+			Webhook *struct {
+				ClientConfig admissionv1.WebhookClientConfig
+			}
+		}
+		Versions []struct{ Name string }
+	}
+}
+
+// Definitions takes small pages, since each definition comes with its whole schema.
+var Definitions = ListOf[Definition]("apiextensions.k8s.io", "CustomResourceDefinition", client.Limit(25))

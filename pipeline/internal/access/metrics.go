@@ -144,7 +144,8 @@ func (s *Systems) scrape(ctx context.Context) (map[string][]Sample, error) {
 // wantedLine keeps the API server's own metrics. Most histograms are left out, since they are nine tenths of the whole.
 func wantedLine(line []byte) bool {
 	name, _, _ := bytes.Cut(line, []byte("{"))
-	for _, prefix := range []string{"apiserver_admission_webhook_", "apiserver_client_certificate_", "process_start_time_seconds"} {
+	whole := []string{"apiserver_admission_webhook_", "apiserver_crd_conversion_", "apiserver_client_certificate_", "process_start_time_"}
+	for _, prefix := range whole {
 		if bytes.HasPrefix(name, []byte(prefix)) {
 			return true
 		}

@@ -1,6 +1,7 @@
 package rule
 
 import (
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"slices"
@@ -8,6 +9,8 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
@@ -72,3 +75,16 @@ func Distinct(names []string) []string { return slices.Compact(slices.Sorted(sli
 
 // Age is a duration as kubectl prints it, such as 5m3s or 2d.
 func Age(d time.Duration) string { return duration.HumanDuration(max(d, 0)) }
+
+// Selects reports whether a selector matches some labels. A selector that is nil or invalid matches nothing.
+func Selects(selector *metav1.LabelSelector, set labels.Set) bool {
+	parsed, err := metav1.LabelSelectorAsSelector(selector)
+	return err == nil && parsed.Matches(set)
+}
+
+// NearItsEnd is true in the last tenth of a certificate's life, but for two weeks at most.
+// Issuers renew well before then, so a short-lived certificate that is being rotated never counts.
+func NearItsEnd(c *x509.Certificate, now time.Time) bool {
+	left := c.NotAfter.Sub(now)
+	return left > 0 && left < min(c.NotAfter.Sub(c.NotBefore)/10, 14*24*time.Hour)
+}

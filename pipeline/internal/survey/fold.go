@@ -60,6 +60,9 @@ func (f finding) isAbout(object plan.Object) bool {
 		return false
 	case len(f.Chain) > 0 && f.Chain[0].Subject() == object.Subject():
 		return f.Chain[0].Kind == object.Kind || !f.rule.Symptom
+	case object.Kind == "Node" && len(f.Chain) > 0:
+		// A finding about many nodes has them all in its chain.
+		return slices.Contains(f.Chain, object)
 	}
 	return f.names(object.Subject())
 }

@@ -21,6 +21,7 @@ var GrantReads = []string{
 type Grant struct {
 	// ClusterRole is nil for a grant that holds in one namespace only.
 	ClusterRole *rbacv1.ClusterRole
+	Role        rbacv1.RoleRef
 	Rules       []rbacv1.PolicyRule
 	Subjects    []rbacv1.Subject
 }
@@ -51,7 +52,7 @@ var Grants = access.Shared(func(_ context.Context, v *access.View) (grants []Gra
 	}
 	for _, binding := range wideBindings {
 		if role := wide[binding.RoleRef.Name]; role != nil {
-			grants = append(grants, Grant{role, role.Rules, binding.Subjects})
+			grants = append(grants, Grant{role, binding.RoleRef, role.Rules, binding.Subjects})
 		}
 	}
 	for _, binding := range localBindings {
@@ -63,7 +64,7 @@ var Grants = access.Shared(func(_ context.Context, v *access.View) (grants []Gra
 		for i := range subjects {
 			subjects[i].Namespace = cmp.Or(subjects[i].Namespace, binding.Namespace)
 		}
-		grants = append(grants, Grant{Rules: rules, Subjects: subjects})
+		grants = append(grants, Grant{Role: binding.RoleRef, Rules: rules, Subjects: subjects})
 	}
 	return grants, nil
 })

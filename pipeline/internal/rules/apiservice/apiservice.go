@@ -1,65 +1,164 @@
-// Package apiservice finds aggregated APIs that do not answer. One is enough to break discovery, and so the deletion of every namespace.
+// Package apiservice has the rules about aggregated APIs. One that does not answer is enough to break discovery,
+// and with it the deletion of every namespace.
 package apiservice
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
+	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
-type fields struct {
-	Spec   struct{ Service *action.Key }
+func init() {
+	rule.Register(rule.Rule{
+		Cause:     format.APIServiceUnavailable,
+		System:    rule.APIServices,
+		Subject:   "the APIService's name",
+		Evidence:  "It is not `Available` and its backend is not merely restarting, or it is `Available` and does not answer",
+		Remedy:    "Delete it if its Service is gone, which is disruptive. Scale up a backend that is at zero by accident. Escalate anything else",
+		Reads:     workload.Reads("apiservices.apiregistration.k8s.io", "services", "services/proxy", "endpointslices.discovery.k8s.io"),
+		DependsOn: []rule.System{rule.Etcd, rule.Webhooks},
+		Detect:    detect,
+	})
+}
+
+const (
+	// restart is how long an API may be unavailable while its backend starts. The API server looks again every 30 seconds.
+	restart = 2 * time.Minute
+	// answerLimit is the API server's own limit when it checks an API.
+	answerLimit = 5 * time.Second
+
+	affected = "its own clients, whoever needs complete discovery, and every namespace that is being deleted"
+)
+
+type apiFields struct {
+	Spec struct {
+		Group, Version string
+		Service        *struct {
+			Namespace, Name string
+			Port            *int32
+		}
+	}
 	Status struct{ Conditions []metav1.Condition }
 }
 
-// Detect goes by the API server's own word on each.
-func Detect(ctx context.Context, v *access.View) (diagnoses []plan.Diagnosis, err error) {
-	c, err := v.Cluster()
+var apiServices = access.ListOf[apiFields]("apiregistration.k8s.io", "APIService")
+
+// api is an APIService that has a backend of its own.
+type api struct {
+	access.Custom[apiFields]
+	view    *access.View
+	service client.ObjectKey
+}
+
+func detect(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) {
+	all, err := apiServices(v)
 	if err != nil {
 		return nil, err
 	}
-	all, err := access.ListCustom[fields](ctx, c, "apiregistration.k8s.io", "APIService")
-	for _, api := range all {
-		available := meta.FindStatusCondition(api.Fields.Status.Conditions, "Available")
-		if api.Fields.Spec.Service == nil || available == nil || available.Status != metav1.ConditionFalse {
-			continue
-		}
-		d, unchecked := diagnose(v, api, fmt.Sprintf("it is not Available (%s: %s)", available.Reason, available.Message))
-		if err = errors.Join(err, unchecked); unchecked == nil {
-			diagnoses = append(diagnoses, d.Affecting("its own clients, whoever needs complete discovery, and every namespace that is being deleted"))
-		}
+	if len(all) == 0 {
+		return nil, fmt.Errorf("%w: the cluster lists no APIService", access.ErrNotConfigured)
 	}
-	return diagnoses, err
+	return rule.Each(all, func(one access.Custom[apiFields]) (*plan.Diagnosis, error) {
+		service := one.Fields.Spec.Service
+		if service == nil {
+			return nil, nil
+		}
+		d, err := api{one, v, client.ObjectKey{Namespace: service.Namespace, Name: service.Name}}.diagnose(ctx)
+		if d != nil {
+			d.Affected = affected
+			d.Chain = append([]plan.Object{{Kind: "APIService", Name: one.Name}}, d.Chain...)
+		}
+		return d, err
+	})
 }
 
-func diagnose(v *access.View, api access.Custom[fields], evidence string) (plan.Diagnosis, error) {
-	key := *api.Fields.Spec.Service
-	services, err := v.Services()
-	service := services[client.ObjectKey(key)]
+func (a api) path() string { return "/apis/" + a.Fields.Spec.Group + "/" + a.Fields.Spec.Version }
+
+func (a api) diagnose(ctx context.Context) (*plan.Diagnosis, error) {
+	available := meta.FindStatusCondition(a.Fields.Status.Conditions, "Available")
+	if available == nil {
+		return nil, plan.Unseen("the API server has not yet tried " + a.Name)
+	}
+	if available.Status == metav1.ConditionTrue {
+		return a.diagnoseSilent(ctx)
+	}
+	services, servicesErr := a.view.Services()
+	serving, servingErr := a.view.Serving()
+	index, indexErr := workload.All(a.view)
+	if err := errors.Join(servicesErr, servingErr, indexErr); err != nil {
+		return nil, err
+	}
+	evidence := fmt.Sprintf("it is not Available (%s: %s)", available.Reason, available.Message)
+	service := services[a.service]
 	if service == nil {
-		return plan.Repair(format.APIServiceUnavailable, api.Name, evidence,
-			plan.Do(action.DeleteAPIService{APIService: api.Ref, Service: key}, "delete APIService "+api.Name, "an uninstall left it behind").Disrupting().Lasting()), err
+		remove := action.DeleteAPIService{APIService: a.Ref, Service: action.Key(a.service)}
+		step := plan.Do(remove, "delete APIService "+a.Name, "an uninstall left it behind").Disrupting().Lasting()
+		return new(plan.Repair(format.APIServiceUnavailable, a.Name, evidence, step)), nil
 	}
-	d, err := v.Behind(service)
+	recent := a.view.Since(available.LastTransitionTime.Time) < restart
+	if serving[a.service] {
+		return a.diagnoseServing(ctx, evidence, recent, index.ChainOf(service))
+	}
+	behind := index.Explain(ctx, service)
+	if behind.Starting && recent {
+		return nil, plan.Unseen("the backend of " + a.Name + " is starting")
+	}
+	d, err := a.view.Behind(service)
 	if d != nil && *d.Spec.Replicas == 0 {
-		return plan.Repair(format.APIServiceUnavailable, api.Name, evidence+", and deployment "+d.Name+" is scaled to zero",
-			plan.Do(action.Scale{Deployment: action.KeyOf(d), To: 1}, "scale deployment "+d.Name+" to 1", "the API needs a backend").Lasting(),
-			plan.Do(action.AwaitService{Service: key}, "wait for service "+key.Name, "a ready endpoint is the proof").Lasting()), err
+		return new(rule.ScaleUp(a.view, format.APIServiceUnavailable, a.Name, evidence, d, a.service).Through(behind.Chain...)), err
 	}
-	return plan.Escalate(format.APIServiceUnavailable, api.Name, evidence, "repair its backend, or delete it if that is gone for good; leave the namespaces' finalizers alone",
-		v.Kubectl("get", "all", "-n", key.Namespace)), err
+	return new(a.escalate(evidence + ": " + behind.Words).Through(behind.Chain...)), err
 }
 
-func init() {
-	rule.Register(rule.Rule{System: rule.APIServices, DependsOn: []rule.System{rule.Etcd, rule.Webhooks}, Detect: Detect})
+// diagnoseSilent asks the API itself, since its condition can be half a minute old.
+func (a api) diagnoseSilent(ctx context.Context) (*plan.Diagnosis, error) {
+	answer := a.view.Fetch(ctx, answerLimit, a.path())
+	timedOut := errors.Is(answer.Err, context.DeadlineExceeded) && !poll.Over(ctx)
+	if !timedOut && answer.Status < http.StatusInternalServerError {
+		return nil, rule.Optional("whether "+a.Name+" answers", answer.Err)
+	}
+	if !timedOut {
+		lasts, err := a.view.Persists(ctx, func(client.Client) (bool, error) { return a.view.Fetch(ctx, answerLimit, a.path()).Err != nil, nil })
+		if !lasts {
+			return nil, err
+		}
+	}
+	return new(a.escalate(fmt.Sprintf("it is marked Available, and a request for %s fails: %v", a.path(), answer.Err))), nil
+}
+
+// diagnoseServing tells a backend that has just come back from one that the API server cannot use.
+func (a api) diagnoseServing(ctx context.Context, evidence string, recent bool, chain []plan.Object) (*plan.Diagnosis, error) {
+	reach, err := a.view.ReachService(ctx, a.service, ptr.Deref(a.Fields.Spec.Service.Port, 443), a.path(), answerLimit)
+	if reach.Failure != "" {
+		evidence += ": its Service has a ready endpoint, and the API server cannot reach it (" + reach.Failure + "), as behind a firewall"
+		return new(a.escalate(evidence).Through(chain...)), nil
+	}
+	// The probe does not verify the certificate, and has no credentials, so 401 and 403 are a healthy backend's answers.
+	answers := err == nil && reach.Status != http.StatusNotFound && reach.Status < http.StatusInternalServerError
+	if recent && answers && !strings.Contains(evidence, "x509") && !strings.Contains(evidence, "bad status") {
+		return nil, plan.Unseen("the backend of " + a.Name + " is back, and the API server has yet to try it again")
+	}
+	return new(a.escalate(evidence).Through(chain...)), nil
+}
+
+func (a api) escalate(evidence string) plan.Diagnosis {
+	return plan.Escalate(format.APIServiceUnavailable, a.Name, evidence,
+		"repair its backend, or delete it if that is gone for good; leave the namespaces' finalizers alone",
+		a.view.Kubectl("get", "all", "-n", a.service.Namespace))
 }

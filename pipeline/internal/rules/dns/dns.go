@@ -1,46 +1,104 @@
-// Package dns finds a cluster whose DNS has been scaled away, or cannot read its Corefile.
+// Package dns has the rules about cluster DNS.
 package dns
 
 import (
 	"context"
-	"fmt"
+	"errors"
+	"slices"
+	"strings"
 
-	"github.com/relapse-harness/relapse/pipeline/format"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
-	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
+	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
-// Detect leaves DNS pods that cannot start for any other reason to the detectors of what they depend on.
-func Detect(ctx context.Context, v *access.View) (diagnoses []plan.Diagnosis, err error) {
-	services, err := v.Services()
+func reads(more ...string) []string {
+	return workload.Reads(append(more, "services", "endpointslices.discovery.k8s.io")...)
+}
+
+const affected = "every pod that looks up a name"
+
+// server is a Service that answers pods' lookups.
+type server struct {
+	*access.View
+	key       client.ObjectKey
+	service   *corev1.Service
+	serving   bool
+	index     *workload.Index
+	workloads []*workload.Workload
+}
+
+// isClusterDNS knows the label that CoreDNS has kept from kube-dns, and the Services of OpenShift and RKE2.
+// NodeLocal DNSCache's kube-dns-upstream has the label too, and is only a second way to the same pods.
+func isClusterDNS(service *corev1.Service) bool {
+	if service.Namespace == "openshift-dns" {
+		return service.Name == "dns-default"
+	}
+	labelled := service.Labels["k8s-app"] == "kube-dns" || service.Namespace == metav1.NamespaceSystem && service.Name == "kube-dns"
+	return labelled && service.Name != "kube-dns-upstream" &&
+		slices.ContainsFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == 53 })
+}
+
+var servers = access.Shared(func(_ context.Context, v *access.View) (found []*server, err error) {
+	services, servicesErr := v.Services()
+	serving, servingErr := v.Serving()
+	index, indexErr := workload.All(v)
+	if err := errors.Join(servicesErr, servingErr, indexErr); err != nil {
+		return nil, err
+	}
 	for key, service := range services {
-		// CoreDNS keeps kube-dns's label, in every distribution.
-		if service.Labels["k8s-app"] != "kube-dns" {
-			continue
+		if isClusterDNS(service) {
+			found = append(found, &server{v, key, service, serving[key], index, index.Behind(service)})
 		}
-		d, err := v.Behind(service)
+	}
+	slices.SortFunc(found, func(a, b *server) int { return strings.Compare(a.key.String(), b.key.String()) })
+	return found, nil
+})
+
+// eachServer diagnoses each Service of cluster DNS.
+func eachServer(diagnose func(*server, context.Context) (*plan.Diagnosis, error)) rule.Detect {
+	return func(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) {
+		all, err := servers(v)
 		if err != nil {
 			return nil, err
 		}
-		if d == nil {
-			continue
-		} else if *d.Spec.Replicas > 0 {
-			found, err := diagnoseCorefile(ctx, v, d)
-			if diagnoses = append(diagnoses, found...); err != nil {
-				return diagnoses, err
-			}
-			continue
+		if len(all) == 0 {
+			return nil, plan.Unseen("whether names resolve: the cluster has no DNS Service")
 		}
-		diagnoses = append(diagnoses, plan.Repair(format.ClusterDNSDown, key.String(), fmt.Sprintf("deployment %s is scaled to zero, so no name resolves", d.Name),
-			plan.Do(action.Scale{Deployment: action.KeyOf(d), To: 1}, "scale deployment "+d.Name+" to 1", "every lookup needs it").Lasting(),
-			plan.Do(action.AwaitService{Service: action.Key(key)}, "wait for service "+key.Name, "a ready endpoint is the proof").Lasting(),
-		).Affecting("every pod that looks up a name"))
+		return rule.Each(all, func(s *server) (*plan.Diagnosis, error) {
+			// https://cloud.google.com/kubernetes-engine/docs/how-to/cloud-dns tells its users to scale kube-dns to zero.
+			if s.scaledAway() && s.onGKE() {
+				return nil, plan.Unseen("whether names resolve: kube-dns is at zero, as it is on GKE with Cloud DNS")
+			}
+			return diagnose(s, ctx)
+		})
 	}
-	return diagnoses, err
 }
 
-func init() {
-	rule.Register(rule.Rule{System: rule.DNS, DependsOn: []rule.System{rule.Etcd}, Detect: Detect})
+func (s *server) scaledAway() bool {
+	return !s.serving && !slices.ContainsFunc(s.workloads, func(w *workload.Workload) bool { return w.Wanted > 0 })
+}
+
+func (s *server) onGKE() bool {
+	nodes, _ := access.Nodes(s.View) // The index has read them.
+	return slices.ContainsFunc(nodes, func(node *corev1.Node) bool {
+		return node.Labels["cloud.google.com/gke-nodepool"] != "" || strings.Contains(node.Status.NodeInfo.KubeletVersion, "-gke.")
+	})
+}
+
+// unready lists the DNS pods that are meant to run, and are not ready or keep crashing.
+func (s *server) unready() (pods []corev1.Pod) {
+	for _, w := range s.workloads {
+		for _, pod := range w.Pods {
+			if workload.Live(pod) && (!workload.Ready(pod) || s.index.TroubleOf(pod) != nil) {
+				pods = append(pods, *pod)
+			}
+		}
+	}
+	return pods
 }

@@ -1,0 +1,90 @@
+package controlplane
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/plan"
+	"github.com/relapse-harness/relapse/pipeline/internal/rule"
+	"github.com/relapse-harness/relapse/pipeline/internal/workload"
+)
+
+const leaseLapsed = "leader-lease-lapsed"
+
+func init() {
+	rule.Register(rule.Rule{
+		Cause:    leaseLapsed,
+		System:   rule.ControlPlane,
+		Symptom:  true,
+		Subject:  "kube-controller-manager or kube-scheduler",
+		Evidence: "Nobody renews the component's lease, by the cluster's clock, and no other replica takes it",
+		Reads:    []string{"leases.coordination.k8s.io", "pods"},
+		Explains: []format.Cause{"deletion-stuck", "scheduler-stalled"},
+		Detect:   detectLapsed,
+	})
+}
+
+// takeOver is how long another replica may need to notice that a lease has run out.
+const takeOver = 5 * time.Second
+
+var lapsedLeases = access.Shared(func(ctx context.Context, v *access.View) ([]coordinationv1.Lease, error) {
+	c, err := v.Cluster()
+	if err != nil {
+		return nil, err
+	}
+	leases, err := access.LeaderLeases(ctx, c)
+	if err == nil && len(leases) == 0 {
+		return nil, plan.Unseen("whether controller-manager and the scheduler run: they hold no leases")
+	}
+	lapsed := rule.Where(leases, func(lease coordinationv1.Lease) bool { return access.Overdue(&lease, v.Now()) > 0 })
+	if !slices.ContainsFunc(lapsed, func(lease coordinationv1.Lease) bool { return access.Overdue(&lease, v.Now()) < takeOver }) {
+		return lapsed, err
+	}
+	_, err = v.Persists(ctx, func(c client.Client) (_ bool, err error) {
+		lapsed, err = access.Lapsed(ctx, c)
+		return len(lapsed) > 0, err
+	})
+	return lapsed, err
+})
+
+func lapseOf(v *access.View, lease coordinationv1.Lease) string {
+	holder := cmp.Or(ptr.Deref(lease.Spec.HolderIdentity, ""), "nobody")
+	return fmt.Sprintf("its lease was last renewed %s ago, and is held by %s", rule.Age(v.Since(lease.Spec.RenewTime.Time)), holder)
+}
+
+// staticPods names a component's pods as kubeadm does.
+func staticPods(v *access.View, component string) (chain []plan.Object) {
+	chain = []plan.Object{{Kind: "Lease", Name: component}}
+	pods, _ := access.Pods(v) // The rules about workloads report the error.
+	for _, pod := range pods {
+		if pod.Namespace == metav1.NamespaceSystem && pod.Labels["component"] == component {
+			chain = append(chain, workload.ObjectOf("Pod", pod))
+		}
+	}
+	return chain
+}
+
+func detectLapsed(_ context.Context, v *access.View) (found []plan.Diagnosis, err error) {
+	lapsed, err := lapsedLeases(v)
+	for _, lease := range lapsed {
+		affected := "every workload: no pod is created or replaced"
+		if lease.Name == "kube-scheduler" {
+			affected = "every new pod: none gets a node"
+		}
+		d := plan.Escalate(leaseLapsed, lease.Name, lapseOf(v, lease), "read its log on a control-plane node",
+			v.Kubectl("logs", "-n", metav1.NamespaceSystem, "-l", "component="+lease.Name, "--tail=20"))
+		found = append(found, d.Affecting(affected).Through(staticPods(v, lease.Name)...).Blaming(plan.AnyCauseIn(rule.Etcd),
+			plan.AnyFindingOf(format.WebhookStarvesLeases), plan.AnyFindingOf("etcd-no-leader"), plan.AnyFindingOf(listStorm)))
+	}
+	return found, err
+}

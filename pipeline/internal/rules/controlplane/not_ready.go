@@ -1,0 +1,67 @@
+// Package controlplane has the rules about the API server, controller-manager and the scheduler.
+package controlplane
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/plan"
+	"github.com/relapse-harness/relapse/pipeline/internal/rule"
+)
+
+const notReady = "apiserver-not-ready"
+
+func init() {
+	rule.Register(rule.Rule{
+		Cause:    notReady,
+		System:   rule.ControlPlane,
+		Symptom:  true,
+		Subject:  `the word "kube-apiserver"`,
+		Evidence: "A check of the API server's `/readyz` keeps failing",
+		Reads:    []string{"/readyz"},
+		Detect:   detectNotReady,
+	})
+}
+
+func detectNotReady(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) {
+	if _, err := v.Cluster(); err != nil {
+		return nil, err
+	}
+	failing, err := failingChecks(ctx, v)
+	if len(failing) == 0 {
+		return nil, rule.Optional("the API server's readiness", err)
+	}
+	lasts, err := v.Persists(ctx, func(client.Client) (bool, error) {
+		again, err := failingChecks(ctx, v)
+		return len(again) > 0, err
+	})
+	if !lasts {
+		return nil, err
+	}
+	d := plan.Escalate(notReady, "kube-apiserver", "its own checks fail: "+text.Some(failing), "its log has the reason of each",
+		v.Kubectl("get", "--raw", "/readyz?verbose"))
+	if slices.ContainsFunc(failing, func(check string) bool { return strings.HasPrefix(check, "etcd") }) {
+		d = d.Blaming(plan.AnyCauseIn(rule.Etcd), plan.AnyFindingOf("etcd-no-leader"))
+	}
+	return []plan.Diagnosis{d.Affecting("every client of the cluster")}, nil
+}
+
+// failingChecks leaves out the check that an API server fails on purpose while it shuts down.
+func failingChecks(ctx context.Context, v *access.View) (failing []string, err error) {
+	answer := v.Fetch(ctx, 10*time.Second, "/readyz", "verbose", "true", "exclude", "shutdown")
+	for line := range strings.Lines(answer.Body) {
+		if check, failed := strings.CutPrefix(line, "[-]"); failed {
+			failing = append(failing, strings.TrimSpace(check))
+		}
+	}
+	if len(failing) > 0 {
+		return failing, nil
+	}
+	return nil, answer.Err
+}

@@ -1,0 +1,107 @@
+package controlplane
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/plan"
+	"github.com/relapse-harness/relapse/pipeline/internal/rule"
+)
+
+const rejecting = "apiserver-rejecting"
+
+func init() {
+	rule.Register(rule.Rule{
+		Cause:    rejecting,
+		System:   rule.ControlPlane,
+		Symptom:  true,
+		Subject:  `the word "kube-apiserver"`,
+		Evidence: "During the look, the API server throttles or fails a tenth of its requests, or keeps a long queue",
+		Reads:    []string{"/metrics", "endpointslices.discovery.k8s.io"},
+		Detect:   detectRejecting,
+	})
+}
+
+// fewRequests is a number of rejected or waiting requests that a healthy API server has now and then.
+const fewRequests = 5
+
+// load is what the API servers did between two readings of their metrics.
+type load struct {
+	requests, throttled, failed float64
+	// waiting is the shorter of the two readings' queues.
+	waiting float64
+	// failing names the resources whose requests failed.
+	failing []string
+}
+
+func (l load) overloaded() bool {
+	return l.throttled > fewRequests && l.throttled*10 >= l.requests || l.waiting > 2*fewRequests
+}
+
+func countThrottled(m access.Metrics) float64 {
+	return max(m.Sum("apiserver_flowcontrol_rejected_requests_total", nil), m.Sum("apiserver_request_terminations_total", access.Labels{"code": "429"}))
+}
+
+func countWaiting(m access.Metrics) float64 {
+	return m.Sum("apiserver_flowcontrol_current_inqueue_requests", nil)
+}
+
+// failures has the requests that ended in a server error, by resource. Those that are only passed on to a pod are left out.
+func failures(m access.Metrics) map[string]float64 {
+	counts := map[string]float64{}
+	for _, sample := range m.Samples("apiserver_request_total", nil) {
+		passedOn := sample.Labels["verb"] == "CONNECT" || slices.Contains([]string{"proxy", "log"}, sample.Labels["subresource"])
+		if strings.HasPrefix(sample.Labels["code"], "5") && !passedOn && sample.Labels["resource"] != "" {
+			counts[sample.Labels["resource"]] += sample.Value
+		}
+	}
+	return counts
+}
+
+var currentLoad = access.Shared(func(_ context.Context, v *access.View) (l load, err error) {
+	before, err := access.APIServerMetrics(v)
+	if err != nil || countThrottled(before) == 0 && countWaiting(before) == 0 && len(failures(before)) == 0 {
+		return l, rule.Optional("whether the API server rejects requests", err)
+	}
+	after, err := access.LaterMetrics(v)
+	if err != nil {
+		return l, err
+	}
+	l.requests = access.Growth(before, after, func(m access.Metrics) float64 { return m.Sum("apiserver_request_total", nil) })
+	l.throttled = access.Growth(before, after, countThrottled)
+	l.waiting = min(countWaiting(before), countWaiting(after))
+	for _, resource := range slices.Sorted(maps.Keys(failures(after))) {
+		if growth := access.Growth(before, after, func(m access.Metrics) float64 { return failures(m)[resource] }); growth > 0 {
+			l.failed += growth
+			l.failing = append(l.failing, resource)
+		}
+	}
+	return l, nil
+})
+
+func (l load) describeOverload() string {
+	return fmt.Sprintf("the API server refused %.0f requests with 429 during this look, and %.0f are waiting in its queues", l.throttled, l.waiting)
+}
+
+func detectRejecting(_ context.Context, v *access.View) ([]plan.Diagnosis, error) {
+	l, err := currentLoad(v)
+	var d plan.Diagnosis
+	switch {
+	case l.overloaded():
+		d = plan.Escalate(rejecting, "kube-apiserver", l.describeOverload(), "find out whose requests fill the queues",
+			v.Kubectl("get", "--raw", dumpPath+"?includeRequestDetails=1"))
+	case l.failed > fewRequests && l.failed*10 >= l.requests:
+		evidence := fmt.Sprintf("%.0f of %.0f requests during this look ended in a server error, for %s", l.failed, l.requests, text.Some(l.failing))
+		d = plan.Escalate(rejecting, "kube-apiserver", evidence, "try one of them with --dry-run=server, and read the API server's log",
+			v.Kubectl("get", "--raw", "/readyz?verbose"))
+		d = d.Blaming(plan.AnyCauseIn(rule.Webhooks), plan.AnyFindingOf("webhook-calls-failing"), plan.AnyCauseIn(rule.APIServices))
+	default:
+		return nil, err
+	}
+	return []plan.Diagnosis{d.Blaming(plan.AnyCauseIn(rule.Etcd), plan.AnyFindingOf("etcd-no-leader")).Affecting("the clients that send them")}, nil
+}

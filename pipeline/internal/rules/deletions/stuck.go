@@ -1,0 +1,141 @@
+// Package deletions has the rules about objects that stay Terminating.
+package deletions
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/plan"
+	"github.com/relapse-harness/relapse/pipeline/internal/rule"
+	"github.com/relapse-harness/relapse/pipeline/internal/workload"
+)
+
+const stuck = "deletion-stuck"
+
+func init() {
+	rule.Register(rule.Rule{
+		Cause:   stuck,
+		System:  rule.Deletions,
+		Symptom: true,
+		Subject: "the object's name, or NAMESPACE/NAME",
+		Evidence: "A namespace reports an error in deleting its content. Or a namespace, pod, claim, Service or CustomResourceDefinition " +
+			"has been Terminating for five minutes",
+		Reads:  workload.Reads("namespaces", "persistentvolumeclaims", "services", "customresourcedefinitions.apiextensions.k8s.io"),
+		Detect: detectStuck,
+	})
+}
+
+// patience is how long a deletion may take. A pod's time starts when its grace period ends.
+const patience = 5 * time.Minute
+
+func detectStuck(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) {
+	namespaces, namespacesErr := access.Namespaces(v)
+	found, secondLookErr := rule.Each(namespaces, func(n *corev1.Namespace) (*plan.Diagnosis, error) { return diagnoseNamespace(ctx, v, n) })
+	add := func(kind string, object metav1.Object) {
+		if overdue(v, object) {
+			found = append(found, terminating(v, kind, object, "").Blaming(plan.Object{Kind: "Namespace", Name: object.GetNamespace()}))
+		}
+	}
+	claims, claimsErr := access.Claims(v)
+	for _, claim := range claims {
+		add("PersistentVolumeClaim", claim)
+	}
+	services, servicesErr := v.Services()
+	for _, key := range slices.SortedFunc(maps.Keys(services), func(a, b client.ObjectKey) int { return strings.Compare(a.String(), b.String()) }) {
+		add("Service", services[key])
+	}
+	definitions, definitionsErr := access.Definitions(v)
+	for _, d := range definitions {
+		add("CustomResourceDefinition", &metav1.ObjectMeta{Name: d.Name, DeletionTimestamp: d.Fields.Metadata.DeletionTimestamp})
+	}
+	pods, podsErr := stuckPods(v)
+	return append(found, pods...), errors.Join(namespacesErr, secondLookErr, claimsErr, servicesErr, definitionsErr, podsErr)
+}
+
+func overdue(v *access.View, object metav1.Object) bool {
+	return object.GetDeletionTimestamp() != nil && v.Since(object.GetDeletionTimestamp().Time) > patience
+}
+
+func terminating(v *access.View, kind string, object metav1.Object, why string) plan.Diagnosis {
+	id := workload.ObjectOf(kind, object)
+	evidence := fmt.Sprintf("the %s has been Terminating for %s", kind, rule.Age(v.Since(object.GetDeletionTimestamp().Time)))
+	if finalizers := object.GetFinalizers(); len(finalizers) > 0 {
+		evidence += ", and has the finalizers " + text.Some(finalizers)
+	}
+	if why != "" {
+		evidence += ": " + why
+	}
+	command := []string{"get", strings.ToLower(kind), id.Name, "-o", "yaml"}
+	if id.Namespace != "" {
+		command = append(command, "-n", id.Namespace)
+	}
+	d := plan.Escalate(stuck, id.Subject(), evidence, "repair what should finish the deletion. Removing a finalizer skips its clean-up", v.Kubectl(command...))
+	return d.Affecting("whoever waits for it to go").Through(id).OfTenant(id.Namespace != "" && workload.TenantNamespace(id.Namespace))
+}
+
+// stuckPods gives one finding for each workload.
+func stuckPods(v *access.View) (found []plan.Diagnosis, err error) {
+	index, err := workload.All(v)
+	if err != nil {
+		return nil, err
+	}
+	for _, w := range index.Workloads {
+		if i := slices.IndexFunc(w.Pods, func(pod *corev1.Pod) bool { return overdue(v, pod) }); i >= 0 {
+			pod := w.Pods[i]
+			warning, _ := index.LastWarning(workload.ObjectOf("Pod", pod), "FailedKillPod")
+			d := terminating(v, "Pod", pod, warning.Message)
+			found = append(found, d.Blaming(plan.Object{Kind: "Node", Name: pod.Spec.NodeName}, plan.Object{Kind: "Namespace", Name: pod.Namespace}))
+		}
+	}
+	return found, nil
+}
+
+// complaints has the namespace controller's true conditions, of the kinds that are asked for.
+func complaints(namespace *corev1.Namespace, kinds ...corev1.NamespaceConditionType) string {
+	var messages []string
+	for _, c := range namespace.Status.Conditions {
+		if c.Status == corev1.ConditionTrue && slices.Contains(kinds, c.Type) {
+			messages = append(messages, c.Message)
+		}
+	}
+	return strings.Join(messages, "; ")
+}
+
+// stillComplains gives the namespace a second look.
+func stillComplains(ctx context.Context, v *access.View, name string, kinds ...corev1.NamespaceConditionType) (bool, error) {
+	return v.Persists(ctx, func(c client.Client) (bool, error) {
+		var now corev1.Namespace
+		err := c.Get(ctx, client.ObjectKey{Name: name}, &now)
+		return complaints(&now, kinds...) != "", err
+	})
+}
+
+func diagnoseNamespace(ctx context.Context, v *access.View, namespace *corev1.Namespace) (*plan.Diagnosis, error) {
+	failures := []corev1.NamespaceConditionType{corev1.NamespaceDeletionDiscoveryFailure, corev1.NamespaceDeletionContentFailure}
+	failure := complaints(namespace, failures...)
+	if namespace.DeletionTimestamp == nil || !overdue(v, namespace) && failure == "" {
+		return nil, nil
+	}
+	if !overdue(v, namespace) {
+		if lasts, err := stillComplains(ctx, v, namespace.Name, failures...); !lasts {
+			return nil, err
+		}
+	}
+	d := terminating(v, "Namespace", namespace, cmp.Or(failure, complaints(namespace, corev1.NamespaceContentRemaining, corev1.NamespaceFinalizersRemaining)))
+	if complaints(namespace, corev1.NamespaceDeletionDiscoveryFailure) != "" {
+		d = d.Blaming(plan.AnyCauseIn(rule.APIServices))
+	}
+	return new(d.Blaming(workload.BlamedByRefusal(failure)...)), nil
+}

@@ -1,0 +1,217 @@
+package dns
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/plan"
+	"github.com/relapse-harness/relapse/pipeline/internal/rule"
+	"github.com/relapse-harness/relapse/pipeline/internal/workload"
+)
+
+const netpolBlocks = "netpol-blocks-dns"
+
+func init() {
+	rule.Register(rule.Rule{
+		Cause:    netpolBlocks,
+		System:   rule.DNS,
+		Subject:  "the namespace's name",
+		Evidence: "NetworkPolicies limit the egress of running pods, and none allows port 53 to cluster DNS, or to the node-local cache if there is one",
+		Remedy:   "Escalate, since the policy belongs to the namespace's owner",
+		Reads:    reads("networkpolicies.networking.k8s.io", "namespaces"),
+		Detect:   detectPolicies,
+	})
+}
+
+var policies = access.Every[*networkingv1.NetworkPolicy](&networkingv1.NetworkPolicyList{}, nil)
+
+// cacheAddress is where NodeLocal DNSCache listens by default: https://kubernetes.io/docs/tasks/administer-cluster/nodelocaldns/.
+var cacheAddress = netip.MustParseAddr("169.254.20.10")
+
+// resolver is where a pod's lookups go.
+type resolver struct {
+	*server
+	// cache is a DaemonSet that answers on each node's own network, where no pod selector matches it.
+	cache      *workload.Workload
+	namespaces map[string]labels.Set
+}
+
+func detectPolicies(_ context.Context, v *access.View) (found []plan.Diagnosis, err error) {
+	all, err := servers(v)
+	if err != nil || len(all) == 0 || len(all[0].workloads) == 0 {
+		return nil, err
+	}
+	list, policiesErr := policies(v)
+	namespaces, namespacesErr := access.Namespaces(v)
+	if err := errors.Join(policiesErr, namespacesErr); err != nil {
+		return nil, err
+	}
+	r := resolver{server: all[0], cache: nodeCache(all[0].index), namespaces: map[string]labels.Set{}}
+	for _, namespace := range namespaces {
+		r.namespaces[namespace.Name] = labels.Merge(namespace.Labels, labels.Set{corev1.LabelMetadataName: namespace.Name})
+	}
+	egress := map[string][]*networkingv1.NetworkPolicy{}
+	for _, policy := range list {
+		if slices.Contains(policy.Spec.PolicyTypes, networkingv1.PolicyTypeEgress) {
+			egress[policy.Namespace] = append(egress[policy.Namespace], policy)
+		}
+	}
+	for _, namespace := range slices.Sorted(maps.Keys(egress)) {
+		if d := r.diagnose(namespace, egress[namespace]); d != nil {
+			found = append(found, *d)
+		}
+	}
+	if kind := otherPolicyKind(v); kind != "" && len(found) > 0 {
+		return nil, plan.Unseen("whether NetworkPolicies block DNS: " + kind + " may allow what they do not")
+	}
+	return found, nil
+}
+
+func nodeCache(index *workload.Index) *workload.Workload {
+	for _, w := range index.Workloads {
+		if w.Kind == "DaemonSet" && w.Wanted > 0 && w.Spec().HostNetwork && slices.ContainsFunc(w.Spec().Containers, listensOn53) {
+			return w
+		}
+	}
+	return nil
+}
+
+func listensOn53(c corev1.Container) bool {
+	return slices.ContainsFunc(c.Ports, func(p corev1.ContainerPort) bool { return p.ContainerPort == 53 })
+}
+
+// otherPolicyKind names a network plugin's own kind of cluster-wide policy, if the cluster has one.
+func otherPolicyKind(v *access.View) string {
+	c, err := v.Cluster()
+	if err != nil {
+		return ""
+	}
+	for _, kind := range []schema.GroupKind{
+		{Group: "cilium.io", Kind: "CiliumClusterwideNetworkPolicy"},
+		{Group: "crd.projectcalico.org", Kind: "GlobalNetworkPolicy"},
+		{Group: "crd.antrea.io", Kind: "ClusterNetworkPolicy"},
+		{Group: "policy.networking.k8s.io", Kind: "AdminNetworkPolicy"},
+	} {
+		if _, err := c.RESTMapper().RESTMapping(kind); err == nil {
+			return "a " + kind.Kind
+		}
+	}
+	return ""
+}
+
+func (r resolver) diagnose(namespace string, egress []*networkingv1.NetworkPolicy) *plan.Diagnosis {
+	for _, w := range r.index.In(namespace) {
+		i := slices.IndexFunc(w.Pods, usesClusterDNS)
+		if i < 0 {
+			continue
+		}
+		applying := rule.Where(egress, func(p *networkingv1.NetworkPolicy) bool { return rule.Selects(&p.Spec.PodSelector, w.Pods[i].Labels) })
+		if len(applying) == 0 || r.allowed(applying, r.cache != nil) {
+			continue
+		}
+		evidence := fmt.Sprintf("NetworkPolicy %s limits the egress of %s, and no policy allows port 53 to ", applying[0].Name, w.Ref())
+		to, advice := "the pods of Service "+r.key.String(), "unless those pods are meant to look up no names, allow that"
+		// A policy that allows the DNS pods shows that its owner wants lookups, and that the cache has broken them.
+		byCache := r.cache != nil && r.allowed(applying, false)
+		if r.cache != nil {
+			to = "the node-local cache " + r.cache.Subject() + ", which no pod selector can match"
+			advice = "allow port 53 to the cache's address with an ipBlock"
+		}
+		d := plan.Escalate(netpolBlocks, namespace, evidence+to, advice+", and keep the rest of the policy",
+			r.Kubectl("describe", "networkpolicies", "-n", namespace))
+		d = d.Through(workload.ObjectOf("NetworkPolicy", applying[0]), w.Object).OfTenant(w.Tenant() && !byCache)
+		return new(d.Affecting("the pods in " + namespace + " that the policy selects"))
+	}
+	return nil
+}
+
+func usesClusterDNS(pod *corev1.Pod) bool {
+	return workload.Live(pod) && !pod.Spec.HostNetwork && pod.Spec.DNSPolicy != corev1.DNSDefault && pod.Spec.DNSPolicy != corev1.DNSNone
+}
+
+func (r resolver) allowed(applying []*networkingv1.NetworkPolicy, cached bool) bool {
+	for _, policy := range applying {
+		for _, egress := range policy.Spec.Egress {
+			reaches := func(peer networkingv1.NetworkPolicyPeer) bool { return r.reaches(peer, policy.Namespace, cached) }
+			port := len(egress.Ports) == 0 || slices.ContainsFunc(egress.Ports, r.isDNSPort)
+			if port && (len(egress.To) == 0 || slices.ContainsFunc(egress.To, reaches)) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// isDNSPort also takes the pods' own port, which is 5353 on OpenShift.
+func (r resolver) isDNSPort(p networkingv1.NetworkPolicyPort) bool {
+	if ptr.Deref(p.Protocol, corev1.ProtocolTCP) != corev1.ProtocolUDP {
+		return false
+	}
+	if p.Port == nil || p.Port.Type == intstr.String {
+		return true
+	}
+	within := func(port int32) bool { return p.Port.IntVal <= port && port <= ptr.Deref(p.EndPort, p.Port.IntVal) }
+	return within(53) || slices.ContainsFunc(r.workloads[0].Spec().Containers, func(c corev1.Container) bool {
+		return slices.ContainsFunc(c.Ports, func(own corev1.ContainerPort) bool {
+			return own.Protocol == corev1.ProtocolUDP && within(own.ContainerPort)
+		})
+	})
+}
+
+func (r resolver) reaches(peer networkingv1.NetworkPolicyPeer, namespace string, cached bool) bool {
+	if peer.IPBlock != nil {
+		return slices.ContainsFunc(r.addresses(cached), func(address netip.Addr) bool { return covers(peer.IPBlock, address) })
+	}
+	inNamespace := namespace == r.key.Namespace
+	if peer.NamespaceSelector != nil {
+		inNamespace = rule.Selects(peer.NamespaceSelector, r.namespaces[r.key.Namespace])
+	}
+	podLabels := labels.Set(r.service.Spec.Selector)
+	if template := r.workloads[0].Template; template != nil {
+		podLabels = template.Labels
+	}
+	return !cached && inNamespace && (peer.PodSelector == nil || rule.Selects(peer.PodSelector, podLabels))
+}
+
+// addresses has every address that may be the resolver's, so that a policy which may work is no finding.
+func (r resolver) addresses(cached bool) (all []netip.Addr) {
+	add := func(written string) {
+		if address, err := netip.ParseAddr(written); err == nil {
+			all = append(all, address)
+		}
+	}
+	add(r.service.Spec.ClusterIP)
+	if cached {
+		for _, c := range r.cache.Spec().Containers {
+			for _, word := range strings.FieldsFunc(strings.Join(c.Args, ","), func(r rune) bool { return r == ',' || r == '=' }) {
+				add(word)
+			}
+		}
+		return append(all, cacheAddress)
+	}
+	for _, pod := range r.workloads[0].Pods {
+		add(pod.Status.PodIP)
+	}
+	return all
+}
+
+func covers(block *networkingv1.IPBlock, address netip.Addr) bool {
+	contains := func(cidr string) bool {
+		prefix, err := netip.ParsePrefix(cidr)
+		return err == nil && prefix.Contains(address)
+	}
+	return contains(block.CIDR) && !slices.ContainsFunc(block.Except, contains)
+}

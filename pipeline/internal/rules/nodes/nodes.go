@@ -1,0 +1,65 @@
+// Package nodes has the rules about nodes and their drains.
+package nodes
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/plan"
+	"github.com/relapse-harness/relapse/pipeline/internal/workload"
+)
+
+const (
+	// joinTime is how long a new node may take to get ready.
+	joinTime = 5 * time.Minute
+	// maintenanceTime is how long a cordoned node may be away, as for a reboot.
+	maintenanceTime = 15 * time.Minute
+	// fewNodes is how many nodes with one symptom are listed one by one. More than that are one outage.
+	fewNodes = 3
+)
+
+func condition(node *corev1.Node, kind corev1.NodeConditionType) corev1.NodeCondition {
+	for _, c := range node.Status.Conditions {
+		if c.Type == kind {
+			return c
+		}
+	}
+	return corev1.NodeCondition{}
+}
+
+// leaving is true for a node that has been cordoned, or that an autoscaler is taking away.
+func leaving(node *corev1.Node) bool {
+	removals := []string{"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"}
+	return node.Spec.Unschedulable || node.DeletionTimestamp != nil ||
+		slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return slices.Contains(removals, t.Key) })
+}
+
+// eachNode makes a symptom from what is wrong with each node. wrong returns "" for a node that is fine.
+func eachNode(v *access.View, cause format.Cause, advice string, wrong func(*corev1.Node) string) ([]plan.Diagnosis, error) {
+	nodes, err := access.Nodes(v)
+	if err == nil && len(nodes) == 0 {
+		return nil, fmt.Errorf("%w: the cluster has no nodes", access.ErrNotConfigured)
+	}
+	var found []plan.Diagnosis
+	var names []string
+	var objects []plan.Object
+	for _, node := range nodes {
+		if evidence := wrong(node); evidence != "" {
+			d := plan.Escalate(cause, node.Name, evidence, advice, v.Kubectl("describe", "node", node.Name))
+			names, objects = append(names, node.Name), append(objects, workload.ObjectOf("Node", node))
+			found = append(found, d.Affecting("the pods on that node").Through(workload.ObjectOf("Node", node)))
+		}
+	}
+	if len(found) <= fewNodes {
+		return found, err
+	}
+	evidence := fmt.Sprintf("%d of %d nodes have it: %s. On %s, %s", len(found), len(nodes), text.Some(names), names[0], found[0].Findings[0].Evidence)
+	d := plan.Escalate(cause, "nodes", evidence, "look for what they share, such as a zone, a network or a certificate", v.Kubectl("get", "nodes", "-o", "wide"))
+	return []plan.Diagnosis{d.Affecting("the pods on those nodes").Through(objects...)}, nil
+}

@@ -1,0 +1,72 @@
+package nodes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/plan"
+	"github.com/relapse-harness/relapse/pipeline/internal/rule"
+)
+
+const notReady = "node-not-ready"
+
+func init() {
+	rule.Register(rule.Rule{
+		Cause:    notReady,
+		System:   rule.Nodes,
+		Symptom:  true,
+		Subject:  `the node's name, or the word "nodes" for more than three`,
+		Evidence: "A node is not Ready, or its kubelet has stopped renewing its lease. A new or a cordoned node gets some minutes",
+		Reads:    []string{"nodes", "leases.coordination.k8s.io"},
+		Detect:   detectNotReady,
+	})
+}
+
+var nodeLeases = access.Every[*coordinationv1.Lease](&coordinationv1.LeaseList{}, nil, client.InNamespace(corev1.NamespaceNodeLease))
+
+func detectNotReady(_ context.Context, v *access.View) ([]plan.Diagnosis, error) {
+	leases, leasesErr := nodeLeases(v)
+	// The condition stays Ready for as long as controller-manager is down too, so the lease is a second witness.
+	silent := map[string]time.Duration{}
+	for _, lease := range leases {
+		if lease.Spec.LeaseDurationSeconds != nil && access.Overdue(lease, v.Now()) > 0 {
+			silent[lease.Name] = v.Since(lease.Spec.RenewTime.Time)
+		}
+	}
+	found, err := eachNode(v, notReady, "check its machine, and its kubelet's log", func(node *corev1.Node) string {
+		ready := condition(node, corev1.NodeReady)
+		since := v.Since(ready.LastTransitionTime.Time)
+		switch {
+		case ready.Status == corev1.ConditionTrue && silent[node.Name] > 0 && !leaving(node):
+			return "its kubelet last renewed its lease " + rule.Age(silent[node.Name]) + " ago"
+		case ready.Status == corev1.ConditionTrue, joining(v, node), leaving(node) && since < maintenanceTime:
+			return ""
+		case ready.Status == "":
+			return "its kubelet has never reported"
+		}
+		return fmt.Sprintf("it has not been Ready for %s (%s: %s)", rule.Age(since), ready.Reason, ready.Message)
+	})
+	for i, d := range found {
+		found[i] = d.Blaming(plan.AnyCauseIn(rule.NSX), plan.AnyFindingOf(format.EtcdNoSpace), plan.AnyFindingOf("etcd-live-objects"))
+	}
+	return found, errors.Join(err, rule.Optional("the nodes' leases", leasesErr))
+}
+
+// joining is true for a new node whose kubelet is waiting for what every new node waits for.
+func joining(v *access.View, node *corev1.Node) bool {
+	ready := condition(node, corev1.NodeReady)
+	waits := []string{"NetworkReady=false", "CSINode", "may not have completed yet", "not yet"}
+	starting := ready.Status == "" || ready.Reason == "NodeStatusNeverUpdated" ||
+		slices.ContainsFunc(waits, func(words string) bool { return strings.Contains(ready.Message, words) })
+	return starting && v.Since(node.CreationTimestamp.Time) < joinTime
+}

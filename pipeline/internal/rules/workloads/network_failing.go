@@ -1,0 +1,48 @@
+package workloads
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/plan"
+	"github.com/relapse-harness/relapse/pipeline/internal/rule"
+	"github.com/relapse-harness/relapse/pipeline/internal/workload"
+)
+
+const networkFailing = "pod-network-failing"
+
+func init() {
+	rule.Register(rule.Rule{
+		Cause:    networkFailing,
+		System:   rule.Workloads,
+		Symptom:  true,
+		Subject:  `the word "pods"`,
+		Evidence: "Pods of several workloads cannot get a sandbox",
+		Reads:    workload.Reads(),
+		Detect:   detectNetwork,
+	})
+}
+
+func detectNetwork(_ context.Context, v *access.View) ([]plan.Diagnosis, error) {
+	index, err := workload.All(v)
+	if err != nil {
+		return nil, err
+	}
+	var nodes []string
+	var first *workload.Trouble
+	for _, w := range index.Workloads {
+		if trouble := index.FirstTrouble(w); trouble != nil && slices.Contains(trouble.Blames, plan.AnyFindingOf(networkFailing)) {
+			nodes, first = append(nodes, trouble.Pod.Spec.NodeName), cmp.Or(first, trouble)
+		}
+	}
+	if len(nodes) < 2 {
+		return nil, nil
+	}
+	evidence := fmt.Sprintf("pods of %d workloads cannot get a sandbox, on %s: %s", len(nodes), text.Some(rule.Distinct(nodes)), first.Words)
+	d := plan.Escalate(networkFailing, "pods", evidence, "read the log of the network plugin's agent on those nodes", v.Kubectl("get", "daemonsets", "-A"))
+	return []plan.Diagnosis{d.Affecting("every new pod on those nodes").Blaming(plan.AnyCauseIn(rule.NSX))}, nil
+}
