@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"github.com/relapse-harness/relapse/internal/cli"
+	"github.com/relapse-harness/relapse/internal/protocol/rehearsal"
 	"github.com/relapse-harness/relapse/internal/protocol/self"
 	"github.com/relapse-harness/relapse/pipeline"
 	"github.com/relapse-harness/relapse/sim"
@@ -12,6 +13,7 @@ import (
 
 func main() {
 	self.IsRelapse = true
+	rehearsal.Scenarios = rehearsals
 	status, handled := sim.Main(os.Args)
 	if !handled {
 		status = cli.Main(pipeline.Commands()...)

@@ -111,9 +111,9 @@ type Step struct {
 	Action action.Stored `json:"action"`
 }
 
-// Do makes a step.
+// Do makes a step, which is disruptive if its action always is.
 func Do(a action.Action, name, reason string) Step {
-	return Step{Name: name, Reason: reason, Action: action.Stored{Action: a}}
+	return Step{Name: name, Reason: reason, Disruptive: action.Disrupts(a), Action: action.Stored{Action: a}}
 }
 
 // Lasting sets Lasts.
@@ -127,7 +127,8 @@ func (s Step) Undoing(earlier Step) Step { s.Undoes = earlier.Name; return s }
 
 // Escalate is the diagnosis of something that the pipeline must not repair.
 func Escalate(cause format.Cause, subject, evidence, advice string, commands ...string) Diagnosis {
-	return Diagnosis{Manual: commands, Findings: []format.Finding{{Cause: cause, Subject: subject, Evidence: evidence + "; " + advice, Escalate: true}}}
+	finding := format.Finding{Cause: cause, Subject: subject, Evidence: evidence + "; " + advice, Escalate: true}
+	return Diagnosis{Manual: commands, Findings: []format.Finding{finding}}
 }
 
 // Repair is the diagnosis of one finding that has a remedy.

@@ -121,7 +121,8 @@ func (a api) diagnose(ctx context.Context) (*plan.Diagnosis, error) {
 	}
 	d, err := a.view.Behind(service)
 	if d != nil && *d.Spec.Replicas == 0 {
-		return new(rule.ScaleUp(a.view, format.APIServiceUnavailable, a.Name, evidence, d, a.service).Through(behind.Chain...)), err
+		found, err := rule.AtZero{Service: a.service, Deployment: d}.Diagnose(ctx, a.view, format.APIServiceUnavailable, a.Name, evidence)
+		return new(found.Through(behind.Chain...)), err
 	}
 	return new(a.escalate(evidence + ": " + behind.Words).Through(behind.Chain...)), err
 }

@@ -21,11 +21,12 @@ func init() {
 	})
 }
 
-func (s *server) diagnoseScaledAway(context.Context) (*plan.Diagnosis, error) {
+func (s *server) diagnoseScaledAway(ctx context.Context) (*plan.Diagnosis, error) {
 	deployment, err := s.Behind(s.service)
 	if deployment == nil || !s.scaledAway() {
 		return nil, err
 	}
-	d := rule.ScaleUp(s.View, format.ClusterDNSDown, s.key.String(), "no name resolves", deployment, s.key)
-	return new(d.Affecting(affected).Through(s.index.ChainOf(s.service)...)), nil
+	zero := rule.AtZero{Service: s.key, Deployment: deployment}
+	d, err := zero.Diagnose(ctx, s.View, format.ClusterDNSDown, s.key.String(), "no name resolves")
+	return new(d.Affecting(affected).Through(s.index.ChainOf(s.service)...)), err
 }
