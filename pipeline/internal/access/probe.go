@@ -2,14 +2,21 @@ package access
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
+	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
@@ -26,22 +33,59 @@ type Answer struct {
 }
 
 // Fetch sends the API server one GET, and does not retry. query is pairs of a name and a value.
+// It does not use client-go's requests, which drop the status and the body of a failure that is plain text.
 func (s *Systems) Fetch(ctx context.Context, limit time.Duration, path string, query ...string) Answer {
-	core, err := s.core()
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	response, err := s.get(ctx, path, query)
 	if err != nil {
 		return Answer{Err: err}
 	}
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	request := core.RESTClient().Get().AbsPath(path).SetHeader("Accept", "application/json, */*").MaxRetries(0)
-	for i := 0; i+1 < len(query); i += 2 {
-		request = request.Param(query[i], query[i+1])
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, smallAnswer))
+	if err != nil {
+		return Answer{Err: fmt.Errorf("reading %s: %w", path, err)}
 	}
-	var answer Answer
-	result := request.Do(ctx).StatusCode(&answer.Status)
-	body, _ := result.Raw() // Error gives the same error, in the server's words.
-	answer.Body, answer.Err = string(body), result.Error()
+	answer := Answer{Status: response.StatusCode, Body: string(body)}
+	var status metav1.Status
+	switch {
+	case answer.Status < http.StatusMultipleChoices:
+	case json.Unmarshal(body, &status) == nil && status.Kind == "Status":
+		answer.Err = &apierrors.StatusError{ErrStatus: status}
+	default:
+		words := text.Clip(s.Redact(strings.TrimSpace(answer.Body)), 400)
+		answer.Err = apierrors.NewGenericServerResponse(answer.Status, http.MethodGet, schema.GroupResource{}, "", words, 0, true)
+	}
 	return answer
+}
+
+func (s *Systems) get(ctx context.Context, path string, query []string) (*http.Response, error) {
+	if s.config == nil {
+		return nil, ErrNotConfigured
+	}
+	config := s.tuned()
+	server, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return nil, err
+	}
+	transport, err := rest.TransportFor(config)
+	if err != nil {
+		return nil, err
+	}
+	values := url.Values{}
+	for pair := range slices.Chunk(query, 2) {
+		values.Add(pair[0], pair[1])
+	}
+	target := server.JoinPath(path)
+	target.RawQuery = values.Encode()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Accept", "application/json, */*")
+	// A proxied backend may answer with a redirect, and following it would take the user's token there.
+	direct := http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	return direct.Do(request)
 }
 
 // Reach is what came of the API server's attempt to reach a Service.
@@ -56,7 +100,9 @@ type Reach struct {
 // The API server does not verify the certificate on this path. The error says that the attempt could not be made.
 func (s *Systems) ReachService(ctx context.Context, service client.ObjectKey, port int32, path string, limit time.Duration) (Reach, error) {
 	target := "https:" + service.Name + ":" + strconv.Itoa(int(port))
-	answer := s.Fetch(ctx, limit, "/api/v1/namespaces/"+service.Namespace+"/services/"+target+"/proxy/"+strings.TrimPrefix(path, "/"))
+	// The path is another's text, and must not lead out of the Service's own.
+	cleaned := (&url.URL{Path: "/"}).JoinPath(path).Path
+	answer := s.Fetch(ctx, limit, "/api/v1/namespaces/"+service.Namespace+"/services/"+target+"/proxy"+cleaned)
 	if answer.Err == nil {
 		return Reach{Status: answer.Status}, nil
 	}

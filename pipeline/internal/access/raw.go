@@ -12,17 +12,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
-
-func (s *Systems) core() (*corev1client.CoreV1Client, error) {
-	if s.config == nil {
-		return nil, ErrNotConfigured
-	}
-	return corev1client.NewForConfig(s.tuned())
-}
 
 // Crash is a container that has exited with an error, and is not ready.
 type Crash struct {

@@ -1,0 +1,168 @@
+package rules_test
+
+import (
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/base64"
+	"encoding/pem"
+	"fmt"
+	"net/http"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/relapse-harness/relapse/pipeline/internal/rule/ruletest"
+)
+
+// authority makes a self-signed certificate for a host, as base64 of PEM. It ends some time after ruletest.Now, or before.
+func authority(host string, left time.Duration) string {
+	_, key, _ := ed25519.GenerateKey(nil)
+	template := &x509.Certificate{
+		DNSNames: []string{host}, IsCA: true, BasicConstraintsValid: true,
+		NotBefore: ruletest.Now.AddDate(-1, 0, 0), NotAfter: ruletest.Now.Add(left),
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	if err != nil {
+		panic(err)
+	}
+	return base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
+}
+
+const (
+	year     = 365 * 24 * time.Hour
+	hookPath = "/api/v1/namespaces/policy/services/https:hook:443/proxy"
+)
+
+func webhook(kind, policy, bundle string) string {
+	return object(kind+"WebhookConfiguration", "policy", fmt.Sprintf(`webhooks: [{name: hook.example, failurePolicy: %s,
+ clientConfig: {caBundle: %q, service: {namespace: policy, name: hook}},
+ rules: [{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods]}]}]`, policy, bundle))
+}
+
+func hookBackend(pods ...string) string {
+	return app{Namespace: "policy", Name: "hook", Pods: pods, Port: 443, Spec: "volumes: [{name: tls, secret: {secretName: tls}}]"}.YAML()
+}
+
+func hookSecret(certificate string) string {
+	return object("Secret", "policy/tls", "data: {tls.crt: "+certificate+"}")
+}
+
+func failedCalls(failed, all, code string) http.HandlerFunc {
+	return ruletest.Metrics(
+		`apiserver_admission_webhook_rejection_count{name="hook.example",error_type="calling_webhook_error",rejection_code="`+code+`"} `+failed,
+		`apiserver_admission_webhook_admission_duration_seconds_count{name="hook.example"} `+all)
+}
+
+var unreachable = ruletest.Refusal(503, metav1.StatusReasonServiceUnavailable, "error trying to reach service: dial tcp 10.0.0.1:443: i/o timeout")
+
+func TestWebhookCalls(t *testing.T) {
+	good := authority("hook.policy.svc", year)
+	hook := webhook("Validating", "Fail", good)
+	serving := list(hook, hookBackend(ruletest.Running), hookSecret(good))
+	failing := list("webhook-calls-failing policy")
+	other := authority("hook.other.svc", year)
+	run(t,
+		check{name: "old failures stay in the totals", objects: serving, paths: paths{"/metrics": failedCalls("9", "10", "503")}},
+		check{name: "failures are rising", objects: serving, paths: paths{"/metrics": failedCalls("{{n}}", "{{n}}", "503")}, want: failing},
+		check{
+			name: "a firewall", objects: serving, want: failing, says: "i/o timeout",
+			paths: paths{"/metrics": failedCalls("3", "90", "503"), hookPath: unreachable},
+		},
+		check{
+			name: "a firewall, and no metrics", objects: serving, want: failing,
+			paths: paths{"/metrics": ruletest.Refusal(403, metav1.StatusReasonForbidden, "no"), hookPath: unreachable},
+		},
+		check{
+			name: "a wrong path", objects: serving, want: failing, says: "status 404",
+			paths: paths{"/metrics": failedCalls("3", "90", "404"), hookPath: ruletest.Text(404, "no such page")},
+		},
+		check{
+			name: "a certificate for another name", objects: list(webhook("Validating", "Fail", other), hookBackend(ruletest.Running), hookSecret(other)),
+			paths: paths{"/metrics": failedCalls("3", "90", "503")}, want: failing, says: "not for hook.policy.svc",
+		},
+		check{name: "a restart that nobody has met", objects: list(hook, hookBackend(ruletest.Starting)), says: "is starting"},
+		check{name: "Ignore and no backend", objects: list(webhook("Validating", "Ignore", good))},
+	)
+}
+
+func TestWebhookCertificates(t *testing.T) {
+	good, expired := authority("hook.policy.svc", year), authority("hook.policy.svc", -time.Hour)
+	failed := paths{"/metrics": failedCalls("3", "3", "503")}
+	backend := hookBackend(ruletest.Running)
+	run(t,
+		check{name: "authority", objects: list(webhook("Validating", "Fail", expired), backend), paths: failed, want: list("webhook-ca-expired policy")},
+		check{
+			name: "certificate", objects: list(webhook("Validating", "Fail", good), backend, hookSecret(expired)), paths: failed,
+			want: list("webhook-ca-expired policy"), says: "Secret policy/tls expired",
+		},
+		check{
+			name: "near its end", objects: list(webhook("Validating", "Fail", authority("hook", 48*time.Hour)), backend),
+			want: list("webhook-ca-expiring policy"),
+		},
+	)
+}
+
+func TestConversionMisaddressed(t *testing.T) {
+	bundle := authority("hook.policy.svc", year)
+	definition := object("CustomResourceDefinition", "claims.example", `spec: {versions: [{name: v1}, {name: v2}],
+ conversion: {webhook: {clientConfig: {caBundle: `+bundle+`, service: {namespace: kube-system, name: hook}}}}}`)
+	run(t,
+		check{
+			name: "its own backend", objects: list(definition, hookBackend(ruletest.Running), hookSecret(bundle)),
+			want: list("conversion-misaddressed claims.example (repair)"), says: "in namespace kube-system",
+		},
+		check{
+			name: "a stranger of the same name", objects: list(definition, hookBackend(ruletest.Running), hookSecret(authority("hook.policy.svc", year))),
+			want: list("conversion-misaddressed claims.example"),
+		},
+	)
+}
+
+func TestServiceSelectsStrangers(t *testing.T) {
+	web := app{Namespace: "shop", Name: "web", Pods: one, Port: 80, Labels: "tier: front"}.YAML()
+	service := object("Service", "shop/front", "spec: {selector: {tier: front}, ports: [{port: 80, targetPort: 80}]}")
+	run(t,
+		check{
+			name: "a stranger", objects: list(web, service, app{Namespace: "shop", Name: "mailer", Pods: one, Labels: "tier: front"}.YAML()),
+			want: list("service-selects-strangers shop/front (workload)"), says: "deployment/mailer",
+		},
+		check{name: "a canary", objects: list(web, service, app{Namespace: "shop", Name: "canary", Pods: one, Port: 80, Labels: "tier: front"}.YAML())},
+	)
+}
+
+func TestInjectorOnUpdate(t *testing.T) {
+	held := object("Pod", "shop/job, finalizers: [batch.kubernetes.io/job-tracking]", "status: {phase: Succeeded}")
+	injector := list(webhook("Mutating", "Fail", ""), hookBackend(ruletest.Running))
+	run(t,
+		check{name: "a pod is held", objects: append(injector, held), want: list("injector-on-update policy")},
+		check{name: "no pod is held", objects: injector},
+		check{
+			name: "no controller", objects: append(injector, held, ruletest.Lease("kube-controller-manager", "@1h")),
+			want: list("leader-lease-lapsed kube-controller-manager"),
+		},
+	)
+}
+
+func TestAPIServices(t *testing.T) {
+	api := func(status, since string) string {
+		return object("APIService", "v1.metrics.example", `spec: {group: metrics.example, version: v1, service: {namespace: policy, name: hook}},
+ status: {conditions: [{type: Available, status: "`+status+`", reason: Why, lastTransitionTime: `+since+`}]}`)
+	}
+	down := api("False", "@5s")
+	const found = "apiservice-unavailable v1.metrics.example"
+	run(t,
+		check{name: "restarting", objects: list(down, hookBackend(ruletest.Starting)), says: "is starting"},
+		check{name: "just back", objects: list(down, hookBackend(ruletest.Running)), says: "is back"},
+		check{name: "starting for too long", objects: list(api("False", "@10m"), hookBackend(ruletest.Starting)), want: list(found)},
+		check{name: "crashing", objects: list(down, hookBackend(ruletest.Crashing)), want: list(found), says: "keeps crashing"},
+		check{name: "at zero", objects: list(down, hookBackend()), want: list(found + " (repair)")},
+		check{name: "uninstalled", objects: list(down), want: list(found + " (repair)"), says: "[disruptive]"},
+		check{
+			name: "a firewall", objects: list(down, hookBackend(ruletest.Running)), want: list(found), says: "firewall",
+			paths: paths{hookPath + "/apis/metrics.example/v1": unreachable},
+		},
+		check{name: "marked Available", objects: list(api("True", "@1h")), paths: paths{"/apis/metrics.example/v1": unreachable}, want: list(found)},
+	)
+}

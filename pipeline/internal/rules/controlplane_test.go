@@ -1,0 +1,82 @@
+package rules_test
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/relapse-harness/relapse/pipeline/internal/rule/ruletest"
+)
+
+func TestControlPlane(t *testing.T) {
+	lapsed := list(ruletest.Lease("kube-controller-manager", "@17s"), ruletest.Lease("kube-scheduler", "@2s"))
+	const expired = `apiserver_client_certificate_expiration_seconds_bucket{le="0"} `
+	throttled := func(count string) http.HandlerFunc {
+		return ruletest.Metrics("apiserver_flowcontrol_rejected_requests_total " + count)
+	}
+	dump := ruletest.Text(200, "PriorityLevelName, UserName, Verb\n"+strings.Repeat("low, system:serviceaccount:mon:default, list\n", 3)+"low, ann, get\n")
+	const dumpPath = "/debug/api_priority_and_fairness/dump_requests"
+	untried := func(age string) string {
+		return object("Pod", "shop/web, creationTimestamp: "+age, "spec: {schedulerName: default-scheduler}, status: {phase: Pending}")
+	}
+	run(t,
+		check{name: "a lapsed lease", objects: lapsed, want: list("leader-lease-lapsed kube-controller-manager")},
+		check{
+			name: "a lapsed lease and expired certificates", objects: lapsed, paths: paths{"/metrics": ruletest.Metrics(expired + "{{n}}")},
+			want: list("certs-renewed-not-restarted kube-controller-manager"),
+		},
+		check{name: "expired certificates", paths: paths{"/metrics": ruletest.Metrics(expired + "{{n}}")}, want: list("client-certificates-expired kube-apiserver")},
+		check{name: "expired certificates long ago", paths: paths{"/metrics": ruletest.Metrics(expired + "7")}},
+		check{
+			name: "not ready", paths: paths{"/readyz": ruletest.Text(500, "[+]ping ok\n[-]etcd failed: reason withheld\n")},
+			want: list("apiserver-not-ready kube-apiserver"), says: "etcd failed",
+		},
+		check{name: "throttled long ago", paths: paths{"/metrics": throttled("900")}},
+		check{name: "throttling", paths: paths{"/metrics": throttled("{{n}}00")}, want: list("apiserver-rejecting kube-apiserver")},
+		check{
+			name: "server errors", paths: paths{"/metrics": ruletest.Metrics(`apiserver_request_total{code="500",resource="secrets"} {{n}}0`)},
+			want: list("apiserver-rejecting kube-apiserver"), says: "for secrets",
+		},
+		check{
+			name: "a storm", objects: list(app{Kind: "DaemonSet", Namespace: "mon", Name: "agent", Pods: one}.YAML()),
+			paths: paths{"/metrics": throttled("{{n}}00"), dumpPath: dump}, want: list("list-storm mon/agent"),
+		},
+		check{name: "a new pod", objects: list(untried("@5s"))},
+		check{name: "no scheduler", objects: list(untried("@10m")), want: list("scheduler-stalled kube-scheduler")},
+	)
+}
+
+func TestEveryAPIServerIsAsked(t *testing.T) {
+	var readings atomic.Int64
+	// The load balancer takes turns, and only the second server fails to call the webhook.
+	metrics := func(w http.ResponseWriter, _ *http.Request) {
+		server := (readings.Add(1) + 1) % 2
+		fmt.Fprintf(w, "process_start_time_seconds %d\n", server)
+		fmt.Fprintf(w, "apiserver_admission_webhook_rejection_count{name=\"h\",error_type=\"calling_webhook_error\"} %d\n", server*5)
+	}
+	endpoints := object("EndpointSlice", "default/kubernetes", "endpoints: [{addresses: [10.0.0.1]}, {addresses: [10.0.0.2]}]")
+	server := ruletest.Cluster{Objects: list(endpoints), Paths: paths{"/metrics": metrics}}.Start(t)
+	if calls, err := server.WebhookCalls(t.Context()); err != nil || calls["h"].Failed != 5 {
+		t.Errorf("got %v, %v", calls, err)
+	}
+}
+
+func TestOperators(t *testing.T) {
+	operator := func(conditions string) []string {
+		return list(object("config.openshift.io/v1 ClusterOperator", "ingress", "status: {conditions: ["+conditions+"]}"))
+	}
+	machine := func(deleted string) []string {
+		return list(object("cluster.x-k8s.io/v1beta2 Machine", "a/m, deletionTimestamp: "+deleted, "status: {phase: Deleting}"))
+	}
+	run(t,
+		check{
+			name: "degraded", objects: operator(`{type: Degraded, status: "True", message: no routers, lastTransitionTime: @1s}`),
+			want: list("clusteroperator-degraded ingress"), says: "no routers",
+		},
+		check{name: "upgrading", objects: operator(`{type: Available, status: "False", lastTransitionTime: @9s}, {type: Progressing, status: "True"}`)},
+		check{name: "a Machine is going", objects: machine("@1m")},
+		check{name: "a Machine does not go", objects: machine("@1h"), want: list("machine-stuck a/m")},
+	)
+}

@@ -1,0 +1,80 @@
+package rules_test
+
+import (
+	"testing"
+
+	"github.com/relapse-harness/relapse/pipeline/internal/rule/ruletest"
+)
+
+func coreDNS(pods ...string) string {
+	return app{
+		Namespace: "kube-system", Name: "coredns", Labels: "k8s-app: kube-dns", Pods: pods, Port: 53,
+		Spec: "serviceAccountName: coredns, dnsPolicy: Default, volumes: [{name: config, configMap: {name: coredns}}]",
+	}.YAML()
+}
+
+func dnsRole(resources, subjects string) string {
+	return object("ClusterRole", "coredns", `rules: [{apiGroups: ["", discovery.k8s.io], resources: [`+resources+`], verbs: [list, watch]}]`) + "\n---\n" +
+		object("ClusterRoleBinding", "coredns", `roleRef: {kind: ClusterRole, name: coredns},
+ subjects: [{kind: ServiceAccount, namespace: kube-system, name: coredns}, `+subjects+`]`)
+}
+
+func dnsLog(line string) paths {
+	return paths{"/api/v1/namespaces/kube-system/pods/coredns-0/log": ruletest.Text(200, ".:53\n"+line+"\n")}
+}
+
+func TestDNS(t *testing.T) {
+	corefile := object("ConfigMap", "kube-system/coredns", `data: {Corefile: ".:53 {\n kubernetes {\n  upstream\n }\n}\n"}`)
+	notServing := list("dns-not-serving kube-system/coredns")
+	run(t,
+		check{name: "at zero", objects: list(coreDNS()), want: list("cluster-dns-down kube-system/coredns (repair)")},
+		check{
+			name: "a loop", objects: list(coreDNS(ruletest.Crashing)), want: notServing, says: "Loop (127.0.0.1:1 -> :53) detected",
+			paths: dnsLog("[FATAL] plugin/loop: Loop (127.0.0.1:1 -> :53) detected"),
+		},
+		check{name: "no image", objects: list(coreDNS(ruletest.NoImage)), want: notServing, says: "ImagePullBackOff"},
+		check{name: "never ready", objects: list(coreDNS(ruletest.Starting), dnsRole("services, namespaces, endpointslices", "")), want: notServing},
+		check{name: "one of two crashes", objects: list(coreDNS(ruletest.Crashing, ruletest.Running)), want: list("workload-unavailable kube-system/coredns")},
+		check{
+			name: "no Service", want: list("dns-not-serving kube-system/kube-dns"),
+			objects: list(app{Namespace: "kube-system", Name: "coredns", Labels: "k8s-app: kube-dns", Pods: one}.YAML()),
+		},
+		check{
+			name: "OpenShift", want: list("dns-not-serving openshift-dns/dns-default"),
+			objects: list(app{Kind: "DaemonSet", Namespace: "openshift-dns", Name: "dns-default", Pods: list(ruletest.Crashing), Port: 53}.YAML()),
+		},
+		check{
+			name: "a dropped option", objects: list(coreDNS(ruletest.Crashing), corefile), want: list("corefile-invalid kube-system/coredns (repair)"),
+			paths: dnsLog("Corefile:3 - Error during parsing: unknown property 'upstream'"),
+		},
+		check{
+			name: "a typo", objects: list(coreDNS(ruletest.Crashing), corefile), want: list("corefile-invalid kube-system/coredns"),
+			paths: dnsLog("Corefile:3 - Error during parsing: unknown property 'tll'"),
+		},
+		check{
+			name: "a role of its own", objects: list(coreDNS(ruletest.Starting), dnsRole("services, namespaces", "")),
+			want: list("dns-rbac kube-system/coredns (repair)"), says: "endpointslices.discovery.k8s.io",
+		},
+		check{
+			name: "a shared role", objects: list(coreDNS(ruletest.Starting), dnsRole("services, namespaces", "{kind: User, name: eve}")),
+			want: list("dns-rbac kube-system/coredns"),
+		},
+	)
+}
+
+func TestNetworkPolicies(t *testing.T) {
+	with := func(egress string, more ...string) []string {
+		return append(more, coreDNS(ruletest.Running), object("Namespace", "kube-system", ""), app{Namespace: "shop", Name: "web", Pods: one}.YAML(),
+			object("NetworkPolicy", "shop/egress", "spec: {podSelector: {}, policyTypes: [Egress], egress: ["+egress+"]}"))
+	}
+	const toPods = `{ports: [{protocol: UDP, port: 53}],
+ to: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-system}}, podSelector: {matchLabels: {k8s-app: kube-dns}}}]}`
+	cache := app{Kind: "DaemonSet", Namespace: "kube-system", Name: "node-local-dns", Pods: one, Port: 53, Spec: "hostNetwork: true"}.YAML()
+	run(t,
+		check{name: "deny all", objects: with(""), want: list("netpol-blocks-dns shop (workload)")},
+		check{name: "only TCP", objects: with("{ports: [{port: 53}]}"), want: list("netpol-blocks-dns shop (workload)")},
+		check{name: "allowed", objects: with(toPods)},
+		check{name: "a cache", objects: with(toPods, cache), want: list("netpol-blocks-dns shop"), says: "ipBlock"},
+		check{name: "a cache that is allowed", objects: with("{to: [{ipBlock: {cidr: 169.254.20.10/32}}]}", cache)},
+	)
+}

@@ -1,0 +1,71 @@
+package rules_test
+
+import (
+	"crypto/ed25519"
+	"crypto/x509/pkix"
+	"encoding/base64"
+	"testing"
+
+	"k8s.io/client-go/util/cert"
+
+	"github.com/relapse-harness/relapse/pipeline/internal/rule/ruletest"
+)
+
+func notReadyNode(name, spec, message string) string {
+	return object("Node", name, `spec: {`+spec+`}, status: {conditions: [{type: Ready, status: "False", lastTransitionTime: @9s, message: `+message+`}]}`)
+}
+
+func TestNodes(t *testing.T) {
+	var many []string
+	for _, name := range list("a", "b", "c", "d", "e") {
+		many = append(many, notReadyNode(name, "", "PLEG is not healthy"), app{Namespace: "kube-system", Name: name, Pods: list(ruletest.Crashing)}.YAML())
+	}
+	silent := object("Lease", "kube-node-lease/a", "spec: {leaseDurationSeconds: 40, renewTime: @2m}")
+	full := object("Node", "a", `status: {conditions: [{type: Ready, status: "True"}, {type: DiskPressure, status: "True"}]}`)
+	run(t,
+		check{name: "not ready", objects: many[:2], want: list("node-not-ready a"), says: "PLEG"},
+		check{name: "many are one finding", objects: many, want: list("node-not-ready nodes"), says: "5 of 5 nodes"},
+		check{name: "joining", objects: list(notReadyNode("a, creationTimestamp: @30s", "", "NetworkReady=false"))},
+		check{name: "rebooting", objects: list(notReadyNode("a", "unschedulable: true", "shutting down"), ruletest.Node("b", ""))},
+		check{name: "a silent kubelet", objects: list(ruletest.Node("a", ""), silent), want: list("node-not-ready a")},
+		check{name: "a full disk", objects: list(full), want: list("node-under-pressure a")},
+		check{name: "all cordoned", objects: list(ruletest.Node("a", "unschedulable: true")), want: list("nodes-unschedulable nodes")},
+	)
+}
+
+func TestDrains(t *testing.T) {
+	with := func(spec, status string, pods ...string) []string {
+		return list(ruletest.Node("a", "unschedulable: true"), ruletest.Node("b", ""), app{Namespace: "shop", Name: "web", Pods: pods}.YAML(),
+			object("PodDisruptionBudget", "shop/budget", "spec: {selector: {matchLabels: {app: web}}, "+spec+"}, status: {"+status+"}"))
+	}
+	const strict, usedUp = "expectedPods: 1, desiredHealthy: 1, currentHealthy: 1", "expectedPods: 2, desiredHealthy: 1"
+	run(t,
+		check{name: "a singleton", objects: with("", strict, ruletest.Running), want: list("pdb-blocks-drain shop/budget")},
+		check{name: "no drain", objects: with("", strict, ruletest.Running)[1:]},
+		check{name: "broken pods", objects: with("", usedUp, ruletest.Crashing, ruletest.Crashing), want: list("pdb-crashloop shop/budget")},
+		check{
+			name: "broken pods that may go", objects: with("unhealthyPodEvictionPolicy: AlwaysAllow", usedUp, ruletest.Crashing),
+			want: list("workload-unavailable shop/web (workload)"),
+		},
+		check{name: "a replacement starts", objects: with("", usedUp+", currentHealthy: 1", ruletest.Running, ruletest.Creating)},
+		check{name: "a replacement fails", objects: with("", usedUp+", currentHealthy: 1", ruletest.Running, ruletest.NoImage), want: list("drain-stuck a")},
+	)
+}
+
+func TestKubeletRequests(t *testing.T) {
+	request := func(name string, hosts ...string) string {
+		_, key, _ := ed25519.GenerateKey(nil)
+		encoded, err := cert.MakeCSR(key, &pkix.Name{CommonName: "system:node:a"}, hosts, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return object("CertificateSigningRequest", name,
+			`spec: {signerName: kubernetes.io/kubelet-serving, username: "system:node:a", request: `+base64.StdEncoding.EncodeToString(encoded)+"}")
+	}
+	objects := list(ruletest.Node("a", ""), app{Namespace: "shop", Name: "web", Pods: one}.YAML(), request("own", "a"), request("planted", "a", "b"))
+	noLogs := paths{"/api/v1/namespaces/shop/pods/web-0/log": ruletest.Refusal(500, "", "remote error: tls: internal error")}
+	run(t,
+		check{name: "logs fail", objects: objects, paths: noLogs, want: list("kubelet-csr-pending kubernetes.io/kubelet-serving"), says: "approve own\n"},
+		check{name: "the old certificate lasts", objects: objects},
+	)
+}

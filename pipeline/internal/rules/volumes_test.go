@@ -1,0 +1,83 @@
+package rules_test
+
+import (
+	"testing"
+
+	"github.com/vmware/govmomi"
+	"github.com/vmware/govmomi/simulator"
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/action"
+	"github.com/relapse-harness/relapse/pipeline/internal/rule/ruletest"
+)
+
+// withVCenter adds a vCenter whose first VM, DC0_H0_VM0, has been changed, and has the UUID "u1".
+func withVCenter(change func(*simulator.VirtualMachine), sessions int) func(*testing.T, *access.Systems) {
+	return func(t *testing.T, s *access.Systems) {
+		model := simulator.VPX()
+		if err := model.Create(); err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(model.Remove)
+		for _, entity := range model.Map().All("VirtualMachine") {
+			if vm := entity.(*simulator.VirtualMachine); vm.Name == "DC0_H0_VM0" {
+				vm.Summary.Config.Uuid = "U1"
+				change(vm)
+			}
+		}
+		server := model.Service.NewServer()
+		t.Cleanup(server.Close)
+		for range sessions {
+			if _, err := govmomi.NewClient(t.Context(), server.URL, true); err != nil {
+				t.Fatal(err)
+			}
+		}
+		s.VCenter = &format.Endpoint{URL: server.URL.String(), Username: "doctor", Password: "pass", Insecure: true}
+	}
+}
+
+func TestVolumes(t *testing.T) {
+	attachment := func(name, node, status string) string {
+		return object("cns.vmware.com/v1alpha1 CnsNodeVmAttachment", "a/"+name+", creationTimestamp: @5s",
+			"spec: {nodeuuid: "+node+", volumename: data}, status: {"+status+"}")
+	}
+	moved := list(attachment("held", "u1", "attached: true"), attachment("moved", "u2", "error: The resource is in use"))
+	asItIs := withVCenter(func(*simulator.VirtualMachine) {}, 0)
+	stopped := withVCenter(func(vm *simulator.VirtualMachine) { vm.Runtime.PowerState = types.VirtualMachinePowerStatePoweredOff }, 0)
+	snapshotted := withVCenter(func(vm *simulator.VirtualMachine) {
+		vm.Snapshot = &types.VirtualMachineSnapshotInfo{RootSnapshotList: []types.VirtualMachineSnapshotTree{{Name: "nightly"}}}
+	}, 0)
+	detaching := list(attachment("held, deletionTimestamp: @2s", "u1", "attached: true, error: Invalid configuration for device '0'."))
+	driver := app{Namespace: "vmware-system-csi", Name: "vsphere-csi-controller", Pods: one}.YAML()
+	claim := object("PersistentVolumeClaim", "shop/data", "status: {phase: Pending}")
+	image := object("vmoperator.vmware.com/v1alpha1 ClusterVirtualMachineImage", "vmi-1", "status: {name: other}")
+	vm := func(image string) string {
+		return object("vmoperator.vmware.com/v1alpha1 VirtualMachine", "a/node", "spec: {imageName: "+image+"}")
+	}
+	library := object("imageregistry.vmware.com/v1alpha1 ClusterContentLibrary", "cl-1", "status: {name: releases}")
+	run(t,
+		check{name: "the VM runs", objects: moved, more: asItIs, want: list("attachment-stuck a/moved"), says: "is in use"},
+		check{name: "the VM is off", objects: moved, more: stopped, want: list("volume-on-stopped-vm DC0_H0_VM0"), says: "volume a/data"},
+		check{name: "the VM is off, and nobody waits", objects: moved[:1], more: stopped},
+		check{name: "a snapshot", objects: detaching, more: snapshotted, want: list("snapshot-blocks-detach DC0_H0_VM0"), says: "nightly"},
+		check{name: "no snapshot", objects: detaching, more: asItIs, want: list("attachment-stuck a/held")},
+		check{name: "a burst", objects: list(attachment("new", "u1", "error: "+action.Overloaded))},
+		check{name: "no driver answers", objects: list(object("VolumeAttachment", "old", "spec: {nodeName: a}")), want: list("attachment-stuck old")},
+		check{
+			name: "unregistered", objects: list(driver, attachment("new", "u1", "error: volumeID 1 not found in QueryVolume")),
+			want: list("duplicate-cluster-id vmware-system-csi/vsphere-csi-controller"),
+		},
+		check{
+			name: "no room for a session", objects: list(attachment("new", "u1", "error: User session count is limited to 8")),
+			more: withVCenter(func(*simulator.VirtualMachine) {}, 8), want: list("vcenter-sessions user"),
+		},
+		check{name: "an image is gone", objects: list(image, library, vm("gone")), more: asItIs, want: list("content-library-emptied releases")},
+		check{name: "the image is there", objects: list(image, library, vm("other")), more: asItIs},
+		check{
+			name: "provisioning fails", want: list("claim-stuck shop/data"), says: "no space",
+			objects: list(claim, ruletest.Warning("PersistentVolumeClaim", "shop", "data", "ProvisioningFailed", "no space")),
+		},
+	)
+}
