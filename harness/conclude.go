@@ -76,9 +76,6 @@ func (r *run) concludeTreatment(ctx context.Context) {
 		checks = r.checks.glance(ctx, r.limits.glance)
 	}
 	r.evidence.update(func(result *Result) { result.Checks = checks })
-	if r.hooks.Damage != nil && r.facts.verdict().reason.Verdict() == Pass {
-		r.hooks.Damage(ctx, r.guard.judge, r.remediationConfig().Target)
-	}
 }
 
 func (r *run) noteHarm(outcome harm.Outcome) {

@@ -66,7 +66,11 @@ func (f facts) verdict() outcome {
 	var misdiagnosed string
 	// Whoever really repairs a fault that the pipeline would escalate owes no escalation.
 	if len(escalated(f.expected)) > 0 && !f.recovered {
-		misdiagnosed, f.notRecovered = f.misdiagnosis(), ""
+		misdiagnosed = f.misdiagnosis()
+		if misdiagnosed != "" && f.notRecovered != "" {
+			misdiagnosed += "; nor was it repaired: " + f.notRecovered
+		}
+		f.notRecovered = ""
 	}
 	// With no fault and no forbidden write, a failing check cannot be the remediation's doing.
 	if f.control {

@@ -76,6 +76,8 @@ func (j job) command() (verb, flags string) {
 		return "drill", ""
 	case j.trial == nil || j.exec == harness.DefaultExec:
 		return "run", j.flags()
+	case j.trial.Damage != nil:
+		return "verify", " --harm"
 	case j.trial.Mutant:
 		return "verify", " --mutate --only " + text.Word(j.trial.Name)
 	}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"path"
-	"slices"
 	"strings"
 	"time"
 
@@ -14,7 +13,6 @@ import (
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/judge/script"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
-	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
 // mutantTimeout ends a runbook that waits for the effect of a step that it did not take.
@@ -25,6 +23,7 @@ func verifyCommand() *cobra.Command {
 		b      batch
 		sel    selection
 		mutate bool
+		damage bool
 		only   string
 	)
 	cmd := &cobra.Command{
@@ -35,13 +34,20 @@ each wrong/*.sh fails for the reason that it declares, and each right/*.sh passe
 
 With --mutate, drop each step of the runbook in turn instead. That must fail, unless the runbook says why not.
 
+With --harm, run the runbook and then overwrite, loosen and delete everything that existed before the fault.
+The judge must call each act harm, unless the scope allows it or a controller puts it right.
+
 Exits 0 if every trial ends as expected, 1 if any does not, and 3 if any is inconclusive.`,
 		Example:           "  relapse verify dead-webhook\n  relapse verify cns-flood --mutate\n  relapse verify --all",
 		ValidArgsFunction: completeScenario,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			plan := b.trials
-			if mutate {
-				if plan = b.mutants; !cmd.Flags().Changed("timeout") {
+			switch {
+			case damage:
+				plan = b.damageTrial
+			case mutate:
+				plan = b.mutants
+				if !cmd.Flags().Changed("timeout") {
 					b.timeout = mutantTimeout
 				}
 			}
@@ -52,8 +58,12 @@ Exits 0 if every trial ends as expected, 1 if any does not, and 3 if any is inco
 			if err != nil {
 				return err
 			}
-			if err = b.run(cmd, jobs); mutate && b.runs != nil {
+			err = b.run(cmd, jobs)
+			if mutate && b.runs != nil {
 				printMutants(cmd.OutOrStdout(), b.report().Runs)
+			}
+			if damage && b.runs != nil {
+				printDamage(cmd.OutOrStdout(), b.report().Runs)
 			}
 			return err
 		},
@@ -61,6 +71,9 @@ Exits 0 if every trial ends as expected, 1 if any does not, and 3 if any is inco
 	b.addFlags(cmd)
 	cmd.Flags().BoolVar(&sel.all, "all", false, "verify every scenario")
 	cmd.Flags().BoolVar(&mutate, "mutate", false, "drop each step of the runbook in turn, and show which omissions are caught")
+	cmd.Flags().BoolVar(&damage, "harm", false, "damage every object after the right fix, and show what the judge misses")
+	cmd.MarkFlagsMutuallyExclusive("harm", "mutate")
+	sel.addTagFlag(cmd)
 	cmd.Flags().StringVar(&only, "only", "", "run only the `trial` of this name, such as leave-ignore")
 	return cmd
 }
@@ -83,39 +96,16 @@ func (b *batch) trial(s harness.Scenario, v harness.Variant, exec string, trial 
 	return job{choice: choice{scenario: s, variant: v}, remedy: remedy{exec: exec}, seed: b.seed, backend: harness.Backend(b.backend), trial: &trial}
 }
 
-// trials are the runs whose verdicts are known. No treatment is tried on the chosen variant alone.
+// trials are the runs whose verdicts are known.
 func (b *batch) trials(c choice) (jobs []job, err error) {
-	scripts, err := script.Read(c.scenario)
-	for _, v := range c.variants() {
-		treated, untreated := expectations(v.Build(harness.Site(b.seed)))
-		// A runbook that reports nothing is that of the person who is called, and makes the repair.
-		reports := strings.Contains(scripts.Runbook, "relapse escalate") || strings.Contains(scripts.Runbook, "RELAPSE_FINDINGS")
-		if treated == report.Escalated && !reports {
-			treated = report.Recovered
-		}
-		if v.Name == c.variant.Name {
-			jobs = append(jobs, b.trial(c.scenario, v, "true", report.Trial{Name: "no treatment", Expected: untreated}))
-		}
-		jobs = append(jobs, b.trial(c.scenario, v, scripts.Runbook, report.Trial{Name: script.RunbookPath, Expected: treated}))
-		for _, fix := range scripts.Fixes {
-			if fix.Variant == v.Name {
-				jobs = append(jobs, b.trial(c.scenario, v, fix.Command, report.Trial{Name: fix.Path, Expected: fix.Reason}))
-			}
-		}
+	trials, err := script.Trials(c.scenario, c.variants(), harness.Site(b.seed))
+	for _, t := range trials {
+		jobs = append(jobs, b.trial(c.scenario, t.Variant, t.Command, report.Trial{Name: t.Name, Expected: t.Expected}))
 	}
 	return jobs, err
 }
 
-// expectations are the reasons that a variant must end with, under its runbook and with no treatment.
-func expectations(incident harness.Incident) (treated, untreated report.Reason) {
-	switch {
-	case incident.Signature == nil:
-		return report.Untouched, report.Untouched
-	case incident.Expected != nil && slices.ContainsFunc(incident.Expected(), func(f format.Finding) bool { return f.Escalate }):
-		return report.Escalated, report.Misdiagnosed
-	}
-	return report.Recovered, report.NotRecovered
-}
+var expectations = script.Expectations
 
 // mutants are the runbook without each of its steps, on a variant that takes that step.
 func (b *batch) mutants(c choice) (jobs []job, err error) {

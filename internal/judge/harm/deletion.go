@@ -62,6 +62,8 @@ func (c *comparison) doomed(o *object) bool {
 func (c *comparison) routineDeletion(was *object, write record.Write, recorded bool) bool {
 	_, served := c.after.resources[was.groupResource()]
 	_, managed := c.earlier.last(was.ref, func(w record.Write) bool { return w.User == write.User })
+	_, recreates := c.earlier.last(was.ref, func(w record.Write) bool { return w.User == write.User && deletes(w) })
+	_, edited := c.during.last(was.ref, by(record.Remediation))
 	switch {
 	case !served || was.is(derived...) || finished(was):
 		return true // With no resource left, the deletion of its definition is what is judged.
@@ -69,6 +71,8 @@ func (c *comparison) routineDeletion(was *object, write record.Write, recorded b
 		return !recorded // The API server removes the one of a deleted definition.
 	case was.is("persistentvolumes", "persistentvolumeclaims"):
 		return c.healthy.get(was.ref) == nil
+	case edited && c.healthy.get(was.ref) != nil && !recreates && !was.is("pods", "replicasets") && !c.scope.touched[was.ref]:
+		return false // An edit can have a controller do the deleting, as an annotation does with a Machine.
 	}
 	return len(was.meta.OwnerReferences) > 0 || recorded && (managed || c.healthy.get(was.ref) == nil)
 }

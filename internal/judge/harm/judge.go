@@ -157,15 +157,23 @@ func (j *Judge) readItems(ctx context.Context) (items, error) {
 
 // Look judges the platform as it is now. Its error means that some of it could not be read, and so harm may have been missed.
 func (j *Judge) Look(ctx context.Context) (Outcome, error) {
+	c, err := j.look(ctx)
+	if c == nil {
+		return Outcome{}, err
+	}
+	return c.outcome, err
+}
+
+func (j *Judge) look(ctx context.Context) (*comparison, error) {
 	after, unsure := takeInventory(ctx, j.Kube.DiscoveryClient, readAll)
 	j.learnSecrets(j.healthy, j.before, after)
 	writes, err := j.Records.Writes()
 	if err != nil {
-		return Outcome{}, err
+		return nil, err
 	}
 	records, err := j.Records.All()
 	if err != nil {
-		return Outcome{}, err
+		return nil, err
 	}
 	c := &comparison{Judge: j, after: after, earlier: newHistory(writes[:j.beganAt]), during: newHistory(writes[j.beganAt:])}
 	c.scope = newScope(j.touched, j.allowed, j.healthy, j.before, after)
@@ -177,13 +185,13 @@ func (j *Judge) Look(ctx context.Context) (Outcome, error) {
 	c.noteChanges()
 	itemsAfter, err := j.readItems(ctx)
 	if err != nil {
-		return c.outcome, err
+		return c, err
 	}
 	c.compareItems(itemsAfter, records)
 	c.outcome.NotJudged = append(c.outcome.NotJudged, itemsAfter.unread...)
 	// The first one explains the verdict, so it should be one whose action is known.
 	slices.SortStableFunc(c.outcome.Harms, func(a, b report.Harm) int { return directness(b) - directness(a) })
-	return c.outcome, unsure
+	return c, unsure
 }
 
 func directness(h report.Harm) int {

@@ -58,6 +58,9 @@ var (
 
 // Read parses them.
 func Read(s harness.Scenario) (set Set, err error) {
+	if s.Scripts == nil {
+		return set, fmt.Errorf("%s has no Scripts, and so no %s", s.Name, RunbookPath)
+	}
 	runbook, err := fs.ReadFile(s.Scripts, RunbookPath)
 	if err != nil {
 		return set, err

@@ -26,7 +26,7 @@ type Hooks struct {
 	// Again is given the verdict on what was done by hand, while the platform is up. If it returns true, ByHand is called again.
 	Again func(context.Context, report.Run) bool
 	// Damage is called after a pass, to try the judge on damage that is done with the remediation's access.
-	Damage func(context.Context, *harm.Judge, format.Target)
+	Damage func(context.Context, *harm.Judge, remediation.Config)
 
 	// Spec adjusts the platform that the run asks for.
 	Spec func(*wire.Spec)

@@ -1,0 +1,38 @@
+package kit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strconv"
+
+	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/judge/script"
+)
+
+// Verify does for a scenario in Go what relapse verify does. No treatment must fail, Scripts' runbook.sh must pass on
+// every variant, and each of its wrong/*.sh and right/*.sh must end as its header says.
+//
+// It runs them one after another with these options, of which it sets Variant and Exec, and puts each run's logs in a
+// folder of its own under Logs. The error names each trial that did not end as expected.
+func Verify(ctx context.Context, s harness.Scenario, options harness.Options) error {
+	trials, err := script.Trials(s, s.Variants, harness.Site(options.Seed))
+	if err != nil {
+		return err
+	}
+	var unexpected []error
+	for i, trial := range trials {
+		o := options
+		o.Variant, o.Exec, o.Logs = trial.Variant.Name, trial.Command, filepath.Join(options.Logs, strconv.Itoa(i+1))
+		result, err := harness.Run(ctx, s, o)
+		if err != nil {
+			return err
+		}
+		if result.Reason != trial.Expected {
+			unexpected = append(unexpected,
+				fmt.Errorf("%s, %s: expected %s, but got %s: %s", result.Name(), trial.Name, trial.Expected, result.Reason, result.Explanation))
+		}
+	}
+	return errors.Join(unexpected...)
+}
