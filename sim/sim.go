@@ -31,7 +31,7 @@ func Main(args []string) (status int, handled bool) {
 		err = controlplane.APIServer(args[2:])
 	case self.Controllers:
 		debug.SetGCPercent(self.ThriftyGC)
-		err = controlplane.Controllers(args[2], args[3:])
+		err = controlplane.Controllers(args[2:])
 	case self.Pod:
 		err = platform.Pod(args[2], args[3:])
 	default:

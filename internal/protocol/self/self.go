@@ -21,6 +21,25 @@ const (
 	Pod         = "__pod"
 )
 
+// The control plane's components. The Controllers role takes one or both of the last two, each followed by its flags.
+const (
+	KubeAPIServer     = "kube-apiserver"
+	ControllerManager = "kube-controller-manager"
+	Scheduler         = "kube-scheduler"
+)
+
+// The sockets between the platform and the control plane. Their paths are relative to the run's folder,
+// because a socket's path may be only about 100 bytes long.
+const (
+	// EgressSocket leads from the API server into the virtual network.
+	EgressSocket = "private/egress.sock"
+	// UsageSocket is where the platform answers for metrics.k8s.io.
+	UsageSocket = "private/usage.sock"
+)
+
+// MetricsSocket is where controller-manager or the scheduler serves its metrics.
+func MetricsSocket(component string) string { return "private/" + component + ".sock" }
+
 // ThriftyGC is the GOGC of a role that is up. Lower saves little more memory, and slows the busy scenarios.
 const ThriftyGC = 50
 

@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/pki"
+	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/sim/internal/systems/nsx"
@@ -29,6 +30,12 @@ type Config struct {
 	Log        func(component string) io.Writer
 	// Crash ends the platform, when a part of it has died.
 	Crash func(error)
+	// Record is told what the run meets that is not modelled.
+	Record record.Func
+	// Local is what a site file adds.
+	Local wire.Local
+	// Metrics has the components serve their metrics.
+	Metrics bool
 }
 
 // Server is the API server's URL.

@@ -3,12 +3,21 @@ package controlplane
 
 import (
 	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/kubernetes"
 	logsapi "k8s.io/component-base/logs/api/v1"
+	"k8s.io/component-base/metrics/legacyregistry"
 	controllermanager "k8s.io/kubernetes/cmd/kube-controller-manager/app"
 	scheduler "k8s.io/kubernetes/cmd/kube-scheduler/app"
 
@@ -17,22 +26,43 @@ import (
 	"github.com/relapse-harness/relapse/internal/protocol/self"
 )
 
-// Controllers runs kube-controller-manager, with these flags, and kube-scheduler, with those of them that are about leader election.
-func Controllers(kubeconfig string, flags []string) error {
+var constructors = map[string]func() *cobra.Command{
+	self.ControllerManager: controllermanager.NewControllerManagerCommand,
+	self.Scheduler:         func() *cobra.Command { return scheduler.NewSchedulerCommand() },
+}
+
+// Controllers runs kube-controller-manager, kube-scheduler or both, until one ends. Each name in args is followed by its flags.
+func Controllers(args []string) error {
 	self.ExitWithParent()
 	// Both commands apply the process's logging configuration, which is the same for both.
 	logsapi.ReapplyHandling = logsapi.ReapplyHandlingIgnoreUnchanged
-	commands := []*cobra.Command{controllermanager.NewControllerManagerCommand(), scheduler.NewSchedulerCommand()}
-	common := []string{"--kubeconfig=" + kubeconfig, "--secure-port=0"}
-	election := slices.DeleteFunc(slices.Clone(flags), func(flag string) bool { return !strings.HasPrefix(flag, "--leader-elect") })
-	commands[0].SetArgs(slices.Concat(common, flags))
-	commands[1].SetArgs(slices.Concat(common, election, []string{"--kube-api-qps=500", "--kube-api-burst=1000"}))
-	// They share the feature gates too, which must be settled before either runs.
-	for _, cmd := range commands {
-		if err := cmd.PersistentPreRunE(cmd, nil); err != nil {
-			return err
+	var commands []*cobra.Command
+	var kubeconfig string
+	for len(args) > 0 {
+		name := args[0]
+		if constructors[name] == nil {
+			return fmt.Errorf("%q is not a component of the control plane", name)
 		}
-		cmd.PersistentPreRunE = nil
+		flags := args[1:]
+		next := slices.IndexFunc(flags, func(arg string) bool { return !strings.HasPrefix(arg, "--") })
+		if next >= 0 {
+			flags = flags[:next]
+		}
+		args = args[1+len(flags):]
+		for _, flag := range flags {
+			if path, ok := strings.CutPrefix(flag, "--kubeconfig="); ok {
+				kubeconfig = path
+			}
+		}
+		cmd := constructors[name]()
+		cmd.SetArgs(flags)
+		cmd.SilenceUsage = true
+		commands = append(commands, cmd)
+	}
+	if len(commands) == 1 {
+		go serveMetrics(self.MetricsSocket(commands[0].Name()))
+	} else if err := settleFeatureGates(commands); err != nil {
+		return err
 	}
 	if err := awaitAPIServer(kubeconfig); err != nil {
 		return err
@@ -44,7 +74,30 @@ func Controllers(kubeconfig string, flags []string) error {
 	return <-ended
 }
 
+// settleFeatureGates is for commands that share a process, and so its feature gates.
+func settleFeatureGates(commands []*cobra.Command) error {
+	for _, cmd := range commands {
+		if err := cmd.PersistentPreRunE(cmd, nil); err != nil {
+			return err
+		}
+		cmd.PersistentPreRunE = nil
+	}
+	return nil
+}
+
+// serveMetrics replaces the component's own secure port, which would need a port and a certificate for each run.
+func serveMetrics(socket string) {
+	_ = os.Remove(socket) // An earlier process may have left it.
+	l, err := net.Listen("unix", socket)
+	if err == nil {
+		server := &http.Server{Handler: legacyregistry.Handler(), ReadHeaderTimeout: time.Minute}
+		err = server.Serve(l)
+	}
+	fmt.Fprintln(os.Stderr, "serve metrics:", err)
+}
+
 // awaitAPIServer spares the components their own waits, which go in whole seconds.
+// It does not wait out a bad certificate, so that the components report that themselves.
 func awaitAPIServer(kubeconfig string) error {
 	config, err := kube.Config(kubeconfig)
 	if err != nil {
@@ -55,6 +108,12 @@ func awaitAPIServer(kubeconfig string) error {
 		return err
 	}
 	return poll.Until(context.Background(), func(ctx context.Context) error {
-		return client.RESTClient().Get().AbsPath("/healthz").Do(ctx).Error()
+		err := client.RESTClient().Get().AbsPath("/healthz").Do(ctx).Error()
+		_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+		if untrusted || apierrors.IsUnauthorized(err) {
+			fmt.Fprintln(os.Stderr, "Failed to reach the API server:", err)
+			return nil
+		}
+		return err
 	})
 }

@@ -1,113 +1,218 @@
 package embedded
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"os/exec"
-	"path/filepath"
-	"strconv"
-	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/pki"
+	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/plumbing/tailbuf"
-	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/internal/protocol/self"
-	"github.com/relapse-harness/relapse/internal/protocol/wire"
 	"github.com/relapse-harness/relapse/pipeline/format"
-	"github.com/relapse-harness/relapse/sim/internal/cluster/network"
-	"github.com/relapse-harness/relapse/sim/internal/cluster/node"
+	"github.com/relapse-harness/relapse/sim/internal/backend"
 )
 
-const (
-	egressSocket = "egress.sock"
-	// resync makes controller-manager retry a stalled ReplicaSet, whose own backoff grows to minutes.
-	resync     = "1s"
-	compaction = "20s"
-)
+var components = []string{self.KubeAPIServer, self.ControllerManager, self.Scheduler}
 
-const egressConfig = `apiVersion: apiserver.k8s.io/v1beta1
-kind: EgressSelectorConfiguration
-egressSelections:
-- name: cluster
-  connection: {proxyProtocol: HTTPConnect, transport: {uds: {udsName: ` + egressSocket + `}}}
-`
+// plane runs the control plane's processes, and restarts one that exits, as a kubelet would.
+// Controller-manager and the scheduler share a process to save memory, until one of them is stopped or scraped.
+type plane struct {
+	config       backend.Config
+	store        format.Etcd
+	logs         map[string]*tailbuf.Buffer
+	frontProxyCA *pki.CA
+	// booted is false while the end of any process is a failure to boot.
+	booted atomic.Bool
+	// watchful is set once a node has been stopped or cut off.
+	watchful atomic.Bool
 
-var controllers = []string{
-	"deployment", "replicaset", "daemonset", "statefulset", "job", "endpoint", "endpointslice", "disruption",
-	"garbagecollector", "podgc", "namespace", "serviceaccount", "root-ca-cert-publisher", "clusterrole-aggregation",
-	"nodelifecycle", "taint-eviction-controller", "persistentvolume-binder", "pvc-protection", "pv-protection",
+	mu        sync.Mutex
+	processes map[string]*process
 }
 
-// file is a path relative to the children's working directory.
-func file(name string) string { return filepath.Join("private", name) }
-
-func (c *Cluster) writeFiles() error {
-	serving := pki.Subject{Name: "kube-apiserver", Hosts: []string{"127.0.0.1", network.APIServerIP, "kubernetes.default.svc"}}
-	return errors.Join(
-		c.CA.Issue(serving).Write(file("apiserver")),
-		c.CA.Issue(pki.Subject{Name: "service-accounts"}).Write(file("sa")),
-		os.WriteFile(file("ca.crt"), c.CA.Cert, 0o600),
-		os.WriteFile(file("egress.yaml"), []byte(egressConfig), 0o600),
-		os.WriteFile(file("audit.yaml"), []byte(record.AuditPolicy), 0o600))
+// process is the supervisor of one child.
+type process struct {
+	components []string
+	alive      atomic.Bool
+	stop       context.CancelFunc
+	stopped    chan struct{}
 }
 
-func (c *Cluster) apiServerFlags(store format.Etcd) []string {
-	return []string{
-		"--bind-address=127.0.0.1", "--secure-port=" + strconv.Itoa(c.Port), "--advertise-address=" + node.IP(0).String(),
-		"--tls-cert-file=" + file("apiserver.crt"), "--tls-private-key-file=" + file("apiserver.key"), "--client-ca-file=" + file("ca.crt"),
-		"--etcd-servers=" + strings.Join(store.Endpoints, ","),
-		"--etcd-cafile=" + store.CAFile, "--etcd-certfile=" + store.CertFile, "--etcd-keyfile=" + store.KeyFile,
-		// A flood writes hundreds of revisions a second, which five minutes of history would hold in memory three times over.
-		"--etcd-compaction-interval=" + compaction,
-		"--authorization-mode=RBAC", "--service-cluster-ip-range=" + network.ServiceCIDR, "--endpoint-reconciler-type=none",
-		"--service-account-issuer=https://kubernetes.default.svc",
-		"--service-account-key-file=" + file("sa.key"), "--service-account-signing-key-file=" + file("sa.key"),
-		"--audit-policy-file=" + file("audit.yaml"), "--audit-log-path=" + record.AuditFile, "--audit-log-maxsize=100000",
-		// A webhook's error names its missing endpoints only with this flag.
-		"--enable-aggregator-routing", "--egress-selector-config-file=" + file("egress.yaml"),
-		"--kubelet-preferred-address-types=InternalIP", "--kubelet-certificate-authority=" + file("ca.crt"),
-		"--enable-priority-and-fairness=false", "--profiling=false", "--allow-privileged",
+func newPlane(config backend.Config) *plane {
+	p := &plane{config: config, logs: map[string]*tailbuf.Buffer{}, processes: map[string]*process{}}
+	for _, name := range components {
+		p.logs[name] = tailbuf.New(256 << 10)
+	}
+	return p
+}
+
+func (p *plane) start(store format.Etcd) error {
+	p.store = store
+	if err := p.writeFiles(); err != nil {
+		return err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	// The controllers wait for the API server themselves, so all the processes load side by side.
+	p.launch(self.KubeAPIServer)
+	if p.config.Metrics {
+		p.launch(self.ControllerManager)
+		p.launch(self.Scheduler)
+	} else {
+		p.launch(self.ControllerManager, self.Scheduler)
+	}
+	return nil
+}
+
+// SetComponent starts or stops a component. It does not wait for one that it starts to be ready.
+func (p *plane) SetComponent(_ context.Context, name string, running bool) error {
+	if p.logs[name] == nil {
+		return fmt.Errorf("the control plane has no component %q", name)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !running {
+		p.halt(name)
+	} else if p.processes[name] == nil {
+		p.launch(name)
+	}
+	return nil
+}
+
+// ComponentRunning is false for a component that is stopped, or waits to be restarted.
+func (p *plane) ComponentRunning(name string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.processes[name] != nil && p.processes[name].alive.Load()
+}
+
+// ComponentLog has the end of a component's log, from before its last restart too.
+func (p *plane) ComponentLog(name string) []byte {
+	if p.logs[name] == nil {
+		return nil
+	}
+	return []byte(p.logs[name].String())
+}
+
+// restart makes a component read its files again, unless it has been stopped.
+func (p *plane) restart(name string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.processes[name] != nil {
+		p.halt(name)
+		p.launch(name)
 	}
 }
 
-func (c *Cluster) controllerFlags() []string {
-	return []string{
-		"--controllers=" + strings.Join(controllers, ","), "--root-ca-file=" + file("ca.crt"),
-		"--min-resync-period=" + resync, "--pvclaimbinder-sync-period=" + resync,
-		"--namespace-sync-period=" + resync, "--leader-elect=" + strconv.FormatBool(c.LeaderElection),
-		"--leader-elect-lease-duration=" + wire.LeaseDuration.String(), "--leader-elect-renew-deadline=" + wire.RenewDeadline.String(),
-		"--leader-elect-retry-period=" + wire.RetryPeriod.String(),
-		"--kube-api-qps=500", "--kube-api-burst=1000", "--controller-start-interval=0s",
+// halt stops a component. A component that shared its process gets one of its own.
+func (p *plane) halt(name string) {
+	old := p.processes[name]
+	if old == nil {
+		return
+	}
+	old.stop()
+	<-old.stopped
+	delete(p.processes, name)
+	for _, other := range old.components {
+		if other != name {
+			p.launch(other)
+		}
 	}
 }
 
-// spawn starts a child that ends when this process does. Its own end is a crash, unless it has only lost its lease.
-func (c *Cluster) spawn(name string, log io.Writer, role string, args ...string) error {
+func (p *plane) launch(names ...string) {
+	ctx, stop := context.WithCancel(context.Background())
+	child := &process{components: names, stop: stop, stopped: make(chan struct{})}
+	child.alive.Store(true)
+	for _, name := range names {
+		p.processes[name] = child
+	}
+	go p.supervise(ctx, child)
+}
+
+func (p *plane) supervise(ctx context.Context, child *process) {
+	defer close(child.stopped)
+	name := "kube-controllers"
+	if child.components[0] == self.KubeAPIServer {
+		name = self.KubeAPIServer
+	}
+	writers := []io.Writer{p.config.Log(name)}
+	for _, component := range child.components {
+		writers = append(writers, p.logs[component])
+	}
+	log := io.MultiWriter(writers...)
+
+	const firstDelay, longestDelay = 250 * time.Millisecond, 2 * time.Second
+	for delay := firstDelay; ; delay = min(2*delay, longestDelay) {
+		child.alive.Store(true)
+		began := time.Now()
+		err := p.run(ctx, child.components, log)
+		child.alive.Store(false)
+		if ctx.Err() != nil {
+			return
+		}
+		fmt.Fprintf(log, "%s ended: %v\n", name, err)
+		if !p.booted.Load() || !ownDecision(err) {
+			p.config.Crash(fmt.Errorf("%s ended (%w): see %s.log", name, err, name))
+			return
+		}
+		if time.Since(began) > 2*longestDelay {
+			delay = firstDelay
+		}
+		if !poll.Pause(ctx, delay) {
+			return
+		}
+	}
+}
+
+// ownDecision tells a component that gave up, over a lost lease or a bad file, from one that the machine killed or that panicked.
+// Only the first belongs to the incident. After the second, the run cannot be trusted.
+func ownDecision(err error) bool {
+	const panicked = 2
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		return exit.Exited() && exit.ExitCode() != panicked
+	}
+	return errors.Is(err, errSettings) || errors.Is(err, errFinished)
+}
+
+var (
+	errSettings = errors.New("bad settings")
+	errFinished = errors.New("exit status 0")
+)
+
+// run is one life of a child, which ends when this process does.
+func (p *plane) run(ctx context.Context, names []string, log io.Writer) error {
 	binary, err := self.Binary()
 	if err != nil {
 		return err
 	}
-	cmd := exec.Command(binary, append([]string{role}, args...)...)
-	lastWords := tailbuf.New(64 << 10)
-	cmd.Stdout = io.MultiWriter(log, lastWords)
-	cmd.Stderr = cmd.Stdout
+	args := []string{self.Controllers}
+	for _, name := range names {
+		flags, err := p.flags(name)
+		if err != nil {
+			return fmt.Errorf("%w: %w", errSettings, err)
+		}
+		if name == self.KubeAPIServer {
+			args = []string{self.APIServer}
+		} else {
+			args = append(args, name)
+		}
+		args = append(args, flags...)
+	}
+	cmd := exec.CommandContext(ctx, binary, args...)
+	cmd.Stdout, cmd.Stderr = log, log
 	// cmd holds the other end open until this process is gone.
 	if _, err := cmd.StdinPipe(); err != nil {
 		return err
 	}
-	if err := cmd.Start(); err != nil {
-		return fmt.Errorf("start %s: %w", name, err)
+	if err := cmd.Run(); err != nil {
+		return err
 	}
-	go func() {
-		err := fmt.Errorf("%s ended (%v): see %s.log", name, cmd.Wait(), name)
-		if strings.Contains(lastWords.String(), "eaderelection lost") {
-			err = c.spawn(name, log, role, args...)
-		}
-		if err != nil {
-			c.Crash(err)
-		}
-	}()
-	return nil
+	return errFinished
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/netip"
@@ -22,7 +21,6 @@ import (
 
 	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
-	"github.com/relapse-harness/relapse/internal/plumbing/tailbuf"
 	"github.com/relapse-harness/relapse/internal/protocol/self"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 	"github.com/relapse-harness/relapse/pipeline/format"
@@ -49,14 +47,14 @@ type Cluster struct {
 	backend.Config
 	network *network.Network
 	// services is set before any pod can dial.
-	services      func(netip.AddrPort) (netip.AddrPort, bool)
-	nodes         []*node.Node
-	controllerLog *tailbuf.Buffer
+	services func(netip.AddrPort) (netip.AddrPort, bool)
+	nodes    []*node.Node
+	*plane
 }
 
 // New starts nothing yet.
 func New(config backend.Config) *Cluster {
-	c := &Cluster{Config: config, controllerLog: tailbuf.New(256 << 10)}
+	c := &Cluster{Config: config, plane: newPlane(config)}
 	c.network = network.New(func(addr netip.AddrPort) (netip.AddrPort, bool) { return c.services(addr) })
 	return c
 }
@@ -78,7 +76,7 @@ func (*Cluster) Close() error { return nil }
 func (c *Cluster) KubeletLog(worker int) ([]byte, error) { return c.nodes[1+worker].Log(), nil }
 
 // ControllerLog has the scheduler's lines too, since they share a process.
-func (c *Cluster) ControllerLog() ([]byte, error) { return []byte(c.controllerLog.String()), nil }
+func (c *Cluster) ControllerLog() ([]byte, error) { return c.ComponentLog(self.ControllerManager), nil }
 
 // CutOff acts on the egress proxy.
 func (c *Cluster) CutOff(address netip.Addr) error { c.network.CutOff(address); return nil }
@@ -103,15 +101,11 @@ func (c *Cluster) Start(ctx context.Context, store format.Etcd) error {
 	}
 	factory := informers.NewSharedInformerFactory(client, 0)
 	c.services = network.Services(factory)
-	if err := errors.Join(c.writeFiles(), c.connectAPIServer()); err != nil {
-		return err
+	if err := c.connectAPIServer(); err != nil {
+		return fmt.Errorf("connect the API server to the pod network: %w", err)
 	}
-	// The controllers wait for the API server themselves, so both processes load side by side.
-	err = errors.Join(
-		c.spawn("kube-apiserver", c.Log("kube-apiserver"), self.APIServer, c.apiServerFlags(store)...),
-		c.spawn("kube-controllers", io.MultiWriter(c.Log("kube-controllers"), c.controllerLog), self.Controllers, append([]string{c.Kubeconfig}, c.controllerFlags()...)...))
-	if err != nil {
-		return err
+	if err := c.plane.start(store); err != nil {
+		return fmt.Errorf("start the control plane: %w", err)
 	}
 	ready := func(path string) error {
 		return poll.Until(ctx, func(ctx context.Context) error { return client.RESTClient().Get().AbsPath(path).Do(ctx).Error() })
@@ -126,6 +120,7 @@ func (c *Cluster) Start(ctx context.Context, store format.Etcd) error {
 	if err := ready("/readyz"); err != nil {
 		return err
 	}
+	defer c.plane.booted.Store(true)
 	// A node loses its not-ready taint once controller-manager is at work.
 	return poll.Until(ctx, func(ctx context.Context) error {
 		nodes, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
@@ -139,8 +134,7 @@ func (c *Cluster) Start(ctx context.Context, store format.Etcd) error {
 // connectAPIServer joins the API server to the virtual network, in both directions.
 func (c *Cluster) connectAPIServer() error {
 	controlPlane, _ := c.Nodes()
-	// The path is relative because a socket's may be only about 100 bytes long.
-	l, err := net.Listen("unix", egressSocket)
+	l, err := net.Listen("unix", self.EgressSocket)
 	if err != nil {
 		return err
 	}
