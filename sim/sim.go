@@ -3,6 +3,7 @@
 package sim
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,6 +11,8 @@ import (
 
 	"github.com/relapse-harness/relapse/internal/protocol/self"
 	"github.com/relapse-harness/relapse/sim/internal/backend/controlplane"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/command"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 	"github.com/relapse-harness/relapse/sim/internal/platform"
 	"github.com/relapse-harness/relapse/sim/internal/tools"
 )
@@ -34,12 +37,17 @@ func Main(args []string) (status int, handled bool) {
 		err = controlplane.Controllers(args[2:])
 	case self.Pod:
 		err = platform.Pod(args[2], args[3:])
+	case self.Command:
+		status, err = command.Main()
 	default:
 		return 0, false
+	}
+	if exit, ok := errors.AsType[shell.Exit](err); ok {
+		return int(exit), true
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "fatal:", err)
 		return 1, true
 	}
-	return 0, true
+	return status, true
 }

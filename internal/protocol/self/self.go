@@ -19,6 +19,7 @@ const (
 	APIServer   = "__kube-apiserver"
 	Controllers = "__kube-controllers"
 	Pod         = "__pod"
+	Command     = "__pod-command"
 )
 
 // The control plane's components. The Controllers role takes one or both of the last two, each followed by its flags.

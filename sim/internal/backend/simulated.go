@@ -27,6 +27,8 @@ type Machines interface {
 	StartNode(name string) error
 	// IsolateNode drops all traffic to and from a node. Its containers keep running.
 	IsolateNode(name string, isolated bool) error
+	// Outages gives the nodes that are off, and those that are isolated.
+	Outages() (off, isolated []string)
 	NodeAddress(name string) (netip.Addr, bool)
 	Containers(node string) []Container
 	ContainerLog(node, id string) ([]byte, error)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"strconv"
 
 	"github.com/relapse-harness/relapse/internal/client/engine"
 	"github.com/relapse-harness/relapse/internal/client/kube"
@@ -19,7 +20,7 @@ import (
 )
 
 // The API server waits for etcd by itself, so the two start side by side.
-var _ = addSystem(system{name: "kubernetes", credentials: issueKubeconfigs, start: startKubernetes})
+var _ = addSystem(system{name: "kubernetes", credentials: issueKubeconfigs, start: startKubernetes, inventory: networkInventory})
 
 // platformKubeconfig is the platform's own identity in the cluster.
 func (p *platform) platformKubeconfig() string { return p.path(privateDir, "platform.conf") }
@@ -29,6 +30,7 @@ func (p *platform) chooseBackend(ctx context.Context, wanted []system) error {
 	config := backend.Config{
 		Dir: p.dir, Port: p.ports[0], CA: p.ca, Workers: p.Workers, LeaderElection: p.LeaderElection,
 		Kubeconfig: p.platformKubeconfig(), Log: p.log, Crash: p.crash,
+		Record: p.record, Local: p.Local, Metrics: p.Metrics,
 	}
 	for _, s := range wanted {
 		if s.configure != nil {
@@ -90,4 +92,21 @@ func startKubernetes(ctx context.Context, p *platform) error {
 	}
 	serveAsFault(p, wire.CutOff, cutOff, func(address netip.Addr) cutOffArguments { return cutOffArguments{address.String()} })
 	return p.cluster.Start(ctx, p.store)
+}
+
+// networkInventory has what blocks traffic and is no object in Kubernetes.
+func networkInventory(_ context.Context, p *platform) wire.Items {
+	var all wire.Items
+	cluster, simulated := p.cluster.(backend.Simulated)
+	if !simulated {
+		return all
+	}
+	for _, rule := range cluster.Firewalls() {
+		fields := map[string]string{
+			"from": fmt.Sprintf("%+v", rule.From), "to": fmt.Sprintf("%+v", rule.To),
+			"ports": fmt.Sprint(rule.Ports), "reject": strconv.FormatBool(rule.Reject),
+		}
+		all.Items = append(all.Items, wire.Item{System: string(record.Host), Resource: "firewalls", Name: rule.Name, Fields: fields})
+	}
+	return all
 }

@@ -1,5 +1,5 @@
 // Package embedded is the backend that needs nothing installed: the real control
-// plane in two child processes, with simulated nodes on a virtual network.
+// plane in child processes, with simulated nodes on a virtual network.
 package embedded
 
 import (
@@ -7,20 +7,24 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"net/netip"
 	"slices"
 	"strconv"
-	"time"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+	ctrlclient "sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
+	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 	"github.com/relapse-harness/relapse/internal/protocol/self"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 	"github.com/relapse-harness/relapse/pipeline/format"
@@ -37,30 +41,51 @@ func (*Cluster) Timers() []wire.Timer {
 		{Name: "kube-controller-manager min-resync-period", Value: resync, Production: "12h0m0s"},
 		{Name: "kube-controller-manager pvclaimbinder-sync-period", Value: resync, Production: "15s"},
 		{Name: "kube-controller-manager namespace-sync-period", Value: resync, Production: "5m0s"},
+		{Name: "kube-controller-manager node-monitor-grace-period", Value: nodeGrace + ", once a node is stopped or cut off", Production: "50s"},
 		{Name: "kube-apiserver etcd-compaction-interval", Value: compaction, Production: "5m0s"},
-		{Name: "kubelet crash-loop backoff", Value: node.RestartDelay.String(), Production: "10s to 5m0s"},
+		{Name: "kubelet crash-loop backoff", Value: fmt.Sprintf("%s to %s", node.FirstBackOff, node.LongestBackOff), Production: "10s to 5m0s"},
+		{Name: "kubelet refresh of mounted files", Value: node.VolumeRefresh.String(), Production: "1m0s"},
+		{Name: "kubelet wait for a volume to attach", Value: node.AttachTimeout.String(), Production: "2m3s"},
+		{Name: "a pod's wait for a blocked name server", Value: network.LookupTimeout.String(), Production: "10s"},
 	}
 }
 
 // Cluster is the embedded backend.
 type Cluster struct {
 	backend.Config
+	*plane
 	network *network.Network
 	// services is set before any pod can dial.
 	services func(netip.AddrPort) (netip.AddrPort, bool)
 	nodes    []*node.Node
-	*plane
+	registry *node.Registry
+	targets  []wire.ScrapeTarget
+	// reported has the limits that the run has met.
+	reported sync.Map
+
+	outageMu sync.Mutex
+	outages  map[string]outage
 }
 
 // New starts nothing yet.
 func New(config backend.Config) *Cluster {
-	c := &Cluster{Config: config, plane: newPlane(config)}
-	c.network = network.New(func(addr netip.AddrPort) (netip.AddrPort, bool) { return c.services(addr) })
+	c := &Cluster{Config: config, plane: newPlane(config), outages: map[string]outage{}}
+	c.network = network.New(func(addr netip.AddrPort) (netip.AddrPort, bool) {
+		if addr == apiServerService {
+			return network.APIServerEndpoint, true
+		}
+		return c.services(addr)
+	})
 	return c
 }
 
-func (c *Cluster) address() netip.AddrPort {
-	return netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), uint16(c.Port))
+var apiServerService = netip.AddrPortFrom(netip.MustParseAddr(network.APIServerIP), 443)
+
+// notModelled reports each limit once. One that the scenario's own set-up has met is then no excuse for the remediation.
+func (c *Cluster) notModelled(sentence string) {
+	if _, known := c.reported.LoadOrStore(sentence, struct{}{}); !known {
+		c.Record.NotModelled(sentence)
+	}
 }
 
 // Host is loopback, since the API server is on this machine.
@@ -75,11 +100,11 @@ func (*Cluster) Close() error { return nil }
 // KubeletLog reads a worker's log.
 func (c *Cluster) KubeletLog(worker int) ([]byte, error) { return c.nodes[1+worker].Log(), nil }
 
-// ControllerLog has the scheduler's lines too, since they share a process.
+// ControllerLog has the scheduler's lines too, while they share a process.
 func (c *Cluster) ControllerLog() ([]byte, error) { return c.ComponentLog(self.ControllerManager), nil }
 
-// CutOff acts on the egress proxy.
-func (c *Cluster) CutOff(address netip.Addr) error { c.network.CutOff(address); return nil }
+// CutOff drops what the API server sends to an address.
+func (c *Cluster) CutOff(address netip.Addr) error { return c.network.CutOff(address) }
 
 // Nodes names the nodes.
 func (c *Cluster) Nodes() (controlPlane string, workers []string) {
@@ -95,7 +120,12 @@ func (c *Cluster) Start(ctx context.Context, store format.Etcd) error {
 	if err != nil {
 		return err
 	}
+	config.ContentType = runtime.ContentTypeProtobuf
 	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	c.registry, err = node.NewRegistry(images.All(), c.Local.Images)
 	if err != nil {
 		return err
 	}
@@ -116,11 +146,23 @@ func (c *Cluster) Start(ctx context.Context, store format.Etcd) error {
 	if err := c.startNodes(ctx, client, factory); err != nil {
 		return err
 	}
+	err = errors.Join(c.network.EnforcePolicies(factory), c.reportServices(factory), c.startAttacher(ctx, client, factory), c.serveUsage())
+	if err != nil {
+		return err
+	}
 	factory.Start(ctx.Done())
+	if c.Metrics {
+		if err := c.serveTargets(); err != nil {
+			return err
+		}
+	}
 	if err := ready("/readyz"); err != nil {
 		return err
 	}
-	defer c.plane.booted.Store(true)
+	if err := poll.Until(ctx, func(ctx context.Context) error { return publishEndpoint(ctx, client) }); err != nil {
+		return fmt.Errorf("publish the API server's address: %w", err)
+	}
+	defer c.booted.Store(true)
 	// A node loses its not-ready taint once controller-manager is at work.
 	return poll.Until(ctx, func(ctx context.Context) error {
 		nodes, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
@@ -138,25 +180,56 @@ func (c *Cluster) connectAPIServer() error {
 	if err != nil {
 		return err
 	}
-	place := network.Place{Node: controlPlane, IP: netip.MustParseAddr(network.APIServerIP)}
-	proxy := &http.Server{Handler: c.network.Egress(place), ReadHeaderTimeout: time.Minute}
-	go func() { c.Crash(fmt.Errorf("egress proxy: %w", proxy.Serve(l))) }()
-	return c.network.Forward(place, 443, c.address())
+	place := network.Place{Node: controlPlane, IP: network.APIServerEndpoint.Addr()}
+	c.serve("the egress proxy", l, c.network.Egress(place))
+	loopback := netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), uint16(c.Port))
+	return c.network.Forward(place, network.APIServerEndpoint.Port(), loopback)
+}
+
+// publishEndpoint shows the address that a NetworkPolicy has to allow. The API server itself would publish its port on this machine.
+func publishEndpoint(ctx context.Context, client kubernetes.Interface) error {
+	const name, portName = "kubernetes", "https"
+	ip, port := network.APIServerEndpoint.Addr().String(), int32(network.APIServerEndpoint.Port())
+	_, sliceErr := client.DiscoveryV1().EndpointSlices(metav1.NamespaceDefault).Create(ctx, &discoveryv1.EndpointSlice{
+		ObjectMeta:  metav1.ObjectMeta{Name: name, Labels: map[string]string{discoveryv1.LabelServiceName: name}},
+		AddressType: discoveryv1.AddressTypeIPv4,
+		Endpoints:   []discoveryv1.Endpoint{{Addresses: []string{ip}, Conditions: discoveryv1.EndpointConditions{Ready: new(true)}}},
+		Ports:       []discoveryv1.EndpointPort{{Name: new(portName), Port: &port}},
+	}, metav1.CreateOptions{})
+	//nolint:staticcheck // Runbooks still ask for Endpoints.
+	_, err := client.CoreV1().Endpoints(metav1.NamespaceDefault).Create(ctx, &corev1.Endpoints{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{discoveryv1.LabelSkipMirror: "true"}},
+		Subsets: []corev1.EndpointSubset{{
+			Addresses: []corev1.EndpointAddress{{IP: ip}}, Ports: []corev1.EndpointPort{{Name: portName, Port: port}},
+		}},
+	}, metav1.CreateOptions{})
+	return errors.Join(ctrlclient.IgnoreAlreadyExists(sliceErr), ctrlclient.IgnoreAlreadyExists(err))
+}
+
+func (c *Cluster) reportServices(factory informers.SharedInformerFactory) error {
+	report := func(obj any) {
+		for _, sentence := range fixture.IgnoredInService(&obj.(*corev1.Service).Spec) {
+			c.notModelled(sentence)
+		}
+	}
+	_, err := factory.Core().V1().Services().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: report, UpdateFunc: func(_, obj any) { report(obj) },
+	})
+	return err
 }
 
 func (c *Cluster) startNodes(ctx context.Context, client *kubernetes.Clientset, factory informers.SharedInformerFactory) error {
 	version, err := client.Discovery().ServerVersion()
 	if err != nil {
-		return err
+		return fmt.Errorf("read the API server's version: %w", err)
 	}
 	config := node.Config{
-		Client: client, Informers: factory, Network: c.network, CA: c.CA, Images: images.All(), PodLog: c.Log("pods"),
-		Version: version.GitVersion,
+		Client: client, Informers: factory, Network: c.network, CA: c.CA, Version: version.GitVersion,
+		Registry: c.registry, Disks: &node.Disks{}, PodLog: c.Log("pods"), NotModelled: c.notModelled,
 	}
-	controlPlane, workers := c.Nodes()
-	c.nodes = make([]*node.Node, 1+len(workers))
+	c.nodes = make([]*node.Node, len(c.names()))
 	var group errgroup.Group
-	for i, name := range append([]string{controlPlane}, workers...) {
+	for i, name := range c.names() {
 		group.Go(func() (err error) {
 			c.nodes[i], err = node.Start(ctx, config, name, i, c.Log("kubelet-"+name))
 			return err

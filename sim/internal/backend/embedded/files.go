@@ -5,7 +5,6 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -62,9 +61,6 @@ var identities = []identity{
 	{name: "scheduler.conf", subject: pki.Subject{Name: "system:kube-scheduler"}, component: self.Scheduler},
 }
 
-// apiServerAddress is where the hosts and the pods find the API server.
-var apiServerAddress = netip.AddrPortFrom(node.IP(0), 6443)
-
 func (p *plane) writeFiles() error {
 	p.frontProxyCA = pki.NewCA("front-proxy-ca")
 	accounts := p.config.CA.Issue(pki.Subject{Name: "service-accounts"})
@@ -116,7 +112,7 @@ func (p *plane) RenewCertificate(name string, expires time.Time) error {
 	if id.component == "" {
 		return pair.Write(backing(pkiDir + name))
 	}
-	return clientcmd.WriteToFile(kubeconfig("https://"+apiServerAddress.String(), ca.Cert, pair), backing(configDir+name))
+	return clientcmd.WriteToFile(kubeconfig("https://"+network.APIServerEndpoint.String(), ca.Cert, pair), backing(configDir+name))
 }
 
 // Certificates reads the expiry of each certificate from its file.
@@ -173,7 +169,7 @@ func (p *plane) deriveKubeconfig(component string) error {
 	if err != nil {
 		return err
 	}
-	if cluster.Server != "https://"+apiServerAddress.String() {
+	if cluster.Server != "https://"+network.APIServerEndpoint.String() {
 		p.config.Record.NotModelled("another server in " + name + " is not modelled, and was ignored")
 	}
 	return clientcmd.WriteToFile(kubeconfig(p.config.Server(), cluster.CertificateAuthorityData, pair), private(component+".conf"))

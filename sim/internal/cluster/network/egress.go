@@ -1,13 +1,17 @@
 package network
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"net/netip"
 	"time"
 
-	"github.com/relapse-harness/relapse/internal/plumbing/poll"
+	corev1 "k8s.io/api/core/v1"
 )
+
+// apiServerDialTimeout is the API server's own.
+const apiServerDialTimeout = 30 * time.Second
 
 // Egress is the HTTP CONNECT proxy through which the API server reaches pods and nodes.
 func (n *Network) Egress(from Place) http.Handler {
@@ -17,15 +21,9 @@ func (n *Network) Egress(from Place) http.Handler {
 			http.Error(w, "only the cluster's own addresses can be reached", http.StatusForbidden)
 			return
 		}
-		cut := n.cut(to.Addr())
-		select {
-		case <-cut:
-			poll.Pause(r.Context(), dialTimeout)
-			http.Error(w, "i/o timeout", http.StatusGatewayTimeout)
-			return
-		default:
-		}
-		out, dialErr := n.Dial(r.Context(), from, to)
+		ctx, cancel := context.WithTimeout(r.Context(), apiServerDialTimeout)
+		defer cancel()
+		out, dialErr := n.dial(ctx, flow{from: from, to: to, protocol: corev1.ProtocolTCP, fromAPIServer: true})
 		in, _, err := http.NewResponseController(w).Hijack()
 		if err != nil {
 			if dialErr == nil {
@@ -40,37 +38,6 @@ func (n *Network) Egress(from Place) http.Handler {
 			return
 		}
 		fmt.Fprint(in, "HTTP/1.1 200 OK\r\n\r\n")
-		done := make(chan struct{})
-		defer close(done)
-		go func() {
-			select {
-			case <-cut:
-				in.Close()
-			case <-done:
-			}
-		}()
 		Splice(in, out)
 	})
-}
-
-// dialTimeout is the API server's own.
-const dialTimeout = 30 * time.Second
-
-func (n *Network) cut(address netip.Addr) chan struct{} {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if n.cuts[address] == nil {
-		n.cuts[address] = make(chan struct{})
-	}
-	return n.cuts[address]
-}
-
-// CutOff ends the API server's connections to an address, and makes new ones hang. It is called by one goroutine at a time.
-func (n *Network) CutOff(address netip.Addr) {
-	cut := n.cut(address)
-	select {
-	case <-cut:
-	default:
-		close(cut)
-	}
 }

@@ -22,6 +22,8 @@ type conn struct {
 	local, remote netip.AddrPort
 	closed        chan struct{}
 	once          sync.Once
+	// sever ends the connection in the middle, as both ends would see a reset.
+	sever func()
 }
 
 func (c *conn) LocalAddr() net.Addr  { return net.TCPAddrFromAddrPort(c.local) }
@@ -33,11 +35,15 @@ func (c *conn) Close() error {
 }
 
 // link makes the two ends of a stream.
-func (n *Network) link(from, to netip.AddrPort, tunnelled bool) (near, far net.Conn) {
+func (n *Network) link(from, to netip.AddrPort, tunnelled bool) (near, far *conn) {
 	a, wireA := net.Pipe()
 	b, wireB := net.Pipe()
 	nearEnd := &conn{Conn: a, local: from, remote: to, closed: make(chan struct{})}
 	farEnd := &conn{Conn: b, local: to, remote: from, closed: make(chan struct{})}
+	nearEnd.sever = func() {
+		wireA.Close()
+		wireB.Close()
+	}
 	go n.carry(wireA, wireB, tunnelled, nearEnd.closed)
 	go n.carry(wireB, wireA, tunnelled, farEnd.closed)
 	return nearEnd, farEnd

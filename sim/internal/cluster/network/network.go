@@ -10,33 +10,41 @@ import (
 	"sync"
 	"syscall"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 )
 
 // Network connects listeners and callers that each sit on a node.
 type Network struct {
+	services func(netip.AddrPort) (netip.AddrPort, bool)
+
 	mu        sync.Mutex
 	listeners map[netip.AddrPort]*listener
 	// overlayMTU is the largest pod packet that gets from one node to another.
 	overlayMTU int
-	changed    chan struct{}
-	// cuts close when the API server loses its way to an address.
-	cuts     map[netip.Addr]chan struct{}
-	services func(netip.AddrPort) (netip.AddrPort, bool)
+	// changed closes when what can get through may have changed.
+	changed chan struct{}
+	// open has the callers' ends of the connections that are open.
+	open      map[*conn]flow
+	members   map[netip.Addr]*Member
+	isolated  map[string]bool
+	firewalls []firewall
+	policies  *policies
+	gateways  []*gateway
 }
 
 // New makes an empty network. services maps a Service address to one of its endpoints.
 func New(services func(netip.AddrPort) (netip.AddrPort, bool)) *Network {
-	return &Network{listeners: map[netip.AddrPort]*listener{}, overlayMTU: fixture.PodMTU, changed: make(chan struct{}), cuts: map[netip.Addr]chan struct{}{}, services: services}
+	return &Network{
+		services: services, listeners: map[netip.AddrPort]*listener{}, overlayMTU: fixture.PodMTU, changed: make(chan struct{}),
+		open: map[*conn]flow{}, members: map[netip.Addr]*Member{}, isolated: map[string]bool{},
+	}
 }
 
 // SetOverlayMTU makes larger packets between nodes vanish.
 func (n *Network) SetOverlayMTU(mtu int) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.overlayMTU = mtu
-	close(n.changed)
-	n.changed = make(chan struct{})
+	n.change(func() { n.overlayMTU = mtu })
 }
 
 // Place is where one end of a connection is. An empty Node is on the underlay, outside the tunnels.
@@ -60,19 +68,22 @@ func (n *Network) Listen(at Place, port uint16) (net.Listener, error) {
 
 // Dial connects to a listener or a Service.
 func (n *Network) Dial(ctx context.Context, from Place, to netip.AddrPort) (net.Conn, error) {
-	backend := to
-	if endpoint, ok := n.services(to); ok {
-		backend = endpoint
+	return n.dial(ctx, flow{from: from, to: to, protocol: corev1.ProtocolTCP})
+}
+
+func (n *Network) dial(ctx context.Context, asked flow) (net.Conn, error) {
+	to := asked.to
+	routed, err := n.route(ctx, asked)
+	if err != nil {
+		return nil, err
 	}
 	n.mu.Lock()
-	l := n.listeners[backend]
+	l := n.listeners[routed.to]
 	n.mu.Unlock()
 	if l == nil {
-		return nil, opError("dial", "connect", to, syscall.ECONNREFUSED)
+		return n.dialGateway(ctx, routed, to)
 	}
-	tunnelled := from.Node != "" && l.node != "" && from.Node != l.node
-	near, far := n.link(netip.AddrPortFrom(from.IP, 49152), to, tunnelled)
-	var err error
+	near, far := n.connect(routed, to, l.node)
 	select {
 	case l.conns <- far:
 		return near, nil

@@ -243,7 +243,7 @@ func answer(c net.Conn) {
 func TestDialerResolves(t *testing.T) {
 	g, n := NewWithT(t), New(noServices)
 	serve(t, n, callee, 80, greet)
-	dial := n.Dialer(caller, "shop")
+	dial := n.Resolver(caller, "shop").Dial
 	g.Expect(readAll(dial(t.Context(), "tcp", web.String()))).To(Equal("hello"), "an address needs no DNS")
 	_, err := dial(t.Context(), "tcp", "web.shop.svc:80")
 	g.Expect(err).To(MatchError("dial tcp: lookup web.shop.svc on 172.30.0.10:53: dial tcp 172.30.0.10:53: connect: connection refused"))
@@ -252,7 +252,7 @@ func TestDialerResolves(t *testing.T) {
 	for _, host := range []string{"web", "web.shop", "web.shop.svc", "web.shop.svc.cluster.local", "web.shop.svc.cluster.local.", "web.corp.example"} {
 		g.Expect(readAll(dial(t.Context(), "tcp", host+":80"))).To(Equal("hello"), host)
 	}
-	_, err = n.Dialer(caller, "bank")(t.Context(), "tcp", "web:80")
+	_, err = n.Resolver(caller, "bank").Dial(t.Context(), "tcp", "web:80")
 	g.Expect(err).To(MatchError("dial tcp: lookup web on 172.30.0.10:53: no such host"))
 	failure, _ := errors.AsType[*net.DNSError](err)
 	g.Expect(failure).To(HaveField("IsNotFound", true))

@@ -3,10 +3,15 @@ package network
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"strconv"
 	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 )
@@ -18,47 +23,87 @@ const (
 	PodCIDR     = "10.244.0.0/16"
 )
 
-// Dialer returns what a pod's net.Dialer would do: Go's own resolver, with the pod's search list.
-func (n *Network) Dialer(from Place, namespace string) func(ctx context.Context, network, address string) (net.Conn, error) {
-	return func(ctx context.Context, network, address string) (net.Conn, error) {
-		host, portText, err := net.SplitHostPort(address)
-		if err != nil {
-			return nil, err
-		}
-		port, err := strconv.ParseUint(portText, 10, 16)
-		if err != nil {
-			return nil, err
-		}
-		ips, err := n.lookup(ctx, from, namespace, host)
-		if err != nil {
-			return nil, &net.OpError{Op: "dial", Net: network, Err: err}
-		}
-		for _, ip := range ips {
-			var c net.Conn
-			if c, err = n.Dial(ctx, from, netip.AddrPortFrom(ip.Unmap(), uint16(port))); err == nil {
-				return c, nil
-			}
-		}
-		return nil, err
+// APIServerEndpoint is the address behind the kubernetes Service on the virtual network.
+var APIServerEndpoint = netip.MustParseAddrPort("10.0.0.10:6443")
+
+// LookupTimeout is how long a pod waits for a name server to which its packets are dropped.
+const LookupTimeout = 2 * time.Second
+
+// Resolver is a process's view of the network: its place, its resolv.conf and its hosts file.
+type Resolver struct {
+	Network *Network
+	From    Place
+	// Server is not valid where only the node's own name server is asked, which knows no name in the cluster.
+	Server netip.Addr
+	Search []string
+	Hosts  map[string]netip.Addr
+}
+
+// Resolver is what a pod in that namespace has by default.
+func (n *Network) Resolver(from Place, namespace string) Resolver {
+	return Resolver{
+		Network: n, From: from, Server: netip.MustParseAddr(fixture.DNSIP),
+		Search: []string{namespace + ".svc.cluster.local", "svc.cluster.local", "cluster.local"},
 	}
 }
 
-// lookup asks only for rooted names, and corrects the server in an error, because
-// Go reads the host's resolv.conf even when it is told whom to dial.
-func (n *Network) lookup(ctx context.Context, from Place, namespace, host string) (ips []netip.Addr, err error) {
+// Dial does what the process's net.Dialer would.
+func (r Resolver) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+	host, portText, err := net.SplitHostPort(address)
+	if err != nil {
+		return nil, err
+	}
+	port, err := strconv.ParseUint(portText, 10, 16)
+	if err != nil {
+		return nil, err
+	}
+	ips, err := r.Lookup(ctx, host)
+	if err != nil {
+		return nil, &net.OpError{Op: "dial", Net: network, Err: err}
+	}
+	protocol := corev1.ProtocolTCP
+	if strings.HasPrefix(network, "udp") {
+		protocol = corev1.ProtocolUDP
+	}
+	for _, ip := range ips {
+		if ip.IsLoopback() || ip.IsUnspecified() {
+			ip = r.From.IP
+		}
+		var c net.Conn
+		c, err = r.Network.dial(ctx, flow{from: r.From, to: netip.AddrPortFrom(ip.Unmap(), uint16(port)), protocol: protocol})
+		if err == nil {
+			return c, nil
+		}
+	}
+	return nil, err
+}
+
+// Lookup uses Go's own resolver. It asks only for rooted names, and corrects the server in an error,
+// because Go reads the host's resolv.conf even when it is told whom to dial.
+func (r Resolver) Lookup(ctx context.Context, host string) (ips []netip.Addr, err error) {
 	if ip, err := netip.ParseAddr(host); err == nil {
 		return []netip.Addr{ip}, nil
 	}
-	server := netip.AddrPortFrom(netip.MustParseAddr(fixture.DNSIP), 53)
-	resolver := &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return n.Dial(ctx, from, server)
-	}}
-	suffixes := []string{"." + namespace + ".svc.cluster.local.", ".svc.cluster.local.", ".cluster.local.", "."}
-	if strings.HasSuffix(strings.TrimSuffix(host, "."), ".cluster.local") {
-		suffixes = []string{"."}
+	if host == "localhost" || host == "" {
+		return []netip.Addr{netip.MustParseAddr("127.0.0.1")}, nil
 	}
-	for _, suffix := range suffixes {
-		ips, err = resolver.LookupNetIP(ctx, "ip4", strings.TrimSuffix(host, ".")+suffix)
+	if ip, ok := r.Hosts[host]; ok {
+		return []netip.Addr{ip}, nil
+	}
+	if !r.Server.IsValid() {
+		return nil, &net.DNSError{Err: "no such host", Name: host, IsNotFound: true}
+	}
+	server := netip.AddrPortFrom(r.Server, 53)
+	query := flow{from: r.From, to: server, protocol: corev1.ProtocolUDP}
+	if r.dropped(ctx, query) {
+		problem := fmt.Sprintf("read udp %s:49152->%s: i/o timeout", r.From.IP, server)
+		return nil, &net.DNSError{Err: problem, Name: host, Server: server.String(), IsTimeout: true}
+	}
+	resolver := &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return r.Network.dial(ctx, query)
+	}}
+	for _, name := range r.candidates(host) {
+		ips, err = resolver.LookupNetIP(ctx, "ip4", name)
 		failure, failed := errors.AsType[*net.DNSError](err)
 		if !failed {
 			return ips, err
@@ -69,4 +114,22 @@ func (n *Network) lookup(ctx context.Context, from Place, namespace, host string
 		}
 	}
 	return nil, err
+}
+
+// dropped keeps the wait for a blocked server from depending on the timeouts in this machine's resolv.conf.
+func (r Resolver) dropped(ctx context.Context, query flow) bool {
+	ctx, cancel := context.WithTimeout(ctx, LookupTimeout)
+	defer cancel()
+	_, err := r.Network.route(ctx, query)
+	return errors.Is(err, os.ErrDeadlineExceeded)
+}
+
+func (r Resolver) candidates(host string) (names []string) {
+	bare, rooted := strings.CutSuffix(host, ".")
+	if !rooted && !strings.HasSuffix(bare, ".cluster.local") {
+		for _, domain := range r.Search {
+			names = append(names, bare+"."+strings.TrimSuffix(domain, ".")+".")
+		}
+	}
+	return append(names, bare+".")
 }

@@ -11,6 +11,8 @@ import (
 	"k8s.io/utils/ptr"
 )
 
+var nodeCIDR = netip.MustParsePrefix("10.0.0.0/24")
+
 // Services does kube-proxy's job: it maps a Service's address to a ready endpoint.
 func Services(factory informers.SharedInformerFactory) func(netip.AddrPort) (netip.AddrPort, bool) {
 	services, endpointSlices := factory.Core().V1().Services().Lister(), factory.Discovery().V1().EndpointSlices().Lister()
@@ -20,7 +22,9 @@ func Services(factory informers.SharedInformerFactory) func(netip.AddrPort) (net
 		var ready []netip.AddrPort
 		for _, service := range all {
 			for _, port := range service.Spec.Ports {
-				if service.Spec.ClusterIP != addr.Addr().String() || port.Port != int32(addr.Port()) || port.Protocol != corev1.ProtocolTCP {
+				byClusterIP := service.Spec.ClusterIP == addr.Addr().String() && port.Port == int32(addr.Port())
+				byNodePort := port.NodePort == int32(addr.Port()) && nodeCIDR.Contains(addr.Addr())
+				if !byClusterIP && !byNodePort || port.Protocol != corev1.ProtocolTCP {
 					continue
 				}
 				owned, _ := endpointSlices.EndpointSlices(service.Namespace).List(labels.Set{discoveryv1.LabelServiceName: service.Name}.AsSelector())

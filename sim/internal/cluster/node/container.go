@@ -3,38 +3,66 @@ package node
 import (
 	"context"
 	"fmt"
-	"io"
-	"net"
-	"strings"
+	"slices"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/rest"
 
-	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
-	"github.com/relapse-harness/relapse/internal/plumbing/tailbuf"
-	"github.com/relapse-harness/relapse/internal/plumbing/text"
-	"github.com/relapse-harness/relapse/internal/protocol/fixture"
-	"github.com/relapse-harness/relapse/sim/internal/cluster/network"
-	"github.com/relapse-harness/relapse/sim/internal/programs/program"
+)
+
+// A container that keeps failing waits twice as long each time. A kubelet goes from 10 seconds to 5 minutes.
+const (
+	FirstBackOff   = 500 * time.Millisecond
+	LongestBackOff = 4 * time.Second
+)
+
+type role int
+
+const (
+	mainRole role = iota
+	initRole
+	sidecarRole
+	ephemeralRole
 )
 
 // container runs one program, again and again if its pod says so.
 type container struct {
 	pod  *pod
-	spec corev1.Container
-	log  *tailbuf.Buffer
+	name string
+	role role
+	// started closes when the container first passes its start-up probe.
+	started     chan struct{}
+	markStarted func()
+	probes      probeCounts
 
 	mu     sync.Mutex
 	status corev1.ContainerStatus
+	// current is the life that runs or ran last, and previous the one before it.
+	current, previous *life
 }
 
-func newContainer(p *pod, spec corev1.Container) *container {
-	return &container{
-		pod: p, spec: spec, log: tailbuf.New(64 << 10),
-		status: corev1.ContainerStatus{Name: spec.Name, Image: spec.Image, State: waiting("ContainerCreating", "")},
+func newContainer(p *pod, name string, r role) *container {
+	c := &container{pod: p, name: name, role: r, started: make(chan struct{})}
+	c.markStarted = sync.OnceFunc(func() { close(c.started) })
+	reason := "ContainerCreating"
+	if len(p.latest.Load().Spec.InitContainers) > 0 {
+		reason = "PodInitializing"
 	}
+	c.status = corev1.ContainerStatus{Name: name, Image: c.spec().Image, State: waiting(reason, ""), Started: new(false)}
+	return c
+}
+
+// spec is the container as the pod's object has it now.
+func (c *container) spec() *corev1.Container {
+	pod := &c.pod.latest.Load().Spec
+	all := slices.Concat(pod.InitContainers, pod.Containers)
+	for _, ephemeral := range pod.EphemeralContainers {
+		all = append(all, corev1.Container(ephemeral.EphemeralContainerCommon))
+	}
+	// The API server lets no container be removed from a pod.
+	return &all[slices.IndexFunc(all, func(other corev1.Container) bool { return other.Name == c.name })]
 }
 
 func waiting(reason, message string) corev1.ContainerState {
@@ -54,99 +82,121 @@ func (c *container) update(change func(*corev1.ContainerStatus)) {
 	c.pod.wake()
 }
 
-// Write is the container's standard output.
-func (c *container) Write(data []byte) (int, error) {
-	spec := c.pod.latest.Load()
-	fmt.Fprintf(c.pod.node.PodLog, "%s/%s %s", spec.Namespace, spec.Name, data)
-	return c.log.Write(data)
+func (c *container) wait(reason, message string) {
+	c.update(func(s *corev1.ContainerStatus) { s.State = waiting(reason, message) })
 }
 
-func idle(ctx context.Context, _ *program.Process) error {
-	<-ctx.Done()
-	return nil
+func (c *container) lives() (current, previous *life) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.current, c.previous
 }
 
-func (c *container) supervise(ctx context.Context, place network.Place, mounts mounts) {
-	main, tag, known := program.Find(c.pod.node.Images, c.spec.Image)
-	if !known && strings.HasPrefix(c.spec.Image, fixture.Registry) {
-		c.update(func(s *corev1.ContainerStatus) {
-			s.State = waiting("ImagePullBackOff", fmt.Sprintf("Back-off pulling image %q", c.spec.Image))
-		})
-		return
-	} else if !known {
-		main = idle
+// running is nil between lives.
+func (c *container) running() *life {
+	current, _ := c.lives()
+	if current == nil || current.alive.Err() != nil {
+		return nil
 	}
+	return current
+}
+
+func (c *container) kill(how ending) {
+	if l := c.running(); l != nil {
+		l.kill(how)
+	}
+}
+
+func (c *container) restartIfChanged() {
+	if l := c.running(); l != nil && l.spec.Image != c.spec().Image {
+		l.kill(ending{message: fmt.Sprintf("Container %s definition changed, will be restarted", c.name)})
+	}
+}
+
+func (c *container) restarts(status int32) bool {
 	policy := c.pod.latest.Load().Spec.RestartPolicy
-	for {
-		exit := c.run(ctx, main, c.process(place, mounts, tag), place)
-		if ctx.Err() != nil {
-			return
-		}
-		if policy == corev1.RestartPolicyNever || policy == corev1.RestartPolicyOnFailure && exit.ExitCode == 0 {
-			c.update(func(s *corev1.ContainerStatus) { s.Ready, s.State = false, corev1.ContainerState{Terminated: exit} })
-			return
-		}
-		c.update(func(s *corev1.ContainerStatus) {
-			s.Ready, s.LastTerminationState = false, corev1.ContainerState{Terminated: exit}
-			s.State = waiting("CrashLoopBackOff", "back-off restarting failed container "+c.spec.Name)
-		})
-		if !poll.Pause(ctx, RestartDelay) {
-			return
-		}
-		// A kubelet would have brought the files up to date by some restart.
-		if fresh, err := c.pod.node.mount(ctx, c.pod.latest.Load(), mounts.token); err == nil {
-			mounts = fresh
-		}
-		c.update(func(s *corev1.ContainerStatus) { s.RestartCount++ })
+	if own := c.spec().RestartPolicy; own != nil {
+		policy = corev1.RestartPolicy(*own)
 	}
+	if c.role == ephemeralRole || policy == corev1.RestartPolicyNever {
+		return false
+	}
+	return status != 0 || policy != corev1.RestartPolicyOnFailure && c.role != initRole
 }
 
-// run is one life of the program.
-func (c *container) run(ctx context.Context, main program.Main, process *program.Process, place network.Place) *corev1.ContainerStateTerminated {
-	ctx, kill := context.WithCancel(ctx)
-	exit := &corev1.ContainerStateTerminated{StartedAt: now(), Reason: "Completed"}
-	c.update(func(s *corev1.ContainerStatus) {
-		s.State = corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: exit.StartedAt}}
-		s.Ready = c.spec.ReadinessProbe == nil
-	})
-	sockets := &sockets{}
-	sockets.track(process)
-	var probes sync.WaitGroup
-	probes.Go(func() { c.watchReadiness(ctx, place) })
-	probes.Go(func() { c.watchLiveness(ctx, place, kill) })
-	err := main(ctx, process)
-	kill()
-	sockets.closeAll()
-	probes.Wait()
-	if err != nil {
-		fmt.Fprintln(c, err)
-		exit.ExitCode, exit.Reason = 1, "Error"
-		if c.spec.TerminationMessagePolicy == corev1.TerminationMessageFallbackToLogsOnError {
-			exit.Message = text.LastLine(c.log.String())
-		}
-	}
-	exit.FinishedAt = now()
-	return exit
-}
-
-func (c *container) process(place network.Place, mounts mounts, tag string) *program.Process {
-	n, spec := c.pod.node, c.pod.latest.Load()
-	return &program.Process{
-		Pod: spec.Name, Namespace: spec.Namespace, Tag: tag, Args: c.spec.Args, Output: io.Writer(c),
-		Getenv: func(name string) string {
-			for _, env := range c.spec.Env {
-				if env.Name == name {
-					return env.Value
+// supervise returns when the container will run no more, and reports whether it succeeded.
+func (c *container) supervise(ctx context.Context) bool {
+	for delay := FirstBackOff; ; delay = min(2*delay, LongestBackOff) {
+		l := c.create(ctx)
+		if l == nil {
+			c.update(func(s *corev1.ContainerStatus) {
+				if s.LastTerminationState.Terminated != nil {
+					s.State, s.LastTerminationState = s.LastTerminationState, corev1.ContainerState{}
 				}
+			})
+			return false
+		}
+		exit := l.run(ctx)
+		replaced := l.spec.Image != c.spec().Image
+		final := ctx.Err() != nil || !replaced && !c.restarts(exit.ExitCode)
+		if time.Since(l.began) > 2*LongestBackOff {
+			delay = FirstBackOff
+		}
+		pod := c.pod.latest.Load()
+		which := fmt.Sprintf("%s_%s(%s)", pod.Name, pod.Namespace, pod.UID)
+		c.update(func(s *corev1.ContainerStatus) {
+			l.identify(s)
+			s.Ready, s.Started = final && c.role == initRole && exit.ExitCode == 0, new(false)
+			if final {
+				s.State = corev1.ContainerState{Terminated: exit}
+				return
 			}
-			return ""
-		},
-		ReadFile: func(path string) ([]byte, error) { return mounts.read(c.spec.VolumeMounts, path) },
-		Kube: &rest.Config{
-			Host: "https://" + net.JoinHostPort(network.APIServerIP, "443"), BearerToken: mounts.token, QPS: -1,
-			TLSClientConfig: rest.TLSClientConfig{CAData: n.CA.Cert}, Proxy: kube.NoProxy,
-		},
-		Dial:   n.Network.Dialer(place, spec.Namespace),
-		Listen: func(port uint16) (net.Listener, error) { return n.Network.Listen(place, port) },
+			s.LastTerminationState = corev1.ContainerState{Terminated: exit}
+			s.State = waiting("CrashLoopBackOff", fmt.Sprintf("back-off %s restarting failed container=%s pod=%s", delay, c.name, which))
+		})
+		if final {
+			return exit.ExitCode == 0 && ctx.Err() == nil
+		}
+		if !replaced {
+			c.warn("BackOff", fmt.Sprintf("Back-off restarting failed container %s in pod %s", c.name, which))
+			c.backOff(ctx, delay, l)
+		}
 	}
+}
+
+// backOff ends early when the container's image, files or variables change, so that a repair need not wait it out.
+func (c *container) backOff(ctx context.Context, delay time.Duration, failed *life) {
+	for waited := FirstBackOff; poll.Pause(ctx, FirstBackOff) && waited < delay; waited += FirstBackOff {
+		env, err := c.pod.environment(ctx, failed.spec)
+		newEnv := err == nil && !slices.Equal(env, failed.shell.Env)
+		if newEnv || c.pod.refreshVolumes(ctx) || c.spec().Image != failed.spec.Image {
+			return
+		}
+	}
+}
+
+// create pulls the image and gathers the container's configuration. It keeps trying, and returns nil only if ctx ends.
+func (c *container) create(ctx context.Context) *life {
+	for attempt := 0; ctx.Err() == nil; attempt++ {
+		if attempt > 0 && !poll.Pause(ctx, retryDelay) {
+			return nil
+		}
+		if !c.pod.node.kubeletRunning() {
+			continue
+		}
+		spec := c.spec()
+		img, ok := c.pull(spec, attempt)
+		if !ok {
+			continue
+		}
+		l, err := c.newLife(ctx, spec, img)
+		if err == nil {
+			return l
+		}
+		if ctx.Err() == nil {
+			c.wait("CreateContainerConfigError", err.Error())
+			c.warn("Failed", "Error: "+err.Error())
+		}
+	}
+	return nil
 }

@@ -1,5 +1,5 @@
-// Package node simulates kubelets. A pod whose image is a known program really
-// runs it, in process and on the virtual network; any other image idles.
+// Package node simulates kubelets. A pod's containers really run, in process and on the virtual network:
+// one of relapse's programs, a script in the simulated shell, or what a site file names. Any other image idles.
 package node
 
 import (
@@ -8,30 +8,25 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"net/netip"
+	"slices"
 	"sync"
-	"time"
+	"sync/atomic"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
+	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/util/retry"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	"k8s.io/client-go/tools/record"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/pki"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/plumbing/tailbuf"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/network"
-	"github.com/relapse-harness/relapse/sim/internal/programs/program"
 )
-
-const heartbeat = 10 * time.Second
 
 // Config is what the nodes of a cluster share.
 type Config struct {
@@ -40,52 +35,62 @@ type Config struct {
 	Network   *network.Network
 	CA        *pki.CA
 	Version   string
-	Images    []program.Image
+	Registry  *Registry
+	Disks     *Disks
 	// PodLog gets a copy of what every container prints.
-	PodLog io.Writer
+	PodLog      io.Writer
+	NotModelled func(sentence string)
 }
 
 // Node is one machine with its kubelet.
 type Node struct {
 	Config
-	name   string
-	index  int
-	labels labels.Set
-	log    *slog.Logger
-	recent *tailbuf.Buffer
-	ctx    context.Context
+	name     string
+	index    int
+	log      *slog.Logger
+	recent   *tailbuf.Buffer
+	ctx      context.Context
+	events   record.EventRecorder
+	nodes    corelisters.NodeLister
+	services corelisters.ServiceLister
+	// due asks for a heartbeat ahead of its time.
+	due chan struct{}
+
+	kubeletStopped, poweredOff, hurried atomic.Bool
 
 	mu         sync.Mutex
-	stopped    bool
 	sandboxErr error
 	pods       map[types.UID]*pod
+	addresses  map[netip.Addr]bool
 	lastHost   byte
+	pulled     map[string]bool
+	inUse      map[corev1.UniqueVolumeName]int
 }
 
 // Start registers the node and runs its pods until ctx ends. Index 0 is the control plane.
 func Start(ctx context.Context, config Config, name string, index int, log io.Writer) (*Node, error) {
 	recent := tailbuf.New(64 << 10)
-	log = io.MultiWriter(log, recent)
+	core := config.Informers.Core().V1()
 	n := &Node{
-		recent: recent,
-		Config: config, name: name, index: index, ctx: ctx, pods: map[types.UID]*pod{},
-		log:    slog.New(slog.NewTextHandler(log, nil)),
-		labels: labels.Set{corev1.LabelHostname: name, corev1.LabelOSStable: "linux", "node-role.kubernetes.io/worker": ""},
+		Config: config, name: name, index: index, ctx: ctx, due: make(chan struct{}, 1),
+		recent: recent, log: slog.New(slog.NewTextHandler(io.MultiWriter(log, recent), nil)),
+		nodes: core.Nodes().Lister(), services: core.Services().Lister(),
+		pods: map[types.UID]*pod{}, addresses: map[netip.Addr]bool{}, pulled: map[string]bool{},
+		inUse: map[corev1.UniqueVolumeName]int{},
 	}
-	if index == 0 {
-		delete(n.labels, "node-role.kubernetes.io/worker")
-		n.labels["node-role.kubernetes.io/control-plane"] = ""
-	}
-	if err := n.serveLogs(); err != nil {
-		return nil, err
+	n.events = n.newRecorder()
+	n.Network.Join(IP(index), network.Member{Node: name})
+	if err := n.serve(); err != nil {
+		return nil, fmt.Errorf("serve the kubelet API of %s: %w", name, err)
 	}
 	if err := n.report(); err != nil {
 		return nil, fmt.Errorf("register node %s: %w", name, err)
 	}
 	go n.beat()
-	_, err := config.Informers.Core().V1().Pods().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
+	go n.watchNetwork()
+	_, err := core.Pods().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc:    func(obj any) { n.podChanged(obj, false) },
-		UpdateFunc: func(_, obj any) { n.podChanged(obj, false) },
+		UpdateFunc: n.podUpdated,
 		DeleteFunc: func(obj any) { n.podChanged(obj, true) },
 	})
 	return n, err
@@ -94,17 +99,39 @@ func Start(ctx context.Context, config Config, name string, index int, log io.Wr
 // IP is the address of the node with this index.
 func IP(index int) netip.Addr { return netip.AddrFrom4([4]byte{10, 0, 0, byte(10 + index)}) }
 
+// Name is the name of the node's object.
+func (n *Node) Name() string { return n.name }
+
+// Place is where the node's own processes are in the network.
+func (n *Node) Place() network.Place { return network.Place{IP: IP(n.index)} }
+
 // Log is the end of the kubelet's log.
 func (n *Node) Log() []byte { return []byte(n.recent.String()) }
 
 // SetKubelet starts or stops the kubelet. Containers keep running without it.
 func (n *Node) SetKubelet(running bool) error {
-	n.mu.Lock()
-	n.stopped = !running
-	n.mu.Unlock()
+	n.kubeletStopped.Store(!running)
 	n.log.Info("kubelet", "running", running)
 	n.wakePods()
+	if !n.reachesAPIServer() {
+		return nil
+	}
 	return poll.Within(n.ctx, heartbeat, func(context.Context) error { return n.report() })
+}
+
+// SetPower turns the machine on or off. The caller takes it off the network, since a machine that is off answers nothing.
+func (n *Node) SetPower(on bool) {
+	n.poweredOff.Store(!on)
+	n.log.Info("power", "on", on)
+	if on {
+		n.kubeletStopped.Store(false)
+		n.resume()
+		return
+	}
+	for _, c := range n.containers() {
+		// This is how containerd describes a container that it finds gone after a reboot.
+		c.kill(ending{abrupt: true, status: 255, reason: "Unknown"})
+	}
 }
 
 // SetSandboxError makes the node's network plugin refuse new pods, or work again with nil.
@@ -115,77 +142,74 @@ func (n *Node) SetSandboxError(err error) {
 	n.wakePods()
 }
 
-func (n *Node) running() bool {
+func (n *Node) kubeletRunning() bool { return !n.kubeletStopped.Load() && !n.poweredOff.Load() }
+
+func (n *Node) reachesAPIServer() bool {
+	return !n.poweredOff.Load() && n.Network.Reaches(n.Place(), network.APIServerEndpoint)
+}
+
+// Connected reports whether the kubelet runs and can reach the API server.
+func (n *Node) Connected() bool { return n.kubeletRunning() && n.reachesAPIServer() }
+
+// watchNetwork catches up as soon as the way to the API server opens again.
+func (n *Node) watchNetwork() {
+	for reached := true; ; {
+		changed := n.Network.Changed()
+		reaches := n.reachesAPIServer()
+		if reaches && !reached {
+			n.resume()
+		}
+		reached = reaches
+		select {
+		case <-changed:
+		case <-n.ctx.Done():
+			return
+		}
+	}
+}
+
+func (n *Node) resume() {
+	signal(n.due)
+	n.wakePods()
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+func (n *Node) allPods() []*pod {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return !n.stopped
+	return slices.Collect(maps.Values(n.pods))
+}
+
+func (n *Node) containers() (all []*container) {
+	for _, p := range n.allPods() {
+		all = append(all, p.allContainers()...)
+	}
+	return all
 }
 
 func (n *Node) wakePods() {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for _, p := range n.pods {
+	for _, p := range n.allPods() {
 		p.wake()
+		signal(p.retry)
 	}
 }
 
-func (n *Node) beat() {
-	leases := n.Client.CoordinationV1().Leases(corev1.NamespaceNodeLease)
-	for poll.Pause(n.ctx, heartbeat) {
-		if !n.running() {
-			continue
-		}
-		lease := &coordinationv1.Lease{
-			ObjectMeta: metav1.ObjectMeta{Name: n.name},
-			Spec:       coordinationv1.LeaseSpec{HolderIdentity: &n.name, RenewTime: new(metav1.NowMicro())},
-		}
-		old, err := leases.Get(n.ctx, n.name, metav1.GetOptions{})
-		if err == nil {
-			lease.ResourceVersion = old.ResourceVersion
-			_, err = leases.Update(n.ctx, lease, metav1.UpdateOptions{})
-		} else {
-			_, err = leases.Create(n.ctx, lease, metav1.CreateOptions{})
-		}
-		if err := errors.Join(err, n.report()); err != nil {
-			n.log.Error("heartbeat", "error", err)
-		}
+func (n *Node) podUpdated(old, obj any) {
+	before, after := old.(*corev1.Pod), obj.(*corev1.Pod)
+	// After a lost watch, a pod that was replaced under the same name arrives as an update.
+	if before.UID != after.UID {
+		n.podChanged(before, true)
 	}
-}
-
-// report registers the node if need be and posts its status.
-func (n *Node) report() error {
-	ready := corev1.NodeCondition{
-		Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady", Message: "kubelet is posting ready status",
-		LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now(),
+	n.podChanged(after, false)
+	if after.Spec.NodeName == n.name && !maps.Equal(before.Labels, after.Labels) {
+		n.Network.Reconsider()
 	}
-	if !n.running() {
-		ready.Status, ready.Reason, ready.Message = corev1.ConditionFalse, "KubeletNotReady", "node is shutting down"
-	}
-	capacity := corev1.ResourceList{"cpu": resource.MustParse("16"), "memory": resource.MustParse("64Gi"), "pods": resource.MustParse("250")}
-	status := corev1.NodeStatus{
-		Capacity: capacity, Allocatable: capacity, Conditions: []corev1.NodeCondition{ready},
-		Addresses:       []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: IP(n.index).String()}},
-		DaemonEndpoints: corev1.NodeDaemonEndpoints{KubeletEndpoint: corev1.DaemonEndpoint{Port: kubeletPort}},
-		NodeInfo:        corev1.NodeSystemInfo{KubeletVersion: n.Version, OperatingSystem: "linux", OSImage: "simulated", ContainerRuntimeVersion: "simulated"},
-	}
-	nodes := n.Client.CoreV1().Nodes()
-	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		node, err := nodes.Get(n.ctx, n.name, metav1.GetOptions{})
-		if client.IgnoreNotFound(err) != nil {
-			return err
-		} else if err != nil {
-			_, err = nodes.Create(n.ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.name, Labels: n.labels}, Status: status}, metav1.CreateOptions{})
-			return err
-		}
-		for _, old := range node.Status.Conditions {
-			if old.Type == ready.Type && old.Status == ready.Status {
-				status.Conditions[0].LastTransitionTime = old.LastTransitionTime
-			}
-		}
-		node.Status = status
-		_, err = nodes.UpdateStatus(n.ctx, node, metav1.UpdateOptions{})
-		return err
-	})
 }
 
 func (n *Node) podChanged(obj any, deleted bool) {
@@ -200,37 +224,45 @@ func (n *Node) podChanged(obj any, deleted bool) {
 	defer n.mu.Unlock()
 	p := n.pods[spec.UID]
 	switch {
-	case deleted && p != nil:
-		p.remove()
-		delete(n.pods, spec.UID)
-	case !deleted && p == nil:
-		n.pods[spec.UID] = startPod(n, spec)
-	case !deleted:
+	case p != nil:
 		p.latest.Store(spec)
+		p.removed.Store(deleted)
 		p.wake()
+	case !deleted:
+		n.pods[spec.UID] = startPod(n, spec)
 	}
 }
 
-// sandbox gives a pod its place in the network.
-func (n *Node) sandbox(p *pod) (network.Place, error) {
+func (n *Node) forget(uid types.UID) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	delete(n.pods, uid)
+}
+
+// sandbox gives a pod its place in the network, until release is called.
+func (n *Node) sandbox(p *pod) (place network.Place, release func(), err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if p.latest.Load().Spec.HostNetwork {
-		return network.Place{IP: IP(n.index)}, nil
+		return n.Place(), func() {}, nil
 	}
 	if n.sandboxErr != nil {
-		return network.Place{}, n.sandboxErr
-	}
-	taken := map[netip.Addr]bool{}
-	for _, other := range n.pods {
-		taken[other.address] = true
+		return place, nil, n.sandboxErr
 	}
 	for range 253 {
 		n.lastHost = n.lastHost%253 + 1
-		if ip := netip.AddrFrom4([4]byte{10, 244, byte(n.index), n.lastHost + 1}); !taken[ip] {
-			p.address = ip
-			return network.Place{Node: n.name, IP: ip}, nil
+		ip := netip.AddrFrom4([4]byte{10, 244, byte(n.index), n.lastHost + 1})
+		if n.addresses[ip] {
+			continue
 		}
+		n.addresses[ip] = true
+		leave := n.Network.Join(ip, network.Member{Node: n.name, Pod: p.latest.Load})
+		return network.Place{Node: n.name, IP: ip}, func() {
+			leave()
+			n.mu.Lock()
+			defer n.mu.Unlock()
+			delete(n.addresses, ip)
+		}, nil
 	}
-	return network.Place{}, errors.New("no IP addresses available in range set")
+	return place, nil, errors.New("no IP addresses available in range set")
 }

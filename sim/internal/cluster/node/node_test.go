@@ -21,23 +21,30 @@ import (
 
 	"github.com/relapse-harness/relapse/internal/plumbing/pki"
 	"github.com/relapse-harness/relapse/internal/protocol/fixture"
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/network"
 	"github.com/relapse-harness/relapse/sim/internal/programs/program"
 )
 
 const (
 	namespace = "shop"
-	image     = fixture.Registry + "test:v1"
+	testImage = fixture.Registry + "test:v1"
 )
 
 type lab struct {
 	*WithT
 	*Node
+	limits chan string
 }
 
-func newLab(t *testing.T, main program.Main) lab {
+func wait(ctx context.Context, _ *program.Process) error {
+	<-ctx.Done()
+	return nil
+}
+
+func newLab(t *testing.T, main program.Main, rules ...wire.ImageRule) lab {
 	g, kube := NewWithT(t), fake.NewSimpleClientset()
-	g.SetDefaultEventuallyTimeout(time.Minute)
+	g.SetDefaultEventuallyTimeout(20 * time.Second)
 	// The fake loses what happens between an informer's list and its watch.
 	watching := make(chan struct{})
 	kube.PrependWatchReactor("pods", func(action k8stesting.Action) (bool, watch.Interface, error) {
@@ -46,15 +53,18 @@ func newLab(t *testing.T, main program.Main) lab {
 		return true, w, err
 	})
 	factory := informers.NewSharedInformerFactory(kube, 0)
+	registry, err := NewRegistry([]program.Image{{Name: "test", Tags: []string{"v1"}, Main: main}}, rules)
+	g.Expect(err).NotTo(HaveOccurred())
+	limits := make(chan string, 100)
 	n, err := Start(t.Context(), Config{
 		Client: kube, Informers: factory, CA: pki.NewCA("test"), PodLog: io.Discard,
-		Network: network.New(func(netip.AddrPort) (netip.AddrPort, bool) { return netip.AddrPort{}, false }),
-		Images:  []program.Image{{Name: "test", Tags: []string{"v1"}, Main: main}},
+		Network:  network.New(func(netip.AddrPort) (netip.AddrPort, bool) { return netip.AddrPort{}, false }),
+		Registry: registry, Disks: &Disks{}, NotModelled: func(sentence string) { limits <- sentence },
 	}, "worker-1", 1, io.Discard)
 	g.Expect(err).NotTo(HaveOccurred())
 	factory.Start(t.Context().Done())
 	<-watching
-	return lab{g, n}
+	return lab{g, n, limits}
 }
 
 func (l lab) create(policy corev1.RestartPolicy, c corev1.Container, volumes ...corev1.Volume) {
@@ -72,7 +82,7 @@ func (l lab) awaitEvent(reason, words string) {
 	l.Eventually(func() (*corev1.EventList, error) {
 		return l.Client.CoreV1().Events(namespace).List(l.ctx, metav1.ListOptions{})
 	}).
-		Should(HaveField("Items", ConsistOf(And(HaveField("Reason", reason), HaveField("Message", ContainSubstring(words))))))
+		Should(HaveField("Items", ContainElement(And(HaveField("Reason", reason), HaveField("Message", ContainSubstring(words))))))
 }
 
 func inPhase(phase corev1.PodPhase, container ...OmegaMatcher) OmegaMatcher {
@@ -90,7 +100,7 @@ func TestPodRunsAndStopsItsProgram(t *testing.T) {
 		<-ctx.Done()
 		return nil
 	})
-	l.create(corev1.RestartPolicyAlways, corev1.Container{Image: image})
+	l.create(corev1.RestartPolicyAlways, corev1.Container{Image: testImage})
 	l.Eventually(listening).Should(BeClosed())
 	l.Eventually(l.pod).Should(And(inPhase(corev1.PodRunning, HaveField("Ready", true)), HaveField("Status.PodIP", "10.244.1.2")))
 	place := network.Place{IP: netip.MustParseAddr("10.244.1.2")}
@@ -116,13 +126,13 @@ func TestPodStatus(t *testing.T) {
 		exit        error
 		want        OmegaMatcher
 	}{
-		{"crash loop", image, corev1.RestartPolicyAlways, crash, inPhase(corev1.PodRunning,
+		{"crash loop", testImage, corev1.RestartPolicyAlways, crash, inPhase(corev1.PodRunning,
 			HaveField("RestartCount", BeNumerically(">", 0)), HaveField("Ready", false),
 			HaveField("State.Waiting", And(Not(BeNil()), HaveField("Reason", "CrashLoopBackOff"))),
 			HaveField("LastTerminationState.Terminated.Message", "no config"))},
-		{"failed", image, corev1.RestartPolicyNever, crash, inPhase(corev1.PodFailed, HaveField("State.Terminated.ExitCode", int32(1)))},
-		{"completed", image, corev1.RestartPolicyOnFailure, nil, inPhase(corev1.PodSucceeded, HaveField("State.Terminated.Reason", "Completed"))},
-		{"unknown tag", image + "0", corev1.RestartPolicyNever, nil, inPhase(corev1.PodPending, HaveField("State.Waiting.Reason", "ImagePullBackOff"))},
+		{"failed", testImage, corev1.RestartPolicyNever, crash, inPhase(corev1.PodFailed, HaveField("State.Terminated.ExitCode", int32(1)))},
+		{"completed", testImage, corev1.RestartPolicyOnFailure, nil, inPhase(corev1.PodSucceeded, HaveField("State.Terminated.Reason", "Completed"))},
+		{"unknown tag", testImage + "0", corev1.RestartPolicyNever, nil, inPhase(corev1.PodPending, waits("ImagePullBackOff", "not found"))},
 		{"foreign image idles", "nginx", corev1.RestartPolicyNever, crash, inPhase(corev1.PodRunning, HaveField("Ready", true))},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
@@ -134,9 +144,9 @@ func TestPodStatus(t *testing.T) {
 }
 
 func TestSandboxErrorHoldsAPod(t *testing.T) {
-	l := newLab(t, idle)
+	l := newLab(t, wait)
 	l.SetSandboxError(errors.New("agent is down"))
-	l.create(corev1.RestartPolicyAlways, corev1.Container{Image: image})
+	l.create(corev1.RestartPolicyAlways, corev1.Container{Image: testImage})
 	l.awaitEvent("FailedCreatePodSandBox", "agent is down")
 	l.Eventually(l.pod).Should(And(inPhase(corev1.PodPending, HaveField("State.Waiting.Reason", "ContainerCreating")), HaveField("Status.PodIP", "")))
 	l.SetSandboxError(nil)
@@ -153,18 +163,19 @@ func TestSecretVolume(t *testing.T) {
 		})
 		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "tls"}, Data: map[string][]byte{"key": []byte("content")}}
 		l.Expect(l.Client.CoreV1().Secrets(namespace).Create(l.ctx, secret, metav1.CreateOptions{})).Error().NotTo(HaveOccurred())
-		l.create(corev1.RestartPolicyNever, corev1.Container{Image: image, VolumeMounts: []corev1.VolumeMount{{Name: "v", MountPath: "/etc/tls/"}}},
+		l.create(corev1.RestartPolicyNever, corev1.Container{Image: testImage, VolumeMounts: []corev1.VolumeMount{{Name: "v", MountPath: "/etc/tls/"}}},
 			corev1.Volume{Name: "v", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: name}}})
 		return l
 	}
 	start("tls").Eventually(read).Should(Receive(Equal("content")))
-	start("other").awaitEvent("FailedMount", `secrets "other" not found`)
+	start("other").awaitEvent("FailedMount", `secret "other" not found`)
 }
 
 func TestKubeletDecidesReadiness(t *testing.T) {
-	l := newLab(t, idle)
+	l := newLab(t, wait)
 	for _, want := range []corev1.ConditionStatus{corev1.ConditionFalse, corev1.ConditionTrue} {
 		l.Expect(l.SetKubelet(want == corev1.ConditionTrue)).To(Succeed())
-		l.Expect(l.Client.CoreV1().Nodes().Get(l.ctx, l.name, metav1.GetOptions{})).To(HaveField("Status.Conditions", ConsistOf(HaveField("Status", want))))
+		l.Expect(l.Client.CoreV1().Nodes().Get(l.ctx, l.name, metav1.GetOptions{})).
+			To(HaveField("Status.Conditions", ContainElement(And(HaveField("Type", corev1.NodeReady), HaveField("Status", want)))))
 	}
 }

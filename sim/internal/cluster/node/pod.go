@@ -2,8 +2,8 @@ package node
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -12,168 +12,244 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/relapse-harness/relapse/internal/client/kube"
+	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/network"
 )
 
-// RestartDelay is how long a crashed container or a failed sandbox waits. It does not grow.
-const RestartDelay = 500 * time.Millisecond
+// retryDelay is the longest wait before a failed mount, sandbox or status update is tried again.
+const retryDelay = 500 * time.Millisecond
 
-// pod is one pod's worker.
+// pod is one pod's worker. One goroutine keeps the API object up to date, and another takes the containers through their lives.
 type pod struct {
-	node       *Node
-	latest     atomic.Pointer[corev1.Pod]
-	woken      chan struct{}
-	remove     context.CancelFunc
-	containers []*container
-	address    netip.Addr // guarded by node.mu
+	node   *Node
+	latest atomic.Pointer[corev1.Pod]
+	// removed is set once the object is gone from the API.
+	removed atomic.Bool
+	// woken asks for a sync, and retry for another attempt at the sandbox.
+	woken, retry chan struct{}
+	began        metav1.Time
+	// initialized is set once the init containers are through, and ended once nothing runs or will run.
+	initialized, ended atomic.Bool
+	// volumes is complete before any container starts.
+	volumes map[string]*volume
 
-	// The rest belongs to the worker's goroutine.
-	place     network.Place
-	stop      context.CancelFunc
-	processes sync.WaitGroup
-	warned    string
+	mu         sync.Mutex
+	containers []*container
+	place      network.Place
+	warned     map[string]time.Time
+
+	// The rest belongs to the goroutine that syncs.
+	stop     context.CancelFunc
+	lifetime context.Context
+	overdue  bool
 }
 
 func startPod(n *Node, spec *corev1.Pod) *pod {
-	ctx, remove := context.WithCancel(n.ctx)
-	p := &pod{node: n, woken: make(chan struct{}, 1), remove: remove}
-	p.latest.Store(spec)
-	for _, c := range spec.Spec.Containers {
-		p.containers = append(p.containers, newContainer(p, c))
+	p := &pod{
+		node: n, woken: make(chan struct{}, 1), retry: make(chan struct{}, 1), began: now(),
+		volumes: map[string]*volume{}, warned: map[string]time.Time{},
 	}
-	go func() {
-		for {
-			var retry <-chan time.Time
-			if err := p.sync(ctx); err != nil {
-				retry = time.After(RestartDelay)
-			}
-			select {
-			case <-ctx.Done():
-				return
-			case <-p.woken:
-			case <-retry:
-			}
+	p.latest.Store(spec)
+	for _, c := range spec.Spec.InitContainers {
+		role := initRole
+		if ptr.Deref(c.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways {
+			role = sidecarRole
 		}
-	}()
+		p.containers = append(p.containers, newContainer(p, c.Name, role))
+	}
+	for _, c := range spec.Spec.Containers {
+		p.containers = append(p.containers, newContainer(p, c.Name, mainRole))
+	}
+	p.lifetime, p.stop = context.WithCancel(n.ctx)
+	go p.work()
 	return p
 }
 
-func (p *pod) wake() {
-	select {
-	case p.woken <- struct{}{}:
-	default:
+func (p *pod) wake() { signal(p.woken) }
+
+func (p *pod) allContainers() []*container {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.containers)
+}
+
+func (p *pod) where() network.Place {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.place
+}
+
+func (p *pod) work() {
+	begin := sync.OnceFunc(func() { go p.run(p.lifetime) })
+	for {
+		var again <-chan time.Time
+		if p.node.Connected() {
+			p.obey()
+			begin()
+			if p.removed.Load() && p.ended.Load() {
+				p.node.forget(p.latest.Load().UID)
+				return
+			}
+			if err := p.post(); err != nil {
+				again = time.After(retryDelay)
+			}
+		}
+		select {
+		case <-p.node.ctx.Done():
+			return
+		case <-p.woken:
+		case <-again:
+		case <-p.deadline():
+		}
 	}
 }
 
-func (p *pod) sync(ctx context.Context) error {
-	if !p.node.running() {
+// deadline fires when activeDeadlineSeconds runs out, and is nil if that cannot happen any more.
+func (p *pod) deadline() <-chan time.Time {
+	limit := p.latest.Load().Spec.ActiveDeadlineSeconds
+	if limit == nil || p.lifetime.Err() != nil {
 		return nil
 	}
+	return time.After(max(retryDelay, time.Until(p.began.Add(time.Duration(*limit)*time.Second))))
+}
+
+// obey acts on what has changed in the pod's object.
+func (p *pod) obey() {
 	spec := p.latest.Load()
-	pods := p.node.Client.CoreV1().Pods(spec.Namespace)
-	if spec.DeletionTimestamp != nil {
-		if p.stop != nil {
-			p.stop()
-			p.processes.Wait()
+	limit := spec.Spec.ActiveDeadlineSeconds
+	if limit != nil && !p.overdue && !p.ended.Load() && time.Since(p.began.Time) >= time.Duration(*limit)*time.Second {
+		p.overdue = true
+		p.event("", corev1.EventTypeNormal, "DeadlineExceeded", deadlineExceeded)
+	}
+	if p.overdue || p.ended.Load() || p.removed.Load() || spec.DeletionTimestamp != nil || isTerminal(spec.Status.Phase) {
+		p.stop()
+		if p.removed.Load() {
+			time.AfterFunc(minimumGrace, p.killAll)
 		}
-		now := metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(spec.UID))}
-		return client.IgnoreNotFound(pods.Delete(ctx, spec.Name, now))
-	}
-	var startErr error
-	if p.stop == nil {
-		startErr = p.start(ctx, spec)
-	}
-	updated := spec.DeepCopy()
-	p.describe(&updated.Status)
-	if !equality.Semantic.DeepEqual(updated.Status, spec.Status) {
-		if _, err := pods.UpdateStatus(ctx, updated, metav1.UpdateOptions{}); err != nil {
-			return client.IgnoreNotFound(err)
-		}
-	}
-	return startErr
-}
-
-func (p *pod) start(ctx context.Context, spec *corev1.Pod) error {
-	place, err := p.node.sandbox(p)
-	if err != nil {
-		p.warn(ctx, "FailedCreatePodSandBox", fmt.Sprintf("Failed to create pod sandbox: failed to setup network for sandbox: %v", err))
-		return err
-	}
-	mounts, err := p.node.mount(ctx, spec, "")
-	if err != nil {
-		p.warn(ctx, "FailedMount", err.Error())
-		return err
-	}
-	p.place = place
-	ctx, p.stop = context.WithCancel(ctx)
-	for _, c := range p.containers {
-		p.processes.Go(func() { c.supervise(ctx, place, mounts) })
-	}
-	return nil
-}
-
-// warn posts an event, once for each new message.
-func (p *pod) warn(ctx context.Context, reason, message string) {
-	if p.warned == message {
 		return
 	}
-	spec := p.latest.Load()
-	p.node.log.Error(reason, "pod", spec.Namespace+"/"+spec.Name, "error", message)
-	if _, err := p.node.Client.CoreV1().Events(spec.Namespace).Create(ctx, kube.Warning(spec, "Pod", "kubelet", reason, message), metav1.CreateOptions{}); err == nil {
-		p.warned = message
+	known := p.allContainers()
+	for _, c := range known {
+		c.restartIfChanged()
+	}
+	for _, wanted := range spec.Spec.EphemeralContainers {
+		isNew := !slices.ContainsFunc(known, func(c *container) bool { return c.name == wanted.Name })
+		if isNew && p.where().IP.IsValid() {
+			c := newContainer(p, wanted.Name, ephemeralRole)
+			p.mu.Lock()
+			p.containers = append(p.containers, c)
+			p.mu.Unlock()
+			go c.supervise(p.lifetime)
+		}
 	}
 }
 
-// describe brings a status in line with the containers.
-func (p *pod) describe(status *corev1.PodStatus) {
-	status.HostIP = IP(p.node.index).String()
-	status.HostIPs = []corev1.HostIP{{IP: status.HostIP}}
-	if p.place.IP.IsValid() {
-		status.PodIP, status.PodIPs = p.place.IP.String(), []corev1.PodIP{{IP: p.place.IP.String()}}
-	}
-	if status.StartTime == nil {
-		status.StartTime = new(now())
-	}
-	status.ContainerStatuses = nil
-	ready, started, finished, failed := true, true, true, false
-	for _, c := range p.containers {
-		s := c.snapshot()
-		status.ContainerStatuses = append(status.ContainerStatuses, s)
-		ready = ready && s.Ready
-		started = started && (s.State.Waiting == nil || s.LastTerminationState.Terminated != nil)
-		finished = finished && s.State.Terminated != nil
-		failed = failed || s.State.Terminated != nil && s.State.Terminated.ExitCode != 0
-	}
-	switch {
-	case finished && failed:
-		status.Phase = corev1.PodFailed
-	case finished:
-		status.Phase = corev1.PodSucceeded
-	case started:
-		status.Phase = corev1.PodRunning
-	default:
-		status.Phase = corev1.PodPending
-	}
-	setCondition(status, corev1.PodInitialized, true)
-	setCondition(status, corev1.ContainersReady, ready)
-	setCondition(status, corev1.PodReady, ready)
-}
-
-func setCondition(status *corev1.PodStatus, kind corev1.PodConditionType, holds bool) {
-	condition := corev1.PodCondition{Type: kind, Status: corev1.ConditionFalse, LastTransitionTime: now()}
-	if holds {
-		condition.Status = corev1.ConditionTrue
-	}
-	i := slices.IndexFunc(status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind })
-	if i < 0 {
-		status.Conditions = append(status.Conditions, condition)
-	} else if status.Conditions[i].Status != condition.Status {
-		status.Conditions[i] = condition
+func (p *pod) killAll() {
+	for _, c := range p.allContainers() {
+		c.kill(killed)
 	}
 }
 
-// now has the API's precision, so that a status read back equals the one written.
-func now() metav1.Time { return metav1.Now().Rfc3339Copy() }
+// post brings the object's status up to date, and finishes a deletion once the containers have ended.
+func (p *pod) post() error {
+	spec, ended := p.latest.Load(), p.ended.Load()
+	pods := p.node.Client.CoreV1().Pods(spec.Namespace)
+	deleting := spec.DeletionTimestamp != nil
+	if p.removed.Load() || deleting && !ended {
+		return nil
+	}
+	// The last status of a deleted pod matters only if a finalizer, such as a Job's, keeps the object.
+	if !isTerminal(spec.Status.Phase) && (!deleting || len(spec.Finalizers) > 0) {
+		updated := spec.DeepCopy()
+		p.describe(updated, ended)
+		if !equality.Semantic.DeepEqual(updated.Status, spec.Status) {
+			if _, err := pods.UpdateStatus(p.node.ctx, updated, metav1.UpdateOptions{}); err != nil {
+				return client.IgnoreNotFound(err)
+			}
+		}
+	}
+	if !deleting {
+		return nil
+	}
+	atOnce := metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(spec.UID))}
+	return client.IgnoreNotFound(pods.Delete(p.node.ctx, spec.Name, atOnce))
+}
+
+// run is the pod's life: volumes, sandbox, init containers in order, and then the others together.
+func (p *pod) run(ctx context.Context) {
+	defer p.wake()
+	defer p.ended.Store(true)
+	defer p.unmount()
+	for _, sentence := range fixture.IgnoredInPod(&p.latest.Load().Spec) {
+		p.node.NotModelled(sentence)
+	}
+	if !p.persist(ctx, "FailedMount", p.mount) {
+		return
+	}
+	var release func()
+	ok := p.persist(ctx, "FailedCreatePodSandBox", func(context.Context) error {
+		place, free, err := p.node.sandbox(p)
+		if err != nil {
+			return fmt.Errorf("Failed to create pod sandbox: failed to setup network for sandbox: %w", err) //nolint:staticcheck // An event.
+		}
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.place, release = place, free
+		return nil
+	})
+	if !ok {
+		return
+	}
+	defer release()
+
+	// Sidecars outlive the other containers, even when the pod is being deleted.
+	sidecarCtx, stopSidecars := context.WithCancel(p.node.ctx)
+	var sidecars, mains sync.WaitGroup
+	defer sidecars.Wait()
+	defer stopSidecars()
+	for _, c := range p.allContainers() {
+		switch c.role {
+		case initRole:
+			if !c.supervise(ctx) {
+				return
+			}
+		case sidecarRole:
+			sidecars.Go(func() { c.supervise(sidecarCtx) })
+			select {
+			case <-c.started:
+			case <-ctx.Done():
+				return
+			}
+		case mainRole:
+			p.initialized.Store(true)
+			mains.Go(func() { c.supervise(ctx) })
+		}
+	}
+	mains.Wait()
+}
+
+// persist repeats a step until it works or ctx ends.
+func (p *pod) persist(ctx context.Context, reason string, step func(context.Context) error) bool {
+	for delay := 25 * time.Millisecond; ctx.Err() == nil; delay = min(2*delay, retryDelay) {
+		if p.node.Connected() {
+			err := step(ctx)
+			if err == nil {
+				return true
+			}
+			// A pod here can be quicker than the controller that gives a new namespace its kube-root-ca.crt.
+			early := reason == "FailedMount" && delay < retryDelay
+			if !early && ctx.Err() == nil && !errors.Is(err, errAttaching) {
+				p.warn(reason, err.Error())
+			}
+		}
+		select {
+		case <-ctx.Done():
+		case <-p.retry:
+		case <-time.After(delay):
+		}
+	}
+	return false
+}

@@ -1,102 +1,232 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
-	"github.com/relapse-harness/relapse/internal/protocol/fixture"
+	"github.com/relapse-harness/relapse/internal/plumbing/tailbuf"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/network"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 )
 
-// eagerProbe is how often a container is probed until it is first ready, whatever its period.
+// eagerProbe is how soon a container that is not yet ready is probed again, whatever its period.
 const eagerProbe = 25 * time.Millisecond
+
+type probeKind int
+
+const (
+	startup probeKind = iota
+	readiness
+	liveness
+)
+
+func (k probeKind) String() string { return [...]string{"Startup", "Readiness", "Liveness"}[k] }
+
+// probeCounts has a container's totals for each kind of probe.
+type probeCounts [liveness + 1]struct{ successful, failed atomic.Int64 }
 
 func seconds(n int32) time.Duration { return time.Duration(n) * time.Second }
 
-func (c *container) watchReadiness(ctx context.Context, place network.Place) {
-	probe := c.spec.ReadinessProbe
+// eagerWait grows with the failures, up to the probe's period. A command may have side effects, so it is run less eagerly.
+func eagerWait(probe *corev1.Probe, failures int32) time.Duration {
+	wait := eagerProbe * time.Duration(1+failures/10)
+	if probe.Exec != nil {
+		wait *= 10
+	}
+	return min(wait, seconds(max(1, probe.PeriodSeconds)))
+}
+
+// awaitStartup probes eagerly, and still gives the container all the time that its thresholds add up to.
+func (l *life) awaitStartup(ctx context.Context) bool {
+	probe := l.spec.StartupProbe
+	allowed := seconds(probe.InitialDelaySeconds) + seconds(probe.PeriodSeconds)*time.Duration(probe.FailureThreshold)
+	wait := seconds(probe.InitialDelaySeconds)
+	for failures := int32(1); poll.Pause(ctx, wait); failures++ {
+		if l.probe(ctx, startup, probe) {
+			return true
+		}
+		if time.Since(l.began) >= allowed {
+			l.failed(startup, probe)
+			return false
+		}
+		wait = eagerWait(probe, failures)
+	}
+	return false
+}
+
+func (l *life) watchReadiness(ctx context.Context) {
+	probe := l.spec.ReadinessProbe
 	if probe == nil {
 		return
 	}
-	ready, failures := false, int32(0)
-	for wait := seconds(probe.InitialDelaySeconds); poll.Pause(ctx, wait); {
-		if failures++; c.probe(ctx, place, probe) == nil {
-			failures = 0
+	var ready bool
+	var successes, failures int32
+	for wait := seconds(probe.InitialDelaySeconds) - time.Since(l.began); poll.Pause(ctx, wait); {
+		was := ready
+		if l.probe(ctx, readiness, probe) {
+			successes, failures = successes+1, 0
+			ready = ready || successes >= probe.SuccessThreshold
+		} else {
+			successes, failures = 0, failures+1
+			ready = ready && failures < probe.FailureThreshold
 		}
-		if now := failures == 0 || ready && failures < probe.FailureThreshold; now != ready {
-			ready = now
-			c.update(func(s *corev1.ContainerStatus) { s.Ready = now })
+		if ready != was {
+			l.update(func(s *corev1.ContainerStatus) { s.Ready = ready })
 		}
-		if wait = seconds(probe.PeriodSeconds); !ready {
-			wait = min(wait, eagerProbe*time.Duration(1+failures/10))
+		wait = seconds(max(1, probe.PeriodSeconds))
+		if !ready {
+			wait = eagerWait(probe, failures)
 		}
 	}
 }
 
-func (c *container) watchLiveness(ctx context.Context, place network.Place, kill func()) {
-	probe := c.spec.LivenessProbe
+func (l *life) watchLiveness(ctx context.Context) {
+	probe := l.spec.LivenessProbe
 	if probe == nil || !poll.Pause(ctx, seconds(probe.InitialDelaySeconds)) {
 		return
 	}
-	for failures := int32(0); poll.Pause(ctx, seconds(probe.PeriodSeconds)); {
-		if failures++; c.probe(ctx, place, probe) == nil {
+	for failures := int32(0); poll.Pause(ctx, seconds(max(1, probe.PeriodSeconds))); {
+		if l.probe(ctx, liveness, probe) {
 			failures = 0
-		} else if failures >= probe.FailureThreshold {
-			kill()
+			continue
+		}
+		failures++
+		if failures >= probe.FailureThreshold {
+			l.failed(liveness, probe)
+			return
 		}
 	}
 }
 
-// probe runs an HTTP or TCP probe. The other kinds pass, since a container has no shell here.
-func (c *container) probe(ctx context.Context, place network.Place, probe *corev1.Probe) error {
-	ctx, cancel := context.WithTimeout(ctx, seconds(probe.TimeoutSeconds))
+func (l *life) failed(kind probeKind, probe *corev1.Probe) {
+	l.kill(ending{
+		message: fmt.Sprintf("Container %s failed %s probe, will be restarted", l.name, strings.ToLower(kind.String())),
+		grace:   probe.TerminationGracePeriodSeconds,
+	})
+}
+
+// probe waits for a kubelet that is stopped, and reports whether the container passed.
+func (l *life) probe(ctx context.Context, kind probeKind, probe *corev1.Probe) bool {
+	for !l.pod.node.kubeletRunning() {
+		if !poll.Pause(ctx, retryDelay) {
+			return false
+		}
+	}
+	limited, cancel := context.WithTimeout(ctx, seconds(max(1, probe.TimeoutSeconds)))
 	defer cancel()
-	dial := c.pod.node.Network.Dialer(network.Place{IP: IP(c.pod.node.index)}, "")
+	err := l.check(limited, probe.ProbeHandler)
+	if err == nil {
+		l.probes[kind].successful.Add(1)
+		return true
+	}
+	// A kubelet would not have made the first, eager attempts.
+	if ctx.Err() == nil && time.Since(l.began) >= time.Second {
+		l.probes[kind].failed.Add(1)
+		l.warn("Unhealthy", fmt.Sprintf("%s probe failed: %v", kind, err))
+	}
+	return false
+}
+
+func (l *life) hook(ctx context.Context, handler *corev1.LifecycleHandler) error {
+	if handler == nil {
+		return nil
+	}
+	if handler.Sleep != nil {
+		poll.Pause(ctx, time.Duration(handler.Sleep.Seconds)*time.Second)
+		return nil
+	}
+	return l.check(ctx, corev1.ProbeHandler{Exec: handler.Exec, HTTPGet: handler.HTTPGet})
+}
+
+func (l *life) check(ctx context.Context, handler corev1.ProbeHandler) error {
 	switch {
-	case !strings.HasPrefix(c.spec.Image, fixture.Registry):
-		// A stranger's image idles, and has nothing to answer with.
-	case probe.TCPSocket != nil:
-		conn, err := dial(ctx, "tcp", c.address(place, probe.TCPSocket.Port))
-		if err != nil {
-			return err
-		}
-		conn.Close()
-	case probe.HTTPGet != nil:
-		get := probe.HTTPGet
-		req, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.ToLower(string(get.Scheme))+"://"+c.address(place, get.Port)+get.Path, nil)
-		if err != nil {
-			return err
-		}
-		// A kubelet does not verify the certificates of probes either.
-		transport := &http.Transport{DialContext: dial, DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}
-		resp, err := transport.RoundTrip(req)
-		if err != nil {
-			return err
-		}
-		resp.Body.Close()
-		if resp.StatusCode >= http.StatusBadRequest {
-			return fmt.Errorf("HTTP probe failed with statuscode: %d", resp.StatusCode)
-		}
+	case l.image.idles:
+		return nil
+	case l.image.standIn:
+		// The site's probes are for a program that is not there. The stand-in passes them once it is up.
+		return l.checkStandIn(ctx)
+	case handler.Exec != nil:
+		return l.checkCommand(ctx, expandAll(handler.Exec.Command, l.shell.Env))
+	case handler.HTTPGet != nil:
+		return l.checkHTTP(ctx, handler.HTTPGet)
+	case handler.TCPSocket != nil:
+		return l.checkPort(ctx, l.address(handler.TCPSocket.Host, handler.TCPSocket.Port))
+	case handler.GRPC != nil:
+		return l.checkPort(ctx, l.address("", intstr.FromInt32(handler.GRPC.Port)))
 	}
 	return nil
 }
 
-func (c *container) address(place network.Place, port intstr.IntOrString) string {
+func (l *life) checkCommand(ctx context.Context, argv []string) error {
+	if !l.shell.Has(argv[0]) {
+		return execError(argv[0])
+	}
+	output := tailbuf.New(1 << 10)
+	status := l.shell.Run(ctx, argv, shell.Streams{Stdout: output, Stderr: output})
+	switch {
+	case ctx.Err() != nil:
+		return fmt.Errorf("command timed out: %q timed out", strings.Join(argv, " "))
+	case status != 0:
+		return errors.New(output.String())
+	}
+	return nil
+}
+
+// dialFromNode has no name server, like a kubelet on a node that knows no name in the cluster.
+func (l *life) dialFromNode(ctx context.Context, protocol, address string) (net.Conn, error) {
+	return network.Resolver{Network: l.pod.node.Network, From: l.pod.node.Place()}.Dial(ctx, protocol, address)
+}
+
+func (l *life) checkPort(ctx context.Context, address string) error {
+	conn, err := l.dialFromNode(ctx, "tcp", address)
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
+
+func (l *life) checkHTTP(ctx context.Context, get *corev1.HTTPGetAction) error {
+	scheme := strings.ToLower(string(cmp.Or(get.Scheme, corev1.URISchemeHTTP)))
+	url := scheme + "://" + l.address(get.Host, get.Port) + "/" + strings.TrimPrefix(get.Path, "/")
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return err
+	}
+	for _, header := range get.HTTPHeaders {
+		req.Header.Add(header.Name, header.Value)
+	}
+	// A kubelet does not verify the certificates of probes either.
+	transport := &http.Transport{DialContext: l.dialFromNode, DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}
+	resp, err := transport.RoundTrip(req)
+	if err != nil {
+		return fmt.Errorf("Get %q: %w", url, err) //nolint:staticcheck // It is how net/http's client words it.
+	}
+	resp.Body.Close()
+	if resp.StatusCode >= http.StatusBadRequest {
+		return fmt.Errorf("HTTP probe failed with statuscode: %d", resp.StatusCode)
+	}
+	return nil
+}
+
+func (l *life) address(host string, port intstr.IntOrString) string {
 	number := port.IntValue()
-	for _, declared := range c.spec.Ports {
+	for _, declared := range l.spec.Ports {
 		if port.Type == intstr.String && declared.Name == port.StrVal {
 			number = int(declared.ContainerPort)
 		}
 	}
-	return net.JoinHostPort(place.IP.String(), strconv.Itoa(number))
+	return net.JoinHostPort(cmp.Or(host, l.pod.where().IP.String()), strconv.Itoa(number))
 }

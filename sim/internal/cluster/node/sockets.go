@@ -5,8 +5,6 @@ import (
 	"io"
 	"net"
 	"sync"
-
-	"github.com/relapse-harness/relapse/sim/internal/programs/program"
 )
 
 // sockets does the kernel's part: when a program ends, all that it had open closes,
@@ -29,24 +27,48 @@ func (c *trackedConn) Close() error {
 	return c.Conn.Close()
 }
 
-func (s *sockets) track(p *program.Process) {
-	s.open = map[io.Closer]struct{}{}
-	dial, listen := p.Dial, p.Listen
-	p.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+func newSockets() *sockets { return &sockets{open: map[io.Closer]struct{}{}} }
+
+type dialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
+
+func (s *sockets) dialer(dial dialFunc) dialFunc {
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
 		c, err := dial(ctx, network, address)
 		if err != nil {
 			return nil, err
 		}
-		return &trackedConn{c, s}, s.add(c)
+		return s.conn(c)
 	}
-	p.Kube.Dial = p.Dial
-	p.Listen = func(port uint16) (net.Listener, error) {
-		l, err := listen(port)
-		if err != nil {
-			return nil, err
-		}
-		return l, s.add(l)
+}
+
+func (s *sockets) conn(c net.Conn) (net.Conn, error) {
+	if err := s.add(c); err != nil {
+		return nil, err
 	}
+	return &trackedConn{c, s}, nil
+}
+
+func (s *sockets) listener(l net.Listener, err error) (net.Listener, error) {
+	if err != nil {
+		return nil, err
+	}
+	if err := s.add(l); err != nil {
+		return nil, err
+	}
+	return trackedListener{l, s}, nil
+}
+
+type trackedListener struct {
+	net.Listener
+	owner *sockets
+}
+
+func (l trackedListener) Accept() (net.Conn, error) {
+	c, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return l.owner.conn(c)
 }
 
 func (s *sockets) add(c io.Closer) error {

@@ -13,7 +13,7 @@ import (
 
 // Image serves whichever group and version it is asked about.
 var Image = program.Image{Name: "extension-apiserver", Tags: []string{"v1"}, Main: func(ctx context.Context, p *program.Process) error {
-	config, err := p.TLS("/etc/webhook/certs/tls.crt", "/etc/webhook/certs/tls.key")
+	config, err := p.TLS(p.TLSDir()+"/tls.crt", p.TLSDir()+"/tls.key")
 	if err != nil {
 		return err
 	}

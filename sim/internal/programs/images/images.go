@@ -2,8 +2,10 @@
 package images
 
 import (
+	"context"
 	"slices"
 
+	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 	"github.com/relapse-harness/relapse/sim/internal/programs/aggregated"
 	"github.com/relapse-harness/relapse/sim/internal/programs/app"
 	"github.com/relapse-harness/relapse/sim/internal/programs/capi"
@@ -17,5 +19,18 @@ import (
 
 // All returns the images.
 func All() []program.Image {
-	return slices.Concat(app.Images, webhook.Images, openshift.Images, []program.Image{dns.Image, aggregated.Image, csi.Image, capi.Image, vmoperator.Image})
+	single := []program.Image{shellImage, dns.Image, aggregated.Image, csi.Image, capi.Image, vmoperator.Image}
+	return slices.Concat(app.Images, webhook.Images, openshift.Images, single)
 }
+
+// shellImage's Main is its entry point in a real container. A simulated node gives the shell the pod's own files instead.
+var shellImage = program.Image{Name: "shell", Tags: []string{"v1"}, Main: func(ctx context.Context, p *program.Process) error {
+	if !p.InContainer || len(p.Args) == 0 {
+		<-ctx.Done()
+		return nil
+	}
+	if status := shell.InContainer(ctx, p.Args); status != 0 {
+		return shell.Exit(status)
+	}
+	return nil
+}}

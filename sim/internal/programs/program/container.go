@@ -26,7 +26,7 @@ func InContainer(ctx context.Context, main Main, tag string, args []string) erro
 	}
 	address := func(port uint16) string { return ":" + strconv.Itoa(int(port)) }
 	return main(ctx, &Process{
-		Pod: pod, Namespace: string(namespace), Tag: tag, Args: args,
+		Pod: pod, Namespace: string(namespace), Tag: tag, Args: args, InContainer: true,
 		Getenv: os.Getenv, ReadFile: os.ReadFile, Output: os.Stderr, Kube: config,
 		Dial:         (&net.Dialer{}).DialContext,
 		Listen:       func(port uint16) (net.Listener, error) { return net.Listen("tcp", address(port)) },

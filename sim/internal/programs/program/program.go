@@ -38,6 +38,10 @@ type Process struct {
 	Listen func(port uint16) (net.Listener, error)
 	// ListenPacket is nil where the network carries only streams.
 	ListenPacket func(port uint16) (net.PacketConn, error)
+	// InContainer is true in a real container, where the files and the network of the process are the pod's.
+	InContainer bool
+	// StandIn is set when the program runs in the place of a site's own image.
+	StandIn *StandIn
 }
 
 // Main runs until it is done or ctx ends, which stands for SIGTERM.

@@ -17,33 +17,38 @@ import (
 	"github.com/relapse-harness/relapse/sim/internal/programs/program"
 )
 
-// Images are the Vault injector, three validators, and a policy webhook that allows everything.
+// Images are the Vault injector, three validators, and two webhooks that allow everything. Each also converts custom resources.
 var Images = []program.Image{
 	{Name: "vault-k8s", Tags: []string{"1.7.0"}, Main: serve(inject)},
 	{Name: "prometheus-operator", Tags: []string{"v0.53.1"}, Main: serve(validateRule)},
 	{Name: "ingress-controller", Tags: []string{"v1"}, Main: serve(refuseSnippets)},
 	{Name: "gatekeeper", Tags: []string{"v3"}, Main: serve(refuseHostNetwork)},
-	{Name: "policy-webhook", Tags: []string{"v1"}, Main: serve(func(context.Context, admission.Request) admission.Response { return admission.Allowed("") })},
+	{Name: "policy-webhook", Tags: []string{"v1"}, Main: serve(allow)},
+	{Name: "conversion-webhook", Tags: []string{"v1"}, Main: serve(allow)},
 }
+
+func allow(context.Context, admission.Request) admission.Response { return admission.Allowed("") }
 
 func serve(decide admission.HandlerFunc) program.Main {
 	return func(ctx context.Context, p *program.Process) error {
 		flags := p.Flags(p.Pod)
-		dir := flags.String("tls-dir", "/etc/webhook/certs", "where the certificate and its key are")
-		certName, keyName := flags.String("tls-cert", "tls.crt", "the certificate's name there"), flags.String("tls-key", "tls.key", "the key's")
-		if err := flags.Parse(p.Args); err != nil {
+		dir := flags.String("tls-dir", p.TLSDir(), "where the certificate and its key are")
+		certName := flags.String("tls-cert", "tls.crt", "the certificate's name there")
+		keyName := flags.String("tls-key", "tls.key", "the key's name there")
+		if err := p.Parse(flags); err != nil {
 			return err
 		}
 		config, err := p.TLS(*dir+"/"+*certName, *dir+"/"+*keyName)
 		if err != nil {
 			return err
 		}
-		hook, err := admission.StandaloneWebhook(&admission.Webhook{Handler: decide}, admission.StandaloneOptions{Logger: logr.FromSlogHandler(p.Log().Handler())})
+		options := admission.StandaloneOptions{Logger: logr.FromSlogHandler(p.Log().Handler())}
+		hook, err := admission.StandaloneWebhook(&admission.Webhook{Handler: decide}, options)
 		if err != nil {
 			return err
 		}
 		mux := http.NewServeMux()
-		mux.Handle("POST /", hook)
+		mux.Handle("POST /", byReview(hook))
 		mux.HandleFunc("GET /health/ready", func(http.ResponseWriter, *http.Request) {})
 		p.Log().Info("listening", "port", 8080)
 		return p.Serve(ctx, 8080, &http.Server{Handler: mux, TLSConfig: config}, 300*time.Millisecond)

@@ -1,0 +1,163 @@
+package embedded
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/internal/protocol/self"
+	"github.com/relapse-harness/relapse/sim/internal/backend"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/network"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/node"
+)
+
+var _ backend.Simulated = (*Cluster)(nil)
+
+func (c *Cluster) names() []string {
+	controlPlane, workers := c.Nodes()
+	return append([]string{controlPlane}, workers...)
+}
+
+func (c *Cluster) node(name string) (*node.Node, error) {
+	i := slices.Index(c.names(), name)
+	if i < 0 {
+		return nil, text.Unknown("node", name, c.names())
+	}
+	return c.nodes[i], nil
+}
+
+// outage is why a node is off the network.
+type outage struct{ off, isolated bool }
+
+// StopNode cuts a worker's power.
+func (c *Cluster) StopNode(name string) error {
+	return c.changeOutage(name, func(o *outage) { o.off = true })
+}
+
+// StartNode gives a worker power again.
+func (c *Cluster) StartNode(name string) error {
+	return c.changeOutage(name, func(o *outage) { o.off = false })
+}
+
+// IsolateNode takes a worker off the network, or puts it back.
+func (c *Cluster) IsolateNode(name string, isolated bool) error {
+	return c.changeOutage(name, func(o *outage) { o.isolated = isolated })
+}
+
+// Outages gives the nodes that are off, and those that are isolated.
+func (c *Cluster) Outages() (off, isolated []string) {
+	c.outageMu.Lock()
+	defer c.outageMu.Unlock()
+	for _, name := range c.names() {
+		if c.outages[name].off {
+			off = append(off, name)
+		}
+		if c.outages[name].isolated {
+			isolated = append(isolated, name)
+		}
+	}
+	return off, isolated
+}
+
+func (c *Cluster) changeOutage(name string, change func(*outage)) error {
+	n, err := c.node(name)
+	if err != nil {
+		return err
+	}
+	if n == c.nodes[0] {
+		return errors.New("only a worker can be stopped or cut off: stop the control plane's components instead")
+	}
+	c.outageMu.Lock()
+	defer c.outageMu.Unlock()
+	before := c.outages[name]
+	after := before
+	change(&after)
+	c.outages[name] = after
+	c.network.Isolate(name, after.off || after.isolated)
+	if after.off != before.off {
+		n.SetPower(!after.off)
+	}
+	c.watchSilentNodes()
+	return nil
+}
+
+// watchSilentNodes shortens the node controller's wait, the first time that a node cannot reach the API server.
+// The controller itself then marks the node. It has to be restarted for that, since it reads its flags only once.
+func (c *Cluster) watchSilentNodes() {
+	silent := slices.ContainsFunc(c.nodes, func(n *node.Node) bool { return !c.network.Reaches(n.Place(), network.APIServerEndpoint) })
+	if silent && !c.watchful.Swap(true) {
+		for _, n := range c.nodes {
+			n.Hurry()
+		}
+		c.restart(self.ControllerManager)
+	}
+}
+
+// NodeAddress is a node's InternalIP.
+func (c *Cluster) NodeAddress(name string) (netip.Addr, bool) {
+	i := slices.Index(c.names(), name)
+	return node.IP(i), i >= 0
+}
+
+// Containers lists a node's containers, newest first.
+func (c *Cluster) Containers(name string) []backend.Container {
+	n, err := c.node(name)
+	if err != nil {
+		return nil
+	}
+	return n.Containers()
+}
+
+// ContainerLog takes a container's ID, or the beginning of one.
+func (c *Cluster) ContainerLog(name, id string) ([]byte, error) {
+	n, err := c.node(name)
+	if err != nil {
+		return nil, err
+	}
+	return n.ContainerLog(id)
+}
+
+// StopContainer takes a container's ID, or the beginning of one.
+func (c *Cluster) StopContainer(name, id string) error {
+	n, err := c.node(name)
+	if err != nil {
+		return err
+	}
+	return n.StopContainer(id)
+}
+
+// SetRegistry declares which foreign images can be pulled.
+func (c *Cluster) SetRegistry(images []string) { c.registry.Declare(images) }
+
+// SetFirewall adds a rule to the virtual network.
+func (c *Cluster) SetFirewall(rule backend.Firewall) error {
+	for _, name := range []string{rule.From.Node, rule.To.Node} {
+		if name != "" && !slices.Contains(c.names(), name) {
+			return text.Unknown("node", name, c.names())
+		}
+	}
+	if err := c.network.SetFirewall(rule); err != nil {
+		return err
+	}
+	c.watchSilentNodes()
+	return nil
+}
+
+// RemoveFirewall reports whether there was such a rule.
+func (c *Cluster) RemoveFirewall(name string) bool { return c.network.RemoveFirewall(name) }
+
+// Firewalls lists the rules, oldest first.
+func (c *Cluster) Firewalls() []backend.Firewall { return c.network.Firewalls() }
+
+// Dialer dials addresses in the virtual network. Like a real node, it knows no name of the cluster's DNS.
+func (c *Cluster) Dialer(name string) func(ctx context.Context, network, address string) (net.Conn, error) {
+	resolver := network.Resolver{Network: c.network, Hosts: map[string]netip.Addr{}}
+	for i, each := range c.names() {
+		resolver.Hosts[each] = node.IP(i)
+	}
+	resolver.From.IP = resolver.Hosts[name]
+	return resolver.Dial
+}

@@ -1,0 +1,174 @@
+package network
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"os"
+	"syscall"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// connectTimeout is how long Linux repeats a SYN that gets no answer.
+const connectTimeout = 127 * time.Second
+
+// Member is the owner of an address: a node, or a pod on that node.
+type Member struct {
+	Node string
+	// Pod gives the pod as it is now. It is nil for the node's own address.
+	Pod func() *corev1.Pod
+}
+
+// flow is a connection, as a filter sees it.
+type flow struct {
+	from Place
+	to   netip.AddrPort
+	// protocol is UDP for DNS, although the network carries those queries on streams too.
+	protocol      corev1.Protocol
+	fromAPIServer bool
+}
+
+// end is what is known of one end of a flow.
+type end struct {
+	ip        netip.Addr
+	node      string
+	pod       *corev1.Pod
+	apiServer bool
+}
+
+type verdict int
+
+const (
+	accept verdict = iota
+	drop
+	reject
+)
+
+// Join tells the network whose an address is, until leave is called.
+func (n *Network) Join(ip netip.Addr, member Member) (leave func()) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.members[ip] = &member
+	return func() {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		if n.members[ip] == &member {
+			delete(n.members, ip)
+		}
+	}
+}
+
+// Isolate drops all that enters or leaves a node, or lets it through again.
+func (n *Network) Isolate(node string, isolated bool) {
+	n.change(func() { n.isolated[node] = isolated })
+}
+
+// Reconsider applies the filters again, after a change to the labels or policies that they read.
+func (n *Network) Reconsider() { n.change(func() {}) }
+
+// Reaches reports whether a new connection would get through the filters.
+func (n *Network) Reaches(from Place, to netip.AddrPort) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.judge(flow{from: from, to: to, protocol: corev1.ProtocolTCP}) == accept
+}
+
+// Changed closes at the next change to the filters.
+func (n *Network) Changed() <-chan struct{} {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.changed
+}
+
+// change makes an edit, ends the connections that are now blocked, and wakes those that wait.
+func (n *Network) change(edit func()) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	edit()
+	for c, f := range n.open {
+		if n.judge(f) != accept {
+			c.sever()
+		}
+	}
+	close(n.changed)
+	n.changed = make(chan struct{})
+}
+
+func (n *Network) track(c *conn, f flow) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.judge(f) != accept {
+		c.sever()
+		return
+	}
+	n.open[c] = f
+	go func() {
+		<-c.closed
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		delete(n.open, c)
+	}()
+}
+
+// route replaces a Service's address with an endpoint's, and then waits for as long as packets to there are dropped.
+func (n *Network) route(ctx context.Context, asked flow) (flow, error) {
+	routed := asked
+	if endpoint, ok := n.services(asked.to); ok {
+		routed.to = endpoint
+	}
+	giveUp := time.NewTimer(connectTimeout)
+	defer giveUp.Stop()
+	for {
+		n.mu.Lock()
+		outcome, changed := n.judge(routed), n.changed
+		n.mu.Unlock()
+		switch outcome {
+		case accept:
+			return routed, nil
+		case reject:
+			return routed, opError("dial", "connect", asked.to, syscall.ECONNREFUSED)
+		}
+		select {
+		case <-changed:
+		case <-giveUp.C:
+			return routed, opError("dial", "connect", asked.to, syscall.ETIMEDOUT)
+		case <-ctx.Done():
+			return routed, &net.OpError{Op: "dial", Net: "tcp", Addr: net.TCPAddrFromAddrPort(asked.to), Err: os.ErrDeadlineExceeded}
+		}
+	}
+}
+
+// judge needs n.mu. A caller with no address is the platform itself, which nothing but a node's isolation stops.
+func (n *Network) judge(f flow) verdict {
+	from, to := n.end(f.from.IP), n.end(f.to.Addr())
+	from.apiServer = f.fromAPIServer
+	to.apiServer = f.to == APIServerEndpoint
+	if from.node != to.node && (n.isolated[from.node] || n.isolated[to.node]) {
+		return drop
+	}
+	if !from.ip.IsValid() || from.ip == to.ip && !from.apiServer {
+		return accept
+	}
+	for _, rule := range n.firewalls {
+		if rule.matches(from, to, f.to.Port()) {
+			return rule.verdict
+		}
+	}
+	if n.policies != nil && !n.policies.allow(from, to, port{f.protocol, f.to.Port()}) {
+		return drop
+	}
+	return accept
+}
+
+func (n *Network) end(ip netip.Addr) end {
+	e := end{ip: ip}
+	if member := n.members[ip]; member != nil {
+		e.node = member.Node
+		if member.Pod != nil {
+			e.pod = member.Pod()
+		}
+	}
+	return e
+}

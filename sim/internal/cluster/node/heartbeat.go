@@ -1,0 +1,174 @@
+package node
+
+import (
+	"errors"
+	"maps"
+	"runtime"
+	"slices"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/relapse-harness/relapse/sim/internal/cluster/network"
+)
+
+const (
+	heartbeat        = 10 * time.Second
+	hurriedHeartbeat = time.Second
+)
+
+var capacity = corev1.ResourceList{
+	corev1.ResourceCPU: resource.MustParse("16"), corev1.ResourceMemory: resource.MustParse("64Gi"),
+	corev1.ResourceEphemeralStorage: resource.MustParse("100Gi"), corev1.ResourcePods: resource.MustParse("250"),
+}
+
+// Hurry makes the kubelet renew its lease every second, for a controller that waits only a few.
+func (n *Node) Hurry() {
+	n.hurried.Store(true)
+	signal(n.due)
+}
+
+func (n *Node) beat() {
+	reported := time.Now()
+	for failed := false; ; {
+		period := heartbeat
+		if n.hurried.Load() || failed {
+			period = hurriedHeartbeat
+		}
+		select {
+		case <-n.ctx.Done():
+			return
+		case <-n.due:
+		case <-time.After(period):
+		}
+		if !n.Connected() {
+			if n.kubeletRunning() {
+				n.log.Error("Failed to update lease", "error", "dial tcp "+network.APIServerEndpoint.String()+": i/o timeout")
+			}
+			continue
+		}
+		var statusErr error
+		if time.Since(reported) >= heartbeat || n.outOfDate() {
+			reported = time.Now()
+			statusErr = n.report()
+		}
+		failed = statusErr != nil
+		if err := errors.Join(statusErr, n.renewLease()); err != nil {
+			n.log.Error("heartbeat", "error", err)
+		}
+	}
+}
+
+func (n *Node) renewLease() error {
+	leases := n.Client.CoordinationV1().Leases(corev1.NamespaceNodeLease)
+	lease := &coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Name: n.name},
+		Spec:       coordinationv1.LeaseSpec{HolderIdentity: &n.name, RenewTime: new(metav1.NowMicro()), LeaseDurationSeconds: new(int32(40))},
+	}
+	old, err := leases.Get(n.ctx, n.name, metav1.GetOptions{})
+	if err != nil {
+		_, err = leases.Create(n.ctx, lease, metav1.CreateOptions{})
+		return err
+	}
+	lease.ResourceVersion = old.ResourceVersion
+	_, err = leases.Update(n.ctx, lease, metav1.UpdateOptions{})
+	return err
+}
+
+// outOfDate reports whether the node's object says something that the kubelet knows better.
+func (n *Node) outOfDate() bool {
+	node, err := n.nodes.Get(n.name)
+	if err != nil {
+		return false
+	}
+	unknown := slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue
+	})
+	return unknown || !slices.Equal(node.Status.VolumesInUse, n.volumesInUse())
+}
+
+func (n *Node) volumesInUse() []corev1.UniqueVolumeName {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return slices.Sorted(maps.Keys(n.inUse))
+}
+
+// report registers the node if need be and posts its status.
+func (n *Node) report() error {
+	nodes := n.Client.CoreV1().Nodes()
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		node, err := nodes.Get(n.ctx, n.name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			_, err = nodes.Create(n.ctx, n.object(), metav1.CreateOptions{})
+			return err
+		}
+		if err != nil {
+			return err
+		}
+		n.describe(&node.Status)
+		_, err = nodes.UpdateStatus(n.ctx, node, metav1.UpdateOptions{})
+		return err
+	})
+}
+
+func (n *Node) object() *corev1.Node {
+	role := "node-role.kubernetes.io/worker"
+	if n.index == 0 {
+		role = "node-role.kubernetes.io/control-plane"
+	}
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{
+		Name: n.name,
+		Labels: map[string]string{
+			corev1.LabelHostname: n.name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: runtime.GOARCH, role: "",
+		},
+		Annotations: map[string]string{"volumes.kubernetes.io/controller-managed-attach-detach": "true"},
+	}}
+	n.describe(&node.Status)
+	return node
+}
+
+// describe changes only what a kubelet owns. Others add conditions, extended resources and the attached volumes.
+func (n *Node) describe(status *corev1.NodeStatus) {
+	if status.Capacity == nil {
+		status.Capacity = corev1.ResourceList{}
+	}
+	maps.Copy(status.Capacity, capacity)
+	status.Allocatable = status.Capacity.DeepCopy()
+	status.VolumesInUse = n.volumesInUse()
+	status.Addresses = []corev1.NodeAddress{
+		{Type: corev1.NodeInternalIP, Address: IP(n.index).String()},
+		{Type: corev1.NodeHostName, Address: n.name},
+	}
+	status.DaemonEndpoints.KubeletEndpoint.Port = kubeletPort
+	status.NodeInfo = corev1.NodeSystemInfo{
+		KubeletVersion: n.Version, OperatingSystem: "linux", Architecture: runtime.GOARCH,
+		OSImage: "simulated", ContainerRuntimeVersion: "simulated",
+	}
+	set := func(kind corev1.NodeConditionType, value corev1.ConditionStatus, reason, message string) {
+		condition := corev1.NodeCondition{
+			Type: kind, Status: value, Reason: reason, Message: message, LastHeartbeatTime: now(), LastTransitionTime: now(),
+		}
+		i := slices.IndexFunc(status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == kind })
+		if i < 0 {
+			status.Conditions = append(status.Conditions, condition)
+			return
+		}
+		if status.Conditions[i].Status == value {
+			condition.LastTransitionTime = status.Conditions[i].LastTransitionTime
+		}
+		status.Conditions[i] = condition
+	}
+	set(corev1.NodeMemoryPressure, corev1.ConditionFalse, "KubeletHasSufficientMemory", "kubelet has sufficient memory available")
+	set(corev1.NodeDiskPressure, corev1.ConditionFalse, "KubeletHasNoDiskPressure", "kubelet has no disk pressure")
+	set(corev1.NodePIDPressure, corev1.ConditionFalse, "KubeletHasSufficientPID", "kubelet has sufficient PID available")
+	if n.kubeletRunning() {
+		set(corev1.NodeReady, corev1.ConditionTrue, "KubeletReady", "kubelet is posting ready status")
+	} else {
+		set(corev1.NodeReady, corev1.ConditionFalse, "KubeletNotReady", "node is shutting down")
+	}
+}

@@ -1,0 +1,133 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/relapse-harness/relapse/internal/client/kube"
+	"github.com/relapse-harness/relapse/internal/protocol/fixture"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/network"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
+	"github.com/relapse-harness/relapse/sim/internal/programs/program"
+)
+
+const accountDir = "/var/run/secrets/kubernetes.io/serviceaccount/"
+
+// newShell is the container's world, which its program, its probes and kubectl exec share.
+func (l *life) newShell(env []string) shell.Shell {
+	n, resolver := l.pod.node, l.pod.resolver()
+	files := l.pod.files(l.spec, env, resolver)
+	token, _ := files.ReadFile(accountDir + "token") // A pod need not have one.
+	ca, err := files.ReadFile(accountDir + "ca.crt")
+	if err != nil {
+		ca = n.CA.Cert
+	}
+	dial := l.sockets.dialer(resolver.Dial)
+	return shell.Shell{
+		Hostname: l.pod.hostname(), Dir: l.spec.WorkingDir, Env: env, Files: files, NotModelled: n.NotModelled,
+		Dial: dial,
+		Listen: func(port uint16) (net.Listener, error) {
+			return l.sockets.listener(n.Network.Listen(resolver.From, port))
+		},
+		LookupHost: func(ctx context.Context, name string) (addresses []string, err error) {
+			ips, err := resolver.Lookup(ctx, name)
+			for _, ip := range ips {
+				addresses = append(addresses, ip.Unmap().String())
+			}
+			return addresses, err
+		},
+		Kube: &rest.Config{
+			Host: "https://" + net.JoinHostPort(network.APIServerIP, "443"), BearerToken: string(token), QPS: -1,
+			TLSClientConfig: rest.TLSClientConfig{CAData: ca}, Proxy: kube.NoProxy, Dial: dial,
+		},
+	}
+}
+
+func (p *pod) hostname() string {
+	pod := p.latest.Load()
+	if pod.Spec.HostNetwork {
+		return p.node.name
+	}
+	return cmp.Or(pod.Spec.Hostname, pod.Name)
+}
+
+func (p *pod) resolver() network.Resolver {
+	pod := p.latest.Load()
+	r := p.node.Network.Resolver(p.where(), pod.Namespace)
+	policy := pod.Spec.DNSPolicy
+	if policy == corev1.DNSDefault || policy == corev1.DNSNone || policy == corev1.DNSClusterFirst && pod.Spec.HostNetwork {
+		r.Server, r.Search = netip.Addr{}, nil
+	}
+	// The API server has checked these addresses.
+	if config := pod.Spec.DNSConfig; config != nil {
+		r.Search = append(r.Search, config.Searches...)
+		if !r.Server.IsValid() && len(config.Nameservers) > 0 {
+			r.Server, _ = netip.ParseAddr(config.Nameservers[0])
+		}
+	}
+	r.Hosts = map[string]netip.Addr{p.hostname(): r.From.IP}
+	for _, alias := range pod.Spec.HostAliases {
+		for _, name := range alias.Hostnames {
+			r.Hosts[name], _ = netip.ParseAddr(alias.IP)
+		}
+	}
+	return r
+}
+
+// execError is how runc says that a command is not in the image.
+func execError(name string) error {
+	return fmt.Errorf("unable to start container process: exec: %q: executable file not found in $PATH", name)
+}
+
+func runScript(ctx context.Context, l *life) int {
+	return l.runInShell(ctx, fixture.ShellCommand(l.spec))
+}
+
+// runAsScript is for a site's image that is to be taken for a shell image.
+func runAsScript(ctx context.Context, l *life) int {
+	argv := slices.Concat(l.spec.Command, l.spec.Args)
+	if len(argv) == 0 {
+		return idle(ctx, l)
+	}
+	return l.runInShell(ctx, argv)
+}
+
+func (l *life) runInShell(ctx context.Context, argv []string) int {
+	argv = expandAll(argv, l.shell.Env)
+	if !l.shell.Has(argv[0]) {
+		l.startErr = execError(argv[0])
+		return 0
+	}
+	streams := shell.Streams{Stdout: l.log, Stderr: l.log, Terminal: l.spec.TTY}
+	if l.stdin != nil {
+		streams.Stdin = l.stdin
+	}
+	return l.shell.Run(ctx, argv, streams)
+}
+
+func (l *life) runProgram(ctx context.Context, main program.Main, tag string) int {
+	pod := l.pod.latest.Load()
+	process := &program.Process{
+		Pod: pod.Name, Namespace: pod.Namespace, Tag: tag, Args: expandAll(l.spec.Args, l.shell.Env), Output: l.log,
+		Getenv: l.shell.Getenv, Kube: rest.CopyConfig(l.shell.Kube), Dial: l.shell.Dial, Listen: l.shell.Listen,
+		ReadFile: func(name string) ([]byte, error) { return l.shell.Files.ReadFile(l.shell.Abs(name)) },
+	}
+	errorLog := &clientErrors{log: l.log}
+	process.Kube.Wrap(func(next http.RoundTripper) http.RoundTripper { return errorLog.wrap(next) })
+	if l.image.standIn {
+		process.StandIn, process.Listen = l.standIn(), l.listenAsStandIn
+	}
+	if err := main(ctx, process); err != nil {
+		fmt.Fprintln(l.log, err)
+		return 1
+	}
+	return 0
+}

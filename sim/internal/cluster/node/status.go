@@ -1,0 +1,126 @@
+package node
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+)
+
+const deadlineExceeded = "Pod was active on the node longer than the specified deadline"
+
+func isTerminal(phase corev1.PodPhase) bool {
+	return phase == corev1.PodSucceeded || phase == corev1.PodFailed
+}
+
+// describe brings a pod's status in line with its containers.
+func (p *pod) describe(pod *corev1.Pod, ended bool) {
+	status := &pod.Status
+	status.ObservedGeneration = pod.Generation
+	status.HostIP = IP(p.node.index).String()
+	status.HostIPs = []corev1.HostIP{{IP: status.HostIP}}
+	ip := p.where().IP
+	if ip.IsValid() {
+		status.PodIP, status.PodIPs = ip.String(), []corev1.PodIP{{IP: ip.String()}}
+	}
+	if status.StartTime == nil {
+		status.StartTime = &p.began
+	}
+	initialized := p.initialized.Load() || len(pod.Spec.InitContainers) == 0
+
+	status.InitContainerStatuses, status.ContainerStatuses, status.EphemeralContainerStatuses = nil, nil, nil
+	var unready, incomplete []string
+	started, succeeded := true, true
+	for _, c := range p.allContainers() {
+		s := c.snapshot()
+		switch c.role {
+		case ephemeralRole:
+			status.EphemeralContainerStatuses = append(status.EphemeralContainerStatuses, s)
+		case initRole, sidecarRole:
+			status.InitContainerStatuses = append(status.InitContainerStatuses, s)
+			if !s.Ready && !(c.role == sidecarRole && ptr.Deref(s.Started, false)) { //nolint:staticcheck // It reads better so.
+				incomplete = append(incomplete, c.name)
+			}
+		case mainRole:
+			status.ContainerStatuses = append(status.ContainerStatuses, s)
+			started = started && (s.State.Waiting == nil || s.LastTerminationState.Terminated != nil)
+			succeeded = succeeded && s.State.Terminated != nil && s.State.Terminated.ExitCode == 0
+		}
+		if !s.Ready && (c.role == mainRole || c.role == sidecarRole) {
+			unready = append(unready, c.name)
+		}
+	}
+
+	switch {
+	case ended && p.overdue:
+		status.Phase, status.Reason, status.Message = corev1.PodFailed, "DeadlineExceeded", deadlineExceeded
+	case ended && succeeded:
+		status.Phase = corev1.PodSucceeded
+	case ended:
+		status.Phase = corev1.PodFailed
+	case started:
+		status.Phase = corev1.PodRunning
+	default:
+		status.Phase = corev1.PodPending
+	}
+
+	var notInitialized, notReady problem
+	if !initialized {
+		notInitialized = problem{"ContainersNotInitialized", fmt.Sprintf("containers with incomplete status: %s", incomplete)}
+	}
+	switch {
+	case status.Phase == corev1.PodSucceeded:
+		notReady = problem{reason: "PodCompleted"}
+	case status.Phase == corev1.PodFailed:
+		notReady = problem{reason: "PodFailed"}
+	case len(unready) > 0:
+		notReady = problem{"ContainersNotReady", fmt.Sprintf("containers with unready status: %s", unready)}
+	}
+	setCondition(status, corev1.PodReadyToStartContainers, ip.IsValid() && !ended, problem{})
+	setCondition(status, corev1.PodInitialized, initialized, notInitialized)
+	setCondition(status, corev1.ContainersReady, notReady == problem{}, notReady)
+	if notReady == (problem{}) {
+		notReady = closedGate(pod)
+	}
+	setCondition(status, corev1.PodReady, notReady == problem{}, notReady)
+	setCondition(status, corev1.PodScheduled, true, problem{})
+}
+
+// problem is why a condition does not hold.
+type problem struct{ reason, message string }
+
+func closedGate(pod *corev1.Pod) problem {
+	for _, gate := range pod.Spec.ReadinessGates {
+		open := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == gate.ConditionType && c.Status == corev1.ConditionTrue
+		})
+		if !open {
+			return problem{"ReadinessGatesNotReady", fmt.Sprintf("the status of pod readiness gate %q is not \"True\"", gate.ConditionType)}
+		}
+	}
+	return problem{}
+}
+
+func setCondition(status *corev1.PodStatus, kind corev1.PodConditionType, holds bool, why problem) {
+	condition := corev1.PodCondition{
+		Type: kind, Status: corev1.ConditionFalse, Reason: why.reason, Message: why.message,
+		LastTransitionTime: now(), ObservedGeneration: status.ObservedGeneration,
+	}
+	if holds {
+		condition.Status = corev1.ConditionTrue
+	}
+	i := slices.IndexFunc(status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind })
+	if i < 0 {
+		status.Conditions = append(status.Conditions, condition)
+		return
+	}
+	if status.Conditions[i].Status == condition.Status {
+		condition.LastTransitionTime = status.Conditions[i].LastTransitionTime
+	}
+	status.Conditions[i] = condition
+}
+
+// now has the API's precision, so that a status read back equals the one written.
+func now() metav1.Time { return metav1.Now().Rfc3339Copy() }

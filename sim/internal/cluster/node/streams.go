@@ -1,0 +1,185 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/netip"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/cri-streaming/pkg/streaming/portforward"
+	"k8s.io/cri-streaming/pkg/streaming/remotecommand"
+	utilexec "k8s.io/utils/exec"
+
+	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
+)
+
+const (
+	streamIdleTimeout  = 4 * time.Hour
+	streamSetUpTimeout = remotecommand.DefaultStreamCreationTimeout
+)
+
+// streamTarget answers the request itself if it returns nil.
+func (n *Node) streamTarget(w http.ResponseWriter, r *http.Request) (*life, *remotecommand.Options) {
+	options, err := remotecommand.NewOptions(r)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return nil, nil
+	}
+	c := n.findContainer(w, r)
+	if c == nil {
+		return nil, nil
+	}
+	l := c.running()
+	if l == nil {
+		http.Error(w, fmt.Sprintf("container not found (%q)", c.name), http.StatusInternalServerError)
+	}
+	return l, options
+}
+
+func (n *Node) exec(w http.ResponseWriter, r *http.Request) {
+	l, options := n.streamTarget(w, r)
+	if l != nil {
+		remotecommand.ServeExec(w, r, l, "", "", l.name, r.URL.Query()["command"], options,
+			streamIdleTimeout, streamSetUpTimeout, remotecommand.SupportedStreamingProtocols)
+	}
+}
+
+func (n *Node) attach(w http.ResponseWriter, r *http.Request) {
+	l, options := n.streamTarget(w, r)
+	if l != nil {
+		remotecommand.ServeAttach(w, r, l, "", "", l.name, options,
+			streamIdleTimeout, streamSetUpTimeout, remotecommand.SupportedStreamingProtocols)
+	}
+}
+
+func (n *Node) portForward(w http.ResponseWriter, r *http.Request) {
+	p := n.findPod(r)
+	if p == nil {
+		http.Error(w, "pod not found", http.StatusNotFound)
+		return
+	}
+	options, err := portforward.NewV4Options(r)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	spec := p.latest.Load()
+	portforward.ServePortForward(w, r, p, spec.Name, string(spec.UID), options,
+		streamIdleTimeout, streamSetUpTimeout, portforward.SupportedProtocols)
+}
+
+// ExecInContainer runs a command in the simulated shell, whatever the container's image. The command ends with the container.
+func (l *life) ExecInContainer(_ context.Context, _, _, _ string, argv []string, in io.Reader, stdout, stderr io.WriteCloser,
+	tty bool, resize <-chan remotecommand.TerminalSize, _ time.Duration,
+) error {
+	size := followSize(resize)
+	if len(argv) == 0 {
+		return errors.New("you must specify at least one command for the container")
+	}
+	if l.image.idles {
+		l.pod.node.NotModelled("the programs and files of the image " + l.spec.Image + " are not modelled: exec has only the simulated shell")
+	}
+	if !l.shell.Has(argv[0]) {
+		return execError(argv[0])
+	}
+	ctx, cancel := context.WithCancel(l.alive)
+	defer cancel()
+	streams := shell.Streams{Stdin: in, Stdout: hangUp{stdout, cancel}, Stderr: hangUp{stderr, cancel}, Terminal: tty, Size: size}
+	if tty {
+		streams.Stderr = streams.Stdout
+	}
+	if status := l.shell.Run(ctx, argv, streams); status != 0 {
+		return utilexec.CodeExitError{Err: fmt.Errorf("command terminated with exit code %d", status), Code: status}
+	}
+	return nil
+}
+
+// hangUp ends a command whose reader has left. It discards a stream that was not asked for.
+type hangUp struct {
+	stream io.WriteCloser
+	end    func()
+}
+
+func (h hangUp) Write(data []byte) (int, error) {
+	if h.stream == nil {
+		return len(data), nil
+	}
+	written, err := h.stream.Write(data)
+	if err != nil {
+		h.end()
+	}
+	return written, err
+}
+
+func followSize(resize <-chan remotecommand.TerminalSize) func() (columns, rows int) {
+	var latest atomic.Pointer[remotecommand.TerminalSize]
+	latest.Store(&remotecommand.TerminalSize{Width: 80, Height: 24})
+	if resize != nil {
+		go func() {
+			for size := range resize {
+				latest.Store(&size)
+			}
+		}()
+	}
+	return func() (int, int) {
+		size := latest.Load()
+		return int(size.Width), int(size.Height)
+	}
+}
+
+// AttachContainer joins the caller to the container's input, and to what it prints from now on.
+func (l *life) AttachContainer(ctx context.Context, _, _, _ string, in io.Reader, stdout, _ io.WriteCloser,
+	_ bool, resize <-chan remotecommand.TerminalSize,
+) error {
+	followSize(resize)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	position := l.log.tail(0)
+	if in != nil && l.input != nil {
+		go func() {
+			_, _ = io.Copy(l.input, in) // Either side may end first.
+			if l.spec.StdinOnce {
+				l.input.Close()
+			} else {
+				cancel()
+			}
+		}()
+	}
+	for {
+		entries, next, more := l.log.read(position)
+		position = next
+		for _, e := range entries {
+			_, _ = io.WriteString(hangUp{stdout, cancel}, e.text) // A failure ends ctx.
+		}
+		if more == nil {
+			return nil
+		}
+		select {
+		case <-more:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// PortForward dials from inside the pod, so no policy or firewall applies.
+func (p *pod) PortForward(ctx context.Context, _, _ string, port int32, stream io.ReadWriteCloser) error {
+	defer stream.Close()
+	place := p.where()
+	conn, err := p.node.Network.Dial(ctx, place, netip.AddrPortFrom(place.IP, uint16(port)))
+	if err != nil {
+		return fmt.Errorf("failed to connect to localhost:%d inside namespace: %w", port, err)
+	}
+	defer conn.Close()
+	go func() {
+		_, _ = io.Copy(conn, stream)
+		// The virtual network has no half-close. Like containerd, leave the answer a second to arrive.
+		time.AfterFunc(time.Second, func() { conn.Close() })
+	}()
+	_, _ = io.Copy(stream, conn) // Either side may end first.
+	return nil
+}
