@@ -206,6 +206,9 @@ func (r *run) persist(ctx context.Context) (err error) {
 	if !r.alerting {
 		return nil
 	}
+	// The users keep trying, since their errors are what an alert counts.
+	users := r.checks.watch(ctx)
+	defer users.stop()
 	r.facts.notAlerted, err = r.hooks.Alerts.Await(ctx)
 	if err == nil && r.facts.notAlerted != "" {
 		return errSettled
