@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"sigs.k8s.io/kind/pkg/apis/config/defaults"
 	"sigs.k8s.io/kind/pkg/cluster"
@@ -35,54 +34,34 @@ const (
 // The network has the name of its cluster.
 const folderLabel = "relapse.folder"
 
-// Find returns the first engine that answers. KIND_EXPERIMENTAL_PROVIDER chooses one, as it does for kind.
-func Find(ctx context.Context) (Engine, error) {
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
-	defer cancel()
-	candidates := []Engine{Docker, Podman}
-	if chosen := Engine(os.Getenv("KIND_EXPERIMENTAL_PROVIDER")); chosen == Docker || chosen == Podman {
-		candidates = []Engine{chosen}
-	}
-	var silent error
-	for _, e := range candidates {
-		if _, err := exec.LookPath(string(e)); err != nil {
-			continue
-		}
-		_, err := e.Run(ctx, "ps", "--quiet")
-		if err == nil {
-			return e, nil
-		}
-		silent = errors.Join(silent, fmt.Errorf("%s is installed but does not answer; start it, or use --backend embedded: %w", e, err))
-	}
-	return "", cmp.Or(silent, errors.New("the kind backend needs Docker or Podman, and neither is on PATH; install one, or use --backend embedded"))
-}
-
-// Ready finds an engine that has the node image. It pulls nothing.
-func Ready(ctx context.Context, image string) (Engine, error) {
-	e, err := Find(ctx)
-	if err != nil {
-		return "", err
-	}
-	if _, err := e.Run(ctx, "image", "inspect", "--", image); err != nil {
-		return "", fmt.Errorf("%s does not have the node image %s\nget it with: %[1]s pull %[2]s\nor, with no registry, run make node-image and give --node-image", e, image)
-	}
-	return e, nil
-}
-
 // Run runs the engine's command and returns its output.
 func (e Engine) Run(ctx context.Context, args ...string) (string, error) {
 	output, err := exec.CommandContext(ctx, string(e), args...).Output()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		err = fmt.Errorf("%s %s: %s", e, args[0], text.LastLine(string(exit.Stderr)))
+	exit, ok := errors.AsType[*exec.ExitError](err)
+	if ok {
+		// Docker can end its message with a hint about --help, so the last line is not enough.
+		err = fmt.Errorf("%s %s: %s", e, args[0], cmp.Or(tail(string(exit.Stderr)), exit.Error()))
 	}
 	return strings.TrimSpace(string(output)), err
 }
 
+func tail(output string) string {
+	lines := strings.Split(strings.TrimSpace(output), "\n")
+	lines = slices.DeleteFunc(lines, func(line string) bool { return line == "" || strings.Contains(line, "level=warning") })
+	return text.Line(strings.Join(lines[max(len(lines)-4, 0):], " "))
+}
+
 // Environment is what the engine's command needs of the caller's environment.
 func Environment() []string {
-	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		return !slices.ContainsFunc([]string{"PATH=", "HOME=", "DOCKER_", "CONTAINER", "XDG_", "DBUS_"}, func(p string) bool { return strings.HasPrefix(entry, p) })
-	})
+	var needed []string
+	for _, entry := range os.Environ() {
+		for _, prefix := range []string{"PATH=", "HOME=", "DOCKER_", "CONTAINER", "XDG_", "DBUS_"} {
+			if strings.HasPrefix(entry, prefix) {
+				needed = append(needed, entry)
+			}
+		}
+	}
+	return needed
 }
 
 // CreateNetwork makes a run's own network and returns its gateway.
@@ -91,7 +70,8 @@ func (e Engine) CreateNetwork(ctx context.Context, name, folder string, mtu int)
 	if e == Podman {
 		option, format = "mtu", "{{(index .Subnets 0).Gateway}}"
 	}
-	if _, err := e.Run(ctx, "network", "create", "--label", folderLabel+"="+folder, "--opt", fmt.Sprintf("%s=%d", option, mtu), name); err != nil {
+	_, err = e.Run(ctx, "network", "create", "--label", folderLabel+"="+folder, "--opt", fmt.Sprintf("%s=%d", option, mtu), name)
+	if err != nil {
 		return "", err
 	}
 	return e.Run(ctx, "network", "inspect", "--format", format, name)
@@ -103,18 +83,23 @@ type Cluster struct{ Name, Folder string }
 // Clusters lists them, by their networks.
 func (e Engine) Clusters(ctx context.Context) (clusters []Cluster, err error) {
 	names, err := e.Run(ctx, "network", "ls", "--filter", "label="+folderLabel, "--format", "{{.Name}}")
+	if err != nil {
+		return nil, err
+	}
 	for name := range strings.FieldsSeq(names) {
 		// A network that has just gone belonged to a run that has just ended.
-		if folder, err := e.Run(ctx, "network", "inspect", "--format", `{{index .Labels "`+folderLabel+`"}}`, name); err == nil {
+		folder, err := e.Run(ctx, "network", "inspect", "--format", `{{index .Labels "`+folderLabel+`"}}`, name)
+		if err == nil {
 			clusters = append(clusters, Cluster{name, folder})
 		}
 	}
-	return clusters, err
+	return clusters, nil
 }
 
 // KillNodes ends a cluster's containers at once. Left to itself, the engine would wait for systemd to shut down.
 func (e Engine) KillNodes(ctx context.Context, cluster string) {
-	if ids, _ := e.Run(ctx, "ps", "--quiet", "--filter", "label=io.x-k8s.kind.cluster="+cluster); ids != "" {
+	ids, _ := e.Run(ctx, "ps", "--quiet", "--filter", "label=io.x-k8s.kind.cluster="+cluster)
+	if ids != "" {
 		_, _ = e.Run(ctx, append([]string{"kill"}, strings.Fields(ids)...)...)
 	}
 }

@@ -23,9 +23,12 @@ var kubeadmPatches string
 // config gives kubeadm the run's own authority, so the run's kubeconfigs work, and the embedded members as its etcd.
 func (c *Cluster) config(store format.Etcd) (*v1alpha4.Cluster, error) {
 	const pki = "/etc/kubernetes/pki/"
-	ca, policy, audit := filepath.Join(c.Dir, "private", "ca"), filepath.Join(c.Dir, "private", "audit.yaml"), filepath.Join(c.Dir, record.AuditFile)
+	ca := filepath.Join(c.Dir, "private", "ca")
+	policy := filepath.Join(c.Dir, "private", "audit.yaml")
+	audit := filepath.Join(c.Dir, record.AuditFile)
 	// The log is made here so that it belongs to the user, who has to read it.
-	err := errors.Join(c.CA.Write(ca), os.WriteFile(policy, []byte(record.AuditPolicy), 0o600), os.MkdirAll(filepath.Dir(audit), 0o700), os.WriteFile(audit, nil, 0o600))
+	err := errors.Join(c.CA.Write(ca), os.WriteFile(policy, []byte(record.AuditPolicy), 0o600),
+		os.MkdirAll(filepath.Dir(audit), 0o700), os.WriteFile(audit, nil, 0o600))
 	file := func(host, node string) v1alpha4.Mount {
 		return v1alpha4.Mount{HostPath: host, ContainerPath: pki + node, Readonly: true}
 	}
@@ -35,10 +38,10 @@ func (c *Cluster) config(store format.Etcd) (*v1alpha4.Cluster, error) {
 			PodSubnet: network.PodCIDR, ServiceSubnet: network.ServiceCIDR, DNSSearch: &[]string{},
 		},
 		KubeadmConfigPatches: strings.Split(kube.Render(kubeadmPatches, struct {
-			Endpoints           []string
-			LeaderElection      bool
-			Lease, Renew, Retry time.Duration
-		}{store.Endpoints, c.LeaderElection, wire.LeaseDuration, wire.RenewDeadline, wire.RetryPeriod}), "---\n"),
+			Endpoints               []string
+			LeaderElection, Metrics bool
+			Lease, Renew, Retry     time.Duration
+		}{store.Endpoints, c.LeaderElection, c.Metrics, wire.LeaseDuration, wire.RenewDeadline, wire.RetryPeriod}), "---\n"),
 		Nodes: []v1alpha4.Node{{Role: v1alpha4.ControlPlaneRole, ExtraMounts: []v1alpha4.Mount{
 			file(ca+".crt", "ca.crt"), file(ca+".key", "ca.key"), file(policy, "audit.yaml"),
 			file(store.CAFile, "store-ca.crt"), file(store.CertFile, "store.crt"), file(store.KeyFile, "store.key"),

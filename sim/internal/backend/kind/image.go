@@ -3,10 +3,10 @@ package kind
 import (
 	"archive/tar"
 	"bytes"
-	"errors"
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -18,10 +18,11 @@ import (
 
 	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 	"github.com/relapse-harness/relapse/internal/protocol/self"
+	podshell "github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 	"github.com/relapse-harness/relapse/sim/internal/programs/images"
 )
 
-// imageArchive has one image for each program. They share one layer, this binary, which is not compressed since it goes nowhere.
+// imageArchive has one image for each program. They share one layer, which is not compressed since it goes nowhere.
 func imageArchive() ([]byte, error) {
 	path, err := self.PodBinary()
 	if err != nil {
@@ -31,33 +32,62 @@ func imageArchive() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	var files, archive bytes.Buffer
-	files.Grow(len(binary) + 1<<20)
-	archive.Grow(len(binary) + 1<<20)
-	w := tar.NewWriter(&files)
-	err = w.WriteHeader(&tar.Header{Name: "relapse", Mode: 0o755, Size: int64(len(binary))})
-	_, writeErr := w.Write(binary)
-	if err := errors.Join(err, writeErr, w.Close()); err != nil {
-		return nil, err
+	files, err := layerFiles(binary)
+	if err != nil {
+		return nil, fmt.Errorf("pack the programs' layer: %w", err)
 	}
-	layer := static.NewLayer(files.Bytes(), types.DockerUncompressedLayer)
+	layer := static.NewLayer(files, types.DockerUncompressedLayer)
 	tagged := map[name.Tag]v1.Image{}
 	for _, image := range images.All() {
 		for _, version := range image.Tags {
 			reference := fixture.Registry + image.Name + ":" + version
-			tag, tagErr := name.NewTag(reference)
-			base, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
-				OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"},
-				Config: v1.Config{Entrypoint: []string{"/relapse", self.Pod, reference}},
-			})
-			if err == nil {
-				tagged[tag], err = mutate.AppendLayers(base, layer)
+			tag, err := name.NewTag(reference)
+			if err != nil {
+				return nil, err
 			}
-			if err := errors.Join(tagErr, err); err != nil {
+			tagged[tag], err = assemble(reference, layer)
+			if err != nil {
 				return nil, fmt.Errorf("assemble %s: %w", reference, err)
 			}
 		}
 	}
+	var archive bytes.Buffer
+	archive.Grow(len(files) + 1<<20)
 	err = tarball.MultiWrite(tagged, &archive)
 	return archive.Bytes(), err
+}
+
+// layerFiles are the binary, and a link to it for the shell and for each of the shell's commands.
+func layerFiles(binary []byte) ([]byte, error) {
+	headers := []tar.Header{{Typeflag: tar.TypeDir, Name: "tmp/", Mode: 0o1777}, {Typeflag: tar.TypeDir, Name: "bin/", Mode: 0o755}}
+	commands := append(podshell.Names(), "sh", "bash")
+	slices.Sort(commands)
+	for _, command := range slices.Compact(commands) {
+		headers = append(headers, tar.Header{Typeflag: tar.TypeSymlink, Name: "bin/" + command, Linkname: "/relapse", Mode: 0o777})
+	}
+	headers = append(headers, tar.Header{Name: "relapse", Mode: 0o755, Size: int64(len(binary))})
+	var files bytes.Buffer
+	files.Grow(len(binary) + 1<<20)
+	w := tar.NewWriter(&files)
+	for _, header := range headers {
+		if err := w.WriteHeader(&header); err != nil {
+			return nil, err
+		}
+	}
+	if _, err := w.Write(binary); err != nil {
+		return nil, err
+	}
+	err := w.Close()
+	return files.Bytes(), err
+}
+
+func assemble(reference string, layer v1.Layer) (v1.Image, error) {
+	base, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
+		OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"},
+		Config: v1.Config{Entrypoint: []string{"/relapse", self.Pod, reference}, Env: []string{"PATH=/bin"}},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return mutate.AppendLayers(base, layer)
 }

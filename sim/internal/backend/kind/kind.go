@@ -13,7 +13,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -50,8 +49,10 @@ type Cluster struct {
 	engine      engine.Engine
 	image, name string
 	provider    *cluster.Provider
-	// host is how nodes and pods reach this machine.
-	host  string
+	// host is the address at which nodes and pods reach this machine.
+	host string
+	// inVM is true if the engine runs in a VM, which passes connections to host on to this machine's loopback.
+	inVM  bool
 	nodes []nodes.Node
 
 	// creating is held while kind creates the cluster, which cannot be cancelled.
@@ -59,23 +60,36 @@ type Cluster struct {
 	closed   atomic.Bool
 }
 
-// New makes the cluster's network. The cluster must then be closed, even after an error.
+// New makes the cluster's network, and checks that this machine and its engine can run the cluster. After an error nothing is left.
 func New(ctx context.Context, config backend.Config, e engine.Engine, image string) (*Cluster, error) {
 	c := &Cluster{Config: config, engine: e, image: image, name: "relapse-" + strings.ToLower(rand.Text()[:6])}
 	log := cmd.NewLogger()
-	if settable, ok := log.(interface{ SetWriter(io.Writer) }); ok {
+	settable, ok := log.(interface{ SetWriter(io.Writer) })
+	if ok {
 		settable.SetWriter(c.Log("kind"))
 	}
 	c.provider = e.Provider(cluster.ProviderWithLogger(log))
-	err := os.Setenv("KIND_EXPERIMENTAL_"+strings.ToUpper(string(e))+"_NETWORK", c.name)
+	info, err := e.Describe(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c.inVM = info.InVM
+	if err := c.findSiteImages(ctx); err != nil {
+		return nil, err
+	}
+	if err := os.Setenv("KIND_EXPERIMENTAL_"+strings.ToUpper(string(e))+"_NETWORK", c.name); err != nil {
+		return nil, err
+	}
+	gateway, err := e.CreateNetwork(ctx, c.name, c.Dir, underlayMTU)
 	if err == nil {
-		c.host, err = e.CreateNetwork(ctx, c.name, c.Dir, underlayMTU)
+		c.host, err = c.preflight(ctx, gateway)
 	}
-	// Elsewhere the engine runs in a VM, and has a name that leads to this machine's loopback.
-	if runtime.GOOS != "linux" {
-		c.host = map[engine.Engine]string{engine.Docker: "host.docker.internal", engine.Podman: "host.containers.internal"}[e]
+	if err != nil {
+		// If the network cannot be removed now, relapse clean finds it by its label.
+		_, _ = e.Run(context.WithoutCancel(ctx), "network", "rm", c.name)
+		return nil, err
 	}
-	return c, err
+	return c, nil
 }
 
 // Host is the name or address at which the nodes reach etcd.
@@ -100,9 +114,11 @@ func (*Cluster) Timers() []wire.Timer {
 // Nodes has kind's names for them.
 func (c *Cluster) Nodes() (controlPlane string, workers []string) {
 	for i := range c.Workers {
-		if workers = append(workers, c.name+"-worker"); i > 0 {
-			workers[i] += strconv.Itoa(i + 1)
+		name := c.name + "-worker"
+		if i > 0 {
+			name += strconv.Itoa(i + 1)
 		}
+		workers = append(workers, name)
 	}
 	return c.name + "-control-plane", workers
 }
@@ -130,6 +146,9 @@ func (c *Cluster) Start(ctx context.Context, store format.Etcd) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
+	if err := c.loadSiteImages(ctx); err != nil {
+		return err
+	}
 	return c.awaitNodes(ctx)
 }
 
@@ -150,7 +169,8 @@ func (c *Cluster) create(store format.Etcd) error {
 	}
 	err = c.provider.Create(c.name, cluster.CreateWithV1Alpha4Config(config), cluster.CreateWithNodeImage(c.image),
 		cluster.CreateWithKubeconfigPath(filepath.Join(c.Dir, "private", "kind.conf")), cluster.CreateWithRetain(true))
-	if failed := exec.RunErrorForError(err); failed != nil {
+	failed := exec.RunErrorForError(err)
+	if failed != nil {
 		fmt.Fprintf(c.Log("kind"), "%s\n%s\n", failed.PrettyCommand(), failed.Output)
 		// kubeadm ends with a stack trace.
 		why := cmp.Or(string(regexp.MustCompile(`(?m)^error.*`).Find(failed.Output)), text.LastLine(string(failed.Output)))
@@ -159,7 +179,8 @@ func (c *Cluster) create(store format.Etcd) error {
 	all, listErr := c.provider.ListNodes(c.name)
 	controlPlane, workers := c.Nodes()
 	for _, name := range append([]string{controlPlane}, workers...) {
-		if i := slices.IndexFunc(all, func(n nodes.Node) bool { return n.String() == name }); i >= 0 {
+		i := slices.IndexFunc(all, func(n nodes.Node) bool { return n.String() == name })
+		if i >= 0 {
 			c.nodes = append(c.nodes, all[i])
 		}
 	}
@@ -184,8 +205,11 @@ func (c *Cluster) awaitNodes(ctx context.Context) error {
 		}
 		err := kube.Await(ctx, api, &corev1.NodeList{}, func(ctx context.Context) error {
 			var n corev1.Node
-			if err := api.Get(ctx, client.ObjectKey{Name: node.String()}, &n); err != nil || !kube.NodeReady(&n) || i > 0 && len(n.Spec.Taints) > 0 {
-				return cmp.Or(err, fmt.Errorf("node %s is not ready", node))
+			if err := api.Get(ctx, client.ObjectKey{Name: node.String()}, &n); err != nil {
+				return err
+			}
+			if !kube.NodeReady(&n) || i > 0 && len(n.Spec.Taints) > 0 {
+				return fmt.Errorf("node %s is not ready", node)
 			}
 			return api.Patch(ctx, &n, client.RawPatch(types.MergePatchType, []byte(patch)))
 		})
@@ -212,7 +236,7 @@ func (c *Cluster) Expose(netip.AddrPort) (net.Listener, string, error) {
 func (c *Cluster) relay(loopback string) string {
 	_, port, _ := net.SplitHostPort(loopback)
 	address := net.JoinHostPort(c.host, port)
-	if runtime.GOOS != "linux" {
+	if c.inVM {
 		return address
 	}
 	go func() {
@@ -223,7 +247,8 @@ func (c *Cluster) relay(loopback string) string {
 			return err
 		})
 		if err != nil {
-			c.Crash(fmt.Errorf("the kind network's gateway is not an address of this machine, as with a rootless or remote engine: %w", err))
+			c.Crash(fmt.Errorf("the kind network's gateway is not an address of this machine, as with a remote engine: %w", err))
+			return
 		}
 		network.Relay(l, func() (net.Conn, error) { return net.Dial("tcp", loopback) })
 	}()
@@ -274,7 +299,8 @@ func (c *Cluster) Close() error {
 
 func shell(node nodes.Node, script string) ([]byte, error) {
 	var output bytes.Buffer
-	if err := node.Command("timeout", "120", "sh", "-ec", script).SetStdout(&output).SetStderr(&output).Run(); err != nil {
+	err := node.Command("timeout", "120", "sh", "-ec", script).SetStdout(&output).SetStderr(&output).Run()
+	if err != nil {
 		return output.Bytes(), fmt.Errorf("on node %s: %s", node, cmp.Or(text.LastLine(output.String()), "a command failed or timed out"))
 	}
 	return output.Bytes(), nil

@@ -23,6 +23,10 @@ controllerManager:
     leader-elect-lease-duration: {{.Lease}}
     leader-elect-renew-deadline: {{.Renew}}
     leader-elect-retry-period: {{.Retry}}
+    {{- if .Metrics}}
+    bind-address: 0.0.0.0
+    authorization-always-allow-paths: /healthz,/readyz,/livez,/metrics
+    {{- end}}
     min-resync-period: 5s
     namespace-sync-period: 5s
     pvclaimbinder-sync-period: 1s
@@ -36,12 +40,18 @@ scheduler:
     leader-elect-lease-duration: {{.Lease}}
     leader-elect-renew-deadline: {{.Renew}}
     leader-elect-retry-period: {{.Retry}}
+    {{- if .Metrics}}
+    bind-address: 0.0.0.0
+    authorization-always-allow-paths: /healthz,/readyz,/livez,/metrics
+    {{- end}}
 ---
 kind: InitConfiguration
 skipPhases: [preflight, addon/coredns]
 ---
 kind: KubeletConfiguration
 nodeLeaseDurationSeconds: 8
+# From 1.35 the kubelet refuses cgroup v1 by default: https://github.com/kubernetes/enhancements/issues/5573
+failCgroupV1: false
 ---
 kind: KubeProxyConfiguration
 oomScoreAdj: 0

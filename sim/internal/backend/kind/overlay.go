@@ -37,14 +37,16 @@ func (c *Cluster) SetOverlay(o nsx.Overlay) {
 	for i, node := range c.nodes {
 		script := "nft flush chain ip underlay arriving; rm -f /run/nsx-refusal"
 		if o.MTU < fixture.PodMTU {
-			script += fmt.Sprintf("; nft 'add rule ip underlay arriving udp dport 4789 meta length > %d drop; add rule ip underlay arriving ip frag-off & 0x3fff != 0 drop'", o.MTU+vxlanOverhead)
+			script += fmt.Sprintf("; nft 'add rule ip underlay arriving udp dport 4789 meta length > %d drop; "+
+				"add rule ip underlay arriving ip frag-off & 0x3fff != 0 drop'", o.MTU+vxlanOverhead)
 		}
 		if i > 0 && o.Sandbox[i-1] != nil {
 			script += "; echo " + shellescape.Quote(o.Sandbox[i-1].Error()) + " >/run/nsx-refusal"
 		}
 		group.Go(func() error { _, err := shell(node, script); return err })
 	}
-	if err := group.Wait(); err != nil && !c.closed.Load() {
+	err := group.Wait()
+	if err != nil && !c.closed.Load() {
 		c.Crash(fmt.Errorf("apply NSX's state: %w", err))
 	}
 }
