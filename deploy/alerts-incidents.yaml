@@ -74,8 +74,11 @@ groups:
 - name: relapse-volumes
   rules:
   - alert: VolumeOperationsFailing
-    expr: sum by (optype) (rate(vsphere_csi_volume_ops_histogram_count{status="fail"}[15m])) > 0
-    for: 15m
+    # An attach that fails and then works on its retry is ordinary.
+    expr: |
+      sum by (optype) (rate(vsphere_csi_volume_ops_histogram_count{status="fail"}[15m])) > 0
+        unless sum by (optype) (rate(vsphere_csi_volume_ops_histogram_count{status="pass"}[2m])) > 0
+    for: 5m
     labels: {severity: critical}
     annotations:
       summary: The CSI driver keeps failing at {{ $labels.optype }}.

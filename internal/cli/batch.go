@@ -137,7 +137,7 @@ func (b *batch) checkAlertScopes(jobs []job) error {
 }
 
 func (b *batch) checkKind(cmd *cobra.Command) error {
-	if _, err := engine.Ready(cmd.Context(), cmp.Or(b.nodeImage, engine.DefaultNodeImage)); err != nil {
+	if err := readyEngine(cmd, cmp.Or(b.nodeImage, engine.DefaultNodeImage)); err != nil {
 		return err
 	}
 	_, err := self.PodBinary()

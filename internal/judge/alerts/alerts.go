@@ -115,11 +115,26 @@ func (w *Watch) Start(ctx context.Context, access wire.Access, dir string, fired
 	w.stop, w.stopped = stop, make(chan struct{})
 	w.startedAt = time.Now()
 	go w.run(running)
-	err := w.until(ctx, func() bool { return w.rounds >= warmUp })
+	env, err := w.environment(access.Targets, dir)
+	if err == nil {
+		err = w.until(ctx, func() bool { return w.rounds >= warmUp })
+	}
 	if err != nil {
+		w.close()
 		return nil, err
 	}
-	return w.environment(access.Targets, dir)
+	return env, nil
+}
+
+func (w *Watch) close() {
+	w.stop()
+	<-w.stopped
+	w.scraper.close()
+	_ = w.server.Close() // Its only error is that of closing the listener.
+	if w.notifier != nil {
+		w.notifier.senders.Wait()
+		w.notifier.client.CloseIdleConnections()
+	}
 }
 
 func (w *Watch) run(ctx context.Context) {

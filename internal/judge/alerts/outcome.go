@@ -145,14 +145,7 @@ func (w *Watch) Finish(ctx context.Context) trace.AlertOutcome {
 	case w.notifier != nil:
 		err = w.awaitResolved(ctx)
 	}
-	w.stop()
-	<-w.stopped
-	w.scraper.close()
-	_ = w.server.Close() // Its only error is that of closing the listener.
-	if w.notifier != nil {
-		w.notifier.senders.Wait()
-		w.notifier.client.CloseIdleConnections()
-	}
+	w.close()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	outcome := trace.AlertOutcome{NotModelled: w.notModelled(), Warnings: w.warnings(), Timers: w.timers()}
