@@ -109,6 +109,11 @@ func (s supply) lacks(selector *parser.VectorSelector) string {
 			if name == "" && !slices.ContainsFunc(s.store.names(), matcher.Matches) {
 				return fmt.Sprintf("{%s}", matcher)
 			}
+		case "metrics_path":
+			// kube-prometheus scrapes a kubelet at several paths, and only /metrics is here.
+			if !matcher.Matches("/metrics") && !matcher.Matches("") {
+				return fmt.Sprintf("%s{%s}", name, matcher)
+			}
 		case model.JobLabel:
 			if !s.serves(name, declared, matcher) {
 				return fmt.Sprintf("%s{%s}", name, matcher)
