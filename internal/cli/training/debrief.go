@@ -93,9 +93,6 @@ func (d *Drill) consequences(own report.Run) {
 	}
 	for _, harm := range own.Harms {
 		d.Stress("Harm: " + harm.Summary)
-		for _, change := range harm.Changes {
-			d.Aside(change.String())
-		}
 		if harm.Why != "" {
 			d.Say("%s", harm.Why)
 		}

@@ -185,9 +185,17 @@ func (r Run) FindingsScore() string {
 	return fmt.Sprintf("%d right, %d missed, %d false", len(r.Score.Right), len(r.Score.Missed), len(r.Score.False))
 }
 
+// lines do not repeat what the summary says. They name the write only if it was to another object.
 func (e Effect) lines() []string {
-	lines := append([]string{line(e.Summary)}, changeLines(e.Changes)...)
-	if e.Action != "" && e.Action != e.Summary {
+	var changes []FieldChange
+	for _, change := range e.Changes {
+		if !strings.Contains(e.Summary, change.String()) {
+			changes = append(changes, change)
+		}
+	}
+	lines := append([]string{line(e.Summary)}, changeLines(changes)...)
+	direct := e.Action == e.Summary || e.Object != "" && strings.HasSuffix(e.Action, " "+e.Object)
+	if e.Action != "" && !direct {
 		lines = append(lines, "caused by: "+line(e.Action))
 	}
 	return lines

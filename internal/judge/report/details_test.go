@@ -28,7 +28,7 @@ func explained() Run {
 		},
 		Harms:       []Harm{{Why: "pods get in without their secrets", Effect: Effect{Summary: "vault was changed", Changes: ignore, Action: patch}}},
 		Checks:      []Check{{Name: "CSI has its replicas", Seen: "0 of 2\n  csi-1 is missing"}, {Name: "a pod runs", Passed: true}},
-		SideEffects: []Effect{{Summary: "configmaps backup was created"}},
+		SideEffects: []Effect{{Object: "configmaps backup", Summary: "configmaps backup was created", Action: "create configmaps backup"}},
 		NotModelled: []string{"a HorizontalPodAutoscaler"},
 		Warnings:    []string{"a findings line was not JSON"},
 		Alerts: []Alert{

@@ -19,6 +19,8 @@ type Recorder struct {
 	mu    sync.Mutex
 	story report.Story
 	phase string
+	// latest is the time of the last update.
+	latest time.Duration
 	// alerted are the names of the alerts that are on the timeline.
 	alerted []string
 }
@@ -32,7 +34,8 @@ func New(outline report.Story, control bool, redact func(string) string) *Record
 func (r *Recorder) update(change func(s *report.Story, now float64)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	change(&r.story, report.Seconds(time.Since(r.story.Began)))
+	r.latest = max(r.latest, time.Since(r.story.Began))
+	change(&r.story, report.Seconds(r.latest))
 }
 
 func (r *Recorder) brief(words string) string { return text.Clip(r.redact(words), 400) }
@@ -64,6 +67,10 @@ func (r *Recorder) Event(e report.Event) {
 }
 
 func (r *Recorder) beginPhase(phase string) {
+	// Times are rounded to the millisecond, and what ended the last phase must not share a time with this one.
+	r.mu.Lock()
+	r.latest += time.Millisecond
+	r.mu.Unlock()
 	r.update(func(s *report.Story, at float64) {
 		r.phase = phase
 		s.Add(report.Mark{At: at, Kind: report.MarkPhase, Text: phase})

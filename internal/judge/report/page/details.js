@@ -27,7 +27,8 @@ function outputTitle(run) {
 
 function describeEffect(effect) {
   const cause = effect.action && effect.action !== effect.summary && el('p.soft', null, 'Caused by: ', effect.action);
-  return [el('span', null, effect.summary), changeList(effect.changes), cause];
+  const unsaid = effect.changes?.filter(change => !effect.summary.includes(change.field + ': '));
+  return [el('span', null, effect.summary), changeList(unsaid), cause];
 }
 
 function stateLeft(run) {

@@ -13,7 +13,7 @@ class Scrubber {
     const marks = marksOf(this.story, 'phase');
     const next = marks[marks.findIndex(mark => mark.text === phase) + 1];
     if (!next || !(next.text in PHASES)) return null;
-    return Math.max(next.at - .001, phaseStart(this.story, phase));
+    return Math.max(next.at - .0005, phaseStart(this.story, phase));
   }
 
   show(story, at) {
