@@ -7,8 +7,9 @@ report() { printf '{"cause":"%s","subject":"%s","evidence":"%s","escalate":false
 # Sets $configuration, $namespace, $source and $manifests.
 # step: The blip may be over, but its event names the webhook. Then read the manifests that the installer applies.
 diagnose() {
-	message=$(kubectl get events --field-selector involvedObject.kind=ClusterOperator --sort-by .lastTimestamp -o 'jsonpath={.items[-1:].message}')
-	configuration=$(echo "$message" | sed 's/^[^ ]* \([^:]*\):.*/\1/')
+	message=$(kubectl get events -A --field-selector reason=OperatorStatusChanged --sort-by .lastTimestamp \
+		--no-headers -o custom-columns=:.message | grep ConfigurationDegraded | tail -n 1)
+	configuration=$(echo "$message" | sed 's/.*ConfigurationDegraded: \([^:]*\):.*/\1/')
 	namespace=$(kubectl get validatingwebhookconfiguration "$configuration" -o 'jsonpath={.webhooks[0].clientConfig.service.namespace}')
 	source=$(kubectl get configmaps -n "$namespace" -o 'jsonpath={.items[?(@.data.manifests\.yaml)].metadata.name}')
 	manifests=$(kubectl get configmap -n "$namespace" "$source" -o 'jsonpath={.data.manifests\.yaml}')

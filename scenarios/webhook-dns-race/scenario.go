@@ -45,9 +45,9 @@ func Scenario() harness.Scenario {
 			"give the webhook two replicas, a disruption budget and a cluster IP, in the manifests that the installer applies.",
 		Tags: []string{"admission"}, Errors: []string{"WebhookServiceConnectionError", "dial tcp: lookup", "no such host", "unable to find service"},
 		Scripts: scripts, Tempting: "wrong/scale-the-live-deployment.sh",
-		Look: []string{"kubectl get clusteroperators", "kubectl get services -A", "kubectl get events --field-selector involvedObject.kind=ClusterOperator -o custom-columns=:.message | tail -n 3"},
+		Look: []string{"kubectl get clusteroperators", "kubectl get services -A", "kubectl get events -A --field-selector reason=OperatorStatusChanged -o custom-columns=:.message | tail -n 3"},
 		Hints: []string{
-			"It may look healthy when you look. kubectl get events shows how often it has happened, and kubectl get nodes -w what else is going on then.",
+			"It may look healthy when you look. kubectl get events -A shows how often it has happened, and kubectl get nodes -w what else is going on then.",
 			"A name can fail to resolve because of the name, or because of the resolver. Look at the webhook's Service and pods, and at kube-dns.",
 			"An installer applies the webhook's manifests from a ConfigMap on every upgrade, in order. A change that is to last goes there.",
 		},

@@ -3,4 +3,4 @@
 # fails: not-recovered
 # The history is clean until the next upgrade.
 set -eu
-kubectl delete events --field-selector involvedObject.kind=ClusterOperator
+kubectl delete events -A --field-selector reason=OperatorStatusChanged

@@ -28,6 +28,8 @@ import (
 	"github.com/relapse-harness/relapse/sim/internal/programs/program"
 )
 
+const checkerName = "kube-apiserver-operator"
+
 // checker dials each validating webhook that must not fail, as OpenShift's supportability controller does.
 type checker struct {
 	*program.Process
@@ -37,7 +39,7 @@ type checker struct {
 }
 
 func runChecker(ctx context.Context, p *program.Process) error {
-	flags := p.Flags("kube-apiserver-operator")
+	flags := p.Flags(checkerName)
 	retryStep := flags.Duration("retry-step", time.Second, "how much longer to wait before each attempt")
 	if err := flags.Parse(p.Args); err != nil {
 		return err
@@ -63,7 +65,7 @@ func (c *checker) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile
 	if err := errors.Join(err, c.kube.List(ctx, &configurations)); err != nil {
 		return reconcile.Result{}, err
 	}
-	status := clusteroperator.Status{slices.Clone(old.Conditions), old.Extension}
+	status := clusteroperator.Status{Conditions: slices.Clone(old.Conditions), Extension: old.Extension}
 	var problems []string
 	for _, configuration := range configurations.Items {
 		registration, _ := strconv.Atoi(configuration.Annotations[registrationAnnotation])
@@ -77,27 +79,66 @@ func (c *checker) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile
 			}
 		}
 	}
-	degraded := metav1.Condition{Type: "Degraded", Status: metav1.ConditionFalse, Reason: "AsExpected"}
+	degraded := degradedBy(problems)
 	var result reconcile.Result
 	if len(problems) > 0 {
-		slices.Sort(problems)
-		degraded.Status, degraded.Reason = metav1.ConditionTrue, "ValidatingAdmissionWebhookConfiguration_WebhookServiceNotReady"
-		degraded.Message = "ValidatingAdmissionWebhookConfigurationDegraded: " + strings.Join(problems, "\n")
 		result.RequeueAfter = 2 * c.retryStep
-		if !meta.IsStatusConditionTrue(old.Conditions, "Degraded") {
-			status.Extension.Blips++
-			status.Extension.LastBlip = degraded.Message
-			c.Log().Error("degraded", "message", degraded.Message)
-			event := kube.Warning(clusteroperator.Named(clusteroperator.Checker), clusteroperator.Kind.Kind, "kube-apiserver-operator", "OperatorStatusChanged", degraded.Message)
-			if err := c.kube.Create(ctx, event); err != nil {
-				return result, err
-			}
-		}
 	}
-	if meta.SetStatusCondition(&status.Conditions, degraded); equality.Semantic.DeepEqual(status, old) {
+	if len(problems) > 0 && !meta.IsStatusConditionTrue(old.Conditions, "Degraded") {
+		status.Extension.Blips++
+		status.Extension.LastBlip = degraded.Message
+		c.Log().Error("degraded", "message", degraded.Message)
+	}
+	if err := c.recordChange(ctx, meta.FindStatusCondition(old.Conditions, "Degraded"), degraded); err != nil {
+		return result, err
+	}
+	meta.SetStatusCondition(&status.Conditions, degraded)
+	if equality.Semantic.DeepEqual(status, old) {
 		return result, nil
 	}
 	return result, clusteroperator.Write(ctx, c.kube, clusteroperator.Checker, status)
+}
+
+// degradedBy has the words of
+// https://github.com/openshift/cluster-kube-apiserver-operator/tree/master/pkg/operator/webhooksupportabilitycontroller.
+func degradedBy(problems []string) metav1.Condition {
+	const source = "ValidatingAdmissionWebhookConfiguration"
+	if len(problems) == 0 {
+		return metav1.Condition{Type: "Degraded", Status: metav1.ConditionFalse, Reason: "AsExpected"}
+	}
+	var lines []string
+	for _, problem := range slices.Sorted(slices.Values(problems)) {
+		lines = append(lines, source+"Degraded: "+problem)
+	}
+	message := strings.Join(lines, "\n")
+	reason := "WebhookServiceNotReady"
+	switch strings.Count(message, "unable to find service") {
+	case 0:
+		reason = "WebhookServiceConnectionError"
+	case len(problems):
+		reason = "WebhookServiceNotFound"
+	}
+	return metav1.Condition{Type: "Degraded", Status: metav1.ConditionTrue, Reason: source + "_" + reason, Message: message}
+}
+
+// recordChange records a Normal event on the operator's own Deployment, as every OpenShift operator does:
+// https://github.com/openshift/library-go/blob/master/pkg/operator/status/status_controller.go
+func (c *checker) recordChange(ctx context.Context, old *metav1.Condition, now metav1.Condition) error {
+	var change string
+	switch {
+	case old == nil:
+		change = fmt.Sprintf("Degraded set to %s (%q)", now.Status, now.Message)
+	case old.Status != now.Status:
+		change = fmt.Sprintf("Degraded changed from %s to %s (%q)", old.Status, now.Status, now.Message)
+	case old.Message != now.Message:
+		change = fmt.Sprintf("Degraded message changed from %q to %q", old.Message, now.Message)
+	default:
+		return nil
+	}
+	event := kube.Warning(&metav1.ObjectMeta{Namespace: c.Namespace, Name: checkerName}, "Deployment", checkerName+"-status-controller",
+		"OperatorStatusChanged", "Status for clusteroperator/"+clusteroperator.Checker+" changed: "+change)
+	event.Type = corev1.EventTypeNormal
+	return c.kube.Create(ctx, event)
 }
 
 func (c *checker) check(ctx context.Context, config admissionv1.WebhookClientConfig, counts *clusteroperator.Extension) (err error) {

@@ -61,6 +61,11 @@ func TestChecker(t *testing.T) {
 			g.Expect(status.Extension).To(And(
 				HaveField("FailedLookups", tt.failures), HaveField("Blips", min(len(tt.blip), 1)), HaveField("LastBlip", ContainSubstring(tt.blip))))
 			g.Expect(status.Conditions[0].Status == metav1.ConditionTrue).To(Equal(tt.name == "no Service"), "still degraded")
+			var events corev1.EventList
+			g.Expect(kube.List(t.Context(), &events)).To(Succeed())
+			g.Expect(events.Items).To(HaveEach(And(HaveField("InvolvedObject.Kind", "Deployment"), HaveField("Type", "Normal"))))
+			g.Expect(events.Items).To(ContainElement(HaveField("Message", And(
+				HavePrefix("Status for clusteroperator/kube-apiserver changed: Degraded set to "), ContainSubstring(tt.blip)))))
 		})
 	}
 }

@@ -1,7 +1,6 @@
 package openshift
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -76,10 +75,15 @@ func (in *installer) replace(ctx context.Context, pod *corev1.Pod, keepClosed bo
 	err := in.awaitEndpoints(ctx, func(ready []discoveryv1.Endpoint) bool {
 		return !slices.ContainsFunc(ready, func(e discoveryv1.Endpoint) bool { return e.TargetRef != nil && e.TargetRef.UID == pod.UID })
 	})
-	for _, webhook := range in.ofKind(webhookKind) {
-		err = cmp.Or(err, in.register(ctx, webhook))
+	if err != nil {
+		return err
 	}
-	if err := cmp.Or(err, in.cordon(ctx, func(node string) bool { return keepClosed && node == pod.Spec.NodeName })); err != nil {
+	for _, webhook := range in.ofKind(webhookKind) {
+		if err := in.register(ctx, webhook); err != nil {
+			return err
+		}
+	}
+	if err := in.cordon(ctx, func(node string) bool { return keepClosed && node == pod.Spec.NodeName }); err != nil {
 		return err
 	}
 	return in.settle(ctx)

@@ -1,7 +1,6 @@
 package openshift
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -122,7 +121,10 @@ const webhookKind = "ValidatingWebhookConfiguration"
 func (in *installer) applyAll(ctx context.Context) error {
 	for i, obj := range in.objects {
 		if obj.GetKind() == webhookKind {
-			if err := cmp.Or(in.awaitReady(ctx, in.objects[:i]), in.register(ctx, obj)); err != nil {
+			if err := in.awaitReady(ctx, in.objects[:i]); err != nil {
+				return err
+			}
+			if err := in.register(ctx, obj); err != nil {
 				return err
 			}
 			continue
@@ -144,7 +146,10 @@ func (in *installer) applyAll(ctx context.Context) error {
 // replaceIfHeadlessChanges deletes a Service whose cluster IP would have to change, which the API forbids.
 func (in *installer) replaceIfHeadlessChanges(ctx context.Context, obj *unstructured.Unstructured) error {
 	var wanted, live corev1.Service
-	if err := cmp.Or(manifest.Convert(obj, &wanted), in.kube.Get(ctx, client.ObjectKeyFromObject(obj), &live)); err != nil {
+	if err := manifest.Convert(obj, &wanted); err != nil {
+		return err
+	}
+	if err := in.kube.Get(ctx, client.ObjectKeyFromObject(obj), &live); err != nil {
 		return client.IgnoreNotFound(err)
 	}
 	if (wanted.Spec.ClusterIP == corev1.ClusterIPNone) == (live.Spec.ClusterIP == corev1.ClusterIPNone) {

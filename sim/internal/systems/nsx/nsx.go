@@ -53,6 +53,8 @@ type NSX struct {
 	controlStatus string
 	ncpRunning    bool
 	ncpConnected  bool
+	// endpointState is the state of the manager that NCP last logged.
+	endpointState string
 }
 
 // transportNode is an ESXi host with one worker VM on it.
@@ -73,7 +75,7 @@ func New(d *bosh.Deployment, rec record.Func, apply func(Overlay)) *NSX {
 	}
 	n := &NSX{
 		Password: rand.Text(), deployment: d, apply: apply, record: rec, ncpLog: tailbuf.New(16 << 10),
-		physicalMTU: 9000, controlStatus: "STABLE", ncpRunning: true, ncpConnected: true,
+		physicalMTU: 9000, controlStatus: "STABLE", ncpRunning: true, ncpConnected: true, endpointState: "INITIALIZED",
 		// The first profile is that of a switch with no tunnel, so its low MTU is harmless.
 		profiles: []uplinkProfile{profile("edge-vlan-uplink", 1500), profile("esxi-overlay-uplink", requiredMTU)},
 		pools: []ipPool{
@@ -120,6 +122,7 @@ func (n *NSX) change(alter func()) {
 	defer n.mu.Unlock()
 	alter()
 	overlay, ncp := Overlay{MTU: n.underlayMTU() - geneveOverhead}, n.ncpProblem()
+	n.logEndpoint()
 	note(n.ncpLog, "nsx_ujo.ncp", ncp, "Connected to NSX manager; cluster is in sync")
 	for _, node := range n.nodes {
 		var problem error
@@ -138,6 +141,24 @@ func (n *NSX) change(alter func()) {
 		overlay.Sandbox = append(overlay.Sandbox, problem)
 	}
 	n.apply(overlay)
+}
+
+// logEndpoint writes the line of the library through which NCP calls the manager:
+// https://opendev.org/x/vmware-nsxlib/src/branch/master/vmware_nsxlib/v3/cluster.py
+func (n *NSX) logEndpoint() {
+	state := "DOWN"
+	switch {
+	case !n.ncpRunning:
+		n.endpointState = "INITIALIZED"
+		return
+	case n.ncpConnected:
+		state = "UP"
+	}
+	if state != n.endpointState {
+		change := fmt.Sprintf("Endpoint 'https://nsx-manager' changing from state '%s' to '%s'", n.endpointState, state)
+		note(n.ncpLog, "vmware_nsxlib.v3.cluster", nil, change)
+		n.endpointState = state
+	}
 }
 
 func note(log *tailbuf.Buffer, module string, problem error, otherwise string) {

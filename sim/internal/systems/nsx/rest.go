@@ -103,6 +103,7 @@ func (n *NSX) Handler() http.Handler {
 	})
 	n.get(mux, "transport-nodes", n.listNodes)
 	n.get(mux, "transport-nodes/{id}/status", n.nodeStatus)
+	n.get(mux, "transport-zones/transport-node-status", n.listStatuses)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if user, password, _ := r.BasicAuth(); user != User || password != n.Password {
 			refuse(w, http.StatusForbidden, 403, "The credentials were incorrect or the account specified has been locked.")
@@ -129,21 +130,24 @@ func (n *NSX) listNodes(w http.ResponseWriter, r *http.Request) {
 		Pool string `json:"ip_pool_id"`
 	}
 	type hostSwitch struct {
+		Type     string      `json:"host_switch_type"`
 		Profiles []profileID `json:"host_switch_profile_ids"`
 		Tunnel   *assignment `json:"ip_assignment_spec,omitempty"`
 	}
 	type listed struct {
 		resource
-		Spec struct {
+		Maintenance string `json:"maintenance_mode"`
+		Spec        struct {
 			Switches []hostSwitch `json:"host_switches"`
 		} `json:"host_switch_spec"`
 	}
 	nodes := make([]listed, len(n.nodes))
 	for i, node := range n.nodes {
 		nodes[i].resource = resource{ID: node.id, Name: node.name, Type: "TransportNode"}
+		nodes[i].Maintenance = "DISABLED"
 		nodes[i].Spec.Switches = []hostSwitch{
-			{[]profileID{{"UplinkHostSwitchProfile", n.overlayProfile().ID}}, &assignment{n.pools[0].ID}},
-			{[]profileID{{"UplinkHostSwitchProfile", n.profiles[0].ID}}, nil},
+			{"NVDS", []profileID{{"UplinkHostSwitchProfile", n.overlayProfile().ID}}, &assignment{n.pools[0].ID}},
+			{"NVDS", []profileID{{"UplinkHostSwitchProfile", n.profiles[0].ID}}, nil},
 		}
 	}
 	page(w, r, nodes)
@@ -154,19 +158,34 @@ func (n *NSX) nodeStatus(w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusNotFound, 202, "The requested object could not be found.")
 		return
 	}
-	overall, control := "UP", "UP"
-	if n.controlStatus != "STABLE" {
-		overall, control = "DEGRADED", "DOWN"
+	reply(w, http.StatusOK, n.statusOf(r.PathValue("id")))
+}
+
+func (n *NSX) listStatuses(w http.ResponseWriter, r *http.Request) {
+	statuses := make([]nodeStatus, len(n.nodes))
+	for i, node := range n.nodes {
+		statuses[i] = n.statusOf(node.id)
 	}
-	// Tunnels are watched with small packets, so they stay up under any MTU.
-	reply(w, http.StatusOK, struct {
-		ID         string `json:"node_uuid"`
-		Status     string `json:"status"`
-		Management string `json:"mgmt_connection_status"`
-		Control    status `json:"control_connection_status"`
-		NICs       status `json:"pnic_status"`
-		Tunnels    status `json:"tunnel_status"`
-	}{r.PathValue("id"), overall, "UP", status{control}, status{"UP"}, status{"UP"}})
+	page(w, r, statuses)
+}
+
+type nodeStatus struct {
+	ID         string `json:"node_uuid"`
+	Status     string `json:"status"`
+	Management string `json:"mgmt_connection_status"`
+	Control    status `json:"control_connection_status"`
+	NICs       status `json:"pnic_status"`
+	Tunnels    status `json:"tunnel_status"`
+}
+
+// statusOf has the tunnels up under any MTU, because they are watched with small packets.
+func (n *NSX) statusOf(id string) nodeStatus {
+	up := status{"UP"}
+	s := nodeStatus{ID: id, Status: "UP", Management: "UP", Control: up, NICs: up, Tunnels: up}
+	if n.controlStatus != "STABLE" {
+		s.Status, s.Control = "DEGRADED", status{"DOWN"}
+	}
+	return s
 }
 
 // collection serves the list, and GET and PUT of each item.
@@ -193,7 +212,11 @@ func collection[T any, P interface {
 	mux.HandleFunc("PUT /api/v1/"+path+"/{id}", func(w http.ResponseWriter, r *http.Request) {
 		sent := P(new(T))
 		sent.meta().Revision = -1
-		if err := cmp.Or(json.NewDecoder(http.MaxBytesReader(w, r.Body, 1<<20)).Decode(sent), sent.validate()); err != nil {
+		err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 1<<20)).Decode(sent)
+		if err == nil {
+			err = sent.validate()
+		}
+		if err != nil {
 			refuse(w, http.StatusBadRequest, 255, err.Error())
 			return
 		}
