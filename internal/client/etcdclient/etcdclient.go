@@ -6,7 +6,9 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -25,7 +27,9 @@ import (
 
 // TLS loads the target's certificates.
 func TLS(target format.Etcd) (*tls.Config, error) {
-	return transport.TLSInfo{TrustedCAFile: target.CAFile, CertFile: target.CertFile, KeyFile: target.KeyFile, InsecureSkipVerify: target.Insecure}.ClientConfig()
+	files := transport.TLSInfo{TrustedCAFile: target.CAFile, CertFile: target.CertFile, KeyFile: target.KeyFile}
+	files.InsecureSkipVerify = target.Insecure
+	return files.ClientConfig()
 }
 
 // Address is an endpoint as HOST:PORT.
@@ -39,26 +43,49 @@ func New(target format.Etcd) (*clientv3.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return clientv3.New(clientv3.Config{Endpoints: target.Endpoints, TLS: config, Logger: zap.NewNop(), DialOptions: []grpc.DialOption{grpc.WithNoProxy()}})
+	direct := []grpc.DialOption{grpc.WithNoProxy()}
+	return clientv3.New(clientv3.Config{Endpoints: target.Endpoints, TLS: config, Logger: zap.NewNop(), DialOptions: direct})
 }
+
+// ErrNoConnection is in the error of a call whose endpoint never accepted a TCP connection.
+var ErrNoConnection = errors.New("no connection")
 
 // Once makes one call over a new connection. Unlike etcd's client, which retries
 // until its deadline, it returns a handshake's error at once.
 func Once(config *tls.Config, endpoint string, call func(*grpc.ClientConn) error) error {
-	security := credentials.NewTLS(config)
-	// As for etcdctl, an endpoint with no scheme has TLS only if certificates are given.
-	if bare := !strings.Contains(endpoint, "://"); strings.HasPrefix(endpoint, "http://") || bare && config.RootCAs == nil && config.GetClientCertificate == nil && !config.InsecureSkipVerify {
-		security = insecure.NewCredentials()
+	// gRPC's own error does not tell a dropped packet from a member that is slow to answer.
+	var connected atomic.Bool
+	dial := func(ctx context.Context, address string) (net.Conn, error) {
+		conn, err := (&net.Dialer{}).DialContext(ctx, "tcp", address)
+		if err == nil {
+			connected.Store(true)
+		}
+		return conn, err
 	}
-	conn, err := grpc.NewClient("passthrough:///"+Address(endpoint), grpc.WithTransportCredentials(security), grpc.WithNoProxy())
+	conn, err := grpc.NewClient("passthrough:///"+Address(endpoint),
+		grpc.WithTransportCredentials(security(config, endpoint)), grpc.WithContextDialer(dial))
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	if err := call(conn); err != nil {
-		return errors.New(status.Convert(err).Message())
+	err = call(conn)
+	switch {
+	case err == nil:
+		return nil
+	case !connected.Load():
+		return fmt.Errorf("%w: %s", ErrNoConnection, status.Convert(err).Message())
 	}
-	return nil
+	return errors.New(status.Convert(err).Message())
+}
+
+// security follows etcdctl, for which an endpoint with no scheme has TLS only if certificates are given.
+func security(config *tls.Config, endpoint string) credentials.TransportCredentials {
+	bare := !strings.Contains(endpoint, "://")
+	configured := config.RootCAs != nil || config.GetClientCertificate != nil || config.InsecureSkipVerify
+	if strings.HasPrefix(endpoint, "http://") || bare && !configured {
+		return insecure.NewCredentials()
+	}
+	return credentials.NewTLS(config)
 }
 
 // Health is a linearizable read and an alarm check, over a new connection.
@@ -69,7 +96,8 @@ func Health(ctx context.Context, config *tls.Config, endpoint string) error {
 		for {
 			// A request that meets an election says nothing about the member, and etcd's own client repeats it too.
 			err := probe(ctx, conn)
-			if status.Code(err) != codes.Unavailable || !strings.HasPrefix(status.Convert(err).Message(), "etcdserver: ") || !poll.Pause(ctx, 50*time.Millisecond) {
+			electing := status.Code(err) == codes.Unavailable && strings.HasPrefix(status.Convert(err).Message(), "etcdserver: ")
+			if !electing || !poll.Pause(ctx, 50*time.Millisecond) {
 				return err
 			}
 		}
@@ -77,8 +105,9 @@ func Health(ctx context.Context, config *tls.Config, endpoint string) error {
 }
 
 func probe(ctx context.Context, conn *grpc.ClientConn) error {
-	if _, err := pb.NewKVClient(conn).Range(ctx, &pb.RangeRequest{Key: []byte("health")}); err != nil && status.Code(err) != codes.PermissionDenied {
-		// A member that denies the read has had to reach its quorum to know that.
+	_, err := pb.NewKVClient(conn).Range(ctx, &pb.RangeRequest{Key: []byte("health")})
+	// A member that denies the read has had to reach its quorum to know that.
+	if err != nil && status.Code(err) != codes.PermissionDenied {
 		return err
 	}
 	alarms, err := pb.NewMaintenanceClient(conn).Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_GET})

@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -17,6 +18,13 @@ import (
 	"github.com/relapse-harness/relapse/internal/plumbing/pki"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/pipeline/format"
+)
+
+// The bounds on what a manager can make the client hold. A real page has at most 1000 objects.
+const (
+	largestAnswer = 16 << 20
+	mostItems     = 50_000
+	mostPages     = 1000
 )
 
 // Client is a login to one manager.
@@ -48,12 +56,22 @@ func New(endpoint format.Endpoint) (*Client, error) {
 		return nil, err
 	}
 	config.InsecureSkipVerify = endpoint.Insecure
-	return &Client{endpoint: endpoint, http: &http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{TLSClientConfig: config, Proxy: http.ProxyFromEnvironment}}}, nil
+	transport := &http.Transport{TLSClientConfig: config, Proxy: http.ProxyFromEnvironment}
+	return &Client{endpoint: endpoint, http: &http.Client{Timeout: 30 * time.Second, Transport: transport}}, nil
 }
 
-// Do sends one request to a path below /api/v1, and returns the response's body.
+// Path puts a path below /api/v1, unless it belongs to the Policy API.
+func Path(path string) string {
+	path = strings.TrimPrefix(path, "/")
+	if strings.HasPrefix(path, "policy/api/") {
+		return "/" + path
+	}
+	return "/api/v1/" + strings.TrimPrefix(path, "api/v1/")
+}
+
+// Do sends one request, and returns the response's body.
 func (c *Client) Do(ctx context.Context, method, path string, body []byte) ([]byte, error) {
-	path = "/api/v1/" + strings.TrimPrefix(strings.TrimPrefix(path, "/"), "api/v1/")
+	path = Path(path)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for pause := 250 * time.Millisecond; c.refused == nil; pause *= 2 {
@@ -64,11 +82,19 @@ func (c *Client) Do(ctx context.Context, method, path string, body []byte) ([]by
 			return data, err
 		case refusal.Status == http.StatusUnauthorized || refusal.Code == http.StatusForbidden:
 			c.refused = err
-		case refusal.Status != http.StatusTooManyRequests || pause > 4*time.Second || !poll.Pause(ctx, pause):
+		case !refusal.passes(method) || pause > 4*time.Second || !poll.Pause(ctx, pause):
 			return nil, fmt.Errorf("%s %s: %w", method, path, err)
 		}
 	}
 	return nil, c.refused
+}
+
+// passes reports whether a request is worth sending again. VMware's own client retries these statuses too:
+// https://github.com/vmware/terraform-provider-nsxt/blob/master/nsxt/provider.go
+// A write that met a gateway's timeout may have been made, so it is not repeated.
+func (r Refusal) passes(method string) bool {
+	busy := r.Status == http.StatusTooManyRequests || r.Status == http.StatusServiceUnavailable
+	return busy || r.Status == http.StatusGatewayTimeout && method == http.MethodGet
 }
 
 func (c *Client) send(ctx context.Context, method, path string, body []byte) ([]byte, error) {
@@ -83,37 +109,59 @@ func (c *Client) send(ctx context.Context, method, path string, body []byte) ([]
 		return nil, err
 	}
 	defer resp.Body.Close()
-	data, err := io.ReadAll(io.LimitReader(resp.Body, 64<<20))
-	if err == nil && resp.StatusCode != http.StatusOK {
+	data, err := io.ReadAll(io.LimitReader(resp.Body, largestAnswer+1))
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("%s %s: %w", method, path, err)
+	case resp.StatusCode != http.StatusOK:
 		refusal := Refusal{Status: resp.StatusCode}
-		_ = json.Unmarshal(data, &refusal)
+		_ = json.Unmarshal(data, &refusal) // A proxy's refusal is not JSON, and its status says enough.
 		return nil, refusal
+	case len(data) > largestAnswer:
+		return nil, fmt.Errorf("%s %s: the answer is larger than %d MiB", method, path, largestAnswer>>20)
 	}
-	return data, err
+	return data, nil
 }
 
 // Get reads one object.
 func Get[T any](ctx context.Context, c *Client, path string) (object T, err error) {
 	data, err := c.Do(ctx, http.MethodGet, path, nil)
-	if err == nil {
-		err = json.Unmarshal(data, &object)
+	if err != nil {
+		return object, err
 	}
-	return object, err
+	if err := json.Unmarshal(data, &object); err != nil {
+		return object, fmt.Errorf("reading NSX's answer to %s: %w", path, err)
+	}
+	return object, nil
 }
 
-// List reads every page of a collection.
-func List[T any](ctx context.Context, c *Client, path string) (all []T, err error) {
-	type page struct {
-		Results []T
-		Cursor  string
-	}
+// List reads every page of a collection. An answer that is not such a page is an error, and never an empty list.
+func List[T any](ctx context.Context, c *Client, path string) ([]T, error) {
+	var all []T
+	seen := map[string]bool{}
 	for query := ""; ; {
-		p, err := Get[page](ctx, c, path+query)
-		// Only the cursor tells the last page: an earlier one can be empty.
-		next := "?cursor=" + url.QueryEscape(p.Cursor)
-		if all = append(all, p.Results...); err != nil || p.Cursor == "" || next == query {
-			return all, err
+		page, err := Get[struct {
+			Results []*T
+			Cursor  string
+		}](ctx, c, path+query)
+		switch {
+		case err != nil:
+			return nil, err
+		case page.Results == nil || slices.Contains(page.Results, nil):
+			return nil, fmt.Errorf("NSX's answer to %s is not a list of objects", path)
+		case seen[page.Cursor]:
+			return nil, fmt.Errorf("NSX's answer to %s repeats a cursor, so its list has no end", path)
+		case len(all)+len(page.Results) > mostItems || len(seen) > mostPages:
+			return nil, fmt.Errorf("NSX's answer to %s is too long", path)
 		}
-		query = next
+		for _, item := range page.Results {
+			all = append(all, *item)
+		}
+		// Only the cursor tells the last page: an earlier one can be empty.
+		if page.Cursor == "" {
+			return all, nil
+		}
+		seen[page.Cursor] = true
+		query = "?cursor=" + url.QueryEscape(page.Cursor)
 	}
 }

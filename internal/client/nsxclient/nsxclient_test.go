@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -26,15 +27,38 @@ func TestListFollowsCursorsAndWaitsOutTheRateLimit(t *testing.T) {
 		switch cursor := r.FormValue("cursor"); {
 		case call == 2:
 			w.WriteHeader(http.StatusTooManyRequests)
+		case call == 4:
+			w.WriteHeader(http.StatusServiceUnavailable)
 		case cursor == "":
 			fmt.Fprint(w, `{"results": [1], "cursor": "a+b/="}`)
 		case cursor == "a+b/=":
 			fmt.Fprint(w, `{"results": [], "cursor": "last"}`)
 		default:
-			fmt.Fprint(w, `{"results": [2], "cursor": "last"}`)
+			fmt.Fprint(w, `{"results": [2]}`)
 		}
 	})
 	NewWithT(t).Expect(List[int](t.Context(), c, "things")).To(Equal([]int{1, 2}))
+}
+
+func TestAnAnswerThatIsNotAListIsAnError(t *testing.T) {
+	for answer, want := range map[string]string{
+		`{}`:                                 "not a list",
+		`null`:                               "not a list",
+		`{"results": [null]}`:                "not a list",
+		`{"results": [1], "cursor": "a"}`:    "repeats a cursor",
+		`<html>`:                             "invalid character",
+		strings.Repeat(" ", largestAnswer+1): "larger than 16 MiB",
+	} {
+		c, _ := serve(t, true, func(_ int32, w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, answer) })
+		NewWithT(t).Expect(List[int](t.Context(), c, "things")).Error().To(MatchError(ContainSubstring(want)))
+	}
+}
+
+func TestAWriteIsNotRepeatedAfterAGatewayTimeout(t *testing.T) {
+	g := NewWithT(t)
+	c, calls := serve(t, true, func(_ int32, w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusGatewayTimeout) })
+	g.Expect(c.Do(t.Context(), http.MethodPut, "x", nil)).Error().To(MatchError(ContainSubstring("504")))
+	g.Expect(calls.Load()).To(BeEquivalentTo(1))
 }
 
 func TestARefusedLoginIsNotTriedAgain(t *testing.T) {
