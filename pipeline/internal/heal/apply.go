@@ -1,20 +1,16 @@
 package heal
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
-	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/journal"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
-	"github.com/relapse-harness/relapse/pipeline/internal/survey"
 )
 
 // setback is a remedy that was reverted, or that did not work or last. Trying it again would only loop.
@@ -26,9 +22,9 @@ func (s setback) Error() string { return string(s) }
 func (h *Healer) carry(ctx context.Context, p *journal.Progress) error {
 	err := h.advance(ctx, p)
 	if err == nil {
-		err = h.hold(ctx, p)
+		err = h.verify(ctx, p)
 	}
-	if h.Store.Open == nil {
+	if h.Store.Open != p {
 		return err // Nothing was begun.
 	}
 	interrupted := ctx.Err() != nil || errors.Is(err, errDeclined)
@@ -36,44 +32,68 @@ func (h *Healer) carry(ctx context.Context, p *journal.Progress) error {
 		err = context.Cause(ctx)
 	}
 	ctx = context.WithoutCancel(ctx)
-	if err != nil {
-		if undoErr := h.undo(ctx, p); undoErr != nil {
-			return fmt.Errorf("%w\nand a temporary change is still in place; heal again to finish, or put it right and give --abandon: %w", err, undoErr)
-		}
+	if err == nil {
+		return h.succeed(ctx, p)
 	}
-	_, changed := errors.AsType[action.Changed](err)
-	why, lost := errors.AsType[setback](err)
+	if undoErr := h.undo(ctx, p); undoErr != nil {
+		const advice = "a temporary change is still in place; heal again to finish, or put it right and give --abandon"
+		return fmt.Errorf("%w\nand %s: %w", err, advice, undoErr)
+	}
+	if interrupted {
+		return errors.Join(leftOpen(err), h.Store.Note(ctx, "stopped: "+err.Error()))
+	}
+	return h.fail(ctx, p, err)
+}
+
+func (h *Healer) succeed(ctx context.Context, p *journal.Progress) error {
+	outcome := "is repaired"
+	if !h.acted {
+		outcome = "is gone, and heal changed nothing"
+	}
+	fmt.Fprintln(h.Out, "verified:", text.Line(string(p.Plan.Cause())), outcome)
+	h.verified++
+	return h.close(ctx, p, h.acted, "verified")
+}
+
+// fail decides what becomes of a plan whose temporary changes have been undone.
+func (h *Healer) fail(ctx context.Context, p *journal.Progress, failure error) error {
+	why, escalates := errors.AsType[setback](failure)
+	_, changed := errors.AsType[action.Changed](failure)
+	var err error
 	switch {
-	case err == nil:
-		fmt.Fprintln(h.Out, "verified:", text.Line(string(p.Plan.Findings[0].Cause)), "is repaired")
-		return h.close(ctx, p, true, "verified")
-	case lost:
-		return cmp.Or(h.close(ctx, p, true, "escalated: "+string(why)), h.handOver(string(why), p.Plan), errEscalated)
-	case !interrupted && (changed || p.Failed):
-		return errors.Join(err, h.close(ctx, p, false, "abandoned: "+err.Error()))
+	case escalates:
+		if err := h.close(ctx, p, h.acted, "escalated: "+string(why)); err != nil {
+			return err
+		}
+		return h.handOver(p.Plan, string(why))
+	case errors.Is(failure, ErrUnverified):
+		err = h.close(ctx, p, h.acted, failure.Error())
+	case changed || p.Failed:
+		err = h.close(ctx, p, false, "abandoned: "+failure.Error())
+	default:
+		// The evidence may be gone by now, so the next heal has to work from this plan.
+		p.Failed = true
+		err = h.Store.Note(ctx, "stopped: "+failure.Error())
+		failure = leftOpen(failure)
 	}
-	// The evidence may be gone by now, so the next heal has to work from this plan.
-	p.Failed = p.Failed || !interrupted
-	return errors.Join(fmt.Errorf("%w\nnothing temporary is left in place; heal again to finish", err), h.Store.Note(ctx, "stopped: "+err.Error()))
+	if err != nil {
+		return errors.Join(failure, err)
+	}
+	return planError{failure}
 }
 
-// handOver escalates plans that heal will not carry on with.
-func (h *Healer) handOver(why string, plans ...plan.Diagnosis) (err error) {
-	for _, d := range plans {
-		d = d.HandOver(h.Systems, h.Systems.Redact(why))
-		survey.PrintDiagnosis(h.Out, h.Systems, d, true)
-		err = cmp.Or(err, survey.Publish(d))
-	}
-	return err
+func leftOpen(err error) error {
+	return fmt.Errorf("%w\nnothing temporary is left in place; heal again to finish", err)
 }
 
+// close ends a plan. One that was applied is remembered, so that it is not applied in a loop.
 func (h *Healer) close(ctx context.Context, p *journal.Progress, applied bool, how string) error {
-	for _, f := range p.Plan.Findings {
-		if applied {
+	if applied {
+		for _, f := range p.Plan.Findings {
 			h.Store.Repairs = append(h.Store.Repairs, journal.Repair{Cause: f.Cause, Subject: f.Subject, At: time.Now().UTC()})
 		}
 	}
-	h.Store.Open, h.Store.Closed = nil, p.Began
+	h.Store.End()
 	return h.Store.Note(ctx, how)
 }
 
@@ -84,14 +104,16 @@ func (h *Healer) advance(ctx context.Context, p *journal.Progress) error {
 			return errDeclined
 		}
 		// The journal is written first, so that whatever ends this process, the next one knows what may have been done.
-		p.Step, h.Store.Open = i, p
+		p.Step = i
+		h.Store.Begin(p)
 		if err := h.Store.Note(ctx, step.Name); err != nil {
 			return fmt.Errorf("the journal cannot be written: %w", err)
 		}
-		if err := h.reverted(ctx, p, i, false); err != nil {
+		if err := h.reverted(ctx, p, i); err != nil {
 			return err
 		}
-		if err := h.take(ctx, step, h.Store.Save, func(ctx context.Context) error { return h.reverted(ctx, p, i+1, false) }); err != nil {
+		watch := func(ctx context.Context) error { return h.reverted(ctx, p, i+1) }
+		if err := h.take(ctx, step, h.Store.Save, watch); err != nil {
 			return fmt.Errorf("%s: %w", step.Name, err)
 		}
 	}
@@ -103,27 +125,19 @@ const longestAction = 25 * time.Minute
 
 // take does one step and waits for its effect, unless watch ends the wait.
 func (h *Healer) take(ctx context.Context, step plan.Step, save action.Save, watch func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, longestAction+h.Patience)
+	ctx, cancel := context.WithTimeout(ctx, longestAction+2*h.Patience)
 	defer cancel()
 	fmt.Fprintln(h.Out, "→", text.Line(step.Name))
-	err := h.act(ctx, step, save)
-	goal, waits := step.Action.Action.(action.Goal)
-	if err != nil || !waits {
+	if err := h.act(ctx, step, save); err != nil {
 		return err
 	}
-	ctx, cancel = context.WithTimeout(ctx, h.Patience)
-	defer cancel()
-	var stopped error
-	if err := access.Wait(ctx, func(ctx context.Context) error {
-		unmet := goal.Met(ctx, h.Systems)
-		if unmet != nil {
-			if stopped = watch(ctx); stopped != nil {
-				return nil
-			}
-		}
-		return unmet
-	}); err != nil {
-		return setback(fmt.Sprintf("heal's remedy did not work within %s: %s: %v", h.Patience, step.Name, err))
+	goal, waits := step.Action.Action.(action.Goal)
+	if !waits {
+		return nil
+	}
+	unmet, stopped := h.await(ctx, func(ctx context.Context) error { return goal.Met(ctx, h.Systems) }, watch)
+	if unmet != nil {
+		return setback(fmt.Sprintf("heal's remedy did not work within %s: %s: %v", h.Patience, step.Name, unmet))
 	}
 	return stopped
 }
@@ -133,48 +147,46 @@ func (h *Healer) act(ctx context.Context, step plan.Step, save action.Save) erro
 	waiting, cancel := context.WithTimeout(ctx, h.Patience)
 	defer cancel()
 	var outcome error
-	err := access.Wait(waiting, func(context.Context) error {
+	early := access.Wait(waiting, func(context.Context) error {
 		var needed bool
 		needed, outcome = step.Action.Needed(ctx, h.Systems)
 		if outcome == nil && needed {
+			h.acted = true
 			outcome = step.Action.Do(ctx, h.Systems, save)
 		}
-		if _, early := errors.AsType[action.NotYet](outcome); early {
+		if _, again := errors.AsType[action.NotYet](outcome); again {
 			return outcome
 		}
 		return nil
 	})
-	if _, needsPerson := errors.AsType[action.NeedsPerson](outcome); needsPerson || err != nil {
+	if early != nil {
+		return setback(fmt.Sprintf("heal's step %q was not safe within %s: %v", step.Name, h.Patience, early))
+	}
+	if _, needsPerson := errors.AsType[action.NeedsPerson](outcome); needsPerson {
 		return setback(outcome.Error())
 	}
 	return outcome
 }
 
-// reverted looks at the lasting changes among the steps taken, and once the plan is done at its lasting goals too.
-func (h *Healer) reverted(ctx context.Context, p *journal.Progress, taken int, done bool) error {
-	for _, step := range p.Plan.Steps[:taken] {
-		if !step.Lasts || slices.ContainsFunc(p.Plan.Steps[:p.Step+1], func(s plan.Step) bool { return s.Undoes == step.Name }) {
-			continue
+// await repeats a probe until it passes. unmet is the probe's last error, if the patience ran out.
+// stopped is set if waiting became pointless: either the probe said that it needs a person, or watch failed.
+func (h *Healer) await(ctx context.Context, probe, watch func(context.Context) error) (unmet, stopped error) {
+	ctx, cancel := context.WithTimeout(ctx, h.Patience)
+	defer cancel()
+	unmet = access.Wait(ctx, func(ctx context.Context) error {
+		err := probe(ctx)
+		if err == nil {
+			return nil
 		}
-		needed, err := step.Action.Needed(ctx, h.Systems)
-		if _, changed := errors.AsType[action.Changed](err); changed || needed && err == nil {
-			return setback(fmt.Sprintf("heal's step %q was reverted, or did not take; if something such as a GitOps controller manages that object, make the change there", step.Name))
+		if hopeless, ok := errors.AsType[action.NeedsPerson](err); ok {
+			stopped = setback("heal's remedy cannot work: " + string(hopeless))
+			return nil
 		}
-		if goal, ok := step.Action.Action.(action.Goal); ok && done {
-			if err := goal.Met(ctx, h.Systems); err != nil && ctx.Err() == nil {
-				return setback("heal's remedy did not hold: " + err.Error())
-			}
+		stopped = watch(ctx)
+		if stopped != nil {
+			return nil
 		}
-	}
-	return nil
-}
-
-// hold watches the finished repair for a while.
-func (h *Healer) hold(ctx context.Context, p *journal.Progress) error {
-	for until := time.Now().Add(h.Hold); poll.Pause(ctx, min(h.Hold/4, 5*time.Second)); {
-		if err := h.reverted(ctx, p, len(p.Plan.Steps), true); err != nil || !time.Now().Before(until) {
-			return err
-		}
-	}
-	return ctx.Err()
+		return err
+	})
+	return unmet, stopped
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/journal"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
+	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 	"github.com/relapse-harness/relapse/pipeline/internal/survey"
 )
 
@@ -61,15 +62,16 @@ func newLab(t *testing.T, more ...plan.Step) *lab {
 	steps := append([]plan.Step{ignore, plan.Do(action.EditConfigMap{ConfigMap: action.KeyOf(l.source), Entry: "k", From: action.Digest("old"), To: "new"}, "edit", "").Lasting()}, more...)
 	steps = append(steps, plan.Do(policy(admissionv1.Fail), "fail", "").Undoing(ignore))
 	l.Healer = &Healer{
-		Systems: systems, Out: &l.out, Patience: 100 * time.Millisecond, Consent: func(context.Context) bool { return true },
+		Systems: systems, Disruptive: true, Out: &l.out, Patience: 100 * time.Millisecond, Consent: func(context.Context) bool { return true },
 		Survey: func(context.Context) survey.Survey {
-			s := survey.Survey{Systems: systems}
+			s := survey.Survey{Systems: systems, Checked: []string{"system"}}
 			if _, entry := l.state(); entry == "old" {
 				s.Diagnoses = append(s.Diagnoses, plan.Repair("cause", "subject", "evidence", steps...))
 			}
 			return s
 		},
 	}
+	l.Recheck = func(ctx context.Context, _ []rule.Rule) survey.Survey { return l.Survey(ctx) }
 	return l
 }
 

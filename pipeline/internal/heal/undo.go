@@ -27,7 +27,8 @@ func (h *Healer) undo(ctx context.Context, p *journal.Progress) (err error) {
 		if begun < 0 || i < p.Step {
 			continue
 		}
-		if failure := h.insist(ctx, step); failure != nil {
+		failure := h.insist(ctx, step)
+		if failure != nil {
 			err = errors.Join(err, fmt.Errorf("%s: %v", step.Name, failure))
 		} else if i > p.Step {
 			rewound = min(rewound, begun)
@@ -43,7 +44,10 @@ func (h *Healer) undo(ctx context.Context, p *journal.Progress) (err error) {
 func (h *Healer) insist(ctx context.Context, step plan.Step) error {
 	ctx, cancel := context.WithTimeout(ctx, min(h.Patience, 2*time.Minute))
 	defer cancel()
-	save := func(name string, content []byte) error { _ = h.Store.Save(name, content); return nil }
+	save := func(name string, content []byte) error {
+		_ = h.Store.Save(name, content)
+		return nil
+	}
 	return access.Wait(ctx, func(ctx context.Context) error {
 		return client.IgnoreNotFound(h.take(ctx, step, save, func(context.Context) error { return nil }))
 	})

@@ -7,9 +7,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -22,7 +20,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/relapse-harness/relapse/internal/plumbing/jsonfile"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
@@ -47,6 +44,8 @@ type Journal struct {
 	// Sequence grows with each write, so the higher of two copies is the later.
 	Sequence int       `json:"sequence"`
 	Open     *Progress `json:"open,omitempty"`
+	// Waiting has the plans that stopped unfinished before Open began. Nothing temporary of theirs is in place.
+	Waiting []*Progress `json:"waiting,omitempty"`
 	// Closed is when the last plan that has ended began.
 	Closed  time.Time `json:"closed,omitzero"`
 	Repairs []Repair  `json:"repairs,omitempty"`
@@ -78,15 +77,33 @@ type Entry struct {
 	What string    `json:"what"`
 }
 
-func (j Journal) validate() error {
+// Unfinished lists the plans that have begun and not ended. The one that was last at work comes first.
+func (j *Journal) Unfinished() []*Progress {
 	if j.Open == nil {
 		return nil
 	}
-	steps := j.Open.Plan.Steps
-	if len(j.Open.Plan.Findings) == 0 || j.Open.Step < 0 || j.Open.Step >= len(steps) || slices.ContainsFunc(steps, func(s plan.Step) bool { return s.Action.Action == nil }) {
-		return errors.New("its open plan is not whole")
+	return append([]*Progress{j.Open}, j.Waiting...)
+}
+
+// Begin makes a plan the open one. Any other that was open waits.
+func (j *Journal) Begin(p *Progress) {
+	j.Waiting = slices.DeleteFunc(j.Unfinished(), func(other *Progress) bool { return other == p })
+	j.Open = p
+}
+
+// End closes the open plan, and opens one that waits.
+func (j *Journal) End() {
+	j.Closed, j.Open = j.Open.Began, nil
+	if len(j.Waiting) > 0 {
+		j.Open, j.Waiting = j.Waiting[0], j.Waiting[1:]
 	}
-	return nil
+}
+
+func (p *Progress) whole() bool {
+	if p == nil || len(p.Plan.Findings) == 0 || p.Step < 0 || p.Step >= len(p.Plan.Steps) {
+		return false
+	}
+	return !slices.ContainsFunc(p.Plan.Steps, func(s plan.Step) bool { return s.Action.Action == nil })
 }
 
 // Store is where one platform's journal is.
@@ -97,22 +114,21 @@ type Store struct {
 	// Warn is told when the cluster's copy cannot be kept.
 	Warn func(string)
 	// Unread is why Load could not read the cluster's copy, which must then not be overwritten.
-	Unread  error
+	Unread error
+	// Damaged says what is wrong with each copy that Load found and could not understand. Lost is true if there was no other.
+	Damaged []error
+	Lost    bool
+
 	systems *access.Systems
+	// remains are the damaged copies, which are saved before they are overwritten.
+	remains [][]byte
 	// shared is true while the cluster holds our lock.
 	shared bool
 }
 
 // Open touches nothing yet.
 func Open(systems *access.Systems, warn func(string)) *Store {
-	root := systems.StateDir
-	if home, _ := os.UserHomeDir(); root == "" {
-		if state := os.Getenv("XDG_STATE_HOME"); state != "" {
-			root = filepath.Join(state, "relapse")
-		} else if home != "" {
-			root = filepath.Join(home, ".local", "state", "relapse")
-		}
-	}
+	root := cmp.Or(systems.StateDir, defaultStateDir())
 	s := &Store{systems: systems, Warn: warn}
 	if root != "" {
 		s.Dir = filepath.Join(root, fmt.Sprintf("%.6x", sha256.Sum256([]byte(systems.Address()))))
@@ -120,61 +136,30 @@ func Open(systems *access.Systems, warn func(string)) *Store {
 	return s
 }
 
+func defaultStateDir() string {
+	if state := os.Getenv("XDG_STATE_HOME"); state != "" {
+		return filepath.Join(state, "relapse")
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return ""
+	}
+	return filepath.Join(home, ".local", "state", "relapse")
+}
+
 func sharedMeta() metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: Name}
-}
-
-// Load takes the later of the two copies. One that cannot be reached is done without; one that cannot be understood is an error.
-func (s *Store) Load(ctx context.Context) error {
-	var local, shared Journal
-	if s.Dir != "" {
-		file, err := jsonfile.Open(filepath.Join(s.Dir, fileName), Schema)
-		if err := decode(file, err, &local); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-	}
-	configMap := &corev1.ConfigMap{ObjectMeta: sharedMeta()}
-	err := s.inCluster(ctx, func(ctx context.Context, c client.Client) error {
-		return c.Get(ctx, client.ObjectKeyFromObject(configMap), configMap)
-	})
-	if s.Unread = nil; err == nil {
-		file, err := jsonfile.Parse("ConfigMap kube-system/"+Name, []byte(configMap.Data[fileName]), Schema)
-		if err := decode(file, err, &shared); err != nil {
-			return err
-		}
-	} else if !apierrors.IsNotFound(err) && !errors.Is(err, access.ErrNotConfigured) {
-		s.Unread = err
-	}
-	s.Journal = later(local, shared)
-	return nil
-}
-
-// later goes by sequence, except that a machine that has healed out of touch must not drop another's open plan.
-func later(local, shared Journal) Journal {
-	if local.Sequence <= shared.Sequence {
-		return shared
-	} else if local.Open == nil && shared.Open != nil && !shared.Open.Began.Equal(local.Closed) {
-		local.Open = shared.Open
-	}
-	return local
-}
-
-func decode(file jsonfile.File, err error, into *Journal) error {
-	if err == nil {
-		err = jsonfile.Decode(file, into)
-	}
-	if invalid := into.validate(); err == nil && invalid != nil {
-		return file.Errorf(invalid.Error())
-	}
-	return err
 }
 
 func (s *Store) inCluster(ctx context.Context, call func(context.Context, client.Client) error) error {
 	ctx, cancel := context.WithTimeout(ctx, clusterLimit)
 	defer cancel()
 	c, err := s.systems.Kube()
+	if err != nil {
+		return err
+	}
 	// Unlike a first request for a kind, which asks for discovery too, a ping ends with its context.
-	if err = cmp.Or(err, s.systems.Ping(ctx)); err != nil {
+	if err := s.systems.Ping(ctx); err != nil {
 		return err
 	}
 	return call(ctx, c)
@@ -185,20 +170,31 @@ func (s *Store) Note(ctx context.Context, what string) error {
 	s.Schema, s.Sequence = Schema, s.Sequence+1
 	s.Entries = append(s.Entries[max(len(s.Entries)-keptEntries, 0):], Entry{time.Now().UTC(), s.systems.Redact(what)})
 	s.Repairs = s.Repairs[max(len(s.Repairs)-keptEntries, 0):]
-	data, err := json.MarshalIndent(s.Journal, "", "  ")
-	if err == nil {
-		err = renameio.WriteFile(filepath.Join(s.Dir, fileName), data, 0o600, renameio.WithTempDir(s.Dir))
+	for i, damaged := range s.remains {
+		if err := s.Save(fmt.Sprint("damaged-journal-", i+1), damaged); err != nil {
+			return fmt.Errorf("saving the damaged journal: %w", err)
+		}
 	}
-	if err != nil || !s.shared || s.Unread != nil {
+	s.remains = nil
+	data, err := json.MarshalIndent(s.Journal, "", "  ")
+	if err != nil {
 		return err
 	}
-	if err := s.inCluster(context.WithoutCancel(ctx), func(ctx context.Context, c client.Client) error {
+	if err := renameio.WriteFile(filepath.Join(s.Dir, fileName), data, 0o600, renameio.WithTempDir(s.Dir)); err != nil {
+		return err
+	}
+	if !s.shared || s.Unread != nil {
+		return nil
+	}
+	err = s.inCluster(context.WithoutCancel(ctx), func(ctx context.Context, c client.Client) error {
 		configMap := &corev1.ConfigMap{ObjectMeta: sharedMeta(), Data: map[string]string{fileName: string(data)}}
-		if err := c.Update(ctx, configMap); !apierrors.IsNotFound(err) {
-			return err
+		err := c.Update(ctx, configMap)
+		if apierrors.IsNotFound(err) {
+			return c.Create(ctx, configMap)
 		}
-		return c.Create(ctx, configMap)
-	}); err != nil {
+		return err
+	})
+	if err != nil {
 		s.Warn("only this machine's journal has that step: " + err.Error())
 	}
 	return nil

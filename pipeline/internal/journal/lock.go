@@ -17,8 +17,6 @@ import (
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/relapse-harness/relapse/pipeline/internal/access"
 )
 
 const (
@@ -43,7 +41,8 @@ func (s *Store) Lock(ctx context.Context) (held context.Context, unlock func(), 
 	locked, err := file.TryLock()
 	if err == nil && !locked {
 		s.Warn("another heal is running on this machine; waiting for it")
-		if locked, _ = file.TryLockContext(waiting, 100*time.Millisecond); !locked {
+		locked, _ = file.TryLockContext(waiting, 100*time.Millisecond)
+		if !locked {
 			err = errors.New("another heal is still running on this machine")
 		}
 	}
@@ -52,7 +51,11 @@ func (s *Store) Lock(ctx context.Context) (held context.Context, unlock func(), 
 	}
 	held, lost := context.WithCancelCause(ctx)
 	release, err := s.lease(waiting, func() { lost(errLockLost) })
-	unlock = func() { release(); lost(nil); _ = file.Unlock() }
+	unlock = func() {
+		release()
+		lost(nil)
+		_ = file.Unlock()
+	}
 	if err != nil {
 		unlock()
 		return nil, nil, err
@@ -63,7 +66,8 @@ func (s *Store) Lock(ctx context.Context) (held context.Context, unlock func(), 
 // identity is the same for each heal of this folder. Since it holds the folder's lock, a lease in that name is a dead healer's.
 func (s *Store) identity() (string, error) {
 	path := filepath.Join(s.Dir, "identity")
-	if known, err := os.ReadFile(path); err == nil && len(known) > 0 {
+	known, err := os.ReadFile(path)
+	if err == nil && len(known) > 0 {
 		return string(known), nil
 	}
 	host, _ := os.Hostname()
@@ -80,11 +84,12 @@ func (s *Store) lease(waiting context.Context, lost func()) (release func(), err
 	var current coordinationv1.Lease
 	unusable := s.inCluster(waiting, func(ctx context.Context, c client.Client) error {
 		// These are real writes, since a dry run succeeds where etcd is full.
-		if err := c.Get(ctx, client.ObjectKey{Namespace: metav1.NamespaceSystem, Name: Name}, &current); err == nil {
-			asked := fmt.Sprintf(`{"metadata":{"annotations":{"relapse/asked-at":%q}}}`, time.Now().Format(time.RFC3339Nano))
-			return client.IgnoreNotFound(access.Merge(ctx, c, current.DeepCopy(), asked))
+		if err := c.Get(ctx, client.ObjectKey{Namespace: metav1.NamespaceSystem, Name: Name}, &current); err != nil {
+			return client.IgnoreAlreadyExists(c.Create(ctx, &coordinationv1.Lease{ObjectMeta: sharedMeta()}))
 		}
-		return client.IgnoreAlreadyExists(c.Create(ctx, &coordinationv1.Lease{ObjectMeta: sharedMeta()}))
+		asked := current.DeepCopy()
+		metav1.SetMetaDataAnnotation(&asked.ObjectMeta, "relapse/asked-at", time.Now().Format(time.RFC3339Nano))
+		return client.IgnoreNotFound(c.Patch(ctx, asked, client.MergeFrom(&current)))
 	})
 	leases, err := s.systems.Leases()
 	unusable = cmp.Or(unusable, err)
@@ -100,8 +105,9 @@ func (s *Store) lease(waiting context.Context, lost func()) (release func(), err
 		s.Warn("another heal has the lock; waiting for " + holder)
 	}
 	acquired, ended := make(chan struct{}), make(chan struct{})
+	lock := &resourcelock.LeaseLock{LeaseMeta: sharedMeta(), Client: leases, LockConfig: resourcelock.ResourceLockConfig{Identity: identity}}
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock:          &resourcelock.LeaseLock{LeaseMeta: sharedMeta(), Client: leases, LockConfig: resourcelock.ResourceLockConfig{Identity: identity}},
+		Lock:          lock,
 		LeaseDuration: leaseDuration, RenewDeadline: 20 * time.Second, RetryPeriod: 2 * time.Second, ReleaseOnCancel: true,
 		Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(context.Context) { close(acquired) }, OnStoppedLeading: lost},
 	})
