@@ -34,7 +34,7 @@ rules:
   resources: [clusters, machinehealthchecks, machines]
   verbs: [get, list]
 - apiGroups: ["cns.vmware.com"]
-  resources: [cnsnodevmattachments]
+  resources: [cnsnodevmattachments, cnsnodevmbatchattachments]
   verbs: [get, list]
 - apiGroups: ["config.openshift.io"]
   resources: [clusteroperators]

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
@@ -21,7 +22,11 @@ func (s *Systems) RunBOSH(ctx context.Context, args ...string) (string, error) {
 	}
 	cmd := exec.CommandContext(ctx, "bosh", append([]string{"-n", "-d", s.BOSH.Deployment}, args...)...)
 	var stderr strings.Builder
-	cmd.Stderr, cmd.WaitDelay = &stderr, time.Second
+	cmd.Stderr = &stderr
+	// bosh ssh removes its temporary user from the VM on SIGTERM, and not if it is killed:
+	// https://github.com/cloudfoundry/bosh-cli/blob/main/cmd/ssh.go
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd.WaitDelay = 30 * time.Second
 	output, err := cmd.Output()
 	if err != nil {
 		// The real CLI's last line is always its exit code.
@@ -38,8 +43,14 @@ func BOSHRows[Row any](ctx context.Context, s *Systems, args ...string) (rows []
 		Tables []struct{ Rows []Row }
 		Lines  []string
 	}
-	if jsonErr := json.Unmarshal([]byte(output), &printed); jsonErr != nil {
-		return nil, cmp.Or(err, fmt.Errorf("bosh %s: %w", args[0], jsonErr))
+	jsonErr := json.Unmarshal([]byte(output), &printed)
+	switch {
+	case jsonErr != nil && err != nil:
+		return nil, err
+	case jsonErr != nil:
+		return nil, fmt.Errorf("bosh %s: %w", args[0], jsonErr)
+	case printed.Tables == nil && err == nil:
+		return nil, fmt.Errorf("bosh %s printed no table", args[0])
 	}
 	for _, table := range printed.Tables {
 		rows = append(rows, table.Rows...)
@@ -55,7 +66,8 @@ func (s *Systems) instances(ctx context.Context, group string) (names []string, 
 	rows, err := BOSHRows[struct{ Instance, Index string }](ctx, s, "instances", "--details")
 	for _, row := range rows {
 		// Workers of a compute profile are in groups named worker-PROFILE.
-		if name, _, _ := strings.Cut(row.Instance, "/"); name == group || strings.HasPrefix(name, group+"-") {
+		name, _, _ := strings.Cut(row.Instance, "/")
+		if name == group || strings.HasPrefix(name, group+"-") {
 			names = append(names, name+"/"+row.Index)
 		}
 	}
@@ -71,7 +83,8 @@ func (s *Systems) boshSSH(ctx context.Context, instance, command string) (string
 	}](ctx, s, "ssh", "--results", "--command", command, instance)
 	if errors.Is(err, ErrNotConfigured) {
 		return "", fmt.Errorf("the target has no host %s", instance)
-	} else if len(rows) != 1 {
+	}
+	if len(rows) != 1 {
 		return "", cmp.Or(err, fmt.Errorf("bosh ssh %s reached %d instances", instance, len(rows)))
 	}
 	// It runs the command on a terminal.

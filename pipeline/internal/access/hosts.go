@@ -11,6 +11,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/relapse-harness/relapse/internal/client/sshclient"
+	"github.com/relapse-harness/relapse/internal/plumbing/tailbuf"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
@@ -26,6 +27,9 @@ func (s *Systems) HostNames(ctx context.Context, role format.Role) (names []stri
 	return s.instances(ctx, string(role))
 }
 
+// longestOutput is how much of the end of a command's output is kept.
+const longestOutput = 4 << 20
+
 // Run runs a command on a host. It returns the standard output even if the command fails.
 func (s *Systems) Run(ctx context.Context, name, command string) (string, error) {
 	if err := s.logins.Acquire(ctx, 1); err != nil {
@@ -33,7 +37,7 @@ func (s *Systems) Run(ctx context.Context, name, command string) (string, error)
 	}
 	defer s.logins.Release(1)
 	host, listed := s.Host(name)
-	if !listed {
+	if !listed || host.Address == "" {
 		return s.boshSSH(ctx, name, command)
 	}
 	conn, err := s.dial(ctx, host)
@@ -46,8 +50,8 @@ func (s *Systems) Run(ctx context.Context, name, command string) (string, error)
 	if err != nil {
 		return "", fmt.Errorf("ssh %s: %w", name, err)
 	}
-	var stdout, stderr strings.Builder
-	shell.Stdout, shell.Stderr = &stdout, &stderr
+	stdout, stderr := tailbuf.New(longestOutput), tailbuf.New(longestOutput)
+	shell.Stdout, shell.Stderr = stdout, stderr
 	if err := shell.Run(command); err != nil {
 		return stdout.String(), fmt.Errorf("%s: %s: %w: %s", name, command, err, text.LastLine(stdout.String()+stderr.String()))
 	}
@@ -70,9 +74,10 @@ func (s *Systems) dial(ctx context.Context, host format.Host) (*ssh.Client, erro
 	var methods []ssh.AuthMethod
 	if password := s.passwords[host.Name]; password != "" {
 		// ESXi takes a password only as the answer to a challenge.
-		methods = append(methods, ssh.Password(password), ssh.KeyboardInteractive(func(_, _ string, questions []string, _ []bool) ([]string, error) {
+		answer := func(_, _ string, questions []string, _ []bool) ([]string, error) {
 			return slices.Repeat([]string{password}, len(questions)), nil
-		}))
+		}
+		methods = append(methods, ssh.Password(password), ssh.KeyboardInteractive(answer))
 	}
 	conn, err := sshclient.Dial(ctx, host, methods...)
 	if err != nil && strings.Contains(err.Error(), "unable to authenticate") {

@@ -3,6 +3,7 @@ package access
 import (
 	"context"
 	"net/url"
+	"sync"
 	"time"
 
 	"github.com/vmware/govmomi/fault"
@@ -17,8 +18,6 @@ import (
 func (s *Systems) WithVCenter(ctx context.Context, call func(*vim25.Client) error) error {
 	if s.VCenter == nil {
 		return ErrNotConfigured
-	} else if refused := s.refused.Load(); refused != nil {
-		return *refused
 	}
 	u, err := soap.ParseURL(s.VCenter.URL)
 	if err != nil {
@@ -36,7 +35,8 @@ func (s *Systems) WithVCenter(ctx context.Context, call func(*vim25.Client) erro
 	if err != nil {
 		return err
 	}
-	if err = s.inSession(ctx, vim, call); fault.Is(err, &types.NotAuthenticated{}) {
+	err = s.inSession(ctx, vim, call)
+	if fault.Is(err, &types.NotAuthenticated{}) {
 		err = s.inSession(ctx, vim, call)
 	}
 	return err
@@ -44,10 +44,7 @@ func (s *Systems) WithVCenter(ctx context.Context, call func(*vim25.Client) erro
 
 func (s *Systems) inSession(ctx context.Context, vim *vim25.Client, call func(*vim25.Client) error) error {
 	sessions := session.NewManager(vim)
-	if err := sessions.Login(ctx, url.UserPassword(s.VCenter.Username, s.VCenter.Password)); err != nil {
-		if fault.Is(err, &types.InvalidLogin{}) {
-			s.refused.Store(&err)
-		}
+	if err := s.logIn(ctx, sessions); err != nil {
 		return err
 	}
 	// vCenter has room for only so many sessions, so one that was cut short is ended too.
@@ -57,4 +54,20 @@ func (s *Systems) inSession(ctx context.Context, vim *vim25.Client, call func(*v
 		_ = sessions.Logout(ctx)
 	}()
 	return call(vim)
+}
+
+// vCenterLogins lets one login at a time, so that rules which run side by side send a bad password only once between them.
+var vCenterLogins sync.Mutex
+
+func (s *Systems) logIn(ctx context.Context, sessions *session.Manager) error {
+	vCenterLogins.Lock()
+	defer vCenterLogins.Unlock()
+	if refused := s.refused.Load(); refused != nil {
+		return *refused
+	}
+	err := sessions.Login(ctx, url.UserPassword(s.VCenter.Username, s.VCenter.Password))
+	if fault.Is(err, &types.InvalidLogin{}) {
+		s.refused.Store(&err)
+	}
+	return err
 }

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/kubectl/pkg/polymorphichelpers"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -14,7 +16,7 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 )
 
-// AwaitService waits for a ready endpoint.
+// AwaitService waits for a ready endpoint. It gives up if no node has the labels that the Service's pods select.
 type AwaitService struct {
 	wait
 	Service Key `json:"service"`
@@ -29,7 +31,38 @@ func (a AwaitService) Met(ctx context.Context, s *access.Systems) error {
 	if err != nil || serves {
 		return err
 	}
+	if hopeless := a.unschedulable(ctx, s); hopeless != "" {
+		return NeedsPerson(hopeless)
+	}
 	return fmt.Errorf("service %s has no ready endpoint", a.Service.Name)
+}
+
+// unschedulable says why none of the Service's pods will get a node. It is empty if one may, or if that cannot be read.
+func (a AwaitService) unschedulable(ctx context.Context, s *access.Systems) (why string) {
+	c, service, err := get[corev1.Service](ctx, s, a.Service)
+	if err != nil || len(service.Spec.Selector) == 0 {
+		return ""
+	}
+	var pods corev1.PodList
+	if c.List(ctx, &pods, client.InNamespace(service.Namespace), client.MatchingLabels(service.Spec.Selector)) != nil {
+		return ""
+	}
+	for _, pod := range pods.Items {
+		if pod.DeletionTimestamp != nil {
+			continue
+		}
+		i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Reason == corev1.PodReasonUnschedulable })
+		if i < 0 {
+			return ""
+		}
+		var nodes corev1.NodeList
+		err := c.List(ctx, &nodes, client.MatchingLabels(pod.Spec.NodeSelector), client.Limit(1))
+		if err != nil || len(nodes.Items) > 0 || nodes.Continue != "" {
+			return ""
+		}
+		why = fmt.Sprintf("no node has the labels that pod %s selects (%s)", pod.Name, pod.Status.Conditions[i].Message)
+	}
+	return why
 }
 
 // AwaitRollout waits until kubectl rollout status would call a Deployment rolled out.

@@ -1,7 +1,6 @@
 package action
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -104,8 +103,6 @@ func (a Defragment) Commands(*access.Systems) []string {
 // Disarm clears NOSPACE, if every member has a third of its quota free. With less, the alarm would soon be back.
 type Disarm struct {
 	URLs []string `json:"urls"`
-	// Quota stands for the quota of a member before etcd 3.6, which does not tell its own.
-	Quota int64 `json:"quota,omitempty"`
 }
 
 // HasRoom reports whether a database of that size leaves enough of its quota free.
@@ -124,7 +121,8 @@ func (a Disarm) Needed(ctx context.Context, s *access.Systems) (bool, error) {
 		if err != nil {
 			return false, err
 		}
-		quota := cmp.Or(status.DbSizeQuota, a.Quota)
+		// Before 3.6 a member does not tell its quota.
+		quota := status.DbSizeQuota
 		if quota == 0 || HasRoom(status.DbSize, quota) {
 			continue
 		}

@@ -110,7 +110,7 @@ func (a SetMTU) Do(ctx context.Context, s *access.Systems, save Save) error {
 // Curl is the command that reads one of NSX's objects. It asks for the password.
 func Curl(s *access.Systems, path string) string {
 	nsx := cmp.Or(s.NSX, &format.Endpoint{})
-	return text.Command("curl", "-u", nsx.Username, strings.TrimSuffix(nsx.URL, "/")+"/api/v1/"+path)
+	return text.Command("curl", "-u", nsx.Username, strings.TrimSuffix(nsx.URL, "/")+nsxclient.Path(path))
 }
 
 func (a SetMTU) Commands(s *access.Systems) []string {

@@ -1,0 +1,182 @@
+package fakes
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"maps"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	"google.golang.org/grpc"
+
+	"github.com/relapse-harness/relapse/internal/plumbing/pki"
+	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
+)
+
+// Handshake is how a member answers a new connection.
+type Handshake int
+
+// The ways in which it can.
+const (
+	Good Handshake = iota
+	// NoCertificate sends the alert of a server that cannot load its certificate.
+	NoCertificate
+	Expired
+	Closed
+)
+
+// Etcd is a cluster that answers the calls of doctor and heal. Its members are called m0, m1 and so on, and m0 leads.
+type Etcd struct {
+	Members []Handshake
+	// Unreachable makes the members advertise an address at which nothing listens.
+	Unreachable bool
+	// Full raises NOSPACE.
+	Full        bool
+	Size, Quota int64
+	// Keys has the size of each key's value.
+	Keys map[string]int
+
+	mu      sync.Mutex
+	listed  []*pb.Member
+	changes []string
+}
+
+// Install serves the members until the test ends, and returns their endpoints.
+func (e *Etcd) Install(t *testing.T, s *access.Systems) []string {
+	t.Helper()
+	ca := pki.NewCA("etcd")
+	s.Etcd = &format.Etcd{CAFile: filepath.Join(t.TempDir(), "ca.crt")}
+	if err := os.WriteFile(s.Etcd.CAFile, ca.Cert, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for i, handshake := range e.Members {
+		subject := pki.Subject{Name: "etcd", Hosts: []string{"127.0.0.1"}}
+		if handshake == Expired {
+			subject.Expires = time.Now().Add(-time.Minute)
+		}
+		issued := ca.Issue(subject)
+		config := &tls.Config{NextProtos: []string{"h2"}, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+			if handshake == NoCertificate {
+				return nil, os.ErrNotExist
+			}
+			pair, err := tls.X509KeyPair(issued.Cert, issued.Key)
+			return &pair, err
+		}}
+		listener, err := tls.Listen("tcp", "127.0.0.1:0", config)
+		if err != nil {
+			t.Fatal(err)
+		}
+		m, server := &member{cluster: e, id: uint64(i + 1)}, grpc.NewServer()
+		pb.RegisterMaintenanceServer(server, m)
+		pb.RegisterClusterServer(server, m)
+		pb.RegisterKVServer(server, m)
+		t.Cleanup(server.Stop)
+		endpoint := "https://" + listener.Addr().String()
+		advertised := endpoint
+		if e.Unreachable {
+			advertised = "https://" + closedAddress(t)
+		}
+		s.Etcd.Endpoints = append(s.Etcd.Endpoints, endpoint)
+		e.mu.Lock()
+		e.listed = append(e.listed, &pb.Member{ID: m.id, Name: fmt.Sprint("m", i), ClientURLs: []string{advertised}})
+		e.mu.Unlock()
+		if handshake == Closed {
+			t.Cleanup(func() { _ = listener.Close() })
+			go hangUp(listener)
+			continue
+		}
+		go server.Serve(listener) //nolint:errcheck // It serves until it is stopped.
+	}
+	return s.Etcd.Endpoints
+}
+
+func hangUp(listener net.Listener) {
+	for {
+		conn, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		_ = conn.Close()
+	}
+}
+
+// closedAddress is a port that was free a moment ago.
+func closedAddress(t *testing.T) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	return listener.Addr().String()
+}
+
+// Changes lists the calls that changed something.
+func (e *Etcd) Changes() []string {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return slices.Clone(e.changes)
+}
+
+func (e *Etcd) note(change string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.changes = append(e.changes, change)
+}
+
+type member struct {
+	pb.UnimplementedMaintenanceServer
+	pb.UnimplementedClusterServer
+	pb.UnimplementedKVServer
+	cluster *Etcd
+	id      uint64
+}
+
+func (m *member) Status(context.Context, *pb.StatusRequest) (*pb.StatusResponse, error) {
+	header := &pb.ResponseHeader{MemberId: m.id, Revision: 7}
+	return &pb.StatusResponse{Header: header, Leader: 1, DbSize: m.cluster.Size, DbSizeQuota: m.cluster.Quota}, nil
+}
+
+func (m *member) MemberList(context.Context, *pb.MemberListRequest) (*pb.MemberListResponse, error) {
+	m.cluster.mu.Lock()
+	defer m.cluster.mu.Unlock()
+	return &pb.MemberListResponse{Members: m.cluster.listed}, nil
+}
+
+func (m *member) Alarm(_ context.Context, request *pb.AlarmRequest) (*pb.AlarmResponse, error) {
+	if request.Action == pb.AlarmRequest_DEACTIVATE {
+		m.cluster.note("disarm")
+	}
+	if !m.cluster.Full || slices.Contains(m.cluster.Changes(), "disarm") {
+		return &pb.AlarmResponse{}, nil
+	}
+	return &pb.AlarmResponse{Alarms: []*pb.AlarmMember{{MemberID: 1, Alarm: pb.AlarmType_NOSPACE}}}, nil
+}
+
+func (m *member) Defragment(context.Context, *pb.DefragmentRequest) (*pb.DefragmentResponse, error) {
+	m.cluster.note("defragment")
+	return &pb.DefragmentResponse{}, nil
+}
+
+func (m *member) Compact(context.Context, *pb.CompactionRequest) (*pb.CompactionResponse, error) {
+	m.cluster.note("compact")
+	return &pb.CompactionResponse{}, nil
+}
+
+// Range answers a scan with one key at a time, so that its caller has to follow the pages.
+func (m *member) Range(_ context.Context, request *pb.RangeRequest) (*pb.RangeResponse, error) {
+	for _, key := range slices.Sorted(maps.Keys(m.cluster.Keys)) {
+		if len(request.RangeEnd) > 0 && key >= string(request.Key) {
+			return &pb.RangeResponse{More: true, Kvs: []*mvccpb.KeyValue{{Key: []byte(key), Value: make([]byte, m.cluster.Keys[key])}}}, nil
+		}
+	}
+	return &pb.RangeResponse{}, nil
+}

@@ -1,0 +1,131 @@
+package cns
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/utils/ptr"
+
+	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/action"
+	"github.com/relapse-harness/relapse/pipeline/internal/plan"
+)
+
+// remedy replaces some nodes, and ends their flood if mayRestart is true. It hands over if the target lacks something that it needs.
+// It leaves the attachments to the driver, which lets go of them and of their claims once the VM is gone:
+// https://github.com/kubernetes-sigs/vsphere-csi-driver/tree/master/pkg/syncer/cnsoperator/controller/cnsnodevmattachment
+func (s *supervisor) remedy(ctx context.Context, nodes []lostNode, mayRestart bool) (plan.Diagnosis, error) {
+	checks, checksErr := s.usableChecks(ctx)
+	d := plan.Diagnosis{Affected: s.affected(nodes...)}
+	await := action.AwaitNodes{Driver: driver}
+	for _, lost := range nodes {
+		node := action.Node{VM: lost.VM, Machine: lost.machine.Ref, Cluster: lost.cluster().Name}
+		await.Nodes = append(await.Nodes, node)
+		unregister := plan.Do(action.Unregister{VM: node.VM}, "remove VM "+lost.Name+" from the inventory",
+			"its Machine cannot go while it is there; unregistering keeps its disks").Disrupting()
+		revoke := plan.Do(action.Revoke{VM: node.VM}, "leave no permission on "+lost.Name, "unregistering may have needed one")
+		d.Steps = append(d.Steps, replaceMachine(node, lost.machine, checks), unregister, revoke.Undoing(unregister))
+		d.Findings = append(d.Findings, format.Finding{Cause: format.NodeVMInaccessible, Subject: lost.Name, Evidence: s.evidence(lost)})
+		d = d.Through(s.chain(lost)...)
+	}
+	state, driverErr := inspectDriver(s.View)
+	if errors.Is(driverErr, access.ErrNotConfigured) {
+		return d.HandOver(s.Systems, "this cluster has no CSI controller to let go of its volumes"), checksErr
+	}
+	if err := cmp.Or(driverErr, checksErr); err != nil {
+		return d.HandOver(s.Systems, "the CSI controller or the health checks could not be read"), err
+	}
+	running := ptr.Deref(state.deployment.Spec.Replicas, 1)
+	start := startDriver(state.deployment)
+	host, hostKnown := appliance(s.Systems)
+	await.Flood = mayRestart && s.floods(ctx, state)
+	switch {
+	case await.Flood:
+		stop := plan.Do(action.Scale{Deployment: driver, From: running}, "stop the CSI controller", "it would refill the queue").Lasting()
+		stopVPXD := plan.Do(action.VPXD{Host: host}, "stop vpxd", "only a restart frees the slots of abandoned operations").Disrupting()
+		startVPXD := plan.Do(action.VPXD{Host: host, Run: true}, "start vpxd", "every tenant needs it")
+		d.Steps = slices.Concat([]plan.Step{stop}, d.Steps, []plan.Step{stopVPXD, startVPXD.Undoing(stopVPXD), start.Undoing(stop)})
+	case running == 0:
+		d.Steps = append(d.Steps, start)
+	}
+	d.Steps = append(d.Steps, plan.Do(await, "wait for the new nodes", "the driver letting go of the old ones is the proof").Lasting())
+	if !await.Flood {
+		return d, nil
+	}
+	if !hostKnown {
+		return d.HandOver(s.Systems, "the target has no host with role vcenter to restart vpxd on"), nil
+	}
+	// Found out half-way, this would leave the Machines replaced and the flood going.
+	_, err := action.VPXD{Host: host}.Needed(ctx, s.Systems)
+	if err != nil {
+		return d.HandOver(s.Systems, "the appliance cannot be reached to restart vpxd"), err
+	}
+	return d, nil
+}
+
+// startDriver also brings back a driver that somebody has already stopped.
+func startDriver(d *appsv1.Deployment) plan.Step {
+	replicas, reason := cmp.Or(ptr.Deref(d.Spec.Replicas, 1), action.StoppedFrom(d)), "the cause is gone"
+	if replicas == 0 {
+		replicas, reason = 1, "the cause is gone; nothing says how many replicas it had, so raise that if it had more"
+	}
+	return plan.Do(action.Scale{Deployment: driver, To: replicas}, fmt.Sprint("scale the CSI controller back to ", replicas), reason).Lasting()
+}
+
+// floods is false for errors that are left from a burst that has ended: the driver is running, and has logged none for a minute.
+func (s *supervisor) floods(ctx context.Context, state *driverState) bool {
+	if len(s.overloaded) == 0 {
+		return false
+	}
+	if state.deployment.Status.AvailableReplicas == 0 {
+		return true
+	}
+	times, err := state.logged(ctx, s.View, action.Overloaded)
+	return err != nil || len(times) > 0 && s.Since(times[len(times)-1]) < time.Minute
+}
+
+// usableChecks lists the health checks, if Cluster API is v1.7 or later and so knows the remediate-machine annotation.
+func (s *supervisor) usableChecks(ctx context.Context) ([]object, error) {
+	deployments, err := s.Deployments()
+	if err != nil {
+		return nil, err
+	}
+	for _, inNamespace := range deployments {
+		for _, d := range inNamespace {
+			if d.Labels[action.CAPI+"/provider"] == "cluster-api" && knowsAnnotation(d.Spec.Template.Spec.Containers[0].Image) {
+				return access.ListCustom[action.MachineFields](ctx, s.kube, action.CAPI, "MachineHealthCheck")
+			}
+		}
+	}
+	return nil, nil
+}
+
+func knowsAnnotation(image string) bool {
+	image, _, _ = strings.Cut(image, "@")
+	release, err := version.ParseGeneric(image[strings.LastIndex(image, ":")+1:])
+	return err == nil && release.AtLeast(version.MajorMinor(1, 7))
+}
+
+// replaceMachine prefers the annotation, which goes through the cluster's own health check.
+func replaceMachine(node action.Node, machine object, checks []object) plan.Step {
+	covered := slices.ContainsFunc(checks, func(check object) bool {
+		selector, err := metav1.LabelSelectorAsSelector(&check.Fields.Spec.Selector)
+		return err == nil && check.Namespace == machine.Namespace && check.Fields.Spec.ClusterName == node.Cluster &&
+			!check.Fields.Paused() && selector.Matches(labels.Set(machine.Fields.Metadata.Labels))
+	})
+	if covered {
+		return plan.Do(action.ReplaceMachine{Node: node}, "mark Machine "+machine.Name+" for remediation", "Cluster API then replaces it")
+	}
+	return plan.Do(action.ReplaceMachine{Node: node, Delete: true}, "delete Machine "+machine.Name,
+		"the annotation needs Cluster API v1.7 and a health check that covers it")
+}

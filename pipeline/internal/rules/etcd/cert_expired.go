@@ -1,0 +1,100 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/action"
+	"github.com/relapse-harness/relapse/pipeline/internal/plan"
+	"github.com/relapse-harness/relapse/pipeline/internal/rule"
+)
+
+func init() {
+	rule.Register(rule.Rule{
+		Cause:    format.EtcdCertExpired,
+		System:   rule.Etcd,
+		Subject:  "the member's host, as master/N",
+		Evidence: "A new connection finds the certificate expired, and so does `kubeadm` or `openssl` on the host",
+		Remedy: "Have kubeadm renew etcd's certificates on each host, and restart nothing. " +
+			"Escalate if the host has no kubeadm, or if other certificates of the control plane have expired too",
+		Detect: withCluster((*cluster).certExpired),
+	})
+}
+
+// expired is this client's word on a member's certificate. A member's word on the client's certificate is another.
+const expired = "x509: certificate has expired"
+
+// reloaded are the certificates that their users read again at each handshake. kubeadm issues these and six more on the same day:
+// https://kubernetes.io/docs/tasks/administer-cluster/kubeadm/kubeadm-certs/
+var reloaded = []string{"etcd-server", "etcd-peer", "etcd-healthcheck-client", "apiserver-etcd-client"}
+
+// certExpired asks the hosts. With every certificate expired there is no list of members, and this machine's clock may be wrong.
+func (c *cluster) certExpired(ctx context.Context, _ *access.View) ([]plan.Diagnosis, error) {
+	members := c.having(expired)
+	if len(members) == 0 {
+		return nil, nil
+	}
+	d := plan.Diagnosis{Affected: "every new client of those members; the API server too, as soon as it or they restart"}
+	var handOver string
+	masters, unchecked := c.HostNames(ctx, format.RoleMaster)
+	for _, host := range masters {
+		names, err := action.ExpiredCertificates(ctx, c.Systems, host)
+		evidence := "kubeadm has these certificates as expired: " + strings.Join(names, ", ")
+		switch {
+		case err != nil && c.fileExpired(ctx, host):
+			evidence = "the certificate on its disk has expired"
+			handOver = "kubeadm does not manage it: rotate it with the platform's own tool, such as tkgi rotate-certificates, and restart nothing"
+			d.Manual = append(d.Manual, c.Remote(host, showExpiry))
+		case err != nil || !slices.Contains(names, "etcd-server"):
+			unchecked = errors.Join(unchecked, err)
+			continue
+		case slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(reloaded, name) }):
+			handOver = "renewing etcd's alone would leave the cluster down: renew them all, then restart the control plane's static pods " +
+				"on one host at a time, and take a new admin.conf. An expired authority has to be replaced first"
+			d.Manual = append(d.Manual, c.Remote(host, "sudo kubeadm certs renew all"))
+		default:
+			d.Steps = append(d.Steps, renew(host, names)...)
+		}
+		d.Findings = append(d.Findings, format.Finding{Cause: format.EtcdCertExpired, Subject: host, Evidence: evidence})
+	}
+	if len(d.Findings) == 0 {
+		return nil, unchecked
+	}
+	if handOver == "" && len(d.Findings) != len(members) {
+		handOver = fmt.Sprintf("%d hosts confirm that, for %d members: check the clocks, and the hosts that the target lacks",
+			len(d.Findings), len(members))
+	}
+	for _, m := range members {
+		d.Steps = append(d.Steps, plan.Do(action.AwaitMember{URL: m.url}, "wait for member "+m.name, "a new connection is the proof").Lasting())
+	}
+	if handOver != "" {
+		d = d.HandOver(c.Systems, handOver)
+	}
+	return []plan.Diagnosis{d.Through(objects(members)...)}, unchecked
+}
+
+func renew(host string, names []string) (steps []plan.Step) {
+	for _, name := range names {
+		steps = append(steps, plan.Do(action.RenewCertificate{Host: host, Name: name}, "renew certificate "+name+" on "+host,
+			"each host's has its own names, and it is read at the next handshake").Lasting())
+	}
+	return steps
+}
+
+const showExpiry = "sudo openssl x509 -in /var/vcap/jobs/etcd/config/etcd.crt -noout -enddate"
+
+// fileExpired reads the certificate of a master that BOSH deployed. It is false if the certificate cannot be read.
+func (c *cluster) fileExpired(ctx context.Context, host string) bool {
+	output, err := c.Run(ctx, host, showExpiry)
+	if err != nil {
+		return false
+	}
+	end, err := time.Parse("notAfter=Jan _2 15:04:05 2006 MST", strings.TrimSpace(output))
+	return err == nil && c.Now().After(end)
+}

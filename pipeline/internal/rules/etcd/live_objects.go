@@ -1,0 +1,53 @@
+package etcd
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/action"
+	"github.com/relapse-harness/relapse/pipeline/internal/plan"
+	"github.com/relapse-harness/relapse/pipeline/internal/rule"
+)
+
+const liveObjects format.Cause = "etcd-live-objects"
+
+func init() {
+	rule.Register(rule.Rule{
+		Cause:    liveObjects,
+		System:   rule.Etcd,
+		Subject:  `the word "etcd"`,
+		Evidence: "The `NOSPACE` alarm is raised, and the present values of the keys take over two thirds of the quota",
+		Remedy:   "Escalate, with the prefixes that take the most room",
+		Refines:  []format.Cause{format.EtcdNoSpace},
+		Detect:   withCluster((*cluster).liveObjects),
+	})
+}
+
+func (c *cluster) liveObjects(ctx context.Context, _ *access.View) ([]plan.Diagnosis, error) {
+	members := c.having(noSpace)
+	if len(members) == 0 {
+		return nil, nil
+	}
+	status, err := action.MemberStatus(ctx, c.Systems, members[0].url)
+	if err != nil {
+		return nil, fmt.Errorf("the status of member %s: %w", members[0].name, err)
+	}
+	usage, err := action.MeasureKeys(ctx, c.Systems, members[0].url)
+	if err != nil {
+		// etcd's own permissions may let a client maintain it, and not read its keys.
+		return nil, plan.Unseen("whether live keys or history fill etcd: " + err.Error())
+	}
+	if action.HasRoom(usage.Bytes, quota(status)) {
+		if usage.Partial {
+			return nil, plan.Unseen("whether live keys or history fill etcd: there are too many to read, and " + usage.Largest())
+		}
+		return nil, nil
+	}
+	evidence := fmt.Sprintf("NOSPACE is raised, and live keys take %s of a quota of %s, which compaction cannot free; %s",
+		action.MiB(usage.Bytes), action.MiB(quota(status)), usage.Largest())
+	advice := "have their owner delete them, or raise --quota-backend-bytes; then heal again to compact, defragment and disarm"
+	d := plan.Escalate(liveObjects, "etcd", evidence, advice, "etcdctl endpoint status -w table", "etcdctl get --prefix --keys-only PREFIX")
+	return []plan.Diagnosis{d.Affecting(everyWriter).Through(objects(members)...)}, nil
+}

@@ -1,0 +1,172 @@
+// Package webhook finds admission and conversion webhooks that must not fail and cannot be reached, and those that hold up leader
+// election.
+package webhook
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/action"
+	"github.com/relapse-harness/relapse/pipeline/internal/plan"
+	"github.com/relapse-harness/relapse/pipeline/internal/rule"
+)
+
+const configurationSubject = "the webhook configuration's name"
+
+// reads adds what every rule of this package reads.
+func reads(more ...string) []string {
+	return append(more,
+		"mutatingwebhookconfigurations."+admissionv1.GroupName, "validatingwebhookconfigurations."+admissionv1.GroupName,
+		"services", "endpointslices.discovery.k8s.io", "deployments.apps")
+}
+
+// dependsOn has no DNS, because the API server finds a webhook's Service without it.
+var dependsOn = []rule.System{rule.Etcd}
+
+// withoutControllers comes before any repair that needs a new pod.
+var withoutControllers = []format.Cause{format.WebhookStarvesLeases}
+
+var configurations = access.Shared(func(ctx context.Context, v *access.View) ([]action.Configuration, error) {
+	c, err := v.Cluster()
+	if err != nil {
+		return nil, err
+	}
+	return action.ListConfigurations(ctx, c)
+})
+
+// backend is one Service or URL, and the webhooks of one object that fail without it.
+type backend struct {
+	*access.View
+	kube client.Client
+	// owner is a webhook configuration, or a CustomResourceDefinition.
+	owner access.Ref
+	// service is empty for a URL.
+	service client.ObjectKey
+	hooks   []admissionv1.ValidatingWebhook
+	// whole is true if the owner has no other webhook.
+	whole bool
+}
+
+func (b *backend) converts() bool { return b.owner.Kind == "CustomResourceDefinition" }
+
+func (b *backend) names() (names []string) {
+	for _, hook := range b.hooks {
+		names = append(names, hook.Name)
+	}
+	return names
+}
+
+func (b *backend) describe() string {
+	return b.Kubectl("describe", strings.ToLower(b.owner.Kind), b.owner.Name)
+}
+
+// eachBackend makes a rule's Detect. diagnose returns nil for a backend that does not have the rule's cause.
+func eachBackend(list func(*access.View) ([]*backend, error), diagnose func(*backend, context.Context) (*plan.Diagnosis, error)) rule.Detect {
+	return func(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) {
+		backends, listErr := list(v)
+		found, err := rule.Each(backends, func(b *backend) (*plan.Diagnosis, error) {
+			d, err := diagnose(b, ctx)
+			if d == nil {
+				return nil, err
+			}
+			d.Chain = append(b.chain(), d.Chain...)
+			return new(d.Affecting(b.affected())), err
+		})
+		return found, errors.Join(listErr, err)
+	}
+}
+
+// deployment returns nil if the backend has no Service, or no Deployment behind it.
+func (b *backend) deployment() (*appsv1.Deployment, error) {
+	services, err := b.Services()
+	if services[b.service] == nil {
+		return nil, err
+	}
+	return b.Behind(services[b.service])
+}
+
+func (b *backend) chain() []plan.Object {
+	chain := []plan.Object{{Kind: b.owner.Kind, Name: b.owner.Name}}
+	if b.service.Name != "" {
+		chain = append(chain, plan.Object{Kind: "Service", Namespace: b.service.Namespace, Name: b.service.Name})
+	}
+	d, _ := b.deployment() // The chain only adds to a finding, so it does without what cannot be read.
+	if d != nil {
+		chain = append(chain, plan.Object{Kind: "Deployment", Namespace: d.Namespace, Name: d.Name})
+	}
+	return chain
+}
+
+func (b *backend) affected() string {
+	if b.converts() {
+		return "every read or write of " + b.owner.Name + " that needs another version than the stored one"
+	}
+	var requests []string
+	for _, hook := range b.hooks {
+		for _, r := range hook.Rules {
+			requests = append(requests, fmt.Sprintf("%s of %s", strings.Trim(fmt.Sprint(r.Operations), "[]"), strings.Join(r.Resources, " ")))
+		}
+	}
+	return "whoever asks for " + text.Some(slices.Compact(requests)) + ", where the webhook's selectors match"
+}
+
+func serviceOf(config admissionv1.WebhookClientConfig) client.ObjectKey {
+	ref := ptr.Deref(config.Service, admissionv1.ServiceReference{})
+	return client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}
+}
+
+// admissionBackends leaves out the webhooks that are set to Ignore.
+func admissionBackends(v *access.View) (backends []*backend, _ error) {
+	kube, err := v.Cluster()
+	if err != nil {
+		return nil, err
+	}
+	all, err := configurations(v)
+	for _, configuration := range all {
+		byService := map[client.ObjectKey]*backend{}
+		for _, hook := range configuration.Fields.Webhooks {
+			if ptr.Deref(hook.FailurePolicy, admissionv1.Fail) == admissionv1.Ignore {
+				continue
+			}
+			key := serviceOf(hook.ClientConfig)
+			if byService[key] == nil {
+				byService[key] = &backend{View: v, kube: kube, owner: configuration.Ref, service: key}
+				backends = append(backends, byService[key])
+			}
+			b := byService[key]
+			b.hooks = append(b.hooks, hook)
+			b.whole = len(b.hooks) == len(configuration.Fields.Webhooks)
+		}
+	}
+	return backends, err
+}
+
+// allBackends adds the conversion webhooks.
+func allBackends(v *access.View) ([]*backend, error) {
+	kube, err := v.Cluster()
+	if err != nil {
+		return nil, err
+	}
+	backends, admissionErr := admissionBackends(v)
+	definitions, err := access.Definitions(v)
+	for _, d := range definitions {
+		hook := d.Fields.Spec.Conversion.Webhook
+		// With one version there is nothing to convert.
+		if hook != nil && len(d.Fields.Spec.Versions) > 1 {
+			hooks := []admissionv1.ValidatingWebhook{{Name: d.Name}}
+			backends = append(backends, &backend{View: v, kube: kube, owner: d.Ref, service: serviceOf(hook.ClientConfig), hooks: hooks})
+		}
+	}
+	return backends, errors.Join(admissionErr, err)
+}

@@ -1,0 +1,143 @@
+package webhook
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/util/cert"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/action"
+	"github.com/relapse-harness/relapse/pipeline/internal/plan"
+	"github.com/relapse-harness/relapse/pipeline/internal/rule"
+)
+
+func init() {
+	rule.Register(rule.Rule{
+		Cause:     format.WebhookCAMismatch,
+		System:    rule.Webhooks,
+		Subject:   configurationSubject,
+		Evidence:  "Calls to a serving webhook have failed, and its `caBundle` does not vouch for the certificate in its Secret",
+		Remedy:    "Add the Secret's authority to the bundle. Escalate if the Secret has none",
+		Reads:     reads("/metrics"),
+		DependsOn: dependsOn,
+		Detect:    eachBackend(admissionBackends, (*backend).caMismatch),
+	})
+}
+
+// caMismatch reads a backend's Secrets only once the API server has failed to call it.
+func (b *backend) caMismatch(ctx context.Context) (*plan.Diagnosis, error) {
+	serving, err := b.Serving()
+	if !serving[b.service] {
+		return nil, err
+	}
+	metrics, err := access.APIServerMetrics(b.View)
+	if err != nil {
+		return nil, rule.Optional("whether the API server can call the webhooks that have endpoints", err)
+	}
+	calls := metrics.WebhookCalls()
+	if !slices.ContainsFunc(b.names(), func(name string) bool { return calls[name].Failed > 0 }) {
+		return nil, nil
+	}
+	secrets, err := b.mountedSecrets(ctx)
+	if err != nil {
+		return nil, rule.Optional("why calls to "+b.owner.Name+" have failed", err)
+	}
+	return b.trust(secrets), nil
+}
+
+func (b *backend) trust(secrets []corev1.Secret) *plan.Diagnosis {
+	var evidence string
+	var steps []plan.Step
+	for _, hook := range b.hooks {
+		bundle := hook.ClientConfig.CABundle
+		secret, authority := distrusted(secrets, b.service.Name+"."+b.service.Namespace+".svc", bundle)
+		if secret == nil {
+			continue
+		}
+		evidence = fmt.Sprintf("the API server has failed to call webhook %s, whose caBundle lacks the authority of the certificate in Secret %s",
+			hook.Name, client.ObjectKeyFromObject(secret))
+		if authority == nil {
+			const advice = "the Secret does not hold that authority: get it from whoever issued the certificate"
+			describe := b.Kubectl("describe", "secret", "-n", secret.Namespace, secret.Name)
+			return new(plan.Escalate(format.WebhookCAMismatch, b.owner.Name, evidence, advice, describe))
+		}
+		// The old authority stays, since a pod may still serve an older certificate than its Secret has.
+		set := action.SetCABundle{Hook: action.Hook{Configuration: b.owner, Name: hook.Name}, From: bundle, To: slices.Concat(authority, bundle)}
+		step := plan.Do(set, "add the Secret's authority to the caBundle of "+hook.Name, "the backend is healthy, and only not trusted")
+		steps = append(steps, step.Lasting())
+	}
+	if len(steps) == 0 {
+		return nil
+	}
+	return new(plan.Repair(format.WebhookCAMismatch, b.owner.Name, evidence, steps...))
+}
+
+func (b *backend) mountedSecrets(ctx context.Context) (secrets []corev1.Secret, _ error) {
+	d, err := b.deployment()
+	if err != nil {
+		return nil, err
+	}
+	if d == nil {
+		return nil, plan.Unseen("why calls to " + b.owner.Name + " have failed: its backend is not a Deployment")
+	}
+	for _, volume := range d.Spec.Template.Spec.Volumes {
+		if volume.Secret == nil {
+			continue
+		}
+		var secret corev1.Secret
+		err := b.kube.Get(ctx, client.ObjectKey{Namespace: d.Namespace, Name: volume.Secret.SecretName}, &secret)
+		if client.IgnoreNotFound(err) != nil {
+			return nil, err
+		}
+		secrets = append(secrets, secret)
+	}
+	return secrets, nil
+}
+
+// distrusted finds a Secret with a certificate for host, if the bundle vouches for none. The authority is one from that Secret that does.
+func distrusted(secrets []corev1.Secret, host string, bundle []byte) (found *corev1.Secret, authority []byte) {
+	for _, secret := range secrets {
+		for _, entry := range slices.Sorted(maps.Keys(secret.Data)) {
+			chain, _ := cert.ParseCertsPEM(secret.Data[entry]) // Most entries are not certificates.
+			if len(chain) == 0 || chain[0].VerifyHostname(host) != nil {
+				continue
+			}
+			_, unknown := errors.AsType[x509.UnknownAuthorityError](verify(chain, bundle))
+			if !unknown {
+				return nil, nil
+			}
+			found, authority = &secret, authorityIn(secret, chain)
+		}
+	}
+	return found, authority
+}
+
+// authorityIn copies only certificates, since an entry may hold a key too. The pair's own entry counts if it ends in an authority.
+func authorityIn(secret corev1.Secret, chain []*x509.Certificate) []byte {
+	for _, entry := range slices.Sorted(maps.Keys(secret.Data)) {
+		candidates, _ := cert.ParseCertsPEM(secret.Data[entry])
+		encoded, err := cert.EncodeCertificates(rule.Where(candidates, func(c *x509.Certificate) bool { return c.IsCA })...)
+		if err == nil && verify(chain, encoded) == nil {
+			return encoded
+		}
+	}
+	return nil
+}
+
+func verify(chain []*x509.Certificate, bundle []byte) error {
+	options := x509.VerifyOptions{Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool()}
+	options.Roots.AppendCertsFromPEM(bundle)
+	for _, intermediate := range chain[1:] {
+		options.Intermediates.AddCert(intermediate)
+	}
+	_, err := chain[0].Verify(options)
+	return err
+}

@@ -1,0 +1,147 @@
+package webhook
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/action"
+	"github.com/relapse-harness/relapse/pipeline/internal/admission"
+	"github.com/relapse-harness/relapse/pipeline/internal/plan"
+)
+
+// unowned tells a backend that was uninstalled from one that something other than a Deployment runs.
+func (b *backend) unowned(ctx context.Context, service *corev1.Service, evidence string) (*plan.Diagnosis, error) {
+	// The endpoints of a Service with no selector are kept by hand.
+	other := len(service.Spec.Selector) == 0
+	note := func(podLabels labels.Set) { other = other || access.Selects(service, podLabels) }
+	here := client.InNamespace(service.Namespace)
+	setsErr := access.Pages(ctx, b.kube, &appsv1.StatefulSetList{}, func(page *appsv1.StatefulSetList) {
+		for _, set := range page.Items {
+			note(set.Spec.Template.Labels)
+		}
+	}, here)
+	daemonsErr := access.Pages(ctx, b.kube, &appsv1.DaemonSetList{}, func(page *appsv1.DaemonSetList) {
+		for _, set := range page.Items {
+			note(set.Spec.Template.Labels)
+		}
+	}, here)
+	podsErr := access.Pages(ctx, b.kube, &corev1.PodList{}, func(page *corev1.PodList) {
+		// The pods of a Deployment that has just been deleted go soon, and are no backend.
+		for _, pod := range page.Items {
+			owner := metav1.GetControllerOf(&pod)
+			if owner == nil || owner.Kind != "ReplicaSet" {
+				note(pod.Labels)
+			}
+		}
+	}, here)
+	if err := errors.Join(setsErr, daemonsErr, podsErr); err != nil {
+		return nil, err
+	}
+	if other {
+		return b.escalate(evidence, "its backend is not a Deployment: repair it by hand", b.Kubectl("get", "all", "-n", service.Namespace)), nil
+	}
+	return b.abandoned(ctx, evidence+", and no workload is behind it")
+}
+
+// abandoned deletes a configuration only if it is an injector of pods that no pod asks for.
+// Nothing can show that any other webhook is unused, because it protects whoever comes next.
+func (b *backend) abandoned(ctx context.Context, evidence string) (*plan.Diagnosis, error) {
+	if b.converts() {
+		return b.escalate(evidence, "reinstall the backend"), nil
+	}
+	if b.owner.Kind != "MutatingWebhookConfiguration" || !b.whole || !b.injectsOnRequest(ctx) {
+		return b.escalate(evidence, "reinstall the backend, or delete the configuration if it is no longer wanted"), nil
+	}
+	all, err := b.Users()
+	if err != nil {
+		return b.escalate(evidence, "reinstall the backend, or find out whether any pod uses it"), err
+	}
+	if users := all.Of(b.names()); len(users) > 0 {
+		evidence += fmt.Sprintf("; %d pods and workloads use it, such as %s", len(users), users[0].Key())
+		return b.escalate(evidence, "reinstall the backend"), nil
+	}
+	remove := action.DeleteConfiguration{Configuration: b.owner, Hooks: b.names(), Service: action.Key(b.service)}
+	step := plan.Do(remove, "delete configuration "+b.owner.Name, "an uninstall left it behind").Disrupting().Lasting()
+	return new(plan.Repair(format.WebhookBackendDown, b.owner.Name, evidence+"; no pod uses it", step)), nil
+}
+
+// injectsOnRequest is true for webhooks that see every plain pod and nothing else, so that a pod has to ask for them by name.
+// The users of a webhook that a selector or a condition switches on are whatever that matches, now or later.
+func (b *backend) injectsOnRequest(ctx context.Context) bool {
+	plain := admission.PodCreation(&corev1.Pod{}, &corev1.Namespace{})
+	for _, hook := range b.hooks {
+		seesMore := slices.ContainsFunc(hook.Rules, func(r admissionv1.RuleWithOperations) bool { return !slices.Equal(r.Resources, []string{"pods"}) })
+		matches, err := admission.Matches(ctx, hook, plain)
+		if seesMore || err != nil || !matches || !access.Traceable(hook.Name) {
+			return false
+		}
+	}
+	return true
+}
+
+// recent is how long a controller's complaint is taken to be still true.
+const recent = 2 * time.Minute
+
+// refusals are the API server's own errors about webhooks, by the namespace of the controller's object that recorded them.
+var refusals = access.Shared(func(_ context.Context, v *access.View) (map[string][]string, error) {
+	messages := map[string][]string{}
+	deployments, deploymentsErr := v.Deployments()
+	for namespace, inNamespace := range deployments {
+		for _, d := range inNamespace {
+			for _, condition := range d.Status.Conditions {
+				if condition.Type == appsv1.DeploymentReplicaFailure {
+					messages[namespace] = append(messages[namespace], condition.Message)
+				}
+			}
+		}
+	}
+	warnings, warningsErr := access.Warnings(v)
+	for about, list := range warnings {
+		for _, warning := range list {
+			if warning.Reason == "FailedCreate" && v.Since(warning.Last) < recent {
+				messages[about.Namespace] = append(messages[about.Namespace], warning.Message)
+			}
+		}
+	}
+	return messages, errors.Join(deploymentsErr, warningsErr)
+})
+
+func refusalBy(hook string, messages []string) string {
+	for _, message := range messages {
+		if strings.Contains(message, fmt.Sprintf("failed calling webhook %q", hook)) {
+			return message
+		}
+	}
+	return ""
+}
+
+// remote is for a backend that has no endpoints to count. It is never dialled, because what this machine can reach says nothing
+// of what the API server can.
+func (b *backend) remote(how string) (*plan.Diagnosis, error) {
+	messages, err := refusals(b.View)
+	for _, namespace := range slices.Sorted(maps.Keys(messages)) {
+		for _, hook := range b.hooks {
+			if message := refusalBy(hook.Name, messages[namespace]); message != "" {
+				return b.escalate(message, "its backend is behind "+how+": repair it there"), nil
+			}
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return nil, plan.Unseen(b.owner.Name + " is behind " + how + ", and no controller has complained of it")
+}

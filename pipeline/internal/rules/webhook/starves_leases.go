@@ -1,0 +1,104 @@
+package webhook
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/action"
+	"github.com/relapse-harness/relapse/pipeline/internal/admission"
+	"github.com/relapse-harness/relapse/pipeline/internal/plan"
+	"github.com/relapse-harness/relapse/pipeline/internal/rule"
+)
+
+func init() {
+	rule.Register(rule.Rule{
+		Cause:     format.WebhookStarvesLeases,
+		System:    rule.Webhooks,
+		Subject:   configurationSubject,
+		Evidence:  "A lease of the control plane has lapsed, and calls to a webhook that sees its renewals are slow",
+		Remedy:    "Exempt Leases from that webhook",
+		Reads:     reads("leases.coordination.k8s.io", "namespaces", "/metrics"),
+		DependsOn: dependsOn,
+		Detect:    starvesLeases,
+	})
+}
+
+// starvesLeases looks at every webhook, whatever its policy: Ignore lets a write through only after the timeout.
+func starvesLeases(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) {
+	kube, err := v.Cluster()
+	if err != nil {
+		return nil, err
+	}
+	all, err := configurations(v)
+	if err != nil || len(all) == 0 {
+		return nil, err
+	}
+	lapsed, err := access.Lapsed(ctx, kube)
+	if len(lapsed) == 0 {
+		return nil, err
+	}
+	lease, system := &lapsed[0], &corev1.Namespace{}
+	if err := kube.Get(ctx, client.ObjectKey{Name: lease.Namespace}, system); err != nil {
+		return nil, fmt.Errorf("why nobody renews lease %s: %w", lease.Name, err)
+	}
+	// One plan has every such webhook, since the leases come back only when none holds them up.
+	d := plan.Diagnosis{Affected: "every workload: no pod is created, replaced or scheduled"}
+	for _, configuration := range all {
+		for _, hook := range configuration.Fields.Webhooks {
+			sees, unknown := admission.Matches(ctx, hook, renewal(lease, system))
+			if !sees && unknown == nil {
+				continue
+			}
+			metrics, err := access.APIServerMetrics(v)
+			if err != nil {
+				return nil, fmt.Errorf("why nobody renews lease %s: %w", lease.Name, err)
+			}
+			slow := metrics.WebhookCalls()[hook.Name].Slow
+			if slow == 0 {
+				continue
+			}
+			evidence := fmt.Sprintf("lease %s was last renewed %s ago; webhook %s sees each renewal and may take %d s, "+
+				"and %.0f calls to it have taken over %s", lease.Name, rule.Age(v.Since(lease.Spec.RenewTime.Time)),
+				hook.Name, ptr.Deref(hook.TimeoutSeconds, 10), slow, access.SlowCall)
+			d = exempt(d, configuration.Ref, hook.Name, evidence)
+		}
+	}
+	if len(d.Steps) == 0 {
+		return nil, nil
+	}
+	await := plan.Do(action.AwaitLeaders{}, "wait for the leases", "their holders restart, and can then replace the webhook's pods")
+	d.Steps = append(d.Steps, await.Lasting())
+	for _, lease := range lapsed {
+		d = d.Through(plan.Object{Kind: "Lease", Namespace: lease.Namespace, Name: lease.Name})
+	}
+	return []plan.Diagnosis{d}, nil
+}
+
+// renewal is the request with which controller-manager or the scheduler renews its lease, which has its user's name.
+func renewal(lease *coordinationv1.Lease, namespace *corev1.Namespace) admission.Request {
+	return admission.Request{
+		Operation: admissionv1.Update, Resource: coordinationv1.SchemeGroupVersion.WithResource("leases"), Kind: "Lease",
+		Object: lease, Namespace: namespace, User: &user.DefaultInfo{Name: "system:" + lease.Name, Groups: []string{user.AllAuthenticated}},
+	}
+}
+
+func exempt(d plan.Diagnosis, configuration access.Ref, hook, evidence string) plan.Diagnosis {
+	step := plan.Do(action.ExemptLeases{Hook: action.Hook{Configuration: configuration, Name: hook}}, "exempt Leases from "+hook,
+		"each renewal waits for it, even under Ignore")
+	d.Steps = append(d.Steps, step.Disrupting().Lasting())
+	if slices.ContainsFunc(d.Findings, func(f format.Finding) bool { return f.Subject == configuration.Name }) {
+		return d
+	}
+	d.Findings = append(d.Findings, format.Finding{Cause: format.WebhookStarvesLeases, Subject: configuration.Name, Evidence: evidence})
+	return d.Through(plan.Object{Kind: configuration.Kind, Name: configuration.Name})
+}

@@ -1,0 +1,42 @@
+package webhook
+
+import (
+	"fmt"
+	"net/http"
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/relapse-harness/relapse/pipeline/internal/rule/ruletest"
+)
+
+func TestStarvesLeases(t *testing.T) {
+	const everything = `failurePolicy: Ignore, rules: [{apiGroups: ["*"], apiVersions: ["*"], operations: ["*"], resources: ["*"]}]`
+	calls := func(fast int) map[string]http.HandlerFunc {
+		const metric = "apiserver_admission_webhook_admission_duration_seconds_"
+		return map[string]http.HandlerFunc{"/metrics": ruletest.Metrics(
+			metric+`count{name="hook.example.com"} 9`, fmt.Sprint(metric, `bucket{name="hook.example.com",le="2.5"} `, fast))}
+	}
+	for name, c := range map[string]struct {
+		hook, renewed string
+		fast          int
+		found         bool
+	}{
+		"slow calls, and a lapsed lease": {everything, "@60s", 1, true},
+		"the lease is renewed":           {everything, "@2s", 1, false},
+		"the calls are fast":             {everything, "@60s", 9, false},
+		"it does not see leases":         {"failurePolicy: Ignore, " + podRule, "@60s", 1, false},
+		"a condition exempts the control plane": {
+			everything + `, matchConditions: [{name: c, expression: "!request.userInfo.username.startsWith('system:')"}]`, "@60s", 1, false,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var want []string
+			if c.found {
+				want = []string{"webhook-starves-leases policy: ExemptLeases! AwaitLeaders"}
+			}
+			result := look(t, calls(c.fast), configuration("Validating", c.hook), ruletest.Lease("kube-controller-manager", c.renewed))
+			NewWithT(t).Expect(result.Summaries()).To(Equal(want))
+		})
+	}
+}
