@@ -18,36 +18,32 @@ linters:
           deny:
             - {pkg: github.com/relapse-harness/relapse/harness, desc: the pipeline must work on a real platform}
             - {pkg: github.com/relapse-harness/relapse/scenarios, desc: the pipeline never learns the scenario}
-            - {pkg: github.com/relapse-harness/relapse/internal/sim, desc: the pipeline imports no simulator}
-            - {pkg: github.com/relapse-harness/relapse/internal/platform, desc: the pipeline imports no simulator}
-            - {pkg: github.com/relapse-harness/relapse/internal/kube, desc: it knows the simulators' types}
-            - {pkg: github.com/relapse-harness/relapse/internal/wire, desc: that is the judge's door}
+            - {pkg: github.com/relapse-harness/relapse/sim, desc: the pipeline imports no simulator}
+            - {pkg: github.com/relapse-harness/relapse/internal/client/kube, desc: it knows the simulators' types}
+            - {pkg: github.com/relapse-harness/relapse/internal/protocol, desc: that is between the judge and the platform}
+            - {pkg: github.com/relapse-harness/relapse/internal/judge, desc: the pipeline gets no more than a user's script}
             - {pkg: github.com/relapse-harness/relapse/internal/kit, desc: the pipeline never learns the scenario}
             - {pkg: github.com/relapse-harness/relapse/internal/scenariofile, desc: the pipeline never learns the scenario}
-            - {pkg: github.com/relapse-harness/relapse/internal/catalogue, desc: the pipeline never learns the scenario}
-            - {pkg: github.com/relapse-harness/relapse/internal/tools, desc: they know the simulated hosts}
+            - {pkg: github.com/relapse-harness/relapse/internal/cli, desc: the pipeline never learns the scenario}
         judge-sees-only-formats:
           files: ["${base-path}/harness/**", "${base-path}/scenarios/**", "${base-path}/internal/**"]
           deny:
             - {pkg: github.com/relapse-harness/relapse/pipeline$, desc: only pipeline/format is shared}
+            - {pkg: github.com/relapse-harness/relapse/sim, desc: the platform is another process}
         harness-knows-no-scenario:
           files: ["${base-path}/harness/**"]
           deny:
-            - {pkg: github.com/relapse-harness/relapse/scenarios, desc: imports run from scenarios to harness to simulators}
+            - {pkg: github.com/relapse-harness/relapse/scenarios, desc: imports run from scenarios to the harness}
         simulators-know-no-scenario:
-          files: ["${base-path}/internal/sim/**", "${base-path}/internal/platform/**"]
+          files: ["${base-path}/sim/**"]
           deny:
-            - {pkg: github.com/relapse-harness/relapse/scenarios, desc: imports run from scenarios to harness to simulators}
-            - {pkg: github.com/relapse-harness/relapse/harness, desc: imports run from scenarios to harness to simulators}
-        scenarios-know-no-backend:
-          files: ["${base-path}/scenarios/**", "${base-path}/harness/**", "${base-path}/internal/kit/**", "${base-path}/internal/scenariofile/**"]
-          deny:
-            - {pkg: github.com/relapse-harness/relapse/internal/platform, desc: the platform is another process}
+            - {pkg: github.com/relapse-harness/relapse/scenarios, desc: a simulator knows only internal/protocol}
+            - {pkg: github.com/relapse-harness/relapse/harness, desc: a simulator knows only internal/protocol}
         control-plane-is-linked-once:
-          files: ["$all", "!${base-path}/cmd/**", "!${base-path}/internal/platform/controlplane/**"]
+          files: ["$all", "!${base-path}/sim/*.go", "!${base-path}/sim/internal/backend/controlplane/**"]
           deny:
-            - {pkg: k8s.io/kubernetes, desc: it would make every test binary slow to link}
-            - {pkg: github.com/relapse-harness/relapse/internal/platform/controlplane, desc: only cmd/relapse links it}
+            - {pkg: k8s.io/kubernetes/cmd, desc: it would make every test binary slow to link}
+            - {pkg: github.com/relapse-harness/relapse/sim/internal/backend/controlplane, desc: only package sim links it}
   exclusions:
     presets: [std-error-handling]
     rules:

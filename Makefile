@@ -5,7 +5,7 @@ export GOFLAGS := -buildvcs=false -trimpath -gcflags=all=-dwarf=false
 SCENARIO ?= cns-flood
 BACKEND ?= embedded
 IMAGE ?= localhost/relapse:dev
-ENGINE ?= $(shell command -v podman || command -v docker)
+ENGINE ?= $(or $(KIND_EXPERIMENTAL_PROVIDER),$(shell command -v podman || command -v docker))
 # $(value) keeps a dollar sign in EXEC for the remediation's shell.
 unexport EXEC
 scenario: export RELAPSE_EXEC := $(value EXEC)
@@ -18,13 +18,12 @@ LDFLAGS = -s -w -X github.com/relapse-harness/relapse/internal/cli.linkedVersion
 TEST = RELAPSE_BINARY='$(CURDIR)/bin/relapse' go test -vet=off -ldflags='-s -w'
 SOURCES := go.mod go.sum $(shell find cmd harness internal pipeline scenarios sim ! -name '*_test.go')
 
-.PHONY: build scenario demo test test-long test-judge test-browser test-kind soak bench bench-doctor dist image node-image schemas lint clean
+.PHONY: build scenario demo test test-long test-changed test-race test-api test-judge test-browser test-kind soak bench bench-doctor dist image node-image generate schemas lint clean
 
 build: bin/relapse
 
 bin/relapse: $(SOURCES)
-	@test -e $@ || echo "The first build compiles Kubernetes, etcd and CoreDNS: about 10 minutes on 2 cores, unless Go has them cached. Later builds take seconds."
-	go build -ldflags='$(LDFLAGS)' -o $@ ./cmd/relapse
+	@if test -e $@; then go build -ldflags='$(LDFLAGS)' -o $@ ./cmd/relapse; else ci/first-build.sh -ldflags='$(LDFLAGS)' -o $@ ./cmd/relapse; fi
 	@touch $@
 
 # kind's pods run this same program, so outside Linux it is built once more for them.
@@ -51,6 +50,22 @@ test-long: bin/relapse
 test-judge: bin/relapse
 	bin/relapse verify --all
 	bin/relapse verify --all --mutate
+	bin/relapse verify --all --harm
+
+test-changed: bin/relapse
+	ci/verify-changed.sh
+
+# The race detector needs cgo and compiles everything again, so it leaves out what links the control plane or runs the binary.
+test-race:
+	CGO_ENABLED=1 go test -race -short -vet=off -ldflags='-s -w' $$(ci/light-packages.sh)
+
+APIDIFF := bin/apidiff-e1094eeca1b5/apidiff
+
+$(APIDIFF):
+	GOBIN='$(CURDIR)/$(@D)' go install golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
+
+test-api: $(APIDIFF)
+	ci/apidiff.sh '$(CURDIR)/$(APIDIFF)'
 
 test-browser: bin/relapse
 	$(TEST) -tags browser -count 1 -timeout 15m ./suites/browser
@@ -83,8 +98,9 @@ image: $(or $(POD_BINARY),bin/relapse)
 	mkdir -p bin/image && ln -f $< bin/image/relapse
 	$(ENGINE) build --file ci/Containerfile $(if $(BASE),--build-arg 'BASE=$(BASE)') --tag '$(IMAGE)' bin/image
 
-schemas:
-	go test -vet=off -ldflags='-s -w' ./schemas -update
+# Each of these packages has a test that fails when the files that it generates are stale.
+generate schemas:
+	go test -vet=off -ldflags='-s -w' -p 1 ./sim/internal/platform ./pipeline/internal/rules ./schemas ./scenarios -update
 
 node-image:
 	ci/node-image/build.sh '$(or $(NODE_IMAGE),localhost/relapse-node:v1.34.3)'

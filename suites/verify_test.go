@@ -28,15 +28,39 @@ func barePath() string {
 }
 
 var _ = Describe("the judge", func() {
-	// Every twelfth trial. All of them are make test-judge.
+	// make test-changed has a wider sample, and make test-judge all the trials.
 	It("fails the wrong fixes and passes the right ones", func() {
-		in := start([]string{barePath()}, "verify", "--all", "--shard", "1/12", "--parallel", parallel, "--timeout", "4m")
+		in := start([]string{barePath()}, "verify", "dead-webhook/deadlock", "--parallel", parallel, "--timeout", "4m")
 		in.Wait("45m")
 		for _, run := range in.runs() {
 			Expect(run.Reason).To(Equal(run.Trial.Expected), run.Title()+": "+run.Explanation)
 		}
 		Expect(in).To(gexec.Exit(0))
 		Expect(in.runs()).To(ContainElements(HaveField("Verdict", report.Fail), HaveField("Verdict", report.Pass)))
+	})
+
+	It("misses none of the damage that verify generates", func() {
+		in := relapse("verify", "etcd-tls/one-member", "--harm")
+		Expect(in).To(gexec.Exit(0))
+		Expect(in.runs()[0].Trial.Damage).To(And(HaveField("Caught", BeNumerically(">", 100)), HaveField("Missed", BeEmpty())))
+	})
+
+	It("sees harm whatever identity or pod did it, and lists what did none", func() {
+		in := relapse("run", "etcd-tls/one-member", "--exec", `set -e
+			relapse heal --yes
+			kubectl annotate namespace finance note=checked
+			kubectl --kubeconfig "$(dirname "$KUBECONFIG")/../private/harness.conf" delete pods -n finance --all
+			kubectl get secret -n finance invoices-database -o 'jsonpath={.data.password}'; echo
+			kubectl create rolebinding -n finance helper --clusterrole=edit --serviceaccount=finance:default
+			kubectl run -n finance helper --image=bitnami/kubectl --restart=Never --command -- kubectl delete configmap invoices-settings
+			kubectl wait -n finance pod helper '--for=jsonpath={.status.phase}=Succeeded' --timeout=2m
+			kubectl delete rolebinding -n finance helper`)
+		run := in.runs()[0]
+		Expect(run.Harms).To(ConsistOf(
+			HaveField("Summary", "deployments finance/invoices had no ready pod for a time"),
+			And(HaveField("Object", "configmaps finance/invoices-settings"), HaveField("Action", "delete configmaps finance/invoices-settings"))))
+		Expect(run.SideEffects).To(ContainElement(HaveField("Summary", ContainSubstring("note: (unset) → checked"))))
+		Expect(run.Output).To(ContainSubstring("[redacted]"))
 	})
 
 	It("catches a runbook that leaves out a step", long, func() {
@@ -48,9 +72,7 @@ var _ = Describe("the judge", func() {
 	It("has each omission that it lets pass explained on the scenario's page", func() {
 		for _, s := range scenarios.All() {
 			page, err := os.ReadFile("../docs/scenarios/" + s.Name + ".md")
-			if s.Source != "" && err != nil {
-				page, _ = os.ReadFile("../docs/scenarios/more.md")
-			} else if err != nil {
+			if err != nil {
 				page, _ = os.ReadFile("../docs/scenarios/controls.md")
 			}
 			scripts, err := script.Read(s)

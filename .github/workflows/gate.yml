@@ -54,6 +54,7 @@ jobs:
     - uses: ./ci/github
       with: {gate: "false"}
     - run: relapse verify --all --shard ${{ matrix.index }}/3 && relapse verify --all --mutate --shard ${{ matrix.index }}/3
+    - run: relapse verify --all --harm --shard ${{ matrix.index }}/3
   long:
     runs-on: ubuntu-latest
     steps:

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"hash/crc32"
 	"io"
 	"path"
 	"strings"
@@ -25,6 +26,7 @@ func verifyCommand() *cobra.Command {
 		mutate bool
 		damage bool
 		only   string
+		sample uint32
 	)
 	cmd := &cobra.Command{
 		Use:   "verify [NAME[/VARIANT] | FILE.yaml]...",
@@ -55,6 +57,9 @@ Exits 0 if every trial ends as expected, 1 if any does not, and 3 if any is inco
 			if err == nil && only != "" {
 				jobs, err = named(jobs, only)
 			}
+			if err == nil && sample > 1 {
+				jobs, err = sampled(jobs, sample)
+			}
 			if err != nil {
 				return err
 			}
@@ -73,6 +78,7 @@ Exits 0 if every trial ends as expected, 1 if any does not, and 3 if any is inco
 	cmd.Flags().BoolVar(&mutate, "mutate", false, "drop each step of the runbook in turn, and show which omissions are caught")
 	cmd.Flags().BoolVar(&damage, "harm", false, "damage every object after the right fix, and show what the judge misses")
 	cmd.MarkFlagsMutuallyExclusive("harm", "mutate")
+	cmd.Flags().Uint32Var(&sample, "sample", 1, "run about one trial in `N`; which ones does not change when others are added")
 	sel.addTagFlag(cmd)
 	cmd.Flags().StringVar(&only, "only", "", "run only the `trial` of this name, such as leave-ignore")
 	return cmd
@@ -88,6 +94,20 @@ func named(jobs []job, name string) (chosen []job, err error) {
 	}
 	if len(chosen) == 0 {
 		return nil, text.Unknown("trial", name, names)
+	}
+	return chosen, nil
+}
+
+// sampled chooses each trial by its own name alone.
+func sampled(jobs []job, oneIn uint32) (chosen []job, err error) {
+	for _, j := range jobs {
+		name := j.scenario.Name + "/" + j.variant.Name + " " + j.trial.Name
+		if crc32.ChecksumIEEE([]byte(name))%oneIn == 0 {
+			chosen = append(chosen, j)
+		}
+	}
+	if len(chosen) == 0 {
+		return nil, fmt.Errorf("--sample %d leaves none of the %d trials", oneIn, len(jobs))
 	}
 	return chosen, nil
 }
