@@ -4,6 +4,7 @@ package scenarios
 import (
 	"embed"
 	"io/fs"
+	"path/filepath"
 	"slices"
 	"sync"
 
@@ -22,7 +23,7 @@ import (
 
 // Each folder is a family of incidents.
 //
-//go:embed admission etcd finalizers network vsphere
+//go:embed admission etcd finalizers network vsphere workloads
 var files embed.FS
 
 var fromFiles = sync.OnceValue(decodeFiles)
@@ -36,7 +37,8 @@ func decodeFiles() []harness.Scenario {
 	for i, path := range paths {
 		decoding.Go(func() {
 			data, _ := files.ReadFile(path)
-			s, err := scenariofile.Index(path, data)
+			// Its commands run in the folder of the path that it is given, and the family's is not on the disk.
+			s, err := scenariofile.Index(filepath.Base(path), data)
 			if err != nil {
 				panic(err)
 			}

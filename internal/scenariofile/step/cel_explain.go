@@ -174,7 +174,7 @@ func (x *explainer) values(ctx context.Context, read variables, parts ...celast.
 		if value == nil {
 			continue
 		}
-		fact := text.Clip(x.text(part), 100) + " is " + show(value)
+		fact := text.Clip(x.text(part), 200) + " is " + show(value)
 		// A count says more with the objects that were counted.
 		if part.Kind() == celast.CallKind && part.AsCall().FunctionName() == "size" && part.AsCall().IsMemberFunction() {
 			counted, isList := x.value(ctx, part.AsCall().Target(), read).(traits.Lister)

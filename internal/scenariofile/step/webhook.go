@@ -25,6 +25,8 @@ type Backend struct {
 	Replicas int `json:"replicas,omitempty"`
 	// Template is a merge patch for the pod template, as text. The container is named main.
 	Template string `json:"template,omitempty"`
+	// TrustedBy gets the server's authority as its caBundle, as for certificate. It must exist already.
+	TrustedBy *Objects `json:"trustedBy,omitempty"`
 }
 
 // Webhook is an admission webhook with its backend.
@@ -72,7 +74,7 @@ func (c *Compiler) backend(at strictyaml.Place, b Backend) harness.Step {
 	container.ReadinessProbe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: ready}, PeriodSeconds: 1, TimeoutSeconds: 5}
 	return kit.InOrder(
 		ensureNamespace(b.Name.Object().Namespace),
-		c.certificate(at, Certificate{Secret: b.Name}),
+		c.certificate(at, Certificate{Secret: b.Name, TrustedBy: b.TrustedBy}),
 		c.applyTyped(at, serviceFor(b.Name, "https", 443)),
 		c.workload(at, w, template))
 }
