@@ -72,7 +72,8 @@ func TestAFailureExplainsItself(t *testing.T) {
 
 	run.Reason, run.Harms = report.RemediationError, nil
 	b.show(single(run), "")
-	b.fits(".last-lines pre", ".lesson p")
+	b.fits(".outcome .verdict", ".last-lines pre", ".lesson p")
+	b.Expect(b.value(`document.querySelector('.outcome .verdict').offsetHeight < 40`)).To(Equal("true"), "the verdict is on one line")
 }
 
 func TestTheReplayCommandIsCopiedExactly(t *testing.T) {

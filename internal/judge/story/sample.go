@@ -27,15 +27,22 @@ type Gauge struct {
 	Rate bool
 }
 
-// Sample follows the platform's parts and the scenario's gauges until ctx ends.
+// Sample follows the platform's parts and the scenario's gauges until ctx ends. It can be called once.
 func (r *Recorder) Sample(ctx context.Context, p Platform, gauges []Gauge) {
 	s := newSampler(p.probes(), gauges)
 	defer s.reading.Wait()
-	for {
+	s.round(ctx, r)
+	close(r.sampled)
+	for poll.Pause(ctx, sampleInterval) {
 		s.round(ctx, r)
-		if !poll.Pause(ctx, sampleInterval) {
-			return
-		}
+	}
+}
+
+// AwaitSample returns once Sample has looked at the platform, so that the story can begin with the healthy system.
+func (r *Recorder) AwaitSample(ctx context.Context) {
+	select {
+	case <-r.sampled:
+	case <-ctx.Done():
 	}
 }
 

@@ -15,6 +15,8 @@ type Recorder struct {
 	// control is true for a run that has no fault.
 	control bool
 	redact  func(string) string
+	// sampled closes after the first look at the platform.
+	sampled chan struct{}
 
 	mu    sync.Mutex
 	story report.Story
@@ -28,7 +30,7 @@ type Recorder struct {
 // New begins a story whose summary, lesson, checks and series are already named.
 func New(outline report.Story, control bool, redact func(string) string) *Recorder {
 	outline.Began = time.Now()
-	return &Recorder{story: outline, control: control, redact: redact}
+	return &Recorder{story: outline, control: control, redact: redact, sampled: make(chan struct{})}
 }
 
 func (r *Recorder) update(change func(s *report.Story, now float64)) {

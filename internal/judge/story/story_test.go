@@ -38,6 +38,13 @@ func TestTheDiagramAndTheChartAgree(t *testing.T) {
 	}
 }
 
+func TestAwaitSampleWaitsForTheFirstReading(t *testing.T) {
+	r := newRecorder(false)
+	go r.Sample(t.Context(), Platform{}, []Gauge{{Read: func(context.Context) (float64, error) { return 3, nil }}})
+	r.AwaitSample(t.Context())
+	NewWithT(t).Expect(r.SoFar().Series[0].Values).To(ContainElement(3.0))
+}
+
 func TestAProbeThatHangsHoldsUpNothingElse(t *testing.T) {
 	r := newRecorder(false)
 	hang := func(context.Context) ([]part, error) {

@@ -41,9 +41,11 @@ function checkList(story, at) {
 
 function checksHeading(story, at) {
   const checks = statesAt(story.checks, at);
-  const passing = checks.filter(check => check.health === 'ok').length;
-  const stale = story.checksPaused && phaseAt(story, at) === 'remediate';
-  return ['Checks', checks.length > 0 && el('span', null, ` · ${passing} of ${checks.length} passing`, stale && ' before the fix began')];
+  const counted = health => checks.filter(check => check.health === health).length;
+  const stale = story.checksPaused && marksOf(story, 'phase').findLast(mark => mark.at <= at)?.text === 'remediate';
+  return ['Checks', checks.length > 0 && el('span', null,
+    ` · ${counted('ok')} of ${checks.length} passing`,
+    stale ? ' before the fix began' : counted('degraded') > 0 && `, ▲ ${counted('degraded')} not finished`)];
 }
 
 // timelineEntries take a finished run's writes from its list of actions, which knows what each changed and which did harm.

@@ -67,7 +67,10 @@ class Chart {
       this.plot?.destroy();
       this.plot = this.create(width, height);
     }
-    this.plot.setData([this.series.at, this.series.values]);
+    // The last value holds until it is stale, so that the last step is drawn too.
+    const {at, values} = this.series;
+    const held = Math.min(this.story.until, at.at(-1) + STALE_AFTER);
+    this.plot.setData(held > at.at(-1) ? [[...at, held], [...values, values.at(-1)]] : [at, values]);
   }
 
   // timeRange is the same for every chart of a run, and begins with the first reading of any.

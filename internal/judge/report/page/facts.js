@@ -78,8 +78,9 @@ const stateAt = (track, at) => track.changes?.findLast(change => change.at <= at
 function changeList(changes, most = Infinity) {
   if (!changes?.length) return null;
   const value = text => text ? el('b', null, text) : '(unset)';
+  const field = path => path.split(/(?<=[.\]])/).map(segment => [segment, el('wbr')]);
   return el('ul.changes', null,
-    changes.slice(0, most).map(change => el('li', null, change.field, ': ', value(change.from), ' → ', value(change.to))),
+    changes.slice(0, most).map(change => el('li', null, field(change.field), ': ', value(change.from), ' → ', value(change.to))),
     changes.length > most && el('li', null, `and ${changes.length - most} more`));
 }
 
