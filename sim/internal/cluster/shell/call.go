@@ -292,3 +292,6 @@ func (c *Call) redirected() bool {
 	_, empty := c.Stdin.(*strings.Reader)
 	return !empty
 }
+
+// General returns the command of that name that every machine has, or nil.
+func General(name string) Command { return general[name] }

@@ -339,3 +339,20 @@ func (m *Memory) Chmod(name string, mode fs.FileMode) error {
 	n.mode = n.mode.Type() | mode.Perm()
 	return nil
 }
+
+// Reset deletes every file that was written, and brings back every mounted file. Attached volumes stay as they are.
+func (m *Memory) Reset() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for name, n := range m.nodes {
+		switch {
+		case n.mounted != nil:
+			n.deleted, n.mode = false, cmp.Or(n.mounted.Mode, defaultMode)
+			_ = m.mkdir(path.Dir(name)) // The file can be read even if a parent is in the way.
+		case !n.mode.IsDir():
+			n.data, n.deleted = nil, true
+			delete(m.nodes, name)
+		}
+	}
+	m.used = 0
+}

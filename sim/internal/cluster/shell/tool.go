@@ -1,9 +1,11 @@
 package shell
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path"
@@ -34,7 +36,20 @@ func (c *Call) NewTool() (*Tool, error) {
 // Close removes the folder.
 func (t *Tool) Close() { _ = os.RemoveAll(string(t.folder)) }
 
-func (t *Tool) staged(name string) string { return path.Join("/files", t.call.Shell.Abs(name)) }
+const stagingDir = "/files"
+
+// withoutPrefix gives files their own names in a tool's messages.
+type withoutPrefix struct {
+	io.Writer
+	prefix []byte
+}
+
+func (w withoutPrefix) Write(data []byte) (int, error) {
+	_, err := w.Writer.Write(bytes.ReplaceAll(data, w.prefix, nil))
+	return len(data), err
+}
+
+func (t *Tool) staged(name string) string { return path.Join(stagingDir, t.call.Shell.Abs(name)) }
 
 // Input copies a file or a tree for the tool to read, and returns its real path.
 func (t *Tool) Input(name string) (string, error) {
@@ -58,7 +73,9 @@ func (t *Tool) Run(ctx context.Context, name string, args, env []string) error {
 	cmd := exec.CommandContext(ctx, binary, args...)
 	cmd.Args[0], cmd.Dir = name, string(t.folder)
 	cmd.Env = append([]string{"PATH=", "HOME=" + cmd.Dir}, env...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = c.Stdin, c.Stdout, c.Stderr, time.Second
+	prefix := []byte(t.folder.real(stagingDir))
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Stdin, withoutPrefix{c.Stdout, prefix}, withoutPrefix{c.Stderr, prefix}
+	cmd.WaitDelay = time.Second
 	err = cmd.Run()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && ctx.Err() == nil {
 		return Exit(exit.ExitCode())
