@@ -20,6 +20,16 @@ import (
 
 // Dial verifies the host's key, and offers the target's key before any other method. With neither, it asks the agent.
 func Dial(ctx context.Context, host format.Host, others ...ssh.AuthMethod) (*ssh.Client, error) {
+	return DialThrough(ctx, &net.Dialer{Timeout: 10 * time.Second}, host, others...)
+}
+
+// Dialer is the way to a host: the network, or the client of a jump host.
+type Dialer interface {
+	DialContext(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+// DialThrough is Dial by another way.
+func DialThrough(ctx context.Context, dialer Dialer, host format.Host, others ...ssh.AuthMethod) (*ssh.Client, error) {
 	address := host.Address
 	if _, _, err := net.SplitHostPort(address); err != nil {
 		address = net.JoinHostPort(address, "22")
@@ -46,7 +56,7 @@ func Dial(ctx context.Context, host format.Host, others ...ssh.AuthMethod) (*ssh
 		defer keys.Close()
 		config.Auth = []ssh.AuthMethod{ssh.PublicKeysCallback(agent.NewClient(keys).Signers)}
 	}
-	conn, err := (&net.Dialer{Timeout: 10 * time.Second}).DialContext(ctx, "tcp", address)
+	conn, err := dialer.DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}

@@ -1,59 +1,153 @@
 package tools
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/relapse-harness/relapse/pipeline/format"
+	boshsim "github.com/relapse-harness/relapse/sim/internal/systems/bosh"
 	"github.com/relapse-harness/relapse/sim/internal/systems/hosts"
 )
 
-// bosh does ssh itself, and hands every other command to the director.
+// bosh does ssh, scp and logs itself, and hands every other command to the director.
 func bosh(args []string) error {
 	flags := pflag.NewFlagSet("bosh", pflag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	flags.ParseErrorsAllowlist.UnknownFlags = true
 	deployment := flags.StringP("deployment", "d", os.Getenv("BOSH_DEPLOYMENT"), "")
-	command := flags.StringP("command", "c", "", "")
 	flags.StringP("environment", "e", "", "")
 	flags.BoolP("non-interactive", "n", false, "")
+	command := flags.StringP("command", "c", "", "")
+	// The letter means --recursive for scp.
 	results, asJSON := flags.BoolP("results", "r", false, ""), flags.Bool("json", false, "")
-	target, err := format.LoadTarget(os.Getenv("RELAPSE_TARGET"))
+	recursive := flags.Bool("recursive", false, "")
+	logs := logRequest{
+		dir: flags.String("dir", ".", ""), jobs: flags.StringArray("job", nil, ""),
+		follow: flags.BoolP("follow", "f", false, ""), lines: flags.Int("num", 0, ""),
+	}
+	target, err := loadTarget()
 	if err != nil {
-		return fmt.Errorf("this command works only inside a run: %w", err)
-	} else if target.BOSH == nil {
+		return err
+	}
+	if target.BOSH == nil {
 		return errors.New("this platform has no BOSH director")
 	}
-	if flags.Parse(args) != nil || flags.Arg(0) != "ssh" {
+	err = flags.Parse(args)
+	if err != nil || !slices.Contains([]string{"ssh", "scp", "logs"}, flags.Arg(0)) {
 		return login{host: target.HostsOf(format.RoleDirector)[0], command: "bosh " + shellescape.QuoteCommand(args)}.run()
 	}
 	if *deployment != "" && *deployment != target.BOSH.Deployment {
 		return fmt.Errorf("deployment '%s' doesn't exist; there is %s", *deployment, target.BOSH.Deployment)
 	}
+	if flags.Arg(0) == "scp" {
+		return boshCopy(target, flags.Args()[1:], *results || *recursive)
+	}
+	instances, err := findInstances(target, flags.Arg(1))
+	if err != nil {
+		return err
+	}
+	if flags.Arg(0) == "logs" {
+		return logs.fetch(target.BOSH.Deployment, instances)
+	}
 	if flags.NArg() > 2 {
 		*command = strings.Join(flags.Args()[2:], " ")
 	}
+	return boshSSH(instances, *command, *results && *asJSON)
+}
+
+// findInstances takes a group, an instance, or nothing for all.
+func findInstances(target format.Target, slug string) ([]format.Host, error) {
 	var instances []format.Host
 	for _, host := range slices.Concat(target.HostsOf(format.RoleMaster), target.HostsOf(format.RoleWorker)) {
-		if slug := flags.Arg(1); slug == "" || slug == string(host.Role) || slug == host.Name || slices.Contains(host.Aliases, slug) {
+		if slug == "" || slug == string(host.Role) || slug == host.Name || slices.Contains(host.Aliases, slug) {
 			host.User = hosts.BOSHUser
 			instances = append(instances, host)
 		}
 	}
 	if len(instances) == 0 {
-		return fmt.Errorf("instance '%s' doesn't exist", flags.Arg(1))
-	} else if len(instances) > 1 && *command == "" {
+		return nil, fmt.Errorf("instance '%s' doesn't exist", slug)
+	}
+	return instances, nil
+}
+
+func boshCopy(target format.Target, operands []string, recursive bool) error {
+	for i, operand := range operands {
+		slug, name, remote := strings.Cut(operand, ":")
+		if !remote {
+			continue
+		}
+		instances, err := findInstances(target, slug)
+		if err != nil {
+			return err
+		}
+		for _, host := range instances {
+			one := slices.Clone(operands)
+			one[i] = host.User + "@" + host.Name + ":" + name
+			if err := (copier{flags: newSSHFlags("bosh", "", ""), recursive: recursive}).copy(one); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return errors.New("usage: bosh scp INSTANCE:PATH PATH, or bosh scp PATH INSTANCE:PATH")
+}
+
+// logRequest is the flags of bosh logs.
+type logRequest struct {
+	dir    *string
+	jobs   *[]string
+	follow *bool
+	lines  *int
+}
+
+// fetch prints the end of the logs if it is asked to, and otherwise downloads an archive for each instance.
+func (r logRequest) fetch(deployment string, instances []format.Host) error {
+	folders := []string{"*"}
+	if len(*r.jobs) > 0 {
+		folders = nil
+	}
+	for _, job := range *r.jobs {
+		folders = append(folders, shellescape.Quote(job))
+	}
+	enter := "cd " + boshsim.LogDirectory + " && "
+	if *r.follow || *r.lines > 0 {
+		command := fmt.Sprintf("tail -n %d %s/*.log", cmp.Or(*r.lines, 10), strings.Join(folders, "/*.log "))
+		if *r.follow {
+			command += " -f"
+		}
+		return boshSSH(instances, enter+command, false)
+	}
+	for _, host := range instances {
+		var archive bytes.Buffer
+		if err := (login{host: host, command: enter + "tar cz " + strings.Join(folders, " "), stdout: &archive}).run(); err != nil {
+			return err
+		}
+		name := fmt.Sprintf("%s.%s-%s.tgz", deployment, strings.ReplaceAll(host.Name, "/", "."), time.Now().UTC().Format("20060102-150405"))
+		name = filepath.Join(*r.dir, name)
+		if err := os.WriteFile(name, archive.Bytes(), 0o644); err != nil {
+			return err
+		}
+		fmt.Printf("Downloading resource to '%s'...\n", name)
+	}
+	return nil
+}
+
+func boshSSH(instances []format.Host, command string, asJSON bool) error {
+	if len(instances) > 1 && command == "" {
 		return errors.New("interactive SSH only works for a single host at a time")
 	}
 	// As with the real CLI, a command runs on all its instances at once.
@@ -61,22 +155,27 @@ func bosh(args []string) error {
 	rows := make([]sshResult, len(instances))
 	for i, host := range instances {
 		group.Go(func() error {
-			session := login{host: host, command: *command, input: *command == ""}
-			if !*results || !*asJSON {
+			session := login{host: host, command: command, input: command == ""}
+			if !asJSON {
 				return session.run()
 			}
 			var stdout, stderr strings.Builder
 			session.stdout, session.stderr = &stdout, &stderr
 			err := session.run()
-			rows[i] = sshResult{host.Aliases[0], strings.ReplaceAll(stdout.String(), "\n", "\r\n"), stderr.String(), strconv.Itoa(report("bosh", err))}
+			screen := strings.ReplaceAll(stdout.String(), "\n", "\r\n")
+			rows[i] = sshResult{host.Aliases[0], screen, stderr.String(), strconv.Itoa(report("bosh", err))}
 			return err
 		})
 	}
-	if err = group.Wait(); *results && *asJSON {
-		type table struct{ Rows []sshResult }
-		return cmp.Or(json.NewEncoder(os.Stdout).Encode(struct{ Tables []table }{[]table{{rows}}}), err)
+	failure := group.Wait()
+	if !asJSON {
+		return failure
 	}
-	return err
+	type table struct{ Rows []sshResult }
+	if err := json.NewEncoder(os.Stdout).Encode(struct{ Tables []table }{[]table{{rows}}}); err != nil {
+		return err
+	}
+	return failure
 }
 
 // sshResult is a row of bosh ssh --results. The real CLI uses a terminal, so its lines end as they do there.

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -20,17 +22,24 @@ import (
 
 const passwordVariable = "SSHPASS"
 
-// findHost knows only the target's hosts, so nothing else is ever dialled.
-func findHost(name string) (format.Host, error) {
+func loadTarget() (format.Target, error) {
 	path := os.Getenv("RELAPSE_TARGET")
 	if path == "" {
-		return format.Host{}, errors.New("RELAPSE_TARGET is not set: this command works only inside a run")
+		return format.Target{}, errors.New("RELAPSE_TARGET is not set: this command works only inside a run")
 	}
-	target, err := format.LoadTarget(path)
+	return format.LoadTarget(path)
+}
+
+// findHost takes [USER@]HOST. It knows only the target's hosts, so nothing else is ever dialled.
+func findHost(destination string) (format.Host, error) {
+	target, err := loadTarget()
 	if err != nil {
 		return format.Host{}, err
 	}
+	at := strings.LastIndex(destination, "@")
+	user, name := destination[:max(at, 0)], destination[at+1:]
 	if host, ok := target.Host(name); ok {
+		host.User = cmp.Or(user, host.User)
 		return host, nil
 	}
 	var names []string
@@ -40,64 +49,154 @@ func findHost(name string) (format.Host, error) {
 	return format.Host{}, text.Unknown("host", name, names)
 }
 
-// ssh takes OpenSSH's command line, and ignores the options that have no meaning here.
-func ssh(args []string, password string) error {
-	flags := pflag.NewFlagSet("ssh", pflag.ContinueOnError)
-	flags.SetInterspersed(false)
-	for _, letter := range strings.Split("oiFpcEe", "") {
+// sshFlags are the options that OpenSSH's tools share.
+type sshFlags struct {
+	*pflag.FlagSet
+	options *[]string
+	jump    *string
+}
+
+// newSSHFlags ignores these letters, which have no meaning here.
+func newSSHFlags(name, ignoredValues, ignoredSwitches string) sshFlags {
+	flags := pflag.NewFlagSet(name, pflag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	for _, letter := range strings.Split(ignoredValues, "") {
 		flags.StringArrayP("ignored-"+letter, letter, nil, "ignored")
 	}
-	for _, letter := range strings.Split("46AaCqTvXx", "") {
+	for _, letter := range strings.Split(ignoredSwitches, "") {
 		flags.CountP("ignored-"+letter, letter, "ignored")
 	}
+	return sshFlags{flags, flags.StringArrayP("option", "o", nil, "an option"), flags.StringP("jump", "J", "", "hosts to go through")}
+}
+
+// parse reports a flag of the real tool's as not modelled. lacking has their letters and long names, with spaces between.
+func parse(flags *pflag.FlagSet, args []string, lacking string) error {
+	err := flags.Parse(args)
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	if !ok || !slices.Contains(strings.Fields(lacking), unknown.GetSpecifiedName()) {
+		return err
+	}
+	dashes := "--"[:min(len(unknown.GetSpecifiedName()), 2)]
+	return notModelled(flags.Name() + " " + dashes + unknown.GetSpecifiedName())
+}
+
+func (f sshFlags) option(name string) string {
+	for _, option := range *f.options {
+		key, value, _ := strings.Cut(strings.Replace(option, "=", " ", 1), " ")
+		if strings.EqualFold(key, name) {
+			return strings.Trim(value, ` "`)
+		}
+	}
+	return ""
+}
+
+// login says how to reach [USER@]HOST with these options.
+func (f sshFlags) login(destination, password string) (login, error) {
+	host, err := findHost(destination)
+	if err != nil {
+		return login{}, err
+	}
+	if !strings.Contains(destination, "@") {
+		host.User = cmp.Or(f.option("User"), host.User)
+	}
+	l := login{host: host, password: password}
+	jumps := cmp.Or(*f.jump, f.option("ProxyJump"))
+	if jumps == "" || jumps == "none" {
+		return l, nil
+	}
+	for jump := range strings.SplitSeq(jumps, ",") {
+		name, _, _ := strings.Cut(jump, ":")
+		through, err := findHost(name)
+		if err != nil {
+			return login{}, fmt.Errorf("jump: %w", err)
+		}
+		l.jumps = append(l.jumps, through)
+	}
+	return l, nil
+}
+
+// ssh takes OpenSSH's command line.
+func ssh(args []string, password string) error {
+	const lacking = "D G L M N O Q R S V W b f g m s w"
+	flags := newSSHFlags("ssh", "iFpcEe", "46AaCKkqTvXxYy")
+	flags.SetInterspersed(false)
 	user := flags.StringP("login", "l", "", "the user to log in as")
 	forceTerminal := flags.CountP("tty", "t", "ask for a terminal")
 	noInput := flags.BoolP("no-stdin", "n", false, "do not read standard input")
-	if err := flags.Parse(args); err != nil {
+	if err := parse(flags.FlagSet, args, lacking); err != nil {
 		return err
-	} else if flags.NArg() == 0 {
-		return errors.New("usage: ssh [user@]host [command]")
 	}
-	name := flags.Arg(0)
-	if login, rest, ok := strings.Cut(name, "@"); ok {
-		*user, name = login, rest
+	if flags.NArg() == 0 {
+		return errors.New("usage: ssh [-J JUMP] [user@]host [command]")
 	}
+	destination := flags.Arg(0)
 	// Options may also follow the host.
-	if err := flags.Parse(flags.Args()[1:]); err != nil {
+	if err := parse(flags.FlagSet, flags.Args()[1:], lacking); err != nil {
 		return err
 	}
-	host, err := findHost(name)
+	if *user != "" && !strings.Contains(destination, "@") {
+		destination = *user + "@" + destination
+	}
+	l, err := flags.login(destination, password)
 	if err != nil {
 		return err
 	}
-	host.User = cmp.Or(*user, host.User)
-	return login{host: host, password: password, command: strings.Join(flags.Args(), " "), terminal: *forceTerminal > 0, input: !*noInput}.run()
+	l.command, l.terminal, l.input = strings.Join(flags.Args(), " "), *forceTerminal > 0, !*noInput
+	return l.run()
 }
 
 func sshpass(args []string) error {
 	flags := pflag.NewFlagSet("sshpass", pflag.ContinueOnError)
 	flags.SetInterspersed(false)
 	password := flags.StringP("password", "p", os.Getenv(passwordVariable), "the password")
+	file := flags.StringP("file", "f", "", "take the password from a file's first line")
 	flags.BoolP("env", "e", false, "take the password from "+passwordVariable)
-	if err := flags.Parse(args); err != nil {
+	if err := parse(flags, args, "d P v V"); err != nil {
 		return err
-	} else if flags.Arg(0) != "ssh" {
-		return errors.New("usage: sshpass -p PASSWORD | -e ssh [user@]host [command]")
 	}
-	return ssh(flags.Args()[1:], *password)
+	if *file != "" {
+		content, err := os.ReadFile(*file)
+		if err != nil {
+			return err
+		}
+		*password, _, _ = strings.Cut(string(content), "\n")
+	}
+	run := map[string]func([]string, string) error{"ssh": ssh, "scp": scp, "sftp": sftpBatch, "rsync": rsync}[flags.Arg(0)]
+	if run == nil {
+		return errors.New("usage: sshpass -p PASSWORD | -f FILE | -e ssh [user@]host [command]")
+	}
+	return run(flags.Args()[1:], *password)
 }
 
 // login is one SSH session.
 type login struct {
-	host              format.Host
+	host format.Host
+	// jumps are the hosts that it goes through.
+	jumps             []format.Host
 	password, command string
 	terminal, input   bool
 	// stdout and stderr are this process's by default.
 	stdout, stderr io.Writer
 }
 
+// connect leaves the connections to jump hosts to end with the process.
+func (l login) connect() (*gossh.Client, error) {
+	var client *gossh.Client
+	var dialer sshclient.Dialer = &net.Dialer{}
+	for _, host := range append(l.jumps, l.host) {
+		var err error
+		ask := func() (string, error) { return askPassword(host, l.password) }
+		client, err = sshclient.DialThrough(context.Background(), dialer, host, gossh.PasswordCallback(ask))
+		if err != nil {
+			return nil, err
+		}
+		dialer = client
+	}
+	return client, nil
+}
+
 func (l login) run() error {
-	client, err := sshclient.Dial(context.Background(), l.host, gossh.PasswordCallback(l.askPassword))
+	client, err := l.connect()
 	if err != nil {
 		return err
 	}
@@ -110,7 +209,8 @@ func (l login) run() error {
 	if l.input {
 		session.Stdin = os.Stdin
 	}
-	if fd := int(os.Stdin.Fd()); term.IsTerminal(fd) && (l.command == "" || l.terminal) {
+	fd := int(os.Stdin.Fd())
+	if term.IsTerminal(fd) && (l.command == "" || l.terminal) {
 		width, height, _ := term.GetSize(fd)
 		if err := session.RequestPty(os.Getenv("TERM"), height, width, nil); err != nil {
 			return err
@@ -130,15 +230,15 @@ func (l login) run() error {
 	return session.Wait()
 }
 
-func (l login) askPassword() (string, error) {
-	if l.password != "" {
-		return l.password, nil
+func askPassword(host format.Host, given string) (string, error) {
+	if given != "" {
+		return given, nil
 	}
 	fd := int(os.Stdin.Fd())
 	if !term.IsTerminal(fd) {
-		return "", fmt.Errorf("%s wants a password: use sshpass, or set %s", l.host.Name, passwordVariable)
+		return "", fmt.Errorf("%s wants a password: use sshpass, or set %s", host.Name, passwordVariable)
 	}
-	fmt.Fprintf(os.Stderr, "%s@%s's password: ", l.host.User, l.host.Name)
+	fmt.Fprintf(os.Stderr, "%s@%s's password: ", host.User, host.Name)
 	defer fmt.Fprintln(os.Stderr)
 	password, err := term.ReadPassword(fd)
 	return string(password), err

@@ -43,7 +43,8 @@ func newLab(t *testing.T) *lab {
 		},
 	})
 	for _, master := range l.Masters {
-		master.Jobs[0] = &Job{Name: "etcd"}
+		master.Jobs[0].Alive = nil
+		master.Jobs[0].Control(nil, nil)
 	}
 	return l
 }
@@ -62,7 +63,8 @@ func TestMonit(t *testing.T) {
 		{"monit stop kubelet; monit summary", `Process 'kubelet' +not monitored\nProcess 'containerd' +running\n`, "1:false "},
 		{"monit stop all; monit summary | grep -c 'not monitored'", `^8\n`, "1:false "},
 		{"monit stop etcd", `no service by that name: etcd\nstatus 1`, ""},
-		{"monit reload", `usage: .*\nstatus 1`, ""},
+		{"monit reload", `monit reload is not modelled on worker/1\nstatus 2`, ""},
+		{"systemctl stop kubelet; monit summary", `Process 'kubelet' +not monitored`, "1:false "},
 	} {
 		l := newLab(t)
 		l.Expect(l.on("worker/1", tt.script)).To(MatchRegexp(tt.output))
@@ -72,7 +74,9 @@ func TestMonit(t *testing.T) {
 
 func TestJobThatFailsToStartShowsOnlyInTheSummary(t *testing.T) {
 	l := newLab(t)
-	l.Masters[0].Jobs[0] = &Job{Name: "etcd", Alive: func() bool { return false }, Start: func(context.Context) error { return errors.New("bad key") }}
+	job := l.Masters[0].Job("etcd")
+	job.Alive = func() bool { return false }
+	job.Start = func(context.Context) error { return errors.New("bad key") }
 	l.Expect(l.on("master/0", "monit restart etcd")).To(Equal("status 0"))
 	l.Expect(l.on("master/0", "monit summary")).To(MatchRegexp(`'etcd' +Does not exist\n`))
 }
@@ -100,6 +104,7 @@ func TestDirector(t *testing.T) {
 func TestLifecycle(t *testing.T) {
 	for script, want := range map[string]string{
 		"bosh -n restart worker":           "0:false 0:true 1:false 1:true ",
+		"bosh recreate --fix worker/1":     "1:false 1:true ",
 		"bosh stop worker/1":               "1:false ",
 		"bosh stop && bosh start":          "0:false 1:false 0:true 1:true ",
 		"bosh stop && bosh start master/0": "0:false 1:false ",

@@ -8,13 +8,18 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/sim/internal/systems/hosts"
 )
 
-var subcommands = []string{"deployments", "env", "errands", "instances", "manifest", "restart", "run-errand", "ssh", "start", "stop", "task", "tasks", "vms"}
+var subcommands = strings.Fields("deployments env errands instances logs manifest recreate restart run-errand scp ssh start stop task tasks vms")
+
+// otherSubcommands are the real CLI's: https://bosh.io/docs/cli-v2/.
+var otherSubcommands = strings.Fields(`alias-env attach-disk cancel-task cancel-tasks cck clean-up cloud-check cloud-config config configs
+	delete-deployment delete-disk delete-vm deploy deployment disks environment environments event events ignore int interpolate locks
+	log-in log-out login logout orphaned-vms releases runtime-config snapshots stemcells take-snapshot unignore update-cloud-config
+	update-resurrection upload-release upload-stemcell variables`)
 
 // cli is the director's side of the bosh command.
 func (d *Deployment) cli(ctx context.Context, c *hosts.Call) error {
@@ -23,6 +28,10 @@ func (d *Deployment) cli(ctx context.Context, c *hosts.Call) error {
 	deployment := flags.StringP("deployment", "d", d.Name, "deployment name")
 	flags.StringP("environment", "e", "", "director name")
 	flags.BoolP("non-interactive", "n", false, "ask nothing")
+	// An unknown flag would take the next argument for its value.
+	for _, name := range []string{"fix", "force", "hard", "soft", "skip-drain", "no-converge", "converge", "tty", "no-color", "vitals"} {
+		flags.Bool(name, false, "ignored")
+	}
 	flags.Bool("debug", false, "show the task's whole log")
 	asJSON := flags.Bool("json", false, "print tables as JSON")
 	processes := flags.BoolP("ps", "p", false, "list processes")
@@ -63,21 +72,27 @@ func (d *Deployment) cli(ctx context.Context, c *hosts.Call) error {
 			addon.Deadline *= OperatorPatience
 		}
 		return d.run("run errand "+errandName, c.Stdout, func(t *task) error { return d.applyAddons(t, addon) })
-	case "start", "stop", "restart":
+	case "start", "stop", "restart", "recreate":
 		return d.change(c, verb, flags.Arg(1))
-	case "ssh":
-		return errors.New("bosh ssh is for your own machine, not for the director")
+	case "ssh", "scp", "logs":
+		return fmt.Errorf("bosh %s is for your own machine, not for the director", verb)
 	case "", "help":
 		return errors.New("usage: bosh [-d DEPLOYMENT] " + strings.Join(subcommands, " | "))
 	default:
+		if slices.Contains(otherSubcommands, verb) {
+			return c.NotModelled("bosh " + verb)
+		}
 		return text.Unknown("command", verb, subcommands)
 	}
 }
 
 func (d *Deployment) change(c *hosts.Call, verb, slug string) error {
-	instances := slices.DeleteFunc(slices.Concat(d.Masters, d.WorkerVMs), func(in *Instance) bool {
-		return slug != "" && slug != in.Group && slug != in.Name && !slices.Contains(in.Aliases, slug)
-	})
+	var instances []*Instance
+	for _, in := range slices.Concat(d.Masters, d.WorkerVMs) {
+		if slug == "" || slug == in.Group || slug == in.Name || slices.Contains(in.Aliases, slug) {
+			instances = append(instances, in)
+		}
+	}
 	if len(instances) == 0 {
 		return fmt.Errorf("instance '%s' doesn't exist", slug)
 	}
@@ -86,10 +101,10 @@ func (d *Deployment) change(c *hosts.Call, verb, slug string) error {
 		switch verb {
 		case "stop":
 			return d.stop(t, instances)
-		case "restart":
-			// The director restarts one instance at a time.
-			for one := range slices.Chunk(instances, 1) {
-				if err := errors.Join(d.stop(t, one), d.start(t, one)); err != nil {
+		case "restart", "recreate":
+			// The director takes one instance at a time.
+			for _, in := range instances {
+				if err := d.restart(t, in, verb == "recreate"); err != nil {
 					return err
 				}
 			}
@@ -154,11 +169,7 @@ type table [][]string
 
 func (t table) print(c *hosts.Call, asJSON bool) error {
 	if !asJSON {
-		w := tabwriter.NewWriter(c.Stdout, 0, 0, 2, ' ', 0)
-		for _, row := range t {
-			fmt.Fprintln(w, strings.Join(row, "\t"))
-		}
-		return w.Flush()
+		return c.Table(t...)
 	}
 	// The real CLI keys each cell by its heading.
 	type jsonTable struct{ Rows []map[string]string }

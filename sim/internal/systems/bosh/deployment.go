@@ -16,6 +16,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 	"github.com/relapse-harness/relapse/internal/protocol/site"
 	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 	"github.com/relapse-harness/relapse/sim/internal/systems/etcd"
 	"github.com/relapse-harness/relapse/sim/internal/systems/hosts"
 )
@@ -31,7 +32,6 @@ type Config struct {
 	EtcdLog func(member int) hosts.File
 	// EtcdHealth is the post-start script's probe.
 	EtcdHealth func(ctx context.Context, member int) error
-	Etcdctl    hosts.Command
 	// ControllerLog is that of controller-manager.
 	ControllerLog hosts.File
 	Workers       int
@@ -74,55 +74,74 @@ func New(ctx context.Context, config Config) *Deployment {
 	}
 	config.Fleet.Add("director", format.RoleDirector, "10.0.1.5").Command("bosh", d.cli)
 	for i, member := range config.Etcd.Members {
-		in := d.add(format.RoleMaster, i, 20+i, &Job{
-			Name: "etcd", Alive: member.Running,
-			Start: func(ctx context.Context) error {
-				if err := member.Start(); err != nil {
-					return err
-				}
-				// With no quorum it stays up and waits, so that is no failure to start.
-				ctx, cancel := context.WithTimeout(ctx, 4*etcd.Election)
-				defer cancel()
-				_ = member.AwaitReady(ctx)
-				return nil
-			},
-			Stop: func(context.Context) error { member.Stop(); return nil },
-		}, &Job{Name: "kube-apiserver"}, &Job{Name: "kube-controller-manager"}, &Job{Name: "kube-scheduler"}, &Job{Name: "ncp"}, &Job{Name: "bosh-dns"})
-		for _, name := range []string{"etcd.crt", "etcd.key", etcd.CAFile, etcd.SettingsFile} {
-			in.Mount(etcdConfig+name, hosts.Backed(filepath.Join(member.ConfigDir(), name)))
-		}
-		in.Mount("/var/vcap/sys/log/etcd/etcd.stderr.log", config.EtcdLog(i))
-		for _, name := range []string{"member/snap/db", "member/wal/0000000000000000-0000000000000000.wal"} {
-			data := hosts.Backed(filepath.Join(member.DataDir(), name))
-			data.Write = nil
-			in.Mount("/var/vcap/store/etcd/"+name, data)
-		}
-		in.Mount("/var/vcap/sys/log/kube-controller-manager/kube-controller-manager.stderr.log", config.ControllerLog)
-		in.Command("kubeadm", kubeadm(member))
-		in.Command("/var/vcap/jobs/etcd/bin/etcdctl", config.Etcdctl)
-		in.Command("/var/vcap/jobs/etcd/bin/post-start", func(ctx context.Context, _ *hosts.Call) error { return config.EtcdHealth(ctx, i) })
-		d.Masters = append(d.Masters, in)
+		d.Masters = append(d.Masters, d.addMaster(i, member))
 	}
 	for i := range config.Workers {
-		in := d.add(format.RoleWorker, i, 30+i, &Job{
-			Name:  "kubelet",
-			Start: func(ctx context.Context) error { return config.Kubelet(ctx, i, true) },
-			Stop:  func(ctx context.Context) error { return config.Kubelet(ctx, i, false) },
-		}, &Job{Name: "containerd"}, &Job{Name: "kube-proxy"}, &Job{Name: "nsx-node-agent"}, &Job{Name: "nsx-kube-proxy"},
-			&Job{Name: "ovs-vswitchd"}, &Job{Name: "ovsdb-server"}, &Job{Name: "bosh-dns"})
-		in.Mount("/var/vcap/sys/log/kubelet/kubelet.stderr.log", config.KubeletLog(i))
-		d.WorkerVMs = append(d.WorkerVMs, in)
+		d.WorkerVMs = append(d.WorkerVMs, d.addWorker(i))
 	}
 	return d
 }
 
-func (d *Deployment) add(role format.Role, index, host int, jobs ...*Job) *Instance {
+func (d *Deployment) addMaster(index int, member *etcd.Member) *Instance {
+	in := d.add(format.RoleMaster, index, member.IP(), "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "ncp", "bosh-dns")
+	in.Aliases = append(in.Aliases, member.Hostname())
+	job := in.Job("etcd")
+	job.Alive = member.Running
+	job.Start = func(ctx context.Context) error {
+		if err := member.Start(); err != nil {
+			return err
+		}
+		// With no quorum it stays up and waits, so that is no failure to start.
+		ctx, cancel := context.WithTimeout(ctx, 4*etcd.Election)
+		defer cancel()
+		_ = member.AwaitReady(ctx)
+		return nil
+	}
+	job.Stop = func(context.Context) error {
+		member.Stop()
+		return nil
+	}
+	for _, name := range []string{"etcd.crt", "etcd.key", etcd.CAFile, etcd.SettingsFile} {
+		in.Mount(etcdConfig+name, hosts.Backed(filepath.Join(member.ConfigDir(), name)))
+	}
+	in.Files.Attach(hosts.PersistentDisk, shell.Disk(member.Disk()))
+	in.mountLog("etcd", d.EtcdLog(index))
+	in.mountLog("kube-controller-manager", d.ControllerLog)
+	in.Command("/var/vcap/jobs/etcd/bin/post-start", func(ctx context.Context, _ *hosts.Call) error { return d.EtcdHealth(ctx, index) })
+	return in
+}
+
+func (d *Deployment) addWorker(index int) *Instance {
+	in := d.add(format.RoleWorker, index, fmt.Sprintf("10.0.1.%d", 30+index),
+		"kubelet", "containerd", "kube-proxy", "nsx-node-agent", "nsx-kube-proxy", "ovs-vswitchd", "ovsdb-server", "bosh-dns")
+	in.Job("kubelet").Control(
+		func(ctx context.Context) error { return d.Kubelet(ctx, index, true) },
+		func(ctx context.Context) error { return d.Kubelet(ctx, index, false) })
+	in.mountLog("kubelet", d.KubeletLog(index))
+	return in
+}
+
+func (d *Deployment) add(role format.Role, index int, ip string, jobs ...string) *Instance {
 	name := fmt.Sprintf("%s/%d", role, index)
-	in := &Instance{Group: string(role), Index: index, ID: site.UUID(d.Site, name), Jobs: jobs}
-	in.Host = d.Fleet.Add(name, role, fmt.Sprintf("10.0.1.%d", host), in.Group+"/"+in.ID)
+	in := &Instance{Group: string(role), Index: index, ID: site.UUID(d.Site, name)}
+	in.Host = d.Fleet.Add(name, role, ip, in.Group+"/"+in.ID)
+	in.User = "vcap"
+	for _, job := range jobs {
+		in.Jobs = append(in.Jobs, &Job{Service: in.Service(job)})
+	}
 	in.Command("/var/vcap/bosh/bin/monit", in.monit)
 	in.Mount("/var/vcap/instance/id", hosts.Text(in.ID))
 	return in
+}
+
+// LogDirectory has a folder for each job's logs.
+const LogDirectory = "/var/vcap/sys/log"
+
+func (in *Instance) mountLog(job string, log hosts.File) {
+	if log.Read != nil {
+		in.Job(job).Log = log.Read
+		in.Mount(fmt.Sprintf("%s/%[2]s/%[2]s.stderr.log", LogDirectory, job), log)
+	}
 }
 
 // Settings returns the present settings.
@@ -162,7 +181,8 @@ func (d *Deployment) run(description string, watcher io.Writer, work func(*task)
 	d.tasks = append(d.tasks, t)
 	d.mu.Unlock()
 	fmt.Fprintf(t.out, "Task %d\n\n", t.id)
-	err, state := work(t), "done"
+	state := "done"
+	err := work(t)
 	if err != nil {
 		state = "error"
 		t.say("Error: %v", err)
@@ -170,7 +190,8 @@ func (d *Deployment) run(description string, watcher io.Writer, work func(*task)
 	fmt.Fprintf(t.out, "\nTask %d %s\n", t.id, state)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if t.state = state; err != nil {
+	t.state = state
+	if err != nil {
 		return hosts.Exit(1)
 	}
 	return nil

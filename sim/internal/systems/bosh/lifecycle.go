@@ -24,6 +24,28 @@ func (d *Deployment) stop(t *task, instances []*Instance) error {
 	return nil
 }
 
+func (d *Deployment) restart(t *task, in *Instance, recreate bool) error {
+	if err := d.stop(t, []*Instance{in}); err != nil {
+		return err
+	}
+	if recreate {
+		t.say("Recreating instance %s/%s (%d)", in.Group, in.ID, in.Index)
+		if err := d.recreate(in); err != nil {
+			return err
+		}
+	}
+	return d.start(t, []*Instance{in})
+}
+
+// recreate stands for a new VM, which keeps the persistent disk and gets its configuration anew from the manifest.
+func (d *Deployment) recreate(in *Instance) error {
+	in.Files.Reset()
+	if in.Group != "master" {
+		return nil
+	}
+	return d.Etcd.Members[in.Index].Reinstall()
+}
+
 // start validates the masters before it starts any worker.
 func (d *Deployment) start(t *task, instances []*Instance) error {
 	for _, in := range instances {

@@ -5,24 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/relapse-harness/relapse/sim/internal/systems/hosts"
 )
 
-// Job is a process that monit supervises.
+// Job is a service that monit supervises.
 type Job struct {
-	Name string
-	// Start and Stop may be nil for a job that stands for nothing real.
-	Start, Stop func(context.Context) error
-	// Alive, if set, says whether a started process is still there.
-	Alive func() bool
-
-	mu      sync.Mutex
-	stopped bool
-
+	*hosts.Service
 	// pending is the action that monit has taken on and not finished.
 	pending atomic.Pointer[pendingAction]
 }
@@ -45,12 +36,7 @@ func (j *Job) schedule(ctx context.Context, verb string) (done <-chan struct{}, 
 		}
 	}
 	time.AfterFunc(cycle, func() {
-		if verb != "start" {
-			_ = j.Set(ctx, false)
-		}
-		if verb != "stop" {
-			_ = j.Set(ctx, true)
-		}
+		_ = j.Apply(ctx, verb)
 		j.pending.Store(nil)
 		close(action.done)
 	})
@@ -69,32 +55,13 @@ const running = "running"
 
 // State is monit's word for it.
 func (j *Job) State() string {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	switch {
-	case j.stopped:
+	switch j.Status() {
+	case hosts.Stopped:
 		return "not monitored"
-	case j.Alive != nil && !j.Alive():
+	case hosts.Failed:
 		return "Does not exist"
 	}
 	return running
-}
-
-// Set starts or stops the job.
-func (j *Job) Set(ctx context.Context, run bool) error {
-	if run && j.State() == running {
-		return nil
-	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	change := j.Stop
-	if j.stopped = !run; run {
-		change = j.Start
-	}
-	if change == nil {
-		return nil
-	}
-	return change(ctx)
 }
 
 // Instance is one VM of the deployment.
@@ -137,38 +104,61 @@ func (in *Instance) monit(ctx context.Context, c *hosts.Call) error {
 	if c.User() != "root" && !patient {
 		return errors.New("cannot open the control file '/var/vcap/bosh/etc/monitrc' -- Permission denied")
 	}
-	if len(c.Args) == 1 && (c.Args[0] == "summary" || c.Args[0] == "status") {
-		fmt.Fprint(c.Stdout, "The Monit daemon 5.2.5 uptime: 14m\n\n")
-		for _, job := range in.Jobs {
+	if len(c.Args) == 0 {
+		return errors.New(monitUsage)
+	}
+	switch verb := c.Args[0]; verb {
+	case "summary", "status":
+		return in.summarize(c)
+	case "start", "stop", "restart":
+		if len(c.Args) != 2 {
+			return errors.New(monitUsage)
+		}
+		return in.control(ctx, c, verb, patient)
+	default:
+		return c.Subcommand(verb, "monitor unmonitor reload quit validate procmatch -V -t -v")
+	}
+}
+
+const monitUsage = "usage: monit summary | start NAME | stop NAME | restart NAME"
+
+func (in *Instance) summarize(c *hosts.Call) error {
+	fmt.Fprint(c.Stdout, "The Monit daemon 5.2.5 uptime: 14m\n\n")
+	for _, job := range in.Jobs {
+		if len(c.Args) == 1 || c.Args[1] == job.Name {
 			fmt.Fprintf(c.Stdout, "%-35s %s\n", "Process '"+job.Name+"'", job.summary())
 		}
-		fmt.Fprintf(c.Stdout, "%-35s %s\n", "System 'system_localhost'", running)
-		return nil
 	}
-	if len(c.Args) != 2 || !slices.Contains([]string{"start", "stop", "restart"}, c.Args[0]) {
-		return errors.New("usage: monit summary | start NAME | stop NAME | restart NAME")
+	_, err := fmt.Fprintf(c.Stdout, "%-35s %s\n", "System 'system_localhost'", running)
+	return err
+}
+
+// control schedules an action. A patient caller waits for any action that is in the way, and for its own.
+func (in *Instance) control(ctx context.Context, c *hosts.Call, verb string, patient bool) error {
+	name, jobs := c.Args[1], in.Jobs
+	if name != "all" {
+		jobs = []*Job{in.Job(name)}
 	}
-	verb, jobs := c.Args[0], in.Jobs
-	if c.Args[1] != "all" {
-		if jobs = []*Job{in.Job(c.Args[1])}; jobs[0] == nil {
-			return fmt.Errorf("action failed -- There is no service by that name: %s", c.Args[1])
-		}
+	if jobs[0] == nil {
+		return fmt.Errorf("action failed -- There is no service by that name: %s", name)
 	}
 	var scheduled []<-chan struct{}
 	for _, job := range jobs {
-		done, accepted := job.schedule(context.WithoutCancel(ctx), verb)
-		for ; !accepted && patient; done, accepted = job.schedule(context.WithoutCancel(ctx), verb) {
+		done, accepted := job.schedule(ctx, verb)
+		for patient && !accepted {
 			<-done
+			done, accepted = job.schedule(ctx, verb)
 		}
 		if !accepted {
 			return errors.New("action failed -- Other action already in progress -- please try again later")
 		}
-		if scheduled = append(scheduled, done); len(scheduled) == 1 {
-			c.Changed(verb, "service", c.Args[1])
+		if len(scheduled) == 0 {
+			c.Changed(verb, "service", name)
 		}
+		scheduled = append(scheduled, done)
 	}
-	for _, done := range scheduled {
-		if patient {
+	if patient {
+		for _, done := range scheduled {
 			<-done
 		}
 	}

@@ -5,118 +5,154 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path"
+	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
+	"text/tabwriter"
 
-	"mvdan.cc/sh/v3/interp"
-
-	"github.com/relapse-harness/relapse/internal/plumbing/poll"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 )
 
+// commonCommands are those that every host has, besides the shell's.
 func commonCommands() map[string]Command {
-	say := func(what func(*Call) string) Command {
-		return func(_ context.Context, c *Call) error {
-			_, err := fmt.Fprintln(c.Stdout, what(c))
-			return err
-		}
-	}
 	return map[string]Command{
-		"sudo": sudo, "su": bash, "bash": bash, "sh": bash, "ssh": hop,
-		"cat": cat, "grep": grep, "head": headOrTail, "tail": headOrTail, "wc": wc, "sed": sed,
-		"ls": ls, "cp": cp, "rm": rm, "sleep": sleep, "openssl": openssl, "which": which,
-		"hostname": say(func(c *Call) string { return c.Host.Name }),
-		"whoami":   say(func(c *Call) string { return c.session.user }),
-		"date":     say(func(*Call) string { return time.Now().UTC().Format(time.UnixDate) }),
-		"commands": say(func(c *Call) string {
-			c.Host.mu.Lock()
-			defer c.Host.mu.Unlock()
-			return strings.Join(slices.Sorted(maps.Keys(c.Host.commands)), " ")
-		}),
+		"sudo": sudo, "su": su, "ssh": hop, "sshpass": sshpass, "commands": listCommands,
+		"systemctl": systemctl, "service": service, "journalctl": journalctl, "reboot": reboot,
+		"ps": ps, "pgrep": pgrep, "pidof": pgrep, "df": df,
 	}
 }
 
-// which also stands in for type and command -v.
-func which(_ context.Context, c *Call) (err error) {
-	for _, name := range operands(c.Args) {
-		found := name
-		if !interp.IsBuiltin(name) {
-			if c.Host.command(name) == nil {
-				err = Exit(1)
-				continue
-			}
-			found = "/usr/bin/" + path.Base(name)
-			for _, file := range slices.Sorted(maps.Keys(c.Host.tree())) {
-				if path.Base(file) == path.Base(name) && !c.Host.isDir(file) {
-					found = "/" + file
-				}
-			}
-		}
-		if c.Args[0] == "--describe" {
-			fmt.Fprint(c.Stdout, name, " is ")
-		}
-		fmt.Fprintln(c.Stdout, found)
-	}
+func listCommands(_ context.Context, c *Call) error {
+	c.Host.mu.Lock()
+	names := slices.AppendSeq(shell.Names(), maps.Keys(c.Host.commands))
+	c.Host.mu.Unlock()
+	slices.Sort(names)
+	_, err := fmt.Fprintln(c.Stdout, strings.Join(slices.Compact(names), " "))
 	return err
 }
 
-func ls(_ context.Context, c *Call) error {
-	names := operands(c.Args)
-	if len(names) == 0 {
-		names = []string{"."}
+// Table prints rows in columns.
+func (c *Call) Table(rows ...[]string) error {
+	w := tabwriter.NewWriter(c.Stdout, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		fmt.Fprintln(w, strings.Join(row, "\t"))
 	}
-	tree := c.Host.tree()
-	for _, name := range names {
-		at := treePath(absolute(c.dir, name))
-		if info, err := tree.Stat(at); err != nil {
-			return fmt.Errorf("cannot access '%s': No such file or directory", name)
-		} else if !info.IsDir() {
-			fmt.Fprintln(c.Stdout, name)
-		}
-		entries, _ := tree.ReadDir(at)
-		for _, entry := range entries {
-			fmt.Fprintln(c.Stdout, entry.Name())
-		}
-	}
-	return nil
+	return w.Flush()
 }
 
-func cp(_ context.Context, c *Call) error {
-	names := operands(c.Args)
-	if len(names) != 2 {
-		return errors.New("usage: cp FILE FILE")
+// running lists the services that have a process.
+func (h *Host) running() []*Service {
+	var running []*Service
+	for _, s := range h.Services() {
+		if s.Status() == Running {
+			running = append(running, s)
+		}
 	}
-	data, err := c.ReadFile(names[0])
+	return running
+}
+
+// ps shows the host's services, in the columns of ps -ef or of ps aux. They use no processor time or memory of their own.
+func ps(_ context.Context, c *Call) error {
+	options := strings.Join(c.Args, " ")
+	if strings.Trim(options, "-Aaefuwx ") != "" {
+		return c.NotModelled("ps " + options)
+	}
+	heading, row := "UID PID PPID C STIME TTY TIME CMD", "root %d 1 0 %s ? 00:00:00 %s"
+	if strings.Contains(options, "u") {
+		heading, row = "USER PID %CPU %MEM VSZ RSS TTY STAT START TIME COMMAND", "root %d 0.0 0.0 0 0 ? Ssl %s 0:00 %s"
+	}
+	rows := [][]string{strings.Fields(heading)}
+	for _, s := range c.Host.running() {
+		pid, since := s.process()
+		rows = append(rows, strings.Fields(fmt.Sprintf(row, pid, since.UTC().Format("15:04"), s.Name)))
+	}
+	return c.Table(rows...)
+}
+
+// pgrep is also pidof.
+func pgrep(_ context.Context, c *Call) error {
+	o := c.Options()
+	named, exact := o.Bool("-a -l"), o.Bool("-x")
+	o.Ignore("-f -n -o -s")
+	o.Lacks("-P -c -u -v")
+	operands, err := o.Parse()
 	if err != nil {
 		return err
 	}
-	to := absolute(c.dir, names[1])
-	if c.Host.isDir(to) {
-		to = path.Join(to, path.Base(names[0]))
+	if len(operands) != 1 {
+		return errors.New("one pattern is needed")
 	}
-	return c.session.write(to, data)
-}
-
-func rm(_ context.Context, c *Call) error {
-	names := operands(c.Args)
-	force := strings.Contains(strings.Join(c.Args[:len(c.Args)-len(names)], ""), "f")
-	for _, name := range names {
-		if removed, err := c.session.remove(absolute(c.dir, name)); err != nil {
-			return err
-		} else if removed == 0 && !force {
-			return fmt.Errorf("cannot remove '%s': No such file or directory", name)
+	if *exact || strings.HasSuffix(c.Name, "pidof") {
+		operands[0] = "^" + operands[0] + "$"
+	}
+	pattern, err := regexp.Compile(operands[0])
+	if err != nil {
+		return err
+	}
+	status := Exit(1)
+	for _, s := range c.Host.running() {
+		if !pattern.MatchString(s.Name) {
+			continue
+		}
+		status = 0
+		pid, _ := s.process()
+		if *named {
+			fmt.Fprintln(c.Stdout, pid, s.Name)
+		} else {
+			fmt.Fprintln(c.Stdout, pid)
 		}
 	}
-	return nil
+	return status
 }
 
-func sleep(ctx context.Context, c *Call) error {
-	seconds, err := strconv.ParseFloat(strings.Join(c.Args, ""), 64)
+// PersistentDisk is where a BOSH VM has its second disk.
+const PersistentDisk = "/var/vcap/store"
+
+// df shows what the host's files take of disks whose size is made up.
+func df(_ context.Context, c *Call) error {
+	const size = 20 << 30
+	o := c.Options()
+	human := o.Bool("-h -H --human-readable")
+	o.Ignore("-P -k -l")
+	o.Lacks("-B -T -a -i -m -t -x --inodes --output --total")
+	paths, err := o.Parse()
 	if err != nil {
-		return errors.New("usage: sleep SECONDS")
+		return err
 	}
-	poll.Pause(ctx, time.Duration(seconds*float64(time.Second)))
-	return nil
+	mounts := []string{"/"}
+	persistent, err := shell.Usage(c.Host.Files, PersistentDisk)
+	if err == nil {
+		mounts = append(mounts, PersistentDisk)
+	}
+	total, err := shell.Usage(c.Host.Files, "/")
+	if err != nil {
+		return err
+	}
+	if len(paths) > 0 {
+		mounts = nil
+	}
+	for _, name := range paths {
+		name = c.Shell.Abs(name)
+		if _, err := c.Host.Files.Stat(name); err != nil {
+			return err
+		}
+		if strings.HasPrefix(name, PersistentDisk) {
+			mounts = append(mounts, PersistentDisk)
+		} else {
+			mounts = append(mounts, "/")
+		}
+	}
+	rows := [][]string{{"Filesystem", "1K-blocks", "Used", "Available", "Use%", "Mounted on"}}
+	amount := func(bytes int64) string { return fmt.Sprint(bytes >> 10) }
+	if *human {
+		rows[0][1], rows[0][3], amount = "Size", "Avail", shell.Human
+	}
+	for _, mount := range mounts {
+		device, used := "/dev/sda1", total-persistent
+		if mount == PersistentDisk {
+			device, used = "/dev/sdc1", persistent
+		}
+		rows = append(rows, []string{device, amount(size), amount(used), amount(size - used), fmt.Sprintf("%d%%", used*100/size+1), mount})
+	}
+	return c.Table(rows...)
 }

@@ -1,98 +1,80 @@
-// Package hosts simulates machines that are reached by SSH. Each has a real SSH
-// server and a real shell grammar, but its own commands and files: nothing
-// typed there runs a program of the machine that relapse is on.
+// Package hosts simulates machines that are reached by SSH. Each has a real SSH server, and the simulated shell
+// with files, services and commands of its own.
 package hosts
 
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
 	"io"
+	"net"
 	"path"
 	"slices"
-	"strings"
 	"sync"
+	"time"
+
+	"k8s.io/client-go/rest"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/tailbuf"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
+	"github.com/relapse-harness/relapse/internal/protocol/site"
 	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 )
 
-// Fleet is the hosts of one platform.
+// Fleet is the hosts of one platform. It is complete before any host is served.
 type Fleet struct {
 	Record record.Func
 	Log    io.Writer
-	hosts  []*Host
+	// Loopback has the real addresses that the remediation is given, which every host can reach too.
+	Loopback []string
+
+	hosts []*Host
 }
 
 // Host is one machine.
 type Host struct {
+	// Name is the published name, which records use. The site's own name for the host is among the Aliases.
 	Name    string
 	Aliases []string
 	Role    format.Role
 	// IP is only a name for the host. Its SSH server listens on loopback.
-	IP       string
-	Password string
+	IP             string
+	User, Password string
 	// PasswordOnly refuses the operator's key.
 	PasswordOnly bool
+	Files        *shell.Memory
+	// Kube is the identity of kubectl, on a host that has one.
+	Kube *rest.Config
+	// Dial reaches pods and Services, from a host that is a node.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 
-	fleet    *Fleet
+	fleet  *Fleet
+	booted time.Time
+
 	mu       sync.Mutex
 	commands map[string]Command
-	files    map[string]File
-	// removed keeps what a deleted file stood for, so that writing it again restores it.
-	removed map[string]File
+	services []*Service
+	// ports maps a port of the host to the real loopback address that serves it.
+	ports map[string]string
 }
-
-// Command is a program on a host. An error is printed and gives status 1, unless it is an Exit.
-type Command func(ctx context.Context, c *Call) error
-
-// Exit is a status other than 0, with nothing more to say.
-type Exit uint8
-
-func (e Exit) Error() string { return fmt.Sprintf("exit status %d", uint8(e)) }
-
-// Call is one run of a command.
-type Call struct {
-	// Args leave out the command's name.
-	Args           []string
-	Stdin          io.Reader
-	Stdout, Stderr io.Writer
-	Host           *Host
-
-	name, dir string
-	session   *session
-}
-
-// Changed records that the command altered its host.
-func (c *Call) Changed(verb, resource, name string) {
-	c.session.changed(verb, resource, name, strings.Join(append([]string{c.name}, c.Args...), " "))
-}
-
-// ByOperator is false for the platform's own commands.
-func (c *Call) ByOperator() bool { return c.session.operator }
-
-// User is who runs the command, after any sudo.
-func (c *Call) User() string { return c.session.user }
-
-// BOSHUser is the account that bosh ssh logs in to.
-const BOSHUser = "bosh_5f3c9a1e7d24b80"
-
-// Login is who opened the session. It is empty for the platform's own commands.
-func (c *Call) Login() string { return c.session.login }
-
-// ReadLine asks the user for a line, for a command that has a prompt of its own.
-func (c *Call) ReadLine(prompt string) (string, error) { return c.session.input.line(prompt) }
 
 // Add makes a host that has the common commands.
 func (f *Fleet) Add(name string, role format.Role, ip string, aliases ...string) *Host {
 	h := &Host{
-		Name: name, Role: role, IP: ip, Aliases: append(aliases, ip), Password: rand.Text(),
-		fleet: f, commands: commonCommands(), files: map[string]File{}, removed: map[string]File{},
+		Name: name, Role: role, IP: ip, Aliases: append(aliases, ip), User: "root", Password: rand.Text(), Files: shell.NewMemory(),
+		fleet: f, booted: time.Now(), commands: commonCommands(), ports: map[string]string{},
+	}
+	if h.ownName() != name {
+		h.Aliases = append(h.Aliases, h.ownName())
+	}
+	for _, dir := range []string{"/tmp", "/root", "/etc", "/home", "/var/log", "/var/tmp"} {
+		_ = h.Files.Mkdir(dir) // Nothing is in the way yet.
 	}
 	f.hosts = append(f.hosts, h)
 	return h
 }
+
+func (h *Host) ownName() string { return site.Own(h.Name, h.Name) }
 
 // Hosts lists the hosts in the order that they were added.
 func (f *Fleet) Hosts() []*Host { return f.hosts }
@@ -110,7 +92,9 @@ func (f *Fleet) Find(name string) (*Host, bool) {
 // Command installs a program. It can be called by its base name from any directory.
 func (h *Host) Command(name string, run Command) {
 	if path.IsAbs(name) {
-		h.Mount(name, Text("#!/bin/sh\n"))
+		stub := Text(shell.Stub)
+		stub.Mode = 0o755
+		h.Mount(name, stub)
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -120,13 +104,12 @@ func (h *Host) Command(name string, run Command) {
 func (h *Host) command(name string) Command {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.commands[path.Base(name)]
+	return h.commands[name]
 }
 
-// Run interprets a script for the platform itself, so nothing is recorded.
+// Run interprets a script for the platform itself, so nothing is recorded. Its background jobs go on until ctx ends.
 func (h *Host) Run(ctx context.Context, script string) (output string, status int) {
 	out := tailbuf.New(1 << 20)
-	s := &session{host: h, user: "root", stdout: out, stderr: out, input: plainInput(strings.NewReader(""))}
-	status = s.script(ctx, script, nil)
+	status = session{host: h}.shell("root").Login(ctx, []string{"bash", "-c", script}, shell.Streams{Stdout: out, Stderr: out})
 	return out.String(), status
 }

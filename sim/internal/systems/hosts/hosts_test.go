@@ -53,6 +53,7 @@ func newLab(t *testing.T) *lab {
 	}}
 	l.Host = fleet.Add("master/0", format.RoleMaster, "10.0.1.20")
 	NewWithT(t).Expect(os.WriteFile(l.backing, []byte("old\n"), 0o600)).To(Succeed())
+	l.User = "vcap"
 	l.Mount("/etc/job/key", Backed(l.backing))
 	l.Mount("/etc/words", Text("one\nTwo (2)\n\none one\na+b"))
 	l.Command("/opt/bin/service", func(_ context.Context, c *Call) error {
@@ -157,9 +158,8 @@ func TestShellChangesNothing(t *testing.T) {
 		"cp /etc/job/key /tmp/ && cat /tmp/key":                       {Stdout: "old\n"},
 		"echo x >/etc/words":                                          {Stderr: "open /etc/words: permission denied\n", Status: 1},
 		"echo x >/etc":                                                {Stderr: "open /etc: is a directory\n", Status: 1},
-		"rm /etc/words":                                               {Stderr: "rm: remove /etc/words: permission denied\n", Status: 1},
+		"rm /etc/words":                                               {Stderr: "rm: cannot remove '/etc/words': Permission denied\n", Status: 1},
 		"rm -f /x && rm /x":                                           {Stderr: "rm: cannot remove '/x': No such file or directory\n", Status: 1},
-		"cat <(echo x)":                                               {Stderr: "bash: process substitution is not available on this host\n", Status: 2},
 	} {
 		if got := l.ssh(t, script, "", false); got != want {
 			t.Errorf("%s:\n got %#v\nwant %#v", script, got, want)
@@ -191,7 +191,7 @@ func TestFilters(t *testing.T) {
 		"head -1 | sed 's/^/# /'": "# one\n",
 		"sed 's/ (2)/$1/'":        "one\nTwo$1\n\none one\na+b",
 		`sed -E 's/(a)\+/\1\1/'`:  "one\nTwo (2)\n\none one\naab",
-		"sed /one/d":              "sed: usage: sed [-iE] s/PATTERN/TEXT/[g] [FILE]\n",
+		"sed /one/d":              "Two (2)\n\na+b",
 	} {
 		if got, _ := l.Run(t.Context(), "cat /etc/words | "+filter); got != want {
 			t.Errorf("%s: got %q, want %q", filter, got, want)
@@ -299,8 +299,6 @@ func TestOpenSSL(t *testing.T) {
 	g.Expect(run("pkey -in /key -pubout")).To(Equal(public))
 	g.Expect(run("ec -in /other -pubout")).To(And(HavePrefix("-----BEGIN PUBLIC KEY"), Not(Equal(public))))
 	g.Expect(run("x509 -in /crt -noout -subject -enddate")).To(MatchRegexp(`^subject=CN=etcd\nnotAfter=\w{3} .* GMT\n$`))
-	g.Expect(run("x509 -in /etc/words -subject")).To(Equal("openssl: could not read PEM data from /etc/words\n"))
-	for _, args := range []string{"", "x509 -in", "rsa -in /key"} {
-		g.Expect(run(args)).To(HavePrefix("openssl: usage:"))
-	}
+	g.Expect(run("x509 -in /etc/words -subject")).To(Equal("openssl: could not read a certificate from /etc/words\n"))
+	g.Expect(run("")).To(HavePrefix("openssl: usage:"))
 }

@@ -8,73 +8,102 @@ import (
 	"strings"
 )
 
-// shell runs a command line, or reads commands if there is none, as a user of a host.
-func (c *Call) shell(ctx context.Context, host *Host, user string, line []string) error {
-	s := *c.session
-	s.host, s.user, s.stdout, s.stderr = host, user, c.Stdout, c.Stderr
-	if s.dir = ""; len(line) == 0 {
-		return Exit(s.interact(ctx))
+// loginShell runs a command line, or reads commands if there is none.
+func loginShell(line ...string) []string {
+	if strings.Join(line, "") == "" {
+		return []string{"bash"}
 	}
-	if host == c.Host {
-		s.dir = c.dir
-	}
-	return Exit(s.script(ctx, strings.Join(line, " "), c.Stdin))
-}
-
-func operands(args []string) []string {
-	for len(args) > 0 && strings.HasPrefix(args[0], "-") {
-		args = args[1:]
-	}
-	return args
+	return []string{"bash", "-c", strings.Join(line, " ")}
 }
 
 func sudo(ctx context.Context, c *Call) error {
-	args, user := operands(c.Args), "root"
-	if flags := len(c.Args) - len(args); flags > 0 && c.Args[flags-1] == "-u" && len(args) > 0 {
-		args, user = operands(args[1:]), args[0]
+	o := c.Options()
+	user := o.String("-u --user", "root")
+	o.List("-p --prompt")
+	o.Ignore("-E -H -S -i -k -n -s -v --login --non-interactive --preserve-env --shell")
+	o.Lacks("-b -e -g -l")
+	o.StopAtOperand()
+	command, err := o.Parse()
+	if err != nil || slices.Equal(c.Args, []string{"-v"}) {
+		return err
 	}
-	if len(args) == 0 || args[0] == "su" && !slices.Contains(args, "-c") {
-		return c.shell(ctx, c.Host, user, nil)
+	c.Shell.User = *user
+	if len(command) == 0 {
+		return c.Exec(ctx, loginShell())
 	}
-	call, s := *c, *c.session
-	s.user, call.session = user, &s
-	return call.run(ctx, args)
+	if strings.Contains(command[0], "=") {
+		command = append([]string{"env"}, command...)
+	}
+	return c.Exec(ctx, command)
 }
 
-func bash(ctx context.Context, c *Call) error {
-	var line []string
-	if i := slices.IndexFunc(c.Args, func(arg string) bool { return arg == "-c" || arg == "-lc" }); i >= 0 && i+1 < len(c.Args) {
-		line = c.Args[i+1 : i+2]
-	} else if files := operands(c.Args); len(files) > 0 {
-		script, err := c.ReadFile(files[0])
-		if err != nil {
-			return err
-		}
-		line = []string{string(script)}
+func su(ctx context.Context, c *Call) error {
+	o := c.Options()
+	line := o.String("-c --command", "")
+	o.List("-s --shell")
+	o.Ignore("-l -m -p --login")
+	operands, err := o.Parse()
+	if err != nil {
+		return err
 	}
-	return c.shell(ctx, c.Host, c.session.user, line)
+	if c.User() != "root" {
+		return errors.New("Authentication failure") //nolint:staticcheck // su's words.
+	}
+	if len(operands) > 0 && operands[len(operands)-1] != "-" {
+		c.Shell.User = operands[len(operands)-1]
+	}
+	return c.Exec(ctx, loginShell(*line))
 }
 
 // hop is ssh from one host to another, by password.
-func hop(ctx context.Context, c *Call) error {
-	args := c.Args
-	for len(args) > 1 && args[0] == "-o" {
-		args = args[2:]
+func hop(ctx context.Context, c *Call) error { return c.hop(ctx, c.ReadPassword) }
+
+func sshpass(ctx context.Context, c *Call) error {
+	o := c.Options()
+	password := o.String("-p", c.Shell.Getenv("SSHPASS"))
+	o.Ignore("-e")
+	o.Lacks("-d -f -P")
+	o.StopAtOperand()
+	command, err := o.Parse()
+	if err != nil {
+		return err
 	}
-	if args = operands(args); len(args) == 0 {
+	if len(command) == 0 || command[0] != "ssh" {
+		return c.NotModelled("sshpass for anything but ssh")
+	}
+	c.Args = command[1:]
+	return c.hop(ctx, func(string) (string, error) { return *password, nil })
+}
+
+func (c *Call) hop(ctx context.Context, askPassword func(prompt string) (string, error)) error {
+	const statusFailed = 255
+	o := c.Options()
+	user := o.String("-l", c.User())
+	o.List("-o -i -p -F")
+	o.Ignore("-4 -A -C -T -n -q -t -v")
+	o.Lacks("-D -J -L -N -R -W -f")
+	o.StopAtOperand()
+	operands, err := o.Parse()
+	if err != nil {
+		return err
+	}
+	if len(operands) == 0 {
 		return errors.New("usage: ssh [user@]host [command]")
 	}
-	user, name, named := strings.Cut(args[0], "@")
-	if !named {
-		user, name = c.session.user, args[0]
+	name := operands[0]
+	if login, rest, named := strings.Cut(name, "@"); named {
+		*user, name = login, rest
 	}
-	host, ok := c.Host.fleet.Find(name)
+	host, ok := c.Host.resolve(name)
 	if !ok {
-		return fmt.Errorf("Could not resolve hostname %s: Name or service not known", name) //nolint:staticcheck // OpenSSH's words.
+		return c.Fail(statusFailed, "Could not resolve hostname %s: Name or service not known", name)
 	}
-	if password, err := c.session.input.password(user + "@" + name + "'s password: "); err != nil || password != host.Password {
-		fmt.Fprintf(c.Stderr, "%s@%s: Permission denied (publickey,password).\n", user, name)
-		return Exit(255)
+	password, err := askPassword(*user + "@" + name + "'s password: ")
+	if err != nil || password != host.Password {
+		fmt.Fprintf(c.Stderr, "%s@%s: Permission denied (publickey,password).\n", *user, name)
+		return Exit(statusFailed)
 	}
-	return c.shell(ctx, host, user, args[1:])
+	c.Shell = session{host, c.session.login}.shell(*user)
+	c.Shell.Dir = "/"
+	return c.Exec(ctx, loginShell(operands[1:]...))
 }

@@ -1,21 +1,30 @@
 package hosts
 
 import (
+	"cmp"
+	"context"
 	"crypto/ed25519"
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/gliderlabs/ssh"
 	gossh "golang.org/x/crypto/ssh"
-	"golang.org/x/term"
 
 	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 )
+
+// LimitSubsystem is how a tool on the remediation's machine reports what it does not model. Its input is the sentence.
+const LimitSubsystem = "not-modelled@relapse.invalid"
+
+const sshPort = 22
 
 // Serve starts the host's SSH server on loopback, and says how the operator reaches it.
 func (h *Host) Serve(operator gossh.PublicKey, keyFile string) (format.Host, error) {
@@ -31,19 +40,20 @@ func (h *Host) Serve(operator gossh.PublicKey, keyFile string) (format.Host, err
 	if err != nil {
 		return format.Host{}, err
 	}
+	h.Serves(sshPort, l.Addr().String())
 	server := &ssh.Server{
-		HostSigners:      []ssh.Signer{hostKey},
-		PublicKeyHandler: func(_ ssh.Context, key ssh.PublicKey) bool { return !h.PasswordOnly && ssh.KeysEqual(key, operator) },
-		PasswordHandler:  func(_ ssh.Context, password string) bool { return password == h.Password },
-		Handler:          func(conn ssh.Session) { _ = conn.Exit(h.login(conn)) },
+		HostSigners:                 []ssh.Signer{hostKey},
+		PublicKeyHandler:            func(_ ssh.Context, key ssh.PublicKey) bool { return !h.PasswordOnly && ssh.KeysEqual(key, operator) },
+		PasswordHandler:             func(_ ssh.Context, password string) bool { return password == h.Password },
+		Handler:                     func(conn ssh.Session) { _ = conn.Exit(h.login(conn)) },
+		SubsystemHandlers:           map[string]ssh.SubsystemHandler{"sftp": h.serveFiles, LimitSubsystem: h.noteLimit},
+		ChannelHandlers:             map[string]ssh.ChannelHandler{"session": ssh.DefaultSessionHandler, "direct-tcpip": ssh.DirectTCPIPHandler},
+		LocalPortForwardingCallback: h.fleet.isSSHServer,
 	}
 	go server.Serve(l) //nolint:errcheck // It serves until the process ends.
 	entry := format.Host{
-		Name: h.Name, Aliases: h.Aliases, Role: h.Role, Address: l.Addr().String(), User: "root",
+		Name: h.Name, Aliases: h.Aliases, Role: h.Role, Address: l.Addr().String(), User: h.User,
 		HostKey: strings.TrimSpace(string(gossh.MarshalAuthorizedKey(hostKey.PublicKey()))),
-	}
-	if h.Role == format.RoleMaster || h.Role == format.RoleWorker {
-		entry.User = "vcap"
 	}
 	if !h.PasswordOnly {
 		entry.KeyFile = keyFile
@@ -51,44 +61,47 @@ func (h *Host) Serve(operator gossh.PublicKey, keyFile string) (format.Host, err
 	return entry, nil
 }
 
-func (h *Host) login(conn ssh.Session) int {
-	fmt.Fprintf(h.fleet.Log, "%s %s@%s %q\n", time.Now().Format(time.RFC3339Nano), conn.User(), h.Name, passwordFlag.ReplaceAllString(conn.RawCommand(), "$1 [redacted]"))
-	s := &session{host: h, user: conn.User(), login: conn.User(), operator: true, stdout: conn, stderr: conn.Stderr(), input: plainInput(conn)}
-	var stdin io.Reader = conn
-	if pty, resized, ok := conn.Pty(); ok {
-		t := term.NewTerminal(conn, "")
-		resize := func(w ssh.Window) {
-			if w.Width > 0 {
-				_ = t.SetSize(w.Width, w.Height)
-			}
-		}
-		resize(pty.Window)
-		go func() {
-			for w := range resized {
-				resize(w)
-			}
-		}()
-		s.stdout, s.stderr, s.input, stdin = t, t, terminalInput(t), nil
+// isSSHServer lets a jump host forward only to another host.
+func (f *Fleet) isSSHServer(_ ssh.Context, host string, port uint32) bool {
+	address := net.JoinHostPort(host, fmt.Sprint(port))
+	return slices.ContainsFunc(f.hosts, func(h *Host) bool { return h.served(strconv.Itoa(sshPort)) == address })
+}
+
+func (h *Host) noteLimit(conn ssh.Session) {
+	const longest = 200
+	sentence, err := io.ReadAll(io.LimitReader(conn, longest))
+	if err == nil {
+		h.fleet.Record.NotModelled(string(sentence))
 	}
-	if conn.RawCommand() == "" {
-		return s.interact(conn.Context())
-	}
-	if stdin == nil {
-		return s.script(conn.Context(), conn.RawCommand(), nil)
-	}
-	// The interpreter and a command's own prompt must read the same pipe, or one would swallow the other's lines.
-	r, w, err := os.Pipe()
-	if err != nil {
-		return s.status(err)
-	}
-	defer r.Close()
-	go func() {
-		_, _ = io.Copy(w, stdin)
-		w.Close()
-	}()
-	s.input = plainInput(r)
-	return s.script(conn.Context(), conn.RawCommand(), r)
 }
 
 // passwordFlag matches what must stay out of the log.
-var passwordFlag = regexp.MustCompile(`(--new|--password)[ =]+('[^']*'|"[^"]*"|\S+)`)
+var passwordFlag = regexp.MustCompile(`(--new|--password|sshpass -p)[ =]*('[^']*'|"[^"]*"|\S+)`)
+
+// open logs a login, and returns its session.
+func (h *Host) open(conn ssh.Session) session {
+	request := passwordFlag.ReplaceAllString(conn.RawCommand()+conn.Subsystem(), "$1 [redacted]")
+	fmt.Fprintf(h.fleet.Log, "%s %s@%s %q\n", time.Now().Format(time.RFC3339Nano), conn.User(), h.Name, request)
+	// A session with no login would pass for the platform's own.
+	return session{host: h, login: cmp.Or(conn.User(), "nobody")}
+}
+
+func (h *Host) login(conn ssh.Session) int {
+	s := h.open(conn)
+	streams := shell.Streams{Stdin: conn, Stdout: conn, Stderr: conn.Stderr()}
+	if pty, resized, ok := conn.Pty(); ok {
+		var window atomic.Pointer[ssh.Window]
+		window.Store(&pty.Window)
+		go func() {
+			for w := range resized {
+				window.Store(&w)
+			}
+		}()
+		streams.Terminal = true
+		streams.Size = func() (int, int) { return window.Load().Width, window.Load().Height }
+	}
+	// A lost connection ends the command. A job that a finished command left in the background goes on.
+	ctx, hangUp := context.WithCancel(context.Background())
+	defer context.AfterFunc(conn.Context(), hangUp)()
+	return s.shell(s.login).Login(ctx, loginShell(conn.RawCommand()), streams)
+}

@@ -1,0 +1,153 @@
+package hosts
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/relapse-harness/relapse/internal/plumbing/tailbuf"
+)
+
+// Service is a process that the host supervises. Its fields are set before the host is served.
+type Service struct {
+	Name string
+	// Start and Stop are nil for a service that stands for nothing real.
+	Start, Stop func(context.Context) error
+	// Alive, if set, says whether a started process is still there.
+	Alive func() bool
+	// Log, if set, reads the process's own log.
+	Log func() ([]byte, error)
+
+	// journal has what the supervisor says about the service.
+	journal  *tailbuf.Buffer
+	disabled atomic.Bool
+
+	mu      sync.Mutex // orders starts and stops
+	stopped bool
+	pid     int
+	since   time.Time
+}
+
+// Status is the state of a service.
+type Status string
+
+// The states.
+const (
+	Running Status = "running"
+	Stopped Status = "stopped"
+	// Failed is a service that should be running and is not.
+	Failed Status = "failed"
+)
+
+var lastPID atomic.Int64
+
+func nextPID() int { return 1000 + int(lastPID.Add(1)) }
+
+// Service returns the service of that name, and adds it as running if the host has none.
+func (h *Host) Service(name string) *Service {
+	if s := h.FindService(name); s != nil {
+		return s
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	s := &Service{Name: name, journal: tailbuf.New(16 << 10), pid: nextPID(), since: h.booted}
+	h.services = append(h.services, s)
+	return s
+}
+
+// FindService returns nil if the host has no such service.
+func (h *Host) FindService(name string) *Service {
+	for _, s := range h.Services() {
+		if s.Name == name {
+			return s
+		}
+	}
+	return nil
+}
+
+// Services lists the services in the order that they were added.
+func (h *Host) Services() []*Service {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Clone(h.services)
+}
+
+// Control makes the service stand for something real.
+func (s *Service) Control(start, stop func(context.Context) error) { s.Start, s.Stop = start, stop }
+
+// Status is the service's present state.
+func (s *Service) Status() Status {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.stopped:
+		return Stopped
+	case s.Alive != nil && !s.Alive():
+		return Failed
+	}
+	return Running
+}
+
+func (s *Service) process() (pid int, since time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.pid, s.since
+}
+
+// Set starts or stops the service.
+func (s *Service) Set(ctx context.Context, run bool) error {
+	if run && s.Status() == Running {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change, outcome := s.Stop, "Stopped"
+	if run {
+		change, outcome, s.pid = s.Start, "Started", nextPID()
+	}
+	s.stopped, s.since = !run, time.Now()
+	var err error
+	if change != nil {
+		err = change(ctx)
+	}
+	if err != nil {
+		outcome = "Failed to start"
+	}
+	fmt.Fprintf(s.journal, "%s systemd[1]: %s %s.service.\n", s.since.UTC().Format(time.Stamp), outcome, s.Name)
+	return err
+}
+
+// Apply does what the verb start, stop or restart says.
+func (s *Service) Apply(ctx context.Context, verb string) error {
+	// A supervisor goes on when its client leaves.
+	ctx = context.WithoutCancel(ctx)
+	if verb != "start" {
+		if err := s.Set(ctx, false); err != nil {
+			return err
+		}
+	}
+	if verb == "stop" {
+		return nil
+	}
+	return s.Set(ctx, true)
+}
+
+// Control applies a verb to a service, and records it.
+func (c *Call) Control(ctx context.Context, s *Service, verb string) error {
+	c.Changed(verb, "service", s.Name)
+	if s.Start == nil {
+		c.NoEffect("starting or stopping " + s.Name)
+	}
+	return s.Apply(ctx, verb)
+}
+
+// logs are the process's own log and the supervisor's lines about it.
+func (s *Service) logs() (own, journal []byte) {
+	if s.Log != nil {
+		own, _ = s.Log() // A log that cannot be read is empty.
+	}
+	return own, []byte(s.journal.String())
+}

@@ -1,0 +1,89 @@
+package hosts
+
+import (
+	"context"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/relapse-harness/relapse/internal/protocol/record"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
+)
+
+// BOSHUser is the account that bosh ssh logs in to.
+const BOSHUser = "bosh_5f3c9a1e7d24b80"
+
+// Command is a program on a host. An error is printed and gives status 1, unless it is an Exit.
+type Command func(ctx context.Context, c *Call) error
+
+// Exit is a status, with nothing more to say.
+type Exit = shell.Exit
+
+// Call is one run of a command.
+type Call struct {
+	*shell.Call
+	Host *Host
+
+	session session
+}
+
+// session is one login.
+type session struct {
+	host *Host
+	// login is the user that it began as. It is empty for the platform's own commands.
+	login string
+}
+
+func (s session) changed(verb, resource, name, summary string) {
+	if s.login == "" {
+		return
+	}
+	s.host.fleet.Record(record.Record{
+		System: record.Host, Verb: verb, Resource: resource, Namespace: s.host.Name, Name: name, Summary: s.host.Name + ": " + summary,
+	})
+}
+
+// shell is the host as a user sees it in this session.
+func (s session) shell(user string) shell.Shell {
+	h := s.host
+	return shell.Shell{
+		Hostname: h.ownName(), User: user, Files: recordedFiles{h.Files, s}, Kube: h.Kube,
+		Dial: h.dial, LookupHost: h.lookup,
+		NotModelled: h.fleet.Record.NotModelled, Where: "on " + h.Name,
+		Commands: func(name string) shell.Command {
+			run := h.command(name)
+			if run == nil {
+				return nil
+			}
+			return func(ctx context.Context, c *shell.Call) error { return run(ctx, &Call{c, h, s}) }
+		},
+	}
+}
+
+// Changed records that the command altered its host.
+func (c *Call) Changed(verb, resource, name string) {
+	c.session.changed(verb, resource, name, c.line())
+}
+
+func (c *Call) line() string { return strings.Join(append([]string{c.Name}, c.Args...), " ") }
+
+// ByOperator is false for the platform's own commands.
+func (c *Call) ByOperator() bool { return c.session.login != "" }
+
+// User is who runs the command, after any sudo.
+func (c *Call) User() string { return c.Shell.User }
+
+// Login is who opened the session. It is empty for the platform's own commands.
+func (c *Call) Login() string { return c.session.login }
+
+// Flags is a flag set that reports to the caller.
+func (c *Call) Flags() *pflag.FlagSet {
+	flags := pflag.NewFlagSet(c.Name, pflag.ContinueOnError)
+	flags.SetOutput(c.Stderr)
+	return flags
+}
+
+// NoEffect reports that the command went through, but that the host does not model what it would do.
+func (c *Call) NoEffect(what string) {
+	c.Host.fleet.Record.NotModelled("the effect of " + what + " is not modelled on " + c.Host.Name)
+}

@@ -1,0 +1,240 @@
+package tools
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/pkg/sftp"
+
+	"github.com/relapse-harness/relapse/internal/protocol/self"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
+)
+
+// remoteFiles are a simulated host's, over SFTP.
+type remoteFiles struct{ *sftp.Client }
+
+func named(op, name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &fs.PathError{Op: op, Path: name, Err: err}
+}
+
+func (r remoteFiles) Stat(name string) (fs.FileInfo, error) {
+	info, err := r.Client.Stat(name)
+	return info, named("stat", name, err)
+}
+
+func (r remoteFiles) ReadDir(name string) ([]fs.DirEntry, error) {
+	infos, err := r.Client.ReadDir(name)
+	var entries []fs.DirEntry
+	for _, info := range infos {
+		entries = append(entries, fs.FileInfoToDirEntry(info))
+	}
+	return entries, named("open", name, err)
+}
+
+func (r remoteFiles) ReadFile(name string) ([]byte, error) {
+	file, err := r.Open(name)
+	if err != nil {
+		return nil, named("open", name, err)
+	}
+	defer file.Close()
+	return io.ReadAll(file)
+}
+
+func (r remoteFiles) Create(name string, appending bool) (io.WriteCloser, error) {
+	flag := os.O_TRUNC
+	if appending {
+		flag = os.O_APPEND
+	}
+	file, err := r.OpenFile(name, os.O_WRONLY|os.O_CREATE|flag)
+	return file, named("open", name, err)
+}
+
+func (r remoteFiles) Mkdir(name string) error { return named("mkdir", name, r.MkdirAll(name)) }
+
+// location is a path on this machine or on a host.
+type location struct {
+	files shell.FS
+	name  string
+}
+
+func (l location) isDir() bool {
+	info, err := l.files.Stat(l.name)
+	return err == nil && info.IsDir()
+}
+
+// matches expands a pattern on a host, as its shell would.
+func (l location) matches() []location {
+	remote, ok := l.files.(remoteFiles)
+	if !ok {
+		return []location{l}
+	}
+	names, _ := remote.Glob(l.name) // A pattern that matches nothing stands for itself.
+	if len(names) == 0 {
+		return []location{l}
+	}
+	var all []location
+	for _, name := range names {
+		all = append(all, location{l.files, name})
+	}
+	return all
+}
+
+// copyTo puts a file or a tree at the target, or into it if that is a directory.
+func (l location) copyTo(target location, recursive bool) error {
+	if l.isDir() && !recursive {
+		return fmt.Errorf("%s: not a regular file", l.name)
+	}
+	if target.isDir() {
+		target.name = path.Join(target.name, path.Base(l.name))
+	}
+	return shell.Copy(l.files, l.name, target.files, target.name)
+}
+
+func local(name string) (location, error) {
+	absolute, err := filepath.Abs(name)
+	return location{shell.Disk("/"), absolute}, err
+}
+
+// isRemote follows scp, where a slash before the colon makes a path local, except that BOSH's instances have one in their names.
+func isRemote(operand string) bool {
+	destination, _, found := strings.Cut(operand, ":")
+	if !found || destination == "" {
+		return false
+	}
+	_, err := findHost(destination)
+	return err == nil || !strings.Contains(destination, "/")
+}
+
+// copier copies between this machine and the simulated hosts. Its connections end with the process.
+type copier struct {
+	flags     sshFlags
+	password  string
+	recursive bool
+	// slashMeansContent is rsync's rule that a source with a slash at its end stands for what is in it.
+	slashMeansContent bool
+}
+
+func (c copier) open(destination string) (remoteFiles, error) {
+	l, err := c.flags.login(destination, c.password)
+	if err != nil {
+		return remoteFiles{}, err
+	}
+	connection, err := l.connect()
+	if err != nil {
+		return remoteFiles{}, err
+	}
+	client, err := sftp.NewClient(connection)
+	return remoteFiles{client}, err
+}
+
+func (c copier) locate(operand string) (location, error) {
+	if !isRemote(operand) {
+		return local(operand)
+	}
+	destination, name, _ := strings.Cut(operand, ":")
+	files, err := c.open(destination)
+	// A session starts in the root directory, and its home is /root.
+	if rest, ok := strings.CutPrefix(name, "~"); ok {
+		name = "/root/" + rest
+	}
+	return location{files, path.Join("/", name)}, err
+}
+
+func (c copier) copy(operands []string) error {
+	if len(operands) < 2 {
+		return errors.New("a source and a target are needed")
+	}
+	sources, last := operands[:len(operands)-1], operands[len(operands)-1]
+	target, err := c.locate(last)
+	if err != nil {
+		return err
+	}
+	for _, operand := range sources {
+		source, err := c.locate(operand)
+		if err != nil {
+			return err
+		}
+		matches := source.matches()
+		many := len(sources) > 1 || len(matches) > 1 || strings.HasSuffix(last, "/")
+		if c.slashMeansContent && (many || source.isDir()) {
+			if err := target.files.Mkdir(target.name); err != nil {
+				return err
+			}
+		}
+		if many && !target.isDir() {
+			return fmt.Errorf("%s: not a directory", last)
+		}
+		for _, match := range matches {
+			if c.slashMeansContent && c.recursive && strings.HasSuffix(operand, "/") {
+				err = shell.Copy(match.files, match.name, target.files, target.name)
+			} else {
+				err = match.copyTo(target, c.recursive)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func scp(args []string, password string) error {
+	flags := newSSHFlags("scp", "FPcil", "346ABCOTpqv")
+	recursive := flags.BoolP("recursive", "r", false, "copy directories")
+	if err := parse(flags.FlagSet, args, "D R S X"); err != nil {
+		return err
+	}
+	return copier{flags: flags, password: password, recursive: *recursive}.copy(flags.Args())
+}
+
+// rsync copies whole files. A copy that involves no other machine is left to the real rsync, if there is one.
+func rsync(args []string, password string) error {
+	isRemoteOperand := func(arg string) bool { return !strings.HasPrefix(arg, "-") && isRemote(arg) }
+	if real := realRsync(); real != "" && !slices.ContainsFunc(args, isRemoteOperand) {
+		return syscall.Exec(real, append([]string{real}, args...), os.Environ())
+	}
+	flags := newSSHFlags("rsync", "", "PDLcghlpqtvz")
+	flags.Lookup("option").NoOptDefVal = "owner" // rsync's -o is a switch.
+	for _, name := range strings.Fields("checksum compress human-readable partial perms progress quiet stats times verbose") {
+		flags.Bool(name, false, "ignored")
+	}
+	flags.String("rsync-path", "", "ignored")
+	flags.StringP("rsh", "e", "", "ignored")
+	recursive := flags.BoolP("recursive", "r", false, "copy directories")
+	archive := flags.BoolP("archive", "a", false, "copy directories")
+	const lacking = `R b i n u x backup bwlimit chmod chown delete delete-after dry-run exclude exclude-from files-from filter
+		ignore-existing include inplace itemize-changes relative remove-source-files timeout update`
+	if err := parse(flags.FlagSet, args, lacking); err != nil {
+		return err
+	}
+	return copier{flags: flags, password: password, recursive: *recursive || *archive, slashMeansContent: true}.copy(flags.Args())
+}
+
+// realRsync finds an rsync on the PATH that is not relapse.
+func realRsync() string {
+	binary, _ := self.Binary() // Without it, nothing is known to be another program.
+	own, err := os.Stat(binary)
+	if err != nil {
+		return ""
+	}
+	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+		candidate, _ := exec.LookPath(filepath.Join(dir, "rsync")) // Stat fails for one that is missing.
+		info, err := os.Stat(candidate)
+		if err == nil && !os.SameFile(info, own) {
+			return candidate
+		}
+	}
+	return ""
+}
