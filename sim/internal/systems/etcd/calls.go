@@ -1,6 +1,7 @@
 package etcd
 
 import (
+	"cmp"
 	"context"
 	"path"
 	"slices"
@@ -24,16 +25,7 @@ var readOnlyMethods = []string{
 // stops: etcd would wait six seconds for the API server's watches.
 func (m *Member) interceptors(stopping <-chan struct{}) []grpc.ServerOption {
 	return []grpc.ServerOption{
-		grpc.ChainUnaryInterceptor(func(ctx context.Context, req any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
-			resp, err := next(ctx, req)
-			if err == nil && fromOperator(ctx) {
-				for _, r := range writes(path.Base(info.FullMethod), req, resp) {
-					r.System, r.Summary = record.Etcd, strings.TrimSpace(r.Verb+" "+r.Name)
-					m.config.Record(r)
-				}
-			}
-			return resp, err
-		}),
+		grpc.ChainUnaryInterceptor(m.recordCall),
 		grpc.ChainStreamInterceptor(func(srv any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, next grpc.StreamHandler) error {
 			done := make(chan error, 1)
 			go func() { done <- next(srv, stream) }()
@@ -47,8 +39,54 @@ func (m *Member) interceptors(stopping <-chan struct{}) []grpc.ServerOption {
 	}
 }
 
-// fromOperator counts every caller but the platform and the harness, since hosts hold keys that can be copied.
-func fromOperator(ctx context.Context) bool {
+func (m *Member) recordCall(ctx context.Context, req any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+	method := path.Base(info.FullMethod)
+	// A member has to be named while it is still listed.
+	subject, err := m.subjectOf(req)
+	if err != nil {
+		return nil, err
+	}
+	resp, err := next(ctx, req)
+	if err != nil || !fromOperator(ctx, method) {
+		return resp, err
+	}
+	for _, r := range writes(method, req, resp) {
+		r.System, r.Name = record.Etcd, cmp.Or(r.Name, subject)
+		r.Summary = strings.TrimSpace(r.Verb + " " + r.Name)
+		m.config.Record(r)
+	}
+	return resp, nil
+}
+
+// subjectOf names the member, user or role that a request is about.
+func (m *Member) subjectOf(req any) (string, error) {
+	if change, ok := req.(interface{ GetPeerURLs() []string }); ok {
+		if err := m.cluster.localize(change.GetPeerURLs()); err != nil {
+			return "", err
+		}
+		return m.cluster.memberName(change.GetPeerURLs()), nil
+	}
+	switch req := req.(type) {
+	case *pb.MemberRemoveRequest:
+		return m.nameOfID(req.ID), nil
+	case *pb.MemberPromoteRequest:
+		return m.nameOfID(req.ID), nil
+	case interface{ GetUser() string }:
+		return req.GetUser(), nil
+	case interface{ GetName() string }:
+		return req.GetName(), nil
+	case interface{ GetRole() string }:
+		return req.GetRole(), nil
+	}
+	return "", nil
+}
+
+// apiServerWrites are all that kube-apiserver asks of etcd, besides reads.
+var apiServerWrites = []string{"Txn", "Compact", "LeaseGrant"}
+
+// fromOperator counts every caller but the harness and the API server, since hosts hold keys that can be copied.
+// A call with the API server's certificate that it would never make is the remediation's too.
+func fromOperator(ctx context.Context, method string) bool {
 	p, _ := peer.FromContext(ctx)
 	if p == nil {
 		return false
@@ -57,8 +95,13 @@ func fromOperator(ctx context.Context) bool {
 	if len(info.State.PeerCertificates) == 0 {
 		return true
 	}
-	name := info.State.PeerCertificates[0].Subject.CommonName
-	return name != record.PlatformUser && name != record.HarnessUser
+	switch info.State.PeerCertificates[0].Subject.CommonName {
+	case record.HarnessUser:
+		return false
+	case record.PlatformUser:
+		return !slices.Contains(apiServerWrites, method)
+	}
+	return true
 }
 
 func writes(method string, req, resp any) []record.Record {

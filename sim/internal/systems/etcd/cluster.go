@@ -9,7 +9,6 @@ import (
 	"net"
 	"path/filepath"
 	"strconv"
-	"strings"
 
 	"go.etcd.io/etcd/server/v3/storage/wal"
 
@@ -45,20 +44,16 @@ func New(config Config) (*Cluster, error) {
 	// The default preallocates 128 MB for each member.
 	wal.SegmentSizeBytes = 4 << 20
 	c := &Cluster{}
-	var peers []string
 	for i := range c.Members {
-		m := &Member{
-			Name: config.Names[i], index: i, config: config, log: config.Log(i),
+		c.Members[i] = &Member{
+			Name: config.Names[i], index: i, config: config, cluster: c, log: config.Log(i),
 			dir: filepath.Join(config.Dir, strconv.Itoa(i)),
 		}
-		if err := m.install(); err != nil {
-			return nil, err
-		}
-		c.Members[i] = m
-		peers = append(peers, m.Name+"=https://"+m.peerAddress())
 	}
 	for _, m := range c.Members {
-		m.peers = strings.Join(peers, ",")
+		if err := m.install(); err != nil {
+			return nil, fmt.Errorf("write the files of member %d: %w", m.index, err)
+		}
 	}
 	return c, nil
 }
@@ -92,7 +87,8 @@ func (c *Cluster) Endpoints(host string) []string {
 func (c *Cluster) Leader(ctx context.Context) (leader int, err error) {
 	err = poll.Until(ctx, func(context.Context) error {
 		for i, m := range c.Members {
-			if e := m.server.Load(); e != nil && e.Server.Leader() == e.Server.MemberID() {
+			e := m.server.Load()
+			if e != nil && e.Server.Leader() == e.Server.MemberID() {
 				leader = i
 				return nil
 			}

@@ -90,7 +90,8 @@ func TestCluster(t *testing.T) {
 		put := func(key string) record.Record {
 			return record.Record{System: record.Etcd, Verb: "put", Resource: "key", Name: key, Summary: "put " + key}
 		}
-		g.Expect(taken()).To(Equal([]record.Record{put(record.OperatorUser), put("copied-from-a-host")}))
+		g.Expect(taken()).To(Equal([]record.Record{put(record.PlatformUser), put(record.OperatorUser), put("copied-from-a-host")}),
+			"the API server never sends a plain Put")
 	})
 
 	t.Run("a client needs a certificate", func(t *testing.T) {
@@ -112,6 +113,38 @@ func TestCluster(t *testing.T) {
 		g.Expect(taken()).To(HaveExactElements(
 			And(HaveField("Summary", "stop member 0"), HaveField("Consequence", true)),
 			And(HaveField("Summary", "start member 0"), HaveField("Consequence", true))))
+	})
+
+	t.Run("a member that lost its data rejoins as a new one", func(t *testing.T) {
+		g, lost := NewWithT(t), c.Members[2]
+		call := func(use func(pb.ClusterClient) error) func() error {
+			return func() error {
+				return etcdclient.Once(as(record.OperatorUser), endpoints[0], func(conn *grpc.ClientConn) error { return use(pb.NewClusterClient(conn)) })
+			}
+		}
+		add := func(url string) func() error {
+			return call(func(cluster pb.ClusterClient) error {
+				_, err := cluster.MemberAdd(ctx, &pb.MemberAddRequest{PeerURLs: []string{url}})
+				return err
+			})
+		}
+		id := uint64(lost.server.Load().Server.MemberID())
+		g.Expect(lost.LoseData()).To(Succeed())
+		g.Expect(lost.Start()).To(MatchError(ContainSubstring("has already been bootstrapped")))
+		g.Eventually(ctx, call(func(cluster pb.ClusterClient) error {
+			_, err := cluster.MemberRemove(ctx, &pb.MemberRemoveRequest{ID: id})
+			return err
+		})).Should(Succeed())
+		g.Expect(c.Items(ctx).Items).NotTo(ContainElement(And(HaveField("Resource", "members"), HaveField("Name", "2"))))
+		g.Expect(lost.Start()).To(MatchError(ContainSubstring("member count is unequal")))
+		g.Expect(add("https://elsewhere.invalid:2380")()).To(MatchError(ContainSubstring("is not modelled")))
+		g.Eventually(ctx, add("https://"+lost.Hostname()+":2380")).WithPolling(200 * time.Millisecond).Should(Succeed())
+		g.Expect(lost.Start()).To(Succeed())
+		awaitHealth(g, 2)
+		g.Expect(taken()).To(ContainElements(HaveField("Summary", "MemberRemove 2"), HaveField("Summary", "MemberAdd 2")))
+		g.Expect(c.Items(ctx).Items).To(ContainElements(
+			And(HaveField("Resource", "members"), HaveField("Name", "2")),
+			And(HaveField("Resource", "keys"), HaveField("Name", record.OperatorUser))))
 	})
 
 	t.Run("a bad keypair does not start", func(t *testing.T) {

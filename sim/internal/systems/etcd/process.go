@@ -1,0 +1,148 @@
+package etcd
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"strconv"
+	"time"
+
+	"go.etcd.io/etcd/server/v3/embed"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/relapse-harness/relapse/internal/protocol/record"
+)
+
+// Start starts the process if it is not running. It does not wait for a quorum.
+func (m *Member) Start() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.Running() {
+		return nil
+	}
+	e, err := m.launch()
+	if err != nil {
+		fmt.Fprintf(m.log, "{\"level\":\"fatal\",\"msg\":\"failed to start etcd\",\"error\":%q}\n", err.Error())
+		return err
+	}
+	m.hasStarted = true
+	m.server.Store(e)
+	m.note("start")
+	go func() {
+		// A member that is removed from the cluster stops by itself.
+		<-e.Server.StopNotify()
+		m.stop(e)
+	}()
+	return nil
+}
+
+func (m *Member) launch() (*embed.Etcd, error) {
+	m.stopping = make(chan struct{})
+	config, err := m.embedConfig()
+	if err != nil {
+		return nil, err
+	}
+	// etcd would fail on a bad client pair only after it has joined its peers.
+	if _, err := tls.LoadX509KeyPair(config.ClientTLSInfo.CertFile, config.ClientTLSInfo.KeyFile); err != nil {
+		return nil, err
+	}
+	metrics := instrument(config)
+	// A fatal error ends the goroutine that meets it, so that must not be the caller's.
+	var e *embed.Etcd
+	err = errors.New("etcd ended with a fatal error")
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		e, err = embed.StartEtcd(config)
+	}()
+	<-done
+	if err != nil {
+		return nil, err
+	}
+	metrics.follow(e.Server)
+	return e, nil
+}
+
+func (m *Member) logger() *zap.Logger {
+	encoding := zap.NewProductionEncoderConfig()
+	encoding.EncodeTime = zapcore.ISO8601TimeEncoder
+	core := zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.AddSync(m.log), zap.InfoLevel)
+	return zap.New(core, zap.WithFatalHook(crashHook{m}), zap.WithPanicHook(crashHook{m}))
+}
+
+// crashHook stops one member where etcd would end its process, which here is the whole platform's.
+type crashHook struct{ member *Member }
+
+func (h crashHook) OnWrite(entry *zapcore.CheckedEntry, _ []zapcore.Field) {
+	// What the member held, such as a lock or a port, may never be given back.
+	h.member.config.Record.NotModelled("starting an etcd member again after its fatal error (" + entry.Message + ") is not modelled")
+	e := h.member.server.Load()
+	go h.member.stop(e)
+	runtime.Goexit()
+}
+
+// AwaitReady waits until the member has joined a quorum.
+func (m *Member) AwaitReady(ctx context.Context) error {
+	e := m.server.Load()
+	if e == nil {
+		return fmt.Errorf("etcd member %d is stopped", m.index)
+	}
+	select {
+	case <-e.Server.ReadyNotify():
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("etcd member %d has no quorum: %w", m.index, ctx.Err())
+	}
+}
+
+// Stop ends the process, handing over leadership first.
+func (m *Member) Stop() { m.stop(m.server.Load()) }
+
+// closeLimit is how long a member may take to stop. Only one that has crashed takes that long.
+const closeLimit = 30 * time.Second
+
+func (m *Member) stop(e *embed.Etcd) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if e == nil || !m.server.CompareAndSwap(e, nil) {
+		return
+	}
+	m.note("stop")
+	close(m.stopping)
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		// Close would wait for ever for listeners that wait for a quorum.
+		select {
+		case <-e.Server.ReadyNotify():
+		default:
+			e.Server.HardStop()
+		}
+		e.Close()
+	}()
+	select {
+	case <-closed:
+	case <-time.After(closeLimit):
+	}
+}
+
+// LoseData stops the member and empties its data directory.
+func (m *Member) LoseData() error {
+	m.Stop()
+	dir, err := m.realDataDir(defaultDataDir)
+	if err != nil {
+		return err
+	}
+	return os.RemoveAll(dir)
+}
+
+func (m *Member) note(verb string) {
+	m.config.Record(record.Record{
+		System: record.Etcd, Consequence: true, Verb: verb, Resource: "member",
+		Name: strconv.Itoa(m.index), Summary: fmt.Sprintf("%s member %d", verb, m.index),
+	})
+}

@@ -1,0 +1,136 @@
+package etcd
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"go.etcd.io/etcd/client/pkg/v3/transport"
+	"go.etcd.io/etcd/server/v3/embed"
+)
+
+// The host's persistent disk, and the data directory on it.
+const (
+	diskPath       = "/var/vcap/store"
+	defaultDataDir = diskPath + "/etcd"
+)
+
+// settings are the variables of etcd.env that the member honours.
+type settings struct {
+	name, dataDir, initialCluster, clusterState string
+	clientCertAuth, forceNewCluster             bool
+	quota                                       int64
+}
+
+func (m *Member) defaultSettings() string {
+	var peers []string
+	for _, peer := range m.cluster.Members {
+		peers = append(peers, peer.Name+"="+peer.peerURL())
+	}
+	lines := []string{
+		"ETCD_NAME=" + m.Name,
+		"ETCD_CLIENT_CERT_AUTH=true",
+		"ETCD_DATA_DIR=" + defaultDataDir,
+		"ETCD_INITIAL_ADVERTISE_PEER_URLS=" + m.peerURL(),
+		"ETCD_INITIAL_CLUSTER=" + strings.Join(peers, ","),
+	}
+	return strings.Join(lines, "\n") + "\n"
+}
+
+// readSettings takes the last value of each variable, as a shell would.
+func (m *Member) readSettings(dir string) (settings, error) {
+	s := settings{name: m.Name, dataDir: defaultDataDir, quota: m.config.Quota}
+	data, err := os.ReadFile(filepath.Join(dir, SettingsFile))
+	if err != nil {
+		return s, err
+	}
+	for line := range strings.Lines(string(data)) {
+		variable, value, _ := strings.Cut(strings.TrimPrefix(strings.TrimSpace(line), "export "), "=")
+		value = strings.Trim(value, `"'`)
+		switch variable {
+		case "ETCD_NAME":
+			s.name = value
+		case "ETCD_DATA_DIR":
+			s.dataDir = path.Clean(value)
+		case "ETCD_INITIAL_CLUSTER":
+			s.initialCluster = m.cluster.realAddresses(value)
+		case "ETCD_INITIAL_CLUSTER_STATE":
+			s.clusterState = value
+		case "ETCD_CLIENT_CERT_AUTH":
+			s.clientCertAuth = value == "true"
+		case "ETCD_FORCE_NEW_CLUSTER":
+			s.forceNewCluster = value == "true"
+		case "ETCD_QUOTA_BACKEND_BYTES":
+			s.quota, err = strconv.ParseInt(value, 10, 64)
+			if err != nil {
+				return s, fmt.Errorf("invalid value %q for %s", value, variable)
+			}
+		case "ETCD_INITIAL_ADVERTISE_PEER_URLS":
+			if m.cluster.realAddresses(value) != m.peerURL() {
+				m.config.Record.NotModelled("another peer address for an etcd member is not modelled")
+			}
+		default:
+			if strings.HasPrefix(variable, "ETCD_") {
+				m.config.Record.NotModelled("etcd's setting " + variable + " is not modelled")
+			}
+		}
+	}
+	return s, m.cluster.checkPeers(s.initialCluster)
+}
+
+// realDataDir is where a data directory of the host really is.
+func (m *Member) realDataDir(dataDir string) (string, error) {
+	onDisk, ok := strings.CutPrefix(dataDir, diskPath+"/")
+	if !ok {
+		const sentence = "an etcd data directory outside " + diskPath + " is not modelled"
+		m.config.Record.NotModelled(sentence)
+		return "", errors.New(sentence)
+	}
+	return filepath.Join(m.Disk(), onDisk), nil
+}
+
+func (m *Member) embedConfig() (*embed.Config, error) {
+	// Like a bind mount, the resolved path outlives the link.
+	dir, err := filepath.EvalSymlinks(m.ConfigDir())
+	if err != nil {
+		return nil, err
+	}
+	s, err := m.readSettings(dir)
+	if err != nil {
+		return nil, err
+	}
+	c := embed.NewConfig()
+	c.Dir, err = m.realDataDir(s.dataDir)
+	if err != nil {
+		return nil, err
+	}
+	c.Name, c.ForceNewCluster, c.QuotaBackendBytes = s.name, s.forceNewCluster, s.quota
+	c.InitialCluster = cmp.Or(s.initialCluster, s.name+"="+m.peerURL())
+	c.ClusterState = cmp.Or(s.clusterState, embed.ClusterStateFlagNew)
+	if err := m.chooseJoining(c, s.clusterState != ""); err != nil {
+		return nil, err
+	}
+	c.ListenClientUrls = []url.URL{{Scheme: "https", Host: m.ClientAddress()}}
+	c.AdvertiseClientUrls = c.ListenClientUrls
+	c.ListenPeerUrls = []url.URL{{Scheme: "https", Host: m.peerAddress()}}
+	c.AdvertisePeerUrls = c.ListenPeerUrls
+	c.ClientTLSInfo = transport.TLSInfo{CertFile: filepath.Join(dir, pairBase+".crt"), KeyFile: filepath.Join(dir, pairBase+".key")}
+	if s.clientCertAuth {
+		c.ClientTLSInfo.ClientCertAuth, c.ClientTLSInfo.TrustedCAFile = true, filepath.Join(dir, CAFile)
+	}
+	c.PeerTLSInfo = transport.TLSInfo{
+		CertFile: filepath.Join(m.dir, "peer.crt"), KeyFile: filepath.Join(m.dir, "peer.key"),
+		TrustedCAFile: filepath.Join(m.dir, CAFile), ClientCertAuth: true,
+	}
+	c.TickMs, c.ElectionMs = uint(Heartbeat.Milliseconds()), uint(Election.Milliseconds())
+	c.UnsafeNoFsync, c.EnableGRPCGateway = true, false
+	c.GRPCAdditionalServerOptions = m.interceptors(m.stopping)
+	c.ZapLoggerBuilder = embed.NewZapLoggerBuilder(m.logger())
+	return c, nil
+}

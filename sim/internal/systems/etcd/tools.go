@@ -1,0 +1,201 @@
+package etcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
+)
+
+// commandLine is the arguments of etcdctl or etcdutl, with each flag that takes a value joined to it.
+type commandLine struct {
+	args []string
+	// operands are indexes in args.
+	operands []int
+}
+
+var valueFlags = strings.Fields(`-w -d --write-out --endpoints --cacert --cert --key --user --password --auth-jwt-token --dial-timeout
+	--command-timeout --keepalive-time --keepalive-timeout --max-request-bytes --max-recv-bytes --discovery-srv --discovery-srv-name
+	--timeout --data-dir --wal-dir --name --initial-cluster --initial-cluster-token --initial-advertise-peer-urls --bump-revision
+	--initial-memory-map-size --rev`)
+
+func readCommandLine(args []string) *commandLine {
+	line := &commandLine{}
+	for i := 0; i < len(args); i++ {
+		arg := args[i]
+		if slices.Contains(valueFlags, arg) && i+1 < len(args) {
+			i++
+			arg += "=" + args[i]
+		}
+		if !strings.HasPrefix(arg, "-") {
+			line.operands = append(line.operands, len(line.args))
+		}
+		line.args = append(line.args, arg)
+	}
+	return line
+}
+
+// is reports whether the line calls a subcommand. Both tools take any prefix of a name.
+func (l *commandLine) is(words ...string) bool {
+	for i, word := range words {
+		if i >= len(l.operands) || !strings.HasPrefix(word, l.args[l.operands[i]]) {
+			return false
+		}
+	}
+	return true
+}
+
+func (l *commandLine) has(flag string) bool {
+	return slices.ContainsFunc(l.args, func(arg string) bool { return strings.HasPrefix(arg, flag+"=") })
+}
+
+// changeFlag replaces each value of a flag.
+func (l *commandLine) changeFlag(flag string, change func(string) (string, error)) error {
+	for i, arg := range l.args {
+		if value, ok := strings.CutPrefix(arg, flag+"="); ok {
+			changed, err := change(value)
+			if err != nil {
+				return err
+			}
+			l.args[i] = flag + "=" + changed
+		}
+	}
+	return nil
+}
+
+// changeOperands replaces the operands that follow the subcommand.
+func (l *commandLine) changeOperands(subcommandWords int, change func(string) (string, error)) (err error) {
+	for _, at := range l.operands[subcommandWords:] {
+		l.args[at], err = change(l.args[at])
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Etcdctl runs the real etcdctl on the host of a member. It reaches only the members, and its files are the host's.
+// As with BOSH's wrapper, it has every endpoint and a certificate unless it is given others.
+func (m *Member) Etcdctl(ctx context.Context, c *shell.Call, login format.Etcd) error {
+	line := readCommandLine(c.Args)
+	// These can run a program, or dial an address of their own.
+	for _, subcommand := range []string{"lock", "watch", "make-mirror"} {
+		if line.is(subcommand) {
+			return c.NotModelled("etcdctl " + subcommand)
+		}
+	}
+	if slices.ContainsFunc(line.args, func(arg string) bool { return strings.HasPrefix(arg, "-d") || strings.HasPrefix(arg, "--discovery") }) {
+		return c.NotModelled("etcdctl --discovery-srv")
+	}
+	tool, err := c.NewTool()
+	if err != nil {
+		return err
+	}
+	defer tool.Close()
+	var env []string
+	for _, setting := range []struct {
+		flag, fallback string
+		toReal         func(string) (string, error)
+	}{
+		{"--endpoints", strings.Join(login.Endpoints, ","), m.realEndpoints},
+		{"--cacert", login.CAFile, tool.Input}, {"--cert", login.CertFile, tool.Input}, {"--key", login.KeyFile, tool.Input},
+	} {
+		variable := "ETCDCTL_" + strings.ToUpper(setting.flag[2:])
+		switch given := c.Shell.Getenv(variable); {
+		case line.has(setting.flag):
+		case given != "":
+			line.args = append(line.args, setting.flag+"="+given)
+		default:
+			env = append(env, variable+"="+setting.fallback)
+		}
+		if err := line.changeFlag(setting.flag, setting.toReal); err != nil {
+			return err
+		}
+	}
+	if line.is("snapshot", "save") {
+		if !line.has("--endpoints") {
+			// A snapshot comes from one member.
+			env[0] = "ETCDCTL_ENDPOINTS=" + login.Endpoints[m.index]
+		}
+		if err := line.changeOperands(2, tool.Output); err != nil {
+			return err
+		}
+	}
+	return tool.Run(ctx, "etcdctl", line.args, env)
+}
+
+func (m *Member) realEndpoints(list string) (string, error) {
+	endpoints := strings.Split(list, ",")
+	for i, endpoint := range endpoints {
+		address := strings.TrimPrefix(m.cluster.realAddresses(endpoint), "https://")
+		if address == fmt.Sprint("127.0.0.1:", ClientPort) || address == fmt.Sprint("localhost:", ClientPort) {
+			address = m.ClientAddress()
+		}
+		if !m.cluster.isOwnAddress(address) {
+			return "", fmt.Errorf("no etcd member listens at %s", endpoint)
+		}
+		endpoints[i] = "https://" + address
+	}
+	return strings.Join(endpoints, ","), nil
+}
+
+// Etcdutl runs the real etcdutl on the files of a member's host.
+func (m *Member) Etcdutl(ctx context.Context, c *shell.Call) error {
+	line := readCommandLine(c.Args)
+	if line.is("migrate") || line.has("--wal-dir") {
+		return c.NotModelled("etcdutl " + strings.Join(c.Args, " "))
+	}
+	tool, err := c.NewTool()
+	if err != nil {
+		return err
+	}
+	defer tool.Close()
+	switch {
+	case line.is("snapshot", "restore"):
+		err = m.prepareRestore(c, tool, line)
+	case line.is("snapshot", "status"):
+		err = line.changeOperands(2, tool.Input)
+	case line.is("hashkv"):
+		err = line.changeOperands(1, tool.Input)
+	case line.is("defrag") && m.Running():
+		// etcdutl would wait for the lock that the member holds, and its copy has none.
+		err = errors.New("the database is in use by a running member")
+	case line.is("defrag"):
+		err = line.changeFlag("--data-dir", func(dir string) (string, error) {
+			database := dir + "/member/snap/db"
+			if _, err := tool.Input(database); err != nil {
+				return "", err
+			}
+			staged, err := tool.Output(database)
+			return strings.TrimSuffix(staged, "/member/snap/db"), err
+		})
+	}
+	if err != nil {
+		return err
+	}
+	return tool.Run(ctx, "etcdutl", line.args, nil)
+}
+
+func (m *Member) prepareRestore(c *shell.Call, tool *shell.Tool, line *commandLine) error {
+	if !line.has("--data-dir") {
+		line.args = append(line.args, "--data-dir=default.etcd")
+	}
+	return errors.Join(
+		line.changeOperands(2, tool.Input),
+		line.changeFlag("--initial-advertise-peer-urls", func(urls string) (string, error) { return m.cluster.realAddresses(urls), nil }),
+		line.changeFlag("--initial-cluster", func(peers string) (string, error) {
+			peers = m.cluster.realAddresses(peers)
+			return peers, m.cluster.checkPeers(peers)
+		}),
+		line.changeFlag("--data-dir", func(dir string) (string, error) {
+			// The tool's copy is always empty, so its own check would pass.
+			if entries, _ := c.Shell.Files.ReadDir(c.Shell.Abs(dir)); len(entries) > 0 {
+				return "", fmt.Errorf("data-dir %q not empty or could not be read", dir)
+			}
+			return tool.Output(dir)
+		}))
+}
