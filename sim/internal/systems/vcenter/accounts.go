@@ -29,6 +29,7 @@ type account struct {
 	passwords   []string
 	failures    []time.Time
 	lockedUntil time.Time
+	resets      int
 }
 
 // directory is Single Sign-On's accounts.
@@ -71,13 +72,17 @@ func (d *directory) reset(name, password string) error {
 		if slices.Contains(a.passwords, password) {
 			return errors.New("the new password is one of the account's last five")
 		}
-		a.passwords, a.failures, a.lockedUntil = append([]string{password}, a.passwords[:min(len(a.passwords), remembered-1)]...), nil, time.Time{}
+		a.passwords = append([]string{password}, a.passwords[:min(len(a.passwords), remembered-1)]...)
+		a.failures, a.lockedUntil = nil, time.Time{}
+		a.resets++
 		return nil
 	})
 }
 
 // RotatePassword gives an account a password that nobody is told. Its sessions go on.
 func (v *VCenter) RotatePassword(name string) error { return v.accounts.reset(name, rand.Text()) }
+
+var otherDirCommands = strings.Fields("computer group nodes password service ssogroup state trustedcert user")
 
 // cli is dir-cli. It does not ask for the administrator's password.
 func (d *directory) cli(_ context.Context, c *hosts.Call) error {
@@ -92,7 +97,8 @@ func (d *directory) cli(_ context.Context, c *hosts.Call) error {
 	case verb == "user find-by-name" && name != "":
 		return d.with(name, func(a *account) error {
 			short, _, _ := strings.Cut(a.name, "@")
-			_, err := fmt.Fprintf(c.Stdout, "Account: %s\nUPN: %s\nAccount locked: %s\n", short, a.name, strings.ToUpper(fmt.Sprint(time.Now().Before(a.lockedUntil))))
+			locked := strings.ToUpper(fmt.Sprint(time.Now().Before(a.lockedUntil)))
+			_, err := fmt.Fprintf(c.Stdout, "Account: %s\nUPN: %s\nAccount locked: %s\n", short, a.name, locked)
 			return err
 		})
 	case verb == "password reset" && name != "" && password != "":
@@ -103,6 +109,9 @@ func (d *directory) cli(_ context.Context, c *hosts.Call) error {
 		c.Changed("reset", "account", name)
 		fmt.Fprintf(c.Stdout, "Password was reset successfully for [%s]\n", name)
 		return nil
+	}
+	if len(c.Args) > 1 && slices.Contains(otherDirCommands, c.Args[0]) && c.Args[1] != "find-by-name" && c.Args[1] != "reset" {
+		return c.NotModelled("dir-cli " + c.Args[0] + " " + c.Args[1])
 	}
 	return errors.New("usage: dir-cli user find-by-name --account NAME --level 2 | password reset --account NAME --new PASSWORD")
 }

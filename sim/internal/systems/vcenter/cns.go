@@ -49,23 +49,13 @@ func (v *VCenter) newCNS() *simulator.Registry {
 
 // CnsAttachVolume is called by vcsim, by name.
 func (m *volumeManager) CnsAttachVolume(ctx *simulator.Context, req *cnstypes.CnsAttachVolume) soap.HasFault {
-	task := m.run(ctx, "CnsAttachVolume", req.AttachSpecs, func(holder, vm types.ManagedObjectReference) (types.ManagedObjectReference, *types.LocalizedMethodFault) {
-		if _, held := m.vcenter.describe(holder); held && holder != vm {
-			return holder, failure(&types.ResourceInUse{}, "The resource 'volume' is in use.")
-		}
-		return vm, nil
-	})
+	task := m.run(ctx, attachTask, req.AttachSpecs, m.attach)
 	return &methods.CnsAttachVolumeBody{Res: &cnstypes.CnsAttachVolumeResponse{Returnval: task}}
 }
 
 // CnsDetachVolume is called by vcsim, by name.
 func (m *volumeManager) CnsDetachVolume(ctx *simulator.Context, req *cnstypes.CnsDetachVolume) soap.HasFault {
-	task := m.run(ctx, "CnsDetachVolume", req.DetachSpecs, func(holder, vm types.ManagedObjectReference) (types.ManagedObjectReference, *types.LocalizedMethodFault) {
-		if holder == vm {
-			return types.ManagedObjectReference{}, nil
-		}
-		return holder, nil
-	})
+	task := m.run(ctx, "CnsDetachVolume", req.DetachSpecs, m.detach)
 	return &methods.CnsDetachVolumeBody{Res: &cnstypes.CnsDetachVolumeResponse{Returnval: task}}
 }
 
@@ -79,15 +69,43 @@ func (m *volumeManager) CnsDeleteVolume(ctx *simulator.Context, req *cnstypes.Cn
 	return m.CnsVolumeManager.CnsDeleteVolume(ctx, req)
 }
 
+const attachTask = "CnsAttachVolume"
+
+type reference = types.ManagedObjectReference
+
 // move gives the VM that holds a volume after an operation on vm.
-type move func(holder, vm types.ManagedObjectReference) (types.ManagedObjectReference, *types.LocalizedMethodFault)
+type move func(holder, vm reference) (reference, *types.LocalizedMethodFault)
+
+func (m *volumeManager) attach(holder, vm reference) (reference, *types.LocalizedMethodFault) {
+	_, held := m.vcenter.describe(holder)
+	if held && holder != vm {
+		return holder, failure(&types.ResourceInUse{}, "The resource 'volume' is in use.")
+	}
+	return vm, nil
+}
+
+func (m *volumeManager) detach(holder, vm reference) (reference, *types.LocalizedMethodFault) {
+	switch {
+	case holder != vm:
+		return holder, nil
+	case m.vcenter.hasSnapshot(vm):
+		// A snapshot locks the disk to its VM: https://github.com/kubernetes-sigs/vsphere-csi-driver/issues/478
+		return holder, failure(&types.InvalidDeviceSpec{}, "Invalid configuration for device '0'.")
+	}
+	return reference{}, nil
+}
 
 // run starts a task that succeeds, with any fault inside its result, as real CNS does.
-func (m *volumeManager) run(ctx *simulator.Context, name string, specs []cnstypes.CnsVolumeAttachDetachSpec, apply move) types.ManagedObjectReference {
+func (m *volumeManager) run(ctx *simulator.Context, name string, specs []cnstypes.CnsVolumeAttachDetachSpec, apply move) reference {
+	failed := false
 	batch := &cnstypes.CnsVolumeOperationBatchResult{}
 	for _, spec := range specs {
-		result := cnstypes.CnsVolumeOperationResult{VolumeId: spec.VolumeId, Fault: m.operate(spec, apply)}
-		if name == "CnsAttachVolume" {
+		result := cnstypes.CnsVolumeOperationResult{VolumeId: spec.VolumeId, Fault: m.operate(name, spec, apply)}
+		if result.Fault != nil {
+			failed = true
+			m.vcenter.cnsLog.write("error", "CnsTask", name+" failed for volume "+spec.VolumeId.Id+": "+result.Fault.LocalizedMessage)
+		}
+		if name == attachTask {
 			batch.VolumeResults = append(batch.VolumeResults, &cnstypes.CnsVolumeAttachResult{
 				CnsVolumeOperationResult: result, DiskUUID: strings.ReplaceAll(spec.VolumeId.Id, "-", ""),
 			})
@@ -96,6 +114,9 @@ func (m *volumeManager) run(ctx *simulator.Context, name string, specs []cnstype
 		}
 	}
 	task := simulator.CreateTask(m, name, func(*simulator.Task) (types.AnyType, types.BaseMethodFault) { return batch, nil })
+	if failed {
+		hide(task)
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.calls++
@@ -109,34 +130,47 @@ func (m *volumeManager) run(ctx *simulator.Context, name string, specs []cnstype
 	return m.tasks[len(m.tasks)-1]
 }
 
-func (m *volumeManager) operate(spec cnstypes.CnsVolumeAttachDetachSpec, apply move) (fault *types.LocalizedMethodFault) {
+func (m *volumeManager) operate(name string, spec cnstypes.CnsVolumeAttachDetachSpec, apply move) *types.LocalizedMethodFault {
+	// What CNS asks of vpxd is a task of the VM's.
+	vmTask := "DetachDisk_Task"
+	if name == attachTask {
+		vmTask = "AttachDisk_Task"
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	defer func() {
-		if fault != nil {
-			m.failures++
-		}
-	}()
 	slot, ok := m.vcenter.queue.take()
 	if !ok {
-		reason := "ServerFaultCode: A general system error occurred: " + overloaded
+		m.failures++
+		m.vcenter.tasks.fail(vmTask, spec.Vm, overloadedFault())
+		reason := "ServerFaultCode: " + overloadedMessage
 		return failure(&cnstypes.CnsFault{Reason: reason}, "CNSFault - "+reason)
 	}
 	vm, registered := m.vcenter.describe(spec.Vm)
 	if registered && !vm.Accessible {
+		m.failures++
 		slot.abandon()
+		m.vcenter.tasks.stall(vmTask, spec.Vm)
 		return failure(&types.InvalidState{}, invalidState)
 	}
 	defer slot.release()
-	holder, exists := m.volumes[spec.VolumeId.Id]
-	switch {
+	var fault *types.LocalizedMethodFault
+	switch holder, exists := m.volumes[spec.VolumeId.Id]; {
 	case !registered:
-		return failure(&types.ManagedObjectNotFound{Obj: spec.Vm}, "The object has already been deleted or has not been completely created")
+		fault = failure(&types.ManagedObjectNotFound{Obj: spec.Vm}, "The object has already been deleted or has not been completely created")
 	case !exists:
-		return failure(&types.NotFound{}, "The object or item referred to could not be found.")
+		fault = failure(&types.NotFound{}, "The object or item referred to could not be found.")
+	default:
+		m.volumes[spec.VolumeId.Id], fault = apply(holder, spec.Vm)
 	}
-	m.volumes[spec.VolumeId.Id], fault = apply(holder, spec.Vm)
+	if fault != nil {
+		m.failures++
+		m.vcenter.tasks.fail(vmTask, spec.Vm, fault)
+	}
 	return fault
+}
+
+func overloadedFault() *types.LocalizedMethodFault {
+	return failure(&types.SystemError{Reason: overloaded}, overloadedMessage)
 }
 
 func failure(fault types.BaseMethodFault, message string) *types.LocalizedMethodFault {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/vmware/govmomi/simulator"
+	"github.com/vmware/govmomi/vim25/methods"
 	"github.com/vmware/govmomi/vim25/mo"
 	"github.com/vmware/govmomi/vim25/types"
 
@@ -48,11 +49,26 @@ func (v *VCenter) permitted(target types.ManagedObjectReference) bool {
 	return true
 }
 
+func (v *VCenter) authorization() *simulator.AuthorizationManager {
+	return v.model.Map().Get(*v.model.ServiceContent.AuthorizationManager).(*simulator.AuthorizationManager)
+}
+
+func (v *VCenter) defaultGrants() []grant {
+	var all []grant
+	body := v.authorization().RetrieveAllPermissions(nil).(*methods.RetrieveAllPermissionsBody)
+	for _, p := range body.Res.Returnval {
+		all = append(all, grant{*p.Entity, p})
+	}
+	return all
+}
+
+// trackGrants keeps its own account, since vcsim replaces all of an object's permissions where vCenter changes one.
 func (v *VCenter) trackGrants(method *simulator.Method) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	revoke := func(entity types.ManagedObjectReference, principal string) {
-		v.grants = slices.DeleteFunc(v.grants, func(g grant) bool { return g.entity == entity && strings.EqualFold(g.Principal, principal) })
+		revoked := func(g grant) bool { return g.entity == entity && strings.EqualFold(g.Principal, principal) }
+		v.grants, v.defaults = slices.DeleteFunc(v.grants, revoked), slices.DeleteFunc(v.defaults, revoked)
 	}
 	switch body := method.Body.(type) {
 	case *types.SetEntityPermissions:

@@ -6,7 +6,10 @@ import (
 	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 )
 
-const overloaded = "Too many outstanding operations"
+const (
+	overloaded        = "Too many outstanding operations"
+	overloadedMessage = "A general system error occurred: " + overloaded
+)
 
 // queue counts outstanding operations.
 type queue struct {

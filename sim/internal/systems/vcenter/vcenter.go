@@ -41,13 +41,18 @@ type VCenter struct {
 	model    *simulator.Model
 	queue    queue
 	volumes  *volumeManager
+	tasks    *taskList
 	record   record.Func
-	log      *log.Logger
+	// vpxdLog and cnsLog are the services' own logs, on the appliance.
+	vpxdLog, cnsLog serviceLog
+	log             *log.Logger
 
-	mu       sync.Mutex
-	stopped  bool
-	sessions map[string]bool
-	grants   []grant
+	mu           sync.Mutex
+	stopped      bool
+	sessions     map[string]bool
+	sessionLimit int
+	// grants were added after boot, and defaults are what is left of those that vCenter began with.
+	grants, defaults []grant
 }
 
 // New builds an inventory with one cluster and no VMs.
@@ -59,7 +64,8 @@ func New(rec record.Func, output io.Writer) (*VCenter, error) {
 	}
 	v := &VCenter{
 		AdminPassword: rand.Text(), ServicePassword: rand.Text(), StoragePassword: rand.Text(), model: model, record: rec,
-		sessions: map[string]bool{}, log: log.New(output, "", log.LstdFlags|log.Lmicroseconds),
+		vpxdLog: newServiceLog("vpxd"), cnsLog: newServiceLog("vsanvcmgmtd"),
+		sessions: map[string]bool{}, sessionLimit: defaultSessionLimit, log: log.New(output, "", log.LstdFlags|log.Lmicroseconds),
 	}
 	model.Service.Listen = &url.URL{Scheme: "https", Host: "127.0.0.1", User: url.User(fixture.Administrator)}
 	v.accounts = &directory{accounts: []*account{
@@ -67,29 +73,35 @@ func New(rec record.Func, output io.Writer) (*VCenter, error) {
 		{name: fixture.VMOperatorAccount, passwords: []string{v.ServicePassword}},
 		{name: fixture.StorageAccount, passwords: []string{v.StoragePassword}},
 	}}
-	// The door has checked it, and gives vCenter's words for a refusal.
+	// The proxy has checked it, and gives vCenter's words for a refusal.
 	model.Map().SessionManager().ValidLogin = func(*types.Login) bool { return true }
+	v.tasks = newTaskList(v)
+	v.defaults = v.defaultGrants()
 	model.Service.RegisterSDK(model.Map())
 	model.Service.RegisterSDK(v.newCNS())
 	return v, nil
 }
 
-// Serve answers SOAP on a listener. Calls through the operator's door are recorded and need permissions.
+// Serve answers SOAP on a listener. Calls through the operator's listener are recorded and need permissions.
 func (v *VCenter) Serve(l net.Listener, config *tls.Config, operator bool) {
-	server := &http.Server{Handler: &door{v, operator}, ErrorLog: v.log, ReadHeaderTimeout: time.Minute}
+	server := &http.Server{Handler: &proxy{v, operator}, ErrorLog: v.log, ReadHeaderTimeout: time.Minute}
 	go server.Serve(tls.NewListener(l, config)) //nolint:errcheck // It serves until the listener closes.
 }
 
 // SetRunning stops or starts vpxd. Stopping drops every session and all queued work.
 func (v *VCenter) SetRunning(running bool) {
 	v.mu.Lock()
-	defer v.mu.Unlock()
 	v.stopped = !running
+	v.mu.Unlock()
 	v.log.Printf("vpxd running: %t", running)
-	if !running {
-		clear(v.sessions)
-		v.queue.reset()
+	if running {
+		v.vpxdLog.write("info", "Default", "Starting VMware VirtualCenter")
+		return
 	}
+	v.vpxdLog.write("info", "Default", "Shutting down VMware VirtualCenter")
+	v.dropSessions()
+	v.queue.reset()
+	v.tasks.cancelStalled()
 }
 
 // Running reports whether vpxd is up.
@@ -97,23 +109,6 @@ func (v *VCenter) Running() bool {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return !v.stopped
-}
-
-// Isolate makes a VM inaccessible, as the loss of its datastore would.
-func (v *VCenter) Isolate(name string) error {
-	for _, entity := range v.model.Map().All("VirtualMachine") {
-		if vm, ok := v.describe(entity.Reference()); ok && vm.Name == name {
-			v.log.Printf("%s is inaccessible", name)
-			v.model.Map().AtomicUpdate(v.context(), entity, []types.PropertyChange{
-				{Name: "runtime.connectionState", Val: types.VirtualMachineConnectionStateInaccessible},
-				{Name: "summary.runtime.connectionState", Val: types.VirtualMachineConnectionStateInaccessible},
-				{Name: "runtime.powerState", Val: types.VirtualMachinePowerStatePoweredOff},
-				{Name: "summary.runtime.powerState", Val: types.VirtualMachinePowerStatePoweredOff},
-			})
-			return nil
-		}
-	}
-	return fmt.Errorf("no VM is named %q", name)
 }
 
 // Burst fills the task queue with work that finishes after d.

@@ -151,7 +151,7 @@ func TestInaccessibleVMFillsTheQueue(t *testing.T) {
 		l.Expect(err).To(And(saying(invalidState), BeAssignableToTypeOf(&vsphere.TaskError{})))
 		messages[err.Error()] = true
 	}
-	l.Expect(messages).To(HaveLen(Capacity-1), "a fresh opId in each error is what drives the flood")
+	l.Expect(messages).To(HaveLen(fixture.TaskCapacity-1), "a fresh opId in each error is what drives the flood")
 	l.Expect(l.State()).To(And(HaveField("Queued", fixture.TaskCapacity), HaveField("Abandoned", fixture.TaskCapacity)))
 	l.Expect(l.attach(l.b)).To(saying("Too many outstanding operations"))
 	l.Expect(l.powerOn(l.service, l.b)).To(saying("Too many outstanding operations"))
@@ -280,7 +280,7 @@ func TestAppliance(t *testing.T) {
 		status, queued int
 	}{
 		{"/usr/lib/vmware-wcp/decryptK8Pwd.py", "IP: 10.0.0.3\nPWD: " + supervisor.Password + "\n", 0, fixture.TaskCapacity},
-		{"service-control --restart wcp", `invalid service name "wcp"`, 1, fixture.TaskCapacity},
+		{"service-control --restart nonesuch", `invalid service name "nonesuch"`, 1, fixture.TaskCapacity},
 		{"service-control --bounce vpxd", "unrecognized argument --bounce", 1, fixture.TaskCapacity},
 		{"service-control --start vpxd", "Successfully started", 0, fixture.TaskCapacity},
 		{"service-control --stop vmware-vpxd; service-control --status", "Stopped:\n", 0, 0},

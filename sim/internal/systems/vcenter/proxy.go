@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/felixge/httpsnoop"
 	"github.com/vmware/govmomi/cns"
@@ -15,14 +14,13 @@ import (
 	"github.com/vmware/govmomi/simulator"
 	"github.com/vmware/govmomi/vim25"
 	"github.com/vmware/govmomi/vim25/mo"
-	"github.com/vmware/govmomi/vim25/soap"
 	"github.com/vmware/govmomi/vim25/types"
 
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 )
 
-// door stands in front of vcsim, whose own hooks cannot give a fault its message or see a call's outcome.
-type door struct {
+// proxy stands in front of vcsim, whose own hooks cannot give a fault its message or see a call's outcome.
+type proxy struct {
 	*VCenter
 	operator bool
 }
@@ -38,27 +36,33 @@ var readPrefixes = []string{
 	"CreateCollector", "Login", "Logout", "SessionIsActive", "CloneSession", "CnsQuery",
 }
 
+// otherServices are the paths that a real vCenter also serves.
+var otherServices = []string{"/api", "/rest", "/folder", "/pbm", "/vslm", "/sts", "/lookupservice", "/sso-adminserver", "/eam", "/mob"}
+
 func isWrite(m *simulator.Method) bool {
 	return !slices.Contains(viewTypes, m.This.Type) &&
 		!slices.ContainsFunc(readPrefixes, func(prefix string) bool { return strings.HasPrefix(m.Name, prefix) })
 }
 
-func (d *door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
-	case !d.Running():
+	case !p.Running():
 		http.Error(w, "no healthy upstream", http.StatusServiceUnavailable)
 	case r.URL.Path == vim25.Path+"/vimServiceVersions.xml":
-		d.model.Service.ServiceVersions(w, r)
+		p.model.Service.ServiceVersions(w, r)
 	case r.URL.Path == vim25.Path+"/vsanServiceVersions.xml":
-		d.model.Service.ServiceVersionsVsan(w, r)
+		p.model.Service.ServiceVersionsVsan(w, r)
 	case r.URL.Path == vim25.Path || r.URL.Path == cns.Path:
-		d.call(w, r)
+		p.call(w, r)
 	default:
+		if p.operator && slices.ContainsFunc(otherServices, func(prefix string) bool { return strings.HasPrefix(r.URL.Path, prefix) }) {
+			p.record.NotModelled("vCenter's service at " + r.URL.Path + " is not modelled")
+		}
 		http.NotFound(w, r)
 	}
 }
 
-func (d *door) call(w http.ResponseWriter, r *http.Request) {
+func (p *proxy) call(w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, 4<<20))
 	if err != nil {
 		return
@@ -69,53 +73,84 @@ func (d *door) call(w http.ResponseWriter, r *http.Request) {
 		fault(w, "InvalidRequest", "", "The request could not be read.")
 		return
 	}
-	login, byPassword := method.Body.(*types.Login)
-	switch known := d.knowsSession(r); {
-	case strings.HasPrefix(method.Name, "Login") && (!byPassword || !d.accounts.admit(login.UserName, login.Password, time.Now())):
-		// vcsim would accept any token or certificate.
-		fault(w, "InvalidLogin", "", "Cannot complete login due to an incorrect user name or password.")
-	case !known && isWrite(method):
+	session := p.sessionOf(r)
+	switch {
+	case strings.HasPrefix(method.Name, "Login"):
+		p.login(w, r, method)
+	case session == "" && isWrite(method):
 		fault(w, "NotAuthenticated", "", "The session is not authenticated.")
 	case isWrite(method):
-		d.write(w, r, method)
+		p.write(w, r, method)
 	default:
-		if !known {
+		if session == "" {
 			r.Header.Del("Cookie")
 		}
-		d.model.Service.ServeSDK(&loginWatcher{w, d.VCenter}, r)
+		if method.Name == "Logout" {
+			p.forgetSessions(session)
+		}
+		p.forward(&loginWatcher{w, p.VCenter}, r, method)
 	}
 }
 
-func (d *door) write(w http.ResponseWriter, r *http.Request, method *simulator.Method) {
-	rec := d.describeCall(method)
-	if d.operator && !d.permitted(method.This) {
+// forward lets vcsim answer, and reports whether the call succeeded.
+func (p *proxy) forward(w http.ResponseWriter, r *http.Request, method *simulator.Method) bool {
+	status := http.StatusOK
+	watched := httpsnoop.Wrap(w, httpsnoop.Hooks{
+		WriteHeader: func(next httpsnoop.WriteHeaderFunc) httpsnoop.WriteHeaderFunc {
+			return func(code int) {
+				status = code
+				next(code)
+			}
+		},
+		Write: func(next httpsnoop.WriteFunc) httpsnoop.WriteFunc {
+			return func(body []byte) (int, error) {
+				if p.operator && status != http.StatusOK && bytes.Contains(body, []byte("MethodNotFound")) {
+					p.record.NotModelled("vCenter's method " + method.Name + " is not modelled")
+				}
+				return next(body)
+			}
+		},
+	})
+	p.model.Service.ServeSDK(watched, r)
+	return status == http.StatusOK
+}
+
+func (p *proxy) write(w http.ResponseWriter, r *http.Request, method *simulator.Method) {
+	rec := p.describeCall(method)
+	if p.operator && !p.permitted(method.This) {
 		rec.Denied = true
-		d.record(rec)
+		p.record(rec)
 		fault(w, "NoPermission", "", "Permission to perform this operation was denied.")
 		return
 	}
 	// CNS takes its slot inside its own task, and unregistering needs none.
 	if r.URL.Path == vim25.Path && strings.HasSuffix(method.Name, "_Task") {
-		slot, ok := d.queue.take()
+		slot, ok := p.queue.take()
 		if !ok {
-			fault(w, "SystemError", "<reason>"+overloaded+"</reason>", "A general system error occurred: "+overloaded)
+			p.tasks.fail(method.Name, method.This, overloadedFault())
+			fault(w, "SystemError", "<reason>"+overloaded+"</reason>", overloadedMessage)
 			return
 		}
-		if vm, isVM := d.describe(method.This); isVM && !vm.Accessible {
+		vm, isVM := p.describe(method.This)
+		if isVM && !vm.Accessible {
 			slot.abandon()
+			p.tasks.stall(method.Name, method.This)
 			fault(w, "InvalidState", "", invalidState)
 			return
 		}
 		defer slot.release()
 	}
 	// The record is on file before the caller hears the answer, which stays in the server's buffer.
-	if httpsnoop.CaptureMetrics(http.HandlerFunc(d.model.Service.ServeSDK), w, r).Code != http.StatusOK {
+	if !p.forward(w, r, method) {
 		return
 	}
-	d.trackGrants(method)
-	if d.operator {
-		d.log.Printf("operator: %s", rec.Summary)
-		d.record(rec)
+	if ended, ok := method.Body.(*types.TerminateSession); ok {
+		p.forgetSessions(ended.SessionId...)
+	}
+	p.trackGrants(method)
+	if p.operator {
+		p.log.Printf("operator: %s", rec.Summary)
+		p.record(rec)
 	}
 }
 
@@ -126,6 +161,10 @@ func (v *VCenter) describeCall(method *simulator.Method) record.Record {
 		subject = body.Entity
 	case *types.RemoveEntityPermission:
 		subject = body.Entity
+	case *cnstypes.CnsDeleteVolume:
+		for _, id := range body.VolumeIds {
+			subject = types.ManagedObjectReference{Type: method.This.Type, Value: id.Id}
+		}
 	case *cnstypes.CnsAttachVolume:
 		for _, spec := range body.AttachSpecs {
 			subject = spec.Vm
@@ -145,32 +184,13 @@ func (v *VCenter) describeCall(method *simulator.Method) record.Record {
 
 func (v *VCenter) nameOf(ref types.ManagedObjectReference) string {
 	name := ref.Value
-	if entity, ok := v.model.Map().Get(ref).(mo.Entity); ok {
-		v.context().WithLock(entity, func() { name = entity.Entity().Name })
+	switch object := v.model.Map().Get(ref).(type) {
+	case mo.Entity:
+		v.context().WithLock(object, func() { name = object.Entity().Name })
+	case *simulator.VirtualMachineSnapshot:
+		name = v.nameOf(object.Vm)
 	}
 	return name
-}
-
-func (v *VCenter) knowsSession(r *http.Request) bool {
-	cookie, err := r.Cookie(soap.SessionCookieName)
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return err == nil && v.sessions[cookie.Value]
-}
-
-// loginWatcher notes a new session before its owner can use it.
-type loginWatcher struct {
-	http.ResponseWriter
-	vcenter *VCenter
-}
-
-func (w *loginWatcher) WriteHeader(code int) {
-	if cookie, err := http.ParseSetCookie(w.Header().Get("Set-Cookie")); err == nil {
-		w.vcenter.mu.Lock()
-		w.vcenter.sessions[cookie.Value] = true
-		w.vcenter.mu.Unlock()
-	}
-	w.ResponseWriter.WriteHeader(code)
 }
 
 const invalidState = "The operation is not allowed in the current state."
