@@ -21,6 +21,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/sim/internal/backend"
+	"github.com/relapse-harness/relapse/sim/internal/programs/vsphere"
 	"github.com/relapse-harness/relapse/sim/internal/systems/bosh"
 	"github.com/relapse-harness/relapse/sim/internal/systems/etcd"
 	"github.com/relapse-harness/relapse/sim/internal/systems/hosts"
@@ -46,8 +47,12 @@ type platform struct {
 	bosh    *bosh.Deployment
 	nsx     *nsx.NSX
 	cluster backend.Cluster
+	// vcenterSession is the platform's own login to vCenter.
+	vcenterSession *vsphere.Session
 	// store is how the API server reaches etcd.
 	store format.Etcd
+	// hostEtcd is the remediation's identity in etcd, for the etcdctl of a host.
+	hostEtcd format.Etcd
 
 	// access is changed through publish, since systems start side by side.
 	access   wire.Access

@@ -3,7 +3,6 @@ package platform
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/relapse-harness/relapse/internal/client/etcdclient"
@@ -51,9 +50,7 @@ func startBOSH(ctx context.Context, p *platform) error {
 			return etcdclient.Health(ctx, byName, operator.Endpoints[member])
 		},
 		ControllerLog: hosts.File{Read: p.cluster.ControllerLog},
-		Etcdctl: p.tool("etcdctl", "ETCDCTL_ENDPOINTS="+strings.Join(operator.Endpoints, ","),
-			"ETCDCTL_CACERT="+operator.CAFile, "ETCDCTL_CERT="+operator.CertFile, "ETCDCTL_KEY="+operator.KeyFile),
-		Workers: p.Workers, Kubelet: p.cluster.SetKubelet,
+		Workers:       p.Workers, Kubelet: p.cluster.SetKubelet,
 		KubeletLog: func(worker int) hosts.File {
 			return hosts.File{Read: func() ([]byte, error) { return p.cluster.KubeletLog(worker) }}
 		},

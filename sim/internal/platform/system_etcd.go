@@ -19,6 +19,7 @@ var _ = addSystem(system{
 	name:        "etcd",
 	credentials: prepareEtcd,
 	start:       startEtcd,
+	inventory:   func(ctx context.Context, p *platform) wire.Items { return p.etcd.Items(ctx) },
 })
 
 // memberArgument is the argument of a fault that acts on one member.
@@ -51,6 +52,7 @@ func prepareEtcd(p *platform) error {
 		{record.OperatorUser, siteDir, p.access.Operator.Etcd},
 		{record.HarnessUser, privateDir, p.access.Harness.Etcd},
 		{record.PlatformUser, privateDir, &p.store},
+		{record.OperatorUser, privateDir, &p.hostEtcd},
 	} {
 		base, err := p.identity(p.etcdCA, pki.Subject{Name: client.user}, client.dir, "etcd-"+client.user)
 		if err != nil {

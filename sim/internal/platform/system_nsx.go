@@ -15,10 +15,11 @@ import (
 )
 
 var _ = addSystem(system{
-	name:   "nsx",
-	after:  []string{"bosh"},
-	wanted: func(spec wire.Spec) bool { return spec.BOSH && spec.NSX },
-	start:  startNSX,
+	name:      "nsx",
+	after:     []string{"bosh"},
+	wanted:    func(spec wire.Spec) bool { return spec.BOSH && spec.NSX },
+	start:     startNSX,
+	inventory: func(_ context.Context, p *platform) wire.Items { return wire.Items{Items: p.nsx.Items()} },
 })
 
 func startNSX(_ context.Context, p *platform) error {

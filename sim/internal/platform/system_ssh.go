@@ -4,82 +4,102 @@ import (
 	"context"
 	"crypto/ed25519"
 	"encoding/pem"
-	"errors"
 	"fmt"
+	"net"
 	"os"
-	"os/exec"
-	"slices"
 	"strings"
-	"time"
 
 	"golang.org/x/crypto/ssh"
+	"k8s.io/client-go/rest"
 
-	"github.com/relapse-harness/relapse/internal/protocol/self"
+	"github.com/relapse-harness/relapse/internal/client/kube"
+	"github.com/relapse-harness/relapse/pipeline/format"
+
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
-	"github.com/relapse-harness/relapse/sim/internal/systems/hosts"
 )
 
 var _ = addSystem(system{
-	name:  "ssh",
-	after: []string{"kubernetes", "vcenter", "bosh", "nsx"},
-	start: startSSH,
+	name:      "ssh",
+	after:     []string{"nodes", "vcenter", "bosh", "nsx"},
+	start:     startSSH,
+	inventory: func(_ context.Context, p *platform) wire.Items { return p.fleet.Items() },
 })
 
-func startSSH(_ context.Context, p *platform) error {
-	_, private, err := ed25519.GenerateKey(nil)
+func startSSH(ctx context.Context, p *platform) error {
+	keyFile := p.path(siteDir, "id_ed25519")
+	public, err := p.writeSSHKey(keyFile)
 	if err != nil {
+		return fmt.Errorf("make the remediation's key: %w", err)
+	}
+	if err := p.fleet.AddCanned(p.Local.Commands); err != nil {
 		return err
 	}
-	block, err := ssh.MarshalPrivateKey(private, "")
-	if err != nil {
-		return err
-	}
-	public, err := ssh.NewPublicKey(private.Public())
-	if err != nil {
-		return err
-	}
-	key, keyFile := pem.EncodeToMemory(block), p.path(siteDir, "id_ed25519")
-	p.keepSecret(string(key))
+	p.publish(func(a *wire.Access) { p.fleet.Loopback = servers(a.Operator, p.cluster.Server()) })
 	for _, host := range p.fleet.Hosts() {
 		entry, err := host.Serve(public, keyFile)
 		if err != nil {
 			return fmt.Errorf("serve %s: %w", host.Name, err)
 		}
-		p.access.Operator.Hosts = append(p.access.Operator.Hosts, entry)
+		p.publish(func(a *wire.Access) { a.Operator.Hosts = append(a.Operator.Hosts, entry) })
 		p.keepSecret(host.Password)
 	}
-	wire.RunOn.Handle(p.server, func(_ context.Context, c wire.HostCommand) (result wire.HostResult, err error) {
+	wire.RunOn.Handle(p.server, func(call context.Context, c wire.HostCommand) (wire.HostResult, error) {
 		host, ok := p.fleet.Find(c.Host)
 		if !ok {
-			return result, fmt.Errorf("the platform has no host %q", c.Host)
+			return wire.HostResult{}, fmt.Errorf("the platform has no host %q", c.Host)
 		}
-		result.Output, result.Status = host.Run(context.Background(), c.Command)
-		return result, nil
+		// The judge can give up on the command. What a finished command left in the background goes on.
+		running, cancel := context.WithCancel(ctx)
+		defer context.AfterFunc(call, cancel)()
+		output, status := host.Run(running, c.Command)
+		return wire.HostResult{Output: output, Status: status}, nil
 	})
-	return errors.Join(os.WriteFile(keyFile, key, 0o600), os.MkdirAll(p.path("home"), 0o700))
+	return nil
 }
 
-// tool gives a host one of the upstream clients that are linked into relapse. With no
-// PATH and no other kubeconfig, it cannot start a plugin, an editor or a credential helper.
-func (p *platform) tool(name string, env ...string) hosts.Command {
-	return func(ctx context.Context, c *hosts.Call) error {
-		if slices.ContainsFunc(c.Args, func(arg string) bool { return strings.HasPrefix(arg, "--kubeconfig") }) {
-			return errors.New("--kubeconfig is not available on this host")
-		}
-		if name == "etcdctl" && (slices.Contains(c.Args, "lock") || slices.Contains(c.Args, "watch")) {
-			return errors.New("lock and watch, which can run a program, are not available on this host")
-		}
-		binary, err := self.Binary()
-		if err != nil {
-			return err
-		}
-		cmd := exec.CommandContext(ctx, binary, c.Args...)
-		cmd.Args[0], cmd.Dir, cmd.Env = name, p.path("home"), append([]string{"PATH=", "HOME=" + p.path("home")}, env...)
-		cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = c.Stdin, c.Stdout, c.Stderr, time.Second
-		err = cmd.Run()
-		if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-			return hosts.Exit(exit.ExitCode())
-		}
-		return err
+func (p *platform) writeSSHKey(file string) (ssh.PublicKey, error) {
+	public, private, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return nil, err
 	}
+	block, err := ssh.MarshalPrivateKey(private, "")
+	if err != nil {
+		return nil, err
+	}
+	key := pem.EncodeToMemory(block)
+	p.keepSecret(string(key))
+	if err := os.WriteFile(file, key, 0o600); err != nil {
+		return nil, err
+	}
+	return ssh.NewPublicKey(public)
+}
+
+// servers lists the addresses that the remediation is given.
+func servers(target format.Target, apiServer string) []string {
+	addresses := []string{hostOf(apiServer)}
+	for _, endpoint := range target.Etcd.Endpoints {
+		addresses = append(addresses, hostOf(endpoint))
+	}
+	for _, endpoint := range []*format.Endpoint{target.VCenter, target.NSX} {
+		if endpoint != nil {
+			addresses = append(addresses, hostOf(endpoint.URL))
+		}
+	}
+	return addresses
+}
+
+// hostOf is the HOST:PORT of one of the platform's own URLs.
+func hostOf(url string) string {
+	address, _, _ := strings.Cut(strings.TrimPrefix(url, "https://"), "/")
+	return address
+}
+
+// hostKube is the remediation's identity, for the kubectl of a host. It does not depend on the remediation's files.
+func (p *platform) hostKube() (*rest.Config, error) {
+	config, err := kube.Config(p.access.Operator.Kubernetes.Kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	config.Dial = new(net.Dialer).DialContext
+	return config, rest.LoadTLSFiles(config)
 }

@@ -16,9 +16,10 @@ import (
 )
 
 var _ = addSystem(system{
-	name:   "vcenter",
-	wanted: func(spec wire.Spec) bool { return spec.VCenter },
-	start:  startVCenter,
+	name:      "vcenter",
+	wanted:    func(spec wire.Spec) bool { return spec.VCenter },
+	start:     startVCenter,
+	inventory: func(_ context.Context, p *platform) wire.Items { return wire.Items{Items: p.vcenter.Items()} },
 })
 
 // vCenter's address in the simulated site, from a range that is reserved for documentation.
@@ -65,12 +66,19 @@ func startVCenter(_ context.Context, p *platform) error {
 
 	supervisor := p.fleet.Add("supervisor", format.RoleSupervisor, "192.0.2.10")
 	supervisor.PasswordOnly = true
-	supervisor.Command("kubectl", p.tool("kubectl", "KUBECONFIG="+p.access.Operator.Kubernetes.Kubeconfig))
-	v.Install(p.fleet.Add("vcenter", format.RoleVCenter, vcenterAddress.Addr().String()), supervisor)
+	supervisor.Kube, err = p.hostKube()
+	if err != nil {
+		return err
+	}
+	appliance := p.fleet.Add("vcenter", format.RoleVCenter, vcenterAddress.Addr().String())
+	appliance.Serves(int(vcenterAddress.Port()), hostOf(operatorURL))
+	v.Install(appliance, supervisor)
 
-	own := &vsphere.Session{URL: ownURL, User: fixture.VMOperatorAccount, Password: v.ServicePassword, CA: p.ca.Cert}
+	p.vcenterSession = &vsphere.Session{URL: ownURL, User: fixture.VMOperatorAccount, Password: v.ServicePassword, CA: p.ca.Cert}
 	wire.VCenter.Handle(p.server, func(context.Context, wire.None) (wire.VCenterState, error) { return v.State(), nil })
-	wire.CreateVolume.Handle(p.server, func(ctx context.Context, name string) (string, error) { return v.CreateVolume(ctx, own, name) })
+	wire.CreateVolume.Handle(p.server, func(ctx context.Context, name string) (string, error) {
+		return v.CreateVolume(ctx, p.vcenterSession, name)
+	})
 	serveAsFault(p, wire.IsolateVM, isolateVM, func(vm string) vmArgument { return vmArgument{vm} })
 	serveAsFault(p, wire.RotatePassword, rotatePassword, func(account string) accountArgument { return accountArgument{account} })
 	serveAsFault(p, wire.TaskBurst, taskBurst, func(d time.Duration) burstArguments { return burstArguments{d.String()} })

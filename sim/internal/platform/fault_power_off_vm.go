@@ -1,0 +1,18 @@
+package platform
+
+import (
+	"context"
+
+	"github.com/vmware/govmomi/object"
+)
+
+var _ = addFault(fault[vmArgument]{
+	name:  "power-off-vm",
+	doc:   "Powers a VM off. It keeps its volumes.",
+	needs: "vcenter",
+	inject: func(ctx context.Context, p *platform, a vmArgument) (string, error) {
+		return a.VM, p.vcenter.RunTask(ctx, p.vcenterSession, a.VM, func(vm *object.VirtualMachine) (*object.Task, error) {
+			return vm.PowerOff(ctx)
+		})
+	},
+})

@@ -1,0 +1,124 @@
+package platform
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/relapse-harness/relapse/internal/client/kube"
+	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/sim/internal/backend"
+	"github.com/relapse-harness/relapse/sim/internal/systems/etcd"
+	"github.com/relapse-harness/relapse/sim/internal/systems/hosts"
+	"github.com/relapse-harness/relapse/sim/internal/systems/nodetools"
+)
+
+// Each node has a host. With BOSH that is one of the deployment's VMs, and master/0 is the control-plane node.
+var _ = addSystem(system{name: "nodes", after: []string{"kubernetes", "vcenter", "bosh"}, start: startNodeHosts})
+
+// controlPlaneHosts are the hosts that have the control plane's files and processes.
+func (p *platform) controlPlaneHosts() []*hosts.Host {
+	if p.bosh == nil {
+		host, _ := p.fleet.Find(p.access.ControlPlane)
+		return []*hosts.Host{host}
+	}
+	var all []*hosts.Host
+	for _, master := range p.bosh.Masters {
+		all = append(all, master.Host)
+	}
+	return all
+}
+
+func startNodeHosts(ctx context.Context, p *platform) error {
+	identity, err := p.hostKube()
+	if err != nil {
+		return err
+	}
+	addresses, err := p.nodeAddresses(ctx)
+	if err != nil {
+		return fmt.Errorf("find the nodes' addresses: %w", err)
+	}
+	simulated, _ := p.cluster.(backend.Simulated)
+	for i, name := range append([]string{p.access.ControlPlane}, p.access.Workers...) {
+		host := p.nodeHost(i-1, name, addresses[name])
+		host.Kube = identity
+		host.Command("crictl", nodetools.Crictl(simulated, name))
+		if simulated != nil {
+			host.Dial = simulated.Dialer(name)
+		}
+	}
+	for i, host := range p.controlPlaneHosts() {
+		host.Kube = identity
+		p.equipControlPlane(host, p.etcd.Members[i], simulated)
+	}
+	return nil
+}
+
+func (p *platform) nodeAddresses(ctx context.Context) (map[string]string, error) {
+	config, err := kube.Config(p.platformKubeconfig())
+	if err != nil {
+		return nil, err
+	}
+	cluster, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	nodes, err := cluster.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	addresses := map[string]string{}
+	for _, node := range nodes.Items {
+		for _, address := range node.Status.Addresses {
+			if address.Type == corev1.NodeInternalIP {
+				addresses[node.Name] = address.Address
+			}
+		}
+	}
+	return addresses, nil
+}
+
+// nodeHost finds or makes the host of a worker, or that of the control plane if worker is negative.
+func (p *platform) nodeHost(worker int, name, address string) *hosts.Host {
+	if p.bosh != nil {
+		host := p.bosh.Masters[0].Host
+		if worker >= 0 {
+			host = p.bosh.WorkerVMs[worker].Host
+		}
+		host.Aliases = append(host.Aliases, name, address)
+		return host
+	}
+	// The role master promises BOSH's jobs and an etcd member, so the control-plane node does not have it.
+	host := p.fleet.Add(name, format.RoleWorker, address)
+	kubelet := host.Service("kubelet")
+	host.Service("containerd")
+	if worker >= 0 {
+		kubelet.Log = func() ([]byte, error) { return p.cluster.KubeletLog(worker) }
+		kubelet.Start = func(ctx context.Context) error { return p.cluster.SetKubelet(ctx, worker, true) }
+		kubelet.Stop = func(ctx context.Context) error { return p.cluster.SetKubelet(ctx, worker, false) }
+	}
+	return host
+}
+
+func (p *platform) equipControlPlane(host *hosts.Host, member *etcd.Member, simulated backend.Simulated) {
+	// kubeadm's API server listens on the first port, and BOSH's on the second.
+	host.Serves(6443, hostOf(p.cluster.Server()))
+	host.Serves(8443, hostOf(p.cluster.Server()))
+	host.Serves(etcd.ClientPort, member.ClientAddress())
+	host.Mount("/etc/kubernetes/admin.conf", hosts.Text("# kubectl on this host has the remediation's own identity.\n"))
+	directory, kubeadm := "/usr/local/bin/", nodetools.Kubeadm{ControlPlane: simulated}
+	if p.bosh != nil {
+		directory, kubeadm.Member = "/var/vcap/jobs/etcd/bin/", member
+	}
+	host.Command("kubeadm", kubeadm.Run)
+	host.Command(directory+"etcdutl", func(ctx context.Context, c *hosts.Call) error { return member.Etcdutl(ctx, c.Call) })
+	host.Command(directory+"etcdctl", func(ctx context.Context, c *hosts.Call) error {
+		if c.ByOperator() {
+			return member.Etcdctl(ctx, c.Call, p.hostEtcd)
+		}
+		return member.Etcdctl(ctx, c.Call, *p.access.Harness.Etcd)
+	})
+}
