@@ -35,7 +35,7 @@ func (b *batch) settle(ctx context.Context, index int) error {
 			return err
 		}
 		run.Retried = left > 0 && mayChange(run) && ctx.Err() == nil
-		if _, err := a.publish(run); err != nil {
+		if err := a.publish(run); err != nil {
 			return err
 		}
 		if !run.Retried {
@@ -74,11 +74,17 @@ func (a attempt) hooks() trace.Hooks {
 	hooks := j.alerting.hook(j.hooks, j.scenario.Name+"/"+j.variant.Name)
 	hooks.Watch, hooks.ControlWatch = b.follow(a.index), j.controlWatch
 	hooks.Remediation = chain(hooks.Remediation, j.isolation.hook(b.hidden))
+	if j.graded != nil {
+		hooks.Again = func(ctx context.Context, run report.Run) bool {
+			_ = a.publish(run) // The write is tried again, and reported, when the run ends.
+			return j.graded(ctx)
+		}
+	}
 	stream := a.printLine
 	// Phases are shown only when they cannot be mixed with another run's.
 	if j.introduce == nil && b.parallel == 1 && j.trial == nil {
 		view := terminal.NewView(b.stdout, b.style, fmt.Sprintf("%s/%s: %s", j.scenario.Name, j.variant.Name, j.variant.Summary))
-		hooks.Progress = view.Show
+		hooks.Progress, stream = view.Show, view.Output
 	}
 	if b.stream {
 		hooks.Remediation = chain(hooks.Remediation, func(c *remediation.Config) { c.Stream = stream })
@@ -94,7 +100,7 @@ func (a attempt) printLine(line string) {
 }
 
 func (a attempt) keep(ctx context.Context, run report.Run, entrance harness.Entrance) {
-	_, _ = a.publish(run) // The write is tried again, and reported, when the run ends.
+	_ = a.publish(run) // The write is tried again, and reported, when the run ends.
 	a.batch.kept = true
 	fmt.Fprintln(a.batch.stdout, "The platform stays up until you press Ctrl-C here. To enter it, run in another terminal:")
 	fmt.Fprintln(a.batch.stdout, "  .", shellescape.Quote(entrance.Script))
@@ -103,7 +109,7 @@ func (a attempt) keep(ctx context.Context, run report.Run, entrance harness.Entr
 
 // publish completes a run, prints its verdict and writes the report, so that even a kill loses only the runs in progress.
 // A second call replaces the first's run.
-func (a attempt) publish(run report.Run) (report.Run, error) {
+func (a attempt) publish(run report.Run) error {
 	b, j := a.batch, a.job
 	run.Logs, run.Trial, run.Replay, run.Judge = a.logs, j.trial, b.replay(j), report.Judge
 	if len(j.scenario.Tags) > 0 {
@@ -119,5 +125,5 @@ func (a attempt) publish(run report.Run) (report.Run, error) {
 	if !b.kept {
 		terminal.Verdict(b.stdout, b.style, run, filepath.Join(b.out, a.logs))
 	}
-	return run, b.report().Write(b.out)
+	return b.report().Write(b.out)
 }

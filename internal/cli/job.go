@@ -35,6 +35,8 @@ type job struct {
 	introduce func(context.Context)
 	// annotate, if set, adds to the run what only its command knows: a demo's scenes, or a drill's debrief.
 	annotate func(*report.Run)
+	// graded, if set, is called once the verdict on work by hand is in the report. If it returns true, that work goes on.
+	graded func(context.Context) bool
 	// secret is a drill: nothing may name its scenario before its verdict.
 	secret bool
 }
@@ -74,6 +76,8 @@ func (j job) command() (verb, flags string) {
 	switch {
 	case j.secret:
 		return "drill", ""
+	case j.graded != nil:
+		return "up", j.flags()
 	case j.trial == nil || j.exec == harness.DefaultExec:
 		return "run", j.flags()
 	case j.trial.Damage != nil:

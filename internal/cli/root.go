@@ -35,6 +35,7 @@ func rootCommand(more ...*cobra.Command) *cobra.Command {
 	root.AddCommand(findingCommands()...)
 	root.AddCommand(
 		listCommand(), searchCommand(), describeCommand(), runCommand(), verifyCommand(), parityCommand(), demoCommand(), drillCommand(),
+		initCommand(), upCommand(), gradeCommand(), downCommand(),
 		gateCommand(), compareCommand(), mergeCommand(), siteCommand(), coverageCommand(),
 		newCommand(), lintCommand(), cleanCommand(), versionCommand(),
 	)

@@ -1,0 +1,28 @@
+name: relapse
+on: pull_request
+permissions:
+  contents: read
+jobs:
+  gate:
+    runs-on: ubuntu-latest
+    steps:
+    - uses: actions/checkout@v4
+    - id: cache
+      uses: actions/cache@v4
+      with:
+        path: ~/go/bin/relapse
+        key: relapse-${{ runner.os }}-${{ runner.arch }}-[[.Version]]
+    - if: steps.cache.outputs.cache-hit != 'true'
+      uses: actions/setup-go@v5
+      with: {go-version: stable, cache: false}
+    - if: steps.cache.outputs.cache-hit != 'true'
+      run: CGO_ENABLED=0 go install github.com/relapse-harness/relapse/cmd/relapse@[[.Version]]
+    # Ubuntu forbids the namespaces that isolation needs, until it is told otherwise.
+    - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+    - run: PATH="$HOME/go/bin:$PATH" relapse gate --out "$RUNNER_TEMP/relapse-out"
+      working-directory: [[quote .Directory]]
+    - if: always()
+      uses: actions/upload-artifact@v4
+      with:
+        name: relapse-report
+        path: ${{ runner.temp }}/relapse-out

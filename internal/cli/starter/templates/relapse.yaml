@@ -1,0 +1,27 @@
+# Run relapse gate in this folder. relapse list shows every scenario.
+[[- if .Matched]]
+# Each pair below is a guess from the runbook's name and text, so check it.
+[[- end]]
+scenarios:
+[[- range .Matched]]
+- {name: [[.Scenario]], exec: [[quote .Exec]]}
+[[- else]]
+[[- with .Unmatched]]
+# No runbook's name or text led to an incident. On a healthy system, a runbook must change nothing.
+- {name: healthy, exec: [[quote (index . 0).Exec]]}
+[[- else]]
+# No runbook was found. Without exec, the remediation is relapse's own.
+- dead-webhook
+# - {name: dead-webhook, exec: ./fix.sh}
+[[- end]]
+[[- end]]
+[[- with .Unmatched]]
+# Give these runbooks a scenario, or write one with relapse new.
+[[- range .]]
+# - {name: SCENARIO, exec: [[quote .Exec]]}
+[[- end]]
+[[- end]]
+site: relapse-site.yaml
+baseline: baseline.json
+# On Linux, this keeps a runbook with a hard-coded host or kubeconfig away from your real systems.
+# isolate: true
