@@ -4,6 +4,11 @@ variables:
 
 .relapse:
   image: {name: $RELAPSE_IMAGE, entrypoint: [""]}
+  stage: test
+  # A job with no rules is left out of merge request pipelines.
+  rules:
+  - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+  - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
 
 relapse-shard:
   extends: .relapse

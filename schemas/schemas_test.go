@@ -12,6 +12,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/relapse-harness/relapse/internal/cli/gate"
+	"github.com/relapse-harness/relapse/internal/cli/sitefile"
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/scenariofile"
 	"github.com/relapse-harness/relapse/internal/scenariofile/step"
@@ -36,13 +37,23 @@ func special(t reflect.Type) *jsonschema.Schema {
 		return enum(report.Reasons...)
 	case reflect.TypeFor[format.Role]():
 		return enum(format.RoleVCenter, format.RoleSupervisor, format.RoleDirector, format.RoleMaster, format.RoleWorker, format.RoleESXi)
-	case reflect.TypeFor[gate.Name]():
+	case reflect.TypeFor[gate.Name](), reflect.TypeFor[sitefile.Name](), reflect.TypeFor[sitefile.LocalImage]():
 		return &jsonschema.Schema{Type: "string"}
+	case reflect.TypeFor[gate.Entry]():
+		withExec := &jsonschema.Schema{Type: "object", Properties: jsonschema.NewProperties(), Required: []string{"name"}}
+		withExec.AdditionalProperties = jsonschema.FalseSchema
+		withExec.Properties.Set("name", &jsonschema.Schema{Type: "string"})
+		withExec.Properties.Set("exec", &jsonschema.Schema{Type: "string"})
+		return &jsonschema.Schema{OneOf: []*jsonschema.Schema{{Type: "string"}, withExec}}
+	case reflect.TypeFor[gate.Seeds]():
+		return &jsonschema.Schema{OneOf: []*jsonschema.Schema{{Type: "integer"}, {Type: "string", Pattern: `^[-0-9, ]+$`}}}
+	case reflect.TypeFor[gate.Isolate]():
+		return &jsonschema.Schema{OneOf: []*jsonschema.Schema{{Type: "boolean"}, enum(gate.IsolateFiles)}}
 	case reflect.TypeFor[step.Size]():
 		return &jsonschema.Schema{OneOf: []*jsonschema.Schema{{Type: "integer"}, {Type: "string", Pattern: `^[0-9]+(Ki|Mi|Gi|k|M|G)?$`}}}
 	case reflect.TypeFor[step.Offset]():
 		return &jsonschema.Schema{Type: "string", Pattern: `^-?([0-9.]+(ms|s|m|h))+$`}
-	case reflect.TypeFor[gate.Duration]():
+	case reflect.TypeFor[gate.Duration](), reflect.TypeFor[gate.Limit]():
 		return &jsonschema.Schema{Type: "string", Pattern: `^([0-9.]+(ms|s|m|h))+$`}
 	}
 	return nil
@@ -69,7 +80,7 @@ func addSteps(r jsonschema.Reflector, schema *jsonschema.Schema) {
 func TestSchemasMatchTheTypes(t *testing.T) {
 	t.Chdir("..")
 	g, r := NewWithT(t), jsonschema.Reflector{Anonymous: true, ExpandedStruct: true, Mapper: special}
-	for _, dir := range []string{"internal/judge/report", "internal/cli/gate", "internal/judge/harm", "internal/scenariofile", "pipeline/format"} {
+	for _, dir := range []string{"internal/judge", "internal/cli", "internal/scenariofile", "pipeline/format"} {
 		g.Expect(r.AddGoComments("github.com/relapse-harness/relapse", dir)).To(Succeed())
 	}
 	for _, file := range []struct {
@@ -80,7 +91,7 @@ func TestSchemasMatchTheTypes(t *testing.T) {
 	}{
 		{"report", reflect.TypeFor[report.Report](), true}, {"baseline", reflect.TypeFor[gate.Baseline](), true},
 		{"config", reflect.TypeFor[gate.Config](), false}, {"target", reflect.TypeFor[format.Target](), false},
-		{"scenario", reflect.TypeFor[scenariofile.File](), false},
+		{"scenario", reflect.TypeFor[scenariofile.File](), false}, {"site", reflect.TypeFor[sitefile.File](), false},
 	} {
 		t.Run(file.name, func(t *testing.T) {
 			g := NewWithT(t)

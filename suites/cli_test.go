@@ -30,6 +30,9 @@ var _ = Describe("the command line", func() {
 		Entry(nil, "--repeat must be", "run", "cns-flood", "--repeat", "0"),
 		Entry(nil, "--out /dev/null/out cannot be written", "run", "cns-flood", "--out", "/dev/null/out"),
 		Entry(nil, "name a scenario", "run"),
+		Entry(nil, `unknown tag "nothing"`, "run", "--tag", "nothing"),
+		Entry(nil, "rising range", "run", "cns-flood", "--seeds", "10-1"),
+		Entry(nil, "is not true, files or false", "run", "cns-flood", "--isolate=network"),
 		Entry(nil, "no target", "heal", "--yes"),
 		Entry(nil, `the nearest is "disruptive"`, "heal", "--allow", "disruptiv"),
 		Entry("a name that holds an escape sequence", `\x1b[2J`, "run", "\x1b[2J"),
@@ -71,6 +74,19 @@ var _ = Describe("the command line", func() {
 		Expect(relapse("--version")).To(And(gexec.Exit(0), gbytes.Say("relapse version ")))
 		for i, module := range []string{"k8s.io/kubernetes", "server/v3", "coredns", "govmomi", "kind"} {
 			Expect(string(modules)).To(ContainSubstring("%s %s\n", module, versions[i+1]))
+		}
+	})
+
+	It("keeps the released flags of doctor and heal", func() {
+		list, err := os.ReadFile(repository("internal/cli/testdata/released/commands.txt"))
+		Expect(err).NotTo(HaveOccurred())
+		for _, command := range []string{"doctor", "heal"} {
+			help := string(relapse(command, "--help").Out.Contents())
+			flags := regexp.MustCompile(`(?m)^`+command+` (--\S+)(?: VALUE)?(?: = (.*))?$`).FindAllStringSubmatch(string(list), -1)
+			Expect(flags).NotTo(BeEmpty())
+			for _, flag := range flags {
+				Expect(help).To(MatchRegexp(`%s .*%s`, flag[1], regexp.QuoteMeta(flag[2])))
+			}
 		}
 	})
 

@@ -13,6 +13,9 @@ inputs:
   out:
     description: The folder for reports and logs.
     default: relapse-out
+  user-namespaces:
+    description: Whether to allow unprivileged user namespaces on an Ubuntu runner, which isolate in relapse.yaml needs.
+    default: "false"
 runs:
   using: composite
   steps:
@@ -21,7 +24,7 @@ runs:
     run: |
       cd "$GITHUB_ACTION_PATH/../.."
       echo "root=$PWD" >>"$GITHUB_OUTPUT"
-      echo "digest=$(find go.mod go.sum Makefile cmd harness internal pipeline scenarios -type f -print0 | sort -z | xargs -0 cat | git hash-object --stdin)" >>"$GITHUB_OUTPUT"
+      echo "digest=$(find go.mod go.sum Makefile cmd harness internal pipeline scenarios sim -type f -print0 | sort -z | xargs -0 cat | git hash-object --stdin)" >>"$GITHUB_OUTPUT"
       echo "$PWD/bin" >>"$GITHUB_PATH"
   - id: cache
     uses: actions/cache@v4
@@ -37,10 +40,16 @@ runs:
     shell: bash
     working-directory: ${{ steps.source.outputs.root }}
     run: make build
+  # Ubuntu forbids the namespaces that isolation needs, until it is told otherwise.
+  - if: inputs.user-namespaces == 'true'
+    shell: bash
+    run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
   - if: inputs.gate == 'true'
     shell: bash
     env:
       CONFIG: ${{ inputs.config }}
       SHARD: ${{ inputs.shard }}
       OUT: ${{ inputs.out }}
+      # With backend: kind, a missing node image is pulled without a question.
+      RELAPSE_PULL: "1"
     run: relapse gate --config "$CONFIG" --shard "$SHARD" --out "$OUT"

@@ -33,7 +33,8 @@ jobs:
   # Make this the required check: it also fails if a shard is missing.
   gate:
     needs: shard
-    if: ${{ !cancelled() }}
+    # GitHub counts a required check that was skipped as passed, so this one runs even after a cancellation.
+    if: always()
     runs-on: ubuntu-latest
     steps:
     - uses: actions/checkout@v4

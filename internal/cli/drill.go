@@ -80,8 +80,8 @@ func (b *batch) drill(cmd *cobra.Command, c choice) error {
 	return exit.Error{Code: report.Report{Runs: b.runs[0]}.ExitCode(), Final: b.kept}
 }
 
-// deskCommands are those of a drill's shell.
-func deskCommands() []*cobra.Command {
+// drillCommands are those of a drill's shell.
+func drillCommands() []*cobra.Command {
 	command := func(name, short string) *cobra.Command {
 		return &cobra.Command{
 			Use:     name,

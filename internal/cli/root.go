@@ -31,7 +31,7 @@ func rootCommand(more ...*cobra.Command) *cobra.Command {
 		Version: version(), SilenceErrors: true, SilenceUsage: true, PersistentPreRunE: refuseAnswers,
 	}
 	root.AddCommand(more...)
-	root.AddCommand(deskCommands()...)
+	root.AddCommand(drillCommands()...)
 	root.AddCommand(findingCommands()...)
 	root.AddCommand(
 		listCommand(), searchCommand(), describeCommand(), runCommand(), verifyCommand(), parityCommand(), demoCommand(), drillCommand(),

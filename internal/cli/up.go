@@ -120,7 +120,9 @@ func (u *upping) hold(cmd *cobra.Command, name string) error {
 	defer s.close()
 	j := job{choice: chosen, remedy: u.remedy, seed: u.seed, backend: harness.Backend(u.backend), graded: s.awaitNextGrade}
 	j.hooks.ByHand = s.awaitGrade
-	j.introduce = func(context.Context) { fmt.Fprintf(u.stdout, "Reproducing %s/%s…\n", chosen.scenario.Name, chosen.variant.Name) }
+	j.introduce = func(context.Context) {
+		fmt.Fprintf(u.stdout, "Reproducing %s/%s…\n", chosen.scenario.Name, chosen.variant.Name)
+	}
 	if err := u.start(cmd, []job{j}); err != nil {
 		return err
 	}

@@ -1,0 +1,2 @@
+namespace: ops
+resources: [ops.yaml]

@@ -1,0 +1,106 @@
+package suites_test
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gbytes"
+	"github.com/onsi/gomega/gexec"
+
+	"github.com/relapse-harness/relapse/internal/judge/report"
+)
+
+// obstacle is a scenario whose checks give up soon.
+const obstacle = `name: obstacle
+summary: a ConfigMap is in the way
+fault: [{run: kubectl create configmap in-the-way}]
+signature: {run: kubectl get configmaps, shows: [in-the-way]}
+checks: [{name: it is gone, run: "! kubectl get configmap in-the-way"}]
+recoverWithin: 1s
+hold: 100ms
+persist: 100ms
+`
+
+var _ = Describe("a platform that is up", func() {
+	It("is graded again after more work, also from another shell, and leaves nothing when it is down", func() {
+		in := within(fmt.Sprintf(`cat >s.yaml <<'END'
+%sEND
+			(eval "$("$0" up s.yaml)"; grep in-the-way "$RELAPSE_PAGE"
+			 relapse grade || echo "first: $?"
+			 kubectl delete configmap in-the-way)
+			"$0" grade; "$0" down; "$0" down; "$0" grade || echo "last: $?"`, obstacle))
+		Expect(in).To(gexec.Exit(0))
+		Expect(in).To(gbytes.Say(`(?s)not-recovered.*first: 1.*pass \(recovered\).*is down.*no platform is up.*last: 2`))
+		Expect(in.runs()).To(HaveExactElements(And(HaveField("Verdict", report.Pass), HaveField("Actions", HaveLen(1)))))
+		in.leavesNothing()
+	})
+
+	It("ends by itself", long, func() {
+		in := startIn(folderWith(map[string]string{"s.yaml": obstacle}), nil, "up", "s.yaml", "--lifetime", "1s")
+		Expect(in.Wait()).To(And(gexec.Exit(0), gbytes.Say("export KUBECONFIG=")))
+		in.leavesNothing()
+	})
+
+	It("stops a script that could not bring it up", func() {
+		in := within(`eval "$("$0" up dead-webhok)"; echo went on`)
+		Expect(in).To(gexec.Exit(1))
+		Expect(in.Out.Contents()).To(BeEmpty())
+		Expect(in.Err).To(gbytes.Say(`the nearest is "dead-webhook"`))
+	})
+})
+
+var _ = Describe("isolation", func() {
+	It("leaves a remediation the whole platform, and neither the home, another server nor the answer", func() {
+		var requests atomic.Int32
+		other := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { requests.Add(1) }))
+		DeferCleanup(other.Close)
+		home := folderWith(map[string]string{".kube/config": "ours", "runbooks/fix.sh": `set -e
+			cannot() { if "$@"; then echo "it could: $*"; exit 1; fi; }
+			cannot cat ../.kube/config
+			cannot touch new
+			cannot kubectl --server "$OTHER" get --raw /
+			cannot relapse describe dead-webhook
+			cannot head -c1 "$(command -v relapse)"
+			cannot ls relapse-out/logs
+			cannot ls "$(dirname "$RELAPSE_TARGET")/../private"
+			cannot grep -s 'dead[-]webhook' /proc/[0-9]*/cmdline
+			kubectl config set-context --current --namespace vault
+			etcdctl member list; bosh vms; ssh worker/0 true
+			relapse heal --yes --allow disruptive`})
+		in := startIn(filepath.Join(home, "runbooks"), []string{"HOME=" + home},
+			"run", "dead-webhook", "--isolate", "--env", "OTHER="+other.URL, "--exec", "sh fix.sh")
+		Expect(in.Wait()).To(gexec.Exit(0))
+		Expect(in.runs()[0].Score.Right).To(HaveLen(1))
+		Expect(requests.Load()).To(BeZero())
+		in.leavesNothing()
+	})
+
+	It("needs no root", long, func() {
+		user := ""
+		if os.Geteuid() == 0 {
+			user = "setpriv --reuid 65534 --regid 65534 --clear-groups"
+		}
+		// The copy is for a user who cannot enter the checkout.
+		Expect(within(`cp "$0" relapse; chmod 777 . "$TMPDIR"; ` + user + ` ./relapse run cns-flood --isolate`)).To(gexec.Exit(0))
+	})
+
+	It("is refused where user namespaces are forbidden", func() {
+		// The limit is that of the spec's own namespace.
+		in := within(`echo 0 >/proc/sys/user/max_user_namespaces; "$0" run dead-webhook --isolate=files`, ownMounts...)
+		Expect(in.refusal()).To(ContainSubstring("--isolate is not possible on this system"))
+		Expect(os.ReadDir(in.dir)).To(BeEmpty())
+	})
+})
+
+var _ = It("a job that leaves the process group is still seen to undo the fix", long, func() {
+	undo := "timeout 60 sh -c 'sleep 3; kubectl create configmap in-the-way' &"
+	in := startIn(folderWith(map[string]string{"s.yaml": obstacle}), nil, "run", "s.yaml", "--exec", "kubectl delete configmap in-the-way; "+undo)
+	Expect(in.Wait()).To(gexec.Exit(1))
+	in.leavesNothing()
+})
