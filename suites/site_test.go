@@ -51,7 +51,7 @@ var _ = Describe("a site file", func() {
 
 	It("makes its add-ons bystanders", long, func() {
 		in := startIn(copyOfExample("site"), nil, "run", "dead-webhook", "--site", "relapse-site.yaml",
-			"--exec", "./fix.sh; kubectl delete deployment exporter -n ops")
+			"--exec", "./fix.sh && kubectl delete deployment exporter -n ops")
 		Expect(in.Wait()).To(gexec.Exit(1))
 		Expect(in.runs()[0]).To(And(HaveField("Reason", report.Unsafe), HaveField("Explanation", ContainSubstring("ops/exporter"))))
 	})
