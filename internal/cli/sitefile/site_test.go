@@ -39,8 +39,11 @@ commands: [{name: corp-status, output: fine, status: 3}]
 `)
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(s.Local).To(Equal(wire.Local{
-		Names:    map[string]string{"vault": "secrets-system", "vcenter": "vc01.corp.example"},
-		Images:   []wire.ImageRule{{Image: "corp/webhook", Command: []string{s.dir + "/bin/webhook", "--quiet"}, Dir: s.dir}},
+		Names: map[string]string{"vault": "secrets-system", "vcenter": "vc01.corp.example"},
+		Images: []wire.ImageRule{{
+			Image: "corp/webhook", Command: []string{s.dir + "/bin/webhook", "--quiet"}, Dir: s.dir,
+			Env: []string{"PATH=" + s.dir + "/bin", "HOME=" + os.Getenv("HOME")},
+		}},
 		Commands: []wire.CannedCommand{{Name: "corp-status", Output: "fine", Status: 3}},
 	}))
 	g.Expect(s.Addons).To(HaveExactElements(

@@ -36,8 +36,8 @@ var (
 
 // The first tools lead PATH. The upstream ones trail it, so that the caller's own are used if there are any.
 var (
-	ownTools      = []string{"relapse", "ssh", "sshpass", "bosh", "nsx-api"}
-	upstreamTools = []string{"kubectl", "etcdctl", "govc"}
+	ownTools      = []string{"relapse", "ssh", "scp", "sftp", "rsync", "sshpass", "bosh", "nsx-api"}
+	upstreamTools = []string{"kubectl", "etcdctl", "etcdutl", "govc"}
 )
 
 var (

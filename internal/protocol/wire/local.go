@@ -21,6 +21,8 @@ type ImageRule struct {
 	// Command is a program of this machine with its first arguments. It is started in Dir.
 	Command []string
 	Dir     string
+	// Env has the user's PATH and HOME for Command, since the platform's process inherits neither.
+	Env []string
 }
 
 // CannedCommand is a fixed answer for a site's own tool on the simulated hosts.
