@@ -32,7 +32,7 @@ type Isolation struct {
 // systemPaths hold the system's programs, and those of its settings that programs need and that hold no credential.
 var systemPaths = []string{
 	"/usr", "/bin", "/sbin", "/lib*", "/nix/store",
-	"/etc/alternatives", "/etc/ld.so.*", "/etc/ld-musl-*", "/etc/passwd", "/etc/group", "/etc/os-release", "/etc/localtime",
+	"/etc/alternatives", "/etc/ld.so.*", "/etc/ld-musl-*", "/etc/group", "/etc/os-release", "/etc/localtime",
 	"/etc/nsswitch.conf", "/etc/hosts", "/etc/resolv.conf", "/etc/services", "/etc/protocols", "/etc/mime.types",
 	"/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/ssl/openssl.cnf", "/etc/ca-certificates", "/etc/pki/ca-trust", "/etc/pki/tls/certs",
 	"/etc/crypto-policies", "/etc/terminfo", "/etc/inputrc", "/etc/python3*", "/etc/perl", "/etc/java*",
@@ -98,6 +98,11 @@ func (c Config) isolate() (*sandbox.Layout, []string, error) {
 	add(sandbox.Write, c.Scratch(), c.Findings(), c.Target.StateDir)
 	// The binary holds every built-in runbook.
 	add(sandbox.Execute, binary)
+	passwd, err := c.writePasswd()
+	if err != nil {
+		return nil, nil, fmt.Errorf("write the sandbox's accounts: %w", err)
+	}
+	layout.Rules = append(layout.Rules, sandbox.Rule{Path: "/etc/passwd", Access: sandbox.Read, From: passwd})
 	if !layout.Network {
 		layout.Listen, err = c.addresses()
 	}
@@ -130,6 +135,16 @@ func (c Config) prepareScratch() (env []string, err error) {
 	}
 	_, err = file.Write(content)
 	return env, errors.Join(err, file.Close())
+}
+
+// writePasswd makes the scratch folder the account's home too, since Ansible and others look there and not at HOME.
+func (c Config) writePasswd() (path string, err error) {
+	name := "user"
+	if account, err := user.Current(); err == nil {
+		name = account.Username
+	}
+	path = filepath.Join(c.Dir, "passwd")
+	return path, refresh(path, fmt.Appendf(nil, "%s:x:%d:%d::%s:/bin/sh\n", name, os.Geteuid(), os.Getegid(), c.Scratch()))
 }
 
 func systemRules() (rules []sandbox.Rule) {

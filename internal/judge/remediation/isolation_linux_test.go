@@ -64,6 +64,7 @@ func TestIsolationOfFiles(t *testing.T) {
 		"grep -rs secret $ROOT; echo searched":                                          "searched\n",
 		"for f in new fix.sh $ROOT/run/site/ca.crt; do touch $f || echo no; done":       "no\nno\nno\n",
 		"echo kept >~/note; cp ~/note /tmp/note; cat /tmp/note":                         "kept\n",
+		`eval test "~$(id -un)" = "$HOME" && echo same`:                                 "same\n",
 		"set -- /proc/[0-9]*; echo $#":                                                  "2\n",
 		"grep -c 'Cap.*0000000000000000' /proc/self/status":                             "5\n",
 		`for f in "$(command -v relapse)" /proc/1/exe; do head -c1 $f || echo no; done`: "no\nno\n",

@@ -74,9 +74,9 @@ func (l Layout) changeRoot() error {
 // resolve puts parents before their children. A path that leads through a symbolic link becomes a link to the real one,
 // so that no rule can be evaded under another name.
 func (l Layout) resolve() (mounts []mount, links map[string]string) {
-	rules := append(slices.Clone(l.Rules), Rule{"/dev/shm", Private})
+	rules := append(slices.Clone(l.Rules), Rule{Path: "/dev/shm", Access: Private})
 	for _, device := range devices {
-		rules = append(rules, Rule{device, Write})
+		rules = append(rules, Rule{Path: device, Access: Write})
 	}
 	links = map[string]string{}
 	byPath := map[string]mount{}
@@ -92,7 +92,10 @@ func (l Layout) resolve() (mounts []mount, links map[string]string) {
 		if real != rule.Path && rule.Access != Hidden {
 			links[rule.Path] = real
 		}
-		byPath[real] = mount{Rule: Rule{real, max(rule.Access, byPath[real].Access)}, folder: info.IsDir()}
+		rule.Path = real
+		if rule.Access >= byPath[real].Access {
+			byPath[real] = mount{Rule: rule, folder: info.IsDir()}
+		}
 	}
 	mounts = slices.SortedFunc(maps.Values(byPath), func(a, b mount) int { return cmp.Compare(a.Path, b.Path) })
 	return mounts, links
@@ -105,7 +108,7 @@ func (m *mount) open() (err error) {
 	case m.Access == Hidden && !m.folder:
 		m.source, err = cloneTree(os.DevNull, unix.MOUNT_ATTR_RDONLY)
 	case m.Access == Read:
-		m.source, err = cloneTree(m.Path, unix.MOUNT_ATTR_RDONLY|unix.MOUNT_ATTR_NODEV)
+		m.source, err = cloneTree(cmp.Or(m.From, m.Path), unix.MOUNT_ATTR_RDONLY|unix.MOUNT_ATTR_NODEV)
 	case slices.Contains(devices, m.Path):
 		// A device can be written on a read-only mount, but its owner cannot change its mode.
 		m.source, err = cloneTree(m.Path, unix.MOUNT_ATTR_RDONLY)

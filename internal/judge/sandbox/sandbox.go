@@ -26,6 +26,8 @@ const (
 type Rule struct {
 	Path   string
 	Access Access
+	// From, if set, is a file to be read in the place of Path.
+	From string
 }
 
 // Layout is all that is in a sandbox, apart from its own /proc and a few devices.

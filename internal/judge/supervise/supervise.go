@@ -119,6 +119,10 @@ func startSupervisor(c Command, jobs, messages *os.File) (*exec.Cmd, error) {
 	if err != nil {
 		return nil, fmt.Errorf("find this program: %w", err)
 	}
+	// The error for a missing directory would otherwise name this program.
+	if _, err := os.Stat(c.Dir); err != nil && c.Dir != "" {
+		return nil, fmt.Errorf("enter the working directory: %w", err)
+	}
 	cmd := &exec.Cmd{Path: self, Args: []string{role}, Env: []string{}, Dir: c.Dir, Stdout: c.Output, Stderr: c.Output}
 	cmd.ExtraFiles = append([]*os.File{jobs, messages, c.Listeners}, c.Files...)
 	if c.Terminal {
