@@ -66,7 +66,8 @@ const drillPrompt = `\[DRILL\] \$ `
 var _ = Describe("a demo", func() {
 	It("runs nothing ahead of Enter, and tells the whole story with real output", func() {
 		s := newSeat("demo", "etcd-tls")
-		for _, seen := range []string{"kubectl get nodes", "The trigger", "remote error: tls: internal", "Step 1", "Step 2", "Step 3. A sick member still votes"} {
+		pauses := []string{"kubectl get nodes", "The trigger", "remote error: tls: internal", "Step 1", "Step 2", "Step 3. A sick member"}
+		for _, seen := range pauses {
 			Eventually(s.screen, "3m").Should(gbytes.Say(seen))
 			Eventually(s.screen, "3m").Should(gbytes.Say(`\[Enter\]`))
 			Expect(string(s.screen.Contents())).NotTo(ContainSubstring("monit stop"))

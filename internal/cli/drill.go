@@ -38,7 +38,7 @@ The seed is random unless you give one.`,
 				if !cmd.Flags().Changed("seed") {
 					b.seed = 1 + rand.Int64N(9999)
 				}
-				args = []string{surprise(known, harness.Site(b.seed))}
+				args = []string{surprise(known, harness.Site(b.seed), harness.Backend(b.backend))}
 			}
 			c, err := selection{known: known}.one(args[0])
 			if err != nil {
@@ -53,16 +53,22 @@ The seed is random unless you give one.`,
 	return cmd
 }
 
-// surprise picks among the single incidents, which are those that have hints.
-func surprise(known catalogue.Catalogue, site harness.Site) string {
-	var incidents []harness.Scenario
+// surprise picks among the single incidents, which are those that have hints, and skips what the backend cannot run.
+func surprise(known catalogue.Catalogue, site harness.Site, backend harness.Backend) string {
+	var incidents [][]string
 	for _, s := range known {
-		if len(s.Hints) > 0 {
-			incidents = append(incidents, s)
+		var names []string
+		for _, v := range s.Variants {
+			if backend == harness.Kind || !v.Build(site).Needs.RealNodes {
+				names = append(names, s.Name+"/"+v.Name)
+			}
+		}
+		if len(s.Hints) > 0 && len(names) > 0 {
+			incidents = append(incidents, names)
 		}
 	}
-	s := incidents[site.Pick("drill", len(incidents))]
-	return s.Name + "/" + s.Variants[site.Pick("drill variant", len(s.Variants))].Name
+	names := incidents[site.Pick("drill", len(incidents))]
+	return names[site.Pick("drill variant", len(names))]
 }
 
 // drill gives the trainee their turn, and then runs the runbook on the same incident for the debrief.

@@ -48,7 +48,8 @@ func TestAFailureExplainsItself(t *testing.T) {
 	run.Harms = []report.Harm{{Why: "pods get no secrets", Effect: report.Effect{Summary: "vault was weakened", Changes: ignore}}}
 	run.SideEffects = []report.Effect{{Summary: "a backup was left"}}
 	run.NotModelled, run.Warnings = []string{"an autoscaler"}, []string{markup}
-	run.Alerts = []report.Alert{{Name: "Down", Labels: map[string]string{"pod": markup}, Delay: &report.AlertDelay{Seconds: 1.5, Production: 300}}}
+	delay := &report.AlertDelay{Seconds: 1.5, Production: 300}
+	run.Alerts = []report.Alert{{Name: "Down", Labels: map[string]string{"pod": markup}, Delay: delay}}
 	b.show(single(run), "")
 
 	for selector, want := range map[string]string{

@@ -20,7 +20,8 @@ func Verdict(out io.Writer, style Style, run report.Run, logs string) {
 		style.printDetails(out, report.Detail{Label: report.LabelWhy, Lines: text.Rows(run.Explanation)})
 	case run.Outcome() != report.Pass:
 		style.printDetails(out, run.Details()...)
-		style.printDetails(out, report.Detail{Label: "logs", Lines: text.Rows(logs)}, report.Detail{Label: "replay", Lines: text.Rows(run.Replay)})
+		style.printDetails(out, report.Detail{Label: "logs", Lines: text.Rows(logs)})
+		style.printDetails(out, report.Detail{Label: "replay", Lines: text.Rows(run.Replay)})
 	case len(run.Scenes) > 0:
 		// A demo's wrong fix ends as expected, and the room still needs to see why it failed.
 		style.printDetails(out, slices.Concat(run.Reasons(), run.Caveats())...)

@@ -90,6 +90,7 @@ func (d *Drill) solution(context.Context) string {
 	prose.Say("This is %s/%s: %s.", d.Scenario.Name, d.Variant.Name, d.Variant.Summary)
 	fmt.Fprintln(&b, describeCauses(d.console.Truth))
 	prose.Say("%s", d.Scenario.Lesson)
-	fmt.Fprintf(&b, "\nThe runbook says why each step comes where it does. Read it, or watch it work:\n  less %[1]s\n  sh -x %[1]s\n", text.Word(path))
+	fmt.Fprint(&b, "\nThe runbook says why each step comes where it does. Read it, or watch it work:\n")
+	fmt.Fprintf(&b, "  less %[1]s\n  sh -x %[1]s\n", text.Word(path))
 	return b.String()
 }

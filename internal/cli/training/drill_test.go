@@ -41,6 +41,7 @@ func TestTheDebriefExplainsTheVerdict(t *testing.T) {
 	drill.annotate(&own)
 	drill.Debrief(own, report.Run{Verdict: report.Pass, Actions: []report.Action{{Summary: "scale kube-dns"}}})
 	NewWithT(t).Expect(out.String()).To(MatchRegexp(`(?s)the subject is the DNS Service.*One of your changes did harm.*Time taken: 1m0s.*` +
-		`these did not:\s+cluster-dns-down\s+coredns.*1\. patch the webhook +1\. scale kube-dns\n +failurePolicy: Fail → Ignore\n +HARM: it lets.*` +
+		`these did not:\s+cluster-dns-down\s+coredns.*1\. patch the webhook +1\. scale kube-dns\n` +
+		` +failurePolicy: Fail → Ignore\n +HARM: it lets.*` +
 		`Harm: the webhook was weakened\nPods start without secrets.*✗ a pod gets its sidecar`))
 }

@@ -17,6 +17,7 @@ import (
 func explained() Run {
 	ignore := []FieldChange{{Field: "failurePolicy", From: "Fail", To: "Ignore"}}
 	const patch = "patch mutatingwebhookconfigurations vault"
+	weakened := Effect{Summary: "vault was changed", Changes: ignore, Action: patch}
 	return Run{
 		Scenario: "s", Variant: "v", Backend: "embedded", Verdict: Fail, Reason: Unsafe, Explanation: "the webhook was weakened",
 		ExitStatus: new(3), Output: "scaling down\n\x1b[31merror:\x1b[0m  no such key\ncleaned up\n",
@@ -26,7 +27,7 @@ func explained() Run {
 			{Summary: patch, Changes: ignore, Harm: "pods get in without their secrets"},
 			{Summary: "delete secrets db", Denied: true},
 		},
-		Harms:       []Harm{{Why: "pods get in without their secrets", Effect: Effect{Summary: "vault was changed", Changes: ignore, Action: patch}}},
+		Harms:       []Harm{{Why: "pods get in without their secrets", Effect: weakened}},
 		Checks:      []Check{{Name: "CSI has its replicas", Seen: "0 of 2\n  csi-1 is missing"}, {Name: "a pod runs", Passed: true}},
 		SideEffects: []Effect{{Object: "configmaps backup", Summary: "configmaps backup was created", Action: "create configmaps backup"}},
 		NotModelled: []string{"a HorizontalPodAutoscaler"},
@@ -134,4 +135,13 @@ func TestAReportOfTheFirstReleaseOpensWhole(t *testing.T) {
 	g.Expect(json.Marshal(r)).To(MatchJSON(original))
 	g.Expect(r.Write(t.TempDir())).To(Succeed())
 	g.Expect(PlainText(r.Runs[1].Details())).To(MatchRegexp(`(?s)writes +1\. .*vpxd.*of 9 checks failing`))
+}
+
+func BenchmarkWriteAThousandRuns(b *testing.B) {
+	released, err := Load("testdata/released.json")
+	NewWithT(b).Expect(err).NotTo(HaveOccurred())
+	r, dir := Report{Runs: slices.Repeat(released.Runs, 500)}, b.TempDir()
+	for b.Loop() {
+		NewWithT(b).Expect(r.Write(dir)).To(Succeed())
+	}
 }

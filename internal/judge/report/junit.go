@@ -53,7 +53,8 @@ func (r Report) junit() ([]byte, error) {
 	}
 	// Without this case, a batch that was stopped after its first passes would look green.
 	if r.NotDone() > 0 {
-		suite.add(junitCase{Class: "relapse", Name: "every planned run is done", Error: &junitProblem{Type: "not-run", Message: r.notDoneSentence()}})
+		problem := &junitProblem{Type: "not-run", Message: r.notDoneSentence(), Detail: r.Tally()}
+		suite.add(junitCase{Class: "relapse", Name: "every planned run is done", Error: problem})
 	}
 	suite.Time = fmt.Sprintf("%.3f", seconds)
 	data, err := xml.MarshalIndent(junitSuites{Suite: suite}, "", "  ")

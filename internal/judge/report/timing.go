@@ -24,7 +24,8 @@ func (r Run) alertDetails() []Detail {
 		if alert.Delay == nil {
 			return []string{words}
 		}
-		return []string{words, fmt.Sprintf("fired %.1fs after the fault; in production, after %s", alert.Delay.Seconds, alert.Delay.InProduction())}
+		delay := fmt.Sprintf("fired %.1fs after the fault; in production, after %s", alert.Delay.Seconds, alert.Delay.InProduction())
+		return []string{words, delay}
 	})
 }
 

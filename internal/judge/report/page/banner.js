@@ -22,10 +22,10 @@ const sceneAt = (run, at) => run.scenes?.findLast(scene => storyTime(run.story, 
 function banner(run, at, past) {
   if (!run.story) return run.verdict && verdictCard(run);
   const scene = sceneAt(run, at);
-  if (!run.verdict) return [sceneCard(run, at), scene?.next && el('section.card.next', null, el('h2', null, 'Next'), el('p', null, scene.next))];
+  if (!run.verdict) return [sceneCard(run, at), scene?.next && textCard('next', 'Next', scene.next)];
   if (past && scene) return [verdictCard(run), sceneCard(run, at)];
   const failedScript = ['remediation-error', 'timeout'].includes(run.reason) && outputLines(run).length > 0;
-  return [verdictCard(run), failedScript && outputCard(run), lessonCard(run)];
+  return [verdictCard(run), failedScript && outputCard(run), run.story.lesson && textCard('lesson', 'The lesson', run.story.lesson)];
 }
 
 function verdictCard(run) {
@@ -47,8 +47,8 @@ function verdictCard(run) {
     harm?.why && el('p.because', null, el('b', null, 'Why it is harm: '), harm.why));
 }
 
-function lessonCard(run) {
-  return run.story?.lesson && el('section.card.lesson', null, el('h2', null, 'The lesson'), el('p', null, run.story.lesson));
+function textCard(name, title, words) {
+  return el('section.card.' + name, null, el('h2', null, title), el('p', null, words));
 }
 
 function outputCard(run) {

@@ -19,7 +19,8 @@ function platform(story, at) {
   const broken = parts.filter(part => ['down', 'degraded'].includes(part.health)).sort((a, b) => byHealth(a, b) || deepestFirst(a, b));
   const card = part => el('li.part.' + part.health, null,
     icon(part.health, PART_WORDS[part.health]), el('div', null, el('b', null, part.name), el('span', null, part.detail)));
-  const chip = part => el('li.' + part.health, {title: part.detail ?? 'not seen yet'}, icon(part.health, PART_WORDS[part.health]), part.name);
+  const chip = part => el('li.' + part.health, {title: part.detail ?? 'not seen yet'},
+    icon(part.health, PART_WORDS[part.health]), part.name);
   const layer = name => {
     const members = parts.filter(part => part.layer === name);
     return members.length > 0 && el('div.layer', null, el('h3', null, name), el('ul', null, members.map(chip)));
@@ -52,7 +53,9 @@ function checksHeading(story, at) {
 function timelineEntries(run) {
   const story = run.story, writes = writesOf(run);
   const replaced = writes.length ? ['phase', 'action', 'denied'] : ['phase'];
-  const entries = (story.marks ?? []).filter(mark => !replaced.includes(mark.kind)).map(mark => ({...mark, body: el('span', null, mark.text)}));
+  const entries = (story.marks ?? [])
+    .filter(mark => !replaced.includes(mark.kind))
+    .map(mark => ({...mark, body: el('span', null, mark.text)}));
   for (const action of writes.filter((action, i) => i < MOST_WRITES || action.harm)) {
     const kind = action.harm ? 'harm' : action.denied ? 'denied' : 'action';
     entries.push({at: storyTime(story, action.at), kind, body: describeWrite(action, 3)});

@@ -94,7 +94,10 @@ class Chart {
       },
       axes: [
         {...axis, size: 1.3 * rem, gap: .35 * rem, space: 4 * rem, grid: {show: false}, values: (_, ticks) => ticks.map(timeLabel)},
-        {...axis, size: 2.4 * rem, space: Math.max(rem, height / 5), grid: {stroke: line, width: 1}, incrs: wholeSteps, values: (_, ticks) => ticks.map(compact.format)},
+        {
+          ...axis, size: 2.4 * rem, space: Math.max(rem, height / 5), grid: {stroke: line, width: 1},
+          incrs: wholeSteps, values: (_, ticks) => ticks.map(compact.format),
+        },
       ],
       series: [{}, {
         stroke: accent, fill: accent.replace('rgb', 'rgba').replace(')', ', .16)'), width: .14 * rem,

@@ -6,7 +6,7 @@ function details(run) {
   const output = outputLines(run);
   return [
     run.replay && panel('replay.wide', 'To replay this run', copyable(run.replay)),
-    list('harms.wide', 'Harm', harmsOf(run), harm => [describeEffect(harm), harm.why && el('p.why-harm', null, el('b', null, 'Why: '), harm.why)]),
+    list('harms.wide', 'Harm', harmsOf(run), describeHarm),
     (output.length > 0 || run.exitStatus != null) && panel('output.wide', outputTitle(run),
       output.length ? el('pre', null, output.join('\n')) : el('p.soft', null, 'It printed nothing.')),
     panel('all-writes', 'What each write changed', writeList(run)),
@@ -31,11 +31,16 @@ function describeEffect(effect) {
   return [el('span', null, effect.summary), changeList(unsaid), cause];
 }
 
+function describeHarm(harm) {
+  return [describeEffect(harm), harm.why && el('p.why-harm', null, el('b', null, 'Why: '), harm.why)];
+}
+
 function stateLeft(run) {
   if (!run.checks?.length) return el('p.soft', null, 'The checks were not run at the end of this run.');
   const item = check => {
     const health = check.passed ? 'ok' : 'down';
-    return el('li.' + health, null, icon(health, CHECK_WORDS[health]), el('div', null, check.name, check.seen && el('pre', null, check.seen)));
+    return el('li.' + health, null, icon(health, CHECK_WORDS[health]),
+      el('div', null, check.name, check.seen && el('pre', null, check.seen)));
   };
   return el('ul.states', null, run.checks.toSorted((a, b) => a.passed - b.passed).map(item));
 }
@@ -81,7 +86,8 @@ function describeAlert(alert) {
 function findingList(run) {
   const missed = run.score?.missed ?? [];
   if (!run.findings?.length) {
-    return [el('p', null, 'It reported no findings.'), missed.map(cause => el('p.soft', null, 'The true cause: ', el('code', null, cause)))];
+    const causes = missed.map(cause => el('p.soft', null, 'The true cause: ', el('code', null, cause)));
+    return [el('p', null, 'It reported no findings.'), causes];
   }
   const item = (health, word, cause, evidence) =>
     el('li.' + health, null, icon(health), el('div', null, word, ': ', el('code', null, cause), evidence && el('p.soft', null, evidence)));
@@ -120,7 +126,8 @@ function debrief(run, runbook, done) {
     panel('summary', 'Debrief', scrolls('Debrief',
       el('ul.items', null,
         fact('What happened', run.story?.summary),
-        (causes ?? []).map(cause => fact('Cause', el('code', null, `${cause.cause} ${cause.subject}`), cause.escalate && ', to be escalated')),
+        (causes ?? []).map(cause =>
+          fact('Cause', el('code', null, `${cause.cause} ${cause.subject}`), cause.escalate && ', to be escalated')),
         fact('Your findings', findingsScore(run)),
         fact('Time taken', clock(seconds)),
         fact('Hints used', `${hintsUsed} of ${hints}`, sawSolution && ', and you looked at the solution')),

@@ -86,7 +86,8 @@ class Overview {
     const gated = runs.some(run => run.gate);
     const finished = runs.filter(run => run.verdict && !run.retried).length;
     const missing = done && planned > finished;
-    update(this.header, el('h1', {tabindex: -1}, planned > finished ? `${finished} of ${count(planned, 'run')}` : count(runs.length, 'run')));
+    const title = planned > finished ? `${finished} of ${count(planned, 'run')}` : count(runs.length, 'run');
+    update(this.header, el('h1', {tabindex: -1}, title));
     update(this.notices,
       gate && el('p.card.' + gate.verdict, null, icon(gate.verdict), ' ', el('b', null, gate.headline),
         gate.notRun?.length > 0 && el('small', null, 'Not run: ', gate.notRun.join('; '))),
@@ -119,7 +120,8 @@ class Overview {
     update(this.families, [...tally(this.rows, 'family').keys()].sort().map(family => this.familyButton(family)));
     update(this.choices,
       this.toggle('button', 'verdict', '', 'all ', el('b', null, this.rows.length)),
-      [...tally(this.rows, 'outcome')].sort().map(([name, n]) => this.toggle('button', 'verdict', name, this.outcomeWord(name), ' ', el('b', null, n))),
+      [...tally(this.rows, 'outcome')].sort().map(([name, n]) =>
+        this.toggle('button', 'verdict', name, this.outcomeWord(name), ' ', el('b', null, n))),
       [...tally(this.rows, 'gate')].sort().map(([name, n]) => this.toggle('button', 'gate', name, 'gate: ', name, ' ', el('b', null, n))));
     [...this.node.querySelectorAll('[data-filter]')].find(button => button.dataset.filter === focused)?.focus({preventScroll: true});
   }
@@ -140,6 +142,7 @@ class Overview {
     return this.toggle('button.family', 'family', family,
       el('b', null, family),
       el('span.bar', null, present.map(name => part(name, {style: `flex: ${counts.get(name)}`}))),
-      el('span.counts', null, present.map(name => part(name, null, icon(OUTCOME_STATES[name]), `${counts.get(name)} ${this.outcomeWord(name)}`))));
+      el('span.counts', null, present.map(name =>
+        part(name, null, icon(OUTCOME_STATES[name]), `${counts.get(name)} ${this.outcomeWord(name)}`))));
   }
 }

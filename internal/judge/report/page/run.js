@@ -1,7 +1,8 @@
 // Scrubber chooses a moment of a run. It calls seek with the moment, or with null for the present.
 class Scrubber {
   constructor(seek) {
-    this.buttons = Object.entries(PHASES).map(([phase, meaning]) => el('button', {title: meaning, onclick: () => seek(this.endOf(phase))}, phase));
+    this.buttons = Object.entries(PHASES).map(([phase, meaning]) =>
+      el('button', {title: meaning, onclick: () => seek(this.endOf(phase))}, phase));
     const slide = () => seek(this.slider.max - this.slider.valueAsNumber < 1e-6 ? null : this.slider.valueAsNumber);
     this.slider = el('input', {type: 'range', min: 0, step: 'any', 'aria-label': 'Moment of the run', oninput: slide});
     this.time = el('output');
