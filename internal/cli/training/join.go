@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/relapse-harness/relapse/internal/cli/control"
 	"github.com/relapse-harness/relapse/internal/protocol/rundir"
 )
 
@@ -26,7 +27,7 @@ func Join(ctx context.Context, folder string, out io.Writer) (err error) {
 	joined, leave := context.WithCancel(ctx)
 	defer leave()
 	go func() {
-		_ = conn.ask(joined, "end", io.Discard)
+		_ = control.Ask(joined, conn.URL, "end", io.Discard)
 		leave()
 	}()
 	fmt.Fprintf(out, "You have joined the drill. It ends when its first shell does.\n\n%s\n", commandsHelp)
@@ -40,13 +41,7 @@ func Join(ctx context.Context, folder string, out io.Writer) (err error) {
 
 // onlyDrill is the folder of the one drill that this user is running.
 func onlyDrill() (string, error) {
-	var folders []string
-	for _, dir := range rundir.All() {
-		_, err := loadConnection(filepath.Join(dir, rundir.Site, connectionFile))
-		if err == nil && rundir.Live(dir) {
-			folders = append(folders, dir)
-		}
-	}
+	folders := control.Find(connectionFile)
 	switch len(folders) {
 	case 0:
 		return "", errors.New("no drill of yours is at its prompt on this machine")

@@ -2,18 +2,15 @@ package training
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
-	"time"
 
+	"github.com/relapse-harness/relapse/internal/cli/control"
 	"github.com/relapse-harness/relapse/internal/judge/remediation"
 )
 
@@ -34,30 +31,21 @@ type connection struct {
 
 // serve answers the commands of a drill's shells. stop waits for those that are under way.
 func (d *Drill) serve(ctx context.Context, shell remediation.Config) (_ connection, stop func(), err error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	server, err := control.Serve(ctx, control.Answers{"hint": d.hint, "check": d.check, "solution": d.solution, "end": awaitEnd})
 	if err != nil {
-		return connection{}, nil, fmt.Errorf("listen for the drill's commands: %w", err)
+		return connection{}, nil, err
 	}
-	path, secret := filepath.Join(shell.Dir, connectionFile), "/"+rand.Text()+"/"
+	path := filepath.Join(shell.Dir, connectionFile)
 	shell.Env = slices.Concat(shell.Env, []string{connectionVariable + "=" + path})
-	shell.Reach = slices.Concat(shell.Reach, []string{listener.Addr().String()})
-	conn := connection{URL: "http://" + listener.Addr().String() + secret, Shell: shell}
+	shell.Reach = slices.Concat(shell.Reach, []string{server.URL})
+	conn := connection{URL: server.URL, Shell: shell}
 	if err := conn.save(path); err != nil {
-		return connection{}, nil, errors.Join(err, listener.Close())
+		server.Close()
+		return connection{}, nil, fmt.Errorf("save the drill's address: %w", err)
 	}
-
-	mux := http.NewServeMux()
-	answers := map[string]func(context.Context) string{"hint": d.hint, "check": d.check, "solution": d.solution, "end": awaitEnd}
-	for name, answer := range answers {
-		mux.HandleFunc("POST "+secret+name, func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, answer(r.Context())) })
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, BaseContext: func(net.Listener) context.Context { return ctx }}
-	go server.Serve(listener) //nolint:errcheck // It serves until it is closed.
 	return conn, func() {
-		cancel()
 		_ = os.Remove(path)
-		_ = server.Shutdown(context.Background())
+		server.Close()
 	}, nil
 }
 
@@ -89,20 +77,6 @@ func loadConnection(path string) (connection, error) {
 	return c, nil
 }
 
-func (c connection) ask(ctx context.Context, name string, out io.Writer) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.URL+name, nil)
-	if err != nil {
-		return err
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return errors.New("the drill has ended")
-	}
-	defer response.Body.Close()
-	_, err = io.Copy(out, response.Body)
-	return err
-}
-
 // InDrill reports whether this process was started from a drill's shell.
 func InDrill() bool { return os.Getenv(connectionVariable) != "" }
 
@@ -112,5 +86,5 @@ func Ask(ctx context.Context, name string, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	return conn.ask(ctx, name, out)
+	return control.Ask(ctx, conn.URL, name, out)
 }
