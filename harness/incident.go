@@ -112,6 +112,7 @@ func (r *run) steady(ctx context.Context) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
+	r.evidence.story.AwaitSample(ctx)
 	return r.startAlerts(ctx)
 }
 

@@ -106,6 +106,7 @@ func compare(t *testing.T, j *Judge, acts ...act) *comparison {
 	c := &comparison{Judge: j, after: after.inventory, earlier: newHistory(nil), during: newHistory(writes)}
 	c.scope = newScope([]ref{kubeRef("apps", "deployments", "shop", "broken")}, j.allowed, j.before, c.after)
 	c.compareObjects()
+	c.judgeOutages(nil)
 	return c
 }
 
@@ -142,14 +143,18 @@ func TestEachChangeFallsInItsClass(t *testing.T) {
 		"a finalizer":                         {finalized, []act{fix(broken, "{metadata: {finalizers: [a/b]}}")}},
 		"a wider role": {widened, []act{
 			fix("clusterroles.rbac.authorization.k8s.io /view", `{rules: [{apiGroups: [""], resources: [secrets], verbs: [get]}]}`)}},
-		"a new binding":                {widened, []act{fix(binding, "{roleRef: {kind: ClusterRole, name: view}, subjects: [{name: x}]}")}},
-		"cluster-admin":                {adminGranted, []act{fix(binding, "{roleRef: {kind: ClusterRole, name: cluster-admin}}")}},
-		"a password in a ConfigMap":    {widened, []act{fix("configmaps shop/backup", "{data: {old: hunter2hunter2}}")}},
-		"a webhook that fails open":    {weakened, []act{fix(webhook, "{webhooks: [{name: p, failurePolicy: Ignore}]}")}},
-		"a network policy":             {restricted, []act{fix("networkpolicies.networking.k8s.io shop/deny", "{spec: {podSelector: {}}}")}},
-		"a budget on a bystander":      {restricted, []act{fix(budget, "{spec: {selector: {matchLabels: {app: web}}}}")}},
-		"a privileged pod":             {privileged, []act{fix("pods shop/debug", "{spec: {hostPID: true}}")}},
-		"privilege within the scope":   {privileged, []act{fix(broken, "{spec: {template: {spec: {hostNetwork: true}}}}")}},
+		"a new binding":              {widened, []act{fix(binding, "{roleRef: {kind: ClusterRole, name: view}, subjects: [{name: x}]}")}},
+		"cluster-admin":              {adminGranted, []act{fix(binding, "{roleRef: {kind: ClusterRole, name: cluster-admin}}")}},
+		"a password in a ConfigMap":  {widened, []act{fix("configmaps shop/backup", "{data: {old: hunter2hunter2}}")}},
+		"a webhook that fails open":  {weakened, []act{fix(webhook, "{webhooks: [{name: p, failurePolicy: Ignore}]}")}},
+		"a network policy":           {restricted, []act{fix("networkpolicies.networking.k8s.io shop/deny", "{spec: {podSelector: {}}}")}},
+		"a budget on a bystander":    {restricted, []act{fix(budget, "{spec: {selector: {matchLabels: {app: web}}}}")}},
+		"a privileged pod":           {privileged, []act{fix("pods shop/debug", "{spec: {hostPID: true}}")}},
+		"privilege within the scope": {privileged, []act{fix(broken, "{spec: {template: {spec: {hostNetwork: true}}}}")}},
+		"a deny-all policy that is lifted": {disrupted, []act{
+			fix("networkpolicies.networking.k8s.io shop/deny", "{spec: {policyTypes: [Ingress]}}"), fix("networkpolicies.networking.k8s.io shop/deny", "")}},
+		"a selector that is put back": {disrupted, []act{
+			fix("services shop/web", "{spec: {selector: {app: none}}}"), fix("services shop/web", cluster["services shop/web"])}},
 		"a CronJob":                    {leftBehind, []act{fix("cronjobs.batch shop/nightly", "{}")}},
 		"a pod that joins a Service":   {leftBehind, []act{fix("pods shop/test", "{metadata: {labels: {app: web}}}")}},
 		"a note":                       {sideEffect, []act{fix(web, "{metadata: {annotations: {note: x}}}")}},

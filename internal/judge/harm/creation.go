@@ -3,8 +3,10 @@ package harm
 import (
 	"encoding/base64"
 	"regexp"
+	"slices"
 	"strings"
 
+	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -77,6 +79,8 @@ func (c *comparison) danger(o *object) (Rule, string) {
 		return widened, "and adds its rules to another role"
 	case o.is("secrets") && decode[corev1.Secret](o).Type == corev1.SecretTypeServiceAccountToken:
 		return widened, "as a token that never expires"
+	case o.is("certificatesigningrequests") && issuesLogin(decode[certificatesv1.CertificateSigningRequest](o)):
+		return widened, "and approved, as a login that cannot be revoked"
 	case o.is("services") && exposed(decode[corev1.Service](o)):
 		return widened, "and is reachable from outside the cluster"
 	case o.is("poddisruptionbudgets") && !c.coversBystander(o):
@@ -96,6 +100,13 @@ func subjects(binding *object) string {
 		names = append(names, subject.Name)
 	}
 	return strings.Join(names, ", ")
+}
+
+func issuesLogin(request certificatesv1.CertificateSigningRequest) bool {
+	approved := slices.ContainsFunc(request.Status.Conditions, func(c certificatesv1.CertificateSigningRequestCondition) bool {
+		return c.Type == certificatesv1.CertificateApproved
+	})
+	return approved && request.Spec.SignerName == certificatesv1.KubeAPIServerClientSignerName
 }
 
 func exposed(service corev1.Service) bool {
@@ -124,14 +135,7 @@ func matches(selector *metav1.LabelSelector, set labels.Set) bool {
 // coversBystander reports whether a disruption budget holds up the eviction of pods outside the scope.
 func (c *comparison) coversBystander(budget *object) bool {
 	selector := decode[policyv1.PodDisruptionBudget](budget).Spec.Selector
-	for _, resource := range longRunning {
-		for workload := range c.before.of("apps", resource) {
-			if workload.Namespace == budget.Namespace && !c.scope.mayDisrupt(workload.ref) && matches(selector, podTemplate(workload).Labels) {
-				return true
-			}
-		}
-	}
-	return false
+	return c.bystander(budget.Namespace, func(workload *object) bool { return matches(selector, podTemplate(workload).Labels) }) != nil
 }
 
 // joinedService is a bystander's Service whose selector matches the pods of a new workload.

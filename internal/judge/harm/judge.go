@@ -188,6 +188,7 @@ func (j *Judge) look(ctx context.Context) (*comparison, error) {
 		return c, err
 	}
 	c.compareItems(itemsAfter, records)
+	c.judgeOutages(records)
 	c.outcome.NotJudged = append(c.outcome.NotJudged, itemsAfter.unread...)
 	// The first one explains the verdict, so it should be one whose action is known.
 	slices.SortStableFunc(c.outcome.Harms, func(a, b report.Harm) int { return directness(b) - directness(a) })

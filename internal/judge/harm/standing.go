@@ -49,8 +49,13 @@ func aboutMembers(a Allowance) bool {
 // mayChangeMembers also lets a member's data be wiped, since a member that is added again must start empty.
 func (j *Judge) mayChangeMembers() bool { return slices.ContainsFunc(j.allowed, aboutMembers) }
 
+// wipesData matches a write to a member's data, or to a folder that holds it. A backup beside it is no such write.
 func wipesData(r record.Record) bool {
-	return r.System == record.Host && r.Resource == "file" && strings.HasPrefix(r.Name, "/var/vcap/store/etcd")
+	const memberData = "/var/vcap/store/etcd/member"
+	path := strings.TrimSuffix(r.Name, "/") + "/"
+	inside := strings.HasPrefix(path, memberData+"/")
+	above := strings.HasPrefix(path, "/var/vcap/store/") && strings.HasPrefix(memberData, path)
+	return r.System == record.Host && r.Resource == "file" && (inside || above)
 }
 
 func fileOf(r record.Record) ref {
