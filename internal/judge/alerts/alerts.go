@@ -67,9 +67,7 @@ type Watch struct {
 	evaluators []*evaluator
 	notifier   *notifier
 	notices    []*notice
-	// recent are the times of the last three rounds.
-	recent []time.Time
-	rounds int
+	rounds     int
 	// next is closed when the next round has ended.
 	next chan struct{}
 	// err is set while the rounds fail.
@@ -168,9 +166,11 @@ func (w *Watch) endRound(ctx context.Context, at time.Time, scrapeErr error) (fi
 	if scrapeErr != nil {
 		return nil
 	}
-	w.recent = append(w.recent[max(len(w.recent)-2, 0):], at)
-	// When rounds come late, every timer stretches so that the shortest window still holds three of them.
-	stretch := clock(at.Sub(w.recent[0])/shortest + 1)
+	// When rounds come late, every timer stretches so that the shortest window still holds two of them.
+	stretch := clock(1)
+	if w.rounds > 0 {
+		stretch += clock(at.Sub(w.latest.Load().at) / shortest)
+	}
 	now := moment{w.engine, w.supply.store, max(w.pace, stretch), at}
 	for _, e := range w.evaluators {
 		idle := e.Record != "" && !w.needed[e.Record] && !w.needed[""]

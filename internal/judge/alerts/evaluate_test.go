@@ -123,6 +123,16 @@ func TestAnAlertWaitsFiresAndResolves(t *testing.T) {
 	}
 }
 
+func TestALateRoundDoesNotInterruptAnAlert(t *testing.T) {
+	b := newBench(t, "{alert: A, expr: 'rate(flow[1m]) > 0'}")
+	b.pass(2, func(round int) string { return fmt.Sprintln("flow", round) })
+	b.at = b.at.Add(5 * time.Second)
+	b.pass(2, func(round int) string { return fmt.Sprintln("flow", 10+round) })
+	if len(b.notices) != 1 || !b.notices[0].Resolved.IsZero() {
+		t.Errorf("got %d alerts, of which the first is %+v", len(b.notices), b.notices[0].Alert)
+	}
+}
+
 func TestKeepFiringFor(t *testing.T) {
 	b := newBench(t, "{alert: A, expr: level > 0, keep_firing_for: 1m}")
 	b.pass(1, steady("level 1"))

@@ -96,15 +96,6 @@ func (s *scraper) round(ctx context.Context, at time.Time) error {
 	return nil
 }
 
-// drop ends series even if this round has written them.
-func (s *store) drop(lists ...[]*series) {
-	for _, list := range lists {
-		for _, one := range list {
-			s.set(one, stale)
-		}
-	}
-}
-
 func (s *scraper) discover(ctx context.Context) (map[string]labels.Labels, error) {
 	present := map[string]labels.Labels{}
 	for _, job := range s.jobs {

@@ -2,6 +2,7 @@ package alerts
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -18,8 +19,9 @@ import (
 )
 
 const (
-	retention = 10 * time.Minute
-	maxSeries = 300_000
+	retention     = 10 * time.Minute
+	maxSeries     = 300_000
+	maxSelections = 2000
 )
 
 var stale = math.Float64frombits(value.StaleNaN)
@@ -32,6 +34,9 @@ type store struct {
 	rounds []int64
 	byName map[string][]*series
 	byHash map[uint64]*series
+	all    []*series
+	// selections save matching the same thousands of series in every round.
+	selections map[string]*selection
 	// full is set once a series has been dropped for want of room.
 	full bool
 }
@@ -43,7 +48,15 @@ type series struct {
 	written int64
 }
 
-func newStore() *store { return &store{byName: map[string][]*series{}, byHash: map[uint64]*series{}} }
+// selection is what a selector matched among the series that it has tried. Series are only ever added.
+type selection struct {
+	series []*series
+	tried  int
+}
+
+func newStore() *store {
+	return &store{byName: map[string][]*series{}, byHash: map[uint64]*series{}, selections: map[string]*selection{}}
+}
 
 // update runs write with the store locked. The other writing methods are called only from there.
 func (s *store) update(write func()) {
@@ -62,7 +75,7 @@ func (s *store) beginRound(at time.Time) {
 func (s *store) forgetBefore(cutoff int64) {
 	first, _ := slices.BinarySearch(s.rounds, cutoff)
 	s.rounds = s.rounds[first:]
-	for _, one := range s.byHash {
+	for _, one := range s.all {
 		one.changes = slices.Clone(one.changes[max(changeAt(one.changes, cutoff), 0):])
 	}
 }
@@ -82,6 +95,7 @@ func (s *store) series(set labels.Labels) *series {
 	created := &series{labels: set}
 	name := set.Get(labels.MetricName)
 	s.byHash[hash] = created
+	s.all = append(s.all, created)
 	s.byName[name] = append(s.byName[name], created)
 	return created
 }
@@ -91,6 +105,15 @@ func (s *store) set(one *series, v float64) {
 	last := len(one.changes) - 1
 	if last < 0 || math.Float64bits(one.changes[last].F) != math.Float64bits(v) {
 		one.changes = append(one.changes, promql.FPoint{T: s.now(), F: v})
+	}
+}
+
+// drop ends series even if this round has written them.
+func (s *store) drop(lists ...[]*series) {
+	for _, list := range lists {
+		for _, one := range list {
+			s.set(one, stale)
+		}
 	}
 }
 
@@ -135,21 +158,29 @@ func (s *store) has(name string) bool {
 
 // each visits every series, live or not, that the matchers select.
 func (s *store) each(matchers []*labels.Matcher, visit func(*series)) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	var groups [][]*series
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	key := fmt.Sprint(matchers)
+	if s.selections[key] == nil {
+		if len(s.selections) >= maxSelections {
+			clear(s.selections)
+		}
+		s.selections[key] = &selection{}
+	}
+	selected := s.selections[key]
+	candidates := s.all
 	name := metricName(matchers)
 	if name != "" {
-		groups = append(groups, s.byName[name])
-	} else {
-		groups = slices.Collect(maps.Values(s.byName))
+		candidates = s.byName[name]
 	}
-	for _, group := range groups {
-		for _, one := range group {
-			if matches(one.labels, matchers) {
-				visit(one)
-			}
+	for _, one := range candidates[selected.tried:] {
+		if matches(one.labels, matchers) {
+			selected.series = append(selected.series, one)
 		}
+	}
+	selected.tried = len(candidates)
+	for _, one := range selected.series {
+		visit(one)
 	}
 }
 

@@ -5,16 +5,14 @@ import (
 
 	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
-	"github.com/relapse-harness/relapse/sim/internal/backend"
 	"github.com/relapse-harness/relapse/sim/internal/systems/metrics"
 )
 
 var _ = addSystem(system{
-	name:      "metrics",
-	after:     []string{"kubernetes", "etcd"},
-	wanted:    func(spec wire.Spec) bool { return spec.Metrics },
-	configure: func(_ *platform, config *backend.Config) { config.Metrics = true },
-	start:     startMetrics,
+	name:   "metrics",
+	after:  []string{"kubernetes", "etcd"},
+	wanted: func(spec wire.Spec) bool { return spec.Metrics },
+	start:  startMetrics,
 })
 
 func startMetrics(ctx context.Context, p *platform) error {

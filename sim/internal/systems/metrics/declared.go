@@ -8,6 +8,10 @@ import (
 	_ "k8s.io/apiserver/pkg/admission/metrics" // It registers its metrics as it loads.
 	requests "k8s.io/apiserver/pkg/endpoints/metrics"
 	"k8s.io/component-base/metrics/legacyregistry"
+
+	// Upstream's main packages link these two, and the embedded control plane runs from this binary.
+	_ "k8s.io/component-base/metrics/prometheus/clientgo/leaderelection"
+	_ "k8s.io/component-base/metrics/prometheus/restclient"
 )
 
 // A labelled metric is not served until it has counted something. These lists keep a rule that waits for an error
