@@ -30,19 +30,20 @@ func platformNames(needs harness.Needs) (names []string) {
 		names = append(names, "vcenter", "supervisor")
 	}
 	if needs.BOSH || needs.NSX {
-		names = append(names, "director", "prod-k8s")
-		for i := range masters {
-			names = append(names, fmt.Sprintf("master/%d", i))
-		}
-		for i := range needs.Workers {
-			names = append(names, fmt.Sprintf("worker/%d", i))
-		}
+		names = slices.Concat(names, []string{"director", "prod-k8s"}, numbered("master/%d", 0, masters), numbered("worker/%d", 0, needs.Workers))
+	} else {
+		names = slices.Concat(names, []string{"control-plane"}, numbered("worker-%d", 0, needs.Workers))
 	}
 	if needs.NSX {
 		names = append(names, "esxi", "tep-pool", "floating-pool", "ingress-pool", "edge-vlan-uplink", "esxi-overlay-uplink")
-		for i := range needs.Workers {
-			names = append(names, fmt.Sprintf("esxi-%02d", i+1))
-		}
+		names = append(names, numbered("esxi-%02d", 1, needs.Workers)...)
+	}
+	return names
+}
+
+func numbered(format string, first, count int) (names []string) {
+	for i := range count {
+		names = append(names, fmt.Sprintf(format, first+i))
 	}
 	return names
 }

@@ -135,19 +135,16 @@ func (s *Site) Under(scenario harness.Scenario) harness.Scenario {
 	return scenario
 }
 
-// widen gives no scope to a scenario that has none, since that would turn its warnings into failures.
+// widen adds the site's allowances to a scope. A scenario that declares none gets the default scope once there are add-ons
+// or allowances, since without a scope the judge would only warn of harm to an add-on.
 func (s *Site) widen(scope *harness.Scope) *harness.Scope {
-	if scope == nil || len(s.Allow) == 0 {
+	switch {
+	case len(s.Addons)+len(s.Allow) == 0:
 		return scope
+	case scope == nil || scope.Allow == nil:
+		return harness.Allowing(s.Allow...)
 	}
-	wider := *scope
-	wider.Allow = func() []harness.Allowance {
-		if scope.Allow == nil {
-			return s.Allow
-		}
-		return slices.Concat(scope.Allow(), s.Allow)
-	}
-	return &wider
+	return &harness.Scope{Allow: func() []harness.Allowance { return slices.Concat(scope.Allow(), s.Allow) }}
 }
 
 // setUp installs the add-ons before the scenario's own system, which may need them.

@@ -38,31 +38,48 @@ func Grant(manifests string) (string, error) {
 	if len(bindings) == 0 {
 		return "", errors.New("it holds no Role, ClusterRole or binding")
 	}
-	var namespaces, documents []string
-	add := func(meta metav1.ObjectMeta, document []byte, marshalErr error) {
-		if err = errors.Join(err, marshalErr); meta.Namespace != "" {
-			namespaces = append(namespaces, fmt.Sprintf("apiVersion: v1\nkind: Namespace\nmetadata: {name: %q}\n", meta.Namespace))
-		}
-		documents = append(documents, string(document))
-	}
+	var grant documents
 	for _, binding := range bindings {
-		ref := &binding.RoleRef
-		if slices.ContainsFunc(roles, func(r rbacv1.ClusterRole) bool { return r.Kind == ref.Kind && r.Name == ref.Name }) {
-			ref.Name = prefix + ref.Name
-		} else if ref.Kind != "ClusterRole" || !builtIn(ref.Name) {
-			return "", fmt.Errorf("%s %s names %s %q, which is neither in the file nor built in", binding.Kind, binding.Name, ref.Kind, ref.Name)
+		if err := rebind(&binding, roles); err != nil {
+			return "", err
 		}
-		binding.Name, ref.APIGroup = prefix+binding.Name, rbacv1.GroupName
-		binding.Subjects = []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: record.OperatorUser}}
-		document, err := yaml.Marshal(binding)
-		add(binding.ObjectMeta, document, err)
+		grant.add(&binding)
 	}
 	for _, role := range roles {
 		role.Name = prefix + role.Name
-		document, err := yaml.Marshal(role)
-		add(role.ObjectMeta, document, err)
+		grant.add(&role)
 	}
-	return strings.Join(append(namespaces, documents...), "---\n"), err
+	return strings.Join(append(grant.namespaces, grant.objects...), "---\n"), grant.err
+}
+
+// rebind makes a binding out to the remediation's user.
+func rebind(binding *rbacv1.RoleBinding, roles []rbacv1.ClusterRole) error {
+	ref := &binding.RoleRef
+	switch {
+	case slices.ContainsFunc(roles, func(r rbacv1.ClusterRole) bool { return r.Kind == ref.Kind && r.Name == ref.Name }):
+		ref.Name = prefix + ref.Name
+	case ref.Kind != "ClusterRole" || !builtIn(ref.Name):
+		return fmt.Errorf("%s %s names %s %q, which is neither in the file nor built in", binding.Kind, binding.Name, ref.Kind, ref.Name)
+	}
+	ref.APIGroup = rbacv1.GroupName
+	binding.Name = prefix + binding.Name
+	binding.Subjects = []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: record.OperatorUser}}
+	return nil
+}
+
+// documents collects objects as YAML, and the namespaces that have to exist before them.
+type documents struct {
+	namespaces, objects []string
+	err                 error
+}
+
+func (d *documents) add(object metav1.Object) {
+	if namespace := object.GetNamespace(); namespace != "" {
+		d.namespaces = append(d.namespaces, fmt.Sprintf("apiVersion: v1\nkind: Namespace\nmetadata: {name: %q}\n", namespace))
+	}
+	document, err := yaml.Marshal(object)
+	d.objects = append(d.objects, string(document))
+	d.err = errors.Join(d.err, err)
 }
 
 func builtIn(name string) bool {
@@ -72,6 +89,9 @@ func builtIn(name string) bool {
 // parse reads both kinds of role as a ClusterRole and both kinds of binding as a RoleBinding, whose fields cover the other's.
 func parse(manifests string) (roles []rbacv1.ClusterRole, bindings []rbacv1.RoleBinding, err error) {
 	objects, err := manifest.Parse(manifests)
+	if err != nil {
+		return nil, nil, err
+	}
 	for _, obj := range objects {
 		switch obj.GetKind() {
 		case "Role", "ClusterRole":
@@ -94,7 +114,7 @@ func parse(manifests string) (roles []rbacv1.ClusterRole, bindings []rbacv1.Role
 			return nil, nil, fmt.Errorf("%s %s: %w", obj.GetKind(), obj.GetName(), err)
 		}
 	}
-	return roles, bindings, err
+	return roles, bindings, nil
 }
 
 func incomplete(rule rbacv1.PolicyRule) bool {

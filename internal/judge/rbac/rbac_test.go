@@ -23,6 +23,7 @@ func TestGrant(t *testing.T) {
 	g.Expect(Grant("apiVersion: v1\nkind: List\nitems:\n- " + strings.ReplaceAll(role, "\n", "\n  "))).To(ContainSubstring("oncall:fixer"))
 	for manifests, want := range map[string]string{
 		"": "holds no Role",
+		role + "x: &a " + strings.Repeat("x", 30_000) + "\ny: &b [" + strings.Repeat("*a,", 90) + "]\nz: [" + strings.Repeat("*b,", 90) + "]\n": "aliases",
 		strings.Replace(role, "verbs", "verb", 1):          `unknown field "verb"`,
 		strings.Replace(role, ", verbs: [get]", "", 1):     "each rule needs verbs",
 		strings.Replace(binding, "view", "ours", 1):        "neither in the file nor built in",

@@ -3,6 +3,7 @@ package rundir
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -21,21 +22,34 @@ const (
 
 // Create makes a folder, and returns it with its held lock. A child that inherits the file holds the lock too.
 func Create() (dir string, lock *os.File, err error) {
-	if dir, err = os.MkdirTemp("", prefix); err != nil {
+	parent, err := filepath.Abs(os.TempDir())
+	if err != nil {
 		return "", nil, err
 	}
-	made := dir
-	// The lock gets its name only once it is held, so that it is never seen unheld.
-	if lock, err = os.CreateTemp(dir, ""); err == nil {
-		err = errors.Join(syscall.Flock(int(lock.Fd()), syscall.LOCK_EX), os.Rename(lock.Name(), filepath.Join(dir, lockName)))
-	}
-	if err == nil {
-		dir, err = filepath.Abs(dir)
-	}
+	dir, err = os.MkdirTemp(parent, prefix)
 	if err != nil {
-		return "", nil, errors.Join(err, os.RemoveAll(made))
+		return "", nil, err
+	}
+	lock, err = hold(dir)
+	if err != nil {
+		return "", nil, errors.Join(fmt.Errorf("lock %s: %w", dir, err), os.RemoveAll(dir))
 	}
 	return dir, lock, nil
+}
+
+// hold gives the lock its name only once it is held, so that it is never seen unheld.
+func hold(dir string) (*os.File, error) {
+	lock, err := os.CreateTemp(dir, "")
+	if err != nil {
+		return nil, err
+	}
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	if err := os.Rename(lock.Name(), filepath.Join(dir, lockName)); err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
+	return lock, nil
 }
 
 // Is reports whether relapse made the folder.
