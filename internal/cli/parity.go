@@ -36,7 +36,13 @@ Exits 0 if they agree and are right, 1 if not, and 3 if any run is inconclusive.
 				return errors.New("--shard would part the runs that parity compares")
 			}
 			b.backend = string(harness.Kind)
-			if err = b.run(cmd, jobs); len(jobs) == len(b.report().Runs) && !printParity(cmd.OutOrStdout(), b.report().Runs) && err == nil {
+			err = b.run(cmd, jobs)
+			runs := b.report().Runs
+			if len(runs) != len(jobs) {
+				return err
+			}
+			agree := printParity(cmd.OutOrStdout(), runs)
+			if err == nil && !agree {
 				return exit.With(exit.Failed)
 			}
 			return err

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/server"
@@ -53,6 +54,15 @@ func bootstrap(ctx server.PostStartHookContext) error {
 	for namespace, bindings := range bootstrappolicy.NamespaceRoleBindings() {
 		for _, binding := range bindings {
 			ensure(ctx, &group, restarted, client.RbacV1().RoleBindings(namespace), &binding)
+		}
+	}
+	// Controller-manager would make its accounts itself, but one by one and with three requests for each.
+	for _, binding := range bootstrappolicy.ControllerRoleBindings() {
+		for _, subject := range binding.Subjects {
+			account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: subject.Name}}
+			if subject.Kind == rbacv1.ServiceAccountKind && !restarted {
+				ensure(ctx, &group, false, client.CoreV1().ServiceAccounts(subject.Namespace), account)
+			}
 		}
 	}
 	return group.Wait()

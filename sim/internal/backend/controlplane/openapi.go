@@ -22,7 +22,8 @@ func serveOpenAPILater(s *server.GenericAPIServer, config *server.Config) {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { built().ServeHTTP(w, r) })
 	}
 	v3 := later(func(paths *mux.PathRecorderMux) { documents.InstallV3(s.Handler.GoRestfulContainer, paths) })
-	s.Handler.NonGoRestfulMux.Handle("/openapi/v2", later(func(paths *mux.PathRecorderMux) { documents.InstallV2(s.Handler.GoRestfulContainer, paths) }))
+	v2 := later(func(paths *mux.PathRecorderMux) { documents.InstallV2(s.Handler.GoRestfulContainer, paths) })
+	s.Handler.NonGoRestfulMux.Handle("/openapi/v2", v2)
 	s.Handler.NonGoRestfulMux.Handle("/openapi/v3", v3)
 	s.Handler.NonGoRestfulMux.HandlePrefix("/openapi/v3/", v3)
 }

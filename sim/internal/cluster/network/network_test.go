@@ -119,7 +119,9 @@ func TestServices(t *testing.T) {
 		g.Expect(factory.Discovery().V1().EndpointSlices().Informer().GetStore().Replace([]any{&discoveryv1.EndpointSlice{
 			ObjectMeta: metav1.ObjectMeta{Namespace: tt.namespace, Name: "web-1", Labels: map[string]string{discoveryv1.LabelServiceName: "web"}},
 			Ports:      []discoveryv1.EndpointPort{{Name: new("http"), Port: new(int32(80))}},
-			Endpoints:  []discoveryv1.Endpoint{{Addresses: []string{callee.IP.String()}, Conditions: discoveryv1.EndpointConditions{Ready: &tt.ready}}},
+			Endpoints: []discoveryv1.Endpoint{
+				{Addresses: []string{callee.IP.String()}, Conditions: discoveryv1.EndpointConditions{Ready: &tt.ready}},
+			},
 		}}, "")).To(Succeed())
 		got, err := readAll(n.Dial(t.Context(), caller, netip.MustParseAddrPort(tt.to)))
 		if tt.reached {
@@ -249,7 +251,8 @@ func TestDialerResolves(t *testing.T) {
 	g.Expect(err).To(MatchError("dial tcp: lookup web.shop.svc on 172.30.0.10:53: dial tcp 172.30.0.10:53: connect: connection refused"))
 
 	serve(t, n, Place{IP: netip.MustParseAddr(fixture.DNSIP)}, 53, answer)
-	for _, host := range []string{"web", "web.shop", "web.shop.svc", "web.shop.svc.cluster.local", "web.shop.svc.cluster.local.", "web.corp.example"} {
+	hosts := []string{"web", "web.shop", "web.shop.svc", "web.shop.svc.cluster.local", "web.shop.svc.cluster.local.", "web.corp.example"}
+	for _, host := range hosts {
 		g.Expect(readAll(dial(t.Context(), "tcp", host+":80"))).To(Equal("hello"), host)
 	}
 	_, err = n.Resolver(caller, "bank").Dial(t.Context(), "tcp", "web:80")

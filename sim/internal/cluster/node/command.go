@@ -106,7 +106,8 @@ func (l *life) commandSpec(rule wire.ImageRule, dir string) (command.Spec, error
 
 func (l *life) isProjected(target string) bool {
 	return slices.ContainsFunc(l.spec.VolumeMounts, func(mount corev1.VolumeMount) bool {
-		return path.Clean("/"+mount.MountPath) == target && l.pod.volumes[mount.Name].projection != nil
+		v := l.pod.volumes[mount.Name]
+		return path.Clean("/"+mount.MountPath) == target && v != nil && v.projection != nil
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 )
@@ -108,8 +109,13 @@ func (c *container) kill(how ending) {
 }
 
 func (c *container) restartIfChanged() {
-	if l := c.running(); l != nil && l.spec.Image != c.spec().Image {
+	l, wanted := c.running(), c.spec()
+	switch {
+	case l == nil:
+	case l.spec.Image != wanted.Image:
 		l.kill(ending{message: fmt.Sprintf("Container %s definition changed, will be restarted", c.name)})
+	case !equality.Semantic.DeepEqual(l.spec.Resources, wanted.Resources):
+		c.pod.node.NotModelled("resizing a running container is not modelled: the new limits count from its next start")
 	}
 }
 

@@ -131,7 +131,7 @@ func TestPodStatus(t *testing.T) {
 			HaveField("State.Waiting", And(Not(BeNil()), HaveField("Reason", "CrashLoopBackOff"))),
 			HaveField("LastTerminationState.Terminated.Message", "no config"))},
 		{"failed", testImage, corev1.RestartPolicyNever, crash, inPhase(corev1.PodFailed, HaveField("State.Terminated.ExitCode", int32(1)))},
-		{"completed", testImage, corev1.RestartPolicyOnFailure, nil, inPhase(corev1.PodSucceeded, HaveField("State.Terminated.Reason", "Completed"))},
+		{"completed", testImage, corev1.RestartPolicyOnFailure, nil, inPhase(corev1.PodSucceeded, endedWith("State", "Completed", 0))},
 		{"unknown tag", testImage + "0", corev1.RestartPolicyNever, nil, inPhase(corev1.PodPending, waits("ImagePullBackOff", "not found"))},
 		{"foreign image idles", "nginx", corev1.RestartPolicyNever, crash, inPhase(corev1.PodRunning, HaveField("Ready", true))},
 	} {
@@ -148,7 +148,7 @@ func TestSandboxErrorHoldsAPod(t *testing.T) {
 	l.SetSandboxError(errors.New("agent is down"))
 	l.create(corev1.RestartPolicyAlways, corev1.Container{Image: testImage})
 	l.awaitEvent("FailedCreatePodSandBox", "agent is down")
-	l.Eventually(l.pod).Should(And(inPhase(corev1.PodPending, HaveField("State.Waiting.Reason", "ContainerCreating")), HaveField("Status.PodIP", "")))
+	l.Eventually(l.pod).Should(And(inPhase(corev1.PodPending, waits("ContainerCreating", "")), HaveField("Status.PodIP", "")))
 	l.SetSandboxError(nil)
 	l.Eventually(l.pod).Should(inPhase(corev1.PodRunning, HaveField("Ready", true)))
 }
@@ -163,7 +163,8 @@ func TestSecretVolume(t *testing.T) {
 		})
 		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "tls"}, Data: map[string][]byte{"key": []byte("content")}}
 		l.Expect(l.Client.CoreV1().Secrets(namespace).Create(l.ctx, secret, metav1.CreateOptions{})).Error().NotTo(HaveOccurred())
-		l.create(corev1.RestartPolicyNever, corev1.Container{Image: testImage, VolumeMounts: []corev1.VolumeMount{{Name: "v", MountPath: "/etc/tls/"}}},
+		mounts := []corev1.VolumeMount{{Name: "v", MountPath: "/etc/tls/"}}
+		l.create(corev1.RestartPolicyNever, corev1.Container{Image: testImage, VolumeMounts: mounts},
 			corev1.Volume{Name: "v", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: name}}})
 		return l
 	}

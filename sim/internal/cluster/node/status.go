@@ -40,7 +40,8 @@ func (p *pod) describe(pod *corev1.Pod, ended bool) {
 			status.EphemeralContainerStatuses = append(status.EphemeralContainerStatuses, s)
 		case initRole, sidecarRole:
 			status.InitContainerStatuses = append(status.InitContainerStatuses, s)
-			if !s.Ready && !(c.role == sidecarRole && ptr.Deref(s.Started, false)) { //nolint:staticcheck // It reads better so.
+			through := s.Ready || c.role == sidecarRole && ptr.Deref(s.Started, false)
+			if !through {
 				incomplete = append(incomplete, c.name)
 			}
 		case mainRole:

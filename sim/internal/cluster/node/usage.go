@@ -129,5 +129,6 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	}
 	emit("kubelet_node_name", "The node's name.", prometheus.GaugeValue, 1, prometheus.Labels{"node": c.name})
 	emit("kubelet_running_pods", "Pods with a running container.", prometheus.GaugeValue, float64(len(pods)), nil)
-	emit("kubelet_running_containers", "Containers.", prometheus.GaugeValue, float64(containers), prometheus.Labels{"container_state": "running"})
+	running := prometheus.Labels{"container_state": "running"}
+	emit("kubelet_running_containers", "Containers.", prometheus.GaugeValue, float64(containers), running)
 }

@@ -24,7 +24,8 @@ var Images = []program.Image{
 	}},
 	{Name: "web", Tags: []string{"v1"}, Main: func(ctx context.Context, p *program.Process) error {
 		page := bytes.Repeat([]byte("."), pageSize)
-		return p.Serve(ctx, 8080, &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(page) })}, 0)
+		handler := func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(page) }
+		return p.Serve(ctx, 8080, &http.Server{Handler: http.HandlerFunc(handler)}, 0)
 	}},
 	{Name: "fetch", Tags: []string{"v1"}, Main: fetch},
 }

@@ -60,11 +60,15 @@ func TestAttachmentOnALostVM(t *testing.T) {
 	v, l := must(vcenter.New(nil, io.Discard)), must(net.Listen("tcp", "127.0.0.1:0"))
 	defer l.Close()
 	v.Serve(l, ca.Server("127.0.0.1"), false)
-	session := &vsphere.Session{URL: l.Addr().String(), User: fixture.VMOperatorAccount, Password: v.ServicePassword, CA: ca.Cert, Dial: new(net.Dialer).DialContext}
+	session := &vsphere.Session{
+		URL: l.Addr().String(), User: fixture.VMOperatorAccount, Password: v.ServicePassword, CA: ca.Cert, Dial: new(net.Dialer).DialContext,
+	}
 	vim := must(session.Client(ctx))
 	finder := find.NewFinder(vim)
 	created := must(vsphere.Finish(ctx, must(must(finder.Folder(ctx, "/DC0/vm")).CreateVM(ctx,
-		types.VirtualMachineConfigSpec{Name: "node", Uuid: uuid, GuestId: "otherGuest", Files: &types.VirtualMachineFileInfo{VmPathName: "[LocalDS_0]"}},
+		types.VirtualMachineConfigSpec{
+			Name: "node", Uuid: uuid, GuestId: "otherGuest", Files: &types.VirtualMachineFileInfo{VmPathName: "[LocalDS_0]"},
+		},
 		must(finder.ResourcePool(ctx, "/DC0/host/*/Resources")), nil))))
 	id := must(v.CreateVolume(ctx, session, "data"))
 
@@ -74,8 +78,10 @@ func TestAttachmentOnALostVM(t *testing.T) {
 	volume := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "pv"}}
 	volume.Spec.CSI = &corev1.CSIPersistentVolumeSource{VolumeHandle: id}
 	c := fake.NewClientBuilder().WithScheme(kube.Scheme()).
-		WithObjects(a, vm, volume, &corev1.PersistentVolumeClaim{ObjectMeta: meta, Spec: corev1.PersistentVolumeClaimSpec{VolumeName: "pv"}}).Build()
-	r, req := &reconciler{kube: c, session: session, log: slog.New(slog.DiscardHandler)}, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(a)}
+		WithObjects(a, vm, volume, &corev1.PersistentVolumeClaim{ObjectMeta: meta, Spec: corev1.PersistentVolumeClaimSpec{VolumeName: "pv"}}).
+		Build()
+	r := &reconciler{kube: c, session: session, log: slog.New(slog.DiscardHandler)}
+	req := reconcile.Request{NamespacedName: client.ObjectKeyFromObject(a)}
 	status := func(requeue time.Duration) (api.AttachmentStatus, error) {
 		g.Expect(r.Reconcile(ctx, req)).To(Equal(reconcile.Result{RequeueAfter: requeue}))
 		err := c.Get(ctx, req.NamespacedName, a)

@@ -19,7 +19,8 @@ func serveMetrics(ctx context.Context, p *program.Process) operations {
 	registry := prometheus.NewRegistry()
 	go p.ServeMetrics(ctx, wire.CSIMetricsPort, registry)
 	factory := promauto.With(registry)
-	factory.NewGauge(prometheus.GaugeOpts{Name: "vsphere_csi_info", Help: "The version.", ConstLabels: prometheus.Labels{"version": p.Tag}}).Set(1)
+	info := prometheus.GaugeOpts{Name: "vsphere_csi_info", Help: "The version.", ConstLabels: prometheus.Labels{"version": p.Tag}}
+	factory.NewGauge(info).Set(1)
 	return operations{factory.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "vsphere_csi_volume_ops_histogram", Help: "The seconds that volume operations took.",
 		Buckets: []float64{1, 2, 3, 4, 5, 7, 10, 12, 15, 18, 20, 25, 30, 60, 120, 180, 300},

@@ -30,10 +30,8 @@ func (p *Process) Manager(options manager.Options) (manager.Manager, error) {
 // PerNamespace builds a controller that takes up a whole namespace whenever one of
 // its watched objects changes. It retries within half a second, however long it has failed.
 func PerNamespace(m manager.Manager, name string, watched ...client.Object) *builder.Builder {
-	b := builder.ControllerManagedBy(m).Named(name).WithOptions(controller.Options{
-		MaxConcurrentReconciles: 2,
-		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](20*time.Millisecond, 500*time.Millisecond),
-	})
+	backOff := workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](20*time.Millisecond, 500*time.Millisecond)
+	b := builder.ControllerManagedBy(m).Named(name).WithOptions(controller.Options{MaxConcurrentReconciles: 2, RateLimiter: backOff})
 	for _, obj := range watched {
 		b = b.Watches(obj, ToNamespace)
 	}

@@ -110,7 +110,8 @@ func refuseSnippets(_ context.Context, req admission.Request) admission.Response
 // refuseHostNetwork stands for one constraint. It sees every kind of object, and objects only to pods.
 func refuseHostNetwork(_ context.Context, req admission.Request) admission.Response {
 	var pod corev1.Pod
-	if req.Kind.Kind == "Pod" && json.Unmarshal(req.Object.Raw, &pod) == nil && pod.Spec.HostNetwork && req.Namespace != metav1.NamespaceSystem {
+	isPod := req.Kind.Kind == "Pod" && json.Unmarshal(req.Object.Raw, &pod) == nil
+	if isPod && pod.Spec.HostNetwork && req.Namespace != metav1.NamespaceSystem {
 		return admission.Denied("[no-host-network] hostNetwork is not allowed")
 	}
 	return admission.Allowed("")

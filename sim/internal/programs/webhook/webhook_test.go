@@ -17,14 +17,16 @@ func request(namespace, object string) (req admission.Request) {
 
 func TestInject(t *testing.T) {
 	pod := func(annotation, container string) string {
-		return fmt.Sprintf(`{"metadata": {"annotations": {%q: %q}}, "spec": {"containers": [{"name": %q, "resources": {}}]}, "status": {}}`, fixture.InjectAnnotation, annotation, container)
+		return fmt.Sprintf(`{"metadata": {"annotations": {%q: %q}}, "spec": {"containers": [{"name": %q, "resources": {}}]}, "status": {}}`,
+			fixture.InjectAnnotation, annotation, container)
 	}
 	for _, tt := range []struct {
 		name, namespace, pod string
 		allowed              bool
 		patches              []string
 	}{
-		{"asked", "shop", pod("true", "app"), true, []string{"add /metadata/annotations/vault.hashicorp.com~1agent-inject-status", "add /spec/containers/1"}},
+		{"asked", "shop", pod("true", "app"), true,
+			[]string{"add /metadata/annotations/vault.hashicorp.com~1agent-inject-status", "add /spec/containers/1"}},
 		{"declined", "shop", pod("false", "app"), true, nil},
 		{"no annotations", "shop", `{}`, true, nil},
 		{"system namespace", "kube-system", pod("true", "app"), true, nil},
