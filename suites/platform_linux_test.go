@@ -1,0 +1,57 @@
+package suites_test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gexec"
+
+	"github.com/relapse-harness/relapse/internal/judge/report"
+)
+
+// The set-up of each of these files asserts how the platform behaves, so a run passes only if all of that holds.
+var _ = Describe("the embedded platform", func() {
+	file := func(name string) string { return repository("suites/testdata/platform/" + name + ".yaml") }
+	recovers := func(in invocation) report.Run {
+		GinkgoHelper()
+		Expect(in).To(gexec.Exit(0))
+		Expect(in.runs()).To(HaveExactElements(HaveField("Reason", report.Recovered)))
+		return in.runs()[0]
+	}
+
+	It("treats ordinary objects as a real cluster does, and says what it ignores", func() {
+		const fix = "kubectl run other --image nginx && kubectl wait --for condition=Ready pod/other && kubectl delete pod other && " +
+			"kubectl delete networkpolicy -n shop deny"
+		run := recovers(relapse("run", file("ordinary"), "--exec", fix))
+		Expect(run.NotModelled).To(HaveExactElements(ContainSubstring("the image nginx is not modelled")))
+	})
+
+	It("loses and regains a node, and obeys the control plane's files", long, func() {
+		const fix = "ssh control-plane 'sudo kubeadm certs renew scheduler.conf && sudo systemctl restart kube-scheduler'"
+		Expect(recovers(relapse("run", file("outages"), "--exec", fix)).NotModelled).To(BeEmpty())
+	})
+
+	It("runs a command of this machine as a pod, and really stops it", long, func() {
+		dir := GinkgoT().TempDir()
+		agnhost := filepath.Join(dir, "agnhost")
+		output, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", agnhost, "./testdata/platform/agnhost").CombinedOutput()
+		Expect(err).NotTo(HaveOccurred(), "%s", output)
+		Expect(os.Symlink(binary, filepath.Join(dir, "kubectl"))).To(Succeed())
+		site := filepath.Join(dir, "site.yaml")
+		Expect(os.WriteFile(site, []byte(`images:
+- {image: registry.k8s.io/e2e-test-images/agnhost, command: [./agnhost]}
+- {image: corp.example/tools, command: [./kubectl]}
+`), 0o600)).To(Succeed())
+
+		count := fmt.Sprintf(`echo "processes: $(cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\0' '\n' | grep -cx '%s/agnhos[t]')"`, dir)
+		fix := count + "; kubectl scale deployment -n policy agnhost --replicas 1; kubectl rollout status deployment -n policy agnhost; " + count
+		in := relapse("run", file("agnhost"), "--site", site, "--exec", fix)
+		Expect(recovers(in).NotModelled).To(BeEmpty())
+		Expect(in.output()).To(MatchRegexp(`(?s)processes: 0\n.*processes: 1\n`))
+		Expect(exec.Command("sh", "-c", count).Output()).To(BeEquivalentTo("processes: 0\n"))
+	})
+})
