@@ -21,7 +21,10 @@ import (
 )
 
 // Run shows the first look, and each that differs from the one before, until ctx ends. A scrape causes no look.
-func Run(ctx context.Context, log io.Writer, address string, interval time.Duration, look func(context.Context) survey.Survey, show func(survey.Survey) error) error {
+func Run(
+	ctx context.Context, log io.Writer, address string, interval time.Duration,
+	look func(context.Context) survey.Survey, show func(survey.Survey) error,
+) error {
 	l, err := net.Listen("tcp", address)
 	if err != nil {
 		return fmt.Errorf("--listen: %w", err)
@@ -36,7 +39,8 @@ func Run(ctx context.Context, log io.Writer, address string, interval time.Durat
 	defer server.Close()
 	go server.Serve(l) //nolint:errcheck // It serves until it is closed.
 	fmt.Fprintf(log, "metrics: http://%s/metrics\n", l.Addr())
-	for shown := ""; ; {
+	shown := ""
+	for {
 		began := time.Now()
 		s := look(ctx)
 		if ctx.Err() != nil {
@@ -44,7 +48,8 @@ func Run(ctx context.Context, log io.Writer, address string, interval time.Durat
 		}
 		latest.Store(metrics(s, time.Since(began)))
 		if now := gist(s); now != shown {
-			if shown, err = now, show(s); err != nil {
+			shown = now
+			if err := show(s); err != nil {
 				return err
 			}
 		}
@@ -73,10 +78,16 @@ func metrics(s survey.Survey, took time.Duration) *prometheus.Registry {
 		registry.MustRegister(g)
 		return g
 	}
-	findings := gauge("finding", "1 for each finding of the last look.", "cause", "subject", "escalate")
+	findings := gauge("finding", "1 for each finding about the platform in the last look.", "cause", "subject", "escalate")
+	// A tenant's trouble has a metric of its own, so that an alert on relapse_finding does not page the platform's team for it.
+	tenants := gauge("workload_finding", "1 for each finding about a tenant's workload in the last look.", "cause", "subject", "escalate")
 	for _, d := range s.Diagnoses {
+		vector := findings
+		if d.Workload {
+			vector = tenants
+		}
 		for _, f := range d.Findings {
-			findings.WithLabelValues(string(f.Cause), strings.ToValidUTF8(f.Subject, "?"), strconv.FormatBool(f.Escalate)).Set(1)
+			vector.WithLabelValues(string(f.Cause), strings.ToValidUTF8(f.Subject, "?"), strconv.FormatBool(f.Escalate)).Set(1)
 		}
 	}
 	checked := gauge("system_checked", "Whether a configured system could be checked in the last look.", "system")

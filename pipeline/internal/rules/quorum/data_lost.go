@@ -1,12 +1,10 @@
 package quorum
 
 import (
-	"context"
 	"fmt"
 	"strings"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
-	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
@@ -20,19 +18,17 @@ func init() {
 		Subject:  "the member's host, as master/N",
 		Evidence: "A listed member takes no connection, and its log says that it `has already been bootstrapped` or has lost its raft log",
 		Remedy:   "Escalate, with the commands that remove it and add it again",
-		Detect:   detectLostData,
+		Detect:   eachAbsentee(diagnoseLost),
 	})
 }
 
-func detectLostData(_ context.Context, v *access.View) (found []plan.Diagnosis, err error) {
-	all, err := absentees(v)
-	for _, a := range all {
-		if words := forgotten.FindString(a.log); words != "" {
-			evidence := fmt.Sprintf("member %s has lost its data while its peers remember it, and exits with: %s", a.Name, words)
-			advice := "remove it, add it again, and start it with an empty directory. A restart alone meets the same error"
-			add := text.Command("etcdctl", "member", "add", a.Name, "--peer-urls", strings.Join(a.PeerURLs, ","))
-			found = append(found, a.escalate(dataLost, evidence, advice, add))
-		}
+func diagnoseLost(a absentee) *plan.Diagnosis {
+	words := forgotten.FindString(a.log)
+	if words == "" {
+		return nil
 	}
-	return found, err
+	evidence := fmt.Sprintf("member %s has lost its data while its peers remember it, and exits with: %s", a.Name, words)
+	advice := "remove it, add it again, and start it with an empty directory. A restart alone meets the same error"
+	add := text.Command("etcdctl", "member", "add", a.Name, "--peer-urls", strings.Join(a.PeerURLs, ","))
+	return new(a.escalate(dataLost, evidence, advice, add))
 }

@@ -164,6 +164,18 @@ var absentees = access.Shared(func(ctx context.Context, v *access.View) (found [
 	return found, nil
 })
 
+func eachAbsentee(diagnose func(absentee) *plan.Diagnosis) rule.Detect {
+	return func(_ context.Context, v *access.View) (found []plan.Diagnosis, err error) {
+		all, err := absentees(v)
+		for _, a := range all {
+			if d := diagnose(a); d != nil {
+				found = append(found, *d)
+			}
+		}
+		return found, err
+	}
+}
+
 // forgotten has etcd's words for a member whose peers remember more than it does. They are in
 // https://github.com/etcd-io/etcd/blob/main/server/etcdserver/bootstrap.go and https://github.com/etcd-io/raft/blob/main/log.go.
 var forgotten = regexp.MustCompile(`member \w+ has already been bootstrapped|Was the raft log corrupted, truncated, or lost\?`)

@@ -1,10 +1,8 @@
 package quorum
 
 import (
-	"context"
 	"fmt"
 
-	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
@@ -18,22 +16,18 @@ func init() {
 		Subject:  "the member's host, as master/N, or the member's name if it has none",
 		Evidence: "A listed member takes no connection while the others have a leader, and its host is gone or its job has been stopped",
 		Remedy:   "Escalate, since only a person can say that it will not come back",
-		Detect:   detectStaleMembers,
+		Detect:   eachAbsentee(diagnoseStale),
 	})
 }
 
-func detectStaleMembers(_ context.Context, v *access.View) (found []plan.Diagnosis, err error) {
-	all, err := absentees(v)
-	for _, a := range all {
-		why, advice := "no master is its host", "remove it"
-		if a.host != "" {
-			why, advice = "monit has its job as "+a.job, "start it, or remove it if it is gone for good"
+func diagnoseStale(a absentee) *plan.Diagnosis {
+	why, advice := "no master is its host", "remove it"
+	if a.host != "" {
+		if a.job != "not monitored" || forgotten.MatchString(a.log) {
+			return nil
 		}
-		if a.host != "" && (a.job != "not monitored" || forgotten.MatchString(a.log)) {
-			continue
-		}
-		evidence := fmt.Sprintf("member %s is still listed and takes no connection, and %s", a.Name, why)
-		found = append(found, a.escalate(staleMember, evidence, advice+". Add no member before then, since that would raise the quorum"))
+		why, advice = "monit has its job as "+a.job, "start it, or remove it if it is gone for good"
 	}
-	return found, err
+	evidence := fmt.Sprintf("member %s is still listed and takes no connection, and %s", a.Name, why)
+	return new(a.escalate(staleMember, evidence, advice+". Add no member before then, since that would raise the quorum"))
 }

@@ -1,0 +1,82 @@
+package survey
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/plan"
+	"github.com/relapse-harness/relapse/pipeline/internal/rule"
+)
+
+func finds(system rule.System, symptom bool, d plan.Diagnosis) rule.Rule {
+	detect := func(context.Context, *access.View) ([]plan.Diagnosis, error) { return []plan.Diagnosis{d}, nil }
+	return rule.Rule{Cause: d.Cause(), System: system, Symptom: symptom, Detect: detect}
+}
+
+func fails(system rule.System, err error) rule.Rule {
+	return rule.Rule{System: system, Detect: func(context.Context, *access.View) ([]plan.Diagnosis, error) { return nil, err }}
+}
+
+func take(t *testing.T, list ...rule.Rule) Survey {
+	return Take(t.Context(), access.New(format.Target{}), list, time.Minute)
+}
+
+func TestFolding(t *testing.T) {
+	hook, backend := plan.Object{Kind: "Webhook", Name: "hook"}, plan.Object{Kind: "Deployment", Namespace: "n", Name: "hook"}
+	about := func(cause format.Cause, chain ...plan.Object) plan.Diagnosis {
+		return plan.Escalate(cause, chain[0].Subject(), "", "").Through(chain...)
+	}
+	s := take(t,
+		finds(rule.Workloads, true, about("crashing", backend).OfTenant(true)),
+		finds(rule.Webhooks, true, about("calls", hook, backend)),
+		finds(rule.Workloads, true, about("refused", plan.Object{Kind: "Deployment", Name: "web"}).Blaming(plan.AnyFindingOf("calls"))),
+		finds(rule.Workloads, false, about("oom", backend).OfTenant(true)),
+		finds(rule.Nodes, true, about("unrelated", plan.Object{Kind: "Node", Name: "hook"})))
+	if len(s.Diagnoses) != 2 || s.Diagnoses[1].Cause() != "unrelated" {
+		t.Fatalf("got %+v", s.Diagnoses)
+	}
+	if top := s.Diagnoses[0]; top.Cause() != "oom" || len(top.Symptoms) != 3 || top.Workload {
+		t.Errorf("want oom with three symptoms, raised to the platform's severity, got %+v", top)
+	}
+}
+
+func TestSymptomsThatBlameEachOtherAreNotLost(t *testing.T) {
+	s := take(t,
+		finds(rule.DNS, true, plan.Escalate("a", "a", "", "").Blaming(plan.AnyFindingOf("b"))),
+		finds(rule.DNS, true, plan.Escalate("b", "b", "", "").Blaming(plan.AnyFindingOf("a"))))
+	if len(s.Diagnoses) != 1 || len(s.Diagnoses[0].Symptoms) != 1 {
+		t.Errorf("got %+v", s.Diagnoses)
+	}
+}
+
+func TestWhatCountsAsChecked(t *testing.T) {
+	panics := rule.Rule{System: rule.NSX, Detect: func(context.Context, *access.View) ([]plan.Diagnosis, error) { panic("nil field") }}
+	s := take(t,
+		fails(rule.DNS, nil), fails(rule.DNS, plan.Unseen("a part")), fails(rule.DNS, access.ErrNotConfigured),
+		fails(rule.Nodes, nil), fails(rule.Nodes, errors.New("forbidden")),
+		fails(rule.Etcd, access.ErrNotConfigured), panics)
+	want := []Gap{
+		{"dns", "a part", false}, {"nodes", "forbidden", true}, {"etcd", "not configured", false},
+		{"nsx", "an answer could not be understood: nil field", true},
+	}
+	if !slices.Equal(s.Checked, []string{"dns"}) || !slices.Equal(s.NotChecked, want) {
+		t.Errorf("checked %v, and not %v", s.Checked, s.NotChecked)
+	}
+}
+
+func TestATenantsTroubleCountsOnlyOnRequest(t *testing.T) {
+	s := take(t, finds(rule.Workloads, true, plan.Escalate("crashing", "shop/web", "", "").OfTenant(true)))
+	var out strings.Builder
+	if err := s.WriteJSON(&out); err != nil || !strings.Contains(out.String(), `"severity":"workload"`) {
+		t.Errorf("got %s, %v", &out, err)
+	}
+	if s.Failing(false) || !s.Failing(true) {
+		t.Error("a tenant's finding must fail the look with --workloads, and only then")
+	}
+}
