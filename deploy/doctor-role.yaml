@@ -25,7 +25,7 @@ rules:
   resources: [daemonsets, deployments, replicasets, statefulsets]
   verbs: [get, list]
 - apiGroups: ["batch"]
-  resources: [cronjobs]
+  resources: [cronjobs, jobs]
   verbs: [get, list]
 - apiGroups: ["certificates.k8s.io"]
   resources: [certificatesigningrequests]

@@ -16,7 +16,7 @@ func TestRedact(t *testing.T) {
 		{secret, `{"password":"p@ss w\"rd&'x/<"}`, `{"password":"[redacted]"}`},
 		{secret, "?password=p%40ss+w%22rd%26%27x%2F%3C", "?password=[redacted]"},
 		{secret, "https://me:p%40ss%20w%22rd&%27x%2F%3C@host", "https://me:[redacted]@host"},
-		{secret, `echo 'p@ss w"rd&'\''x/<'`, "echo [redacted]"},
+		{secret, `echo 'p@ss w"rd&'\''x/<'`, "echo '[redacted]'"},
 		{"pod", "pods and tripod: token=pod", "pods and tripod: token=[redacted]"},
 		{"a", "a name", "a name"},
 	} {

@@ -139,7 +139,7 @@ func TestInjectorOnUpdate(t *testing.T) {
 		check{name: "a pod is held", objects: append(injector, held), want: list("injector-on-update policy")},
 		check{name: "no pod is held", objects: injector},
 		check{
-			name: "no controller", objects: append(injector, held, ruletest.Lease("kube-controller-manager", "@1h")),
+			name: "no controller", objects: append(injector, held, ruletest.Lease("kube-controller-manager", "@1h"), object("Namespace", "kube-system", "")),
 			want: list("leader-lease-lapsed kube-controller-manager"),
 		},
 	)

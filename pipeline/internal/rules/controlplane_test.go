@@ -43,7 +43,12 @@ func TestControlPlane(t *testing.T) {
 			name: "a storm", objects: list(app{Kind: "DaemonSet", Namespace: "mon", Name: "agent", Pods: one}.YAML()),
 			paths: paths{"/metrics": throttled("{{n}}00"), dumpPath: dump}, want: list("list-storm mon/agent"),
 		},
-		check{name: "a new pod", objects: list(untried("@5s"))},
+		check{name: "a new pod", objects: list(untried("@5s"), lapsed[1])},
+		check{name: "no scheduler and no leases", objects: list(untried("@5s")), want: list("scheduler-stalled kube-scheduler")},
+		check{
+			name: "no controllers and no leases", objects: list(object("Deployment", "shop/web, generation: 2", "spec: {replicas: 0}")),
+			want: list("controllers-stalled kube-controller-manager"),
+		},
 		check{name: "no scheduler", objects: list(untried("@10m")), want: list("scheduler-stalled kube-scheduler")},
 	)
 }

@@ -1,6 +1,7 @@
 package rules_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/relapse-harness/relapse/pipeline/internal/rule/ruletest"
@@ -25,12 +26,22 @@ func dnsLog(line string) paths {
 
 func TestDNS(t *testing.T) {
 	corefile := object("ConfigMap", "kube-system/coredns", `data: {Corefile: ".:53 {\n kubernetes {\n  upstream\n }\n}\n"}`)
+	const timeout = "[ERROR] plugin/errors: 2 example.com. A: read udp 10.0.0.1:1->10.0.0.2:53: i/o timeout\n"
 	notServing := list("dns-not-serving kube-system/coredns")
 	run(t,
 		check{name: "at zero", objects: list(coreDNS()), want: list("cluster-dns-down kube-system/coredns (repair)")},
 		check{
 			name: "a loop", objects: list(coreDNS(ruletest.Crashing)), want: notServing, says: "Loop (127.0.0.1:1 -> :53) detected",
 			paths: dnsLog("[FATAL] plugin/loop: Loop (127.0.0.1:1 -> :53) detected"),
+		},
+		check{name: "the odd error", objects: list(coreDNS(ruletest.Running)), paths: dnsLog(timeout)},
+		check{
+			name: "no upstream", objects: list(coreDNS(ruletest.Running)), paths: dnsLog(strings.Repeat(timeout, 12)),
+			want: list("dns-lookups-failing kube-system/coredns"), says: "i/o timeout",
+		},
+		check{
+			name: "ready, and no longer allowed to watch", objects: list(coreDNS(ruletest.Running), dnsRole("services, namespaces", "")),
+			paths: dnsLog("endpointslices.discovery.k8s.io is forbidden"), want: list("dns-rbac kube-system/coredns (repair)"),
 		},
 		check{name: "no image", objects: list(coreDNS(ruletest.NoImage)), want: notServing, says: "ImagePullBackOff"},
 		check{name: "never ready", objects: list(coreDNS(ruletest.Starting), dnsRole("services, namespaces, endpointslices", "")), want: notServing},
@@ -73,6 +84,10 @@ func TestNetworkPolicies(t *testing.T) {
 	run(t,
 		check{name: "deny all", objects: with(""), want: list("netpol-blocks-dns shop (workload)")},
 		check{name: "only TCP", objects: with("{ports: [{port: 53}]}"), want: list("netpol-blocks-dns shop (workload)")},
+		check{
+			name: "no way in", want: list("netpol-blocks-dns kube-system"),
+			objects: with(toPods, object("NetworkPolicy", "kube-system/deny", "spec: {podSelector: {}, policyTypes: [Ingress]}")),
+		},
 		check{name: "allowed", objects: with(toPods)},
 		check{name: "a cache", objects: with(toPods, cache), want: list("netpol-blocks-dns shop"), says: "ipBlock"},
 		check{name: "a cache that is allowed", objects: with("{to: [{ipBlock: {cidr: 169.254.20.10/32}}]}", cache)},

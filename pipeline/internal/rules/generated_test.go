@@ -13,7 +13,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 	"github.com/relapse-harness/relapse/pipeline/internal/rules"
 )
@@ -23,7 +22,7 @@ var update = flag.Bool("update", false, "write the files that are generated from
 const regenerate = "go test ./pipeline/internal/rules -run Generated -update"
 
 func TestGeneratedFilesAreCurrent(t *testing.T) {
-	all := rule.Where(rules.All(), func(r rule.Rule) bool { return r.Cause != "" })
+	all := rules.All()
 	slices.SortFunc(all, func(a, b rule.Rule) int {
 		return cmp.Or(cmp.Compare(a.System, b.System), cmp.Compare(a.Cause, b.Cause))
 	})
@@ -49,11 +48,6 @@ func subjects(t *testing.T, all []rule.Rule) string {
 	for _, r := range all {
 		source += fmt.Sprintf("%q: %q,\n", r.Cause, r.Subject)
 	}
-	for _, c := range format.Causes() { // TEMP
-		if rules.Find(c).Detect == nil && c != "pod-stuck" { // TEMP
-			source += fmt.Sprintf("%q: %q,\n", c, c.Subject()) // TEMP
-		} // TEMP
-	} // TEMP
 	formatted, err := goformat.Source([]byte(source + "}\n"))
 	if err != nil {
 		t.Fatal(err)
@@ -77,7 +71,6 @@ rules:
 func role(all []rule.Rule) string {
 	byGroup := map[string][]string{}
 	var subresources, urls []string
-	all = append(all, rule.Rule{Reads: list("replicasets.apps", "clusters.cluster.x-k8s.io", "machinehealthchecks.cluster.x-k8s.io")}) // TEMP
 	for _, r := range all {
 		for _, read := range r.Reads {
 			switch resource := schema.ParseGroupResource(read); {

@@ -22,6 +22,12 @@ func TestNodes(t *testing.T) {
 	}
 	silent := object("Lease", "kube-node-lease/a", "spec: {leaseDurationSeconds: 40, renewTime: @2m}")
 	full := object("Node", "a", `status: {conditions: [{type: Ready, status: "True"}, {type: DiskPressure, status: "True"}]}`)
+	cordoned := func(since string) string {
+		return ruletest.Node("a", "unschedulable: true, taints: [{key: node.kubernetes.io/unschedulable, effect: NoSchedule, timeAdded: "+since+"}]")
+	}
+	waiting := object("Pod", "shop/web", `status: {conditions: [{type: PodScheduled, status: "False", message: 1 node(s) were unschedulable}]}`)
+	running := list(ruletest.Node("a", ""), app{Namespace: "shop", Name: "web", Pods: one}.YAML())
+	logsFailed := ruletest.Metrics(`apiserver_request_total{resource="pods",subresource="log",code="500"} 2`)
 	run(t,
 		check{name: "not ready", objects: many[:2], want: list("node-not-ready a"), says: "PLEG"},
 		check{name: "many are one finding", objects: many, want: list("node-not-ready nodes"), says: "5 of 5 nodes"},
@@ -29,7 +35,14 @@ func TestNodes(t *testing.T) {
 		check{name: "rebooting", objects: list(notReadyNode("a", "unschedulable: true", "shutting down"), ruletest.Node("b", ""))},
 		check{name: "a silent kubelet", objects: list(ruletest.Node("a", ""), silent), want: list("node-not-ready a")},
 		check{name: "a full disk", objects: list(full), want: list("node-under-pressure a")},
-		check{name: "all cordoned", objects: list(ruletest.Node("a", "unschedulable: true")), want: list("nodes-unschedulable nodes")},
+		check{name: "all cordoned for a moment", objects: list(cordoned("@5s"))},
+		check{name: "all cordoned for long", objects: list(cordoned("@1h")), want: list("nodes-unschedulable nodes")},
+		check{name: "a pod waits for a cordoned node", objects: list(cordoned("@5s"), waiting), want: list("nodes-unschedulable nodes")},
+		check{name: "logs failed once", objects: running, paths: paths{"/metrics": logsFailed}},
+		check{
+			name: "logs fail", objects: running, want: list("kubelet-unreachable kubelets"), says: "No agent available",
+			paths: paths{"/metrics": logsFailed, "/api/v1/namespaces/shop/pods/web-0/log": ruletest.Refusal(500, "", "No agent available")},
+		},
 	)
 }
 

@@ -84,9 +84,6 @@ func list(items ...string) []string { return items }
 func TestEachRuleIsComplete(t *testing.T) {
 	all := rules.All()
 	for i, r := range all {
-		if r.Cause == "" {
-			continue // TEMP
-		}
 		if r.Cause == "" || r.System == "" || r.Subject == "" || r.Evidence == "" || r.Detect == nil || r.Remedy == "" && !r.Symptom {
 			t.Errorf("rule %q of %s lacks a field", r.Cause, r.System)
 		}

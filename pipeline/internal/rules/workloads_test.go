@@ -38,6 +38,10 @@ func TestWorkloads(t *testing.T) {
 			name: "past its deadline", objects: list(withStatus("conditions: [{type: Progressing, reason: ProgressDeadlineExceeded}]")),
 			want: list("rollout-stuck shop/web (workload)"),
 		},
+		check{
+			name: "a Job is refused", want: list("workload-unavailable shop/run (workload)"), says: "exceeded quota",
+			objects: list(object("Job", "shop/run", ""), ruletest.Warning("Job", "shop", "run", "FailedCreate", quota)),
+		},
 		check{name: "a full quota", objects: list(withStatus("replicas: 1, updatedReplicas: 1, " + refusedPods(quota))), want: tenant},
 		check{name: "no surge", objects: list(withStatus("replicas: 1, " + refusedPods(quota))), want: list("quota-blocks-surge shop/team (workload)")},
 		check{

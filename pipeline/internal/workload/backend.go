@@ -64,17 +64,15 @@ func (x *Index) Explain(ctx context.Context, service *corev1.Service) Backend {
 
 func (x *Index) starting(ctx context.Context, backend Backend, pod *corev1.Pod) Backend {
 	words := "pod " + pod.Name + " is not ready"
+	warning, found := x.LastWarning(ObjectOf("Pod", pod), "Unhealthy", "FailedCreatePodSandBox", "FailedMount", "FailedScheduling")
 	if Ready(pod) {
 		words = "pod " + pod.Name + " is ready, and is not among the endpoints"
-	} else if warning, found := x.LastWarning(ObjectOf("Pod", pod), "Unhealthy", "FailedCreatePodSandBox", "FailedMount", "FailedScheduling"); found {
+	} else if found {
 		words += ": " + warning.Message
 	}
 	backend.Words = x.WithLog(ctx, &Trouble{Pod: pod, Words: words, Container: UnreadyContainer(pod)})
 	backend.Starting = !Ready(pod) || x.view.Since(Condition(pod, corev1.PodReady).LastTransitionTime.Time) < StartUp
 	backend.Chain = append(backend.Chain, ObjectOf("Pod", pod))
-	backend.Blames = []plan.Object{{Kind: "Node", Name: pod.Spec.NodeName}}
-	if UnreadyContainer(pod) == "" {
-		backend.Blames = append(backend.Blames, plan.AnyCauseIn("nsx"), plan.AnyFindingOf("pod-network-failing"))
-	}
+	backend.Blames = append(Surroundings(pod), plan.AnyFindingOf("pod-network-failing"))
 	return backend
 }

@@ -56,9 +56,14 @@ func (x *Index) TroubleOf(pod *corev1.Pod) *Trouble {
 	}
 	trouble.Pod, trouble.Words = pod, "pod "+pod.Name+" "+trouble.Words
 	if pod.Spec.NodeName != "" {
-		trouble.Blames = append(trouble.Blames, plan.Object{Kind: "Node", Name: pod.Spec.NodeName})
+		trouble.Blames = append(trouble.Blames, Surroundings(pod)...)
 	}
 	return trouble
+}
+
+// Surroundings is what can make any pod fail, in any way: its node and the pod network.
+func Surroundings(pod *corev1.Pod) []plan.Object {
+	return []plan.Object{{Kind: "Node", Name: pod.Spec.NodeName}, plan.AnyCauseIn(rule.NSX)}
 }
 
 func (x *Index) containerTrouble(pod *corev1.Pod) *Trouble {
@@ -149,7 +154,7 @@ func (x *Index) setUpTrouble(pod *corev1.Pod) *Trouble {
 		trouble.Blames = append(claimsOf(pod), plan.AnyCauseIn(rule.CSI), plan.AnyCauseIn(rule.VCenter), plan.AnyFindingOf("attachment-stuck"))
 	default:
 		trouble.Platform = true
-		trouble.Blames = []plan.Object{plan.AnyCauseIn(rule.NSX), plan.AnyFindingOf("pod-network-failing")}
+		trouble.Blames = []plan.Object{plan.AnyFindingOf("pod-network-failing")}
 	}
 	return trouble
 }
@@ -208,5 +213,5 @@ func BlamedByRefusal(message string) []plan.Object {
 	if !strings.Contains(message, "failed calling webhook") && !strings.Contains(message, "conversion webhook for") {
 		return nil
 	}
-	return []plan.Object{plan.AnyFindingOf("webhook-calls-failing"), plan.AnyCauseIn(rule.Webhooks)}
+	return []plan.Object{plan.AnyFindingOf("webhook-calls-failing"), plan.AnyCauseIn(rule.Webhooks), plan.AnyFindingOf("service-selects-strangers")}
 }

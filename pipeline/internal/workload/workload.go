@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -21,13 +22,13 @@ import (
 
 // Reads is what a rule reads by calling All, and then some more.
 func Reads(more ...string) []string {
-	return append([]string{"pods", "pods/log", "events", "nodes", "deployments.apps", "statefulsets.apps", "daemonsets.apps"}, more...)
+	return append([]string{"pods", "pods/log", "events", "nodes", "deployments.apps", "statefulsets.apps", "daemonsets.apps", "jobs.batch"}, more...)
 }
 
 // Workload is a Deployment, a StatefulSet, a DaemonSet, another owner of pods such as a Job, or a pod that has no owner.
 type Workload struct {
 	plan.Object
-	// Template is nil for any but the first three kinds, and Wanted is then the number of pods that have not ended.
+	// Template is nil for a workload that is known only through its pods, and Wanted is then the number of pods that have not ended.
 	Template *corev1.PodTemplateSpec
 	Wanted   int32
 	Pods     []*corev1.Pod
@@ -53,6 +54,7 @@ type Index struct {
 
 var (
 	statefulSets = access.Every(&appsv1.StatefulSetList{}, func(s *appsv1.StatefulSet) { access.TrimPodSpec(&s.Spec.Template.Spec) })
+	jobs         = access.Every(&batchv1.JobList{}, func(job *batchv1.Job) { access.TrimPodSpec(&job.Spec.Template.Spec) })
 	daemonSets   = access.Every[*appsv1.DaemonSet](&appsv1.DaemonSetList{}, nil)
 )
 
@@ -68,7 +70,8 @@ var All = access.Shared(func(_ context.Context, v *access.View) (*Index, error) 
 		deployments map[string][]*appsv1.Deployment
 		stateful    []*appsv1.StatefulSet
 		daemons     []*appsv1.DaemonSet
-		errs        [6]error
+		batch       []*batchv1.Job
+		errs        [7]error
 		reads       sync.WaitGroup
 	)
 	reads.Go(func() { pods, errs[0] = access.Pods(v) })
@@ -77,6 +80,7 @@ var All = access.Shared(func(_ context.Context, v *access.View) (*Index, error) 
 	reads.Go(func() { stateful, errs[3] = statefulSets(v) })
 	reads.Go(func() { daemons, errs[4] = daemonSets(v) })
 	reads.Go(func() { index.warnings, errs[5] = access.Warnings(v) })
+	reads.Go(func() { batch, errs[6] = jobs(v) })
 	reads.Wait()
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
@@ -94,6 +98,13 @@ var All = access.Shared(func(_ context.Context, v *access.View) (*Index, error) 
 		index.addController("DaemonSet", d, &d.Spec.Template, d.Status.DesiredNumberScheduled)
 	}
 	index.addPods(pods)
+	for _, job := range batch {
+		// A Job that has pods is in the index through them. One that has never had any may have been refused.
+		untouched := len(job.Status.Conditions) == 0 && job.Status.Succeeded+job.Status.Failed == 0
+		if untouched && index.Find(ObjectOf("Job", job)) == nil {
+			index.addController("Job", job, &job.Spec.Template, 1)
+		}
+	}
 	for _, w := range index.Workloads {
 		w.Refusal = index.refusal(w)
 	}

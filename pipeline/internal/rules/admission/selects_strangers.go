@@ -27,7 +27,7 @@ func init() {
 		Cause:    selectsStrangers,
 		System:   rule.Workloads,
 		Subject:  "the Service, as NAMESPACE/NAME",
-		Evidence: "The Service selects ready pods of several workloads. Some of them declare its target port, and others do not",
+		Evidence: "The Service selects ready pods of several workloads. Some of them declare or probe its target port, and others do not",
 		Remedy:   "Escalate, since the labels belong to the workloads' owners",
 		Reads:    reads(),
 		Detect:   detectStrangers,
@@ -77,6 +77,14 @@ func splitByPort(service *corev1.Service, behind []*workload.Workload) (own, str
 
 func declares(w *workload.Workload, port int32) bool {
 	return slices.ContainsFunc(slices.Concat(w.Spec().InitContainers, w.Spec().Containers), func(c corev1.Container) bool {
-		return slices.ContainsFunc(c.Ports, func(p corev1.ContainerPort) bool { return p.ContainerPort == port })
+		listed := slices.ContainsFunc(c.Ports, func(p corev1.ContainerPort) bool { return p.ContainerPort == port })
+		return listed || probes(c.ReadinessProbe, port) || probes(c.LivenessProbe, port)
 	})
+}
+
+func probes(probe *corev1.Probe, port int32) bool {
+	if probe == nil {
+		return false
+	}
+	return probe.HTTPGet != nil && probe.HTTPGet.Port.IntVal == port || probe.TCPSocket != nil && probe.TCPSocket.Port.IntVal == port
 }

@@ -37,6 +37,8 @@ func init() {
 // takeOver is how long another replica may need to notice that a lease has run out.
 const takeOver = 5 * time.Second
 
+const errNoLeases = plan.Unseen("whether controller-manager and the scheduler run: they hold no leases")
+
 var lapsedLeases = access.Shared(func(ctx context.Context, v *access.View) ([]coordinationv1.Lease, error) {
 	c, err := v.Cluster()
 	if err != nil {
@@ -44,7 +46,7 @@ var lapsedLeases = access.Shared(func(ctx context.Context, v *access.View) ([]co
 	}
 	leases, err := access.LeaderLeases(ctx, c)
 	if err == nil && len(leases) == 0 {
-		return nil, plan.Unseen("whether controller-manager and the scheduler run: they hold no leases")
+		return nil, errNoLeases
 	}
 	lapsed := rule.Where(leases, func(lease coordinationv1.Lease) bool { return access.Overdue(&lease, v.Now()) > 0 })
 	if !slices.ContainsFunc(lapsed, func(lease coordinationv1.Lease) bool { return access.Overdue(&lease, v.Now()) < takeOver }) {

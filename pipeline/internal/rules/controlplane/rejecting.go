@@ -99,7 +99,8 @@ func detectRejecting(_ context.Context, v *access.View) ([]plan.Diagnosis, error
 		evidence := fmt.Sprintf("%.0f of %.0f requests during this look ended in a server error, for %s", l.failed, l.requests, text.Some(l.failing))
 		d = plan.Escalate(rejecting, "kube-apiserver", evidence, "try one of them with --dry-run=server, and read the API server's log",
 			v.Kubectl("get", "--raw", "/readyz?verbose"))
-		d = d.Blaming(plan.AnyCauseIn(rule.Webhooks), plan.AnyFindingOf("webhook-calls-failing"), plan.AnyCauseIn(rule.APIServices))
+		d = d.Blaming(plan.AnyCauseIn(rule.Webhooks), plan.AnyFindingOf("webhook-calls-failing"), plan.AnyCauseIn(rule.APIServices),
+			plan.AnyFindingOf("service-selects-strangers"))
 	default:
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package controlplane
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,24 +24,38 @@ func init() {
 		System:   rule.ControlPlane,
 		Symptom:  true,
 		Subject:  `the word "kube-scheduler"`,
-		Evidence: "Pods have waited for two minutes, and the scheduler has not tried to place them",
-		Reads:    []string{"pods"},
+		Evidence: "Pods have waited for two minutes, and the scheduler has not tried to place them. Without leader election a second look is enough",
+		Reads:    []string{"pods", "leases.coordination.k8s.io"},
 		Detect:   detectStalled,
 	})
 }
 
-func detectStalled(_ context.Context, v *access.View) ([]plan.Diagnosis, error) {
+func untried(pod *corev1.Pod) bool {
+	ours := pod.Spec.SchedulerName == corev1.DefaultSchedulerName && len(pod.Spec.SchedulingGates) == 0
+	return ours && workload.Live(pod) && pod.Spec.NodeName == "" && len(pod.Status.Conditions) == 0
+}
+
+func detectStalled(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) {
 	const patience = 2 * time.Minute
 	pods, err := access.Pods(v)
-	ignored := rule.Where(pods, func(pod *corev1.Pod) bool {
-		untried := pod.Spec.NodeName == "" && len(pod.Status.Conditions) == 0 && pod.Spec.SchedulerName == corev1.DefaultSchedulerName
-		return untried && workload.Live(pod) && v.Since(pod.CreationTimestamp.Time) > patience
-	})
+	ignored := rule.Where(pods, untried)
 	if len(ignored) == 0 {
 		return nil, err
 	}
-	evidence := fmt.Sprintf("%d pods, such as %s, have neither a node nor a reason why not", len(ignored), client.ObjectKeyFromObject(ignored[0]))
+	oldest := slices.MinFunc(ignored, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	stalled := v.Since(oldest.CreationTimestamp.Time) > patience
+	if !stalled && leaseless(v) {
+		stalled, err = v.Persists(ctx, func(c client.Client) (bool, error) {
+			var now corev1.Pod
+			err := c.Get(ctx, client.ObjectKeyFromObject(oldest), &now)
+			return untried(&now), err
+		})
+	}
+	if !stalled {
+		return nil, err
+	}
+	evidence := fmt.Sprintf("%d pods, such as %s, have neither a node nor a reason why not", len(ignored), client.ObjectKeyFromObject(oldest))
 	d := plan.Escalate(schedulerStalled, "kube-scheduler", evidence, "read the scheduler's log",
 		v.Kubectl("logs", "-n", metav1.NamespaceSystem, "-l", "component=kube-scheduler", "--tail=20"))
-	return []plan.Diagnosis{d.Affecting("every new pod").Blaming(plan.AnyCauseIn(rule.Etcd))}, nil
+	return []plan.Diagnosis{d.Affecting("every new pod").Blaming(plan.AnyCauseIn(rule.Etcd), plan.AnyCauseIn(rule.ControlPlane))}, nil
 }

@@ -33,15 +33,15 @@ type server struct {
 	workloads []*workload.Workload
 }
 
-// isClusterDNS knows the label that CoreDNS has kept from kube-dns, and the Services of OpenShift and RKE2.
+// isClusterDNS knows the label that CoreDNS has kept from kube-dns, and OpenShift's Service.
 // NodeLocal DNSCache's kube-dns-upstream has the label too, and is only a second way to the same pods.
 func isClusterDNS(service *corev1.Service) bool {
 	if service.Namespace == "openshift-dns" {
 		return service.Name == "dns-default"
 	}
 	labelled := service.Labels["k8s-app"] == "kube-dns" || service.Namespace == metav1.NamespaceSystem && service.Name == "kube-dns"
-	return labelled && service.Name != "kube-dns-upstream" &&
-		slices.ContainsFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == 53 })
+	answers := service.Name == "kube-dns" || slices.ContainsFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == 53 })
+	return labelled && answers && service.Name != "kube-dns-upstream"
 }
 
 var servers = access.Shared(func(_ context.Context, v *access.View) (found []*server, err error) {

@@ -29,7 +29,7 @@ func init() {
 		Cause:    netpolBlocks,
 		System:   rule.DNS,
 		Subject:  "the namespace's name",
-		Evidence: "NetworkPolicies limit the egress of running pods, and none allows port 53 to cluster DNS, or to the node-local cache if there is one",
+		Evidence: "NetworkPolicies keep running pods from port 53 of cluster DNS, or of the node-local cache if there is one",
 		Remedy:   "Escalate, since the policy belongs to the namespace's owner",
 		Reads:    reads("networkpolicies.networking.k8s.io", "namespaces"),
 		Detect:   detectPolicies,
@@ -73,6 +73,9 @@ func detectPolicies(_ context.Context, v *access.View) (found []plan.Diagnosis, 
 		if d := r.diagnose(namespace, egress[namespace]); d != nil {
 			found = append(found, *d)
 		}
+	}
+	if d := r.diagnoseIngress(list); d != nil {
+		found = append(found, *d)
 	}
 	if kind := otherPolicyKind(v); kind != "" && len(found) > 0 {
 		return nil, plan.Unseen("whether NetworkPolicies block DNS: " + kind + " may allow what they do not")
@@ -138,6 +141,30 @@ func (r resolver) diagnose(namespace string, egress []*networkingv1.NetworkPolic
 	return nil
 }
 
+// diagnoseIngress finds policies that let no lookup in to the DNS pods, whoever sends it.
+func (r resolver) diagnoseIngress(all []*networkingv1.NetworkPolicy) *plan.Diagnosis {
+	applying := rule.Where(all, func(p *networkingv1.NetworkPolicy) bool {
+		limits := slices.Contains(p.Spec.PolicyTypes, networkingv1.PolicyTypeIngress)
+		return limits && p.Namespace == r.key.Namespace && rule.Selects(&p.Spec.PodSelector, r.podLabels())
+	})
+	admits := func(in networkingv1.NetworkPolicyIngressRule) bool {
+		return len(in.Ports) == 0 || slices.ContainsFunc(in.Ports, r.isDNSPort)
+	}
+	if len(applying) == 0 || slices.ContainsFunc(applying, func(p *networkingv1.NetworkPolicy) bool { return slices.ContainsFunc(p.Spec.Ingress, admits) }) {
+		return nil
+	}
+	evidence := fmt.Sprintf("NetworkPolicy %s limits the ingress of the DNS pods, and no policy lets in UDP port 53", applying[0].Name)
+	d := plan.Escalate(netpolBlocks, r.key.Namespace, evidence, "allow that, and keep the rest of the policy", r.Kubectl("describe", "networkpolicies", "-n", r.key.Namespace))
+	return new(d.Affecting(affected).Through(workload.ObjectOf("NetworkPolicy", applying[0])))
+}
+
+func (r resolver) podLabels() labels.Set {
+	if template := r.workloads[0].Template; template != nil {
+		return template.Labels
+	}
+	return r.service.Spec.Selector
+}
+
 func usesClusterDNS(pod *corev1.Pod) bool {
 	return workload.Live(pod) && !pod.Spec.HostNetwork && pod.Spec.DNSPolicy != corev1.DNSDefault && pod.Spec.DNSPolicy != corev1.DNSNone
 }
@@ -179,11 +206,7 @@ func (r resolver) reaches(peer networkingv1.NetworkPolicyPeer, namespace string,
 	if peer.NamespaceSelector != nil {
 		inNamespace = rule.Selects(peer.NamespaceSelector, r.namespaces[r.key.Namespace])
 	}
-	podLabels := labels.Set(r.service.Spec.Selector)
-	if template := r.workloads[0].Template; template != nil {
-		podLabels = template.Labels
-	}
-	return !cached && inNamespace && (peer.PodSelector == nil || rule.Selects(peer.PodSelector, podLabels))
+	return !cached && inNamespace && (peer.PodSelector == nil || rule.Selects(peer.PodSelector, r.podLabels()))
 }
 
 // addresses has every address that may be the resolver's, so that a policy which may work is no finding.

@@ -25,7 +25,7 @@ func init() {
 		Cause:     rbacMissing,
 		System:    rule.DNS,
 		Subject:   "the ServiceAccount of the DNS pods, as NAMESPACE/NAME",
-		Evidence:  "A CoreDNS pod runs and is not ready, and no role lets it list and watch Services, Namespaces or EndpointSlices",
+		Evidence:  "A CoreDNS pod is not ready or logs `forbidden`, and no role lets it list and watch Services, Namespaces or EndpointSlices",
 		Remedy:    "Add those two verbs to the ClusterRole that only it has, and replace the pods that are not ready. Without such a role, escalate",
 		Reads:     reads(workload.GrantReads...),
 		DependsOn: []rule.System{rule.Etcd},
@@ -38,14 +38,22 @@ var watched = []schema.GroupResource{
 	{Resource: "services"}, {Resource: "namespaces"}, {Group: discoveryv1.GroupName, Resource: "endpointslices"},
 }
 
-func (s *server) diagnoseRBAC(context.Context) (*plan.Diagnosis, error) {
+func (s *server) diagnoseRBAC(ctx context.Context) (*plan.Diagnosis, error) {
 	waiting := rule.Where(s.unready(), func(pod corev1.Pod) bool {
 		return workload.UnreadyContainer(&pod) != "" && strings.Contains(pod.Spec.Containers[0].Image, "coredns")
 	})
-	if len(waiting) == 0 {
-		return nil, nil
+	state := "is not ready"
+	var w *workload.Workload
+	if len(waiting) > 0 {
+		w = s.index.Of(&waiting[0])
+	} else {
+		// A pod that was ready stays so, and answers from what it knew. dns-lookups-failing reports a log that cannot be read.
+		lines, _ := s.recentLog(ctx)
+		if !slices.ContainsFunc(lines, func(line string) bool { return strings.Contains(line, "is forbidden") }) {
+			return nil, nil
+		}
+		w, state = s.workloads[0], "cannot see changes"
 	}
-	w := s.index.Of(&waiting[0])
 	all, err := workload.Grants(s.View)
 	if err != nil {
 		return nil, err
@@ -66,7 +74,7 @@ func (s *server) diagnoseRBAC(context.Context) (*plan.Diagnosis, error) {
 		return nil, nil
 	}
 	subject := w.Namespace + "/" + w.Account()
-	evidence := fmt.Sprintf("DNS pod %s is not ready, and its ServiceAccount is forbidden to list and watch %s", waiting[0].Name, text.Some(names))
+	evidence := fmt.Sprintf("%s %s, and its ServiceAccount is forbidden to list and watch %s", w.Ref(), state, text.Some(names))
 	d := plan.Escalate(rbacMissing, subject, evidence, "grant it those two verbs and no more", s.Kubectl("get", "clusterrolebindings", "-o", "wide"))
 	if role := ownRole(all, w); role != nil {
 		after := role.DeepCopy()

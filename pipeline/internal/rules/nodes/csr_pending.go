@@ -53,8 +53,9 @@ func detectPendingRequests(ctx context.Context, v *access.View) ([]plan.Diagnosi
 			doubtful = append(doubtful, request.Name)
 		}
 	}
+	// A pending renewal does no harm while the old certificate lasts.
 	failure, err := logFailure(ctx, v, waiting)
-	if failure == "" {
+	if !strings.Contains(failure, "tls: ") {
 		return nil, err
 	}
 	evidence := fmt.Sprintf("%d requests are pending, from %s, and %s", len(genuine), text.Some(rule.Distinct(waiting)), failure)
@@ -86,22 +87,4 @@ func asksForItself(request *certificatesv1.CertificateSigningRequest, node *core
 	return !slices.ContainsFunc(names, func(name string) bool {
 		return name != node.Name && !slices.ContainsFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Address == name })
 	})
-}
-
-// logFailure is the proof that a kubelet lacks a certificate. A pending renewal does no harm while the old one lasts.
-func logFailure(ctx context.Context, v *access.View, nodes []string) (string, error) {
-	const mostTried = 5
-	pods, err := access.Pods(v)
-	nodes = rule.Distinct(nodes)
-	for _, node := range nodes[:min(len(nodes), mostTried)] {
-		i := slices.IndexFunc(pods, func(pod *corev1.Pod) bool { return pod.Spec.NodeName == node && pod.Status.Phase == corev1.PodRunning })
-		if i < 0 {
-			continue
-		}
-		_, failure := v.LogTail(ctx, pods[i], pods[i].Spec.Containers[0].Name)
-		if failure != nil && strings.Contains(failure.Error(), "tls: ") {
-			return failure.Error(), nil
-		}
-	}
-	return "", err
 }

@@ -2,6 +2,7 @@
 package nodes
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -24,6 +25,13 @@ const (
 	fewNodes = 3
 )
 
+func noNodes(nodes []*corev1.Node) error {
+	if len(nodes) == 0 {
+		return fmt.Errorf("%w: the cluster has no nodes", access.ErrNotConfigured)
+	}
+	return nil
+}
+
 func condition(node *corev1.Node, kind corev1.NodeConditionType) corev1.NodeCondition {
 	for _, c := range node.Status.Conditions {
 		if c.Type == kind {
@@ -43,8 +51,8 @@ func leaving(node *corev1.Node) bool {
 // eachNode makes a symptom from what is wrong with each node. wrong returns "" for a node that is fine.
 func eachNode(v *access.View, cause format.Cause, advice string, wrong func(*corev1.Node) string) ([]plan.Diagnosis, error) {
 	nodes, err := access.Nodes(v)
-	if err == nil && len(nodes) == 0 {
-		return nil, fmt.Errorf("%w: the cluster has no nodes", access.ErrNotConfigured)
+	if err := cmp.Or(err, noNodes(nodes)); err != nil {
+		return nil, err
 	}
 	var found []plan.Diagnosis
 	var names []string

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
@@ -23,7 +25,7 @@ func init() {
 		System:   rule.Nodes,
 		Symptom:  true,
 		Subject:  `the word "nodes"`,
-		Evidence: "Nodes are cordoned or tainted, and either none is left for ordinary pods or pods are waiting for the cordoned ones",
+		Evidence: "Pods keep waiting for nodes that are cordoned or tainted, or no node has taken ordinary pods for a quarter of an hour",
 		Reads:    workload.Reads(),
 		Detect:   detectUnschedulable,
 	})
@@ -33,7 +35,21 @@ func repels(node *corev1.Node) bool {
 	return node.Spec.Unschedulable || slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule })
 }
 
-func detectUnschedulable(_ context.Context, v *access.View) ([]plan.Diagnosis, error) {
+// lastCordoned goes by the taint that controller-manager adds to a cordoned node. It is far in the future if a node has none yet.
+func lastCordoned(nodes []*corev1.Node) (last time.Time) {
+	for _, node := range rule.Where(nodes, func(n *corev1.Node) bool { return n.Spec.Unschedulable }) {
+		i := slices.IndexFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeUnschedulable && t.TimeAdded != nil })
+		if i < 0 {
+			return time.Now().AddDate(1, 0, 0)
+		}
+		if added := node.Spec.Taints[i].TimeAdded.Time; added.After(last) {
+			last = added
+		}
+	}
+	return last
+}
+
+func detectUnschedulable(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) {
 	index, err := workload.All(v)
 	if err != nil {
 		return nil, err
@@ -58,12 +74,21 @@ func detectUnschedulable(_ context.Context, v *access.View) ([]plan.Diagnosis, e
 	}
 	switch {
 	case len(waiting) > 0:
+		// An upgrade cordons nodes for a moment, and pods wait meanwhile.
+		lasts, err := v.Persists(ctx, func(c client.Client) (bool, error) {
+			var now corev1.Pod
+			err := c.Get(ctx, client.ObjectKeyFromObject(waiting[0]), &now)
+			return now.Spec.NodeName == "", err
+		})
+		if !lasts {
+			return nil, err
+		}
 		evidence = append(evidence, fmt.Sprintf("%d pods are waiting, and %s", len(waiting), index.TroubleOf(waiting[0]).Words))
-	case noneLeft && len(cordoned) > 0:
+	case noneLeft && len(cordoned) > 0 && v.Since(lastCordoned(nodes)) > maintenanceTime:
 		evidence = append(evidence, "no other node takes ordinary pods")
 	default:
 		return nil, nil
 	}
 	d := plan.Escalate(unschedulable, "nodes", strings.Join(evidence, "; "), "find out who set them aside, and why, before you undo it", v.Kubectl("get", "nodes"))
-	return []plan.Diagnosis{d.Affecting("every new pod that needs one of them").Blaming(plan.AnyCauseIn(rule.Nodes), plan.AnyFindingOf(notReady))}, nil
+	return []plan.Diagnosis{d.Affecting("every new pod that needs one of them").Blaming(plan.AnyCauseIn(rule.Nodes), plan.AnyFindingOf(notReady), plan.AnyFindingOf(drainStuck))}, nil
 }

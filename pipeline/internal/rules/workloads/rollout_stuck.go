@@ -2,7 +2,6 @@ package workloads
 
 import (
 	"context"
-	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -43,8 +42,8 @@ func detectRollouts(_ context.Context, v *access.View) (found []plan.Diagnosis, 
 			}
 			d := plan.Escalate(rolloutStuck, w.Subject(), readiness(w)+": "+c.Message, "see the events of its newest ReplicaSet and pods",
 				v.Kubectl("describe", "-n", w.Namespace, w.Ref()))
-			if i := slices.IndexFunc(w.Pods, func(pod *corev1.Pod) bool { return workload.Live(pod) && !workload.Ready(pod) }); i >= 0 && workload.UnreadyContainer(w.Pods[i]) == "" {
-				d = d.Blaming(plan.AnyCauseIn(rule.NSX), plan.Object{Kind: "Node", Name: w.Pods[i].Spec.NodeName})
+			for _, pod := range rule.Where(w.Pods, func(pod *corev1.Pod) bool { return !workload.Ready(pod) }) {
+				d = d.Blaming(workload.Surroundings(pod)...)
 			}
 			found = append(found, d.Affecting("the next release of "+w.Ref()).Through(w.Object).OfTenant(w.Tenant()))
 		}
