@@ -33,7 +33,8 @@ func Pages[L client.ObjectList](ctx context.Context, c client.Reader, empty L, e
 	tokens, firsts := map[string]bool{}, map[client.ObjectKey]bool{}
 	for {
 		page := empty.DeepCopyObject().(L)
-		if err := c.List(ctx, page, append([]client.ListOption{client.Limit(pageSize), client.Continue(token)}, options...)...); err != nil {
+		if err := c.List(ctx, page, append([]client.ListOption{client.Limit(pageSize), client.Continue(token)}, options...).
+			..); err != nil {
 			return err
 		}
 		keys, err := keysOf(page)
@@ -178,7 +179,8 @@ func noteServing(serving map[client.ObjectKey]bool, slice *discoveryv1.EndpointS
 
 // Serves reports whether one Service has a ready endpoint.
 func Serves(ctx context.Context, c client.Reader, service client.ObjectKey) (bool, error) {
-	serving, err := Serving(ctx, c, client.InNamespace(service.Namespace), client.MatchingLabels{discoveryv1.LabelServiceName: service.Name})
+	serving, err := Serving(ctx, c, client.InNamespace(service.Namespace),
+		client.MatchingLabels{discoveryv1.LabelServiceName: service.Name})
 	return serving[service], err
 }
 

@@ -150,7 +150,9 @@ func wantedLine(line []byte) bool {
 			return true
 		}
 	}
-	inHistogram := slices.ContainsFunc([]string{"_bucket", "_sum", "_count"}, func(end string) bool { return bytes.HasSuffix(name, []byte(end)) })
+	inHistogram := slices.ContainsFunc([]string{"_bucket", "_sum", "_count"}, func(end string) bool {
+		return bytes.HasSuffix(name, []byte(end))
+	})
 	return bytes.HasPrefix(name, []byte("apiserver_")) && !inHistogram
 }
 

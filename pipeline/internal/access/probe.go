@@ -84,7 +84,9 @@ func (s *Systems) get(ctx context.Context, path string, query []string) (*http.R
 	}
 	request.Header.Set("Accept", "application/json, */*")
 	// A proxied backend may answer with a redirect, and following it would take the user's token there.
-	direct := http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	direct := http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error {
+		return http.ErrUseLastResponse
+	}}
 	return direct.Do(request)
 }
 
@@ -112,7 +114,8 @@ func (s *Systems) ReachService(ctx context.Context, service client.ObjectKey, po
 		return Reach{}, answer.Err
 	case errors.Is(answer.Err, context.DeadlineExceeded):
 		return Reach{Failure: fmt.Sprintf("no answer within %s", limit)}, nil
-	case answer.Status == 0, apierrors.IsTooManyRequests(answer.Err), apierrors.IsForbidden(answer.Err) && strings.Contains(words, "services/proxy"):
+	case answer.Status == 0, apierrors.IsTooManyRequests(answer.Err), apierrors.IsForbidden(answer.Err) &&
+		strings.Contains(words, "services/proxy"):
 		return Reach{}, answer.Err
 	case answer.Status == http.StatusServiceUnavailable && isProxyFailure(words):
 		return Reach{Failure: text.Clip(words, 400)}, nil

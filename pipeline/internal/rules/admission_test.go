@@ -55,7 +55,8 @@ func failedCalls(failed, all, code string) http.HandlerFunc {
 		`apiserver_admission_webhook_admission_duration_seconds_count{name="hook.example"} `+all)
 }
 
-var unreachable = ruletest.Refusal(503, metav1.StatusReasonServiceUnavailable, "error trying to reach service: dial tcp 10.0.0.1:443: i/o timeout")
+var unreachable = ruletest.Refusal(503, metav1.StatusReasonServiceUnavailable,
+	"error trying to reach service: dial tcp 10.0.0.1:443: i/o timeout")
 
 func TestWebhookCalls(t *testing.T) {
 	good := authority("hook.policy.svc", year)
@@ -79,7 +80,8 @@ func TestWebhookCalls(t *testing.T) {
 			paths: paths{"/metrics": failedCalls("3", "90", "404"), hookPath: ruletest.Text(404, "no such page")},
 		},
 		check{
-			name: "a certificate for another name", objects: list(webhook("Validating", "Fail", other), hookBackend(ruletest.Running), hookSecret(other)),
+			name: "a certificate for another name", objects: list(webhook("Validating", "Fail", other), hookBackend(ruletest.Running),
+				hookSecret(other)),
 			paths: paths{"/metrics": failedCalls("3", "90", "503")}, want: failing, says: "not for hook.policy.svc",
 		},
 		check{name: "a restart that nobody has met", objects: list(hook, hookBackend(ruletest.Starting)), says: "is starting"},
@@ -92,7 +94,8 @@ func TestWebhookCertificates(t *testing.T) {
 	failed := paths{"/metrics": failedCalls("3", "3", "503")}
 	backend := hookBackend(ruletest.Running)
 	run(t,
-		check{name: "authority", objects: list(webhook("Validating", "Fail", expired), backend), paths: failed, want: list("webhook-ca-expired policy")},
+		check{name: "authority", objects: list(webhook("Validating", "Fail", expired), backend), paths: failed,
+			want: list("webhook-ca-expired policy")},
 		check{
 			name: "certificate", objects: list(webhook("Validating", "Fail", good), backend, hookSecret(expired)), paths: failed,
 			want: list("webhook-ca-expired policy"), says: "Secret policy/tls expired",
@@ -114,7 +117,8 @@ func TestConversionMisaddressed(t *testing.T) {
 			want: list("conversion-misaddressed claims.example (repair)"), says: "in namespace kube-system",
 		},
 		check{
-			name: "a stranger of the same name", objects: list(definition, hookBackend(ruletest.Running), hookSecret(authority("hook.policy.svc", year))),
+			name: "a stranger of the same name", objects: list(definition, hookBackend(ruletest.Running),
+				hookSecret(authority("hook.policy.svc", year))),
 			want: list("conversion-misaddressed claims.example"),
 		},
 	)
@@ -125,10 +129,12 @@ func TestServiceSelectsStrangers(t *testing.T) {
 	service := object("Service", "shop/front", "spec: {selector: {tier: front}, ports: [{port: 80, targetPort: 80}]}")
 	run(t,
 		check{
-			name: "a stranger", objects: list(web, service, app{Namespace: "shop", Name: "mailer", Pods: one, Labels: "tier: front"}.YAML()),
+			name: "a stranger", objects: list(web, service,
+				app{Namespace: "shop", Name: "mailer", Pods: one, Labels: "tier: front"}.YAML()),
 			want: list("service-selects-strangers shop/front (workload)"), says: "deployment/mailer",
 		},
-		check{name: "a canary", objects: list(web, service, app{Namespace: "shop", Name: "canary", Pods: one, Port: 80, Labels: "tier: front"}.YAML())},
+		check{name: "a canary", objects: list(web, service,
+			app{Namespace: "shop", Name: "canary", Pods: one, Port: 80, Labels: "tier: front"}.YAML())},
 	)
 }
 
@@ -139,7 +145,8 @@ func TestInjectorOnUpdate(t *testing.T) {
 		check{name: "a pod is held", objects: append(injector, held), want: list("injector-on-update policy")},
 		check{name: "no pod is held", objects: injector},
 		check{
-			name: "no controller", objects: append(injector, held, ruletest.Lease("kube-controller-manager", "@1h"), object("Namespace", "kube-system", "")),
+			name: "no controller", objects: append(injector, held, ruletest.Lease("kube-controller-manager", "@1h"),
+				object("Namespace", "kube-system", "")),
 			want: list("leader-lease-lapsed kube-controller-manager"),
 		},
 	)
@@ -147,7 +154,8 @@ func TestInjectorOnUpdate(t *testing.T) {
 
 func TestAPIServices(t *testing.T) {
 	api := func(status, since string) string {
-		return object("APIService", "v1.metrics.example", `spec: {group: metrics.example, version: v1, service: {namespace: policy, name: hook}},
+		return object("APIService", "v1.metrics.example",
+			`spec: {group: metrics.example, version: v1, service: {namespace: policy, name: hook}},
  status: {conditions: [{type: Available, status: "`+status+`", reason: Why, lastTransitionTime: `+since+`}]}`)
 	}
 	down := api("False", "@5s")
@@ -163,6 +171,7 @@ func TestAPIServices(t *testing.T) {
 			name: "a firewall", objects: list(down, hookBackend(ruletest.Running)), want: list(found), says: "firewall",
 			paths: paths{hookPath + "/apis/metrics.example/v1": unreachable},
 		},
-		check{name: "marked Available", objects: list(api("True", "@1h")), paths: paths{"/apis/metrics.example/v1": unreachable}, want: list(found)},
+		check{name: "marked Available", objects: list(api("True", "@1h")), paths: paths{"/apis/metrics.example/v1": unreachable},
+			want: list(found)},
 	)
 }

@@ -16,7 +16,8 @@ func TestControlPlane(t *testing.T) {
 	throttled := func(count string) http.HandlerFunc {
 		return ruletest.Metrics("apiserver_flowcontrol_rejected_requests_total " + count)
 	}
-	dump := ruletest.Text(200, "PriorityLevelName, UserName, Verb\n"+strings.Repeat("low, system:serviceaccount:mon:default, list\n", 3)+"low, ann, get\n")
+	dump := ruletest.Text(200, "PriorityLevelName, UserName, Verb\n"+strings.Repeat("low, system:serviceaccount:mon:default, list\n",
+		3)+"low, ann, get\n")
 	const dumpPath = "/debug/api_priority_and_fairness/dump_requests"
 	untried := func(age string) string {
 		return object("Pod", "shop/web, creationTimestamp: "+age, "spec: {schedulerName: default-scheduler}, status: {phase: Pending}")
@@ -27,7 +28,8 @@ func TestControlPlane(t *testing.T) {
 			name: "a lapsed lease and expired certificates", objects: lapsed, paths: paths{"/metrics": ruletest.Metrics(expired + "{{n}}")},
 			want: list("certs-renewed-not-restarted kube-controller-manager"),
 		},
-		check{name: "expired certificates", paths: paths{"/metrics": ruletest.Metrics(expired + "{{n}}")}, want: list("client-certificates-expired kube-apiserver")},
+		check{name: "expired certificates", paths: paths{"/metrics": ruletest.Metrics(expired + "{{n}}")},
+			want: list("client-certificates-expired kube-apiserver")},
 		check{name: "expired certificates long ago", paths: paths{"/metrics": ruletest.Metrics(expired + "7")}},
 		check{
 			name: "not ready", paths: paths{"/readyz": ruletest.Text(500, "[+]ping ok\n[-]etcd failed: reason withheld\n")},

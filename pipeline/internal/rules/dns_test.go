@@ -15,7 +15,8 @@ func coreDNS(pods ...string) string {
 }
 
 func dnsRole(resources, subjects string) string {
-	return object("ClusterRole", "coredns", `rules: [{apiGroups: ["", discovery.k8s.io], resources: [`+resources+`], verbs: [list, watch]}]`) + "\n---\n" +
+	return object("ClusterRole", "coredns",
+		`rules: [{apiGroups: ["", discovery.k8s.io], resources: [`+resources+`], verbs: [list, watch]}]`) + "\n---\n" +
 		object("ClusterRoleBinding", "coredns", `roleRef: {kind: ClusterRole, name: coredns},
  subjects: [{kind: ServiceAccount, namespace: kube-system, name: coredns}, `+subjects+`]`)
 }
@@ -44,18 +45,22 @@ func TestDNS(t *testing.T) {
 			paths: dnsLog("endpointslices.discovery.k8s.io is forbidden"), want: list("dns-rbac kube-system/coredns (repair)"),
 		},
 		check{name: "no image", objects: list(coreDNS(ruletest.NoImage)), want: notServing, says: "ImagePullBackOff"},
-		check{name: "never ready", objects: list(coreDNS(ruletest.Starting), dnsRole("services, namespaces, endpointslices", "")), want: notServing},
-		check{name: "one of two crashes", objects: list(coreDNS(ruletest.Crashing, ruletest.Running)), want: list("workload-unavailable kube-system/coredns")},
+		check{name: "never ready", objects: list(coreDNS(ruletest.Starting), dnsRole("services, namespaces, endpointslices", "")),
+			want: notServing},
+		check{name: "one of two crashes", objects: list(coreDNS(ruletest.Crashing, ruletest.Running)),
+			want: list("workload-unavailable kube-system/coredns")},
 		check{
 			name: "no Service", want: list("dns-not-serving kube-system/kube-dns"),
 			objects: list(app{Namespace: "kube-system", Name: "coredns", Labels: "k8s-app: kube-dns", Pods: one}.YAML()),
 		},
 		check{
 			name: "OpenShift", want: list("dns-not-serving openshift-dns/dns-default"),
-			objects: list(app{Kind: "DaemonSet", Namespace: "openshift-dns", Name: "dns-default", Pods: list(ruletest.Crashing), Port: 53}.YAML()),
+			objects: list(app{Kind: "DaemonSet", Namespace: "openshift-dns", Name: "dns-default", Pods: list(ruletest.Crashing),
+				Port: 53}.YAML()),
 		},
 		check{
-			name: "a dropped option", objects: list(coreDNS(ruletest.Crashing), corefile), want: list("corefile-invalid kube-system/coredns (repair)"),
+			name: "a dropped option", objects: list(coreDNS(ruletest.Crashing),
+				corefile), want: list("corefile-invalid kube-system/coredns (repair)"),
 			paths: dnsLog("Corefile:3 - Error during parsing: unknown property 'upstream'"),
 		},
 		check{
@@ -75,7 +80,8 @@ func TestDNS(t *testing.T) {
 
 func TestNetworkPolicies(t *testing.T) {
 	with := func(egress string, more ...string) []string {
-		return append(more, coreDNS(ruletest.Running), object("Namespace", "kube-system", ""), app{Namespace: "shop", Name: "web", Pods: one}.YAML(),
+		return append(more, coreDNS(ruletest.Running), object("Namespace", "kube-system", ""),
+			app{Namespace: "shop", Name: "web", Pods: one}.YAML(),
 			object("NetworkPolicy", "shop/egress", "spec: {podSelector: {}, policyTypes: [Egress], egress: ["+egress+"]}"))
 	}
 	const toPods = `{ports: [{protocol: UDP, port: 53}],

@@ -18,14 +18,17 @@ func notReadyNode(name, spec, message string) string {
 func TestNodes(t *testing.T) {
 	var many []string
 	for _, name := range list("a", "b", "c", "d", "e") {
-		many = append(many, notReadyNode(name, "", "PLEG is not healthy"), app{Namespace: "kube-system", Name: name, Pods: list(ruletest.Crashing)}.YAML())
+		many = append(many, notReadyNode(name, "", "PLEG is not healthy"),
+			app{Namespace: "kube-system", Name: name, Pods: list(ruletest.Crashing)}.YAML())
 	}
 	silent := object("Lease", "kube-node-lease/a", "spec: {leaseDurationSeconds: 40, renewTime: @2m}")
 	full := object("Node", "a", `status: {conditions: [{type: Ready, status: "True"}, {type: DiskPressure, status: "True"}]}`)
 	cordoned := func(since string) string {
-		return ruletest.Node("a", "unschedulable: true, taints: [{key: node.kubernetes.io/unschedulable, effect: NoSchedule, timeAdded: "+since+"}]")
+		return ruletest.Node("a", "unschedulable: true, taints: [{key: node.kubernetes.io/unschedulable, effect: NoSchedule, "+
+			"timeAdded: "+since+"}]")
 	}
-	waiting := object("Pod", "shop/web", `status: {conditions: [{type: PodScheduled, status: "False", message: 1 node(s) were unschedulable}]}`)
+	waiting := object("Pod", "shop/web",
+		`status: {conditions: [{type: PodScheduled, status: "False", message: 1 node(s) were unschedulable}]}`)
 	running := list(ruletest.Node("a", ""), app{Namespace: "shop", Name: "web", Pods: one}.YAML())
 	logsFailed := ruletest.Metrics(`apiserver_request_total{resource="pods",subresource="log",code="500"} 2`)
 	run(t,
@@ -48,20 +51,23 @@ func TestNodes(t *testing.T) {
 
 func TestDrains(t *testing.T) {
 	with := func(spec, status string, pods ...string) []string {
-		return list(ruletest.Node("a", "unschedulable: true"), ruletest.Node("b", ""), app{Namespace: "shop", Name: "web", Pods: pods}.YAML(),
+		return list(ruletest.Node("a", "unschedulable: true"), ruletest.Node("b", ""),
+			app{Namespace: "shop", Name: "web", Pods: pods}.YAML(),
 			object("PodDisruptionBudget", "shop/budget", "spec: {selector: {matchLabels: {app: web}}, "+spec+"}, status: {"+status+"}"))
 	}
 	const strict, usedUp = "expectedPods: 1, desiredHealthy: 1, currentHealthy: 1", "expectedPods: 2, desiredHealthy: 1"
 	run(t,
 		check{name: "a singleton", objects: with("", strict, ruletest.Running), want: list("pdb-blocks-drain shop/budget")},
 		check{name: "no drain", objects: with("", strict, ruletest.Running)[1:]},
-		check{name: "broken pods", objects: with("", usedUp, ruletest.Crashing, ruletest.Crashing), want: list("pdb-crashloop shop/budget")},
+		check{name: "broken pods", objects: with("", usedUp, ruletest.Crashing, ruletest.Crashing),
+			want: list("pdb-crashloop shop/budget")},
 		check{
 			name: "broken pods that may go", objects: with("unhealthyPodEvictionPolicy: AlwaysAllow", usedUp, ruletest.Crashing),
 			want: list("workload-unavailable shop/web (workload)"),
 		},
 		check{name: "a replacement starts", objects: with("", usedUp+", currentHealthy: 1", ruletest.Running, ruletest.Creating)},
-		check{name: "a replacement fails", objects: with("", usedUp+", currentHealthy: 1", ruletest.Running, ruletest.NoImage), want: list("drain-stuck a")},
+		check{name: "a replacement fails", objects: with("", usedUp+", currentHealthy: 1", ruletest.Running, ruletest.NoImage),
+			want: list("drain-stuck a")},
 	)
 }
 
@@ -75,10 +81,12 @@ func TestKubeletRequests(t *testing.T) {
 		return object("CertificateSigningRequest", name,
 			`spec: {signerName: kubernetes.io/kubelet-serving, username: "system:node:a", request: `+base64.StdEncoding.EncodeToString(encoded)+"}")
 	}
-	objects := list(ruletest.Node("a", ""), app{Namespace: "shop", Name: "web", Pods: one}.YAML(), request("own", "a"), request("planted", "a", "b"))
+	objects := list(ruletest.Node("a", ""), app{Namespace: "shop", Name: "web", Pods: one}.YAML(), request("own", "a"),
+		request("planted", "a", "b"))
 	noLogs := paths{"/api/v1/namespaces/shop/pods/web-0/log": ruletest.Refusal(500, "", "remote error: tls: internal error")}
 	run(t,
-		check{name: "logs fail", objects: objects, paths: noLogs, want: list("kubelet-csr-pending kubernetes.io/kubelet-serving"), says: "approve own\n"},
+		check{name: "logs fail", objects: objects, paths: noLogs, want: list("kubelet-csr-pending kubernetes.io/kubelet-serving"),
+			says: "approve own\n"},
 		check{name: "the old certificate lasts", objects: objects},
 	)
 }

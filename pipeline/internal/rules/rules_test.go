@@ -66,7 +66,8 @@ func run(t *testing.T, checks ...check) {
 			s := survey.Take(t.Context(), server.Systems, rules.All(), time.Minute)
 			var out strings.Builder
 			s.Print(&out, true)
-			if !slices.Equal(findings(s), slices.Sorted(slices.Values(c.want))) || !strings.Contains(out.String(), c.says) || s.Incomplete() {
+			if !slices.Equal(findings(s), slices.Sorted(slices.Values(c.want))) || !strings.Contains(out.String(), c.says) ||
+				s.Incomplete() {
 				t.Errorf("want %q and the words %q, got %q:\n%s", c.want, c.says, findings(s), &out)
 			}
 			for _, read := range server.Read() {

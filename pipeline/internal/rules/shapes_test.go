@@ -22,7 +22,8 @@ func TestHealthyClusters(t *testing.T) {
 	leases := ruletest.Lease("kube-controller-manager", "@2s") + "\n---\n" + ruletest.Lease("kube-scheduler", "@2s")
 	master := ruletest.Node("master", "taints: [{key: node-role.kubernetes.io/control-plane, effect: NoSchedule}]")
 	byURL := func(name, policy, url string) string {
-		return object("MutatingWebhookConfiguration", name, fmt.Sprintf("webhooks: [{name: %s.example, failurePolicy: %s, clientConfig: {url: %q}}]", name, policy, url))
+		return object("MutatingWebhookConfiguration", name,
+			fmt.Sprintf("webhooks: [{name: %s.example, failurePolicy: %s, clientConfig: {url: %q}}]", name, policy, url))
 	}
 	busy := func(objects ...string) []string {
 		return append(objects,
@@ -39,11 +40,13 @@ func TestHealthyClusters(t *testing.T) {
 			notReadyNode("joining, creationTimestamp: @20s", "", "NetworkReady=false"))
 	}
 	run(t,
-		check{name: "kubeadm", says: "no findings in:", objects: busy(master, ruletest.Node("a", ""), leases, coreDNS(ruletest.Running, ruletest.Running),
-			daemon("kube-system", "kube-proxy"),
-			object("Pod", "kube-system/etcd-master, ownerReferences: [{kind: Node, name: master, controller: true}]",
-				`spec: {nodeName: master}, status: {phase: Running, conditions: [{type: Ready, status: "True"}]}`))},
-		check{name: "EKS", objects: busy(ruletest.Node("a", `providerID: "aws:///i-1"`), leases, coreDNS(ruletest.Running, ruletest.Running),
+		check{name: "kubeadm", says: "no findings in:",
+			objects: busy(master, ruletest.Node("a", ""), leases, coreDNS(ruletest.Running, ruletest.Running),
+				daemon("kube-system", "kube-proxy"),
+				object("Pod", "kube-system/etcd-master, ownerReferences: [{kind: Node, name: master, controller: true}]",
+					`spec: {nodeName: master}, status: {phase: Running, conditions: [{type: Ready, status: "True"}]}`))},
+		check{name: "EKS", objects: busy(ruletest.Node("a", `providerID: "aws:///i-1"`), leases,
+			coreDNS(ruletest.Running, ruletest.Running),
 			daemon("kube-system", "aws-node"), byURL("pod-identity-webhook", "Ignore", "https://127.0.0.1:23443/mutate"),
 			notReadyNode("scaled-in", "taints: [{key: ToBeDeletedByClusterAutoscaler, effect: NoSchedule}]", "Kubelet stopped posting"),
 			object("Service", "kube-system/eks-extension-metrics-api", "spec: {ports: [{port: 443}]}"))},
@@ -56,12 +59,16 @@ func TestHealthyClusters(t *testing.T) {
 		check{name: "OpenShift", objects: busy(master, ruletest.Node("a", ""), leases, daemon("openshift-dns", "node-resolver"),
 			app{Kind: "DaemonSet", Namespace: "openshift-dns", Name: "dns-default", Pods: one, Port: 53}.YAML(),
 			object("Pod", "openshift-etcd/installer-3-master", "status: {phase: Failed}"),
-			object("PodDisruptionBudget", "openshift-etcd/etcd-guard-pdb", "spec: {selector: {}}, status: {expectedPods: 3, desiredHealthy: 2}"),
+			object("PodDisruptionBudget", "openshift-etcd/etcd-guard-pdb",
+				"spec: {selector: {}}, status: {expectedPods: 3, desiredHealthy: 2}"),
 			object("config.openshift.io/v1 ClusterOperator", "dns", `status: {conditions: [{type: Available, status: "True"},
  {type: Degraded, status: "False"}, {type: Progressing, status: "True"}, {type: Upgradeable, status: "False"}]}`))},
-		check{name: "k3s", says: "they hold no leases", objects: busy(ruletest.Node("a", `providerID: "k3s://a"`), coreDNS(ruletest.Running),
-			object("Pod", "kube-system/helm-install-traefik, ownerReferences: [{kind: Job, name: helm-install-traefik, controller: true}]",
-				"status: {phase: Succeeded, containerStatuses: [{name: helm, restartCount: 2, lastState: {terminated: {exitCode: 1}}}]}"))},
+		check{name: "k3s", says: "they hold no leases",
+			objects: busy(ruletest.Node("a", `providerID: "k3s://a"`), coreDNS(ruletest.Running),
+				object("Pod", "kube-system/helm-install-traefik, ownerReferences: [{kind: Job, name: helm-install-traefik, controller: "+
+					"true}]",
+					"status: {phase: Succeeded, containerStatuses: [{name: helm, restartCount: 2, lastState: {terminated: {exitCode: "+
+						"1}}}]}"))},
 	)
 }
 

@@ -64,7 +64,8 @@ func TestVolumes(t *testing.T) {
 		check{name: "a snapshot", objects: detaching, more: snapshotted, want: list("snapshot-blocks-detach DC0_H0_VM0"), says: "nightly"},
 		check{name: "no snapshot", objects: detaching, more: asItIs, want: list("attachment-stuck a/held")},
 		check{name: "a burst", objects: list(attachment("new", "u1", "error: "+action.Overloaded))},
-		check{name: "no driver answers", objects: list(object("VolumeAttachment", "old", "spec: {nodeName: a}")), want: list("attachment-stuck old")},
+		check{name: "no driver answers", objects: list(object("VolumeAttachment", "old", "spec: {nodeName: a}")),
+			want: list("attachment-stuck old")},
 		check{
 			name: "unregistered", objects: list(driver, attachment("new", "u1", "error: volumeID 1 not found in QueryVolume")),
 			want: list("duplicate-cluster-id vmware-system-csi/vsphere-csi-controller"),
@@ -73,7 +74,8 @@ func TestVolumes(t *testing.T) {
 			name: "no room for a session", objects: list(attachment("new", "u1", "error: User session count is limited to 8")),
 			more: withVCenter(func(*simulator.VirtualMachine) {}, 8), want: list("vcenter-sessions user"),
 		},
-		check{name: "an image is gone", objects: list(image, library, vm("gone")), more: asItIs, want: list("content-library-emptied releases")},
+		check{name: "an image is gone", objects: list(image, library, vm("gone")), more: asItIs,
+			want: list("content-library-emptied releases")},
 		check{name: "the image is there", objects: list(image, library, vm("other")), more: asItIs},
 		check{
 			name: "provisioning fails", want: list("claim-stuck shop/data"), says: "no space",

@@ -43,7 +43,8 @@ func TestWorkloads(t *testing.T) {
 			objects: list(object("Job", "shop/run", ""), ruletest.Warning("Job", "shop", "run", "FailedCreate", quota)),
 		},
 		check{name: "a full quota", objects: list(withStatus("replicas: 1, updatedReplicas: 1, " + refusedPods(quota))), want: tenant},
-		check{name: "no surge", objects: list(withStatus("replicas: 1, " + refusedPods(quota))), want: list("quota-blocks-surge shop/team (workload)")},
+		check{name: "no surge", objects: list(withStatus("replicas: 1, " + refusedPods(quota))),
+			want: list("quota-blocks-surge shop/team (workload)")},
 		check{
 			name: "out of memory", objects: list(web(strings.Replace(ruletest.Crashing, "reason: Error", "reason: OOMKilled", 1))),
 			want: list("operator-oom shop/web (workload)"),
@@ -70,7 +71,8 @@ func TestStatefulSetRollback(t *testing.T) {
 		}.YAML())
 	}
 	run(t,
-		check{name: "reverted", objects: set("good"), want: list("statefulset-stuck-rollback shop/db (workload)"), says: "delete pod -n shop db-0"},
+		check{name: "reverted", objects: set("good"), want: list("statefulset-stuck-rollback shop/db (workload)"),
+			says: "delete pod -n shop db-0"},
 		check{name: "not reverted", objects: set("bad"), want: list("workload-unavailable shop/db (workload)")},
 	)
 }
@@ -80,7 +82,8 @@ func TestCronJobs(t *testing.T) {
 		return object("CronJob", "shop/backup", `spec: {schedule: "0 * * * *", concurrencyPolicy: Forbid},
  status: {active: [{name: run}], lastScheduleTime: `+last+"}")
 	}
-	sidecar := object("Pod", "shop/run, ownerReferences: [{kind: Job, name: run, controller: true}]", `spec: {nodeName: a, restartPolicy: Never},
+	sidecar := object("Pod", "shop/run, ownerReferences: [{kind: Job, name: run, controller: true}]",
+		`spec: {nodeName: a, restartPolicy: Never},
  status: {phase: Running, containerStatuses: [{name: work, state: {terminated: {exitCode: 0}}}, {name: proxy, state: {running: {}}}]}`)
 	stuck := list("cronjob-forbid-stuck shop/backup (workload)")
 	run(t,
@@ -94,16 +97,20 @@ func TestDeletions(t *testing.T) {
 	namespace := func(conditions string) string {
 		return object("Namespace", "old, deletionTimestamp: @5s", "status: {conditions: ["+conditions+"]}")
 	}
-	held := list(object("CustomResourceDefinition", "lbs.example.com", ""), namespace(`{type: NamespaceFinalizersRemaining, status: "True", message: m},
+	held := list(object("CustomResourceDefinition", "lbs.example.com", ""),
+		namespace(`{type: NamespaceFinalizersRemaining, status: "True", message: m},
  {type: NamespaceContentRemaining, status: "True", message: "Some resources are remaining: lbs.example.com has 1 resource instances"}`),
 		object("ClusterRole", "lb", `rules: [{apiGroups: [example.com], resources: ["*"], verbs: ["*"]}]`),
-		object("ClusterRoleBinding", "lb", "roleRef: {kind: ClusterRole, name: lb}, subjects: [{kind: ServiceAccount, namespace: ops, name: default}]"))
+		object("ClusterRoleBinding", "lb", "roleRef: {kind: ClusterRole, name: lb}, subjects: [{kind: ServiceAccount, namespace: ops, "+
+			"name: default}]"))
 	claim := object("PersistentVolumeClaim", "shop/data, deletionTimestamp: @5s", "spec: {volumeName: pv}")
 	user := app{Namespace: "shop", Name: "db", Pods: one, Spec: "volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]"}.YAML()
 	run(t,
 		check{name: "on its way", objects: list(namespace(""), claim)},
-		check{name: "an error", objects: list(namespace(`{type: NamespaceDeletionContentFailure, status: "True", message: m}`)), want: list("deletion-stuck old")},
-		check{name: "a pod", objects: list(object("Pod", "shop/web, deletionTimestamp: @9m", "")), want: list("deletion-stuck shop/web (workload)")},
+		check{name: "an error", objects: list(namespace(`{type: NamespaceDeletionContentFailure, status: "True", message: m}`)),
+			want: list("deletion-stuck old")},
+		check{name: "a pod", objects: list(object("Pod", "shop/web, deletionTimestamp: @9m", "")),
+			want: list("deletion-stuck shop/web (workload)")},
 		check{name: "no operator", objects: held, want: list("operator-removed-first old")},
 		check{name: "its operator is at work", objects: append(held, app{Namespace: "ops", Name: "lb", Pods: one}.YAML())},
 		check{name: "a claim in use", objects: list(claim, user), want: list("pvc-deleted-in-use shop/data (workload)"), says: "Retain"},

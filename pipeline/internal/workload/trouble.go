@@ -69,7 +69,8 @@ func Surroundings(pod *corev1.Pod) []plan.Object {
 func (x *Index) containerTrouble(pod *corev1.Pod) *Trouble {
 	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		if exit := x.crash(pod, c); exit != nil {
-			words := fmt.Sprintf("keeps crashing: container %s exits with status %d (%s)", c.Name, exit.ExitCode, cmp.Or(exit.Reason, "Error"))
+			words := fmt.Sprintf("keeps crashing: container %s exits with status %d (%s)", c.Name, exit.ExitCode,
+				cmp.Or(exit.Reason, "Error"))
 			return &Trouble{Words: words, Container: c.Name, Exit: exit}
 		}
 		waiting := c.State.Waiting
@@ -151,7 +152,8 @@ func (x *Index) setUpTrouble(pod *corev1.Pod) *Trouble {
 		trouble.Blames = claimsOf(pod)
 	case "FailedAttachVolume":
 		trouble.Platform = !strings.Contains(warning.Message, "already used by pod")
-		trouble.Blames = append(claimsOf(pod), plan.AnyCauseIn(rule.CSI), plan.AnyCauseIn(rule.VCenter), plan.AnyFindingOf("attachment-stuck"))
+		trouble.Blames = append(claimsOf(pod), plan.AnyCauseIn(rule.CSI), plan.AnyCauseIn(rule.VCenter),
+			plan.AnyFindingOf("attachment-stuck"))
 	default:
 		trouble.Platform = true
 		trouble.Blames = []plan.Object{plan.AnyFindingOf("pod-network-failing")}
@@ -213,5 +215,6 @@ func BlamedByRefusal(message string) []plan.Object {
 	if !strings.Contains(message, "failed calling webhook") && !strings.Contains(message, "conversion webhook for") {
 		return nil
 	}
-	return []plan.Object{plan.AnyFindingOf("webhook-calls-failing"), plan.AnyCauseIn(rule.Webhooks), plan.AnyFindingOf("service-selects-strangers")}
+	return []plan.Object{plan.AnyFindingOf("webhook-calls-failing"), plan.AnyCauseIn(rule.Webhooks),
+		plan.AnyFindingOf("service-selects-strangers")}
 }

@@ -22,7 +22,8 @@ import (
 
 // Reads is what a rule reads by calling All, and then some more.
 func Reads(more ...string) []string {
-	return append([]string{"pods", "pods/log", "events", "nodes", "deployments.apps", "statefulsets.apps", "daemonsets.apps", "jobs.batch"}, more...)
+	return append([]string{"pods", "pods/log", "events", "nodes", "deployments.apps", "statefulsets.apps", "daemonsets.apps",
+		"jobs.batch"}, more...)
 }
 
 // Workload is a Deployment, a StatefulSet, a DaemonSet, another owner of pods such as a Job, or a pod that has no owner.
@@ -225,7 +226,8 @@ func TenantNamespace(name string) bool {
 			return false
 		}
 	}
-	addOns := []string{"cert-manager", "ingress-nginx", "tigera-operator", "calico-apiserver", "cilium", "karpenter", "kyverno", "rook-ceph"}
+	addOns := []string{"cert-manager", "ingress-nginx", "tigera-operator", "calico-apiserver", "cilium", "karpenter", "kyverno",
+		"rook-ceph"}
 	return !strings.HasSuffix(name, "-system") && !slices.Contains(addOns, name)
 }
 

@@ -49,7 +49,8 @@ func (s *Server) serveDiscovery(w http.ResponseWriter, r *http.Request) {
 	for _, kind := range s.kinds() {
 		version := metav1.GroupVersionForDiscovery{GroupVersion: kind.GroupVersion().String(), Version: kind.Version}
 		if kind.Group != "" && !slices.ContainsFunc(groups.Groups, func(g metav1.APIGroup) bool { return g.Name == kind.Group }) {
-			groups.Groups = append(groups.Groups, metav1.APIGroup{Name: kind.Group, Versions: []metav1.GroupVersionForDiscovery{version}, PreferredVersion: version})
+			groups.Groups = append(groups.Groups,
+				metav1.APIGroup{Name: kind.Group, Versions: []metav1.GroupVersionForDiscovery{version}, PreferredVersion: version})
 		}
 		if r.URL.Path == "/apis/"+version.GroupVersion || r.URL.Path == "/api/"+version.GroupVersion {
 			resource := metav1.APIResource{Name: resourceOf(kind), Kind: kind.Kind, Namespaced: !clusterScoped.MatchString(kind.Kind)}

@@ -11,7 +11,8 @@ import (
 const (
 	Running  = "ready: true, state: {running: {startedAt: @1h}}"
 	Starting = "ready: false, state: {running: {startedAt: @3s}}"
-	Crashing = "ready: false, restartCount: 2, state: {waiting: {reason: CrashLoopBackOff}}, lastState: {terminated: {exitCode: 1, reason: Error}}"
+	Crashing = "ready: false, restartCount: 2, state: {waiting: {reason: CrashLoopBackOff}}, lastState: {terminated: {exitCode: 1, " +
+		"reason: Error}}"
 	Creating = "ready: false, state: {waiting: {reason: ContainerCreating}}"
 	NoImage  = "ready: false, state: {waiting: {reason: ImagePullBackOff, message: Back-off pulling image}}"
 )

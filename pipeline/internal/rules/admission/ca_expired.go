@@ -18,14 +18,15 @@ const caExpired = "webhook-ca-expired"
 
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    caExpired,
-		System:   rule.Webhooks,
-		Subject:  "the webhook configuration's or CustomResourceDefinition's name",
-		Evidence: "Every authority in the `caBundle` has expired, or calls have failed and the certificate in the backend's Secret has expired",
-		Remedy:   "Escalate, since only the certificate's issuer can renew it",
-		Reads:    reads("/metrics"),
-		Refines:  []format.Cause{format.WebhookCAMismatch, format.WebhookBackendDown},
-		Detect:   eachBackend((*look).diagnoseExpired),
+		Cause:   caExpired,
+		System:  rule.Webhooks,
+		Subject: "the webhook configuration's or CustomResourceDefinition's name",
+		Evidence: "Every authority in the `caBundle` has expired, or calls have failed and the certificate in the backend's Secret has " +
+			"expired",
+		Remedy:  "Escalate, since only the certificate's issuer can renew it",
+		Reads:   reads("/metrics"),
+		Refines: []format.Cause{format.WebhookCAMismatch, format.WebhookBackendDown},
+		Detect:  eachBackend((*look).diagnoseExpired),
 	})
 }
 
@@ -35,7 +36,8 @@ func (l *look) diagnoseExpired(ctx context.Context, b *backend) (*plan.Diagnosis
 		return nil, nil
 	}
 	expired := func(what string, c *x509.Certificate) *plan.Diagnosis {
-		evidence := fmt.Sprintf("%s expired at %s, so calls to %s fail with \"x509: certificate has expired\"", what, c.NotAfter.Format(time.RFC3339), b.names[0])
+		evidence := fmt.Sprintf("%s expired at %s, so calls to %s fail with \"x509: certificate has expired\"", what,
+			c.NotAfter.Format(time.RFC3339), b.names[0])
 		advice := "have its issuer make a new one, and check that the caBundle follows. A backend that is its own issuer does so " +
 			"once its Secret is deleted, and a restart alone loads the same certificate again"
 		d := plan.Escalate(caExpired, b.owner.Name, evidence, advice, b.describe(l.View),

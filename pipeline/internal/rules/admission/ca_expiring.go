@@ -31,7 +31,8 @@ func detectExpiring(_ context.Context, v *access.View) (found []plan.Diagnosis, 
 		if b.ignored || authority == nil || !rule.NearItsEnd(authority, v.Now()) {
 			continue
 		}
-		evidence := fmt.Sprintf("the authority %q in its caBundle expires in %s", authority.Subject.CommonName, rule.Age(-v.Since(authority.NotAfter)))
+		evidence := fmt.Sprintf("the authority %q in its caBundle expires in %s", authority.Subject.CommonName,
+			rule.Age(-v.Since(authority.NotAfter)))
 		d := plan.Escalate(caExpiring, b.owner.Name, evidence, "find out why its issuer has not renewed it", b.describe(v))
 		found = append(found, d.Affecting(b.affected()+", once it has expired"))
 	}

@@ -160,7 +160,8 @@ func (l *look) diagnoseServing(ctx context.Context, b *backend) (*plan.Diagnosis
 		why := fmt.Sprintf("all %.0f calls since the API server started have failed", failed)
 		return l.failing(b, why, "the API server's log has the error of each call"), nil
 	}
-	unknown := fmt.Sprintf("whether calls to %s still fail: %.0f have failed since the API server started, and none during this look", b.owner.Name, failed)
+	unknown := fmt.Sprintf("whether calls to %s still fail: %.0f have failed since the API server started, and none during this look",
+		b.owner.Name, failed)
 	return nil, errors.Join(plan.Unseen(unknown), secretErr, rule.Optional("whether the API server can reach webhooks", reachErr))
 }
 

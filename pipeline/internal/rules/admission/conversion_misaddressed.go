@@ -59,7 +59,8 @@ func (l *look) diagnoseMisaddressed(ctx context.Context, b *backend) (*plan.Diag
 	if err != nil {
 		return nil, err
 	}
-	step := plan.Do(patch, "point "+b.owner.Name+" at namespace "+namespaces[0], "the backend there has a certificate that its caBundle vouches for")
+	step := plan.Do(patch, "point "+b.owner.Name+" at namespace "+namespaces[0],
+		"the backend there has a certificate that its caBundle vouches for")
 	return finish(plan.Repair(misaddressed, b.owner.Name, evidence, step.Lasting())), nil
 }
 
@@ -86,7 +87,8 @@ func (l *look) readdress(ctx context.Context, b *backend, namespace string) (act
 		return nil, err
 	}
 	after := before.DeepCopy()
-	if err := unstructured.SetNestedField(after.Object, namespace, "spec", "conversion", "webhook", "clientConfig", "service", "namespace"); err != nil {
+	if err := unstructured.SetNestedField(after.Object, namespace, "spec", "conversion", "webhook", "clientConfig", "service",
+		"namespace"); err != nil {
 		return nil, err
 	}
 	return action.NewPatch(action.RefOf(before), before, after)

@@ -65,10 +65,12 @@ func (b *backend) affected() string {
 // failures counts the calls that have failed since the API servers started.
 func (b *backend) failures(metrics access.Metrics) (failed float64) {
 	if b.owner.Kind == definitionKind {
-		return metrics.Sum("apiserver_crd_conversion_webhook_duration_seconds_count", access.Labels{"crd_name": b.owner.Name, "succeeded": "false"})
+		return metrics.Sum("apiserver_crd_conversion_webhook_duration_seconds_count",
+			access.Labels{"crd_name": b.owner.Name, "succeeded": "false"})
 	}
 	for _, name := range b.names {
-		failed += metrics.Sum("apiserver_admission_webhook_rejection_count", access.Labels{"name": name, "error_type": "calling_webhook_error"})
+		failed += metrics.Sum("apiserver_admission_webhook_rejection_count",
+			access.Labels{"name": name, "error_type": "calling_webhook_error"})
 		failed += metrics.Sum("apiserver_admission_webhook_fail_open_count", access.Labels{"name": name})
 	}
 	return failed
@@ -92,13 +94,16 @@ var (
 
 type backendList []*backend
 
-func (l *backendList) add(owner plan.Object, name string, config admissionv1.WebhookClientConfig, policy *admissionv1.FailurePolicyType, timeout *int32) {
+func (l *backendList) add(
+	owner plan.Object, name string, config admissionv1.WebhookClientConfig, policy *admissionv1.FailurePolicyType, timeout *int32,
+) {
 	added := &backend{
 		owner: owner, names: []string{name}, config: config, timeout: time.Duration(ptr.Deref(timeout, 10)) * time.Second,
 		ignored: ptr.Deref(policy, admissionv1.Fail) == admissionv1.Ignore,
 	}
 	for _, b := range *l {
-		if b.owner == owner && b.service() == added.service() && b.ignored == added.ignored && bytes.Equal(b.config.CABundle, config.CABundle) {
+		if b.owner == owner && b.service() == added.service() && b.ignored == added.ignored &&
+			bytes.Equal(b.config.CABundle, config.CABundle) {
 			b.names = append(b.names, name)
 			return
 		}
@@ -110,13 +115,15 @@ var backends = access.Shared(func(_ context.Context, v *access.View) (all backen
 	mutators, mutatingErr := mutating(v)
 	for _, c := range mutators {
 		for _, hook := range c.Webhooks {
-			all.add(workload.ObjectOf("MutatingWebhookConfiguration", c), hook.Name, hook.ClientConfig, hook.FailurePolicy, hook.TimeoutSeconds)
+			all.add(workload.ObjectOf("MutatingWebhookConfiguration", c), hook.Name, hook.ClientConfig, hook.FailurePolicy,
+				hook.TimeoutSeconds)
 		}
 	}
 	validators, validatingErr := validating(v)
 	for _, c := range validators {
 		for _, hook := range c.Webhooks {
-			all.add(workload.ObjectOf("ValidatingWebhookConfiguration", c), hook.Name, hook.ClientConfig, hook.FailurePolicy, hook.TimeoutSeconds)
+			all.add(workload.ObjectOf("ValidatingWebhookConfiguration", c), hook.Name, hook.ClientConfig, hook.FailurePolicy,
+				hook.TimeoutSeconds)
 		}
 	}
 	definitions, definitionsErr := access.Definitions(v)

@@ -68,7 +68,8 @@ func detectInjector(ctx context.Context, v *access.View) ([]plan.Diagnosis, erro
 		return nil, err
 	}
 	evidence := fmt.Sprintf("%d pods of Jobs, such as %s, are over and keep the finalizer %s. %s also acts on updates of pods, "+
-		"and an update that adds a container is refused", len(held), client.ObjectKeyFromObject(pod), batchv1.JobTrackingFinalizer, injectors[0])
+		"and an update that adds a container is "+
+		"refused", len(held), client.ObjectKeyFromObject(pod), batchv1.JobTrackingFinalizer, injectors[0])
 	for _, other := range injectors[1:] {
 		evidence += ", and " + other.String() + " does too"
 	}
@@ -79,7 +80,8 @@ func detectInjector(ctx context.Context, v *access.View) ([]plan.Diagnosis, erro
 	for _, pod := range held {
 		d = d.Through(workload.ObjectOf("Pod", pod))
 	}
-	return []plan.Diagnosis{d.Affecting("every pod that was created without the injector's additions: it cannot be updated or finish deleting")}, nil
+	return []plan.Diagnosis{d.Affecting("every pod that was created without the injector's additions: it cannot be updated or finish " +
+		"deleting")}, nil
 }
 
 // updatersOf lists the mutators that see an update of the pod. A webhook whose backend is down fails the update for another reason.

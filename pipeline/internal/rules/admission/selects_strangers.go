@@ -48,7 +48,8 @@ func detectStrangers(_ context.Context, v *access.View) (found []plan.Diagnosis,
 		if len(own) == 0 || len(strangers) == 0 {
 			continue
 		}
-		evidence := fmt.Sprintf("its selector %s matches %s, which has its port, and also %s, which does not, so some connections are refused",
+		evidence := fmt.Sprintf("its selector %s matches %s, which has its port, and also %s, which does not, so some connections are "+
+			"refused",
 			labels.Set(service.Spec.Selector), own[0].Ref(), strangers[0].Ref())
 		advice := "first give the pods of " + own[0].Ref() + " a label of their own, and only then add that label to the selector"
 		d := plan.Escalate(selectsStrangers, key.String(), evidence, advice, v.Kubectl("get", "pods", "-n", key.Namespace, "--show-labels"))

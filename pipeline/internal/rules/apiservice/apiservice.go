@@ -26,11 +26,12 @@ import (
 
 func init() {
 	rule.Register(rule.Rule{
-		Cause:     format.APIServiceUnavailable,
-		System:    rule.APIServices,
-		Subject:   "the APIService's name",
-		Evidence:  "It is not `Available` and its backend is not merely restarting, or it is `Available` and does not answer",
-		Remedy:    "Delete it if its Service is gone, which is disruptive. Scale up a backend that is at zero by accident. Escalate anything else",
+		Cause:    format.APIServiceUnavailable,
+		System:   rule.APIServices,
+		Subject:  "the APIService's name",
+		Evidence: "It is not `Available` and its backend is not merely restarting, or it is `Available` and does not answer",
+		Remedy: "Delete it if its Service is gone, which is disruptive. Scale up a backend that is at zero by accident. Escalate " +
+			"anything else",
 		Reads:     workload.Reads("apiservices.apiregistration.k8s.io", "services", "services/proxy", "endpointslices.discovery.k8s.io"),
 		DependsOn: []rule.System{rule.Etcd, rule.Webhooks},
 		Detect:    detect,
@@ -135,7 +136,9 @@ func (a api) diagnoseSilent(ctx context.Context) (*plan.Diagnosis, error) {
 		return nil, rule.Optional("whether "+a.Name+" answers", answer.Err)
 	}
 	if !timedOut {
-		lasts, err := a.view.Persists(ctx, func(client.Client) (bool, error) { return a.view.Fetch(ctx, answerLimit, a.path()).Err != nil, nil })
+		lasts, err := a.view.Persists(ctx, func(client.Client) (bool, error) {
+			return a.view.Fetch(ctx, answerLimit, a.path()).Err != nil, nil
+		})
 		if !lasts {
 			return nil, err
 		}

@@ -39,5 +39,6 @@ func detectExpiring(_ context.Context, v *access.View) ([]plan.Diagnosis, error)
 
 func renew(evidence, advice string) plan.Diagnosis {
 	advice += " the control plane's certificates, which usually expire together, and then restart its components"
-	return plan.Escalate(certExpiring, "kube-apiserver", evidence, advice, "kubeadm certs check-expiration").Affecting("every client of the cluster")
+	return plan.Escalate(certExpiring, "kube-apiserver", evidence, advice, "kubeadm certs check-expiration").
+		Affecting("every client of the cluster")
 }

@@ -55,9 +55,11 @@ func detectUnobserved(ctx context.Context, v *access.View) ([]plan.Diagnosis, er
 	if !lasts {
 		return nil, err
 	}
-	evidence := fmt.Sprintf("%d Deployments, such as %s, have a change that their controller has not recorded", len(waiting), client.ObjectKeyFromObject(oldest))
+	evidence := fmt.Sprintf("%d Deployments, such as %s, have a change that their controller has not recorded", len(waiting),
+		client.ObjectKeyFromObject(oldest))
 	d := plan.Escalate(controllersStalled, "kube-controller-manager", evidence, "check that controller-manager runs, and read its log",
 		v.Kubectl("logs", "-n", metav1.NamespaceSystem, "-l", "component=kube-controller-manager", "--tail=20"))
-	d = d.Blaming(plan.AnyCauseIn(rule.Etcd), plan.AnyCauseIn(rule.ControlPlane), plan.AnyCauseIn(rule.Webhooks), plan.AnyFindingOf("webhook-calls-failing"))
+	d = d.Blaming(plan.AnyCauseIn(rule.Etcd), plan.AnyCauseIn(rule.ControlPlane), plan.AnyCauseIn(rule.Webhooks),
+		plan.AnyFindingOf("webhook-calls-failing"))
 	return []plan.Diagnosis{d.Affecting("every workload: no pod is created or replaced")}, nil
 }

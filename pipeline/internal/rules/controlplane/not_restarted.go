@@ -14,10 +14,11 @@ const notRestarted = "certs-renewed-not-restarted"
 
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    notRestarted,
-		System:   rule.ControlPlane,
-		Subject:  "kube-controller-manager or kube-scheduler",
-		Evidence: "The component's lease has lapsed, and the API server is being shown an expired client certificate while its own is valid",
+		Cause:   notRestarted,
+		System:  rule.ControlPlane,
+		Subject: "kube-controller-manager or kube-scheduler",
+		Evidence: "The component's lease has lapsed, and the API server is being shown an expired client certificate while its own is " +
+			"valid",
 		Remedy:   "Escalate, with the commands that restart a static pod",
 		Reads:    []string{"leases.coordination.k8s.io", "pods", "/metrics", "endpointslices.discovery.k8s.io"},
 		Explains: []format.Cause{expiredClients},
@@ -36,7 +37,8 @@ func detectNotRestarted(_ context.Context, v *access.View) (found []plan.Diagnos
 		return nil, rule.Optional("whether clients have expired certificates", err)
 	}
 	for _, lease := range lapsed {
-		evidence := fmt.Sprintf("%s, and the API server has been shown an expired client certificate %.0f times", lapseOf(v, lease), expired)
+		evidence := fmt.Sprintf("%s, and the API server has been shown an expired client certificate %.0f times", lapseOf(v, lease),
+			expired)
 		advice := "a process keeps the certificate that it started with. On each control-plane node, check that the files are renewed, " +
 			"and then restart it. Deleting its mirror pod restarts nothing, and a new CA would lock out every node"
 		manifest := "/etc/kubernetes/manifests/" + lease.Name + ".yaml"

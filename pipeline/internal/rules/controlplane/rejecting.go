@@ -44,7 +44,8 @@ func (l load) overloaded() bool {
 }
 
 func countThrottled(m access.Metrics) float64 {
-	return max(m.Sum("apiserver_flowcontrol_rejected_requests_total", nil), m.Sum("apiserver_request_terminations_total", access.Labels{"code": "429"}))
+	return max(m.Sum("apiserver_flowcontrol_rejected_requests_total", nil),
+		m.Sum("apiserver_request_terminations_total", access.Labels{"code": "429"}))
 }
 
 func countWaiting(m access.Metrics) float64 {
@@ -85,7 +86,8 @@ var currentLoad = access.Shared(func(_ context.Context, v *access.View) (l load,
 })
 
 func (l load) describeOverload() string {
-	return fmt.Sprintf("the API server refused %.0f requests with 429 during this look, and %.0f are waiting in its queues", l.throttled, l.waiting)
+	return fmt.Sprintf("the API server refused %.0f requests with 429 during this look, and %.0f are waiting in its queues",
+		l.throttled, l.waiting)
 }
 
 func detectRejecting(_ context.Context, v *access.View) ([]plan.Diagnosis, error) {
@@ -96,7 +98,8 @@ func detectRejecting(_ context.Context, v *access.View) ([]plan.Diagnosis, error
 		d = plan.Escalate(rejecting, "kube-apiserver", l.describeOverload(), "find out whose requests fill the queues",
 			v.Kubectl("get", "--raw", dumpPath+"?includeRequestDetails=1"))
 	case l.failed > fewRequests && l.failed*10 >= l.requests:
-		evidence := fmt.Sprintf("%.0f of %.0f requests during this look ended in a server error, for %s", l.failed, l.requests, text.Some(l.failing))
+		evidence := fmt.Sprintf("%.0f of %.0f requests during this look ended in a server error, for %s", l.failed, l.requests,
+			text.Some(l.failing))
 		d = plan.Escalate(rejecting, "kube-apiserver", evidence, "try one of them with --dry-run=server, and read the API server's log",
 			v.Kubectl("get", "--raw", "/readyz?verbose"))
 		d = d.Blaming(plan.AnyCauseIn(rule.Webhooks), plan.AnyFindingOf("webhook-calls-failing"), plan.AnyCauseIn(rule.APIServices),
@@ -104,5 +107,6 @@ func detectRejecting(_ context.Context, v *access.View) ([]plan.Diagnosis, error
 	default:
 		return nil, err
 	}
-	return []plan.Diagnosis{d.Blaming(plan.AnyCauseIn(rule.Etcd), plan.AnyFindingOf("etcd-no-leader")).Affecting("the clients that send them")}, nil
+	return []plan.Diagnosis{d.Blaming(plan.AnyCauseIn(rule.Etcd), plan.AnyFindingOf("etcd-no-leader")).
+		Affecting("the clients that send them")}, nil
 }

@@ -20,13 +20,14 @@ const schedulerStalled = "scheduler-stalled"
 
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    schedulerStalled,
-		System:   rule.ControlPlane,
-		Symptom:  true,
-		Subject:  `the word "kube-scheduler"`,
-		Evidence: "Pods have waited for two minutes, and the scheduler has not tried to place them. Without leader election a second look is enough",
-		Reads:    []string{"pods", "leases.coordination.k8s.io"},
-		Detect:   detectStalled,
+		Cause:   schedulerStalled,
+		System:  rule.ControlPlane,
+		Symptom: true,
+		Subject: `the word "kube-scheduler"`,
+		Evidence: "Pods have waited for two minutes, and the scheduler has not tried to place them. Without leader election a second " +
+			"look is enough",
+		Reads:  []string{"pods", "leases.coordination.k8s.io"},
+		Detect: detectStalled,
 	})
 }
 
@@ -54,7 +55,8 @@ func detectStalled(ctx context.Context, v *access.View) ([]plan.Diagnosis, error
 	if !stalled {
 		return nil, err
 	}
-	evidence := fmt.Sprintf("%d pods, such as %s, have neither a node nor a reason why not", len(ignored), client.ObjectKeyFromObject(oldest))
+	evidence := fmt.Sprintf("%d pods, such as %s, have neither a node nor a reason why not", len(ignored),
+		client.ObjectKeyFromObject(oldest))
 	d := plan.Escalate(schedulerStalled, "kube-scheduler", evidence, "read the scheduler's log",
 		v.Kubectl("logs", "-n", metav1.NamespaceSystem, "-l", "component=kube-scheduler", "--tail=20"))
 	return []plan.Diagnosis{d.Affecting("every new pod").Blaming(plan.AnyCauseIn(rule.Etcd), plan.AnyCauseIn(rule.ControlPlane))}, nil

@@ -38,7 +38,9 @@ func detectClaimsInUse(ctx context.Context, v *access.View) ([]plan.Diagnosis, e
 	}
 	deleted := rule.Where(claims, func(claim *corev1.PersistentVolumeClaim) bool {
 		return claim.DeletionTimestamp != nil && claim.Spec.VolumeName != "" &&
-			!slices.ContainsFunc(namespaces, func(n *corev1.Namespace) bool { return n.Name == claim.Namespace && n.DeletionTimestamp != nil })
+			!slices.ContainsFunc(namespaces, func(n *corev1.Namespace) bool {
+				return n.Name == claim.Namespace && n.DeletionTimestamp != nil
+			})
 	})
 	return rule.Each(deleted, func(claim *corev1.PersistentVolumeClaim) (*plan.Diagnosis, error) {
 		for _, w := range index.In(claim.Namespace) {
@@ -53,7 +55,9 @@ func detectClaimsInUse(ctx context.Context, v *access.View) ([]plan.Diagnosis, e
 	})
 }
 
-func diagnoseClaim(ctx context.Context, v *access.View, claim *corev1.PersistentVolumeClaim, user *workload.Workload) (*plan.Diagnosis, error) {
+func diagnoseClaim(
+	ctx context.Context, v *access.View, claim *corev1.PersistentVolumeClaim, user *workload.Workload,
+) (*plan.Diagnosis, error) {
 	c, err := v.Cluster()
 	if err != nil {
 		return nil, err
@@ -66,7 +70,8 @@ func diagnoseClaim(ctx context.Context, v *access.View, claim *corev1.Persistent
 	if bound.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain {
 		evidence += ". The volume is not set to Retain, so its data goes when that pod stops"
 		advice = "restart nothing, and first set the volume to Retain. Only then " + advice
-		commands = append(commands, v.Kubectl("patch", "pv", claim.Spec.VolumeName, "-p", `{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}`))
+		commands = append(commands, v.Kubectl("patch", "pv", claim.Spec.VolumeName, "-p",
+			`{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}`))
 	}
 	d := plan.Escalate(claimInUse, claim.Namespace+"/"+claim.Name, evidence, advice, commands...)
 	d = d.Affecting("the data of "+user.Ref()).Through(workload.ObjectOf("PersistentVolumeClaim", claim), user.Object)

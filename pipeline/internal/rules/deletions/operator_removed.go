@@ -27,8 +27,9 @@ func init() {
 		Subject:  "the namespace's name",
 		Evidence: "A namespace waits for the finalizers of custom resources, and no running pod has a role that names their API group",
 		Remedy:   "Escalate: run the operator again until it has cleaned up",
-		Reads:    workload.Reads(append([]string{"namespaces", "customresourcedefinitions.apiextensions.k8s.io"}, workload.GrantReads...)...),
-		Detect:   detectRemovedOperators,
+		Reads: workload.Reads(append([]string{"namespaces", "customresourcedefinitions.apiextensions.k8s.io"},
+			workload.GrantReads...)...),
+		Detect: detectRemovedOperators,
 	})
 }
 
@@ -52,8 +53,10 @@ func detectRemovedOperators(ctx context.Context, v *access.View) ([]plan.Diagnos
 		}
 		evidence := fmt.Sprintf("it is Terminating (%s), and no running pod has a role for %s, so their operator seems to be gone",
 			complaints(namespace, corev1.NamespaceFinalizersRemaining), text.Some(orphaned))
-		advice := "run the operator again, in another namespace, until it has cleaned up. Removing the finalizers would leave behind whatever they guard"
-		d := plan.Escalate(operatorRemoved, namespace.Name, evidence, advice, v.Kubectl("get", orphaned[0], "-n", namespace.Name, "-o", "yaml"))
+		advice := "run the operator again, in another namespace, until it has cleaned up. Removing the finalizers would leave behind " +
+			"whatever they guard"
+		d := plan.Escalate(operatorRemoved, namespace.Name, evidence, advice,
+			v.Kubectl("get", orphaned[0], "-n", namespace.Name, "-o", "yaml"))
 		return new(d.Affecting("whoever waits for the namespace to go").Through(workload.ObjectOf("Namespace", namespace))), nil
 	})
 }

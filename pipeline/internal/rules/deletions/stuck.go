@@ -42,7 +42,9 @@ const patience = 5 * time.Minute
 
 func detectStuck(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) {
 	namespaces, namespacesErr := access.Namespaces(v)
-	found, secondLookErr := rule.Each(namespaces, func(n *corev1.Namespace) (*plan.Diagnosis, error) { return diagnoseNamespace(ctx, v, n) })
+	found, secondLookErr := rule.Each(namespaces, func(n *corev1.Namespace) (*plan.Diagnosis, error) {
+		return diagnoseNamespace(ctx, v, n)
+	})
 	add := func(kind string, object metav1.Object) {
 		if overdue(v, object) {
 			found = append(found, terminating(v, kind, object, "").Blaming(plan.Object{Kind: "Namespace", Name: object.GetNamespace()}))
@@ -53,7 +55,9 @@ func detectStuck(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) 
 		add("PersistentVolumeClaim", claim)
 	}
 	services, servicesErr := v.Services()
-	for _, key := range slices.SortedFunc(maps.Keys(services), func(a, b client.ObjectKey) int { return strings.Compare(a.String(), b.String()) }) {
+	for _, key := range slices.SortedFunc(maps.Keys(services), func(a, b client.ObjectKey) int {
+		return strings.Compare(a.String(), b.String())
+	}) {
 		add("Service", services[key])
 	}
 	definitions, definitionsErr := access.Definitions(v)
@@ -81,7 +85,8 @@ func terminating(v *access.View, kind string, object metav1.Object, why string) 
 	if id.Namespace != "" {
 		command = append(command, "-n", id.Namespace)
 	}
-	d := plan.Escalate(stuck, id.Subject(), evidence, "repair what should finish the deletion. Removing a finalizer skips its clean-up", v.Kubectl(command...))
+	d := plan.Escalate(stuck, id.Subject(), evidence,
+		"repair what should finish the deletion. Removing a finalizer skips its clean-up", v.Kubectl(command...))
 	return d.Affecting("whoever waits for it to go").Through(id).OfTenant(id.Namespace != "" && workload.TenantNamespace(id.Namespace))
 }
 
@@ -96,7 +101,8 @@ func stuckPods(v *access.View) (found []plan.Diagnosis, err error) {
 			pod := w.Pods[i]
 			warning, _ := index.LastWarning(workload.ObjectOf("Pod", pod), "FailedKillPod")
 			d := terminating(v, "Pod", pod, warning.Message)
-			found = append(found, d.Blaming(plan.Object{Kind: "Node", Name: pod.Spec.NodeName}, plan.Object{Kind: "Namespace", Name: pod.Namespace}))
+			found = append(found, d.Blaming(plan.Object{Kind: "Node", Name: pod.Spec.NodeName},
+				plan.Object{Kind: "Namespace", Name: pod.Namespace}))
 		}
 	}
 	return found, nil
@@ -133,7 +139,8 @@ func diagnoseNamespace(ctx context.Context, v *access.View, namespace *corev1.Na
 			return nil, err
 		}
 	}
-	d := terminating(v, "Namespace", namespace, cmp.Or(failure, complaints(namespace, corev1.NamespaceContentRemaining, corev1.NamespaceFinalizersRemaining)))
+	d := terminating(v, "Namespace", namespace,
+		cmp.Or(failure, complaints(namespace, corev1.NamespaceContentRemaining, corev1.NamespaceFinalizersRemaining)))
 	if complaints(namespace, corev1.NamespaceDeletionDiscoveryFailure) != "" {
 		d = d.Blaming(plan.AnyCauseIn(rule.APIServices))
 	}

@@ -47,10 +47,12 @@ func (s *server) diagnoseCorefile(ctx context.Context) (*plan.Diagnosis, error) 
 	d := plan.Escalate(format.CorefileInvalid, subject, evidence, "correct that line, and restart no DNS pod before then",
 		s.Kubectl("edit", "configmap", "-n", w.Namespace, name))
 	if edited, whole := modernise(config.Data[corefile], crash.LastWords); edited != "" && w.Deployment != nil {
-		edit := action.EditConfigMap{ConfigMap: action.KeyOf(config), Entry: corefile, From: action.Digest(config.Data[corefile]), To: edited}
+		edit := action.EditConfigMap{ConfigMap: action.KeyOf(config), Entry: corefile, From: action.Digest(config.Data[corefile]),
+			To: edited}
 		step := plan.Do(edit, "in ConfigMap "+name+", remove what CoreDNS has dropped", "the rest of the file stays as it is")
 		if whole {
-			step = plan.Do(edit, "migrate the Corefile in ConfigMap "+name, "this adds new defaults, and loses the file's comments").Disrupting()
+			step = plan.Do(edit, "migrate the Corefile in ConfigMap "+name, "this adds new defaults, and loses the file's comments").
+				Disrupting()
 		}
 		d = plan.Repair(format.CorefileInvalid, subject, evidence, step.Lasting(),
 			plan.Do(action.Replace(unready...), "replace the pods that crash", "their backoff can be five minutes"),
@@ -70,7 +72,8 @@ func (s *server) corefileOf(ctx context.Context, pod *corev1.Pod) (*corev1.Confi
 			continue
 		}
 		config := &corev1.ConfigMap{}
-		if err := c.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: mounted.ConfigMap.Name}, config); client.IgnoreNotFound(err) != nil {
+		if err := c.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: mounted.ConfigMap.Name},
+			config); client.IgnoreNotFound(err) != nil {
 			return nil, err
 		}
 		if _, found := config.Data[corefile]; found {

@@ -40,7 +40,8 @@ func isClusterDNS(service *corev1.Service) bool {
 		return service.Name == "dns-default"
 	}
 	labelled := service.Labels["k8s-app"] == "kube-dns" || service.Namespace == metav1.NamespaceSystem && service.Name == "kube-dns"
-	answers := service.Name == "kube-dns" || slices.ContainsFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == 53 })
+	answers := service.Name == "kube-dns" ||
+		slices.ContainsFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == 53 })
 	return labelled && answers && service.Name != "kube-dns-upstream"
 }
 

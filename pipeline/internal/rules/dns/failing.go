@@ -48,7 +48,8 @@ func (s *server) diagnoseLookups(ctx context.Context) (*plan.Diagnosis, error) {
 	}
 	d := plan.Escalate(lookupsFailing, s.key.String(), evidence, "check the Service's ports, and the servers that the Corefile forwards to",
 		s.Kubectl("logs", "-n", s.key.Namespace, "-l", labels.Set(s.service.Spec.Selector).String(), "--tail=20"))
-	return new(d.Affecting(affected).Through(workload.ObjectOf("Service", s.service)).Blaming(plan.AnyCauseIn(rule.DNS), plan.AnyCauseIn(rule.NSX))), nil
+	return new(d.Affecting(affected).Through(workload.ObjectOf("Service", s.service)).
+		Blaming(plan.AnyCauseIn(rule.DNS), plan.AnyCauseIn(rule.NSX))), nil
 }
 
 // misrouted says why the Service cannot bring a lookup to its pods. It is empty if it can, or if the pods declare no UDP port.

@@ -121,7 +121,9 @@ func (r resolver) diagnose(namespace string, egress []*networkingv1.NetworkPolic
 		if i < 0 {
 			continue
 		}
-		applying := rule.Where(egress, func(p *networkingv1.NetworkPolicy) bool { return rule.Selects(&p.Spec.PodSelector, w.Pods[i].Labels) })
+		applying := rule.Where(egress, func(p *networkingv1.NetworkPolicy) bool {
+			return rule.Selects(&p.Spec.PodSelector, w.Pods[i].Labels)
+		})
 		if len(applying) == 0 || r.allowed(applying, r.cache != nil) {
 			continue
 		}
@@ -150,11 +152,14 @@ func (r resolver) diagnoseIngress(all []*networkingv1.NetworkPolicy) *plan.Diagn
 	admits := func(in networkingv1.NetworkPolicyIngressRule) bool {
 		return len(in.Ports) == 0 || slices.ContainsFunc(in.Ports, r.isDNSPort)
 	}
-	if len(applying) == 0 || slices.ContainsFunc(applying, func(p *networkingv1.NetworkPolicy) bool { return slices.ContainsFunc(p.Spec.Ingress, admits) }) {
+	if len(applying) == 0 || slices.ContainsFunc(applying, func(p *networkingv1.NetworkPolicy) bool {
+		return slices.ContainsFunc(p.Spec.Ingress, admits)
+	}) {
 		return nil
 	}
 	evidence := fmt.Sprintf("NetworkPolicy %s limits the ingress of the DNS pods, and no policy lets in UDP port 53", applying[0].Name)
-	d := plan.Escalate(netpolBlocks, r.key.Namespace, evidence, "allow that, and keep the rest of the policy", r.Kubectl("describe", "networkpolicies", "-n", r.key.Namespace))
+	d := plan.Escalate(netpolBlocks, r.key.Namespace, evidence, "allow that, and keep the rest of the policy",
+		r.Kubectl("describe", "networkpolicies", "-n", r.key.Namespace))
 	return new(d.Affecting(affected).Through(workload.ObjectOf("NetworkPolicy", applying[0])))
 }
 

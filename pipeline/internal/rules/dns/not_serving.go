@@ -36,7 +36,8 @@ func detectNotServing(ctx context.Context, v *access.View) ([]plan.Diagnosis, er
 	for _, w := range index.In(metav1.NamespaceSystem) {
 		if len(all) == 0 && w.Template != nil && w.Template.Labels["k8s-app"] == "kube-dns" && w.Wanted > 0 {
 			d := plan.Escalate(notServing, "kube-system/kube-dns", w.Ref()+" has no Service",
-				"create the Service again, with the address that the kubelets have as clusterDNS", v.Kubectl("get", "services", "-n", w.Namespace))
+				"create the Service again, with the address that the kubelets have as clusterDNS", v.Kubectl("get", "services", "-n",
+					w.Namespace))
 			return []plan.Diagnosis{d.Affecting(affected)}, nil
 		}
 	}

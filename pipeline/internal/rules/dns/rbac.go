@@ -22,11 +22,13 @@ const rbacMissing = "dns-rbac"
 
 func init() {
 	rule.Register(rule.Rule{
-		Cause:     rbacMissing,
-		System:    rule.DNS,
-		Subject:   "the ServiceAccount of the DNS pods, as NAMESPACE/NAME",
-		Evidence:  "A CoreDNS pod is not ready or logs `forbidden`, and no role lets it list and watch Services, Namespaces or EndpointSlices",
-		Remedy:    "Add those two verbs to the ClusterRole that only it has, and replace the pods that are not ready. Without such a role, escalate",
+		Cause:   rbacMissing,
+		System:  rule.DNS,
+		Subject: "the ServiceAccount of the DNS pods, as NAMESPACE/NAME",
+		Evidence: "A CoreDNS pod is not ready or logs `forbidden`, and no role lets it list and watch Services, Namespaces or " +
+			"EndpointSlices",
+		Remedy: "Add those two verbs to the ClusterRole that only it has, and replace the pods that are not ready. Without such a " +
+			"role, escalate",
 		Reads:     reads(workload.GrantReads...),
 		DependsOn: []rule.System{rule.Etcd},
 		Detect:    eachServer((*server).diagnoseRBAC),
@@ -67,7 +69,8 @@ func (s *server) diagnoseRBAC(ctx context.Context) (*plan.Diagnosis, error) {
 		}
 		if !allowed("list") || !allowed("watch") {
 			names = append(names, needed.String())
-			missing = append(missing, rbacv1.PolicyRule{APIGroups: []string{needed.Group}, Resources: []string{needed.Resource}, Verbs: []string{"list", "watch"}})
+			missing = append(missing, rbacv1.PolicyRule{APIGroups: []string{needed.Group}, Resources: []string{needed.Resource},
+				Verbs: []string{"list", "watch"}})
 		}
 	}
 	if len(missing) == 0 {
@@ -75,7 +78,8 @@ func (s *server) diagnoseRBAC(ctx context.Context) (*plan.Diagnosis, error) {
 	}
 	subject := w.Namespace + "/" + w.Account()
 	evidence := fmt.Sprintf("%s %s, and its ServiceAccount is forbidden to list and watch %s", w.Ref(), state, text.Some(names))
-	d := plan.Escalate(rbacMissing, subject, evidence, "grant it those two verbs and no more", s.Kubectl("get", "clusterrolebindings", "-o", "wide"))
+	d := plan.Escalate(rbacMissing, subject, evidence, "grant it those two verbs and no more",
+		s.Kubectl("get", "clusterrolebindings", "-o", "wide"))
 	if role := ownRole(all, w); role != nil {
 		after := role.DeepCopy()
 		after.Rules = append(after.Rules, missing...)
@@ -86,7 +90,8 @@ func (s *server) diagnoseRBAC(ctx context.Context) (*plan.Diagnosis, error) {
 		d = plan.Repair(rbacMissing, subject, evidence,
 			plan.Do(grant, "let ClusterRole "+role.Name+" list and watch "+text.Some(names), "only DNS has that role").Lasting(),
 			plan.Do(action.Replace(waiting...), "replace the DNS pods that are not ready", "their watches have backed off"),
-			plan.Do(action.AwaitService{Service: action.Key(s.key)}, "wait for service "+s.key.Name, "a ready endpoint is the proof").Lasting())
+			plan.Do(action.AwaitService{Service: action.Key(s.key)}, "wait for service "+s.key.Name, "a ready endpoint is the proof").
+				Lasting())
 	}
 	return new(d.Affecting(affected).Through(s.index.ChainOf(s.service)...)), nil
 }

@@ -27,6 +27,7 @@ func diagnoseStrictBudget(b blockage) *plan.Diagnosis {
 	}
 	status := b.budget.Status
 	why := fmt.Sprintf("it wants %d healthy pods of %d, so it can never allow a disruption", status.DesiredHealthy, status.ExpectedPods)
-	advice := "ask the owner of " + b.owner.Ref() + " to add a replica, or to loosen the budget. Deleting the pod or the node would take the service down"
+	advice := "ask the owner of " + b.owner.Ref() +
+		" to add a replica, or to loosen the budget. Deleting the pod or the node would take the service down"
 	return new(b.escalate(budgetBlocksDrain, b.subject(), why, advice))
 }

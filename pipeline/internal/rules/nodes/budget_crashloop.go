@@ -25,11 +25,13 @@ func diagnoseBrokenPods(b blockage) *plan.Diagnosis {
 	if !b.holdsBrokenPod() {
 		return nil
 	}
-	why := fmt.Sprintf("the pod is not ready, and only %d of the %d that the budget wants are", b.budget.Status.CurrentHealthy, b.budget.Status.DesiredHealthy)
+	why := fmt.Sprintf("the pod is not ready, and only %d of the %d that the budget wants are", b.budget.Status.CurrentHealthy,
+		b.budget.Status.DesiredHealthy)
 	if b.trouble != nil {
 		why += "; " + b.trouble.Words
 	}
 	advice := "with its owner, let unhealthy pods be evicted. More replicas would only be more broken pods"
-	patch := b.view.Kubectl("patch", "pdb", "-n", b.budget.Namespace, b.budget.Name, "--type=merge", "-p", `{"spec":{"unhealthyPodEvictionPolicy":"AlwaysAllow"}}`)
+	patch := b.view.Kubectl("patch", "pdb", "-n", b.budget.Namespace, b.budget.Name, "--type=merge", "-p",
+		`{"spec":{"unhealthyPodEvictionPolicy":"AlwaysAllow"}}`)
 	return new(b.escalate(budgetCrashloop, b.subject(), why, advice, patch))
 }

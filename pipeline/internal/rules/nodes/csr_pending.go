@@ -63,7 +63,8 @@ func detectPendingRequests(ctx context.Context, v *access.View) ([]plan.Diagnosi
 	if len(doubtful) > 0 {
 		advice += ". Do not approve " + text.Some(doubtful) + ", whose names or addresses are not the requester's"
 	}
-	d := plan.Escalate(csrPending, certificatesv1.KubeletServingSignerName, evidence, advice, v.Kubectl(append([]string{"certificate", "approve"}, genuine...)...))
+	d := plan.Escalate(csrPending, certificatesv1.KubeletServingSignerName, evidence, advice,
+		v.Kubectl(append([]string{"certificate", "approve"}, genuine...)...))
 	return []plan.Diagnosis{d.Affecting("logs, exec and metrics of every pod on those nodes")}, nil
 }
 
@@ -85,6 +86,8 @@ func asksForItself(request *certificatesv1.CertificateSigningRequest, node *core
 		names = append(names, ip.String())
 	}
 	return !slices.ContainsFunc(names, func(name string) bool {
-		return name != node.Name && !slices.ContainsFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Address == name })
+		return name != node.Name && !slices.ContainsFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool {
+			return a.Address == name
+		})
 	})
 }

@@ -9,13 +9,14 @@ const drainStuck = "drain-stuck"
 
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    drainStuck,
-		System:   rule.Nodes,
-		Symptom:  true,
-		Subject:  "the node's name",
-		Evidence: "A cordoned node has a pod that cannot be evicted, because it has two budgets or because another pod of its budget is in trouble",
-		Reads:    drainReads,
-		Detect:   eachBlockage(diagnoseDrain),
+		Cause:   drainStuck,
+		System:  rule.Nodes,
+		Symptom: true,
+		Subject: "the node's name",
+		Evidence: "A cordoned node has a pod that cannot be evicted, because it has two budgets or because another pod of its budget " +
+			"is in trouble",
+		Reads:  drainReads,
+		Detect: eachBlockage(diagnoseDrain),
 	})
 }
 

@@ -55,7 +55,9 @@ var blockages = access.Shared(func(_ context.Context, v *access.View) (found []b
 	return found, nil
 })
 
-func blockageOf(index *workload.Index, budget *policyv1.PodDisruptionBudget, all []*policyv1.PodDisruptionBudget, draining map[string]bool) *blockage {
+func blockageOf(
+	index *workload.Index, budget *policyv1.PodDisruptionBudget, all []*policyv1.PodDisruptionBudget, draining map[string]bool,
+) *blockage {
 	var covered []*corev1.Pod
 	for _, w := range index.In(budget.Namespace) {
 		// A drain leaves a DaemonSet's pods where they are.
@@ -115,9 +117,11 @@ func (b blockage) holdsBrokenPod() bool {
 }
 
 func (b blockage) escalate(cause format.Cause, subject, why, advice string, commands ...string) plan.Diagnosis {
-	evidence := fmt.Sprintf("node %s is cordoned or being removed, and budget %s refuses to evict pod %s: %s", b.pod.Spec.NodeName, b.budget.Name, b.pod.Name, why)
+	evidence := fmt.Sprintf("node %s is cordoned or being removed, and budget %s refuses to evict pod %s: %s", b.pod.Spec.NodeName,
+		b.budget.Name, b.pod.Name, why)
 	commands = append(commands, b.view.Kubectl("describe", "pdb", "-n", b.budget.Namespace, b.budget.Name))
-	d := plan.Escalate(cause, subject, evidence, advice, commands...).Affecting("the drain of " + b.pod.Spec.NodeName + ", and any upgrade that waits for it")
+	d := plan.Escalate(cause, subject, evidence, advice, commands...).
+		Affecting("the drain of " + b.pod.Spec.NodeName + ", and any upgrade that waits for it")
 	return d.Through(workload.ObjectOf("PodDisruptionBudget", b.budget), b.owner.Object)
 }
 

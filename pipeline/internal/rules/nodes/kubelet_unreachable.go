@@ -35,9 +35,10 @@ func init() {
 
 func detectUnreachableKubelets(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) {
 	metrics, _ := access.APIServerMetrics(v) // The rules about the control plane report the error.
-	failed := slices.ContainsFunc(metrics.Samples("apiserver_request_total", access.Labels{"resource": "pods"}), func(s access.Sample) bool {
-		return slices.Contains([]string{"log", "exec"}, s.Labels["subresource"]) && strings.HasPrefix(s.Labels["code"], "5")
-	})
+	failed := slices.ContainsFunc(metrics.Samples("apiserver_request_total", access.Labels{"resource": "pods"}),
+		func(s access.Sample) bool {
+			return slices.Contains([]string{"log", "exec"}, s.Labels["subresource"]) && strings.HasPrefix(s.Labels["code"], "5")
+		})
 	nodes, err := access.Nodes(v)
 	if !failed || err != nil {
 		return nil, cmp.Or(err, noNodes(nodes))
@@ -55,7 +56,8 @@ func detectUnreachableKubelets(ctx context.Context, v *access.View) ([]plan.Diag
 	d := plan.Escalate(kubeletUnreachable, "kubelets", failure,
 		"look for a firewall or a broken tunnel between the control plane and port 10250, and check the kubelet's certificate",
 		v.Kubectl("get", "nodes", "-o", "wide"))
-	return []plan.Diagnosis{d.Affecting("logs, exec and port-forward").Blaming(plan.AnyFindingOf(csrPending), plan.AnyFindingOf(notReady))}, nil
+	return []plan.Diagnosis{d.Affecting("logs, exec and port-forward").
+		Blaming(plan.AnyFindingOf(csrPending), plan.AnyFindingOf(notReady))}, nil
 }
 
 // logFailure tries a pod's log on a few of the nodes. It is empty if each of their kubelets answers.

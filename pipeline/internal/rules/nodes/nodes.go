@@ -67,7 +67,9 @@ func eachNode(v *access.View, cause format.Cause, advice string, wrong func(*cor
 	if len(found) <= fewNodes {
 		return found, err
 	}
-	evidence := fmt.Sprintf("%d of %d nodes have it: %s. On %s, %s", len(found), len(nodes), text.Some(names), names[0], found[0].Findings[0].Evidence)
-	d := plan.Escalate(cause, "nodes", evidence, "look for what they share, such as a zone, a network or a certificate", v.Kubectl("get", "nodes", "-o", "wide"))
+	evidence := fmt.Sprintf("%d of %d nodes have it: %s. On %s, %s", len(found), len(nodes), text.Some(names), names[0],
+		found[0].Findings[0].Evidence)
+	d := plan.Escalate(cause, "nodes", evidence, "look for what they share, such as a zone, a network or a certificate",
+		v.Kubectl("get", "nodes", "-o", "wide"))
 	return []plan.Diagnosis{d.Affecting("the pods on those nodes").Through(objects...)}, nil
 }

@@ -26,7 +26,8 @@ func init() {
 }
 
 func detectPressure(_ context.Context, v *access.View) ([]plan.Diagnosis, error) {
-	kinds := []corev1.NodeConditionType{corev1.NodeDiskPressure, corev1.NodeMemoryPressure, corev1.NodePIDPressure, corev1.NodeNetworkUnavailable}
+	kinds := []corev1.NodeConditionType{corev1.NodeDiskPressure, corev1.NodeMemoryPressure, corev1.NodePIDPressure,
+		corev1.NodeNetworkUnavailable}
 	return eachNode(v, underPressure, "it takes no new pods, and may evict those that it has", func(node *corev1.Node) string {
 		for _, kind := range kinds {
 			c := condition(node, kind)

@@ -32,13 +32,17 @@ func init() {
 }
 
 func repels(node *corev1.Node) bool {
-	return node.Spec.Unschedulable || slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule })
+	return node.Spec.Unschedulable || slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool {
+		return t.Effect != corev1.TaintEffectPreferNoSchedule
+	})
 }
 
 // lastCordoned goes by the taint that controller-manager adds to a cordoned node. It is far in the future if a node has none yet.
 func lastCordoned(nodes []*corev1.Node) (last time.Time) {
 	for _, node := range rule.Where(nodes, func(n *corev1.Node) bool { return n.Spec.Unschedulable }) {
-		i := slices.IndexFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeUnschedulable && t.TimeAdded != nil })
+		i := slices.IndexFunc(node.Spec.Taints, func(t corev1.Taint) bool {
+			return t.Key == corev1.TaintNodeUnschedulable && t.TimeAdded != nil
+		})
 		if i < 0 {
 			return time.Now().AddDate(1, 0, 0)
 		}
@@ -89,6 +93,8 @@ func detectUnschedulable(ctx context.Context, v *access.View) ([]plan.Diagnosis,
 	default:
 		return nil, nil
 	}
-	d := plan.Escalate(unschedulable, "nodes", strings.Join(evidence, "; "), "find out who set them aside, and why, before you undo it", v.Kubectl("get", "nodes"))
-	return []plan.Diagnosis{d.Affecting("every new pod that needs one of them").Blaming(plan.AnyCauseIn(rule.Nodes), plan.AnyFindingOf(notReady), plan.AnyFindingOf(drainStuck))}, nil
+	d := plan.Escalate(unschedulable, "nodes", strings.Join(evidence, "; "),
+		"find out who set them aside, and why, before you undo it", v.Kubectl("get", "nodes"))
+	return []plan.Diagnosis{d.Affecting("every new pod that needs one of them").
+		Blaming(plan.AnyCauseIn(rule.Nodes), plan.AnyFindingOf(notReady), plan.AnyFindingOf(drainStuck))}, nil
 }

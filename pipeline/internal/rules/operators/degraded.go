@@ -54,8 +54,10 @@ func detectDegraded(_ context.Context, v *access.View) (found []plan.Diagnosis, 
 				continue
 			}
 		}
-		evidence := fmt.Sprintf("it has had %s=%s for %s (%s: %s)", bad.Type, bad.Status, rule.Age(v.Since(bad.LastTransitionTime.Time)), bad.Reason, bad.Message)
-		d := plan.Escalate(degraded, operator.Name, evidence, "read the operator's log", v.Kubectl("describe", "clusteroperator", operator.Name))
+		evidence := fmt.Sprintf("it has had %s=%s for %s (%s: %s)", bad.Type, bad.Status,
+			rule.Age(v.Since(bad.LastTransitionTime.Time)), bad.Reason, bad.Message)
+		d := plan.Escalate(degraded, operator.Name, evidence, "read the operator's log",
+			v.Kubectl("describe", "clusteroperator", operator.Name))
 		if strings.Contains(strings.ToLower(bad.Message), "webhook") {
 			d = d.Blaming(plan.AnyCauseIn(rule.Webhooks), plan.AnyFindingOf("webhook-calls-failing"))
 		}
@@ -65,7 +67,8 @@ func detectDegraded(_ context.Context, v *access.View) (found []plan.Diagnosis, 
 		if operator.Name == "dns" {
 			d = d.Blaming(plan.AnyCauseIn(rule.DNS), plan.AnyFindingOf("dns-not-serving"))
 		}
-		found = append(found, d.Affecting("what that operator manages, and every upgrade").Through(plan.Object{Kind: operator.Kind, Name: operator.Name}))
+		found = append(found, d.Affecting("what that operator manages, and every upgrade").
+			Through(plan.Object{Kind: operator.Kind, Name: operator.Name}))
 	}
 	return found, err
 }

@@ -63,9 +63,11 @@ func detectMachines(_ context.Context, v *access.View) (found []plan.Diagnosis, 
 		}
 		id := plan.Object{Kind: machine.Kind, Namespace: machine.Namespace, Name: machine.Name}
 		evidence := strings.TrimSuffix(fmt.Sprintf("it is %s: %s", status.Phase, why), ": ")
-		d := plan.Escalate(machineStuck, id.Subject(), evidence, "see its conditions, and delete no other Machine before you know that new ones can be made",
+		d := plan.Escalate(machineStuck, id.Subject(), evidence,
+			"see its conditions, and delete no other Machine before you know that new ones can be made",
 			v.Kubectl("describe", "machines.cluster.x-k8s.io", "-n", id.Namespace, id.Name))
-		found = append(found, d.Affecting("its cluster").Through(id).Blaming(plan.AnyCauseIn(rule.VCenter), plan.AnyFindingOf("pdb-blocks-drain")))
+		found = append(found, d.Affecting("its cluster").Through(id).
+			Blaming(plan.AnyCauseIn(rule.VCenter), plan.AnyFindingOf("pdb-blocks-drain")))
 	}
 	return found, err
 }

@@ -111,7 +111,9 @@ func (c cluster) absent() (members []*pb.Member) {
 	}
 	for _, m := range c.answered[0].members {
 		gone := slices.ContainsFunc(c.silent, func(a answer) bool {
-			named := slices.ContainsFunc(m.ClientURLs, func(url string) bool { return etcdclient.Address(url) == etcdclient.Address(a.endpoint) })
+			named := slices.ContainsFunc(m.ClientURLs, func(url string) bool {
+				return etcdclient.Address(url) == etcdclient.Address(a.endpoint)
+			})
 			return named && !strings.Contains(a.err.Error(), "tls: ") && !strings.Contains(a.err.Error(), "x509: ")
 		})
 		if gone && !m.IsLearner {
@@ -183,5 +185,6 @@ var forgotten = regexp.MustCompile(`member \w+ has already been bootstrapped|Was
 func (a absentee) escalate(cause format.Cause, evidence, advice string, commands ...string) plan.Diagnosis {
 	commands = append([]string{"etcdctl member list", fmt.Sprintf("etcdctl member remove %x", a.ID)}, commands...)
 	d := plan.Escalate(cause, cmp.Or(a.host, a.Name), evidence, advice, commands...)
-	return d.Affecting("the cluster's tolerance of another failure, and any new member").Through(plan.Object{Kind: "etcd member", Name: a.Name})
+	return d.Affecting("the cluster's tolerance of another failure, and any new member").
+		Through(plan.Object{Kind: "etcd member", Name: a.Name})
 }

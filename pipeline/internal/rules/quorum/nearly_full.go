@@ -32,9 +32,11 @@ func detectNearlyFull(_ context.Context, v *access.View) ([]plan.Diagnosis, erro
 		if s.DbSize*10 < s.DbSizeQuota*9 && s.DbSizeInUse*10 < s.DbSizeQuota*8 {
 			continue
 		}
-		evidence := fmt.Sprintf("member %s has a database of %d MiB, with %d MiB in use, and a quota of %d MiB", a.name(), s.DbSize>>20, s.DbSizeInUse>>20, s.DbSizeQuota>>20)
+		evidence := fmt.Sprintf("member %s has a database of %d MiB, with %d MiB in use, and a quota of %d MiB", a.name(),
+			s.DbSize>>20, s.DbSizeInUse>>20, s.DbSizeQuota>>20)
 		d := plan.Escalate(nearlyFull, "etcd", evidence, "delete what is not needed, and then compact and defragment one member at a time",
-			"etcdctl endpoint status --cluster -w table", v.Kubectl("get", "--raw", "/metrics")+" | grep -E '^apiserver_(storage|resource)_objects'")
+			"etcdctl endpoint status --cluster -w table", v.Kubectl("get", "--raw",
+				"/metrics")+" | grep -E '^apiserver_(storage|resource)_objects'")
 		return []plan.Diagnosis{d.Affecting("every write to the cluster, once it is full")}, nil
 	}
 	return nil, err

@@ -85,17 +85,20 @@ func TestTheClusterAsAWhole(t *testing.T) {
 
 func TestACertificateNearItsEnd(t *testing.T) {
 	certificate := pki.NewCA("etcd").Issue(pki.Subject{Name: "one", Expires: time.Now().Add(2 * time.Minute)}).TLS()
-	systems := access.New(format.Target{Etcd: &format.Etcd{Endpoints: []string{serve(t, &pb.StatusResponse{}, certificate)}, Insecure: true}})
+	systems := access.New(format.Target{Etcd: &format.Etcd{Endpoints: []string{serve(t, &pb.StatusResponse{}, certificate)},
+		Insecure: true}})
 	if found, err := detectExpiring(t.Context(), systems.Look(t.Context())); len(found) != 1 {
 		t.Errorf("got %v, %v", found, err)
 	}
 }
 
 func TestOnlyAMemberThatTakesNoConnectionIsAbsent(t *testing.T) {
-	members := []*pb.Member{{Name: "refuses", ClientURLs: []string{"https://a:1"}}, {Name: "bad-tls", ClientURLs: []string{"https://b:1"}}, {Name: "unnamed"}}
+	members := []*pb.Member{{Name: "refuses", ClientURLs: []string{"https://a:1"}},
+		{Name: "bad-tls", ClientURLs: []string{"https://b:1"}}, {Name: "unnamed"}}
 	c := cluster{
 		answered: []answer{{status: &pb.StatusResponse{Leader: 1}, members: members}},
-		silent:   []answer{{endpoint: "a:1", err: errors.New("connection refused")}, {endpoint: "b:1", err: errors.New("remote error: tls: internal error")}},
+		silent: []answer{{endpoint: "a:1", err: errors.New("connection refused")},
+			{endpoint: "b:1", err: errors.New("remote error: tls: internal error")}},
 	}
 	if absent := c.absent(); len(absent) != 1 || absent[0].Name != "refuses" {
 		t.Errorf("got %v", absent)

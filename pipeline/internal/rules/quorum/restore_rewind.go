@@ -45,7 +45,8 @@ func detectRewind(ctx context.Context, v *access.View) ([]plan.Diagnosis, error)
 	if err != nil || !leads || c.revision() >= cached {
 		return nil, err
 	}
-	evidence := fmt.Sprintf("etcd is at revision %d, and the API server has seen revision %d, so watchers are waiting for the future", c.revision(), cached)
+	evidence := fmt.Sprintf("etcd is at revision %d, and the API server has seen revision %d, so watchers are waiting for the future",
+		c.revision(), cached)
 	advice := "if this is the cluster's own etcd, it has been restored without --bump-revision. Restart the API servers, and then every " +
 		"controller, kubelet and proxy. Restoring again would lose the newer writes"
 	d := plan.Escalate(restoreRewind, "etcd", evidence, advice, "etcdctl endpoint status --cluster -w json")

@@ -50,9 +50,12 @@ func detectAttachments(_ context.Context, v *access.View) ([]plan.Diagnosis, err
 	if first.Detaching {
 		verb = "detach"
 	}
-	evidence := fmt.Sprintf("%d of %d attachments are stuck. This one has been trying to %s %s for %s: %s", len(stuck), len(all), verb, first.Volume,
+	evidence := fmt.Sprintf("%d of %d attachments are stuck. This one has been trying to %s %s for %s: %s", len(stuck), len(all), verb,
+		first.Volume,
 		rule.Age(v.Since(first.Since)), cmp.Or(first.Error, "its driver has not answered"))
-	d := plan.Escalate(attachmentStuck, first.Subject(), evidence, "read the log of the CSI controller, and leave the attachment's finalizer alone", first.Describe(v))
+	d := plan.Escalate(attachmentStuck, first.Subject(), evidence,
+		"read the log of the CSI controller, and leave the attachment's finalizer alone", first.Describe(v))
 	d = d.Affecting("the pods that need those volumes").Through(volume.Objects(stuck)...)
-	return []plan.Diagnosis{d.Blaming(plan.AnyCauseIn(rule.CSI), plan.AnyCauseIn(rule.VCenter), plan.Object{Kind: "Node", Name: first.Node})}, err
+	return []plan.Diagnosis{d.Blaming(plan.AnyCauseIn(rule.CSI), plan.AnyCauseIn(rule.VCenter),
+		plan.Object{Kind: "Node", Name: first.Node})}, err
 }

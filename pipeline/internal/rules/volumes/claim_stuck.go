@@ -41,7 +41,8 @@ func detectClaims(_ context.Context, v *access.View) (found []plan.Diagnosis, er
 		switch {
 		case claim.Status.Phase == corev1.ClaimLost:
 			evidence = "its volume " + claim.Spec.VolumeName + " is gone"
-		case claim.Status.Phase == corev1.ClaimPending && failed && (failure.Count >= 3 || v.Since(claim.CreationTimestamp.Time) > time.Minute):
+		case claim.Status.Phase == corev1.ClaimPending && failed &&
+			(failure.Count >= 3 || v.Since(claim.CreationTimestamp.Time) > time.Minute):
 			evidence = "it is Pending: " + failure.Message
 		default:
 			continue

@@ -48,8 +48,10 @@ func detectDuplicateID(_ context.Context, v *access.View) ([]plan.Diagnosis, err
 	if len(failing) == 0 {
 		return nil, err
 	}
-	evidence := fmt.Sprintf("CNS no longer knows volume %s: %s. The usual reason is a second cluster with the same cluster-id", volumesOf(failing), failing[0].Error)
-	advice := "compare the cluster-id of every cluster on this vCenter, and make them unique. The driver then registers the volumes again, so delete none of them"
+	evidence := fmt.Sprintf("CNS no longer knows volume %s: %s. The usual reason is a second cluster with the same cluster-id",
+		volumesOf(failing), failing[0].Error)
+	advice := "compare the cluster-id of every cluster on this vCenter, and make them unique. The driver then registers the volumes " +
+		"again, so delete none of them"
 	d := plan.Escalate(duplicateID, driver.Namespace+"/"+driver.Name, evidence, advice, failing[0].Describe(v), "govc volume.ls -l")
 	return []plan.Diagnosis{d.Affecting("the volumes of both clusters").Through(volume.Objects(failing)...)}, err
 }

@@ -80,9 +80,11 @@ func detectMissingImages(_ context.Context, v *access.View) ([]plan.Diagnosis, e
 	if len(waiting) == 0 {
 		return nil, nil
 	}
-	evidence := fmt.Sprintf("VirtualMachine %s cannot be created, because image %s is in no content library", text.Some(waiting), text.Some(rule.Distinct(missing)))
+	evidence := fmt.Sprintf("VirtualMachine %s cannot be created, because image %s is in no content library", text.Some(waiting),
+		text.Some(rule.Distinct(missing)))
 	advice := "have the templates uploaded again. Until then delete no Machine, since it could not be replaced"
-	d := plan.Escalate(libraryEmptied, cmp.Or(onlyLibrary(v), missing[0]), evidence, advice, v.Kubectl("get", "clustervirtualmachineimages"), "govc library.ls '*/'")
+	d := plan.Escalate(libraryEmptied, cmp.Or(onlyLibrary(v), missing[0]), evidence, advice,
+		v.Kubectl("get", "clustervirtualmachineimages"), "govc library.ls '*/'")
 	return []plan.Diagnosis{d.Affecting("every cluster that needs a new node")}, nil
 }
 

@@ -58,7 +58,8 @@ func detectSessions(ctx context.Context, v *access.View) ([]plan.Diagnosis, erro
 		}
 	}
 	held := counts[busiest.UserName]
-	evidence := fmt.Sprintf("this user holds %d of vCenter's %d sessions, as %q from %s", held, len(manager.SessionList), busiest.UserAgent, busiest.IpAddress)
+	evidence := fmt.Sprintf("this user holds %d of vCenter's %d sessions, as %q from %s", held, len(manager.SessionList),
+		busiest.UserAgent, busiest.IpAddress)
 	all, _ := volume.Attachments(v) // The rules about volumes report the error.
 	refused := slices.IndexFunc(all, func(a volume.Attachment) bool { return a.Failing() && noRoom.MatchString(a.Error) })
 	switch {

@@ -46,10 +46,12 @@ func detectStoppedVMs(_ context.Context, v *access.View) ([]plan.Diagnosis, erro
 		if vm.Runtime.PowerState == types.VirtualMachinePowerStatePoweredOn {
 			return nil
 		}
-		evidence := fmt.Sprintf("the VM is %s and still has volume %s, which is wanted on another node", vm.Runtime.PowerState, volumesOf(held))
+		evidence := fmt.Sprintf("the VM is %s and still has volume %s, which is wanted on another node", vm.Runtime.PowerState,
+			volumesOf(held))
 		advice := "power it on so that it can let go, or else detach that one disk and keep its files. " +
 			"Removing only the attachment's finalizer leaves the disk where it is"
-		d := plan.Escalate(stoppedVM, vm.Name, evidence, advice, text.Command("govc", "device.info", "-vm.uuid", held[0].UUID, "disk-*"), held[0].Describe(v))
+		d := plan.Escalate(stoppedVM, vm.Name, evidence, advice,
+			text.Command("govc", "device.info", "-vm.uuid", held[0].UUID, "disk-*"), held[0].Describe(v))
 		return new(d.Affecting("the pods that need those volumes"))
 	})
 	return found, errors.Join(wantedErr, err)
@@ -71,7 +73,8 @@ func wantedOn(v *access.View, all []volume.Attachment) (map[plan.Object][]string
 	})
 	for _, claim := range claims {
 		for _, pod := range waiting {
-			if pod.Namespace == claim.Namespace && workload.Mounts(pod, claim.Name) && !slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteMany) {
+			if pod.Namespace == claim.Namespace && workload.Mounts(pod, claim.Name) &&
+				!slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteMany) {
 				bound := plan.Object{Kind: "PersistentVolume", Name: claim.Spec.VolumeName}
 				wanted[bound] = append(wanted[bound], pod.Spec.NodeName)
 			}

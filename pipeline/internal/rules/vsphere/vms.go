@@ -52,7 +52,9 @@ func attachments(v *access.View) ([]volume.Attachment, error) {
 }
 
 // eachVM diagnoses each VM that has some of the attachments. It does not ask vCenter if there are none.
-func eachVM(v *access.View, suspects []volume.Attachment, diagnose func(mo.VirtualMachine, []volume.Attachment) *plan.Diagnosis) ([]plan.Diagnosis, error) {
+func eachVM(
+	v *access.View, suspects []volume.Attachment, diagnose func(mo.VirtualMachine, []volume.Attachment) *plan.Diagnosis,
+) ([]plan.Diagnosis, error) {
 	if len(suspects) == 0 {
 		return nil, nil
 	}

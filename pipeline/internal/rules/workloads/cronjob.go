@@ -53,12 +53,15 @@ func detectCronJobs(_ context.Context, v *access.View) (found []plan.Diagnosis, 
 		if skipped == 0 || outliving == "" && skipped < manySkipped {
 			continue
 		}
-		evidence, advice := "Job "+run.Name+" is still active, so every later run is skipped", "find out why it does not end, and then delete the Job"
+		evidence, advice := "Job "+run.Name+" is still active, so every later run is skipped", "find out why it does not end, and then "+
+			"delete the Job"
 		if outliving != "" {
 			evidence += ": its work has finished, and container " + outliving + " goes on"
-			advice = "make " + outliving + " end with the work, as a native sidecar does, and then delete the Job. Otherwise the next run hangs too"
+			advice = "make " + outliving + " end with the work, as a native sidecar does, and then delete the Job. Otherwise the next " +
+				"run hangs too"
 		}
-		d := plan.Escalate(cronJobStuck, job.Namespace+"/"+job.Name, evidence, advice, v.Kubectl("describe", "job", "-n", run.Namespace, run.Name))
+		d := plan.Escalate(cronJobStuck, job.Namespace+"/"+job.Name, evidence, advice,
+			v.Kubectl("describe", "job", "-n", run.Namespace, run.Name))
 		d = d.Affecting("whatever relies on its runs").Through(workload.ObjectOf("CronJob", job), run)
 		found = append(found, d.OfTenant(workload.TenantNamespace(job.Namespace)))
 	}

@@ -42,7 +42,9 @@ func detectNetwork(_ context.Context, v *access.View) ([]plan.Diagnosis, error) 
 	if len(nodes) < 2 {
 		return nil, nil
 	}
-	evidence := fmt.Sprintf("pods of %d workloads cannot get a sandbox, on %s: %s", len(nodes), text.Some(rule.Distinct(nodes)), first.Words)
-	d := plan.Escalate(networkFailing, "pods", evidence, "read the log of the network plugin's agent on those nodes", v.Kubectl("get", "daemonsets", "-A"))
+	evidence := fmt.Sprintf("pods of %d workloads cannot get a sandbox, on %s: %s", len(nodes), text.Some(rule.Distinct(nodes)),
+		first.Words)
+	d := plan.Escalate(networkFailing, "pods", evidence, "read the log of the network plugin's agent on those nodes",
+		v.Kubectl("get", "daemonsets", "-A"))
 	return []plan.Diagnosis{d.Affecting("every new pod on those nodes").Blaming(plan.AnyCauseIn(rule.NSX))}, nil
 }

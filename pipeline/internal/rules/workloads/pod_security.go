@@ -39,7 +39,8 @@ func detectPodSecurity(_ context.Context, v *access.View) (found []plan.Diagnosi
 	}
 	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
 		first := byNamespace[namespace][0]
-		advice := "if it needs that access, label this one namespace privileged. Until then, delete none of its running pods, which could not come back"
+		advice := "if it needs that access, label this one namespace privileged. Until then, delete none of its running pods, which " +
+			"could not come back"
 		d := plan.Escalate(podSecurity, namespace, first.Ref()+" cannot create pods: "+first.Refusal, advice,
 			v.Kubectl("label", "--overwrite", "namespace", namespace, "pod-security.kubernetes.io/enforce=privileged"))
 		d = d.Affecting("every pod of " + first.Ref() + " that has to be replaced").OfTenant(true)

@@ -37,9 +37,11 @@ func detectQuota(_ context.Context, v *access.View) (found []plan.Diagnosis, err
 		if quota == nil || w.Deployment == nil || w.Deployment.Status.UpdatedReplicas >= w.Deployment.Status.Replicas {
 			continue
 		}
-		advice := "its owner can roll out without a surge, at the cost of one pod at a time, or ask for room for one more pod. Keep the quota"
+		advice := "its owner can roll out without a surge, at the cost of one pod at a time, or ask for room for one more pod. Keep " +
+			"the quota"
 		d := plan.Escalate(quotaBlocksSurge, w.Namespace+"/"+quota[1], "the rollout of "+w.Ref()+" needs one pod more: "+w.Refusal, advice,
-			v.Kubectl("patch", "-n", w.Namespace, w.Ref(), "-p", `{"spec":{"strategy":{"rollingUpdate":{"maxSurge":0,"maxUnavailable":1}}}}`))
+			v.Kubectl("patch", "-n", w.Namespace, w.Ref(), "-p",
+				`{"spec":{"strategy":{"rollingUpdate":{"maxSurge":0,"maxUnavailable":1}}}}`))
 		d = d.Through(plan.Object{Kind: "ResourceQuota", Namespace: w.Namespace, Name: quota[1]}, w.Object)
 		found = append(found, d.Affecting("the next release of "+w.Ref()).OfTenant(w.Tenant()))
 	}

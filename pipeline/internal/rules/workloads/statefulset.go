@@ -42,10 +42,13 @@ func detectStuckRollback(_ context.Context, v *access.View) (found []plan.Diagno
 			if trouble == nil || revision == "" || revision == set.Status.UpdateRevision || revision == set.Status.CurrentRevision {
 				continue
 			}
-			evidence := fmt.Sprintf("%s. It is of revision %s, and the template is now %s, but the controller replaces no pod that is not ready",
+			evidence := fmt.Sprintf("%s. It is of revision %s, and the template is now %s, but the controller replaces no pod that is "+
+				"not ready",
 				trouble.Words, revision, set.Status.UpdateRevision)
-			d := plan.Escalate(stuckRollback, w.Subject(), evidence, "delete that pod and no other. Its claim stays", v.Kubectl("delete", "pod", "-n", w.Namespace, pod.Name))
-			found = append(found, d.Affecting("the users of "+w.Ref()).Through(w.Object, workload.ObjectOf("Pod", pod)).OfTenant(w.Tenant()))
+			d := plan.Escalate(stuckRollback, w.Subject(), evidence, "delete that pod and no other. Its claim stays",
+				v.Kubectl("delete", "pod", "-n", w.Namespace, pod.Name))
+			found = append(found, d.Affecting("the users of "+w.Ref()).Through(w.Object, workload.ObjectOf("Pod", pod)).
+				OfTenant(w.Tenant()))
 			break
 		}
 	}

@@ -20,7 +20,8 @@ func init() {
 		System:  rule.Workloads,
 		Symptom: true,
 		Subject: "the workload or the pod, as NAMESPACE/NAME",
-		Evidence: "A pod keeps crashing, cannot get its image, a node, its network or its volumes, or has not been ready for five minutes. " +
+		Evidence: "A pod keeps crashing, cannot get its image, a node, its network or its volumes, or has not been ready for five " +
+			"minutes. " +
 			"Or a controller is refused new pods",
 		Reads:  workload.Reads(),
 		Detect: detectUnavailable,
@@ -36,7 +37,8 @@ func detectUnavailable(ctx context.Context, v *access.View) ([]plan.Diagnosis, e
 		return nil, err
 	}
 	failing := rule.Where(index.Workloads, func(w *workload.Workload) bool { return w.Refusal != "" || index.FirstTrouble(w) != nil })
-	failing = slices.Concat(rule.Where(failing, func(w *workload.Workload) bool { return !w.Tenant() }), rule.Where(failing, (*workload.Workload).Tenant))
+	failing = slices.Concat(rule.Where(failing, func(w *workload.Workload) bool { return !w.Tenant() }),
+		rule.Where(failing, (*workload.Workload).Tenant))
 	withLogs := failing[:min(len(failing), mostLogs)]
 	return rule.Each(failing, func(w *workload.Workload) (*plan.Diagnosis, error) {
 		trouble := index.FirstTrouble(w)
