@@ -33,8 +33,8 @@ func Pages[L client.ObjectList](ctx context.Context, c client.Reader, empty L, e
 	tokens, firsts := map[string]bool{}, map[client.ObjectKey]bool{}
 	for {
 		page := empty.DeepCopyObject().(L)
-		if err := c.List(ctx, page, append([]client.ListOption{client.Limit(pageSize), client.Continue(token)}, options...).
-			..); err != nil {
+		paged := append([]client.ListOption{client.Limit(pageSize), client.Continue(token)}, options...)
+		if err := c.List(ctx, page, paged...); err != nil {
 			return err
 		}
 		keys, err := keysOf(page)

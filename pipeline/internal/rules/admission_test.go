@@ -51,7 +51,8 @@ func hookSecret(certificate string) string {
 
 func failedCalls(failed, all, code string) http.HandlerFunc {
 	return ruletest.Metrics(
-		`apiserver_admission_webhook_rejection_count{name="hook.example",error_type="calling_webhook_error",rejection_code="`+code+`"} `+failed,
+		`apiserver_admission_webhook_rejection_count{name="hook.example",`+
+			`error_type="calling_webhook_error",rejection_code="`+code+`"} `+failed,
 		`apiserver_admission_webhook_admission_duration_seconds_count{name="hook.example"} `+all)
 }
 

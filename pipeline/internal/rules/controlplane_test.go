@@ -38,8 +38,9 @@ func TestControlPlane(t *testing.T) {
 		check{name: "throttled long ago", paths: paths{"/metrics": throttled("900")}},
 		check{name: "throttling", paths: paths{"/metrics": throttled("{{n}}00")}, want: list("apiserver-rejecting kube-apiserver")},
 		check{
-			name: "server errors", paths: paths{"/metrics": ruletest.Metrics(`apiserver_request_total{code="500",resource="secrets"} {{n}}0`)},
-			want: list("apiserver-rejecting kube-apiserver"), says: "for secrets",
+			name:  "server errors",
+			paths: paths{"/metrics": ruletest.Metrics(`apiserver_request_total{code="500",resource="secrets"} {{n}}0`)},
+			want:  list("apiserver-rejecting kube-apiserver"), says: "for secrets",
 		},
 		check{
 			name: "a storm", objects: list(app{Kind: "DaemonSet", Namespace: "mon", Name: "agent", Pods: one}.YAML()),
@@ -82,7 +83,8 @@ func TestOperators(t *testing.T) {
 			name: "degraded", objects: operator(`{type: Degraded, status: "True", message: no routers, lastTransitionTime: @1s}`),
 			want: list("clusteroperator-degraded ingress"), says: "no routers",
 		},
-		check{name: "upgrading", objects: operator(`{type: Available, status: "False", lastTransitionTime: @9s}, {type: Progressing, status: "True"}`)},
+		check{name: "upgrading", objects: operator(`{type: Available, status: "False", lastTransitionTime: @9s},
+ {type: Progressing, status: "True"}`)},
 		check{name: "a Machine is going", objects: machine("@1m")},
 		check{name: "a Machine does not go", objects: machine("@1h"), want: list("machine-stuck a/m")},
 	)

@@ -12,7 +12,8 @@ import (
 )
 
 func notReadyNode(name, spec, message string) string {
-	return object("Node", name, `spec: {`+spec+`}, status: {conditions: [{type: Ready, status: "False", lastTransitionTime: @9s, message: `+message+`}]}`)
+	return object("Node", name, `spec: {`+spec+`},
+ status: {conditions: [{type: Ready, status: "False", lastTransitionTime: @9s, message: `+message+`}]}`)
 }
 
 func TestNodes(t *testing.T) {
@@ -79,7 +80,8 @@ func TestKubeletRequests(t *testing.T) {
 			t.Fatal(err)
 		}
 		return object("CertificateSigningRequest", name,
-			`spec: {signerName: kubernetes.io/kubelet-serving, username: "system:node:a", request: `+base64.StdEncoding.EncodeToString(encoded)+"}")
+			`spec: {signerName: kubernetes.io/kubelet-serving, username: "system:node:a",
+ request: `+base64.StdEncoding.EncodeToString(encoded)+"}")
 	}
 	objects := list(ruletest.Node("a", ""), app{Namespace: "shop", Name: "web", Pods: one}.YAML(), request("own", "a"),
 		request("planted", "a", "b"))

@@ -27,7 +27,8 @@ var builtIn = map[string]string{
 	"apiregistration.k8s.io/v1":       "APIService",
 }
 
-var clusterScoped = regexp.MustCompile(`^(Node|Namespace|PersistentVolume|VolumeAttachment|APIService|Cluster.+|C.*(Request|Definition)|Mutating.*|Validating.*)$`)
+var clusterScoped = regexp.MustCompile(
+	`^(Node|Namespace|PersistentVolume|VolumeAttachment|APIService|Cluster.+|C.*(Request|Definition)|Mutating.*|Validating.*)$`)
 
 func (s *Server) kinds() (kinds []schema.GroupVersionKind) {
 	for version, names := range builtIn {

@@ -37,7 +37,8 @@ func (a App) YAML() string {
 	labels := "app: " + a.Name + ", " + a.Labels
 	spec := fmt.Sprintf("containers: [{name: main, image: %s, ports: [{containerPort: %d}]}], %s", a.Name, a.Port, a.Spec)
 	wanted := len(a.Pods) + a.Missing
-	objects := []string{fmt.Sprintf(`{apiVersion: apps/v1, kind: %s, metadata: {name: %s, namespace: %s, uid: u}, status: {desiredNumberScheduled: %d, %s},
+	objects := []string{fmt.Sprintf(`{apiVersion: apps/v1, kind: %s, metadata: {name: %s, namespace: %s, uid: u},
+ status: {desiredNumberScheduled: %d, %s},
  spec: {replicas: %[4]d, selector: {matchLabels: {app: %[2]s}}, template: {metadata: {labels: {%[6]s}}, spec: {%s}}}}`,
 		kind, a.Name, a.Namespace, wanted, a.Status, labels, spec)}
 	owner := fmt.Sprintf("kind: %s, name: %s", kind, a.Name)
@@ -52,7 +53,8 @@ func (a App) YAML() string {
 		}
 		endpoints = append(endpoints, fmt.Sprintf("{addresses: [10.0.0.%d], conditions: {ready: %t}}", i+1, ready))
 		objects = append(objects, fmt.Sprintf(`{apiVersion: v1, kind: Pod, spec: {nodeName: a, %s},
- metadata: {name: %s-%d, namespace: %s, creationTimestamp: @5s, labels: {pod-template-hash: hash, %s}, ownerReferences: [{%s, controller: true}]},
+ metadata: {name: %s-%d, namespace: %s, creationTimestamp: @5s, labels: {pod-template-hash: hash, %s},
+  ownerReferences: [{%s, controller: true}]},
  status: {phase: %s, conditions: [{type: Ready, status: %q}], containerStatuses: [{name: main, %s}]}}`,
 			spec, a.Name, i, a.Namespace, labels, owner, phase, map[bool]string{true: "True", false: "False"}[ready], state))
 	}

@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
@@ -57,7 +56,8 @@ func detectNotReady(_ context.Context, v *access.View) ([]plan.Diagnosis, error)
 		return fmt.Sprintf("it has not been Ready for %s (%s: %s)", rule.Age(since), ready.Reason, ready.Message)
 	})
 	for i, d := range found {
-		found[i] = d.Blaming(plan.AnyCauseIn(rule.NSX), plan.AnyFindingOf(format.EtcdNoSpace), plan.AnyFindingOf("etcd-live-objects"))
+		// A kubelet cannot report without etcd, and a deployment that waits for etcd leaves its workers stopped.
+		found[i] = d.Blaming(plan.AnyCauseIn(rule.NSX), plan.AnyCauseIn(rule.Etcd), plan.AnyFindingOf("etcd-no-leader"))
 	}
 	return found, errors.Join(err, rule.Optional("the nodes' leases", leasesErr))
 }

@@ -186,5 +186,5 @@ func (a absentee) escalate(cause format.Cause, evidence, advice string, commands
 	commands = append([]string{"etcdctl member list", fmt.Sprintf("etcdctl member remove %x", a.ID)}, commands...)
 	d := plan.Escalate(cause, cmp.Or(a.host, a.Name), evidence, advice, commands...)
 	return d.Affecting("the cluster's tolerance of another failure, and any new member").
-		Through(plan.Object{Kind: "etcd member", Name: a.Name})
+		Through(plan.Object{Kind: "EtcdMember", Name: a.Name})
 }

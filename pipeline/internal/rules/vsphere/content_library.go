@@ -25,7 +25,8 @@ func init() {
 		Evidence: "A Supervisor's VirtualMachine has no VM yet, and the image that it names does not exist",
 		Remedy:   "Escalate, and warn against replacing any Machine",
 		Reads: []string{
-			"virtualmachines.vmoperator.vmware.com", "virtualmachineimages.vmoperator.vmware.com", "clustervirtualmachineimages.vmoperator.vmware.com",
+			"virtualmachines.vmoperator.vmware.com", "virtualmachineimages.vmoperator.vmware.com",
+			"clustervirtualmachineimages.vmoperator.vmware.com",
 			"contentlibraries.imageregistry.vmware.com", "clustercontentlibraries.imageregistry.vmware.com",
 		},
 		Detect: detectMissingImages,
