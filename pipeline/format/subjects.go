@@ -61,7 +61,7 @@ var subjects = map[Cause]string{
 	"content-library-emptied":     "the content library's name, or else the image's",
 	"node-vm-inaccessible":        "the VM's name",
 	"snapshot-blocks-detach":      "the VM's name",
-	"vcenter-sessions":            "the name of the user who holds the sessions",
+	"vcenter-sessions":            "the user who holds the sessions, or the word \"vcenter\" if doctor cannot log in to see",
 	"volume-on-stopped-vm":        "the VM's name",
 	"attachment-stuck":            "the first such attachment's name, or NAMESPACE/NAME",
 	"claim-stuck":                 "the claim, as NAMESPACE/NAME",

@@ -1,13 +1,23 @@
 package rules_test
 
 import (
+	"crypto/tls"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
+	"k8s.io/client-go/rest"
+
+	"github.com/relapse-harness/relapse/internal/plumbing/pki"
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule/ruletest"
+	"github.com/relapse-harness/relapse/pipeline/internal/rules"
+	"github.com/relapse-harness/relapse/pipeline/internal/survey"
 )
 
 func TestControlPlane(t *testing.T) {
@@ -88,4 +98,27 @@ func TestOperators(t *testing.T) {
 		check{name: "a Machine is going", objects: machine("@1m")},
 		check{name: "a Machine does not go", objects: machine("@1h"), want: list("machine-stuck a/m")},
 	)
+}
+
+func TestAnAPIServerThatRefusesDoctorIsAFinding(t *testing.T) {
+	server := ruletest.Cluster{Paths: paths{"/api": ruletest.Text(429, "Too many requests, please try again later.")}}.Start(t)
+	s := survey.Take(t.Context(), server.Systems, rules.All(), time.Minute)
+	if !slices.Equal(findings(s), list("apiserver-rejecting kube-apiserver")) || !s.Incomplete() {
+		t.Errorf("found %v, and did not check %v", findings(s), s.NotChecked)
+	}
+}
+
+func TestAnAPIServersCertificateNearItsEnd(t *testing.T) {
+	for left, want := range map[time.Duration]int{2 * time.Minute: 1, year: 0} {
+		server := httptest.NewUnstartedServer(ruletest.Text(200, `{"versions":["v1"]}`))
+		pair := pki.NewCA("cluster").Issue(pki.Subject{Name: "kube-apiserver", Expires: time.Now().Add(left)}).TLS()
+		server.TLS = &tls.Config{Certificates: []tls.Certificate{pair}}
+		server.StartTLS()
+		t.Cleanup(server.Close)
+		systems := access.ForCluster(&rest.Config{Host: server.URL, TLSClientConfig: rest.TLSClientConfig{Insecure: true}})
+		found, err := rules.Find("apiserver-cert-expiring").Detect(t.Context(), systems.Look(t.Context()))
+		if len(found) != want || err != nil {
+			t.Errorf("with %s left: got %v, %v", left, found, err)
+		}
+	}
 }

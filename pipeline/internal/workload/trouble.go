@@ -94,7 +94,7 @@ func (x *Index) crash(pod *corev1.Pod, c corev1.ContainerStatus) *corev1.Contain
 		if state.Terminated.Reason != "Unknown" {
 			return state.Terminated
 		}
-	case state.Running != nil && last != nil && last.ExitCode != 0 && c.RestartCount >= 2:
+	case state.Running != nil && last != nil && last.ExitCode != 0 && (c.RestartCount >= 2 || last.Reason == "OOMKilled"):
 		shortLived := last.FinishedAt.Sub(last.StartedAt.Time) < time.Minute
 		if shortLived && x.view.Since(state.Running.StartedAt.Time) < justRestarted {
 			return last

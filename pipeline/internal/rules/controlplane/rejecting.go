@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
@@ -94,6 +96,9 @@ func detectRejecting(_ context.Context, v *access.View) ([]plan.Diagnosis, error
 	l, err := currentLoad(v)
 	var d plan.Diagnosis
 	switch {
+	case apierrors.IsTooManyRequests(err), apierrors.IsServiceUnavailable(err), apierrors.IsInternalError(err):
+		d = plan.Escalate(rejecting, "kube-apiserver", "it refuses doctor's own requests: "+err.Error(),
+			"try again as a member of system:masters, which is never throttled", v.Kubectl("get", "--raw", "/readyz?verbose"))
 	case l.overloaded():
 		d = plan.Escalate(rejecting, "kube-apiserver", l.describeOverload(), "find out whose requests fill the queues",
 			v.Kubectl("get", "--raw", dumpPath+"?includeRequestDetails=1"))
@@ -107,6 +112,6 @@ func detectRejecting(_ context.Context, v *access.View) ([]plan.Diagnosis, error
 	default:
 		return nil, err
 	}
-	return []plan.Diagnosis{d.Blaming(plan.AnyCauseIn(rule.Etcd), plan.AnyFindingOf("etcd-no-leader")).
-		Affecting("the clients that send them")}, nil
+	d = d.Blaming(plan.AnyCauseIn(rule.Etcd), plan.AnyFindingOf("etcd-no-leader"))
+	return []plan.Diagnosis{d.Affecting("the clients that send those requests")}, err
 }

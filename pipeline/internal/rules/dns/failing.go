@@ -24,7 +24,7 @@ func init() {
 		Symptom: true,
 		Subject: "the DNS Service, as NAMESPACE/NAME",
 		Evidence: "DNS pods are ready, but their Service does not lead to their UDP port, " +
-			"or they have logged ten errors in the last half minute",
+			"or they have logged ten failed lookups in the last half minute",
 		Reads:  reads(),
 		Detect: eachServer((*server).diagnoseLookups),
 	})
@@ -40,7 +40,7 @@ func (s *server) diagnoseLookups(ctx context.Context) (*plan.Diagnosis, error) {
 	evidence := s.misrouted()
 	if evidence == "" {
 		lines, err := s.recentLog(ctx)
-		failures := rule.Where(lines, func(line string) bool { return strings.Contains(line, "[ERROR]") })
+		failures := rule.Where(lines, func(line string) bool { return strings.Contains(line, "[ERROR] plugin/errors") })
 		if len(failures) < manyErrors {
 			return nil, err
 		}

@@ -124,13 +124,13 @@ func (r resolver) diagnose(namespace string, egress []*networkingv1.NetworkPolic
 		applying := rule.Where(egress, func(p *networkingv1.NetworkPolicy) bool {
 			return rule.Selects(&p.Spec.PodSelector, w.Pods[i].Labels)
 		})
-		if len(applying) == 0 || r.allowed(applying, r.cache != nil) {
+		if len(applying) == 0 || r.allowed(applying) {
 			continue
 		}
 		evidence := fmt.Sprintf("NetworkPolicy %s limits the egress of %s, and no policy allows port 53 to ", applying[0].Name, w.Ref())
 		to, advice := "the pods of Service "+r.key.String(), "unless those pods are meant to look up no names, allow that"
-		// A policy that allows the DNS pods shows that its owner wants lookups, and that the cache has broken them.
-		byCache := r.cache != nil && r.allowed(applying, false)
+		// A policy that names the DNS port shows that its owner wants lookups, and that the cache has broken them.
+		byCache := r.cache != nil && slices.ContainsFunc(applying, r.namesDNSPort)
 		if r.cache != nil {
 			to = "the node-local cache " + r.cache.Subject() + ", which no pod selector can match"
 			advice = "allow port 53 to the cache's address with an ipBlock"
@@ -170,14 +170,20 @@ func (r resolver) podLabels() labels.Set {
 	return r.service.Spec.Selector
 }
 
+func (r resolver) namesDNSPort(policy *networkingv1.NetworkPolicy) bool {
+	return slices.ContainsFunc(policy.Spec.Egress, func(egress networkingv1.NetworkPolicyEgressRule) bool {
+		return slices.ContainsFunc(egress.Ports, r.isDNSPort)
+	})
+}
+
 func usesClusterDNS(pod *corev1.Pod) bool {
 	return workload.Live(pod) && !pod.Spec.HostNetwork && pod.Spec.DNSPolicy != corev1.DNSDefault && pod.Spec.DNSPolicy != corev1.DNSNone
 }
 
-func (r resolver) allowed(applying []*networkingv1.NetworkPolicy, cached bool) bool {
+func (r resolver) allowed(applying []*networkingv1.NetworkPolicy) bool {
 	for _, policy := range applying {
 		for _, egress := range policy.Spec.Egress {
-			reaches := func(peer networkingv1.NetworkPolicyPeer) bool { return r.reaches(peer, policy.Namespace, cached) }
+			reaches := func(peer networkingv1.NetworkPolicyPeer) bool { return r.reaches(peer, policy.Namespace) }
 			port := len(egress.Ports) == 0 || slices.ContainsFunc(egress.Ports, r.isDNSPort)
 			if port && (len(egress.To) == 0 || slices.ContainsFunc(egress.To, reaches)) {
 				return true
@@ -203,26 +209,26 @@ func (r resolver) isDNSPort(p networkingv1.NetworkPolicyPort) bool {
 	})
 }
 
-func (r resolver) reaches(peer networkingv1.NetworkPolicyPeer, namespace string, cached bool) bool {
+func (r resolver) reaches(peer networkingv1.NetworkPolicyPeer, namespace string) bool {
 	if peer.IPBlock != nil {
-		return slices.ContainsFunc(r.addresses(cached), func(address netip.Addr) bool { return covers(peer.IPBlock, address) })
+		return slices.ContainsFunc(r.addresses(), func(address netip.Addr) bool { return covers(peer.IPBlock, address) })
 	}
 	inNamespace := namespace == r.key.Namespace
 	if peer.NamespaceSelector != nil {
 		inNamespace = rule.Selects(peer.NamespaceSelector, r.namespaces[r.key.Namespace])
 	}
-	return !cached && inNamespace && (peer.PodSelector == nil || rule.Selects(peer.PodSelector, r.podLabels()))
+	return r.cache == nil && inNamespace && (peer.PodSelector == nil || rule.Selects(peer.PodSelector, r.podLabels()))
 }
 
 // addresses has every address that may be the resolver's, so that a policy which may work is no finding.
-func (r resolver) addresses(cached bool) (all []netip.Addr) {
+func (r resolver) addresses() (all []netip.Addr) {
 	add := func(written string) {
 		if address, err := netip.ParseAddr(written); err == nil {
 			all = append(all, address)
 		}
 	}
 	add(r.service.Spec.ClusterIP)
-	if cached {
+	if r.cache != nil {
 		for _, c := range r.cache.Spec().Containers {
 			for _, word := range strings.FieldsFunc(strings.Join(c.Args, ","), func(r rune) bool { return r == ',' || r == '=' }) {
 				add(word)

@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/vmware/govmomi/property"
 	"github.com/vmware/govmomi/vim25"
 	"github.com/vmware/govmomi/vim25/mo"
 	"github.com/vmware/govmomi/vim25/types"
 
+	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
@@ -23,8 +25,8 @@ func init() {
 	rule.Register(rule.Rule{
 		Cause:    sessionLeak,
 		System:   rule.VCenter,
-		Subject:  "the name of the user who holds the sessions",
-		Evidence: "One user holds 400 sessions, or holds most of them while logins are refused for want of room",
+		Subject:  `the user who holds the sessions, or the word "vcenter" if doctor cannot log in to see`,
+		Evidence: "One user holds 400 sessions, or logins are refused for want of room",
 		Remedy:   "Escalate, since ending sessions helps only until the client opens more",
 		Reads:    volume.Reads(),
 		Detect:   detectSessions,
@@ -44,7 +46,7 @@ func detectSessions(ctx context.Context, v *access.View) ([]plan.Diagnosis, erro
 		return nil
 	})
 	if err != nil {
-		return nil, err
+		return refusedForRoom(ctx, v, err), err
 	}
 	if listErr != nil {
 		return nil, plan.Unseen("vCenter's sessions: " + listErr.Error())
@@ -71,4 +73,24 @@ func detectSessions(ctx context.Context, v *access.View) ([]plan.Diagnosis, erro
 	advice := "make that client reuse its session or log out, and then end its idle sessions. Restarting vCenter helps only for a while"
 	d := plan.Escalate(sessionLeak, busiest.UserName, evidence, advice, "govc session.ls")
 	return []plan.Diagnosis{d.Affecting("every client of this vCenter that has to log in")}, nil
+}
+
+// outOfSessions is vpxd's line for a login that gets 503: https://github.com/kubernetes/kops/issues/2747.
+var outOfSessions = regexp.MustCompile(`Out of HTTP sessions[^\n]*`)
+
+// refusedForRoom reads vpxd's log, since 503 is also the answer of a vCenter that is down.
+func refusedForRoom(ctx context.Context, v *access.View, refusal error) []plan.Diagnosis {
+	appliances := v.HostsOf(format.RoleVCenter)
+	if len(appliances) == 0 || !strings.Contains(refusal.Error(), "503") {
+		return nil
+	}
+	const tail = "tail -n 50 /var/log/vmware/vpxd/vpxd.log"
+	log, _ := v.Run(ctx, appliances[0].Name, tail) // Without the log there is no evidence, and vCenter is listed as not checked.
+	line := outOfSessions.FindString(log)
+	if line == "" {
+		return nil
+	}
+	advice := "from a session that is still open, see who holds them. Stop that client before you restart vCenter, or it fills up again"
+	d := plan.Escalate(sessionLeak, "vcenter", "logins get 503, and vpxd logs: "+line, advice, v.Remote(appliances[0].Name, tail))
+	return []plan.Diagnosis{d.Affecting("every client of this vCenter that has to log in")}
 }
