@@ -9,7 +9,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/relapse-harness/relapse/pipeline/internal/action"
-	"github.com/relapse-harness/relapse/pipeline/internal/fakes"
+	"github.com/relapse-harness/relapse/pipeline/internal/fakes/findings"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule/ruletest"
 )
 
@@ -31,7 +31,7 @@ func TestLogin(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := NewWithT(t)
-			result := fakes.Look(t, ruletest.Cluster{Objects: append(c.objects, runningDriver), Paths: c.paths}.Start(t).Systems)
+			result := findings.Look(t, ruletest.Cluster{Objects: append(c.objects, runningDriver), Paths: c.paths}.Start(t).Systems)
 			for i := range c.want {
 				c.want[i] = fmt.Sprintf(c.want[i], driverSubject)
 			}

@@ -15,6 +15,7 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/fakes"
+	"github.com/relapse-harness/relapse/pipeline/internal/fakes/findings"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule/ruletest"
 )
 
@@ -55,7 +56,7 @@ type tenant struct {
 	driver                  string
 }
 
-func (c tenant) look(t *testing.T) fakes.Result {
+func (c tenant) look(t *testing.T) findings.Result {
 	vcenter := access.New(format.Target{})
 	states := slices.Repeat([]vimtypes.VirtualMachineConnectionState{cmp.Or(c.state, inaccessible)}, 1+c.strangers)
 	vm := fakes.VCenter(t, vcenter, states...)[0]
@@ -70,7 +71,7 @@ func (c tenant) look(t *testing.T) fakes.Result {
 	status := map[string]fakes.Answer{"service-control --status vmware-vpxd": {Output: "Running:"}}
 	fakes.Director{Hosts: map[string]map[string]fakes.Answer{"vcenter": status}}.Install(t, s.Systems)
 	s.Hosts = []format.Host{{Name: "vcenter", Role: format.RoleVCenter}}
-	return fakes.Look(t, s.Systems)
+	return findings.Look(t, s.Systems)
 }
 
 func TestLostNode(t *testing.T) {

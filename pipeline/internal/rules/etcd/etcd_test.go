@@ -12,6 +12,7 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/fakes"
+	"github.com/relapse-harness/relapse/pipeline/internal/fakes/findings"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
 
@@ -95,7 +96,7 @@ func TestEtcd(t *testing.T) {
 			if c.hosts != nil {
 				masters(t, s, c.hosts)
 			}
-			result := fakes.Look(t, s)
+			result := findings.Look(t, s)
 			causes := rule.Where(result.Summaries(), func(line string) bool { return !strings.HasPrefix(line, "etcd-member-unhealthy") })
 			g.Expect(causes).To(Equal(c.causes))
 			g.Expect(result.Diagnoses).To(HaveLen(len(causes) + c.unhealthy))
@@ -109,7 +110,7 @@ func TestAMemberThatOnlyAdvertisesAnUnreachableAddressIsNotChecked(t *testing.T)
 	g, s := NewWithT(t), access.New(format.Target{})
 	endpoints := (&fakes.Etcd{Members: []fakes.Handshake{fakes.Good, fakes.Good}, Unreachable: true}).Install(t, s)
 	s.Etcd.Endpoints = endpoints[:1]
-	result := fakes.Look(t, s)
+	result := findings.Look(t, s)
 	g.Expect(result.Diagnoses).To(BeEmpty())
 	g.Expect(result.Failures).To(ConsistOf(HavePrefix("member m1 advertises an address that the target does not name")))
 }

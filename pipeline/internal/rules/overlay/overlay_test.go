@@ -11,6 +11,7 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/fakes"
+	"github.com/relapse-harness/relapse/pipeline/internal/fakes/findings"
 )
 
 // site is a healthy platform with one worker, one master and one ESXi host.
@@ -66,13 +67,13 @@ func healthySite() site {
 	}
 }
 
-func (s site) look(t *testing.T) fakes.Result {
+func (s site) look(t *testing.T) findings.Result {
 	systems := access.New(format.Target{})
 	s.Install(t, systems)
 	fakes.NSX(t, systems, s.nsx)
 	// The host has no address, so its commands go to the fake director too.
 	systems.Hosts = []format.Host{{Name: "esxi", Role: format.RoleESXi}}
-	return fakes.Look(t, systems)
+	return findings.Look(t, systems)
 }
 
 func TestOverlay(t *testing.T) {

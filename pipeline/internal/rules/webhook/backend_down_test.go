@@ -8,7 +8,7 @@ import (
 
 	. "github.com/onsi/gomega"
 
-	"github.com/relapse-harness/relapse/pipeline/internal/fakes"
+	"github.com/relapse-harness/relapse/pipeline/internal/fakes/findings"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule/ruletest"
 )
 
@@ -40,10 +40,10 @@ func rollout(pod, progress string, revision int) string {
 	return strings.Join(objects, "\n---\n")
 }
 
-func look(t *testing.T, paths map[string]http.HandlerFunc, objects ...string) fakes.Result {
+func look(t *testing.T, paths map[string]http.HandlerFunc, objects ...string) findings.Result {
 	t.Helper()
 	objects = append(objects, ruletest.Object("Namespace", "team, labels: {tier: platform}", ""), ruletest.Object("Namespace", "kube-system", ""))
-	result := fakes.Look(t, ruletest.Cluster{Objects: objects, Paths: paths}.Start(t).Systems)
+	result := findings.Look(t, ruletest.Cluster{Objects: objects, Paths: paths}.Start(t).Systems)
 	NewWithT(t).Expect(result.Failures).To(BeEmpty())
 	return result
 }

@@ -48,7 +48,7 @@ func starvesLeases(ctx context.Context, v *access.View) ([]plan.Diagnosis, error
 		return nil, err
 	}
 	lease, system := &lapsed[0], &corev1.Namespace{}
-	if err := kube.Get(ctx, client.ObjectKey{Name: lease.Namespace}, system); err != nil {
+	if err := kube.Get(ctx, client.ObjectKey{Name: lease.Namespace}, system); client.IgnoreNotFound(err) != nil {
 		return nil, fmt.Errorf("why nobody renews lease %s: %w", lease.Name, err)
 	}
 	// One plan has every such webhook, since the leases come back only when none holds them up.

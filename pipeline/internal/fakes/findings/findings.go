@@ -1,4 +1,5 @@
-package fakes
+// Package findings runs the rules of one package in a test, and puts what they find in a form that is easy to compare.
+package findings
 
 import (
 	"errors"

@@ -1,0 +1,114 @@
+package action
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
+
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
+)
+
+// pod belongs to a controller of that kind, unless the kind is empty. It was created in 2024.
+func pod(name, kind string, ready bool, metadata string) string {
+	if kind != "" {
+		metadata += ", ownerReferences: [{kind: " + kind + ", name: old, uid: owner, controller: true}]"
+	}
+	status := map[bool]string{true: "True", false: "False"}[ready]
+	return yamlObject("v1", "Pod", fmt.Sprintf("namespace: team, name: %s, uid: %[1]s, creationTimestamp: '2024-01-01T00:00:00Z'%s", name, metadata),
+		fmt.Sprintf("spec: {containers: [{name: app}]}, status: {conditions: [{type: Ready, status: %q}]}", status))
+}
+
+func (p *platform) pods() (names []string) {
+	var list corev1.PodList
+	p.Expect(p.kube.List(p.t.Context(), &list)).To(Succeed())
+	for _, pod := range list.Items {
+		names = append(names, pod.Name)
+	}
+	return names
+}
+
+func TestEviction(t *testing.T) {
+	const set = "ReplicaSet"
+	refs := func(names ...string) (all []access.Ref) {
+		for _, name := range names {
+			all = append(all, access.Ref{Namespace: "team", Name: name, UID: types.UID(name)})
+		}
+		return all
+	}
+	budget := interceptor.Funcs{SubResourceCreate: func(
+		context.Context, client.Client, string, client.Object, client.Object, ...client.SubResourceCreateOption,
+	) error {
+		return apierrors.NewTooManyRequests("Cannot evict pod as it would violate the pod's disruption budget.", 0)
+	}}
+	a, b := pod("a", set, true, ""), pod("b", set, true, "")
+	own, theirs := EvictPods{Pods: refs("a", "b")}, EvictPods{Pods: refs("a", "b"), Bystanders: true}
+	for name, c := range map[string]struct {
+		action    EvictPods
+		intercept interceptor.Funcs
+		objects   []string
+		outcome   string
+		left      []string
+	}{
+		"the broken component's pods": {action: own, objects: []string{a, b}, outcome: acted},
+		"a budget forbids it":         {own, budget, []string{a}, notYet, []string{"a"}},
+		"a successor of that name":    {action: own, objects: []string{strings.Replace(a, "uid: a", "uid: z", 1)}, outcome: needless, left: []string{"a"}},
+		"a pod that has recovered":    {action: EvictPods{Pods: refs("a"), Unready: true}, objects: []string{a}, outcome: needless, left: []string{"a"}},
+		"a pod with no controller":    {action: own, objects: []string{pod("a", "", true, "")}, outcome: needsPerson, left: []string{"a"}},
+		"a Job's pod":                 {action: own, objects: []string{pod("a", "Job", true, "")}, outcome: needsPerson, left: []string{"a"}},
+		"a bystander keeps one pod":   {action: theirs, objects: []string{a, b, replicaSet(2), deployment(2, "v1", "")}, outcome: notYet, left: []string{"b"}},
+		"and that one is ready":       {action: theirs, objects: []string{a, pod("b", set, false, "")}, outcome: notYet, left: []string{"a"}},
+		"a bystander's only pod":      {action: theirs, objects: []string{pod("a", "StatefulSet", true, "")}, outcome: needsPerson, left: []string{"a"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newPlatform(t, c.intercept, c.objects...)
+			p.Expect(p.take(c.action)).To(Equal(c.outcome))
+			p.Expect(p.pods()).To(Equal(c.left))
+		})
+	}
+
+	surging := strings.Replace(deployment(1, "v1", ""), "spec: {", "spec: {strategy: {rollingUpdate: {maxSurge: 25%, maxUnavailable: 25%}}, ", 1)
+	p := newPlatform(t, interceptor.Funcs{}, a, replicaSet(1), surging)
+	p.Expect([]string{p.take(theirs), p.take(theirs)}).To(HaveEach(notYet))
+	p.Expect(p.pods()).To(ConsistOf("a"))
+	p.Expect(p.yaml(deploymentRef)).To(ContainSubstring(restartedAt))
+	p.Expect(p.saved).To(HaveLen(1), "the Deployment is restarted once")
+}
+
+func TestOnlyThePodsThatMissedAWebhookAreReplaced(t *testing.T) {
+	// The webhook adds a container to a pod that asks for it, and denies one that is marked bad.
+	admit := interceptor.Funcs{Create: func(_ context.Context, _ client.WithWatch, obj client.Object, _ ...client.CreateOption) error {
+		if obj.GetAnnotations()["bad"] != "" {
+			return apierrors.NewBadRequest("admission webhook denied the request")
+		}
+		if pod := obj.(*corev1.Pod); pod.Annotations["inject"] != "" {
+			pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Name: "sidecar"})
+		}
+		return nil
+	}}
+	const asks, set = ", annotations: {inject: 'true'}", "ReplicaSet"
+	objects := []string{
+		yamlObject("v1", "Namespace", "name: team", ""),
+		policy(`rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}],
+			objectSelector: {matchExpressions: [{key: exempt, operator: DoesNotExist}]},
+			matchConditions: [{name: c, expression: "object.metadata.name != 'excepted'"}]`),
+		pod("missed", set, true, asks), pod("earlier", set, true, asks), pod("excepted", set, true, asks),
+		pod("exempt", set, true, asks+", labels: {exempt: 'true'}"),
+		pod("same-domain", set, true, ", annotations: {example.com/owner: us}"),
+	}
+	replace := ReplacePods{Hooks: []string{"hook.example.com"}, Known: []types.UID{"earlier"}}
+
+	p := newPlatform(t, admit, objects...)
+	p.Expect([]string{p.take(replace), p.take(replace)}).To(Equal([]string{acted, needless}))
+	p.Expect(p.pods()).To(ConsistOf("earlier", "excepted", "exempt", "same-domain"))
+
+	p = newPlatform(t, admit, append(objects, pod("denied", set, true, ", annotations: {bad: 'true'}"))...)
+	p.Expect(p.take(replace)).To(Equal(needsPerson))
+	p.Expect(p.pods()).To(And(ContainElement("denied"), Not(ContainElement("missed"))))
+}

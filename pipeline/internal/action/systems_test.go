@@ -1,0 +1,207 @@
+package action
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/vmware/govmomi/object"
+	"github.com/vmware/govmomi/vim25"
+	vimtypes "github.com/vmware/govmomi/vim25/types"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
+
+	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/fakes"
+)
+
+func TestActionsOnHosts(t *testing.T) {
+	const (
+		summary = access.Monit + "summary"
+		vpxd    = "service-control --status vmware-vpxd"
+		expired = "etcd-server   Jan 02, 2020 15:04 UTC   <invalid>   etcd-ca   no\n"
+	)
+	for name, c := range map[string]struct {
+		action                   Action
+		ask, evidence, lookAlike string
+		command                  string
+	}{
+		"start a job": {
+			Monit{Host: "h/0", Job: "j", Run: true}, summary, fakes.Jobs("j", "not monitored").Output, fakes.Jobs("j", "running").Output,
+			access.Monit + "start j",
+		},
+		"stop vpxd":        {VPXD{Host: "h/0"}, vpxd, "Running:\n vpxd", "Stopped:\n vpxd", "service-control --stop vmware-vpxd"},
+		"restart cfgagent": {RestartCfgAgent{Host: "h/0"}, ShowChannels, "COMMUNICATION_ERROR", "HEALTHY", restartCfgAgent},
+		"renew a certificate": {
+			RenewCertificate{Host: "h/0"}, CheckExpiration, expired, strings.Replace(expired, "etcd-server", "apiserver", 1),
+			"sudo kubeadm certs renew etcd-server",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			for answer, want := range map[string]string{c.evidence: acted, c.lookAlike: needless} {
+				p := newPlatform(t, interceptor.Funcs{})
+				host := map[string]fakes.Answer{c.ask: {Output: answer}, c.command: {}}
+				calls := fakes.Director{Hosts: map[string]map[string]fakes.Answer{"h/0": host}}.Install(t, p.Systems)
+				p.Expect(p.take(c.action)).To(Equal(want))
+				p.Expect(strings.Contains(calls(), c.command)).To(Equal(want == acted))
+			}
+		})
+	}
+}
+
+func TestTheErrandRunsOnlyIfItsLastRunFailed(t *testing.T) {
+	task := func(state, result string) string {
+		return fmt.Sprintf(`{"state": %q, "description": "run errand apply-addons from deployment x", "result": %q}`, state, result)
+	}
+	failed, passed := task("done", "0 succeeded, 1 errored, 0 canceled"), task("done", "1 succeeded, 0 errored, 0 canceled")
+	for tasks, want := range map[string]string{
+		fakes.Table(failed, passed):    acted,
+		fakes.Table(task("error", "")): acted,
+		fakes.Table(passed, failed):    needless,
+		fakes.Table():                  needless,
+	} {
+		p := newPlatform(t, interceptor.Funcs{}, yamlObject("v1", "ConfigMap", "namespace: kube-system, name: coredns", ""))
+		calls := fakes.Director{Printed: map[string]string{"tasks --recent=200 --json": tasks}}.Install(t, p.Systems)
+		p.Expect(p.take(RunErrand{})).To(Equal(want), tasks)
+		p.Expect(strings.Contains(calls(), "run-errand")).To(Equal(want == acted))
+		p.Expect(slices.Contains(p.saved, "ConfigMap/kube-system/coredns")).To(Equal(want == acted))
+	}
+}
+
+func TestSetMTU(t *testing.T) {
+	for mtu, want := range map[int]string{1500: acted, 9000: needless, 0: needless} {
+		p := newPlatform(t, interceptor.Funcs{})
+		fakes.NSX(t, p.Systems, map[string]string{"host-switch-profiles/up": fmt.Sprintf(`{"mtu": %d, "teaming": "theirs"}`, mtu)})
+		raise := SetMTU{Profile: "up", To: 1600}
+		p.Expect([]string{p.take(raise), p.take(raise)}).To(Equal([]string{want, needless}))
+		nsx, err := p.NSXClient()
+		p.Expect(err).NotTo(HaveOccurred())
+		p.Expect(nsx.Do(t.Context(), http.MethodGet, raise.path(), nil)).To(ContainSubstring("theirs"))
+	}
+}
+
+func TestStopMember(t *testing.T) {
+	const good, refuses = fakes.Good, fakes.NoCertificate
+	for name, c := range map[string]struct {
+		members       []fakes.Handshake
+		key, otherJob string
+		want          string
+	}{
+		"it refuses TLS":               {[]fakes.Handshake{refuses, good}, "public", "running", acted},
+		"it has recovered":             {[]fakes.Handshake{good, good}, "public", "running", needless},
+		"it has another error":         {[]fakes.Handshake{fakes.Expired, good}, "public", "running", changed},
+		"it could not start again":     {[]fakes.Handshake{refuses, good}, "other", "running", changed},
+		"another member is cut off":    {[]fakes.Handshake{refuses, fakes.Closed}, "public", "running", changed},
+		"another member's job is down": {[]fakes.Handshake{refuses, good}, "public", "not monitored", changed},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newPlatform(t, interceptor.Funcs{})
+			urls := (&fakes.Etcd{Members: c.members}).Install(t, p.Systems)
+			calls := fakes.Director{Hosts: map[string]map[string]fakes.Answer{
+				"master/0": {
+					access.Monit + "summary": fakes.Jobs("etcd", "running"), access.Monit + "stop etcd": {},
+					ShowCertificate: {Output: "public"}, ShowKey: {Output: c.key},
+				},
+				"master/1": {access.Monit + "summary": fakes.Jobs("etcd", c.otherJob)},
+			}}.Install(t, p.Systems)
+			p.Expect(p.take(StopMember{Monit: Monit{Host: "master/0", Job: "etcd"}, URL: urls[0], Others: urls[1:]})).To(Equal(c.want))
+			p.Expect(strings.Contains(calls(), "stop etcd")).To(Equal(c.want == acted))
+		})
+	}
+}
+
+func TestActionsOnAFullEtcd(t *testing.T) {
+	for name, c := range map[string]struct {
+		full     bool
+		size     int64
+		outcomes []string
+		changes  []string
+	}{
+		"history filled it":          {true, 2 << 20, []string{acted, acted, acted}, []string{"compact", "defragment", "disarm"}},
+		"live keys fill it":          {true, 13 << 20, []string{acted, acted, needsPerson}, []string{"compact", "defragment"}},
+		"the alarm has been cleared": {false, 13 << 20, []string{needless, needless, needless}, nil},
+	} {
+		p := newPlatform(t, interceptor.Funcs{})
+		etcd := &fakes.Etcd{Members: []fakes.Handshake{fakes.Good}, Full: c.full, Size: c.size, Quota: 16 << 20}
+		urls := etcd.Install(t, p.Systems)
+		p.Expect([]string{p.take(CompactTo(urls[0], 7)), p.take(DefragmentAt(urls[0])), p.take(Disarm{urls})}).To(Equal(c.outcomes), name)
+		p.Expect(etcd.Changes()).To(Equal(c.changes), name)
+	}
+}
+
+// lostNode is a Machine, and a VM in some state. Its objects may use the word UUID for the VM's.
+func lostNode(t *testing.T, state vimtypes.VirtualMachineConnectionState, objects ...string) (*platform, Node) {
+	vcenter := access.New(format.Target{})
+	vm := fakes.VCenter(t, vcenter, state)[0]
+	node := Node{
+		VM:      VM{Name: vm.Name, ID: vm.Self.Value, UUID: vm.Config.Uuid},
+		Machine: access.Ref{APIVersion: CAPI + "/v1beta2", Kind: "Machine", Namespace: "team", Name: "m", UID: "m"}, Cluster: "c",
+	}
+	objects = append(objects, yamlObject(node.Machine.APIVersion, "Machine", "namespace: team, name: m, uid: m", ""))
+	p := newPlatform(t, interceptor.Funcs{}, strings.ReplaceAll(strings.Join(objects, "\n---\n"), "UUID,", node.VM.UUID+","))
+	p.VCenter = vcenter.VCenter
+	return p, node
+}
+
+func TestReplaceMachineAndUnregister(t *testing.T) {
+	paused := yamlObject(CAPI+"/v1beta2", "Cluster", "namespace: team, name: c", "spec: {paused: true}")
+	wanted := yamlObject(vmOperator+"/v1alpha2", "VirtualMachine", "namespace: team, name: m", "status: {biosUUID: UUID,}")
+	deleted := strings.Replace(wanted, "name: m", "name: m, finalizers: [f], deletionTimestamp: '2024-01-01T00:00:00Z'", 1)
+	for name, c := range map[string]struct {
+		state               vimtypes.VirtualMachineConnectionState
+		objects             []string
+		replace, unregister string
+	}{
+		"the VM is lost":                   {"inaccessible", []string{deleted}, acted, acted},
+		"the VM is back":                   {"connected", nil, changed, changed},
+		"its host is only disconnected":    {"disconnected", nil, changed, changed},
+		"Cluster API is still draining it": {"orphaned", []string{wanted}, acted, notYet},
+		"the cluster has been paused":      {"inaccessible", []string{paused, wanted}, changed, notYet},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p, node := lostNode(t, c.state, c.objects...)
+			p.Expect(p.take(ReplaceMachine{Node: node})).To(Equal(c.replace))
+			p.Expect(strings.Contains(p.yaml(node.Machine), remediate)).To(Equal(c.replace == acted))
+			p.Expect(p.take(Unregister{VM: node.VM})).To(Equal(c.unregister))
+			there, _ := node.VM.registered(t.Context(), p.Systems)
+			p.Expect(there).To(Equal(c.unregister != acted))
+		})
+	}
+}
+
+func TestRevokeTakesOnlyHealsOwnGrant(t *testing.T) {
+	for principal, want := range map[string]string{"me": acted, "somebody": needless} {
+		p, node := lostNode(t, "inaccessible")
+		p.Expect(p.WithVCenter(t.Context(), func(vim *vim25.Client) error {
+			grant := []vimtypes.Permission{{Principal: principal, RoleId: adminRole}}
+			return object.NewAuthorizationManager(vim).SetEntityPermissions(t.Context(), node.VM.ref(), grant)
+		})).To(Succeed())
+		p.Expect([]string{p.take(Revoke{node.VM}), p.take(Revoke{node.VM})}).To(Equal([]string{want, needless}))
+	}
+}
+
+func TestReleaseLetsGoOfWhatTheDriverWould(t *testing.T) {
+	attachment := func(name, node, claim string) string {
+		return yamlObject(cnsGroup+"/v1alpha1", "CnsNodeVmAttachment", "namespace: team, finalizers: [cns.vmware.com, theirs], name: "+name,
+			"spec: {nodeuuid: "+node+", volumename: "+claim+"}")
+	}
+	claim := func(name string) string {
+		return yamlObject("v1", "PersistentVolumeClaim", "namespace: team, finalizers: ["+claimFinalizer+"], name: "+name, "")
+	}
+	p, node := lostNode(t, "inaccessible", claim("own"), claim("shared"),
+		attachment("a", "UUID", "own"), attachment("b", "UUID", "shared"), attachment("healthy", "other", "shared"))
+	p.Expect(p.take(Release{Node: node})).To(Equal(changed), "the VM is still there")
+	p.Expect([]string{p.take(Unregister{VM: node.VM}), p.take(Release{Node: node})}).To(HaveEach(acted))
+
+	attachments, err := Attachments(t.Context(), p.kube)
+	p.Expect(attachments, err).To(HaveExactElements(
+		HaveField("Fields.Metadata.Finalizers", ConsistOf("theirs")), HaveField("Fields.Metadata.Finalizers", ConsistOf("theirs")),
+		HaveField("Fields.Metadata.Finalizers", HaveLen(2))))
+	claimRef := func(name string) access.Ref {
+		return access.Ref{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: "team", Name: name}
+	}
+	p.Expect(p.yaml(claimRef("own"))).NotTo(ContainSubstring(claimFinalizer))
+	p.Expect(p.yaml(claimRef("shared"))).To(ContainSubstring(claimFinalizer))
+}
