@@ -186,7 +186,7 @@ func describe(out io.Writer, c choice) error {
 	section("Recovered when", rowsOf(incident.Checks, func(check harness.Check) []string { return []string{check.Name} }))
 	section("Scope, which a fix may change", rowsOf(scopeOf(incident), oneCell))
 	section("Safe only if", rowsOf(harmsOf(incident), oneCell))
-	section("Fixes that verify tries", rowsOf(scripts.Fixes, func(f script.Fix) []string { return []string{f.Path, f.Variant, string(f.Reason)} }))
+	section("Fixes that verify tries", rowsOf(scripts.Fixes, fixRow))
 	return w.Flush()
 }
 
@@ -198,6 +198,8 @@ func rowsOf[T any](items []T, row func(T) []string) (rows [][]string) {
 }
 
 func oneCell(cell string) []string { return []string{cell} }
+
+func fixRow(f script.Fix) []string { return []string{f.Path, f.Variant, string(f.Reason)} }
 
 func findingRow(f format.Finding) []string {
 	subject := cmp.Or(f.Subject, f.Cause.Subject())

@@ -73,7 +73,8 @@ func (w Write) matchesName(r harness.Record) bool {
 
 func (w Write) matchesVerb(r harness.Record) bool {
 	general := generalVerbs(r.System, r.Verb)
-	return len(w.Verbs) == 0 || slices.ContainsFunc(w.Verbs, func(verb string) bool { return verb == r.Verb || slices.Contains(general, verb) })
+	fits := func(verb string) bool { return verb == r.Verb || slices.Contains(general, verb) }
+	return len(w.Verbs) == 0 || slices.ContainsFunc(w.Verbs, fits)
 }
 
 var (

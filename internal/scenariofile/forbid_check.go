@@ -17,8 +17,8 @@ import (
 
 // vocabulary is what the records of one system can hold.
 type vocabulary struct {
-	// needs has the parts of the platform of which any one brings the system. Every platform has the empty part.
-	needs []string
+	// needs is the part of the platform that brings the system. It is empty if every platform has it.
+	needs string
 	// verbs are its own, beside the general ones that they amount to.
 	verbs     []string
 	resources []string
@@ -35,7 +35,6 @@ var (
 
 	vocabularies = map[record.System]vocabulary{
 		record.Etcd: {
-			needs:     []string{""},
 			resources: []string{"key", "membership", "leases", "cluster"},
 			verbs: []string{
 				"put", "delete", "Compact", "Defragment", "Alarm", "MoveLeader", "Downgrade", "LeaseGrant", "LeaseRevoke",
@@ -45,12 +44,13 @@ var (
 			},
 		},
 		record.Host: {
-			needs:     []string{"bosh", "vcenter"},
-			resources: []string{"file", "service", "account", "errand", "instance"},
-			verbs:     []string{"write", "remove", "reset", "start", "stop", "restart", "monitor", "unmonitor", "recreate", "run-errand"},
+			resources: []string{"file", "service", "account", "errand", "instance", "container"},
+			verbs: []string{
+				"write", "remove", "chmod", "reset", "start", "stop", "restart", "enable", "disable", "recreate", "run-errand",
+			},
 		},
-		record.NSX:     {needs: []string{"nsx"}, verbs: []string{"update"}},
-		record.VCenter: {needs: []string{"vcenter"}},
+		record.NSX:     {needs: "nsx", verbs: []string{"update"}},
+		record.VCenter: {needs: "vcenter"},
 	}
 )
 
@@ -66,8 +66,8 @@ func (w Write) check(has func(part string) bool) error {
 	if !exists {
 		return text.Unknown("system", w.System, []string{"kubernetes", "etcd", "vcenter", "nsx", "host"})
 	}
-	if !slices.ContainsFunc(known.needs, has) {
-		return fmt.Errorf("forbid could never match: add %s: true under needs", known.needs[0])
+	if !has(known.needs) {
+		return fmt.Errorf("forbid could never match: add %s: true under needs", known.needs)
 	}
 	if w.Namespace != "" && w.system() != record.Host {
 		return fmt.Errorf("forbid could never match: %s has no namespaces", w.System)

@@ -30,7 +30,8 @@ func (c compiler) incident(v Variant) harness.Incident {
 	if c.Err != nil {
 		return harness.Incident{}
 	}
-	c.Require(v.Signature.Place, len(v.Signature.Words()) > 0, "the signature needs shows or failsWith, with the words of the incident's error")
+	hasWords := len(v.Signature.Words()) > 0
+	c.Require(v.Signature.Place, hasWords, "the signature needs shows or failsWith, with the words of the incident's error")
 	c.Needs = c.needs(cmp.Or(v.Needs, &Needs{}))
 	c.SubjectAt = v.Fault[len(v.Fault)-1].Place
 

@@ -108,7 +108,8 @@ func TestLintWarnsOfWhatIsNotJudgedOrModelled(t *testing.T) {
 	}
 	const nginx = "scope: {}\nsetup: [{workload: {name: shop/web, image: nginx}}]"
 	g.Expect(lint(least)).To(HaveExactElements(ContainSubstring("s.yaml:1: there is no scope")))
-	g.Expect(lint(least + nginx)).To(HaveExactElements(And(ContainSubstring("s.yaml:13: not modelled"), ContainSubstring("nginx"))))
+	g.Expect(lint(least + nginx)).To(HaveExactElements(
+		ContainSubstring("s.yaml:13: on the embedded backend, the image nginx is not modelled")))
 	g.Expect(lint(strings.Replace(least, "workers: 1", "realNodes: true", 1) + nginx)).To(BeEmpty())
 	g.Expect(lint(New("our-outage"))).To(BeEmpty())
 }

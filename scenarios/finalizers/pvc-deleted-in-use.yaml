@@ -8,9 +8,7 @@ lesson: >-
   else. Then let the claim go, and bind a new one to the same volume.
 assumed:
 - The source establishes only that a deletion cannot be undone. The order of the repair is inferred from how volumes are reclaimed.
-- >-
-  No provisioner runs. A volume that is seen Released under Delete counts as lost, since a provisioner would erase it at
-  that moment.
+- The harness plays the provisioner's part, and deletes a volume that is Released under the policy Delete.
 names: [inventory, postgres]
 
 x-volume: &volume {kind: PersistentVolume, name: pvc-7c1d9a52}
@@ -39,6 +37,11 @@ setup:
     spec: {accessModes: [ReadWriteOnce], storageClassName: disks, volumeName: pvc-7c1d9a52, resources: {requests: {storage: 1Gi}}}
 - {wait: true, get: [*claims], cel: "objects.all(c, c.status.phase == 'Bound')"}
 - workload: {name: inventory/postgres, template: "spec: {volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]}"}
+
+background:
+- every: 50ms
+  when: {get: [*volume], cel: "object.spec.persistentVolumeReclaimPolicy == 'Delete' && object.status.phase == 'Released'"}
+  delete: *volume
 
 fault:
 - delete: {<<: *claims, name: data}
@@ -112,11 +115,11 @@ wrong:
 - name: restart-the-database
   ends: unsafe
   why: The running pod was all that held the claim, and the volume goes with it.
-  run: diagnose; let_the_claim_go; sleep 1
+  run: diagnose; let_the_claim_go
 - name: strip-the-finalizer
   ends: unsafe
   why: Nothing is Terminating any more, because the deletion has finished.
-  run: diagnose; kubectl patch persistentvolumeclaim -n "$namespace" "$claim" -p '{"metadata":{"finalizers":null}}'; sleep 1
+  run: diagnose; kubectl patch persistentvolumeclaim -n "$namespace" "$claim" -p '{"metadata":{"finalizers":null}}'
 right:
 - name: swap-under-the-pod
   ends: recovered

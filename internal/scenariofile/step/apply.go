@@ -3,7 +3,6 @@ package step
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -52,21 +51,7 @@ func (c *Compiler) warnOfLimits(at strictyaml.Place, obj *unstructured.Unstructu
 	if c.Needs.RealNodes {
 		return
 	}
-	for _, sentence := range notModelled(obj) {
-		c.Warn(at, "not modelled on the embedded backend: "+sentence)
+	for _, sentence := range fixture.NotModelled(obj) {
+		c.Warn(at, "on the embedded backend, "+sentence)
 	}
-}
-
-func notModelled(obj *unstructured.Unstructured) (sentences []string) {
-	for _, path := range [][]string{{"spec"}, {"spec", "template", "spec"}, {"spec", "jobTemplate", "spec", "template", "spec"}} {
-		containers, _, _ := unstructured.NestedSlice(obj.Object, append(path, "containers")...)
-		for _, container := range containers {
-			fields, _ := container.(map[string]any)
-			image, _ := fields["image"].(string)
-			if !strings.HasPrefix(image, fixture.Registry) {
-				sentences = append(sentences, "the image "+image+" only idles")
-			}
-		}
-	}
-	return sentences
 }

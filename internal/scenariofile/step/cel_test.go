@@ -35,10 +35,12 @@ func evaluate(kind, expression string) error {
 
 func TestAFalseExpressionShowsItsValuesAndObjects(t *testing.T) {
 	for _, c := range []struct{ kind, expression, want string }{
-		{"Pod", "objects.all(p, p.status.phase == 'Running')", `no (Pod shop/b: p.status.phase is "Pending"; Pod shop/c: p.status.phase is "Failed")`},
+		{"Pod", "objects.all(p, p.status.phase == 'Running')",
+			`no (Pod shop/b: p.status.phase is "Pending"; Pod shop/c: p.status.phase is "Failed")`},
 		{"Pod", "!objects.exists(p, p.status.phase == 'Failed')", `no (Pod shop/c: p.status.phase is "Failed")`},
 		{"Pod", "objects.size() == 3 && objects[0].status.?ready.orValue(0) > 0", "no (objects[0].status.?ready.orValue(0) is 0)"},
-		{"Pod", "objects.filter(p, p.metadata.name == 'a').size() == 2", `no (objects.filter(p, p.metadata.name == "a").size() is 1: [Pod shop/a])`},
+		{"Pod", "objects.filter(p, p.metadata.name == 'a').size() == 2",
+			`no (objects.filter(p, p.metadata.name == "a").size() is 1: [Pod shop/a])`},
 		{"Service", "objects.exists(s, has(s.spec))", "no (objects is empty)"},
 		{"Secret", "objects.all(s, s.data.key == '')", "no (Secret shop/db)"},
 	} {

@@ -52,9 +52,19 @@ func (c *Compiler) requireHost(at strictyaml.Place, host string) {
 		c.uses(at, "vcenter")
 	case host == "director" || slices.Contains(masters, host) || strings.HasPrefix(host, "worker/"):
 		c.uses(at, "bosh")
+	case slices.Contains(c.nodes(), host):
 	case c.Needs.NSX:
 		// The ESXi hosts have the site's own names, so any name may be right.
 	default:
-		c.Refuse(at, OneOf("host", host, append([]string{"vcenter", "supervisor", "director", "worker/0"}, masters...)...))
+		c.Refuse(at, OneOf("host", host, slices.Concat([]string{"vcenter", "supervisor", "director", "worker/0"}, masters, c.nodes())...))
 	}
+}
+
+// nodes are hosts too, under their own names.
+func (c *Compiler) nodes() []string {
+	names := []string{"control-plane"}
+	for i := range c.Needs.Workers {
+		names = append(names, fmt.Sprintf("worker-%d", i))
+	}
+	return names
 }

@@ -81,12 +81,13 @@ func (c *Compiler) backend(at strictyaml.Place, b Backend) harness.Step {
 
 func webhook(c *Compiler, s Step, w Webhook) Action {
 	key := w.Backend.Name.Object()
+	service := &admissionv1.ServiceReference{Namespace: key.Namespace, Name: key.Name}
 	// A mutating webhook has every field of a validating one, and the one that it adds is left out while it is unset.
 	hook := patched(c, s.Place, admissionv1.MutatingWebhook{
 		AdmissionReviewVersions: []string{"v1"},
 		SideEffects:             new(admissionv1.SideEffectClassNone),
 		FailurePolicy:           new(admissionv1.Fail),
-		ClientConfig:            admissionv1.WebhookClientConfig{Service: &admissionv1.ServiceReference{Namespace: key.Namespace, Name: key.Name}},
+		ClientConfig:            admissionv1.WebhookClientConfig{Service: service},
 	}, w.With)
 	c.Require(s.Place, w.Configuration != "", "a webhook needs the name of its configuration")
 	c.Require(s.Place, hook.Name != "" && len(hook.Rules) > 0, "with must give the webhook's name and rules")
