@@ -3,6 +3,7 @@ package platform
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/relapse-harness/relapse/internal/client/etcdclient"
@@ -50,7 +51,7 @@ func startBOSH(ctx context.Context, p *platform) error {
 			return etcdclient.Health(ctx, byName, operator.Endpoints[member])
 		},
 		ControllerLog: hosts.File{Read: p.cluster.ControllerLog},
-		Workers:       p.Workers, Kubelet: p.cluster.SetKubelet,
+		Workers:       p.Workers, Kubelet: p.cluster.SetKubelet, PowerOn: p.powerOn,
 		KubeletLog: func(worker int) hosts.File {
 			return hosts.File{Read: func() ([]byte, error) { return p.cluster.KubeletLog(worker) }}
 		},
@@ -58,6 +59,19 @@ func startBOSH(ctx context.Context, p *platform) error {
 	p.publish(func(a *wire.Access) { a.Operator.BOSH = &format.BOSH{Deployment: p.bosh.Name} })
 	p.shortened("etcd post-start script's wait", bosh.PostStartLimit.String(), "2m0s")
 	return nil
+}
+
+// powerOn has nothing to do for a real node, which no fault switches off.
+func (p *platform) powerOn(worker int) error {
+	if p.backendName() != embeddedBackend {
+		return nil
+	}
+	name := p.access.Workers[worker]
+	off, _ := p.simulated().Outages()
+	if !slices.Contains(off, name) {
+		return nil
+	}
+	return p.simulated().StartNode(name)
 }
 
 func (p *platform) addonDeadline() time.Duration {

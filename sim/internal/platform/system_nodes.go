@@ -3,6 +3,8 @@ package platform
 import (
 	"context"
 	"fmt"
+	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -45,9 +47,20 @@ func startNodeHosts(ctx context.Context, p *platform) error {
 	for i, name := range append([]string{p.access.ControlPlane}, p.access.Workers...) {
 		host := p.nodeHost(i-1, name, addresses[name])
 		host.Kube = identity
-		host.Command("crictl", nodetools.Crictl(simulated, name))
-		if simulated != nil {
-			host.Dial = simulated.Dialer(name)
+		if simulated == nil {
+			host.Command("crictl", func(_ context.Context, c *hosts.Call) error { return c.NotModelled("crictl for a real node") })
+			continue
+		}
+		var containers backend.Machines = simulated
+		if name == p.access.ControlPlane {
+			containers = nodetools.StaticPods{Simulated: simulated, Components: controlPlaneComponents, Started: time.Now()}
+		}
+		host.Command("crictl", nodetools.Crictl(containers, name))
+		host.Command("iptables", nodetools.IPTables(simulated, name))
+		host.Dial = simulated.Dialer(name)
+		host.Down = func() bool {
+			off, isolated := simulated.Outages()
+			return slices.Contains(off, name) || slices.Contains(isolated, name)
 		}
 	}
 	for i, host := range p.controlPlaneHosts() {

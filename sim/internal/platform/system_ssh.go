@@ -20,7 +20,7 @@ import (
 
 var _ = addSystem(system{
 	name:      "ssh",
-	after:     []string{"nodes", "vcenter", "bosh", "nsx"},
+	after:     []string{"nodes", "control-plane", "vcenter", "bosh", "nsx"},
 	start:     startSSH,
 	inventory: func(_ context.Context, p *platform) wire.Items { return p.fleet.Items() },
 })

@@ -36,8 +36,10 @@ type Config struct {
 	ControllerLog hosts.File
 	Workers       int
 	Kubelet       func(ctx context.Context, worker int, running bool) error
-	KubeletLog    func(worker int) hosts.File
-	Kube          client.WithWatch
+	// PowerOn, if set, gives a worker's node a machine that runs.
+	PowerOn    func(worker int) error
+	KubeletLog func(worker int) hosts.File
+	Kube       client.WithWatch
 	// Addon is what the errand applies.
 	Addon fixture.DNSAddon
 	Log   io.Writer

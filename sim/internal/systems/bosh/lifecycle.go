@@ -40,10 +40,13 @@ func (d *Deployment) restart(t *task, in *Instance, recreate bool) error {
 // recreate stands for a new VM, which keeps the persistent disk and gets its configuration anew from the manifest.
 func (d *Deployment) recreate(in *Instance) error {
 	in.Files.Reset()
-	if in.Group != "master" {
-		return nil
+	switch {
+	case in.Group == "master":
+		return d.Etcd.Members[in.Index].Reinstall()
+	case d.PowerOn != nil:
+		return d.PowerOn(in.Index)
 	}
-	return d.Etcd.Members[in.Index].Reinstall()
+	return nil
 }
 
 // start validates the masters before it starts any worker.

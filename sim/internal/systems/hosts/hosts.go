@@ -47,6 +47,8 @@ type Host struct {
 	Kube *rest.Config
 	// Dial reaches pods and Services, from a host that is a node.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// Down, if set, says whether the host is off or cut off. It then takes no SSH connection.
+	Down func() bool
 
 	fleet  *Fleet
 	booted time.Time

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/cert"
 
 	"github.com/relapse-harness/relapse/internal/protocol/record"
@@ -83,6 +84,31 @@ func (h *Host) describe(name string, data []byte) string {
 			return "the key of " + path.Base(base) + ".crt"
 		}
 	}
+	if strings.HasSuffix(name, ".conf") {
+		data = withoutKeys(data)
+	}
+	return describeContent(data)
+}
+
+// withoutKeys has a kubeconfig with each user's pair described, and any other file as it is.
+func withoutKeys(data []byte) []byte {
+	config, err := clientcmd.Load(data)
+	if err != nil || len(config.AuthInfos) == 0 {
+		return data
+	}
+	for _, user := range config.AuthInfos {
+		if _, err := tls.X509KeyPair(user.ClientCertificateData, user.ClientKeyData); err == nil {
+			user.ClientCertificateData, user.ClientKeyData = []byte(describeContent(user.ClientCertificateData)), nil
+		}
+	}
+	described, err := clientcmd.Write(*config)
+	if err != nil {
+		return data
+	}
+	return described
+}
+
+func describeContent(data []byte) string {
 	chain, err := cert.ParseCertsPEM(data)
 	if err != nil || len(chain) > 1 || chain[0].IsCA {
 		return fmt.Sprintf("sha256:%.8x", sha256.Sum256(data))

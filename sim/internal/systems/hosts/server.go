@@ -48,6 +48,7 @@ func (h *Host) Serve(operator gossh.PublicKey, keyFile string) (format.Host, err
 		Handler:                     func(conn ssh.Session) { _ = conn.Exit(h.login(conn)) },
 		SubsystemHandlers:           map[string]ssh.SubsystemHandler{"sftp": h.serveFiles, LimitSubsystem: h.noteLimit},
 		ChannelHandlers:             map[string]ssh.ChannelHandler{"session": ssh.DefaultSessionHandler, "direct-tcpip": ssh.DirectTCPIPHandler},
+		ConnCallback:                h.admit,
 		LocalPortForwardingCallback: h.fleet.isSSHServer,
 	}
 	go server.Serve(l) //nolint:errcheck // It serves until the process ends.
@@ -59,6 +60,14 @@ func (h *Host) Serve(operator gossh.PublicKey, keyFile string) (format.Host, err
 		entry.KeyFile = keyFile
 	}
 	return entry, nil
+}
+
+// admit closes a connection by returning nil.
+func (h *Host) admit(_ ssh.Context, conn net.Conn) net.Conn {
+	if h.Down != nil && h.Down() {
+		return nil
+	}
+	return conn
 }
 
 // isSSHServer lets a jump host forward only to another host.

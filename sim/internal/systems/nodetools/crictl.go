@@ -32,12 +32,9 @@ type crictl struct {
 	tail        *int
 }
 
-// Crictl shows and stops a simulated node's containers. machines is nil for a real node.
+// Crictl shows and stops a simulated node's containers.
 func Crictl(machines backend.Machines, node string) hosts.Command {
 	return func(_ context.Context, c *hosts.Call) error {
-		if machines == nil {
-			return c.NotModelled("crictl for a real node")
-		}
 		o := c.Options()
 		run := crictl{
 			Call: c, machines: machines, node: node, all: o.Bool("-a --all"), quiet: o.Bool("-q --quiet"),
