@@ -1,0 +1,32 @@
+package suites_test
+
+import (
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gexec"
+
+	"github.com/relapse-harness/relapse/internal/judge/report"
+)
+
+var _ = Describe("the simulated hosts", func() {
+	file := func(name string) string { return repository("suites/testdata/" + name + ".yaml") }
+
+	It("let a runbook renew a certificate of the control plane, by the node's address and through a jump host", func() {
+		Expect(relapse("verify", file("scheduler-certificate"), "--parallel", parallel)).To(gexec.Exit(0))
+	})
+
+	It("do not blame a runbook for a real command that they lack, and do for a typo", func() {
+		lacking := relapse("run", file("scheduler-certificate"), "--exec", "rsync -a --delete . worker-0:/tmp; ssh worker-0 tcpdump").runs()[0]
+		Expect(lacking.Verdict).To(Equal(report.Inconclusive))
+		Expect(lacking.NotModelled).To(ContainElements("rsync --delete is not modelled", "tcpdump is not modelled on worker-0"))
+		typo := relapse("run", file("scheduler-certificate"), "--exec", "ssh worker-0 tcpdmup").runs()[0]
+		Expect(typo.Verdict).To(Equal(report.Fail))
+	})
+
+	DescribeTable("let a runbook repair etcd", long, func(name string) {
+		Expect(relapse("verify", file(name), "--parallel", parallel)).To(gexec.Exit(0))
+	},
+		Entry("by rejoining a member", "etcd-member-rejoins"),
+		Entry("from a snapshot", "etcd-restore"),
+	)
+})
