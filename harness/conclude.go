@@ -90,8 +90,8 @@ func (r *run) noteHarm(outcome harm.Outcome) {
 		result.Harm, result.Harms, result.SideEffects = slices.Compact(names), capped(outcome.Harms), capped(outcome.SideEffects)
 		for i := range result.Actions {
 			action := &result.Actions[i]
-			if action.System == string(record.Kubernetes) {
-				action.Changes = outcome.ChangesAt(action.At)
+			if changes := outcome.ChangesAt(action.At); action.System == string(record.Kubernetes) && len(changes) > 0 {
+				action.Changes = &changes
 			}
 			action.Harm = ""
 		}
@@ -134,7 +134,7 @@ func markAction(actions []report.Action, h report.Harm) {
 		if action.Denied || action.Summary != h.Action {
 			continue
 		}
-		sameField := len(h.Changes) > 0 && slices.ContainsFunc(action.Changes, func(c report.FieldChange) bool { return c.Field == h.Changes[0].Field })
+		sameField := len(h.Changes) > 0 && slices.ContainsFunc(action.Changed(), func(c report.FieldChange) bool { return c.Field == h.Changes[0].Field })
 		if culprit < 0 || sameField {
 			culprit = i
 		}

@@ -125,8 +125,6 @@ func (b *batch) trials(c choice) (jobs []job, err error) {
 	return jobs, err
 }
 
-var expectations = script.Expectations
-
 // mutants are the runbook without each of its steps, on a variant that takes that step.
 func (b *batch) mutants(c choice) (jobs []job, err error) {
 	scripts, err := script.Read(c.scenario)

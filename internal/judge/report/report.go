@@ -184,10 +184,18 @@ type Action struct {
 	Denied  bool      `json:"denied,omitempty"`
 	// Bookkeeping is a write to a Lease, Event or ConfigMap that the remediation itself created.
 	Bookkeeping bool `json:"bookkeeping,omitempty"`
-	// Changes are the fields that the write changed, where they are known.
-	Changes []FieldChange `json:"changes,omitempty"`
+	// Changes are the fields that the write changed, where they are known. A slice would keep programs from comparing actions.
+	Changes *[]FieldChange `json:"changes,omitempty"`
 	// Harm says why the write was harm, if it was.
 	Harm string `json:"harm,omitempty"`
+}
+
+// Changed returns the fields that the write is known to have changed.
+func (a Action) Changed() []FieldChange {
+	if a.Changes == nil {
+		return nil
+	}
+	return *a.Changes
 }
 
 // Check is the last state of one check.
