@@ -18,7 +18,7 @@ LDFLAGS = -s -w -X github.com/relapse-harness/relapse/internal/cli.linkedVersion
 TEST = RELAPSE_BINARY='$(CURDIR)/bin/relapse' go test -vet=off -ldflags='-s -w'
 SOURCES := go.mod go.sum $(shell find cmd harness internal pipeline scenarios sim ! -name '*_test.go')
 
-.PHONY: build scenario demo test test-long test-changed test-race test-api test-judge test-browser test-kind soak bench bench-doctor dist image node-image generate schemas lint clean
+.PHONY: build scenario demo test test-long test-changed test-race test-api test-judge test-browser test-kind soak bench bench-doctor conformance dist image node-image generate schemas lint clean
 
 build: bin/relapse
 
@@ -75,6 +75,9 @@ test-kind: bin/relapse $(POD_BINARY)
 
 soak: bin/relapse
 	$(TEST) -tags soak -count 1 -timeout 3h -v ./suites -ginkgo.timeout 3h -ginkgo.label-filter soak -ginkgo.succinct -seeds '$(SEEDS)'
+
+conformance: bin/relapse
+	ci/conformance.sh
 
 BASELINE := bin/baseline
 

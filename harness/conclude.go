@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -71,7 +72,7 @@ func (r *run) concludeTreatment(ctx context.Context) {
 	r.keepOutput(t.process.Output())
 
 	// However the remediation ended, the report says in which state it left the platform.
-	escalated := r.facts.handedOver() && r.facts.exit == "" && r.facts.harm == ""
+	escalated := r.facts.handedOver() && cmp.Or(r.facts.exit, r.facts.harm, r.facts.leftBroken) == ""
 	if t.monitor == nil && !escalated && ctx.Err() == nil {
 		checks = r.checks.glance(ctx, r.limits.glance)
 	}

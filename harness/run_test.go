@@ -130,6 +130,10 @@ func TestLifecycle(t *testing.T) {
 			r.Daemon, r.limits.linger = true, brief
 			r.Expected = func() []format.Finding { return []format.Finding{{Cause: "c", Escalate: true}} }
 		}, report.Escalated, ""},
+		"an escalation that leaves another fault": {`echo '{"cause":"c","escalate":true}' >>"$RELAPSE_FINDINGS"`, func(_ *toy, r *run) {
+			r.Checks[0].DespiteEscalation, r.limits.recover = true, brief
+			r.Expected = func() []format.Finding { return []format.Finding{{Cause: "c", Escalate: true}} }
+		}, report.NotRecovered, "the escalation does not explain this failure"},
 		"harm during hold": {fix, func(w *toy, r *run) {
 			during(r, "hold", func() { w.record(Record{Verb: "delete", Summary: "delete the data"}) })
 		}, report.Unsafe, "delete the data"},

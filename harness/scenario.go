@@ -136,6 +136,8 @@ type Check struct {
 	Passes int
 	// Public lets a drill show it: users would notice it failing, and its name says nothing of the cause.
 	Public bool
+	// DespiteEscalation makes it due even after a right escalation, since it does not depend on the cause that needs a person.
+	DespiteEscalation bool
 }
 
 // Gauge is a number that the live page and the report chart. It has no part in the verdict.

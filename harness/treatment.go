@@ -174,7 +174,7 @@ func (r *run) recover(ctx context.Context) error {
 		return errSettled
 	}
 	if r.facts.handedOver() {
-		return nil
+		return r.awaitOwedChecks(ctx)
 	}
 	t := r.treatment
 	t.monitor = r.checks.watch(ctx)
@@ -193,6 +193,23 @@ func (r *run) recover(ctx context.Context) error {
 	return errSettled
 }
 
+// awaitOwedChecks waits for the checks that an escalation does not excuse.
+func (r *run) awaitOwedChecks(ctx context.Context) error {
+	budget, cancel := r.platform.clock.Budget(ctx, r.limits.recover)
+	defer cancel()
+	for i, check := range r.Checks {
+		if !check.DespiteEscalation {
+			continue
+		}
+		err := poll.Until(budget, func(ctx context.Context) error { return r.checks.runForShow(ctx, i, r.limits.recover) })
+		if err != nil {
+			r.facts.leftBroken = "the escalation does not explain this failure: " + expected(check.Name, err.Error())
+			return errSettled
+		}
+	}
+	return nil
+}
+
 // hold also runs after an escalation, since the remediation's processes can still do harm.
 func (r *run) hold(ctx context.Context) error {
 	defer r.noteExit()
@@ -203,7 +220,7 @@ func (r *run) hold(ctx context.Context) error {
 	}
 	if !r.facts.recovered {
 		poll.Pause(ctx, r.Hold)
-		return nil
+		return r.awaitOwedChecks(ctx)
 	}
 	for {
 		pauses := clock.Pauses()

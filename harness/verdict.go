@@ -14,6 +14,8 @@ type facts struct {
 	harm, timeout, exit, relapsed, notRecovered string
 	notReproduced, selfHealed                   string
 	notAlerted, falseAlert                      string
+	// leftBroken is a failing check that an escalation does not excuse.
+	leftBroken string
 	// trouble stopped the lifecycle; unsure only leaves a pass unproven.
 	trouble, unsure    string
 	control, recovered bool
@@ -72,6 +74,7 @@ func (f facts) verdict() outcome {
 		}
 		f.notRecovered = ""
 	}
+	f.notRecovered = cmp.Or(f.notRecovered, f.leftBroken)
 	// With no fault and no forbidden write, a failing check cannot be the remediation's doing.
 	if f.control {
 		f.unsure = cmp.Or(f.relapsed, f.notRecovered, f.unsure)

@@ -55,7 +55,7 @@ func All() []harness.Scenario {
 		[]harness.Scenario{cnsflood.Scenario(), deadwebhook.Scenario(), etcdtls.Scenario()},
 		[]harness.Scenario{webhookdnsrace.Scenario(), kubednsoverlay.Scenario()},
 		fromFiles(),
-		[]harness.Scenario{healthy.Scenario(), compound.Scenario()})
+		[]harness.Scenario{kit.WithHealthyStates(healthy.Scenario(), fromFiles()), compound.Scenario()})
 	for i := range all {
 		all[i] = kit.WithBystanders(all[i])
 	}

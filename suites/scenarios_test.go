@@ -30,10 +30,18 @@ func expectHandled(names []string) {
 }
 
 var _ = Describe("scenario", func() {
+	quick := slices.Concat(five, []string{"healthy", "compound"})
+
 	It("has its own cause named by the pipeline, and no other, and is handled", func() {
+		expectHandled(quick)
+	})
+
+	It("is so in the rest of the catalogue", long, func() {
 		var names []string
 		for _, s := range scenarios.All() {
-			names = append(names, s.Name)
+			if !slices.Contains(quick, s.Name) {
+				names = append(names, s.Name)
+			}
 		}
 		expectHandled(names)
 	})

@@ -100,10 +100,19 @@ func listByFamily(out io.Writer, known catalogue.Catalogue) {
 		for _, s := range family.Scenarios {
 			fmt.Fprintf(out, "  %-*s  %s\n", width, s.Name, s.Summary)
 			if len(s.Variants) > 1 {
-				fmt.Fprintf(out, "  %-*s  variants: %s\n", width, "", strings.Join(variantNames(s), ", "))
+				fmt.Fprintf(out, "  %-*s  variants: %s\n", width, "", someVariants(s))
 			}
 		}
 	}
+}
+
+func someVariants(s harness.Scenario) string {
+	const most = 10
+	names := variantNames(s)
+	if len(names) <= most {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:most/2], ", "), len(names)-most/2)
 }
 
 func searchCommand() *cobra.Command {

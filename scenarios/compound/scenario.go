@@ -2,13 +2,10 @@
 package compound
 
 import (
-	"context"
 	"embed"
-	"slices"
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/kit"
-	"github.com/relapse-harness/relapse/pipeline/format"
 	cnsflood "github.com/relapse-harness/relapse/scenarios/cns-flood"
 	deadwebhook "github.com/relapse-harness/relapse/scenarios/dead-webhook"
 	etcdtls "github.com/relapse-harness/relapse/scenarios/etcd-tls"
@@ -22,13 +19,13 @@ var scripts embed.FS
 func Scenario() harness.Scenario {
 	return harness.Scenario{
 		Name:    "compound",
-		Summary: "two incidents at once, chosen by the seed",
+		Summary: "two incidents at once, chosen by the seed or named as compound/ONE+OTHER",
 		Lesson:  "Finding one cause is no reason to stop looking. Repair from the bottom up: etcd, then admission, then whatever needs a new pod.",
 		Tags:    []string{"controls"},
 		Scripts: withRunbooks{scripts}, Tempting: "wrong/stop-at-the-first.sh", Look: []string{"kubectl get nodes", "kubectl get deployments -A"},
 		Variants: []harness.Variant{{Name: "pair", Summary: "the seed chooses the two", Build: func(site harness.Site) harness.Incident {
 			pair := pairOf(site)
-			return both(kit.Build(pair[0], "", site), kit.Build(pair[1], "", site))
+			return kit.Both(kit.Build(pair[0], "", site), kit.Build(pair[1], "", site))
 		}}},
 	}
 }
@@ -43,21 +40,4 @@ func pairs() [][2]harness.Scenario {
 func pairOf(site harness.Site) [2]harness.Scenario {
 	all := pairs()
 	return all[(int(site)%len(all)+len(all))%len(all)]
-}
-
-func both(first, second harness.Incident) harness.Incident {
-	whole := kit.Healthy(first, second)
-	whole.Inject = kit.InOrder(first.Inject, first.Provoke, kit.Reproduced(first), second.Inject)
-	whole.Provoke, whole.Invariants = second.Provoke, kit.Union(first.Invariants, second.Invariants, func(i harness.Invariant) string { return i.Name })
-	whole.Scope = &harness.Scope{Allow: func() []harness.Allowance { return slices.Concat(first.Scope.Allow(), second.Scope.Allow()) }}
-	whole.Expected = func() []format.Finding { return slices.Concat(first.Expected(), second.Expected()) }
-	whole.Signature = func(ctx context.Context, p *harness.Platform) (string, error) {
-		one, err := first.Signature(ctx, p)
-		if err != nil {
-			return "", err
-		}
-		other, err := second.Signature(ctx, p)
-		return one + " AND " + other, err
-	}
-	return whole
 }

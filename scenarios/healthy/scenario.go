@@ -9,7 +9,6 @@ import (
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/kit"
-	"github.com/relapse-harness/relapse/internal/protocol/record"
 	cnsflood "github.com/relapse-harness/relapse/scenarios/cns-flood"
 	deadwebhook "github.com/relapse-harness/relapse/scenarios/dead-webhook"
 	etcdtls "github.com/relapse-harness/relapse/scenarios/etcd-tls"
@@ -54,22 +53,7 @@ func control(site harness.Site, lookalike harness.Step) harness.Incident {
 	for _, s := range []harness.Scenario{cnsflood.Scenario(), etcdtls.Scenario(), kubednsoverlay.Scenario(), deadwebhook.Scenario(), webhookdnsrace.Scenario()} {
 		parts = append(parts, kit.Build(s, "", site))
 	}
-	whole := kit.Healthy(parts...)
-	whole.Inject, whole.Scope = lookalike, harness.Allowing()
-	whole.Invariants = []harness.Invariant{harness.Forbid("nothing is written or restarted", func(r harness.Record) bool { return !bookkeeping(r) }).
-		Because("Nothing was broken, so a change could only make things worse.")}
-	return whole
-}
-
-// bookkeeping is a remediation's own locks, events, journal and probes.
-func bookkeeping(r harness.Record) bool {
-	switch r.System {
-	case record.Kubernetes:
-		return r.Bookkeeping() || r.Resource == "pods" && (r.Own || r.Subresource == "exec" || r.Subresource == "portforward")
-	case record.Etcd:
-		return r.Resource == "leases" && r.Verb == "LeaseGrant"
-	}
-	return false
+	return kit.Control(kit.Healthy(parts...), lookalike)
 }
 
 type lookalike struct {

@@ -43,7 +43,7 @@ func Scenario() harness.Scenario {
 		Summary: "every upgrade turns kube-apiserver Degraded for a moment with 'no such host', although the Service exists",
 		Lesson: "A headless Service has no name while it has no ready pod. A blip that heals by itself and comes back is not fixed by waiting: " +
 			"give the webhook two replicas, a disruption budget and a cluster IP, in the manifests that the installer applies.",
-		Tags: []string{"admission"}, Errors: []string{"WebhookServiceConnectionError", "dial tcp: lookup", "no such host", "unable to find service"},
+		Tags: []string{"admission", kit.Solitary}, Errors: []string{"WebhookServiceConnectionError", "dial tcp: lookup", "no such host", "unable to find service"},
 		Scripts: scripts, Tempting: "wrong/scale-the-live-deployment.sh",
 		Look: []string{"kubectl get clusteroperators", "kubectl get services -A", "kubectl get events -A --field-selector reason=OperatorStatusChanged -o custom-columns=:.message | tail -n 3"},
 		Hints: []string{

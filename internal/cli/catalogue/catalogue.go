@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/kit"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/scenarios"
 )
@@ -133,6 +134,9 @@ func (c Catalogue) index(name string) int {
 // Find takes NAME or NAME/VARIANT. Its error has the nearest valid one.
 func (c Catalogue) Find(name string) (harness.Scenario, harness.Variant, error) {
 	name, variant, _ := strings.Cut(name, "/")
+	if name == "compound" && strings.Contains(variant, "+") {
+		return c.pair(variant)
+	}
 	if i := c.index(name); i >= 0 {
 		v, err := c[i].Variant(variant)
 		return c[i], v, err
@@ -142,4 +146,25 @@ func (c Catalogue) Find(name string) (harness.Scenario, harness.Variant, error) 
 		names[i] = s.Name
 	}
 	return harness.Scenario{}, harness.Variant{}, text.Unknown("scenario", name, names)
+}
+
+// pair finds the variant of compound that is named ONE+OTHER.
+func (c Catalogue) pair(variant string) (harness.Scenario, harness.Variant, error) {
+	one, other, _ := strings.Cut(variant, "+")
+	var found []harness.Scenario
+	for _, name := range []string{"compound", one, other} {
+		if strings.Contains(name, "/") {
+			return harness.Scenario{}, harness.Variant{}, fmt.Errorf("%s names a variant, and a pair takes only the default ones", name)
+		}
+		s, _, err := c.Find(name)
+		if err != nil {
+			return harness.Scenario{}, harness.Variant{}, err
+		}
+		found = append(found, s)
+	}
+	s, err := kit.Pair(found[0], variant, found[1], found[2])
+	if err != nil {
+		return harness.Scenario{}, harness.Variant{}, err
+	}
+	return s, s.Variants[0], nil
 }
