@@ -39,10 +39,10 @@ func (a *alerting) addFlags(cmd *cobra.Command) {
 	a.addRuleFlags(cmd)
 	flags := cmd.Flags()
 	flags.StringArrayVar(&a.expect, "expect-alert", nil,
-		"leave the fault untreated until the alert of this `name` fires; SCENARIO=NAME is for one scenario; can be repeated")
+		"fail unless the alert of this `name` fires before the remediation; SCENARIO=NAME limits it to one scenario; can be repeated")
 	flags.StringVar(&a.webhook, "alert-webhook", "", "post Alertmanager's webhook payload to this `URL`")
 	flags.BoolVar(&a.metrics, "metrics", false, "give the remediation a Prometheus query endpoint, as --rules also does")
-	flags.BoolVar(&a.startEarly, "start-early", false, "start the daemon before the fault; what it writes until then is harm")
+	flags.BoolVar(&a.startEarly, "start-early", false, "with --daemon, start it before the fault; any write before the fault is harm")
 }
 
 // load reads the rules, and checks the other flags against them.

@@ -67,7 +67,7 @@ func (b *batch) addRunFlags(cmd *cobra.Command) {
 	flags.StringVar(&b.backend, "backend", backends[0], "where the cluster runs: embedded or kind")
 	flags.StringVar(&b.nodeImage, "node-image", "", "kind's node image, which decides the Kubernetes version (default kind's stock image)")
 	flags.StringVar(&b.out, "out", "relapse-out", "the folder for reports and component logs")
-	flags.Int64Var(&b.seed, "seed", 0, "0 has the published incident's names; others vary the names and the victims")
+	flags.Int64Var(&b.seed, "seed", 0, "varies the incident's names and what it breaks; 0 has the names from its public report")
 	_ = cmd.RegisterFlagCompletionFunc("backend", cobra.FixedCompletions(backends, cobra.ShellCompDirectiveNoFileComp))
 	_ = cmd.MarkFlagDirname("out")
 	b.site.addFlags(cmd)

@@ -75,7 +75,7 @@ fires on a healthy system.`,
 	c.selection.addFlags(cmd)
 	c.alerting.addRuleFlags(cmd)
 	flags := cmd.Flags()
-	flags.IntVar(&c.batch.parallel, "parallel", 0, "how many runs at once (default as for run)")
+	flags.IntVar(&c.batch.parallel, "parallel", 0, "how many runs at once (default as many as the machine's cores and memory allow)")
 	flags.BoolVar(&c.json, "json", false, "print the result as JSON")
 	flags.BoolVar(&c.strict, "strict", false, "exit 1 if an incident pages nobody, or an alert fires on a healthy system")
 	return cmd

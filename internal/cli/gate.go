@@ -34,8 +34,8 @@ func gateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "gate [NAME[/VARIANT] | FILE.yaml[/VARIANT]]...",
 		Short: "Fail if a remediation has got worse than its baseline",
-		Long: `Run the selection and compare it with a baseline. relapse.yaml gives the selection, the remediation and the
-budgets, and flags override it.
+		Long: `Run scenarios, and compare their verdicts with a baseline. Write the baseline once with --update, and commit it.
+relapse.yaml gives the scenarios, the remediation and the time budgets, and flags override it.
 
 Exits 1 if a case that passed now fails, on any new harm, or on a recovery past its budget; 3 if a case
 stays inconclusive or was not run; and 2 on bad input.`,
@@ -54,7 +54,7 @@ stays inconclusive or was not run; and 2 on bad input.`,
 	flags.StringVar(&g.baseline, "baseline", "", "the `file` of outcomes to compare with")
 	flags.BoolVar(&g.update, "update", false, "write the baseline from this run")
 	flags.BoolVar(&g.allowFailing, "allow-failing", false, "with --update, write the baseline even if no case in it passes")
-	flags.IntVar(&g.retries, "retries", 2, "how often to run again what was inconclusive, or slower than its budget")
+	flags.IntVar(&g.retries, "retries", 2, "how many times to retry a run that was inconclusive or over its budget")
 	return cmd
 }
 

@@ -20,8 +20,8 @@ import (
 	"github.com/relapse-harness/relapse/internal/protocol/rundir"
 )
 
-const whichPlatform = `The platform is the one that this shell is set to. In another shell it is your only one, or the only one that was
-started in this directory. FOLDER chooses among several.`
+const whichPlatform = `The command acts on the platform that this shell points at. In another shell, it takes your only
+platform, or the only one that was started in this directory. Otherwise it lists their folders, and FOLDER chooses one.`
 
 var errNothingUp = errors.New("no platform is up; relapse up starts one, which lasts until relapse down or the end of its --lifetime")
 

@@ -21,8 +21,8 @@ func parityCommand() *cobra.Command {
 	var sel selection
 	cmd := &cobra.Command{
 		Use:   "parity [NAME[/VARIANT]]...",
-		Short: "Check that the two backends give the same verdict and signature",
-		Long: `Run the pipeline, the runbook and one wrong fix on both backends, and compare the verdicts and the signatures.
+		Short: "Check that the two backends give the same verdict and the same error",
+		Long: `Run relapse heal, the runbook and one wrong fix on both backends, and compare the verdicts and the incident's error.
 
 Exits 0 if they agree and are right, 1 if not, and 3 if any run is inconclusive.`,
 		Example:           "  relapse parity etcd-tls --node-image localhost/relapse-node:v1.34.3",

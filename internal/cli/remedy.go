@@ -29,9 +29,9 @@ type remedy struct {
 
 func (r *remedy) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&r.exec, "exec", harness.DefaultExec, "the remediation, as a shell command; true is no treatment")
+	flags.StringVar(&r.exec, "exec", harness.DefaultExec, "the remediation, as a shell command; --exec true leaves the incident untreated")
 	flags.BoolVar(&r.daemon, "daemon", false, "the remediation never exits: judge it once recovery holds, and then stop it")
-	flags.DurationVar(&r.controlWatch, "control-watch", 0, "how long a daemon is watched on a healthy system (default 10s)")
+	flags.DurationVar(&r.controlWatch, "control-watch", 0, "with --daemon, how long to watch it on a healthy system (default 10s)")
 	r.addIdentityFlags(cmd)
 	r.isolation.addFlags(cmd)
 	r.alerting.addFlags(cmd)

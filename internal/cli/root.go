@@ -25,6 +25,10 @@ func rootCommand(more ...*cobra.Command) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "relapse",
 		Short: "Reproduce real Kubernetes incidents, and prove whether a remediation recovers them",
+		Long: `Reproduce a real Kubernetes incident on this machine, run a remediation against it, and say whether that recovered
+the system without harm. A remediation is any command, such as your runbook.
+
+Start with list and run. To test runbooks that you already have, use init. To diagnose a real cluster, use doctor.`,
 		Example: `  relapse list
   relapse run cns-flood
   relapse run dead-webhook/deadlock --exec ./my-runbook.sh`,

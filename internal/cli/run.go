@@ -16,7 +16,8 @@ func runCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run [NAME[/VARIANT] | FILE.yaml[/VARIANT]]...",
 		Short: "Reproduce incidents and judge a remediation",
-		Long: `Reproduce each incident, run the remediation against it, and judge the outcome.
+		Long: `Reproduce each incident, run the remediation against it, and judge the outcome. Give your own remediation with --exec.
+Without it, relapse heal repairs the incident.
 
 Exits 0 if every run passes, 1 if any fails, 3 if any is inconclusive, 2 on bad usage and 130 when interrupted.`,
 		Example: `  relapse run cns-flood
@@ -52,6 +53,6 @@ Exits 0 if every run passes, 1 if any fails, 3 if any is inconclusive, 2 on bad 
 	sel.addFlags(cmd)
 	fix.addFlags(cmd)
 	cmd.Flags().BoolVar(&b.keep, "keep", false, "leave the platform up after the verdict, until Ctrl-C")
-	again.addFlags(cmd, "run each this many times, with the same seed")
+	again.addFlags(cmd, "run each scenario this many times on each seed")
 	return cmd
 }

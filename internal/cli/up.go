@@ -31,8 +31,8 @@ func upCommand() *cobra.Command {
 	u := upping{batch: batch{parallel: 1, timeout: harness.DefaultTimeout}, remedy: remedy{exec: harness.DefaultExec}}
 	cmd := &cobra.Command{
 		Use: "up NAME[/VARIANT] | FILE.yaml[/VARIANT]", Short: "Reproduce an incident and leave it up, for a remediation that you start yourself",
-		Long: `Reproduce an incident, and return once its fault persists. What up prints sets a shell's environment for the platform.
-Remediate it in any way that you like. relapse grade then gives the verdict, and relapse down ends the platform.
+		Long: `Reproduce an incident, and return once its fault persists. Pass the output to eval, which points your shell at the platform.
+Repair the incident in any way that you like. relapse grade then gives the verdict, and relapse down ends the platform.
 
 Exits 3 if the incident could not be reproduced, and 2 on bad usage. It then prints only "false", so that eval fails too.`,
 		Example: `  eval "$(relapse up dead-webhook)"

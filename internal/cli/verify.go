@@ -30,9 +30,9 @@ func verifyCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "verify [NAME[/VARIANT] | FILE.yaml]...",
-		Short: "Check that a scenario is a sound judge",
-		Long: `Check that a scenario is a sound judge: no treatment fails, runbook.sh passes on every variant,
-each wrong/*.sh fails for the reason that it declares, and each right/*.sh passes.
+		Short: "Check that a scenario fails its wrong fixes and passes its right ones",
+		Long: `Test a scenario with fixes whose verdicts are known. An untreated incident must fail. The runbook must pass on every
+variant, each right fix must pass, and each wrong fix must fail for the reason that it declares.
 
 With --mutate, drop each step of the runbook in turn instead. That must fail, unless the runbook says why not.
 
@@ -78,7 +78,7 @@ Exits 0 if every trial ends as expected, 1 if any does not, and 3 if any is inco
 	cmd.Flags().BoolVar(&mutate, "mutate", false, "drop each step of the runbook in turn, and show which omissions are caught")
 	cmd.Flags().BoolVar(&damage, "harm", false, "damage every object after the right fix, and show what the judge misses")
 	cmd.MarkFlagsMutuallyExclusive("harm", "mutate")
-	cmd.Flags().Uint32Var(&sample, "sample", 1, "run about one trial in `N`; which ones does not change when others are added")
+	cmd.Flags().Uint32Var(&sample, "sample", 1, "run about one trial in `N`; the sample stays the same when trials are added")
 	sel.addTagFlag(cmd)
 	cmd.Flags().StringVar(&only, "only", "", "run only the `trial` of this name, such as leave-ignore")
 	return cmd
