@@ -38,9 +38,13 @@ func (l *log) Write(data []byte) (int, error) {
 		return len(data), nil
 	}
 	spec := l.pod.latest.Load()
-	fmt.Fprintf(l.pod.node.PodLog, "%s/%s %s", spec.Namespace, spec.Name, data)
 	for line := range strings.Lines(string(data)) {
 		continues := len(l.entries) > 0 && !strings.HasSuffix(l.entries[len(l.entries)-1].text, "\n")
+		prefix := spec.Namespace + "/" + spec.Name + " "
+		if continues {
+			prefix = ""
+		}
+		fmt.Fprint(l.pod.node.PodLog, prefix+line)
 		l.entries = append(l.entries, entry{time.Now(), line, continues})
 		l.size += len(line)
 	}
