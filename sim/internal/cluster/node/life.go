@@ -10,6 +10,7 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -42,6 +43,8 @@ type life struct {
 	use      usage
 	log      *log
 	began    time.Time
+	// held is the memory that the program has taken beyond its declared use.
+	held atomic.Int64
 	// stdin and input are the ends of a pipe, if the container has a standard input.
 	stdin *io.PipeReader
 	input *io.PipeWriter

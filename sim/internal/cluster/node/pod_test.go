@@ -179,3 +179,15 @@ func TestClientErrorsReachTheLog(t *testing.T) {
 	g.Expect(io.ReadAll(resp.Body)).To(BeEquivalentTo(body))
 	g.Expect(log.String()).To(Equal("[ERROR] GET /apis/x: endpointslices is forbidden\n"))
 }
+
+func TestAProgramThatOutgrowsItsLimitIsKilled(t *testing.T) {
+	l := newLab(t, func(_ context.Context, p *program.Process) error {
+		p.HoldMemory(40 << 20)
+		_, _ = io.WriteString(p.Output, "fits\n")
+		p.HoldMemory(50 << 20)
+		return nil
+	})
+	l.apply("restartPolicy: Never, containers: [{name: c, image: 'relapse.invalid/test:v1', resources: {limits: {memory: 64Mi}}}]")
+	l.Eventually(l.pod).Should(inPhase(corev1.PodFailed, endedWith("State", "OOMKilled", 137)))
+	l.Expect(l.logs("")).To(Equal("fits\n"))
+}

@@ -118,7 +118,8 @@ func (l *life) runProgram(ctx context.Context, main program.Main, tag string) in
 	process := &program.Process{
 		Pod: pod.Name, Namespace: pod.Namespace, Tag: tag, Args: expandAll(l.spec.Args, l.shell.Env), Output: l.log,
 		Getenv: l.shell.Getenv, Kube: rest.CopyConfig(l.shell.Kube), Dial: l.shell.Dial, Listen: l.shell.Listen,
-		ReadFile: func(name string) ([]byte, error) { return l.shell.Files.ReadFile(l.shell.Abs(name)) },
+		ReadFile:   func(name string) ([]byte, error) { return l.shell.Files.ReadFile(l.shell.Abs(name)) },
+		HoldMemory: l.holdMemory,
 	}
 	errorLog := &clientErrors{log: l.log}
 	process.Kube.Wrap(func(next http.RoundTripper) http.RoundTripper { return errorLog.wrap(next) })

@@ -38,7 +38,20 @@ func declaredUse(s shell.Shell, img image) (usage, error) {
 
 func (l *life) overLimit() bool {
 	limit := l.spec.Resources.Limits[corev1.ResourceMemory]
-	return !limit.IsZero() && l.use.memory.Value() > limit.Value()
+	return !limit.IsZero() && l.memory().Value() > limit.Value()
+}
+
+func (l *life) memory() *resource.Quantity {
+	return resource.NewQuantity(l.use.memory.Value()+l.held.Load(), resource.BinarySI)
+}
+
+// holdMemory blocks a program that goes over its limit, which must do nothing more before it is killed.
+func (l *life) holdMemory(bytes int64) {
+	l.held.Store(bytes)
+	if l.overLimit() {
+		l.kill(oomKilled)
+		<-l.alive.Done()
+	}
 }
 
 const usageWindow = 15 * time.Second
@@ -53,7 +66,7 @@ func (n *Node) PodUsage() (all []metricsv1beta1.PodMetrics) {
 		}
 		for _, c := range p.allContainers() {
 			if l := c.running(); l != nil {
-				use := corev1.ResourceList{corev1.ResourceCPU: l.use.cpu, corev1.ResourceMemory: l.use.memory}
+				use := corev1.ResourceList{corev1.ResourceCPU: l.use.cpu, corev1.ResourceMemory: *l.memory()}
 				row.Containers = append(row.Containers, metricsv1beta1.ContainerMetrics{Name: c.name, Usage: use})
 			}
 		}
@@ -70,7 +83,7 @@ func (n *Node) Usage() metricsv1beta1.NodeMetrics {
 	for _, c := range n.containers() {
 		if l := c.running(); l != nil {
 			cpu.Add(l.use.cpu)
-			memory.Add(l.use.memory)
+			memory.Add(*l.memory())
 		}
 	}
 	row := metricsv1beta1.NodeMetrics{
@@ -125,7 +138,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 		labels["image"] = l.spec.Image
 		busy := l.use.cpu.AsApproximateFloat64() * time.Since(l.began).Seconds()
 		emit("container_cpu_usage_seconds_total", "Declared use of CPU.", prometheus.CounterValue, busy, labels)
-		emit("container_memory_working_set_bytes", "Declared use of memory.", prometheus.GaugeValue, l.use.memory.AsApproximateFloat64(), labels)
+		emit("container_memory_working_set_bytes", "Declared use of memory.", prometheus.GaugeValue, l.memory().AsApproximateFloat64(), labels)
 	}
 	emit("kubelet_node_name", "The node's name.", prometheus.GaugeValue, 1, prometheus.Labels{"node": c.name})
 	emit("kubelet_running_pods", "Pods with a running container.", prometheus.GaugeValue, float64(len(pods)), nil)

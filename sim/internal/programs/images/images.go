@@ -12,6 +12,7 @@ import (
 	"github.com/relapse-harness/relapse/sim/internal/programs/csi"
 	"github.com/relapse-harness/relapse/sim/internal/programs/dns"
 	"github.com/relapse-harness/relapse/sim/internal/programs/openshift"
+	"github.com/relapse-harness/relapse/sim/internal/programs/operators"
 	"github.com/relapse-harness/relapse/sim/internal/programs/program"
 	"github.com/relapse-harness/relapse/sim/internal/programs/vmoperator"
 	"github.com/relapse-harness/relapse/sim/internal/programs/webhook"
@@ -20,7 +21,7 @@ import (
 // All returns the images.
 func All() []program.Image {
 	single := []program.Image{shellImage, dns.Image, aggregated.Image, csi.Image, capi.Image, vmoperator.Image}
-	return slices.Concat(app.Images, webhook.Images, openshift.Images, single)
+	return slices.Concat(app.Images, webhook.Images, openshift.Images, operators.Images, single)
 }
 
 // shellImage's Main is its entry point in a real container. A simulated node gives the shell the pod's own files instead.

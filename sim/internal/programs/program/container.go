@@ -1,6 +1,7 @@
 package program
 
 import (
+	"bytes"
 	"context"
 	"net"
 	"os"
@@ -28,8 +29,22 @@ func InContainer(ctx context.Context, main Main, tag string, args []string) erro
 	return main(ctx, &Process{
 		Pod: pod, Namespace: string(namespace), Tag: tag, Args: args, InContainer: true,
 		Getenv: os.Getenv, ReadFile: os.ReadFile, Output: os.Stderr, Kube: config,
+		HoldMemory:   new(ballast).resize,
 		Dial:         (&net.Dialer{}).DialContext,
 		Listen:       func(port uint16) (net.Listener, error) { return net.Listen("tcp", address(port)) },
 		ListenPacket: func(port uint16) (net.PacketConn, error) { return net.ListenPacket("udp", address(port)) },
 	})
+}
+
+// ballast is memory that has been written to, since a cgroup counts no other.
+type ballast struct{ mebibytes [][]byte }
+
+func (b *ballast) resize(size int64) {
+	const mebibyte = 1 << 20
+	wanted := int(max(size, 0) / mebibyte)
+	for len(b.mebibytes) < wanted {
+		b.mebibytes = append(b.mebibytes, bytes.Repeat([]byte{1}, mebibyte))
+	}
+	clear(b.mebibytes[wanted:])
+	b.mebibytes = b.mebibytes[:wanted]
 }

@@ -38,6 +38,8 @@ type Process struct {
 	Listen func(port uint16) (net.Listener, error)
 	// ListenPacket is nil where the network carries only streams.
 	ListenPacket func(port uint16) (net.PacketConn, error)
+	// HoldMemory says how much the program's data takes from now on. It does not return if that gets the container killed.
+	HoldMemory func(bytes int64)
 	// InContainer is true in a real container, where the files and the network of the process are the pod's.
 	InContainer bool
 	// StandIn is set when the program runs in the place of a site's own image.
