@@ -43,8 +43,8 @@ func detectOutOfMemory(_ context.Context, v *access.View) (found []plan.Diagnosi
 		}
 		advice, command := "raise the limit in whatever installs it", v.Kubectl("describe", "-n", w.Namespace, w.Ref())
 		if w.Deployment != nil && metav1.GetControllerOf(w.Deployment) != nil {
-			advice = "raise the limit in its owner, the " + metav1.GetControllerOf(w.Deployment).
-				Kind + ", which would revert an edit of the Deployment"
+			owner := metav1.GetControllerOf(w.Deployment)
+			advice = "raise the limit in its owner, the " + owner.Kind + ", which would revert an edit of the Deployment"
 		}
 		byOLM := w.Deployment != nil && w.Deployment.Labels["olm.owner"] != ""
 		if byOLM {
