@@ -56,6 +56,11 @@ func TestControlPlane(t *testing.T) {
 			name: "a storm", objects: list(app{Kind: "DaemonSet", Namespace: "mon", Name: "agent", Pods: one}.YAML()),
 			paths: paths{"/metrics": throttled("{{n}}00"), dumpPath: dump}, want: list("list-storm mon/agent"),
 		},
+		check{
+			name:    "a storm from a shared account",
+			objects: list(app{Namespace: "mon", Name: "ui", Pods: one}.YAML(), app{Namespace: "mon", Name: "agent", Pods: one}.YAML()),
+			paths:   paths{"/metrics": throttled("{{n}}00"), dumpPath: dump}, want: list("list-storm system:serviceaccount:mon:default"),
+		},
 		check{name: "a new pod", objects: list(untried("@5s"), lapsed[1])},
 		check{name: "no scheduler and no leases", objects: list(untried("@5s")), want: list("scheduler-stalled kube-scheduler")},
 		check{

@@ -49,10 +49,12 @@ func detectStorm(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) 
 	var chain []plan.Object
 	// An overloaded API server may not list the workloads, and the user's name is then the subject.
 	if index, err := workload.All(v); err == nil {
-		for _, w := range index.Workloads {
-			if user == "system:serviceaccount:"+w.Namespace+":"+w.Account() && chain == nil {
-				subject, chain = w.Subject(), []plan.Object{w.Object}
-			}
+		senders := rule.Where(index.Workloads, func(w *workload.Workload) bool {
+			return user == "system:serviceaccount:"+w.Namespace+":"+w.Account() && slices.ContainsFunc(w.Pods, workload.Live)
+		})
+		// The API server cannot tell apart the workloads that share an account.
+		if len(senders) == 1 {
+			subject, chain = senders[0].Subject(), []plan.Object{senders[0].Object}
 		}
 	}
 	evidence := fmt.Sprintf("%s. Of the %d requests that it holds, %d are lists by %s", l.describeOverload(), all, lists, user)
