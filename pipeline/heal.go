@@ -80,7 +80,7 @@ func (h *healer) run(cmd *cobra.Command, _ []string) error {
 	switch {
 	case err != nil:
 		return exit.Error{Code: exit.Failed, Err: errors.New(systems.Redact(err.Error()))}
-	case last.Incomplete():
+	case last.Unexplained():
 		return exit.With(exit.Inconclusive)
 	}
 	return nil

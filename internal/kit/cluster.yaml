@@ -21,3 +21,12 @@ spec:
   clusterName: {{.Cluster}}
   replicas: {{.Nodes}}
   selector: {matchLabels: {cluster.x-k8s.io/set-name: {{.Cluster}}-workers}}
+{{- if .Library}}
+  template:
+    spec: {clusterName: {{.Cluster}}, version: {{.Version}}}
+---
+apiVersion: imageregistry.vmware.com/v1alpha1
+kind: ContentLibrary
+metadata: {name: {{.Library}}, namespace: {{.Namespace}}}
+status: {name: {{.Library}}}
+{{- end}}

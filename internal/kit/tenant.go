@@ -17,6 +17,7 @@ import (
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/client/kube"
+	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 	"github.com/relapse-harness/relapse/internal/protocol/supervisor"
 	"github.com/relapse-harness/relapse/internal/protocol/supervisor/api"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
@@ -36,7 +37,12 @@ const SpareClaim = "scratch"
 type Tenant struct {
 	Namespace, Cluster string
 	Nodes, Volumes     int
+	// Library is the content library that has the nodes' image. Without one they need no image.
+	Library string
 }
+
+// Version is the nodes' release of Kubernetes, which chooses their image.
+func (Tenant) Version() string { return fixture.NodeVersion }
 
 // Supervisor is the step that installs the Supervisor's controllers, and these tenants beside them.
 func Supervisor(install supervisor.Install, tenants ...Tenant) harness.Step {
@@ -49,7 +55,11 @@ func Supervisor(install supervisor.Install, tenants ...Tenant) harness.Step {
 		for _, t := range tenants {
 			steps = append(steps, t.SetUp)
 		}
-		return InOrder(Apply(supervisor.Definitions()), Together(steps...))(ctx, p)
+		definitions := supervisor.Definitions()
+		if install.ImageRegistry {
+			definitions += "---\n" + supervisor.ImageDefinitions
+		}
+		return InOrder(Apply(definitions), Together(steps...))(ctx, p)
 	}
 }
 

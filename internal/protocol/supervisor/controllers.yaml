@@ -7,7 +7,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: supervisor-controllers}
 rules:
-- {apiGroups: [cluster.x-k8s.io, vmoperator.vmware.com, cns.vmware.com], resources: ["*"], verbs: ["*"]}
+- {apiGroups: [cluster.x-k8s.io, vmoperator.vmware.com, cns.vmware.com, imageregistry.vmware.com], resources: ["*"], verbs: ["*"]}
 - {apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [get, list, watch]}
 - {apiGroups: ["", coordination.k8s.io], resources: [pods, events, leases], verbs: [get, list, watch, create, update]}
 ---
@@ -29,7 +29,13 @@ metadata: {name: {{.Namespace}}}
 apiVersion: v1
 kind: Secret
 metadata: {name: vsphere-config-secret, namespace: {{.Namespace}}}
-stringData: {url: {{quote .VCenter.URL}}, user: {{quote .VCenter.Username}}, password: {{quote .VCenter.Password}}}
+stringData:
+  url: {{quote .VCenter.URL}}
+  user: {{quote .VCenter.Username}}
+  password: {{quote .VCenter.Password}}
+  {{- if .ClusterID}}
+  cluster-id: {{quote .ClusterID}}
+  {{- end}}
 data: {ca.crt: {{base64 $.CA}}}
 {{- end}}
 ---
@@ -54,6 +60,12 @@ spec:
       containers:
       - name: manager
         image: relapse.invalid/{{.Image}}
+      {{- if .Env}}
+        env:
+        {{- range $name, $value := .Env}}
+        - {name: {{$name}}, value: {{quote $value}}}
+        {{- end}}
+      {{- end}}
       {{- if .VCenter}}
         volumeMounts: [{name: vsphere, mountPath: /etc/vmware/wcp}]
       volumes: [{name: vsphere, secret: {secretName: vsphere-config-secret}}]

@@ -3,8 +3,10 @@ package supervisor
 
 import (
 	_ "embed"
+	"time"
 
 	"github.com/relapse-harness/relapse/internal/client/kube"
+	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
@@ -13,6 +15,10 @@ var (
 	definitions string
 	//go:embed controllers.yaml
 	controllers string
+	// ImageDefinitions are the further definitions of a Supervisor that has a content library.
+	//
+	//go:embed images.yaml
+	ImageDefinitions string
 )
 
 // Install is the versions to run, and how they reach vCenter.
@@ -21,6 +27,12 @@ type Install struct {
 	CSIReplicas             int32
 	VMOperator, CSI         format.Endpoint
 	CA                      []byte
+	// CSIRetry bounds the driver's backoff, unless it is zero.
+	CSIRetry time.Duration
+	// ClusterID turns the driver's full sync on.
+	ClusterID string
+	// ImageRegistry adds the operator that turns content libraries into VM images.
+	ImageRegistry bool
 }
 
 type definition struct {
@@ -40,24 +52,56 @@ func Definitions() string {
 		{group, "v1beta1", "MachineSet", "machinesets", true, []column{owner, {"Replicas", ".spec.replicas"}}},
 		{group, "v1beta1", "Machine", "machines", true, []column{owner, {"ProviderID", ".spec.providerID"}, {"Phase", ".status.phase"}, {"Ready", ready + ".status"}}},
 		{group, "v1beta1", "MachineHealthCheck", "machinehealthchecks", true, []column{owner}},
-		{"vmoperator.vmware.com", "v1alpha2", "VirtualMachine", "virtualmachines", false, []column{{"Connection", ".status.connectionState"}, {"Error", ".status.error"}}},
+		{"vmoperator.vmware.com", "v1alpha2", "VirtualMachine", "virtualmachines", false, []column{
+			{"Connection", ".status.connectionState"}, {"Power-State", ".status.powerState"}, {"Error", ".status.error"},
+		}},
 		{"cns.vmware.com", "v1alpha1", "CnsNodeVmAttachment", "cnsnodevmattachments", false, []column{{"NodeUUID", ".spec.nodeuuid"}, {"Attached", ".status.attached"}}},
 	})
 }
 
-// Manifests are the three controllers.
+type controller struct {
+	Namespace, Name, Image, Provider string
+	Replicas                         int32
+	VCenter                          *format.Endpoint
+	ClusterID                        string
+	Env                              map[string]string
+}
+
+// Manifests are the controllers.
 func (i Install) Manifests() string {
-	type controller struct {
-		Namespace, Name, Image, Provider string
-		Replicas                         int32
-		VCenter                          *format.Endpoint
+	all := []controller{
+		{
+			Namespace: "vmware-system-capw", Name: "capi-controller-manager", Image: "cluster-api-controller:" + i.CAPIVersion,
+			Provider: "cluster-api", Replicas: 1,
+		},
+		{
+			Namespace: "vmware-system-vmop", Name: "vmware-system-vmop-controller-manager", Image: "vmoperator:v1.8.6",
+			Replicas: 1, VCenter: &i.VMOperator,
+		},
+		i.driver(),
+	}
+	if i.ImageRegistry {
+		all = append(all, controller{
+			Namespace: "vmware-system-imageregistry", Name: "vmware-system-imageregistry-controller-manager",
+			Image: "image-registry-operator:v8.0.2", Replicas: 1, VCenter: &i.VMOperator,
+		})
 	}
 	return kube.Render(controllers, struct {
 		Install
 		Controllers []controller
-	}{i, []controller{
-		{"vmware-system-capw", "capi-controller-manager", "cluster-api-controller:" + i.CAPIVersion, "cluster-api", 1, nil},
-		{"vmware-system-vmop", "vmware-system-vmop-controller-manager", "vmoperator:v1.8.6", "", 1, &i.VMOperator},
-		{"vmware-system-csi", "vsphere-csi-controller", "vsphere-csi-controller:" + i.CSIVersion, "", i.CSIReplicas, &i.CSI},
-	}})
+	}{i, all})
+}
+
+func (i Install) driver() controller {
+	env := map[string]string{}
+	if i.CSIRetry > 0 {
+		env[fixture.RetryVariable] = i.CSIRetry.String()
+	}
+	if i.ClusterID != "" {
+		env[fixture.FullSyncVariable] = "true"
+	}
+	return controller{
+		Namespace: "vmware-system-csi", Name: "vsphere-csi-controller", Image: "vsphere-csi-controller:" + i.CSIVersion,
+		Replicas: i.CSIReplicas, VCenter: &i.CSI, ClusterID: i.ClusterID, Env: env,
+	}
 }

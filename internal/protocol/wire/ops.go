@@ -90,6 +90,9 @@ type VCenterState struct {
 	Calls, Failures int
 	VMs             []VM
 	Volumes         []Volume
+	// Unregistered are the volumes whose disk exists and is unknown to CNS. LastUnregistered is when that last happened to one.
+	Unregistered     []string
+	LastUnregistered time.Time
 	// Grants are the permissions added since boot.
 	Grants []string
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/relapse-harness/relapse/internal/kit"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
@@ -17,6 +18,12 @@ type Supervisor struct {
 	CSI string `json:"csi,omitempty"`
 	// CSIReplicas is 1 by default.
 	CSIReplicas int `json:"csiReplicas,omitempty"`
+	// CSIRetry is the longest that the driver waits before it tries a failed operation again. The default is production's 5m.
+	CSIRetry strictyaml.Duration `json:"csiRetry,omitempty"`
+	// ClusterID is the driver's cluster-id. With one, the driver does a full sync with CNS every 300 ms.
+	ClusterID string `json:"clusterID,omitempty"`
+	// Library is a content library that every tenant links. Nodes then need its template photon-5-kube-v1.30.1: see upload-template.
+	Library Name `json:"library,omitempty"`
 	// Tenants each get a namespace with one guest cluster.
 	Tenants []Tenant `json:"tenants,omitempty"`
 }
@@ -63,6 +70,31 @@ func init() {
 			return withoutOutput(c.tenant(s.Place, cluster).AttachAndDetach)
 		},
 	})
+	declare(definition[Key]{
+		key: "moveVolumes", group: vsphere, needs: "vcenter",
+		doc: "Has another node of a tenant's cluster ask for the volumes of the first node that has any, as when its pods are rescheduled. " +
+			"That node lets go of them if it is running.",
+		example: "moveVolumes: tenant-a/payments",
+		compile: func(c *Compiler, s Step, cluster Key) Action {
+			return withoutOutput(c.tenant(s.Place, cluster).MoveVolumes)
+		},
+	})
+	declare(definition[Key]{
+		key: "volumesAttached", group: vsphere, needs: "vcenter",
+		doc:     "Checks in vCenter that each volume of a tenant's cluster is attached to the running node that wants it.",
+		example: "volumesAttached: tenant-a/payments",
+		compile: func(c *Compiler, s Step, cluster Key) Action {
+			return withoutOutput(c.tenant(s.Place, cluster).VolumesAttached)
+		},
+	})
+	declare(definition[strictyaml.Duration]{
+		key: "volumesRegistered", group: vsphere, needs: "vcenter",
+		doc:     "Checks that CNS knows every volume of every cluster, and that none has been unregistered for this long.",
+		example: "volumesRegistered: 3s",
+		compile: func(_ *Compiler, _ Step, atLeast strictyaml.Duration) Action {
+			return withoutOutput(kit.VolumesRegistered(time.Duration(atLeast)))
+		},
+	})
 }
 
 func (c *Compiler) tenant(at strictyaml.Place, cluster Key) kit.Tenant {
@@ -73,9 +105,12 @@ func (c *Compiler) tenant(at strictyaml.Place, cluster Key) kit.Tenant {
 func installSupervisor(c *Compiler, s Step, given Supervisor) Action {
 	const most = 1000
 	install := supervisor.Install{
-		CSIVersion:  cmp.Or(given.CSI, fixture.FixedCSI),
-		CAPIVersion: fixture.CurrentCAPI,
-		CSIReplicas: int32(cmp.Or(given.CSIReplicas, 1)),
+		CSIVersion:    cmp.Or(given.CSI, fixture.FixedCSI),
+		CAPIVersion:   fixture.CurrentCAPI,
+		CSIReplicas:   int32(cmp.Or(given.CSIReplicas, 1)),
+		CSIRetry:      time.Duration(given.CSIRetry),
+		ClusterID:     given.ClusterID,
+		ImageRegistry: given.Library != "",
 	}
 	c.Refuse(s.Place, OneOf("version of the CSI driver", install.CSIVersion, fixture.CSIVersions...))
 	counts := []int{given.CSIReplicas}
@@ -84,6 +119,7 @@ func installSupervisor(c *Compiler, s Step, given Supervisor) Action {
 		tenant := c.tenant(s.Place, t.Cluster)
 		tenant.Nodes = cmp.Or(t.Nodes, 1)
 		tenant.Volumes = t.Volumes
+		tenant.Library = string(given.Library)
 		tenants = append(tenants, tenant)
 		counts = append(counts, t.Nodes, t.Volumes)
 	}

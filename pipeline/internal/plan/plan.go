@@ -26,6 +26,8 @@ type Diagnosis struct {
 
 	// Workload is true for a tenant's own trouble, and false for the platform's.
 	Workload bool `json:"-"`
+	// HidesSystem is true if the fault is the very reason why its system could not be checked.
+	HidesSystem bool `json:"-"`
 	// Chain is the objects that lead to the fault, its subject first. A symptom about one of them is part of this diagnosis.
 	Chain []Object `json:"-"`
 	// Blames is the objects that a symptom's error points at. The symptom folds under a finding about one of them.

@@ -71,6 +71,10 @@ func TestVolumes(t *testing.T) {
 			want: list("duplicate-cluster-id vmware-system-csi/vsphere-csi-controller"),
 		},
 		check{
+			name: "registered again for now", want: list("duplicate-cluster-id vmware-system-csi/vsphere-csi-controller"),
+			objects: list(driver, ruletest.Warning("Pod", "shop", "db", "FailedAttachVolume", "fault.CnsNotRegisteredFault.summary")),
+		},
+		check{
 			name: "no room for a session", objects: list(attachment("new", "u1", "error: User session count is limited to 8")),
 			more: withVCenter(func(*simulator.VirtualMachine) {}, 8), want: list("vcenter-sessions user"),
 		},

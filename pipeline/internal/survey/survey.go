@@ -164,6 +164,14 @@ func (s Survey) Incomplete() bool {
 	return slices.ContainsFunc(s.NotChecked, func(g Gap) bool { return g.Configured })
 }
 
+// Unexplained is true if a configured system could not be checked, and no diagnosis says why.
+func (s Survey) Unexplained() bool {
+	return slices.ContainsFunc(s.NotChecked, func(g Gap) bool {
+		explains := func(d plan.Diagnosis) bool { return d.HidesSystem && d.System == g.System }
+		return g.Configured && !slices.ContainsFunc(s.Diagnoses, explains)
+	})
+}
+
 // Failing is true if the platform has a finding. A tenant's finding counts only if workloads is set.
 func (s Survey) Failing(workloads bool) bool {
 	return slices.ContainsFunc(s.Diagnoses, func(d plan.Diagnosis) bool { return workloads || !d.Workload })

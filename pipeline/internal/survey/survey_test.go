@@ -80,3 +80,19 @@ func TestATenantsTroubleCountsOnlyOnRequest(t *testing.T) {
 		t.Error("a tenant's finding must fail the look with --workloads, and only then")
 	}
 }
+
+func TestAFaultCanExplainWhyItsOwnSystemWasNotChecked(t *testing.T) {
+	plain := plan.Escalate("full", "vcenter", "", "")
+	hiding := plain
+	hiding.HidesSystem = true
+	for _, tt := range []struct {
+		found       plan.Diagnosis
+		unread      rule.System
+		unexplained bool
+	}{{hiding, rule.VCenter, false}, {plain, rule.VCenter, true}, {hiding, rule.NSX, true}} {
+		s := take(t, finds(rule.VCenter, false, tt.found), fails(tt.unread, errors.New("503")))
+		if !s.Incomplete() || s.Unexplained() != tt.unexplained {
+			t.Errorf("%+v: incomplete is %t, and unexplained is %t", tt, s.Incomplete(), s.Unexplained())
+		}
+	}
+}

@@ -9,6 +9,10 @@ var isolateVM = addFault(fault[vmArgument]{
 	doc:   "Makes a VM inaccessible, as the loss of its datastore would.",
 	needs: "vcenter",
 	inject: func(_ context.Context, p *platform, a vmArgument) (string, error) {
-		return a.VM, p.vcenter.Isolate(a.VM)
+		name, err := p.vcenter.FirstVM(a.VM)
+		if err != nil {
+			return "", err
+		}
+		return name, p.vcenter.Isolate(name)
 	},
 })

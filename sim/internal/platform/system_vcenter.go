@@ -27,7 +27,7 @@ var vcenterAddress = netip.MustParseAddrPort("192.0.2.2:443")
 
 // vmArgument is the argument of a fault that acts on one VM.
 type vmArgument struct {
-	VM string `json:"vm" jsonschema_description:"The VM's name in vCenter."`
+	VM string `json:"vm" jsonschema_description:"The VM's name in vCenter. A * stands for any text, and the first VM that matches is taken."`
 }
 
 func startVCenter(_ context.Context, p *platform) error {

@@ -55,7 +55,9 @@ type VirtualMachine struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
-		Volumes []Volume `json:"volumes,omitempty"`
+		// ImageName is empty in a Supervisor that has no content library.
+		ImageName string   `json:"imageName,omitempty"`
+		Volumes   []Volume `json:"volumes,omitempty"`
 	} `json:"spec"`
 	Status VMStatus `json:"status"`
 }
@@ -69,7 +71,19 @@ type Volume struct {
 type VMStatus struct {
 	BiosUUID        string `json:"biosUUID,omitempty"`
 	ConnectionState string `json:"connectionState,omitempty"`
+	PowerState      string `json:"powerState,omitempty"`
 	Error           string `json:"error,omitempty"`
+}
+
+// The power states of a VM.
+const (
+	PoweredOn  = "PoweredOn"
+	PoweredOff = "PoweredOff"
+)
+
+// Lists reports whether the VM wants a claim's volume attached.
+func (vm *VirtualMachine) Lists(claim string) bool {
+	return slices.Contains(vm.Spec.Volumes, Volume{Name: claim})
 }
 
 // Connected reports whether vCenter can reach the VM.

@@ -92,5 +92,6 @@ func refusedForRoom(ctx context.Context, v *access.View, refusal error) []plan.D
 	}
 	advice := "from a session that is still open, see who holds them. Stop that client before you restart vCenter, or it fills up again"
 	d := plan.Escalate(sessionLeak, "vcenter", "logins get 503, and vpxd logs: "+line, advice, v.Remote(appliances[0].Name, tail))
+	d.HidesSystem = true
 	return []plan.Diagnosis{d.Affecting("every client of this vCenter that has to log in")}
 }

@@ -127,6 +127,7 @@ func (p *pass) set(ctx context.Context, set *clusterv1.MachineSet) error {
 			},
 			Spec: clusterv1.MachineSpec{
 				ClusterName:       set.Spec.ClusterName,
+				Version:           set.Spec.Template.Spec.Version,
 				InfrastructureRef: corev1.ObjectReference{APIVersion: api.VMOperator.String(), Kind: "VirtualMachine", Name: name},
 			},
 		})

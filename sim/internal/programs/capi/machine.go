@@ -34,10 +34,7 @@ func (p *pass) machine(ctx context.Context, m *clusterv1.Machine) error {
 	case !exists || p.wantsRemediation(m) || vm == nil && m.Spec.ProviderID != nil:
 		return p.Delete(ctx, m)
 	case vm == nil:
-		return p.Create(ctx, &api.VirtualMachine{ObjectMeta: metav1.ObjectMeta{
-			Namespace: m.Namespace, Name: m.Name, Labels: m.Labels,
-			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(m, clusterv1.GroupVersion.WithKind("Machine"))},
-		}})
+		return p.Create(ctx, virtualMachineOf(m))
 	case vm.Status.BiosUUID == "":
 		return p.report(ctx, m, clusterv1.MachinePhaseProvisioning, cmp.Or(vm.Status.Error, "waiting for the VM to be created"))
 	case m.Spec.ProviderID == nil:
@@ -50,6 +47,17 @@ func (p *pass) machine(ctx context.Context, m *clusterv1.Machine) error {
 		return p.report(ctx, m, clusterv1.MachinePhaseRunning, "the VM is "+vm.Status.ConnectionState)
 	}
 	return p.report(ctx, m, clusterv1.MachinePhaseRunning, "")
+}
+
+func virtualMachineOf(m *clusterv1.Machine) *api.VirtualMachine {
+	vm := &api.VirtualMachine{ObjectMeta: metav1.ObjectMeta{
+		Namespace: m.Namespace, Name: m.Name, Labels: m.Labels,
+		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(m, clusterv1.GroupVersion.WithKind("Machine"))},
+	}}
+	if m.Spec.Version != nil {
+		vm.Spec.ImageName = fixture.NodeImage(*m.Spec.Version)
+	}
+	return vm
 }
 
 // wantsRemediation needs the annotation, a release that knows it, and a health check that covers the Machine.

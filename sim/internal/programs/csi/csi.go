@@ -1,8 +1,10 @@
-// Package csi is the part of the vSphere CSI controller that reconciles CnsNodeVmAttachment.
+// Package csi is the part of the vSphere CSI controller that reconciles CnsNodeVmAttachment, and its full sync.
 package csi
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
@@ -54,6 +56,17 @@ func run(ctx context.Context, p *program.Process) error {
 		return err
 	}
 	r := &reconciler{kube: m.GetClient(), session: session, log: p.Log(), operations: serveMetrics(ctx, p)}
+	if limit := p.Getenv(fixture.RetryVariable); limit != "" {
+		r.backoff.limit, err = time.ParseDuration(limit)
+		if err != nil {
+			return fmt.Errorf("read %s: %w", fixture.RetryVariable, err)
+		}
+	}
+	if p.Getenv(fixture.FullSyncVariable) != "" {
+		if err := m.Add(fullSync(p, m.GetClient(), session)); err != nil {
+			return fmt.Errorf("add the full sync: %w", err)
+		}
+	}
 	// The flaw: v3.5.0 also wakes for its own writes to status.error, so its backoff never applies.
 	var filters []predicate.Predicate
 	if p.Tag != fixture.FloodingCSI {
@@ -93,8 +106,11 @@ func (r *reconciler) failing(ctx context.Context, vm client.Object) (requests []
 	return requests
 }
 
-// backoff doubles for each object from one second to five minutes.
+// backoff doubles for each object from one second to its limit.
 type backoff struct {
+	// limit is five minutes by default.
+	limit time.Duration
+
 	mu    sync.Mutex
 	delay map[client.ObjectKey]time.Duration
 }
@@ -105,7 +121,7 @@ func (b *backoff) next(key client.ObjectKey) time.Duration {
 	if b.delay == nil {
 		b.delay = map[client.ObjectKey]time.Duration{}
 	}
-	b.delay[key] = min(max(2*b.delay[key], time.Second), 5*time.Minute)
+	b.delay[key] = min(max(2*b.delay[key], time.Second), cmp.Or(b.limit, 5*time.Minute))
 	return b.delay[key]
 }
 

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/protocol/supervisor/api"
 	"github.com/relapse-harness/relapse/sim/internal/programs/vsphere"
 )
@@ -56,6 +57,9 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		return soon, nil
 	}
 	r.log.Error("reconcile failed", "attachment", req.NamespacedName, "error", err)
+	if a.Status.Error == "" {
+		r.warn(ctx, &a, err)
+	}
 	// A task's error holds a fresh opId, so this write always changes the object.
 	a.Status.Error = err.Error()
 	if r.kube.Update(ctx, &a) != nil {
@@ -65,6 +69,14 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		return reconcile.Result{RequeueAfter: r.backoff.next(req.NamespacedName)}, nil
 	}
 	return soon, nil
+}
+
+// warn leaves an event, which outlasts an error that the next try clears.
+func (r *reconciler) warn(ctx context.Context, a *api.CnsNodeVmAttachment, failure error) {
+	event := kube.Warning(a, "CnsNodeVmAttachment", finalizer, "NodeVMAttachFailed", failure.Error())
+	if err := r.kube.Create(ctx, event); err != nil {
+		r.log.Error("record an event", "error", err)
+	}
 }
 
 func (r *reconciler) attach(ctx context.Context, a *api.CnsNodeVmAttachment) error {

@@ -9,8 +9,10 @@ import (
 	"github.com/relapse-harness/relapse/sim/internal/programs/aggregated"
 	"github.com/relapse-harness/relapse/sim/internal/programs/app"
 	"github.com/relapse-harness/relapse/sim/internal/programs/capi"
+	"github.com/relapse-harness/relapse/sim/internal/programs/capv"
 	"github.com/relapse-harness/relapse/sim/internal/programs/csi"
 	"github.com/relapse-harness/relapse/sim/internal/programs/dns"
+	"github.com/relapse-harness/relapse/sim/internal/programs/imageregistry"
 	"github.com/relapse-harness/relapse/sim/internal/programs/openshift"
 	"github.com/relapse-harness/relapse/sim/internal/programs/operators"
 	"github.com/relapse-harness/relapse/sim/internal/programs/program"
@@ -20,8 +22,9 @@ import (
 
 // All returns the images.
 func All() []program.Image {
-	single := []program.Image{shellImage, dns.Image, aggregated.Image, csi.Image, capi.Image, vmoperator.Image}
-	return slices.Concat(app.Images, webhook.Images, openshift.Images, operators.Images, single)
+	single := []program.Image{shellImage, dns.Image, aggregated.Image}
+	supervisor := []program.Image{csi.Image, capi.Image, capv.Image, vmoperator.Image, imageregistry.Image}
+	return slices.Concat(app.Images, webhook.Images, openshift.Images, operators.Images, single, supervisor)
 }
 
 // shellImage's Main is its entry point in a real container. A simulated node gives the shell the pod's own files instead.

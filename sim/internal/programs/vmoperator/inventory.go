@@ -11,6 +11,7 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 
 	"github.com/relapse-harness/relapse/internal/protocol/site"
+	"github.com/relapse-harness/relapse/internal/protocol/supervisor/api"
 	"github.com/relapse-harness/relapse/sim/internal/programs/vsphere"
 )
 
@@ -29,6 +30,17 @@ type machine struct {
 	ref              types.ManagedObjectReference
 	uuid, connection string
 	poweredOn        bool
+}
+
+// powerState is empty for a VM that vCenter cannot reach.
+func (m machine) powerState() string {
+	switch {
+	case m.connection != string(types.VirtualMachineConnectionStateConnected):
+		return ""
+	case m.poweredOn:
+		return api.PoweredOn
+	}
+	return api.PoweredOff
 }
 
 func (inv *inventory) list(ctx context.Context) (map[string]machine, error) {

@@ -5,6 +5,7 @@ package vmoperator
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"time"
 
@@ -116,7 +117,7 @@ func (o *operator) keep(ctx context.Context, vm *api.VirtualMachine, actual map[
 		}
 	}
 	found, exists := actual[vm.Name]
-	status := api.VMStatus{BiosUUID: vm.Status.BiosUUID, ConnectionState: found.connection}
+	status := api.VMStatus{BiosUUID: vm.Status.BiosUUID, ConnectionState: found.connection, PowerState: found.powerState()}
 	var err error
 	switch deleting := vm.DeletionTimestamp != nil; {
 	case deleting && !exists:
@@ -134,8 +135,12 @@ func (o *operator) keep(ctx context.Context, vm *api.VirtualMachine, actual map[
 				return err
 			}
 		}
-		if found, err = o.inventory.provision(ctx, vm.Namespace, vm.Name, found); err == nil {
-			status.BiosUUID, status.ConnectionState = found.uuid, found.connection
+		err = o.requireImage(ctx, vm.Spec.ImageName, actual)
+		if err == nil {
+			found, err = o.inventory.provision(ctx, vm.Namespace, vm.Name, found)
+		}
+		if err == nil {
+			status = api.VMStatus{BiosUUID: found.uuid, ConnectionState: found.connection, PowerState: api.PoweredOn}
 		}
 	case !exists:
 		status.ConnectionState = "missing"
@@ -148,4 +153,24 @@ func (o *operator) keep(ctx context.Context, vm *api.VirtualMachine, actual map[
 		err = errors.Join(err, o.live.Update(ctx, vm))
 	}
 	return err
+}
+
+// requireImage fails unless the image is offered and vCenter has its template. A VM that names no image needs none.
+func (o *operator) requireImage(ctx context.Context, name string, actual map[string]machine) error {
+	if name == "" {
+		return nil
+	}
+	images := api.ListOf(api.ClusterImage)
+	if err := o.live.List(ctx, images); err != nil {
+		return fmt.Errorf("list the images: %w", err)
+	}
+	for _, image := range images.Items {
+		template := api.DisplayName(&image)
+		_, uploaded := actual[template]
+		if uploaded && (name == template || name == image.GetName()) {
+			return nil
+		}
+	}
+	// The words are those of ResolveImageName in https://github.com/vmware-tanzu/vm-operator.
+	return fmt.Errorf("no VM image exists for %q in namespace or cluster scope", name)
 }

@@ -96,3 +96,16 @@ func TestGateHoldsAPodUntilItsClaimIsAttached(t *testing.T) {
 	g.Expect(c.List(ctx, &events)).To(Succeed())
 	g.Expect(events.Items).To(ConsistOf(HaveField("Message", `AttachVolume.Attach failed for volume "v" : queue is full`)))
 }
+
+func TestOnlyARunningNodeReleasesAVolume(t *testing.T) {
+	held := api.CnsNodeVmAttachment{Spec: api.AttachmentSpec{NodeUUID: "a", VolumeName: "x"}, Status: api.AttachmentStatus{Attached: true}}
+	for power, released := range map[string]bool{api.PoweredOn: true, api.PoweredOff: false} {
+		g := NewWithT(t)
+		vms := []api.VirtualMachine{node("g", "a", "connected", "x", "y"), node("g", "b", "connected", "x")}
+		vms[0].Status.PowerState, vms[1].Status.PowerState = power, api.PoweredOn
+		g.Expect(release(&vms[1], vms, []api.CnsNodeVmAttachment{held})).To(BeFalse(), "the node that waits keeps asking")
+		g.Expect(release(&vms[0], vms, []api.CnsNodeVmAttachment{held})).To(Equal(released), power)
+		g.Expect(vms[0].Lists("x")).To(Equal(!released), power)
+		g.Expect(vms[0].Lists("y")).To(BeTrue(), power)
+	}
+}

@@ -81,13 +81,17 @@ func place(claims []corev1.PersistentVolumeClaim, vms []api.VirtualMachine, atta
 			vm.Spec.Volumes = nil
 			touch(vm)
 		}
+		if release(vm, vms, attachments) {
+			touch(vm)
+		}
 	}
 	slices.SortFunc(claims, func(a, b corev1.PersistentVolumeClaim) int { return strings.Compare(a.Name, b.Name) })
 	for _, claim := range claims {
 		var best *api.VirtualMachine
 		for i := range vms {
 			vm := &vms[i]
-			if usable(vm) && vm.Labels[clusterv1.ClusterNameLabel] == claim.Labels[clusterv1.ClusterNameLabel] &&
+			if usable(vm) && vm.Status.PowerState != api.PoweredOff &&
+				vm.Labels[clusterv1.ClusterNameLabel] == claim.Labels[clusterv1.ClusterNameLabel] &&
 				(best == nil || len(vm.Spec.Volumes) < len(best.Spec.Volumes)) {
 				best = vm
 			}
@@ -98,4 +102,24 @@ func place(claims []corev1.PersistentVolumeClaim, vms []api.VirtualMachine, atta
 		}
 	}
 	return changed
+}
+
+// release has a node give up the attached volumes that another node is waiting for, and reports whether there were any.
+// That takes a kubelet to unmount them, so a node that is powered off keeps them.
+func release(vm *api.VirtualMachine, vms []api.VirtualMachine, attachments []api.CnsNodeVmAttachment) bool {
+	if vm.Status.PowerState != api.PoweredOn {
+		return false
+	}
+	before := len(vm.Spec.Volumes)
+	for _, a := range attachments {
+		claim := a.Spec.VolumeName
+		held := a.Status.Attached && a.Spec.NodeUUID == vm.Status.BiosUUID
+		wanted := slices.ContainsFunc(vms, func(other api.VirtualMachine) bool {
+			return other.Name != vm.Name && other.Status.PowerState == api.PoweredOn && other.Lists(claim)
+		})
+		if held && wanted {
+			vm.Spec.Volumes = slices.DeleteFunc(vm.Spec.Volumes, func(volume api.Volume) bool { return volume.Name == claim })
+		}
+	}
+	return len(vm.Spec.Volumes) < before
 }

@@ -101,6 +101,25 @@ func (s *Session) route(c *soap.Client) {
 	t.MaxIdleConnsPerHost = 16
 }
 
+// Abandon closes the connections and does not log out, so vCenter keeps the session.
+func (s *Session) Abandon() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.vim != nil {
+		s.vim.CloseIdleConnections()
+	}
+	s.vim, s.cns = nil, nil
+}
+
+func (s *Session) cnsClient(ctx context.Context) (*cns.Client, error) {
+	if _, err := s.Client(ctx); err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.cns, nil
+}
+
 // TaskError is a fault inside a finished task's result.
 type TaskError struct{ Message, OpID string }
 
@@ -108,12 +127,10 @@ func (e *TaskError) Error() string { return fmt.Sprintf("fault: %q. opId: %q", e
 
 // CNS starts a one-volume task and returns its result.
 func (s *Session) CNS(ctx context.Context, start func(*cns.Client) (*object.Task, error)) (cnstypes.BaseCnsVolumeOperationResult, error) {
-	if _, err := s.Client(ctx); err != nil {
+	client, err := s.cnsClient(ctx)
+	if err != nil {
 		return nil, err
 	}
-	s.mu.Lock()
-	client := s.cns
-	s.mu.Unlock()
 	task, err := start(client)
 	if err != nil {
 		return nil, err

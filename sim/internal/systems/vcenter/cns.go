@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/vmware/govmomi/cns"
 	"github.com/vmware/govmomi/cns/methods"
@@ -32,7 +33,11 @@ type volumeManager struct {
 
 	mu sync.Mutex
 	// volumes maps each volume's id to its VM, or to the zero reference.
-	volumes         map[string]types.ManagedObjectReference
+	volumes map[string]types.ManagedObjectReference
+	// unregistered has the volumes whose disk exists, and which CNS has been told to forget.
+	unregistered     map[string]bool
+	lastUnregistered time.Time
+
 	tasks           []types.ManagedObjectReference
 	calls, failures int
 }
@@ -41,7 +46,7 @@ func (v *VCenter) newCNS() *simulator.Registry {
 	registry := cnssim.New()
 	v.volumes = &volumeManager{
 		CnsVolumeManager: registry.Get(cns.CnsVolumeManagerInstance).(*cnssim.CnsVolumeManager),
-		vcenter:          v, volumes: map[string]types.ManagedObjectReference{},
+		vcenter:          v, volumes: map[string]types.ManagedObjectReference{}, unregistered: map[string]bool{},
 	}
 	registry.Put(v.volumes)
 	return registry
@@ -59,17 +64,10 @@ func (m *volumeManager) CnsDetachVolume(ctx *simulator.Context, req *cnstypes.Cn
 	return &methods.CnsDetachVolumeBody{Res: &cnstypes.CnsDetachVolumeResponse{Returnval: task}}
 }
 
-// CnsDeleteVolume is called by vcsim, by name.
-func (m *volumeManager) CnsDeleteVolume(ctx *simulator.Context, req *cnstypes.CnsDeleteVolume) soap.HasFault {
-	m.mu.Lock()
-	for _, id := range req.VolumeIds {
-		delete(m.volumes, id.Id)
-	}
-	m.mu.Unlock()
-	return m.CnsVolumeManager.CnsDeleteVolume(ctx, req)
-}
-
 const attachTask = "CnsAttachVolume"
+
+// A snapshot locks a disk to its VM: https://github.com/kubernetes-sigs/vsphere-csi-driver/issues/478
+const lockedBySnapshot = "Invalid configuration for device '0'."
 
 type reference = types.ManagedObjectReference
 
@@ -89,8 +87,7 @@ func (m *volumeManager) detach(holder, vm reference) (reference, *types.Localize
 	case holder != vm:
 		return holder, nil
 	case m.vcenter.hasSnapshot(vm):
-		// A snapshot locks the disk to its VM: https://github.com/kubernetes-sigs/vsphere-csi-driver/issues/478
-		return holder, failure(&types.InvalidDeviceSpec{}, "Invalid configuration for device '0'.")
+		return holder, failure(&types.InvalidDeviceSpec{}, lockedBySnapshot)
 	}
 	return reference{}, nil
 }
@@ -159,6 +156,8 @@ func (m *volumeManager) operate(name string, spec cnstypes.CnsVolumeAttachDetach
 		fault = failure(&types.ManagedObjectNotFound{Obj: spec.Vm}, "The object has already been deleted or has not been completely created")
 	case !exists:
 		fault = failure(&types.NotFound{}, "The object or item referred to could not be found.")
+	case m.unregistered[spec.VolumeId.Id]:
+		fault = notRegistered(spec.VolumeId.Id)
 	default:
 		m.volumes[spec.VolumeId.Id], fault = apply(holder, spec.Vm)
 	}

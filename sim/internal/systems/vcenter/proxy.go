@@ -81,6 +81,8 @@ func (p *proxy) call(w http.ResponseWriter, r *http.Request) {
 		fault(w, "NotAuthenticated", "", "The session is not authenticated.")
 	case isWrite(method):
 		p.write(w, r, method)
+	case validatesWithoutPrivilege(method):
+		fault(w, "NoPermission", "", noPermission)
 	default:
 		if session == "" {
 			r.Header.Del("Cookie")
@@ -120,7 +122,7 @@ func (p *proxy) write(w http.ResponseWriter, r *http.Request, method *simulator.
 	if p.operator && !p.permitted(method.This) {
 		rec.Denied = true
 		p.record(rec)
-		fault(w, "NoPermission", "", "Permission to perform this operation was denied.")
+		fault(w, "NoPermission", "", noPermission)
 		return
 	}
 	// CNS takes its slot inside its own task, and unregistering needs none.
@@ -140,6 +142,10 @@ func (p *proxy) write(w http.ResponseWriter, r *http.Request, method *simulator.
 		}
 		defer slot.release()
 	}
+	if method.Name == "DetachDisk_Task" && p.hasSnapshot(method.This) {
+		fault(w, "InvalidDeviceSpec", "", lockedBySnapshot)
+		return
+	}
 	// The record is on file before the caller hears the answer, which stays in the server's buffer.
 	if !p.forward(w, r, method) {
 		return
@@ -148,6 +154,7 @@ func (p *proxy) write(w http.ResponseWriter, r *http.Request, method *simulator.
 		p.forgetSessions(ended.SessionId...)
 	}
 	p.trackGrants(method)
+	p.volumes.trackDisks(method)
 	if p.operator {
 		p.log.Printf("operator: %s", rec.Summary)
 		p.record(rec)
@@ -165,6 +172,8 @@ func (v *VCenter) describeCall(method *simulator.Method) record.Record {
 		for _, id := range body.VolumeIds {
 			subject = types.ManagedObjectReference{Type: method.This.Type, Value: id.Id}
 		}
+	case *types.DeleteVStorageObject_Task:
+		subject = types.ManagedObjectReference{Type: method.This.Type, Value: body.Id.Id}
 	case *cnstypes.CnsAttachVolume:
 		for _, spec := range body.AttachSpecs {
 			subject = spec.Vm
@@ -193,7 +202,10 @@ func (v *VCenter) nameOf(ref types.ManagedObjectReference) string {
 	return name
 }
 
-const invalidState = "The operation is not allowed in the current state."
+const (
+	invalidState = "The operation is not allowed in the current state."
+	noPermission = "Permission to perform this operation was denied."
+)
 
 // fault takes only constants, so nothing needs escaping.
 func fault(w http.ResponseWriter, kind, detail, message string) {

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/vmware/govmomi/simulator"
@@ -15,6 +16,8 @@ import (
 	"github.com/vmware/govmomi/vim25/soap"
 	"github.com/vmware/govmomi/vim25/types"
 	"github.com/vmware/govmomi/vim25/xml"
+
+	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 )
 
 // The limit, the line in the log and the status that clients get are from https://github.com/kubernetes/kops/issues/2747.
@@ -39,6 +42,13 @@ func (p *proxy) login(w http.ResponseWriter, r *http.Request, method *simulator.
 		r.Header.Del("Cookie")
 	}
 	p.forward(&loginWatcher{w, p.VCenter}, r, method)
+}
+
+// validatesWithoutPrivilege is true if a service account asks whether its session is active, which takes Sessions.ValidateSession:
+// https://github.com/kubernetes-sigs/cluster-api-provider-vsphere/issues/1569
+func validatesWithoutPrivilege(method *simulator.Method) bool {
+	asked, ok := method.Body.(*types.SessionIsActive)
+	return ok && !strings.EqualFold(asked.UserName, fixture.Administrator)
 }
 
 func (v *VCenter) outOfSessions() (limit int, full bool) {

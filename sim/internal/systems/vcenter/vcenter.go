@@ -46,6 +46,7 @@ type VCenter struct {
 	// vpxdLog and cnsLog are the services' own logs, on the appliance.
 	vpxdLog, cnsLog serviceLog
 	log             *log.Logger
+	otherCluster    otherCluster
 
 	mu           sync.Mutex
 	stopped      bool
@@ -127,6 +128,7 @@ func (v *VCenter) State() wire.VCenterState {
 	state := wire.VCenterState{Running: v.Running(), Capacity: fixture.TaskCapacity, Grants: v.liveGrants()}
 	state.Queued, state.Abandoned = v.queue.depth()
 	state.Volumes, state.Calls, state.Failures = v.volumes.snapshot()
+	state.Unregistered, state.LastUnregistered = v.volumes.registrations()
 	for _, entity := range v.model.Map().All("VirtualMachine") {
 		if vm, ok := v.describe(entity.Reference()); ok {
 			state.VMs = append(state.VMs, vm)

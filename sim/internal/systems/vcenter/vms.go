@@ -3,6 +3,7 @@ package vcenter
 import (
 	"context"
 	"fmt"
+	"path"
 
 	"github.com/vmware/govmomi/object"
 	"github.com/vmware/govmomi/simulator"
@@ -18,6 +19,20 @@ func (v *VCenter) findVM(name string) (reference, error) {
 		}
 	}
 	return reference{}, fmt.Errorf("no VM is named %q", name)
+}
+
+// FirstVM is the name of the first VM, in alphabetical order, that matches a pattern in which * stands for any text.
+func (v *VCenter) FirstVM(pattern string) (string, error) {
+	for _, vm := range v.State().VMs {
+		matches, err := path.Match(pattern, vm.Name)
+		if err != nil {
+			return "", fmt.Errorf("match VMs with %q: %w", pattern, err)
+		}
+		if matches {
+			return vm.Name, nil
+		}
+	}
+	return "", fmt.Errorf("no VM is named %q", pattern)
 }
 
 // Isolate makes a VM inaccessible, as the loss of its datastore would.
