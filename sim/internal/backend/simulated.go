@@ -29,6 +29,8 @@ type Machines interface {
 	IsolateNode(name string, isolated bool) error
 	// Outages gives the nodes that are off, and those that are isolated.
 	Outages() (off, isolated []string)
+	// BootstrapServing restarts a kubelet without its serving certificate. It then asks the cluster for one.
+	BootstrapServing(ctx context.Context, name string) error
 	NodeAddress(name string) (netip.Addr, bool)
 	Containers(node string) []Container
 	ContainerLog(node, id string) ([]byte, error)

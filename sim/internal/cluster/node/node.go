@@ -58,6 +58,11 @@ type Node struct {
 
 	kubeletStopped, poweredOff, hurried atomic.Bool
 
+	// serverMu guards the kubelet's server. bootstrap is nil while the kubelet has the certificate that it was installed with.
+	serverMu  sync.Mutex
+	listening *sockets
+	bootstrap *servingBootstrap
+
 	mu         sync.Mutex
 	sandboxErr error
 	pods       map[types.UID]*pod
@@ -80,7 +85,7 @@ func Start(ctx context.Context, config Config, name string, index int, log io.Wr
 	}
 	n.events = n.newRecorder()
 	n.Network.Join(IP(index), network.Member{Node: name})
-	if err := n.serve(); err != nil {
+	if err := n.serve(n.CA.Server(IP(index).String())); err != nil {
 		return nil, fmt.Errorf("serve the kubelet API of %s: %w", name, err)
 	}
 	if err := n.report(); err != nil {
@@ -112,6 +117,9 @@ func (n *Node) Log() []byte { return []byte(n.recent.String()) }
 func (n *Node) SetKubelet(running bool) error {
 	n.kubeletStopped.Store(!running)
 	n.log.Info("kubelet", "running", running)
+	if err := n.setBootstrap(running); err != nil {
+		return err
+	}
 	n.wakePods()
 	if !n.reachesAPIServer() {
 		return nil

@@ -16,8 +16,13 @@ import (
 const kubeletPort = 10250
 
 // serve answers the API server's requests for logs, exec, attach, port-forward and metrics.
-func (n *Node) serve() error {
-	l, err := n.Network.Listen(n.Place(), kubeletPort)
+// A second call ends the connections of the first, as a restart of the kubelet does.
+func (n *Node) serve(config *tls.Config) error {
+	if n.listening != nil {
+		n.listening.closeAll()
+	}
+	n.listening = newSockets()
+	l, err := n.listening.listener(n.Network.Listen(n.Place(), kubeletPort))
 	if err != nil {
 		return err
 	}
@@ -38,7 +43,6 @@ func (n *Node) serve() error {
 	server := &http.Server{
 		Handler: n.guard(mux), ReadHeaderTimeout: time.Minute, ErrorLog: slog.NewLogLogger(n.log.Handler(), slog.LevelWarn),
 	}
-	config := n.CA.Server(IP(n.index).String())
 	config.ClientCAs, config.ClientAuth = n.CA.Pool(), tls.RequestClientCert
 	go server.Serve(tls.NewListener(l, config)) //nolint:errcheck // It serves until the process ends.
 	return nil
