@@ -35,6 +35,8 @@ func serve(decide admission.HandlerFunc) program.Main {
 		dir := flags.String("tls-dir", p.TLSDir(), "where the certificate and its key are")
 		certName := flags.String("tls-cert", "tls.crt", "the certificate's name there")
 		keyName := flags.String("tls-key", "tls.key", "the key's name there")
+		moved := movedField{}
+		flags.Func("field", "VERSION:PATH, once for each version, of a field that conversion moves", moved.add)
 		if err := p.Parse(flags); err != nil {
 			return err
 		}
@@ -48,7 +50,7 @@ func serve(decide admission.HandlerFunc) program.Main {
 			return err
 		}
 		mux := http.NewServeMux()
-		mux.Handle("POST /", byReview(hook))
+		mux.Handle("POST /", byReview(hook, moved))
 		mux.HandleFunc("GET /health/ready", func(http.ResponseWriter, *http.Request) {})
 		p.Log().Info("listening", "port", 8080)
 		return p.Serve(ctx, 8080, &http.Server{Handler: mux, TLSConfig: config}, 300*time.Millisecond)
