@@ -53,6 +53,22 @@ func NewExpiringCA(name string, expires time.Time) *CA {
 	return ca
 }
 
+// LoadCA reads an authority that has an ECDSA key.
+func LoadCA(pair Pair) (*CA, error) {
+	loaded, err := tls.X509KeyPair(pair.Cert, pair.Key)
+	if err != nil {
+		return nil, err
+	}
+	key, isECDSA := loaded.PrivateKey.(*ecdsa.PrivateKey)
+	if !isECDSA || !loaded.Leaf.IsCA {
+		return nil, errors.New("the pair is not that of an authority with an ECDSA key")
+	}
+	return &CA{Pair: pair, cert: loaded.Leaf, key: key}, nil
+}
+
+// Expires is when the authority runs out.
+func (ca *CA) Expires() time.Time { return ca.cert.NotAfter }
+
 // Issue makes a pair that is good for both ends of a connection.
 func (ca *CA) Issue(s Subject) Pair { return ca.sign(template(s), newKey()) }
 

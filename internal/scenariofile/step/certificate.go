@@ -34,6 +34,8 @@ type Certificate struct {
 	Expires Offset `json:"expires,omitempty"`
 	// CAExpires is the same for the authority.
 	CAExpires Offset `json:"caExpires,omitempty"`
+	// Authority makes the pair the authority's own, for a server that issues its certificates itself.
+	Authority bool `json:"authority,omitempty"`
 	// TrustedBy gets the authority as its caBundle: a webhook configuration, or a CustomResourceDefinition with a conversion webhook.
 	TrustedBy *Objects `json:"trustedBy,omitempty"`
 }
@@ -54,6 +56,7 @@ func init() {
 
 func (c *Compiler) certificate(at strictyaml.Place, cert Certificate) harness.Step {
 	c.Require(at, cert.Secret != "", "a certificate needs a secret")
+	c.Require(at, !cert.Authority || cert.Expires == 0, "an authority's own pair runs out at caExpires, so leave out expires")
 	var readClients reader
 	if cert.TrustedBy != nil {
 		kinds := append([]string{definitionKind}, WebhookKinds...)
@@ -83,6 +86,9 @@ func (cert Certificate) issue(ctx context.Context, p *harness.Platform) ([]byte,
 	key := cert.Secret.Object()
 	ca := pki.NewExpiringCA("webhook", cert.CAExpires.fromNow())
 	pair := ca.Issue(pki.Subject{Name: "webhook", Hosts: []string{"*." + key.Namespace + ".svc"}, Expires: cert.Expires.fromNow()})
+	if cert.Authority {
+		pair = ca.Pair
+	}
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
 	_, err := controllerutil.CreateOrPatch(ctx, p.Kube, secret, func() error {
 		secret.Data = map[string][]byte{

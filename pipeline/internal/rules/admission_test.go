@@ -8,6 +8,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -94,7 +95,11 @@ func TestWebhookCertificates(t *testing.T) {
 	good, expired := authority("hook.policy.svc", year), authority("hook.policy.svc", -time.Hour)
 	failed := paths{"/metrics": failedCalls("3", "3", "503")}
 	backend := hookBackend(ruletest.Running)
+	issuer := list(webhook("Validating", "Fail", expired), strings.ReplaceAll(hookBackend(ruletest.Starting),
+		"containers: [{", "containers: [{args: [--dynamic-serving-ca-secret-name=tls], "))
 	run(t,
+		check{name: "its own issuer", objects: append(issuer, hookSecret(expired)), want: list("webhook-ca-expired policy (repair)")},
+		check{name: "its own issuer, and renewed", objects: append(issuer, hookSecret(good)), want: list("webhook-ca-expired policy")},
 		check{name: "authority", objects: list(webhook("Validating", "Fail", expired), backend), paths: failed,
 			want: list("webhook-ca-expired policy")},
 		check{

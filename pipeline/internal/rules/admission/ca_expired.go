@@ -6,10 +6,16 @@ import (
 	"crypto/x509"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/util/cert"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
@@ -23,10 +29,12 @@ func init() {
 		Subject: "the webhook configuration's or CustomResourceDefinition's name",
 		Evidence: "Every authority in the `caBundle` has expired, or calls have failed and the certificate in the backend's Secret has " +
 			"expired",
-		Remedy:  "Escalate, since only the certificate's issuer can renew it",
-		Reads:   reads("/metrics"),
-		Refines: []format.Cause{format.WebhookCAMismatch, format.WebhookBackendDown},
-		Detect:  eachBackend((*look).diagnoseExpired),
+		Remedy: "If the backend is its own issuer, as cert-manager's webhook is, save and delete the Secret of its expired authority. " +
+			"Otherwise escalate, since only the certificate's issuer can renew it",
+		Reads:     reads("/metrics"),
+		DependsOn: []rule.System{rule.Etcd},
+		Refines:   []format.Cause{format.WebhookCAMismatch, format.WebhookBackendDown},
+		Detect:    eachBackend((*look).diagnoseExpired),
 	})
 }
 
@@ -35,17 +43,20 @@ func (l *look) diagnoseExpired(ctx context.Context, b *backend) (*plan.Diagnosis
 	if b.config.Service != nil && l.services[b.service()] == nil || b.ignored && !l.serving[b.service()] {
 		return nil, nil
 	}
-	expired := func(what string, c *x509.Certificate) *plan.Diagnosis {
-		evidence := fmt.Sprintf("%s expired at %s, so calls to %s fail with \"x509: certificate has expired\"", what,
-			c.NotAfter.Format(time.RFC3339), b.names[0])
+	expired := func(what string, c *x509.Certificate, steps ...plan.Step) *plan.Diagnosis {
+		evidence := fmt.Sprintf("%s expired at %s, so no call to %s can succeed", what, c.NotAfter.Format(time.RFC3339), b.names[0])
 		advice := "have its issuer make a new one, and check that the caBundle follows. A backend that is its own issuer does so " +
 			"once its Secret is deleted, and a restart alone loads the same certificate again"
 		d := plan.Escalate(caExpired, b.owner.Name, evidence, advice, b.describe(l.View),
 			l.Kubectl("get", "secrets", "-n", cmp.Or(b.service().Namespace, "NAMESPACE")))
+		if len(steps) > 0 {
+			d = plan.Repair(caExpired, b.owner.Name, evidence, steps...)
+		}
 		return new(d.Affecting(b.affected()).Through(l.chain(b)...).OfTenant(b.ignored))
 	}
 	if authority := b.lastAuthority(); authority != nil && l.Now().After(authority.NotAfter) {
-		return expired(fmt.Sprintf("the authority %q in its caBundle", authority.Subject.CommonName), authority), nil
+		what := fmt.Sprintf("the authority %q in its caBundle", authority.Subject.CommonName)
+		return expired(what, authority, l.renewal(ctx, b, authority)...), nil
 	}
 	metrics, _ := access.APIServerMetrics(l.View) // webhook-calls-failing reports the error.
 	if b.failures(metrics) == 0 || !l.serving[b.service()] {
@@ -57,4 +68,49 @@ func (l *look) diagnoseExpired(ctx context.Context, b *backend) (*plan.Diagnosis
 		return nil, err
 	}
 	return expired("the certificate in Secret "+own[0].secret, own[0].Certificate), nil
+}
+
+// renewal has no steps unless the backend says that it keeps its authority in a Secret, and that Secret has the expired one.
+// cert-manager's webhook makes a new authority once the Secret is gone: https://github.com/cert-manager/cert-manager/issues/7617.
+func (l *look) renewal(ctx context.Context, b *backend, expired *x509.Certificate) []plan.Step {
+	name := l.ownAuthority(b)
+	c, err := l.Cluster()
+	if name == "" || err != nil {
+		return nil
+	}
+	var secret corev1.Secret
+	err = c.Get(ctx, client.ObjectKey{Namespace: b.service().Namespace, Name: name}, &secret)
+	if err != nil {
+		return nil // Without the Secret there is no proof, and the finding is escalated.
+	}
+	held, err := cert.ParseCertsPEM(secret.Data[corev1.TLSCertKey])
+	if err != nil || !held[0].Equal(expired) {
+		return nil
+	}
+	remove := action.Delete{Object: access.Ref{APIVersion: "v1", Kind: "Secret", Namespace: secret.Namespace, Name: name, UID: secret.UID}}
+	wait := action.AwaitService{Service: action.Key(b.service())}
+	return []plan.Step{
+		// The Secret is meant to come back, so its absence is not lasting.
+		plan.Do(remove, "delete Secret "+name, "the backend then makes a new authority"),
+		plan.Do(wait, "wait for service "+b.service().Name, "a ready endpoint is the proof").Lasting(),
+	}
+}
+
+// ownAuthority is the Secret in which a running backend keeps the authority that it has made. It is empty if there is none.
+func (l *look) ownAuthority(b *backend) string {
+	service := l.services[b.service()]
+	if service == nil {
+		return ""
+	}
+	for _, w := range l.index.Behind(service) {
+		for _, container := range w.Spec().Containers {
+			for _, arg := range container.Args {
+				name, found := strings.CutPrefix(arg, "--dynamic-serving-ca-secret-name=")
+				if found && w.Wanted > 0 {
+					return name
+				}
+			}
+		}
+	}
+	return ""
 }
