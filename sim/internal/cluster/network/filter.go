@@ -28,6 +28,8 @@ type flow struct {
 	// protocol is UDP for DNS, although the network carries those queries on streams too.
 	protocol      corev1.Protocol
 	fromAPIServer bool
+	// keptBy is the address of the caller's node, if that node answers for the destination itself.
+	keptBy netip.Addr
 }
 
 // end is what is known of one end of a flow.
@@ -115,7 +117,9 @@ func (n *Network) track(c *conn, f flow) {
 // route replaces a Service's address with an endpoint's, and then waits for as long as packets to there are dropped.
 func (n *Network) route(ctx context.Context, asked flow) (flow, error) {
 	routed := asked
-	if endpoint, ok := n.services(asked.to); ok {
+	routed.keptBy = n.keeper(asked)
+	endpoint, isService := n.services(asked.to)
+	if isService && !routed.keptBy.IsValid() {
 		routed.to = endpoint
 	}
 	giveUp := time.NewTimer(connectTimeout)
@@ -145,6 +149,9 @@ func (n *Network) judge(f flow) verdict {
 	from, to := n.end(f.from.IP), n.end(f.to.Addr())
 	from.apiServer = f.fromAPIServer
 	to.apiServer = f.to == APIServerEndpoint
+	if f.keptBy.IsValid() {
+		to.node = from.node
+	}
 	if from.node != to.node && (n.isolated[from.node] || n.isolated[to.node]) {
 		return drop
 	}

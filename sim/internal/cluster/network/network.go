@@ -32,6 +32,8 @@ type Network struct {
 	firewalls []firewall
 	policies  *policies
 	gateways  []*gateway
+	// local has the node's own address, for each address that a node keeps to itself.
+	local map[localAddress]*netip.Addr
 }
 
 // New makes an empty network. services maps a Service address to one of its endpoints.
@@ -39,6 +41,7 @@ func New(services func(netip.AddrPort) (netip.AddrPort, bool)) *Network {
 	return &Network{
 		services: services, listeners: map[netip.AddrPort]*listener{}, overlayMTU: fixture.PodMTU, changed: make(chan struct{}),
 		open: map[*conn]flow{}, members: map[netip.Addr]*Member{}, isolated: map[string]bool{},
+		local: map[localAddress]*netip.Addr{},
 	}
 }
 
@@ -78,7 +81,7 @@ func (n *Network) dial(ctx context.Context, asked flow) (net.Conn, error) {
 		return nil, err
 	}
 	n.mu.Lock()
-	l := n.listeners[routed.to]
+	l := n.listeners[routed.socket()]
 	n.mu.Unlock()
 	if l == nil {
 		return n.dialGateway(ctx, routed, to)

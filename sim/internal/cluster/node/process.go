@@ -123,6 +123,12 @@ func (l *life) runProgram(ctx context.Context, main program.Main, tag string) in
 	}
 	errorLog := &clientErrors{log: l.log}
 	process.Kube.Wrap(func(next http.RoundTripper) http.RoundTripper { return errorLog.wrap(next) })
+	if pod.Spec.HostNetwork {
+		process.Intercept = func(address netip.AddrPort) {
+			n := l.pod.node
+			context.AfterFunc(l.alive, n.Network.Intercept(n.name, n.Place().IP, address))
+		}
+	}
 	if l.image.standIn {
 		process.StandIn, process.Listen = l.standIn(), l.listenAsStandIn
 	}

@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -40,6 +41,9 @@ type Process struct {
 	ListenPacket func(port uint16) (net.PacketConn, error)
 	// HoldMemory says how much the program's data takes from now on. It does not return if that gets the container killed.
 	HoldMemory func(bytes int64)
+	// Intercept has the node answer its pods' connections to an address, at the same port of its own, until the program ends.
+	// It is nil unless the pod is on the host network of a simulated node.
+	Intercept func(netip.AddrPort)
 	// InContainer is true in a real container, where the files and the network of the process are the pod's.
 	InContainer bool
 	// StandIn is set when the program runs in the place of a site's own image.
