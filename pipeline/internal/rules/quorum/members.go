@@ -130,9 +130,14 @@ type absentee struct {
 	host string
 	// job is monit's word for its etcd, and log is the end of its log.
 	job, log string
+	// empty is true if the host has said that it has none of the member's data.
+	empty bool
 }
 
-const logPath = "/var/vcap/sys/log/etcd/etcd.stderr.log"
+const (
+	logPath  = "/var/vcap/sys/log/etcd/etcd.stderr.log"
+	showData = "sudo sh -c 'test -d /var/vcap/store/etcd/member/wal || echo empty'"
+)
 
 // absentees relies on BOSH naming each member after its instance. Without the hosts there are none.
 var absentees = access.Shared(func(ctx context.Context, v *access.View) (found []absentee, err error) {
@@ -160,6 +165,8 @@ var absentees = access.Shared(func(ctx context.Context, v *access.View) (found [
 			jobs, _ := v.Jobs(ctx, a.host)
 			a.job = jobs.State("etcd")
 			a.log, _ = v.Run(ctx, a.host, "sudo tail -n 20 "+logPath)
+			data, _ := v.Run(ctx, a.host, showData)
+			a.empty = strings.TrimSpace(data) == "empty"
 		}
 		found = append(found, a)
 	}

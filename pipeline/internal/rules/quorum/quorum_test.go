@@ -113,6 +113,7 @@ func TestWhyAMemberIsAbsent(t *testing.T) {
 	}{
 		{absentee: absentee{}, stale: true},
 		{absentee: absentee{host: "master/2", job: "not monitored"}, stale: true},
+		{absentee: absentee{host: "master/2", job: "not monitored", empty: true}, stale: true},
 		{absentee: absentee{host: "master/2", job: "not monitored", log: bootstrapped}, lost: true},
 		{absentee: absentee{host: "master/2", job: "Execution failed", log: "no space left on device"}},
 	} {

@@ -27,6 +27,10 @@ func diagnoseStale(a absentee) *plan.Diagnosis {
 			return nil
 		}
 		why, advice = "monit has its job as "+a.job, "start it, or remove it if it is gone for good"
+		if a.empty {
+			why = "its host has none of its data"
+			advice = "remove it, unless its disk can be brought back. It cannot start without its data"
+		}
 	}
 	evidence := fmt.Sprintf("member %s is still listed and takes no connection, and %s", a.Name, why)
 	return new(a.escalate(staleMember, evidence, advice+". Add no member before then, since that would raise the quorum"))
