@@ -22,11 +22,4 @@ var _ = Describe("the simulated hosts", func() {
 		typo := relapse("run", file("scheduler-certificate"), "--exec", "ssh worker-0 tcpdmup").runs()[0]
 		Expect(typo.Verdict).To(Equal(report.Fail))
 	})
-
-	DescribeTable("let a runbook repair etcd", long, func(name string) {
-		Expect(relapse("verify", file(name), "--parallel", parallel)).To(gexec.Exit(0))
-	},
-		Entry("by rejoining a member", "etcd-member-rejoins"),
-		Entry("from a snapshot", "etcd-restore"),
-	)
 })

@@ -25,6 +25,8 @@ type Machines interface {
 	// StopNode cuts a node's power. Its containers end and its heartbeats stop.
 	StopNode(name string) error
 	StartNode(name string) error
+	// Relist makes every node drop what it has cached of the cluster.
+	Relist()
 	// IsolateNode drops all traffic to and from a node. Its containers keep running.
 	IsolateNode(name string, isolated bool) error
 	// Outages gives the nodes that are off, and those that are isolated.

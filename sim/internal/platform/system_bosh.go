@@ -51,7 +51,7 @@ func startBOSH(ctx context.Context, p *platform) error {
 			return etcdclient.Health(ctx, byName, operator.Endpoints[member])
 		},
 		ControllerLog: hosts.File{Read: p.cluster.ControllerLog},
-		Workers:       p.Workers, Kubelet: p.cluster.SetKubelet, PowerOn: p.powerOn,
+		Workers:       p.Workers, Kubelet: p.setKubelet, PowerOn: p.powerOn,
 		KubeletLog: func(worker int) hosts.File {
 			return hosts.File{Read: func() ([]byte, error) { return p.cluster.KubeletLog(worker) }}
 		},

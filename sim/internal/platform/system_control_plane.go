@@ -8,6 +8,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/protocol/self"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 	"github.com/relapse-harness/relapse/sim/internal/backend"
+	"github.com/relapse-harness/relapse/sim/internal/systems/etcd"
 	"github.com/relapse-harness/relapse/sim/internal/systems/hosts"
 )
 
@@ -32,7 +33,7 @@ func showControlPlane(_ context.Context, p *platform) error {
 		start := func(ctx context.Context) error { return plane.SetComponent(ctx, name, true) }
 		stop := func(ctx context.Context) error { return plane.SetComponent(ctx, name, false) }
 		if p.bosh != nil {
-			shared := &sharedComponent{plane: plane, name: name, files: readAll(plane)}
+			shared := &sharedComponent{plane: plane, etcd: p.etcd, name: name, files: readAll(plane)}
 			start, stop = shared.start, nil
 		}
 		for _, host := range p.controlPlaneHosts() {
@@ -48,23 +49,27 @@ func showControlPlane(_ context.Context, p *platform) error {
 // sharedComponent is one process that stands for those of BOSH's three masters, so stopping one master's job does not stop it.
 type sharedComponent struct {
 	plane backend.ControlPlane
+	etcd  *etcd.Cluster
 	name  string
 
 	mu sync.Mutex
 	// files are those that it last started with.
 	files []byte
+	// restores is how many restores of etcd came before that start.
+	restores int64
 }
 
-// start restarts the process only if it has new files to read.
+// start restarts the process only if it has new files to read, or holds a cache from before a restore of etcd.
 func (c *sharedComponent) start(ctx context.Context) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	files := readAll(c.plane)
-	if !bytes.Equal(files, c.files) {
+	restores := c.etcd.Restores()
+	if !bytes.Equal(files, c.files) || restores != c.restores {
 		if err := c.plane.SetComponent(ctx, c.name, false); err != nil {
 			return err
 		}
-		c.files = files
+		c.files, c.restores = files, restores
 	}
 	if c.plane.ComponentRunning(c.name) {
 		return nil

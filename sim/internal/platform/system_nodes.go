@@ -110,10 +110,19 @@ func (p *platform) nodeHost(worker int, name, address string) *hosts.Host {
 	host.Service("containerd")
 	if worker >= 0 {
 		kubelet.Log = func() ([]byte, error) { return p.cluster.KubeletLog(worker) }
-		kubelet.Start = func(ctx context.Context) error { return p.cluster.SetKubelet(ctx, worker, true) }
-		kubelet.Stop = func(ctx context.Context) error { return p.cluster.SetKubelet(ctx, worker, false) }
+		kubelet.Start = func(ctx context.Context) error { return p.setKubelet(ctx, worker, true) }
+		kubelet.Stop = func(ctx context.Context) error { return p.setKubelet(ctx, worker, false) }
 	}
 	return host
+}
+
+// setKubelet starts or stops a worker's kubelet. The simulated nodes share one cache, which only a restore of etcd makes wrong.
+func (p *platform) setKubelet(ctx context.Context, worker int, running bool) error {
+	simulated, isSimulated := p.cluster.(backend.Simulated)
+	if running && isSimulated && p.etcd.Restores() > 0 {
+		simulated.Relist()
+	}
+	return p.cluster.SetKubelet(ctx, worker, running)
 }
 
 func (p *platform) equipControlPlane(host *hosts.Host, member *etcd.Member, simulated backend.Simulated) {

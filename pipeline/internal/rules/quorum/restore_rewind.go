@@ -22,7 +22,7 @@ func init() {
 		System:   rule.Etcd,
 		Subject:  `the word "etcd"`,
 		Evidence: "The API server's cache is at a later revision than etcd itself",
-		Remedy:   "Escalate: restart the API servers, and then everything that watches them",
+		Remedy:   "Escalate: restore a new snapshot with a revision bump, or restart the API servers and all that watches them",
 		Reads:    []string{"namespaces", "pods", "leases.coordination.k8s.io", "configmaps"},
 		Detect:   detectRewind,
 	})
@@ -47,8 +47,9 @@ func detectRewind(ctx context.Context, v *access.View) ([]plan.Diagnosis, error)
 	}
 	evidence := fmt.Sprintf("etcd is at revision %d, and the API server has seen revision %d, so watchers are waiting for the future",
 		c.revision(), cached)
-	advice := "if this is the cluster's own etcd, it has been restored without --bump-revision. Restart the API servers, and then every " +
-		"controller, kubelet and proxy. Restoring again would lose the newer writes"
+	advice := "if this is the cluster's own etcd, it has been restored without --bump-revision. Take a new snapshot, and restore that " +
+		"with --bump-revision and --mark-compacted. Or restart the API servers, and then every controller, kubelet and proxy. " +
+		"Restoring the old snapshot again would lose the newer writes"
 	d := plan.Escalate(restoreRewind, "etcd", evidence, advice, "etcdctl endpoint status --cluster -w json")
 	return []plan.Diagnosis{d.Affecting("everything that watches the cluster: it acts on what was true before the restore")}, nil
 }

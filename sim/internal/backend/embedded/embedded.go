@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	ctrlclient "sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -58,6 +59,7 @@ type Cluster struct {
 	// services is set before any pod can dial.
 	services func(netip.AddrPort) (netip.AddrPort, bool)
 	nodes    []*node.Node
+	relister *relister
 	registry *node.Registry
 	targets  []wire.ScrapeTarget
 	// reported has the limits that the run has met.
@@ -69,7 +71,7 @@ type Cluster struct {
 
 // New starts nothing yet.
 func New(config backend.Config) *Cluster {
-	c := &Cluster{Config: config, plane: newPlane(config), outages: map[string]outage{}}
+	c := &Cluster{Config: config, plane: newPlane(config), relister: newRelister(), outages: map[string]outage{}}
 	c.network = network.New(func(addr netip.AddrPort) (netip.AddrPort, bool) {
 		if addr == apiServerService {
 			return network.APIServerEndpoint, true
@@ -129,7 +131,13 @@ func (c *Cluster) Start(ctx context.Context, store format.Etcd) error {
 	if err != nil {
 		return err
 	}
-	factory := informers.NewSharedInformerFactory(client, 0)
+	watching := rest.CopyConfig(config)
+	watching.Wrap(c.relister.wrap)
+	watcher, err := kubernetes.NewForConfig(watching)
+	if err != nil {
+		return err
+	}
+	factory := informers.NewSharedInformerFactory(watcher, 0)
 	c.services = network.Services(factory)
 	if err := c.connectAPIServer(); err != nil {
 		return fmt.Errorf("connect the API server to the pod network: %w", err)

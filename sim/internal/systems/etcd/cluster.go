@@ -9,6 +9,7 @@ import (
 	"net"
 	"path/filepath"
 	"strconv"
+	"sync/atomic"
 
 	"go.etcd.io/etcd/server/v3/storage/wal"
 
@@ -37,7 +38,10 @@ type Config struct {
 }
 
 // Cluster is the three members.
-type Cluster struct{ Members [Size]*Member }
+type Cluster struct {
+	Members  [Size]*Member
+	restores atomic.Int64
+}
 
 // New lays out the members' files. It starts nothing.
 func New(config Config) (*Cluster, error) {

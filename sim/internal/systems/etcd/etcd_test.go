@@ -94,6 +94,16 @@ func TestCluster(t *testing.T) {
 			"the API server never sends a plain Put")
 	})
 
+	t.Run("advancing raises the revision and leaves no key", func(t *testing.T) {
+		g := NewWithT(t)
+		revision := func() int64 { return c.mostCurrent().KV().Rev() }
+		before := revision()
+		g.Expect(c.Advance(ctx, 300)).To(Succeed())
+		g.Expect(revision()).To(BeNumerically(">=", before+300))
+		g.Expect(c.Items(ctx).Items).NotTo(ContainElement(HaveField("Name", "/heartbeat")))
+		g.Expect(taken()).To(BeEmpty())
+	})
+
 	t.Run("a client needs a certificate", func(t *testing.T) {
 		NewWithT(t).Expect(etcdclient.Health(ctx, &tls.Config{RootCAs: ca.Pool()}, endpoints[0])).NotTo(Succeed())
 	})
@@ -145,6 +155,17 @@ func TestCluster(t *testing.T) {
 		g.Expect(c.Items(ctx).Items).To(ContainElements(
 			And(HaveField("Resource", "members"), HaveField("Name", "2")),
 			And(HaveField("Resource", "keys"), HaveField("Name", record.OperatorUser))))
+	})
+
+	t.Run("a restore sets the revision back", func(t *testing.T) {
+		g := NewWithT(t)
+		g.Expect(c.Restore(ctx, "old.db")).To(MatchError("member 0 has no snapshot old.db"))
+		g.Expect(c.Snapshot("old.db")).To(Succeed())
+		saved := c.mostCurrent().KV().Rev()
+		g.Expect(c.Advance(ctx, 10)).To(Succeed())
+		g.Expect(c.Restore(ctx, "old.db")).To(Succeed())
+		g.Expect(c.mostCurrent().KV().Rev()).To(Equal(saved))
+		g.Expect(c.Restores()).To(BeEquivalentTo(1))
 	})
 
 	t.Run("a bad keypair does not start", func(t *testing.T) {

@@ -28,17 +28,21 @@ type settings struct {
 	quota                                       int64
 }
 
-func (m *Member) defaultSettings() string {
+func (c *Cluster) initialCluster() string {
 	var peers []string
-	for _, peer := range m.cluster.Members {
+	for _, peer := range c.Members {
 		peers = append(peers, peer.Name+"="+peer.peerURL())
 	}
+	return strings.Join(peers, ",")
+}
+
+func (m *Member) defaultSettings() string {
 	lines := []string{
 		"ETCD_NAME=" + m.Name,
 		"ETCD_CLIENT_CERT_AUTH=true",
 		"ETCD_DATA_DIR=" + defaultDataDir,
 		"ETCD_INITIAL_ADVERTISE_PEER_URLS=" + m.peerURL(),
-		"ETCD_INITIAL_CLUSTER=" + strings.Join(peers, ","),
+		"ETCD_INITIAL_CLUSTER=" + m.cluster.initialCluster(),
 	}
 	return strings.Join(lines, "\n") + "\n"
 }

@@ -156,6 +156,7 @@ func (m *Member) Etcdutl(ctx context.Context, c *shell.Call) error {
 	defer tool.Close()
 	switch {
 	case line.is("snapshot", "restore"):
+		m.cluster.restores.Add(1)
 		err = m.prepareRestore(c, tool, line)
 	case line.is("snapshot", "status"):
 		err = line.changeOperands(2, tool.Input)

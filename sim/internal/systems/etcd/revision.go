@@ -1,0 +1,99 @@
+package etcd
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/etcdutl/v3/snapshot"
+	"golang.org/x/sync/errgroup"
+)
+
+// Advance raises the revision by at least this much. It rewrites one key, and then deletes it.
+func (c *Cluster) Advance(ctx context.Context, revisions int) error {
+	// Raft commits the writes that are waiting in one batch.
+	const atOnce = 256
+	server := c.mostCurrent()
+	if server == nil {
+		return errors.New("no member is running")
+	}
+	key := []byte("/heartbeat")
+	var writers errgroup.Group
+	writers.SetLimit(atOnce)
+	for range revisions {
+		writers.Go(func() error {
+			_, err := server.Put(ctx, &pb.PutRequest{Key: key})
+			return err
+		})
+	}
+	if err := writers.Wait(); err != nil {
+		return fmt.Errorf("write %s: %w", key, err)
+	}
+	if _, err := server.DeleteRange(ctx, &pb.DeleteRangeRequest{Key: key}); err != nil {
+		return fmt.Errorf("delete %s: %w", key, err)
+	}
+	return nil
+}
+
+// Snapshot writes what etcdctl snapshot save would, to a file of this name on each member's disk.
+func (c *Cluster) Snapshot(name string) error {
+	server := c.mostCurrent()
+	if server == nil {
+		return errors.New("no member is running")
+	}
+	var data bytes.Buffer
+	database := server.Backend().Snapshot()
+	_, err := database.WriteTo(&data)
+	if err := errors.Join(err, database.Close()); err != nil {
+		return fmt.Errorf("read the database: %w", err)
+	}
+	// A snapshot ends with its checksum.
+	sum := sha256.Sum256(data.Bytes())
+	data.Write(sum[:])
+	for _, m := range c.Members {
+		if err := os.WriteFile(filepath.Join(m.Disk(), name), data.Bytes(), 0o600); err != nil {
+			return fmt.Errorf("copy the snapshot to member %d: %w", m.index, err)
+		}
+	}
+	return nil
+}
+
+// Restore stops every member, replaces its data with a snapshot on its disk, and starts them all. The revision goes back.
+func (c *Cluster) Restore(ctx context.Context, name string) error {
+	for _, m := range c.Members {
+		if _, err := os.Stat(filepath.Join(m.Disk(), name)); err != nil {
+			return fmt.Errorf("member %d has no snapshot %s", m.index, name)
+		}
+	}
+	c.restores.Add(1)
+	for _, m := range c.Members {
+		if err := m.restore(name); err != nil {
+			return fmt.Errorf("restore member %d: %w", m.index, err)
+		}
+	}
+	return c.Start(ctx)
+}
+
+func (m *Member) restore(name string) error {
+	// This is etcdutl's default.
+	const token = "etcd-cluster"
+	if err := m.LoseData(); err != nil {
+		return err
+	}
+	dir, err := m.realDataDir(defaultDataDir)
+	if err != nil {
+		return err
+	}
+	return snapshot.NewV3(m.logger()).Restore(snapshot.RestoreConfig{
+		SnapshotPath: filepath.Join(m.Disk(), name), Name: m.Name, OutputDataDir: dir, PeerURLs: []string{m.peerURL()},
+		InitialCluster: m.cluster.initialCluster(), InitialClusterToken: token,
+	})
+}
+
+// Restores counts the snapshots that have been restored on the members' hosts.
+func (c *Cluster) Restores() int64 { return c.restores.Load() }
