@@ -38,6 +38,9 @@ var kinds = map[string]Action{
 	"await-nodes":     AwaitNodes{},
 	"await-session":   AwaitSession{},
 
+	// The control plane.
+	"restart-static-pod": RestartStaticPod{},
+
 	// etcd.
 	"stop-member":       StopMember{},
 	"await-member":      AwaitMember{},

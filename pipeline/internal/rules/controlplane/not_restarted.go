@@ -3,9 +3,15 @@ package controlplane
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
@@ -17,34 +23,104 @@ func init() {
 		Cause:   notRestarted,
 		System:  rule.ControlPlane,
 		Subject: "kube-controller-manager or kube-scheduler",
-		Evidence: "The component's lease has lapsed, and the API server is being shown an expired client certificate while its own is " +
-			"valid",
-		Remedy:   "Escalate, with the commands that restart a static pod",
-		Reads:    []string{"leases.coordination.k8s.io", "pods", "/metrics", "endpointslices.discovery.k8s.io"},
+		Evidence: "The component's lease has lapsed, the API server is being shown an expired client certificate, and `kubeadm` does " +
+			"not have the component's file as expired",
+		Remedy: "Stop its container on one control-plane node, so that the kubelet starts it again. " +
+			"Escalate if the target has no way to those nodes",
+		Reads:    []string{"leases.coordination.k8s.io", "nodes", "pods", "/metrics", "endpointslices.discovery.k8s.io"},
 		Explains: []format.Cause{expiredClients},
 		Detect:   detectNotRestarted,
 	})
 }
 
-func detectNotRestarted(_ context.Context, v *access.View) (found []plan.Diagnosis, err error) {
+func detectNotRestarted(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) {
 	lapsed, err := lapsedLeases(v)
 	if len(lapsed) == 0 {
 		return nil, err
 	}
 	metrics, err := access.APIServerMetrics(v)
-	expired := expiredCertificates(metrics)
-	if expired == 0 {
+	refused := expiredCertificates(metrics)
+	if refused == 0 {
 		return nil, rule.Optional("whether clients have expired certificates", err)
 	}
+	onDisk, err := expiredOnDisk(ctx, v)
+	if err != nil {
+		return nil, err
+	}
+	var found []plan.Diagnosis
 	for _, lease := range lapsed {
-		evidence := fmt.Sprintf("%s, and the API server has been shown an expired client certificate %.0f times", lapseOf(v, lease),
-			expired)
-		advice := "a process keeps the certificate that it started with. On each control-plane node, check that the files are renewed, " +
-			"and then restart it. Deleting its mirror pod restarts nothing, and a new CA would lock out every node"
-		manifest := "/etc/kubernetes/manifests/" + lease.Name + ".yaml"
-		d := plan.Escalate(notRestarted, lease.Name, evidence, advice,
-			"kubeadm certs check-expiration", fmt.Sprintf("mv %s /root/ && sleep 20 && mv /root/%s.yaml %[1]s", manifest, lease.Name))
+		evidence := fmt.Sprintf("%s, and the API server has been shown an expired client certificate %.0f times", lapseOf(v, lease), refused)
+		var d plan.Diagnosis
+		switch renewed := onDisk.renewed(lease.Name); {
+		case len(renewed) > 0:
+			d = restart(lease.Name, evidence, renewed)
+		case len(onDisk) == 0:
+			d = restartByHand(lease.Name, evidence)
+		default:
+			// Nobody has renewed it, which is left to the symptoms.
+			continue
+		}
 		found = append(found, d.Affecting("every workload").Through(staticPods(v, lease.Name)...))
 	}
 	return found, nil
+}
+
+// restart needs only one replica to take the lease.
+func restart(component, evidence string, hosts []string) plan.Diagnosis {
+	evidence += fmt.Sprintf(", while %s is in date on %s", action.KubeconfigOf(component), hosts[0])
+	if len(hosts) > 1 {
+		evidence += "; once that replica leads, restart those on " + strings.Join(hosts[1:], ", ") + " yourself"
+	}
+	step := plan.Do(action.RestartStaticPod{Host: hosts[0], Component: component}, "restart "+component+" on "+hosts[0],
+		"it reads its certificate only as it starts")
+	return plan.Repair(notRestarted, component, evidence, step)
+}
+
+func restartByHand(component, evidence string) plan.Diagnosis {
+	advice := "a process keeps the certificate that it started with. On each control-plane node, check that the files are renewed, " +
+		"and then restart it. Deleting its mirror pod restarts nothing, and a new CA would lock out every node"
+	manifest := "/etc/kubernetes/manifests/" + component + ".yaml"
+	return plan.Escalate(notRestarted, component, evidence, advice,
+		"kubeadm certs check-expiration", fmt.Sprintf("mv %s /root/ && sleep 20 && mv /root/%s.yaml %[1]s", manifest, component))
+}
+
+// hostFiles is what kubeadm says on one control-plane node.
+type hostFiles struct {
+	host    string
+	expired []string
+}
+
+type controlPlaneFiles []hostFiles
+
+// renewed lists the hosts on which a component's certificate is in date.
+func (all controlPlaneFiles) renewed(component string) (hosts []string) {
+	for _, files := range all {
+		if !slices.Contains(files.expired, action.KubeconfigOf(component)) {
+			hosts = append(hosts, files.host)
+		}
+	}
+	return hosts
+}
+
+// expiredOnDisk leaves out a node that the target does not list under its name, or whose kubeadm gives no answer.
+func expiredOnDisk(ctx context.Context, v *access.View) (controlPlaneFiles, error) {
+	c, err := v.Cluster()
+	if err != nil {
+		return nil, err
+	}
+	var nodes corev1.NodeList
+	if err := c.List(ctx, &nodes, client.HasLabels{"node-role.kubernetes.io/control-plane"}); err != nil {
+		return nil, fmt.Errorf("listing the control-plane nodes: %w", err)
+	}
+	var all controlPlaneFiles
+	for _, node := range nodes.Items {
+		if _, listed := v.Host(node.Name); !listed {
+			continue
+		}
+		expired, err := action.ExpiredCertificates(ctx, v.Systems, node.Name)
+		if err == nil {
+			all = append(all, hostFiles{node.Name, expired})
+		}
+	}
+	return all, nil
 }

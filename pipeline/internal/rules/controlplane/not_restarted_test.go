@@ -1,0 +1,36 @@
+package controlplane
+
+import (
+	"net/http"
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/pipeline/internal/action"
+	"github.com/relapse-harness/relapse/pipeline/internal/fakes"
+	"github.com/relapse-harness/relapse/pipeline/internal/rule/ruletest"
+)
+
+func TestOnlyAComponentWhoseFileIsRenewedIsRestarted(t *testing.T) {
+	const (
+		node  = "{apiVersion: v1, kind: Node, metadata: {name: cp, labels: {node-role.kubernetes.io/control-plane: ''}}}"
+		table = "controller-manager.conf   Jan 02, 2025 15:04 UTC   364d   ca   no\n" +
+			"scheduler.conf   Jan 02, 2024 15:04 UTC   <invalid>   ca   no\n"
+	)
+	g := NewWithT(t)
+	cluster := ruletest.Cluster{
+		Objects: []string{node, ruletest.Lease("kube-controller-manager", "@60s"), ruletest.Lease("kube-scheduler", "@60s")},
+		Paths: map[string]http.HandlerFunc{
+			"/metrics": ruletest.Metrics(`apiserver_client_certificate_expiration_seconds_bucket{le="0"} {{n}}`),
+		},
+	}.Start(t)
+	host := map[string]fakes.Answer{action.CheckExpiration: {Output: table}}
+	fakes.Director{Hosts: map[string]map[string]fakes.Answer{"cp": host}}.Install(t, cluster.Systems)
+	cluster.Hosts = []format.Host{{Name: "cp"}}
+
+	found, err := detectNotRestarted(t.Context(), cluster.Look(t.Context()))
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(found).To(HaveLen(1))
+	g.Expect(found[0].Commands(cluster.Systems)).To(ConsistOf(ContainSubstring("crictl ps -q --name kube-controller-manager")))
+}
