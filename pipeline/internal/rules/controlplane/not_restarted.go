@@ -47,7 +47,8 @@ func detectNotRestarted(ctx context.Context, v *access.View) ([]plan.Diagnosis, 
 	if err != nil {
 		return nil, err
 	}
-	var found []plan.Diagnosis
+	// The components share one plan. While either has its old certificate, the other's repair could not be verified.
+	var whole plan.Diagnosis
 	for _, lease := range lapsed {
 		evidence := fmt.Sprintf("%s, and the API server has been shown an expired client certificate %.0f times", lapseOf(v, lease), refused)
 		var d plan.Diagnosis
@@ -60,9 +61,15 @@ func detectNotRestarted(ctx context.Context, v *access.View) ([]plan.Diagnosis, 
 			// Nobody has renewed it, which is left to the symptoms.
 			continue
 		}
-		found = append(found, d.Affecting("every workload").Through(staticPods(v, lease.Name)...))
+		whole.Findings = append(whole.Findings, d.Findings...)
+		whole.Steps = append(whole.Steps, d.Steps...)
+		whole.Manual = append(whole.Manual, d.Manual...)
+		whole = whole.Through(staticPods(v, lease.Name)...)
 	}
-	return found, nil
+	if len(whole.Findings) == 0 {
+		return nil, nil
+	}
+	return []plan.Diagnosis{whole.Affecting("every workload")}, nil
 }
 
 // restart needs only one replica to take the lease.
