@@ -47,6 +47,9 @@ fault:
 - patch: {<<: *engine, with: "spec: {template: {spec: {containers: [{name: main, args: [--admissionReports=true]}]}}}"}
 - rolledOut: kyverno/admission-controller
 - fillWith: "{apiVersion: kyverno.io/v1alpha2, kind: AdmissionReport, metadata: {namespace: storefront, name: report}}"
+# Writing so fast leaves up to a third of the file unused, which months of reports would not. Fill that too.
+- run: etcdctl defrag && etcdctl alarm disarm
+- fillWith: "{apiVersion: kyverno.io/v1alpha2, kind: AdmissionReport, metadata: {namespace: storefront, name: later-report}}"
 
 signature:
   apply: "{apiVersion: v1, kind: ConfigMap, metadata: {name: next-release}}"
