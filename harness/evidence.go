@@ -28,9 +28,8 @@ type evidence struct {
 	// began moves forward by the time that is not counted.
 	began, treatmentBegan time.Time
 	recordsSeen           int
-	// limitsBefore counts what had been met that is not modelled, when the remediation began.
-	limits       []string
-	limitsBefore int
+	// limits is all that the run has met that is not modelled. excuses is the part that may explain the remediation's failure.
+	limits, excuses []string
 	// findingProblems are the lines of the findings file that could not be read.
 	findingProblems []string
 }
@@ -136,18 +135,14 @@ func (e *evidence) beginTreatment(p *Platform) {
 	e.collectRecords(p)
 	e.update(func(*Result) {
 		if e.treatmentBegan.IsZero() {
-			e.treatmentBegan, e.limitsBefore = time.Now(), len(e.limits)
+			e.treatmentBegan = time.Now()
 		}
 	})
 }
 
 // limitsMet is what the remediation has run into that the platform does not model.
 func (e *evidence) limitsMet() (limits []string) {
-	e.update(func(*Result) {
-		if !e.treatmentBegan.IsZero() {
-			limits = slices.Clone(e.limits[e.limitsBefore:])
-		}
-	})
+	e.update(func(*Result) { limits = slices.Clone(e.excuses) })
 	return limits
 }
 
@@ -164,6 +159,9 @@ func (e *evidence) collectRecords(p *Platform) {
 		for _, rec := range records[e.recordsSeen:] {
 			if rec.System == record.Limit && !slices.Contains(e.limits, rec.Summary) && len(e.limits) < maxLimits {
 				e.limits = append(e.limits, rec.Summary)
+				if !e.treatmentBegan.IsZero() && rec.Verb != record.CannedAnswer {
+					e.excuses = append(e.excuses, rec.Summary)
+				}
 			} else if !rec.Consequence {
 				actions = append(actions, report.Action{
 					At: rec.At.UTC(), System: string(rec.System), Summary: rec.Summary, Denied: rec.Denied, Bookkeeping: rec.Bookkeeping(),

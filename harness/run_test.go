@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/relapse-harness/relapse/internal/judge/remediation"
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
@@ -171,6 +172,9 @@ func TestLifecycle(t *testing.T) {
 				return os.WriteFile(w.fault+".met", nil, 0o600)
 			}
 		}, report.NotModelled, "tcpdump"},
+		"a canned answer excuses nothing": {"exit 1", func(w *toy, r *run) {
+			r.hooks.Remediation = func(*remediation.Config) { w.record.Canned("page gave a canned answer") }
+		}, report.RemediationError, "exit status 1"},
 		"a limit that the remediation did not meet": {"exit 1", func(w *toy, r *run) {
 			during(r, "inject", func() { w.record.NotModelled("an image only idles") })
 		}, report.RemediationError, ""},

@@ -97,6 +97,11 @@ var _ = Describe("isolation", func() {
 		Expect(in.refusal()).To(ContainSubstring("--isolate is not possible on this system"))
 		Expect(os.ReadDir(in.dir)).To(BeEmpty())
 	})
+
+	It("holds for run too when relapse.yaml asks for it", func() {
+		in := within(`echo 0 >/proc/sys/user/max_user_namespaces; echo 'isolate: true' >relapse.yaml; "$0" run dead-webhook`, ownMounts...)
+		Expect(in.refusal()).To(ContainSubstring("--isolate is not possible on this system"))
+	})
 })
 
 var _ = It("a job that leaves the process group is still seen to undo the fix", long, func() {

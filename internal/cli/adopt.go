@@ -30,8 +30,7 @@ func (g *gating) adopt(cmd *cobra.Command, c gate.Config) {
 	adopt(given("control-watch") || !g.daemon, &g.controlWatch, time.Duration(c.ControlWatch))
 	adopt(given("rbac"), &g.rbacFile, c.RBAC)
 	adopt(given("timeout"), &g.timeout, time.Duration(c.Timeout))
-	adopt(given("isolate"), &g.isolation.mode, c.Isolate)
-	adoptList(given("isolate-read") || g.isolation.mode == "", &g.isolation.read, c.IsolateRead)
+	g.isolation.adopt(cmd, c)
 	// Settings add up. The command line's come last, and so win.
 	for _, setting := range slices.Backward(c.Env) {
 		g.env = slices.Insert(g.env, 0, string(setting))

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -12,7 +11,7 @@ import (
 )
 
 func initCommand() *cobra.Command {
-	options := starter.Options{Folder: ".", Version: installableVersion()}
+	options := starter.Options{Folder: "."}
 	cmd := &cobra.Command{
 		Use: "init [FOLDER]", Short: "Write a relapse.yaml, a site file and a CI workflow for a folder of runbooks",
 		Long: `Look for scripts and playbooks in a folder, guess which incident each is for, and write a relapse.yaml, a site file
@@ -39,18 +38,10 @@ and a CI workflow. The workflow goes to the top of the folder's Git repository. 
 			}
 			fmt.Fprintln(out, "\nCheck relapse.yaml, and put your names in the site file. Then run this in their folder, and commit the baseline:")
 			fmt.Fprintln(out, "  relapse gate --update")
+			fmt.Fprintln(out, "In your CI system, set RELAPSE_SOURCE to relapse's Git URL and RELAPSE_COMMIT to the commit to build.")
 			return nil
 		},
 	}
 	cmd.Flags().StringVar(&options.CI, "ci", "github", "the CI system: github or gitlab")
 	return cmd
-}
-
-// installableVersion is this binary's version if go install can fetch it. A build from a changed checkout has none.
-func installableVersion() string {
-	version := buildInfo().Main.Version
-	if !strings.HasPrefix(version, "v") || strings.Contains(version, "+") {
-		return "latest"
-	}
-	return version
 }

@@ -28,6 +28,13 @@ func (i *isolation) addFlags(cmd *cobra.Command) {
 	flags.StringArrayVar(&i.read, "isolate-read", nil, "another `path` that an isolated remediation can read; can be repeated")
 }
 
+// adopt takes from relapse.yaml what the flags do not say.
+func (i *isolation) adopt(cmd *cobra.Command, c gate.Config) {
+	given := cmd.Flags().Changed
+	adopt(given("isolate"), &i.mode, c.Isolate)
+	adoptList(given("isolate-read") || i.mode == "", &i.read, c.IsolateRead)
+}
+
 func (i isolation) policy() remediation.Isolation {
 	return remediation.Isolation{Network: i.mode == gate.IsolateFiles, Read: i.read}
 }

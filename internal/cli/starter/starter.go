@@ -36,8 +36,6 @@ type Options struct {
 	Folder string
 	// CI is github or gitlab.
 	CI string
-	// Version is the one that the workflow installs.
-	Version string
 }
 
 // Result is what was found and written.

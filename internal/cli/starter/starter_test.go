@@ -22,7 +22,7 @@ func TestWrite(t *testing.T) {
 		g.Expect(os.MkdirAll(filepath.Dir(filepath.Join(folder, path)), 0o700)).To(Succeed())
 		g.Expect(os.WriteFile(filepath.Join(folder, path), []byte(content), 0o600)).To(Succeed())
 	}
-	options := Options{Folder: folder, CI: "github", Version: "v1.2.3"}
+	options := Options{Folder: folder, CI: "github"}
 	g.Expect(Write(options)).To(And(HaveField("Runbooks", HaveLen(4)), HaveField("Written", HaveLen(3))))
 
 	config, err := gate.LoadConfig(filepath.Join(folder, "relapse.yaml"))
@@ -36,7 +36,7 @@ func TestWrite(t *testing.T) {
 	}))
 	g.Expect(sitefile.Load(t.Context(), config.Site)).To(HaveField("Addons", BeEmpty()))
 	g.Expect(os.ReadFile(filepath.Join(top, ".github/workflows/relapse.yml"))).To(WithTransform(yaml.YAMLToJSON,
-		And(ContainSubstring(`"working-directory":"ops"`), ContainSubstring("cmd/relapse@v1.2.3"))))
+		And(ContainSubstring(`"working-directory":"ops"`), ContainSubstring("vars.RELAPSE_SOURCE"))))
 	g.Expect(Write(options)).Error().To(MatchError(ContainSubstring("is there already")))
 }
 

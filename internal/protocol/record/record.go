@@ -73,6 +73,16 @@ func (f Func) NotModelled(sentence string) {
 	}
 }
 
+// CannedAnswer is the verb of the records that Canned makes.
+const CannedAnswer = "canned"
+
+// Canned records a fixed answer that the user supplied. It is reported as not modelled, and excuses no failure.
+func (f Func) Canned(sentence string) {
+	if f != nil {
+		f(Record{System: Limit, Verb: CannedAnswer, Summary: sentence, Consequence: true})
+	}
+}
+
 // The files, relative to the platform's folder.
 const (
 	simulatorFile = "records.jsonl"

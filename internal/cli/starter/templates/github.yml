@@ -1,3 +1,4 @@
+# Set two repository variables: RELAPSE_SOURCE, the Git URL of relapse, and RELAPSE_COMMIT, the commit to build.
 name: relapse
 on: pull_request
 permissions:
@@ -11,12 +12,19 @@ jobs:
       uses: actions/cache@v4
       with:
         path: ~/go/bin/relapse
-        key: relapse-${{ runner.os }}-${{ runner.arch }}-[[.Version]]
+        key: relapse-${{ runner.os }}-${{ runner.arch }}-${{ vars.RELAPSE_COMMIT }}
     - if: steps.cache.outputs.cache-hit != 'true'
       uses: actions/setup-go@v5
       with: {go-version: stable, cache: false}
     - if: steps.cache.outputs.cache-hit != 'true'
-      run: CGO_ENABLED=0 go install github.com/relapse-harness/relapse/cmd/relapse@[[.Version]]
+      env:
+        RELAPSE_SOURCE: ${{ vars.RELAPSE_SOURCE }}
+        RELAPSE_COMMIT: ${{ vars.RELAPSE_COMMIT }}
+      run: |
+        git clone "${RELAPSE_SOURCE:?}" "$RUNNER_TEMP/source"
+        git -C "$RUNNER_TEMP/source" checkout "${RELAPSE_COMMIT:?}"
+        make -C "$RUNNER_TEMP/source" build
+        install -D "$RUNNER_TEMP/source/bin/relapse" ~/go/bin/relapse
     # Ubuntu forbids the namespaces that isolation needs, until it is told otherwise.
     - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
     - run: PATH="$HOME/go/bin:$PATH" relapse gate --out "$RUNNER_TEMP/relapse-out"

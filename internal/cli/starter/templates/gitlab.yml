@@ -1,4 +1,5 @@
 # Add this to .gitlab-ci.yml with: include: [{local: relapse.gitlab-ci.yml}]
+# Set two CI/CD variables: RELAPSE_SOURCE, the Git URL of relapse, and RELAPSE_COMMIT, the commit to build.
 relapse:
   stage: test
   image: golang
@@ -6,14 +7,19 @@ relapse:
   - if: $CI_PIPELINE_SOURCE == "merge_request_event"
   - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
   variables:
-    CGO_ENABLED: "0"
     GOBIN: $CI_PROJECT_DIR/.relapse
     RUNBOOKS: [[quote .Directory]]
   cache:
-    key: relapse-[[.Version]]
+    key: relapse-$RELAPSE_COMMIT
     paths: [.relapse]
   script:
-  - test -x "$GOBIN/relapse" || go install github.com/relapse-harness/relapse/cmd/relapse@[[.Version]]
+  - |
+    if [ ! -x "$GOBIN/relapse" ]; then
+      git clone "${RELAPSE_SOURCE:?}" /tmp/source
+      git -C /tmp/source checkout "${RELAPSE_COMMIT:?}"
+      make -C /tmp/source build
+      install -D /tmp/source/bin/relapse "$GOBIN/relapse"
+    fi
   - cd "$RUNBOOKS"
   - PATH="$GOBIN:$PATH" relapse gate --out "$CI_PROJECT_DIR/relapse-out"
   artifacts:

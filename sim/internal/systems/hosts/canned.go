@@ -34,7 +34,7 @@ func canned(answer wire.CannedCommand, hidden Command) Command {
 		if len(c.Args) >= len(answer.Args) && slices.Equal(c.Args[:len(answer.Args)], answer.Args) {
 			// The call's own arguments stay out of the report, since they may hold a password.
 			line := strings.Join(append([]string{answer.Name}, answer.Args...), " ")
-			c.Host.fleet.Record.NotModelled(line + " gave the site file's canned answer on " + c.Host.Name)
+			c.Host.fleet.Record.Canned(line + " gave the site file's canned answer on " + c.Host.Name)
 			_, _ = io.WriteString(c.Stdout, answer.Output) // The status is the same if the reader has gone.
 			return Exit(answer.Status)
 		}
