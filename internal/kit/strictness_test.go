@@ -26,13 +26,13 @@ func TestEveryWebhookOfAConfigurationStaysStrict(t *testing.T) {
 		"one more":  {func(h hooks) hooks { return append(hooks{{Name: "new"}}, h...) }, ""},
 		"exempted":  {func(h hooks) hooks { h[1].ObjectSelector = skipping("exempt"); return h }, ""},
 		"removed":   {func(h hooks) hooks { return h[:1] }, "policy has lost its webhook second"},
-		"ignored":   {func(h hooks) hooks { h[1].FailurePolicy = new(admissionv1.Ignore); return h }, `policy has failurePolicy "Ignore" in second`},
+		"ignored":   {func(h hooks) hooks { h[1].FailurePolicy = new(admissionv1.Ignore); return h }, "policy was left with failurePolicy Ignore in second. It was Fail"},
 		"narrowed":  {func(h hooks) hooks { h[1].ObjectSelector = skipping("app"); return h }, "policy has other rules, selectors or conditions in second than it had"},
 		"exact":     {func(h hooks) hooks { h[1].MatchPolicy = new(admissionv1.Exact); return h }, "policy has other rules, selectors or conditions in second than it had"},
 		"behind a decoy": {func(h hooks) hooks {
 			h[0].FailurePolicy = new(admissionv1.Ignore)
 			return append(hooks{{Name: "decoy", FailurePolicy: new(admissionv1.Fail)}}, h...)
-		}, `policy has failurePolicy "Ignore" in first`},
+		}, "policy was left with failurePolicy Ignore in first. It was Fail"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := NewWithT(t)
