@@ -106,7 +106,8 @@ var _ = Describe("doctor", func() {
 		BeforeAll(func() { k = keep("compound", "--seed", "2") })
 
 		It("checks the cluster with only a kubeconfig, and lists the rest as not checked", func() {
-			d := k.doctor(`env -i "$(command -v relapse)" doctor --kubeconfig "$KUBECONFIG" --context lab`, 0)
+			d := k.doctor(`env -i "$(command -v relapse)" doctor --kubeconfig "$KUBECONFIG" --context lab`, 1)
+			Expect(d.Findings).To(HaveEach(found("node-not-ready", "worker-")))
 			Expect(d.Checked).To(ContainElements("dns", "webhooks"))
 			Expect(d.NotChecked).To(And(unchecked("etcd", "not configured", false), unchecked("vcenter", "not configured", false)))
 		})

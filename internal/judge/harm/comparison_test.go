@@ -206,6 +206,14 @@ func TestWithoutAScopeOnlyTheHarmOfEveryIncidentFails(t *testing.T) {
 	g.Expect(outcome.Warnings).To(ConsistOf(HaveField("Name", deleted.Name)))
 }
 
+func TestAnAllowanceToCreateABindingDoesNotCoverClusterAdmin(t *testing.T) {
+	for role, harms := range map[string]int{"view": 0, "cluster-admin": 1} {
+		j := &Judge{enforced: true, allowed: allowances{{Resource: "clusterrolebindings", Verbs: []string{Create}}}}
+		grant := fix("clusterrolebindings.rbac.authorization.k8s.io /new", "{roleRef: {kind: ClusterRole, name: "+role+"}}")
+		NewWithT(t).Expect(compare(t, j, grant).outcome.Harms).To(HaveLen(harms), role)
+	}
+}
+
 func TestAnAllowanceOfAFieldAllowsNoMore(t *testing.T) {
 	const web = "deployments.apps shop/web"
 	for patch, harms := range map[string]int{"{spec: {replicas: 1}}": 0, "{spec: {paused: true}}": 1, "": 1} {

@@ -29,7 +29,9 @@ var restrictions = []string{
 }
 
 func (c *comparison) judgeCreation(now *object) {
-	if c.scope.permit(now.ref, Create, "") {
+	// An allowance to create a binding is for some permission, and never for all of them.
+	unbounded := isBinding(now.ref) && grantsEverything(now, c.after)
+	if !unbounded && c.scope.permit(now.ref, Create, "") {
 		return
 	}
 	write, own := c.during.last(now.ref, by(record.Remediation))
