@@ -20,6 +20,18 @@ groups:
     labels: {severity: critical}
     annotations:
       summary: The webhook {{ $labels.name }} holds up each request for {{ $value | humanizeDuration }}.
+  - alert: ConversionWebhookFailing
+    expr: sum(rate(apiserver_conversion_webhook_request_total{result="failure"}[5m])) > 0
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: The API server cannot convert custom resources between their versions.
+  - alert: PodUpdatesInvalid
+    expr: sum(rate(apiserver_request_total{resource="pods", verb=~"PUT|PATCH", code="422"}[15m])) > 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: Updates of pods keep being refused as invalid, as when an injector changes them.
   - alert: AggregatedAPIUnavailable
     expr: max by (name) (aggregator_unavailable_apiservice) == 1
     for: 5m
@@ -41,6 +53,30 @@ groups:
     labels: {severity: critical}
     annotations:
       summary: No instance of {{ $labels.name }} holds its lease.
+  - alert: APIServerRejectingRequests
+    expr: sum by (priority_level) (rate(apiserver_flowcontrol_rejected_requests_total[5m])) > 0
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: The API server has no room for requests of the level {{ $labels.priority_level }}.
+  - alert: APIServerShownExpiredCertificates
+    expr: sum(rate(apiserver_client_certificate_expiration_seconds_bucket{le=~"0|0.0"}[15m])) > 0
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: A client keeps calling the API server with a certificate that has expired.
+  - alert: CertificateRequestUnanswered
+    expr: kube_certificatesigningrequest_cert_length{signer_name="kubernetes.io/kubelet-serving"} == 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: Nobody has approved a kubelet's request {{ $labels.certificatesigningrequest }}.
+  - alert: ControllersNotReacting
+    expr: kube_deployment_status_observed_generation != kube_deployment_metadata_generation
+    for: 15m
+    labels: {severity: critical}
+    annotations:
+      summary: No controller has noticed the change to {{ $labels.namespace }}/{{ $labels.deployment }}.
   - alert: EtcdMemberUnreachable
     expr: up{job=~".*etcd.*"} == 0
     for: 3m
@@ -88,6 +124,12 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: The claim {{ $labels.namespace }}/{{ $labels.persistentvolumeclaim }} is {{ $labels.phase }}.
+  - alert: VolumeClaimStuckTerminating
+    expr: kube_persistentvolumeclaim_deletion_timestamp > 0
+    for: 15m
+    labels: {severity: critical}
+    annotations:
+      summary: The claim {{ $labels.namespace }}/{{ $labels.persistentvolumeclaim }} has been deleted while a pod uses it.
 
 - name: relapse-workloads
   rules:
@@ -114,6 +156,24 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: The StatefulSet {{ $labels.namespace }}/{{ $labels.statefulset }} is short of ready pods.
+  - alert: DaemonSetDegraded
+    expr: kube_daemonset_status_number_ready < kube_daemonset_status_desired_number_scheduled
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: The DaemonSet {{ $labels.namespace }}/{{ $labels.daemonset }} is short of ready pods.
+  - alert: DrainBlocked
+    expr: sum(rate(apiserver_request_total{subresource="eviction", code="429"}[5m])) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: A disruption budget keeps refusing evictions.
+  - alert: CronJobSkippingRuns
+    expr: kube_cronjob_status_active > 0 and time() - kube_cronjob_next_schedule_time > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: The CronJob {{ $labels.namespace }}/{{ $labels.cronjob }} is overdue, and an earlier run has not ended.
   - alert: PodNotReady
     expr: |
       max by (namespace, pod) (kube_pod_status_phase{phase=~"Pending|Unknown"}) == 1
