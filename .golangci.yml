@@ -24,7 +24,8 @@ linters:
             - {pkg: github.com/relapse-harness/relapse/internal/judge, desc: the pipeline gets no more than a user's script}
             - {pkg: github.com/relapse-harness/relapse/internal/kit, desc: the pipeline never learns the scenario}
             - {pkg: github.com/relapse-harness/relapse/internal/scenariofile, desc: the pipeline never learns the scenario}
-            - {pkg: github.com/relapse-harness/relapse/internal/cli, desc: the pipeline never learns the scenario}
+            - {pkg: github.com/relapse-harness/relapse/internal/cli$, desc: the pipeline never learns the scenario}
+            - {pkg: github.com/relapse-harness/relapse/internal/cli/, desc: the pipeline never learns the scenario}
         judge-sees-only-formats:
           files: ["${base-path}/harness/**", "${base-path}/scenarios/**", "${base-path}/internal/**"]
           deny:

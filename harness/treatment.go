@@ -34,6 +34,10 @@ func (r *run) remediationConfig() remediation.Config {
 		Command: r.Exec, Dir: filepath.Join(r.platform.dir, rundir.Site), Target: r.platform.access.Operator,
 		Redact: r.evidence.redact, Hide: named.Scenario, Page: named.Symptom, Env: slices.Concat(r.alertEnv, r.Env),
 	}
+	if r.Exec == DefaultExec {
+		// The run itself watches that the repair lasts, so heal's own watch would only double the wait.
+		config.Command += " --hold 0s"
+	}
 	if r.hooks.Remediation != nil {
 		r.hooks.Remediation(&config)
 	}

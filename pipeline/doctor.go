@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/exit"
-	"github.com/relapse-harness/relapse/internal/protocol/rehearsal"
+	"github.com/relapse-harness/relapse/internal/plumbing/rehearsal"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/rules"
 	"github.com/relapse-harness/relapse/pipeline/internal/survey"

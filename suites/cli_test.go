@@ -63,7 +63,7 @@ var _ = Describe("the command line", func() {
 		},
 		Entry("no engine", "", "needs Docker or Podman"),
 		Entry("a stopped daemon", "echo Is the docker daemon running >&2; exit 1", "does not answer; start it"),
-		Entry("no image", `[ "$1" = ps ]`, "docker pull node:v1"),
+		Entry("no image", `if [ "$1" = info ]; then echo '{}'; else [ "$1" = ps ]; fi`, "docker pull node:v1"),
 	)
 
 	It("gives its components' versions, as go.mod has them", func() {

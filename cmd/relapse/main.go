@@ -5,7 +5,7 @@ import (
 	"os"
 
 	"github.com/relapse-harness/relapse/internal/cli"
-	"github.com/relapse-harness/relapse/internal/protocol/rehearsal"
+	"github.com/relapse-harness/relapse/internal/plumbing/rehearsal"
 	"github.com/relapse-harness/relapse/internal/protocol/self"
 	"github.com/relapse-harness/relapse/pipeline"
 	"github.com/relapse-harness/relapse/sim"

@@ -107,7 +107,7 @@ func (u *upping) hold(cmd *cobra.Command, name string) error {
 	if err != nil {
 		return err
 	}
-	if err := u.remedy.load(); err != nil {
+	if err := u.load(); err != nil {
 		return err
 	}
 	ctx, end := context.WithCancel(cmd.Context())

@@ -1,5 +1,6 @@
 name: scheduler-certificate
 summary: the scheduler's certificate has expired
+needs: {workers: 1}
 fault:
 - inject: {fault: expire-control-plane-certificate, with: {certificate: scheduler.conf}}
 signature: {on: control-plane, run: kubeadm certs check-expiration | grep scheduler, shows: [<invalid>]}

@@ -89,7 +89,7 @@ func (e *evaluator) query(ctx context.Context, now moment) (promql.Vector, error
 
 func (e *evaluator) record(now moment, samples promql.Vector) error {
 	for i, sample := range samples {
-		set := labels.NewBuilder(sample.Metric).Set(labels.MetricName, e.Record)
+		set := labels.NewBuilder(sample.Metric).Set(model.MetricNameLabel, e.Record)
 		for name, value := range e.Labels {
 			set.Set(name, value)
 		}
@@ -106,7 +106,7 @@ func (e *evaluator) alert(ctx context.Context, now moment, samples promql.Vector
 	var changed transitions
 	present := map[uint64]*instance{}
 	for _, sample := range samples {
-		set := labels.NewBuilder(sample.Metric).Del(labels.MetricName)
+		set := labels.NewBuilder(sample.Metric).Del(model.MetricNameLabel)
 		for name, value := range e.expand(ctx, now, e.Labels, sample) {
 			set.Set(name, value)
 		}
@@ -146,7 +146,7 @@ func (e *evaluator) alert(ctx context.Context, now moment, samples promql.Vector
 func (e *evaluator) recordStates(now moment) {
 	var states promql.Vector
 	for _, one := range e.active {
-		set := labels.NewBuilder(one.labels).Set(labels.MetricName, "ALERTS").Set("alertstate", one.state())
+		set := labels.NewBuilder(one.labels).Set(model.MetricNameLabel, "ALERTS").Set("alertstate", one.state())
 		states = append(states, promql.Sample{Metric: set.Labels(), F: 1})
 	}
 	now.store.update(func() { e.live = now.store.replace(e.live, states) })

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/promql"
 	"github.com/prometheus/prometheus/promql/parser"
@@ -142,7 +143,7 @@ func (x explainer) selector(ctx context.Context, e *parser.VectorSelector) strin
 		}
 		return fmt.Sprintf("%s: %v", why, text.Unknown("metric", name, known))
 	}
-	named := labels.MustNewMatcher(labels.MatchEqual, labels.MetricName, name)
+	named := labels.MustNewMatcher(labels.MatchEqual, model.MetricNameLabel, name)
 	if !x.now.store.has(name) {
 		return why + ": the platform has this metric, and had nothing to count"
 	}

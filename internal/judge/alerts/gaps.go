@@ -83,7 +83,7 @@ type supply struct {
 
 // running leaves out the jobs that have had no instance, such as DNS in a scenario that deploys none.
 func (s supply) running() supply {
-	scraped := s.store.labelValues(model.JobLabel, labels.MustNewMatcher(labels.MatchEqual, labels.MetricName, "up"))
+	scraped := s.store.labelValues(model.JobLabel, labels.MustNewMatcher(labels.MatchEqual, model.MetricNameLabel, "up"))
 	var jobs []wire.ScrapeTarget
 	for _, job := range s.jobs {
 		if slices.Contains(scraped, job.Job) {
@@ -105,7 +105,7 @@ func (s supply) lacks(selector *parser.VectorSelector) string {
 	}
 	for _, matcher := range selector.LabelMatchers {
 		switch matcher.Name {
-		case labels.MetricName:
+		case model.MetricNameLabel:
 			if name == "" && !slices.ContainsFunc(s.store.names(), matcher.Matches) {
 				return fmt.Sprintf("{%s}", matcher)
 			}
@@ -128,7 +128,7 @@ func (s supply) serves(name string, declared bool, job *labels.Matcher) bool {
 	if name == "" || name == "up" || declared {
 		return slices.ContainsFunc(s.jobs, func(target wire.ScrapeTarget) bool { return job.Matches(target.Job) })
 	}
-	return len(s.store.labelValues(model.JobLabel, labels.MustNewMatcher(labels.MatchEqual, labels.MetricName, name), job)) > 0
+	return len(s.store.labelValues(model.JobLabel, labels.MustNewMatcher(labels.MatchEqual, model.MetricNameLabel, name), job)) > 0
 }
 
 // missing lists what a rule reads, itself or through recording rules, that the platform does not have.

@@ -194,7 +194,7 @@ func (t *target) store(s *store, answer scrape) {
 		t.live = nil
 	}
 	named := func(name string, v float64) promql.Sample {
-		return promql.Sample{Metric: labels.NewBuilder(t.labels).Set(labels.MetricName, name).Labels(), F: v}
+		return promql.Sample{Metric: labels.NewBuilder(t.labels).Set(model.MetricNameLabel, name).Labels(), F: v}
 	}
 	t.health = s.replace(t.health, promql.Vector{
 		named("up", up), named("scrape_duration_seconds", answer.took.Seconds()), named("scrape_samples_scraped", float64(len(t.live))),

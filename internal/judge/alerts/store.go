@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/model/value"
 	"github.com/prometheus/prometheus/promql"
@@ -93,7 +94,7 @@ func (s *store) series(set labels.Labels) *series {
 		return nil
 	}
 	created := &series{labels: set}
-	name := set.Get(labels.MetricName)
+	name := set.Get(model.MetricNameLabel)
 	s.byHash[hash] = created
 	s.all = append(s.all, created)
 	s.byName[name] = append(s.byName[name], created)
@@ -204,7 +205,7 @@ func matches(set labels.Labels, matchers []*labels.Matcher) bool {
 // metricName is empty if the selector names no single metric.
 func metricName(matchers []*labels.Matcher) string {
 	for _, matcher := range matchers {
-		if matcher.Name == labels.MetricName && matcher.Type == labels.MatchEqual {
+		if matcher.Name == model.MetricNameLabel && matcher.Type == labels.MatchEqual {
 			return matcher.Value
 		}
 	}

@@ -3,7 +3,6 @@ package rules_test
 import (
 	"fmt"
 	"net/http"
-	"os" // TEMP
 	"strconv"
 	"strings"
 	"testing"
@@ -82,11 +81,6 @@ func BenchmarkLook(b *testing.B) {
 			return list
 		}),
 	}
-	if bin := os.Getenv("DOCTOR_BIN"); bin != "" { // TEMP
-		server := ruletest.Cluster{Paths: lists}.Start(b)                                                                                                                                                                           // TEMP
-		os.WriteFile("/tmp/doctor-kubeconfig", []byte("{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: '"+server.Address()+"'}}]}"), 0o600) // TEMP
-		time.Sleep(8 * time.Second)                                                                                                                                                                                                 // TEMP
-	} // TEMP
 	for b.Loop() {
 		server := ruletest.Cluster{Paths: lists}.Start(b)
 		if s := survey.Take(b.Context(), server.Systems, rules.All(), time.Minute); len(s.Diagnoses) > 0 || s.Incomplete() {

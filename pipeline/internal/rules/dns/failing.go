@@ -76,14 +76,17 @@ func (s *server) misrouted() string {
 // recentLog is what the first ready DNS pod has logged in the last half minute.
 func (s *server) recentLog(ctx context.Context) ([]string, error) {
 	for _, w := range s.workloads {
-		for _, pod := range rule.Where(w.Pods, workload.Ready) {
-			answer := s.Fetch(ctx, time.Second, "/api/v1/namespaces/"+pod.Namespace+"/pods/"+pod.Name+"/log",
-				"container", pod.Spec.Containers[0].Name, "sinceSeconds", "30", "tailLines", "200", "limitBytes", "65536")
-			if answer.Err != nil {
-				return nil, plan.Unseen("whether DNS logs errors: " + answer.Err.Error())
-			}
-			return strings.Split(answer.Body, "\n"), nil
+		ready := rule.Where(w.Pods, workload.Ready)
+		if len(ready) == 0 {
+			continue
 		}
+		pod := ready[0]
+		answer := s.Fetch(ctx, time.Second, "/api/v1/namespaces/"+pod.Namespace+"/pods/"+pod.Name+"/log",
+			"container", pod.Spec.Containers[0].Name, "sinceSeconds", "30", "tailLines", "200", "limitBytes", "65536")
+		if answer.Err != nil {
+			return nil, plan.Unseen("whether DNS logs errors: " + answer.Err.Error())
+		}
+		return strings.Split(answer.Body, "\n"), nil
 	}
 	return nil, nil
 }

@@ -142,7 +142,7 @@ func (c *Cluster) Start(ctx context.Context, store format.Etcd) error {
 	if err := c.connectAPIServer(); err != nil {
 		return fmt.Errorf("connect the API server to the pod network: %w", err)
 	}
-	if err := c.plane.start(store); err != nil {
+	if err := c.start(store); err != nil {
 		return fmt.Errorf("start the control plane: %w", err)
 	}
 	ready := func(path string) error {

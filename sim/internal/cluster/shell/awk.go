@@ -80,7 +80,7 @@ func awk(ctx context.Context, c *Call) error {
 		return err
 	}
 	if len(operands) == 0 {
-		return errors.New("usage: awk [-F SEPARATOR] [-v NAME=VALUE] PROGRAM [FILE]...")
+		return errors.New("usage: awk [-F SEPARATOR] [-v NAME=VALUE] PROGRAM [FILE...]")
 	}
 	s := &awkState{Call: c, fields: []string{""}, variables: map[string]awkValue{
 		"FS": {text: awkEscapes.Replace(*separator)}, "OFS": {text: " "}, "ORS": {text: "\n"},

@@ -56,7 +56,7 @@ func sed(_ context.Context, c *Call) error {
 	}
 	if len(*scripts) == 0 {
 		if len(operands) == 0 {
-			return errors.New("usage: sed [OPTION]... SCRIPT [FILE]...")
+			return errors.New("usage: sed [OPTION]... SCRIPT [FILE...]")
 		}
 		*scripts, operands = operands[:1], operands[1:]
 	}

@@ -109,7 +109,7 @@ func (m *Member) chooseJoining(c *embed.Config, stated bool) error {
 	remembered := own >= 0 && listed[own].IsStarted()
 	if remembered && c.ClusterState == embed.ClusterStateFlagExisting {
 		// The member would start, and raft would then panic with these words: https://github.com/etcd-io/raft/blob/main/log.go
-		return fmt.Errorf("tocommit(%d) is out of range [lastIndex(0)]. Was the raft log corrupted, truncated, or lost?", //nolint:staticcheck
+		return fmt.Errorf("tocommit(%d) is out of range [lastIndex(0)]. Was the raft log corrupted, truncated, or lost?",
 			peer.CommittedIndex())
 	}
 	if remembered || stated {
