@@ -47,8 +47,8 @@ setup:
           volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]
 - together:
   - {wait: true, run: kubectl run -n full one --image busybox, failsWith: [exceeded quota]}
-  - {wait: true, get: [{kind: Job, namespace: shop, name: report}], cel: object.status.?succeeded.orValue(0) == 1}
-  - {wait: true, get: [{kind: Deployment, namespace: shop, name: web}], cel: object.status.?readyReplicas.orValue(0) == 2}
+  - {wait: true, get: [{kind: Job, namespace: shop, name: report}], cel: "object.status.?succeeded.orValue(0) == 1"}
+  - {wait: true, get: [{kind: Deployment, namespace: shop, name: web}], cel: "object.status.?readyReplicas.orValue(0) == 2"}
   - {wait: true, run: kubectl get events -n shop, shows: [FailedAttachVolume, Waiting for detach]}
   - {wait: true, get: [{kind: DaemonSet, namespace: shop, name: db}], cel: object.status.numberReady == 1}
 - together:
