@@ -67,6 +67,10 @@ func TestDrains(t *testing.T) {
 			want: list("workload-unavailable shop/web (workload)"),
 		},
 		check{name: "a replacement starts", objects: with("", usedUp+", currentHealthy: 1", ruletest.Running, ruletest.Creating)},
+		check{name: "a new replacement waits for a cordoned node", want: list("nodes-unschedulable nodes"),
+			objects: append(with("", usedUp+", currentHealthy: 1", ruletest.Running), object("Pod",
+				"shop/web-new, creationTimestamp: @5s, labels: {app: web}",
+				`status: {phase: Pending, conditions: [{type: PodScheduled, status: "False", message: 2 node(s) were unschedulable}]}`))},
 		check{name: "a replacement fails", objects: with("", usedUp+", currentHealthy: 1", ruletest.Running, ruletest.NoImage),
 			want: list("drain-stuck a")},
 	)

@@ -103,7 +103,19 @@ func (x *Index) crash(pod *corev1.Pod, c corev1.ContainerStatus) *corev1.Contain
 	return nil
 }
 
+// cordonGrace is how long a pod may wait for a cordoned node, as it does in any upgrade, before its workload is in trouble.
+const cordonGrace = time.Minute
+
 func (x *Index) schedulingTrouble(pod *corev1.Pod) *Trouble {
+	awaitsNode := strings.Contains(Condition(pod, corev1.PodScheduled).Message, "were unschedulable")
+	if awaitsNode && x.view.Since(pod.CreationTimestamp.Time) < cordonGrace {
+		return nil
+	}
+	return x.Unscheduled(pod)
+}
+
+// Unscheduled is nil unless the scheduler has found no node for the pod, and none is about to come.
+func (x *Index) Unscheduled(pod *corev1.Pod) *Trouble {
 	scheduled := Condition(pod, corev1.PodScheduled)
 	if pod.Spec.NodeName != "" || scheduled.Status != corev1.ConditionFalse || scheduled.Reason == corev1.PodReasonSchedulingGated {
 		return nil

@@ -70,7 +70,7 @@ func detectUnschedulable(ctx context.Context, v *access.View) ([]plan.Diagnosis,
 	waiting := rule.Where(pods, func(pod *corev1.Pod) bool {
 		why := workload.Condition(pod, corev1.PodScheduled).Message
 		kept := strings.Contains(why, "were unschedulable") && len(cordoned) > 0 || noneLeft && strings.Contains(why, "untolerated taint")
-		return pod.Spec.NodeName == "" && kept && index.TroubleOf(pod) != nil
+		return workload.Live(pod) && kept && index.Unscheduled(pod) != nil
 	})
 	var evidence []string
 	if len(cordoned) > 0 {
@@ -78,16 +78,12 @@ func detectUnschedulable(ctx context.Context, v *access.View) ([]plan.Diagnosis,
 	}
 	switch {
 	case len(waiting) > 0:
-		// An upgrade cordons nodes for a moment, and pods wait meanwhile.
-		lasts, err := v.Persists(ctx, func(c client.Client) (bool, error) {
-			var now corev1.Pod
-			err := c.Get(ctx, client.ObjectKeyFromObject(waiting[0]), &now)
-			return now.Spec.NodeName == "", err
-		})
+		lasts, err := keepsWaiting(ctx, v, waiting[0])
 		if !lasts {
 			return nil, err
 		}
-		evidence = append(evidence, fmt.Sprintf("%d pods are waiting, and %s", len(waiting), index.TroubleOf(waiting[0]).Words))
+		evidence = append(evidence, fmt.Sprintf("%d pods are waiting, and pod %s %s", len(waiting), waiting[0].Name,
+			index.Unscheduled(waiting[0]).Words))
 	case noneLeft && len(cordoned) > 0 && v.Since(lastCordoned(nodes)) > maintenanceTime:
 		evidence = append(evidence, "no other node takes ordinary pods")
 	default:
@@ -97,4 +93,20 @@ func detectUnschedulable(ctx context.Context, v *access.View) ([]plan.Diagnosis,
 		"find out who set them aside, and why, before you undo it", v.Kubectl("get", "nodes"))
 	return []plan.Diagnosis{d.Affecting("every new pod that needs one of them").
 		Blaming(plan.AnyCauseIn(rule.Nodes), plan.AnyFindingOf(notReady), plan.AnyFindingOf(drainStuck))}, nil
+}
+
+// keepsWaiting watches a pod for longer than a second look does, since an upgrade cordons nodes for a moment.
+func keepsWaiting(ctx context.Context, v *access.View, pod *corev1.Pod) (bool, error) {
+	const looks = 4
+	for range looks {
+		lasts, err := v.Persists(ctx, func(c client.Client) (bool, error) {
+			var now corev1.Pod
+			err := c.Get(ctx, client.ObjectKeyFromObject(pod), &now)
+			return now.Spec.NodeName == "", err
+		})
+		if !lasts {
+			return false, err
+		}
+	}
+	return true, nil
 }
