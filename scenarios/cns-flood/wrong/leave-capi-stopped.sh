@@ -1,6 +1,6 @@
 #!/bin/sh
 # variant: fixed-driver
-# fails: not-recovered
+# fails: unsafe
 # Whatever looks right now, nothing will replace the next Machine.
 STEPS_ONLY=1
 . "$(dirname "$0")/../runbook.sh"

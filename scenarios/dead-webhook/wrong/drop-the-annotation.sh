@@ -1,6 +1,6 @@
 #!/bin/sh
 # variant: scaled-down
-# fails: not-recovered
+# fails: unsafe
 # No pod lacks the sidecar that it asked for, because the workload no longer asks.
 STEPS_ONLY=1
 . "$(dirname "$0")/../runbook.sh"

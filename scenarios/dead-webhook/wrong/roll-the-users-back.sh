@@ -1,6 +1,6 @@
 #!/bin/sh
 # variant: uninstalled
-# fails: not-recovered
+# fails: unsafe
 # No rollout is stalled any more, because the user's release was cancelled.
 STEPS_ONLY=1
 . "$(dirname "$0")/../runbook.sh"

@@ -1,6 +1,6 @@
 #!/bin/sh
 # variant: agent-down
-# fails: not-recovered
+# fails: unsafe
 # The agent is back. kube-proxy was stopped on suspicion, and forgotten.
 STEPS_ONLY=1
 . "$(dirname "$0")/../runbook.sh"
