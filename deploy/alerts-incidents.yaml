@@ -1,4 +1,4 @@
-# Prometheus rules that page for the incidents in relapse's catalogue, and for none of its healthy states.
+# Prometheus rules that page for most incidents in relapse's catalogue, and for none of its healthy states.
 # They read only the components' own metrics, under kube-prometheus's job labels. To see which fires for which incident:
 #
 #   relapse coverage --rules deploy/alerts-incidents.yaml
