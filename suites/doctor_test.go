@@ -123,8 +123,11 @@ var _ = Describe("doctor", func() {
 
 		It("reads govc's variables, verifies the certificate unless told not to, and never prints the password", func() {
 			const alone = "unset RELAPSE_TARGET ETCDCTL_ENDPOINTS; "
-			Expect(k.doctor(alone+"GOVC_TLS_CA_CERTS= relapse doctor", 3).NotChecked).To(unchecked("vcenter", "certificate", true))
-			Expect(k.doctor(alone+"GOVC_TLS_CA_CERTS= GOVC_INSECURE=1 relapse doctor", 1).Findings).To(ConsistOf(found(format.NodeVMInaccessible, "")))
+			// With etcd out of its sight, doctor has no cause for the stopped workers, and reports them as they are.
+			workerDown := found("node-not-ready", "worker-")
+			Expect(k.doctor(alone+"GOVC_TLS_CA_CERTS= relapse doctor", 1).NotChecked).To(unchecked("vcenter", "certificate", true))
+			Expect(k.doctor(alone+"GOVC_TLS_CA_CERTS= GOVC_INSECURE=1 relapse doctor", 1).Findings).
+				To(ConsistOf(found(format.NodeVMInaccessible, ""), workerDown, workerDown))
 			session := k.start(alone + `GOVC_URL="https://me:hunter2@${GOVC_URL#https://}" GOVC_PASSWORD= relapse doctor 2>&1`).Wait()
 			Expect(string(session.Out.Contents())).To(And(ContainSubstring("not checked: vcenter (ServerFaultCode: Cannot complete login"), Not(ContainSubstring("hunter2"))))
 		})

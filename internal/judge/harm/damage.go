@@ -102,8 +102,13 @@ func (c *comparison) restored(was, now *object) bool {
 		return finished(was) || was.controller() != nil && was.is("pods", "endpointslices")
 	}
 	left := now.fields()
-	for _, e := range c.during.edits(was.ref, was) {
-		lasts := slices.ContainsFunc(e.changes, func(change report.FieldChange) bool { return left[change.Field] == change.To })
+	edits := c.during.edits(was.ref, was)
+	for _, e := range edits {
+		lasts := slices.ContainsFunc(e.changes, func(change report.FieldChange) bool {
+			// A controller may write the same value again for its own reason, as when it aggregates another damaged role.
+			last, _ := author(edits, change.Field)
+			return left[change.Field] == change.To && last.Actor != record.ControlPlane
+		})
 		if e.Actor == record.Remediation && (lasts || e.opaque && len(diff(was.fields(), left)) > 0) {
 			return false
 		}
