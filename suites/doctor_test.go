@@ -134,7 +134,8 @@ var _ = Describe("doctor", func() {
 
 		It("leaves no session in vCenter, and passes over an etcd learner", func() {
 			const sessions = `govc collect -json SessionManager:SessionManager sessionList | grep -ci '"useragent": *"relapse"' || true`
-			d := k.doctor(`etcdctl member add new --learner --peer-urls https://127.0.0.1:1 >/dev/null; relapse doctor`, 1)
+			// No peer answers at a member's client address, so the learner never starts.
+			d := k.doctor(`etcdctl member add new --learner --peer-urls "${ETCDCTL_ENDPOINTS##*,}" >/dev/null; relapse doctor`, 1)
 			Expect(d.Findings).To(HaveLen(3))
 			Expect(k.command(sessions).Output()).To(BeEquivalentTo("0\n"))
 		})
@@ -145,7 +146,9 @@ var _ = Describe("doctor", func() {
 				kubectl create deployment -n remote blocked --image=pause
 				kubectl wait -n remote deployment/blocked --for=condition=ReplicaFailure --timeout=2m`).Wait()).To(gexec.Exit(0))
 			d := k.doctor(`unset RELAPSE_TARGET ETCDCTL_ENDPOINTS GOVC_URL; relapse doctor`, 1)
-			Expect(d.Findings).To(ConsistOf(found(format.WebhookBackendDown, "by-url"), found(format.WebhookBackendDown, "widgets.example.com")))
+			workerDown := found("node-not-ready", "worker-")
+			Expect(d.Findings).To(ConsistOf(
+				found(format.WebhookBackendDown, "by-url"), found(format.WebhookBackendDown, "widgets.example.com"), workerDown, workerDown))
 			Expect(d.NotChecked).To(unchecked("webhooks", "by-name is behind an ExternalName Service", false))
 		})
 
