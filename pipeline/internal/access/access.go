@@ -21,6 +21,7 @@ import (
 	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/flowcontrol"
+	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -59,9 +60,16 @@ type Systems struct {
 	refused atomic.Pointer[error]
 }
 
+// discardLogs silences the clients, which log errors that they also return, and without redaction.
+// Their loggers are global and must not be set concurrently.
+var discardLogs = sync.OnceFunc(func() {
+	klog.SetLogger(logr.Discard())
+	ctrllog.SetLogger(logr.Discard())
+})
+
 // New takes a target as it is. Open is for what a user names.
 func New(target format.Target) *Systems {
-	ctrllog.SetLogger(logr.Discard())
+	discardLogs()
 	s := &Systems{Target: target, SecondLook: 2 * time.Second, passwords: map[string]string{}, logins: semaphore.NewWeighted(hostsAtOnce)}
 	s.doors = map[string]*door{}
 	for _, host := range target.Hosts {

@@ -9,11 +9,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/go-logr/logr"
 	"github.com/vmware/govmomi/session"
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // A kubeconfig may name this provider.
 	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/klog/v2"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/format"
@@ -25,8 +23,6 @@ type Sources struct{ Target, Kubeconfig, Context string }
 // Open takes each system from the flags, else the target file, else the variables that its own tool reads.
 // It connects to nothing yet.
 func Open(from Sources) (*Systems, error) {
-	// client-go logs errors that it also returns, and without redaction.
-	klog.SetLogger(logr.Discard())
 	var target format.Target
 	if path := cmp.Or(from.Target, os.Getenv("RELAPSE_TARGET")); path != "" {
 		var err error
