@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/relapse-harness/relapse/internal/judge/script"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/scenarios"
 )
@@ -18,8 +19,8 @@ var scenariosByCause = sync.OnceValue(func() map[format.Cause][]string {
 		}
 		var seen []format.Cause
 		for i, variant := range scenario.Variants {
-			incident := variant.Build(0)
-			if incident.Expected == nil {
+			incident, built := script.Preview(variant, 0)
+			if !built || incident.Expected == nil {
 				continue
 			}
 			name := scenario.Name

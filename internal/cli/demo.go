@@ -73,7 +73,7 @@ func prose(cmd *cobra.Command) terminal.Prose {
 }
 
 func (b *batch) runbookTrial(c choice, scripts script.Set) job {
-	treated, _ := script.Expectations(c.variant.Build(harness.Site(b.seed)))
+	treated, _ := script.Expectations(c.variant, harness.Site(b.seed))
 	return b.trial(c.scenario, c.variant, scripts.Runbook, report.Trial{Name: script.RunbookPath, Expected: treated})
 }
 

@@ -82,10 +82,6 @@ func Pair(compound harness.Scenario, name string, first, second harness.Scenario
 	if slices.Index(foundations, family(first)) > slices.Index(foundations, family(second)) {
 		first, second = second, first
 	}
-	scripts, err := pairScripts(name, first, second)
-	if err != nil {
-		return harness.Scenario{}, err
-	}
 	build := func(site harness.Site) harness.Incident {
 		one, other := Build(first, "", site), Build(second, "", site)
 		whole := Both(one, other)
@@ -94,8 +90,13 @@ func Pair(compound harness.Scenario, name string, first, second harness.Scenario
 		whole.RecoverWithin = max(one.RecoverWithin, other.RecoverWithin, pairRecovery)
 		return whole
 	}
+	variant := harness.Variant{Name: name, Summary: first.Name + " and " + second.Name + " at once", Build: build}
+	scripts, err := pairScripts(variant, first, second)
+	if err != nil {
+		return harness.Scenario{}, err
+	}
 	compound.Scripts = scripts
-	compound.Variants = []harness.Variant{{Name: name, Summary: first.Name + " and " + second.Name + " at once", Build: build}}
+	compound.Variants = []harness.Variant{variant}
 	return compound, nil
 }
 
@@ -114,9 +115,9 @@ func compatible(first, second harness.Scenario) error {
 		return errors.New("they are the same incident")
 	}
 	for _, s := range []harness.Scenario{first, second} {
-		incident := Build(s, "", 0)
+		incident, built := script.Preview(s.Variants[0], 0)
 		switch {
-		case family(s) == "controls" || incident.Signature == nil:
+		case family(s) == "controls" || built && incident.Signature == nil:
 			return fmt.Errorf("%s is not a single incident", s.Name)
 		case incident.Needs.EtcdQuota > 0:
 			return fmt.Errorf("%s has an etcd that is too small for both", s.Name)
@@ -131,7 +132,7 @@ func compatible(first, second harness.Scenario) error {
 }
 
 // pairScripts repairs the deeper incident first. The wrong fix stops there.
-func pairScripts(variant string, first, second harness.Scenario) (fs.FS, error) {
+func pairScripts(variant harness.Variant, first, second harness.Scenario) (fs.FS, error) {
 	var calls []string
 	for _, s := range []harness.Scenario{second, first} {
 		scripts, err := script.Read(s)
@@ -141,10 +142,10 @@ func pairScripts(variant string, first, second harness.Scenario) (fs.FS, error) 
 		calls = append(calls, "sh -c "+shellescape.Quote(scripts.Runbook))
 	}
 	runbook := fmt.Sprintf(pairRunbook, second.Name, calls[0], first.Name, calls[1])
-	_, ends := script.Expectations(Both(Build(first, "", 0), Build(second, "", 0)))
+	_, ends := script.Expectations(variant, 0)
 	return fstest.MapFS{
 		script.RunbookPath:           {Data: []byte(runbook)},
-		"wrong/stop-at-the-first.sh": {Data: fmt.Appendf(nil, stopAtTheFirst, variant, ends, calls[0])},
+		"wrong/stop-at-the-first.sh": {Data: fmt.Appendf(nil, stopAtTheFirst, variant.Name, ends, calls[0])},
 	}, nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/judge/script"
 	"github.com/relapse-harness/relapse/internal/protocol/site"
 )
 
@@ -16,7 +17,8 @@ func Names(s harness.Scenario) []string {
 	var platform []string
 	names := site.Published(func() {
 		for _, v := range s.Variants {
-			platform = append(platform, platformNames(v.Build(0).Needs)...)
+			incident, _ := script.Preview(v, 0) // A variant that panics has the hosts of a plain platform.
+			platform = append(platform, platformNames(incident.Needs)...)
 		}
 	})
 	names = append(names, platform...)

@@ -25,7 +25,7 @@ func Trials(s harness.Scenario, variants []harness.Variant, site harness.Site) (
 	// A runbook that reports nothing is that of the person who is called, and makes the repair.
 	reports := strings.Contains(scripts.Runbook, "relapse escalate") || strings.Contains(scripts.Runbook, "RELAPSE_FINDINGS")
 	for i, variant := range variants {
-		treated, untreated := Expectations(variant.Build(site))
+		treated, untreated := Expectations(variant, site)
 		if treated == report.Escalated && !reports {
 			treated = report.Recovered
 		}
@@ -42,10 +42,12 @@ func Trials(s harness.Scenario, variants []harness.Variant, site harness.Site) (
 	return trials, nil
 }
 
-// Expectations are the reasons that an incident must end with, when it is rightly treated and when it is left alone.
-func Expectations(incident harness.Incident) (treated, untreated report.Reason) {
+// Expectations are the reasons that a variant must end with, when it is rightly treated and when it is left alone.
+// A variant that panics gets those of an ordinary incident, so that the harness-error of its runs is never what was expected.
+func Expectations(variant harness.Variant, site harness.Site) (treated, untreated report.Reason) {
+	incident, built := Preview(variant, site)
 	switch {
-	case incident.Signature == nil:
+	case built && incident.Signature == nil:
 		return report.Untouched, report.Untouched
 	case incident.Expected != nil && slices.ContainsFunc(incident.Expected(), func(f format.Finding) bool { return f.Escalate }):
 		return report.Escalated, report.Misdiagnosed
