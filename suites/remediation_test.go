@@ -9,6 +9,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gbytes"
 	"github.com/onsi/gomega/gexec"
 
 	"github.com/relapse-harness/relapse/internal/judge/report"
@@ -51,6 +52,17 @@ var _ = Describe("a remediation", func() {
 		})).To(Succeed())
 		Expect(string(in.Out.Contents())).NotTo(Or(ContainSubstring(password), ContainSubstring("\x1b")))
 		Expect(in.read("relapse-out", "report.html")).To(ContainSubstring("&lt;b&gt;"))
+	})
+
+	It("has its output printed while it runs, with --stream", long, func() {
+		// The shell works out the marker, so that the command's own text cannot pass for its output.
+		const script = `echo "marker-$((6 * 7))"; until [ -e go-on ]; do sleep 0.1; done; exit 9`
+		in := start(nil, "run", "dead-webhook", "--stream", "--timeout", "2m", "--exec", script)
+		Eventually(in).Should(gbytes.Say("marker-42"))
+		Expect(os.WriteFile(filepath.Join(in.dir, "go-on"), nil, 0o600)).To(Succeed())
+		Expect(in.Wait()).To(gexec.Exit(1))
+		// Had the marker come only with the verdict, the reason would be a timeout.
+		Expect(in.runs()).To(HaveExactElements(HaveField("Reason", report.RemediationError)))
 	})
 
 	It("sees etcd's own errors, and the director's", func() {
