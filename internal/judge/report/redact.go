@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/relapse-harness/relapse/internal/plumbing/secretforms"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
@@ -26,11 +27,11 @@ func NewRedactor(secrets []string) Redactor {
 		if len(secret) < shortestSecret {
 			continue
 		}
-		forms = append(forms, base64Forms(secret)...)
+		forms = append(forms, secretforms.Base64(secret)...)
 		for line := range strings.Lines(secret) {
 			line = strings.TrimSpace(line)
 			if len(line) >= shortestSecret && !strings.HasPrefix(line, "-----") {
-				forms = append(forms, escapedForms(line)...)
+				forms = append(forms, secretforms.Escaped(line)...)
 			}
 		}
 	}

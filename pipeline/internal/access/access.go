@@ -54,7 +54,7 @@ type Systems struct {
 	context   string
 	passwords map[string]string
 	doors     map[string]*door
-	secrets   []string
+	secrets   []secretForm
 	logins    *semaphore.Weighted
 	// refused is vCenter's answer to a bad password, which is never sent twice lest it lock the account.
 	refused atomic.Pointer[error]

@@ -19,6 +19,15 @@ func TestRedact(t *testing.T) {
 		{secret, `echo 'p@ss w"rd&'\''x/<'`, "echo '[redacted]'"},
 		{"pod", "pods and tripod: token=pod", "pods and tripod: token=[redacted]"},
 		{"a", "a name", "a name"},
+		{secret, "?password=p%40ss+w%22rd%26%27x%2f%3c", "?password=[redacted]"},
+		{secret, `"{\"password\":\"p@ss w\\\"rd&'x/<\"}"`, `"{\"password\":\"[redacted]\"}"`},
+		{"pass", "password: cGFzcw==", "password: [redacted]"},
+		// These are the logins of me, you and root, which put the password at each of base64's three offsets.
+		{"s3cret", "Basic bWU6czNjcmV0", "Basic bWU6[redacted]"},
+		{"s3cret", "Basic eW91OnMzY3JldA==", "Basic eW91On[redacted]A=="},
+		{"s3cret", "Basic cm9vdDpzM2NyZXQ=", "Basic cm9vdDp[redacted]Q="},
+		// At one of those offsets, "pod" is what base64 keeps of this secret.
+		{"jht", "the word pod", "the word pod"},
 	} {
 		var s Systems
 		s.hide(c.secret)

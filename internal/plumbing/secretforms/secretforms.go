@@ -1,4 +1,5 @@
-package report
+// Package secretforms lists the ways in which other programs print a secret, so that each can be redacted.
+package secretforms
 
 import (
 	"encoding/base64"
@@ -11,14 +12,23 @@ import (
 	"unicode/utf16"
 )
 
-// base64Forms are a secret's own encoding, and what stays of it inside a longer one, such as that of "user:password".
-func base64Forms(secret string) []string {
-	forms := []string{base64.StdEncoding.EncodeToString([]byte(secret))}
+// shortestBase64 is the least length of a form that will not turn up in ordinary text. Every form of a 6-byte secret has it.
+const shortestBase64 = 7
+
+// Base64 lists a secret's own encoding, and what stays of it inside a longer one, such as that of "user:password".
+// It leaves out the forms that are too short to be told from a part of a word, so the others can be redacted wherever they stand.
+func Base64(secret string) (forms []string) {
+	own := base64.StdEncoding.EncodeToString([]byte(secret))
+	if len(own) >= shortestBase64 {
+		forms = append(forms, own)
+	}
 	for offset := range 3 {
 		encoded := base64.StdEncoding.EncodeToString(append(make([]byte, offset), secret...))
 		// Each character holds six bits. Those at the two ends share theirs with the neighbouring text.
 		first, end := (offset*8+5)/6, (offset+len(secret))*8/6
-		forms = append(forms, encoded[first:end])
+		if end-first >= shortestBase64 {
+			forms = append(forms, encoded[first:end])
+		}
 	}
 	return forms
 }
@@ -32,8 +42,8 @@ var (
 	doubleQuoteSpecial = regexp.MustCompile("[\"$\\\\`]")
 )
 
-// escapedForms are one line of a secret as the common tools print it.
-func escapedForms(line string) []string {
+// Escaped lists one line of a secret as it is, and as the common tools escape it for JSON, a URL or a shell.
+func Escaped(line string) []string {
 	forms := []string{line}
 	forms = append(forms, jsonForms(line)...)
 	forms = append(forms, urlForms(line)...)
