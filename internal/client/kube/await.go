@@ -81,13 +81,6 @@ func AwaitRollout(ctx context.Context, c client.WithWatch, key client.ObjectKey)
 	}, Named(key)...)
 }
 
-// PodReady reports the pod's Ready condition.
-func PodReady(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
-}
-
 // NodeReady reports the node's Ready condition.
 func NodeReady(node *corev1.Node) bool {
 	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {

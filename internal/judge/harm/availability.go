@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/kubectl/pkg/util/podutils"
 
 	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
@@ -136,7 +137,7 @@ func (a *availability) observe(pod *corev1.Pod, gone bool, now time.Time) {
 	}
 	deleted := gone || pod.DeletionTimestamp != nil
 	stranded := slices.Contains(a.unready, pod.Spec.NodeName) && a.groups[workload].floor == 0
-	ready := !deleted && !stranded && kube.PodReady(pod)
+	ready := !deleted && !stranded && podutils.IsPodReady(pod)
 	for _, group := range append([]*podGroup{a.groups[workload]}, a.budgets[pod.Namespace]...) {
 		wasReady := group.ready[pod.UID]
 		if ready && (group.owner == workload || matches(group.selector, pod.Labels)) {
