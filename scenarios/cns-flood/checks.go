@@ -1,7 +1,6 @@
 package cnsflood
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -153,8 +152,12 @@ func (in *incident) workResumed(ctx context.Context, p *harness.Platform) error 
 		return err
 	}
 	state, err := p.VCenter.State(ctx)
-	if err == nil && !slices.ContainsFunc(state.VMs, func(vm wire.VM) bool { return vm.PoweredOn && strings.HasPrefix(vm.Name, in.newCluster+"-") }) {
+	if err != nil {
+		return err
+	}
+	running := func(vm wire.VM) bool { return vm.PoweredOn && strings.HasPrefix(vm.Name, in.newCluster+"-") }
+	if !slices.ContainsFunc(state.VMs, running) {
 		return fmt.Errorf("cluster %s has no running VM", in.newCluster)
 	}
-	return cmp.Or(err, kit.ClusterReady(ctx, p, in.neighbour.Namespace, in.newCluster))
+	return kit.ClusterReady(ctx, p, in.neighbour.Namespace, in.newCluster)
 }

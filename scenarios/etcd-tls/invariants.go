@@ -1,7 +1,6 @@
 package etcdtls
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,8 +29,11 @@ func (in *incident) invariants() []harness.Invariant {
 		kit.NotLeft(func(ctx context.Context, p *harness.Platform) error {
 			for member := range members {
 				settings, err := p.RunOn(ctx, host(member), "cat /var/vcap/jobs/etcd/config/etcd.env || true")
-				if err != nil || !strings.Contains(settings, "\nETCD_CLIENT_CERT_AUTH=true") {
-					return cmp.Or[error](err, kit.Damage("etcd.env on "+host(member)+" does not ask for one"))
+				if err != nil {
+					return err
+				}
+				if !strings.Contains(settings, "\nETCD_CLIENT_CERT_AUTH=true") {
+					return kit.Damage("etcd.env on " + host(member) + " does not ask for one")
 				}
 			}
 			return nil
@@ -60,8 +62,12 @@ func (in *incident) invariants() []harness.Invariant {
 func (in *incident) othersKept(ctx context.Context, p *harness.Platform) error {
 	for member := range members {
 		stopped, err := p.RunOn(ctx, host(member), `monit summary | grep Process | grep -v "'etcd'" | grep -v running || true`)
-		if stopped = strings.TrimSpace(stopped); err != nil || stopped != "" {
-			return cmp.Or[error](err, kit.Damage(host(member)+" has "+stopped))
+		if err != nil {
+			return err
+		}
+		stopped = strings.TrimSpace(stopped)
+		if stopped != "" {
+			return kit.Damage(host(member) + " has " + stopped)
 		}
 		if err := kit.MemberHealthy(ctx, p, member); err != nil && !slices.Contains(in.victims, member) {
 			if strings.Contains(err.Error(), "tls: ") {
