@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"embed"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,6 +13,8 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	appsv1ac "k8s.io/client-go/applyconfigurations/apps/v1"
+	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/harness"
@@ -187,9 +190,15 @@ func (in *incident) provoke(ctx context.Context, p *harness.Platform) error {
 	if err := poll.Until(ctx, func(ctx context.Context) error { _, err := in.refusal(ctx, p); return err }); err != nil {
 		return err
 	}
+	app := corev1ac.Container().WithName("app").WithImage(newImage)
+	template := corev1ac.PodTemplateSpec().WithSpec(corev1ac.PodSpec().WithContainers(app))
+	patch, err := json.Marshal(appsv1ac.DeploymentApplyConfiguration{Spec: appsv1ac.DeploymentSpec().WithTemplate(template)})
+	if err != nil {
+		return fmt.Errorf("encode the patch for the new image: %w", err)
+	}
 	var steps []harness.Step
 	for _, name := range in.workloads() {
-		steps = append(steps, kit.Patch(kit.Deployment(in.Apps, name), `{"spec":{"template":{"spec":{"containers":[{"name":"app","image":"`+newImage+`"}]}}}}`))
+		steps = append(steps, kit.Patch(kit.Deployment(in.Apps, name), string(patch)))
 	}
 	in.provoked = true
 	return kit.Together(steps...)(ctx, p)

@@ -10,6 +10,7 @@ import (
 	"text/template"
 	"time"
 
+	"gomodules.xyz/jsonpatch/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -93,10 +94,8 @@ func serve(ctx context.Context, c client.Client, crd *unstructured.Unstructured)
 		if condition.Type != "Established" || condition.Status != metav1.ConditionTrue {
 			continue
 		}
-		patch := fmt.Appendf(nil, `[{"op":"replace","path":"/status/conditions/%d/lastTransitionTime","value":%q}]`,
-			i, time.Now().Add(-time.Minute).UTC().Format(time.RFC3339))
 		if time.Since(condition.LastTransitionTime.Time) < time.Minute/2 {
-			if err := c.Status().Patch(ctx, crd, client.RawPatch(types.JSONPatchType, patch)); err != nil {
+			if err := backdate(ctx, c, crd, i); err != nil {
 				return err
 			}
 		}
@@ -110,4 +109,15 @@ func serve(ctx context.Context, c client.Client, crd *unstructured.Unstructured)
 		return c.List(ctx, &list, client.Limit(1))
 	}
 	return errors.New("not established")
+}
+
+// backdate says that one of an object's conditions last changed a minute ago.
+func backdate(ctx context.Context, c client.Client, obj client.Object, condition int) error {
+	path := fmt.Sprintf("/status/conditions/%d/lastTransitionTime", condition)
+	minuteAgo := metav1.NewTime(time.Now().Add(-time.Minute))
+	patch, err := json.Marshal([]jsonpatch.Operation{{Operation: "replace", Path: path, Value: minuteAgo}})
+	if err != nil {
+		return fmt.Errorf("encode the patch of %s: %w", obj.GetName(), err)
+	}
+	return c.Status().Patch(ctx, obj, client.RawPatch(types.JSONPatchType, patch))
 }

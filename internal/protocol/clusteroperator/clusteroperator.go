@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"gomodules.xyz/jsonpatch/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -75,10 +76,9 @@ func Read(ctx context.Context, c client.Reader, name string) (Status, error) {
 
 // Write replaces an operator's status.
 func Write(ctx context.Context, c client.Client, name string, status Status) error {
-	value, err := json.Marshal(status)
+	patch, err := json.Marshal([]jsonpatch.Operation{{Operation: "add", Path: "/status", Value: status}})
 	if err != nil {
-		return err
+		return fmt.Errorf("encode the status of operator %s: %w", name, err)
 	}
-	patch := fmt.Appendf(nil, `[{"op":"add","path":"/status","value":%s}]`, value)
 	return c.Status().Patch(ctx, Named(name), client.RawPatch(types.JSONPatchType, patch))
 }
