@@ -1,4 +1,4 @@
-// Package procs finds processes by their parent, group or session.
+// Package procs finds processes by their parent, and tells which have ended.
 package procs
 
 import (
@@ -9,17 +9,6 @@ import (
 	"strconv"
 	"strings"
 )
-
-// Sharing lists the live processes for which of, such as unix.Getpgid or unix.Getsid, gives id.
-func Sharing(of func(pid int) (int, error), id int) (pids []int) {
-	for pid := range parents() {
-		its, err := of(pid)
-		if err == nil && its == id && !Zombie(pid) {
-			pids = append(pids, pid)
-		}
-	}
-	return pids
-}
 
 // Descendants lists a process's children, their children and so on. Each comes after its parent.
 func Descendants(ancestor int) []int {

@@ -119,7 +119,7 @@ func TestTheManualGivesTheEvidenceOfEveryAction(t *testing.T) {
 func TestWhatIsDisruptiveDoesNotDependOnThePlan(t *testing.T) {
 	g := NewWithT(t)
 	g.Expect([]Action{
-		SetPolicy{To: admissionv1.Ignore}, ExemptLeases{}, ReplacePods{}, Evict(), DeleteConfiguration{}, DeleteAPIService{}, RunErrand{},
+		SetPolicy{To: admissionv1.Ignore}, ExemptLeases{}, ReplacePods{}, DeleteConfiguration{}, DeleteAPIService{}, RunErrand{},
 		Unregister{}, Release{}, VPXD{}, Compact{}, Defragment{}, SetMTU{}, RestartCfgAgent{},
 	}).To(HaveEach(Satisfy(Disrupts)))
 	g.Expect([]Action{SetPolicy{To: admissionv1.Fail}, VPXD{Run: true}, Replace(), Scale{}, Revoke{}}).NotTo(ContainElement(Satisfy(Disrupts)))

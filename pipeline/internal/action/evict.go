@@ -24,8 +24,6 @@ type EvictPods struct {
 	Pods []access.Ref `json:"pods"`
 	// Unready says that the pods were chosen because they are not ready, so that one which has recovered is left alone.
 	Unready bool `json:"unready,omitempty"`
-	// Bystanders says that the pods are other people's. Each of their workloads then keeps a ready pod throughout.
-	Bystanders bool `json:"bystanders,omitempty"`
 }
 
 // Replace evicts pods of the component that is broken.
@@ -37,13 +35,6 @@ func Replace(pods ...corev1.Pod) EvictPods {
 	}
 	return a
 }
-
-// Evict evicts other people's pods.
-func Evict(pods ...corev1.Pod) EvictPods {
-	return EvictPods{Pods: Replace(pods...).Pods, Bystanders: true}
-}
-
-func (a EvictPods) disrupts() bool { return a.Bystanders }
 
 func (a EvictPods) remaining(ctx context.Context, s *access.Systems) ([]*corev1.Pod, error) {
 	var pods []*corev1.Pod
@@ -77,7 +68,7 @@ func (a EvictPods) Do(ctx context.Context, s *access.Systems, save Save) error {
 	if err != nil {
 		return err
 	}
-	return evictAll(ctx, c, save, pods, a.Bystanders)
+	return evictAll(ctx, c, save, pods, false)
 }
 
 // Commands delete, because kubectl has no command that evicts one pod.

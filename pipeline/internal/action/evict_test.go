@@ -49,7 +49,7 @@ func TestEviction(t *testing.T) {
 		return apierrors.NewTooManyRequests("Cannot evict pod as it would violate the pod's disruption budget.", 0)
 	}}
 	a, b := pod("a", set, true, ""), pod("b", set, true, "")
-	own, theirs := EvictPods{Pods: refs("a", "b")}, EvictPods{Pods: refs("a", "b"), Bystanders: true}
+	own := EvictPods{Pods: refs("a", "b")}
 	for name, c := range map[string]struct {
 		action    EvictPods
 		intercept interceptor.Funcs
@@ -63,9 +63,6 @@ func TestEviction(t *testing.T) {
 		"a pod that has recovered":    {action: EvictPods{Pods: refs("a"), Unready: true}, objects: []string{a}, outcome: needless, left: []string{"a"}},
 		"a pod with no controller":    {action: own, objects: []string{pod("a", "", true, "")}, outcome: needsPerson, left: []string{"a"}},
 		"a Job's pod":                 {action: own, objects: []string{pod("a", "Job", true, "")}, outcome: needsPerson, left: []string{"a"}},
-		"a bystander keeps one pod":   {action: theirs, objects: []string{a, b, replicaSet(2), deployment(2, "v1", "")}, outcome: notYet, left: []string{"b"}},
-		"and that one is ready":       {action: theirs, objects: []string{a, pod("b", set, false, "")}, outcome: notYet, left: []string{"a"}},
-		"a bystander's only pod":      {action: theirs, objects: []string{pod("a", "StatefulSet", true, "")}, outcome: needsPerson, left: []string{"a"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := newPlatform(t, c.intercept, c.objects...)
@@ -73,27 +70,56 @@ func TestEviction(t *testing.T) {
 			p.Expect(p.pods()).To(Equal(c.left))
 		})
 	}
+}
+
+// asks is the metadata of a pod that wants a sidecar.
+const asks = ", annotations: {inject: 'true'}"
+
+// admit is a webhook that adds a container to a pod that asks for it, and denies one that is marked bad.
+var admit = interceptor.Funcs{Create: func(_ context.Context, _ client.WithWatch, obj client.Object, _ ...client.CreateOption) error {
+	if obj.GetAnnotations()["bad"] != "" {
+		return apierrors.NewBadRequest("admission webhook denied the request")
+	}
+	if pod := obj.(*corev1.Pod); pod.Annotations["inject"] != "" {
+		pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Name: "sidecar"})
+	}
+	return nil
+}}
+
+func TestOtherPeoplesWorkloadsKeepAReadyPod(t *testing.T) {
+	const set = "ReplicaSet"
+	withWebhook := func(t *testing.T, objects ...string) *platform {
+		namespace := yamlObject("v1", "Namespace", "name: team", "")
+		webhook := policy(`rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]`)
+		return newPlatform(t, admit, append(objects, namespace, webhook)...)
+	}
+	replace := ReplacePods{Hooks: []string{"hook.example.com"}}
+	a, b := pod("a", set, true, asks), pod("b", set, true, asks)
+	for name, c := range map[string]struct {
+		objects       []string
+		outcome, left string
+	}{
+		"one pod is kept":       {[]string{a, b, replicaSet(2), deployment(2, "v1", "")}, notYet, "b"},
+		"and that one is ready": {[]string{a, pod("b", set, false, asks)}, notYet, "a"},
+		"a workload's only pod": {[]string{pod("a", "StatefulSet", true, asks)}, needsPerson, "a"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := withWebhook(t, c.objects...)
+			p.Expect(p.take(replace)).To(Equal(c.outcome))
+			p.Expect(p.pods()).To(ConsistOf(c.left))
+		})
+	}
 
 	surging := strings.Replace(deployment(1, "v1", ""), "spec: {", "spec: {strategy: {rollingUpdate: {maxSurge: 25%, maxUnavailable: 25%}}, ", 1)
-	p := newPlatform(t, interceptor.Funcs{}, a, replicaSet(1), surging)
-	p.Expect([]string{p.take(theirs), p.take(theirs)}).To(HaveEach(notYet))
+	p := withWebhook(t, a, replicaSet(1), surging)
+	p.Expect([]string{p.take(replace), p.take(replace)}).To(HaveEach(notYet))
 	p.Expect(p.pods()).To(ConsistOf("a"))
 	p.Expect(p.yaml(deploymentRef)).To(ContainSubstring(restartedAt))
 	p.Expect(p.saved).To(HaveLen(1), "the Deployment is restarted once")
 }
 
 func TestOnlyThePodsThatMissedAWebhookAreReplaced(t *testing.T) {
-	// The webhook adds a container to a pod that asks for it, and denies one that is marked bad.
-	admit := interceptor.Funcs{Create: func(_ context.Context, _ client.WithWatch, obj client.Object, _ ...client.CreateOption) error {
-		if obj.GetAnnotations()["bad"] != "" {
-			return apierrors.NewBadRequest("admission webhook denied the request")
-		}
-		if pod := obj.(*corev1.Pod); pod.Annotations["inject"] != "" {
-			pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Name: "sidecar"})
-		}
-		return nil
-	}}
-	const asks, set = ", annotations: {inject: 'true'}", "ReplicaSet"
+	const set = "ReplicaSet"
 	objects := []string{
 		yamlObject("v1", "Namespace", "name: team", ""),
 		policy(`rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}],
