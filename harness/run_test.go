@@ -85,6 +85,7 @@ func during(r *run, phase string, f func()) {
 
 func TestLifecycle(t *testing.T) {
 	const fix, brief = `rm "$FAULT"`, 200 * time.Millisecond
+	const tidyOnceSeen = `until [ -e "$FAULT.seen" ]; do sleep 0.05; done; rm "$FAULT.mess"`
 	for name, c := range map[string]struct {
 		exec   string
 		adjust func(*toy, *run)
@@ -121,10 +122,13 @@ func TestLifecycle(t *testing.T) {
 		"a daemon that repairs": {fix + "; sleep 600", func(_ *toy, r *run) { r.Daemon = true }, report.Recovered, ""},
 		"a daemon that idles":   {"sleep 600", func(_ *toy, r *run) { r.Daemon, r.Timeout = true, brief }, report.NotRecovered, "it works"},
 		"a daemon that crashes": {"exit 3", func(_ *toy, r *run) { r.Daemon = true }, report.RemediationError, "exit status 3"},
-		"a daemon that is still tidying up": {`touch "$FAULT.mess"; ` + fix + `; sleep 1; rm "$FAULT.mess"; sleep 600`, func(w *toy, r *run) {
+		"a daemon that is still tidying up": {`touch "$FAULT.mess"; ` + fix + `; ` + tidyOnceSeen + `; sleep 600`, func(w *toy, r *run) {
 			r.Daemon, r.Invariants = true, []Invariant{{Name: "it is tidy", AtEnd: true, Harm: func(context.Context, *Platform) (string, error) {
 				mess, err := filepath.Glob(w.fault + ".mess")
-				return strings.Join(mess, ""), err
+				if len(mess) == 0 {
+					return "", err
+				}
+				return mess[0], os.WriteFile(w.fault+".seen", nil, 0o600)
 			}}}
 		}, report.Recovered, ""},
 		"a daemon that escalates": {`echo '{"cause":"c","escalate":true}' >>"$RELAPSE_FINDINGS"; sleep 600`, func(_ *toy, r *run) {

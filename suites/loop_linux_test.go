@@ -108,5 +108,6 @@ var _ = It("a job that leaves the process group is still seen to undo the fix", 
 	undo := "timeout 60 sh -c 'sleep 3; kubectl create configmap in-the-way' &"
 	in := startIn(folderWith(map[string]string{"s.yaml": obstacle}), nil, "run", "s.yaml", "--exec", "kubectl delete configmap in-the-way; "+undo)
 	Expect(in.Wait()).To(gexec.Exit(1))
+	Expect(in.runs()).To(HaveExactElements(HaveField("Reason", report.Relapsed)))
 	in.leavesNothing()
 })
