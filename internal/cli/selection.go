@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -155,4 +156,20 @@ func (sel selection) widen(s harness.Scenario) (choices []choice) {
 		choices = append(choices, choice{scenario: s, variant: v})
 	}
 	return choices
+}
+
+func completeScenario(_ *cobra.Command, _ []string, typed string) (names []string, _ cobra.ShellCompDirective) {
+	known, err := localCatalogue()
+	if err != nil || strings.HasPrefix(typed, ".") || filepath.IsAbs(typed) {
+		return []string{"yaml", "yml"}, cobra.ShellCompDirectiveFilterFileExt
+	}
+	for _, s := range known {
+		names = append(names, s.Name+"\t"+s.Summary)
+		for _, v := range s.Variants {
+			if strings.HasPrefix(typed, s.Name+"/") {
+				names = append(names, s.Name+"/"+v.Name+"\t"+v.Summary)
+			}
+		}
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
 }

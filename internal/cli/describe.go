@@ -2,11 +2,8 @@ package cli
 
 import (
 	"cmp"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -17,131 +14,9 @@ import (
 	"github.com/relapse-harness/relapse/internal/cli/catalogue"
 	"github.com/relapse-harness/relapse/internal/judge/harm"
 	"github.com/relapse-harness/relapse/internal/judge/script"
-	"github.com/relapse-harness/relapse/internal/plumbing/exit"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
-
-func variantNames(s harness.Scenario) (names []string) {
-	for _, v := range s.Variants {
-		names = append(names, v.Name)
-	}
-	return names
-}
-
-func completeScenario(_ *cobra.Command, _ []string, typed string) (names []string, _ cobra.ShellCompDirective) {
-	known, err := localCatalogue()
-	if err != nil || strings.HasPrefix(typed, ".") || filepath.IsAbs(typed) {
-		return []string{"yaml", "yml"}, cobra.ShellCompDirectiveFilterFileExt
-	}
-	for _, s := range known {
-		names = append(names, s.Name+"\t"+s.Summary)
-		for _, v := range s.Variants {
-			if strings.HasPrefix(typed, s.Name+"/") {
-				names = append(names, s.Name+"/"+v.Name+"\t"+v.Summary)
-			}
-		}
-	}
-	return names, cobra.ShellCompDirectiveNoFileComp
-}
-
-func listCommand() *cobra.Command {
-	var (
-		asJSON bool
-		tags   []string
-	)
-	cmd := &cobra.Command{
-		Use: "list", Short: "List the scenarios, by family", Args: cobra.NoArgs,
-		Example: "  relapse list\n  relapse list --tag etcd\n  relapse list --json",
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			known, err := localCatalogue()
-			if err == nil && len(tags) > 0 {
-				known, err = known.Tagged(tags...)
-			}
-			if err != nil {
-				return err
-			}
-			if asJSON {
-				return listAsJSON(cmd.OutOrStdout(), known)
-			}
-			listByFamily(cmd.OutOrStdout(), known)
-			return nil
-		},
-	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON; each scenario's first variant is its default")
-	cmd.Flags().StringSliceVar(&tags, "tag", nil, "list only the scenarios that have this `tag`; can be repeated")
-	return cmd
-}
-
-func listAsJSON(out io.Writer, known catalogue.Catalogue) error {
-	type entry struct {
-		Name     string   `json:"name"`
-		Variants []string `json:"variants"`
-		Summary  string   `json:"summary"`
-		Tags     []string `json:"tags,omitempty"`
-	}
-	var entries []entry
-	for _, s := range known {
-		entries = append(entries, entry{s.Name, variantNames(s), s.Summary, s.Tags})
-	}
-	return json.NewEncoder(out).Encode(entries)
-}
-
-func listByFamily(out io.Writer, known catalogue.Catalogue) {
-	width := 0
-	for _, s := range known {
-		width = max(width, len(s.Name))
-	}
-	for i, family := range known.Families() {
-		if i > 0 {
-			fmt.Fprintln(out)
-		}
-		fmt.Fprintln(out, family.Name)
-		for _, s := range family.Scenarios {
-			fmt.Fprintf(out, "  %-*s  %s\n", width, s.Name, s.Summary)
-			if len(s.Variants) > 1 {
-				fmt.Fprintf(out, "  %-*s  variants: %s\n", width, "", someVariants(s))
-			}
-		}
-	}
-}
-
-func someVariants(s harness.Scenario) string {
-	const most = 10
-	names := variantNames(s)
-	if len(names) <= most {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:most/2], ", "), len(names)-most/2)
-}
-
-func searchCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "search TEXT...", Short: "Find the scenarios that have an error or a subject", Args: cobra.MinimumNArgs(1),
-		Long: `Find the scenarios whose error shares words with TEXT, the closest first. Paste the error as it is: your own
-names and addresses in it do no harm. Scenarios whose description has all the words of TEXT come after those.
-
-Exits 0 if there is a match, and 1 if there is none.`,
-		Example: "  relapse search 'Too many outstanding'\n  relapse search disruption budget",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			known, err := localCatalogue()
-			if err != nil {
-				return err
-			}
-			matches := known.Search(strings.Join(args, " "))
-			if len(matches) == 0 {
-				return exit.Error{Code: exit.Failed, Err: errors.New("no scenario matches; relapse list shows them all")}
-			}
-			for _, match := range matches {
-				fmt.Fprintf(cmd.OutOrStdout(), "%s: %s\n", match.Scenario.Name, match.Scenario.Summary)
-				for _, message := range match.Errors {
-					fmt.Fprintf(cmd.OutOrStdout(), "    %s\n", text.Line(message))
-				}
-			}
-			return nil
-		},
-	}
-}
 
 func describeCommand() *cobra.Command {
 	return &cobra.Command{
