@@ -12,6 +12,7 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"google.golang.org/grpc"
 
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 )
 
@@ -80,7 +81,8 @@ func (u KeyUsage) Largest() string {
 	})
 	var described []string
 	for _, prefix := range prefixes[:min(len(prefixes), 3)] {
-		described = append(described, fmt.Sprintf("%q (%d keys, %s)", prefix, u.prefixes[prefix].keys, MiB(u.prefixes[prefix].bytes)))
+		keys := text.Count(int(u.prefixes[prefix].keys), "key")
+		described = append(described, fmt.Sprintf("%q (%s, %s)", prefix, keys, MiB(u.prefixes[prefix].bytes)))
 	}
 	among := ""
 	if u.Partial {

@@ -10,6 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 )
 
@@ -24,7 +25,8 @@ func Leftovers(ctx context.Context, c client.Client) (found []Leftover, err erro
 	deploymentsErr := access.Pages(ctx, c, &appsv1.DeploymentList{}, func(page *appsv1.DeploymentList) {
 		for _, d := range page.Items {
 			if before := StoppedFrom(&d); before > 0 {
-				what := fmt.Sprintf("deployment %s/%s is scaled to zero, and had %d replicas", d.Namespace, d.Name, before)
+				had := text.Count(int(before), "replica")
+				what := fmt.Sprintf("deployment %s/%s is scaled to zero, and had %s", d.Namespace, d.Name, had)
 				found = append(found, Leftover{what, Scale{Deployment: KeyOf(&d), To: before}})
 			}
 		}

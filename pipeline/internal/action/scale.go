@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 )
 
@@ -41,7 +42,7 @@ func (a Scale) Needed(ctx context.Context, s *access.Systems) (bool, error) {
 	case now == a.To, a.From == 0 && now > 0:
 		return false, nil
 	case now != a.From:
-		return false, Changed(fmt.Sprintf("deployment %s now has %d replicas", d.Name, now))
+		return false, Changed(fmt.Sprintf("deployment %s now has %s", d.Name, text.Count(int(now), "replica")))
 	}
 	return true, nil
 }

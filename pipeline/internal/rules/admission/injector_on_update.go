@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
@@ -67,9 +68,9 @@ func detectInjector(ctx context.Context, v *access.View) ([]plan.Diagnosis, erro
 	if !lasts {
 		return nil, err
 	}
-	evidence := fmt.Sprintf("%d pods of Jobs, such as %s, are over and keep the finalizer %s. %s also acts on updates of pods, "+
-		"and an update that adds a container is "+
-		"refused", len(held), client.ObjectKeyFromObject(pod), batchv1.JobTrackingFinalizer, injectors[0])
+	evidence := fmt.Sprintf("the finalizer %s is still on %s, such as %s. %s also acts on updates of pods, "+
+		"and an update that adds a container is refused",
+		batchv1.JobTrackingFinalizer, text.Count(len(held), "finished Job pod"), client.ObjectKeyFromObject(pod), injectors[0])
 	for _, other := range injectors[1:] {
 		evidence += ", and " + other.String() + " does too"
 	}

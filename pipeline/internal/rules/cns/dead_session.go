@@ -7,6 +7,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/action"
@@ -57,7 +58,8 @@ func deadSession(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) 
 	if len(failing) == 0 {
 		return nil, err
 	}
-	evidence := fmt.Sprintf("%d attachments fail with %q, and no login has been refused", len(failing), action.DeadSession)
+	evidence := fmt.Sprintf("%q is the error of %s, and no login has been refused", action.DeadSession,
+		text.Count(len(failing), "attachment"))
 	steps := []plan.Step{plan.Do(action.AwaitSession{}, "wait for the attachments", "their errors going is the proof").Lasting()}
 	if kept {
 		evidence += "; the driver's log shows that it keeps trying in that session"

@@ -161,7 +161,8 @@ func (s *supervisor) obstacle(node lostNode, lost int) string {
 }
 
 func (s *supervisor) evidence(node lostNode) string {
-	evidence := fmt.Sprintf("vCenter has this node of cluster %s as %s, with %d attachments", node.cluster(), node.state, len(s.attachments[node.UUID]))
+	evidence := fmt.Sprintf("vCenter has this node of cluster %s as %s, with %s", node.cluster(), node.state,
+		text.Count(len(s.attachments[node.UUID]), "attachment"))
 	if len(s.overloaded) > 0 {
 		evidence += ", and CSI's calls fail with " + action.Overloaded
 	}

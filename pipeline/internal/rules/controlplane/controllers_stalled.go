@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
@@ -55,7 +56,7 @@ func detectUnobserved(ctx context.Context, v *access.View) ([]plan.Diagnosis, er
 	if !lasts {
 		return nil, err
 	}
-	evidence := fmt.Sprintf("%d Deployments, such as %s, have a change that their controller has not recorded", len(waiting),
+	evidence := fmt.Sprintf("the controller has not recorded a change to %s, such as %s", text.Count(len(waiting), "Deployment"),
 		client.ObjectKeyFromObject(oldest))
 	d := plan.Escalate(controllersStalled, "kube-controller-manager", evidence, "check that controller-manager runs, and read its log",
 		v.Kubectl("logs", "-n", metav1.NamespaceSystem, "-l", "component=kube-controller-manager", "--tail=20"))

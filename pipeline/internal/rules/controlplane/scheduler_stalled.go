@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
@@ -55,7 +56,7 @@ func detectStalled(ctx context.Context, v *access.View) ([]plan.Diagnosis, error
 	if !stalled {
 		return nil, err
 	}
-	evidence := fmt.Sprintf("%d pods, such as %s, have neither a node nor a reason why not", len(ignored),
+	evidence := fmt.Sprintf("there is neither a node nor a reason why not for %s, such as %s", text.Count(len(ignored), "pod"),
 		client.ObjectKeyFromObject(oldest))
 	d := plan.Escalate(schedulerStalled, "kube-scheduler", evidence, "read the scheduler's log",
 		v.Kubectl("logs", "-n", metav1.NamespaceSystem, "-l", "component=kube-scheduler", "--tail=20"))

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/action"
@@ -67,8 +68,8 @@ func (c *cluster) certExpired(ctx context.Context, _ *access.View) ([]plan.Diagn
 		return nil, unchecked
 	}
 	if handOver == "" && len(d.Findings) != len(members) {
-		handOver = fmt.Sprintf("%d hosts confirm that, for %d members: check the clocks, and the hosts that the target lacks",
-			len(d.Findings), len(members))
+		handOver = fmt.Sprintf("%s confirmed that, for %s: check the clocks, and the hosts that the target lacks",
+			text.Count(len(d.Findings), "host"), text.Count(len(members), "member"))
 	}
 	for _, m := range members {
 		d.Steps = append(d.Steps, plan.Do(action.AwaitMember{URL: m.url}, "wait for member "+m.name, "a new connection is the proof").Lasting())

@@ -3,6 +3,7 @@ package nodes
 import (
 	"fmt"
 
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
@@ -26,7 +27,8 @@ func diagnoseStrictBudget(b blockage) *plan.Diagnosis {
 		return nil
 	}
 	status := b.budget.Status
-	why := fmt.Sprintf("it wants %d healthy pods of %d, so it can never allow a disruption", status.DesiredHealthy, status.ExpectedPods)
+	wanted := text.Count(int(status.DesiredHealthy), "healthy pod")
+	why := fmt.Sprintf("it wants %s of %d, so it can never allow a disruption", wanted, status.ExpectedPods)
 	advice := "ask the owner of " + b.owner.Ref() +
 		" to add a replica, or to loosen the budget. Deleting the pod or the node would take the service down"
 	return new(b.escalate(budgetBlocksDrain, b.subject(), why, advice))

@@ -58,7 +58,8 @@ func detectPendingRequests(ctx context.Context, v *access.View) ([]plan.Diagnosi
 	if !strings.Contains(failure, "tls: ") {
 		return nil, err
 	}
-	evidence := fmt.Sprintf("%d requests are pending, from %s, and %s", len(genuine), text.Some(rule.Distinct(waiting)), failure)
+	evidence := fmt.Sprintf("approval is pending for %s, from %s, and %s", text.Count(len(genuine), "request"),
+		text.Some(rule.Distinct(waiting)), failure)
 	advice := "approve the requests that match their nodes, and install an approver"
 	if len(doubtful) > 0 {
 		advice += ". Do not approve " + text.Some(doubtful) + ", whose names or addresses are not the requester's"

@@ -82,7 +82,7 @@ func detectUnschedulable(ctx context.Context, v *access.View) ([]plan.Diagnosis,
 		if !lasts {
 			return nil, err
 		}
-		evidence = append(evidence, fmt.Sprintf("%d pods are waiting, and pod %s %s", len(waiting), waiting[0].Name,
+		evidence = append(evidence, fmt.Sprintf("with %s waiting, pod %s %s", text.Count(len(waiting), "pod"), waiting[0].Name,
 			index.Unscheduled(waiting[0]).Words))
 	case noneLeft && len(cordoned) > 0 && v.Since(lastCordoned(nodes)) > maintenanceTime:
 		evidence = append(evidence, "no other node takes ordinary pods")

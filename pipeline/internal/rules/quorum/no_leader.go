@@ -7,6 +7,7 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
@@ -40,7 +41,8 @@ func detectNoLeader(ctx context.Context, v *access.View) ([]plan.Diagnosis, erro
 		return nil, err
 	}
 	voters := len(rule.Where(c.answered[0].members, func(m *pb.Member) bool { return !m.IsLearner }))
-	evidence := fmt.Sprintf("there is no leader: %d members answer, and a quorum is %d of %d", len(c.answered), voters/2+1, voters)
+	evidence := fmt.Sprintf("there is no leader: %s answered, and a quorum is %d of %d", text.Count(len(c.answered), "member"),
+		voters/2+1, voters)
 	for _, a := range c.silent {
 		evidence += fmt.Sprintf("; %s: %v", a.endpoint, a.err)
 	}

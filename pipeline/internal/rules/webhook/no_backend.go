@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/action"
@@ -71,7 +72,7 @@ func (b *backend) abandoned(ctx context.Context, evidence string) (*plan.Diagnos
 		return b.escalate(evidence, "reinstall the backend, or find out whether any pod uses it"), err
 	}
 	if users := all.Of(b.names()); len(users) > 0 {
-		evidence += fmt.Sprintf("; %d pods and workloads use it, such as %s", len(users), users[0].Key())
+		evidence += fmt.Sprintf("; it has %s among pods and workloads, such as %s", text.Count(len(users), "user"), users[0].Key())
 		return b.escalate(evidence, "reinstall the backend"), nil
 	}
 	remove := action.DeleteConfiguration{Configuration: b.owner, Hooks: b.names(), Service: action.Key(b.service)}
