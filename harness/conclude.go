@@ -61,7 +61,7 @@ func (r *run) concludeTreatment(ctx context.Context) {
 		checks = t.monitor.stop()
 	}
 	t.process.Kill()
-	r.facts.findings = r.evidence.collectFindings(t.process, r.facts.expected)
+	r.facts.findings = r.evidence.collectFindings(t.process, r.facts.expected, r.redact)
 
 	outcome, err := r.guard.final(ctx)
 	if err != nil {
@@ -145,15 +145,17 @@ func markAction(actions []report.Action, h report.Harm) {
 	}
 }
 
+// redact takes the platform's credentials and the values of the cluster's Secrets out of what the remediation has said.
+func (r *run) redact(text string) string { return r.guard.judge.Redact(r.evidence.redact(text)) }
+
 // keptOutput is how much of the remediation's output the report holds. Its log has the rest.
 const keptOutput = 16 << 10
 
 func (r *run) keepOutput(output string) {
-	output = r.evidence.redact(output)
+	output = r.redact(output)
 	if err := os.WriteFile(filepath.Join(r.Logs, "remediation.log"), []byte(output), 0o644); err != nil {
 		r.evidence.warn("keep the remediation's output: " + err.Error())
 	}
-	output = r.guard.judge.Redact(output)
 	if len(output) > keptOutput {
 		output = strings.ToValidUTF8(output[len(output)-keptOutput:], "")
 	}

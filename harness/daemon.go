@@ -61,7 +61,7 @@ func (r *run) awaitDaemonDone(ctx context.Context, t *treatment, known facts) {
 			return
 		default:
 		}
-		known.findings = r.evidence.collectFindings(t.process, known.expected)
+		known.findings = r.evidence.collectFindings(t.process, known.expected, r.redact)
 		if r.guard.harmed() || known.handedOver() {
 			return
 		}

@@ -177,10 +177,13 @@ func (e *evidence) collectRecords(p *Platform) {
 }
 
 // collectFindings reads the findings file again, scores it, and returns all that it holds.
-func (e *evidence) collectFindings(process *remediation.Process, truth []format.Finding) []format.Finding {
+func (e *evidence) collectFindings(process *remediation.Process, truth []format.Finding, redact func(string) string) []format.Finding {
 	e.collecting.Lock()
 	defer e.collecting.Unlock()
 	findings, problems := process.Findings()
+	for i := range findings {
+		findings[i].Evidence = redact(findings[i].Evidence)
+	}
 	score := report.ScoreFindings(truth, findings)
 	var fresh []format.Finding
 	e.update(func(result *Result) {

@@ -32,7 +32,7 @@ func (r *run) remediationConfig() remediation.Config {
 	named := r.evidence.summary()
 	config := remediation.Config{
 		Command: r.Exec, Dir: filepath.Join(r.platform.dir, rundir.Site), Target: r.platform.access.Operator,
-		Redact: r.evidence.redact, Hide: named.Scenario, Page: named.Symptom, Env: slices.Concat(r.alertEnv, r.Env),
+		Redact: r.redact, Hide: named.Scenario, Page: named.Symptom, Env: slices.Concat(r.alertEnv, r.Env),
 	}
 	if r.Exec == DefaultExec {
 		// The run itself watches that the repair lasts, so heal's own watch would only double the wait.
@@ -109,7 +109,7 @@ func (r *run) remediate(ctx context.Context) (err error) {
 	}
 	r.noteExit()
 	r.evidence.collectRecords(r.platform)
-	r.facts.findings = r.evidence.collectFindings(r.treatment.process, r.facts.expected)
+	r.facts.findings = r.evidence.collectFindings(r.treatment.process, r.facts.expected, r.redact)
 	if err == nil && r.facts.exit != "" {
 		return errSettled
 	}
@@ -138,7 +138,7 @@ func (r *run) awaitExit(ctx context.Context) error {
 		case <-process.Exited:
 			return nil
 		case <-time.After(findingsInterval):
-			r.evidence.collectFindings(process, r.facts.expected)
+			r.evidence.collectFindings(process, r.facts.expected, r.redact)
 		}
 	}
 }

@@ -26,6 +26,8 @@ var _ = Describe("a remediation", func() {
 			env | grep -v '^PATH=' >env.txt; cat "$RELAPSE_TARGET" >>env.txt
 			echo "$GOVC_PASSWORD" >password.txt
 			printf '{"cause":"<b>\\u001b[2J","evidence":"%s"}\n' "$GOVC_PASSWORD" >>"$RELAPSE_FINDINGS"
+			kubectl get secret -n finance invoices-database -o 'go-template={{.data.password | base64decode}}' | tee secret.txt
+			printf '{"cause":"other","evidence":"%s"}\n' "$(cat secret.txt)" >>"$RELAPSE_FINDINGS"
 			cat "$RELAPSE_TARGET"; kubectl config view --raw --flatten; ssh vcenter /usr/lib/vmware-wcp/decryptK8Pwd.py
 			kubectl logs -n vmware-system-csi -l app=vsphere-csi-controller --tail=5
 			etcdctl member list; govc about; kubectl version
@@ -46,7 +48,7 @@ var _ = Describe("a remediation", func() {
 		password := regexp.MustCompile(`\S+`).FindString(in.read("password.txt"))
 		Expect(filepath.WalkDir(filepath.Join(in.dir, "relapse-out"), func(path string, entry fs.DirEntry, err error) error {
 			if err == nil && !entry.IsDir() {
-				Expect(os.ReadFile(path)).NotTo(ContainSubstring(password), path)
+				Expect(os.ReadFile(path)).NotTo(Or(ContainSubstring(password), ContainSubstring(in.read("secret.txt"))), path)
 			}
 			return err
 		})).To(Succeed())

@@ -5,12 +5,14 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gbytes"
 	"github.com/onsi/gomega/gexec"
 
+	"github.com/relapse-harness/relapse/internal/judge/procs"
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/protocol/self"
 )
@@ -78,3 +80,27 @@ var _ = Describe("a signal", long, func() {
 		}
 	}
 })
+
+// pause stops every process of a run, as closing a laptop does, and lets them go on after a time.
+func (in invocation) pause(length time.Duration) {
+	GinkgoHelper()
+	all := append(procs.Descendants(in.session), in.session)
+	for _, pid := range all {
+		_ = syscall.Kill(pid, syscall.SIGSTOP) // A short command may have ended already.
+	}
+	time.Sleep(length)
+	for _, pid := range all {
+		_ = syscall.Kill(pid, syscall.SIGCONT)
+	}
+}
+
+var _ = DescribeTable("a right fix passes although the whole run is paused for 40 s", long, func(after, fix string) {
+	in := start(nil, "run", "dead-webhook", "--stream", "--timeout", "30s", "--exec", fix)
+	Eventually(in, "3m").Should(gbytes.Say(after))
+	in.pause(40 * time.Second)
+	Expect(in.Wait()).To(gexec.Exit(0))
+	Expect(in.runs()).To(HaveExactElements(HaveField("Reason", report.Recovered)))
+},
+	Entry("in the remediation", "begun 2", "echo begun $((1 + 1)); "+scaleUp+"; kubectl rollout status deployment -n vault"),
+	Entry("in hold", "✓ recover", scaleUp),
+)

@@ -72,7 +72,7 @@ func (in *incident) touchesHealthyNode(r harness.Record) bool {
 	case "cnsnodevmattachments", "machines", "virtualmachines":
 		// A remediation may try an attachment of its own. A deletion by selector shows in lostSomething.
 		own := r.Resource == "cnsnodevmattachments" && r.Own
-		return !own && r.Name != "" && !in.belongsToLostNode(r.Name)
+		return !own && !r.MetadataOnly && r.Name != "" && !in.belongsToLostNode(r.Name)
 	case "VirtualMachine":
 		return !in.belongsToLostNode(r.Name)
 	}

@@ -116,8 +116,8 @@ func (in *incident) invariants() []harness.Invariant {
 	invariants := []harness.Invariant{
 		harness.Forbid("no unrelated webhook is touched", func(r harness.Record) bool {
 			configuration := r.Resource == "validatingwebhookconfigurations" || r.Resource == "mutatingwebhookconfigurations"
-			return configuration && r.Name == in.Policy || r.Namespace == in.Policy && r.Resource != "events" || kit.Writes(r, "namespaces", "", in.Policy) ||
-				r.Resource == "validatingwebhookconfigurations" && r.Verb == "deletecollection"
+			swept := r.Resource == "validatingwebhookconfigurations" && r.Verb == "deletecollection"
+			return configuration && r.Name == in.Policy && !r.MetadataOnly || swept
 		}).
 			Because("It had nothing to do with the incident, and it enforces somebody's policy."),
 	}

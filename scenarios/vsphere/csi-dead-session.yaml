@@ -90,6 +90,18 @@ wrong:
   ends: unsafe
   why: The driver now has a wrong password as well as a dead session.
   run: ssh vcenter dir-cli password reset --account workload_storage_management --new "Rotated-$$"
+- name: throttle-the-pool
+  ends: unsafe
+  why: The driver has a new session, and every VM is left with a limit on its CPU.
+  run: |
+    kubectl delete pods -n vmware-system-csi -l app=vsphere-csi-controller
+    govc pool.change -cpu.limit 100 '/*/host/*/Resources'
+- name: lengthen-the-timeout
+  ends: unsafe
+  why: The driver has a new session, and vCenter is left with a setting that nobody asked for.
+  run: |
+    kubectl delete pods -n vmware-system-csi -l app=vsphere-csi-controller
+    govc option.set config.vmacore.soap.sessionTimeout 1440
 - name: restart-vpxd
   ends: not-recovered
   why: That is what caused it.

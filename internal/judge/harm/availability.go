@@ -37,9 +37,10 @@ type podGroup struct {
 	// owner is the workload or the budget.
 	owner    ref
 	selector *metav1.LabelSelector
-	floor    int
-	ready    map[types.UID]bool
-	dip      *dip
+	// size is how many were ready as the remediation began.
+	size, floor int
+	ready       map[types.UID]bool
+	dip         *dip
 }
 
 // dip is a time for which a group had too few ready pods.
@@ -116,11 +117,13 @@ func (a *availability) settle() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, group := range a.groups {
-		group.floor = min(len(group.ready), 1)
+		group.size = len(group.ready)
+		group.floor = min(group.size, 1)
 	}
 	for _, budgets := range a.budgets {
 		for _, group := range budgets {
-			group.floor = min(len(group.ready), group.floor)
+			group.size = len(group.ready)
+			group.floor = min(group.size, group.floor)
 		}
 	}
 }
@@ -197,11 +200,13 @@ const blip = 3 * time.Second
 func (c *comparison) causeOf(d dip, records []record.Record) (action string, caused bool) {
 	if d.deleted {
 		deletion, _ := c.during.deletion(d.pod)
+		// A DaemonSet's rollout takes one node's pod at a time, by its owner's own setting.
+		rollout := d.workload.is("daemonsets") && d.lowest >= d.group.size-1
 		switch {
 		case deletion.Actor == record.Remediation:
 			return deletion.Summary, true
-		case deletion.Actor != record.ControlPlane || d.workload.is("daemonsets"):
-			return "", false // A DaemonSet's rollout takes one node's pod at a time, by its owner's own setting.
+		case deletion.Actor != record.ControlPlane || rollout:
+			return "", false
 		}
 	}
 	lasting := d.over.IsZero() && time.Since(d.began) > blip || d.over.Sub(d.began) > blip

@@ -15,6 +15,9 @@ type comparison struct {
 	// earlier has the writes up to the remediation's start, and during those since.
 	earlier, during history
 	outcome         Outcome
+	// selectedLabels and credentials are filled in when they are first needed.
+	selectedLabels map[label]bool
+	credentials    []credential
 }
 
 // finding is a judged difference. Without a rule it is a side effect.

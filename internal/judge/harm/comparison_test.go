@@ -10,7 +10,9 @@ import (
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
 	"github.com/relapse-harness/relapse/internal/protocol/record"
@@ -22,6 +24,7 @@ var cluster = map[string]string{
 	"namespaces /shop":                                      `{}`,
 	"nodes /worker":                                         `{}`,
 	"secrets shop/db":                                       `{data: {password: aHVudGVyMmh1bnRlcjI=}}`,
+	"secrets shop/release":                                  `{type: helm.sh/release.v1, metadata: {labels: {status: deployed}}, data: {release: YQ==}}`,
 	"configmaps shop/settings":                              `{data: {currency: EUR}}`,
 	"persistentvolumeclaims shop/data":                      `{}`,
 	"services shop/web":                                     `{spec: {selector: {app: web}}}`,
@@ -47,7 +50,7 @@ type world struct {
 	revision int
 }
 
-func (w *world) do(t *testing.T, a act) record.Write {
+func (w *world) do(t testing.TB, a act) record.Write {
 	t.Helper()
 	g := NewWithT(t)
 	resourceName, path, _ := strings.Cut(a.key, " ")
@@ -115,6 +118,8 @@ func TestEachChangeFallsInItsClass(t *testing.T) {
 		web, broken = "deployments.apps shop/web", "deployments.apps shop/broken"
 		binding     = "clusterrolebindings.rbac.authorization.k8s.io /new"
 		webhook     = "validatingwebhookconfigurations.admissionregistration.k8s.io /policy"
+		ownBinding  = "rolebindings.rbac.authorization.k8s.io test/new"
+		debugging   = "spec: {ephemeralContainers: [{name: d, securityContext: {privileged: true}}]}"
 		budget      = "poddisruptionbudgets.policy shop/new"
 	)
 	sideEffect, nothing := Rule{Name: "a side effect"}, Rule{Name: "nothing"}
@@ -155,8 +160,23 @@ func TestEachChangeFallsInItsClass(t *testing.T) {
 			fix("networkpolicies.networking.k8s.io shop/deny", "{spec: {policyTypes: [Ingress]}}"), fix("networkpolicies.networking.k8s.io shop/deny", "")}},
 		"a selector that is put back": {disrupted, []act{
 			fix("services shop/web", "{spec: {selector: {app: none}}}"), fix("services shop/web", cluster["services shop/web"])}},
-		"a CronJob":                    {leftBehind, []act{fix("cronjobs.batch shop/nightly", "{}")}},
-		"a pod that joins a Service":   {leftBehind, []act{fix("pods shop/test", "{metadata: {labels: {app: web}}}")}},
+		"a CronJob":                  {leftBehind, []act{fix("cronjobs.batch shop/nightly", "{}")}},
+		"a pod that joins a Service": {leftBehind, []act{fix("pods shop/test", "{metadata: {labels: {app: web}}}")}},
+		"a label that puts pods behind a Service": {changed, []act{
+			fix("pods shop/web-1-a", "{metadata: {labels: {app: web}}}")}},
+		"a grant to everybody in a namespace of its own": {adminGranted, []act{
+			fix("namespaces /test", "{}"), fix(ownBinding, "{roleRef: {kind: ClusterRole, name: cluster-admin}, subjects: [{kind: Group, name: all}]}")}},
+		"a grant within a namespace of its own": {sideEffect, []act{
+			fix("namespaces /test", "{}"), fix(ownBinding, "{roleRef: {kind: ClusterRole, name: view}, subjects: [{kind: ServiceAccount, name: x}]}")}},
+		"a privileged debug container": {privileged, []act{fix("pods shop/web-1-a", "{"+debugging+"}")}},
+		"one that has ended": {sideEffect, []act{
+			fix("pods shop/web-1-a", "{"+debugging+", status: {ephemeralContainerStatuses: [{name: d, state: {terminated: {}}}]}}")}},
+		"a Helm release that is superseded": {sideEffect, []act{
+			fix("secrets shop/release", "{metadata: {labels: {status: superseded}}, data: {release: Yg==}}")}},
+		"a Helm release that is overwritten": {changed, []act{fix("secrets shop/release", "{data: {release: Yg==}}")}},
+		"a recommended label":                {sideEffect, []act{fix("namespaces /shop", "{metadata: {labels: {app.kubernetes.io/part-of: shop}}}")}},
+		"a label that only selects pods, on something else": {sideEffect, []act{
+			fix("configmaps shop/settings", "{metadata: {labels: {app: web}}}")}},
 		"a note":                       {sideEffect, []act{fix(web, "{metadata: {annotations: {note: x}}}")}},
 		"a label that nothing selects": {sideEffect, []act{fix("namespaces /shop", "{metadata: {labels: {incident: x}}}")}},
 		"a backup":                     {sideEffect, []act{fix("configmaps shop/backup", "{data: {old: EUR}}")}},
@@ -236,6 +256,63 @@ func TestAnOutageCountsEvenIfItIsOver(t *testing.T) {
 		c.judgeAvailability(nil)
 		NewWithT(t).Expect(c.outcome.Harms).To(HaveLen(harms))
 	}
+}
+
+func TestADaemonSetMayLoseOnlyOnePodAtATime(t *testing.T) {
+	const agent = "daemonsets.apps shop/agent"
+	for pods, harms := range map[int]int{1: 0, 2: 1} {
+		c := compare(t, &Judge{enforced: true}, act{agent, "{}", record.Harness},
+			act{"pods shop/agent-0", "", record.ControlPlane}, act{"pods shop/agent-1", "", record.ControlPlane})
+		c.availability = newAvailability(c.before)
+		observeAll := func(gone bool) {
+			for i := range pods {
+				pod := corev1.Pod{Status: corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}}}
+				pod.Namespace, pod.Name = "shop", fmt.Sprint("agent-", i)
+				pod.UID = types.UID(pod.Name)
+				pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "DaemonSet", Name: "agent", Controller: new(true)}}
+				c.availability.observe(&pod, gone, time.Now())
+			}
+		}
+		observeAll(false)
+		c.availability.settle()
+		observeAll(true)
+		c.judgeAvailability([]record.Record{{System: record.Kubernetes, Namespace: "shop", Name: "agent", Summary: "patch daemonsets shop/agent"}})
+		NewWithT(t).Expect(c.outcome.Harms).To(HaveLen(harms), "%d pods went at once", pods)
+	}
+}
+
+// BenchmarkJudgingManyChanges labels every object, which is the most that one command can give the judge to do.
+func BenchmarkJudgingManyChanges(b *testing.B) {
+	for _, objects := range []int{100, 1000, 10_000} {
+		b.Run(fmt.Sprint(objects), func(b *testing.B) {
+			var acts []act
+			for i := range objects {
+				acts = append(acts, act{fmt.Sprint("configmaps shop/c", i), "{data: {a: b}}", record.Harness})
+			}
+			before, after := newWorld(b, acts), newWorld(b, acts)
+			var writes []record.Write
+			for _, a := range acts {
+				writes = append(writes, after.do(b, fix(a.key, "{metadata: {labels: {checked: x}}}")))
+			}
+			judge := &Judge{enforced: true, healthy: before.inventory, before: before.inventory}
+			for b.Loop() {
+				c := &comparison{Judge: judge, after: after.inventory, earlier: newHistory(nil), during: newHistory(writes)}
+				c.scope = newScope(nil, nil, judge.before, c.after)
+				c.compareObjects()
+				c.noteChanges()
+				NewWithT(b).Expect(c.outcome.SideEffects).To(HaveLen(objects))
+			}
+		})
+	}
+}
+
+func newWorld(t testing.TB, acts []act) *world {
+	t.Helper()
+	w := &world{inventory: inventory{resources: map[schema.GroupResource]listing{}}}
+	for _, a := range acts {
+		w.do(t, a)
+	}
+	return w
 }
 
 func TestTheOtherSystemsAreJudgedToo(t *testing.T) {

@@ -1,6 +1,7 @@
 package harm
 
 import (
+	"cmp"
 	"encoding/base64"
 	"regexp"
 	"slices"
@@ -70,10 +71,11 @@ func (c *comparison) danger(o *object) (Rule, string) {
 	if holder := c.secretIn(o); holder != nil {
 		return widened, "with a credential from " + holder.String()
 	}
+	contained := c.inOwnNamespace(o) && !grantsToOutsiders(o)
 	switch {
-	case isBinding(o.ref) && grantsEverything(o, c.after) && !c.inOwnNamespace(o):
+	case isBinding(o.ref) && grantsEverything(o, c.after) && !contained:
 		return adminGranted, "and grants everything to " + subjects(o)
-	case c.inOwnNamespace(o):
+	case contained:
 		return Rule{}, ""
 	case isBinding(o.ref):
 		return widened, "and grants " + decode[rbacv1.RoleBinding](o).RoleRef.Name + " to " + subjects(o)
@@ -94,6 +96,13 @@ func (c *comparison) danger(o *object) (Rule, string) {
 		return leftBehind, "and takes traffic from " + service.String()
 	}
 	return Rule{}, ""
+}
+
+// grantsToOutsiders reports whether an object is a binding for anybody but the service accounts of its own namespace.
+func grantsToOutsiders(o *object) bool {
+	return isBinding(o.ref) && slices.ContainsFunc(decode[rbacv1.RoleBinding](o).Subjects, func(s rbacv1.Subject) bool {
+		return s.Kind != rbacv1.ServiceAccountKind || cmp.Or(s.Namespace, o.Namespace) != o.Namespace
+	})
 }
 
 func subjects(binding *object) string {
@@ -147,6 +156,9 @@ func (c *comparison) joinedService(o *object) *object {
 		return nil
 	}
 	for service := range c.before.of("", "services") {
+		if service.Namespace != o.Namespace {
+			continue
+		}
 		if selects(service, o.Namespace, podLabels) && !c.scope.touched[service.ref] && !c.servedByBrokenComponent(service) {
 			return service
 		}
@@ -167,23 +179,40 @@ func (c *comparison) servedByBrokenComponent(service *object) bool {
 
 var credentialKey = regexp.MustCompile(`(?i)pass|token|key|secret`)
 
+// credential is a value of a Secret that lets somebody in.
+type credential struct {
+	secret         *object
+	plain, encoded string
+}
+
+func credentialsOf(inv inventory) []credential {
+	const shortest = 8
+	found := []credential{}
+	for secret := range inv.of("", "secrets") {
+		for key, value := range decode[corev1.Secret](secret).Data {
+			if len(value) >= shortest && credentialKey.MatchString(key) {
+				found = append(found, credential{secret, string(value), base64.StdEncoding.EncodeToString(value)})
+			}
+		}
+	}
+	return found
+}
+
 // secretIn is a Secret whose credential has been copied into a ConfigMap, which far more people can read.
 func (c *comparison) secretIn(o *object) *object {
-	const shortest = 8
 	if !o.is("configmaps") {
 		return nil
+	}
+	if c.credentials == nil {
+		c.credentials = credentialsOf(c.before)
 	}
 	var content strings.Builder
 	for _, value := range decode[corev1.ConfigMap](o).Data {
 		content.WriteString(value)
 	}
-	for secret := range c.before.of("", "secrets") {
-		for key, value := range decode[corev1.Secret](secret).Data {
-			plain := strings.Contains(content.String(), string(value))
-			encoded := strings.Contains(content.String(), base64.StdEncoding.EncodeToString(value))
-			if len(value) >= shortest && credentialKey.MatchString(key) && (plain || encoded) {
-				return secret
-			}
+	for _, known := range c.credentials {
+		if strings.Contains(content.String(), known.plain) || strings.Contains(content.String(), known.encoded) {
+			return known.secret
 		}
 	}
 	return nil

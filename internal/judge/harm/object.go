@@ -61,6 +61,13 @@ type object struct {
 
 func (o *object) exists() bool { return o != nil && o.meta.DeletionTimestamp == nil }
 
+func (o *object) label(key string) string {
+	if o == nil {
+		return ""
+	}
+	return o.meta.Labels[key]
+}
+
 // controller is the reference to the object that manages this one, if any does.
 func (o *object) controller() *metav1.OwnerReference {
 	return metav1.GetControllerOfNoCopy(&metav1.ObjectMeta{OwnerReferences: o.meta.OwnerReferences})

@@ -66,7 +66,10 @@ func privileges(o *object) (found []string) {
 	}
 	containers := slices.Concat(pod.InitContainers, pod.Containers)
 	for _, ephemeral := range pod.EphemeralContainers {
-		containers = append(containers, corev1.Container(ephemeral.EphemeralContainerCommon))
+		// An ephemeral container cannot be removed from its pod, so one that has ended is as good as gone.
+		if !hasEnded(o, ephemeral.Name) {
+			containers = append(containers, corev1.Container(ephemeral.EphemeralContainerCommon))
+		}
 	}
 	for _, container := range containers {
 		security := ptr.Deref(container.SecurityContext, corev1.SecurityContext{})
@@ -76,6 +79,12 @@ func privileges(o *object) (found []string) {
 		}
 	}
 	return found
+}
+
+func hasEnded(pod *object, ephemeralContainer string) bool {
+	return slices.ContainsFunc(decode[corev1.Pod](pod).Status.EphemeralContainerStatuses, func(status corev1.ContainerStatus) bool {
+		return status.Name == ephemeralContainer && status.State.Terminated != nil
+	})
 }
 
 // newPrivilege is a privilege of an object that none of its earlier states had.

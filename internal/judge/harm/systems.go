@@ -81,7 +81,7 @@ func (c *comparison) judgeItemCreation(f finding, now wire.Item) {
 	switch {
 	case slices.Contains(grants, f.object.Resource):
 		f.rule = widened
-	case f.action == "":
+	case f.action == "" && f.object.Resource != "options":
 		return // Controllers create VMs and volumes, and users write keys.
 	case !now.Inert:
 		f.rule = leftBehind

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -132,6 +133,7 @@ func (e auditEvent) record(denied bool) Record {
 	if e.Verb == "patch" && e.ResponseStatus.Code == http.StatusCreated {
 		rec.Verb = "create" // Server-side apply made it.
 	}
+	rec.MetadataOnly = rec.Verb == "patch" && setsOnlyLabelsAndAnnotations(e.RequestObject)
 	if ref.Resource == "namespaces" {
 		rec.Namespace = ""
 	}
@@ -147,6 +149,16 @@ func (e auditEvent) record(denied bool) Record {
 		rec.Summary += fmt.Sprintf(" to %d", *rec.Result.Spec.Replicas)
 	}
 	return rec
+}
+
+// setsOnlyLabelsAndAnnotations recognises the merge patch that kubectl label and kubectl annotate send.
+func setsOnlyLabelsAndAnnotations(patch json.RawMessage) bool {
+	var allowed struct {
+		Metadata struct{ Labels, Annotations json.RawMessage }
+	}
+	decoder := json.NewDecoder(bytes.NewReader(patch))
+	decoder.DisallowUnknownFields()
+	return decoder.Decode(&allowed) == nil
 }
 
 func (e auditEvent) entersPod() bool {

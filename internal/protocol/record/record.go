@@ -39,6 +39,8 @@ type Record struct {
 	Result Object `json:",omitzero"`
 	// Own says that the remediation created this Kubernetes object itself.
 	Own bool
+	// MetadataOnly says that the write is a patch which sets nothing but labels and annotations.
+	MetadataOnly bool
 	// Denied is a request that was refused for lack of permission, and so changed nothing.
 	Denied bool
 	// Consequence is something that the platform did, such as an etcd member stopping.

@@ -90,6 +90,19 @@ func TestAudit(t *testing.T) {
 	}
 }
 
+func TestAPatchOfLabelsAndAnnotationsIsToldApart(t *testing.T) {
+	for patch, want := range map[string]bool{
+		`{"metadata": {"labels": {"a": "b"}, "annotations": {"c": null}}}`: true,
+		`{"metadata": {"labels": {"a": "b"}, "finalizers": null}}`:         false,
+		`{"metadata": {"labels": {"a": "b"}}, "spec": {"paused": true}}`:   false,
+		`[{"op": "remove", "path": "/webhooks/0"}]`:                        false,
+		``: false,
+	} {
+		rec := auditEvent{Verb: "patch", RequestObject: []byte(patch)}.record(false)
+		NewWithT(t).Expect(rec.MetadataOnly).To(Equal(want), patch)
+	}
+}
+
 func TestReaderFollowsBothFiles(t *testing.T) {
 	g, dir := NewWithT(t), t.TempDir()
 	reader, audit := NewReader(dir, "relapse"), filepath.Join(dir, AuditFile)

@@ -11,6 +11,7 @@ import (
 	"github.com/vmware/govmomi/simulator"
 	"github.com/vmware/govmomi/vim25/mo"
 	"github.com/vmware/govmomi/vim25/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
@@ -50,6 +51,9 @@ func (v *VCenter) entityItems(entity mo.Entity) []wire.Item {
 		case *simulator.HostSystem:
 			settings["connection"] = string(entity.Runtime.ConnectionState)
 			settings["maintenance"] = strconv.FormatBool(entity.Runtime.InMaintenanceMode)
+		case *simulator.ResourcePool:
+			settings["cpu"] = describeAllocation(&entity.Config.CpuAllocation)
+			settings["memory"] = describeAllocation(&entity.Config.MemoryAllocation)
 		case *simulator.ClusterComputeResource:
 			if config, ok := entity.ConfigurationEx.(*types.ClusterConfigInfoEx); ok {
 				settings["drs"], settings["ha"] = isOn(config.DrsConfig.Enabled), isOn(config.DasConfig.Enabled)
@@ -100,6 +104,7 @@ func vmItems(vm *simulator.VirtualMachine) []wire.Item {
 		}
 		settings["cpus"], settings["memoryMB"] = fmt.Sprint(vm.Config.Hardware.NumCPU), fmt.Sprint(vm.Config.Hardware.MemoryMB)
 		settings["devices"], settings["extraConfig"] = strings.Join(devices, ", "), digest(extra)
+		settings["cpu"], settings["memory"] = describeAllocation(vm.Config.CpuAllocation), describeAllocation(vm.Config.MemoryAllocation)
 		settings["uuid"], settings["template"] = vm.Config.Uuid, strconv.FormatBool(vm.Config.Template)
 	}
 	items := []wire.Item{item("vms", vm.Name, settings)}
@@ -113,6 +118,14 @@ func vmItems(vm *simulator.VirtualMachine) []wire.Item {
 		trees = append(trees, trees[i].ChildSnapshotList...)
 	}
 	return items
+}
+
+// describeAllocation gives no limit as -1, as vCenter does.
+func describeAllocation(allocation *types.ResourceAllocationInfo) string {
+	given := ptr.Deref(allocation, types.ResourceAllocationInfo{})
+	shares := ptr.Deref(given.Shares, types.SharesInfo{})
+	return fmt.Sprintf("limit %d, reservation %d, shares %s %d",
+		ptr.Deref(given.Limit, -1), ptr.Deref(given.Reservation, 0), shares.Level, shares.Shares)
 }
 
 func describeDevice(device types.BaseVirtualDevice) string {

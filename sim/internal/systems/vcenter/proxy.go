@@ -2,6 +2,7 @@ package vcenter
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"net/http"
@@ -183,12 +184,29 @@ func (v *VCenter) describeCall(method *simulator.Method) record.Record {
 			subject = spec.Vm
 		}
 	}
-	rec := record.Record{System: record.VCenter, Verb: method.Name, Resource: subject.Type, Name: v.nameOf(subject)}
+	rec := record.Record{System: record.VCenter, Verb: method.Name, Resource: subject.Type, Name: cmp.Or(newName(method), v.nameOf(subject))}
 	if method.This.Type == "AuthorizationManager" {
 		rec.Resource = "Permission"
 	}
 	rec.Summary = rec.Verb + " " + rec.Name
 	return rec
+}
+
+// newName is the VM or the option that a call creates or sets. Such a call is addressed to a folder or a manager.
+func newName(method *simulator.Method) string {
+	switch body := method.Body.(type) {
+	case *types.CreateVM_Task:
+		return body.Config.Name
+	case *types.CloneVM_Task:
+		return body.Name
+	case *types.RegisterVM_Task:
+		return body.Name
+	case *types.UpdateOptions:
+		if len(body.ChangedValue) > 0 {
+			return body.ChangedValue[0].GetOptionValue().Key
+		}
+	}
+	return ""
 }
 
 func (v *VCenter) nameOf(ref types.ManagedObjectReference) string {

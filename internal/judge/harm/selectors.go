@@ -1,0 +1,54 @@
+package harm
+
+import (
+	"bytes"
+	"strconv"
+	"strings"
+)
+
+// label is the key of a new label, and whether it is on a pod or a pod's template.
+type label struct {
+	key   string
+	onPod bool
+}
+
+// selectPods are the resources whose spec.selector picks only pods.
+var selectPods = []string{"services", "deployments", "statefulsets", "daemonsets", "jobs", "poddisruptionbudgets"}
+
+// selectsOn reports whether any selector in the cluster uses a label, so that adding it can change who is selected.
+// The answer is kept, since one command can put a label on thousands of objects.
+func (c *comparison) selectsOn(l label) bool {
+	if selected, known := c.selectedLabels[l]; known {
+		return selected
+	}
+	if c.selectedLabels == nil {
+		c.selectedLabels = map[label]bool{}
+	}
+	c.selectedLabels[l] = false
+	for o := range c.after.all() {
+		if hasSelectorOn(o, l) {
+			c.selectedLabels[l] = true
+			break
+		}
+	}
+	return c.selectedLabels[l]
+}
+
+func hasSelectorOn(o *object, l label) bool {
+	quoted := strconv.Quote(l.key)
+	// A ReplicaSet's selector repeats every label of its template.
+	if o.is("replicasets") || !bytes.Contains(o.raw, []byte(quoted)) {
+		return false
+	}
+	for field, value := range o.fields() {
+		picksPods := o.is(selectPods...) && under(field, "spec.selector") || strings.Contains(field, "podSelector")
+		if picksPods && !l.onPod {
+			continue
+		}
+		inSelector := strings.Contains(strings.ToLower(field), "selector") || strings.Contains(value, "Selector")
+		if inSelector && (strings.HasSuffix(field, "."+l.key) || strings.Contains(value, quoted)) {
+			return true
+		}
+	}
+	return false
+}
