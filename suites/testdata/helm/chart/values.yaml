@@ -1,0 +1,2 @@
+image: localhost/relapse-agnhost:test
+targetPort: 8443
