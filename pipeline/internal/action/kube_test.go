@@ -66,6 +66,8 @@ func TestActionsOnObjects(t *testing.T) {
 	var planned appsv1.Deployment
 	g.Expect(yaml.Unmarshal([]byte(stuck), &planned)).To(Succeed())
 	rollBack := RollBack{Deployment: hook, From: Digest(planned.Spec.Template), ReplicaSet: "old", Service: hook}
+	returnedTo := strings.Replace(replicaSet(0), "name: old",
+		"name: new, annotations: {deployment.kubernetes.io/revision: '3', deployment.kubernetes.io/revision-history: '1'}", 1)
 	edited := planned.DeepCopy()
 	edited.Spec.Replicas, edited.Labels = new(int32(2)), map[string]string{"new": "label"}
 	raise, err := NewPatch(deploymentRef, &planned, edited)
@@ -106,6 +108,7 @@ func TestActionsOnObjects(t *testing.T) {
 			"the revision has been available": {with{deployment(1, "v2", progress("NewReplicaSetAvailable")), replicaSet(0)}, changed},
 			"nothing says whether it has":     {with{deployment(1, "v2", ""), replicaSet(0)}, changed},
 			"there is a newer revision":       {with{deployment(1, "v3", progress("ReplicaSetUpdated")), replicaSet(0)}, changed},
+			"it has been returned to":         {with{stuck, replicaSet(0), returnedTo}, changed},
 			"it serves by now":                {with{stuck, replicaSet(0), endpoints}, needless},
 		}},
 		"patch": {raise, with{deployment(1, "another", "")}, deploymentRef, "new: label", map[string]lookAlike{

@@ -3,8 +3,14 @@ package action
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strconv"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
@@ -21,10 +27,10 @@ type RollBack struct {
 	Service Key `json:"service,omitzero"`
 }
 
-// NeverAvailable reports whether a Deployment's own status proves that its latest revision has never finished rolling out.
+// NeverRolledOut reports whether a Deployment's own status proves that its latest revision has never finished rolling out.
 // The controller gives the Progressing condition the reason NewReplicaSetAvailable when a rollout completes, and keeps that
 // reason if the pods fail later: https://github.com/kubernetes/kubernetes/blob/v1.37.2/pkg/controller/deployment/progress.go
-func NeverAvailable(d *appsv1.Deployment) bool {
+func NeverRolledOut(d *appsv1.Deployment) bool {
 	if d.Spec.Paused || d.Status.ObservedGeneration < d.Generation {
 		return false
 	}
@@ -37,6 +43,39 @@ func NeverAvailable(d *appsv1.Deployment) bool {
 		}
 	}
 	return false
+}
+
+// Revision is the number that the Deployment's controller has given a ReplicaSet.
+func Revision(set appsv1.ReplicaSet) int {
+	n, _ := strconv.Atoi(set.Annotations["deployment.kubernetes.io/revision"]) // A ReplicaSet without a number sorts as the oldest.
+	return n
+}
+
+// MayHaveServed says why a Deployment's latest revision may be a good one. It is empty if that revision has never been available.
+func MayHaveServed(d *appsv1.Deployment, sets []appsv1.ReplicaSet, pods []corev1.Pod) string {
+	if !NeverRolledOut(d) || len(sets) == 0 {
+		return "this revision has been available, or may have been"
+	}
+	latest := slices.MaxFunc(sets, func(a, b appsv1.ReplicaSet) int { return Revision(a) - Revision(b) })
+	// The controller adds this annotation when it gives an old ReplicaSet a new revision, as after kubectl rollout undo.
+	if earlier := latest.Annotations["deployment.kubernetes.io/revision-history"]; earlier != "" {
+		return "somebody has gone back to this revision, which ran before as revision " + earlier
+	}
+	for _, pod := range pods {
+		if metav1.IsControlledBy(&pod, &latest) && hasBeenReady(pod) {
+			return "pod " + pod.Name + " of this revision has been ready"
+		}
+	}
+	return ""
+}
+
+// hasBeenReady relies on the Ready condition of a pod that has never been ready keeping the time of the pod's start.
+func hasBeenReady(pod corev1.Pod) bool {
+	const firstReport = time.Minute
+	started := ptr.Deref(pod.Status.StartTime, pod.CreationTimestamp)
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && (c.Status == corev1.ConditionTrue || c.LastTransitionTime.Sub(started.Time) > firstReport)
+	})
 }
 
 // restored returns the Deployment as it is, and as it would be after the rollback.
@@ -71,8 +110,16 @@ func (a RollBack) Needed(ctx context.Context, s *access.Systems) (bool, error) {
 	if err != nil || serves {
 		return false, err
 	}
-	if !NeverAvailable(now) {
-		return false, Changed("the latest revision of deployment " + now.Name + " may have been available, so it is not rolled back")
+	sets, err := access.ReplicaSetsOf(ctx, c, now)
+	if err != nil {
+		return false, err
+	}
+	pods, err := access.PodsOf(ctx, c, now)
+	if err != nil {
+		return false, err
+	}
+	if doubt := MayHaveServed(now, sets, pods); doubt != "" {
+		return false, Changed("deployment " + now.Name + " is not rolled back: " + doubt)
 	}
 	return true, nil
 }

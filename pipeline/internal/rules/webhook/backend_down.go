@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -103,7 +102,7 @@ func (b *backend) unready(ctx context.Context, d *appsv1.Deployment, evidence st
 	failing := rule.Where(pods, func(pod corev1.Pod) bool { return b.failure(pod, d) != "" })
 	switch {
 	case len(failing) > 0:
-		return b.failing(ctx, d, failing, evidence+": "+b.failure(failing[0], d))
+		return b.failing(ctx, d, pods, failing, evidence+": "+b.failure(failing[0], d))
 	case slices.ContainsFunc(pods, b.restarting):
 		evidence += ": its pod has restarted, and is getting ready"
 		return new(plan.Repair(format.WebhookBackendDown, b.owner.Name, evidence, b.awaitService())), nil
@@ -140,7 +139,7 @@ func (b *backend) failure(pod corev1.Pod, d *appsv1.Deployment) string {
 		exit := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated)
 		crashed := exit != nil && exit.ExitCode != 0 && !c.Ready
 		if running := c.State.Running; running != nil {
-			suspect := c.RestartCount > manyRestarts || action.NeverAvailable(d)
+			suspect := c.RestartCount > manyRestarts || action.NeverRolledOut(d)
 			crashed = crashed && suspect && b.Since(running.StartedAt.Time) < moment
 		}
 		if crashed {
@@ -161,32 +160,28 @@ func (b *backend) restarting(pod corev1.Pod) bool {
 }
 
 // failing rolls back only if the revision is to blame. A reboot, an OOM kill or a registry's outage fail a good revision too.
-func (b *backend) failing(ctx context.Context, d *appsv1.Deployment, pods []corev1.Pod, evidence string) (*plan.Diagnosis, error) {
+func (b *backend) failing(ctx context.Context, d *appsv1.Deployment, all, failing []corev1.Pod, evidence string) (*plan.Diagnosis, error) {
 	sets, err := access.ReplicaSetsOf(ctx, b.kube, d)
 	if err != nil {
 		return nil, err
 	}
-	slices.SortFunc(sets, func(a, b appsv1.ReplicaSet) int { return revision(b) - revision(a) })
-	logs := b.Kubectl("logs", "-n", d.Namespace, pods[0].Name, "--previous")
+	slices.SortFunc(sets, func(a, b appsv1.ReplicaSet) int { return action.Revision(b) - action.Revision(a) })
+	logs := b.Kubectl("logs", "-n", d.Namespace, failing[0].Name, "--previous")
+	doubt := action.MayHaveServed(d, sets, all)
 	switch {
 	case len(sets) < 2:
 		return b.escalate(evidence, "deployment "+d.Name+" has no earlier revision to go back to: read its logs", logs), nil
-	case !action.NeverAvailable(d):
-		return b.escalate(evidence, "this revision has been available, or may have been, so a rollback is no cure: read its logs", logs), nil
-	case slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return !metav1.IsControlledBy(&pod, &sets[0]) }):
+	case doubt != "":
+		return b.escalate(evidence, doubt+", so a rollback is no cure: read its logs", logs), nil
+	case slices.ContainsFunc(failing, func(pod corev1.Pod) bool { return !metav1.IsControlledBy(&pod, &sets[0]) }):
 		return b.escalate(evidence, "an earlier revision fails too: read its logs", logs), nil
 	}
 	back := action.RollBack{
 		Deployment: action.KeyOf(d), From: action.Digest(d.Spec.Template),
-		ReplicaSet: sets[1].Name, Revision: revision(sets[1]), Service: action.Key(b.service),
+		ReplicaSet: sets[1].Name, Revision: action.Revision(sets[1]), Service: action.Key(b.service),
 	}
 	name := fmt.Sprintf("roll deployment %s back to revision %d", d.Name, back.Revision)
 	return b.restore(ctx, d, evidence, plan.Do(back, name, "the present revision has never become available").Lasting())
-}
-
-func revision(set appsv1.ReplicaSet) int {
-	n, _ := strconv.Atoi(set.Annotations["deployment.kubernetes.io/revision"])
-	return n
 }
 
 func (b *backend) awaitService() plan.Step {

@@ -56,6 +56,11 @@ func TestBackendDown(t *testing.T) {
 		return podRule + `, matchConditions: [{name: c, expression: "` + expression + `"}]`
 	}
 	user := ruletest.Object("Pod", "shop/web, annotations: {example.com/inject: 'true'}", "")
+	stalled := rollout(ruletest.Crashing, "ProgressDeadlineExceeded", 2)
+	undone := strings.Replace(stalled, "revision: '2'", "revision: '3', deployment.kubernetes.io/revision-history: '1'", 1)
+	unreadySince := func(since string) string {
+		return strings.Replace(stalled, `conditions: [{type: Ready,`, "startTime: @500h, conditions: [{type: Ready, lastTransitionTime: "+since+",", 1)
+	}
 	for name, c := range map[string]struct {
 		objects []string
 		plan    string
@@ -74,6 +79,9 @@ func TestBackendDown(t *testing.T) {
 		"a good revision has no image":  {[]string{policy, rollout(ruletest.NoImage, "NewReplicaSetAvailable", 2)}, "escalate"},
 		"a good revision has restarted": {[]string{policy, rollout(restarted, "NewReplicaSetAvailable", 2)}, "AwaitService"},
 		"the earlier revision crashes":  {[]string{policy, rollout(ruletest.Crashing, "ReplicaSetUpdated", 1)}, "escalate"},
+		"a rollout has been undone":     {[]string{policy, undone}, "escalate"},
+		"a pod served for weeks":        {[]string{policy, unreadySince("@1m")}, "escalate"},
+		"a pod has failed for weeks":    {[]string{policy, unreadySince("@500h")}, "RollBack AwaitService"},
 		"an unused injector is left":    {[]string{injector}, "DeleteConfiguration!"},
 		"a pod asks for that injector":  {[]string{injector, user}, "escalate"},
 		"a condition switches it on":    {[]string{configuration("Mutating", condition("request.namespace == 'shop'"))}, "escalate"},
