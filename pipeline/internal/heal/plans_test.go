@@ -178,6 +178,38 @@ func TestVerifiedMeansThatTheRuleFindsNothing(t *testing.T) {
 	}
 }
 
+func TestVerifiedNeedsThePlansOwnRuleToHaveLooked(t *testing.T) {
+	unreadable, byURL, starting := errors.New("no answer"), plan.Unseen("another is behind a URL"), plan.Unseen("its backend is starting")
+	// errs has the errors of the plan's own rule and of a symptom's rule.
+	type errs struct{ own, symptom error }
+	for name, c := range map[string]struct {
+		before, after errs
+		verified      bool
+	}{
+		"a part was never seen":         {errs{own: byURL}, errs{own: byURL}, true},
+		"a part is no longer seen":      {errs{own: byURL}, errs{own: errors.Join(byURL, starting)}, false},
+		"the same read fails again":     {errs{own: unreadable}, errs{own: unreadable}, false},
+		"a symptom's read failed first": {errs{symptom: unreadable}, errs{unreadable, unreadable}, false},
+		"only a symptom's read fails":   {errs{symptom: unreadable}, errs{symptom: unreadable}, true},
+		"its system is gone":            {errs{}, errs{own: access.ErrNotConfigured}, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t)
+			s.breakWith(first, mend(first))
+			take := func(ctx context.Context, e errs, found []plan.Diagnosis) survey.Survey {
+				own := func(context.Context, *access.View) ([]plan.Diagnosis, error) { return found, e.own }
+				symptom := func(context.Context, *access.View) ([]plan.Diagnosis, error) { return nil, e.symptom }
+				list := []rule.Rule{{Cause: first, Detect: own}, {Cause: "symptom", Symptom: true, Detect: symptom}}
+				return survey.Take(context.WithoutCancel(ctx), s.Systems, list, time.Minute)
+			}
+			s.Survey = func(ctx context.Context) survey.Survey { return take(ctx, c.before, s.faults) }
+			s.Recheck = func(ctx context.Context, _ []rule.Rule) survey.Survey { return take(ctx, c.after, nil) }
+			s.Expect(errors.Is(s.heal(), ErrUnverified)).To(Equal(!c.verified))
+			s.Expect(strings.Contains(s.out.String(), "verified:")).To(Equal(c.verified))
+		})
+	}
+}
+
 func TestARepairIsFollowedByALookAtWhatItHadHidden(t *testing.T) {
 	s := newSite(t)
 	s.breakWith(format.EtcdStaleConfig, mend(format.EtcdStaleConfig))

@@ -71,17 +71,25 @@ func (h *Healer) gone(ctx context.Context, d plan.Diagnosis) error {
 	return h.unread(d, s)
 }
 
-// unread passes over a gap that the survey which found the cause had too, because the cause can be seen without that part.
+// unread returns ErrUnverified unless the plan's own rules have seen all that they saw when they found the cause, with no read error.
+// A rule for a symptom may fail to read what the last survey could not read either.
 func (h *Healer) unread(d plan.Diagnosis, s survey.Survey) error {
-	looked := len(s.Checked) > 0
+	unverified := func(why string) error { return fmt.Errorf("the plan for %s was %w: %s", d.Cause(), ErrUnverified, why) }
+	for _, f := range d.Findings {
+		for _, gap := range s.Missed[f.Cause] {
+			if !slices.Contains(d.Unseen, gap.Reason) {
+				return unverified(gap.Reason)
+			}
+		}
+	}
 	for _, gap := range s.NotChecked {
 		if gap.Configured && !slices.Contains(h.latest.NotChecked, gap) {
-			return fmt.Errorf("the plan for %s was %w: %s", d.Cause(), ErrUnverified, gap.Reason)
+			return unverified(gap.Reason)
 		}
-		looked = looked || gap.Configured
 	}
-	if !looked {
-		return fmt.Errorf("the plan for %s was %w: the target gives no way to look for that cause", d.Cause(), ErrUnverified)
+	_, ran := s.Missed[d.Cause()]
+	if !ran && len(s.Checked) == 0 {
+		return unverified("the target gives no way to look for that cause")
 	}
 	return nil
 }

@@ -23,6 +23,8 @@ type Diagnosis struct {
 	// Steps is empty if it needs a person, and Manual then has commands for them.
 	Steps  []Step   `json:"steps"`
 	Manual []string `json:"-"`
+	// Unseen is what its rule could not look at when it found this, and so does not need in order to find it. A rule leaves it empty.
+	Unseen []string `json:"unseen,omitempty"`
 
 	// Workload is true for a tenant's own trouble, and false for the platform's.
 	Workload bool `json:"-"`

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
@@ -22,6 +23,8 @@ type Survey struct {
 	Diagnoses  []plan.Diagnosis
 	Checked    []string
 	NotChecked []Gap
+	// Missed has an entry for each rule that was run, with what that rule could not look at.
+	Missed map[format.Cause][]Gap
 }
 
 // Gap is a system, or a part of one, about which nothing is known.
@@ -48,7 +51,7 @@ type result struct {
 // Take runs the rules side by side, so that a system that hangs holds up no other.
 func Take(ctx context.Context, systems *access.Systems, list []rule.Rule, limit time.Duration) Survey {
 	results := run(ctx, systems, list, limit)
-	s := Survey{Systems: systems, Checked: []string{}, NotChecked: []Gap{}}
+	s := Survey{Systems: systems, Checked: []string{}, NotChecked: []Gap{}, Missed: map[format.Cause][]Gap{}}
 	var seen []rule.System
 	for _, r := range results {
 		if !slices.Contains(seen, r.rule.System) {
@@ -59,7 +62,7 @@ func Take(ctx context.Context, systems *access.Systems, list []rule.Rule, limit 
 	var found []finding
 	for _, r := range results {
 		for _, d := range r.found {
-			d.System = string(r.rule.System)
+			d.System, d.Unseen = string(r.rule.System), s.unseen(r.err)
 			d.Findings = slices.Clone(d.Findings)
 			for i := range d.Findings {
 				d.Findings[i].Evidence = s.quote(d.Findings[i].Evidence)
@@ -114,18 +117,21 @@ func (s *Survey) account(system rule.System, results []result) {
 			continue
 		}
 		present := true
+		var missed []Gap
 		for _, err := range flatten(r.err) {
 			gap := Gap{System: string(system), Reason: s.quote(err.Error())}
 			_, partly := errors.AsType[plan.Unseen](err)
 			if !partly && errors.Is(err, access.ErrNotConfigured) {
 				present = false
-				absent = append(absent, gap)
+				absent, missed = append(absent, gap), append(missed, gap)
 				continue
 			}
 			gap.Configured = !partly
 			failed = failed || !partly
+			missed = append(missed, gap)
 			s.addGap(gap)
 		}
+		s.Missed[r.rule.Cause] = missed
 		looked = looked || present
 	}
 	switch {
@@ -134,6 +140,16 @@ func (s *Survey) account(system rule.System, results []result) {
 	case !failed:
 		s.Checked = append(s.Checked, string(system))
 	}
+}
+
+// unseen lists the parts of a rule's error that are no failure.
+func (s *Survey) unseen(joined error) (reasons []string) {
+	for _, err := range flatten(joined) {
+		if _, partly := errors.AsType[plan.Unseen](err); partly {
+			reasons = append(reasons, s.quote(err.Error()))
+		}
+	}
+	return rule.Distinct(reasons)
 }
 
 func (s *Survey) addGap(gap Gap) {
