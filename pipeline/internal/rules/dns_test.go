@@ -87,7 +87,20 @@ func TestNetworkPolicies(t *testing.T) {
 	const toPods = `{ports: [{protocol: UDP, port: 53}],
  to: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-system}}, podSelector: {matchLabels: {k8s-app: kube-dns}}}]}`
 	cache := app{Kind: "DaemonSet", Namespace: "kube-system", Name: "node-local-dns", Pods: one, Port: 53, Spec: "hostNetwork: true"}.YAML()
+	cilium := func(name string) string { return object("cilium.io/v2 CiliumNetworkPolicy", name, "") }
+	global := object("crd.antrea.io/v1beta1 ClusterNetworkPolicy", "allow-dns", "")
+	const globalPath = "/apis/crd.antrea.io/v1beta1/clusternetworkpolicies"
+	none := ruletest.Text(200, `{"apiVersion":"crd.antrea.io/v1beta1","kind":"ClusterNetworkPolicyList","items":[]}`)
+	blocked := list("netpol-blocks-dns shop (workload)")
 	run(t,
+		check{name: "a plugin's kind is only served", objects: with("", global), paths: paths{globalPath: none}, want: blocked},
+		check{name: "a plugin's policy for the cluster", objects: with("", global), says: "ClusterNetworkPolicy allow-dns"},
+		check{name: "a plugin's policy in the namespace", objects: with("", cilium("shop/dns")), says: "CiliumNetworkPolicy dns"},
+		check{name: "a plugin's policy elsewhere", objects: with("", cilium("bank/dns")), want: blocked},
+		check{
+			name: "a plugin's policies cannot be read", objects: with("", global), says: "listing clusternetworkpolicies",
+			paths: paths{globalPath: ruletest.Refusal(403, "Forbidden", "no")},
+		},
 		check{name: "deny all", objects: with(""), want: list("netpol-blocks-dns shop (workload)")},
 		check{name: "only TCP", objects: with("{ports: [{port: 53}]}"), want: list("netpol-blocks-dns shop (workload)")},
 		check{

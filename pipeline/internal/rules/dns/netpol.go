@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
@@ -31,7 +30,7 @@ func init() {
 		Subject:  "the namespace's name",
 		Evidence: "NetworkPolicies keep running pods from port 53 of cluster DNS, or of the node-local cache if there is one",
 		Remedy:   "Escalate, since the policy belongs to the namespace's owner",
-		Reads:    reads("networkpolicies.networking.k8s.io", "namespaces"),
+		Reads:    reads(append(otherPolicyReads(), "networkpolicies.networking.k8s.io", "namespaces")...),
 		Detect:   detectPolicies,
 	})
 }
@@ -49,7 +48,7 @@ type resolver struct {
 	namespaces map[string]labels.Set
 }
 
-func detectPolicies(_ context.Context, v *access.View) (found []plan.Diagnosis, err error) {
+func detectPolicies(ctx context.Context, v *access.View) (found []plan.Diagnosis, err error) {
 	all, err := servers(v)
 	if err != nil || len(all) == 0 || len(all[0].workloads) == 0 {
 		return nil, err
@@ -77,10 +76,7 @@ func detectPolicies(_ context.Context, v *access.View) (found []plan.Diagnosis, 
 	if d := r.diagnoseIngress(list); d != nil {
 		found = append(found, *d)
 	}
-	if kind := otherPolicyKind(v); kind != "" && len(found) > 0 {
-		return nil, plan.Unseen("whether NetworkPolicies block DNS: " + kind + " may allow what they do not")
-	}
-	return found, nil
+	return withoutOverridden(ctx, v, found)
 }
 
 func nodeCache(index *workload.Index) *workload.Workload {
@@ -94,25 +90,6 @@ func nodeCache(index *workload.Index) *workload.Workload {
 
 func listensOn53(c corev1.Container) bool {
 	return slices.ContainsFunc(c.Ports, func(p corev1.ContainerPort) bool { return p.ContainerPort == 53 })
-}
-
-// otherPolicyKind names a network plugin's own kind of cluster-wide policy, if the cluster has one.
-func otherPolicyKind(v *access.View) string {
-	c, err := v.Cluster()
-	if err != nil {
-		return ""
-	}
-	for _, kind := range []schema.GroupKind{
-		{Group: "cilium.io", Kind: "CiliumClusterwideNetworkPolicy"},
-		{Group: "crd.projectcalico.org", Kind: "GlobalNetworkPolicy"},
-		{Group: "crd.antrea.io", Kind: "ClusterNetworkPolicy"},
-		{Group: "policy.networking.k8s.io", Kind: "AdminNetworkPolicy"},
-	} {
-		if _, err := c.RESTMapper().RESTMapping(kind); err == nil {
-			return "a " + kind.Kind
-		}
-	}
-	return ""
 }
 
 func (r resolver) diagnose(namespace string, egress []*networkingv1.NetworkPolicy) *plan.Diagnosis {
