@@ -1,6 +1,7 @@
 package rules_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/vmware/govmomi"
@@ -85,5 +86,47 @@ func TestVolumes(t *testing.T) {
 			name: "provisioning fails", want: list("claim-stuck shop/data"), says: "no space",
 			objects: list(claim, ruletest.Warning("PersistentVolumeClaim", "shop", "data", "ProvisioningFailed", "no space")),
 		},
+	)
+}
+
+func TestAProvisionerThatNeverAnswers(t *testing.T) {
+	claim := func(age, annotations string) string {
+		return object("PersistentVolumeClaim", "shop/data, creationTimestamp: "+age+
+			", annotations: {volume.kubernetes.io/storage-provisioner: csi.example, "+annotations+"}", "status: {phase: Pending}")
+	}
+	event := func(reason, first string) string {
+		return object("Event", "shop/"+reason, "type: Normal, reason: "+reason+", firstTimestamp: "+first+
+			", involvedObject: {kind: PersistentVolumeClaim, namespace: shop, name: data}")
+	}
+	scheduled := claim("@9h", "volume.kubernetes.io/selected-node: a")
+	stuck := list("claim-stuck shop/data")
+	run(t,
+		check{name: "no answer", objects: list(claim("@10m", "")), want: stuck, says: "csi.example has not answered"},
+		check{name: "a new claim", objects: list(claim("@10s", ""))},
+		check{name: "a slow provisioner", objects: list(claim("@10m", ""), event("Provisioning", "@10m"))},
+		check{name: "its first pod has just come", objects: list(scheduled, event("ExternalProvisioning", "@10s"))},
+		check{name: "its first pod waits", objects: list(scheduled, event("ExternalProvisioning", "@10m")), want: stuck},
+	)
+}
+
+func TestMountErrors(t *testing.T) {
+	with := func(age, message string, more ...string) []string {
+		db := app{Namespace: "shop", Name: "db", Pods: list(ruletest.Creating), Spec: "volumes: [{name: vault, csi: {driver: store}}]"}
+		return append(more, strings.ReplaceAll(db.YAML(), "@5s", age), ruletest.Warning("Pod", "shop", "db-0", "FailedMount", message))
+	}
+	const (
+		refused      = `MountVolume.SetUp failed for volume "pvc-1" : rpc error: code = Internal`
+		unregistered = "driver name csi.example not found in the list of registered CSI drivers"
+	)
+	earlier := strings.Replace(ruletest.Warning("Pod", "shop", "db-0", "FailedMount", refused), "@1s", "@30s", 1)
+	platform, tenant := list("workload-unavailable shop/db"), list("workload-unavailable shop/db (workload)")
+	run(t,
+		check{name: "the driver fails", objects: with("@3m", refused), want: platform},
+		check{name: "the device fails", objects: with("@3m", "MountVolume.MountDevice failed"), want: platform},
+		check{name: "a timeout follows", objects: with("@3m", "Unable to attach or mount volumes: timed out", earlier), want: platform},
+		check{name: "no driver", objects: with("@3m", unregistered), want: platform},
+		check{name: "the driver is starting", objects: with("@20s", unregistered)},
+		check{name: "no such Secret", objects: with("@3m", `secret "tls" not found`), want: tenant},
+		check{name: "an inline volume", objects: with("@3m", strings.Replace(refused, "pvc-1", "vault", 1)), want: tenant},
 	)
 }

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
@@ -153,8 +154,10 @@ func (x *Index) setUpTrouble(pod *corev1.Pod) *Trouble {
 	if started || !found || warning.About.UID != "" && warning.About.UID != pod.UID {
 		return nil
 	}
+	warning = x.mountError(pod, warning)
 	// A first failure is common while a node starts, or while a volume leaves the node that had it.
 	definite := strings.Contains(warning.Message, "not found") || warning.Count >= 3 && warning.Reason != "NetworkNotReady"
+	definite = definite && !strings.Contains(warning.Message, unregisteredDriver)
 	if !definite && x.view.Since(pod.CreationTimestamp.Time) < time.Minute {
 		return nil
 	}
@@ -162,6 +165,10 @@ func (x *Index) setUpTrouble(pod *corev1.Pod) *Trouble {
 	switch warning.Reason {
 	case "FailedMount":
 		trouble.Blames = claimsOf(pod)
+		if driverFails(pod, warning.Message) {
+			trouble.Platform = true
+			trouble.Blames = append(trouble.Blames, plan.AnyCauseIn(rule.CSI), plan.AnyCauseIn(rule.VCenter))
+		}
 	case "FailedAttachVolume":
 		trouble.Platform = !strings.Contains(warning.Message, "already used by pod")
 		trouble.Blames = append(claimsOf(pod), plan.AnyCauseIn(rule.CSI), plan.AnyCauseIn(rule.VCenter),
@@ -171,6 +178,32 @@ func (x *Index) setUpTrouble(pod *corev1.Pod) *Trouble {
 		trouble.Blames = []plan.Object{plan.AnyFindingOf("pod-network-failing")}
 	}
 	return trouble
+}
+
+// unregisteredDriver is in the kubelet's error while a CSI driver is not running on its node.
+const unregisteredDriver = "registered CSI drivers"
+
+// mountError replaces the kubelet's report that it has timed out waiting for volumes with the driver's error behind it, if there is one.
+func (x *Index) mountError(pod *corev1.Pod, last access.Warning) access.Warning {
+	if !strings.HasPrefix(last.Message, "Unable to attach or mount volumes") {
+		return last
+	}
+	for _, w := range x.warnings[access.ObjectID(ObjectOf("Pod", pod))] {
+		if w.Reason == "FailedMount" && w.About.UID == last.About.UID && driverFails(pod, w.Message) {
+			return w
+		}
+	}
+	return last
+}
+
+// driverFails reports whether a mount error is the storage driver's. An inline CSI volume, such as one from a secret store, is
+// configured by the pod's owner, so the driver's answer about it is not counted.
+func driverFails(pod *corev1.Pod, message string) bool {
+	inline := slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool {
+		return volume.CSI != nil && strings.Contains(message, fmt.Sprintf("volume %q", volume.Name))
+	})
+	return strings.Contains(message, unregisteredDriver) || strings.Contains(message, "MountDevice") ||
+		strings.Contains(message, "rpc error") && !inline
 }
 
 func (x *Index) slowStart(pod *corev1.Pod) *Trouble {
