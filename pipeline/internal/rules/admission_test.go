@@ -91,6 +91,36 @@ func TestWebhookCalls(t *testing.T) {
 	)
 }
 
+func TestWebhookEvents(t *testing.T) {
+	good := authority("hook.policy.svc", year)
+	hook, backend := webhook("Validating", "Fail", good), hookBackend(ruletest.Running)
+	event := func(age, problem string) string {
+		message := `failed calling webhook "hook.example": failed to call webhook: ` + problem
+		return strings.Replace(ruletest.Warning("Kustomization", "flux", "apps", "ReconciliationFailed", message), "@1s", age, 1)
+	}
+	const expired = "tls: failed to verify certificate: x509: certificate has expired"
+	recent := event("@1m", expired)
+	rewritten := strings.Replace(hook, "name: policy,", "name: policy, managedFields: [{manager: heal, time: @5s}],", 1)
+	restarted := strings.Replace(backend, "type: Ready,", "type: Ready, lastTransitionTime: @5s,", 1)
+	forbidden := ruletest.Refusal(403, metav1.StatusReasonForbidden, "no")
+	quiet := paths{"/metrics": failedCalls("3", "90", "503"), "/api/v1/namespaces/policy/secrets/tls": forbidden}
+	failing := list("webhook-calls-failing policy")
+	const unknown = "whether calls to policy still fail"
+	run(t,
+		check{name: "a recent event", objects: list(hook, backend, recent), paths: quiet, want: failing, says: "has expired"},
+		check{name: "no metrics", objects: list(hook, backend, recent), paths: paths{"/metrics": forbidden}, want: failing},
+		check{name: "an old event", objects: list(hook, backend, event("@20m", expired)), paths: quiet, says: unknown},
+		check{name: "one timeout", objects: list(hook, backend, event("@1m", "context deadline exceeded")), paths: quiet, says: unknown},
+		check{name: "a new caBundle since", objects: list(rewritten, backend, recent), paths: quiet, says: unknown},
+		check{name: "a new pod since", objects: list(hook, restarted, recent), paths: quiet, says: unknown},
+		check{name: "calls succeed now", objects: list(hook, backend, recent), paths: paths{"/metrics": failedCalls("3", "9{{n}}", "503")}},
+		check{
+			name: "a good Secret, and no call", objects: list(hook, backend, hookSecret(good)), says: unknown,
+			paths: paths{"/metrics": failedCalls("3", "90", "503")},
+		},
+	)
+}
+
 func TestWebhookCertificates(t *testing.T) {
 	good, expired := authority("hook.policy.svc", year), authority("hook.policy.svc", -time.Hour)
 	failed := paths{"/metrics": failedCalls("3", "3", "503")}

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,7 +29,7 @@ func init() {
 		Symptom: true,
 		Subject: "the webhook configuration's or CustomResourceDefinition's name",
 		Evidence: "The webhook has no ready endpoint, the API server's count of failed calls is rising, " +
-			"or calls have failed and the API server cannot reach the webhook now",
+			"calls have failed and the API server cannot reach the webhook now, or a recent event has a TLS error of a call",
 		Reads:  reads("/metrics", "services/proxy"),
 		Detect: eachBackend((*look).diagnoseCalls),
 	})
@@ -43,7 +42,7 @@ func (l *look) diagnoseCalls(ctx context.Context, b *backend) (*plan.Diagnosis, 
 	service := l.services[b.service()]
 	switch {
 	case b.config.Service == nil, service != nil && service.Spec.Type == corev1.ServiceTypeExternalName:
-		return l.diagnoseRising(b)
+		return l.diagnoseLately(ctx, b)
 	case l.serving[b.service()]:
 		return l.diagnoseServing(ctx, b)
 	case b.ignored:
@@ -94,6 +93,31 @@ func (l *look) diagnoseUnserved(ctx context.Context, b *backend, service *corev1
 	return new(d.Blaming(behind.Blames...)), nil
 }
 
+// diagnoseLately goes by the calls made during the look, and then by the events about earlier ones.
+func (l *look) diagnoseLately(ctx context.Context, b *backend) (*plan.Diagnosis, error) {
+	d, risingErr := l.diagnoseRising(b)
+	if d != nil || l.succeeding(b) {
+		return d, risingErr
+	}
+	warning, err := l.handshakeFailure(ctx, b)
+	if warning == nil {
+		return nil, errors.Join(risingErr, err)
+	}
+	about := plan.Object{Kind: warning.About.Kind, Namespace: warning.About.Namespace, Name: warning.About.Name}
+	why := fmt.Sprintf("%s ago an event of %s said: %s", rule.Age(l.Since(warning.Last)), about, warning.Message)
+	return l.failing(b, why, "check the certificate that the backend serves, and the caBundle"), risingErr
+}
+
+// succeeding is true if calls have failed before, and one has succeeded during the look.
+func (l *look) succeeding(b *backend) bool {
+	before, err := access.APIServerMetrics(l.View)
+	if err != nil || b.failures(before) == 0 {
+		return false
+	}
+	after, err := access.LaterMetrics(l.View)
+	return err == nil && access.Growth(before, after, b.calls) > access.Growth(before, after, b.failures)
+}
+
 // diagnoseRising needs failures that are happening now. The counters are totals, which keep the failures of long ago.
 func (l *look) diagnoseRising(b *backend) (*plan.Diagnosis, error) {
 	before, err := access.APIServerMetrics(l.View)
@@ -118,10 +142,8 @@ func (l *look) diagnoseRising(b *backend) (*plan.Diagnosis, error) {
 // refusal is the API server's own error about the webhook, if a controller has recorded one.
 func (l *look) refusal(b *backend) string {
 	for _, w := range l.index.Workloads {
-		for _, name := range b.names {
-			if w.Refusal != "" && strings.Contains(w.Refusal, fmt.Sprintf("failed calling webhook %q", name)) {
-				return w.Refusal
-			}
+		if w.Refusal != "" && b.failedIn(w.Refusal) {
+			return w.Refusal
 		}
 	}
 	return ""
@@ -144,23 +166,21 @@ func (l *look) diagnoseServing(ctx context.Context, b *backend) (*plan.Diagnosis
 		why := fmt.Sprintf("the backend answers %q with status %d", cmp.Or(ptr.Deref(ref.Path, ""), "/"), reach.Status)
 		return l.failing(b, why, "check the path, and read the backend's log"), nil
 	case failed == 0:
-		return nil, rule.Optional("whether calls to webhooks fail", metricsErr)
+		return l.diagnoseLately(ctx, b)
 	}
 	certificates, secretErr := l.certificates(ctx, b)
 	if why := b.untrusted(certificates); why != "" {
 		return l.failing(b, why, "issue a certificate for that name, and put its authority in the caBundle"), nil
 	}
-	if d, err := l.diagnoseRising(b); d != nil || err != nil {
+	if d, err := l.diagnoseLately(ctx, b); d != nil || err != nil || l.succeeding(b) {
 		return d, err
 	}
-	if reachErr == nil && len(certificates) > 0 {
-		return nil, nil
-	}
-	if failed >= b.calls(metrics) {
+	looksWell := reachErr == nil && len(certificates) > 0
+	if !looksWell && failed >= b.calls(metrics) {
 		why := fmt.Sprintf("all %.0f calls since the API server started have failed", failed)
 		return l.failing(b, why, "the API server's log has the error of each call"), nil
 	}
-	unknown := fmt.Sprintf("whether calls to %s still fail: %.0f have failed since the API server started, and none during this look",
+	unknown := fmt.Sprintf("whether calls to %s still fail: %.0f have failed since the API server started, and none was made just now",
 		b.owner.Name, failed)
 	return nil, errors.Join(plan.Unseen(unknown), secretErr, rule.Optional("whether the API server can reach webhooks", reachErr))
 }
