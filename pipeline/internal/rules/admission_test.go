@@ -66,7 +66,18 @@ func TestWebhookCalls(t *testing.T) {
 	serving := list(hook, hookBackend(ruletest.Running), hookSecret(good))
 	failing := list("webhook-calls-failing policy")
 	other := authority("hook.other.svc", year)
+	external := list(hook, object("Service", "policy/hook", "spec: {ports: [{port: 443}]}"),
+		object("EndpointSlice", "policy/hook, labels: {kubernetes.io/service-name: hook}", "endpoints: [{addresses: [192.0.2.1]}]"))
+	noPods := ruletest.Refusal(503, metav1.StatusReasonServiceUnavailable, `no endpoints available for service "hook"`)
 	run(t,
+		check{
+			name: "endpoints that are not pods", objects: external, says: "its endpoints are not pods",
+			paths: paths{"/metrics": failedCalls("3", "90", "503"), hookPath: noPods},
+		},
+		check{
+			name: "endpoints that are not pods, and fail", objects: external, want: failing, says: "during this look failed",
+			paths: paths{"/metrics": failedCalls("{{n}}", "{{n}}", "503"), hookPath: noPods},
+		},
 		check{name: "old failures stay in the totals", objects: serving, paths: paths{"/metrics": failedCalls("9", "10", "503")}},
 		check{name: "failures are rising", objects: serving, paths: paths{"/metrics": failedCalls("{{n}}", "{{n}}", "503")}, want: failing},
 		check{

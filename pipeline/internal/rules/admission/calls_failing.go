@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -158,6 +159,12 @@ func (l *look) diagnoseServing(ctx context.Context, b *backend) (*plan.Diagnosis
 	}
 	ref := b.config.Service
 	reach, reachErr := l.ReachService(ctx, b.service(), ptr.Deref(ref.Port, 443), ptr.Deref(ref.Path, ""), min(b.timeout, longestProbe))
+	// The proxy takes only endpoints that are pods, though the API server's own calls take any: see isValidAddress in
+	// https://github.com/kubernetes/kubernetes/blob/v1.37.2/pkg/registry/core/service/storage/storage.go.
+	service := l.services[b.service()]
+	if service != nil && len(service.Spec.Selector) == 0 && strings.Contains(reach.Failure, "no endpoints available") {
+		reach, reachErr = access.Reach{}, plan.Unseen("whether the API server can reach "+b.owner.Name+": its endpoints are not pods")
+	}
 	switch {
 	case reach.Failure != "":
 		why := fmt.Sprintf("Service %s has a ready endpoint, and the API server cannot reach it: %s", b.service(), reach.Failure)
