@@ -29,7 +29,13 @@ func TestDNS(t *testing.T) {
 	corefile := object("ConfigMap", "kube-system/coredns", `data: {Corefile: ".:53 {\n kubernetes {\n  upstream\n }\n}\n"}`)
 	const timeout = "[ERROR] plugin/errors: 2 example.com. A: read udp 10.0.0.1:1->10.0.0.2:53: i/o timeout\n"
 	notServing := list("dns-not-serving kube-system/coredns")
+	onGKE := func(autoscalers ...string) []string {
+		return list(coreDNS(), ruletest.Node("a, labels: {cloud.google.com/gke-nodepool: default-pool}", ""),
+			app{Namespace: "kube-system", Name: "kube-dns-autoscaler", Pods: autoscalers}.YAML())
+	}
 	run(t,
+		check{name: "at zero on GKE", objects: onGKE(ruletest.Running), want: list("cluster-dns-down kube-system/coredns (repair)")},
+		check{name: "at zero on GKE, with its autoscaler", objects: onGKE(), says: "Cloud DNS"},
 		check{name: "at zero", objects: list(coreDNS()), want: list("cluster-dns-down kube-system/coredns (repair)")},
 		check{
 			name: "a loop", objects: list(coreDNS(ruletest.Crashing)), want: notServing, says: "Loop (127.0.0.1:1 -> :53) detected",

@@ -72,9 +72,9 @@ func eachServer(diagnose func(*server, context.Context) (*plan.Diagnosis, error)
 			return nil, plan.Unseen("whether names resolve: the cluster has no DNS Service")
 		}
 		return rule.Each(all, func(s *server) (*plan.Diagnosis, error) {
-			// https://cloud.google.com/kubernetes-engine/docs/how-to/cloud-dns tells its users to scale kube-dns to zero.
-			if s.scaledAway() && s.onGKE() {
-				return nil, plan.Unseen("whether names resolve: kube-dns is at zero, as it is on GKE with Cloud DNS")
+			// https://cloud.google.com/kubernetes-engine/docs/how-to/cloud-dns tells its users to scale both to zero.
+			if s.scaledAway() && s.onGKE() && !s.autoscaled() {
+				return nil, plan.Unseen("whether names resolve: kube-dns and its autoscaler are at zero, as on GKE with Cloud DNS")
 			}
 			return diagnose(s, ctx)
 		})
@@ -83,6 +83,11 @@ func eachServer(diagnose func(*server, context.Context) (*plan.Diagnosis, error)
 
 func (s *server) scaledAway() bool {
 	return !s.serving && !slices.ContainsFunc(s.workloads, func(w *workload.Workload) bool { return w.Wanted > 0 })
+}
+
+func (s *server) autoscaled() bool {
+	autoscaler := s.index.Find(plan.Object{Kind: "Deployment", Namespace: s.key.Namespace, Name: "kube-dns-autoscaler"})
+	return autoscaler != nil && autoscaler.Wanted > 0
 }
 
 func (s *server) onGKE() bool {

@@ -13,7 +13,7 @@ func init() {
 		Cause:     format.ClusterDNSDown,
 		System:    rule.DNS,
 		Subject:   "the DNS Service, as NAMESPACE/NAME",
-		Evidence:  "The Deployment behind the DNS Service has no replicas, and the cluster is not on GKE",
+		Evidence:  "The Deployment behind the DNS Service has no replicas. On GKE, `kube-dns-autoscaler` must have some",
 		Remedy:    "Scale it to 1, unless it is at zero on purpose",
 		Reads:     reads(),
 		DependsOn: []rule.System{rule.Etcd},
