@@ -52,6 +52,41 @@ func TestWorkloads(t *testing.T) {
 	)
 }
 
+func TestManyNamespacesBlocked(t *testing.T) {
+	namespaces := list("a", "b", "c")
+	denied := func(messages ...string) (objects []string) {
+		for i, message := range messages {
+			objects = append(objects, app{Namespace: namespaces[i], Name: "web", Missing: 1, Status: refusedPods(message)}.YAML())
+		}
+		return objects
+	}
+	pulling := func(problems ...string) (objects []string) {
+		for i, problem := range problems {
+			objects = append(objects, app{Namespace: namespaces[i], Name: "web", Pods: list(ruletest.NoImage)}.YAML(),
+				ruletest.Warning("Pod", namespaces[i], "web-0", "Failed", `Failed to pull image "web:503": `+problem))
+		}
+		return objects
+	}
+	const (
+		hook    = `admission webhook "policy.example" denied the request: `
+		policy  = "ValidatingAdmissionPolicy 'strict' with binding 'all' denied request: no"
+		timeout = "dial tcp 192.0.2.1:443: i/o timeout"
+	)
+	unknown := func(host string) string { return "dial tcp: lookup " + host + ": no such host" }
+	tenants := list("workload-unavailable a/web (workload)", "workload-unavailable b/web (workload)", "workload-unavailable c/web (workload)")
+	pulls := list("many-namespaces-blocked image-pulls")
+	run(t,
+		check{name: "one webhook", objects: denied(hook+"x", hook+"y", hook+"z"), want: list("many-namespaces-blocked policy.example")},
+		check{name: "one policy", objects: denied(policy, policy, policy), want: list("many-namespaces-blocked strict")},
+		check{name: "two namespaces", objects: denied(policy, policy, hook), want: tenants},
+		check{name: "three constraints", objects: denied(hook+"[x] no", hook+"[y] no", hook+"[z] no"), want: tenants},
+		check{name: "the network", objects: pulling(timeout, "429 Too Many Requests", "503 Service Unavailable"), want: pulls, says: timeout},
+		check{name: "one registry is unknown", objects: pulling(unknown("r"), unknown("r"), unknown("r")), want: pulls},
+		check{name: "three mistyped registries", objects: pulling(unknown("x"), unknown("y"), unknown("z")), want: tenants},
+		check{name: "three mistyped tags", objects: pulling("not found", "not found", "not found"), want: tenants},
+	)
+}
+
 func TestPodSecurity(t *testing.T) {
 	refusal := ruletest.Warning("DaemonSet", "net", "agent", "FailedCreate", `violates PodSecurity "baseline:latest": host namespaces`)
 	agent := func(missing int) string {

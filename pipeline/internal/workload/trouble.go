@@ -28,6 +28,8 @@ type Trouble struct {
 	// Container is set if a container has run, so that its log may say more. Exit is set if it has crashed.
 	Container string
 	Exit      *corev1.ContainerStateTerminated
+	// PullError is the container runtime's error, if the pod cannot get an image.
+	PullError string
 	// Platform is true if the pod's owner cannot be at fault.
 	Platform bool
 	Blames   []plan.Object
@@ -76,10 +78,25 @@ func (x *Index) containerTrouble(pod *corev1.Pod) *Trouble {
 		}
 		waiting := c.State.Waiting
 		if waiting != nil && !slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, waiting.Reason) {
-			return &Trouble{Words: strings.TrimSuffix(fmt.Sprintf("is in %s: %s", waiting.Reason, waiting.Message), ": ")}
+			words := strings.TrimSuffix(fmt.Sprintf("is in %s: %s", waiting.Reason, waiting.Message), ": ")
+			return &Trouble{Words: words, PullError: x.pullError(pod, waiting)}
 		}
 	}
 	return nil
+}
+
+// pullError prefers the pod's latest event about a pull, since an older kubelet leaves the error out of the status while it backs off.
+func (x *Index) pullError(pod *corev1.Pod, waiting *corev1.ContainerStateWaiting) string {
+	if waiting.Reason != "ErrImagePull" && waiting.Reason != "ImagePullBackOff" {
+		return ""
+	}
+	last := access.Warning{Message: waiting.Message}
+	for _, w := range x.warnings[access.ObjectID(ObjectOf("Pod", pod))] {
+		if strings.HasPrefix(w.Message, "Failed to pull image") && w.Last.After(last.Last) {
+			last = w
+		}
+	}
+	return last.Message
 }
 
 // crash is the last exit of a container that keeps crashing. One that has crashed once and runs again is only restarting.

@@ -43,7 +43,7 @@ func detectUnavailable(ctx context.Context, v *access.View) ([]plan.Diagnosis, e
 	return rule.Each(failing, func(w *workload.Workload) (*plan.Diagnosis, error) {
 		trouble := index.FirstTrouble(w)
 		if trouble == nil {
-			return new(refused(v, w)), nil
+			return new(refused(v, w).Blaming(blamedObstacle(index, w)...)), nil
 		}
 		words := trouble.Words
 		if slices.Contains(withLogs, w) {
@@ -55,7 +55,7 @@ func detectUnavailable(ctx context.Context, v *access.View) ([]plan.Diagnosis, e
 		if w.Kind != "Pod" {
 			d = d.Through(workload.ObjectOf("Pod", trouble.Pod))
 		}
-		return &d, nil
+		return new(d.Blaming(blamedObstacle(index, w)...)), nil
 	})
 }
 

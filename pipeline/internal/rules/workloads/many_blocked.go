@@ -1,0 +1,122 @@
+package workloads
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/plan"
+	"github.com/relapse-harness/relapse/pipeline/internal/rule"
+	"github.com/relapse-harness/relapse/pipeline/internal/workload"
+)
+
+const manyBlocked = "many-namespaces-blocked"
+
+func init() {
+	rule.Register(rule.Rule{
+		Cause:   manyBlocked,
+		System:  rule.Workloads,
+		Symptom: true,
+		Subject: `the webhook's or the policy's name, or the word "image-pulls"`,
+		Evidence: "In three or more namespaces, one webhook or admission policy denies pods, or images cannot be pulled because of " +
+			"the network or the registry",
+		Reads:  workload.Reads(),
+		Detect: detectManyBlocked,
+	})
+}
+
+// manyNamespaces is how many namespaces have to meet one obstacle before it is unlikely to be each tenant's own mistake.
+const manyNamespaces = 3
+
+var (
+	// Gatekeeper has one webhook for all its constraints, and starts its answer with the constraint's name in brackets.
+	webhookDenial = regexp.MustCompile(`admission webhook "([^"]+)" denied the request(?:: (\[[^\]]+\]))?`)
+	policyDenial  = regexp.MustCompile(`ValidatingAdmissionPolicy '([^']+)'.* denied request`)
+	unknownHost   = regexp.MustCompile(`lookup ([^\s:]+).*no such host`)
+	networkError  = regexp.MustCompile(`dial tcp|i/o timeout|TLS handshake timeout|connection reset|toomanyrequests|` +
+		`\b(429 Too Many|50\d (Internal|Bad Gateway|Service|Gateway))|status( code)?:? (429|5\d\d)\b`)
+
+	imagePulls = plan.Object{Kind: "Registry", Name: "image-pulls"}
+)
+
+// obstacle is something outside a workload that keeps it from getting pods.
+type obstacle struct {
+	plan.Object
+	// detail tells apart the constraints of one webhook, and the registries whose names do not resolve.
+	detail string
+}
+
+// link is the obstacle in a chain. A workload's finding blames it, and so folds only under the finding about its own obstacle.
+func (o obstacle) link() plan.Object {
+	return plan.Object{Kind: o.Kind, Name: strings.TrimSpace(o.Name + " " + o.detail)}
+}
+
+// blamedObstacle is empty if the workload has met no obstacle.
+func blamedObstacle(index *workload.Index, w *workload.Workload) []plan.Object {
+	if o, words := obstacleOf(index, w); words != "" {
+		return []plan.Object{o.link()}
+	}
+	return nil
+}
+
+// obstacleOf also returns the error that shows the obstacle, which is empty if the workload has met none.
+func obstacleOf(index *workload.Index, w *workload.Workload) (obstacle, string) {
+	if denial := webhookDenial.FindStringSubmatch(w.Refusal); denial != nil {
+		return obstacle{plan.Object{Kind: "Webhook", Name: denial[1]}, denial[2]}, w.Refusal
+	}
+	if denial := policyDenial.FindStringSubmatch(w.Refusal); denial != nil {
+		return obstacle{Object: plan.Object{Kind: "ValidatingAdmissionPolicy", Name: denial[1]}}, w.Refusal
+	}
+	trouble := index.FirstTrouble(w)
+	if trouble == nil || !networkError.MatchString(trouble.PullError) {
+		return obstacle{}, ""
+	}
+	if host := unknownHost.FindStringSubmatch(trouble.PullError); host != nil {
+		return obstacle{imagePulls, host[1]}, trouble.PullError
+	}
+	return obstacle{Object: imagePulls}, trouble.PullError
+}
+
+func detectManyBlocked(_ context.Context, v *access.View) (found []plan.Diagnosis, err error) {
+	index, err := workload.All(v)
+	if err != nil {
+		return nil, err
+	}
+	var obstacles []obstacle
+	blocked := map[obstacle][]*workload.Workload{}
+	for _, w := range index.Workloads {
+		o, words := obstacleOf(index, w)
+		if words == "" {
+			continue
+		}
+		if blocked[o] == nil {
+			obstacles = append(obstacles, o)
+		}
+		blocked[o] = append(blocked[o], w)
+	}
+	for _, o := range obstacles {
+		var namespaces []string
+		for _, w := range blocked[o] {
+			namespaces = append(namespaces, w.Namespace)
+		}
+		namespaces = rule.Distinct(namespaces)
+		if len(namespaces) < manyNamespaces {
+			continue
+		}
+		first := blocked[o][0]
+		_, words := obstacleOf(index, first)
+		what, advice := "are denied pods by "+o.link().Name, "find out what has changed in that policy"
+		if o.Object == imagePulls {
+			what, advice = "cannot pull images", "check the registry, and the nodes' route to it"
+		}
+		evidence := fmt.Sprintf("workloads in %d namespaces (%s) %s. The error of %s is: %s", len(namespaces), text.Some(namespaces), what,
+			first.Subject(), words)
+		events := v.Kubectl("get", "events", "-A", "--field-selector", "type=Warning")
+		d := plan.Escalate(manyBlocked, o.Name, evidence, advice, events)
+		found = append(found, d.Affecting("new pods in those namespaces, and perhaps in all").Through(o.link()))
+	}
+	return found, nil
+}
