@@ -30,6 +30,11 @@ func TestNodes(t *testing.T) {
 	}
 	waiting := object("Pod", "shop/web",
 		`status: {conditions: [{type: PodScheduled, status: "False", message: 1 node(s) were unschedulable}]}`)
+	waitingSince := func(since string) string {
+		return object("Pod", "shop/web", `status: {conditions: [{type: PodScheduled, status: "False", lastTransitionTime: `+since+`,
+ message: "1 node(s) were unschedulable, 1 Insufficient cpu"}]}`)
+	}
+	spare := ruletest.Node("b", "")
 	running := list(ruletest.Node("a", ""), app{Namespace: "shop", Name: "web", Pods: one}.YAML())
 	logsFailed := ruletest.Metrics(`apiserver_request_total{resource="pods",subresource="log",code="500"} 2`)
 	run(t,
@@ -42,6 +47,12 @@ func TestNodes(t *testing.T) {
 		check{name: "all cordoned for a moment", objects: list(cordoned("@5s"))},
 		check{name: "all cordoned for long", objects: list(cordoned("@1h")), want: list("nodes-unschedulable nodes")},
 		check{name: "a pod waits for a cordoned node", objects: list(cordoned("@5s"), waiting), want: list("nodes-unschedulable nodes")},
+		check{name: "a pod waited before the cordon", objects: list(cordoned("@5m"), spare, waitingSince("@9h")),
+			want: list("workload-unavailable shop/web (workload)")},
+		check{name: "a pod waits since the cordon", objects: list(cordoned("@5m"), spare, waitingSince("@4m")),
+			want: list("nodes-unschedulable nodes")},
+		check{name: "a pod waited before, and no node is left", objects: list(cordoned("@5m"), waitingSince("@9h")),
+			want: list("nodes-unschedulable nodes")},
 		check{name: "logs failed once", objects: running, paths: paths{"/metrics": logsFailed}},
 		check{
 			name: "logs fail", objects: running, want: list("kubelet-unreachable kubelets"), says: "No agent available",

@@ -37,20 +37,36 @@ func repels(node *corev1.Node) bool {
 	})
 }
 
-// lastCordoned goes by the taint that controller-manager adds to a cordoned node. It is far in the future if a node has none yet.
-func lastCordoned(nodes []*corev1.Node) (last time.Time) {
-	for _, node := range rule.Where(nodes, func(n *corev1.Node) bool { return n.Spec.Unschedulable }) {
-		i := slices.IndexFunc(node.Spec.Taints, func(t corev1.Taint) bool {
-			return t.Key == corev1.TaintNodeUnschedulable && t.TimeAdded != nil
-		})
-		if i < 0 {
-			return time.Now().AddDate(1, 0, 0)
-		}
-		if added := node.Spec.Taints[i].TimeAdded.Time; added.After(last) {
-			last = added
+// cordonedAt goes by the taint that controller-manager adds to a cordoned node. It is zero if the node has none yet.
+func cordonedAt(node *corev1.Node) time.Time {
+	for _, taint := range node.Spec.Taints {
+		if taint.Key == corev1.TaintNodeUnschedulable && taint.TimeAdded != nil {
+			return taint.TimeAdded.Time
 		}
 	}
-	return last
+	return time.Time{}
+}
+
+// cordonTimes are the times of the first and the last cordon. Both are zero if the time of any cordon is unknown.
+func cordonTimes(nodes []*corev1.Node) (first, last time.Time) {
+	var times []time.Time
+	for _, node := range nodes {
+		if node.Spec.Unschedulable {
+			times = append(times, cordonedAt(node))
+		}
+	}
+	if len(times) == 0 || slices.ContainsFunc(times, time.Time.IsZero) {
+		return time.Time{}, time.Time{}
+	}
+	return slices.MinFunc(times, time.Time.Compare), slices.MaxFunc(times, time.Time.Compare)
+}
+
+// waitedBefore reports whether a pod already fitted nowhere before a cordon.
+func waitedBefore(pod *corev1.Pod, cordon time.Time) bool {
+	// The taint comes a moment after the cordon.
+	const taintDelay = 10 * time.Second
+	since := workload.Condition(pod, corev1.PodScheduled).LastTransitionTime
+	return !since.IsZero() && since.Add(taintDelay).Before(cordon)
 }
 
 func detectUnschedulable(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) {
@@ -67,9 +83,11 @@ func detectUnschedulable(ctx context.Context, v *access.View) ([]plan.Diagnosis,
 		}
 	}
 	noneLeft := len(nodes) > 0 && len(rule.Where(nodes, repels)) == len(nodes)
+	firstCordon, lastCordon := cordonTimes(nodes)
 	waiting := rule.Where(pods, func(pod *corev1.Pod) bool {
 		why := workload.Condition(pod, corev1.PodScheduled).Message
 		kept := strings.Contains(why, "were unschedulable") && len(cordoned) > 0 || noneLeft && strings.Contains(why, "untolerated taint")
+		kept = kept && (noneLeft || !waitedBefore(pod, firstCordon))
 		return workload.Live(pod) && kept && index.Unscheduled(pod) != nil
 	})
 	var evidence []string
@@ -84,7 +102,7 @@ func detectUnschedulable(ctx context.Context, v *access.View) ([]plan.Diagnosis,
 		}
 		evidence = append(evidence, fmt.Sprintf("with %s waiting, pod %s %s", text.Count(len(waiting), "pod"), waiting[0].Name,
 			index.Unscheduled(waiting[0]).Words))
-	case noneLeft && len(cordoned) > 0 && v.Since(lastCordoned(nodes)) > maintenanceTime:
+	case noneLeft && !lastCordon.IsZero() && v.Since(lastCordon) > maintenanceTime:
 		evidence = append(evidence, "no other node takes ordinary pods")
 	default:
 		return nil, nil
