@@ -4,6 +4,7 @@ import (
 	"crypto/ed25519"
 	"crypto/x509/pkix"
 	"encoding/base64"
+	"strings"
 	"testing"
 
 	"k8s.io/client-go/util/cert"
@@ -58,6 +59,21 @@ func TestNodes(t *testing.T) {
 			name: "logs fail", objects: running, want: list("kubelet-unreachable kubelets"), says: "No agent available",
 			paths: paths{"/metrics": logsFailed, "/api/v1/namespaces/shop/pods/web-0/log": ruletest.Refusal(500, "", "No agent available")},
 		},
+	)
+}
+
+func TestAgentsDuringMaintenance(t *testing.T) {
+	agent := app{Kind: "DaemonSet", Namespace: "kube-system", Name: "agent", Pods: list(ruletest.Starting)}.YAML()
+	with := func(ready, since string) []string {
+		node := object("Node", "a",
+			`spec: {unschedulable: true}, status: {conditions: [{type: Ready, status: "`+ready+`", lastTransitionTime: `+since+`}]}`)
+		return list(node, ruletest.Node("b", ""), strings.ReplaceAll(agent, "@5s", "@9h"))
+	}
+	run(t,
+		check{name: "its node is rebooting", objects: with("Unknown", "@8m")},
+		check{name: "its node is just back", objects: with("True", "@10s")},
+		check{name: "its node stays away", objects: with("Unknown", "@20m"), want: list("node-not-ready a")},
+		check{name: "its node is fine", objects: with("True", "@1h"), want: list("workload-unavailable kube-system/agent")},
 	)
 }
 

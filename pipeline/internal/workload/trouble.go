@@ -50,6 +50,9 @@ func (x *Index) TroubleOf(pod *corev1.Pod) *Trouble {
 	if !Live(pod) {
 		return nil
 	}
+	if node := x.home(pod); node != nil && Excused(x.view, node) {
+		return nil
+	}
 	trouble := x.containerTrouble(pod)
 	if trouble == nil && !Ready(pod) {
 		trouble = cmp.Or(x.schedulingTrouble(pod), x.setUpTrouble(pod), x.slowStart(pod))
@@ -227,6 +230,13 @@ func (x *Index) slowStart(pod *corev1.Pod) *Trouble {
 	since := pod.CreationTimestamp.Time
 	if changed := Condition(pod, corev1.PodReady).LastTransitionTime; changed.After(since) {
 		since = changed.Time
+	}
+	// A pod that has been away with its node starts again when the node is back.
+	if node := x.home(pod); node != nil {
+		ready := NodeCondition(node, corev1.NodeReady)
+		if ready.Status == corev1.ConditionTrue && ready.LastTransitionTime.After(since) {
+			since = ready.LastTransitionTime.Time
+		}
 	}
 	// A Job's pod may work for hours in an init container, or go on without a container that has finished.
 	works := pod.Spec.RestartPolicy == corev1.RestartPolicyNever || pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure

@@ -48,6 +48,7 @@ type Index struct {
 	view        *access.View
 	byObject    map[plan.Object]*Workload
 	byNamespace map[string][]*Workload
+	nodes       map[string]*corev1.Node
 	warnings    map[access.ObjectID][]access.Warning
 	// canGrow is true in a cloud, where a pod that fits nowhere may be waiting for a new node.
 	canGrow bool
@@ -85,6 +86,10 @@ var All = access.Shared(func(_ context.Context, v *access.View) (*Index, error) 
 	reads.Wait()
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
+	}
+	index.nodes = make(map[string]*corev1.Node, len(nodes))
+	for _, node := range nodes {
+		index.nodes[node.Name] = node
 	}
 	index.canGrow = slices.ContainsFunc(nodes, inCloud)
 	for _, namespace := range slices.Sorted(maps.Keys(deployments)) {

@@ -35,7 +35,7 @@ type blockage struct {
 var blockages = access.Shared(func(_ context.Context, v *access.View) (found []blockage, err error) {
 	nodes, err := access.Nodes(v)
 	draining := map[string]bool{}
-	for _, node := range rule.Where(nodes, leaving) {
+	for _, node := range rule.Where(nodes, workload.Leaving) {
 		draining[node.Name] = true
 	}
 	if len(draining) == 0 {

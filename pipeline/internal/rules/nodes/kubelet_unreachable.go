@@ -45,7 +45,7 @@ func detectUnreachableKubelets(ctx context.Context, v *access.View) ([]plan.Diag
 	}
 	var ready []string
 	for _, node := range nodes {
-		if condition(node, corev1.NodeReady).Status == corev1.ConditionTrue && !leaving(node) {
+		if workload.NodeCondition(node, corev1.NodeReady).Status == corev1.ConditionTrue && !workload.Leaving(node) {
 			ready = append(ready, node.Name)
 		}
 	}

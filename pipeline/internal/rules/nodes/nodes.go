@@ -4,8 +4,6 @@ package nodes
 import (
 	"cmp"
 	"fmt"
-	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -16,36 +14,14 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
-const (
-	// joinTime is how long a new node may take to get ready.
-	joinTime = 5 * time.Minute
-	// maintenanceTime is how long a cordoned node may be away, as for a reboot.
-	maintenanceTime = 15 * time.Minute
-	// fewNodes is how many nodes with one symptom are listed one by one. More than that are one outage.
-	fewNodes = 3
-)
+// fewNodes is how many nodes with one symptom are listed one by one. More than that are one outage.
+const fewNodes = 3
 
 func noNodes(nodes []*corev1.Node) error {
 	if len(nodes) == 0 {
 		return fmt.Errorf("%w: the cluster has no nodes", access.ErrNotConfigured)
 	}
 	return nil
-}
-
-func condition(node *corev1.Node, kind corev1.NodeConditionType) corev1.NodeCondition {
-	for _, c := range node.Status.Conditions {
-		if c.Type == kind {
-			return c
-		}
-	}
-	return corev1.NodeCondition{}
-}
-
-// leaving is true for a node that has been cordoned, or that an autoscaler is taking away.
-func leaving(node *corev1.Node) bool {
-	removals := []string{"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"}
-	return node.Spec.Unschedulable || node.DeletionTimestamp != nil ||
-		slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return slices.Contains(removals, t.Key) })
 }
 
 // eachNode makes a symptom from what is wrong with each node. wrong returns "" for a node that is fine.

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -15,6 +13,7 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
+	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
 const notReady = "node-not-ready"
@@ -43,12 +42,12 @@ func detectNotReady(_ context.Context, v *access.View) ([]plan.Diagnosis, error)
 		}
 	}
 	found, err := eachNode(v, notReady, "check its machine, and its kubelet's log", func(node *corev1.Node) string {
-		ready := condition(node, corev1.NodeReady)
+		ready := workload.NodeCondition(node, corev1.NodeReady)
 		since := v.Since(ready.LastTransitionTime.Time)
 		switch {
-		case ready.Status == corev1.ConditionTrue && silent[node.Name] > 0 && !leaving(node):
+		case ready.Status == corev1.ConditionTrue && silent[node.Name] > 0 && !workload.Leaving(node):
 			return "its kubelet last renewed its lease " + rule.Age(silent[node.Name]) + " ago"
-		case ready.Status == corev1.ConditionTrue, joining(v, node), leaving(node) && since < maintenanceTime:
+		case ready.Status == corev1.ConditionTrue, workload.Excused(v, node):
 			return ""
 		case ready.Status == "":
 			return "its kubelet has never reported"
@@ -60,13 +59,4 @@ func detectNotReady(_ context.Context, v *access.View) ([]plan.Diagnosis, error)
 		found[i] = d.Blaming(plan.AnyCauseIn(rule.NSX), plan.AnyCauseIn(rule.Etcd), plan.AnyFindingOf("etcd-no-leader"))
 	}
 	return found, errors.Join(err, rule.Optional("the nodes' leases", leasesErr))
-}
-
-// joining is true for a new node whose kubelet is waiting for what every new node waits for.
-func joining(v *access.View, node *corev1.Node) bool {
-	ready := condition(node, corev1.NodeReady)
-	waits := []string{"NetworkReady=false", "CSINode", "may not have completed yet", "not yet"}
-	starting := ready.Status == "" || ready.Reason == "NodeStatusNeverUpdated" ||
-		slices.ContainsFunc(waits, func(words string) bool { return strings.Contains(ready.Message, words) })
-	return starting && v.Since(node.CreationTimestamp.Time) < joinTime
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
+	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
 const underPressure = "node-under-pressure"
@@ -30,10 +31,10 @@ func detectPressure(_ context.Context, v *access.View) ([]plan.Diagnosis, error)
 		corev1.NodeNetworkUnavailable}
 	return eachNode(v, underPressure, "it takes no new pods, and may evict those that it has", func(node *corev1.Node) string {
 		for _, kind := range kinds {
-			c := condition(node, kind)
+			c := workload.NodeCondition(node, kind)
 			// A new node has no routes yet.
-			excused := kind == corev1.NodeNetworkUnavailable && (v.Since(node.CreationTimestamp.Time) < joinTime || leaving(node))
-			if c.Status == corev1.ConditionTrue && !excused && condition(node, corev1.NodeReady).Status == corev1.ConditionTrue {
+			excused := kind == corev1.NodeNetworkUnavailable && (v.Since(node.CreationTimestamp.Time) < workload.JoinTime || workload.Leaving(node))
+			if c.Status == corev1.ConditionTrue && !excused && workload.NodeCondition(node, corev1.NodeReady).Status == corev1.ConditionTrue {
 				return fmt.Sprintf("it has %s (%s: %s)", kind, c.Reason, c.Message)
 			}
 		}

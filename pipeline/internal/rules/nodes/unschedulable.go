@@ -102,7 +102,7 @@ func detectUnschedulable(ctx context.Context, v *access.View) ([]plan.Diagnosis,
 		}
 		evidence = append(evidence, fmt.Sprintf("with %s waiting, pod %s %s", text.Count(len(waiting), "pod"), waiting[0].Name,
 			index.Unscheduled(waiting[0]).Words))
-	case noneLeft && !lastCordon.IsZero() && v.Since(lastCordon) > maintenanceTime:
+	case noneLeft && !lastCordon.IsZero() && v.Since(lastCordon) > workload.MaintenanceTime:
 		evidence = append(evidence, "no other node takes ordinary pods")
 	default:
 		return nil, nil
