@@ -89,6 +89,29 @@ func TestVolumes(t *testing.T) {
 	)
 }
 
+func TestBatchAttachments(t *testing.T) {
+	batch := func(wanted, status string) []string {
+		return list(object("cns.vmware.com/v1alpha1 CnsNodeVMBatchAttachment", "a/vm",
+			"spec: {volumes: ["+wanted+"]}, status: {volumes: ["+status+"]}"))
+	}
+	volume := func(claim, state string) string { return "{persistentVolumeClaim: {claimName: " + claim + ", " + state + "}}" }
+	failed := func(kind string) string {
+		return volume("data", `conditions: [{type: `+kind+`, status: "False", message: is in use, lastTransitionTime: @9s}]`)
+	}
+	data, attached := volume("data", ""), volume("data", `conditions: [{type: VolumeAttached, status: "True"}]`)
+	stuck := list("attachment-stuck a/vm")
+	run(t,
+		check{name: "attached", objects: batch(data, attached)},
+		check{name: "a volume has just been added", objects: batch(data+", "+volume("logs", ""), attached)},
+		check{name: "a volume has just been taken out", objects: batch("", attached)},
+		check{name: "attaching fails", objects: batch(data, failed("VolumeAttached")), want: stuck, says: "is in use"},
+		check{name: "detaching fails", objects: batch("", failed("VolumeDetached")), want: stuck, says: "to detach"},
+		check{name: "an earlier driver fails", objects: batch(data, volume("data", "error: is in use")), want: stuck},
+		check{name: "an earlier driver has attached it", objects: batch(data, volume("data", "attached: true"))},
+		check{name: "no driver answers", objects: batch(data, ""), want: stuck, says: "has not answered"},
+	)
+}
+
 func TestAProvisionerThatNeverAnswers(t *testing.T) {
 	claim := func(age, annotations string) string {
 		return object("PersistentVolumeClaim", "shop/data, creationTimestamp: "+age+

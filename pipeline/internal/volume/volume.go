@@ -19,10 +19,11 @@ import (
 
 // Reads is what a rule reads by calling Attachments, and then some more.
 func Reads(more ...string) []string {
-	return append(more, "volumeattachments.storage.k8s.io", "cnsnodevmattachments.cns.vmware.com", "nodes")
+	return append(more, "volumeattachments.storage.k8s.io", "cnsnodevmattachments.cns.vmware.com",
+		"cnsnodevmbatchattachments.cns.vmware.com", "nodes")
 }
 
-// Attachment is a VolumeAttachment, or a Supervisor's CnsNodeVmAttachment.
+// Attachment is a VolumeAttachment, a Supervisor's CnsNodeVmAttachment, or one volume of its CnsNodeVMBatchAttachment.
 type Attachment struct {
 	plan.Object
 	// Volume is the PersistentVolume, or in a Supervisor the claim.
@@ -94,7 +95,11 @@ func list(ctx context.Context, v *access.View) (all []Attachment, err error) {
 			Error: a.Fields.Status.Error,
 		})
 	}
-	return all, errors.Join(err, supervisorErr)
+	batches, batchesErr := access.ListCustom[batchFields](ctx, c, "cns.vmware.com", "CnsNodeVMBatchAttachment")
+	for _, batch := range batches {
+		all = append(all, ofBatch(batch, v.Now())...)
+	}
+	return all, errors.Join(err, supervisorErr, batchesErr)
 }
 
 // Pending is true while the attaching or the detaching is not done.

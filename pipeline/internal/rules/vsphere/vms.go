@@ -66,7 +66,7 @@ func eachVM(
 	var found []plan.Diagnosis
 	for _, uuid := range slices.Sorted(maps.Keys(byUUID)) {
 		vm, known := vms[uuid]
-		if !known {
+		if !known || uuid == "" {
 			continue
 		}
 		if d := diagnose(vm, byUUID[uuid]); d != nil {
