@@ -102,3 +102,13 @@ func TestABadAnswerIsNotChecked(t *testing.T) {
 		})
 	}
 }
+
+func TestOnlyAnAPIServersAnswerShowsThatItIsReady(t *testing.T) {
+	for body, checked := range map[string]bool{"ok": true, "[+]ping ok\nreadyz check passed\n": true, "{}": false, "": false} {
+		server := ruletest.Cluster{Paths: paths{"/readyz": ruletest.Text(200, body)}}.Start(t)
+		s := survey.Take(t.Context(), server.Systems, rules.All(), time.Minute)
+		if slices.Contains(s.Checked, "control-plane") != checked || len(s.Diagnoses) > 0 {
+			t.Errorf("for %q: checked %v, and not %v; found %v", body, s.Checked, s.NotChecked, findings(s))
+		}
+	}
+}

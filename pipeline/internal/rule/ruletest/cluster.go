@@ -131,7 +131,9 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 		handler(w, r)
 	case r.URL.Path == "/metrics":
 		Metrics()(w, r)
-	case r.URL.Path == "/readyz", info.Subresource != "":
+	case r.URL.Path == "/readyz":
+		Text(http.StatusOK, "[+]ping ok\nreadyz check passed\n")(w, r)
+	case info.Subresource != "":
 		Text(http.StatusOK, "")(w, r)
 	case info.IsResourceRequest:
 		s.serveObjects(w, r, info)

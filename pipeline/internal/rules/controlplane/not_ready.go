@@ -3,6 +3,7 @@ package controlplane
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -62,6 +63,10 @@ func failingChecks(ctx context.Context, v *access.View) (failing []string, err e
 	}
 	if len(failing) > 0 {
 		return failing, nil
+	}
+	body := strings.TrimSpace(answer.Body)
+	if answer.Err == nil && body != "ok" && !strings.HasSuffix(body, "readyz check passed") {
+		return nil, errors.New("the answer to /readyz is not an API server's")
 	}
 	return nil, answer.Err
 }
