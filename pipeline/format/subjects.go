@@ -76,6 +76,7 @@ var subjects = map[Cause]string{
 	"webhook-calls-failing":       "the webhook configuration's or CustomResourceDefinition's name",
 	"webhook-starves-leases":      "the webhook configuration's name",
 	"cronjob-forbid-stuck":        "the CronJob, as NAMESPACE/NAME",
+	"many-namespaces-blocked":     "the webhook's or the policy's name, or the word \"image-pulls\"",
 	"operator-oom":                "the workload, as NAMESPACE/NAME",
 	"pod-network-failing":         "the word \"pods\"",
 	"psa-blocks-recreation":       "the namespace's name",
