@@ -94,7 +94,9 @@ func TestBatchAttachments(t *testing.T) {
 		return list(object("cns.vmware.com/v1alpha1 CnsNodeVMBatchAttachment", "a/vm",
 			"spec: {volumes: ["+wanted+"]}, status: {volumes: ["+status+"]}"))
 	}
-	volume := func(claim, state string) string { return "{persistentVolumeClaim: {claimName: " + claim + ", " + state + "}}" }
+	volume := func(claim, state string) string {
+		return "{persistentVolumeClaim: {claimName: " + claim + ", " + state + "}}"
+	}
 	failed := func(kind string) string {
 		return volume("data", `conditions: [{type: `+kind+`, status: "False", message: is in use, lastTransitionTime: @9s}]`)
 	}

@@ -73,14 +73,16 @@ func TestManyNamespacesBlocked(t *testing.T) {
 		timeout = "dial tcp 192.0.2.1:443: i/o timeout"
 	)
 	unknown := func(host string) string { return "dial tcp: lookup " + host + ": no such host" }
-	tenants := list("workload-unavailable a/web (workload)", "workload-unavailable b/web (workload)", "workload-unavailable c/web (workload)")
+	tenants := list("workload-unavailable a/web (workload)", "workload-unavailable b/web (workload)",
+		"workload-unavailable c/web (workload)")
 	pulls := list("many-namespaces-blocked image-pulls")
 	run(t,
 		check{name: "one webhook", objects: denied(hook+"x", hook+"y", hook+"z"), want: list("many-namespaces-blocked policy.example")},
 		check{name: "one policy", objects: denied(policy, policy, policy), want: list("many-namespaces-blocked strict")},
 		check{name: "two namespaces", objects: denied(policy, policy, hook), want: tenants},
 		check{name: "three constraints", objects: denied(hook+"[x] no", hook+"[y] no", hook+"[z] no"), want: tenants},
-		check{name: "the network", objects: pulling(timeout, "429 Too Many Requests", "503 Service Unavailable"), want: pulls, says: timeout},
+		check{name: "the network", objects: pulling(timeout, "429 Too Many Requests", "503 Service Unavailable"), want: pulls,
+			says: timeout},
 		check{name: "one registry is unknown", objects: pulling(unknown("r"), unknown("r"), unknown("r")), want: pulls},
 		check{name: "three mistyped registries", objects: pulling(unknown("x"), unknown("y"), unknown("z")), want: tenants},
 		check{name: "three mistyped tags", objects: pulling("not found", "not found", "not found"), want: tenants},

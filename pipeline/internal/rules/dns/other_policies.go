@@ -63,8 +63,8 @@ func withoutOverridden(ctx context.Context, v *access.View, found []plan.Diagnos
 			kept = append(kept, d)
 			continue
 		}
-		unchecked = errors.Join(unchecked, plan.Unseen(fmt.Sprintf("whether NetworkPolicies block DNS: %s %s of %s may allow what they do not",
-			others[i].Kind, others[i].Name, others[i].APIVersion)))
+		other := fmt.Sprintf("%s %s of %s", others[i].Kind, others[i].Name, others[i].APIVersion)
+		unchecked = errors.Join(unchecked, plan.Unseen("whether NetworkPolicies block DNS: "+other+" may allow what they do not"))
 	}
 	return kept, unchecked
 }

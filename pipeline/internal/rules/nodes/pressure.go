@@ -33,8 +33,10 @@ func detectPressure(_ context.Context, v *access.View) ([]plan.Diagnosis, error)
 		for _, kind := range kinds {
 			c := workload.NodeCondition(node, kind)
 			// A new node has no routes yet.
-			excused := kind == corev1.NodeNetworkUnavailable && (v.Since(node.CreationTimestamp.Time) < workload.JoinTime || workload.Leaving(node))
-			if c.Status == corev1.ConditionTrue && !excused && workload.NodeCondition(node, corev1.NodeReady).Status == corev1.ConditionTrue {
+			young := v.Since(node.CreationTimestamp.Time) < workload.JoinTime
+			excused := kind == corev1.NodeNetworkUnavailable && (young || workload.Leaving(node))
+			ready := workload.NodeCondition(node, corev1.NodeReady).Status == corev1.ConditionTrue
+			if c.Status == corev1.ConditionTrue && !excused && ready {
 				return fmt.Sprintf("it has %s (%s: %s)", kind, c.Reason, c.Message)
 			}
 		}

@@ -20,13 +20,14 @@ const claimStuck = "claim-stuck"
 
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    claimStuck,
-		System:   rule.Volumes,
-		Symptom:  true,
-		Subject:  "the claim, as NAMESPACE/NAME",
-		Evidence: "A claim has lost its volume, provisioning a volume for it keeps failing, or its provisioner has not answered in five minutes",
-		Reads:    workload.Reads("persistentvolumeclaims"),
-		Detect:   detectClaims,
+		Cause:   claimStuck,
+		System:  rule.Volumes,
+		Symptom: true,
+		Subject: "the claim, as NAMESPACE/NAME",
+		Evidence: "A claim has lost its volume, provisioning a volume for it keeps failing, or its provisioner has not answered in " +
+			"five minutes",
+		Reads:  workload.Reads("persistentvolumeclaims"),
+		Detect: detectClaims,
 	})
 }
 

@@ -59,7 +59,8 @@ func TestBackendDown(t *testing.T) {
 	stalled := rollout(ruletest.Crashing, "ProgressDeadlineExceeded", 2)
 	undone := strings.Replace(stalled, "revision: '2'", "revision: '3', deployment.kubernetes.io/revision-history: '1'", 1)
 	unreadySince := func(since string) string {
-		return strings.Replace(stalled, `conditions: [{type: Ready,`, "startTime: @500h, conditions: [{type: Ready, lastTransitionTime: "+since+",", 1)
+		return strings.Replace(stalled, `conditions: [{type: Ready,`,
+			"startTime: @500h, conditions: [{type: Ready, lastTransitionTime: "+since+",", 1)
 	}
 	for name, c := range map[string]struct {
 		objects []string
