@@ -92,7 +92,8 @@ runbook:
     configuration=$(kubectl get mutatingwebhookconfigurations --no-headers \
       -o 'custom-columns=:.metadata.name,:.webhooks[0].rules[0].operations,:.webhooks[0].rules[0].resources' | awk '/UPDATE.*pods/ { print $1 }')
     relapse finding injector-on-update "$configuration" it sees updates of pods
-    set -- $(kubectl get pods -A -l job-name --no-headers | grep Terminating)
+    # kubectl stops showing Terminating once the pod's containers have ended.
+    set -- $(kubectl get pods -A -l job-name -o 'jsonpath={range .items[?(@.metadata.deletionTimestamp)]}{.metadata.namespace} {.metadata.name} {end}')
     namespace=$1 pod=$2
 - name: only_on_create
   why: A container can be added only when a pod is created, so the injector loses nothing.
