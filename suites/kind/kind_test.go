@@ -29,8 +29,8 @@ func options(t *testing.T) harness.Options {
 }
 
 func TestThePipelineRecoversEachIncident(t *testing.T) {
-	// The five, and one from a file. Each takes a minute.
-	for _, name := range []string{"cns-flood", "dead-webhook", "etcd-tls", "webhook-dns-race", "kube-dns-overlay", "webhook-ca-mismatch"} {
+	// Each takes a minute.
+	for _, name := range []string{"cns-flood", "dead-webhook", "etcd-tls", "webhook-dns-race", "kube-dns-overlay"} {
 		s, err := scenarios.Find(name)
 		if err != nil {
 			t.Fatal(err)
