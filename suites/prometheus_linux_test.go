@@ -7,8 +7,6 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 
@@ -78,10 +76,10 @@ cat >alertmanager.yml <<CONFIG
 route: {receiver: relapse, group_by: [alertname], group_wait: 1s, group_interval: 1s}
 receivers: [{name: relapse, webhook_configs: [{url: "$INBOX"}]}]
 CONFIG
-"$BIN/prometheus-alertmanager" --config.file alertmanager.yml --storage.path am --cluster.listen-address= \
+prometheus-alertmanager --config.file alertmanager.yml --storage.path am --cluster.listen-address= \
   --web.listen-address "127.0.0.1:$ALERTMANAGER" &
 first=$!
-"$BIN/prometheus" --config.file prometheus.yml --storage.tsdb.path data --web.listen-address "127.0.0.1:$PROMETHEUS" &
+prometheus --config.file prometheus.yml --storage.tsdb.path data --web.listen-address "127.0.0.1:$PROMETHEUS" &
 trap "kill $first $!" EXIT
 await() { for name in WebhookRejects InjectorGone; do until curl -s "$INBOX" | grep -q "$1:$name"; do eval "$2"; sleep 0.3; done; done; }
 await firing 'kubectl run probe --image busybox --dry-run=server >/dev/null 2>&1 || true'
@@ -91,14 +89,12 @@ await resolved :
 
 var _ = Describe("Debian's Prometheus and Alertmanager", long, func() {
 	It("send the same notifications as relapse does for the same incident", func() {
-		root := os.Getenv("RELAPSE_TEST_PROMETHEUS")
-		if root == "" {
-			Skip("RELAPSE_TEST_PROMETHEUS must name a folder in which prometheus and prometheus-alertmanager are unpacked")
-		}
+		needProgram("prometheus")
+		needProgram("prometheus-alertmanager")
 		ours, theirs := newInbox(), newInbox()
 		rules := ruleFile(comparedRules)
 		in := relapse("run", "dead-webhook/scaled-down", "--rules", rules, "--alert-webhook", ours.URL,
-			"--exec", withRealPrometheus, "--timeout", "2m", "--env", "BIN="+filepath.Join(root, "usr", "bin"), "--env", "RULES="+rules,
+			"--exec", withRealPrometheus, "--timeout", "2m", "--env", "RULES="+rules,
 			"--env", "WORK="+GinkgoT().TempDir(), "--env", "INBOX="+theirs.URL, "--env", "PROMETHEUS="+freePort(), "--env", "ALERTMANAGER="+freePort())
 		Expect(in).To(gexec.Exit(0))
 		ours.Close()
