@@ -2,6 +2,7 @@ package rules_test
 
 import (
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/vmware/govmomi"
@@ -14,9 +15,14 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/rule/ruletest"
 )
 
+// oneVCenter keeps parallel cases from running two simulators at once, because vcsim has state in package variables.
+var oneVCenter sync.Mutex
+
 // withVCenter adds a vCenter whose first VM, DC0_H0_VM0, has been changed, and has the UUID "u1".
 func withVCenter(change func(*simulator.VirtualMachine), sessions int) func(*testing.T, *access.Systems) {
 	return func(t *testing.T, s *access.Systems) {
+		oneVCenter.Lock()
+		t.Cleanup(oneVCenter.Unlock)
 		model := simulator.VPX()
 		if err := model.Create(); err != nil {
 			t.Fatal(err)
