@@ -43,7 +43,7 @@ func TestHelmRollbackRepairsARealWebhookOnBothBackends(t *testing.T) {
 			g := NewWithT(t)
 			out := t.ArtifactDir()
 			arguments := []string{"run", "./bad-upgrade.yaml", "--site", "site.yaml", "--backend", backend, "--out", out,
-				"--exec", "helm rollback guard --namespace policy"}
+				"--exec", "helm rollback guard --namespace policy --wait"}
 			mustRun(t, folder, relapse, append(arguments, flags...)...)
 
 			result, err := report.Load(filepath.Join(out, "report.json"))

@@ -5,10 +5,10 @@ x-unwanted: &unwanted
 setup:
 - apply: '{apiVersion: v1, kind: Namespace, metadata: {name: shop}}'
 fault:
-- run: helm upgrade guard ./chart --namespace policy --set targetPort=9443
+- run: helm upgrade guard ./chart --namespace policy --set targetPort=9443 --wait
 signature: {<<: *unwanted, failsWith: [failed calling webhook, connection refused]}
 checks:
 - {name: the webhook refuses what it should, <<: *unwanted, failsWith: [unwanted key and value]}
 scope: {}
 runbook:
-- {name: rollback, why: The last revision worked., run: helm rollback guard --namespace policy}
+- {name: rollback, why: The last revision worked., run: helm rollback guard --namespace policy --wait}

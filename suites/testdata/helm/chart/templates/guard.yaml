@@ -23,7 +23,10 @@ metadata: {name: guard}
 spec:
   selector: {matchLabels: {app: guard}}
   template:
-    metadata: {labels: {app: guard}}
+    metadata:
+      labels: {app: guard}
+      # Each revision has new pods, so the API server cannot go on using its connection to an old one.
+      annotations: {revision: "{{ .Release.Revision }}"}
     spec:
       containers:
       - name: webhook
