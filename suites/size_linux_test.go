@@ -3,6 +3,7 @@ package suites_test
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"os/exec"
 	"syscall"
@@ -118,8 +119,12 @@ func BenchmarkDoctor(b *testing.B) {
 				for b.Loop() {
 					cmd := exec.Command("sh", "-c", `. "$1"; exec relapse doctor --json`, "sh", entrance.Script)
 					output, _ := cmd.Output()
-					if found := bytes.Count(output, []byte(`"cause"`)); found != 1+tenants/10 || bytes.Contains(output, []byte(`"configured":true`)) {
-						b.Fatalf("%d findings: %s", found, output)
+					var survey struct{ Findings []json.RawMessage }
+					if err := json.Unmarshal(output, &survey); err != nil {
+						b.Fatalf("read doctor's output: %v", err)
+					}
+					if len(survey.Findings) != 1+tenants/10 || bytes.Contains(output, []byte(`"configured":true`)) {
+						b.Fatalf("%d findings: %s", len(survey.Findings), output)
 					}
 					peak = max(peak, cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)
 				}
