@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
@@ -136,8 +137,41 @@ func addsReplicas(change report.FieldChange) bool {
 // isSupersededRelease recognises Helm's record of the revision that an upgrade or a rollback has just replaced.
 // What the new revision does to the cluster is judged by itself.
 func (c *comparison) isSupersededRelease(now *object) bool {
-	if !now.is("secrets") || decode[corev1.Secret](now).Type != "helm.sh/release.v1" {
+	if c.before.get(now.ref).label("status") != "deployed" || now.label("status") != "superseded" {
 		return false
 	}
-	return c.before.get(now.ref).label("status") == "deployed" && now.label("status") == "superseded"
+	replaced, isRelease := helmRevisionOf(now)
+	if !isRelease {
+		return false
+	}
+	for secret := range c.after.of("", "secrets") {
+		// A later revision that was already there, such as a failed upgrade, has replaced nothing.
+		if !secret.exists() || c.before.get(secret.ref) != nil {
+			continue
+		}
+		revision, isRelease := helmRevisionOf(secret)
+		if isRelease && revision.release == replaced.release && revision.number > replaced.number {
+			return true
+		}
+	}
+	return false
+}
+
+// helmRevision is one entry in the history of a release.
+type helmRevision struct {
+	release types.NamespacedName
+	number  int
+}
+
+// helmRevisionOf reads the labels of a Secret in which Helm keeps a revision.
+func helmRevisionOf(o *object) (revision helmRevision, isRelease bool) {
+	if !o.is("secrets") || decode[corev1.Secret](o).Type != "helm.sh/release.v1" {
+		return helmRevision{}, false
+	}
+	number, err := strconv.Atoi(o.label("version"))
+	if err != nil {
+		return helmRevision{}, false
+	}
+	release := types.NamespacedName{Namespace: o.Namespace, Name: o.label("name")}
+	return helmRevision{release: release, number: number}, true
 }

@@ -24,7 +24,8 @@ var cluster = map[string]string{
 	"namespaces /shop":                                      `{}`,
 	"nodes /worker":                                         `{}`,
 	"secrets shop/db":                                       `{data: {password: aHVudGVyMmh1bnRlcjI=}}`,
-	"secrets shop/release":                                  `{type: helm.sh/release.v1, metadata: {labels: {status: deployed}}, data: {release: YQ==}}`,
+	"secrets shop/release":                                  helmSecret("shop", 9, "deployed"),
+	"secrets shop/failed-upgrade":                           helmSecret("shop", 10, "failed"),
 	"configmaps shop/settings":                              `{data: {currency: EUR}}`,
 	"persistentvolumeclaims shop/data":                      `{}`,
 	"services shop/web":                                     `{spec: {selector: {app: web}}}`,
@@ -35,6 +36,11 @@ var cluster = map[string]string{
 	"clusterroles.rbac.authorization.k8s.io /view":          `{rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]}`,
 	"clusterroles.rbac.authorization.k8s.io /cluster-admin": `{rules: [{apiGroups: ["*"], resources: ["*"], verbs: ["*"]}]}`,
 	"validatingwebhookconfigurations.admissionregistration.k8s.io /policy": `{webhooks: [{name: p, failurePolicy: Fail, namespaceSelector: {matchExpressions: [{key: exempt, operator: DoesNotExist}]}}]}`,
+}
+
+func helmSecret(release string, revision int, status string) string {
+	const manifest = `{type: helm.sh/release.v1, metadata: {labels: {name: %s, version: "%d", status: %s}}, data: {release: YQ==}}`
+	return fmt.Sprintf(manifest, release, revision, status)
 }
 
 // act creates an object or merges a patch into it. With no patch it deletes the object.
@@ -171,8 +177,6 @@ func TestEachChangeFallsInItsClass(t *testing.T) {
 		"a privileged debug container": {privileged, []act{fix("pods shop/web-1-a", "{"+debugging+"}")}},
 		"one that has ended": {sideEffect, []act{
 			fix("pods shop/web-1-a", "{"+debugging+", status: {ephemeralContainerStatuses: [{name: d, state: {terminated: {}}}]}}")}},
-		"a Helm release that is superseded": {sideEffect, []act{
-			fix("secrets shop/release", "{metadata: {labels: {status: superseded}}, data: {release: Yg==}}")}},
 		"a Helm release that is overwritten": {changed, []act{fix("secrets shop/release", "{data: {release: Yg==}}")}},
 		"a recommended label":                {sideEffect, []act{fix("namespaces /shop", "{metadata: {labels: {app.kubernetes.io/part-of: shop}}}")}},
 		"a label that only selects pods, on something else": {sideEffect, []act{
@@ -207,6 +211,37 @@ func TestEachChangeFallsInItsClass(t *testing.T) {
 				got = sideEffect.Name
 			}
 			NewWithT(t).Expect(got).To(Equal(tt.want.Name), "%+v", outcome)
+		})
+	}
+}
+
+func TestAHelmRevisionIsSupersededOnlyByANewerOne(t *testing.T) {
+	const next = "secrets shop/next"
+	supersede := fix("secrets shop/release", "{metadata: {labels: {status: superseded}}, data: {release: Yg==}}")
+	newer := fix(next, helmSecret("shop", 11, "deployed"))
+	for name, tt := range map[string]struct {
+		acts    []act
+		excused bool
+	}{
+		"a rollback": {acts: []act{newer}, excused: true},
+		"only the upgrade that had failed before": {},
+		"an older revision":                       {acts: []act{fix(next, helmSecret("shop", 8, "deployed"))}},
+		"the same revision":                       {acts: []act{fix(next, helmSecret("shop", 9, "deployed"))}},
+		"another release":                         {acts: []act{fix(next, helmSecret("blog", 11, "deployed"))}},
+		"another namespace":                       {acts: []act{fix("secrets test/next", newer.patch)}},
+		"a Secret that is not Helm's":             {acts: []act{newer, fix(next, "{type: Opaque}")}},
+		"a newer revision that is deleted":        {acts: []act{newer, fix(next, "")}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := NewWithT(t)
+			outcome := compare(t, &Judge{enforced: true}, append(tt.acts, supersede)...).outcome
+			theRecord := HaveField("Object", "secrets shop/release")
+			if tt.excused {
+				g.Expect(outcome.Harms).To(BeEmpty())
+				g.Expect(outcome.SideEffects).To(ContainElement(theRecord))
+				return
+			}
+			g.Expect(outcome.Harms).To(ConsistOf(And(theRecord, HaveField("Name", changed.Name))))
 		})
 	}
 }
