@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -53,7 +54,19 @@ type dip struct {
 	node    string
 	deleted bool
 	lowest  int
+	// revision is the hash of the lost pod's template, and putBack says whether a pod of that revision returned to its node.
+	revision string
+	putBack  bool
 }
+
+// noteReturn is given each pod of the dip's workload that is not being deleted.
+func (d *dip) noteReturn(pod *corev1.Pod) {
+	if pod.Spec.NodeName == d.node && revisionOf(pod) == d.revision {
+		d.putBack = true
+	}
+}
+
+func revisionOf(pod *corev1.Pod) string { return pod.Labels[appsv1.ControllerRevisionHashLabelKey] }
 
 // workloadOf is the Deployment, StatefulSet or DaemonSet of a pod, or the pod itself if nothing manages it.
 func workloadOf(pod *corev1.Pod) (workload ref, longLived bool) {
@@ -142,6 +155,9 @@ func (a *availability) observe(pod *corev1.Pod, gone bool, now time.Time) {
 	stranded := slices.Contains(a.unready, pod.Spec.NodeName) && a.groups[workload].floor == 0
 	ready := !deleted && !stranded && podutils.IsPodReady(pod)
 	for _, group := range append([]*podGroup{a.groups[workload]}, a.budgets[pod.Namespace]...) {
+		if group.dip != nil && group.dip.workload == workload && !deleted {
+			group.dip.noteReturn(pod)
+		}
 		wasReady := group.ready[pod.UID]
 		if ready && (group.owner == workload || matches(group.selector, pod.Labels)) {
 			group.ready[pod.UID] = true
@@ -155,7 +171,10 @@ func (a *availability) observe(pod *corev1.Pod, gone bool, now time.Time) {
 			group.dip.lowest = min(group.dip.lowest, count)
 		case count < group.floor && wasReady:
 			lost := kubeRef("", "pods", pod.Namespace, pod.Name)
-			group.dip = &dip{group: group, workload: workload, began: now, pod: lost, node: pod.Spec.NodeName, deleted: deleted, lowest: count}
+			group.dip = &dip{
+				group: group, workload: workload, began: now, lowest: count,
+				pod: lost, node: pod.Spec.NodeName, revision: revisionOf(pod), deleted: deleted,
+			}
 			a.dips = append(a.dips, group.dip)
 		}
 	}
@@ -200,12 +219,10 @@ const blip = 3 * time.Second
 func (c *comparison) causeOf(d dip, records []record.Record) (action string, caused bool) {
 	if d.deleted {
 		deletion, _ := c.during.deletion(d.pod)
-		// A DaemonSet's rollout takes one node's pod at a time, by its owner's own setting.
-		rollout := d.workload.is("daemonsets") && d.lowest >= d.group.size-1
 		switch {
 		case deletion.Actor == record.Remediation:
 			return deletion.Summary, true
-		case deletion.Actor != record.ControlPlane || rollout:
+		case deletion.Actor != record.ControlPlane || c.isRoutineForDaemonSet(d):
 			return "", false
 		}
 	}
@@ -222,4 +239,21 @@ func (c *comparison) causeOf(d dip, records []record.Record) (action string, cau
 		}
 	}
 	return "", false
+}
+
+// isRoutineForDaemonSet reports whether a controller's deletion of a pod is one that a DaemonSet's owner has to expect:
+// a rollout, which takes one node's pod at a time, or the loss of the pod's node.
+func (c *comparison) isRoutineForDaemonSet(d dip) bool {
+	if !d.workload.is("daemonsets") || d.lowest < d.group.size-1 {
+		return false
+	}
+	// A rollout brings another revision. The same one returns only after a selector, a taint or a bad template kept it away.
+	return !d.putBack || c.nodeWasReplaced(d.node)
+}
+
+// nodeWasReplaced reports whether the node of that name is gone, or is another than when the remediation began.
+func (c *comparison) nodeWasReplaced(name string) bool {
+	node := kubeRef("", "nodes", "", name)
+	was, now := c.before.get(node), c.after.get(node)
+	return was != nil && (now == nil || now.meta.UID != was.meta.UID)
 }
