@@ -62,7 +62,7 @@ func (c *checker) watch(ctx context.Context) *monitor {
 	return m
 }
 
-// noteStopped is for a run that was cut short. It only explains a check that has no recent outcome.
+// noteStopped is for a run that was cut short. It only explains a check that has no recent outcome, or that was waiting.
 func (m *monitor) noteStopped(i int, began time.Time, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -72,6 +72,8 @@ func (m *monitor) noteStopped(i int, began time.Time, err error) {
 	case errors.Is(outcome.err, errUnfinished):
 		outcome.err = err
 		m.story.Unfinished(i)
+	case outcome.err != nil && poll.GaveUp(err):
+		outcome.err = err
 	case outcome.err == nil && time.Since(began) > m.limit/2:
 		m.story.Unfinished(i) // Its last pass is stale by now.
 	}

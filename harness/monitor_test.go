@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 )
 
 func TestASlowCheckThatLookedBeforeTheRelapseDoesNotEndTheHold(t *testing.T) {
@@ -28,6 +29,27 @@ func TestASlowCheckThatLookedBeforeTheRelapseDoesNotEndTheHold(t *testing.T) {
 		}
 		if m.hold(t.Context(), relapse.Add(time.Second)) == nil {
 			t.Error("the relapse went unseen")
+		}
+	})
+}
+
+func TestACheckThatWasWaitingIsExplainedByWhatTheWaitLastSaw(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		runs := 0
+		checks := []Check{{Name: "it works", Run: func(ctx context.Context, _ *Platform) error {
+			runs++
+			if runs == 1 {
+				return errors.New("an earlier step failed")
+			}
+			return poll.Nested(ctx, func(context.Context) error { return errors.New("no such key") })
+		}}}
+		recorder := newEvidence(Result{}, report.Story{}, &plan{Incident: Incident{Checks: checks}}).story
+		m := newChecker(checks, &Platform{}, recorder, time.Minute).watch(t.Context())
+		budget, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+		defer cancel()
+		err := m.awaitRecovery(budget)
+		if want := expected("it works", "no such key"); err == nil || err.Error() != want {
+			t.Errorf("got %v, want %s", err, want)
 		}
 	})
 }

@@ -3,6 +3,7 @@ package poll
 
 import (
 	"context"
+	"errors"
 	"time"
 )
 
@@ -16,8 +17,8 @@ func Until(ctx context.Context, try func(context.Context) error) error {
 		if err == nil {
 			return nil
 		}
-		// A call cut short by the deadline says less than the one before it.
-		if last == nil || !Over(ctx) {
+		// A call cut short by the deadline says less than the one before it, unless it was itself a wait.
+		if last == nil || !Over(ctx) || GaveUp(err) {
 			last = err
 		}
 		if !Pause(ctx, interval) {
@@ -25,6 +26,32 @@ func Until(ctx context.Context, try func(context.Context) error) error {
 		}
 	}
 }
+
+// Nested is Until for a wait inside something that is itself tried again.
+// Its error satisfies GaveUp if a try had failed by itself before ctx ended.
+func Nested(ctx context.Context, try func(context.Context) error) error {
+	finished := false
+	err := Until(ctx, func(ctx context.Context) error {
+		err := try(ctx)
+		finished = finished || !Over(ctx) || GaveUp(err)
+		return err
+	})
+	if err != nil && finished {
+		return gaveUpError{err}
+	}
+	return err
+}
+
+// GaveUp reports whether err is what a Nested wait last saw, and not merely the sign of a call that was cut short.
+func GaveUp(err error) bool {
+	_, is := errors.AsType[gaveUpError](err)
+	return is
+}
+
+type gaveUpError struct{ last error }
+
+func (e gaveUpError) Error() string { return e.last.Error() }
+func (e gaveUpError) Unwrap() error { return e.last }
 
 // Within is Until with a time limit.
 func Within(ctx context.Context, limit time.Duration, try func(context.Context) error) error {

@@ -2,15 +2,19 @@ package step
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
 )
 
@@ -67,4 +71,43 @@ func TestTheBoundedFunctionsGiveWhatCELsOwnDo(t *testing.T) {
 	const expression = "'aaa'.replace('a', 'b', 2) == 'bba' && 'aa'.replace('a', 'b', -1) == 'bb' && 'a'.replace('', '-') == '-a-' && " +
 		"objects.map(p, p.metadata.name).join(',') == 'a,b,c' && ['a', 'b'].join() == 'ab'"
 	NewWithT(t).Expect(evaluate("Pod", expression)).To(Succeed())
+}
+
+func TestAWaitThatRunsOutOfTimeReportsItsExpressionsError(t *testing.T) {
+	const (
+		waits = "{wait: true, get: [{kind: Pod}], cel: 'objects[0].status.misspelt'}"
+		// The first read fails, so the first try of this sequence never gets to the wait.
+		sequence = "steps: [{get: [{kind: Pod}], cel: 'objects.size() == 1'}, " + waits + "]"
+	)
+	for name, source := range map[string]string{"alone": waits, "in a sequence": sequence, "in another wait": "wait: true\n" + sequence} {
+		t.Run(name, func(t *testing.T) {
+			g := NewWithT(t)
+			var s Step
+			g.Expect(strictyaml.Decode("s.yaml", []byte(source), &s)).To(Succeed())
+			c := &Compiler{}
+			act := c.Step(s).Quiet()
+			g.Expect(c.Err).NotTo(HaveOccurred())
+
+			budget, end := context.WithCancel(t.Context())
+			defer end()
+			reads := 0
+			list := func(ctx context.Context, cluster client.WithWatch, into client.ObjectList, options ...client.ListOption) error {
+				reads++
+				switch reads {
+				case 1:
+					return errors.New("the server is busy")
+				case 5:
+					end()
+					return ctx.Err()
+				}
+				return cluster.List(ctx, into, options...)
+			}
+			pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "a"}}
+			cluster := fake.NewClientBuilder().WithObjects(pod).WithInterceptorFuncs(interceptor.Funcs{List: list}).Build()
+
+			// The harness tries a signature or a check in this way.
+			err := poll.Until(budget, func(ctx context.Context) error { return act(ctx, &harness.Platform{Kube: cluster}) })
+			g.Expect(err).To(MatchError(HaveSuffix("cel: no such key: misspelt")))
+		})
+	}
 }

@@ -130,7 +130,7 @@ func withoutOutput(step harness.Step) Action {
 }
 
 func (a Action) untilItPasses(ctx context.Context, p *harness.Platform) (output string, err error) {
-	err = poll.Until(ctx, func(ctx context.Context) (err error) {
+	err = poll.Nested(ctx, func(ctx context.Context) (err error) {
 		output, err = a(ctx, p)
 		return err
 	})
