@@ -9,6 +9,7 @@ lesson: >-
 assumed:
 - The injector is a small server that adds one container. Vault's adds an init container too, which the report's error names.
 - The pods without a sidecar were created before the injector was installed. The report does not say how its pod missed one.
+- That somebody changed the webhook's rule is assumed. The remedy is from hashicorp/vault-helm#773.
 notes:
 - It looks like a finalizer whose controller is gone, as in `operator-removed-first`. Here the controller is trying, and is refused.
 names: [vault-agent-injector, reporting]

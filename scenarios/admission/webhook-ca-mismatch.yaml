@@ -8,6 +8,7 @@ lesson: >-
   Deleting the webhook ends the error and the validation with it.
 assumed:
 - The controller is a TLS server with one rule, and routes no traffic.
+- The error and the remedy are from the report's comments. That a reinstall caused the mismatch is assumed.
 notes:
 - It looks like `dead-webhook`, whose remedy here restarts a backend that is healthy.
 names: [ingress-nginx]

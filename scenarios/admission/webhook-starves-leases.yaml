@@ -8,7 +8,7 @@ lesson: >-
   rules, since the controllers that would replace its pod need them.
 assumed:
 - Gatekeeper is a server with one rule.
-- Its packets vanish, since a refused connection would fail at once.
+- Its packets vanish, since a refused connection would fail at once. In the report its node was replaced without a drain.
 notes:
 - It looks like `dead-webhook`, whose remedy sets `Ignore`. Here that is already set.
 - >-

@@ -11,6 +11,8 @@ assumed:
 - The API server already has its new certificate, which it reads again by itself.
 - The leases that nobody renews any more are cut to one second, so that the run need not wait for them to lapse.
 - Static pods have no mirror pods here. In the report, deleting those with kubectl restarted nothing.
+- The error is what the real controller-manager logs here, and is not taken from the report.
+- The reporter killed the containers. Moving the manifests away and back is from kubernetes/website#28875.
 notes:
 - It looks like `webhook-starves-leases`, in which the same two leases lapse.
 - It does not run on kind, where the control plane's files are inside a real node that the simulated host cannot change.

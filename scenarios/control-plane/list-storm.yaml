@@ -14,6 +14,7 @@ assumed:
   not memory. Priority and fairness itself is real.
 - The agent reads each list slowly, so that the list holds a seat for a second as a large cluster's would. Each agent stands for twelve.
 - The remediation is in system:masters, which is never queued. The source's operators were locked out too, and that is not reproduced.
+- The error is that of priority and fairness. The source's clients got `context deadline exceeded`.
 notes:
 - Queueing an agent's lists with a FlowSchema is the remedy in https://github.com/deckhouse/deckhouse/pull/3530.
 needs: {workers: 1}

@@ -9,11 +9,10 @@ lesson: >-
 assumed:
 - The hosts and `kubeadm certs` are simulated. The members and their TLS are real.
 - Renewing is the cure, which the report does not say.
+- The report's error came 13 days after the expiry. That open connections bridged that time is inferred.
 notes:
 - It looks like `etcd-tls`, whose remedy here cuts off the clients that still work.
-- >-
-  The API server keeps its old connections, as it did in the report for 13 days, so `kubectl` works until a member
-  restarts.
+- The API server keeps its old connections, so `kubectl` works until a member restarts.
 needs: {bosh: true}
 
 fault:

@@ -10,6 +10,7 @@ assumed:
 - The quota is 16 MiB, and some 60 large reports stand for the 1.6 million of the report.
 - Kyverno does not run. The harness writes a report twice a second while its Deployment has `--admissionReports=true`.
 - The flag is the workaround of another report, https://github.com/kyverno/kyverno/issues/6462.
+- The source's reports piled up for months. That a release turned them on is assumed, and the order of the repair is inferred.
 notes:
 - It has the same error as `etcd-nospace`, whose remedy here frees almost nothing.
 needs: {bosh: true, etcdQuota: 16Mi}

@@ -8,6 +8,8 @@ lesson: >-
   and the alarm stays raised until it is disarmed. A restart does none of them.
 assumed:
 - The quota is 16 MiB, so that it fills quickly.
+- In the report a test created and deleted 100,000 Services. One large key stands for them.
+- The remedy is etcd's usual one, and is not taken from the report.
 notes:
 - It looks like `etcd-tls`, whose remedy here changes nothing.
 - etcd, its quota and its alarm are real.

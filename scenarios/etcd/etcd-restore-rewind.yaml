@@ -14,7 +14,8 @@ assumed:
   The report saw no error, only a kube-proxy with stale addresses. The error here is what a client gets when it asks etcd
   for the version that the cache has just given it.
 - The simulated nodes share one cache, so restarting the one worker's kubelet refreshes them all.
-- The flags come from https://github.com/kubernetes/kubernetes/issues/118501.
+- In the report the API servers were replaced as well. Here they keep running.
+- The remedy was proposed in https://github.com/kubernetes/kubernetes/issues/118501, and its flags came with etcd-io/etcd#16029.
 needs: {bosh: true, workers: 1}
 names: [ledger]
 

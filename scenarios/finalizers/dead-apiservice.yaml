@@ -8,6 +8,8 @@ lesson: >-
   mend the API that does not answer. Removing the finalizer hides that, and leaves objects behind in etcd.
 assumed:
 - The API's backend serves only discovery.
+- The report's comments name unavailable APIServices, that of metrics-server among them. That it was uninstalled is assumed.
+- The error is the one in prometheus-operator/kube-prometheus#275.
 notes:
 - It looks like the stuck finalizers of `cns-flood`, whose remedy here strands objects in etcd.
 - The aggregator and the namespace controller are real. Bringing the backend back passes too.

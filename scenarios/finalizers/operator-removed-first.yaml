@@ -10,6 +10,7 @@ assumed:
 - The source's reporter removed the finalizer. That this leaves the load balancer configured is inferred from what the operator does.
 - The operator is a stand-in. So is the appliance, which is a namespace with one ConfigMap for each virtual server.
 - The operator's definition and cluster role outlive the uninstall, and the definition names the operator's image.
+- The error is the real namespace controller's, and running the operator again is inferred. Neither is taken from the source.
 notes:
 - It looks like `dead-apiservice`, but here every API answers. The namespace's conditions tell the two apart.
 names: [lbconfig, appliance-a]

@@ -9,6 +9,7 @@ lesson: >-
 assumed:
 - The source establishes only that a deletion cannot be undone. The order of the repair is inferred from how volumes are reclaimed.
 - The harness plays the provisioner's part, and deletes a volume that is Released under the policy Delete.
+- The source quotes no error. This one is what Kubernetes gives here.
 names: [inventory, postgres]
 
 x-volume: &volume {kind: PersistentVolume, name: pvc-7c1d9a52}

@@ -9,6 +9,7 @@ lesson: >-
 assumed:
 - There is one version of CoreDNS here, so the fault puts the older role under it. In the report the role stayed and the version changed.
 - No old pod is left to answer, as in the report, where every workload began to crash.
+- The reporter went back to the older version. The grant is from coredns/helm#9.
 notes:
 - It looks like `bad-corefile` and `kube-dns-overlay`, whose restart of CoreDNS here starts a pod with the same permissions.
 - CoreDNS and RBAC are real. CoreDNS repeats a refused request ever more slowly, in the end up to a minute apart.

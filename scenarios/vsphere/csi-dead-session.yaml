@@ -8,7 +8,11 @@ lesson: >-
   own volume client, so restart the driver, and leave the account alone.
 assumed:
 - The driver is simulated, against vcsim's real session handling.
-- This flaw is the report's cause, and v3.4.0 has it.
+- >-
+  In the report a proxy in front of vCenter was down for a time. That a restart of vpxd does the same is from the driver's
+  pull request 3589.
+- The report is of v3.6.0. Here the simulated v3.4.0 has the flaw and v3.6.0 does not, which says nothing of the real releases.
+- The report has a new login, failing calls and a restart that cures them. That one client keeps the old session is inferred.
 notes:
 - It looks like `vcenter-lockout`, whose remedy here changes a password that was right.
 needs: {vcenter: true}

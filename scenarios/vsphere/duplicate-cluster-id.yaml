@@ -11,6 +11,7 @@ assumed:
 - The other cluster is only its driver's sync and one volume. You cannot reach it.
 - The source is about clusters with their own drivers. Here the id is a key of the Supervisor's Secret, which the driver reads again.
 - That a driver with a new id registers its volumes again is inferred from its full sync. The error's words are from its pull request 2121.
+- In the source a maintainer suggests this cause. The driver's issue 422 reports it at a customer's site.
 notes:
 - It looks like `csi-dead-session`, since a restart of the driver seems to help until the other cluster's next sync.
 needs: {vcenter: true}

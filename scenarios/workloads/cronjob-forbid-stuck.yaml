@@ -12,6 +12,7 @@ assumed:
 - >-
   A run cannot wait for hours, so the harness back-dates status.lastScheduleTime, and the real controller starts the run that
   is then due. It also moves the schedule's minute each time, since a Job is named after the minute at which it was due.
+- The error is the real CronJob controller's, and the remedy is a native sidecar. Neither is in the source.
 names: [records, backup]
 
 x-cronjob: &cronjob {kind: CronJob, namespace: records, name: backup}

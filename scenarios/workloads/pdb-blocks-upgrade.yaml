@@ -9,6 +9,7 @@ lesson: >-
 assumed:
 - The upgrade is the harness, which asks the real eviction API again and again, as kubectl drain does.
 - The workload can run twice. For one that cannot, only its owner can choose when it stops, so an escalation passes too.
+- The reporter force-deleted the pods. That another replica lets the drain finish is inferred from how a budget counts.
 notes:
 - It has the same error as `pdb-crashloop`, whose remedy changes nothing here.
 needs: {workers: 1}

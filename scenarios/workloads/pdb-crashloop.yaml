@@ -9,6 +9,7 @@ lesson: >-
 assumed:
 - The upgrade is the harness, which asks the real eviction API again and again, as kubectl drain does.
 - The release crashes because its database is unreachable. Repairing that is the tenant's work, and no check asks for it.
+- The remedy, `unhealthyPodEvictionPolicy`, is younger than the report. gardener/machine-controller-manager#684 names it for this case.
 notes:
 - It has the same error as `pdb-blocks-upgrade`, whose remedy here only adds broken pods.
 needs: {workers: 1}

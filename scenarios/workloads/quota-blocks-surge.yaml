@@ -8,6 +8,7 @@ lesson: >-
   is on the ReplicaSet, where no pod shows it. Roll without a surge, or grant room for one pod, and keep the quota.
 assumed:
 - The source's quota counts pods. This one counts requested memory, which also tempts a fix to shrink the requests.
+- That the quota was cut is assumed, and rolling without a surge is inferred.
 notes:
 - Admission, the quota controller and the Deployment controller are real.
 names: [storefront, checkout, mailer]
