@@ -113,20 +113,36 @@ func (m *Member) stop(e *embed.Etcd) {
 	}
 	m.note("stop")
 	close(m.stopping)
-	closed := make(chan struct{})
+	released := make(chan struct{})
 	go func() {
-		defer close(closed)
-		// Close would wait for ever for listeners that wait for a quorum.
-		select {
-		case <-e.Server.ReadyNotify():
-		default:
-			e.Server.HardStop()
-		}
-		e.Close()
+		defer close(released)
+		shutDown(e)
 	}()
 	select {
-	case <-closed:
+	case <-released:
 	case <-time.After(closeLimit):
+	}
+}
+
+// shutDown returns once the member's data and ports are free. Close itself then waits another second for its peers to hang up.
+func shutDown(e *embed.Etcd) {
+	// Close would wait for ever for listeners that wait for a quorum.
+	select {
+	case <-e.Server.ReadyNotify():
+	default:
+		e.Server.HardStop()
+	}
+	select {
+	case <-e.Server.StopNotify():
+		e.Close()
+		return
+	default:
+	}
+	// Close ends the clients' connections and listeners before it stops the server.
+	go e.Close()
+	<-e.Server.StopNotify()
+	for _, peers := range e.Peers {
+		_ = peers.Close() // Close may have got there first.
 	}
 }
 
