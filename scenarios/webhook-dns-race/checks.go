@@ -38,7 +38,11 @@ func (u *upgrades) nextIsClean(ctx context.Context, p *harness.Platform) (verdic
 		return err
 	}
 	next := u.clean + 1
-	if u.clean == 0 || installer.Started > next {
+	switch untroubled := checker.Extension.Blips == 0 && checker.Extension.FailedLookups == 0; {
+	case u.clean == 0 && untroubled:
+		// The upgrade that is under way has been clean so far, so it counts.
+		next, u.before = max(installer.Started, 1), checker.Extension
+	case u.clean == 0 || installer.Started > next:
 		next, u.before = installer.Started+1, checker.Extension
 	}
 	u.clean = 0
