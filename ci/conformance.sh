@@ -3,7 +3,7 @@
 #
 #   FOCUS   a regular expression that selects specs by their names
 #   LIMIT   the time for each spec, 75s by default
-#   JOBS    how many specs run at once, 8 by default
+#   JOBS    how many specs run at once, by default three for each core
 #   E2E, AGNHOST   builds of Kubernetes' test/e2e and test/images/agnhost to use, in place of building them
 set -euo pipefail
 
@@ -26,7 +26,7 @@ run_spec() {
 }
 
 run_all() {
-	{ grep -vF '[Serial]' "$out/specs.txt" || true; } | xargs -r -d '\n' -n 1 -P "${JOBS:-8}" "$script" --spec
+	{ grep -vF '[Serial]' "$out/specs.txt" || true; } | xargs -r -d '\n' -n 1 -P "${JOBS:-$((3 * $(nproc)))}" "$script" --spec
 	{ grep -F '[Serial]' "$out/specs.txt" || true; } | xargs -r -d '\n' -n 1 "$script" --spec
 }
 
@@ -53,9 +53,12 @@ fi
 	exit 2
 }
 
+# The build stands for one version of the image, and the shell supplies that image's default argument.
+version=$(cat "$(go list -m -f '{{.Dir}}' k8s.io/kubernetes)/test/images/agnhost/VERSION")
 cat >"$out/site.yaml" <<END
 images:
-- {image: registry.k8s.io/e2e-test-images/agnhost, command: ["$agnhost"]}
+- image: registry.k8s.io/e2e-test-images/agnhost:$version
+  command: [sh, -c, 'exec "\$0" "\${@:-pause}"', "$agnhost"]
 END
 cat >"$out/conformance.yaml" <<'END'
 name: conformance
