@@ -4,8 +4,10 @@ import (
 	"crypto/ed25519"
 	"crypto/x509/pkix"
 	"encoding/base64"
+	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"k8s.io/client-go/util/cert"
 
@@ -100,6 +102,56 @@ func TestDrains(t *testing.T) {
 				`status: {phase: Pending, conditions: [{type: PodScheduled, status: "False", message: 2 node(s) were unschedulable}]}`))},
 		check{name: "a replacement fails", objects: with("", usedUp+", currentHealthy: 1", ruletest.Running, ruletest.NoImage),
 			want: list("drain-stuck a")},
+	)
+}
+
+func TestADrainThatMayPass(t *testing.T) {
+	cordoned := func(since string) string {
+		return ruletest.Node("a", "unschedulable: true, taints: [{key: node.kubernetes.io/unschedulable, effect: NoSchedule, "+
+			"timeAdded: "+since+"}]")
+	}
+	scaledIn := func(ago time.Duration) string {
+		const form = `taints: [{key: ToBeDeletedByClusterAutoscaler, effect: NoSchedule, value: "%d"}]`
+		return ruletest.Node("a", fmt.Sprintf(form, ruletest.Now.Add(-ago).Unix()))
+	}
+	budget := func(metadata, label string) string {
+		return object("PodDisruptionBudget", "shop/budget, "+metadata,
+			"spec: {selector: {matchLabels: {"+label+"}}}, status: {expectedPods: 1, desiredHealthy: 1, currentHealthy: 1}")
+	}
+	with := func(objects ...string) []string { return append(objects, ruletest.Node("b", "")) }
+	const owned = "ownerReferences: [{kind: Database, name: web, controller: true}]"
+	plain, operators := budget("", "app: web"), budget(owned, "app: web")
+	web := app{Namespace: "shop", Name: "web", Pods: one}.YAML()
+	surging := func(state string) string {
+		two := app{Namespace: "shop", Name: "web", Pods: list(ruletest.Running, state)}
+		return strings.Replace(two.YAML(), "replicas: 2", "replicas: 1", 1)
+	}
+	short := app{Namespace: "shop", Name: "web", Pods: one, Missing: 1}
+	refused := short
+	refused.Status = `conditions: [{type: ReplicaFailure, status: "True", reason: FailedCreate, message: no room}]`
+	primary := strings.Replace(short.YAML(), "pod-template-hash: hash,", "pod-template-hash: hash, role: primary,", 1)
+	custom := strings.ReplaceAll(app{Kind: "Database", Namespace: "shop", Name: "web", Pods: one}.YAML(), "apps/v1", "db.example/v1")
+	noneHealthy := strings.Replace(plain, "currentHealthy: 1", "currentHealthy: 0", 1)
+	only := func(state string) string { return app{Namespace: "shop", Name: "web", Pods: list(state)}.YAML() }
+	blocked := list("pdb-blocks-drain shop/budget")
+	const waits = "an operator may be about to move pod web-0"
+	run(t,
+		check{name: "nothing can lift it", objects: with(cordoned("@1s"), web, plain), want: blocked},
+		check{name: "a surge starts", objects: with(cordoned("@1h"), surging(ruletest.Creating), plain)},
+		check{name: "a surge fails", objects: with(cordoned("@1s"), surging(ruletest.NoImage), plain), want: list("drain-stuck a")},
+		check{name: "a replacement is not made yet", objects: with(cordoned("@1h"), short.YAML(), plain)},
+		check{name: "a replacement is refused", objects: with(cordoned("@1s"), refused.YAML(), plain), want: list("drain-stuck a"),
+			says: "cannot be created: no room"},
+		check{name: "an operator's budget", objects: with(cordoned("@1m"), web, operators), says: waits},
+		check{name: "an operator's budget, for long", objects: with(cordoned("@6m"), web, operators), want: blocked},
+		check{name: "an operator's pod", objects: with(cordoned("@1m"), custom, plain), says: waits},
+		check{name: "a primary", objects: with(cordoned("@1m"), primary, budget("", "role: primary")), says: waits},
+		check{name: "a primary, for long", objects: with(cordoned("@6m"), primary, budget("", "role: primary")), want: blocked},
+		check{name: "an autoscaler", objects: with(scaledIn(time.Minute), web, operators), says: waits},
+		check{name: "an autoscaler, for long", objects: with(scaledIn(time.Hour), web, operators), want: blocked},
+		check{name: "the only pod is starting", objects: with(cordoned("@1s"), only(ruletest.Starting), noneHealthy)},
+		check{name: "the only pod is between crashes", want: list("pdb-crashloop shop/budget"),
+			objects: with(cordoned("@1s"), only(ruletest.Starting+", restartCount: 1"), noneHealthy)},
 	)
 }
 

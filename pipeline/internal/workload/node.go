@@ -16,6 +16,8 @@ const (
 	JoinTime = 5 * time.Minute
 	// MaintenanceTime is how long a cordoned node may be away, as for a reboot.
 	MaintenanceTime = 15 * time.Minute
+	// AutoscalerTaint marks a node that the cluster autoscaler is taking away.
+	AutoscalerTaint = "ToBeDeletedByClusterAutoscaler"
 )
 
 // NodeCondition is empty if the node does not have it.
@@ -30,7 +32,7 @@ func NodeCondition(node *corev1.Node, kind corev1.NodeConditionType) corev1.Node
 
 // Leaving is true for a node that has been cordoned, or that an autoscaler is taking away.
 func Leaving(node *corev1.Node) bool {
-	removals := []string{"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted"}
+	removals := []string{AutoscalerTaint, "karpenter.sh/disrupted"}
 	return node.Spec.Unschedulable || node.DeletionTimestamp != nil ||
 		slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return slices.Contains(removals, t.Key) })
 }

@@ -14,7 +14,7 @@ func init() {
 		Symptom: true,
 		Subject: "the node's name",
 		Evidence: "A cordoned node has a pod that cannot be evicted, because it has two budgets or because another pod of its budget " +
-			"is in trouble",
+			"is in trouble or cannot be created",
 		Reads:  drainReads,
 		Detect: eachBlockage(diagnoseDrain),
 	})
@@ -27,6 +27,8 @@ func diagnoseDrain(b blockage) *plan.Diagnosis {
 		return new(b.escalate(drainStuck, node, "budget "+b.overlaps+" covers the pod too", "narrow one of the two selectors"))
 	case b.trouble != nil && !b.neverAllows() && !b.holdsBrokenPod():
 		return new(b.escalate(drainStuck, node, b.trouble.Words, "repair that pod first"))
+	case b.refusal != "" && !b.neverAllows() && !b.holdsBrokenPod():
+		return new(b.escalate(drainStuck, node, "another pod cannot be created: "+b.refusal, "let that pod be created first"))
 	}
 	return nil
 }
