@@ -78,14 +78,19 @@ func Once(config *tls.Config, endpoint string, call func(*grpc.ClientConn) error
 	return errors.New(status.Convert(err).Message())
 }
 
-// security follows etcdctl, for which an endpoint with no scheme has TLS only if certificates are given.
 func security(config *tls.Config, endpoint string) credentials.TransportCredentials {
-	bare := !strings.Contains(endpoint, "://")
-	configured := config.RootCAs != nil || config.GetClientCertificate != nil || config.InsecureSkipVerify
-	if strings.HasPrefix(endpoint, "http://") || bare && !configured {
-		return insecure.NewCredentials()
+	if usesTLS(config, endpoint) {
+		return credentials.NewTLS(config)
 	}
-	return credentials.NewTLS(config)
+	return insecure.NewCredentials()
+}
+
+// usesTLS follows etcdctl, for which an endpoint with no scheme has TLS only if certificates are given.
+func usesTLS(config *tls.Config, endpoint string) bool {
+	if strings.Contains(endpoint, "://") {
+		return !strings.HasPrefix(endpoint, "http://")
+	}
+	return config.RootCAs != nil || config.GetClientCertificate != nil || config.InsecureSkipVerify
 }
 
 // Health is a linearizable read and an alarm check, over a new connection.

@@ -36,6 +36,18 @@ func MemberStatus(ctx context.Context, s *access.Systems, url string) (status *p
 	return status, err
 }
 
+// MemberQuota is the size that the database of the member with that status may reach. It is negative if there is no limit.
+func MemberQuota(ctx context.Context, s *access.Systems, url string, status *pb.StatusResponse) (int64, error) {
+	if s.Etcd == nil {
+		return 0, errNoEtcd
+	}
+	config, err := etcdclient.TLS(*s.Etcd)
+	if err != nil {
+		return 0, fmt.Errorf("loading the certificates for etcd: %w", err)
+	}
+	return etcdclient.Quota(ctx, config, url, status)
+}
+
 func noSpace(ctx context.Context, s *access.Systems, url string) (alarms []*pb.AlarmMember, err error) {
 	err = callMember(s, url, func(conn *grpc.ClientConn) error {
 		all, err := pb.NewMaintenanceClient(conn).Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_GET})
@@ -121,9 +133,9 @@ func (a Disarm) Needed(ctx context.Context, s *access.Systems) (bool, error) {
 		if err != nil {
 			return false, err
 		}
-		// Before 3.6 a member does not tell its quota.
-		quota := status.DbSizeQuota
-		if quota == 0 || HasRoom(status.DbSize, quota) {
+		// A member that does not tell its quota raises the alarm again if it is still full.
+		quota, err := MemberQuota(ctx, s, url, status)
+		if err != nil || quota < 0 || HasRoom(status.DbSize, quota) {
 			continue
 		}
 		problem := fmt.Sprintf("the member at %s still has %s of its %s, so live keys and not history fill it",

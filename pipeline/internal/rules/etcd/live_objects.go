@@ -39,14 +39,22 @@ func (c *cluster) liveObjects(ctx context.Context, _ *access.View) ([]plan.Diagn
 		// etcd's own permissions may let a client maintain it, and not read its keys.
 		return nil, plan.Unseen("whether live keys or history fill etcd: " + err.Error())
 	}
-	if action.HasRoom(usage.Bytes, quota(status)) {
+	quota, err := action.MemberQuota(ctx, c.Systems, members[0].url, status)
+	if err != nil {
+		// The alarm was raised when the database reached the quota.
+		quota = status.DbSize
+	}
+	if quota < 0 {
+		return nil, nil
+	}
+	if action.HasRoom(usage.Bytes, quota) {
 		if usage.Partial {
 			return nil, plan.Unseen("whether live keys or history fill etcd: there are too many to read, and " + usage.Largest())
 		}
 		return nil, nil
 	}
 	evidence := fmt.Sprintf("NOSPACE is raised, and live keys take %s of a quota of %s, which compaction cannot free; %s",
-		action.MiB(usage.Bytes), action.MiB(quota(status)), usage.Largest())
+		action.MiB(usage.Bytes), action.MiB(quota), usage.Largest())
 	advice := "have their owner delete them, or raise --quota-backend-bytes; then heal again to compact, defragment and disarm"
 	d := plan.Escalate(liveObjects, "etcd", evidence, advice, "etcdctl endpoint status -w table", "etcdctl get --prefix --keys-only PREFIX")
 	return []plan.Diagnosis{d.Affecting(everyWriter).Through(objects(members)...)}, nil

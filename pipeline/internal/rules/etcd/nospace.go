@@ -1,11 +1,8 @@
 package etcd
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
@@ -29,9 +26,6 @@ const (
 	noSpace     = "active alarm: NOSPACE"
 	everyWriter = "every write to the cluster"
 )
-
-// quota is the member's own, from etcd 3.6. An earlier member raised the alarm when its database reached the quota.
-func quota(status *pb.StatusResponse) int64 { return cmp.Or(status.DbSizeQuota, status.DbSize) }
 
 // noSpace is one finding, because every member shows the alarm that any has raised.
 func (c *cluster) noSpace(ctx context.Context, _ *access.View) ([]plan.Diagnosis, error) {

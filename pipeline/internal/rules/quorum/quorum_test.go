@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"testing"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/plumbing/pki"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule/ruletest"
 )
@@ -78,6 +80,55 @@ func TestTheClusterAsAWhole(t *testing.T) {
 				if err != nil || (len(found) > 0) != (r.Cause == c.want) {
 					t.Errorf("%s: got %v, %v", r.Cause, found, err)
 				}
+			}
+		})
+	}
+}
+
+// serveEarlier is a member from before etcd 3.6, whose status has no quota. Its database takes 95 MiB.
+func serveEarlier(t *testing.T, metrics http.HandlerFunc) string {
+	calls := grpc.NewServer()
+	pb.RegisterMaintenanceServer(calls, &member{status: &pb.StatusResponse{DbSize: 95 << 20}})
+	pb.RegisterClusterServer(calls, &member{})
+	mux := http.NewServeMux()
+	mux.Handle("POST /", calls)
+	mux.Handle("GET /metrics", metrics)
+	server := httptest.NewUnstartedServer(mux)
+	server.TLS = &tls.Config{NextProtos: []string{"h2", "http/1.1"}}
+	server.EnableHTTP2 = true
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
+func TestTheRoomOfAnEarlierEtcd(t *testing.T) {
+	quota := func(value string) http.HandlerFunc {
+		return ruletest.Metrics("# TYPE etcd_server_quota_backend_bytes gauge", "etcd_server_quota_backend_bytes "+value)
+	}
+	small, absent := quota("1.048576e+08"), ruletest.Text(http.StatusNotFound, "")
+	for name, c := range map[string]struct {
+		members []http.HandlerFunc
+		found   int
+		unseen  bool
+	}{
+		"nearly full":                    {members: []http.HandlerFunc{small, small}, found: 1},
+		"room to spare":                  {members: []http.HandlerFunc{quota("2.147483648e+09")}},
+		"no limit":                       {members: []http.HandlerFunc{quota("-1")}},
+		"no metrics":                     {members: []http.HandlerFunc{absent}, unseen: true},
+		"other metrics":                  {members: []http.HandlerFunc{ruletest.Metrics()}, unseen: true},
+		"not a number":                   {members: []http.HandlerFunc{quota("NaN")}, unseen: true},
+		"zero":                           {members: []http.HandlerFunc{quota("0")}, unseen: true},
+		"only the second member can say": {members: []http.HandlerFunc{absent, small}, found: 1, unseen: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			etcd := &format.Etcd{Insecure: true}
+			for _, metrics := range c.members {
+				etcd.Endpoints = append(etcd.Endpoints, serveEarlier(t, metrics))
+			}
+			found, err := detectNearlyFull(t.Context(), access.New(format.Target{Etcd: etcd}).Look(t.Context()))
+			_, unseen := errors.AsType[plan.Unseen](err)
+			if len(found) != c.found || unseen != c.unseen || err != nil && !unseen {
+				t.Errorf("got %v, %v", found, err)
 			}
 		})
 	}
