@@ -75,7 +75,7 @@ func TestDNS(t *testing.T) {
 		},
 		check{
 			name: "a role of its own", objects: list(coreDNS(ruletest.Starting), dnsRole("services, namespaces", "")),
-			want: list("dns-rbac kube-system/coredns (repair)"), says: "endpointslices.discovery.k8s.io",
+			want: list("dns-rbac kube-system/coredns (repair)"), says: "watch endpointslices.discovery.k8s.io [disruptive]",
 		},
 		check{
 			name: "a shared role", objects: list(coreDNS(ruletest.Starting), dnsRole("services, namespaces", "{kind: User, name: eve}")),

@@ -27,8 +27,8 @@ func init() {
 		Subject: "the ServiceAccount of the DNS pods, as NAMESPACE/NAME",
 		Evidence: "A CoreDNS pod is not ready or logs `forbidden`, and no role lets it list and watch Services, Namespaces or " +
 			"EndpointSlices",
-		Remedy: "Add those two verbs to the ClusterRole that only it has, and replace the pods that are not ready. Without such a " +
-			"role, escalate",
+		Remedy: "Add those two verbs to the ClusterRole that only it has, and replace the pods that are not ready. That is " +
+			"disruptive. Without such a role, escalate",
 		Reads:     reads(workload.GrantReads...),
 		DependsOn: []rule.System{rule.Etcd},
 		Detect:    eachServer((*server).diagnoseRBAC),
@@ -88,7 +88,9 @@ func (s *server) diagnoseRBAC(ctx context.Context) (*plan.Diagnosis, error) {
 			return nil, err
 		}
 		d = plan.Repair(rbacMissing, subject, evidence,
-			plan.Do(grant, "let ClusterRole "+role.Name+" list and watch "+text.Some(names), "only DNS has that role").Lasting(),
+			// Somebody may have narrowed the role on purpose, so widening it weakens a policy.
+			plan.Do(grant, "let ClusterRole "+role.Name+" list and watch "+text.Some(names), "only DNS has that role").
+				Disrupting().Lasting(),
 			plan.Do(action.Replace(waiting...), "replace the DNS pods that are not ready", "their watches have backed off"),
 			plan.Do(action.AwaitService{Service: action.Key(s.key)}, "wait for service "+s.key.Name, "a ready endpoint is the proof").
 				Lasting())
