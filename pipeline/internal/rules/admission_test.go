@@ -110,6 +110,7 @@ func TestWebhookEvents(t *testing.T) {
 		return strings.Replace(ruletest.Warning("Kustomization", "flux", "apps", "ReconciliationFailed", message), "@1s", age, 1)
 	}
 	const expired = "tls: failed to verify certificate: x509: certificate has expired"
+	const invalid = "received invalid webhook response: webhook response was absent"
 	recent := event("@1m", expired)
 	rewritten := strings.Replace(hook, "name: policy,", "name: policy, managedFields: [{manager: heal, time: @5s}],", 1)
 	restarted := strings.Replace(backend, "type: Ready,", "type: Ready, lastTransitionTime: @5s,", 1)
@@ -122,6 +123,11 @@ func TestWebhookEvents(t *testing.T) {
 		check{name: "no metrics", objects: list(hook, backend, recent), paths: paths{"/metrics": forbidden}, want: failing},
 		check{name: "an old event", objects: list(hook, backend, event("@20m", expired)), paths: quiet, says: unknown},
 		check{name: "one timeout", objects: list(hook, backend, event("@1m", "context deadline exceeded")), paths: quiet, says: unknown},
+		check{name: "an invalid answer", objects: list(hook, backend, event("@1m", invalid)), paths: quiet, want: failing, says: invalid},
+		check{name: "an invalid answer, and a new pod since", objects: list(hook, restarted, event("@1m", invalid)), paths: quiet,
+			says: unknown},
+		check{name: "what is unknown has the last error", objects: list(hook, backend, event("@20m", "EOF")), paths: quiet,
+			says: "failed to call webhook: EOF; to find out"},
 		check{name: "a new caBundle since", objects: list(rewritten, backend, recent), paths: quiet, says: unknown},
 		check{name: "a new pod since", objects: list(hook, restarted, recent), paths: quiet, says: unknown},
 		check{name: "calls succeed now", objects: list(hook, backend, recent), paths: paths{"/metrics": failedCalls("3", "9{{n}}", "503")}},

@@ -30,7 +30,7 @@ func init() {
 		Symptom: true,
 		Subject: "the webhook configuration's or CustomResourceDefinition's name",
 		Evidence: "The webhook has no ready endpoint, the API server's count of failed calls is rising, " +
-			"calls have failed and the API server cannot reach the webhook now, or a recent event has a TLS error of a call",
+			"calls have failed and the API server cannot reach the webhook now, or a recent event has a TLS error or an invalid answer",
 		Reads:  reads("/metrics", "services/proxy"),
 		Detect: eachBackend((*look).diagnoseCalls),
 	})
@@ -100,13 +100,17 @@ func (l *look) diagnoseLately(ctx context.Context, b *backend) (*plan.Diagnosis,
 	if d != nil || l.succeeding(b) {
 		return d, risingErr
 	}
-	warning, err := l.handshakeFailure(ctx, b)
+	warning, err := l.lastingFailure(ctx, b)
 	if warning == nil {
 		return nil, errors.Join(risingErr, err)
 	}
 	about := plan.Object{Kind: warning.About.Kind, Namespace: warning.About.Namespace, Name: warning.About.Name}
 	why := fmt.Sprintf("%s ago an event of %s said: %s", rule.Age(l.Since(warning.Last)), about, warning.Message)
-	return l.failing(b, why, "check the certificate that the backend serves, and the caBundle"), risingErr
+	advice := "check the certificate that the backend serves, and the caBundle"
+	if strings.Contains(warning.Message, "webhook response") {
+		advice = "read the backend's log, and check the path and admissionReviewVersions"
+	}
+	return l.failing(b, why, advice), risingErr
 }
 
 // succeeding is true if calls have failed before, and one has succeeded during the look.
@@ -189,6 +193,12 @@ func (l *look) diagnoseServing(ctx context.Context, b *backend) (*plan.Diagnosis
 	}
 	unknown := fmt.Sprintf("whether calls to %s still fail: %.0f have failed since the API server started, and none was made just now",
 		b.owner.Name, failed)
+	if last := l.lastError(b); last != "" {
+		unknown += "; the latest event said: " + last
+	}
+	if b.owner.Kind != definitionKind {
+		unknown += "; to find out, send a request that the webhook sees with kubectl --dry-run=server"
+	}
 	return nil, errors.Join(plan.Unseen(unknown), secretErr, rule.Optional("whether the API server can reach webhooks", reachErr))
 }
 

@@ -21,14 +21,21 @@ const (
 	takesEffect = 10 * time.Second
 )
 
-// handshakeFailures are the recent events about a webhook's certificate, the latest first. Unlike a timeout, such an error does not
-// pass by itself, and a probe through the API server's proxy does not meet it.
-var handshakeFailures = access.Shared(func(_ context.Context, v *access.View) (found []access.Warning, _ error) {
+// lastingErrors are parts of the errors that, unlike a timeout, do not pass by themselves, and that a probe through the API server's
+// proxy does not meet. Those about an answer are in
+// https://github.com/kubernetes/apiserver/blob/master/pkg/admission/plugin/webhook/mutating/dispatcher.go.
+var lastingErrors = []string{"x509: ", "tls: ", "received invalid webhook response", "received undecodable patch"}
+
+func hasLastingError(message string) bool {
+	return slices.ContainsFunc(lastingErrors, func(words string) bool { return strings.Contains(message, words) })
+}
+
+// callFailures are the events about failed calls to any webhook, the latest first.
+var callFailures = access.Shared(func(_ context.Context, v *access.View) (found []access.Warning, _ error) {
 	warnings, err := access.Warnings(v)
 	for _, ofObject := range warnings {
 		for _, w := range ofObject {
-			handshake := strings.Contains(w.Message, "x509: ") || strings.Contains(w.Message, "tls: ")
-			if handshake && v.Since(w.Last) < recentEvent {
+			if strings.Contains(w.Message, "failed calling webhook") {
 				found = append(found, w)
 			}
 		}
@@ -37,13 +44,26 @@ var handshakeFailures = access.Shared(func(_ context.Context, v *access.View) (f
 	return found, err
 })
 
-// handshakeFailure is the latest such event about the backend. It is nil if the webhook may have been repaired since.
-func (l *look) handshakeFailure(ctx context.Context, b *backend) (*access.Warning, error) {
-	all, err := handshakeFailures(l.View)
+// lastError is what the latest event about a failed call to the backend says. It is empty if there is no such event.
+func (l *look) lastError(b *backend) string {
+	all, _ := callFailures(l.View) // lastingFailure reports the error.
+	i := slices.IndexFunc(all, func(w access.Warning) bool { return b.failedIn(w.Message) })
+	if i < 0 {
+		return ""
+	}
+	return all[i].Message
+}
+
+// lastingFailure is the latest recent event about the backend that has a lasting error.
+// It is nil if the webhook may have been repaired since.
+func (l *look) lastingFailure(ctx context.Context, b *backend) (*access.Warning, error) {
+	all, err := callFailures(l.View)
 	if err != nil || b.owner.Kind == definitionKind {
 		return nil, err
 	}
-	i := slices.IndexFunc(all, func(w access.Warning) bool { return b.failedIn(w.Message) })
+	i := slices.IndexFunc(all, func(w access.Warning) bool {
+		return b.failedIn(w.Message) && hasLastingError(w.Message) && l.Since(w.Last) < recentEvent
+	})
 	if i < 0 {
 		return nil, nil
 	}
