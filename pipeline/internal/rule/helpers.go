@@ -88,3 +88,6 @@ func NearItsEnd(c *x509.Certificate, now time.Time) bool {
 	left := c.NotAfter.Sub(now)
 	return left > 0 && left < min(c.NotAfter.Sub(c.NotBefore)/10, 14*24*time.Hour)
 }
+
+// ForOneSession is true for a client certificate that lasts a week or less. A login makes such a certificate, and nothing renews it.
+func ForOneSession(c *x509.Certificate) bool { return c.NotAfter.Sub(c.NotBefore) <= 7*24*time.Hour }

@@ -27,11 +27,11 @@ func init() {
 		Cause:   caExpired,
 		System:  rule.Webhooks,
 		Subject: "the webhook configuration's or CustomResourceDefinition's name",
-		Evidence: "Every authority in the `caBundle` has expired, or calls have failed and the certificate in the backend's Secret has " +
-			"expired",
+		Evidence: "Every authority in the `caBundle` has expired, cert-manager's Certificate for the backend has, " +
+			"or calls have failed and the certificate in the backend's Secret has",
 		Remedy: "If the backend is its own issuer, as cert-manager's webhook is, save and delete the Secret of its expired authority. " +
 			"Otherwise escalate, since only the certificate's issuer can renew it",
-		Reads:     reads("/metrics"),
+		Reads:     reads("/metrics", "certificates.cert-manager.io"),
 		DependsOn: []rule.System{rule.Etcd},
 		Refines:   []format.Cause{format.WebhookCAMismatch, format.WebhookBackendDown},
 		Detect:    eachBackend((*look).diagnoseExpired),
@@ -57,6 +57,10 @@ func (l *look) diagnoseExpired(ctx context.Context, b *backend) (*plan.Diagnosis
 	if authority := b.lastAuthority(); authority != nil && l.Now().After(authority.NotAfter) {
 		what := fmt.Sprintf("the authority %q in its caBundle", authority.Subject.CommonName)
 		return expired(what, authority, l.renewal(ctx, b, authority)...), nil
+	}
+	managed, _ := l.managedCertificate(b) // webhook-cert-not-renewed reports the error.
+	if managed != nil && managed.Fields.expired(l.Now()) {
+		return expired("Certificate "+managed.Namespace+"/"+managed.Name, managed.Fields.life()), nil
 	}
 	metrics, _ := access.APIServerMetrics(l.View) // webhook-calls-failing reports the error.
 	if b.failures(metrics) == 0 || !l.serving[b.service()] {

@@ -1,0 +1,47 @@
+package access
+
+import (
+	"crypto/x509"
+	"fmt"
+	"os"
+
+	"k8s.io/client-go/util/cert"
+)
+
+// ClientCertificate is the kubeconfig's own certificate. It is nil if the kubeconfig has none, as with a token or an exec plugin.
+func (s *Systems) ClientCertificate() (*x509.Certificate, error) {
+	switch {
+	case s.config == nil:
+		return nil, ErrNotConfigured
+	case len(s.config.CertData) > 0:
+		return firstCertificate("the kubeconfig", s.config.CertData)
+	}
+	return readCertificate(s.config.CertFile)
+}
+
+// EtcdClientCertificate is the certificate with which the target reaches etcd. It is nil if the target has none.
+func (s *Systems) EtcdClientCertificate() (*x509.Certificate, error) {
+	if s.Etcd == nil {
+		return nil, ErrNotConfigured
+	}
+	return readCertificate(s.Etcd.CertFile)
+}
+
+func readCertificate(path string) (*x509.Certificate, error) {
+	if path == "" {
+		return nil, nil
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("reading a client certificate: %w", err)
+	}
+	return firstCertificate(path, data)
+}
+
+func firstCertificate(source string, data []byte) (*x509.Certificate, error) {
+	chain, err := cert.ParseCertsPEM(data)
+	if err != nil {
+		return nil, fmt.Errorf("reading the client certificate in %s: %w", source, err)
+	}
+	return chain[0], nil
+}
