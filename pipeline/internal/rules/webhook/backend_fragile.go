@@ -25,12 +25,11 @@ import (
 
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    format.WebhookBackendFragile,
-		System:   rule.Webhooks,
-		Subject:  configurationSubject,
-		Evidence: "An OpenShift operator has been unable to connect to the webhook, whose backend has one replica and does not crash",
-		Remedy: "Give it two replicas, a disruption budget and a cluster IP, in its manifests, which is disruptive. " +
-			"Escalate if they are not in a ConfigMap",
+		Cause:     format.WebhookBackendFragile,
+		System:    rule.Webhooks,
+		Subject:   configurationSubject,
+		Evidence:  "An OpenShift operator has been unable to connect to the webhook, whose backend has one replica and does not crash",
+		Remedy:    "Give it two replicas, a disruption budget and a cluster IP, in its manifests. Escalate if they are not in a ConfigMap",
 		Reads:     openShiftReads,
 		DependsOn: dependsOn,
 		Refines:   []format.Cause{format.WebhookBackendDown},

@@ -59,7 +59,7 @@ func TestComplaints(t *testing.T) {
 		objects     []string
 		want, words string
 	}{
-		"one replica":                     {[]string{one, degraded(hook, noHost), release("", inOrder...)}, fragile + "EditConfigMap! AwaitSettled", ""},
+		"one replica":                     {[]string{one, degraded(hook, noHost), release("", inOrder...)}, fragile + "EditConfigMap AwaitSettled", ""},
 		"one replica, in a release image": {[]string{one, degraded(hook, noHost)}, fragile + "escalate", "deployment team/hook two replicas"},
 		"a ConfigMap that would be put back": {
 			[]string{one, degraded(hook, noHost), release("annotations: {include.release.openshift.io/x: 'true'}", inOrder...)},

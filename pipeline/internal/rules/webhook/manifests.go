@@ -38,8 +38,6 @@ type source struct {
 	webhook, service, deployment int
 	workload                     appsv1.Deployment
 	budgeted                     bool
-	// overwritten is true once a value that the site wrote has been replaced. Moving a document replaces none.
-	overwritten bool
 }
 
 func (src *source) String() string {
@@ -133,7 +131,6 @@ func (src *source) edit(index int, changes ...kyaml.Filter) error {
 	if err := document.PipeE(changes...); err != nil {
 		return fmt.Errorf("editing %s: %w", src, err)
 	}
-	src.overwritten = true
 	src.documents[index], err = document.String()
 	return err
 }
@@ -145,9 +142,8 @@ func (src *source) steps(change, reason string, settled action.AwaitSettled) []p
 		From: action.Digest(src.configMap.Data[src.key]), To: strings.Join(src.documents, "---\n"),
 	}
 	settled.Deployment = action.Key{Namespace: cmp.Or(src.workload.Namespace, src.configMap.Namespace), Name: src.workload.Name}
-	write := plan.Do(edit, fmt.Sprintf("in ConfigMap %s, %s", src.configMap.Name, change), reason).Lasting()
-	if src.overwritten {
-		write = write.Disrupting()
+	return []plan.Step{
+		plan.Do(edit, fmt.Sprintf("in ConfigMap %s, %s", src.configMap.Name, change), reason).Lasting(),
+		plan.Do(settled, "wait for the installer", "it applies the manifests"),
 	}
-	return []plan.Step{write, plan.Do(settled, "wait for the installer", "it applies the manifests")}
 }
