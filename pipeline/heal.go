@@ -36,7 +36,7 @@ it changes nothing unless --yes is given. It first finishes any plan that an ear
 A repair is verified when the rule that found its cause, run again, no longer finds it.
 
 Exits 0 if all that was found is repaired or escalated, 1 if a plan failed, was not allowed or could not be verified,
-and 3 if a configured system could not be checked.`,
+and 3 if a configured system could not be checked, unless the reason for that was escalated.`,
 		Example: "  relapse heal --target target.yaml\n  relapse heal --target target.yaml --yes --allow disruptive --hold 5m",
 		RunE:    h.run,
 	}
