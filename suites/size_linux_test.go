@@ -5,11 +5,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"os"
 	"os/exec"
 	"syscall"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/client/kube"
@@ -75,15 +77,7 @@ status: {attached: true}
 {{- end}}
 {{- end}}`
 
-func addTenants(ctx context.Context, kubeconfig string, from, to int) error {
-	config, err := kube.Config(kubeconfig)
-	if err != nil {
-		return err
-	}
-	c, err := kube.Client(config)
-	if err != nil {
-		return err
-	}
+func addTenants(ctx context.Context, c client.Client, from, to int) error {
 	var group errgroup.Group
 	group.SetLimit(8)
 	for n := from; n < to; n++ {
@@ -106,10 +100,23 @@ func addTenants(ctx context.Context, kubeconfig string, from, to int) error {
 // BenchmarkDoctor has an inaccessible VM and dead webhooks, so that doctor must read every attachment and every pod.
 func BenchmarkDoctor(b *testing.B) {
 	scenario, _ := scenarios.Find("cns-flood")
+	// The entrance has only doctor's role, so the cluster is filled through the scenario's own client.
+	var admin client.Client
+	for i, variant := range scenario.Variants {
+		scenario.Variants[i].Build = func(site harness.Site) harness.Incident {
+			incident := variant.Build(site)
+			setup := incident.Setup
+			incident.Setup = func(ctx context.Context, p *harness.Platform) error {
+				admin = p.Kube
+				return setup(ctx, p)
+			}
+			return incident
+		}
+	}
 	measure := func(_ harness.Result, entrance harness.Entrance) {
 		have := 0
 		for _, tenants := range []int{10, 100} {
-			if err := addTenants(b.Context(), entrance.Kubeconfig, have, tenants); err != nil {
+			if err := addTenants(b.Context(), admin, have, tenants); err != nil {
 				b.Error(err)
 				return
 			}
@@ -132,7 +139,12 @@ func BenchmarkDoctor(b *testing.B) {
 			})
 		}
 	}
-	result, err := harness.Run(b.Context(), scenario, harness.Options{Variant: "fixed-driver", Exec: "exit 1", Logs: b.TempDir(), Keep: measure})
+	role, err := os.ReadFile("../deploy/doctor-role.yaml")
+	if err != nil {
+		b.Fatal(err)
+	}
+	options := harness.Options{Variant: "fixed-driver", Exec: "exit 1", RBAC: string(role), Logs: b.TempDir(), Keep: measure}
+	result, err := harness.Run(b.Context(), scenario, options)
 	if err != nil || result.Verdict != "fail" {
 		b.Fatal(result.Explanation, err)
 	}
