@@ -53,12 +53,6 @@ func (u Users) Of(hooks []string) (users []*Ref) {
 	return users
 }
 
-// ListUsers lists the pods among them.
-func ListUsers(ctx context.Context, c client.Reader) (Users, error) {
-	users := Users{}
-	return users, EachPod(ctx, c, func(pod metav1.ObjectMeta) { users.Add("Pod", pod) })
-}
-
 // EachPod reads only the metadata of the pods, and passes over those that are being deleted.
 func EachPod(ctx context.Context, c client.Reader, each func(metav1.ObjectMeta)) error {
 	pods := &metav1.PartialObjectMetadataList{}

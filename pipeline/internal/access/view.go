@@ -81,8 +81,14 @@ func (s *Systems) Look(ctx context.Context) *View {
 			}
 		})
 	})
-	v.Users = Once(v, func(c client.Client) (Users, error) {
-		users, err := ListUsers(ctx, c)
+	v.Users = sync.OnceValues(func() (Users, error) {
+		users := Users{}
+		pods, err := Pods(v)
+		for _, pod := range pods {
+			if pod.DeletionTimestamp == nil {
+				users.Add("Pod", pod.ObjectMeta)
+			}
+		}
 		deployments, deploymentsErr := v.Deployments()
 		for _, inNamespace := range deployments {
 			for _, d := range inNamespace {

@@ -11,6 +11,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
@@ -49,22 +50,24 @@ type supervisorFields struct {
 }
 
 // Attachments is read at most once in each look.
-var Attachments = access.Shared(list)
+var Attachments = access.Shared(func(ctx context.Context, v *access.View) ([]Attachment, error) {
+	return list(ctx, v, access.Snapshot)
+})
 
 // Later is a second reading, for telling an error that lasts from one that the next retry clears.
 var Later = access.Shared(func(ctx context.Context, v *access.View) ([]Attachment, error) {
 	if !poll.Pause(ctx, v.SecondLook/2) {
 		return nil, ctx.Err()
 	}
-	return list(ctx, v)
+	return list(ctx, v, func(v *access.View) (client.Client, error) { return v.Cluster() })
 })
 
-func list(ctx context.Context, v *access.View) (all []Attachment, err error) {
+func list(ctx context.Context, v *access.View, source func(*access.View) (client.Client, error)) (all []Attachment, err error) {
 	nodes, err := access.Nodes(v)
 	if err != nil {
 		return nil, err
 	}
-	c, _ := v.Cluster() // The nodes have just been read through it.
+	c, _ := source(v) // The nodes have just been read, so the cluster answers.
 	uuids := map[string]string{}
 	for _, node := range nodes {
 		if uuid, onVSphere := strings.CutPrefix(node.Spec.ProviderID, "vsphere://"); onVSphere {

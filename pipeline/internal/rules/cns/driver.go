@@ -48,7 +48,7 @@ var inspectDriver = access.Shared(func(ctx context.Context, v *access.View) (*dr
 	if i < 0 {
 		return nil, access.ErrNotConfigured
 	}
-	c, err := v.Cluster()
+	c, err := access.Snapshot(v)
 	if err != nil {
 		return nil, err
 	}

@@ -28,7 +28,7 @@ type supervisor struct {
 }
 
 func readSupervisor(ctx context.Context, v *access.View) (*supervisor, error) {
-	kube, err := v.Cluster()
+	kube, err := access.Snapshot(v)
 	if err != nil {
 		return nil, err
 	}
