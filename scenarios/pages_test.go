@@ -20,12 +20,13 @@ import (
 	"github.com/relapse-harness/relapse/internal/scenariofile"
 )
 
-var update = flag.Bool("update", false, "write the pages under docs/scenarios")
+var update = flag.Bool("update", false, "write the files that are generated from the scenarios")
 
 const pages = "../docs/scenarios"
 
-func expectPage(g Gomega, name, content string) {
-	path := filepath.Join(pages, name)
+func expectPage(g Gomega, name, content string) { expectFile(g, filepath.Join(pages, name), content) }
+
+func expectFile(g Gomega, path, content string) {
 	if *update {
 		g.Expect(os.WriteFile(path, []byte(content), 0o644)).To(Succeed())
 	}
