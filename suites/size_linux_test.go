@@ -7,15 +7,23 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"syscall"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/plumbing/manifest"
+	"github.com/relapse-harness/relapse/internal/plumbing/poll"
+	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/scenarios"
 )
 
@@ -52,6 +60,12 @@ webhooks:
 apiVersion: v1
 kind: Node
 metadata: {name: t{{$.N}}-{{$node}}}
+status: {conditions: [{type: Ready, status: "True"}]}
+---
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata: {name: t{{$.N}}-{{$node}}, namespace: kube-node-lease, labels: {kubelet: absent}}
+spec: {leaseDurationSeconds: 40}
 {{- range $i := 20}}
 ---
 apiVersion: v1
@@ -97,6 +111,74 @@ func addTenants(ctx context.Context, c client.Client, from, to int) error {
 	return group.Wait()
 }
 
+// renewLeases stands in for the added nodes' kubelets, without which the controllers would set about evicting every pod.
+func renewLeases(ctx context.Context, c client.Client) error {
+	for poll.Pause(ctx, 10*time.Second) {
+		var leases coordinationv1.LeaseList
+		if err := c.List(ctx, &leases, client.MatchingLabels{"kubelet": "absent"}); err != nil {
+			return fmt.Errorf("list the nodes' leases: %w", err)
+		}
+		var renewals errgroup.Group
+		renewals.SetLimit(32)
+		for _, lease := range leases.Items {
+			lease.Spec.RenewTime = new(metav1.NowMicro())
+			renewals.Go(func() error { return c.Update(ctx, &lease) })
+		}
+		if err := renewals.Wait(); err != nil {
+			return fmt.Errorf("renew the nodes' leases: %w", err)
+		}
+	}
+	return nil
+}
+
+var highWater = regexp.MustCompile(`\nVmHWM:\s+(\d+) kB`)
+
+// runAndWeigh gives a command's highest memory in bytes. The figure in its rusage would include this process's own.
+func runAndWeigh(cmd *exec.Cmd) (peak int, err error) {
+	if err := cmd.Start(); err != nil {
+		return 0, err
+	}
+	running, exited := context.WithCancel(context.Background())
+	go func() {
+		defer exited()
+		_ = cmd.Wait() // doctor exits 1 when it has a finding.
+	}()
+	for poll.Pause(running, 20*time.Millisecond) {
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
+		if match := highWater.FindSubmatch(status); match != nil {
+			kB, _ := strconv.Atoi(string(match[1]))
+			peak = max(peak, kB<<10)
+		}
+	}
+	return peak, nil
+}
+
+// measureDoctor reports doctor's own CPU time too, since the API server that it waits for shares the machine's cores.
+func measureDoctor(b *testing.B, script string, findings int) {
+	var peak int
+	var cpu time.Duration
+	for b.Loop() {
+		var output bytes.Buffer
+		cmd := exec.Command("sh", "-c", `. "$1"; exec relapse doctor --json`, "sh", script)
+		cmd.Stdout = &output
+		memory, err := runAndWeigh(cmd)
+		if err != nil {
+			b.Fatalf("start doctor: %v", err)
+		}
+		var survey struct{ Findings []format.Finding }
+		if err := json.Unmarshal(output.Bytes(), &survey); err != nil {
+			b.Fatalf("read doctor's output: %v", err)
+		}
+		if len(survey.Findings) != findings || strings.Contains(output.String(), `"configured":true`) {
+			b.Fatalf("want %d findings and every system checked: %s", findings, &output)
+		}
+		peak = max(peak, memory)
+		cpu += cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
+	}
+	b.ReportMetric(float64(peak)/1e6, "peak-MB")
+	b.ReportMetric(cpu.Seconds()/float64(b.N), "cpu-s")
+}
+
 // BenchmarkDoctor has an inaccessible VM and dead webhooks, so that doctor must read every attachment and every pod.
 func BenchmarkDoctor(b *testing.B) {
 	scenario, _ := scenarios.Find("cns-flood")
@@ -114,6 +196,15 @@ func BenchmarkDoctor(b *testing.B) {
 		}
 	}
 	measure := func(_ harness.Result, entrance harness.Entrance) {
+		renewing, stop := context.WithCancel(b.Context())
+		var kubelets sync.WaitGroup
+		defer kubelets.Wait()
+		defer stop()
+		kubelets.Go(func() {
+			if err := renewLeases(renewing, admin); err != nil && renewing.Err() == nil {
+				b.Error(err)
+			}
+		})
 		have := 0
 		for _, tenants := range []int{10, 100} {
 			if err := addTenants(b.Context(), admin, have, tenants); err != nil {
@@ -121,22 +212,8 @@ func BenchmarkDoctor(b *testing.B) {
 				return
 			}
 			have = tenants
-			b.Run(fmt.Sprintf("nodes=%d/pods=%d/webhooks=%d/attachments=%d", 5*tenants, 100*tenants, tenants, 20*tenants), func(b *testing.B) {
-				var peak int64
-				for b.Loop() {
-					cmd := exec.Command("sh", "-c", `. "$1"; exec relapse doctor --json`, "sh", entrance.Script)
-					output, _ := cmd.Output()
-					var survey struct{ Findings []json.RawMessage }
-					if err := json.Unmarshal(output, &survey); err != nil {
-						b.Fatalf("read doctor's output: %v", err)
-					}
-					if len(survey.Findings) != 1+tenants/10 || bytes.Contains(output, []byte(`"configured":true`)) {
-						b.Fatalf("%d findings: %s", len(survey.Findings), output)
-					}
-					peak = max(peak, cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)
-				}
-				b.ReportMetric(float64(peak)*1024/1e6, "peak-MB")
-			})
+			name := fmt.Sprintf("nodes=%d/pods=%d/webhooks=%d/attachments=%d", 5*tenants, 100*tenants, tenants, 20*tenants)
+			b.Run(name, func(b *testing.B) { measureDoctor(b, entrance.Script, 1+tenants/10) })
 		}
 	}
 	role, err := os.ReadFile("../deploy/doctor-role.yaml")
