@@ -54,6 +54,7 @@ setup:
 - together:
   - {run: kubectl logs -n shop job/report, shows: ["system:serviceaccount:shop:default", pod-name]}
   - {run: kubectl top pods -n shop, shows: [16Mi]}
+  - {run: kubectl explain deployment.spec.replicas, shows: [Number of desired pods]}
   - {run: kubectl exec -n shop deploy/web -- sh -c 'wget -qO- localhost:8080 | wc -c; exit 4', failsWith: ["8192", exit code 4]}
   - {run: "echo 'echo $HOSTNAME' | kubectl run -n shop -i --rm --restart Never visitor --image busybox -- sh", shows: ["visitor\n"]}
 fault:
