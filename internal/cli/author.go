@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -30,16 +29,8 @@ func newCommand() *cobra.Command {
 			if filepath.Base(path) == catalogue.ConfigFile {
 				return errors.New("relapse.yaml is the name of the settings; choose another")
 			}
-			if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+			if err := text.CreateFile(path, scenariofile.New(name)); err != nil {
 				return err
-			}
-			file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
-			if err != nil {
-				return err
-			}
-			_, err = file.WriteString(scenariofile.New(name))
-			if err := errors.Join(err, file.Close()); err != nil {
-				return errors.Join(err, os.Remove(path))
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s. Try: relapse run %s\n", text.Line(path), text.Word(path))
 			return nil

@@ -11,11 +11,7 @@ var _ = addFault(fault[vmArgument]{
 	doc:   "Powers a VM off. It keeps its volumes.",
 	needs: "vcenter",
 	inject: func(ctx context.Context, p *platform, a vmArgument) (string, error) {
-		name, err := p.vcenter.FirstVM(a.VM)
-		if err != nil {
-			return "", err
-		}
-		return name, p.vcenter.RunTask(ctx, p.vcenterSession, name, func(vm *object.VirtualMachine) (*object.Task, error) {
+		return p.runVMTask(ctx, a.VM, func(vm *object.VirtualMachine) (*object.Task, error) {
 			return vm.PowerOff(ctx)
 		})
 	},

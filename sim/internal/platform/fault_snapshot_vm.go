@@ -17,11 +17,7 @@ var _ = addFault(fault[snapshotArguments]{
 	doc:   "Takes a snapshot of a VM, as a backup product does. No volume can be detached from the VM while it has one.",
 	needs: "vcenter",
 	inject: func(ctx context.Context, p *platform, a snapshotArguments) (string, error) {
-		name, err := p.vcenter.FirstVM(a.VM)
-		if err != nil {
-			return "", err
-		}
-		return name, p.vcenter.RunTask(ctx, p.vcenterSession, name, func(vm *object.VirtualMachine) (*object.Task, error) {
+		return p.runVMTask(ctx, a.VM, func(vm *object.VirtualMachine) (*object.Task, error) {
 			return vm.CreateSnapshot(ctx, cmp.Or(a.Name, "backup"), "", false, false)
 		})
 	},

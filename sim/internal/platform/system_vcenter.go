@@ -8,6 +8,8 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/vmware/govmomi/object"
+
 	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 	"github.com/relapse-harness/relapse/pipeline/format"
@@ -28,6 +30,15 @@ var vcenterAddress = netip.MustParseAddrPort("192.0.2.2:443")
 // vmArgument is the argument of a fault that acts on one VM.
 type vmArgument struct {
 	VM string `json:"vm" jsonschema_description:"The VM's name in vCenter. A * stands for any text, and the first VM that matches is taken."`
+}
+
+// runVMTask runs a task on the first VM that matches a pattern, and returns that VM's name.
+func (p *platform) runVMTask(ctx context.Context, pattern string, start func(*object.VirtualMachine) (*object.Task, error)) (string, error) {
+	name, err := p.vcenter.FirstVM(pattern)
+	if err != nil {
+		return "", err
+	}
+	return name, p.vcenter.RunTask(ctx, p.vcenterSession, name, start)
 }
 
 func startVCenter(_ context.Context, p *platform) error {

@@ -30,9 +30,9 @@ func (c *cluster) liveObjects(ctx context.Context, _ *access.View) ([]plan.Diagn
 	if len(members) == 0 {
 		return nil, nil
 	}
-	status, err := action.MemberStatus(ctx, c.Systems, members[0].url)
+	status, err := c.statusOf(ctx, members[0])
 	if err != nil {
-		return nil, fmt.Errorf("the status of member %s: %w", members[0].name, err)
+		return nil, err
 	}
 	usage, err := action.MeasureKeys(ctx, c.Systems, members[0].url)
 	if err != nil {

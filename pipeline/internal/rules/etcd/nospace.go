@@ -33,9 +33,9 @@ func (c *cluster) noSpace(ctx context.Context, _ *access.View) ([]plan.Diagnosis
 	if len(members) == 0 {
 		return nil, nil
 	}
-	status, err := action.MemberStatus(ctx, c.Systems, members[0].url)
+	status, err := c.statusOf(ctx, members[0])
 	if err != nil {
-		return nil, fmt.Errorf("the status of member %s: %w", members[0].name, err)
+		return nil, err
 	}
 	revision := status.GetHeader().GetRevision()
 	steps := []plan.Step{plan.Do(action.CompactTo(members[0].url, revision), fmt.Sprint("compact to revision ", revision),

@@ -65,11 +65,7 @@ func checksum(algorithm func() hash.Hash) Command {
 		if err != nil {
 			return err
 		}
-		return c.each(orStdin(operands), func(name string) error {
-			data, err := c.ReadFile(name)
-			if err != nil {
-				return err
-			}
+		return c.eachFile(operands, func(name string, data []byte) error {
 			sum := algorithm()
 			sum.Write(data)
 			return c.println(fmt.Sprintf("%x  %s", sum.Sum(nil), name))
@@ -136,11 +132,8 @@ func compress(_ context.Context, c *Call) error {
 	if err != nil {
 		return err
 	}
-	return c.each(orStdin(operands), func(name string) error {
-		data, err := c.ReadFile(name)
-		if err != nil {
-			return err
-		}
+	return c.eachFile(operands, func(name string, data []byte) error {
+		var err error
 		target := name + ".gz"
 		if *unpack || path.Base(c.Name) != "gzip" {
 			target = strings.TrimSuffix(name, ".gz")

@@ -39,6 +39,17 @@ func (c *Call) each(operands []string, do func(operand string) error) error {
 	return status
 }
 
+// eachFile is each with the content of the operand. With no operand, it reads the standard input.
+func (c *Call) eachFile(operands []string, do func(name string, data []byte) error) error {
+	return c.each(orStdin(operands), func(name string) error {
+		data, err := c.ReadFile(name)
+		if err != nil {
+			return err
+		}
+		return do(name, data)
+	})
+}
+
 // transfer calls move with each source and the place where it belongs, as cp and mv read their operands.
 func (c *Call) transfer(operands []string, intoDirectory bool, move func(source, target string, info fs.FileInfo) error) error {
 	if len(operands) < 2 {
