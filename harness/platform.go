@@ -77,7 +77,7 @@ func (p *Platform) RunOn(ctx context.Context, host, command string) (string, err
 func (p *Platform) Shell(ctx context.Context, dir, command string) (string, error) {
 	files, err := os.MkdirTemp(p.dir, "shell-")
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("make a folder for the shell's credentials: %w", err)
 	}
 	defer os.RemoveAll(files)
 	target := p.access.Harness

@@ -78,12 +78,12 @@ func spawn(spec wire.Spec) (p *Platform, err error) {
 	}
 	log, err := os.Create(filepath.Join(spec.Logs, "platform.log"))
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("create the platform's log: %w", err)
 	}
 	defer log.Close()
 	replies, childReplies, err := os.Pipe()
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("open a pipe for the platform's replies: %w", err)
 	}
 	defer childReplies.Close()
 	dir, lock, err := rundir.Create()
@@ -95,7 +95,7 @@ func spawn(spec wire.Spec) (p *Platform, err error) {
 		}
 	}()
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("make the run's folder: %w", err)
 	}
 	cmd := exec.Command(binary, self.Platform)
 	// It inherits nothing, so no proxy, kubeconfig or ETCD_ variable of the caller's can steer it.
@@ -108,7 +108,7 @@ func spawn(spec wire.Spec) (p *Platform, err error) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	requests, err := cmd.StdinPipe()
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("open a pipe for requests to the platform: %w", err)
 	}
 	if err := cmd.Start(); err != nil {
 		return nil, fmt.Errorf("start the platform: %w", err)

@@ -59,7 +59,7 @@ func merge(cmd *cobra.Command, paths []string, out string) (err error) {
 		}
 	}
 	if err := whole.Write(out); err != nil {
-		return err
+		return fmt.Errorf("write the merged report: %w", err)
 	}
 	appendStepSummary(cmd, whole.Markdown())
 	fmt.Fprintf(cmd.OutOrStdout(), "%s\nreport: %s\n", whole.Tally(), text.Line(filepath.Join(out, "report.html")))

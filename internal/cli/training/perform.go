@@ -46,7 +46,7 @@ func (d Demo) perform(ctx context.Context, c trace.Console, source string) error
 	}
 	events, scriptEvents, err := os.Pipe()
 	if err != nil {
-		return err
+		return fmt.Errorf("open a pipe from the demo's script: %w", err)
 	}
 	defer events.Close()
 	scriptProceed, proceed, err := os.Pipe()

@@ -71,7 +71,7 @@ func startShell(c remediation.Config) (screen *os.File, _ *remediation.Process, 
 	}
 	screen, c.Terminal, err = pty.Open()
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, fmt.Errorf("open a terminal: %w", err)
 	}
 	defer c.Terminal.Close()
 	if pty.InheritSize(os.Stdin, screen) != nil {

@@ -112,7 +112,7 @@ func (c Config) isolate() (*sandbox.Layout, []string, error) {
 func (c Config) prepareScratch() (env []string, err error) {
 	scratch := c.Scratch()
 	if err := errors.Join(os.MkdirAll(scratch, 0o700), os.MkdirAll(cmp.Or(c.Target.StateDir, scratch), 0o700)); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("make the remediation's writable folders: %w", err)
 	}
 	env = []string{"HOME=" + scratch, "TMPDIR=" + scratch, "KUBECACHEDIR=" + scratch + "/.kube/cache", "GOVMOMI_HOME=" + scratch + "/.govmomi"}
 	if c.Target.Kubernetes == nil {
@@ -121,7 +121,7 @@ func (c Config) prepareScratch() (env []string, err error) {
 	// A runbook may change its kubeconfig, for example to set a namespace, so it gets a copy.
 	content, err := os.ReadFile(c.Target.Kubernetes.Kubeconfig)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("copy the remediation's kubeconfig: %w", err)
 	}
 	path := filepath.Join(scratch, "kubeconfig")
 	env = append(env, "KUBECONFIG="+path)

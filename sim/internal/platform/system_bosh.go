@@ -26,11 +26,11 @@ var _ = addSystem(system{
 func startBOSH(ctx context.Context, p *platform) error {
 	config, err := kube.Config(p.platformKubeconfig())
 	if err != nil {
-		return err
+		return fmt.Errorf("load the platform's kubeconfig: %w", err)
 	}
 	client, err := kube.Client(config)
 	if err != nil {
-		return err
+		return fmt.Errorf("make a Kubernetes client: %w", err)
 	}
 	etcdTLS, err := etcdclient.TLS(*p.access.Harness.Etcd)
 	if err != nil {

@@ -42,7 +42,7 @@ func prepareEtcd(p *platform) error {
 	var err error
 	p.etcd, err = etcd.New(config)
 	if err != nil {
-		return err
+		return fmt.Errorf("lay out the members' files: %w", err)
 	}
 	p.access.Operator.Etcd, p.access.Harness.Etcd = &format.Etcd{}, &format.Etcd{}
 	for _, client := range []struct {
@@ -61,7 +61,7 @@ func prepareEtcd(p *platform) error {
 		// The remediation may delete its copy of the authority, so the others have their own.
 		caFile := p.path(client.dir, etcd.CAFile)
 		if err := os.WriteFile(caFile, p.etcdCA.Cert, 0o600); err != nil {
-			return err
+			return fmt.Errorf("write the authority's certificate for %s: %w", client.user, err)
 		}
 		*client.access = format.Etcd{Endpoints: p.etcd.Endpoints("127.0.0.1"), CAFile: caFile, CertFile: base + ".crt", KeyFile: base + ".key"}
 	}

@@ -2,6 +2,7 @@ package platform
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
@@ -18,7 +19,7 @@ var _ = addSystem(system{
 func startMetrics(ctx context.Context, p *platform) error {
 	api, err := kube.Config(p.platformKubeconfig())
 	if err != nil {
-		return err
+		return fmt.Errorf("load the platform's kubeconfig: %w", err)
 	}
 	config := metrics.Config{Kube: api, Etcd: p.store}
 	config.Simulated, _ = p.cluster.(metrics.Simulated)

@@ -30,7 +30,7 @@ func startNSX(_ context.Context, p *platform) error {
 	})
 	l, err := tls.Listen("tcp", "127.0.0.1:0", p.ca.Server("127.0.0.1"))
 	if err != nil {
-		return err
+		return fmt.Errorf("open the manager's port: %w", err)
 	}
 	server := &http.Server{Handler: p.nsx.Handler(), ReadHeaderTimeout: time.Minute}
 	go func() { p.crash(fmt.Errorf("serve NSX: %w", server.Serve(l))) }()

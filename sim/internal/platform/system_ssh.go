@@ -98,7 +98,7 @@ func hostOf(url string) string {
 func (p *platform) hostKube() (*rest.Config, error) {
 	config, err := kube.Config(p.access.Operator.Kubernetes.Kubeconfig)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("load the kubeconfig for a host's kubectl: %w", err)
 	}
 	config.Dial = new(net.Dialer).DialContext
 	return config, rest.LoadTLSFiles(config)

@@ -100,7 +100,7 @@ func startVCenter(_ context.Context, p *platform) error {
 func (p *platform) listenForVCenter(serving *tls.Config, operator bool) (string, error) {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("open a port for the API: %w", err)
 	}
 	p.vcenter.Serve(l, serving, operator)
 	return "https://" + l.Addr().String() + "/sdk", nil

@@ -120,12 +120,12 @@ func (c *Cluster) Nodes() (controlPlane string, workers []string) {
 func (c *Cluster) Start(ctx context.Context, store format.Etcd) error {
 	config, err := kube.Config(c.Kubeconfig)
 	if err != nil {
-		return err
+		return fmt.Errorf("load the platform's kubeconfig: %w", err)
 	}
 	config.ContentType = runtime.ContentTypeProtobuf
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {
-		return err
+		return fmt.Errorf("make a Kubernetes client: %w", err)
 	}
 	c.registry, err = node.NewRegistry(images.All(), c.Local.Images)
 	if err != nil {
@@ -135,7 +135,7 @@ func (c *Cluster) Start(ctx context.Context, store format.Etcd) error {
 	watching.Wrap(c.relister.wrap)
 	watcher, err := kubernetes.NewForConfig(watching)
 	if err != nil {
-		return err
+		return fmt.Errorf("make the informers' client: %w", err)
 	}
 	factory := informers.NewSharedInformerFactory(watcher, 0)
 	c.services = network.Services(factory)
@@ -149,23 +149,31 @@ func (c *Cluster) Start(ctx context.Context, store format.Etcd) error {
 		return poll.Until(ctx, func(ctx context.Context) error { return client.RESTClient().Get().AbsPath(path).Do(ctx).Error() })
 	}
 	if err := ready("/api/v1/namespaces/" + corev1.NamespaceNodeLease); err != nil {
-		return err
+		return fmt.Errorf("wait for the API server's first namespaces: %w", err)
 	}
 	if err := c.startNodes(ctx, client, factory); err != nil {
-		return err
+		return fmt.Errorf("start the nodes: %w", err)
 	}
-	err = errors.Join(c.network.EnforcePolicies(factory), c.reportServices(factory), c.startAttacher(ctx, client, factory), c.serveUsage())
-	if err != nil {
-		return err
+	if err := c.network.EnforcePolicies(factory); err != nil {
+		return fmt.Errorf("enforce network policies: %w", err)
+	}
+	if err := c.reportServices(factory); err != nil {
+		return fmt.Errorf("watch Services: %w", err)
+	}
+	if err := c.startAttacher(ctx, client, factory); err != nil {
+		return fmt.Errorf("start the volume attacher: %w", err)
+	}
+	if err := c.serveUsage(); err != nil {
+		return fmt.Errorf("serve metrics.k8s.io: %w", err)
 	}
 	factory.Start(ctx.Done())
 	if c.Metrics {
 		if err := c.serveTargets(); err != nil {
-			return err
+			return fmt.Errorf("serve the components' metrics: %w", err)
 		}
 	}
 	if err := ready("/readyz"); err != nil {
-		return err
+		return fmt.Errorf("wait for the API server to be ready: %w", err)
 	}
 	if err := poll.Until(ctx, func(ctx context.Context) error { return publishEndpoint(ctx, client) }); err != nil {
 		return fmt.Errorf("publish the API server's address: %w", err)
