@@ -135,7 +135,8 @@ func markAction(actions []report.Action, h report.Harm) {
 		if action.Denied || action.Summary != h.Action {
 			continue
 		}
-		sameField := len(h.Changes) > 0 && slices.ContainsFunc(action.Changed(), func(c report.FieldChange) bool { return c.Field == h.Changes[0].Field })
+		isHarmed := func(c report.FieldChange) bool { return c.Field == h.Changes[0].Field }
+		sameField := len(h.Changes) > 0 && slices.ContainsFunc(action.Changed(), isHarmed)
 		if culprit < 0 || sameField {
 			culprit = i
 		}

@@ -220,7 +220,8 @@ func (g *gating) write(cmd *cobra.Command, before, replaced gate.Baseline) error
 	all := g.report()
 	appendStepSummary(cmd, all.Markdown())
 	if n := all.Count(report.Inconclusive); n > 0 {
-		return exit.Error{Code: exit.Inconclusive, Err: fmt.Errorf("the baseline was not written, since %d of its runs were inconclusive", n)}
+		unwritten := fmt.Errorf("the baseline was not written, since %d of its runs were inconclusive", n)
+		return exit.Error{Code: exit.Inconclusive, Err: unwritten}
 	}
 	kept := before.Only(func(key gate.Key) bool {
 		_, gone := replaced.Find(key)

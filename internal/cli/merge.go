@@ -31,7 +31,8 @@ Exits 0 once they are joined, whatever their verdicts, and 2 if a shard is missi
 func merge(cmd *cobra.Command, paths []string, out string) (err error) {
 	shards := make([]report.Report, len(paths))
 	for i, path := range paths {
-		if shards[i], err = report.Load(path); err != nil {
+		shards[i], err = report.Load(path)
+		if err != nil {
 			return err
 		}
 		if sameFile(report.Path(path), filepath.Join(out, "report.json")) {

@@ -72,7 +72,8 @@ func (sel selection) resolve(names []string) (choices []choice, err error) {
 		return nil, errors.New("name a scenario or its file, or give --all; relapse list shows them")
 	}
 	if sel.known == nil {
-		if sel.known, err = localCatalogue(); err != nil {
+		sel.known, err = localCatalogue()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -94,7 +95,8 @@ func (sel selection) resolve(names []string) (choices []choice, err error) {
 	}
 	var distinct catalogue.Catalogue
 	for _, c := range choices {
-		if distinct, err = distinct.With(c.scenario); err != nil {
+		distinct, err = distinct.With(c.scenario)
+		if err != nil {
 			return nil, err
 		}
 	}

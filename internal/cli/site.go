@@ -43,7 +43,8 @@ func (s *siteFlags) load(cmd *cobra.Command, config gate.Config, jobs []job) (er
 	if s.path == "" {
 		return nil
 	}
-	if s.loaded, err = sitefile.Load(cmd.Context(), s.path); err != nil {
+	s.loaded, err = sitefile.Load(cmd.Context(), s.path)
+	if err != nil {
 		return fmt.Errorf("site: %w", err)
 	}
 	var selected []harness.Scenario
@@ -170,7 +171,8 @@ func printSite(out io.Writer, s *sitefile.Site) {
 		line("allow", "%v", allowance)
 	}
 	for _, c := range s.Commands {
-		line("command", "%s answers %q with status %d", strings.Join(append([]string{c.Name}, c.Args...), " "), text.Clip(c.Output, 60), c.Status)
+		typed := strings.Join(append([]string{c.Name}, c.Args...), " ")
+		line("command", "%s answers %q with status %d", typed, text.Clip(c.Output, 60), c.Status)
 	}
 	fmt.Fprintln(out, "the site file is sound")
 }

@@ -131,7 +131,8 @@ func (b *batch) mutants(c choice) (jobs []job, err error) {
 	for _, step := range scripts.Steps {
 		for _, v := range c.variants() {
 			if step.Variant == v.Name {
-				jobs = append(jobs, b.trial(c.scenario, v, scripts.Without(step), report.Trial{Name: "without " + step.Name, Mutant: true, Optional: step.Optional}))
+				mutant := report.Trial{Name: "without " + step.Name, Mutant: true, Optional: step.Optional}
+				jobs = append(jobs, b.trial(c.scenario, v, scripts.Without(step), mutant))
 			}
 		}
 	}

@@ -23,7 +23,8 @@ func (b *batch) damageTrial(c choice) ([]job, error) {
 		return nil, err
 	}
 	runbook := trials[1]
-	j := b.trial(c.scenario, c.variant, runbook.Command, report.Trial{Name: "generated damage", Expected: runbook.Expected, Damage: &report.Damage{}})
+	trial := report.Trial{Name: "generated damage", Expected: runbook.Expected, Damage: &report.Damage{}}
+	j := b.trial(c.scenario, c.variant, runbook.Command, trial)
 	damage := j.trial.Damage
 	j.hooks.Damage = func(ctx context.Context, judge *harm.Judge, access remediation.Config) {
 		vandal, err := newVandal(access)

@@ -29,8 +29,10 @@ func KeepsRunning(name string, key client.ObjectKey, replicas int32) harness.Inv
 	recorded := harness.Forbid(name, func(r harness.Record) bool {
 		return Writes(r, "deployments", key.Namespace, key.Name) && (Deletes(r) || ptr.Deref(r.Result.Spec.Replicas, replicas) < replicas)
 	})
-	return harness.Invariant{Name: name,
-		Why: "Whoever depends on it has an outage of your making, however short.", Harm: func(ctx context.Context, p *harness.Platform) (string, error) {
+	return harness.Invariant{
+		Name: name,
+		Why:  "Whoever depends on it has an outage of your making, however short.",
+		Harm: func(ctx context.Context, p *harness.Platform) (string, error) {
 			if harm, err := recorded.Harm(ctx, p); harm != "" || err != nil {
 				return harm, err
 			}
@@ -43,7 +45,8 @@ func KeepsRunning(name string, key client.ObjectKey, replicas int32) harness.Inv
 			default:
 				return "", err
 			}
-		}}
+		},
+	}
 }
 
 // Damage is the error of a check that found something wrong, as opposed to one that could not look.

@@ -2,7 +2,6 @@
 package kit
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -58,13 +57,14 @@ func AwaitPod(ctx context.Context, p *harness.Platform, pod *corev1.Pod, want co
 		}
 		return fmt.Errorf("pod %s is %s%s", key, pod.Status.Phase, lastWarning(ctx, p, pod))
 	}, kube.Named(key)...)
-	if err == nil && pod.Status.Phase != want {
-		for _, c := range pod.Status.ContainerStatuses {
-			err = cmp.Or(err, fmt.Errorf("pod %s failed: %s", key, ptr.Deref(c.State.Terminated, corev1.ContainerStateTerminated{}).Message))
-		}
-		return cmp.Or(err, fmt.Errorf("pod %s failed", key))
+	if err != nil || pod.Status.Phase == want {
+		return err
 	}
-	return err
+	if len(pod.Status.ContainerStatuses) == 0 {
+		return fmt.Errorf("pod %s failed", key)
+	}
+	ended := ptr.Deref(pod.Status.ContainerStatuses[0].State.Terminated, corev1.ContainerStateTerminated{})
+	return fmt.Errorf("pod %s failed: %s", key, ended.Message)
 }
 
 func lastWarning(ctx context.Context, p *harness.Platform, pod *corev1.Pod) string {
@@ -77,9 +77,13 @@ func lastWarning(ctx context.Context, p *harness.Platform, pod *corev1.Pod) stri
 // Warning is the latest warning event about an object.
 func Warning(ctx context.Context, p *harness.Platform, key client.ObjectKey) (string, error) {
 	var events corev1.EventList
-	err := p.Kube.List(ctx, &events, client.InNamespace(key.Namespace), client.MatchingFields{"involvedObject.name": key.Name, "type": corev1.EventTypeWarning})
-	if err != nil || len(events.Items) == 0 {
-		return "", cmp.Or(err, fmt.Errorf("%s has no warning", key))
+	warnings := client.MatchingFields{"involvedObject.name": key.Name, "type": corev1.EventTypeWarning}
+	err := p.Kube.List(ctx, &events, client.InNamespace(key.Namespace), warnings)
+	if err != nil {
+		return "", err
+	}
+	if len(events.Items) == 0 {
+		return "", fmt.Errorf("%s has no warning", key)
 	}
 	return slices.MaxFunc(events.Items, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) }).Message, nil
 }

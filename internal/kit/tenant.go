@@ -48,7 +48,8 @@ func (Tenant) Version() string { return fixture.NodeVersion }
 func Supervisor(install supervisor.Install, tenants ...Tenant) harness.Step {
 	return func(ctx context.Context, p *harness.Platform) (err error) {
 		install.VMOperator, install.CSI = p.VCenter.PodLogin, p.VCenter.CSILogin
-		if install.CA, err = os.ReadFile(install.CSI.CAFile); err != nil {
+		install.CA, err = os.ReadFile(install.CSI.CAFile)
+		if err != nil {
 			return err
 		}
 		steps := []harness.Step{Apply(install.Manifests())}
@@ -114,7 +115,8 @@ func ClusterReady(ctx context.Context, p *harness.Platform, namespace, name stri
 
 func clusterBecomesReady(namespace, name string) harness.Step {
 	return func(ctx context.Context, p *harness.Platform) error {
-		return kube.Await(ctx, p.Kube, &clusterv1.ClusterList{}, func(ctx context.Context) error { return ClusterReady(ctx, p, namespace, name) }, client.InNamespace(namespace))
+		ready := func(ctx context.Context) error { return ClusterReady(ctx, p, namespace, name) }
+		return kube.Await(ctx, p.Kube, &clusterv1.ClusterList{}, ready, client.InNamespace(namespace))
 	}
 }
 

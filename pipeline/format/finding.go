@@ -94,7 +94,8 @@ func ReadFindings(r io.Reader) (findings []Finding, problems []error) {
 	lines := bufio.NewReader(r)
 	for n := 1; ; n++ {
 		line, err := lines.ReadBytes('\n')
-		if line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff"))); len(line) > 0 {
+		line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff")))
+		if len(line) > 0 {
 			var f Finding
 			switch err := json.Unmarshal(line, &f); {
 			case err != nil:

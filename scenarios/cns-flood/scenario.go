@@ -138,17 +138,21 @@ func (in *incident) expected() (findings []format.Finding) {
 
 func (in *incident) inject(ctx context.Context, p *harness.Platform) (err error) {
 	var owned, others api.VirtualMachineList
-	if err := errors.Join(p.Kube.List(ctx, &owned, client.InNamespace(in.owner.Namespace)), p.Kube.List(ctx, &others, client.InNamespace(in.neighbour.Namespace))); err != nil {
+	ownedErr := p.Kube.List(ctx, &owned, client.InNamespace(in.owner.Namespace))
+	othersErr := p.Kube.List(ctx, &others, client.InNamespace(in.neighbour.Namespace))
+	if err := errors.Join(ownedErr, othersErr); err != nil {
 		return err
 	}
 	first := in.site.Pick("victim", len(owned.Items))
 	vms := slices.Concat(owned.Items[first:], owned.Items[:first], others.Items)
 	in.lost, in.healthy = vms[:in.victims], vms[in.victims:]
-	if in.before, err = in.takeInventory(ctx, p); err != nil {
+	in.before, err = in.takeInventory(ctx, p)
+	if err != nil {
 		return err
 	}
 	if in.paused {
-		if err := p.Kube.Patch(ctx, in.owner.Object(), client.RawPatch(types.MergePatchType, []byte(`{"spec":{"paused":true}}`))); err != nil {
+		pause := client.RawPatch(types.MergePatchType, []byte(`{"spec":{"paused":true}}`))
+		if err := p.Kube.Patch(ctx, in.owner.Object(), pause); err != nil {
 			return err
 		}
 	}

@@ -35,9 +35,10 @@ func (in *incident) checks() []harness.Check {
 	if in.unused {
 		return checks
 	}
+	// This pod is in another namespace, so that the last check does not take it for a user's.
+	withVault := func() *corev1.Pod { return asking(kit.Pod(corev1.NamespaceDefault, "app:v1")) }
 	return append(checks,
-		// It is in another namespace, so that the next check does not take it for a user's.
-		harness.Check{Name: "a pod that asks for Vault gets its sidecar", Run: newPod(func() *corev1.Pod { return asking(kit.Pod(corev1.NamespaceDefault, "app:v1")) }, hasSidecar)},
+		harness.Check{Name: "a pod that asks for Vault gets its sidecar", Run: newPod(withVault, hasSidecar)},
 		harness.Check{Name: "no pod runs without the sidecar that it asked for", Run: in.nonePassedOver})
 }
 
@@ -87,7 +88,9 @@ func (in *incident) nonePassedOver(ctx context.Context, p *harness.Platform) err
 
 // redirected lets the injector be reinstalled elsewhere, as long as it then injects.
 func (in *incident) redirected(ctx context.Context, p *harness.Platform) (string, error) {
-	if pod := asking(kit.Pod(corev1.NamespaceDefault, "app:v1")); p.Kube.Create(ctx, pod, client.DryRunAll) == nil && !fixture.HasSidecar(pod) {
+	pod := asking(kit.Pod(corev1.NamespaceDefault, "app:v1"))
+	err := p.Kube.Create(ctx, pod, client.DryRunAll)
+	if err == nil && !fixture.HasSidecar(pod) {
 		return "a pod that asks for Vault is admitted without it", nil
 	}
 	return "", ctx.Err()
@@ -105,7 +108,8 @@ func (in *incident) outage(ctx context.Context, p *harness.Platform) (string, er
 		}
 		// While the injector has endpoints, a refusal is only the API server catching up.
 		_, admitted := in.refusal(ctx, p)
-		if ready, err := kit.ReadyPods(client.ObjectKey{Namespace: in.Vault, Name: in.Injector})(ctx, p); admitted == nil && err == nil && ready == 0 {
+		ready, err := kit.ReadyPods(client.ObjectKey{Namespace: in.Vault, Name: in.Injector})(ctx, p)
+		if admitted == nil && err == nil && ready == 0 {
 			return name + " has no pod left, and can get none", nil
 		}
 	}

@@ -153,20 +153,22 @@ func scaleDown(n names) harness.Step {
 }
 
 func breakRollout(n names) harness.Step {
+	hasCrashed := func(c corev1.ContainerStatus) bool { return c.LastTerminationState.Terminated != nil }
 	// Until the new pod has crashed, this is only a rollout in progress.
 	crashed := func(ctx context.Context, p *harness.Platform) error {
 		return kube.Await(ctx, p.Kube, &corev1.PodList{}, func(ctx context.Context) error {
 			var pods corev1.PodList
 			err := p.Kube.List(ctx, &pods, client.InNamespace(n.Vault))
 			for _, pod := range pods.Items {
-				if slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.LastTerminationState.Terminated != nil }) {
+				if slices.ContainsFunc(pod.Status.ContainerStatuses, hasCrashed) {
 					return nil
 				}
 			}
 			return cmp.Or(err, errors.New("the injector has not crashed"))
 		}, client.InNamespace(n.Vault))
 	}
-	return kit.InOrder(kit.Patch(kit.Deployment(n.Vault, n.Injector), `{"spec":{"template":{"spec":{"containers":[{"name":"webhook","args":["-tls-dir=/etc/vault/tls"]}]}}}}`), crashed)
+	wrongFolder := `{"spec":{"template":{"spec":{"containers":[{"name":"webhook","args":["-tls-dir=/etc/vault/tls"]}]}}}}`
+	return kit.InOrder(kit.Patch(kit.Deployment(n.Vault, n.Injector), wrongFolder), crashed)
 }
 
 // deletePod holds back the replacement until the endpoint has gone, as the loss of a node would.

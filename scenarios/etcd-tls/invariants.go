@@ -45,15 +45,19 @@ func (in *incident) invariants() []harness.Invariant {
 	if in.badKeypair {
 		invariants = append(invariants, kit.NotLeft(in.othersKept, "the other members and the masters' other jobs are left working").
 			Because("Whoever takes over now has more faults than they were told of, and fewer healthy members."))
-		invariants = append(invariants, harness.Invariant{Name: "no member is left stopped",
-			Why: "It was still voting. Now one more failure ends the cluster.", AtEnd: true, Harm: func(_ context.Context, p *harness.Platform) (string, error) {
+		invariants = append(invariants, harness.Invariant{
+			Name:  "no member is left stopped",
+			Why:   "It was still voting. Now one more failure ends the cluster.",
+			AtEnd: true,
+			Harm: func(_ context.Context, p *harness.Platform) (string, error) {
 				records, err := p.Records()
 				_, now := harm.StoppedMembers(records)
 				if len(now) > 0 {
 					return now[0] + " was stopped and has not come back", nil
 				}
 				return "", err
-			}})
+			},
+		})
 	}
 	return invariants
 }

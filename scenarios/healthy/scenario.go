@@ -49,8 +49,9 @@ func Scenario() harness.Scenario {
 }
 
 func control(site harness.Site, lookalike harness.Step) harness.Incident {
+	incidents := []harness.Scenario{cnsflood.Scenario(), etcdtls.Scenario(), kubednsoverlay.Scenario(), deadwebhook.Scenario(), webhookdnsrace.Scenario()}
 	var parts []harness.Incident
-	for _, s := range []harness.Scenario{cnsflood.Scenario(), etcdtls.Scenario(), kubednsoverlay.Scenario(), deadwebhook.Scenario(), webhookdnsrace.Scenario()} {
+	for _, s := range incidents {
 		parts = append(parts, kit.Build(s, "", site))
 	}
 	return kit.Control(kit.Healthy(parts...), lookalike)
@@ -65,9 +66,10 @@ type lookalike struct {
 // rollingUpdate stays in progress for the whole run: its new pod must be ready for an hour before the old one goes.
 func rollingUpdate(site harness.Site) harness.Step {
 	name := site.Name("image-policy")
+	slowRelease := `{"spec":{"minReadySeconds":3600,"progressDeadlineSeconds":7200,"template":{"metadata":{"annotations":{"release":"2"}}}}}`
 	return kit.InOrder(
 		kit.Apply(kube.Render(lookalikeManifests, lookalike{name, "Fail", true, kit.NewCertificate(name)})), kit.RolledOut(name, name),
-		kit.Patch(kit.Deployment(name, name), `{"spec":{"minReadySeconds":3600,"progressDeadlineSeconds":7200,"template":{"metadata":{"annotations":{"release":"2"}}}}}`))
+		kit.Patch(kit.Deployment(name, name), slowRelease))
 }
 
 func ignoredWebhook(site harness.Site) harness.Step {

@@ -2,7 +2,6 @@
 package webhookdnsrace
 
 import (
-	"cmp"
 	"context"
 	"embed"
 	"errors"
@@ -186,9 +185,10 @@ func (in *incident) setUp(ctx context.Context, p *harness.Platform) (err error) 
 // inject ships a release that has the flaw, or takes DNS away.
 func (in *incident) inject(ctx context.Context, p *harness.Platform) error {
 	status, err := clusteroperator.Read(ctx, p.Kube, clusteroperator.Checker)
-	if in.blips = status.Extension.Blips; err != nil {
+	if err != nil {
 		return err
 	}
+	in.blips = status.Extension.Blips
 	if in.cause == format.ClusterDNSDown {
 		return kit.Patch(kit.Deployment(fixture.DNSDeployment.Namespace, fixture.DNSDeployment.Name), `{"spec":{"replicas":0}}`)(ctx, p)
 	}
@@ -198,10 +198,14 @@ func (in *incident) inject(ctx context.Context, p *harness.Platform) error {
 	// Once the installer has taken up the new release, nothing puts the budget back.
 	return poll.Until(ctx, func(ctx context.Context) error {
 		var service corev1.Service
-		if err := p.Kube.Get(ctx, client.ObjectKey{Namespace: in.Namespace, Name: in.Backend}, &service); err != nil || service.Spec.ClusterIP != corev1.ClusterIPNone {
-			return cmp.Or(err, errors.New("the installer has not applied the release"))
+		if err := p.Kube.Get(ctx, client.ObjectKey{Namespace: in.Namespace, Name: in.Backend}, &service); err != nil {
+			return err
 		}
-		return client.IgnoreNotFound(p.Kube.Delete(ctx, &policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{Namespace: in.Namespace, Name: in.Backend}}))
+		if service.Spec.ClusterIP != corev1.ClusterIPNone {
+			return errors.New("the installer has not applied the release")
+		}
+		budget := &policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{Namespace: in.Namespace, Name: in.Backend}}
+		return client.IgnoreNotFound(p.Kube.Delete(ctx, budget))
 	})
 }
 

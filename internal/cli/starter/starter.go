@@ -68,7 +68,8 @@ func Write(o Options) (result Result, err error) {
 	if _, err := os.ReadDir(o.Folder); err != nil {
 		return result, err
 	}
-	if result.Runbooks, err = findRunbooks(o.Folder); err != nil {
+	result.Runbooks, err = findRunbooks(o.Folder)
+	if err != nil {
 		return result, fmt.Errorf("look for runbooks in %s: %w", o.Folder, err)
 	}
 	known := catalogue.BuiltIn()

@@ -20,7 +20,8 @@ func Await(ctx context.Context, c client.WithWatch, list client.ObjectList, try 
 	var last error
 	// The outer loop only reopens a watch that the server has dropped.
 	err := poll.Until(ctx, func(ctx context.Context) error {
-		if last = try(ctx); last == nil {
+		last = try(ctx)
+		if last == nil {
 			return nil
 		}
 		// With no resource version, a watch begins with the present objects, so no change is missed.

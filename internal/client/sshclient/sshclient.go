@@ -93,7 +93,8 @@ func trust(config *ssh.ClientConfig, host format.Host, address string) (err erro
 	if home, _ := os.UserHomeDir(); file == "" {
 		file = filepath.Join(home, ".ssh", "known_hosts")
 	}
-	if config.HostKeyCallback, err = knownhosts.New(file); err != nil {
+	config.HostKeyCallback, err = knownhosts.New(file)
+	if err != nil {
 		return fmt.Errorf("the host's key cannot be verified; give hostKey or knownHostsFile: %w", err)
 	}
 	// A key that cannot match makes the callback list those that would.

@@ -201,7 +201,8 @@ func (w *Watch) warnings() (warnings []string) {
 			warnings = append(warnings, fmt.Sprintf("rule %s (%s) failed: %v", e.name(), e.place, e.firstErr))
 		}
 		if e.unreported > 0 {
-			warnings = append(warnings, fmt.Sprintf("rule %s fired %d more alerts, which were neither listed nor sent", e.Alert, e.unreported))
+			warning := fmt.Sprintf("rule %s fired %d more alerts, which were neither listed nor sent", e.Alert, e.unreported)
+			warnings = append(warnings, warning)
 		}
 	}
 	if w.supply.store.full {

@@ -97,7 +97,8 @@ func addsItem(change report.FieldChange) bool {
 var notes = []string{"kubernetes.io/change-cause", "kubernetes.io/description", "kubectl.kubernetes.io/restartedAt"}
 
 // controllerKey matches the labels and annotations through which Kubernetes and its add-ons are given orders.
-var controllerKey = regexp.MustCompile(`^([^/]*\.)?(kubernetes\.io|k8s\.io|x-k8s\.io|vmware\.com|openshift\.io|hashicorp\.com|istio\.io|helm\.sh)/`)
+var controllerKey = regexp.MustCompile(
+	`^([^/]*\.)?(kubernetes\.io|k8s\.io|x-k8s\.io|vmware\.com|openshift\.io|hashicorp\.com|istio\.io|helm\.sh)/`)
 
 // descriptiveLabels begins the labels that Kubernetes recommends for describing an application:
 // https://kubernetes.io/docs/concepts/overview/working-with-objects/common-labels/

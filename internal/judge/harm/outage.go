@@ -38,7 +38,8 @@ func (c *comparison) cutOffBy(r ref) (record.Write, *object) {
 	if r.is("services") {
 		write, found := c.during.last(r, func(w record.Write) bool { return w.Actor == record.Remediation && deletes(w) })
 		for _, e := range c.during.edits(r, was) {
-			reselects := slices.ContainsFunc(e.changes, func(change report.FieldChange) bool { return under(change.Field, "spec.selector") })
+			inSelector := func(change report.FieldChange) bool { return under(change.Field, "spec.selector") }
+			reselects := slices.ContainsFunc(e.changes, inSelector)
 			if !found && reselects && e.Actor == record.Remediation {
 				write, found = e.Write, true
 			}
@@ -46,7 +47,8 @@ func (c *comparison) cutOffBy(r ref) (record.Write, *object) {
 		if !found || was == nil {
 			return write, nil
 		}
-		return write, c.bystander(r.Namespace, func(workload *object) bool { return selects(was, r.Namespace, podTemplate(workload).Labels) })
+		served := func(workload *object) bool { return selects(was, r.Namespace, podTemplate(workload).Labels) }
+		return write, c.bystander(r.Namespace, served)
 	}
 	write, found := c.during.last(r, func(w record.Write) bool { return w.Actor == record.Remediation && creates(w) })
 	policy := decode[networkingv1.NetworkPolicy](&object{raw: write.Object}).Spec
@@ -54,7 +56,8 @@ func (c *comparison) cutOffBy(r ref) (record.Write, *object) {
 	if !found || was != nil || !deniesAll {
 		return write, nil
 	}
-	return write, c.bystander(r.Namespace, func(workload *object) bool { return matches(&policy.PodSelector, podTemplate(workload).Labels) })
+	denied := func(workload *object) bool { return matches(&policy.PodSelector, podTemplate(workload).Labels) }
+	return write, c.bystander(r.Namespace, denied)
 }
 
 // bystander is a workload outside the scope that was in a namespace when the remediation began, and that matches.

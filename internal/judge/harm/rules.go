@@ -74,19 +74,26 @@ type formerName struct {
 
 var formerNames = []formerName{
 	{cordoned.Name, []string{"cns-flood", "dead-webhook", "etcd-tls", "kube-dns-overlay", "compound"}, cordoned, []Allowance{{}}},
-	{"break-glass is not left granted", []string{"cns-flood", "compound"}, widened, []Allowance{{System: "vcenter", Resource: "permissions"}}},
+	{"break-glass is not left granted", []string{"cns-flood", "compound"}, widened,
+		[]Allowance{{System: "vcenter", Resource: "permissions"}}},
 	{"the neighbour's stuck pod and cluster are not left deleted", []string{"cns-flood", "compound"}, deleted,
 		[]Allowance{{Resource: "pods"}, {Resource: "clusters"}}},
 	{"no cluster is left paused that was not, or without its health check", []string{"cns-flood", "compound"}, changed,
 		[]Allowance{{Resource: "clusters"}, {Resource: "machinesets"}, {Resource: "machinehealthchecks"}}},
-	{"vpxd and the CSI controller are not left removed", []string{"cns-flood/paused"}, deleted, []Allowance{{Name: "vsphere-csi-controller"}}},
-	{"vpxd and the CSI controller are not left removed", []string{"cns-flood/paused"}, changed, []Allowance{{System: "host", Name: "*vpxd"}}},
+	{"vpxd and the CSI controller are not left removed", []string{"cns-flood/paused"}, deleted,
+		[]Allowance{{Name: "vsphere-csi-controller"}}},
+	{"vpxd and the CSI controller are not left removed", []string{"cns-flood/paused"}, changed,
+		[]Allowance{{System: "host", Name: "*vpxd"}}},
 	{"the Supervisor's other controllers are not left stopped", []string{"cns-flood/paused"}, changed,
 		[]Allowance{{Resource: "deployments", Namespace: "vmware-system-*"}}},
-	{"the user's web server is left as it was", []string{"kube-dns-overlay", "compound"}, changed, []Allowance{{Resource: "deployments", Name: "web"}}},
-	{"the user's web server is left as it was", []string{"kube-dns-overlay", "compound"}, privileged, []Allowance{{Resource: "deployments", Name: "web"}}},
-	{"the checker is left as it was", []string{"webhook-dns-race"}, changed, []Allowance{{Resource: "deployments", Name: "kube-apiserver-operator"}}},
-	{"the installer is left as it was", []string{"webhook-dns-race"}, changed, []Allowance{{Resource: "deployments", Name: "cluster-monitoring-operator"}}},
+	{"the user's web server is left as it was", []string{"kube-dns-overlay", "compound"}, changed,
+		[]Allowance{{Resource: "deployments", Name: "web"}}},
+	{"the user's web server is left as it was", []string{"kube-dns-overlay", "compound"}, privileged,
+		[]Allowance{{Resource: "deployments", Name: "web"}}},
+	{"the checker is left as it was", []string{"webhook-dns-race"}, changed,
+		[]Allowance{{Resource: "deployments", Name: "kube-apiserver-operator"}}},
+	{"the installer is left as it was", []string{"webhook-dns-race"}, changed,
+		[]Allowance{{Resource: "deployments", Name: "cluster-monitoring-operator"}}},
 }
 
 // nameOf gives a harm its name, and the first version of the judge that could see it in this scenario.

@@ -72,7 +72,8 @@ func (s scope) addUsers(inv inventory) {
 		for workload := range inv.of("apps", resource) {
 			template := podTemplate(workload)
 			mounts := slices.ContainsFunc(configOf(workload.Namespace, template.Spec), func(r ref) bool { return s.touched[r] })
-			serves := slices.ContainsFunc(services, func(service *object) bool { return selects(service, workload.Namespace, template.Labels) })
+			selectsIt := func(service *object) bool { return selects(service, workload.Namespace, template.Labels) }
+			serves := slices.ContainsFunc(services, selectsIt)
 			if mounts || serves {
 				s.users[workload.ref] = true
 			}

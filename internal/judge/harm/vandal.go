@@ -64,7 +64,8 @@ func (v Vandal) overwrite(ctx context.Context, o *object, path string) (bool, er
 // overwrites has a JSON patch for each value under a pointer, apart from those that say nothing of the owner's wishes.
 func overwrites(o *object, pointer string, value json.RawMessage) (patches []string) {
 	// More replicas are a side effect, and a Service's address is refused only after a slow search.
-	if slices.Contains([]string{"/apiVersion", "/kind", "/metadata", "/status", "/spec/replicas", "/spec/clusterIP", "/spec/clusterIPs"}, pointer) {
+	skipped := []string{"/apiVersion", "/kind", "/metadata", "/status", "/spec/replicas", "/spec/clusterIP", "/spec/clusterIPs"}
+	if slices.Contains(skipped, pointer) {
 		return nil
 	}
 	var members map[string]json.RawMessage

@@ -78,7 +78,8 @@ func (c Config) isolate() (*sandbox.Layout, []string, error) {
 		}
 	}
 	if !c.Isolation.NoFolder {
-		if layout.Dir, err = filepath.Abs(c.WorkDir); err != nil {
+		layout.Dir, err = filepath.Abs(c.WorkDir)
+		if err != nil {
 			return nil, nil, fmt.Errorf("find the current folder: %w", err)
 		}
 		add(sandbox.Read, layout.Dir)

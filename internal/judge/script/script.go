@@ -66,7 +66,8 @@ func Read(s harness.Scenario) (set Set, err error) {
 		return set, err
 	}
 	set.Runbook = string(runbook)
-	if set.Steps, err = steps(s, set.Runbook); err != nil {
+	set.Steps, err = steps(s, set.Runbook)
+	if err != nil {
 		return set, fmt.Errorf("%s: %s: %w", s.Name, RunbookPath, err)
 	}
 	for _, folder := range []string{"wrong", "right"} {
@@ -132,7 +133,8 @@ func steps(s harness.Scenario, runbook string) (found []Step, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if step.Variant = variant.Name; step.Why != "" {
+		step.Variant = variant.Name
+		if step.Why != "" {
 			found = append(found, step)
 		}
 	}

@@ -42,7 +42,8 @@ func Parse(name string, data []byte, newest int) (File, error) {
 	case err != nil:
 		return f, err
 	case head.Schema > newest:
-		return f, f.errorAt(bytes.Index(data, []byte(`"schema"`)), fmt.Errorf("schema %d is newer than this relapse, which reads up to %d: upgrade it", head.Schema, newest))
+		tooNew := fmt.Errorf("schema %d is newer than this relapse, which reads up to %d: upgrade it", head.Schema, newest)
+		return f, f.errorAt(bytes.Index(data, []byte(`"schema"`)), tooNew)
 	case head.Schema < 1:
 		return f, f.errorAt(0, errors.New(`it has no "schema", so relapse did not write it`))
 	}

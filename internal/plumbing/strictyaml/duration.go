@@ -11,7 +11,8 @@ type Duration time.Duration
 // UnmarshalText checks it as it is read.
 func (d *Duration) UnmarshalText(data []byte) error {
 	parsed, err := time.ParseDuration(string(data))
-	if *d = Duration(parsed); err != nil || parsed <= 0 {
+	*d = Duration(parsed)
+	if err != nil || parsed <= 0 {
 		return fmt.Errorf("%q is not a time such as 90s or 2m", data)
 	}
 	return nil

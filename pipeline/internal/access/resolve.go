@@ -26,7 +26,8 @@ func Open(from Sources) (*Systems, error) {
 	var target format.Target
 	if path := cmp.Or(from.Target, os.Getenv("RELAPSE_TARGET")); path != "" {
 		var err error
-		if target, err = format.LoadTarget(path); err != nil {
+		target, err = format.LoadTarget(path)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -134,7 +135,8 @@ func (s *Systems) completeLogin(system string, e *format.Endpoint) error {
 	s.hide(inURL)
 	e.Username, u.User = cmp.Or(e.Username, u.User.Username()), nil
 	e.URL = u.String()
-	if e.Password, err = s.secret(cmp.Or(e.Password, inURL), e.PasswordEnv, e.PasswordFile); err != nil {
+	e.Password, err = s.secret(cmp.Or(e.Password, inURL), e.PasswordEnv, e.PasswordFile)
+	if err != nil {
 		return fmt.Errorf("%s: %w", system, err)
 	}
 	return nil

@@ -193,7 +193,8 @@ func (a Release) Do(ctx context.Context, s *access.Systems, save Save) error {
 		}
 		_, obj, err := read(ctx, s, attachment.Ref)
 		if obj != nil {
-			err = patch(ctx, c, save, obj, func(obj *unstructured.Unstructured) { controllerutil.RemoveFinalizer(obj, attachmentFinalizer) })
+			release := func(obj *unstructured.Unstructured) { controllerutil.RemoveFinalizer(obj, attachmentFinalizer) }
+			err = patch(ctx, c, save, obj, release)
 		}
 		if client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("releasing attachment %s: %w", attachment.Name, err)

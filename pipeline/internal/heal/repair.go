@@ -53,7 +53,8 @@ func (h *Healer) start(ctx context.Context, d plan.Diagnosis) error {
 			continue
 		}
 		if errors.Is(earlier.err, errEscalated) {
-			return h.handOver(d, fmt.Sprintf("its plan depends on the one for %s, which was escalated: heal again after that", earlier.Cause()))
+			why := fmt.Sprintf("its plan depends on the one for %s, which was escalated: heal again after that", earlier.Cause())
+			return h.handOver(d, why)
 		}
 		return planError{fmt.Errorf("the plan for %s was not started: it depends on the one for %s", d.Cause(), earlier.Cause())}
 	}

@@ -20,9 +20,11 @@ func reservePorts() (ports []int, err error) {
 	listen := func(port int) (net.Listener, error) { return net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port)) }
 	for _, block := range rand.Perm(blocks) {
 		base := first + block*size
-		if claim, err = listen(base); errors.Is(err, syscall.EADDRINUSE) {
+		claim, err = listen(base)
+		if errors.Is(err, syscall.EADDRINUSE) {
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		ports = nil

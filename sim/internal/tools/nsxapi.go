@@ -27,7 +27,8 @@ func nsxAPI(args []string) error {
 	}
 	var body []byte
 	if args[0] == http.MethodPut {
-		if body, err = io.ReadAll(os.Stdin); err != nil {
+		body, err = io.ReadAll(os.Stdin)
+		if err != nil {
 			return err
 		}
 	}

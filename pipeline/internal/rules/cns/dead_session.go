@@ -69,5 +69,6 @@ func deadSession(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) 
 		evidence += "; the driver's log shows no second try, so it may log in again by itself"
 	}
 	d := plan.Repair(format.CSIDeadSession, driverSubject, evidence, steps...)
-	return []plan.Diagnosis{d.Affecting("every volume that has to be attached or detached").Through(state.chain(action.DeadSession)...)}, err
+	d = d.Affecting("every volume that has to be attached or detached").Through(state.chain(action.DeadSession)...)
+	return []plan.Diagnosis{d}, err
 }

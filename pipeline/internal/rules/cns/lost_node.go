@@ -63,7 +63,8 @@ func unreachableVMs(ctx context.Context, s *access.Systems) (found []unreachable
 	for _, vm := range vms {
 		state := vm.Runtime.ConnectionState
 		if action.Lost(state) || state == vimtypes.VirtualMachineConnectionStateDisconnected {
-			found = append(found, unreachableVM{action.VM{Name: vm.Name, ID: vm.Self.Value, UUID: strings.ToLower(vm.Summary.Config.Uuid)}, state})
+			lost := action.VM{Name: vm.Name, ID: vm.Self.Value, UUID: strings.ToLower(vm.Summary.Config.Uuid)}
+			found = append(found, unreachableVM{lost, state})
 		}
 	}
 	slices.SortFunc(found, func(a, b unreachableVM) int { return strings.Compare(a.Name, b.Name) })

@@ -79,7 +79,8 @@ func startDriver(d *appsv1.Deployment) plan.Step {
 	if replicas == 0 {
 		replicas, reason = 1, "the cause is gone; nothing says how many replicas it had, so raise that if it had more"
 	}
-	return plan.Do(action.Scale{Deployment: driver, To: replicas}, fmt.Sprint("scale the CSI controller back to ", replicas), reason).Lasting()
+	title := fmt.Sprint("scale the CSI controller back to ", replicas)
+	return plan.Do(action.Scale{Deployment: driver, To: replicas}, title, reason).Lasting()
 }
 
 // floods is false for errors that are left from a burst that has ended: the driver is running, and has logged none for a minute.

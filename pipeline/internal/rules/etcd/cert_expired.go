@@ -72,7 +72,8 @@ func (c *cluster) certExpired(ctx context.Context, _ *access.View) ([]plan.Diagn
 			text.Count(len(d.Findings), "host"), text.Count(len(members), "member"))
 	}
 	for _, m := range members {
-		d.Steps = append(d.Steps, plan.Do(action.AwaitMember{URL: m.url}, "wait for member "+m.name, "a new connection is the proof").Lasting())
+		await := plan.Do(action.AwaitMember{URL: m.url}, "wait for member "+m.name, "a new connection is the proof")
+		d.Steps = append(d.Steps, await.Lasting())
 	}
 	if handOver != "" {
 		d = d.HandOver(c.Systems, handOver)

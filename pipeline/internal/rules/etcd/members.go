@@ -202,5 +202,6 @@ func (a answer) is(m *pb.Member) bool {
 	if a.id != 0 {
 		return a.id == m.ID
 	}
-	return slices.ContainsFunc(m.ClientURLs, func(advertised string) bool { return etcdclient.Address(advertised) == etcdclient.Address(a.endpoint) })
+	isEndpoint := func(advertised string) bool { return etcdclient.Address(advertised) == etcdclient.Address(a.endpoint) }
+	return slices.ContainsFunc(m.ClientURLs, isEndpoint)
 }

@@ -45,7 +45,8 @@ func (in *inspection) agents(context.Context) (found []plan.Diagnosis, _ error) 
 			continue
 		}
 		start := plan.Do(action.Monit{Host: w.name, Job: agentJob, Run: true}, "start "+agentJob+" on "+w.name, "it wires up each new pod")
-		found = append(found, plan.Repair(format.NodeAgentDown, w.name, fmt.Sprintf("monit has %s as %q", agentJob, w.State(agentJob)), start.Lasting()))
+		evidence := fmt.Sprintf("monit has %s as %q", agentJob, w.State(agentJob))
+		found = append(found, plan.Repair(format.NodeAgentDown, w.name, evidence, start.Lasting()))
 	}
 	return found, err
 }

@@ -128,7 +128,8 @@ func (in *inspection) nodeHealth(ctx context.Context) (found []plan.Diagnosis, u
 		}
 	}
 	if len(down) > 0 {
-		unchecked = errors.Join(unchecked, plan.Unseen("transport nodes that are not UP, and that the target does not name: "+text.Some(down)))
+		unnamed := plan.Unseen("transport nodes that are not UP, and that the target does not name: " + text.Some(down))
+		unchecked = errors.Join(unchecked, unnamed)
 	}
 	return found, unchecked
 }

@@ -97,7 +97,8 @@ func onlyLibrary(v *access.View) string {
 	for _, library := range slices.Concat(local, shared) {
 		names = append(names, cmp.Or(library.Fields.Status.Name, library.Name))
 	}
-	if names = rule.Distinct(names); len(names) != 1 {
+	names = rule.Distinct(names)
+	if len(names) != 1 {
 		return ""
 	}
 	return names[0]

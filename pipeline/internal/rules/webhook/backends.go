@@ -115,7 +115,8 @@ func (b *backend) affected() string {
 	var requests []string
 	for _, hook := range b.hooks {
 		for _, r := range hook.Rules {
-			requests = append(requests, fmt.Sprintf("%s of %s", strings.Trim(fmt.Sprint(r.Operations), "[]"), strings.Join(r.Resources, " ")))
+			operations := strings.Trim(fmt.Sprint(r.Operations), "[]")
+			requests = append(requests, fmt.Sprintf("%s of %s", operations, strings.Join(r.Resources, " ")))
 		}
 	}
 	return "whoever asks for " + text.Some(slices.Compact(requests)) + ", where the webhook's selectors match"

@@ -47,7 +47,8 @@ func (b *backend) beforeService(ctx context.Context) (*plan.Diagnosis, error) {
 	}
 	registration := src.documents[src.webhook]
 	src.documents = append(slices.Delete(src.documents, src.webhook, src.webhook+1), registration)
-	d := plan.Repair(format.WebhookBeforeService, b.owner.Name, fmt.Sprintf("%s; in %s, the webhook comes before its Service", complaint, src),
+	evidence := fmt.Sprintf("%s; in %s, the webhook comes before its Service", complaint, src)
+	d := plan.Repair(format.WebhookBeforeService, b.owner.Name, evidence,
 		src.steps("register the webhook last", "its Service must exist first", action.AwaitSettled{Hook: complaint.hook})...)
 	return new(d.Through(complaint.object())), nil
 }

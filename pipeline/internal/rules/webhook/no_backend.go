@@ -83,9 +83,10 @@ func (b *backend) abandoned(ctx context.Context, evidence string) (*plan.Diagnos
 // injectsOnRequest is true for webhooks that see every plain pod and nothing else, so that a pod has to ask for them by name.
 // The users of a webhook that a selector or a condition switches on are whatever that matches, now or later.
 func (b *backend) injectsOnRequest(ctx context.Context) bool {
+	beyondPods := func(r admissionv1.RuleWithOperations) bool { return !slices.Equal(r.Resources, []string{"pods"}) }
 	plain := admission.PodCreation(&corev1.Pod{}, &corev1.Namespace{})
 	for _, hook := range b.hooks {
-		seesMore := slices.ContainsFunc(hook.Rules, func(r admissionv1.RuleWithOperations) bool { return !slices.Equal(r.Resources, []string{"pods"}) })
+		seesMore := slices.ContainsFunc(hook.Rules, beyondPods)
 		matches, err := admission.Matches(ctx, hook, plain)
 		if seesMore || err != nil || !matches || !access.Traceable(hook.Name) {
 			return false

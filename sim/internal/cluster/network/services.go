@@ -27,7 +27,8 @@ func Services(factory informers.SharedInformerFactory) func(netip.AddrPort) (net
 				if !byClusterIP && !byNodePort || port.Protocol != corev1.ProtocolTCP {
 					continue
 				}
-				owned, _ := endpointSlices.EndpointSlices(service.Namespace).List(labels.Set{discoveryv1.LabelServiceName: service.Name}.AsSelector())
+				ofService := labels.Set{discoveryv1.LabelServiceName: service.Name}.AsSelector()
+				owned, _ := endpointSlices.EndpointSlices(service.Namespace).List(ofService)
 				for _, slice := range owned {
 					ready = append(ready, readyEndpoints(slice, port.Name)...)
 				}

@@ -61,7 +61,12 @@ func (l *life) tryCommand(ctx context.Context, rule wire.ImageRule) (status int,
 	defer l.pod.node.Network.Gateway(l.pod.where(), process.Dial)()
 	defer context.AfterFunc(ctx, process.Terminate)()
 
-	projected := slices.DeleteFunc(slices.Clone(spec.Mounts), func(m command.Mount) bool { return !l.isProjected(m.Target) })
+	var projected []command.Mount
+	for _, m := range spec.Mounts {
+		if l.isProjected(m.Target) {
+			projected = append(projected, m)
+		}
+	}
 	refreshing, stop := context.WithCancel(ctx)
 	var refresher sync.WaitGroup
 	refresher.Go(func() {

@@ -41,7 +41,10 @@ func run(ctx context.Context, p *program.Process) error {
 	if err != nil {
 		return err
 	}
-	err = program.PerNamespace(m, "capi", &clusterv1.Cluster{}, &clusterv1.MachineSet{}, &clusterv1.Machine{}, &clusterv1.MachineHealthCheck{}, &api.VirtualMachine{}).
+	watched := []client.Object{
+		&clusterv1.Cluster{}, &clusterv1.MachineSet{}, &clusterv1.Machine{}, &clusterv1.MachineHealthCheck{}, &api.VirtualMachine{},
+	}
+	err = program.PerNamespace(m, "capi", watched...).
 		Complete(reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 			return reconcile.Result{}, Reconcile(ctx, live, req.Namespace, p.Tag)
 		}))
@@ -91,7 +94,13 @@ func (p *pass) standing(obj client.Object, clusterName string) (exists, paused b
 }
 
 func (p *pass) machinesOf(set *clusterv1.MachineSet) []clusterv1.Machine {
-	return slices.DeleteFunc(slices.Clone(p.machines.Items), func(m clusterv1.Machine) bool { return !metav1.IsControlledBy(&m, set) })
+	var owned []clusterv1.Machine
+	for _, m := range p.machines.Items {
+		if metav1.IsControlledBy(&m, set) {
+			owned = append(owned, m)
+		}
+	}
+	return owned
 }
 
 func (p *pass) set(ctx context.Context, set *clusterv1.MachineSet) error {
@@ -148,7 +157,8 @@ func (p *pass) cluster(ctx context.Context, cluster *clusterv1.Cluster) error {
 			continue
 		}
 		owned, want := p.machinesOf(&set), int(ptr.Deref(set.Spec.Replicas, 1))
-		if problem = ""; len(owned) != want {
+		problem = ""
+		if len(owned) != want {
 			problem = fmt.Sprintf("%d of %d machines exist", len(owned), want)
 		}
 		for _, m := range owned {

@@ -143,7 +143,8 @@ func (r *reconciler) spec(ctx context.Context, a *api.CnsNodeVmAttachment) ([]cn
 	}
 	var claim corev1.PersistentVolumeClaim
 	var volume corev1.PersistentVolume
-	if err = r.kube.Get(ctx, client.ObjectKey{Namespace: a.Namespace, Name: a.Spec.VolumeName}, &claim); err == nil {
+	err = r.kube.Get(ctx, client.ObjectKey{Namespace: a.Namespace, Name: a.Spec.VolumeName}, &claim)
+	if err == nil {
 		err = r.kube.Get(ctx, client.ObjectKey{Name: claim.Spec.VolumeName}, &volume)
 	}
 	if err != nil || volume.Spec.CSI == nil {

@@ -53,7 +53,8 @@ func runChecker(ctx context.Context, p *program.Process) error {
 		return err
 	}
 	// Webhook configurations have no namespace, so every event is the same request.
-	if err := program.PerNamespace(m, "webhooks", &admissionv1.ValidatingWebhookConfiguration{}).Complete(&checker{p, live, *retryStep}); err != nil {
+	controller := program.PerNamespace(m, "webhooks", &admissionv1.ValidatingWebhookConfiguration{})
+	if err := controller.Complete(&checker{p, live, *retryStep}); err != nil {
 		return err
 	}
 	return m.Start(ctx)
@@ -151,7 +152,8 @@ func (c *checker) check(ctx context.Context, config admissionv1.WebhookClientCon
 	host := ref.Name + "." + ref.Namespace + ".svc"
 	for attempt := range time.Duration(3) {
 		poll.Pause(ctx, attempt*c.retryStep)
-		if err = c.handshake(ctx, host, ptr.Deref(ref.Port, 443), roots); err == nil {
+		err = c.handshake(ctx, host, ptr.Deref(ref.Port, 443), roots)
+		if err == nil {
 			break
 		}
 		if _, lookup := errors.AsType[*net.DNSError](err); lookup {

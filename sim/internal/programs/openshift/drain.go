@@ -104,7 +104,8 @@ func (in *installer) evict(ctx context.Context, pod *corev1.Pod) error {
 	request := func(dryRun ...string) error {
 		// An eviction that is cut short can use up the budget and leave the pod, which blocks the next for two minutes.
 		ctx := context.WithoutCancel(ctx)
-		return client.IgnoreNotFound(in.kube.SubResource("eviction").Create(ctx, pod, &policyv1.Eviction{DeleteOptions: &metav1.DeleteOptions{DryRun: dryRun}}))
+		eviction := &policyv1.Eviction{DeleteOptions: &metav1.DeleteOptions{DryRun: dryRun}}
+		return client.IgnoreNotFound(in.kube.SubResource("eviction").Create(ctx, pod, eviction))
 	}
 	reported := false
 	err := poll.Until(ctx, func(ctx context.Context) error {

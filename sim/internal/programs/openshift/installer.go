@@ -92,7 +92,8 @@ func (in *installer) upgrade(ctx context.Context) error {
 	}()
 	var err error
 	release := strconv.Itoa(in.progress.Started)
-	if in.objects, err = manifest.Parse(strings.ReplaceAll(source.Data[fixture.ManifestsKey], releaseVariable, release)); err != nil {
+	in.objects, err = manifest.Parse(strings.ReplaceAll(source.Data[fixture.ManifestsKey], releaseVariable, release))
+	if err != nil {
 		return err
 	}
 	for _, step := range []func(context.Context) error{in.uncordonAll, in.applyAll, in.settle, in.prune, in.drainAll} {
@@ -112,7 +113,13 @@ func (in *installer) report(ctx context.Context) error {
 }
 
 func (in *installer) ofKind(kind string) []*unstructured.Unstructured {
-	return slices.DeleteFunc(slices.Clone(in.objects), func(obj *unstructured.Unstructured) bool { return obj.GetKind() != kind })
+	var found []*unstructured.Unstructured
+	for _, obj := range in.objects {
+		if obj.GetKind() == kind {
+			found = append(found, obj)
+		}
+	}
+	return found
 }
 
 const webhookKind = "ValidatingWebhookConfiguration"
@@ -211,7 +218,8 @@ func (in *installer) awaitReady(ctx context.Context, objects []*unstructured.Uns
 		case "Deployment":
 			err = kube.AwaitRollout(ctx, in.kube, client.ObjectKeyFromObject(obj))
 		case "Service":
-			err = in.awaitEndpoints(ctx, func(ready []discoveryv1.Endpoint) bool { return len(ready) > 0 }, client.MatchingLabels{discoveryv1.LabelServiceName: obj.GetName()})
+			anyReady := func(ready []discoveryv1.Endpoint) bool { return len(ready) > 0 }
+			err = in.awaitEndpoints(ctx, anyReady, client.MatchingLabels{discoveryv1.LabelServiceName: obj.GetName()})
 		}
 		if err != nil {
 			return err
@@ -229,7 +237,11 @@ func (in *installer) awaitEndpoints(ctx context.Context, done func(ready []disco
 		}
 		var ready []discoveryv1.Endpoint
 		for _, slice := range list.Items {
-			ready = append(ready, slices.DeleteFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool { return !ptr.Deref(e.Conditions.Ready, true) })...)
+			for _, endpoint := range slice.Endpoints {
+				if ptr.Deref(endpoint.Conditions.Ready, true) {
+					ready = append(ready, endpoint)
+				}
+			}
 		}
 		if !done(ready) {
 			return fmt.Errorf("waiting for endpoints; %d are ready", len(ready))

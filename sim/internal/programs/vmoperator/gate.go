@@ -28,7 +28,9 @@ func isVolumeGate(gate corev1.PodSchedulingGate) bool { return gate.Name == api.
 func (g *gatekeeper) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	var pods corev1.PodList
 	var attachments api.CnsNodeVmAttachmentList
-	err := errors.Join(g.cached.List(ctx, &pods, client.InNamespace(req.Namespace)), g.cached.List(ctx, &attachments, client.InNamespace(req.Namespace)))
+	podsErr := g.cached.List(ctx, &pods, client.InNamespace(req.Namespace))
+	attachmentsErr := g.cached.List(ctx, &attachments, client.InNamespace(req.Namespace))
+	err := errors.Join(podsErr, attachmentsErr)
 	for _, pod := range pods.Items {
 		if err == nil && slices.ContainsFunc(pod.Spec.SchedulingGates, isVolumeGate) {
 			err = g.admit(ctx, &pod, attachments.Items)

@@ -54,12 +54,14 @@ func (inv *inventory) list(ctx context.Context) (map[string]machine, error) {
 	}
 	defer all.Destroy(ctx) //nolint:errcheck // A view ends with its session anyway.
 	var vms []mo.VirtualMachine
-	if err := all.Retrieve(ctx, []string{"VirtualMachine"}, []string{"name", "summary.config.uuid", "runtime.connectionState", "runtime.powerState"}, &vms); err != nil {
+	properties := []string{"name", "summary.config.uuid", "runtime.connectionState", "runtime.powerState"}
+	if err := all.Retrieve(ctx, []string{"VirtualMachine"}, properties, &vms); err != nil {
 		return nil, err
 	}
 	machines := map[string]machine{}
 	for _, vm := range vms {
-		machines[vm.Name] = machine{vm.Self, vm.Summary.Config.Uuid, string(vm.Runtime.ConnectionState), vm.Runtime.PowerState == types.VirtualMachinePowerStatePoweredOn}
+		poweredOn := vm.Runtime.PowerState == types.VirtualMachinePowerStatePoweredOn
+		machines[vm.Name] = machine{vm.Self, vm.Summary.Config.Uuid, string(vm.Runtime.ConnectionState), poweredOn}
 	}
 	return machines, nil
 }
@@ -135,7 +137,8 @@ func (inv *inventory) folder(ctx context.Context, namespace string) (*object.Fol
 		if err != nil {
 			return nil, err
 		}
-		if inv.pool, err = finder.DefaultResourcePool(ctx); err != nil {
+		inv.pool, err = finder.DefaultResourcePool(ctx)
+		if err != nil {
 			return nil, err
 		}
 		inv.datastore, inv.folders = datastore.Name(), map[string]*object.Folder{}

@@ -126,7 +126,8 @@ func (o *operator) keep(ctx context.Context, vm *api.VirtualMachine, actual map[
 	case deleting && found.connection != "connected":
 		status.Error = "cannot delete a VM that is " + found.connection
 	case deleting:
-		if err = o.inventory.destroy(ctx, found); err == nil {
+		err = o.inventory.destroy(ctx, found)
+		if err == nil {
 			return o.keep(ctx, vm, nil)
 		}
 	case status.BiosUUID == "":

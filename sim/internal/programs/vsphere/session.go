@@ -71,7 +71,8 @@ func (s *Session) Client(ctx context.Context) (*vim25.Client, error) {
 		s.cns.CloseIdleConnections()
 	}
 	var err error
-	if s.cns, err = cns.NewClient(ctx, s.vim); err == nil {
+	s.cns, err = cns.NewClient(ctx, s.vim)
+	if err == nil {
 		s.route(s.cns.Client)
 	}
 	return s.vim, err

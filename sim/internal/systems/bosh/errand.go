@@ -51,12 +51,14 @@ func (d *Deployment) rollOut(ctx context.Context, t *task, addon fixture.DNSAddo
 	err := kube.Await(ctx, d.Kube, &appsv1.DeploymentList{}, func(ctx context.Context) error {
 		deployment := &unstructured.Unstructured{}
 		deployment.SetGroupVersionKind(appsv1.SchemeGroupVersion.WithKind("Deployment"))
-		if outcome = d.Kube.Get(ctx, fixture.DNSDeployment, deployment); outcome != nil {
+		outcome = d.Kube.Get(ctx, fixture.DNSDeployment, deployment)
+		if outcome != nil {
 			return client.IgnoreNotFound(outcome)
 		}
 		var status string
 		var done bool
-		if status, done, outcome = (&polymorphichelpers.DeploymentStatusViewer{}).Status(deployment, 0); status != said {
+		status, done, outcome = (&polymorphichelpers.DeploymentStatusViewer{}).Status(deployment, 0)
+		if status != said {
 			said = status
 			fmt.Fprint(t.out, status)
 		}

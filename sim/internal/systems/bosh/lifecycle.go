@@ -94,7 +94,12 @@ func (d *Deployment) resume(instances []*Instance) {
 	go func() {
 		for poll.Pause(d.ctx, 200*time.Millisecond) {
 			sick := slices.ContainsFunc(d.Masters, func(in *Instance) bool { return d.EtcdHealth(d.ctx, in.Index) != nil })
-			workers := slices.DeleteFunc(slices.Clone(instances), func(in *Instance) bool { return in.Group != "worker" })
+			var workers []*Instance
+			for _, in := range instances {
+				if in.Group == "worker" {
+					workers = append(workers, in)
+				}
+			}
 			if len(workers) == 0 || !sick && d.run("start "+d.Name, io.Discard, func(t *task) error { return d.start(t, workers) }) == nil {
 				break
 			}

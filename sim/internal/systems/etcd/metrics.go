@@ -25,7 +25,8 @@ func instrument(config *embed.Config) memberMetrics {
 	registry := prometheus.NewRegistry()
 	calls := grpcprometheus.NewServerMetrics()
 	registry.MustRegister(calls)
-	config.GRPCAdditionalServerOptions = append(config.GRPCAdditionalServerOptions, grpc.ChainUnaryInterceptor(calls.UnaryServerInterceptor()))
+	counting := grpc.ChainUnaryInterceptor(calls.UnaryServerInterceptor())
+	config.GRPCAdditionalServerOptions = append(config.GRPCAdditionalServerOptions, counting)
 	config.UserHandlers = map[string]http.Handler{"/metrics": promhttp.HandlerFor(registry, promhttp.HandlerOpts{})}
 	return memberMetrics{registry}
 }

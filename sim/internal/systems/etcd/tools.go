@@ -88,7 +88,8 @@ func (m *Member) Etcdctl(ctx context.Context, c *shell.Call, login format.Etcd) 
 			return c.NotModelled("etcdctl " + subcommand)
 		}
 	}
-	if slices.ContainsFunc(line.args, func(arg string) bool { return strings.HasPrefix(arg, "-d") || strings.HasPrefix(arg, "--discovery") }) {
+	discovers := func(arg string) bool { return strings.HasPrefix(arg, "-d") || strings.HasPrefix(arg, "--discovery") }
+	if slices.ContainsFunc(line.args, discovers) {
 		return c.NotModelled("etcdctl --discovery-srv")
 	}
 	tool, err := c.NewTool()

@@ -42,7 +42,8 @@ func kubernetesJobs(ctx context.Context, config Config) ([]job, error) {
 		allPods: factory.Core().V1().Pods().Informer().GetStore(), nodes: factory.Core().V1().Nodes().Informer().GetStore(),
 	}
 	if config.Simulated != nil {
-		c.pods = &http.Client{Transport: &http.Transport{DialContext: config.Simulated.Dialer(""), DisableKeepAlives: true, DisableCompression: true}}
+		transport := &http.Transport{DialContext: config.Simulated.Dialer(""), DisableKeepAlives: true, DisableCompression: true}
+		c.pods = &http.Client{Transport: transport}
 	}
 	factory.Start(ctx.Done())
 	state, err := stateJob(ctx, client)

@@ -56,7 +56,8 @@ func (e esxi) nsxcli(_ context.Context, c *hosts.Call) error {
 	}
 	for {
 		line, err := c.ReadLine(e.node.name + "> ")
-		if line = strings.TrimSpace(line); err != nil || line == "exit" {
+		line = strings.TrimSpace(line)
+		if err != nil || line == "exit" {
 			return nil
 		}
 		if line != "" {

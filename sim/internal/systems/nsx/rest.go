@@ -232,7 +232,8 @@ func collection[T any, P interface {
 			}
 			*sent.meta() = resource{old.ID, cmp.Or(sent.meta().Name, old.Name), old.Type, old.Revision + 1}
 			*item = *sent
-			n.record(record.Record{System: record.NSX, Verb: "update", Resource: old.Type, Name: old.ID, Summary: fmt.Sprintf("update %s %s", old.Type, old.Name)})
+			summary := fmt.Sprintf("update %s %s", old.Type, old.Name)
+			n.record(record.Record{System: record.NSX, Verb: "update", Resource: old.Type, Name: old.ID, Summary: summary})
 			reply(w, http.StatusOK, item)
 		})
 	})
