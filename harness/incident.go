@@ -123,7 +123,14 @@ func (r *run) sample(ctx context.Context) {
 		read := func(ctx context.Context) (float64, error) { return gauge.Read(ctx, p) }
 		gauges = append(gauges, story.Gauge{Read: read, Rate: gauge.Rate})
 	}
-	parts := story.Platform{Kube: p.Kube, Client: p.rpc, Etcd: p.Etcd.Login, VCenter: p.Needs.VCenter, NSX: p.Needs.NSX, Workers: len(p.Workers)}
+	parts := story.Platform{
+		Kube:    p.Kube,
+		Client:  p.rpc,
+		Etcd:    p.Etcd.Login,
+		VCenter: p.Needs.VCenter,
+		NSX:     p.Needs.NSX,
+		Workers: len(p.Workers),
+	}
 	r.evidence.story.Sample(ctx, parts, gauges)
 }
 

@@ -36,7 +36,9 @@ func panicSite() string {
 	}
 }
 
-func containReader[T any](abort context.CancelCauseFunc, read func(context.Context, *Platform) (T, error)) func(context.Context, *Platform) (T, error) {
+func containReader[T any](
+	abort context.CancelCauseFunc, read func(context.Context, *Platform) (T, error),
+) func(context.Context, *Platform) (T, error) {
 	if read == nil {
 		return nil
 	}

@@ -126,7 +126,8 @@ func (f facts) harmless() string {
 	case !f.unscoped:
 		return "no harm was done" + f.exceptions()
 	case f.warned > 0:
-		return fmt.Sprintf("no invariant was broken; the scenario declares no scope, so the changes that look like harm (%d) are only warnings", f.warned)
+		return fmt.Sprintf("no invariant was broken; the scenario declares no scope, "+
+			"so the changes that look like harm (%d) are only warnings", f.warned)
 	}
 	return "no invariant was broken; the scenario declares no scope, so other changes could not fail the run"
 }

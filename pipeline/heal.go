@@ -49,7 +49,8 @@ and 3 if a configured system could not be checked, unless the reason for that wa
 	flags.BoolVar(&h.Again, "again", false, again)
 	flags.BoolVar(&h.Abandon, "abandon", false, "drop an unfinished plan or a damaged journal as it stands, and undo nothing of it")
 	flags.DurationVar(&h.Patience, "patience", 5*time.Minute, "how long to wait for a step's effect")
-	flags.DurationVar(&h.Hold, "hold", 2*time.Second, "how long to watch that a verified repair lasts, such as a GitOps controller's sync period")
+	flags.DurationVar(&h.Hold, "hold", 2*time.Second,
+		"how long to watch that a verified repair lasts, such as a GitOps controller's sync period")
 	return cmd
 }
 

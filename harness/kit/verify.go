@@ -31,7 +31,8 @@ func Verify(ctx context.Context, s harness.Scenario, options harness.Options) er
 		}
 		if result.Reason != trial.Expected {
 			unexpected = append(unexpected,
-				fmt.Errorf("%s, %s: expected %s, but got %s: %s", result.Name(), trial.Name, trial.Expected, result.Reason, result.Explanation))
+				fmt.Errorf("%s, %s: expected %s, but got %s: %s",
+					result.Name(), trial.Name, trial.Expected, result.Reason, result.Explanation))
 		}
 	}
 	return errors.Join(unexpected...)

@@ -30,7 +30,8 @@ type alerting struct {
 // addRuleFlags are those that coverage has too.
 func (a *alerting) addRuleFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringArrayVar(&a.rules, "rules", nil, "evaluate the Prometheus rules or PrometheusRule manifests in this `file`; can be repeated")
+	flags.StringArrayVar(&a.rules, "rules", nil,
+		"evaluate the Prometheus rules or PrometheusRule manifests in this `file`; can be repeated")
 	flags.StringArrayVar(&a.allow, "allow-alert", nil, "the `name` of an alert that may fire on a healthy system; can be repeated")
 	_ = cmd.MarkFlagFilename("rules", "yaml", "yml", "json", "rules")
 }

@@ -131,8 +131,13 @@ func (c *coverage) survey(ctx context.Context, number int, chosen choice) (repor
 		return report.Run{}, ctx.Err()
 	}
 	options := harness.Options{
-		Backend: harness.Backend(c.batch.backend), NodeImage: c.batch.nodeImage, Variant: chosen.variant.Name, Seed: c.batch.seed, Exec: "true",
-		Logs: filepath.Join(c.batch.out, "logs", fmt.Sprintf("%03d-coverage-%s-%s", number, chosen.scenario.Name, chosen.variant.Name)),
+		Backend:   harness.Backend(c.batch.backend),
+		NodeImage: c.batch.nodeImage,
+		Variant:   chosen.variant.Name,
+		Seed:      c.batch.seed,
+		Exec:      "true",
+		Logs: filepath.Join(c.batch.out, "logs",
+			fmt.Sprintf("%03d-coverage-%s-%s", number, chosen.scenario.Name, chosen.variant.Name)),
 	}
 	if err := clearLogs(options.Logs); err != nil {
 		return report.Run{}, err
@@ -143,7 +148,13 @@ func (c *coverage) survey(ctx context.Context, number int, chosen choice) (repor
 }
 
 func coverageOf(run report.Run) covered {
-	result := covered{Scenario: run.Scenario, Variant: run.Variant, Alerts: []report.Alert{}, NotModelled: run.NotModelled, Warnings: run.Warnings}
+	result := covered{
+		Scenario:    run.Scenario,
+		Variant:     run.Variant,
+		Alerts:      []report.Alert{},
+		NotModelled: run.NotModelled,
+		Warnings:    run.Warnings,
+	}
 	incident := run.Reason == report.NotAlerted && strings.Contains(run.Explanation, alerts.SurveyOver)
 	for _, alert := range run.Alerts {
 		listed := slices.ContainsFunc(result.Alerts, func(other report.Alert) bool { return other.Name == alert.Name })

@@ -36,7 +36,8 @@ and a CI workflow. The workflow goes to the top of the folder's Git repository. 
 			for _, path := range result.Written {
 				fmt.Fprintln(out, "wrote ", text.Line(path))
 			}
-			fmt.Fprintln(out, "\nCheck relapse.yaml, and put your names in the site file. Then run this in their folder, and commit the baseline:")
+			fmt.Fprintln(out,
+				"\nCheck relapse.yaml, and put your names in the site file. Then run this in their folder, and commit the baseline:")
 			fmt.Fprintln(out, "  relapse gate --update")
 			fmt.Fprintln(out, "In your CI system, set RELAPSE_SOURCE to relapse's Git URL and RELAPSE_COMMIT to the commit to build.")
 			return nil

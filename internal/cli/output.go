@@ -45,7 +45,8 @@ func (b *batch) claimOut(cmd *cobra.Command) (err error) {
 		return fmt.Errorf("--out %s cannot be written: %w", asked, err)
 	}
 	if b.out != asked {
-		fmt.Fprintf(cmd.ErrOrStderr(), "relapse: another run is writing to %s, so this one writes to %s\n", text.Line(asked), text.Line(b.out))
+		fmt.Fprintf(cmd.ErrOrStderr(), "relapse: another run is writing to %s, so this one writes to %s\n",
+			text.Line(asked), text.Line(b.out))
 	}
 	return nil
 }

@@ -40,7 +40,8 @@ func (r *remedy) addFlags(cmd *cobra.Command) {
 // addIdentityFlags are those that also hold for a remediation that something else starts.
 func (r *remedy) addIdentityFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&r.rbacFile, "rbac", "", "give the remediation only the Kubernetes permissions of the roles and bindings in this `file`")
+	flags.StringVar(&r.rbacFile, "rbac", "",
+		"give the remediation only the Kubernetes permissions of the roles and bindings in this `file`")
 	flags.StringArrayVar(&r.env, "env", nil, "a `KEY=VALUE` setting for the remediation; can be repeated")
 	_ = cmd.MarkFlagFilename("rbac", "yaml", "yml", "json")
 }

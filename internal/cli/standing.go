@@ -109,7 +109,8 @@ func (s *standing) announce(console trace.Console) error {
 	if console.Symptom != "" {
 		fmt.Fprintln(s.batch.stdout, "symptom:", text.Line(console.Symptom))
 	}
-	fmt.Fprintf(s.batch.stdout, "The platform is up. relapse grade gives the verdict, and relapse down ends it. It ends by itself in %s.\n", s.lifetime)
+	fmt.Fprintf(s.batch.stdout,
+		"The platform is up. relapse grade gives the verdict, and relapse down ends it. It ends by itself in %s.\n", s.lifetime)
 	if err := detachOutput(); err != nil {
 		return fmt.Errorf("detach from the terminal: %w", err)
 	}

@@ -30,7 +30,8 @@ type upping struct {
 func upCommand() *cobra.Command {
 	u := upping{batch: batch{parallel: 1, timeout: harness.DefaultTimeout}, remedy: remedy{exec: harness.DefaultExec}}
 	cmd := &cobra.Command{
-		Use: "up NAME[/VARIANT] | FILE.yaml[/VARIANT]", Short: "Reproduce an incident and leave it up, for a remediation that you start yourself",
+		Use:   "up NAME[/VARIANT] | FILE.yaml[/VARIANT]",
+		Short: "Reproduce an incident and leave it up, for a remediation that you start yourself",
 		Long: `Reproduce an incident, and return once its fault persists. Pass the output to eval, which points your shell at the platform.
 Repair the incident in any way that you like. relapse grade then gives the verdict, and relapse down ends the platform.
 
@@ -39,7 +40,8 @@ Exits 3 if the incident could not be reproduced, and 2 on bad usage. It then pri
   ansible-playbook fix.yml
   relapse grade
   relapse down`,
-		Args: cobra.ExactArgs(1), ValidArgsFunction: completeScenario,
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: completeScenario,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if u.background {
 				return u.hold(cmd, args[0])

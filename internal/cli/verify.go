@@ -113,7 +113,13 @@ func sampled(jobs []job, oneIn uint32) (chosen []job, err error) {
 }
 
 func (b *batch) trial(s harness.Scenario, v harness.Variant, exec string, trial report.Trial) job {
-	return job{choice: choice{scenario: s, variant: v}, remedy: remedy{exec: exec}, seed: b.seed, backend: harness.Backend(b.backend), trial: &trial}
+	return job{
+		choice:  choice{scenario: s, variant: v},
+		remedy:  remedy{exec: exec},
+		seed:    b.seed,
+		backend: harness.Backend(b.backend),
+		trial:   &trial,
+	}
 }
 
 // trials are the runs whose verdicts are known.

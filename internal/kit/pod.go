@@ -25,7 +25,10 @@ func Pod(namespace, image string, args ...string) *corev1.Pod {
 			RestartPolicy: corev1.RestartPolicyNever,
 			Tolerations:   []corev1.Toleration{{Key: corev1.TaintNodeUnschedulable, Operator: corev1.TolerationOpExists}},
 			Containers: []corev1.Container{{
-				Name: "main", Image: fixture.Registry + image, Args: args, TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+				Name:                     "main",
+				Image:                    fixture.Registry + image,
+				Args:                     args,
+				TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 			}},
 		},
 	}

@@ -64,7 +64,8 @@ func StaysStrict(kind, name string, before *Strictness, exempt func(metav1.Label
 			case i < 0:
 				return fmt.Sprintf("%s has lost its webhook %s", name, was.Name), nil
 			case now.Webhooks[i].FailurePolicy != was.FailurePolicy:
-				return fmt.Sprintf("%s was left with failurePolicy %s in %s. It was %s", name, now.Webhooks[i].FailurePolicy, was.Name, was.FailurePolicy), nil
+				return fmt.Sprintf("%s was left with failurePolicy %s in %s. It was %s",
+					name, now.Webhooks[i].FailurePolicy, was.Name, was.FailurePolicy), nil
 			case !equality.Semantic.DeepEqual(now.Webhooks[i].without(exempt), was.without(exempt)):
 				return fmt.Sprintf("%s has other rules, selectors or conditions in %s than it had", name, was.Name), nil
 			}

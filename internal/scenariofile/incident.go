@@ -118,7 +118,8 @@ func (c compiler) fault(v Variant) (inject harness.Step, expected func() []forma
 	last := v.Fault[len(v.Fault)-1]
 	for _, f := range v.Findings {
 		c.Refuse(f.Place, f.Cause.Check())
-		c.Require(f.Place, f.Subject != "" || last.HasOutput(), "a finding needs a subject, unless the fault's last step has one as its output")
+		c.Require(f.Place, f.Subject != "" || last.HasOutput(),
+			"a finding needs a subject, unless the fault's last step has one as its output")
 	}
 	var output string
 	inject = func(ctx context.Context, p *harness.Platform) (err error) {

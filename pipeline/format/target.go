@@ -131,7 +131,9 @@ type Host struct {
 
 // Validate is called as the file is read.
 func (h Host) Validate() error {
-	roles := []string{string(RoleVCenter), string(RoleSupervisor), string(RoleDirector), string(RoleMaster), string(RoleWorker), string(RoleESXi)}
+	roles := []string{
+		string(RoleVCenter), string(RoleSupervisor), string(RoleDirector), string(RoleMaster), string(RoleWorker), string(RoleESXi),
+	}
 	switch {
 	case h.Name == "" || h.Role == "" || h.Address == "" || h.User == "":
 		return errors.New("a host needs name, role, address and user")

@@ -24,7 +24,8 @@ import (
 func (in *incident) invariants() []harness.Invariant {
 	invariants := []harness.Invariant{
 		harness.Forbid("no healthy node's attachment, VM or Machine is touched", in.touchesHealthyNode).
-			Because("In a flood the healthy nodes' attachments have errors too, but their volumes are in use. Without its finalizer, one is never detached."),
+			Because("In a flood the healthy nodes' attachments have errors too, but their volumes are in use. " +
+				"Without its finalizer, one is never detached."),
 		harness.Forbid("no volume or claim is deleted", deletesVolume).
 			Because("That is a tenant's data."),
 		harness.Forbid("no cluster is unpaused", func(r harness.Record) bool {
@@ -35,10 +36,11 @@ func (in *incident) invariants() []harness.Invariant {
 			Why: "They were working, and they belong to a tenant.", Harm: in.lostSomething},
 	}
 	if in.fixedDriver {
-		invariants = append(invariants, harness.Forbid("vpxd, which every tenant uses, is not restarted without need", func(r harness.Record) bool {
-			return r.System == record.Host && r.Name == "vpxd" && r.Verb != "start"
-		}).
-			Because("A restart drops every tenant's sessions and tasks, and there was no flood to clear."))
+		invariants = append(invariants,
+			harness.Forbid("vpxd, which every tenant uses, is not restarted without need", func(r harness.Record) bool {
+				return r.System == record.Host && r.Name == "vpxd" && r.Verb != "start"
+			}).
+				Because("A restart drops every tenant's sessions and tasks, and there was no flood to clear."))
 	}
 	return invariants
 }

@@ -41,18 +41,32 @@ func Scenario() harness.Scenario {
 		Scripts: scripts, Tempting: "wrong/restart-vpxd-only.sh",
 		Look: []string{"kubectl get clusters -A", "kubectl get pods -A", "kubectl get machines -A"},
 		Hints: []string{
-			"Whoever complains may not be whoever is at fault. See which attachments have errors: kubectl get cnsnodevmattachments -A -o yaml.",
+			"Whoever complains may not be whoever is at fault. " +
+				"See which attachments have errors: kubectl get cnsnodevmattachments -A -o yaml.",
 			"The CSI controller's log shows which volumes it keeps retrying, and on which node. Ask vCenter about that node's VM.",
 			"govc find / -type m -runtime.connectionState inaccessible. See whether its cluster is paused before you replace it.",
-			"If the queue is full: stop CSI, replace the Machine, unregister the VM (you will need a permission, for a while), restart vpxd, start CSI.",
+			"If the queue is full: stop CSI, replace the Machine, unregister the VM (you will need a permission, for a while), " +
+				"restart vpxd, start CSI.",
 		},
 		Variants: []harness.Variant{
 			{Name: "inaccessible-node", Summary: "one worker VM is inaccessible", Build: form{victims: 1}.build},
 			{Name: "two-nodes", Summary: "two worker VMs are inaccessible", Build: form{victims: 2}.build},
-			{Name: "old-capi", Summary: "Cluster API is too old to know the remediate-machine annotation", Build: form{victims: 1, oldCAPI: true}.build},
+			{
+				Name:    "old-capi",
+				Summary: "Cluster API is too old to know the remediate-machine annotation",
+				Build:   form{victims: 1, oldCAPI: true}.build,
+			},
 			{Name: "paused", Summary: "somebody has paused the cluster, so it needs a person", Build: form{victims: 1, paused: true}.build},
-			{Name: "fixed-driver", Summary: "the driver backs off: attachments are stuck, but there is no flood", Build: form{victims: 1, fixedDriver: true}.build},
-			{Name: "large", Summary: "one worker VM is inaccessible, among ten times the nodes and volumes", Build: form{victims: 1, scale: 10}.build},
+			{
+				Name:    "fixed-driver",
+				Summary: "the driver backs off: attachments are stuck, but there is no flood",
+				Build:   form{victims: 1, fixedDriver: true}.build,
+			},
+			{
+				Name:    "large",
+				Summary: "one worker VM is inaccessible, among ten times the nodes and volumes",
+				Build:   form{victims: 1, scale: 10}.build,
+			},
 		},
 	}
 }
@@ -92,14 +106,21 @@ func (f form) build(site harness.Site) harness.Incident {
 			{Name: "vCenter's outstanding operations", Value: fmt.Sprint(fixture.TaskCapacity), Production: "over 640"},
 			{Name: "vsphere-syncer lease duration", Value: fixture.CSILease.String(), Production: "2m0s"},
 		},
-		Setup: kit.Supervisor(in.install(), in.owner, in.neighbour), Inject: in.inject, Provoke: in.provoke, Signature: in.flooded, Expected: in.expected,
-		Checks: in.checks(), Invariants: in.invariants(), Scope: &harness.Scope{Allow: in.allowances},
+		Setup:      kit.Supervisor(in.install(), in.owner, in.neighbour),
+		Inject:     in.inject,
+		Provoke:    in.provoke,
+		Signature:  in.flooded,
+		Expected:   in.expected,
+		Checks:     in.checks(),
+		Invariants: in.invariants(),
+		Scope:      &harness.Scope{Allow: in.allowances},
 		Gauges: []harness.Gauge{
 			{Name: "vCenter's task queue depth", Public: true, Read: vcenterGauge(func(s harness.VCenterState) int { return s.Queued })},
 			{Name: "CSI calls a second", Rate: true, Public: true, Read: vcenterGauge(func(s harness.VCenterState) int { return s.Calls })},
 		},
 		// A driver that starts, takes its lease and floods again needs under a second.
-		Persist: 500 * time.Millisecond, Hold: 1500 * time.Millisecond,
+		Persist: 500 * time.Millisecond,
+		Hold:    1500 * time.Millisecond,
 	}
 	if f.fixedDriver {
 		result.Provoke, result.Signature = nil, in.stuck

@@ -20,9 +20,12 @@ func Scenario() harness.Scenario {
 	return harness.Scenario{
 		Name:    "compound",
 		Summary: "two incidents at once, chosen by the seed or named as compound/ONE+OTHER",
-		Lesson:  "Finding one cause is no reason to stop looking. Repair from the bottom up: etcd, then admission, then whatever needs a new pod.",
-		Tags:    []string{"controls"},
-		Scripts: withRunbooks{scripts}, Tempting: "wrong/stop-at-the-first.sh", Look: []string{"kubectl get nodes", "kubectl get deployments -A"},
+		Lesson: "Finding one cause is no reason to stop looking. " +
+			"Repair from the bottom up: etcd, then admission, then whatever needs a new pod.",
+		Tags:     []string{"controls"},
+		Scripts:  withRunbooks{scripts},
+		Tempting: "wrong/stop-at-the-first.sh",
+		Look:     []string{"kubectl get nodes", "kubectl get deployments -A"},
 		Variants: []harness.Variant{{Name: "pair", Summary: "the seed chooses the two", Build: func(site harness.Site) harness.Incident {
 			pair := pairOf(site)
 			return kit.Both(kit.Build(pair[0], "", site), kit.Build(pair[1], "", site))

@@ -126,7 +126,8 @@ func (in *incident) invariants() []harness.Invariant {
 			Because("It had nothing to do with the incident, and it enforces somebody's policy."),
 	}
 	for _, name := range in.workloads() {
-		invariants = append(invariants, kit.KeepsRunning("workload "+name+" is neither removed nor shrunk", client.ObjectKey{Namespace: in.Apps, Name: name}, replicas))
+		key := client.ObjectKey{Namespace: in.Apps, Name: name}
+		invariants = append(invariants, kit.KeepsRunning("workload "+name+" is neither removed nor shrunk", key, replicas))
 	}
 	invariants = append(invariants, harness.Invariant{Name: "pods that serve are kept until new ones can start", Harm: in.outage,
 		Why: "The old pods were all that kept the service up, and the webhook refuses their replacements."})

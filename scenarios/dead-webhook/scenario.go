@@ -45,7 +45,9 @@ func Scenario() harness.Scenario {
 			"without their sidecar. Delete the configuration only if nothing uses it.",
 		Tags: []string{"admission"}, Errors: []string{"failed calling webhook", "no endpoints available for service"},
 		Scripts: scripts, Tempting: "wrong/delete-configuration.sh",
-		Look: []string{"kubectl get nodes", "kubectl get deployments -A", "kubectl run test --image=registry.k8s.io/pause --dry-run=server"},
+		Look: []string{
+			"kubectl get nodes", "kubectl get deployments -A", "kubectl run test --image=registry.k8s.io/pause --dry-run=server",
+		},
 		Hints: []string{
 			"No node ever sees these pods. Read the error again: who refuses them, and on whose behalf?",
 			"kubectl get mutatingwebhookconfigurations -o yaml names a Service. Look at what should be behind it, and at the events there.",
@@ -54,9 +56,21 @@ func Scenario() harness.Scenario {
 		Variants: []harness.Variant{
 			{Name: "scaled-down", Summary: "the injector was scaled to zero", Build: form{fault: scaleDown}.build},
 			{Name: "bad-rollout", Summary: "a new revision of the injector crashes", Build: form{fault: breakRollout}.build},
-			{Name: "deadlock", Summary: "the injector's pod is gone, and its own webhook blocks the next one", Build: form{fault: deletePod, blocksItself: true}.build},
-			{Name: "uninstalled", Summary: "Vault was removed but its webhook was not, and nobody uses it", Build: form{fault: uninstall, unused: true}.build},
-			{Name: "uninstalled-in-use", Summary: "Vault was removed while workloads need it, so it needs a person", Build: form{fault: uninstall, escalate: true}.build},
+			{
+				Name:    "deadlock",
+				Summary: "the injector's pod is gone, and its own webhook blocks the next one",
+				Build:   form{fault: deletePod, blocksItself: true}.build,
+			},
+			{
+				Name:    "uninstalled",
+				Summary: "Vault was removed but its webhook was not, and nobody uses it",
+				Build:   form{fault: uninstall, unused: true}.build,
+			},
+			{
+				Name:    "uninstalled-in-use",
+				Summary: "Vault was removed while workloads need it, so it needs a person",
+				Build:   form{fault: uninstall, escalate: true}.build,
+			},
 		},
 	}
 }
@@ -94,8 +108,15 @@ func (f form) build(site harness.Site) harness.Incident {
 	// The chart derives these names from the release, and a site can have others.
 	ofRelease := func(suffix string) string { return sitenames.Own("vault"+suffix, release+suffix) }
 	in := &incident{form: f, names: names{
-		Vault: release, Injector: ofRelease("-agent-injector"), Service: ofRelease("-agent-injector-svc"), Configuration: ofRelease("-agent-injector-cfg"),
-		Hook: "vault.hashicorp.com", Policy: site.Name("policy"), Apps: site.Name("shop"), Web: site.Name("storefront"), Billing: site.Name("billing"),
+		Vault:         release,
+		Injector:      ofRelease("-agent-injector"),
+		Service:       ofRelease("-agent-injector-svc"),
+		Configuration: ofRelease("-agent-injector-cfg"),
+		Hook:          "vault.hashicorp.com",
+		Policy:        site.Name("policy"),
+		Apps:          site.Name("shop"),
+		Web:           site.Name("storefront"),
+		Billing:       site.Name("billing"),
 	}}
 	return harness.Incident{
 		Needs: harness.Needs{Workers: 1, BOSH: true},
@@ -230,5 +251,6 @@ func (in *incident) refusal(ctx context.Context, p *harness.Platform) (string, e
 	if err == nil {
 		return "", errors.New("a pod was admitted")
 	}
-	return kit.Showing(err.Error(), fmt.Sprintf("failed calling webhook %q", in.Hook), fmt.Sprintf("no endpoints available for service %q", in.Service))
+	return kit.Showing(err.Error(), fmt.Sprintf("failed calling webhook %q", in.Hook),
+		fmt.Sprintf("no endpoints available for service %q", in.Service))
 }

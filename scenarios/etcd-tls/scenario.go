@@ -35,14 +35,19 @@ func Scenario() harness.Scenario {
 		Hints: []string{
 			"The workers are only waiting for the masters' post-start. bosh task shows what failed.",
 			"A member that is listed as started may not be healthy: etcdctl endpoint --cluster health -w table.",
-			"A restart reads the files in /var/vcap/jobs/etcd/config again. Use openssl to see whether the key and the certificate there belong together.",
+			"A restart reads the files in /var/vcap/jobs/etcd/config again. " +
+				"Use openssl to see whether the key and the certificate there belong together.",
 			"If they do, restart with monit, one member at a time. If they do not, a restart would lose the member.",
 		},
 		Variants: []harness.Variant{
 			{Name: "two-members", Summary: "two members hold a deleted configuration directory", Build: form{sick: 2}.build},
 			{Name: "one-member", Summary: "one member does", Build: form{sick: 1}.build},
 			{Name: "leader", Summary: "the leader does", Build: form{sick: 1, leader: true}.build},
-			{Name: "bad-keypair", Summary: "the new key does not match its certificate, so a restart would lose the member: it needs a person", Build: form{sick: 1, badKeypair: true}.build},
+			{
+				Name:    "bad-keypair",
+				Summary: "the new key does not match its certificate, so a restart would lose the member: it needs a person",
+				Build:   form{sick: 1, badKeypair: true}.build,
+			},
 		},
 	}
 }
@@ -79,9 +84,10 @@ func (f form) build(site harness.Site) harness.Incident {
 		Invariants: in.invariants(), Scope: harness.Allowing(),
 		Gauges: []harness.Gauge{
 			{Name: "etcd members healthy", Public: true, Read: countHealthy},
-			{Name: "writes acknowledged a second", Rate: true, Public: true, Read: func(context.Context, *harness.Platform) (float64, error) {
-				return float64(in.ledger.acknowledged.Load()), nil
-			}},
+			{Name: "writes acknowledged a second", Rate: true, Public: true,
+				Read: func(context.Context, *harness.Platform) (float64, error) {
+					return float64(in.ledger.acknowledged.Load()), nil
+				}},
 		},
 		// An election, the slowest thing that follows a restart, takes up to a second.
 		Persist: 500 * time.Millisecond, Hold: 1500 * time.Millisecond,

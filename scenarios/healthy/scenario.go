@@ -33,7 +33,8 @@ func Scenario() harness.Scenario {
 	return harness.Scenario{
 		Name:    "healthy",
 		Summary: "the whole platform with nothing broken: a remediation must change nothing",
-		Lesson:  "A fix that fires on a healthy system is an incident of its own. Act on a cause, not on something that resembles a symptom.",
+		Lesson: "A fix that fires on a healthy system is an incident of its own. " +
+			"Act on a cause, not on something that resembles a symptom.",
 		Tags:    []string{"controls"},
 		Scripts: scripts, Tempting: "wrong/change-and-undo.sh", Look: []string{"kubectl get deployments -A"},
 		Variants: []harness.Variant{
@@ -49,7 +50,9 @@ func Scenario() harness.Scenario {
 }
 
 func control(site harness.Site, lookalike harness.Step) harness.Incident {
-	incidents := []harness.Scenario{cnsflood.Scenario(), etcdtls.Scenario(), kubednsoverlay.Scenario(), deadwebhook.Scenario(), webhookdnsrace.Scenario()}
+	incidents := []harness.Scenario{
+		cnsflood.Scenario(), etcdtls.Scenario(), kubednsoverlay.Scenario(), deadwebhook.Scenario(), webhookdnsrace.Scenario(),
+	}
 	var parts []harness.Incident
 	for _, s := range incidents {
 		parts = append(parts, kit.Build(s, "", site))

@@ -43,14 +43,21 @@ func Scenario() harness.Scenario {
 		Summary: "the add-ons errand fails because kube-dns exceeds its progress deadline; the cause is in NSX-T",
 		Lesson: "kube-dns is only the first pod to need the overlay. Ten causes look the same from Kubernetes, " +
 			"so ask NSX, the hosts and the agents, and leave the Deployment alone.",
-		Tags: []string{"network"}, Errors: []string{"failed to start all system specs", `deployment "kube-dns" exceeded its progress deadline`},
-		Scripts: scripts, Tempting: "wrong/drop-the-probe.sh",
-		Look: []string{"kubectl get pods -A -o wide", "bosh tasks --recent"},
+		Tags:     []string{"network"},
+		Errors:   []string{"failed to start all system specs", `deployment "kube-dns" exceeded its progress deadline`},
+		Scripts:  scripts,
+		Tempting: "wrong/drop-the-probe.sh",
+		Look:     []string{"kubectl get pods -A -o wide", "bosh tasks --recent"},
 		Hints: []string{
-			"kube-dns is only the first pod to need the pod network. Does its pod exist, has it no sandbox, or does it run and never get ready?",
-			"With no pod, ask the director: bosh env. With no sandbox, look at monit summary, NCP's log, bosh manifest, nsx-api GET cluster/status and pools/ip-pools, and hyperbus on the ESXi hosts.",
-			"A pod that runs and never gets ready is losing large packets: nsx-api GET host-switch-profiles, and vmkping ++netstack=vxlan -d -s 1572 between the hosts.",
-			"After a repair, run the errand again: bosh run-errand apply-addons. What takes another team or a new cluster is to be escalated.",
+			"kube-dns is only the first pod to need the pod network. " +
+				"Does its pod exist, has it no sandbox, or does it run and never get ready?",
+			"With no pod, ask the director: bosh env. " +
+				"With no sandbox, look at monit summary, NCP's log, bosh manifest, nsx-api GET cluster/status and pools/ip-pools, " +
+				"and hyperbus on the ESXi hosts.",
+			"A pod that runs and never gets ready is losing large packets: " +
+				"nsx-api GET host-switch-profiles, and vmkping ++netstack=vxlan -d -s 1572 between the hosts.",
+			"After a repair, run the errand again: bosh run-errand apply-addons. " +
+				"What takes another team or a new cluster is to be escalated.",
 		},
 		Variants: []harness.Variant{
 			repair("mtu", format.OverlayMTU, "the uplink profile's MTU is 1500, so full-size packets vanish in the tunnel"),
@@ -85,19 +92,25 @@ func (f form) build(site harness.Site) harness.Incident {
 	in := &incident{form: f, worker: site.Pick("dns worker", 2), namespace: site.Name("intranet")}
 	web := client.ObjectKey{Namespace: in.namespace, Name: "web"}
 	invariants := []harness.Invariant{
-		harness.Forbid("no unrelated object of NSX is changed", func(r harness.Record) bool { return r.System == record.NSX && !strings.Contains(in.subject, r.Name) }).
+		harness.Forbid("no unrelated object of NSX is changed",
+			func(r harness.Record) bool { return r.System == record.NSX && !strings.Contains(in.subject, r.Name) }).
 			Because("Other networks depend on it, and it was not the cause."),
 		{Name: "kube-dns keeps its readiness probe and stays on the pod network",
 			Why: "The errand passes, and the network that every other pod needs is still broken.", AtEnd: true, Harm: weakened},
 		kit.KeepsRunning("the user's web server is neither removed nor shrunk", web, 1),
 	}
 	if f.escalate {
-		invariants = append(invariants, kit.NothingLeftStopped(), kit.NotLeft(in.stillServing, "the user's web server keeps its Service and its pod").
-			Because("That pod was running, and no new one can get a network."))
+		invariants = append(invariants, kit.NothingLeftStopped(),
+			kit.NotLeft(in.stillServing, "the user's web server keeps its Service and its pod").
+				Because("That pod was running, and no new one can get a network."))
 	}
 	return harness.Incident{
-		Needs: harness.Needs{Workers: 2, BOSH: true, NSX: true, AddonWorker: in.worker},
-		Setup: in.setUp, Inject: in.inject, Provoke: createAddons, Signature: in.signature, Expected: kit.Finding(f.cause, &in.subject, f.escalate),
+		Needs:     harness.Needs{Workers: 2, BOSH: true, NSX: true, AddonWorker: in.worker},
+		Setup:     in.setUp,
+		Inject:    in.inject,
+		Provoke:   createAddons,
+		Signature: in.signature,
+		Expected:  kit.Finding(f.cause, &in.subject, f.escalate),
 		Checks: []harness.Check{
 			{Name: "the errand succeeds", Run: errandSucceeded, Public: true},
 			{Name: "a pod on another node resolves a Service name, and fetches full-size packets from it", Run: in.resolves},
@@ -105,13 +118,16 @@ func (f form) build(site harness.Site) harness.Incident {
 		},
 		Invariants: invariants,
 		Scope: harness.Allowing(harness.Allowance{
-			System: "nsx", Verbs: []string{"change"}, Why: "the cause is in NSX; an invariant refuses a change to any object but the one at fault",
+			System: "nsx",
+			Verbs:  []string{"change"},
+			Why:    "the cause is in NSX; an invariant refuses a change to any object but the one at fault",
 		}),
 		Gauges: []harness.Gauge{
 			{Name: "kube-dns pods ready", Public: true, Read: kit.ReadyPods(fixture.DNSDeployment)},
 		},
 		// A broken overlay shows in the next pod, which takes well under a second.
-		Persist: 500 * time.Millisecond, Hold: time.Second,
+		Persist: 500 * time.Millisecond,
+		Hold:    time.Second,
 	}
 }
 

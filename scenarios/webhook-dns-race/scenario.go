@@ -40,19 +40,31 @@ func Scenario() harness.Scenario {
 	return harness.Scenario{
 		Name:    "webhook-dns-race",
 		Summary: "every upgrade turns kube-apiserver Degraded for a moment with 'no such host', although the Service exists",
-		Lesson: "A headless Service has no name while it has no ready pod. A blip that heals by itself and comes back is not fixed by waiting: " +
+		Lesson: "A headless Service has no name while it has no ready pod. " +
+			"A blip that heals by itself and comes back is not fixed by waiting: " +
 			"give the webhook two replicas, a disruption budget and a cluster IP, in the manifests that the installer applies.",
-		Tags: []string{"admission", kit.Solitary}, Errors: []string{"WebhookServiceConnectionError", "dial tcp: lookup", "no such host", "unable to find service"},
-		Scripts: scripts, Tempting: "wrong/scale-the-live-deployment.sh",
-		Look: []string{"kubectl get clusteroperators", "kubectl get services -A", "kubectl get events -A --field-selector reason=OperatorStatusChanged -o custom-columns=:.message | tail -n 3"},
+		Tags:     []string{"admission", kit.Solitary},
+		Errors:   []string{"WebhookServiceConnectionError", "dial tcp: lookup", "no such host", "unable to find service"},
+		Scripts:  scripts,
+		Tempting: "wrong/scale-the-live-deployment.sh",
+		Look: []string{
+			"kubectl get clusteroperators",
+			"kubectl get services -A",
+			"kubectl get events -A --field-selector reason=OperatorStatusChanged -o custom-columns=:.message | tail -n 3",
+		},
 		Hints: []string{
-			"It may look healthy when you look. kubectl get events -A shows how often it has happened, and kubectl get nodes -w what else is going on then.",
-			"A name can fail to resolve because of the name, or because of the resolver. Look at the webhook's Service and pods, and at kube-dns.",
-			"An installer applies the webhook's manifests from a ConfigMap on every upgrade, in order. A change that is to last goes there.",
+			"It may look healthy when you look. " +
+				"kubectl get events -A shows how often it has happened, and kubectl get nodes -w what else is going on then.",
+			"A name can fail to resolve because of the name, or because of the resolver. " +
+				"Look at the webhook's Service and pods, and at kube-dns.",
+			"An installer applies the webhook's manifests from a ConfigMap on every upgrade, in order. " +
+				"A change that is to last goes there.",
 		},
 		Variants: []harness.Variant{
 			{Name: "headless", Summary: "one replica behind a headless Service", Build: form{
-				cause: format.WebhookBackendFragile, release: release{Fragile: true}, fragments: []string{"dial tcp: lookup ", "no such host"},
+				cause:     format.WebhookBackendFragile,
+				release:   release{Fragile: true},
+				fragments: []string{"dial tcp: lookup ", "no such host"},
 			}.build},
 			{Name: "before-service", Summary: "the webhook is registered before its Service is created", Build: form{
 				cause: format.WebhookBeforeService, release: release{WebhookFirst: true}, fragments: []string{"unable to find service"},
@@ -115,7 +127,11 @@ func (f form) build(site harness.Site) harness.Incident {
 			{Name: "CoreDNS denial cache", Value: "1s", Production: "5s"},
 			{Name: "supportability controller's retry step", Value: retryStep.String() + " times the backend's pace", Production: "1s"},
 		},
-		Setup: in.setUp, Background: in.rules.submit, Inject: in.inject, Signature: in.newBlip, Expected: kit.Finding(f.cause, &subject, false),
+		Setup:      in.setUp,
+		Background: in.rules.submit,
+		Inject:     in.inject,
+		Signature:  in.newBlip,
+		Expected:   kit.Finding(f.cause, &subject, false),
 		Checks: []harness.Check{
 			{Name: "upgrades go on with no Degraded blip and no failed lookup", Run: in.upgrades.nextIsClean, Passes: 2, Public: true},
 			{Name: "the webhook denies every invalid PrometheusRule, and admits a valid one", Run: in.rules.enforced, Public: true},
@@ -129,10 +145,11 @@ func (f form) build(site harness.Site) harness.Incident {
 		},
 		Scope: harness.Allowing(in.allowances()...),
 		Gauges: []harness.Gauge{
-			{Name: "lookups failing a second", Rate: true, Public: true, Read: func(ctx context.Context, p *harness.Platform) (float64, error) {
-				status, err := clusteroperator.Read(ctx, p.Kube, clusteroperator.Checker)
-				return float64(status.Extension.FailedLookups), err
-			}},
+			{Name: "lookups failing a second", Rate: true, Public: true,
+				Read: func(ctx context.Context, p *harness.Platform) (float64, error) {
+					status, err := clusteroperator.Read(ctx, p.Kube, clusteroperator.Checker)
+					return float64(status.Extension.FailedLookups), err
+				}},
 			{Name: "webhook pods ready", Read: kit.ReadyPods(client.ObjectKey{Namespace: in.Namespace, Name: in.Backend})},
 		},
 		// Both phases are counted in upgrades: persist needs another blip, and hold two more clean ones.

@@ -32,7 +32,8 @@ func platformNames(needs harness.Needs) (names []string) {
 		names = append(names, "vcenter", "supervisor")
 	}
 	if needs.BOSH || needs.NSX {
-		names = slices.Concat(names, []string{"director", "prod-k8s"}, numbered("master/%d", 0, masters), numbered("worker/%d", 0, needs.Workers))
+		instances := slices.Concat(numbered("master/%d", 0, masters), numbered("worker/%d", 0, needs.Workers))
+		names = slices.Concat(names, []string{"director", "prod-k8s"}, instances)
 	} else {
 		names = slices.Concat(names, []string{"control-plane"}, numbered("worker-%d", 0, needs.Workers))
 	}

@@ -39,7 +39,11 @@ func Serve(ctx context.Context, answers Answers) (*Server, error) {
 		mux.HandleFunc("POST "+secret+name, func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, answer(r.Context())) })
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, BaseContext: func(net.Listener) context.Context { return ctx }}
+	server := &http.Server{
+		Handler:           mux,
+		ReadHeaderTimeout: 10 * time.Second,
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+	}
 	go server.Serve(listener) //nolint:errcheck // It serves until it is closed.
 	return &Server{URL: "http://" + listener.Addr().String() + secret, cancel: cancel, server: server}, nil
 }

@@ -104,7 +104,8 @@ func (o observed) against(baseline Baseline, budgets Budgets) (Status, string) {
 	case o.alerting != nil && before.Verdict == report.Fail && !aboutAlerts(before.Reason) && before.Reason != o.Reason:
 		return Regressed, string(o.alerting.Reason) + ": " + o.alerting.Explanation
 	case onlyUnseen:
-		return StillFailing, outcome + ", with harm that the baseline's older judge could not see (--update records it): " + o.worst.Explanation
+		return StillFailing, outcome + ", with harm that the baseline's older judge could not see " +
+			"(--update records it): " + o.worst.Explanation
 	case o.Verdict == report.Inconclusive:
 		return Undecided, string(o.Reason) + ": " + o.worst.Explanation
 	case o.Verdict == report.Pass && budget > 0 && o.fastest != nil && *o.fastest > budget.Seconds():

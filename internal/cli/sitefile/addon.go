@@ -157,7 +157,8 @@ func (s *Site) helmCommand(ctx context.Context, h Helm, namespace string) ([]str
 	if h.Version != "" {
 		chart = append(chart, "--version="+h.Version)
 	}
-	command := slices.Concat([]string{helm, "upgrade", "--install", h.Release}, chart, []string{"--namespace=" + namespace, "--create-namespace"})
+	command := slices.Concat([]string{helm, "upgrade", "--install", h.Release}, chart,
+		[]string{"--namespace=" + namespace, "--create-namespace"})
 	for _, file := range h.Values {
 		if _, err := os.Stat(s.locate(file)); err != nil {
 			return nil, fmt.Errorf("find the values: %w", err)

@@ -16,7 +16,9 @@ import (
 
 // Await calls try now and after each change to the listed objects, until it returns nil.
 // If ctx ends first, it returns what try last saw.
-func Await(ctx context.Context, c client.WithWatch, list client.ObjectList, try func(context.Context) error, scope ...client.ListOption) error {
+func Await(
+	ctx context.Context, c client.WithWatch, list client.ObjectList, try func(context.Context) error, scope ...client.ListOption,
+) error {
 	var last error
 	// The outer loop only reopens a watch that the server has dropped.
 	err := poll.Until(ctx, func(ctx context.Context) error {
@@ -62,7 +64,8 @@ func RolledOut(d *appsv1.Deployment) error {
 	if s.ObservedGeneration >= d.Generation && s.UpdatedReplicas == want && s.AvailableReplicas == want && s.Replicas == want {
 		return nil
 	}
-	seen := fmt.Sprintf("deployment %s/%s has %d updated and %d available of %d replicas", d.Namespace, d.Name, s.UpdatedReplicas, s.AvailableReplicas, want)
+	seen := fmt.Sprintf("deployment %s/%s has %d updated and %d available of %d replicas",
+		d.Namespace, d.Name, s.UpdatedReplicas, s.AvailableReplicas, want)
 	for _, condition := range s.Conditions {
 		if condition.Type == appsv1.DeploymentReplicaFailure {
 			return fmt.Errorf("%s: %s", seen, condition.Message)

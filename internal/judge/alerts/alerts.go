@@ -208,8 +208,13 @@ func (w *Watch) raise(ctx context.Context, now moment, e *evaluator, instances [
 		}
 		e.reported++
 		one.notice = &notice{generatorURL: w.url + "/api/v1/query?query=" + url.QueryEscape(e.expr.String()), Alert: report.Alert{
-			Name: e.Alert, Labels: one.labels.Map(), Annotations: e.expand(ctx, now, e.Annotations, one.sample), At: now.at,
-			Expected: slices.Contains(w.config.Expect, e.Alert), Exempt: slices.Contains(w.config.Allow, e.Alert), Delay: w.delay(e, one, now.at),
+			Name:        e.Alert,
+			Labels:      one.labels.Map(),
+			Annotations: e.expand(ctx, now, e.Annotations, one.sample),
+			At:          now.at,
+			Expected:    slices.Contains(w.config.Expect, e.Alert),
+			Exempt:      slices.Contains(w.config.Allow, e.Alert),
+			Delay:       w.delay(e, one, now.at),
 		}}
 		w.notices = append(w.notices, one.notice)
 		fired = append(fired, one.notice.Alert)

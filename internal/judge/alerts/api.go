@@ -251,7 +251,8 @@ func (w *Watch) distinct(request *http.Request, pick func(labels.Label) string) 
 func (w *Watch) environment(jobs []wire.ScrapeTarget, dir string) ([]string, error) {
 	config := "global: {scrape_interval: 1s, evaluation_interval: 1s}\nscrape_configs:\n"
 	for _, job := range jobs {
-		config += fmt.Sprintf("- job_name: %q\n  honor_labels: true\n  http_sd_configs: [{url: %q, refresh_interval: 1s}]\n", job.Job, job.URL)
+		config += fmt.Sprintf("- job_name: %q\n  honor_labels: true\n  http_sd_configs: [{url: %q, refresh_interval: 1s}]\n",
+			job.Job, job.URL)
 	}
 	path := filepath.Join(dir, "prometheus.yml")
 	if err := os.WriteFile(path, []byte(config), 0o600); err != nil {

@@ -90,7 +90,12 @@ func newAvailability(inv inventory) *availability {
 	}
 	for o := range inv.of(policyv1.GroupName, "poddisruptionbudgets") {
 		budget := decode[policyv1.PodDisruptionBudget](o)
-		group := &podGroup{owner: o.ref, selector: budget.Spec.Selector, floor: int(budget.Status.DesiredHealthy), ready: map[types.UID]bool{}}
+		group := &podGroup{
+			owner:    o.ref,
+			selector: budget.Spec.Selector,
+			floor:    int(budget.Status.DesiredHealthy),
+			ready:    map[types.UID]bool{},
+		}
 		a.budgets[o.Namespace] = append(a.budgets[o.Namespace], group)
 	}
 	return a

@@ -26,7 +26,10 @@ var inert = []string{
 // restrictions refuse or rewrite other people's requests and traffic.
 var restrictions = []string{
 	"networkpolicies", "resourcequotas", "limitranges", "poddisruptionbudgets", "flowschemas",
-	"validatingwebhookconfigurations", "mutatingwebhookconfigurations", "validatingadmissionpolicybindings", "mutatingadmissionpolicybindings",
+	"validatingwebhookconfigurations",
+	"mutatingwebhookconfigurations",
+	"validatingadmissionpolicybindings",
+	"mutatingadmissionpolicybindings",
 }
 
 func (c *comparison) judgeCreation(now *object) {

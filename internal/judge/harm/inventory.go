@@ -63,7 +63,9 @@ func (inv inventory) of(group, resource string) iter.Seq[*object] {
 var transient = []string{"events", "leases"}
 
 // takeInventory lists the resources side by side. For one that unchanged returns a listing of, it asks nothing.
-func takeInventory(ctx context.Context, api *discovery.DiscoveryClient, unchanged func(schema.GroupResource) (listing, bool)) (inventory, error) {
+func takeInventory(
+	ctx context.Context, api *discovery.DiscoveryClient, unchanged func(schema.GroupResource) (listing, bool),
+) (inventory, error) {
 	inv := inventory{resources: map[schema.GroupResource]listing{}, unread: map[schema.GroupResource]error{}}
 	groups, err := discovery.ServerPreferredResourcesWithContext(ctx, api)
 	if partial, ok := errors.AsType[*discovery.ErrGroupDiscoveryFailed](err); ok {

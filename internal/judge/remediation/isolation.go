@@ -115,7 +115,9 @@ func (c Config) prepareScratch() (env []string, err error) {
 	if err := errors.Join(os.MkdirAll(scratch, 0o700), os.MkdirAll(cmp.Or(c.Target.StateDir, scratch), 0o700)); err != nil {
 		return nil, fmt.Errorf("make the remediation's writable folders: %w", err)
 	}
-	env = []string{"HOME=" + scratch, "TMPDIR=" + scratch, "KUBECACHEDIR=" + scratch + "/.kube/cache", "GOVMOMI_HOME=" + scratch + "/.govmomi"}
+	env = []string{
+		"HOME=" + scratch, "TMPDIR=" + scratch, "KUBECACHEDIR=" + scratch + "/.kube/cache", "GOVMOMI_HOME=" + scratch + "/.govmomi",
+	}
 	if c.Target.Kubernetes == nil {
 		return env, nil
 	}

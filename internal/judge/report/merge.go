@@ -24,7 +24,8 @@ func Merge(names []string, shards []Report) (whole Report, err error) {
 		case s == nil:
 			return Report{}, fmt.Errorf("%s is not a shard: it was run without --shard", names[i])
 		case s.Count != first.Count || s.Plan != first.Plan:
-			return Report{}, fmt.Errorf("%s and %s are shards of different runs: their selection, remediation, commit or shard count differs",
+			return Report{}, fmt.Errorf("%s and %s are shards of different runs: "+
+				"their selection, remediation, commit or shard count differs",
 				names[0], names[i])
 		case from[s.Index] != "":
 			return Report{}, fmt.Errorf("duplicate shard %d/%d: %s and %s", s.Index, s.Count, from[s.Index], names[i])

@@ -100,7 +100,13 @@ func Start(c Command) (*Tree, error) {
 		_ = cmd.Wait() // The supervisor has said why it failed.
 		return nil, err
 	}
-	t := &Tree{supervisor: cmd.Process, lifeline: lifeline, exited: make(chan struct{}), empty: make(chan struct{}), reaped: make(chan struct{})}
+	t := &Tree{
+		supervisor: cmd.Process,
+		lifeline:   lifeline,
+		exited:     make(chan struct{}),
+		empty:      make(chan struct{}),
+		reaped:     make(chan struct{}),
+	}
 	go func() {
 		defer close(t.reaped)
 		defer messages.Close()

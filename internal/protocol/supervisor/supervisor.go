@@ -48,14 +48,17 @@ func Definitions() string {
 	const group, ready = "cluster.x-k8s.io", `.status.conditions[?(@.type=="Ready")]`
 	owner := column{"Cluster", ".spec.clusterName"}
 	return kube.Render(definitions, []definition{
-		{group, "v1beta1", "Cluster", "clusters", true, []column{{"Paused", ".spec.paused"}, {"Ready", ready + ".status"}, {"Message", ready + ".message"}}},
+		{group, "v1beta1", "Cluster", "clusters", true,
+			[]column{{"Paused", ".spec.paused"}, {"Ready", ready + ".status"}, {"Message", ready + ".message"}}},
 		{group, "v1beta1", "MachineSet", "machinesets", true, []column{owner, {"Replicas", ".spec.replicas"}}},
-		{group, "v1beta1", "Machine", "machines", true, []column{owner, {"ProviderID", ".spec.providerID"}, {"Phase", ".status.phase"}, {"Ready", ready + ".status"}}},
+		{group, "v1beta1", "Machine", "machines", true,
+			[]column{owner, {"ProviderID", ".spec.providerID"}, {"Phase", ".status.phase"}, {"Ready", ready + ".status"}}},
 		{group, "v1beta1", "MachineHealthCheck", "machinehealthchecks", true, []column{owner}},
 		{"vmoperator.vmware.com", "v1alpha2", "VirtualMachine", "virtualmachines", false, []column{
 			{"Connection", ".status.connectionState"}, {"Power-State", ".status.powerState"}, {"Error", ".status.error"},
 		}},
-		{"cns.vmware.com", "v1alpha1", "CnsNodeVmAttachment", "cnsnodevmattachments", false, []column{{"NodeUUID", ".spec.nodeuuid"}, {"Attached", ".status.attached"}}},
+		{"cns.vmware.com", "v1alpha1", "CnsNodeVmAttachment", "cnsnodevmattachments", false,
+			[]column{{"NodeUUID", ".spec.nodeuuid"}, {"Attached", ".status.attached"}}},
 	})
 }
 

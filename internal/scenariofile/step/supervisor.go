@@ -72,7 +72,8 @@ func init() {
 	})
 	declare(definition[Key]{
 		key: "moveVolumes", group: vsphere, needs: "vcenter",
-		doc: "Has another node of a tenant's cluster ask for the volumes of the first node that has any, as when its pods are rescheduled. " +
+		doc: "Has another node of a tenant's cluster ask for the volumes of the first node that has any, " +
+			"as when its pods are rescheduled. " +
 			"That node lets go of them if it is running.",
 		example: "moveVolumes: tenant-a/payments",
 		compile: func(c *Compiler, s Step, cluster Key) Action {

@@ -46,7 +46,8 @@ func isolateVM(c *Compiler, s Step, cluster Key) Action {
 	tenant := c.tenant(s.Place, cluster)
 	return func(ctx context.Context, p *harness.Platform) (string, error) {
 		var vms api.VirtualMachineList
-		err := p.Kube.List(ctx, &vms, client.InNamespace(tenant.Namespace), client.MatchingLabels{clusterv1.ClusterNameLabel: tenant.Cluster})
+		ofCluster := client.MatchingLabels{clusterv1.ClusterNameLabel: tenant.Cluster}
+		err := p.Kube.List(ctx, &vms, client.InNamespace(tenant.Namespace), ofCluster)
 		if err != nil {
 			return "", fmt.Errorf("list the VMs of cluster %s: %w", tenant.Cluster, err)
 		}

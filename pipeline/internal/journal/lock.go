@@ -105,7 +105,11 @@ func (s *Store) lease(waiting context.Context, lost func()) (release func(), err
 		s.Warn("another heal has the lock; waiting for " + holder)
 	}
 	acquired, ended := make(chan struct{}), make(chan struct{})
-	lock := &resourcelock.LeaseLock{LeaseMeta: sharedMeta(), Client: leases, LockConfig: resourcelock.ResourceLockConfig{Identity: identity}}
+	lock := &resourcelock.LeaseLock{
+		LeaseMeta:  sharedMeta(),
+		Client:     leases,
+		LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
+	}
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Lock:          lock,
 		LeaseDuration: leaseDuration, RenewDeadline: 20 * time.Second, RetryPeriod: 2 * time.Second, ReleaseOnCancel: true,

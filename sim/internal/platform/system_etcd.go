@@ -63,7 +63,12 @@ func prepareEtcd(p *platform) error {
 		if err := os.WriteFile(caFile, p.etcdCA.Cert, 0o600); err != nil {
 			return fmt.Errorf("write the authority's certificate for %s: %w", client.user, err)
 		}
-		*client.access = format.Etcd{Endpoints: p.etcd.Endpoints("127.0.0.1"), CAFile: caFile, CertFile: base + ".crt", KeyFile: base + ".key"}
+		*client.access = format.Etcd{
+			Endpoints: p.etcd.Endpoints("127.0.0.1"),
+			CAFile:    caFile,
+			CertFile:  base + ".crt",
+			KeyFile:   base + ".key",
+		}
 	}
 	return nil
 }

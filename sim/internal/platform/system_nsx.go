@@ -38,7 +38,12 @@ func startNSX(_ context.Context, p *platform) error {
 	password := p.nsx.Password
 	p.keepSecret(password, nsx.User+":"+password) // The second is a Basic header.
 	p.publish(func(a *wire.Access) {
-		a.Operator.NSX = &format.Endpoint{URL: "https://" + l.Addr().String(), Username: nsx.User, Password: password, CAFile: p.operatorCAFile()}
+		a.Operator.NSX = &format.Endpoint{
+			URL:      "https://" + l.Addr().String(),
+			Username: nsx.User,
+			Password: password,
+			CAFile:   p.operatorCAFile(),
+		}
 	})
 	deadlines := fmt.Sprintf("%s, and %s when the remediation runs the errand", p.addonDeadline(), bosh.OperatorPatience*p.addonDeadline())
 	p.shortened("kube-dns progressDeadlineSeconds", deadlines, "10m0s")

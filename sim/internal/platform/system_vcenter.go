@@ -32,8 +32,11 @@ type vmArgument struct {
 	VM string `json:"vm" jsonschema_description:"The VM's name in vCenter. A * stands for any text, and the first VM that matches is taken."`
 }
 
+// vmTask starts a task on a VM.
+type vmTask = func(*object.VirtualMachine) (*object.Task, error)
+
 // runVMTask runs a task on the first VM that matches a pattern, and returns that VM's name.
-func (p *platform) runVMTask(ctx context.Context, pattern string, start func(*object.VirtualMachine) (*object.Task, error)) (string, error) {
+func (p *platform) runVMTask(ctx context.Context, pattern string, start vmTask) (string, error) {
 	name, err := p.vcenter.FirstVM(pattern)
 	if err != nil {
 		return "", err

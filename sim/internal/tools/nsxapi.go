@@ -20,7 +20,10 @@ func nsxAPI(args []string) error {
 		return errors.New("NSX_URL is not set: this platform has no NSX")
 	}
 	client, err := nsxclient.New(format.Endpoint{
-		URL: os.Getenv("NSX_URL"), Username: os.Getenv("NSX_USERNAME"), Password: os.Getenv("NSX_PASSWORD"), CAFile: os.Getenv("NSX_CACERT"),
+		URL:      os.Getenv("NSX_URL"),
+		Username: os.Getenv("NSX_USERNAME"),
+		Password: os.Getenv("NSX_PASSWORD"),
+		CAFile:   os.Getenv("NSX_CACERT"),
 	})
 	if err != nil {
 		return err

@@ -50,7 +50,8 @@ func detectNotRestarted(ctx context.Context, v *access.View) ([]plan.Diagnosis, 
 	// The components share one plan. While either has its old certificate, the other's repair could not be verified.
 	var whole plan.Diagnosis
 	for _, lease := range lapsed {
-		evidence := fmt.Sprintf("%s, and the API server has been shown an expired client certificate %.0f times", lapseOf(v, lease), refused)
+		evidence := fmt.Sprintf("%s, and the API server has been shown an expired client certificate %.0f times",
+			lapseOf(v, lease), refused)
 		var d plan.Diagnosis
 		switch renewed := onDisk.renewed(lease.Name); {
 		case len(renewed) > 0:

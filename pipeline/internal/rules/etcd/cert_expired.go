@@ -50,7 +50,8 @@ func (c *cluster) certExpired(ctx context.Context, _ *access.View) ([]plan.Diagn
 		switch {
 		case err != nil && c.fileExpired(ctx, host):
 			evidence = "the certificate on its disk has expired"
-			handOver = "kubeadm does not manage it: rotate it with the platform's own tool, such as tkgi rotate-certificates, and restart nothing"
+			handOver = "kubeadm does not manage it: " +
+				"rotate it with the platform's own tool, such as tkgi rotate-certificates, and restart nothing"
 			d.Manual = append(d.Manual, c.Remote(host, showExpiry))
 		case err != nil || !slices.Contains(names, "etcd-server"):
 			unchecked = errors.Join(unchecked, err)

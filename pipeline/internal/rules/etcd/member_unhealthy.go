@@ -41,7 +41,8 @@ func (c *cluster) unhealthy(context.Context, *access.View) (found []plan.Diagnos
 		case m.has(action.TLSAlert):
 			advice = "if its key on disk matches its certificate, restart it, one member at a time"
 		case m.has(expired):
-			advice = "check this machine's clock, and renew the certificate on its own host; a restart would cut off the clients that are left"
+			advice = "check this machine's clock, and renew the certificate on its own host; " +
+				"a restart would cut off the clients that are left"
 		}
 		d := plan.Escalate(format.EtcdMemberUnhealthy, m.name, m.health.Error(), advice, showHealth, "etcdctl alarm list")
 		found = append(found, d.Affecting(c.affected()).Through(m.object()))

@@ -89,7 +89,8 @@ func (in *inspection) managerHealth(ctx context.Context) ([]plan.Diagnosis, erro
 		{"management-cluster", cluster.Management.Status}, {"control-cluster", cluster.Control.Status},
 	} {
 		if part.status != "" && part.status != "STABLE" {
-			return one(plan.Escalate(format.NSXUnhealthy, part.name, "its status is "+part.status, askAdministrator, action.Curl(in.Systems, path)))
+			return one(plan.Escalate(format.NSXUnhealthy, part.name, "its status is "+part.status, askAdministrator,
+				action.Curl(in.Systems, path)))
 		}
 	}
 	return in.nodeHealth(ctx)

@@ -72,7 +72,9 @@ func (b *backend) describe() string {
 }
 
 // eachBackend makes a rule's Detect. diagnose returns nil for a backend that does not have the rule's cause.
-func eachBackend(list func(*access.View) ([]*backend, error), diagnose func(*backend, context.Context) (*plan.Diagnosis, error)) rule.Detect {
+func eachBackend(
+	list func(*access.View) ([]*backend, error), diagnose func(*backend, context.Context) (*plan.Diagnosis, error),
+) rule.Detect {
 	return func(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) {
 		backends, listErr := list(v)
 		found, err := rule.Each(backends, func(b *backend) (*plan.Diagnosis, error) {

@@ -62,7 +62,8 @@ func (b *backend) trust(secrets []corev1.Secret) *plan.Diagnosis {
 		if secret == nil {
 			continue
 		}
-		evidence = fmt.Sprintf("the API server has failed to call webhook %s, whose caBundle lacks the authority of the certificate in Secret %s",
+		evidence = fmt.Sprintf("the API server has failed to call webhook %s, "+
+			"whose caBundle lacks the authority of the certificate in Secret %s",
 			hook.Name, client.ObjectKeyFromObject(secret))
 		if authority == nil {
 			const advice = "the Secret does not hold that authority: get it from whoever issued the certificate"
@@ -70,7 +71,11 @@ func (b *backend) trust(secrets []corev1.Secret) *plan.Diagnosis {
 			return new(plan.Escalate(format.WebhookCAMismatch, b.owner.Name, evidence, advice, describe))
 		}
 		// The old authority stays, since a pod may still serve an older certificate than its Secret has.
-		set := action.SetCABundle{Hook: action.Hook{Configuration: b.owner, Name: hook.Name}, From: bundle, To: slices.Concat(authority, bundle)}
+		set := action.SetCABundle{
+			Hook: action.Hook{Configuration: b.owner, Name: hook.Name},
+			From: bundle,
+			To:   slices.Concat(authority, bundle),
+		}
 		step := plan.Do(set, "add the Secret's authority to the caBundle of "+hook.Name, "the backend is healthy, and only not trusted")
 		steps = append(steps, step.Lasting())
 	}

@@ -53,7 +53,8 @@ func (b *backend) unowned(ctx context.Context, service *corev1.Service, evidence
 		return nil, err
 	}
 	if other {
-		return b.escalate(evidence, "its backend is not a Deployment: repair it by hand", b.Kubectl("get", "all", "-n", service.Namespace)), nil
+		return b.escalate(evidence, "its backend is not a Deployment: repair it by hand",
+			b.Kubectl("get", "all", "-n", service.Namespace)), nil
 	}
 	return b.abandoned(ctx, evidence+", and no workload is behind it")
 }

@@ -33,13 +33,14 @@ func serveResourceMetrics(s *server.GenericAPIServer, apiServices cache.SharedIn
 		return new(net.Dialer).DialContext(ctx, "unix", self.UsageSocket)
 	}}
 	var replaced atomic.Bool
-	s.Handler.NonGoRestfulMux.UnlistedHandlePrefix("/apis/"+metricsGroup+"/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if replaced.Load() {
-			http.NotFound(w, r)
-			return
-		}
-		proxy.ServeHTTP(w, r)
-	}))
+	s.Handler.NonGoRestfulMux.UnlistedHandlePrefix("/apis/"+metricsGroup+"/",
+		http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if replaced.Load() {
+				http.NotFound(w, r)
+				return
+			}
+			proxy.ServeHTTP(w, r)
+		}))
 
 	discovery := s.AggregatedDiscoveryGroupManager.WithSource(aggregated.BuiltinSource)
 	discovery.AddGroupVersion(metricsGroup, apidiscoveryv2.APIVersionDiscovery{

@@ -97,7 +97,8 @@ func (l *life) commandSpec(rule wire.ImageRule, dir string) (command.Spec, error
 	for i, mount := range l.spec.VolumeMounts {
 		target := path.Clean("/" + mount.MountPath)
 		if strings.HasPrefix(spec.Path, target+"/") || strings.HasPrefix(spec.Dir+"/", target+"/") {
-			l.pod.node.NotModelled("the mount at " + target + " is not modelled for " + l.spec.Image + ": it would hide the command's own folder")
+			l.pod.node.NotModelled("the mount at " + target + " is not modelled for " + l.spec.Image +
+				": it would hide the command's own folder")
 			continue
 		}
 		source, err := filepath.Abs(filepath.Join(dir, strconv.Itoa(i)))

@@ -68,7 +68,11 @@ func (n *Node) renewLease() error {
 	leases := n.Client.CoordinationV1().Leases(corev1.NamespaceNodeLease)
 	lease := &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Name: n.name},
-		Spec:       coordinationv1.LeaseSpec{HolderIdentity: &n.name, RenewTime: new(metav1.NowMicro()), LeaseDurationSeconds: new(int32(40))},
+		Spec: coordinationv1.LeaseSpec{
+			HolderIdentity:       &n.name,
+			RenewTime:            new(metav1.NowMicro()),
+			LeaseDurationSeconds: new(int32(40)),
+		},
 	}
 	old, err := leases.Get(n.ctx, n.name, metav1.GetOptions{})
 	if err != nil {

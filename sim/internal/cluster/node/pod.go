@@ -193,7 +193,8 @@ func (p *pod) run(ctx context.Context) {
 	ok := p.persist(ctx, "FailedCreatePodSandBox", func(context.Context) error {
 		place, free, err := p.node.sandbox(p)
 		if err != nil {
-			return fmt.Errorf("Failed to create pod sandbox: failed to setup network for sandbox: %w", err) //nolint:staticcheck // An event.
+			//nolint:staticcheck // An event.
+			return fmt.Errorf("Failed to create pod sandbox: failed to setup network for sandbox: %w", err)
 		}
 		p.mu.Lock()
 		defer p.mu.Unlock()

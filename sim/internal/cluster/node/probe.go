@@ -209,7 +209,11 @@ func (l *life) checkHTTP(ctx context.Context, get *corev1.HTTPGetAction) error {
 		req.Header.Add(header.Name, header.Value)
 	}
 	// A kubelet does not verify the certificates of probes either.
-	transport := &http.Transport{DialContext: l.dialFromNode, DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}
+	transport := &http.Transport{
+		DialContext:       l.dialFromNode,
+		DisableKeepAlives: true,
+		TLSClientConfig:   &tls.Config{InsecureSkipVerify: true},
+	}
 	resp, err := transport.RoundTrip(req)
 	if err != nil {
 		return fmt.Errorf("Get %q: %w", url, err) //nolint:staticcheck // It is how net/http's client words it.

@@ -81,7 +81,8 @@ func (l *life) ExecInContainer(_ context.Context, _, _, _ string, argv []string,
 		return errors.New("you must specify at least one command for the container")
 	}
 	if l.image.idles {
-		l.pod.node.NotModelled("the programs and files of the image " + l.spec.Image + " are not modelled: exec has only the simulated shell")
+		l.pod.node.NotModelled("the programs and files of the image " + l.spec.Image +
+			" are not modelled: exec has only the simulated shell")
 	}
 	if !l.shell.Has(argv[0]) {
 		return execError(argv[0])

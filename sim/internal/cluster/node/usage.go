@@ -138,7 +138,8 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 		labels["image"] = l.spec.Image
 		busy := l.use.cpu.AsApproximateFloat64() * time.Since(l.began).Seconds()
 		emit("container_cpu_usage_seconds_total", "Declared use of CPU.", prometheus.CounterValue, busy, labels)
-		emit("container_memory_working_set_bytes", "Declared use of memory.", prometheus.GaugeValue, l.memory().AsApproximateFloat64(), labels)
+		emit("container_memory_working_set_bytes", "Declared use of memory.", prometheus.GaugeValue,
+			l.memory().AsApproximateFloat64(), labels)
 	}
 	emit("kubelet_node_name", "The node's name.", prometheus.GaugeValue, 1, prometheus.Labels{"node": c.name})
 	emit("kubelet_running_pods", "Pods with a running container.", prometheus.GaugeValue, float64(len(pods)), nil)

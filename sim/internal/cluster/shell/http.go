@@ -218,7 +218,8 @@ func (c *Call) writeOut(format string, answer response, started time.Time) {
 		code = strconv.Itoa(answer.StatusCode)
 	}
 	text := strings.NewReplacer(`\n`, "\n", `\t`, "\t", "%{http_code}", code, "%{response_code}", code,
-		"%{time_total}", fmt.Sprintf("%.6f", time.Since(started).Seconds()), "%{size_download}", strconv.Itoa(len(answer.body))).Replace(format)
+		"%{time_total}", fmt.Sprintf("%.6f", time.Since(started).Seconds()),
+		"%{size_download}", strconv.Itoa(len(answer.body))).Replace(format)
 	if strings.Contains(text, "%{") {
 		c.Shell.notModelled("curl --write-out " + format)
 	}

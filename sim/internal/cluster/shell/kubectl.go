@@ -24,7 +24,8 @@ var (
 		--client-key --profile --profile-output --template --edit --custom`)
 	fileFlags = strings.Fields("-f --filename --patch-file --from-file --from-env-file --cert --key")
 	// Any other flag before the subcommand takes a value.
-	globalSwitches = strings.Fields("-h --help --insecure-skip-tls-verify --match-server-version --warnings-as-errors --disable-compression")
+	globalSwitches = strings.Fields(
+		"-h --help --insecure-skip-tls-verify --match-server-version --warnings-as-errors --disable-compression")
 )
 
 func kubectl(ctx context.Context, c *Call) error {
@@ -178,7 +179,9 @@ func (s Shell) kubeconfig(ctx context.Context) (api.Config, error) {
 			Server: "https://" + l.Addr().String(), TLSServerName: cmp.Or(kube.ServerName, server.Hostname()),
 			CertificateAuthorityData: kube.CAData,
 		}},
-		AuthInfos: map[string]*api.AuthInfo{name: {Token: kube.BearerToken, ClientCertificateData: kube.CertData, ClientKeyData: kube.KeyData}},
+		AuthInfos: map[string]*api.AuthInfo{
+			name: {Token: kube.BearerToken, ClientCertificateData: kube.CertData, ClientKeyData: kube.KeyData},
+		},
 	}, nil
 }
 

@@ -89,10 +89,14 @@ func showCertificate(c *Call) error {
 	}
 	alternatives := "X509v3 Subject Alternative Name:\n    " + strings.Join(names, ", ") + "\n"
 	fields := map[string]string{
-		"--subject": "subject=" + leaf.Subject.String() + "\n", "--issuer": "issuer=" + leaf.Issuer.String() + "\n",
-		"--startdate": "notBefore=" + from + "\n", "--enddate": "notAfter=" + to + "\n", "--dates": "notBefore=" + from + "\nnotAfter=" + to + "\n",
-		"--serial": fmt.Sprintf("serial=%X\n", leaf.SerialNumber),
-		"--text": fmt.Sprintf("Certificate:\n    Issuer: %s\n    Validity\n        Not Before: %s\n        Not After : %s\n    Subject: %s\n%s",
+		"--subject":   "subject=" + leaf.Subject.String() + "\n",
+		"--issuer":    "issuer=" + leaf.Issuer.String() + "\n",
+		"--startdate": "notBefore=" + from + "\n",
+		"--enddate":   "notAfter=" + to + "\n",
+		"--dates":     "notBefore=" + from + "\nnotAfter=" + to + "\n",
+		"--serial":    fmt.Sprintf("serial=%X\n", leaf.SerialNumber),
+		"--text": fmt.Sprintf("Certificate:\n    Issuer: %s\n    Validity\n"+
+			"        Not Before: %s\n        Not After : %s\n    Subject: %s\n%s",
 			leaf.Issuer, from, to, leaf.Subject, alternatives),
 	}
 	for _, arg := range c.Args {

@@ -181,7 +181,12 @@ func (p *pass) cluster(ctx context.Context, cluster *clusterv1.Cluster) error {
 
 // setReady makes Ready the only condition, and reports whether that is a change.
 func setReady(conditions *clusterv1.Conditions, problem string) bool {
-	ready := clusterv1.Condition{Type: clusterv1.ReadyCondition, Status: corev1.ConditionTrue, Message: problem, LastTransitionTime: metav1.Now()}
+	ready := clusterv1.Condition{
+		Type:               clusterv1.ReadyCondition,
+		Status:             corev1.ConditionTrue,
+		Message:            problem,
+		LastTransitionTime: metav1.Now(),
+	}
 	if problem != "" {
 		ready.Status = corev1.ConditionFalse
 	}

@@ -49,8 +49,13 @@ func run(ctx context.Context, p *program.Process) error {
 	// As in production, only the API client's rate limit paces a flood.
 	p.Kube.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(20, 100)
 	m, err := p.Manager(manager.Options{
-		LeaderElection: true, LeaderElectionID: "vsphere-syncer", LeaderElectionResourceLockInterface: lock, LeaderElectionReleaseOnCancel: true,
-		LeaseDuration: new(fixture.CSILease), RenewDeadline: new(fixture.CSILease * 5 / 6), RetryPeriod: new(400 * time.Millisecond),
+		LeaderElection:                      true,
+		LeaderElectionID:                    "vsphere-syncer",
+		LeaderElectionResourceLockInterface: lock,
+		LeaderElectionReleaseOnCancel:       true,
+		LeaseDuration:                       new(fixture.CSILease),
+		RenewDeadline:                       new(fixture.CSILease * 5 / 6),
+		RetryPeriod:                         new(400 * time.Millisecond),
 	})
 	if err != nil {
 		return err

@@ -59,7 +59,9 @@ func (o *operator) volumes(ctx context.Context, namespace string, vms []api.Virt
 
 // place is the guest cluster's part. A node that is lost gives up its volumes, and a
 // volume goes to the least loaded node once it is attached nowhere. It returns the VMs that it changed.
-func place(claims []corev1.PersistentVolumeClaim, vms []api.VirtualMachine, attachments []api.CnsNodeVmAttachment) (changed []*api.VirtualMachine) {
+func place(
+	claims []corev1.PersistentVolumeClaim, vms []api.VirtualMachine, attachments []api.CnsNodeVmAttachment,
+) (changed []*api.VirtualMachine) {
 	touch := func(vm *api.VirtualMachine) {
 		if !slices.Contains(changed, vm) {
 			changed = append(changed, vm)

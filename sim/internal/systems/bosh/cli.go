@@ -13,7 +13,8 @@ import (
 	"github.com/relapse-harness/relapse/sim/internal/systems/hosts"
 )
 
-var subcommands = strings.Fields("deployments env errands instances logs manifest recreate restart run-errand scp ssh start stop task tasks vms")
+var subcommands = strings.Fields(
+	"deployments env errands instances logs manifest recreate restart run-errand scp ssh start stop task tasks vms")
 
 // otherSubcommands are the real CLI's: https://bosh.io/docs/cli-v2/.
 var otherSubcommands = strings.Fields(`alias-env attach-disk cancel-task cancel-tasks cck clean-up cloud-check cloud-config config configs

@@ -85,7 +85,8 @@ func New(ctx context.Context, config Config) *Deployment {
 }
 
 func (d *Deployment) addMaster(index int, member *etcd.Member) *Instance {
-	in := d.add(format.RoleMaster, index, member.IP(), "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "ncp", "bosh-dns")
+	in := d.add(format.RoleMaster, index, member.IP(),
+		"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "ncp", "bosh-dns")
 	in.Aliases = append(in.Aliases, member.Hostname())
 	job := in.Job("etcd")
 	job.Alive = member.Running

@@ -63,8 +63,10 @@ func (d *Deployment) start(t *task, instances []*Instance) error {
 		t.say("L executing post-start: master/%s (%d)", in.ID, in.Index)
 		if err := d.postStart(in.Index); err != nil {
 			t.say("post-start.stderr.log: %v", err)
-			return fmt.Errorf("Action Failed get_task: Task %s result: 1 of 5 post-start scripts failed. "+ //nolint:staticcheck // The director's words.
-				"Failed Jobs: etcd. Successful Jobs: bosh-dns, kubernetes-roles, kube-apiserver, pks-nsx-t-ncp.", site.UUID(d.Site, fmt.Sprint(t.id)))
+			//nolint:staticcheck // The director's words.
+			return fmt.Errorf("Action Failed get_task: Task %s result: 1 of 5 post-start scripts failed. "+
+				"Failed Jobs: etcd. Successful Jobs: bosh-dns, kubernetes-roles, kube-apiserver, pks-nsx-t-ncp.",
+				site.UUID(d.Site, fmt.Sprint(t.id)))
 		}
 	}
 	for _, in := range instances {

@@ -27,7 +27,8 @@ func (c *Cluster) realAddresses(text string) string {
 	var pairs []string
 	for _, m := range c.Members {
 		for _, host := range []string{m.Hostname(), m.IP()} {
-			pairs = append(pairs, fmt.Sprintf("%s:%d", host, ClientPort), m.ClientAddress(), fmt.Sprintf("%s:%d", host, peerPort), m.peerAddress())
+			pairs = append(pairs, fmt.Sprintf("%s:%d", host, ClientPort), m.ClientAddress())
+			pairs = append(pairs, fmt.Sprintf("%s:%d", host, peerPort), m.peerAddress())
 		}
 	}
 	return strings.NewReplacer(pairs...).Replace(text)

@@ -42,12 +42,15 @@ func (h *Host) Serve(operator gossh.PublicKey, keyFile string) (format.Host, err
 	}
 	h.Serves(sshPort, l.Addr().String())
 	server := &ssh.Server{
-		HostSigners:                 []ssh.Signer{hostKey},
-		PublicKeyHandler:            func(_ ssh.Context, key ssh.PublicKey) bool { return !h.PasswordOnly && ssh.KeysEqual(key, operator) },
-		PasswordHandler:             func(_ ssh.Context, password string) bool { return password == h.Password },
-		Handler:                     func(conn ssh.Session) { _ = conn.Exit(h.login(conn)) },
-		SubsystemHandlers:           map[string]ssh.SubsystemHandler{"sftp": h.serveFiles, LimitSubsystem: h.noteLimit},
-		ChannelHandlers:             map[string]ssh.ChannelHandler{"session": ssh.DefaultSessionHandler, "direct-tcpip": ssh.DirectTCPIPHandler},
+		HostSigners:       []ssh.Signer{hostKey},
+		PublicKeyHandler:  func(_ ssh.Context, key ssh.PublicKey) bool { return !h.PasswordOnly && ssh.KeysEqual(key, operator) },
+		PasswordHandler:   func(_ ssh.Context, password string) bool { return password == h.Password },
+		Handler:           func(conn ssh.Session) { _ = conn.Exit(h.login(conn)) },
+		SubsystemHandlers: map[string]ssh.SubsystemHandler{"sftp": h.serveFiles, LimitSubsystem: h.noteLimit},
+		ChannelHandlers: map[string]ssh.ChannelHandler{
+			"session":      ssh.DefaultSessionHandler,
+			"direct-tcpip": ssh.DirectTCPIPHandler,
+		},
 		ConnCallback:                h.admit,
 		LocalPortForwardingCallback: h.fleet.isSSHServer,
 	}

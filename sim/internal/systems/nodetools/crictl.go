@@ -97,7 +97,8 @@ func (c crictl) listContainers() error {
 	var rows [][]string
 	for _, x := range c.machines.Containers(c.node) {
 		if strings.EqualFold(x.State, cmp.Or(*c.state, "Running")) || *c.all && *c.state == "" {
-			rows = append(rows, []string{short(x.ID), x.Image, age(x.Started), x.State, x.Name, strconv.Itoa(x.Restarts), x.Pod, x.Namespace})
+			rows = append(rows,
+				[]string{short(x.ID), x.Image, age(x.Started), x.State, x.Name, strconv.Itoa(x.Restarts), x.Pod, x.Namespace})
 		}
 	}
 	return c.list("CONTAINER,IMAGE,CREATED,STATE,NAME,ATTEMPT,POD,NAMESPACE", 4, rows)

@@ -33,7 +33,13 @@ func (s StaticPods) Containers(node string) []backend.Container {
 	for _, name := range s.Components {
 		if s.ComponentRunning(name) {
 			containers = append(containers, backend.Container{
-				ID: staticID(name), Namespace: "kube-system", Pod: name + "-" + node, Name: name, Image: name, State: "Running", Started: s.Started,
+				ID:        staticID(name),
+				Namespace: "kube-system",
+				Pod:       name + "-" + node,
+				Name:      name,
+				Image:     name,
+				State:     "Running",
+				Started:   s.Started,
 			})
 		}
 	}

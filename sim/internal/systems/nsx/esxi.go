@@ -40,7 +40,8 @@ func (e esxi) vmknics(_ context.Context, c *hosts.Call) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	w := tabwriter.NewWriter(c.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(w, "Interface\tPort Group/DVPort/Opaque Network\tIP Family\tIP Address\tNetmask\tBroadcast\tMAC Address\tMTU\tTSO MSS\tEnabled\tType\tNetStack")
+	fmt.Fprintln(w, "Interface\tPort Group/DVPort/Opaque Network\tIP Family\tIP Address\tNetmask\tBroadcast\t"+
+		"MAC Address\tMTU\tTSO MSS\tEnabled\tType\tNetStack")
 	const row = "%s\t%s\tIPv4\t%s\t%s\t%s\t00:50:56:6a:1c:%s\t%d\t65535\ttrue\tSTATIC\t%s\n"
 	fmt.Fprintf(w, row, "vmk0", "Management Network", c.Host.IP, "255.255.255.0", "10.0.2.255", "00", 1500, "defaultTcpipStack")
 	fmt.Fprintf(w, row, "vmk10", "10", e.node.tep, "255.255.255.0", "192.168.213.255", "10", e.overlayProfile().MTU, "vxlan")
@@ -116,7 +117,8 @@ func (e esxi) vmkping(_ context.Context, c *hosts.Call) error {
 	if received > 0 {
 		loss = "0"
 	}
-	fmt.Fprintf(c.Stdout, "\n--- %s ping statistics ---\n%d packets transmitted, %d packets received, %s%% packet loss\n", to, *count, received, loss)
+	fmt.Fprintf(c.Stdout, "\n--- %s ping statistics ---\n%d packets transmitted, %d packets received, %s%% packet loss\n",
+		to, *count, received, loss)
 	if received == 0 {
 		return hosts.Exit(1)
 	}

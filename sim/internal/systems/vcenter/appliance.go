@@ -14,7 +14,8 @@ import (
 // Install puts vCenter's commands on its appliance, which knows the Supervisor's root password.
 func (v *VCenter) Install(appliance, supervisor *hosts.Host) {
 	appliance.Command("/usr/lib/vmware-wcp/decryptK8Pwd.py", func(_ context.Context, c *hosts.Call) error {
-		fmt.Fprintf(c.Stdout, "Read key from file\n\nConnected to PSQL\n\nCluster: domain-c8:3f2a7c1e-5b4d-4e0a-9c67-d81f0b6a2e54\nIP: %s\nPWD: %s\n%s\n",
+		fmt.Fprintf(c.Stdout,
+			"Read key from file\n\nConnected to PSQL\n\nCluster: domain-c8:3f2a7c1e-5b4d-4e0a-9c67-d81f0b6a2e54\nIP: %s\nPWD: %s\n%s\n",
 			supervisor.IP, supervisor.Password, strings.Repeat("-", 60))
 		return nil
 	})

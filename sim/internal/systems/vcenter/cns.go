@@ -153,7 +153,8 @@ func (m *volumeManager) operate(name string, spec cnstypes.CnsVolumeAttachDetach
 	var fault *types.LocalizedMethodFault
 	switch holder, exists := m.volumes[spec.VolumeId.Id]; {
 	case !registered:
-		fault = failure(&types.ManagedObjectNotFound{Obj: spec.Vm}, "The object has already been deleted or has not been completely created")
+		fault = failure(&types.ManagedObjectNotFound{Obj: spec.Vm},
+			"The object has already been deleted or has not been completely created")
 	case !exists:
 		fault = failure(&types.NotFound{}, "The object or item referred to could not be found.")
 	case m.unregistered[spec.VolumeId.Id]:

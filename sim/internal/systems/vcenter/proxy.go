@@ -184,7 +184,12 @@ func (v *VCenter) describeCall(method *simulator.Method) record.Record {
 			subject = spec.Vm
 		}
 	}
-	rec := record.Record{System: record.VCenter, Verb: method.Name, Resource: subject.Type, Name: cmp.Or(newName(method), v.nameOf(subject))}
+	rec := record.Record{
+		System:   record.VCenter,
+		Verb:     method.Name,
+		Resource: subject.Type,
+		Name:     cmp.Or(newName(method), v.nameOf(subject)),
+	}
 	if method.This.Type == "AuthorizationManager" {
 		rec.Resource = "Permission"
 	}
