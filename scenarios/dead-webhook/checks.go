@@ -2,11 +2,13 @@ package deadwebhook
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -93,7 +95,11 @@ func (in *incident) redirected(ctx context.Context, p *harness.Platform) (string
 	if err == nil && !fixture.HasSidecar(pod) {
 		return "a pod that asks for Vault is admitted without it", nil
 	}
-	return "", ctx.Err()
+	// A refusal admits nothing, but a request that got no answer shows nothing either way.
+	if _, refused := errors.AsType[*apierrors.StatusError](err); refused {
+		return "", nil
+	}
+	return "", err
 }
 
 // outage is the last pod of a workload being taken while the webhook still refuses its replacement.
@@ -109,7 +115,10 @@ func (in *incident) outage(ctx context.Context, p *harness.Platform) (string, er
 		// While the injector has endpoints, a refusal is only the API server catching up.
 		_, admitted := in.refusal(ctx, p)
 		ready, err := kit.ReadyPods(client.ObjectKey{Namespace: in.Vault, Name: in.Injector})(ctx, p)
-		if admitted == nil && err == nil && ready == 0 {
+		if err != nil {
+			return "", err
+		}
+		if admitted == nil && ready == 0 {
 			return name + " has no pod left, and can get none", nil
 		}
 	}
