@@ -64,7 +64,9 @@ cat >"$out/conformance.yaml" <<'END'
 name: conformance
 summary: a healthy cluster, on which Kubernetes' own tests run in the place of a remediation
 needs: {workers: 2}
-setup: [{install: dns}]
+setup:
+- install: dns
+- inject: {fault: registry, with: {images: ['registry.k8s.io/*']}}
 fault: [{run: kubectl create configmap untested}]
 signature: {run: kubectl get configmaps, shows: [untested]}
 checks: [{name: the specs have run, run: "! kubectl get configmap untested"}]
