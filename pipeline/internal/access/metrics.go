@@ -95,10 +95,10 @@ var LaterMetrics = Shared(func(ctx context.Context, v *View) (Metrics, error) {
 
 // readMetrics tries to reach every API server, by opening new connections to the load balancer in front of them.
 func (s *Systems) readMetrics(ctx context.Context) (Metrics, error) {
-	const triesEach = 3
+	const triesEach, patience = 3, 2 * time.Second
 	servers, metrics := s.countAPIServers(ctx), Metrics{}
 	for try := 0; try < servers*triesEach && len(metrics) < servers; try++ {
-		samples, err := s.scrape(ctx)
+		samples, err := firstAnswer(ctx, patience, s.scrape)
 		if err != nil {
 			return nil, fmt.Errorf("the API server's metrics: %w", err)
 		}
@@ -121,6 +121,7 @@ func (s *Systems) countAPIServers(ctx context.Context) int {
 	return min(max(len(slice.Endpoints), 1), most)
 }
 
+// scrape can hang while an etcd member is down, because the API server asks one member, chosen at random, for its size.
 func (s *Systems) scrape(ctx context.Context) (map[string][]Sample, error) {
 	if s.config == nil {
 		return nil, ErrNotConfigured
