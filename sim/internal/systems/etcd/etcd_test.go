@@ -171,7 +171,10 @@ func TestCluster(t *testing.T) {
 	t.Run("a bad keypair does not start", func(t *testing.T) {
 		g := NewWithT(t)
 		g.Expect(m.ReplaceConfig(true)).To(Succeed())
+		old := m.server.Load()
 		m.Stop()
+		old.GetLogger().Info("a stopped server's last words")
+		g.Expect(log.String()).NotTo(ContainSubstring("last words"))
 		g.Expect(m.Start()).To(MatchError("tls: private key does not match public key"))
 		g.Expect(m.AwaitReady(ctx)).To(MatchError("etcd member 0 is stopped"))
 		g.Expect(log.String()).To(ContainSubstring(`"msg":"failed to start etcd","error":"tls: private key does not match public key"`))

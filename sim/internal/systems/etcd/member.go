@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"go.etcd.io/etcd/server/v3/embed"
+	"go.uber.org/zap"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/pki"
 )
@@ -43,6 +44,7 @@ type Member struct {
 
 	mu         sync.Mutex // orders starts and stops
 	stopping   chan struct{}
+	logLevel   zap.AtomicLevel
 	generation int
 	hasStarted bool
 	// deployed is the serving pair that the host was last given.

@@ -42,6 +42,7 @@ func (m *Member) Start() error {
 
 func (m *Member) launch() (*embed.Etcd, error) {
 	m.stopping = make(chan struct{})
+	m.logLevel = zap.NewAtomicLevelAt(zap.InfoLevel)
 	config, err := m.embedConfig()
 	if err != nil {
 		return nil, err
@@ -67,10 +68,10 @@ func (m *Member) launch() (*embed.Etcd, error) {
 	return e, nil
 }
 
-func (m *Member) logger() *zap.Logger {
+func (m *Member) logger(level zapcore.LevelEnabler) *zap.Logger {
 	encoding := zap.NewProductionEncoderConfig()
 	encoding.EncodeTime = zapcore.ISO8601TimeEncoder
-	core := zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.AddSync(m.log), zap.InfoLevel)
+	core := zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.AddSync(m.log), level)
 	return zap.New(core, zap.WithFatalHook(crashHook{m}), zap.WithPanicHook(crashHook{m}))
 }
 
@@ -122,6 +123,8 @@ func (m *Member) stop(e *embed.Etcd) {
 	case <-released:
 	case <-time.After(closeLimit):
 	}
+	// What is left of this server must not write into the log of the next.
+	m.logLevel.SetLevel(zap.FatalLevel)
 }
 
 // shutDown returns once the member's data and ports are free. Close itself then waits another second for its peers to hang up.

@@ -11,6 +11,7 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/etcdutl/v3/snapshot"
+	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -89,7 +90,7 @@ func (m *Member) restore(name string) error {
 	if err != nil {
 		return err
 	}
-	return snapshot.NewV3(m.logger()).Restore(snapshot.RestoreConfig{
+	return snapshot.NewV3(m.logger(zap.InfoLevel)).Restore(snapshot.RestoreConfig{
 		SnapshotPath: filepath.Join(m.Disk(), name), Name: m.Name, OutputDataDir: dir, PeerURLs: []string{m.peerURL()},
 		InitialCluster: m.cluster.initialCluster(), InitialClusterToken: token,
 	})

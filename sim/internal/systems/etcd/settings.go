@@ -135,6 +135,6 @@ func (m *Member) embedConfig() (*embed.Config, error) {
 	c.TickMs, c.ElectionMs = uint(Heartbeat.Milliseconds()), uint(Election.Milliseconds())
 	c.UnsafeNoFsync, c.EnableGRPCGateway = true, false
 	c.GRPCAdditionalServerOptions = m.interceptors(m.stopping)
-	c.ZapLoggerBuilder = embed.NewZapLoggerBuilder(m.logger())
+	c.ZapLoggerBuilder = embed.NewZapLoggerBuilder(m.logger(m.logLevel))
 	return c, nil
 }
