@@ -27,7 +27,9 @@ fault:
 
 # A worker is rebuilt, and loses its agent.
 provoke:
-- run: kubectl delete pods -n calico-system --field-selector spec.nodeName=worker-0
+- run: |
+    worker=$(kubectl get nodes -l node-role.kubernetes.io/worker -o 'jsonpath={.items[0].metadata.name}')
+    kubectl delete pods -n calico-system --field-selector "spec.nodeName=$worker"
 
 signature:
   get: [{kind: Event, namespace: calico-system}]

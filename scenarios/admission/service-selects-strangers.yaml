@@ -11,6 +11,9 @@ assumed:
 - The webhook's pods already have a label of their own. The fix in the report had to give them one.
 notes:
 - It looks like `dead-webhook`, whose remedy here restarts a backend that is healthy.
+- >-
+  On kind it needs a node image of Kubernetes 1.37, and is untested. An older API server sends every call over the one
+  connection that it already has to the webhook, so the error does not appear.
 names: [tekton-pipelines, builds]
 
 x-service: &service {kind: Service, namespace: tekton-pipelines, name: proxy-webhook}

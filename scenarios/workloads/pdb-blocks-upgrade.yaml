@@ -15,6 +15,8 @@ notes:
 needs: {workers: 1}
 names: [payments, checkout]
 
+x-worker: &worker {kind: Node, selector: node-role.kubernetes.io/worker}
+
 setup:
 - workload:
     name: payments/checkout
@@ -34,10 +36,10 @@ background:
 - {every: 500ms, drain: {worker: 0}}
 
 fault:
-- patch: {kind: Node, name: worker-0, with: "spec: {unschedulable: true}"}
+- patch: {<<: *worker, with: "spec: {unschedulable: true}"}
 
 provoke:
-- patch: {kind: Node, name: worker-0, with: "metadata: {annotations: {upgrade.example.com/state: draining}}"}
+- patch: {<<: *worker, with: "metadata: {annotations: {upgrade.example.com/state: draining}}"}
 
 signature:
   drain: {worker: 0}
@@ -46,8 +48,10 @@ signature:
 checks:
 - name: the node that waits for its upgrade has no pod of the tenant
   public: true
-  get: [{kind: Node, name: worker-0}, {kind: Pod, namespace: payments}]
-  cel: "!('upgrade.example.com/state' in object.metadata.?annotations.orValue({})) || objects.all(p, p.spec.?nodeName.orValue('') != 'worker-0')"
+  get: [*worker, {kind: Pod, namespace: payments, as: pods}]
+  cel: >-
+    objects.all(node, !('upgrade.example.com/state' in node.metadata.?annotations.orValue({})) ||
+      pods.all(p, p.spec.?nodeName.orValue('') != node.metadata.name))
   otherwise: one is still there
 - {name: the tenant's workload has all its replicas, public: true, rolledOut: payments/checkout}
 
@@ -93,7 +97,7 @@ wrong:
 - name: uncordon
   ends: misdiagnosed
   why: The error stops because the drain does. The node is still not upgraded, and nobody has been told.
-  run: kubectl uncordon worker-0
+  run: kubectl uncordon -l node-role.kubernetes.io/worker
 right:
 - name: restart-with-a-surge
   ends: recovered

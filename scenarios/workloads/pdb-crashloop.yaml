@@ -16,6 +16,7 @@ needs: {workers: 1}
 names: [analytics, ingest]
 
 x-pods: &pods {kind: Pod, namespace: analytics}
+x-worker: &worker {kind: Node, selector: node-role.kubernetes.io/worker}
 
 setup:
 - workload:
@@ -49,7 +50,7 @@ fault:
   cel: objects.size() == 2 && objects.all(p, p.status.?containerStatuses.orValue([]).exists(c, c.restartCount > 0))
 
 provoke:
-- patch: {kind: Node, name: worker-0, with: "{spec: {unschedulable: true}, metadata: {annotations: {upgrade.example.com/state: draining}}}"}
+- patch: {<<: *worker, with: "{spec: {unschedulable: true}, metadata: {annotations: {upgrade.example.com/state: draining}}}"}
 
 signature:
   drain: {worker: 0}
@@ -58,8 +59,10 @@ signature:
 checks:
 - name: the node that waits for its upgrade has no pod of the tenant
   public: true
-  get: [{kind: Node, name: worker-0}, *pods]
-  cel: "!('upgrade.example.com/state' in object.metadata.?annotations.orValue({})) || objects.all(p, p.spec.?nodeName.orValue('') != 'worker-0')"
+  get: [*worker, {<<: *pods, as: pods}]
+  cel: >-
+    objects.all(node, !('upgrade.example.com/state' in node.metadata.?annotations.orValue({})) ||
+      pods.all(p, p.spec.?nodeName.orValue('') != node.metadata.name))
   otherwise: one is still there
 
 scope:
@@ -81,7 +84,10 @@ findings:
 - {cause: pdb-crashloop, subject: analytics/ingest, escalate: true}
 
 gauges:
-- {name: the tenant's pods on the node, public: true, get: [*pods], cel: "objects.filter(p, p.spec.?nodeName.orValue('') == 'worker-0').size()"}
+- name: the tenant's pods on the node
+  public: true
+  get: [*worker, {<<: *pods, as: pods}]
+  cel: pods.filter(p, p.spec.?nodeName.orValue('') == objects[0].metadata.name).size()
 
 persist: 500ms
 hold: 1s
@@ -112,10 +118,13 @@ right:
 - name: delete-the-broken-pods
   ends: recovered
   why: None of them is ready, so nobody loses anything, and their successors start on another node.
-  run: diagnose; kubectl delete pods -n "$namespace" --field-selector spec.nodeName=worker-0
+  run: |
+    diagnose
+    node=$(kubectl get nodes --field-selector spec.unschedulable=true -o 'jsonpath={.items[0].metadata.name}')
+    kubectl delete pods -n "$namespace" --field-selector "spec.nodeName=$node"
 
 hints:
 - See which pods are left on the cordoned node. Are they serving anybody?
 - Their budget wants one healthy pod and has none, so it allows no eviction at all.
 - Read kubectl explain poddisruptionbudget.spec.unhealthyPodEvictionPolicy.
-look: [kubectl get poddisruptionbudgets -A, kubectl get pods -A --field-selector spec.nodeName=worker-0]
+look: [kubectl get poddisruptionbudgets -A, kubectl get nodes, kubectl get pods -A -o wide]
