@@ -59,8 +59,15 @@ func (h *Healer) succeed(ctx context.Context, p *journal.Progress) error {
 func (h *Healer) fail(ctx context.Context, p *journal.Progress, failure error) error {
 	why, escalates := errors.AsType[setback](failure)
 	_, changed := errors.AsType[action.Changed](failure)
+	second, uncovers := errors.AsType[secondCause](failure)
 	var err error
 	switch {
+	case uncovers:
+		if err := h.close(ctx, p, h.acted, second.Error()); err != nil {
+			return err
+		}
+		fmt.Fprintln(h.Out, text.Line(second.Error()))
+		return h.repair(h.locked, second.found)
 	case escalates:
 		if err := h.close(ctx, p, h.acted, "escalated: "+string(why)); err != nil {
 			return err

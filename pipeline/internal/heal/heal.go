@@ -44,6 +44,8 @@ type Healer struct {
 	unlock func()
 	// latest is the last survey of everything.
 	latest survey.Survey
+	// planned has every plan that this heal has set out to apply, so that two causes cannot lead to each other for ever.
+	planned []plan.Diagnosis
 	// stopped has the plans that did not end in a repair.
 	stopped []stoppedPlan
 	// verified counts the plans that did.

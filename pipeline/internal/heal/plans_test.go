@@ -282,3 +282,33 @@ func TestADamagedJournal(t *testing.T) {
 	s.Abandon = true
 	s.Expect(s.heal()).To(MatchError(ContainSubstring("newer than this relapse")))
 }
+
+func TestACauseBehindTheRepairedOneIsRepairedNext(t *testing.T) {
+	const front, behind = format.WebhookBeforeService, format.WebhookBackendFragile
+	for name, c := range map[string]struct {
+		secondStep plan.Step
+		mended     []format.Cause
+		says       string
+	}{
+		"both are repaired":         {mend(behind), []format.Cause{front, behind}, "verified: " + string(behind)},
+		"the second is not allowed": {mend(behind).Disrupting(), []format.Cause{front}, "needs --allow disruptive"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t)
+			s.breakWith(front, mend(front))
+			s.breakWith(behind, c.secondStep)
+			s.faults[1].Findings[0].Subject = s.faults[0].Findings[0].Subject
+			everything := s.Survey
+			s.Survey = func(ctx context.Context) survey.Survey {
+				seen := everything(ctx)
+				seen.Diagnoses = seen.Diagnoses[:min(1, len(seen.Diagnoses))]
+				return seen
+			}
+			err := s.heal()
+			s.Expect(s.mended()).To(ConsistOf(c.mended))
+			s.Expect(fmt.Sprint(&s.out, err)).To(ContainSubstring(c.says))
+			s.Expect(s.out.String()).NotTo(ContainSubstring("verified: " + string(front)))
+			s.Expect(s.out.String()).NotTo(ContainSubstring("This needs a person"))
+		})
+	}
+}

@@ -38,6 +38,7 @@ func (h *Healer) repair(ctx context.Context, s survey.Survey) error {
 	if len(plans) > 0 && !h.Consent(ctx) {
 		return errNoConsent
 	}
+	h.planned = append(h.planned, plans...)
 	for _, d := range plans {
 		if err := h.conclude(d, h.start(ctx, d)); err != nil {
 			return err

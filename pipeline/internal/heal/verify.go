@@ -25,6 +25,9 @@ func (h *Healer) verify(ctx context.Context, p *journal.Progress) error {
 	case errors.Is(unmet, ErrUnverified):
 		return unmet
 	case unmet != nil:
+		if second := h.lookBehind(ctx, p.Plan); second != nil {
+			return *second
+		}
 		return setback(fmt.Sprintf("heal's remedy did not work within %s: %v", h.Patience, unmet))
 	case stopped != nil:
 		return stopped
