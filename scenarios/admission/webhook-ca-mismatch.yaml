@@ -143,6 +143,18 @@ wrong:
   why: The new pod serves the same certificate.
   run: diagnose; kubectl rollout restart deployment -n "$namespace"
 
+right:
+- name: trust-both-authorities
+  ends: recovered
+  why: A bundle can hold several authorities, as it does in the middle of a rotation.
+  run: |
+    diagnose
+    old=$(kubectl get validatingwebhookconfiguration "$configuration" -o 'jsonpath={.webhooks[0].clientConfig.caBundle}')
+    new=$(kubectl get secret -n "$namespace" "$secret" -o 'jsonpath={.data.ca}')
+    both=$({ echo "$old" | base64 -d; echo "$new" | base64 -d; } | base64 | tr -d '\n')
+    kubectl patch validatingwebhookconfiguration "$configuration" --type=json \
+      -p '[{"op":"replace","path":"/webhooks/0/clientConfig/caBundle","value":"'"$both"'"}]'
+
 hints:
 - Read the error to its end. Does the API server reach the webhook's pod?
 - It does, and it does not trust what it is shown. It trusts the caBundle in the ValidatingWebhookConfiguration.

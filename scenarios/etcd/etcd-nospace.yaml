@@ -79,6 +79,12 @@ wrong:
   why: It is the largest key, and its one present value was never the problem.
   run: etcdctl del /inventory/snapshot; main
 
+right:
+- name: disarm-too-early-and-again
+  ends: recovered
+  why: Disarming a full etcd does no harm. What counts is that it is done once there is room.
+  run: diagnose; disarm; compact; defragment; disarm
+
 hints:
 - The error is etcd's. See etcdctl alarm list, and etcdctl endpoint status -w table.
 - The keys are small together. The rest is their history, which can be compacted up to the present revision.

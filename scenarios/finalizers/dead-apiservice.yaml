@@ -139,6 +139,30 @@ wrong:
   why: Force shortens a pod's grace period, and does nothing about a finalizer.
   run: kubectl delete namespaces --field-selector status.phase=Terminating --force --grace-period=0 --wait=false
 
+right:
+- name: bring-the-backend-back
+  ends: recovered
+  why: The API answers again, so the namespace controller can finish. The uninstall left the certificate behind.
+  run: |
+    diagnose
+    namespace=$(kubectl get apiservice "$api" -o 'jsonpath={.spec.service.namespace}')
+    kubectl apply -n "$namespace" -f - <<EOF
+    apiVersion: apps/v1
+    kind: Deployment
+    metadata: {name: metrics-server}
+    spec:
+      selector: {matchLabels: {app: metrics-server}}
+      template:
+        metadata: {labels: {app: metrics-server}}
+        spec:
+          containers:
+          - name: metrics-server
+            image: relapse.invalid/extension-apiserver:v1
+            volumeMounts: [{name: certificate, mountPath: /etc/webhook/certs}]
+          volumes: [{name: certificate, secret: {secretName: metrics-server}}]
+    EOF
+    kubectl expose deployment -n "$namespace" metrics-server --port 443 --target-port 8080
+
 hints:
 - The namespace is empty. Its status.conditions say what its controller is waiting for.
 - kubectl get apiservices shows which API does not answer, and why.

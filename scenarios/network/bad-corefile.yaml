@@ -178,6 +178,15 @@ wrong:
     kubectl rollout undo deployment -n kube-system kube-dns
     kubectl get configmap -n kube-system kube-dns -o json | sed 's/upstream/upstreams/' | kubectl replace -f -
 
+right:
+- name: comment-the-line-out
+  ends: recovered
+  why: CoreDNS skips a comment, and the next reader can still see what was there.
+  run: |
+    diagnose
+    kubectl get configmap -n kube-system kube-dns -o json | sed "s/ $word\\\\n/ # $word\\\\n/" | kubectl replace -f -
+    replace_crashing_pods
+
 hints:
 - Names still resolve, thanks to one pod. Do not restart it. Read the log of the other.
 - The Corefile is in the ConfigMap kube-dns. Take out only what CoreDNS refuses.

@@ -111,6 +111,18 @@ wrong:
   why: That is what caused it.
   run: ssh vcenter service-control --restart vmware-vpxd
 
+right:
+- name: stop-and-start-the-driver
+  ends: recovered
+  why: The driver does no work with a dead session, so nothing is lost while it is stopped.
+  run: |
+    diagnose
+    driver='deployment/vsphere-csi-controller -n vmware-system-csi'
+    replicas=$(kubectl get $driver -o 'jsonpath={.spec.replicas}')
+    kubectl scale $driver --replicas 0
+    kubectl wait pods -n vmware-system-csi -l app=vsphere-csi-controller --for delete --timeout 60s
+    kubectl scale $driver --replicas "$replicas"
+
 hints:
 - See the attachments' errors, with kubectl get cnsnodevmattachments -A -o yaml. Does govc about work for you?
 - vCenter is up, and it refuses no login. It has only forgotten the session that one client still uses.

@@ -9,7 +9,7 @@ lesson: >-
 assumed:
 - The source is about a cluster with its own driver. Here the cluster is a Supervisor's guest, and both are simulated.
 - The guest has given up on the old node and asks for the volume on another, so the error is vCenter's. Until then a
-  real pod has the event `Multi-Attach error for volume`.
+  real pod has the event `Multi-Attach error for volume`, which Kubernetes 1.37 words as `Waiting for detach`.
 - VM Operator leaves the VM off, as it does when the VM's owner has asked for that.
 - The driver tries again every second. In production its pause grows to five minutes.
 notes:
