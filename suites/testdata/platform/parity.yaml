@@ -6,13 +6,13 @@ x-states: &states
     kubectl get pods -n shop -l kind=bare -o "jsonpath={range .items[*]}{.metadata.name} {.status.phase} $container; {end}"
     kubectl get jobs -n shop -o 'jsonpath={range .items[*]}{.metadata.name} {.status.conditions[-1].type}; {end}'
     kubectl get hpa -n shop -o 'jsonpath={range .items[*]}{.metadata.name} scaled to {.status.desiredReplicas}; {end}'
-    kubectl run -n full one --image busybox 2>&1 | tr -d '\n'
+    kubectl run -n full one --image busybox --dry-run=server 2>&1 | tr -d '\n'
 setup:
 - workload: {name: shop/web}
-- apply: '{apiVersion: v1, kind: Namespace, metadata: {name: full}}'
+- workload: {name: full/api}
 fault:
 - apply: |
-    {apiVersion: v1, kind: ResourceQuota, metadata: {name: team, namespace: full}, spec: {hard: {pods: "0"}}}
+    {apiVersion: v1, kind: ResourceQuota, metadata: {name: team, namespace: full}, spec: {hard: {pods: "1"}}}
     ---
     apiVersion: autoscaling/v2
     kind: HorizontalPodAutoscaler
@@ -49,11 +49,16 @@ fault:
     spec:
       containers: [{name: main, image: 'relapse.invalid/app:v1', volumeMounts: [{name: absent, mountPath: /absent}]}]
       volumes: [{name: absent, configMap: {name: absent}}]
+# relapse heal escalates a rollout that a quota blocks, so parity has a verdict on it to compare too.
+- {wait: true, get: [{kind: ResourceQuota, namespace: full, name: team}], cel: "object.?status.?used.?pods.orValue('') == '1'"}
+- patch: {kind: Deployment, namespace: full, name: api, with: "spec: {template: {metadata: {annotations: {release: second}}}}"}
 - <<: *states
   wait: true
   shows: &settled [ends Complete, fails Failed, failed-init Pending 7, CreateContainerConfigError, scaled to 2, exceeded quota]
 signature: {<<: *states, shows: *settled}
 checks:
 - {name: the quota is gone, run: kubectl run -n full one --image busybox --dry-run=server}
+findings:
+- {cause: quota-blocks-surge, subject: full/team, escalate: true}
 runbook:
 - {name: lift, why: The quota is the only fault that is checked., run: kubectl delete resourcequota -n full team}
