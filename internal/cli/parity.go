@@ -12,6 +12,7 @@ import (
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/judge/script"
 	"github.com/relapse-harness/relapse/internal/plumbing/exit"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 )
@@ -61,7 +62,9 @@ func (b *batch) parityTrials(c choice) (jobs []job, err error) {
 	if err != nil {
 		return nil, err
 	}
-	all[0] = b.trial(c.scenario, c.variant, harness.DefaultExec, report.Trial{Name: "pipeline", Expected: all[1].trial.Expected})
+	// The pipeline escalates what needs a person, even where the runbook is that person's repair.
+	treated, _ := script.Expectations(c.variant, harness.Site(b.seed))
+	all[0] = b.trial(c.scenario, c.variant, harness.DefaultExec, report.Trial{Name: "pipeline", Expected: treated})
 	for _, j := range all[:min(len(all), 3)] {
 		for _, j.backend = range []harness.Backend{harness.Embedded, harness.Kind} {
 			jobs = append(jobs, j)

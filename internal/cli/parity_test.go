@@ -4,6 +4,8 @@ import (
 	"io"
 	"testing"
 
+	. "github.com/onsi/gomega"
+
 	"github.com/relapse-harness/relapse/internal/judge/report"
 )
 
@@ -24,4 +26,17 @@ func TestParityComparesReasonsAndSymptomsButNotIdentifiers(t *testing.T) {
 			t.Errorf("%s: agree = %t", name, got)
 		}
 	}
+}
+
+func TestParityExpectsThePipelineToEscalateWhatTheRunbookRepairs(t *testing.T) {
+	g := NewWithT(t)
+	var b batch
+	jobs, err := selection{}.each([]string{"quota-blocks-surge"}, b.parityTrials)
+	g.Expect(err).NotTo(HaveOccurred())
+	expected := map[string]report.Reason{}
+	for _, j := range jobs {
+		expected[j.trial.Name] = j.trial.Expected
+	}
+	g.Expect(expected).To(HaveKeyWithValue("pipeline", report.Escalated))
+	g.Expect(expected).To(HaveKeyWithValue("runbook.sh", report.Recovered))
 }
