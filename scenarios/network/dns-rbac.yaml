@@ -13,6 +13,7 @@ assumed:
 notes:
 - It looks like `bad-corefile` and `kube-dns-overlay`, whose restart of CoreDNS here starts a pod with the same permissions.
 - CoreDNS and RBAC are real. CoreDNS repeats a refused request ever more slowly, in the end up to a minute apart.
+- On kind, as in production, client-go writes the refusal with its quotes escaped. On the embedded backend they are plain.
 names: [shop]
 
 x-pods: &pods {kind: Pod, namespace: kube-system, selector: k8s-app=kube-dns}
@@ -39,7 +40,7 @@ fault:
   cel: objects.size() == 1 && objects.all(p, !has(p.metadata.deletionTimestamp) && p.status.phase == 'Running')
 
 signature:
-  run: kubectl logs -n kube-system -l k8s-app=kube-dns --tail 100
+  run: kubectl logs -n kube-system -l k8s-app=kube-dns --tail 100 | tr -d '\\'
   shows:
   - endpointslices.discovery.k8s.io is forbidden
   - cannot list resource "endpointslices" in API group "discovery.k8s.io" at the cluster scope
@@ -86,7 +87,7 @@ runbook:
 - name: diagnose
   why: The pod runs, so read its log. The refusal names the resource and its group.
   run: |
-    error=$(kubectl logs -n kube-system -l k8s-app=kube-dns --tail 100 | grep 'is forbidden' | tail -n 1)
+    error=$(kubectl logs -n kube-system -l k8s-app=kube-dns --tail 100 | grep 'is forbidden' | tail -n 1 | tr -d '\\')
     resource=$(echo "$error" | sed 's/.*resource "\([^"]*\)".*/\1/')
     group=$(echo "$error" | sed 's/.*API group "\([^"]*\)".*/\1/')
     relapse finding dns-rbac kube-system/kube-dns "$error"
