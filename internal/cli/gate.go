@@ -242,4 +242,4 @@ func (g *gating) write(cmd *cobra.Command, before, replaced gate.Baseline) error
 }
 
 var errNothingPasses = errors.New("the baseline was not written: no case in it passes, so the gate could never see a regression.\n" +
-	"Check the remediation's command, or give --allow-failing if this is really where you start")
+	"Check the remediation's command and the names in your site file, or give --allow-failing if this is really where you start")

@@ -60,7 +60,7 @@ func (s *siteFlags) load(cmd *cobra.Command, config gate.Config, jobs []job) (er
 		selected = append(selected, configured(config)...)
 	}
 	if err := s.loaded.CheckNames(selected); err != nil && !s.allowUnused {
-		return fmt.Errorf("site: %w", err)
+		return fmt.Errorf("site: %w; no selected scenario has it, and --allow-unused-names accepts that", err)
 	}
 	site.Rename(s.loaded.Local.Names)
 	return nil

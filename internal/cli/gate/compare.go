@@ -51,10 +51,20 @@ func Compare(before Baseline, now report.Report, budgets Budgets) (changes Compa
 		detail := fmt.Sprintf("the report ends here, with %d of its %d runs", len(done), now.Planned)
 		changes = append(changes, Change{Key: KeyOf(done[len(done)-1]), Status: NotRun, Detail: detail})
 	}
-	for _, c := range before.Cases {
-		if !slices.ContainsFunc(cases, func(o observed) bool { return o.Key == c.Key }) {
-			changes = append(changes, Change{Key: c.Key, Status: NotRun, Detail: "it is in the baseline, and was not run"})
-		}
+	return append(changes, notRun(before, cases)...)
+}
+
+// notRun gives the baseline's cases that the report lacks.
+func notRun(before Baseline, ran []observed) (changes []Change) {
+	left := before.Only(func(key Key) bool {
+		return !slices.ContainsFunc(ran, func(o observed) bool { return o.Key == key })
+	})
+	detail := "it is in the baseline, and was not run"
+	if len(ran) > 0 && len(left.Cases) == len(before.Cases) {
+		detail += "; the baseline has none of the cases that were run, and gate --update adds them"
+	}
+	for _, c := range left.Cases {
+		changes = append(changes, Change{Key: c.Key, Status: NotRun, Detail: detail})
 	}
 	return changes
 }
@@ -189,7 +199,7 @@ func (c Comparison) headline() string {
 	}
 	switch c.verdict() {
 	case report.Fail:
-		return fmt.Sprintf("gate failed: the remediation got worse; %s", Failures(failing, compared))
+		return fmt.Sprintf("gate failed: the remediation got worse; failing cases: %d of %d", failing, compared)
 	case report.Inconclusive:
 		return fmt.Sprintf("gate undecided: not every case could be judged; %s", Failures(failing, compared))
 	}

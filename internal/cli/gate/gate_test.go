@@ -169,3 +169,12 @@ func TestConfig(t *testing.T) {
 		g.Expect(load(content)).Error().To(MatchError(ContainSubstring("relapse.yaml" + want)))
 	}
 }
+
+func TestAGateThatSharesNoCaseWithItsBaselineSaysSo(t *testing.T) {
+	const advice = "gate --update adds them"
+	g, known, added := NewWithT(t), took(1), took(1)
+	added.Seed = 1
+	g.Expect(Compare(Baseline{}.With(of(known)), of(added), Budgets{})).To(ContainElement(HaveField("Detail", ContainSubstring(advice))))
+	g.Expect(Compare(Baseline{}.With(of(known, added)), of(added), Budgets{})).
+		NotTo(ContainElement(HaveField("Detail", ContainSubstring(advice))))
+}

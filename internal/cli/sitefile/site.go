@@ -115,7 +115,7 @@ func (s *Site) CheckNames(scenarios []harness.Scenario) error {
 	for _, published := range slices.Sorted(maps.Keys(s.Names)) {
 		if !slices.Contains(known, published) {
 			unknown := text.Unknown("name", published, slices.Compact(known))
-			return s.Names[published].Errorf("%w; no selected scenario has it, and --allow-unused-names accepts that", unknown)
+			return s.Names[published].Errorf("%w", unknown)
 		}
 	}
 	return nil
