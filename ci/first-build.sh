@@ -2,7 +2,7 @@
 # Runs go build with these arguments and shows how far it has got, since a cold build takes minutes.
 set -euo pipefail
 
-echo "The first build compiles Kubernetes, etcd and CoreDNS. That takes about 8 minutes on 2 cores, and later builds take seconds."
+echo "The first build compiles Kubernetes, etcd and CoreDNS. That takes about 10 minutes on 2 cores, and later builds take seconds."
 total=$(go list -deps -f '{{if .Stale}}stale{{end}}' "${@: -1}" | wc -l)
 compiled=0
 go build -v "$@" 2>&1 | while IFS= read -r line; do
