@@ -4,6 +4,7 @@ package main
 import (
 	"os"
 
+	"github.com/relapse-harness/relapse/cmd/relapse/internal/startup"
 	"github.com/relapse-harness/relapse/internal/cli"
 	"github.com/relapse-harness/relapse/internal/plumbing/rehearsal"
 	"github.com/relapse-harness/relapse/internal/protocol/self"
@@ -12,6 +13,7 @@ import (
 )
 
 func main() {
+	startup.Done()
 	self.IsRelapse = true
 	rehearsal.Scenarios = rehearsals
 	status, handled := sim.Main(os.Args)
