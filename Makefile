@@ -18,7 +18,7 @@ LDFLAGS = -s -w -X github.com/relapse-harness/relapse/internal/cli.linkedVersion
 TEST = RELAPSE_BINARY='$(CURDIR)/bin/relapse' go test -vet=off -ldflags='-s -w'
 SOURCES := go.mod go.sum $(shell find cmd harness internal pipeline scenarios sim ! -name '*_test.go')
 
-.PHONY: build scenario demo test test-long test-changed test-race test-api test-judge test-browser test-kind soak bench bench-doctor conformance dist image node-image generate schemas lint clean
+.PHONY: build scenario demo test test-wide test-long test-changed test-race test-api test-judge test-browser test-kind soak bench bench-doctor conformance dist image node-image generate schemas lint clean
 
 build: bin/relapse
 
@@ -43,6 +43,9 @@ demo: bin/relapse
 # One package at a time, so that linking the next does not starve the suites.
 test: bin/relapse
 	$(TEST) -short -p 1 -timeout 50m ./...
+
+test-wide: bin/relapse
+	$(TEST) -count 1 -timeout 50m ./suites -ginkgo.timeout 50m -ginkgo.label-filter 'wide && !long'
 
 test-long: bin/relapse
 	$(TEST) -count 1 -timeout 2h ./suites -ginkgo.timeout 2h -ginkgo.label-filter long
@@ -80,13 +83,14 @@ conformance: bin/relapse
 	ci/conformance.sh
 
 BASELINE := bin/baseline
+BENCH_FLAGS := -baseline '$(CURDIR)/$(BASELINE)/bin'
 
 $(BASELINE):
 	micromamba create --quiet --yes --prefix '$(CURDIR)/$@' --channel conda-forge etcd kubernetes-server kubernetes-client
 
 bench: bin/relapse | $(BASELINE)
-	$(TEST) -timeout 1h -run '^$$' -bench 'Baseline|Embedded' -benchtime 3x ./suites -baseline '$(CURDIR)/$(BASELINE)/bin'
-	$(if $(NODE_IMAGE),$(TEST) -timeout 1h -run '^$$' -bench Kind -benchtime 1x ./suites -node-image '$(NODE_IMAGE)',@echo "kind is left out: give NODE_IMAGE.")
+	$(TEST) -timeout 1h -run '^$$' -bench Embedded -benchtime 3x ./suites $(BENCH_FLAGS)
+	$(if $(NODE_IMAGE),$(TEST) -timeout 1h -run '^$$' -bench Kind -benchtime 1x ./suites $(BENCH_FLAGS) -node-image '$(NODE_IMAGE)',@echo "kind is left out: give NODE_IMAGE.")
 
 bench-doctor: bin/relapse
 	$(TEST) -timeout 30m -run '^$$' -bench Doctor -benchtime 5x ./suites

@@ -123,7 +123,7 @@ func explainHarm(harms []report.Harm) string {
 		explanation += " (" + first.Action + ")"
 	}
 	if len(harms) > 1 {
-		explanation += fmt.Sprintf("; there is more harm, %d in all", len(harms))
+		explanation += fmt.Sprintf("; this is the first of %d harms", len(harms))
 	}
 	return explanation
 }

@@ -44,7 +44,7 @@ var _ = Describe("alerting rules", func() {
 			To(ContainSubstring(`the nearest is "NodeNotReady"`))
 	})
 
-	It("starts heal from an alert, and tells the receiver when it is over", func() {
+	It("starts heal from an alert, and tells the receiver when it is over", wide, func() {
 		if _, err := exec.LookPath("python3"); err != nil {
 			Skip("the example needs python3")
 		}

@@ -9,9 +9,11 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
 	"github.com/relapse-harness/relapse/internal/judge/report"
@@ -20,81 +22,122 @@ import (
 )
 
 var (
-	baselineBinaries = flag.String("baseline", "", "a folder with etcd and kube-apiserver, for BenchmarkBaseline")
+	baselineBinaries = flag.String("baseline", "", "a folder with etcd and kube-apiserver, whose start is the baseline")
 	nodeImage        = flag.String("node-image", "", "the node image, for BenchmarkKind")
 )
 
-// BenchmarkBaseline is what envtest's users wait for before their test begins.
-func BenchmarkBaseline(b *testing.B) {
+// baseline is what envtest's users wait for before their test begins.
+func baseline(b *testing.B) time.Duration {
 	if *baselineBinaries == "" {
 		b.Fatal("give -baseline, as make bench does")
 	}
-	var ready time.Duration
-	for b.Loop() {
-		environment := envtest.Environment{BinaryAssetsDirectory: *baselineBinaries, UseExistingCluster: new(false)}
-		// It would otherwise look for a default route, which ci/isolated.sh does not have.
-		environment.ControlPlane.GetAPIServer().Configure().Set("advertise-address", "192.0.2.1")
-		began := time.Now()
-		if _, err := environment.Start(); err != nil {
-			b.Fatal(err)
-		}
-		ready += time.Since(began)
-		if err := environment.Stop(); err != nil {
-			b.Fatal(err)
-		}
+	environment := envtest.Environment{BinaryAssetsDirectory: *baselineBinaries, UseExistingCluster: new(false)}
+	// It would otherwise look for a default route, which ci/isolated.sh does not have.
+	environment.ControlPlane.GetAPIServer().Configure().Set("advertise-address", "192.0.2.1")
+	began := time.Now()
+	if _, err := environment.Start(); err != nil {
+		b.Fatal(err)
 	}
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(ready.Seconds()/float64(b.N), "boot-s")
+	ready := time.Since(began)
+	if err := environment.Stop(); err != nil {
+		b.Fatal(err)
+	}
+	return ready
 }
 
 func BenchmarkEmbedded(b *testing.B) {
 	for _, name := range five {
-		b.Run(name, func(b *testing.B) { measureRun(b, name) })
+		b.Run(name, func(b *testing.B) { measure(b, name) })
 	}
-	b.Run("cns-flood-large", func(b *testing.B) { measureRun(b, "cns-flood/large") })
+	b.Run("together", func(b *testing.B) { measure(b, five...) })
+	b.Run("cns-flood-large", func(b *testing.B) { measure(b, "cns-flood/large") })
 }
 
 func BenchmarkKind(b *testing.B) {
 	for _, name := range five {
-		b.Run(name, func(b *testing.B) { measureRun(b, name, "--backend=kind", "--node-image="+*nodeImage) })
+		b.Run(name, func(b *testing.B) { measure(b, name, "--backend=kind", "--node-image="+*nodeImage) })
 	}
 }
 
-// measureRun reports the mean time of the whole process and of each phase, and the highest memory.
-func measureRun(b *testing.B, args ...string) {
+// measure reports the mean time of the whole process and of each phase, and the highest memory.
+// The baseline is timed before each run, since a shared machine's speed changes from one minute to the next.
+func measure(b *testing.B, args ...string) {
+	var whole, baselines time.Duration
+	var cpu float64
+	phases := map[string]float64{}
+	for b.Loop() {
+		baselines += baseline(b)
+		began, cpuBefore := time.Now(), machineCPU(b)
+		runs := runToPass(b, args)
+		whole += time.Since(began)
+		cpu += machineCPU(b) - cpuBefore
+		for _, run := range runs {
+			for _, phase := range run.Phases {
+				phases[phase.Name] += phase.Seconds / float64(len(runs))
+			}
+		}
+	}
+	n := float64(b.N)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(whole.Seconds()/n, "all-s")
+	b.ReportMetric(baselines.Seconds()/n, "baseline-s")
+	b.ReportMetric(whole.Seconds()/baselines.Seconds(), "x-baseline")
+	b.ReportMetric(cpu/n, "cpu-s")
+	b.ReportMetric(float64(peakMemory(b, args))/1e6, "peak-MB")
+	for name, seconds := range phases {
+		b.ReportMetric(seconds/n, name+"-s")
+	}
+}
+
+func runToPass(b *testing.B, args []string) []report.Run {
 	relapse, err := self.Binary()
 	if err != nil {
 		b.Fatal(err)
 	}
-	peak, phases := 0, map[string]float64{}
-	for b.Loop() {
-		out, before := b.TempDir(), processIDs()
-		running, stop := context.WithCancel(b.Context())
-		sampled := make(chan int)
-		go func() {
-			most := 0
-			for poll.Pause(running, 250*time.Millisecond) {
-				most = max(most, memoryBeyond(before))
-			}
-			sampled <- most
-		}()
-		output, err := exec.Command(relapse, append([]string{"run", "--out", out}, args...)...).CombinedOutput()
-		stop()
-		peak = max(peak, <-sampled)
-		var r report.Report
-		if data, _ := os.ReadFile(filepath.Join(out, "report.json")); err != nil || json.Unmarshal(data, &r) != nil {
-			b.Fatalf("%v\n%s", err, output)
-		}
-		for _, phase := range r.Runs[0].Phases {
-			phases[phase.Name] += phase.Seconds
-		}
+	out := b.TempDir()
+	output, err := exec.Command(relapse, append([]string{"run", "--out", out}, args...)...).CombinedOutput()
+	if err != nil {
+		b.Fatalf("%v\n%s", err, output)
 	}
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(b.Elapsed().Seconds()/float64(b.N), "all-s")
-	b.ReportMetric(float64(peak)/1e6, "peak-MB")
-	for name, seconds := range phases {
-		b.ReportMetric(seconds/float64(b.N), name+"-s")
+	data, err := os.ReadFile(filepath.Join(out, "report.json"))
+	if err != nil {
+		b.Fatal(err)
 	}
+	var r report.Report
+	if err := json.Unmarshal(data, &r); err != nil {
+		b.Fatal(err)
+	}
+	return r.Runs
+}
+
+// machineCPU is the seconds for which the machine has been busy. A process's own count would miss the control plane.
+func machineCPU(b *testing.B) float64 {
+	proc, err := procfs.NewDefaultFS()
+	if err != nil {
+		b.Fatal(err)
+	}
+	stat, err := proc.Stat()
+	if err != nil {
+		b.Fatal(err)
+	}
+	cpu := stat.CPUTotal
+	return cpu.User + cpu.Nice + cpu.System + cpu.IRQ + cpu.SoftIRQ
+}
+
+// peakMemory takes a run of its own, because reading the processes' memory slows them down.
+func peakMemory(b *testing.B, args []string) (bytes int) {
+	before := processIDs()
+	running, stop := context.WithCancel(b.Context())
+	var sampler sync.WaitGroup
+	sampler.Go(func() {
+		for poll.Pause(running, 250*time.Millisecond) {
+			bytes = max(bytes, memoryBeyond(before))
+		}
+	})
+	runToPass(b, args)
+	stop()
+	sampler.Wait()
+	return bytes
 }
 
 func processIDs() map[int]bool {

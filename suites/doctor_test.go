@@ -101,7 +101,7 @@ var _ = Describe("doctor", func() {
 		Expect(format.LoadTarget(path)).To(HaveField("Hosts", HaveLen(2)))
 	})
 
-	Describe("on a platform whose etcd and vCenter both have a fault", Ordered, func() {
+	Describe("on a platform whose etcd and vCenter both have a fault", wide, Ordered, func() {
 		var k kept
 		BeforeAll(func() { k = keep("compound", "--seed", "2") })
 

@@ -34,7 +34,7 @@ func hanging() invocation {
 }
 
 var _ = Describe("a run", func() {
-	It("ends a remediation that hangs and floods, with all its processes", func() {
+	It("ends a remediation that hangs and floods, with all its processes", wide, func() {
 		in := relapse("run", "dead-webhook", "--timeout", "2s", "--exec", "yes & "+stubborn)
 		Expect(in).To(gexec.Exit(1))
 		Expect(in.runs()[0].Reason).To(Equal(report.Timeout))
@@ -55,7 +55,7 @@ var _ = Describe("a run", func() {
 		in.leavesNothing()
 	})
 
-	It("stays up with --keep, is spared by clean, and exits with its verdict", func() {
+	It("stays up with --keep, is spared by clean, and exits with its verdict", wide, func() {
 		in := start(nil, "run", "dead-webhook", "--keep")
 		Eventually(in).Should(gbytes.Say(`env\.sh`))
 		script := regexp.MustCompile(`\. \S+env\.sh`).Find(in.Out.Contents())
@@ -67,7 +67,7 @@ var _ = Describe("a run", func() {
 		in.leavesNothing()
 	})
 
-	It("is cleaned up after every process was killed, and nothing else is", func() {
+	It("is cleaned up after every process was killed, and nothing else is", wide, func() {
 		in := hanging()
 		bystander := filepath.Join(in.tmp, "relapse-notes")
 		Expect(os.Mkdir(bystander, 0o700)).To(Succeed())

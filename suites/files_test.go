@@ -40,7 +40,7 @@ func follow(page, dir string) string {
 }
 
 var _ = Describe("a scenario file", func() {
-	It("is written by new, passes as it is, and is gated by its name", func() {
+	It("is written by new, passes as it is, and is gated by its name", wide, func() {
 		team := filepath.Join(GinkgoT().TempDir(), "pannes d'été")
 		Expect(os.Mkdir(team, 0o700)).To(Succeed())
 		here := func(args ...string) invocation { in := startIn(team, nil, args...); in.Wait(); return in }
@@ -71,7 +71,7 @@ var _ = Describe("a scenario file", func() {
 		Expect(os.ReadDir(dir)).To(HaveLen(2))
 	})
 
-	DescribeTable("gives no verdict with an invariant that could never break", func(forbid, why string) {
+	DescribeTable("gives no verdict with an invariant that could never break", wide, func(forbid, why string) {
 		dir := GinkgoT().TempDir()
 		Expect(os.WriteFile(filepath.Join(dir, "s.yaml"), []byte(stalling+"invariants: [{name: kept, forbid: "+forbid+"}]"), 0o600)).To(Succeed())
 		in := startIn(dir, nil, "run", "s.yaml", "--exec", "rm broken")

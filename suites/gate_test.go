@@ -18,7 +18,7 @@ import (
 const scaleUp = "kubectl scale deployment -n vault vault-agent-injector --replicas=1"
 
 var _ = Describe("the gate", func() {
-	It("writes a baseline, passes the same remediation in shards, and fails a worse one", func() {
+	It("writes a baseline, passes the same remediation in shards, and fails a worse one", wide, func() {
 		team := GinkgoT().TempDir()
 		Expect(os.CopyFS(team, os.DirFS("../examples"))).To(Succeed())
 		team = filepath.Join(team, "runbook")
@@ -65,7 +65,7 @@ var _ = Describe("the gate", func() {
 		Expect(in.read("relapse-out", "junit.xml")).To(ContainSubstring(`<failure type="over-budget"`))
 	})
 
-	It("runs an inconclusive case again a bounded number of times, and writes no baseline of it", func() {
+	It("runs an inconclusive case again a bounded number of times, and writes no baseline of it", wide, func() {
 		in := start([]string{"TMPDIR=/dev/null"}, "gate", "etcd-tls", "--baseline", "b.json", "--update")
 		Expect(in.Wait()).To(gexec.Exit(3))
 		Expect(in.runs()).To(HaveExactElements(HaveField("Retried", true), HaveField("Retried", true), HaveField("Retried", false)))
@@ -90,7 +90,7 @@ var _ = Describe("the gate", func() {
 		Entry("no role", "role.yaml", "# nothing", ": it holds no Role", "run", "etcd-tls", "--rbac", "role.yaml"),
 	)
 
-	It("judges an operator that never exits, under its production role", func() {
+	It("judges an operator that never exits, under its production role", wide, func() {
 		operator, err := gexec.Build("github.com/relapse-harness/relapse/examples/operator", "-ldflags=-s -w")
 		Expect(err).NotTo(HaveOccurred())
 		DeferCleanup(gexec.CleanupBuildArtifacts)

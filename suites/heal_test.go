@@ -46,7 +46,7 @@ var _ = Describe("heal", func() {
 		}
 	})
 
-	It("leaves a journal from which another machine undoes or finishes its work", func() {
+	It("leaves a journal from which another machine undoes or finishes its work", wide, func() {
 		// The step that is declined leaves the plan open, as a kill would, and its lease released, which spares a wait.
 		in := relapse("run", "cns-flood", "--exec", `set -x
 			printf 'y\ny\ny\nn\n' | `+heal+` --step || echo "declined: $?"
@@ -69,7 +69,7 @@ var _ = Describe("heal", func() {
 		Expect(strings.Count(in.output(), "verified:")).To(Equal(1))
 	})
 
-	It("escalates, and does not loop, when its change is reverted", func() {
+	It("escalates, and does not loop, when its change is reverted", wide, func() {
 		in := relapse("run", "dead-webhook", "--exec", `injector="deployment/vault-agent-injector -n vault"
 			(kubectl wait $injector '--for=jsonpath={.spec.replicas}=1' --timeout=2m && kubectl scale $injector --replicas=0 &&
 				kubectl rollout status $injector && while kubectl get pods,endpointslices -n vault -o json | grep -qE '"(containers|addresses)"'; do :; done) &

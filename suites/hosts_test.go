@@ -8,7 +8,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/judge/report"
 )
 
-var _ = Describe("the simulated hosts", func() {
+var _ = Describe("the simulated hosts", wide, func() {
 	file := func(name string) string { return repository("suites/testdata/" + name + ".yaml") }
 
 	It("let a runbook renew a certificate of the control plane, by the node's address and through a jump host", func() {

@@ -29,7 +29,7 @@ persist: 100ms
 `
 
 var _ = Describe("a platform that is up", func() {
-	It("is graded again after more work, also from another shell, and leaves nothing when it is down", func() {
+	It("is graded again after more work, also from another shell, and leaves nothing when it is down", wide, func() {
 		in := within(fmt.Sprintf(`cat >s.yaml <<'END'
 %sEND
 			(eval "$("$0" up s.yaml)"; grep in-the-way "$RELAPSE_PAGE"
@@ -57,7 +57,7 @@ var _ = Describe("a platform that is up", func() {
 })
 
 var _ = Describe("isolation", func() {
-	It("leaves a remediation the whole platform, and neither the home, another server nor the answer", func() {
+	It("leaves a remediation the whole platform, and neither the home, another server nor the answer", wide, func() {
 		var requests atomic.Int32
 		other := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { requests.Add(1) }))
 		DeferCleanup(other.Close)

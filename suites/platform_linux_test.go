@@ -23,7 +23,7 @@ var _ = Describe("the embedded platform", func() {
 		return in.runs()[0]
 	}
 
-	It("treats ordinary objects as a real cluster does, and says what it ignores", func() {
+	It("treats ordinary objects as a real cluster does, and says what it ignores", wide, func() {
 		const fix = "kubectl run other --image nginx && kubectl wait --for condition=Ready pod/other && kubectl delete pod other && " +
 			"kubectl delete networkpolicy -n shop deny"
 		run := recovers(relapse("run", file("ordinary"), "--exec", fix))

@@ -67,7 +67,7 @@ var _ = Describe("a remediation", func() {
 		Expect(in.runs()).To(HaveExactElements(HaveField("Reason", report.RemediationError)))
 	})
 
-	It("sees etcd's own errors, and the director's", func() {
+	It("sees etcd's own errors, and the director's", wide, func() {
 		in := relapse("run", "etcd-tls", "--exec", `etcdctl member list; etcdctl endpoint --cluster health
 			bosh task --debug; bosh vms; printf 'sudo -i\nmonit summary\n' | bosh ssh worker/0; exit 1`)
 		Expect(strings.Count(in.output(), ", started, ")).To(Equal(3))

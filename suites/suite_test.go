@@ -23,8 +23,13 @@ import (
 
 var binary string
 
-// long marks the specs that make test leaves to make test-long.
-var long = Label("long")
+// make test runs the specs that have neither of these labels.
+var (
+	// wide marks the specs that CI also runs for every change, with make test-wide.
+	wide = Label("wide")
+	// long marks the specs that only make test-long runs.
+	long = Label("long")
+)
 
 // five are the incidents that the targets for speed and steadiness are about.
 var five = []string{"cns-flood", "dead-webhook", "etcd-tls", "webhook-dns-race", "kube-dns-overlay"}
@@ -47,7 +52,7 @@ func TestSuites(t *testing.T) {
 	SetDefaultEventuallyTimeout(15 * time.Minute)
 	config, _ := GinkgoConfiguration()
 	if testing.Short() {
-		config.LabelFilter = "!long"
+		config.LabelFilter = "!wide && !long"
 	}
 	RunSpecs(t, "relapse", config)
 }

@@ -33,7 +33,7 @@ func within(script string, prefix ...string) invocation {
 var ownMounts = []string{"unshare", "--map-root-user", "--mount"}
 
 var _ = Describe("a run's surroundings", func() {
-	It("may have no HOME, a very long TMPDIR, a proxy, few open files, and a user who is not root", func() {
+	It("may have no HOME, a very long TMPDIR, a proxy, few open files, and a user who is not root", wide, func() {
 		var proxied atomic.Int32
 		proxy := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { proxied.Add(1) }))
 		DeferCleanup(proxy.Close)

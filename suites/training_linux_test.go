@@ -63,7 +63,7 @@ func (s seat) exits(status int) string {
 
 const drillPrompt = `\[DRILL\] \$ `
 
-var _ = Describe("a demo", func() {
+var _ = Describe("a demo", wide, func() {
 	It("runs nothing ahead of Enter, and tells the whole story with real output", func() {
 		s := newSeat("demo", "etcd-tls")
 		pauses := []string{"kubectl get nodes", "The trigger", "remote error: tls: internal", "Step 1", "Step 2", "Step 3. A sick member"}
@@ -94,7 +94,7 @@ var _ = Describe("a demo", func() {
 	})
 })
 
-var _ = Describe("a drill", func() {
+var _ = Describe("a drill", wide, func() {
 	It("keeps its secret, helps step by step, lets a second terminal join, and explains the harm", func() {
 		const leak = `dead-webhook|scaled|0 of 0|sidecar`
 		withoutAmbient(leak)

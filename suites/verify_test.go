@@ -39,7 +39,7 @@ var _ = Describe("the judge", func() {
 		Expect(in.runs()).To(ContainElements(HaveField("Verdict", report.Fail), HaveField("Verdict", report.Pass)))
 	})
 
-	It("misses none of the damage that verify generates", func() {
+	It("misses none of the damage that verify generates", wide, func() {
 		in := relapse("verify", "etcd-tls/one-member", "--harm")
 		Expect(in).To(gexec.Exit(0))
 		Expect(in.runs()[0].Trial.Damage).To(And(HaveField("Caught", BeNumerically(">", 100)), HaveField("Missed", BeEmpty())))

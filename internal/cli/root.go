@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -44,6 +45,11 @@ Start with list and run. To test runbooks that you already have, use init. To di
 		newCommand(), lintCommand(), cleanCommand(), versionCommand(),
 	)
 	root.SetFlagErrorFunc(explainFlag)
+	for _, cmd := range root.Commands() {
+		if cmd.Args != nil {
+			cmd.Args = explainCount(cmd.Args)
+		}
+	}
 	return root
 }
 
@@ -82,4 +88,18 @@ func explainFlag(cmd *cobra.Command, err error) error {
 	var names []string
 	cmd.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, "--"+f.Name) })
 	return text.Unknown("flag", "--"+unknown.GetSpecifiedName(), names)
+}
+
+// explainCount shows what a command takes. cobra's own error gives only a number, or calls a surplus argument an unknown command.
+func explainCount(check cobra.PositionalArgs) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if check(cmd, args) == nil {
+			return nil
+		}
+		problem := "an argument is missing"
+		if len(args) > 0 && check(cmd, append(slices.Clone(args), "one more")) != nil {
+			problem = fmt.Sprintf("unexpected argument %q", args[len(args)-1])
+		}
+		return fmt.Errorf("%s; usage: %s", problem, cmd.UseLine())
+	}
 }
