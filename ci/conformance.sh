@@ -40,7 +40,7 @@ mkdir -p "$out/specs" "$tools"
 # These programs need more modules than relapse does, so they get a copy of its requirements.
 cp go.mod go.sum "$tools"
 if [ ! -x "$E2E" ]; then
-	go test -c -mod=mod -modfile "$tools/go.mod" -ldflags='-s -w' -o "$E2E" k8s.io/kubernetes/test/e2e
+	go test -c -vet=off -mod=mod -modfile "$tools/go.mod" -ldflags='-s -w' -o "$E2E" k8s.io/kubernetes/test/e2e
 fi
 agnhost=${AGNHOST:-$tools/agnhost}
 if [ ! -x "$agnhost" ]; then
