@@ -85,6 +85,20 @@ func (l lab) awaitEvent(reason, words string) {
 		Should(HaveField("Items", ContainElement(And(HaveField("Reason", reason), HaveField("Message", ContainSubstring(words))))))
 }
 
+// deleteGracefully marks the pod as deleted, together with a change, and waits until the node has removed it.
+func (l lab) deleteGracefully(change func(*corev1.Pod)) {
+	// The fake has no graceful deletion and no conflicts, so a status write could undo a stored timestamp.
+	l.Client.(*fake.Clientset).PrependReactor("update", "pods", func(action k8stesting.Action) (bool, runtime.Object, error) {
+		return action.GetSubresource() == "status", nil, nil
+	})
+	pod, err := l.pod()
+	l.Expect(err).NotTo(HaveOccurred())
+	change(pod)
+	pod.DeletionTimestamp = new(metav1.Now())
+	l.Expect(l.Client.CoreV1().Pods(namespace).Update(l.ctx, pod, metav1.UpdateOptions{})).Error().NotTo(HaveOccurred())
+	l.Eventually(func() error { _, err := l.pod(); return err }).Should(MatchError(apierrors.IsNotFound, "IsNotFound"))
+}
+
 func inPhase(phase corev1.PodPhase, container ...OmegaMatcher) OmegaMatcher {
 	return And(HaveField("Status.Phase", phase), HaveField("Status.ContainerStatuses", ConsistOf(And(container...))))
 }
@@ -106,15 +120,7 @@ func TestPodRunsAndStopsItsProgram(t *testing.T) {
 	place := network.Place{IP: netip.MustParseAddr("10.244.1.2")}
 	l.Expect(l.Network.Listen(place, 80)).Error().To(MatchError(syscall.EADDRINUSE))
 
-	// The fake has no graceful deletion and no conflicts, so a status write could undo a stored timestamp.
-	l.Client.(*fake.Clientset).PrependReactor("update", "pods", func(action k8stesting.Action) (bool, runtime.Object, error) {
-		return action.GetSubresource() == "status", nil, nil
-	})
-	pod, err := l.pod()
-	l.Expect(err).NotTo(HaveOccurred())
-	pod.DeletionTimestamp = new(metav1.Now())
-	l.Expect(l.Client.CoreV1().Pods(namespace).Update(l.ctx, pod, metav1.UpdateOptions{})).Error().NotTo(HaveOccurred())
-	l.Eventually(func() error { _, err := l.pod(); return err }).Should(MatchError(apierrors.IsNotFound, "IsNotFound"))
+	l.deleteGracefully(func(*corev1.Pod) {})
 	l.Expect(l.Network.Listen(place, 80)).Error().NotTo(HaveOccurred())
 }
 

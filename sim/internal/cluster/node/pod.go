@@ -16,11 +16,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/internal/protocol/fixture"
+	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/network"
 )
 
 // retryDelay is the longest wait before a failed mount, sandbox or status update is tried again.
 const retryDelay = 500 * time.Millisecond
+
+// relistPeriod is how long a real kubelet can take to notice that a container has ended.
+const relistPeriod = time.Second
 
 // pod is one pod's worker. One goroutine keeps the API object up to date, and another takes the containers through their lives.
 type pod struct {
@@ -174,8 +178,19 @@ func (p *pod) post() error {
 	if !deleting {
 		return nil
 	}
+	// kubectl 1.32 waits for ever if a deleted pod's successor takes its name before kubectl has begun to watch.
+	// A real kubelet is too slow for that to happen, so this one must be too.
+	if nameComesBack(spec) && !poll.Pause(p.node.ctx, relistPeriod) {
+		return nil
+	}
 	atOnce := metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(spec.UID))}
 	return client.IgnoreNotFound(pods.Delete(p.node.ctx, spec.Name, atOnce))
+}
+
+// nameComesBack is true if the pod's controller will give its successor the same name.
+func nameComesBack(spec *corev1.Pod) bool {
+	owner := metav1.GetControllerOf(spec)
+	return owner != nil && (owner.Kind == "StatefulSet" || spec.GenerateName == "")
 }
 
 // run is the pod's life: volumes, sandbox, init containers in order, and then the others together.

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
@@ -135,6 +136,23 @@ func TestARepairedFileEndsACrashLoop(t *testing.T) {
 	l.Eventually(l.logs).WithArguments("").Should(Equal("first\ngood"))
 	l.Expect(l.logs("previous=true")).To(Equal("first\nbroken"))
 	l.Expect(l.logs("tailLines=1&timestamps=true")).To(MatchRegexp(`^\d{4}-\S+Z good$`))
+}
+
+func TestAPodWhoseNameComesBackIsNotRemovedAtOnce(t *testing.T) {
+	for _, tt := range []struct{ owner, generateName string }{{"StatefulSet", "web-"}, {"Cluster", ""}} {
+		t.Run(tt.owner, func(t *testing.T) {
+			t.Parallel()
+			l := newLab(t, wait)
+			l.apply("containers: [{name: c, image: 'relapse.invalid/test:v1'}]")
+			l.Eventually(l.pod).Should(inPhase(corev1.PodRunning, HaveField("Ready", true)))
+			deleted := time.Now()
+			l.deleteGracefully(func(pod *corev1.Pod) {
+				pod.GenerateName = tt.generateName
+				pod.OwnerReferences = []metav1.OwnerReference{{Kind: tt.owner, Name: "web", Controller: new(true)}}
+			})
+			l.Expect(time.Since(deleted)).To(BeNumerically(">=", time.Second))
+		})
+	}
 }
 
 func TestPowerCut(t *testing.T) {
