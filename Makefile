@@ -40,9 +40,10 @@ scenario: bin/relapse $(if $(filter kind,$(BACKEND)),$(POD_BINARY))
 demo: bin/relapse
 	@bin/relapse demo '$(SCENARIO)' --backend '$(BACKEND)' $(if $(NODE_IMAGE),--node-image '$(NODE_IMAGE)') $(if $(UI),--ui) $(if $(AUTO),--auto)
 
-# One package at a time, so that linking the next does not starve the suites.
+# The suites come last and alone, so that linking other packages' tests does not starve them.
 test: bin/relapse
-	$(TEST) -short -p 1 -timeout 50m ./...
+	$(TEST) -short $$(go list ./... | grep -v '/suites$$')
+	$(TEST) -short -timeout 50m ./suites
 
 test-wide: bin/relapse
 	$(TEST) -count 1 -timeout 50m ./suites -ginkgo.timeout 50m -ginkgo.label-filter 'wide && !long'
