@@ -25,7 +25,5 @@ while :; do
 	# The next one first looks again at the step that was begun.
 	allowed=2
 done
-# An operator goes on reporting Degraded for a moment after its cause is repaired, and the last heal would rightly say so.
-while RELAPSE_FINDINGS= relapse doctor >/dev/null; [ $? -eq 1 ]; do :; done
 relapse heal --yes --allow disruptive --hold 0s
 rm -r "$work"

@@ -98,6 +98,16 @@ func TestOperators(t *testing.T) {
 			name: "degraded", objects: operator(`{type: Degraded, status: "True", message: no routers, lastTransitionTime: @1s}`),
 			want: list("clusteroperator-degraded ingress"), says: "no routers",
 		},
+		check{
+			name:    "cannot look up a name, because DNS is down",
+			objects: append(operator(`{type: Degraded, status: "True", message: "dial tcp: lookup a.b.svc: refused"}`), coreDNS()),
+			want:    list("cluster-dns-down kube-system/coredns (repair)"), says: "explains: clusteroperator-degraded ingress",
+		},
+		check{
+			name:    "degraded for another reason, while DNS is down",
+			objects: append(operator(`{type: Degraded, status: "True", message: no routers}`), coreDNS()),
+			want:    list("cluster-dns-down kube-system/coredns (repair)", "clusteroperator-degraded ingress"),
+		},
 		check{name: "upgrading", objects: operator(`{type: Available, status: "False", lastTransitionTime: @9s},
  {type: Progressing, status: "True"}`)},
 		check{name: "a Machine is going", objects: machine("@1m")},

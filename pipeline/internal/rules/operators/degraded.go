@@ -64,7 +64,8 @@ func detectDegraded(_ context.Context, v *access.View) (found []plan.Diagnosis, 
 		if strings.Contains(bad.Message, "not ready") {
 			d = d.Blaming(plan.AnyFindingOf("node-not-ready"))
 		}
-		if operator.Name == "dns" {
+		// Operators are written in Go, whose resolver begins each of its errors with "lookup".
+		if operator.Name == "dns" || strings.Contains(bad.Message, "lookup ") {
 			d = d.Blaming(plan.AnyCauseIn(rule.DNS), plan.AnyFindingOf("dns-not-serving"))
 		}
 		found = append(found, d.Affecting("what that operator manages, and every upgrade").
