@@ -13,8 +13,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-logr/logr"
 	"github.com/prometheus/procfs"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
@@ -31,6 +33,8 @@ func baseline(b *testing.B) time.Duration {
 	if *baselineBinaries == "" {
 		b.Fatal("give -baseline, as make bench does")
 	}
+	// With no logger, controller-runtime prints a stack trace among the results.
+	ctrllog.SetLogger(logr.Discard())
 	environment := envtest.Environment{BinaryAssetsDirectory: *baselineBinaries, UseExistingCluster: new(false)}
 	// It would otherwise look for a default route, which ci/isolated.sh does not have.
 	environment.ControlPlane.GetAPIServer().Configure().Set("advertise-address", "192.0.2.1")
