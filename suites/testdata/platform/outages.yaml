@@ -30,7 +30,7 @@ setup:
   failsWith: [disallowed by cluster policy]
 fault:
 - inject: {fault: expire-control-plane-certificate, with: {certificate: scheduler.conf}}
-signature: {on: control-plane, run: journalctl -u kube-scheduler, shows: [the server has asked for the client to provide credentials]}
+signature: {on: control-plane, run: journalctl -u kube-scheduler, shows: [failed to list, Unauthorized]}
 checks:
 - {name: a new pod is scheduled, pod: {}}
 recoverWithin: 30s
