@@ -1,10 +1,15 @@
 package rules_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/relapse-harness/relapse/pipeline/internal/fakes"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule/ruletest"
+	"github.com/relapse-harness/relapse/pipeline/internal/rules"
+	"github.com/relapse-harness/relapse/pipeline/internal/survey"
 )
 
 func coreDNS(pods ...string) string {
@@ -117,4 +122,28 @@ func TestNetworkPolicies(t *testing.T) {
 		check{name: "a cache", objects: with(toPods, cache), want: list("netpol-blocks-dns shop"), says: "ipBlock"},
 		check{name: "a cache that is allowed", objects: with("{to: [{ipBlock: {cidr: 169.254.20.10/32}}]}", cache)},
 	)
+}
+
+// The errand that deploys the add-ons creates none of them while post-deploy scripts are off.
+func TestPostDeployScriptsExplainOnlyAMissingAddOn(t *testing.T) {
+	const off = "post-deploy-off director"
+	const spec = "spec: {selector: {app: dns}, ports: [{port: 53}]}"
+	for name, c := range map[string]struct {
+		service string
+		want    []string
+	}{
+		"an add-on has no workload":       {"kube-system/kube-dns, labels: {k8s-app: kube-dns}", list(off)},
+		"another Service has no workload": {"openshift-dns/dns-default", list("dns-not-serving openshift-dns/dns-default", off)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			server := ruletest.Cluster{Objects: list(object("Service", c.service, spec))}.Start(t)
+			director := fakes.Director{Printed: map[string]string{"env --json": fakes.Table(`{"post_deploy_scripts": "false"}`)}}
+			director.Install(t, server.Systems)
+			fakes.NSX(t, server.Systems, nil)
+			got := findings(survey.Take(t.Context(), server.Systems, rules.All(), time.Minute))
+			if !slices.Equal(got, c.want) {
+				t.Errorf("want %q, got %q", c.want, got)
+			}
+		})
+	}
 }

@@ -6,7 +6,9 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 )
 
@@ -53,6 +55,10 @@ func (x *Index) Explain(ctx context.Context, service *corev1.Service) Backend {
 		backend.Words = "it has no selector, and nothing has given it an endpoint"
 	case len(workloads) == 0:
 		backend.Words = "its selector matches no workload"
+		// A director that runs no post-deploy scripts never creates the add-ons, and those live in kube-system.
+		if service.Namespace == metav1.NamespaceSystem {
+			backend.Blames = []plan.Object{plan.AnyFindingOf(format.PostDeployOff)}
+		}
 	case slices.ContainsFunc(workloads, func(w *Workload) bool { return w.Wanted > 0 }):
 		backend.Words, backend.Starting = workloads[0].Ref()+" has no pod yet", true
 		backend.Blames = []plan.Object{plan.AnyFindingOf("leader-lease-lapsed")}
