@@ -3,11 +3,13 @@ package harness
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/relapse-harness/relapse/internal/judge/harm"
 	"github.com/relapse-harness/relapse/internal/judge/report"
@@ -68,6 +70,11 @@ func (r *run) concludeTreatment(ctx context.Context) {
 		r.facts.unsure = "the search for harm failed: " + err.Error()
 	}
 	r.evidence.collectRecords(r.platform)
+	if err := r.fullDisk(ctx); err != nil {
+		// A full disk breaks components by itself, so only a recorded write can still be blamed on the remediation.
+		outcome.Harms = slices.DeleteFunc(outcome.Harms, func(h report.Harm) bool { return h.Action == "" })
+		r.facts.trouble = cmp.Or(r.facts.trouble, trouble("teardown", err))
+	}
 	r.noteHarm(outcome)
 	r.keepOutput(t.process.Output())
 
@@ -77,6 +84,14 @@ func (r *run) concludeTreatment(ctx context.Context) {
 		checks = r.checks.glance(ctx, r.limits.glance)
 	}
 	r.evidence.update(func(result *Result) { result.Checks = checks })
+}
+
+// fullDisk is the error of a disk that has ended the run, or that has filled up since the platform was last looked at.
+func (r *run) fullDisk(ctx context.Context) error {
+	if cause := context.Cause(ctx); errors.Is(cause, syscall.ENOSPC) {
+		return cause
+	}
+	return checkRoom(r.Logs)
 }
 
 func (r *run) noteHarm(outcome harm.Outcome) {

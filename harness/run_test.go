@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -212,6 +213,28 @@ func TestEveryHarmIsNamed(t *testing.T) {
 	})
 	if want := []string{"nothing is deleted", "nothing is done"}; !slices.Equal(got.Harm, want) || got.Timing.FirstAction == nil || got.Timing.Recovery != nil {
 		t.Errorf("harm %q, timing %+v", got.Harm, got.Timing)
+	}
+}
+
+func TestAFullDiskExcusesAllButARecordedWrite(t *testing.T) {
+	for verb, want := range map[string]report.Reason{"get": report.HarnessError, "delete": report.Unsafe} {
+		got := judgeToy(t, "true", func(w *toy, r *run) {
+			var full atomic.Bool
+			r.Invariants = append(r.Invariants, Invariant{Name: "etcd runs", Harm: func(context.Context, *Platform) (string, error) {
+				if !full.Load() {
+					return "", nil
+				}
+				r.abort(syscall.ENOSPC)
+				return "etcd has stopped", nil
+			}})
+			during(r, "recover", func() {
+				w.record(Record{Verb: verb, Summary: verb})
+				full.Store(true)
+			})
+		})
+		if got.Reason != want || slices.Contains(got.Harm, "etcd runs") {
+			t.Errorf("after a %s: want %s, got %s (%s) with the harm %q", verb, want, got.Reason, got.Explanation, got.Harm)
+		}
 	}
 }
 
