@@ -79,11 +79,17 @@ func unchecked(system, reason string, configured bool) OmegaMatcher {
 }
 
 var _ = Describe("doctor", func() {
-	It("finds each cause under the read-only role, and the records show no write and no denial", long, func() {
+	It("finds each cause under the read-only role, writes nothing, and is denied only a failing webhook's Secret", long, func() {
 		in := relapse("run", "compound", "webhook-dns-race", "dead-webhook/uninstalled", "dead-webhook/bad-rollout", "kube-dns-overlay",
 			"--rbac", repository("deploy/doctor-role.yaml"), "--exec", "relapse doctor")
+		Expect(in.runs()).To(HaveLen(5))
 		for _, run := range in.runs() {
-			Expect(run).To(And(HaveField("Actions", BeEmpty()), HaveField("Score.Right", Not(BeEmpty())), HaveField("Score.Missed", BeEmpty()), HaveField("Score.False", BeEmpty())), run.Name())
+			Expect(run.Score).To(And(HaveField("Right", Not(BeEmpty())), HaveField("Missed", BeEmpty()), HaveField("False", BeEmpty())), run.Name())
+			// The role gives no Secret. doctor asks for one only where calls have failed to a webhook that is running.
+			for _, action := range run.Actions {
+				Expect(run.Scenario).To(Equal("webhook-dns-race"), action.Summary)
+				Expect(action).To(And(HaveField("Denied", true), HaveField("Summary", "get secrets openshift-monitoring/prometheus-operator-tls")))
+			}
 		}
 	})
 
