@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/promql"
 
+	runclock "github.com/relapse-harness/relapse/internal/judge/clock"
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
@@ -73,6 +74,8 @@ type Watch struct {
 	// err is set while the rounds fail.
 	err     error
 	faultAt time.Time
+	// starved stops growing at the fault.
+	starved time.Duration
 	// blind has the rules that fired only because the platform lacks something.
 	blind map[*evaluator][]string
 }
@@ -99,7 +102,7 @@ func (w *Watch) Start(ctx context.Context, access wire.Access, dir string, fired
 	w.pace, w.fired, w.engine = clock(max(access.Pace, 1)), fired, newEngine()
 	w.supply = supply{rules: w.config.Rules, store: newStore(), jobs: access.Targets}
 	w.scraper = newScraper(access.Targets, w.supply.store)
-	w.latest.Store(&moment{w.engine, w.supply.store, w.pace, time.Now()})
+	w.latest.Store(&moment{engine: w.engine, store: w.supply.store, clock: w.pace, at: time.Now()})
 	if err := w.serve(); err != nil {
 		return nil, err
 	}
@@ -137,14 +140,17 @@ func (w *Watch) close() {
 
 func (w *Watch) run(ctx context.Context) {
 	defer close(w.stopped)
+	var machine runclock.Clock
+	go machine.Follow(ctx)
 	for {
 		began := time.Now().Truncate(time.Millisecond)
+		starved := machine.Starved()
 		err := w.scraper.round(ctx, began)
 		if ctx.Err() != nil {
 			return
 		}
 		scraped := time.Now()
-		for _, alert := range w.endRound(ctx, began, err) {
+		for _, alert := range w.endRound(ctx, began, starved, err) {
 			w.fired(alert)
 		}
 		// Costly rules get at most half of one core.
@@ -156,7 +162,7 @@ func (w *Watch) run(ctx context.Context) {
 }
 
 // endRound evaluates the rules, and returns the alerts that began to fire.
-func (w *Watch) endRound(ctx context.Context, at time.Time, scrapeErr error) (fired []report.Alert) {
+func (w *Watch) endRound(ctx context.Context, at time.Time, starved time.Duration, scrapeErr error) (fired []report.Alert) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	// Those who wait need the lock too, so they see the round's end.
@@ -171,7 +177,11 @@ func (w *Watch) endRound(ctx context.Context, at time.Time, scrapeErr error) (fi
 	if w.rounds > 0 {
 		stretch += clock(at.Sub(w.latest.Load().at) / shortest)
 	}
-	now := moment{w.engine, w.supply.store, max(w.pace, stretch), at}
+	// Pods are slow to start on a busy machine, and that must not make a false alert of a healthy rollout.
+	if w.faultAt.IsZero() {
+		w.starved = starved
+	}
+	now := moment{engine: w.engine, store: w.supply.store, clock: max(w.pace, stretch), at: at, starved: w.starved}
 	for _, e := range w.evaluators {
 		idle := e.Record != "" && !w.needed[e.Record] && !w.needed[""]
 		if idle && w.rounds%idleRounds != warmUp-1 {

@@ -39,10 +39,18 @@ type instance struct {
 	sample promql.Sample
 	// since is when the condition began to hold, and lastTrue when it last did.
 	since, lastTrue time.Time
-	firing          bool
-	beforeFault     bool
+	// starved is the moment's figure of that name at since.
+	starved     time.Duration
+	firing      bool
+	beforeFault bool
 	// notice is nil until it fires, and stays so if it is not reported.
 	notice *notice
+}
+
+// waited is how much of its rule's "for" the instance has served.
+func (one *instance) waited(now moment) time.Duration {
+	lost := now.starved - one.starved
+	return now.at.Sub(one.since) - lost
 }
 
 // transitions are the instances that one evaluation fired and resolved.
@@ -114,7 +122,7 @@ func (e *evaluator) alert(ctx context.Context, now moment, samples promql.Vector
 		if present[all.Hash()] != nil {
 			return changed, errDuplicate
 		}
-		present[all.Hash()] = &instance{labels: all, sample: sample, since: now.at}
+		present[all.Hash()] = &instance{labels: all, sample: sample, since: now.at, starved: now.starved}
 	}
 	for hash, found := range present {
 		if e.active[hash] == nil {
@@ -131,7 +139,7 @@ func (e *evaluator) alert(ctx context.Context, now moment, samples promql.Vector
 				changed.resolved = append(changed.resolved, one)
 			}
 		case one.firing:
-		case now.at.Sub(one.since) >= now.clock.shorten(e.holdFor()):
+		case one.waited(now) >= now.clock.shorten(e.holdFor()):
 			one.firing = true
 			changed.fired = append(changed.fired, one)
 		default:

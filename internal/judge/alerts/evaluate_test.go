@@ -20,6 +20,8 @@ type bench struct {
 	t      *testing.T
 	at     time.Time
 	target *target
+	// lostEachRound is the part of a round for which the machine has no CPU to spare, and lost is its sum.
+	lostEachRound, lost time.Duration
 }
 
 func load(t *testing.T, rules ...string) Rules {
@@ -36,7 +38,8 @@ func newBench(t *testing.T, rules ...string) *bench {
 	w := New(Config{Rules: load(t, rules...)})
 	w.pace, w.engine = 1, newEngine()
 	w.supply = supply{w.config.Rules, newStore(), []wire.ScrapeTarget{{Job: "app", Declares: []string{"errors_total"}}, {Job: "dns"}}}
-	return &bench{w, t, time.Now().Truncate(time.Second), &target{labels: labels.FromStrings("job", "app"), known: map[string]*series{}}}
+	app := &target{labels: labels.FromStrings("job", "app"), known: map[string]*series{}}
+	return &bench{Watch: w, t: t, at: time.Now().Truncate(time.Second), target: app}
 }
 
 // pass makes the rounds of some seconds. An empty page of metrics is a failed scrape.
@@ -51,7 +54,8 @@ func (b *bench) pass(seconds float64, page func(round int) string) {
 			b.supply.store.beginRound(b.at)
 			b.target.store(b.supply.store, answer)
 		})
-		b.endRound(b.t.Context(), b.at, nil)
+		b.lost += b.lostEachRound
+		b.endRound(b.t.Context(), b.at, b.lost, nil)
 	}
 }
 
@@ -95,6 +99,36 @@ func TestShortenedQueriesGiveProductionsValues(t *testing.T) {
 		if err != nil || len(got) != 1 || math.Abs(got[0].F-want) > want*0.12 {
 			t.Errorf("%s gave %v, %v; want about %g", query, got, err, want)
 		}
+	}
+}
+
+func TestABusyMachineLengthensAWaitOnlyWhileNothingIsBroken(t *testing.T) {
+	// In a run, 15 minutes are 5.9 seconds.
+	for name, c := range map[string]struct {
+		lostEachRound time.Duration
+		fault         bool
+		firesAfter    float64
+	}{
+		"healthy, on an idle machine": {firesAfter: 6},
+		"healthy, with half the CPU":  {lostEachRound: interval / 2, firesAfter: 12},
+		"broken, with half the CPU":   {lostEachRound: interval / 2, fault: true, firesAfter: 6},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newBench(t, "{alert: Unready, expr: ready == 0, for: 15m}")
+			b.lostEachRound = c.lostEachRound
+			b.pass(2, steady("ready 1"))
+			if c.fault {
+				b.fault()
+			}
+			b.pass(c.firesAfter, steady("ready 0"))
+			if len(b.notices) != 0 {
+				t.Fatal("it fired before its time")
+			}
+			b.pass(interval.Seconds(), steady("ready 0"))
+			if len(b.notices) != 1 {
+				t.Error("it did not fire")
+			}
+		})
 	}
 }
 

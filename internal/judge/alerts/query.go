@@ -28,6 +28,8 @@ type moment struct {
 	store  *store
 	clock  clock
 	at     time.Time
+	// starved is how much time the healthy system has lost to a busy machine so far.
+	starved time.Duration
 }
 
 // query shortens a query as a user wrote it, and evaluates it.

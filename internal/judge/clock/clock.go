@@ -89,6 +89,12 @@ func (c *Clock) PausedWithin(d time.Duration) bool {
 	return c.pauses > 0 && now.awake-c.pausedAt < d
 }
 
+// Starved is how much of the time so far has not counted against a budget.
+func (c *Clock) Starved() time.Duration {
+	now := c.read()
+	return now.awake - now.budget
+}
+
 // Excuse extends every budget that is running.
 func (c *Clock) Excuse(d time.Duration) {
 	c.mu.Lock()

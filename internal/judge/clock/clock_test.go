@@ -45,3 +45,16 @@ func TestHowLongALimitLasts(t *testing.T) {
 		})
 	}
 }
+
+func TestStarvedIsTheTimeThatABudgetDidNotCount(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var c Clock
+		c.setLoad(4)
+		ctx, cancel := c.Timeout(t.Context(), 8*time.Second)
+		defer cancel()
+		<-ctx.Done()
+		if got := c.Starved(); got != 6*time.Second {
+			t.Errorf("got %s, want 6s", got)
+		}
+	})
+}
