@@ -39,7 +39,7 @@ type instance struct {
 	sample promql.Sample
 	// since is when the condition began to hold, and lastTrue when it last did.
 	since, lastTrue time.Time
-	// starved is the moment's figure of that name at since.
+	// starved is how much time had already been lost to a busy machine when the condition began to hold.
 	starved     time.Duration
 	firing      bool
 	beforeFault bool
