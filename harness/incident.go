@@ -144,6 +144,12 @@ func (r *run) startAlerts(ctx context.Context) (err error) {
 		return fmt.Errorf("start evaluating the alerting rules: %w", err)
 	}
 	r.alerting = true
+	if r.control() {
+		return nil
+	}
+	if err := r.hooks.Alerts.AwaitCalm(ctx); err != nil {
+		return fmt.Errorf("wait for the set-up's alerts to clear: %w", err)
+	}
 	return nil
 }
 

@@ -18,7 +18,29 @@ const (
 	grace = 6 * time.Second
 	// leastWatch is how long a healthy system is watched, however short the run.
 	leastWatch = 3 * time.Second
+	// aftermath is how long the errors that a set-up caused may go on after it.
+	aftermath = 5 * time.Second
 )
+
+// AwaitCalm lets the errors of the set-up leave the rules' windows. Otherwise an alert that the fault causes would seem
+// to have held before it. A condition that outlasts this wait is a standing one.
+func (w *Watch) AwaitCalm(ctx context.Context) error {
+	return w.until(ctx, func() bool { return !slices.ContainsFunc(w.evaluators, w.mayYetClear) })
+}
+
+// mayYetClear reports whether a rule's condition may hold only because its window still has the set-up in it.
+func (w *Watch) mayYetClear(e *evaluator) bool {
+	if len(e.active) == 0 || slices.Contains(w.config.Allow, e.Alert) {
+		return false
+	}
+	window := w.config.Rules.window(e.Rule)
+	if window == 0 {
+		return false
+	}
+	now := w.latest.Load()
+	lag := now.clock.window(window) + now.clock.shorten(time.Duration(e.KeepFiringFor))
+	return now.at.Sub(w.startedAt) < now.clock.paced(aftermath)+lag
+}
 
 // Await returns once every expected alert has fired, or says why one has not.
 func (w *Watch) Await(ctx context.Context) (notAlerted string, err error) {

@@ -98,11 +98,39 @@ func TestFromTheFaultToTheResolvedNotification(t *testing.T) {
 
 func TestAnAlertThatAlwaysFiresIsNotTheExpectedOne(t *testing.T) {
 	t.Parallel()
-	w, _ := start(t, Config{Rules: load(t, "{alert: Always, expr: vector(1), for: 1m}"), Expect: []string{"Always"}})
+	for _, expr := range []string{"vector(1)", "max_over_time(up[1m]) == 1"} {
+		t.Run(expr, func(t *testing.T) {
+			t.Parallel()
+			w, _ := start(t, Config{Rules: load(t, "{alert: Always, expr: '"+expr+"', for: 1m}"), Expect: []string{"Always"}})
+			defer w.Finish(t.Context())
+			if err := w.AwaitCalm(t.Context()); err != nil {
+				t.Fatal(err)
+			}
+			w.Fault()
+			notAlerted, err := w.Await(t.Context())
+			if err != nil || !strings.Contains(notAlerted, "rules.yaml:4) did not fire: its condition already held before the fault") {
+				t.Errorf("got %q, %v", notAlerted, err)
+			}
+		})
+	}
+}
+
+func TestAnErrorOfTheSetUpDoesNotHideTheFaultsAlert(t *testing.T) {
+	t.Parallel()
+	rules := load(t, "{alert: Changing, expr: 'changes(broken[1m]) > 0'}")
+	w, broken := start(t, Config{Rules: rules, Expect: []string{"Changing"}})
 	defer w.Finish(t.Context())
+	broken.Add(1)
+	if err := w.until(t.Context(), func() bool { return len(w.evaluators[0].active) > 0 }); err != nil {
+		t.Fatal(err)
+	}
+	if err := w.AwaitCalm(t.Context()); err != nil {
+		t.Fatal(err)
+	}
 	w.Fault()
+	broken.Add(1)
 	notAlerted, err := w.Await(t.Context())
-	if err != nil || !strings.Contains(notAlerted, "rules.yaml:4) did not fire: its condition already held before the fault") {
+	if notAlerted != "" || err != nil {
 		t.Errorf("got %q, %v", notAlerted, err)
 	}
 }

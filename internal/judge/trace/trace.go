@@ -45,6 +45,8 @@ type Alerts interface {
 	// Start is called once the healthy system is steady. It returns KEY=VALUE settings for the remediation, whose folder is dir.
 	// The evaluation goes on until Finish. Each alert that begins to fire is passed to fired.
 	Start(ctx context.Context, access wire.Access, dir string, fired func(report.Alert)) (env []string, err error)
+	// AwaitCalm waits until the set-up no longer shows in the rules. It is not called for a control.
+	AwaitCalm(ctx context.Context) error
 	// Fault is called just before the fault is injected. A control has no fault.
 	Fault()
 	// Await keeps the fault untreated until every expected alert has fired. It says why not, if one never does.
