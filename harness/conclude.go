@@ -91,6 +91,12 @@ func (r *run) fullDisk(ctx context.Context) error {
 	if cause := context.Cause(ctx); errors.Is(cause, syscall.ENOSPC) {
 		return cause
 	}
+	// An etcd member that dies of a full disk gives its space back, so its last words may be the only sign.
+	for _, limit := range r.evidence.limitsMet() {
+		if strings.Contains(limit, syscall.ENOSPC.Error()) {
+			return fmt.Errorf("a component died of a full disk: %w", syscall.ENOSPC)
+		}
+	}
 	return checkRoom(r.Logs)
 }
 

@@ -78,12 +78,22 @@ func (m *Member) logger(level zapcore.LevelEnabler) *zap.Logger {
 // crashHook stops one member where etcd would end its process, which here is the whole platform's.
 type crashHook struct{ member *Member }
 
-func (h crashHook) OnWrite(entry *zapcore.CheckedEntry, _ []zapcore.Field) {
+func (h crashHook) OnWrite(entry *zapcore.CheckedEntry, fields []zapcore.Field) {
 	// What the member held, such as a lock or a port, may never be given back.
-	h.member.config.Record.NotModelled("starting an etcd member again after its fatal error (" + entry.Message + ") is not modelled")
+	h.member.config.Record.NotModelled("starting an etcd member again after its fatal error (" + fatalError(entry.Message, fields) + ") is not modelled")
 	e := h.member.server.Load()
 	go h.member.stop(e)
 	runtime.Goexit()
+}
+
+// fatalError adds the cause to etcd's message, which by itself says only what failed.
+func fatalError(message string, fields []zapcore.Field) string {
+	for _, field := range fields {
+		if cause, ok := field.Interface.(error); ok {
+			return message + ": " + cause.Error()
+		}
+	}
+	return message
 }
 
 // AwaitReady waits until the member has joined a quorum.
