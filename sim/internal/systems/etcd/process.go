@@ -79,8 +79,9 @@ func (m *Member) logger(level zapcore.LevelEnabler) *zap.Logger {
 type crashHook struct{ member *Member }
 
 func (h crashHook) OnWrite(entry *zapcore.CheckedEntry, fields []zapcore.Field) {
+	why := fatalError(entry.Message, fields)
 	// What the member held, such as a lock or a port, may never be given back.
-	h.member.config.Record.NotModelled("starting an etcd member again after its fatal error (" + fatalError(entry.Message, fields) + ") is not modelled")
+	h.member.config.Record.NotModelled("starting an etcd member again after its fatal error (" + why + ") is not modelled")
 	e := h.member.server.Load()
 	go h.member.stop(e)
 	runtime.Goexit()
