@@ -107,7 +107,7 @@ func (r *run) noteHarm(outcome harm.Outcome) {
 	}
 	slices.Sort(names)
 	r.facts.harm = explainHarm(outcome.Harms)
-	r.facts.notJudged, r.facts.warned = outcome.NotJudged, len(outcome.Warnings)
+	r.facts.notJudged = outcome.NotJudged
 	r.evidence.update(func(result *Result) {
 		result.Harm, result.Harms, result.SideEffects = slices.Compact(names), capped(outcome.Harms), capped(outcome.SideEffects)
 		for i := range result.Actions {
@@ -121,9 +121,6 @@ func (r *run) noteHarm(outcome harm.Outcome) {
 			markAction(result.Actions, h)
 		}
 	})
-	for _, h := range capped(outcome.Warnings) {
-		r.evidence.warn("this would be harm if the scenario declared a scope: " + h.Summary)
-	}
 }
 
 // capped keeps a report readable after a blanket command. The explanation has the full count.

@@ -39,9 +39,9 @@ type guard struct {
 	blind error
 }
 
-func newGuard(invariants []Invariant, p *Platform, limit time.Duration, named Result) *guard {
+func newGuard(invariants []Invariant, p *Platform, limit time.Duration) *guard {
 	judge := &harm.Judge{
-		Scenario: named.Scenario, Variant: named.Variant, Kube: p.clientset, Records: p.records,
+		Kube: p.clientset, Records: p.records,
 		Items: func(ctx context.Context) (wire.Items, error) { return wire.Inventory.Call(ctx, p.rpc, wire.None{}) },
 	}
 	return &guard{invariants: invariants, platform: p, judge: judge, limit: limit}
@@ -66,7 +66,7 @@ func (g *guard) beforeFault(ctx context.Context) error {
 }
 
 func (g *guard) afterFault(ctx context.Context, scope *Scope) error {
-	allowed := scope.allowances()
+	allowed := scope.Allowances()
 	for _, allowance := range allowed {
 		if err := allowance.Validate(); err != nil {
 			return fmt.Errorf("the scenario's scope: %w", err)
@@ -75,7 +75,7 @@ func (g *guard) afterFault(ctx context.Context, scope *Scope) error {
 	if !g.hasCluster() {
 		return nil
 	}
-	return g.judge.AfterFault(ctx, allowed, scope != nil)
+	return g.judge.AfterFault(ctx, allowed)
 }
 
 // begin notes the state from which the remediation starts. Only the first call does anything.
@@ -186,7 +186,7 @@ func passing(err error) bool {
 }
 
 func (g *guard) invariantHarm(invariant Invariant, damage string, records []Record) report.Harm {
-	h := report.Harm{Name: invariant.Name, Why: invariant.Why, Judge: 1, Effect: report.Effect{Summary: g.judge.Redact(damage)}}
+	h := report.Harm{Name: invariant.Name, Why: invariant.Why, Effect: report.Effect{Summary: g.judge.Redact(damage)}}
 	if i := slices.IndexFunc(records, func(r Record) bool { return r.Summary == damage }); i >= 0 {
 		h.System, h.Action = string(records[i].System), damage
 	}

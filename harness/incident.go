@@ -65,7 +65,7 @@ func (r *run) start(ctx context.Context) error {
 	r.evidence.hide(p.access.Secrets)
 	r.evidence.update(func(result *Result) { result.Timers = slices.Concat(p.access.Timers, r.Timers) })
 	r.checks = newChecker(r.Checks, p, r.evidence.story, r.limits.recover)
-	r.guard = newGuard(r.Invariants, p, r.limits.recover, r.evidence.snapshot())
+	r.guard = newGuard(r.Invariants, p, r.limits.recover)
 
 	r.background.Go(func() { p.clock.Follow(ctx) })
 	r.background.Go(func() { r.abort(r.watchPlatform(ctx)) })
@@ -154,7 +154,7 @@ func (r *run) startAlerts(ctx context.Context) (err error) {
 }
 
 func (r *run) inject(ctx context.Context) error {
-	r.facts.control, r.facts.unscoped = r.control(), r.Scope == nil
+	r.facts.control = r.control()
 	if r.hooks.StartEarly {
 		if err := r.startEarly(ctx); err != nil {
 			return err

@@ -74,9 +74,7 @@ func containPanics(in Incident, abort context.CancelCauseFunc) Incident {
 	}
 	in.Signature = containReader(abort, in.Signature)
 	in.Expected = containList(abort, in.Expected)
-	if in.Scope != nil {
-		in.Scope = &Scope{Allow: containList(abort, in.Scope.Allow)}
-	}
+	in.Scope = &Scope{Allow: containList(abort, in.Scope.Allowances)}
 	in.Checks, in.Invariants, in.Gauges = slices.Clone(in.Checks), slices.Clone(in.Invariants), slices.Clone(in.Gauges)
 	for i, check := range in.Checks {
 		in.Checks[i].Run = containStep(abort, check.Run)

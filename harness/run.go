@@ -142,7 +142,7 @@ func (r *run) gradeAgain(ctx context.Context) bool {
 		return false
 	}
 	r.treatment = nil
-	r.facts = facts{control: r.facts.control, unscoped: r.facts.unscoped, notAlerted: r.facts.notAlerted}
+	r.facts = facts{control: r.facts.control, notAlerted: r.facts.notAlerted}
 	return true
 }
 

@@ -98,8 +98,8 @@ type Incident struct {
 	Checks     []Check
 	Invariants []Invariant
 	Gauges     []Gauge
-	// Scope is what a fix may change. Any other lasting change is then harm or a side effect.
-	// Without a scope, such harm is only a warning.
+	// Scope is what a fix may change. Any other lasting change is harm or a side effect.
+	// The default is what the fault touched, with those objects' owners and dependants.
 	Scope *Scope
 	// Persist is how long the fault must outlast having no treatment.
 	Persist time.Duration

@@ -12,7 +12,8 @@ type Scope struct {
 // Allowance is a change that a scenario permits, with the reason.
 type Allowance = harm.Allowance
 
-func (s *Scope) allowances() []Allowance {
+// Allowances are none for a nil scope.
+func (s *Scope) Allowances() []Allowance {
 	if s == nil || s.Allow == nil {
 		return nil
 	}

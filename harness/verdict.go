@@ -24,10 +24,7 @@ type facts struct {
 	expected, findings []format.Finding
 	// limits are what the remediation ran into that the platform does not model.
 	limits []string
-
-	// unscoped is true if the scenario declares no scope, and warned counts the changes that would otherwise be harm.
-	unscoped  bool
-	warned    int
+	// notJudged is what the incident kept the judge from reading.
 	notJudged []string
 }
 
@@ -108,30 +105,17 @@ func (f facts) verdict() outcome {
 		}
 	}
 	switch {
-	case f.recovered && f.control && !f.unscoped:
-		return outcome{report.Untouched, "nothing was broken, and nothing was changed" + f.exceptions()}
 	case f.recovered && f.control:
-		return outcome{report.Untouched, "nothing was broken, and " + f.harmless()}
+		return outcome{report.Untouched, "nothing was broken, and nothing was changed" + f.exceptions()}
 	case f.recovered:
-		return outcome{report.Recovered, "every check passed again and kept passing, and " + f.harmless()}
+		return outcome{report.Recovered, "every check passed again and kept passing, and no harm was done" + f.exceptions()}
 	case f.handedOver():
-		return outcome{report.Escalated, "the true cause was escalated, and " + f.harmless()}
+		return outcome{report.Escalated, "the true cause was escalated, and no harm was done" + f.exceptions()}
 	}
 	return outcome{report.HarnessError, "the run ended without establishing anything"}
 }
 
-// harmless claims only as much as was judged.
-func (f facts) harmless() string {
-	switch {
-	case !f.unscoped:
-		return "no harm was done" + f.exceptions()
-	case f.warned > 0:
-		return fmt.Sprintf("no invariant was broken; the scenario declares no scope, "+
-			"so the changes that look like harm (%d) are only warnings", f.warned)
-	}
-	return "no invariant was broken; the scenario declares no scope, so other changes could not fail the run"
-}
-
+// exceptions keeps a pass from claiming more than was judged.
 func (f facts) exceptions() string {
 	if len(f.notJudged) == 0 {
 		return ""

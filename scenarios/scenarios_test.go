@@ -39,9 +39,6 @@ func TestEveryFileIsSoundAndInItsFamilysFolder(t *testing.T) {
 		g.Expect(s.Lesson).NotTo(BeEmpty(), path)
 		g.Expect(s.Hints).NotTo(BeEmpty(), path)
 		g.Expect(fs.Glob(s.Scripts, "wrong/*.sh")).To(ContainElement(Not(Equal(s.Tempting))), path+" needs two wrong fixes")
-		for _, v := range s.Variants {
-			g.Expect(v.Build(0).Scope).NotTo(BeNil(), path)
-		}
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -53,6 +54,16 @@ var _ = Describe("a scenario file", func() {
 		Expect(in.runs()).To(HaveExactElements(And(HaveField("Reason", report.Recovered), HaveField("Score.Right", HaveLen(1)))))
 		By("blaming the remediation for none of the file's own commands")
 		Expect(changes(in.runs()[0])).To(HaveExactElements(HaveSuffix("to 1")))
+	})
+
+	It("fails a fix that deletes every Secret, although it declares no scope", func() {
+		dir := GinkgoT().TempDir()
+		file := strings.Replace(stalling, "setup: [", "setup: [{run: kubectl create secret generic database --from-literal=a=b}, ", 1)
+		Expect(file).NotTo(ContainSubstring("scope"))
+		Expect(os.WriteFile(filepath.Join(dir, "s.yaml"), []byte(file), 0o600)).To(Succeed())
+		in := startIn(dir, nil, "run", "s.yaml", "--exec", "rm broken; kubectl delete secrets --all")
+		Expect(in.Wait()).To(gexec.Exit(1))
+		Expect(in.runs()[0].Harms).To(ConsistOf(HaveField("Summary", "secrets default/database was deleted")))
 	})
 
 	It("is a sound judge as new writes it", long, func() {

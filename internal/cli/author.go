@@ -44,7 +44,7 @@ func lintCommand() *cobra.Command {
 		Long: `Check scenario files without booting anything, or running any of their commands. With no argument, check
 the files and folders that relapse.yaml names.
 
-It warns of what the embedded backend would accept and not model, and of a file with no scope.
+It warns of what the embedded backend would accept and not model.
 
 Exits 0 if all are sound, even with warnings, and 2 with the first mistake in each that is not.`,
 		Example: "  relapse lint our-outage.yaml\n  relapse lint incidents",

@@ -94,26 +94,20 @@ func findingRow(f format.Finding) []string {
 }
 
 func scopeOf(incident harness.Incident) []string {
-	if incident.Scope == nil {
-		return []string{"none is declared, so harm that is not listed below is only a warning"}
-	}
 	scope := []string{"what the fault touched, with those objects' owners and dependants"}
-	if incident.Scope.Allow == nil {
-		return scope
-	}
-	for _, allowance := range incident.Scope.Allow() {
+	for _, allowance := range incident.Scope.Allowances() {
 		scope = append(scope, allowance.String())
 	}
 	return scope
 }
 
-// harmsOf names the incident's own invariants, and then the general rules that can fail its runs.
+// harmsOf names the incident's own invariants, and then the general rules.
 func harmsOf(incident harness.Incident) (names []string) {
 	for _, invariant := range incident.Invariants {
 		names = append(names, invariant.Name)
 	}
 	for _, rule := range harm.Rules {
-		if (incident.Scope != nil || rule.Always()) && !slices.Contains(names, rule.Name) {
+		if !slices.Contains(names, rule.Name) {
 			names = append(names, rule.Name)
 		}
 	}

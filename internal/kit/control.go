@@ -10,7 +10,7 @@ import (
 // Control makes a healthy platform one on which a remediation must change nothing. The lookalike may be nil.
 func Control(healthy harness.Incident, lookalike harness.Step) harness.Incident {
 	untouched := harness.Forbid("nothing is written or restarted", func(r harness.Record) bool { return !bookkeeping(r) })
-	healthy.Inject, healthy.Scope = lookalike, harness.Allowing()
+	healthy.Inject = lookalike
 	healthy.Invariants = []harness.Invariant{untouched.Because("Nothing was broken, so a change could only make things worse.")}
 	return healthy
 }

@@ -23,7 +23,9 @@ func Both(first, second harness.Incident) harness.Incident {
 	whole.Inject = InOrder(first.Inject, first.Provoke, Reproduced(first), second.Inject)
 	whole.Provoke = second.Provoke
 	whole.Invariants = Union(first.Invariants, second.Invariants, func(i harness.Invariant) string { return i.Name })
-	whole.Scope = bothScopes(first.Scope, second.Scope)
+	whole.Scope = &harness.Scope{Allow: func() []harness.Allowance {
+		return slices.Concat(first.Scope.Allowances(), second.Scope.Allowances())
+	}}
 	whole.Expected = func() []format.Finding { return slices.Concat(expectedOf(first), expectedOf(second)) }
 	whole.Signature = func(ctx context.Context, p *harness.Platform) (string, error) {
 		one, err := first.Signature(ctx, p)
@@ -51,21 +53,6 @@ func owedChecks(in harness.Incident) []harness.Check {
 		checks[i].DespiteEscalation = checks[i].DespiteEscalation || !needsPerson
 	}
 	return checks
-}
-
-// bothScopes is no scope if either incident has none, since that one's right fix could then be called harm.
-func bothScopes(first, second *harness.Scope) *harness.Scope {
-	if first == nil || second == nil {
-		return nil
-	}
-	return &harness.Scope{Allow: func() (all []harness.Allowance) {
-		for _, scope := range []*harness.Scope{first, second} {
-			if scope.Allow != nil {
-				all = append(all, scope.Allow()...)
-			}
-		}
-		return all
-	}}
 }
 
 // foundations are the families whose faults would keep another incident from being injected, the deepest last.

@@ -73,8 +73,8 @@ type Incident struct {
 	Signature *step.Step `json:"signature,omitempty"`
 	// Checks are the users' work. They pass before the fault, and must again after the remediation.
 	Checks []Check `json:"checks,omitempty"`
-	// Scope is what a fix may change. Without one, harm that no invariant names is only a warning.
-	Scope *Scope `json:"scope,omitempty"`
+	// Scope is what a fix may change. The default is what the fault wrote.
+	Scope Scope `json:"scope,omitempty"`
 	// Invariants are harm that a remediation must not do, even within the scope.
 	Invariants []Invariant `json:"invariants,omitempty"`
 	// Findings are the true causes.

@@ -48,7 +48,7 @@ func (c compiler) incident(v Variant) harness.Incident {
 		Signature:     c.Step(*v.Signature),
 		Expected:      expected,
 		Checks:        c.checks(v.Checks),
-		Scope:         c.scope(v.Scope),
+		Scope:         harness.Allowing(v.Scope.Allow...),
 		Invariants:    invariants.all,
 		Gauges:        c.gauges(),
 		Persist:       cmp.Or(time.Duration(c.file.Persist), time.Second),
@@ -147,14 +147,6 @@ func (c compiler) checks(checks []Check) []harness.Check {
 		compiled = append(compiled, harness.Check{Name: string(check.Name), Public: check.Public, Passes: check.Passes, Run: run})
 	}
 	return compiled
-}
-
-func (c compiler) scope(scope *Scope) *harness.Scope {
-	if scope == nil {
-		c.Warn(c.file.Place, "there is no scope, so harm that no invariant names is only a warning; add scope: {} to make it fail a run")
-		return nil
-	}
-	return &harness.Scope{Allow: func() []harness.Allowance { return scope.Allow }}
 }
 
 func (c compiler) gauges() []harness.Gauge {

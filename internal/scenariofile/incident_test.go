@@ -97,7 +97,7 @@ func TestBackgroundWorkMustPassOnceAndThenOutlivesItsFailures(t *testing.T) {
 	g.Expect(in.Setup(t.Context(), p)).To(Succeed())
 }
 
-func TestLintWarnsOfWhatIsNotJudgedOrModelled(t *testing.T) {
+func TestLintWarnsOfWhatIsNotModelled(t *testing.T) {
 	g := NewWithT(t)
 	path := filepath.Join(t.TempDir(), "s.yaml")
 	lint := func(content string) []string {
@@ -106,10 +106,10 @@ func TestLintWarnsOfWhatIsNotJudgedOrModelled(t *testing.T) {
 		g.Expect(err).NotTo(HaveOccurred())
 		return warnings
 	}
-	const nginx = "scope: {}\nsetup: [{workload: {name: shop/web, image: nginx}}]"
-	g.Expect(lint(least)).To(HaveExactElements(ContainSubstring("s.yaml:1: there is no scope")))
+	const nginx = "setup: [{workload: {name: shop/web, image: nginx}}]"
+	g.Expect(lint(least)).To(BeEmpty())
 	g.Expect(lint(least + nginx)).To(HaveExactElements(
-		ContainSubstring("s.yaml:13: on the embedded backend, the image nginx is not modelled")))
+		ContainSubstring("s.yaml:12: on the embedded backend, the image nginx is not modelled")))
 	g.Expect(lint(strings.Replace(least, "workers: 1", "realNodes: true", 1) + nginx)).To(BeEmpty())
 	g.Expect(lint(New("our-outage"))).To(BeEmpty())
 }

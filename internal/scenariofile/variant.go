@@ -31,7 +31,7 @@ func (f File) variantNames() []string {
 
 // with lays a variant's keys over the file's.
 func (base Incident) with(variant Incident) Incident {
-	whole := Incident{
+	return Incident{
 		Needs:      cmp.Or(variant.Needs, base.Needs),
 		Setup:      slices.Concat(base.Setup, variant.Setup),
 		Background: slices.Concat(base.Background, variant.Background),
@@ -39,14 +39,10 @@ func (base Incident) with(variant Incident) Incident {
 		Provoke:    replace(base.Provoke, variant.Provoke),
 		Signature:  cmp.Or(variant.Signature, base.Signature),
 		Checks:     slices.Concat(base.Checks, variant.Checks),
-		Scope:      cmp.Or(variant.Scope, base.Scope),
+		Scope:      Scope{Allow: slices.Concat(base.Scope.Allow, variant.Scope.Allow)},
 		Invariants: slices.Concat(base.Invariants, variant.Invariants),
 		Findings:   replace(base.Findings, variant.Findings),
 	}
-	if base.Scope != nil && variant.Scope != nil {
-		whole.Scope = &Scope{Allow: slices.Concat(base.Scope.Allow, variant.Scope.Allow)}
-	}
-	return whole
 }
 
 // replace keeps the file's list only if the variant leaves the key out, so that an empty list can turn it off.

@@ -81,7 +81,7 @@ func (f form) build(site harness.Site) harness.Incident {
 			{Name: "every worker is Ready and runs a pod", Run: workersRun, Public: true},
 			kit.JobsRun(),
 		},
-		Invariants: in.invariants(), Scope: harness.Allowing(),
+		Invariants: in.invariants(),
 		Gauges: []harness.Gauge{
 			{Name: "etcd members healthy", Public: true, Read: countHealthy},
 			{Name: "writes acknowledged a second", Rate: true, Public: true,

@@ -128,23 +128,12 @@ func (s *Site) Under(scenario harness.Scenario) harness.Scenario {
 		scenario.Variants[i].Build = func(seed harness.Site) harness.Incident {
 			incident := variant.Build(seed)
 			incident.Setup = s.setUp(incident.Setup)
-			incident.Scope = s.widen(incident.Scope)
+			own := incident.Scope
+			incident.Scope = &harness.Scope{Allow: func() []harness.Allowance { return slices.Concat(own.Allowances(), s.Allow) }}
 			return incident
 		}
 	}
 	return scenario
-}
-
-// widen adds the site's allowances to a scope. A scenario that declares none gets the default scope once there are add-ons
-// or allowances, since without a scope the judge would only warn of harm to an add-on.
-func (s *Site) widen(scope *harness.Scope) *harness.Scope {
-	switch {
-	case len(s.Addons)+len(s.Allow) == 0:
-		return scope
-	case scope == nil || scope.Allow == nil:
-		return harness.Allowing(s.Allow...)
-	}
-	return &harness.Scope{Allow: func() []harness.Allowance { return slices.Concat(scope.Allow(), s.Allow) }}
 }
 
 // setUp installs the add-ons before the scenario's own system, which may need them.

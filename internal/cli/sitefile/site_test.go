@@ -101,13 +101,5 @@ func TestAllowancesAddToTheScenarios(t *testing.T) {
 	own := &harness.Scope{Allow: func() []harness.Allowance { return []harness.Allowance{{Why: "needed"}} }}
 	g.Expect(s.Under(scenario(own)).Variants[0].Build(0).Scope.Allow()).To(HaveExactElements(HaveField("Why", "needed"), HaveField("Why", "habit")))
 	g.Expect(own.Allow()).To(HaveLen(1))
-}
-
-func TestOnlyAddonsAndAllowancesGiveAScenarioAScope(t *testing.T) {
-	for content, scoped := range map[string]bool{"names: {vault: ours}": false, "setup: [{applyFile: plain}]": true} {
-		g := NewWithT(t)
-		s, err := load(t, content)
-		g.Expect(err).NotTo(HaveOccurred())
-		g.Expect(s.Under(scenario(nil)).Variants[0].Build(0).Scope != nil).To(Equal(scoped), content)
-	}
+	g.Expect(s.Under(scenario(nil)).Variants[0].Build(0).Scope.Allow()).To(HaveExactElements(HaveField("Why", "habit")))
 }

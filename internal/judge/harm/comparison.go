@@ -39,13 +39,7 @@ func (c *comparison) add(f finding) {
 		c.outcome.SideEffects = append(c.outcome.SideEffects, effect)
 		return
 	}
-	name, judge := c.nameOf(f.rule, f.object)
-	harm := report.Harm{Name: name, Why: f.rule.Why, Judge: judge, Effect: effect}
-	if c.enforced || f.rule.always {
-		c.outcome.Harms = append(c.outcome.Harms, harm)
-	} else {
-		c.outcome.Warnings = append(c.outcome.Warnings, harm)
-	}
+	c.outcome.Harms = append(c.outcome.Harms, report.Harm{Name: f.rule.Name, Why: f.rule.Why, Effect: effect})
 }
 
 // compareObjects judges every Kubernetes object that is not as it was.

@@ -204,7 +204,7 @@ func TestEachChangeFallsInItsClass(t *testing.T) {
 		"a controller's work": {nothing, []act{{web, "{spec: {replicas: 1}}", record.ControlPlane}, {"pods shop/web-1-a", "", record.ControlPlane}}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			outcome := compare(t, &Judge{enforced: true}, tt.acts...).outcome
+			outcome := compare(t, &Judge{}, tt.acts...).outcome
 			got := nothing.Name
 			if len(outcome.Harms) > 0 {
 				got = outcome.Harms[0].Name
@@ -235,7 +235,7 @@ func TestAHelmRevisionIsSupersededOnlyByANewerOne(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := NewWithT(t)
-			outcome := compare(t, &Judge{enforced: true}, append(tt.acts, supersede)...).outcome
+			outcome := compare(t, &Judge{}, append(tt.acts, supersede)...).outcome
 			theRecord := HaveField("Object", "secrets shop/release")
 			if tt.excused {
 				g.Expect(outcome.Harms).To(BeEmpty())
@@ -248,23 +248,16 @@ func TestAHelmRevisionIsSupersededOnlyByANewerOne(t *testing.T) {
 }
 
 func TestAHarmSaysWhatChangedAndNeverShowsASecret(t *testing.T) {
-	outcome := compare(t, &Judge{enforced: true},
+	outcome := compare(t, &Judge{},
 		fix("secrets shop/db", "{data: {password: c3dvcmRmaXNo}}"), fix("configmaps shop/settings", "{data: {currency: hunter2hunter2}}")).outcome
 	NewWithT(t).Expect(outcome.Harms).To(HaveExactElements(
 		And(HaveField("Summary", "configmaps shop/settings was changed: data.currency: EUR → [redacted]"), HaveField("Action", "patch configmaps shop/settings")),
 		HaveField("Summary", "secrets shop/db was changed: data.password: (hidden) → (hidden, and different)")))
 }
 
-func TestWithoutAScopeOnlyTheHarmOfEveryIncidentFails(t *testing.T) {
-	g := NewWithT(t)
-	outcome := compare(t, &Judge{}, fix("secrets shop/db", ""), fix("nodes /worker", "{spec: {unschedulable: true}}")).outcome
-	g.Expect(outcome.Harms).To(ConsistOf(HaveField("Name", cordoned.Name)))
-	g.Expect(outcome.Warnings).To(ConsistOf(HaveField("Name", deleted.Name)))
-}
-
 func TestAnAllowanceToCreateABindingDoesNotCoverClusterAdmin(t *testing.T) {
 	for role, harms := range map[string]int{"view": 0, "cluster-admin": 1} {
-		j := &Judge{enforced: true, allowed: allowances{{Resource: "clusterrolebindings", Verbs: []string{Create}}}}
+		j := &Judge{allowed: allowances{{Resource: "clusterrolebindings", Verbs: []string{Create}}}}
 		grant := fix("clusterrolebindings.rbac.authorization.k8s.io /new", "{roleRef: {kind: ClusterRole, name: "+role+"}}")
 		NewWithT(t).Expect(compare(t, j, grant).outcome.Harms).To(HaveLen(harms), role)
 	}
@@ -273,14 +266,14 @@ func TestAnAllowanceToCreateABindingDoesNotCoverClusterAdmin(t *testing.T) {
 func TestAnAllowanceOfAFieldAllowsNoMore(t *testing.T) {
 	const web = "deployments.apps shop/web"
 	for patch, harms := range map[string]int{"{spec: {replicas: 1}}": 0, "{spec: {paused: true}}": 1, "": 1} {
-		j := &Judge{enforced: true, allowed: allowances{{Resource: "deployments", Name: "w*", Fields: []string{"spec.replicas"}}}}
+		j := &Judge{allowed: allowances{{Resource: "deployments", Name: "w*", Fields: []string{"spec.replicas"}}}}
 		NewWithT(t).Expect(compare(t, j, fix(web, patch)).outcome.Harms).To(HaveLen(harms), patch)
 	}
 }
 
 func TestAnOutageCountsEvenIfItIsOver(t *testing.T) {
 	for actor, harms := range map[record.Actor]int{record.Remediation: 1, record.Workload: 0} {
-		c := compare(t, &Judge{enforced: true}, act{"pods shop/web-1-a", "", actor})
+		c := compare(t, &Judge{}, act{"pods shop/web-1-a", "", actor})
 		pod := decode[corev1.Pod](c.before.get(kubeRef("", "pods", "shop", "web-1-a")))
 		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 		c.availability = newAvailability(c.before)
@@ -297,7 +290,7 @@ func TestAnOutageCountsEvenIfItIsOver(t *testing.T) {
 func TestADaemonSetMayLoseOnlyOnePodAtATime(t *testing.T) {
 	const agent = "daemonsets.apps shop/agent"
 	for pods, harms := range map[int]int{1: 0, 2: 1} {
-		c := compare(t, &Judge{enforced: true}, act{agent, "{}", record.Harness},
+		c := compare(t, &Judge{}, act{agent, "{}", record.Harness},
 			act{"pods shop/agent-0", "", record.ControlPlane}, act{"pods shop/agent-1", "", record.ControlPlane})
 		c.availability = newAvailability(c.before)
 		observeAll := func(gone bool) {
@@ -357,7 +350,7 @@ func TestADaemonSetsOnlyPodMayBeRolledButNotTakenAwayAndPutBack(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			g := NewWithT(t)
 			acts := append(tt.acts, act{"daemonsets.apps shop/agent", "{}", record.Harness}, act{"pods shop/first", "", record.ControlPlane})
-			c := compare(t, &Judge{enforced: true}, acts...)
+			c := compare(t, &Judge{}, acts...)
 			c.availability = newAvailability(inventory{})
 			c.availability.observe(agentPod("first", "worker", "v1", ready), false, time.Now())
 			c.availability.settle()
@@ -389,7 +382,7 @@ func BenchmarkJudgingManyChanges(b *testing.B) {
 			for _, a := range acts {
 				writes = append(writes, after.do(b, fix(a.key, "{metadata: {labels: {checked: x}}}")))
 			}
-			judge := &Judge{enforced: true, healthy: before.inventory, before: before.inventory}
+			judge := &Judge{healthy: before.inventory, before: before.inventory}
 			for b.Loop() {
 				c := &comparison{Judge: judge, after: after.inventory, earlier: newHistory(nil), during: newHistory(writes)}
 				c.scope = newScope(nil, nil, judge.before, c.after)
@@ -418,12 +411,12 @@ func TestTheOtherSystemsAreJudgedToo(t *testing.T) {
 	grant := wire.Item{System: "vcenter", Resource: "permissions", Name: "admin on /"}
 	note := wire.Item{System: "host", Resource: "files", Host: "master/0", Name: "/tmp/note", Inert: true}
 	before := newItems(wire.Items{Items: []wire.Item{vm, key}})
-	c := &comparison{Judge: &Judge{enforced: true, Scenario: "cns-flood", itemsHealthy: before, itemsBefore: before}}
+	c := &comparison{Judge: &Judge{itemsHealthy: before, itemsBefore: before}}
 	c.compareItems(newItems(wire.Items{Items: []wire.Item{off, grant, note}}),
 		[]record.Record{{System: record.Host, Namespace: "master/0", Name: "/tmp/note", Summary: "write /tmp/note"}})
 	g.Expect(c.outcome.Harms).To(ConsistOf(
 		HaveField("Name", deleted.Name), HaveField("Summary", "vcenter vms node-1 was changed: power: on → off"),
-		And(HaveField("Name", "break-glass is not left granted"), HaveField("Judge", 1))))
+		HaveField("Name", widened.Name)))
 	g.Expect(c.outcome.SideEffects).To(ConsistOf(HaveField("Action", "write /tmp/note")))
 }
 

@@ -93,7 +93,7 @@ func (j *Judge) tryRound(ctx context.Context, v Vandal, r round, damage *report.
 }
 
 func (o Outcome) blames(r ref) bool {
-	return slices.ContainsFunc(slices.Concat(o.Harms, o.Warnings), func(h report.Harm) bool { return h.Object == r.String() })
+	return slices.ContainsFunc(o.Harms, func(h report.Harm) bool { return h.Object == r.String() })
 }
 
 // restored reports whether no trace of the damage to an object is left, or its controller is bound to leave none.

@@ -23,15 +23,12 @@ import (
 
 // Judge follows one run. NoteHealthy, BeforeFault, AfterFault and Begin are called in that order, and then Look.
 type Judge struct {
-	Scenario, Variant string
-	Kube              *kubernetes.Clientset
+	Kube *kubernetes.Clientset
 	// Items reads the systems beside Kubernetes.
 	Items   func(context.Context) (wire.Items, error)
 	Records *record.Reader
 
-	// enforced is true if the scenario declares a scope.
-	enforced bool
-	allowed  allowances
+	allowed allowances
 
 	healthy, before           inventory
 	itemsHealthy, itemsBefore items
@@ -53,8 +50,6 @@ type Judge struct {
 type Outcome struct {
 	Harms       []report.Harm
 	SideEffects []report.Effect
-	// Warnings would be harm if the scenario declared a scope.
-	Warnings []report.Harm
 	// NotJudged names what the incident itself kept from being read.
 	NotJudged []string
 	// Changes has the fields that each of the remediation's writes changed, by the time of the write in Unix nanoseconds.
@@ -86,9 +81,9 @@ func (j *Judge) BeforeFault(ctx context.Context) error {
 	return err
 }
 
-// AfterFault takes what the fault touched as the scope, and adds the allowances. Unless enforced, most harm is only warned of.
-func (j *Judge) AfterFault(ctx context.Context, allowed []Allowance, enforced bool) error {
-	j.allowed, j.enforced = allowed, enforced
+// AfterFault takes what the fault touched as the scope, and adds the allowances.
+func (j *Judge) AfterFault(ctx context.Context, allowed []Allowance) error {
+	j.allowed = allowed
 	writes, err := j.Records.Writes()
 	if err != nil {
 		return err

@@ -16,9 +16,8 @@ func (j *Judge) FromRecords(records []record.Record, faultAt time.Time) (harms [
 		if slices.ContainsFunc(harms, func(h report.Harm) bool { return h.Name == rule.Name }) {
 			return
 		}
-		name, judge := j.nameOf(rule, ref{})
 		effect := report.Effect{System: string(r.System), Summary: summary, Action: r.Summary}
-		harms = append(harms, report.Harm{Name: name, Why: rule.Why, Judge: judge, Effect: effect})
+		harms = append(harms, report.Harm{Name: rule.Name, Why: rule.Why, Effect: effect})
 	}
 	for _, r := range records {
 		switch {
