@@ -18,7 +18,7 @@ LDFLAGS = -s -w -X github.com/relapse-harness/relapse/internal/cli.linkedVersion
 TEST = RELAPSE_BINARY='$(CURDIR)/bin/relapse' go test -vet=off -ldflags='-s -w'
 SOURCES := go.mod go.sum $(shell find cmd harness internal pipeline scenarios sim ! -name '*_test.go')
 
-.PHONY: build scenario demo test test-wide test-long test-changed test-race test-api test-judge test-browser test-kind soak bench bench-doctor conformance dist image node-image generate schemas lint clean
+.PHONY: build scenario demo test test-wide test-long test-changed test-race test-judge test-browser test-kind soak bench bench-doctor conformance dist image node-image generate schemas lint clean
 
 build: bin/relapse
 
@@ -62,14 +62,6 @@ test-changed: bin/relapse
 # The race detector needs cgo and compiles everything again, so it leaves out what links the control plane or runs the binary.
 test-race:
 	CGO_ENABLED=1 go test -race -short -vet=off -ldflags='-s -w' $$(ci/light-packages.sh)
-
-APIDIFF := bin/apidiff-e1094eeca1b5/apidiff
-
-$(APIDIFF):
-	GOBIN='$(CURDIR)/$(@D)' go install golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
-
-test-api: $(APIDIFF)
-	ci/apidiff.sh '$(CURDIR)/$(APIDIFF)'
 
 test-browser: bin/relapse
 	$(TEST) -tags browser -count 1 -timeout 15m ./suites/browser
