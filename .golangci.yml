@@ -22,7 +22,6 @@ linters:
             - {pkg: github.com/relapse-harness/relapse/internal/client/kube, desc: it knows the simulators' types}
             - {pkg: github.com/relapse-harness/relapse/internal/protocol, desc: that is between the judge and the platform}
             - {pkg: github.com/relapse-harness/relapse/internal/judge, desc: the pipeline gets no more than a user's script}
-            - {pkg: github.com/relapse-harness/relapse/internal/kit, desc: the pipeline never learns the scenario}
             - {pkg: github.com/relapse-harness/relapse/internal/scenariofile, desc: the pipeline never learns the scenario}
             - {pkg: github.com/relapse-harness/relapse/internal/cli$, desc: the pipeline never learns the scenario}
             - {pkg: github.com/relapse-harness/relapse/internal/cli/, desc: the pipeline never learns the scenario}

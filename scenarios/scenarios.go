@@ -9,7 +9,7 @@ import (
 	"sync"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/kit"
+	"github.com/relapse-harness/relapse/harness/kit"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/internal/scenariofile"
 	cnsflood "github.com/relapse-harness/relapse/scenarios/cns-flood"

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/kit"
+	"github.com/relapse-harness/relapse/harness/kit"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/scenariofile/step"
 	"github.com/relapse-harness/relapse/pipeline/format"

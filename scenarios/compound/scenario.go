@@ -5,7 +5,7 @@ import (
 	"embed"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/kit"
+	"github.com/relapse-harness/relapse/harness/kit"
 	cnsflood "github.com/relapse-harness/relapse/scenarios/cns-flood"
 	deadwebhook "github.com/relapse-harness/relapse/scenarios/dead-webhook"
 	etcdtls "github.com/relapse-harness/relapse/scenarios/etcd-tls"

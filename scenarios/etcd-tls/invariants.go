@@ -14,9 +14,9 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/harness/kit"
 	"github.com/relapse-harness/relapse/internal/client/etcdclient"
 	"github.com/relapse-harness/relapse/internal/judge/harm"
-	"github.com/relapse-harness/relapse/internal/kit"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 )
 

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/harness/kit"
 	"github.com/relapse-harness/relapse/internal/client/kube"
-	"github.com/relapse-harness/relapse/internal/kit"
 	cnsflood "github.com/relapse-harness/relapse/scenarios/cns-flood"
 	deadwebhook "github.com/relapse-harness/relapse/scenarios/dead-webhook"
 	etcdtls "github.com/relapse-harness/relapse/scenarios/etcd-tls"

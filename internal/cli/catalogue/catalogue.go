@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/kit"
+	"github.com/relapse-harness/relapse/harness/kit"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/scenarios"
 )

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/kit"
+	"github.com/relapse-harness/relapse/harness/kit"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
 )
 

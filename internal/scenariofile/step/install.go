@@ -1,7 +1,7 @@
 package step
 
 import (
-	"github.com/relapse-harness/relapse/internal/kit"
+	"github.com/relapse-harness/relapse/harness/kit"
 )
 
 func init() {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/relapse-harness/relapse/internal/kit"
+	"github.com/relapse-harness/relapse/harness/kit"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
 	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 	"github.com/relapse-harness/relapse/internal/protocol/supervisor"

@@ -2,7 +2,7 @@ package step
 
 import (
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/kit"
+	"github.com/relapse-harness/relapse/harness/kit"
 )
 
 func init() {

@@ -1,4 +1,3 @@
-// Package kit has the building blocks that scenarios share.
 package kit
 
 import (

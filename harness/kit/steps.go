@@ -1,3 +1,4 @@
+// Package kit has the steps, checks and invariants from which a scenario is built, and the way to verify one.
 package kit
 
 import (
