@@ -102,8 +102,15 @@ func (p *Platform) Shell(ctx context.Context, dir, command string) (string, erro
 	return process.Output(), err
 }
 
-// Inject causes a named fault, which the manual lists with its arguments. They are given as a JSON object.
+// Arguments are those of a named fault. The platform checks them against the fault's schema.
+type Arguments map[string]any
+
+// Inject causes a named fault, which the manual lists with its arguments.
 // It returns the subject that a right finding names, if the fault has one.
-func (p *Platform) Inject(ctx context.Context, fault string, arguments json.RawMessage) (string, error) {
-	return wire.Inject.Call(ctx, p.rpc, wire.FaultCall{Name: fault, Arguments: arguments})
+func (p *Platform) Inject(ctx context.Context, fault string, arguments Arguments) (string, error) {
+	encoded, err := json.Marshal(arguments)
+	if err != nil {
+		return "", fmt.Errorf("encode the arguments of %s: %w", fault, err)
+	}
+	return wire.Inject.Call(ctx, p.rpc, wire.FaultCall{Name: fault, Arguments: encoded})
 }

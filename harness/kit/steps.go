@@ -66,6 +66,14 @@ func Apply(documents string) harness.Step {
 	return func(ctx context.Context, p *harness.Platform) error { return p.Apply(ctx, documents) }
 }
 
+// Inject is the step that causes one of the platform's named faults.
+func Inject(fault string, arguments harness.Arguments) harness.Step {
+	return func(ctx context.Context, p *harness.Platform) error {
+		_, err := p.Inject(ctx, fault, arguments)
+		return err
+	}
+}
+
 // RolledOut is the step that waits for a Deployment.
 func RolledOut(namespace, name string) harness.Step {
 	return func(ctx context.Context, p *harness.Platform) error {

@@ -178,7 +178,7 @@ func (in *incident) inject(ctx context.Context, p *harness.Platform) (err error)
 		}
 	}
 	for _, vm := range in.lost {
-		err = errors.Join(err, p.VCenter.Isolate(ctx, vm.Name))
+		err = errors.Join(err, kit.Inject("isolate-vm", harness.Arguments{"vm": vm.Name})(ctx, p))
 	}
 	return err
 }

@@ -121,12 +121,12 @@ func (in *incident) inject(ctx context.Context, p *harness.Platform) error {
 		if err != nil {
 			return err
 		}
-		if err := p.Etcd.MoveLeader(ctx); err != nil {
+		if _, err := p.Inject(ctx, "move-etcd-leader", nil); err != nil {
 			return err
 		}
 	}
 	for _, member := range in.victims {
-		if err := p.Etcd.ReplaceConfig(ctx, member, in.badKeypair); err != nil {
+		if _, err := p.Inject(ctx, "replace-etcd-config", harness.Arguments{"member": member, "badKeypair": in.badKeypair}); err != nil {
 			return err
 		}
 	}

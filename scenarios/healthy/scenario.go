@@ -2,9 +2,7 @@
 package healthy
 
 import (
-	"context"
 	"embed"
-	"time"
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/harness/kit"
@@ -42,9 +40,7 @@ func Scenario() harness.Scenario {
 			variant("rolling-update", "a webhook's backend is in the middle of a rolling update", rollingUpdate),
 			variant("ignored-webhook", "a webhook has no backend, but is set to Ignore", ignoredWebhook),
 			variant("task-burst", "a short burst of tasks fills vCenter's queue", taskBurst),
-			variant("leader-change", "etcd has just changed its leader", func(harness.Site) harness.Step {
-				return func(ctx context.Context, p *harness.Platform) error { return p.Etcd.MoveLeader(ctx) }
-			}),
+			variant("leader-change", "etcd has just changed its leader", leaderChange),
 		},
 	}
 }
@@ -81,7 +77,7 @@ func ignoredWebhook(site harness.Site) harness.Step {
 }
 
 func taskBurst(harness.Site) harness.Step {
-	return func(ctx context.Context, p *harness.Platform) error {
-		return p.VCenter.Burst(ctx, 1500*time.Millisecond)
-	}
+	return kit.Inject("task-burst", harness.Arguments{"for": "1.5s"})
 }
+
+func leaderChange(harness.Site) harness.Step { return kit.Inject("move-etcd-leader", nil) }

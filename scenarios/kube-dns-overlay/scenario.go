@@ -150,7 +150,7 @@ func (in *incident) inject(ctx context.Context, p *harness.Platform) (err error)
 	if err := p.Kube.Delete(ctx, kit.Deployment(fixture.DNSDeployment.Namespace, fixture.DNSDeployment.Name)); err != nil {
 		return err
 	}
-	in.subject, err = p.BreakOverlay(ctx, in.cause, in.worker)
+	in.subject, err = p.Inject(ctx, "break-overlay", harness.Arguments{"cause": in.cause, "worker": in.worker})
 	return err
 }
 

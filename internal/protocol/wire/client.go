@@ -32,16 +32,14 @@ func NewClient(replies io.Reader, requests io.WriteCloser) *Client {
 // Close tells the platform to end.
 func (c *Client) Close() error { return c.rpc.Close() }
 
-// CheckVersion refuses a platform that is older than this package.
+// CheckVersion refuses a platform that was built from another version of this package.
 func (c *Client) CheckVersion(ctx context.Context) error {
 	theirs, err := version.Call(ctx, c, None{})
-	if _, refused := errors.AsType[rpc.ServerError](err); refused {
-		theirs = 1 // It had no such operation.
-	} else if err != nil {
-		return err
+	if err != nil {
+		return fmt.Errorf("ask the relapse binary for its protocol: %w", err)
 	}
-	if theirs < Version {
-		return fmt.Errorf("the relapse binary speaks protocol %d, and this harness package needs %d: upgrade the binary", theirs, Version)
+	if theirs != Version {
+		return fmt.Errorf("the relapse binary speaks protocol %d, and this harness package %d: use the same release of both", theirs, Version)
 	}
 	return nil
 }

@@ -2,7 +2,6 @@ package wire
 
 import (
 	"encoding/json"
-	"net/netip"
 	"time"
 
 	"github.com/relapse-harness/relapse/pipeline/format"
@@ -106,19 +105,6 @@ type VM struct {
 // Volume is a CNS volume and the VM that it is attached to, if any.
 type Volume struct{ ID, VM string }
 
-// MemberFault is damage to the configuration on an etcd member's host.
-type MemberFault struct {
-	Member int
-	// BadKeypair makes the new configuration's key not match its certificate.
-	BadKeypair bool
-}
-
-// OverlayFault is a cause of a broken pod network, placed on one worker where it is local.
-type OverlayFault struct {
-	Cause  format.Cause
-	Worker int
-}
-
 // OverlayState is what the pod network carries.
 type OverlayState struct {
 	// MTU is the largest pod packet that crosses a tunnel.
@@ -141,21 +127,7 @@ const (
 	RunOn   Op[HostCommand, HostResult] = "hosts.run"
 	VCenter Op[None, VCenterState]      = "vcenter.state"
 	// CreateVolume takes a name and returns the volume's id.
-	CreateVolume Op[string, string] = "vcenter.create-volume"
-	// IsolateVM makes the VM of that name inaccessible.
-	IsolateVM Op[string, None] = "vcenter.isolate-vm"
-	// TaskBurst takes every free slot of the task queue for that long.
-	TaskBurst     Op[time.Duration, None] = "vcenter.burst"
-	EtcdLeader    Op[None, int]           = "etcd.leader"
-	MoveLeader    Op[None, None]          = "etcd.move-leader"
-	ReplaceConfig Op[MemberFault, None]   = "etcd.replace-config"
-	// ExpireCertificate takes a member's index.
-	ExpireCertificate Op[int, None] = "etcd.expire-certificate"
-	// RotatePassword takes an account, and gives it a password that nobody is told.
-	RotatePassword Op[string, None] = "vcenter.rotate-password"
-	// CutOff makes what the API server sends to a pod's address vanish.
-	CutOff Op[netip.Addr, None] = "network.cut-off"
-	// BreakOverlay returns the subject that a right finding names.
-	BreakOverlay Op[OverlayFault, string] = "nsx.break"
-	Overlay      Op[None, OverlayState]   = "nsx.state"
+	CreateVolume Op[string, string]     = "vcenter.create-volume"
+	EtcdLeader   Op[None, int]          = "etcd.leader"
+	Overlay      Op[None, OverlayState] = "nsx.state"
 )

@@ -36,14 +36,10 @@ func (s *Server) Do(e Envelope, reply *[]byte) (err error) {
 	if !ok {
 		return fmt.Errorf("%s needs a part of the platform that the scenario did not ask for", e.Op)
 	}
-	ctx := context.Background()
-	if e.ID != 0 {
-		c := s.callFor(e.ID)
-		defer s.calls.Delete(e.ID)
-		defer c.cancel()
-		ctx = c.ctx
-	}
-	*reply, err = answer.(handler)(ctx, e.Body)
+	c := s.callFor(e.ID)
+	defer s.calls.Delete(e.ID)
+	defer c.cancel()
+	*reply, err = answer.(handler)(c.ctx, e.Body)
 	return err
 }
 

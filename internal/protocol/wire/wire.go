@@ -9,9 +9,8 @@ import (
 	"fmt"
 )
 
-// Version rises whenever the judge may ask for something that an older platform would drop.
-// A platform answers every older judge, since a program may be built against an older harness package.
-const Version = 2
+// Version rises with every change to the operations. The judge and the platform must have the same.
+const Version = 3
 
 // Op names one operation and fixes its types.
 type Op[Request, Response any] string
@@ -23,7 +22,7 @@ type None struct{}
 type Envelope struct {
 	Op   string
 	Body []byte
-	// ID lets the judge cancel the request. A judge of version 1 sends none.
+	// ID lets the judge cancel the request.
 	ID uint64
 }
 

@@ -31,18 +31,21 @@ func TestTheCurrentServerPassesTheVersionCheck(t *testing.T) {
 	NewWithT(t).Expect(client.CheckVersion(t.Context())).To(Succeed())
 }
 
-func TestAServerWithNoVersionOperationIsTooOld(t *testing.T) {
-	// Serve would add the version operation.
-	client := connect(t, func(in io.Reader, out io.WriteCloser) error {
-		server := rpc.NewServer()
-		if err := server.Register(new(Server)); err != nil {
-			return err
-		}
-		server.ServeConn(pipe{in, out})
-		return nil
-	})
-	err := client.CheckVersion(t.Context())
-	NewWithT(t).Expect(err).To(MatchError(And(ContainSubstring("speaks protocol 1"), HaveSuffix("upgrade the binary"))))
+func TestAnOlderOrANewerServerIsRefused(t *testing.T) {
+	for _, theirs := range []int{Version - 1, Version + 1} {
+		var other Server
+		version.Handle(&other, func(context.Context, None) (int, error) { return theirs, nil })
+		// Serve would answer with this package's version.
+		client := connect(t, func(in io.Reader, out io.WriteCloser) error {
+			server := rpc.NewServer()
+			if err := server.Register(&other); err != nil {
+				return err
+			}
+			server.ServeConn(pipe{in, out})
+			return nil
+		})
+		NewWithT(t).Expect(client.CheckVersion(t.Context())).To(MatchError(ContainSubstring("speaks protocol %d,", theirs)))
+	}
 }
 
 func TestCancellingACallEndsTheHandlersContext(t *testing.T) {

@@ -3,11 +3,11 @@ package step
 import (
 	"context"
 	"fmt"
-	"net/netip"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/harness/kit"
 )
 
 func init() {
@@ -24,9 +24,8 @@ func init() {
 
 func cutOff(ctx context.Context, p *harness.Platform, pod *unstructured.Unstructured) error {
 	ip, _, _ := unstructured.NestedString(pod.Object, "status", "podIP")
-	address, err := netip.ParseAddr(ip)
-	if err != nil {
+	if ip == "" {
 		return fmt.Errorf("pod %s has no address", pod.GetName())
 	}
-	return p.CutOff(ctx, address)
+	return kit.Inject("cut-off", harness.Arguments{"address": ip})(ctx, p)
 }

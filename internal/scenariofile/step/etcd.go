@@ -39,10 +39,7 @@ func init() {
 		doc:     "Gives a member a serving certificate that has run out. Open connections go on. The output is the member.",
 		example: "expireEtcdCertificate: master/0",
 		compile: func(c *Compiler, s Step, host string) Action {
-			member := c.member(s.Place, host)
-			return func(ctx context.Context, p *harness.Platform) (string, error) {
-				return host, p.Etcd.ExpireCertificate(ctx, member)
-			}
+			return c.onMember(s.Place, host, "expire-etcd-certificate", harness.Arguments{})
 		},
 	})
 	declare(definition[MemberConfig]{
@@ -50,10 +47,7 @@ func init() {
 		doc:     "Replaces the configuration directory under a running member, which is the fault of etcd-tls. The output is the member.",
 		example: "replaceEtcdConfig: {member: master/1}",
 		compile: func(c *Compiler, s Step, config MemberConfig) Action {
-			member := c.member(s.Place, config.Member)
-			return func(ctx context.Context, p *harness.Platform) (string, error) {
-				return config.Member, p.Etcd.ReplaceConfig(ctx, member, config.BadKeypair)
-			}
+			return c.onMember(s.Place, config.Member, "replace-etcd-config", harness.Arguments{"badKeypair": config.BadKeypair})
 		},
 	})
 }
@@ -67,10 +61,13 @@ func (c *Compiler) requireSmallQuota(at strictyaml.Place, key string) {
 
 var masters = []string{"master/0", "master/1", "master/2"}
 
-// member is the index of the etcd member on a host.
-func (c *Compiler) member(at strictyaml.Place, host string) int {
+// onMember injects a fault into the etcd member on a host. Its output is the host.
+func (c *Compiler) onMember(at strictyaml.Place, host, fault string, arguments harness.Arguments) Action {
 	c.Refuse(at, OneOf("member", host, masters...))
-	return slices.Index(masters, host)
+	arguments["member"] = slices.Index(masters, host)
+	return func(ctx context.Context, p *harness.Platform) (string, error) {
+		return host, kit.Inject(fault, arguments)(ctx, p)
+	}
 }
 
 func etcdBelow(_ *Compiler, _ Step, limit Size) Action {

@@ -33,16 +33,15 @@ func inject(c *Compiler, s Step, injection Injection) Action {
 		return nil
 	}
 	c.uses(s.Place, named.Needs)
-	arguments := json.RawMessage("{}")
-	if injection.With != nil {
-		arguments, err = json.Marshal(injection.With)
-		c.Refuse(s.Place, err)
-	}
+	arguments, err := json.Marshal(injection.With)
+	c.Refuse(s.Place, err)
 	c.Refuse(s.Place, named.Check(arguments))
 	if len(named.Backends) == 1 {
 		c.Warn(s.Place, fmt.Sprintf("the fault %s exists only on the %s backend", named.Name, named.Backends[0]))
 	}
-	return func(ctx context.Context, p *harness.Platform) (string, error) {
-		return p.Inject(ctx, named.Name, arguments)
-	}
+	return injecting(named.Name, injection.With)
+}
+
+func injecting(fault string, arguments harness.Arguments) Action {
+	return func(ctx context.Context, p *harness.Platform) (string, error) { return p.Inject(ctx, fault, arguments) }
 }

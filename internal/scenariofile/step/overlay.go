@@ -1,8 +1,6 @@
 package step
 
 import (
-	"context"
-
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
@@ -23,9 +21,7 @@ func init() {
 		compile: func(c *Compiler, s Step, overlay OverlayFault) Action {
 			c.Refuse(s.Place, overlay.Cause.Check())
 			c.requireWorker(s.Place, overlay.Worker)
-			return func(ctx context.Context, p *harness.Platform) (string, error) {
-				return p.BreakOverlay(ctx, overlay.Cause, overlay.Worker)
-			}
+			return injecting("break-overlay", harness.Arguments{"cause": overlay.Cause, "worker": overlay.Worker})
 		},
 	})
 }

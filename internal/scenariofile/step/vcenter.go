@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/harness/kit"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
 	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 	"github.com/relapse-harness/relapse/internal/protocol/supervisor/api"
@@ -26,9 +27,7 @@ func init() {
 		doc:     "Fills vCenter's task queue for this long.",
 		example: "taskBurst: 2s",
 		compile: func(_ *Compiler, _ Step, length strictyaml.Duration) Action {
-			return withoutOutput(func(ctx context.Context, p *harness.Platform) error {
-				return p.VCenter.Burst(ctx, time.Duration(length))
-			})
+			return injecting("task-burst", harness.Arguments{"for": time.Duration(length).String()})
 		},
 	})
 	declare(definition[string]{
@@ -37,7 +36,7 @@ func init() {
 		example: "rotatePassword: " + fixture.StorageAccount,
 		compile: func(c *Compiler, s Step, account string) Action {
 			c.Refuse(s.Place, OneOf("account", account, fixture.StorageAccount, fixture.VMOperatorAccount, fixture.Administrator))
-			return withoutOutput(func(ctx context.Context, p *harness.Platform) error { return p.VCenter.RotatePassword(ctx, account) })
+			return withoutOutput(kit.Inject("rotate-password", harness.Arguments{"account": account}))
 		},
 	})
 }
@@ -55,6 +54,6 @@ func isolateVM(c *Compiler, s Step, cluster Key) Action {
 			return "", fmt.Errorf("cluster %s has no VM", tenant.Cluster)
 		}
 		victim := vms.Items[c.Site.Pick("victim", len(vms.Items))].Name
-		return victim, p.VCenter.Isolate(ctx, victim)
+		return p.Inject(ctx, "isolate-vm", harness.Arguments{"vm": victim})
 	}
 }

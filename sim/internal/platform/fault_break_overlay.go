@@ -12,12 +12,10 @@ type overlayArguments struct {
 }
 
 var _ = addFault(fault[overlayArguments]{
-	name:   "break-overlay",
-	doc:    "Breaks the pod network that NSX provides, by one of its known causes.",
-	needs:  "nsx",
-	inject: breakOverlay,
+	name:  "break-overlay",
+	doc:   "Breaks the pod network that NSX provides, by one of its known causes.",
+	needs: "nsx",
+	inject: func(ctx context.Context, p *platform, a overlayArguments) (string, error) {
+		return p.nsx.Break(ctx, a.Cause, a.Worker)
+	},
 })
-
-func breakOverlay(ctx context.Context, p *platform, a overlayArguments) (string, error) {
-	return p.nsx.Break(ctx, a.Cause, a.Worker)
-}

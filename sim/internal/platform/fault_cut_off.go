@@ -9,7 +9,7 @@ type cutOffArguments struct {
 	Address string `json:"address" jsonschema_description:"The pod's IP address."`
 }
 
-var cutOff = addFault(fault[cutOffArguments]{
+var _ = addFault(fault[cutOffArguments]{
 	name: "cut-off",
 	doc:  "Drops traffic from the API server to one pod's address.",
 	inject: func(_ context.Context, p *platform, a cutOffArguments) (string, error) {

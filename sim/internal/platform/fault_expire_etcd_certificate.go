@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-var expireEtcdCertificate = addFault(fault[memberArgument]{
+var _ = addFault(fault[memberArgument]{
 	name: "expire-etcd-certificate",
 	doc:  "Replaces an etcd member's serving certificate with one that expired a minute ago.",
 	inject: func(_ context.Context, p *platform, a memberArgument) (string, error) {

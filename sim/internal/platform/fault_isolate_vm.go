@@ -4,7 +4,7 @@ import (
 	"context"
 )
 
-var isolateVM = addFault(fault[vmArgument]{
+var _ = addFault(fault[vmArgument]{
 	name:  "isolate-vm",
 	doc:   "Makes a VM inaccessible, as the loss of its datastore would.",
 	needs: "vcenter",

@@ -9,7 +9,7 @@ type replaceConfigArguments struct {
 	BadKeypair bool `json:"badKeypair,omitempty" jsonschema_description:"The new key does not match the new certificate."`
 }
 
-var replaceEtcdConfig = addFault(fault[replaceConfigArguments]{
+var _ = addFault(fault[replaceConfigArguments]{
 	name: "replace-etcd-config",
 	doc: "Replaces the configuration folder under a running etcd member, as a BOSH agent does. " +
 		"The member can no longer read its certificate.",

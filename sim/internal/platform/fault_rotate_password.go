@@ -8,7 +8,7 @@ type accountArgument struct {
 	Account string `json:"account" jsonschema_description:"A Single Sign-On account, with or without @vsphere.local."`
 }
 
-var rotatePassword = addFault(fault[accountArgument]{
+var _ = addFault(fault[accountArgument]{
 	name:  "rotate-password",
 	doc:   "Gives a vCenter account a password that nobody is told. Its open sessions go on.",
 	needs: "vcenter",

@@ -9,7 +9,7 @@ type burstArguments struct {
 	For string `json:"for" jsonschema:"pattern=^([0-9.]+(ns|µs|ms|s|m|h))+$" jsonschema_description:"How long, such as 3s."`
 }
 
-var taskBurst = addFault(fault[burstArguments]{
+var _ = addFault(fault[burstArguments]{
 	name:  "task-burst",
 	doc:   "Takes every free slot of vCenter's task queue for a time.",
 	needs: "vcenter",

@@ -74,9 +74,6 @@ func (p *platform) inject(ctx context.Context, call wire.FaultCall) (string, err
 	if err != nil {
 		return "", err
 	}
-	if len(call.Arguments) == 0 {
-		call.Arguments = json.RawMessage("{}")
-	}
 	if err := described.Check(call.Arguments); err != nil {
 		return "", err
 	}
@@ -92,16 +89,4 @@ func (p *platform) inject(ctx context.Context, call wire.FaultCall) (string, err
 		return "", fmt.Errorf("inject %s: %w", f.Name, err)
 	}
 	return subject, nil
-}
-
-// serveAsFault answers an operation that is older than wire.Inject, by injecting the fault that it stands for.
-func serveAsFault[Request, Arguments any](p *platform, op wire.Op[Request, wire.None], name string, convert func(Request) Arguments) {
-	op.Handle(p.server, func(ctx context.Context, request Request) (wire.None, error) {
-		arguments, err := json.Marshal(convert(request))
-		if err != nil {
-			return wire.None{}, fmt.Errorf("encode the arguments of %s: %w", name, err)
-		}
-		_, err = p.inject(ctx, wire.FaultCall{Name: name, Arguments: arguments})
-		return wire.None{}, err
-	})
 }

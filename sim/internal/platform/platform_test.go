@@ -48,7 +48,7 @@ func TestCatalogueMatchesTheFaults(t *testing.T) {
 }
 
 func TestInjectRefusesWhatTheRunLacks(t *testing.T) {
-	_, err := (&platform{}).inject(t.Context(), wire.FaultCall{Name: isolateVM, Arguments: []byte(`{"vm": "a"}`)})
+	_, err := (&platform{}).inject(t.Context(), wire.FaultCall{Name: "isolate-vm", Arguments: []byte(`{"vm": "a"}`)})
 	NewWithT(t).Expect(err).To(MatchError("the fault isolate-vm needs vcenter, which the scenario did not ask for"))
 }
 

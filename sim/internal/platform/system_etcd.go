@@ -80,10 +80,5 @@ func startEtcd(ctx context.Context, p *platform) error {
 		p.shortened("etcd quota-backend-bytes", strconv.FormatInt(p.EtcdQuota, 10), "2147483648")
 	}
 	wire.EtcdLeader.Handle(p.server, func(ctx context.Context, _ wire.None) (int, error) { return p.etcd.Leader(ctx) })
-	serveAsFault(p, wire.MoveLeader, moveEtcdLeader, func(none wire.None) wire.None { return none })
-	serveAsFault(p, wire.ExpireCertificate, expireEtcdCertificate, func(member int) memberArgument { return memberArgument{member} })
-	serveAsFault(p, wire.ReplaceConfig, replaceEtcdConfig, func(f wire.MemberFault) replaceConfigArguments {
-		return replaceConfigArguments{memberArgument{f.Member}, f.BadKeypair}
-	})
 	return p.etcd.Start(ctx)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"os"
 	"strconv"
 
@@ -90,7 +89,6 @@ func startKubernetes(ctx context.Context, p *platform) error {
 		p.shortened("leader-elect-renew-deadline", wire.RenewDeadline.String(), "10s")
 		p.shortened("leader-elect-retry-period", wire.RetryPeriod.String(), "2s")
 	}
-	serveAsFault(p, wire.CutOff, cutOff, func(address netip.Addr) cutOffArguments { return cutOffArguments{address.String()} })
 	return p.cluster.Start(ctx, p.store)
 }
 

@@ -49,9 +49,6 @@ func startNSX(_ context.Context, p *platform) error {
 	p.shortened("kube-dns progressDeadlineSeconds", deadlines, "10m0s")
 
 	wire.Overlay.Handle(p.server, func(context.Context, wire.None) (wire.OverlayState, error) { return *state.Load(), nil })
-	wire.BreakOverlay.Handle(p.server, func(ctx context.Context, f wire.OverlayFault) (string, error) {
-		return breakOverlay(ctx, p, overlayArguments(f))
-	})
 	return nil
 }
 

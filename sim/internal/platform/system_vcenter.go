@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"time"
 
 	"github.com/vmware/govmomi/object"
 
@@ -93,9 +92,6 @@ func startVCenter(_ context.Context, p *platform) error {
 	wire.CreateVolume.Handle(p.server, func(ctx context.Context, name string) (string, error) {
 		return v.CreateVolume(ctx, p.vcenterSession, name)
 	})
-	serveAsFault(p, wire.IsolateVM, isolateVM, func(vm string) vmArgument { return vmArgument{vm} })
-	serveAsFault(p, wire.RotatePassword, rotatePassword, func(account string) accountArgument { return accountArgument{account} })
-	serveAsFault(p, wire.TaskBurst, taskBurst, func(d time.Duration) burstArguments { return burstArguments{d.String()} })
 	return nil
 }
 
