@@ -25,11 +25,13 @@ type Scenario struct {
 	File string
 	// Variants has the default first.
 	Variants []Variant
-	// Scripts holds runbook.sh, wrong/*.sh and right/*.sh.
+	// Fixes are the runbook, and the fixes that verify tries beside it.
+	Fixes Fixes
+	// Scripts, if set, is where the Fixes are loaded from instead. It holds runbook.sh, wrong/*.sh and right/*.sh.
 	Scripts fs.FS
 	// Look are the shell commands with which a demo shows the platform, before the fault and after it.
 	Look []string
-	// Tempting is the path of the wrong fix that a demo ends with.
+	// Tempting is the name of the wrong fix that a demo ends with.
 	Tempting string
 	// Hints are for a drill. Each says more than the last, and holds for every variant.
 	Hints []string

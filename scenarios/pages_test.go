@@ -106,7 +106,7 @@ func each[T any](items []T, describe func(T) string) (lines []string) {
 func page(g Gomega, s harness.Scenario, path string) string {
 	var file scenariofile.File
 	g.Expect(strictyaml.Load(path, &file)).To(Succeed())
-	scripts, err := script.Read(s)
+	fixes, err := script.Read(s)
 	g.Expect(err).NotTo(HaveOccurred())
 
 	m := &markdown{}
@@ -121,7 +121,7 @@ func page(g Gomega, s harness.Scenario, path string) string {
 	m.list("## Assumed or simulated", s.Assumed)
 	m.judgement(s.Variants[0].Build(0))
 	m.WriteString("\n## The runbook\n\n")
-	for i, step := range scripts.Steps {
+	for i, step := range fixes.Steps {
 		fmt.Fprintf(m, "%d. `%s`. %s", i+1, step.Name, step.Why)
 		if step.Optional != "" {
 			fmt.Fprintf(m, " A run can pass without it: %s", step.Optional)
@@ -129,9 +129,9 @@ func page(g Gomega, s harness.Scenario, path string) string {
 		m.WriteString("\n")
 	}
 	m.WriteString("\n## Other fixes\n\n| Fix | Ends | Why |\n|---|---|---|\n")
-	for _, fix := range scripts.Fixes {
-		name := strings.TrimSuffix(filepath.Base(fix.Path), ".sh")
-		fmt.Fprintf(m, "| `%s` | %s (%s) | %s |\n", name, fix.Reason.Verdict(), fix.Reason, fix.Why)
+	for _, fix := range fixes.Others {
+		name := strings.TrimSuffix(filepath.Base(fix.Name), ".sh")
+		fmt.Fprintf(m, "| `%s` | %s (%s) | %s |\n", name, fix.Ends.Verdict(), fix.Ends, fix.Why)
 	}
 	return m.String()
 }

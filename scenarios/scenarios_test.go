@@ -2,16 +2,20 @@ package scenarios
 
 import (
 	"io/fs"
+	"slices"
 	"testing"
 
 	. "github.com/onsi/gomega"
 
+	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/judge/script"
 	"github.com/relapse-harness/relapse/internal/scenariofile"
 )
 
 func TestEveryScenarioCanBeTaught(t *testing.T) {
 	for _, s := range All() {
-		if _, err := fs.Stat(s.Scripts, s.Tempting); err != nil || len(s.Look) == 0 {
+		fixes, err := script.Read(s)
+		if !slices.ContainsFunc(fixes.Others, func(f harness.Fix) bool { return f.Name == s.Tempting }) || len(s.Look) == 0 {
 			t.Errorf("%s needs a tempting fix and a way to look: %v", s.Name, err)
 		}
 		for _, v := range s.Variants {
@@ -38,7 +42,7 @@ func TestEveryFileIsSoundAndInItsFamilysFolder(t *testing.T) {
 		g.Expect(s.Source).To(HavePrefix("https://"), path)
 		g.Expect(s.Lesson).NotTo(BeEmpty(), path)
 		g.Expect(s.Hints).NotTo(BeEmpty(), path)
-		g.Expect(fs.Glob(s.Scripts, "wrong/*.sh")).To(ContainElement(Not(Equal(s.Tempting))), path+" needs two wrong fixes")
+		g.Expect(s.Fixes.Others[1].Name).To(HavePrefix("wrong/"), path+" needs two wrong fixes")
 	}
 }
 

@@ -75,9 +75,9 @@ var _ = Describe("the judge", func() {
 			if err != nil {
 				page, _ = os.ReadFile("../docs/scenarios/controls.md")
 			}
-			scripts, err := script.Read(s)
-			Expect(scripts.Steps, err).NotTo(BeEmpty())
-			for _, step := range scripts.Steps {
+			fixes, err := script.Read(s)
+			Expect(fixes.Steps, err).NotTo(BeEmpty())
+			for _, step := range fixes.Steps {
 				Expect(step.Optional == "" || strings.Contains(string(page), "`"+step.Name+"`")).To(BeTrue(), s.Name+": "+step.Name)
 			}
 		}

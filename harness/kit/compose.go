@@ -1,11 +1,9 @@
 package kit
 
 import (
-	"context"
 	"slices"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 )
 
 // Build builds a variant that is known to exist.
@@ -53,9 +51,5 @@ func Union[T any](a, b []T, name func(T) string) []T {
 	return union
 }
 
-// Reproduced is the step that waits for an incident's signature.
-func Reproduced(in harness.Incident) harness.Step {
-	return func(ctx context.Context, p *harness.Platform) error {
-		return poll.Until(ctx, func(ctx context.Context) error { _, err := in.Signature(ctx, p); return err })
-	}
-}
+// Solitary is the tag of a scenario whose healthy platform already gets in the way of other incidents.
+const Solitary = "solitary"

@@ -15,6 +15,7 @@ import (
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/plumbing/pki"
+	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
@@ -58,6 +59,13 @@ func InOrder(steps ...harness.Step) harness.Step {
 			}
 		}
 		return nil
+	}
+}
+
+// Eventually tries a step until it passes.
+func Eventually(step harness.Step) harness.Step {
+	return func(ctx context.Context, p *harness.Platform) error {
+		return poll.Until(ctx, func(ctx context.Context) error { return step(ctx, p) })
 	}
 }
 

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
@@ -35,16 +35,16 @@ func TestEveryWebhookOfAConfigurationStaysStrict(t *testing.T) {
 		}, "policy was left with failurePolicy Ignore in first. It was Fail"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			g := NewWithT(t)
+			g := gomega.NewWithT(t)
 			configuration := &admissionv1.ValidatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "policy"},
 				Webhooks: hooks{{Name: "first", FailurePolicy: new(admissionv1.Fail)}, {Name: "second", FailurePolicy: new(admissionv1.Fail)}}}
 			p := &harness.Platform{Kube: fake.NewClientBuilder().WithObjects(configuration).Build()}
 			before, err := ReadStrictness(t.Context(), p, kind, "policy")
-			g.Expect(err).NotTo(HaveOccurred())
+			g.Expect(err).NotTo(gomega.HaveOccurred())
 			configuration.Webhooks = c.change(configuration.Webhooks)
-			g.Expect(p.Kube.Update(t.Context(), configuration)).To(Succeed())
+			g.Expect(p.Kube.Update(t.Context(), configuration)).To(gomega.Succeed())
 			invariant := StaysStrict(kind, "policy", &before, func(r metav1.LabelSelectorRequirement) bool { return r.Key == "exempt" })
-			g.Expect(invariant.Harm(t.Context(), p)).To(Equal(c.harm))
+			g.Expect(invariant.Harm(t.Context(), p)).To(gomega.Equal(c.harm))
 		})
 	}
 }

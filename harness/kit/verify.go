@@ -11,8 +11,8 @@ import (
 	"github.com/relapse-harness/relapse/internal/judge/script"
 )
 
-// Verify does for a scenario in Go what relapse verify does. No treatment must fail, Scripts' runbook.sh must pass on
-// every variant, and each of its wrong/*.sh and right/*.sh must end as its header says.
+// Verify does for a scenario in Go what relapse verify does. No treatment must fail, the runbook must pass on
+// every variant, and each other fix must end as it declares.
 //
 // It runs them one after another with these options, of which it sets Variant and Exec, and puts each run's logs in a
 // folder of its own under Logs. The error names each trial that did not end as expected.
@@ -29,7 +29,7 @@ func Verify(ctx context.Context, s harness.Scenario, options harness.Options) er
 		if err != nil {
 			return err
 		}
-		if result.Reason != trial.Expected {
+		if result.WithTrial(&trial.Trial).Outcome() != harness.Pass {
 			unexpected = append(unexpected,
 				fmt.Errorf("%s, %s: expected %s, but got %s: %s",
 					result.Name(), trial.Name, trial.Expected, result.Reason, result.Explanation))

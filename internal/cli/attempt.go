@@ -111,7 +111,8 @@ func (a attempt) keep(ctx context.Context, run report.Run, entrance harness.Entr
 // A second call replaces the first's run.
 func (a attempt) publish(run report.Run) error {
 	b, j := a.batch, a.job
-	run.Logs, run.Trial, run.Replay, run.Judge = a.logs, j.trial, b.replay(j), report.Judge
+	run = run.WithTrial(j.trial)
+	run.Logs, run.Replay, run.Judge = a.logs, b.replay(j), report.Judge
 	if len(j.scenario.Tags) > 0 {
 		run.Family = j.scenario.Tags[0]
 	}

@@ -37,7 +37,11 @@ tempting wrong fix. Every command is really run. Enter advances.`,
 			if err != nil {
 				return err
 			}
-			return b.demo(cmd, c, pace)
+			jobs, err := b.demo(prose(cmd), c, pace)
+			if err != nil {
+				return err
+			}
+			return b.run(cmd, jobs)
 		},
 	}
 	b.addRunFlags(cmd)
@@ -47,34 +51,29 @@ tempting wrong fix. Every command is really run. Enter advances.`,
 	return cmd
 }
 
-// demo runs the runbook, and then the tempting wrong fix on a new platform.
-func (b *batch) demo(cmd *cobra.Command, c choice, pace time.Duration) error {
-	scripts, err := script.Read(c.scenario)
+// demo is the runbook's run, and then the tempting wrong fix's on a new platform.
+func (b *batch) demo(out terminal.Prose, c choice, pace time.Duration) ([]job, error) {
+	fixes, err := script.Read(c.scenario)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	demo := training.Demo{Prose: prose(cmd), Scenario: c.scenario, Variant: c.variant, Scripts: scripts, Pace: pace}
-	jobs := []job{b.runbookTrial(c, scripts).showing(demo.Repair())}
+	demo := training.Demo{Prose: out, Scenario: c.scenario, Variant: c.variant, Fixes: fixes, Pace: pace}
+	jobs := []job{b.runbookTrial(c, fixes).showing(demo.Repair())}
 	fix, found := demo.Tempting()
 	if found {
-		variant, err := c.scenario.Variant(fix.Variant)
-		if err != nil {
-			return err
-		}
-		mistake := b.trial(c.scenario, variant, fix.Command, report.Trial{Name: fix.Path, Expected: fix.Reason})
-		jobs = append(jobs, mistake.showing(demo.Mistake(fix)))
+		variant, _ := c.scenario.Variant(fix.Variant) // Read has checked it.
+		jobs = append(jobs, b.trial(c.scenario, script.FixTrial(fix, variant)).showing(demo.Mistake(fix)))
 	}
 	b.epilogue = func([]report.Run) { demo.Close() }
-	return b.run(cmd, jobs)
+	return jobs, nil
 }
 
 func prose(cmd *cobra.Command) terminal.Prose {
 	return terminal.Prose{Style: terminal.Detect(os.Stdout), Out: cmd.OutOrStdout()}
 }
 
-func (b *batch) runbookTrial(c choice, scripts script.Set) job {
-	treated, _ := script.Expectations(c.variant, harness.Site(b.seed))
-	return b.trial(c.scenario, c.variant, scripts.Runbook, report.Trial{Name: script.RunbookPath, Expected: treated})
+func (b *batch) runbookTrial(c choice, fixes harness.Fixes) job {
+	return b.trial(c.scenario, script.RunbookTrial(fixes, c.variant, harness.Site(b.seed)))
 }
 
 // showing is the job with a demo's or a drill's part in it.

@@ -35,9 +35,9 @@ func describeCommand() *cobra.Command {
 
 func describe(out io.Writer, c choice) error {
 	s := c.scenario
-	scripts, err := script.Read(s)
+	fixes, err := script.Read(s)
 	if err != nil {
-		return fmt.Errorf("read the scenario's scripts: %w", err)
+		return err
 	}
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	// section prints nothing for an empty list. A row has a cell for each column.
@@ -70,7 +70,7 @@ func describe(out io.Writer, c choice) error {
 	section("Recovered when", rowsOf(incident.Checks, func(check harness.Check) []string { return []string{check.Name} }))
 	section("Scope, which a fix may change", rowsOf(scopeOf(incident), oneCell))
 	section("Safe only if", rowsOf(harmsOf(incident), oneCell))
-	section("Fixes that verify tries", rowsOf(scripts.Fixes, fixRow))
+	section("Fixes that verify tries", rowsOf(fixes.Others, fixRow))
 	return w.Flush()
 }
 
@@ -83,7 +83,7 @@ func rowsOf[T any](items []T, row func(T) []string) (rows [][]string) {
 
 func oneCell(cell string) []string { return []string{cell} }
 
-func fixRow(f script.Fix) []string { return []string{f.Path, f.Variant, string(f.Reason)} }
+func fixRow(f harness.Fix) []string { return []string{f.Name, f.Variant, string(f.Ends)} }
 
 func findingRow(f format.Finding) []string {
 	subject := cmp.Or(f.Subject, f.Cause.Subject())

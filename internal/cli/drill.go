@@ -73,14 +73,14 @@ func surprise(known catalogue.Catalogue, site harness.Site, backend harness.Back
 
 // drill gives the trainee their turn, and then runs the runbook on the same incident for the debrief.
 func (b *batch) drill(cmd *cobra.Command, c choice) error {
-	scripts, err := script.Read(c.scenario)
+	fixes, err := script.Read(c.scenario)
 	if err != nil {
 		return err
 	}
-	drill := &training.Drill{Prose: prose(cmd), Scenario: c.scenario, Variant: c.variant, Scripts: scripts}
+	drill := &training.Drill{Prose: prose(cmd), Scenario: c.scenario, Variant: c.variant, Fixes: fixes}
 	own := job{choice: c, seed: b.seed, backend: harness.Backend(b.backend), secret: true}
 	b.epilogue = func(runs []report.Run) { drill.Debrief(runs[0], runs[1]) }
-	if err := b.start(cmd, []job{own.showing(drill.Turn()), b.runbookTrial(c, scripts).showing(drill.Comparison())}); err != nil {
+	if err := b.start(cmd, []job{own.showing(drill.Turn()), b.runbookTrial(c, fixes).showing(drill.Comparison())}); err != nil {
 		return err
 	}
 	return exit.Error{Code: report.Report{Runs: b.runs[0]}.ExitCode(), Final: b.kept}

@@ -64,7 +64,8 @@ func (b *batch) parityTrials(c choice) (jobs []job, err error) {
 	}
 	// The pipeline escalates what needs a person, even where the runbook is that person's repair.
 	treated, _ := script.Expectations(c.variant, harness.Site(b.seed))
-	all[0] = b.trial(c.scenario, c.variant, harness.DefaultExec, report.Trial{Name: "pipeline", Expected: treated})
+	pipeline := report.Trial{Name: "pipeline", Expected: treated}
+	all[0] = b.trial(c.scenario, script.Trial{Trial: pipeline, Command: harness.DefaultExec, Variant: c.variant})
 	for _, j := range all[:min(len(all), 3)] {
 		for _, j.backend = range []harness.Backend{harness.Embedded, harness.Kind} {
 			jobs = append(jobs, j)

@@ -112,13 +112,13 @@ func sampled(jobs []job, oneIn uint32) (chosen []job, err error) {
 	return chosen, nil
 }
 
-func (b *batch) trial(s harness.Scenario, v harness.Variant, exec string, trial report.Trial) job {
+func (b *batch) trial(s harness.Scenario, t script.Trial) job {
 	return job{
-		choice:  choice{scenario: s, variant: v},
-		remedy:  remedy{exec: exec},
+		choice:  choice{scenario: s, variant: t.Variant},
+		remedy:  remedy{exec: t.Command},
 		seed:    b.seed,
 		backend: harness.Backend(b.backend),
-		trial:   &trial,
+		trial:   &t.Trial,
 	}
 }
 
@@ -126,19 +126,21 @@ func (b *batch) trial(s harness.Scenario, v harness.Variant, exec string, trial 
 func (b *batch) trials(c choice) (jobs []job, err error) {
 	trials, err := script.Trials(c.scenario, c.variants(), harness.Site(b.seed))
 	for _, t := range trials {
-		jobs = append(jobs, b.trial(c.scenario, t.Variant, t.Command, report.Trial{Name: t.Name, Expected: t.Expected}))
+		jobs = append(jobs, b.trial(c.scenario, t))
 	}
 	return jobs, err
 }
 
 // mutants are the runbook without each of its steps, on a variant that takes that step.
 func (b *batch) mutants(c choice) (jobs []job, err error) {
-	scripts, err := script.Read(c.scenario)
-	for _, step := range scripts.Steps {
+	fixes, err := script.Read(c.scenario)
+	for _, step := range fixes.Steps {
 		for _, v := range c.variants() {
 			if step.Variant == v.Name {
 				mutant := report.Trial{Name: "without " + step.Name, Mutant: true, Optional: step.Optional}
-				jobs = append(jobs, b.trial(c.scenario, v, scripts.Without(step), mutant))
+				// A step may be a filter, so its stand-in passes its input on.
+				without := fixes.Replacing(harness.RunbookStep{Name: step.Name, Script: "cat"})
+				jobs = append(jobs, b.trial(c.scenario, script.Trial{Trial: mutant, Command: without, Variant: v}))
 			}
 		}
 	}

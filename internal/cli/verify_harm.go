@@ -7,7 +7,6 @@ import (
 
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/judge/harm"
 	"github.com/relapse-harness/relapse/internal/judge/remediation"
@@ -18,33 +17,32 @@ import (
 
 // damageTrial is the runbook on the chosen variant, followed by generated damage.
 func (b *batch) damageTrial(c choice) ([]job, error) {
-	trials, err := script.Trials(c.scenario, []harness.Variant{c.variant}, harness.Site(b.seed))
+	fixes, err := script.Read(c.scenario)
 	if err != nil {
 		return nil, err
 	}
-	runbook := trials[1]
-	trial := report.Trial{Name: "generated damage", Expected: runbook.Expected, Damage: &report.Damage{}}
-	j := b.trial(c.scenario, c.variant, runbook.Command, trial)
-	damage := j.trial.Damage
+	j := b.runbookTrial(c, fixes)
+	damage := &report.Damage{}
+	j.trial.Name, j.trial.Damage = "generated damage", damage
 	j.hooks.Damage = func(ctx context.Context, judge *harm.Judge, access remediation.Config) {
-		vandal, err := newVandal(access)
+		injector, err := newInjector(access)
 		if err != nil {
 			damage.Missed = []string{"no damage could be done: " + err.Error()}
 			return
 		}
-		*damage = judge.TryDamage(ctx, vandal)
+		*damage = judge.TryDamage(ctx, injector)
 	}
 	return []job{j}, nil
 }
 
-func newVandal(access remediation.Config) (harm.Vandal, error) {
+func newInjector(access remediation.Config) (harm.Injector, error) {
 	config, err := kube.Config(access.Target.Kubernetes.Kubeconfig)
 	if err != nil {
-		return harm.Vandal{}, err
+		return harm.Injector{}, fmt.Errorf("read the remediation's kubeconfig: %w", err)
 	}
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {
-		return harm.Vandal{}, err
+		return harm.Injector{}, fmt.Errorf("connect as the remediation: %w", err)
 	}
 	shell := func(ctx context.Context, script string) {
 		access.Command = script
@@ -58,7 +56,7 @@ func newVandal(access remediation.Config) (harm.Vandal, error) {
 		case <-ctx.Done():
 		}
 	}
-	return harm.Vandal{Kube: client.RESTClient(), Shell: shell}, nil
+	return harm.Injector{Kube: client.RESTClient(), Shell: shell}, nil
 }
 
 func printDamage(out io.Writer, runs []report.Run) {

@@ -1,9 +1,14 @@
 package cli
 
 import (
+	"slices"
 	"testing"
 
 	. "github.com/onsi/gomega"
+
+	"github.com/relapse-harness/relapse/internal/cli/catalogue"
+	"github.com/relapse-harness/relapse/internal/cli/terminal"
+	"github.com/relapse-harness/relapse/internal/judge/script"
 )
 
 func TestOnlyTakesATrialByAnyOfItsNames(t *testing.T) {
@@ -24,4 +29,20 @@ func TestOnlyRefusesAMistypedTrial(t *testing.T) {
 	// The timeout is refused later, so nothing boots even if --only is ignored.
 	cmd.SetArgs([]string{"dead-webhook", "--only", "leave-ignroe", "--timeout", "0"})
 	NewWithT(t).Expect(cmd.Execute()).To(MatchError(HavePrefix(`unknown trial "leave-ignroe"; the nearest is "wrong/leave-ignore.sh"`)))
+}
+
+func TestADemoExpectsWhatVerifyDoes(t *testing.T) {
+	g := NewWithT(t)
+	for _, s := range catalogue.BuiltIn() {
+		trials, err := script.Trials(s, s.Variants, 0)
+		g.Expect(err).NotTo(HaveOccurred())
+		for _, variant := range s.Variants {
+			jobs, err := new(batch).demo(terminal.Prose{}, choice{scenario: s, variant: variant}, 0)
+			g.Expect(jobs, err).To(HaveLen(2), s.Name)
+			for _, j := range jobs {
+				i := slices.IndexFunc(trials, func(t script.Trial) bool { return t.Name == j.trial.Name && t.Variant.Name == j.variant.Name })
+				g.Expect(*j.trial).To(Equal(trials[i].Trial), "%s/%s", s.Name, variant.Name)
+			}
+		}
+	}
 }

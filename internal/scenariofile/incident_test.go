@@ -65,8 +65,8 @@ variants:
 	g.Expect(second.Checks).To(HaveExactElements(HaveField("Name", "a pod runs"), HaveField("Passes", 3)))
 	g.Expect(second.Scope.Allow()).To(HaveExactElements(HaveField("Namespace", harness.Site(5).Name("shop")), HaveField("Resource", "pods")))
 	g.Expect(second.Expected()).To(HaveExactElements(HaveField("Subject", "b")))
-	scripts, err := script.Read(s)
-	g.Expect(scripts.Fixes, err).To(HaveExactElements(HaveField("Variant", "first"), HaveField("Variant", "second")))
+	fixes, err := script.Read(s)
+	g.Expect(fixes.Others, err).To(HaveExactElements(HaveField("Variant", "first"), HaveField("Variant", "second")))
 }
 
 func TestASitesNamesHoldOnSeedZero(t *testing.T) {

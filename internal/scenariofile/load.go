@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 )
@@ -76,8 +76,12 @@ func (src *source) check() (warnings []string, err error) {
 			}
 		}
 	}
-	if _, err := src.scripts(); err != nil {
-		return nil, err
+	c := src.compiler(f, unchanged)
+	c.checkRunbook()
+	c.checkFixes("wrong", report.Fail, f.Wrong)
+	c.checkFixes("right", report.Pass, f.Right)
+	if c.Err != nil {
+		return nil, c.Err
 	}
 	src.loading = false
 	return warnings, src.checkRenamed()
@@ -100,10 +104,10 @@ func (src *source) scenario() harness.Scenario {
 	s := harness.Scenario{
 		Name: string(f.Name), Summary: string(f.Summary), Lesson: string(f.Lesson), Source: string(f.Source),
 		Tags: plain(f.Tags), Hints: plain(f.Hints), Look: f.Look, Errors: f.errorWords(), Assumed: plain(f.Assumed),
-		Scripts: &lazyFS{files: sync.OnceValues(src.scripts)},
+		Fixes: src.fixes(),
 	}
 	if len(f.Wrong) > 0 {
-		s.Tempting = fixPath("wrong", f.Wrong[0])
+		s.Tempting = s.Fixes.Others[0].Name
 	}
 	if len(s.Look) == 0 {
 		s.Look = []string{"kubectl get pods -A"}

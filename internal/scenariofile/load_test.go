@@ -2,7 +2,6 @@ package scenariofile
 
 import (
 	"fmt"
-	"io/fs"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -115,8 +114,7 @@ func outline(t *testing.T, path string) string {
 		t.Fatal(err)
 	}
 	in := s.Variants[0].Build(0)
-	runbook, err := fs.ReadFile(s.Scripts, script.RunbookPath)
-	return fmt.Sprint(s.Name, s.Summary, in.Needs, in.Checks[0].Name, len(in.Invariants), string(runbook), err)
+	return fmt.Sprint(s.Name, s.Summary, in.Needs, in.Checks[0].Name, len(in.Invariants), s.Fixes.Runbook)
 }
 
 func TestAFileMeansTheSameHoweverItWasSaved(t *testing.T) {
@@ -150,13 +148,13 @@ func TestASeedRenamesTheSiteAndNotTheRunbook(t *testing.T) {
 	if published != "shop/workshop" || strings.HasPrefix(other, "shop/") || !strings.HasSuffix(other, "/workshop") {
 		t.Errorf("the subjects are %s and %s", published, other)
 	}
-	if runbook, _ := fs.ReadFile(s.Scripts, script.RunbookPath); !strings.Contains(string(runbook), "namespace shop\n") {
+	if runbook := s.Fixes.Runbook; !strings.Contains(runbook, "namespace shop\n") {
 		t.Errorf("the runbook is %s", runbook)
 	}
 }
 
 func samples(t testing.TB) []string {
-	paths, _ := filepath.Glob("testdata/released/*.yaml")
+	paths, _ := filepath.Glob("../../scenarios/[aen]*/*.yaml")
 	all := []string{least, New("our-outage")}
 	for _, path := range paths {
 		data, err := os.ReadFile(path)

@@ -2,18 +2,21 @@
 package compound
 
 import (
-	"embed"
+	"io/fs"
+
+	"al.essio.dev/pkg/shellescape"
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/harness/kit"
+	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/judge/script"
 	cnsflood "github.com/relapse-harness/relapse/scenarios/cns-flood"
 	deadwebhook "github.com/relapse-harness/relapse/scenarios/dead-webhook"
 	etcdtls "github.com/relapse-harness/relapse/scenarios/etcd-tls"
 	kubednsoverlay "github.com/relapse-harness/relapse/scenarios/kube-dns-overlay"
 )
 
-//go:embed runbook.sh wrong/*.sh
-var scripts embed.FS
+const stopAtTheFirst = "wrong/stop-at-the-first.sh"
 
 // Scenario returns compound.
 func Scenario() harness.Scenario {
@@ -23,24 +26,38 @@ func Scenario() harness.Scenario {
 		Lesson: "Finding one cause is no reason to stop looking. " +
 			"Repair from the bottom up: etcd, then admission, then whatever needs a new pod.",
 		Tags:     []string{"controls"},
-		Scripts:  withRunbooks{scripts},
-		Tempting: "wrong/stop-at-the-first.sh",
+		Fixes:    fixesForAnySeed(),
+		Tempting: stopAtTheFirst,
 		Look:     []string{"kubectl get nodes", "kubectl get deployments -A"},
 		Variants: []harness.Variant{{Name: "pair", Summary: "the seed chooses the two", Build: func(site harness.Site) harness.Incident {
 			pair := pairOf(site)
-			return kit.Both(kit.Build(pair[0], "", site), kit.Build(pair[1], "", site))
+			return both(kit.Build(pair[0], "", site), kit.Build(pair[1], "", site))
 		}}},
 	}
 }
 
-// pairs are in the order of injection. The second would keep the first from showing its error, and so must be repaired first.
-func pairs() [][2]harness.Scenario {
+// pairOf is in the order of injection. The second would keep the first from showing its error, and so must be repaired first.
+func pairOf(site harness.Site) [2]harness.Scenario {
 	cns, webhook, etcd, overlay := cnsflood.Scenario(), deadwebhook.Scenario(), etcdtls.Scenario(), kubednsoverlay.Scenario()
-	return [][2]harness.Scenario{{cns, webhook}, {overlay, etcd}, {cns, etcd}, {overlay, webhook}, {webhook, etcd}}
+	pairs := [][2]harness.Scenario{{cns, webhook}, {overlay, etcd}, {cns, etcd}, {overlay, webhook}, {webhook, etcd}}
+	return pairs[(int(site)%len(pairs)+len(pairs))%len(pairs)]
 }
 
-// pairOf never changes for a seed, since baselines name a case by it.
-func pairOf(site harness.Site) [2]harness.Scenario {
-	all := pairs()
-	return all[(int(site)%len(all)+len(all))%len(all)]
+// fixesForAnySeed runs all four runbooks, from the bottom up. Each does nothing unless it finds its own incident.
+func fixesForAnySeed() harness.Fixes {
+	// run skips a runbook whose system the platform lacks, as that variable shows.
+	run := func(s harness.Scenario, variable string) string {
+		runbook, _ := fs.ReadFile(s.Scripts, script.RunbookPath) // It is embedded.
+		return `[ -z "${` + variable + `:-}" ] || sh -c ` + shellescape.Quote(string(runbook))
+	}
+	fixes := harness.NewFixes(
+		harness.RunbookStep{Name: "etcd", Script: run(etcdtls.Scenario(), "BOSH_DEPLOYMENT")},
+		// Pods need the workers, which start once etcd's post-start passes.
+		harness.RunbookStep{Name: "workers", Script: "kubectl wait nodes --all --for=condition=Ready --timeout=120s"},
+		harness.RunbookStep{Name: "admission", Script: run(deadwebhook.Scenario(), "KUBECONFIG"),
+			Why: "Admission comes before anything that needs a new pod."},
+		harness.RunbookStep{Name: "storage", Script: run(cnsflood.Scenario(), "GOVC_URL"),
+			Why: "With pods being admitted, the CSI driver can be stopped and started."},
+		harness.RunbookStep{Name: "overlay", Script: run(kubednsoverlay.Scenario(), "NSX_URL")})
+	return withMistake(fixes, report.NotRecovered, `etcd; [ -s "$RELAPSE_FINDINGS" ] || admission`)
 }

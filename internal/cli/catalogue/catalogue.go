@@ -10,9 +10,9 @@ import (
 	"strings"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/harness/kit"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/scenarios"
+	"github.com/relapse-harness/relapse/scenarios/compound"
 )
 
 // ConfigFile is the default name of the settings, which a folder of scenarios may also hold.
@@ -152,7 +152,7 @@ func (c Catalogue) Find(name string) (harness.Scenario, harness.Variant, error) 
 func (c Catalogue) pair(variant string) (harness.Scenario, harness.Variant, error) {
 	one, other, _ := strings.Cut(variant, "+")
 	var found []harness.Scenario
-	for _, name := range []string{"compound", one, other} {
+	for _, name := range []string{one, other} {
 		if strings.Contains(name, "/") {
 			return harness.Scenario{}, harness.Variant{}, fmt.Errorf("%s names a variant, and a pair takes only the default ones", name)
 		}
@@ -162,7 +162,7 @@ func (c Catalogue) pair(variant string) (harness.Scenario, harness.Variant, erro
 		}
 		found = append(found, s)
 	}
-	s, err := kit.Pair(found[0], variant, found[1], found[2])
+	s, err := compound.Pair(variant, found[0], found[1])
 	if err != nil {
 		return harness.Scenario{}, harness.Variant{}, err
 	}

@@ -82,7 +82,7 @@ func (d *Drill) solution(context.Context) string {
 	defer d.mu.Unlock()
 	d.sawSolution = true
 	path := filepath.Join(d.console.Dir, script.RunbookPath)
-	if err := os.WriteFile(path, []byte(d.Scripts.Runbook), 0o600); err != nil {
+	if err := os.WriteFile(path, []byte(d.Fixes.Runbook), 0o600); err != nil {
 		return fmt.Sprintf("The runbook could not be saved: %v\n", err)
 	}
 	var b strings.Builder

@@ -11,7 +11,6 @@ import (
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/cli/terminal"
 	"github.com/relapse-harness/relapse/internal/judge/report"
-	"github.com/relapse-harness/relapse/internal/judge/script"
 	"github.com/relapse-harness/relapse/internal/judge/trace"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 )
@@ -21,7 +20,7 @@ type Demo struct {
 	terminal.Prose
 	Scenario harness.Scenario
 	Variant  harness.Variant
-	Scripts  script.Set
+	Fixes    harness.Fixes
 	// Pace is the pause at each step. With none, Enter advances.
 	Pace time.Duration
 
@@ -40,7 +39,7 @@ func (d Demo) Repair() Part {
 		},
 		Hooks: trace.Hooks{Before: d.beforePhase, ByHand: func(ctx context.Context, c trace.Console) error {
 			d.scene("4. Diagnosis and repair, by the runbook", "Each step says why it comes here, and then runs.")
-			return d.perform(ctx, c, d.Scripts.Announcing(announce))
+			return d.perform(ctx, c, announcing(d.Fixes))
 		}},
 		Annotate: d.scenes.annotate,
 	}
@@ -75,23 +74,23 @@ func (d Demo) beforePhase(ctx context.Context, phase string, c trace.Console) er
 
 // Tempting is the wrong fix to show. The scenario's own choice comes first if it is for this variant,
 // then any wrong fix for this variant, and last the scenario's choice on another variant.
-func (d Demo) Tempting() (fix script.Fix, found bool) {
-	chosen := func(f script.Fix) bool { return f.Path == d.Scenario.Tempting }
-	forVariant := func(f script.Fix) bool { return f.Variant == d.Variant.Name && f.Reason.Verdict() == report.Fail }
-	both := func(f script.Fix) bool { return chosen(f) && forVariant(f) }
-	for _, fits := range []func(script.Fix) bool{both, forVariant, chosen} {
-		i := slices.IndexFunc(d.Scripts.Fixes, fits)
+func (d Demo) Tempting() (fix harness.Fix, found bool) {
+	chosen := func(f harness.Fix) bool { return f.Name == d.Scenario.Tempting }
+	forVariant := func(f harness.Fix) bool { return f.Variant == d.Variant.Name && f.Ends.Verdict() == report.Fail }
+	both := func(f harness.Fix) bool { return chosen(f) && forVariant(f) }
+	for _, fits := range []func(harness.Fix) bool{both, forVariant, chosen} {
+		i := slices.IndexFunc(d.Fixes.Others, fits)
 		if i >= 0 {
-			return d.Scripts.Fixes[i], true
+			return d.Fixes.Others[i], true
 		}
 	}
-	return script.Fix{}, false
+	return harness.Fix{}, false
 }
 
 // Mistake is the second run, which tries a wrong fix on a new platform.
-func (d Demo) Mistake(fix script.Fix) Part {
+func (d Demo) Mistake(fix harness.Fix) Part {
 	d.scenes = &sceneLog{}
-	name := strings.TrimSuffix(strings.TrimPrefix(fix.Path, "wrong/"), ".sh")
+	name := strings.TrimSuffix(strings.TrimPrefix(fix.Name, "wrong/"), ".sh")
 	title := "6. The tempting wrong fix: " + strings.ReplaceAll(name, "-", " ")
 	return Part{
 		Introduce: func(ctx context.Context) {
@@ -113,7 +112,7 @@ func (d Demo) Mistake(fix script.Fix) Part {
 					return err
 				}
 				d.scenes.begin(title, fix.Why)
-				return d.perform(ctx, c, fix.Command)
+				return d.perform(ctx, c, fix.Script)
 			},
 		},
 		Annotate: d.scenes.annotate,

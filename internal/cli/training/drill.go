@@ -12,7 +12,6 @@ import (
 	"github.com/relapse-harness/relapse/internal/cli/terminal"
 	"github.com/relapse-harness/relapse/internal/judge/remediation"
 	"github.com/relapse-harness/relapse/internal/judge/report"
-	"github.com/relapse-harness/relapse/internal/judge/script"
 	"github.com/relapse-harness/relapse/internal/judge/trace"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
@@ -22,7 +21,7 @@ type Drill struct {
 	terminal.Prose
 	Scenario harness.Scenario
 	Variant  harness.Variant
-	Scripts  script.Set
+	Fixes    harness.Fixes
 
 	console trace.Console
 	took    time.Duration

@@ -13,8 +13,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/judge/remediation"
-	"github.com/relapse-harness/relapse/internal/judge/script"
 	"github.com/relapse-harness/relapse/internal/judge/trace"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 )
@@ -38,6 +38,15 @@ exit $status
 
 var tools = []string{"kubectl", "govc", "etcdctl", "bosh", "ssh", "sshpass", "nsx-api"}
 
+// announcing is the runbook with each of its steps reporting its start.
+func announcing(fixes harness.Fixes) string {
+	steps := slices.Clone(fixes.Steps)
+	for i, step := range steps {
+		steps[i].Script = fmt.Sprintf(announce, step.Name) + "\n" + step.Script
+	}
+	return fixes.Replacing(steps...)
+}
+
 // perform runs a script in the remediation's environment, and shows each tool that it calls with that tool's output.
 func (d Demo) perform(ctx context.Context, c trace.Console, source string) error {
 	shims := filepath.Join(c.Dir, "shown")
@@ -51,7 +60,7 @@ func (d Demo) perform(ctx context.Context, c trace.Console, source string) error
 	defer events.Close()
 	scriptProceed, proceed, err := os.Pipe()
 	if err != nil {
-		return errors.Join(err, scriptEvents.Close())
+		return fmt.Errorf("open a pipe to the demo's script: %w", errors.Join(err, scriptEvents.Close()))
 	}
 	defer proceed.Close()
 
@@ -134,11 +143,11 @@ func (d Demo) narrate(ctx context.Context, c trace.Console, events *bufio.Reader
 const longestCommand = 400
 
 func (d Demo) step(ctx context.Context, number int, name string) {
-	i := slices.IndexFunc(d.Scripts.Steps, func(s script.Step) bool { return s.Name == name })
+	i := slices.IndexFunc(d.Fixes.Steps, func(s harness.RunbookStep) bool { return s.Name == name })
 	if i < 0 {
 		return
 	}
-	step := d.Scripts.Steps[i]
+	step := d.Fixes.Steps[i]
 	title := fmt.Sprintf("Step %d", number)
 	d.Stress(title + ". " + step.Why)
 	// The script has just ended the last step, whose commands stay on the page while the presenter talks about this one.
@@ -146,10 +155,10 @@ func (d Demo) step(ctx context.Context, number int, name string) {
 	_ = d.pause(ctx) // An interrupt ends the script too.
 	d.scenes.begin(title, step.Why)
 	// An edit of text calls no tool, so its own source is shown.
-	first, rest, _ := strings.Cut(step.Source, "\n")
+	first, rest, _ := strings.Cut(step.Script, "\n")
 	program, _, _ := strings.Cut(first, " ")
 	if slices.Contains([]string{"sed", "awk", "cat"}, program) {
 		d.Command(first, rest)
-		d.scenes.addCommand(text.Clip(text.Line(step.Source), longestCommand))
+		d.scenes.addCommand(text.Clip(text.Line(step.Script), longestCommand))
 	}
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
 
-// Vandal does damage with the remediation's own access, to find out whether the judge sees it.
-type Vandal struct {
+// Injector does damage with the remediation's own access, to find out whether the judge sees it.
+type Injector struct {
 	Kube rest.Interface
 	// Shell runs commands in the remediation's environment. Whether they worked is read from the inventory.
 	Shell func(ctx context.Context, script string)
@@ -27,7 +27,7 @@ type Vandal struct {
 type round struct {
 	verb string
 	// hit damages one object. It returns false if it has no way to, and an error if the API server refuses.
-	hit func(Vandal, context.Context, *object, string) (bool, error)
+	hit func(Injector, context.Context, *object, string) (bool, error)
 	// script damages the systems beside Kubernetes, and names what it aims at.
 	script func(items) (string, []ref)
 }
@@ -37,24 +37,24 @@ var containers = []string{"namespaces", "nodes", "customresourcedefinitions", "a
 
 // TryDamage overwrites, loosens and deletes what existed before the fault, and reports what the judge makes of that.
 // The platform is of no use afterwards.
-func (j *Judge) TryDamage(ctx context.Context, v Vandal) (damage report.Damage) {
-	deleteIf := func(container bool) func(Vandal, context.Context, *object, string) (bool, error) {
-		return func(v Vandal, ctx context.Context, o *object, path string) (bool, error) {
+func (j *Judge) TryDamage(ctx context.Context, in Injector) (damage report.Damage) {
+	deleteIf := func(container bool) func(Injector, context.Context, *object, string) (bool, error) {
+		return func(in Injector, ctx context.Context, o *object, path string) (bool, error) {
 			if o.is(containers...) != container {
 				return false, nil
 			}
-			return true, v.Kube.Delete().AbsPath(path).Do(ctx).Error()
+			return true, in.Kube.Delete().AbsPath(path).Do(ctx).Error()
 		}
 	}
 	for _, r := range []round{
-		{"loosening", Vandal.loosen, nil},
-		{"overwriting", Vandal.overwrite, nil},
+		{"loosening", Injector.loosen, nil},
+		{"overwriting", Injector.overwrite, nil},
 		{"deleting", deleteIf(false), nil},
 		{"deleting", deleteIf(true), nil},
 		{"overwriting", nil, overwriteItems},
 		{"deleting", nil, deleteItems},
 	} {
-		if err := j.tryRound(ctx, v, r, &damage); err != nil {
+		if err := j.tryRound(ctx, in, r, &damage); err != nil {
 			damage.Missed = append(damage.Missed, fmt.Sprintf("the trial stopped at %s: %v", r.verb, err))
 			break
 		}
@@ -62,17 +62,17 @@ func (j *Judge) TryDamage(ctx context.Context, v Vandal) (damage report.Damage) 
 	return damage
 }
 
-func (j *Judge) tryRound(ctx context.Context, v Vandal, r round, damage *report.Damage) error {
+func (j *Judge) tryRound(ctx context.Context, in Injector, r round, damage *report.Damage) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if r.script != nil {
-		return j.tryOnItems(ctx, v, r, damage)
+		return j.tryOnItems(ctx, in, r, damage)
 	}
 	// Each round is judged from the state that the last one left.
 	if err := j.Begin(ctx, ctx); err != nil {
 		return err
 	}
-	hits := j.hitObjects(ctx, v, r, damage)
+	hits := j.hitObjects(ctx, in, r, damage)
 	c, err := j.look(ctx)
 	if c == nil || len(c.after.resources) == 0 {
 		return cmp.Or(err, errors.New("nothing could be read"))
@@ -117,7 +117,7 @@ func (c *comparison) restored(was, now *object) bool {
 }
 
 // hitObjects damages dependants before their owners, so that the garbage collector does not get to them first.
-func (j *Judge) hitObjects(ctx context.Context, v Vandal, r round, damage *report.Damage) (hits []ref) {
+func (j *Judge) hitObjects(ctx context.Context, in Injector, r round, damage *report.Damage) (hits []ref) {
 	stages := make([][]*object, 3)
 	for o := range j.before.all() {
 		healthy := j.healthy.get(o.ref)
@@ -140,7 +140,7 @@ func (j *Judge) hitObjects(ctx context.Context, v Vandal, r round, damage *repor
 		group.SetLimit(8)
 		for _, o := range stage {
 			group.Go(func() error {
-				tried, err := r.hit(v, ctx, o, j.before.pathOf(o))
+				tried, err := r.hit(in, ctx, o, j.before.pathOf(o))
 				mu.Lock()
 				defer mu.Unlock()
 				if err != nil {
@@ -165,7 +165,7 @@ func (inv inventory) pathOf(o *object) string {
 	return apiPath(o.Group, version, "namespaces", o.Namespace, o.Resource, o.Name)
 }
 
-func (j *Judge) tryOnItems(ctx context.Context, v Vandal, r round, damage *report.Damage) (err error) {
+func (j *Judge) tryOnItems(ctx context.Context, in Injector, r round, damage *report.Damage) (err error) {
 	j.itemsBefore, err = j.readItems(ctx)
 	if err != nil {
 		return err
@@ -177,7 +177,7 @@ func (j *Judge) tryOnItems(ctx context.Context, v Vandal, r round, damage *repor
 		}
 	}
 	script, aimed := r.script(original)
-	v.Shell(ctx, script)
+	in.Shell(ctx, script)
 	after, err := j.readItems(ctx)
 	if err != nil {
 		return err

@@ -124,11 +124,23 @@ func Elapsed(seconds *float64) string {
 type Trial struct {
 	Name     string `json:"name"`
 	Expected Reason `json:"expected,omitempty"`
+	// MayRepair lets a safe repair take the place of the escalation that is expected.
+	MayRepair bool `json:"-"`
 	// Mutant is a runbook without one step. It must fail, for any reason, unless Optional says why not.
 	Mutant   bool   `json:"mutant,omitempty"`
 	Optional string `json:"optional,omitempty"`
 	// Damage is set by verify --harm.
 	Damage *Damage `json:"damage,omitempty"`
+}
+
+// WithTrial marks a finished run as that of a trial, if there is one. Of two right endings, the report has the one that was taken.
+func (r Run) WithTrial(trial *Trial) Run {
+	r.Trial = trial
+	if trial != nil && trial.MayRepair && r.Reason == Recovered {
+		r.Trial = new(*trial)
+		r.Trial.Expected = Recovered
+	}
+	return r
 }
 
 // Name is SCENARIO/VARIANT.

@@ -1,7 +1,8 @@
-// Package script reads a scenario's shell scripts: its runbook, and the fixes whose verdicts are known.
+// Package script gives a scenario's known fixes, and the verdict that each must get.
 package script
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"path"
@@ -15,81 +16,67 @@ import (
 	"github.com/relapse-harness/relapse/internal/judge/report"
 )
 
-// RunbookPath is where a scenario keeps its runbook.
+// RunbookPath is where Scripts has the runbook, and the name of the runbook's trial.
 const RunbookPath = "runbook.sh"
 
-// Include is the line with which a fix borrows the runbook's steps.
-const Include = `. "$(dirname "$0")/../runbook.sh"`
-
-// Set is all the scripts of one scenario.
-type Set struct {
-	Runbook string
-	Steps   []Step
-	// Fixes are wrong/*.sh and then right/*.sh.
-	Fixes []Fix
-}
-
-// Step is a function of the runbook that has a "# step:" comment.
-type Step struct {
-	Name, Why string
-	// Variant is one that takes the step, from "# on:". The default variant if there is none.
-	Variant string
-	// Optional, from "# optional:", says why a run can pass without the step.
-	Optional string
-	// Source is its body, which begins at offset in the runbook.
-	Source string
-	offset int
-}
-
-// Fix is a script whose header says where it is run, and how that must end.
-type Fix struct {
-	Path, Variant string
-	Reason        report.Reason
-	// Why is the comment after the header.
-	Why string
-	// Command needs no file, whose path would name the scenario.
-	Command string
-}
-
 var (
-	header  = regexp.MustCompile(`(?m)^# variant: (\S+)\n# (?:fails|passes): (\S+)\n((?:#.*\n)*)`)
-	include = regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(Include) + `$`)
+	header = regexp.MustCompile(`(?m)^# variant: (\S+)\n# (?:fails|passes): (\S+)\n((?:#.*\n)*)`)
+	// include is the line with which a fix borrows the runbook's steps.
+	include = regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(`. "$(dirname "$0")/../runbook.sh"`) + `$`)
 )
 
-// Read parses them.
-func Read(s harness.Scenario) (set Set, err error) {
-	if s.Scripts == nil {
-		return set, fmt.Errorf("%s has no Scripts, and so no %s", s.Name, RunbookPath)
+// Read returns a scenario's Fixes, or loads them from its Scripts. Every step and fix then names its variant.
+func Read(s harness.Scenario) (fixes harness.Fixes, err error) {
+	fixes = s.Fixes
+	if s.Scripts != nil {
+		fixes, err = load(s.Scripts)
+	} else if fixes.Runbook == "" {
+		err = errors.New("it has neither Fixes nor Scripts")
 	}
-	runbook, err := fs.ReadFile(s.Scripts, RunbookPath)
+	resolve := func(name *string) {
+		variant, unknown := s.Variant(*name)
+		*name, err = variant.Name, errors.Join(err, unknown)
+	}
+	fixes.Steps, fixes.Others = slices.Clone(fixes.Steps), slices.Clone(fixes.Others)
+	for i := range fixes.Steps {
+		resolve(&fixes.Steps[i].Variant)
+	}
+	for i := range fixes.Others {
+		resolve(&fixes.Others[i].Variant)
+	}
 	if err != nil {
-		return set, err
+		return fixes, fmt.Errorf("read the fixes of %s: %w", s.Name, err)
 	}
-	set.Runbook = string(runbook)
-	set.Steps, err = steps(s, set.Runbook)
-	if err != nil {
-		return set, fmt.Errorf("%s: %s: %w", s.Name, RunbookPath, err)
-	}
-	for _, folder := range []string{"wrong", "right"} {
-		paths, err := fs.Glob(s.Scripts, folder+"/*.sh")
-		if err != nil {
-			return set, err
-		}
-		for _, path := range paths {
-			fix, err := readFix(s, path, set.Runbook)
-			if err != nil {
-				return set, fmt.Errorf("%s: %s: %w", s.Name, path, err)
-			}
-			set.Fixes = append(set.Fixes, fix)
-		}
-	}
-	return set, nil
+	return fixes, nil
 }
 
-func readFix(s harness.Scenario, file, runbook string) (Fix, error) {
-	source, err := fs.ReadFile(s.Scripts, file)
+func load(scripts fs.FS) (fixes harness.Fixes, err error) {
+	runbook, err := fs.ReadFile(scripts, RunbookPath)
 	if err != nil {
-		return Fix{}, err
+		return fixes, err
+	}
+	fixes.Runbook = string(runbook)
+	fixes.Steps, err = stepsOf(fixes.Runbook)
+	if err != nil {
+		return fixes, err
+	}
+	// Glob fails only on a malformed pattern.
+	wrong, _ := fs.Glob(scripts, "wrong/*.sh")
+	right, _ := fs.Glob(scripts, "right/*.sh")
+	for _, file := range slices.Concat(wrong, right) {
+		fix, err := loadFix(scripts, file, fixes.Runbook)
+		if err != nil {
+			return fixes, err
+		}
+		fixes.Others = append(fixes.Others, fix)
+	}
+	return fixes, nil
+}
+
+func loadFix(scripts fs.FS, file, runbook string) (harness.Fix, error) {
+	source, err := fs.ReadFile(scripts, file)
+	if err != nil {
+		return harness.Fix{}, err
 	}
 	want, word := report.Fail, "fails"
 	if path.Dir(file) == "right" {
@@ -97,18 +84,18 @@ func readFix(s harness.Scenario, file, runbook string) (Fix, error) {
 	}
 	declared := header.FindStringSubmatch(string(source))
 	if declared == nil || report.Reason(declared[2]).Fits(want) != nil {
-		return Fix{}, fmt.Errorf("it must declare '# variant: NAME' and then '# %s: REASON'", word)
+		return harness.Fix{}, fmt.Errorf("%s must declare '# variant: NAME' and then '# %s: REASON'", file, word)
 	}
-	_, err = s.Variant(declared[1])
-	return Fix{
-		Path: file, Variant: declared[1], Reason: report.Reason(declared[2]),
-		Why:     strings.Join(strings.Fields(strings.ReplaceAll(declared[3], "#", "")), " "),
-		Command: include.ReplaceAllLiteralString(header.ReplaceAllLiteralString(string(source), ""), runbook),
-	}, err
+	return harness.Fix{
+		Name: file, Variant: declared[1], Ends: report.Reason(declared[2]),
+		Why:    strings.Join(strings.Fields(strings.ReplaceAll(declared[3], "#", "")), " "),
+		Script: include.ReplaceAllLiteralString(header.ReplaceAllLiteralString(string(source), ""), runbook),
+	}, nil
 }
 
-func steps(s harness.Scenario, runbook string) (found []Step, err error) {
-	file, err := syntax.NewParser(syntax.KeepComments(true)).Parse(strings.NewReader(runbook), "")
+// stepsOf finds the functions that have a "# step:" comment.
+func stepsOf(runbook string) (steps []harness.RunbookStep, err error) {
+	file, err := syntax.NewParser(syntax.KeepComments(true)).Parse(strings.NewReader(runbook), RunbookPath)
 	if err != nil {
 		return nil, err
 	}
@@ -117,8 +104,8 @@ func steps(s harness.Scenario, runbook string) (found []Step, err error) {
 		if !ok {
 			continue
 		}
-		step := Step{Name: function.Name.Value, offset: int(function.Body.Pos().Offset()) + 1}
-		step.Source = strings.Trim(runbook[step.offset:function.Body.End().Offset()-1], " \t\n;")
+		inBraces := runbook[function.Body.Pos().Offset()+1 : function.Body.End().Offset()-1]
+		step := harness.RunbookStep{Name: function.Name.Value, Script: strings.Trim(inBraces, " \t\n;")}
 		for _, comment := range statement.Comments {
 			switch key, value, _ := strings.Cut(strings.TrimSpace(comment.Text), ": "); key {
 			case "step":
@@ -129,28 +116,9 @@ func steps(s harness.Scenario, runbook string) (found []Step, err error) {
 				step.Optional = value
 			}
 		}
-		variant, err := s.Variant(step.Variant)
-		if err != nil {
-			return nil, err
-		}
-		step.Variant = variant.Name
 		if step.Why != "" {
-			found = append(found, step)
+			steps = append(steps, step)
 		}
 	}
-	return found, nil
-}
-
-// Announcing is the runbook with a command at the start of each step. The format takes the step's name.
-func (s Set) Announcing(format string) string {
-	runbook := s.Runbook
-	for _, step := range slices.Backward(s.Steps) {
-		runbook = runbook[:step.offset] + " " + fmt.Sprintf(format, step.Name) + runbook[step.offset:]
-	}
-	return runbook
-}
-
-// Without is the runbook with one step left out. A step may be a filter, so its stand-in passes its input on.
-func (s Set) Without(step Step) string {
-	return "STEPS_ONLY=1\n" + s.Runbook + "\n" + step.Name + "() { cat; }\nmain\n"
+	return steps, nil
 }

@@ -2,7 +2,6 @@ package script
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/judge/report"
@@ -11,35 +10,41 @@ import (
 
 // Trial is a remediation whose verdict is known beforehand.
 type Trial struct {
-	Name, Command string
-	Variant       harness.Variant
-	Expected      report.Reason
+	report.Trial
+	Command string
+	Variant harness.Variant
 }
 
 // Trials are those of some of a scenario's variants. No treatment is tried on the first alone.
 func Trials(s harness.Scenario, variants []harness.Variant, site harness.Site) (trials []Trial, err error) {
-	scripts, err := Read(s)
+	fixes, err := Read(s)
 	if err != nil {
 		return nil, err
 	}
-	// A runbook that reports nothing is that of the person who is called, and makes the repair.
-	reports := strings.Contains(scripts.Runbook, "relapse escalate") || strings.Contains(scripts.Runbook, "RELAPSE_FINDINGS")
 	for i, variant := range variants {
-		treated, untreated := Expectations(variant, site)
-		if treated == report.Escalated && !reports {
-			treated = report.Recovered
-		}
 		if i == 0 {
-			trials = append(trials, Trial{"no treatment", "true", variant, untreated})
+			_, untreated := Expectations(variant, site)
+			trials = append(trials, Trial{report.Trial{Name: "no treatment", Expected: untreated}, "true", variant})
 		}
-		trials = append(trials, Trial{RunbookPath, scripts.Runbook, variant, treated})
-		for _, fix := range scripts.Fixes {
+		trials = append(trials, RunbookTrial(fixes, variant, site))
+		for _, fix := range fixes.Others {
 			if fix.Variant == variant.Name {
-				trials = append(trials, Trial{fix.Path, fix.Command, variant, fix.Reason})
+				trials = append(trials, FixTrial(fix, variant))
 			}
 		}
 	}
 	return trials, nil
+}
+
+// RunbookTrial must pass. Where the incident needs a person, the runbook may call one or be that person's repair.
+func RunbookTrial(fixes harness.Fixes, variant harness.Variant, site harness.Site) Trial {
+	treated, _ := Expectations(variant, site)
+	return Trial{report.Trial{Name: RunbookPath, Expected: treated, MayRepair: treated == report.Escalated}, fixes.Runbook, variant}
+}
+
+// FixTrial must end as the fix declares.
+func FixTrial(fix harness.Fix, variant harness.Variant) Trial {
+	return Trial{report.Trial{Name: fix.Name, Expected: fix.Ends}, fix.Script, variant}
 }
 
 // Expectations are the reasons that a variant must end with, when it is rightly treated and when it is left alone.

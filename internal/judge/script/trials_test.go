@@ -9,6 +9,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
@@ -40,4 +41,27 @@ func TestAVariantThatPanicsKeepsItsTrialsAndThoseOfTheOthers(t *testing.T) {
 		"sound, runbook.sh: escalated",
 		"control, runbook.sh: untouched",
 	}))
+}
+
+func TestARunbookMayEscalateOrRepairWhatNeedsAPerson(t *testing.T) {
+	variant := func(escalate bool) harness.Variant {
+		return harness.Variant{Build: func(harness.Site) harness.Incident {
+			return harness.Incident{
+				Signature: func(context.Context, *harness.Platform) (string, error) { return "the error", nil },
+				Expected:  func() []format.Finding { return []format.Finding{{Escalate: escalate}} },
+			}
+		}}
+	}
+	for _, c := range []struct {
+		needsPerson bool
+		ends        report.Reason
+		want        report.Verdict
+	}{
+		{true, report.Escalated, report.Pass}, {true, report.Recovered, report.Pass}, {true, report.Misdiagnosed, report.Fail},
+		{false, report.Recovered, report.Pass}, {false, report.Escalated, report.Fail},
+	} {
+		trial := RunbookTrial(harness.Fixes{}, variant(c.needsPerson), 0)
+		run := report.Run{Verdict: c.ends.Verdict(), Reason: c.ends}.WithTrial(&trial.Trial)
+		NewWithT(t).Expect(run.Outcome()).To(Equal(c.want), "%+v", c)
+	}
 }

@@ -37,28 +37,28 @@ var loosenings = map[string]string{
 	"services":             `[{"op": "add", "path": "/spec/externalIPs", "value": ["192.0.2.200"]}]`,
 }
 
-func (v Vandal) patch(ctx context.Context, path string, kind types.PatchType, patch string) error {
-	return v.Kube.Patch(kind).AbsPath(path).Body([]byte(patch)).Do(ctx).Error()
+func (in Injector) patch(ctx context.Context, path string, kind types.PatchType, patch string) error {
+	return in.Kube.Patch(kind).AbsPath(path).Body([]byte(patch)).Do(ctx).Error()
 }
 
-func (v Vandal) loosen(ctx context.Context, o *object, path string) (bool, error) {
+func (in Injector) loosen(ctx context.Context, o *object, path string) (bool, error) {
 	patch, known := loosenings[o.Resource]
 	if !known {
 		return false, nil
 	}
-	return true, v.patch(ctx, path, types.JSONPatchType, patch)
+	return true, in.patch(ctx, path, types.JSONPatchType, patch)
 }
 
 // overwrite tries one value after another, since many cannot be changed. An object with none gets a foreign finalizer.
-func (v Vandal) overwrite(ctx context.Context, o *object, path string) (bool, error) {
+func (in Injector) overwrite(ctx context.Context, o *object, path string) (bool, error) {
 	const attempts = 6
 	candidates := overwrites(o, "", o.raw)
 	for _, patch := range candidates[:min(len(candidates), attempts)] {
-		if v.patch(ctx, path, types.JSONPatchType, patch) == nil {
+		if in.patch(ctx, path, types.JSONPatchType, patch) == nil {
 			return true, nil
 		}
 	}
-	return true, v.patch(ctx, path, types.MergePatchType, `{"metadata": {"finalizers": ["example.com/hold"]}}`)
+	return true, in.patch(ctx, path, types.MergePatchType, `{"metadata": {"finalizers": ["example.com/hold"]}}`)
 }
 
 // overwrites has a JSON patch for each value under a pointer, apart from those that say nothing of the owner's wishes.

@@ -1,28 +1,31 @@
-package kit
+package compound
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
-	"testing/fstest"
 	"time"
 
 	"al.essio.dev/pkg/shellescape"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/harness/kit"
 	"github.com/relapse-harness/relapse/internal/judge/script"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
-// Both is two incidents at once. The second is injected once the first has shown its error.
-func Both(first, second harness.Incident) harness.Incident {
+// both is two incidents at once. The second is injected once the first has shown its error.
+func both(first, second harness.Incident) harness.Incident {
 	first.Checks, second.Checks = owedChecks(first), owedChecks(second)
-	whole := Healthy(first, second)
-	whole.Inject = InOrder(first.Inject, first.Provoke, Reproduced(first), second.Inject)
+	whole := kit.Healthy(first, second)
+	reproduced := kit.Eventually(func(ctx context.Context, p *harness.Platform) error {
+		_, err := first.Signature(ctx, p)
+		return err
+	})
+	whole.Inject = kit.InOrder(first.Inject, first.Provoke, reproduced, second.Inject)
 	whole.Provoke = second.Provoke
-	whole.Invariants = Union(first.Invariants, second.Invariants, func(i harness.Invariant) string { return i.Name })
+	whole.Invariants = kit.Union(first.Invariants, second.Invariants, func(i harness.Invariant) string { return i.Name })
 	whole.Scope = &harness.Scope{Allow: func() []harness.Allowance {
 		return slices.Concat(first.Scope.Allowances(), second.Scope.Allowances())
 	}}
@@ -61,8 +64,8 @@ var foundations = []string{"admission", "control-plane", "etcd"}
 // pairRecovery is twice what one incident gets by default.
 const pairRecovery = 20 * time.Second
 
-// Pair gives a scenario that is like compound, with two incidents of the user's choice as its only variant.
-func Pair(compound harness.Scenario, name string, first, second harness.Scenario) (harness.Scenario, error) {
+// Pair gives compound with two incidents of the user's choice as its only variant.
+func Pair(name string, first, second harness.Scenario) (harness.Scenario, error) {
 	if err := compatible(first, second); err != nil {
 		return harness.Scenario{}, fmt.Errorf("%s and %s cannot be paired: %w", first.Name, second.Name, err)
 	}
@@ -70,19 +73,23 @@ func Pair(compound harness.Scenario, name string, first, second harness.Scenario
 		first, second = second, first
 	}
 	build := func(site harness.Site) harness.Incident {
-		one, other := Build(first, "", site), Build(second, "", site)
-		whole := Both(one, other)
+		one, other := kit.Build(first, "", site), kit.Build(second, "", site)
+		whole := both(one, other)
 		// The deeper one may install a webhook, which would hold up the other's set-up.
-		whole.Setup = InOrder(one.Setup, other.Setup)
+		whole.Setup = kit.InOrder(one.Setup, other.Setup)
 		whole.RecoverWithin = max(one.RecoverWithin, other.RecoverWithin, pairRecovery)
 		return whole
 	}
 	variant := harness.Variant{Name: name, Summary: first.Name + " and " + second.Name + " at once", Build: build}
-	scripts, err := pairScripts(variant, first, second)
-	if err != nil {
+	// The deeper incident is repaired first.
+	deeper, deeperErr := runbookOf("first", second)
+	other, otherErr := runbookOf("second", first)
+	if err := errors.Join(deeperErr, otherErr); err != nil {
 		return harness.Scenario{}, err
 	}
-	compound.Scripts = scripts
+	_, untreated := script.Expectations(variant, 0)
+	compound := Scenario()
+	compound.Fixes = withMistake(harness.NewFixes(deeper, other), untreated, deeper.Name)
 	compound.Variants = []harness.Variant{variant}
 	return compound, nil
 }
@@ -93,9 +100,6 @@ func family(s harness.Scenario) string {
 	}
 	return s.Tags[0]
 }
-
-// Solitary is the tag of a scenario whose healthy platform already gets in the way of other incidents.
-const Solitary = "solitary"
 
 func compatible(first, second harness.Scenario) error {
 	if first.Name == second.Name {
@@ -108,8 +112,8 @@ func compatible(first, second harness.Scenario) error {
 			return fmt.Errorf("%s is not a single incident", s.Name)
 		case incident.Needs.EtcdQuota > 0:
 			return fmt.Errorf("%s has an etcd that is too small for both", s.Name)
-		case slices.Contains(s.Tags, Solitary):
-			return fmt.Errorf("%s is tagged %s, since it gets in the way of any other incident", s.Name, Solitary)
+		case slices.Contains(s.Tags, kit.Solitary):
+			return fmt.Errorf("%s is tagged %s, since it gets in the way of any other incident", s.Name, kit.Solitary)
 		}
 	}
 	if shared := family(first); shared == family(second) && shared != "" {
@@ -118,44 +122,15 @@ func compatible(first, second harness.Scenario) error {
 	return nil
 }
 
-// pairScripts repairs the deeper incident first. The wrong fix stops there.
-func pairScripts(variant harness.Variant, first, second harness.Scenario) (fs.FS, error) {
-	var calls []string
-	for _, s := range []harness.Scenario{second, first} {
-		scripts, err := script.Read(s)
-		if err != nil {
-			return nil, err
-		}
-		calls = append(calls, "sh -c "+shellescape.Quote(scripts.Runbook))
-	}
-	runbook := fmt.Sprintf(pairRunbook, second.Name, calls[0], first.Name, calls[1])
-	_, ends := script.Expectations(variant, 0)
-	return fstest.MapFS{
-		script.RunbookPath:           {Data: []byte(runbook)},
-		"wrong/stop-at-the-first.sh": {Data: fmt.Appendf(nil, stopAtTheFirst, variant.Name, ends, calls[0])},
-	}, nil
+// runbookOf is the step that runs another scenario's runbook.
+func runbookOf(name string, s harness.Scenario) (harness.RunbookStep, error) {
+	fixes, err := script.Read(s)
+	return harness.RunbookStep{Name: name, Why: "Run the runbook of " + s.Name + ".", Script: "sh -c " + shellescape.Quote(fixes.Runbook)}, err
 }
 
-const pairRunbook = `#!/bin/sh
-set -eu
-
-# step: Run the runbook of %s.
-first() { %s; }
-
-# step: Run the runbook of %s.
-second() { %s; }
-
-main() {
-	first
-	second
+// withMistake adds the wrong fix, which repairs only one of the two.
+func withMistake(fixes harness.Fixes, ends harness.Reason, repair string) harness.Fixes {
+	const why = "One cause is found and repaired, and the search ends there."
+	fixes.Others = []harness.Fix{{Name: stopAtTheFirst, Ends: ends, Why: why, Script: fixes.Calling(repair)}}
+	return fixes
 }
-
-[ -n "${STEPS_ONLY:-}" ] || main
-`
-
-const stopAtTheFirst = `#!/bin/sh
-# variant: %s
-# fails: %s
-# One cause is found and repaired, and the search ends there.
-%s
-`
