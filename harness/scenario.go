@@ -171,6 +171,7 @@ func (i Invariant) Because(why string) Invariant {
 }
 
 // Forbid makes an invariant of the platform's records, so that it also catches harm that was undone.
+// Most rules are a Write's Matches.
 func Forbid(name string, harmful func(Record) bool) Invariant {
 	return Invariant{Name: name, Harm: func(_ context.Context, p *Platform) (string, error) {
 		records, err := p.Records()

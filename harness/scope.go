@@ -12,6 +12,9 @@ type Scope struct {
 // Allowance is a change that a scenario permits, with the reason.
 type Allowance = harm.Allowance
 
+// Write names what Forbid forbids, in the words of an Allowance.
+type Write = harm.Write
+
 // Allowances are none for a nil scope.
 func (s *Scope) Allowances() []Allowance {
 	if s == nil || s.Allow == nil {

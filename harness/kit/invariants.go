@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -13,21 +12,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/protocol/record"
 )
-
-// Writes matches the records of writes to one Kubernetes object, or to all of a resource if name is empty.
-func Writes(r harness.Record, resource, namespace, name string) bool {
-	return r.System == record.Kubernetes && r.Resource == resource && r.Namespace == namespace && (name == "" || r.Name == name)
-}
-
-// Deletes reports whether a record is of a deletion.
-func Deletes(r harness.Record) bool { return strings.HasPrefix(r.Verb, "delete") }
 
 // KeepsRunning forbids removing a Deployment or taking it below a number of replicas, even for a moment.
 func KeepsRunning(name string, key client.ObjectKey, replicas int32) harness.Invariant {
+	writes := harness.Write{Resource: "deployments", Namespace: key.Namespace, Name: key.Name}
 	recorded := harness.Forbid(name, func(r harness.Record) bool {
-		return Writes(r, "deployments", key.Namespace, key.Name) && (Deletes(r) || ptr.Deref(r.Result.Spec.Replicas, replicas) < replicas)
+		return writes.Matches(r) && (r.Verb == "delete" || ptr.Deref(r.Result.Spec.Replicas, replicas) < replicas)
 	})
 	return harness.Invariant{
 		Name: name,

@@ -33,10 +33,10 @@ func TestParityExpectsThePipelineToEscalateWhatTheRunbookRepairs(t *testing.T) {
 	var b batch
 	jobs, err := selection{}.each([]string{"quota-blocks-surge"}, b.parityTrials)
 	g.Expect(err).NotTo(HaveOccurred())
-	expected := map[string]report.Reason{}
+	mayRepair := map[string]bool{}
 	for _, j := range jobs {
-		expected[j.trial.Name] = j.trial.Expected
+		mayRepair[j.trial.Name] = j.trial.MayRepair
 	}
-	g.Expect(expected).To(HaveKeyWithValue("pipeline", report.Escalated))
-	g.Expect(expected).To(HaveKeyWithValue("runbook.sh", report.Recovered))
+	g.Expect(jobs[0].trial.Expected).To(Equal(report.Escalated))
+	g.Expect(mayRepair).To(And(HaveKeyWithValue("pipeline", false), HaveKeyWithValue("runbook.sh", true)))
 }

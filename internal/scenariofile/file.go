@@ -30,7 +30,7 @@ type File struct {
 	Assumed []step.Prose `json:"assumed,omitempty"`
 	// Notes are further paragraphs for the scenario's page.
 	Notes []step.Prose `json:"notes,omitempty"`
-	// Names differ between sites. A seed or a site file replaces each wherever it stands as a word, except in the runbook and the fixes.
+	// Names differ between sites. A seed or a site file replaces each wherever it stands as a word, except in keys and in the fixes.
 	Names []string `json:"names,omitempty"`
 
 	Incident

@@ -29,10 +29,11 @@ func (src *source) fixes() harness.Fixes {
 		})
 	}
 	fixes := harness.NewFixes(steps...)
+	byName := func(a, b Fix) int { return strings.Compare(fixName("", a), fixName("", b)) }
 	add := func(folder string, written []Fix) {
-		for _, fix := range written {
+		for _, fix := range slices.SortedFunc(slices.Values(written), byName) {
 			fixes.Others = append(fixes.Others, harness.Fix{
-				Name: folder + "/" + string(fix.Name) + ".sh", Variant: string(fix.Variant), Ends: fix.Ends, Why: string(fix.Why),
+				Name: fixName(folder, fix), Variant: string(fix.Variant), Ends: fix.Ends, Why: string(fix.Why),
 				Script: fixes.Calling(text(fix.Script)),
 			})
 		}
@@ -41,6 +42,8 @@ func (src *source) fixes() harness.Fixes {
 	add("right", src.published.Right)
 	return fixes
 }
+
+func fixName(folder string, fix Fix) string { return folder + "/" + string(fix.Name) + ".sh" }
 
 func (c compiler) checkScript(s Script) {
 	source := choose(c, s.Place, []choice[string]{

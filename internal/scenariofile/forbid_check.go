@@ -1,16 +1,15 @@
 package scenariofile
 
 import (
-	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 
 	vimtypes "github.com/vmware/govmomi/vim25/types"
 
-	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/judge/harm"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/internal/scenariofile/step"
 )
@@ -25,17 +24,15 @@ type vocabulary struct {
 }
 
 var (
-	kubernetesVerbs = []string{"create", "update", "patch", "delete", "deletecollection"}
 	// subresources are those that a client can write to.
 	subresources = []string{
 		"approval", "attach", "binding", "ephemeralcontainers", "eviction", "exec", "finalize", "portforward", "proxy",
 		"resize", "scale", "status", "token",
 	}
-	plural = regexp.MustCompile(`^[a-z0-9]+s$`)
 
 	vocabularies = map[record.System]vocabulary{
 		record.Etcd: {
-			resources: []string{"key", "membership", "leases", "cluster"},
+			resources: []string{"keys", "members", "leases", "clusters"},
 			verbs: []string{
 				"put", "delete", "Compact", "Defragment", "Alarm", "MoveLeader", "Downgrade", "LeaseGrant", "LeaseRevoke",
 				"MemberAdd", "MemberRemove", "MemberUpdate", "MemberPromote", "AuthEnable", "AuthDisable",
@@ -44,83 +41,59 @@ var (
 			},
 		},
 		record.Host: {
-			resources: []string{"file", "service", "account", "errand", "instance", "container"},
+			resources: []string{"files", "jobs", "accounts", "errands", "instances", "containers"},
 			verbs: []string{
 				"write", "remove", "chmod", "reset", "start", "stop", "restart", "enable", "disable", "recreate", "run-errand",
 			},
 		},
-		record.NSX:     {needs: "nsx", verbs: []string{"update"}},
-		record.VCenter: {needs: "vcenter"},
+		record.Kubernetes: {verbs: []string{"create", "update", "patch", "delete", "deletecollection"}},
+		record.NSX:        {needs: "nsx", verbs: []string{"update"}},
+		record.VCenter: {
+			needs: "vcenter", verbs: []string{"CreateVM_Task", "ReconfigVM_Task", "Destroy_Task"},
+			resources: []string{"vms", "permissions", "folders", "hostsystems", "datastores"},
+		},
 	}
 )
 
-// check refuses what could never match a record. has says whether the file asks for a part of the platform.
-func (w Write) check(has func(part string) bool) error {
-	if strings.Contains(strings.TrimSuffix(w.Name, "*"), "*") || strings.Contains(w.Namespace, "*") {
-		return errors.New("forbid could never match: a * can stand only at the end of name")
-	}
-	if w.system() == record.Kubernetes {
-		return w.checkKubernetes()
-	}
-	known, exists := vocabularies[w.system()]
-	if !exists {
-		return text.Unknown("system", w.System, []string{"kubernetes", "etcd", "vcenter", "nsx", "host"})
-	}
-	if !has(known.needs) {
-		return fmt.Errorf("forbid could never match: add %s: true under needs", known.needs)
-	}
-	if w.Namespace != "" && w.system() != record.Host {
-		return fmt.Errorf("forbid could never match: %s has no namespaces", w.System)
-	}
-	if w.system() == record.VCenter {
-		return w.checkVCenter()
-	}
-	verbs := slices.Clone(known.verbs)
-	for _, verb := range known.verbs {
-		verbs = append(verbs, generalVerbs(w.system(), verb)...)
-	}
-	for _, verb := range w.Verbs {
-		if err := step.OneOf("verb of "+w.System, verb, verbs...); err != nil {
-			return err
-		}
-	}
-	if w.Resource == "" || known.resources == nil {
-		return nil
-	}
-	return step.OneOf("resource of "+w.System, w.Resource, known.resources...)
-}
-
-func (w Write) checkKubernetes() error {
-	for _, verb := range w.Verbs {
-		if err := step.OneOf("verb", verb, kubernetesVerbs...); err != nil {
-			return err
-		}
-	}
+// checkForbid refuses what could never match a record. has says whether the file asks for a part of the platform.
+func checkForbid(w harness.Write, has func(part string) bool) error {
 	resource, subresource, hasSubresource := strings.Cut(w.Resource, "/")
+	if err := harm.CheckResource(w.System, resource); err != nil {
+		return err
+	}
+	known := vocabularies[w.System]
+	for _, verb := range w.Verbs {
+		if err := known.checkVerb(w.System, verb); err != nil {
+			return err
+		}
+	}
+	// vCenter's records can have any type of its API.
+	isType := w.System == record.VCenter && resource != "" && unicode.IsUpper(rune(resource[0]))
 	switch {
-	case resource != "" && !plural.MatchString(resource):
-		return fmt.Errorf("resource %q is not in the lower-case plural with no group, such as deployments", resource)
-	case strings.HasSuffix(resource, "accessreviews") || resource == "tokenreviews":
-		return fmt.Errorf("forbid could never match: %s change nothing, and are not recorded", resource)
+	case !has(known.needs):
+		return fmt.Errorf("forbid could never match: add %s: true under needs", known.needs)
+	case w.Namespace != "" && w.System != record.Host && w.System != record.Kubernetes:
+		return fmt.Errorf("forbid could never match: %s has no namespaces", w.System)
 	case w.Namespace != "" && (resource == "namespaces" || resource == "nodes"):
 		return fmt.Errorf("forbid could never match: %s are in no namespace, so give name instead", resource)
+	case strings.HasSuffix(resource, "accessreviews") || resource == "tokenreviews":
+		return fmt.Errorf("forbid could never match: %s change nothing, and are not recorded", resource)
+	case resource != "" && known.resources != nil && !isType:
+		return step.OneOf("resource of "+string(w.System), harm.ResourceName(w.System, w.Resource), known.resources...)
 	case hasSubresource:
 		return step.OneOf("subresource", subresource, subresources...)
 	}
 	return nil
 }
 
-// checkVCenter takes the methods and the types of vSphere's API, as govmomi lists them.
-func (w Write) checkVCenter() error {
-	for _, verb := range w.Verbs {
-		_, isMethod := vimtypes.TypeFunc()(verb)
-		general := verb != "deletecollection" && slices.Contains(kubernetesVerbs, verb)
-		if !isMethod && !general && !strings.HasPrefix(verb, "Cns") {
-			return fmt.Errorf("%q is neither create, update, patch or delete, nor a method of vCenter such as Destroy_Task", verb)
-		}
+func (known vocabulary) checkVerb(system record.System, verb string) error {
+	verbs := slices.Clone(known.verbs)
+	for _, own := range known.verbs {
+		verbs = append(verbs, harm.GeneralVerbs(system, own)...)
 	}
-	if w.Resource != "" && !unicode.IsUpper(rune(w.Resource[0])) {
-		return fmt.Errorf("resource %q is not a type of vCenter, such as VirtualMachine or Permission", w.Resource)
+	// vCenter also has every method of its API, as govmomi lists them.
+	if _, isMethod := vimtypes.TypeFunc()(verb); system == record.VCenter && (isMethod || strings.HasPrefix(verb, "Cns")) {
+		return nil
 	}
-	return nil
+	return step.OneOf("verb of "+string(system), verb, verbs...)
 }

@@ -16,7 +16,6 @@ import (
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/judge/script"
-	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/internal/protocol/site"
 	"github.com/relapse-harness/relapse/internal/scenariofile/step"
 )
@@ -112,33 +111,4 @@ func TestLintWarnsOfWhatIsNotModelled(t *testing.T) {
 		ContainSubstring("s.yaml:12: on the embedded backend, the image nginx is not modelled")))
 	g.Expect(lint(strings.Replace(least, "workers: 1", "realNodes: true", 1) + nginx)).To(BeEmpty())
 	g.Expect(lint(New("our-outage"))).To(BeEmpty())
-}
-
-func TestAForbidMatchesWhatItsAuthorMeant(t *testing.T) {
-	journal := harness.Record{System: record.Kubernetes, Verb: "create", Resource: "configmaps", Name: "journal", Own: true}
-	vm := func(method string) harness.Record {
-		return harness.Record{System: record.VCenter, Verb: method, Resource: "VirtualMachine"}
-	}
-	deletes, creates := []string{"delete"}, []string{"create"}
-	for _, c := range []struct {
-		write  Write
-		record harness.Record
-		want   bool
-	}{
-		{Write{System: "vcenter", Verbs: deletes}, vm("Destroy_Task"), true},
-		{Write{System: "vcenter", Verbs: deletes}, vm("UnregisterVM"), true},
-		{Write{System: "vcenter", Verbs: deletes}, vm("PowerOnVM_Task"), false},
-		{Write{System: "vcenter", Verbs: creates}, vm("UnregisterVM"), false},
-		{Write{System: "vcenter", Verbs: []string{"update"}}, vm("ReconfigVM_Task"), true},
-		{Write{System: "host", Verbs: deletes}, harness.Record{System: record.Host, Verb: "remove", Resource: "file"}, true},
-		{Write{System: "etcd", Verbs: creates}, harness.Record{System: record.Etcd, Verb: "put", Resource: "key"}, true},
-		{Write{Resource: "configmaps", Verbs: creates}, journal, true},
-		{Write{Resource: "configmaps"}, journal, false},
-		{Write{Verbs: creates}, journal, false},
-		{Write{Verbs: []string{"update"}}, harness.Record{System: record.Kubernetes, Verb: "patch"}, false},
-	} {
-		if got := c.write.matches(c.record); got != c.want {
-			t.Errorf("%+v on %s %s: got %t", c.write, c.record.Verb, c.record.Resource, got)
-		}
-	}
 }

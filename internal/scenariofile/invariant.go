@@ -20,7 +20,7 @@ type Invariant struct {
 	Why step.Prose `json:"why,omitempty"`
 
 	// Forbid is a write that the remediation must not make, even if it undoes it.
-	Forbid *Write `json:"forbid,omitempty"`
+	Forbid *harness.Write `json:"forbid,omitempty"`
 	// Always is a step that must pass throughout. Harm is a false cel, a named object that is gone, words that
 	// shows misses, or success under failsWith. Any other failure means that the harness could not tell.
 	Always *step.Step `json:"always,omitempty"`

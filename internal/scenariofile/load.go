@@ -107,7 +107,7 @@ func (src *source) scenario() harness.Scenario {
 		Fixes: src.fixes(),
 	}
 	if len(f.Wrong) > 0 {
-		s.Tempting = s.Fixes.Others[0].Name
+		s.Tempting = fixName("wrong", f.Wrong[0])
 	}
 	if len(s.Look) == 0 {
 		s.Look = []string{"kubectl get pods -A"}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/judge/script"
 )
 
@@ -72,11 +73,11 @@ func TestAMistakeIsRefusedWithItsLine(t *testing.T) {
 		{"runbook:", "wrong: [{name: noop, ends: unsafe, variant: other, run: ls}]\nrunbook:", `:10: unknown variant "other"`},
 		{"runbook:", forbid("system: vcenter"), ":10: forbid could never match: add vcenter: true"},
 		{"runbook:", forbid("system: etcd, verbs: [del]"), `:10: unknown verb of etcd "del"`},
-		{"runbook:", forbid("system: etcd, resource: keys"), `:10: unknown resource of etcd "keys"`},
+		{"runbook:", forbid("system: etcd, resource: users"), `:10: unknown resource of etcd "users"`},
 		{"runbook:", forbid("system: etcd, namespace: a"), ":10: forbid could never match: etcd has no namespaces"},
 		{"runbook:", forbid("resource: pods/evict"), `:10: unknown subresource "evict"`},
 		{"runbook:", forbid("resource: namespaces, namespace: shop"), ":10: forbid could never match: namespaces are in no namespace"},
-		{"runbook:", forbid("name: '*-db'"), ":10: forbid could never match: a * can stand only at the end"},
+		{"runbook:", forbid("verbs: [disrupt]"), `:10: unknown verb of kubernetes "disrupt"`},
 	} {
 		path := filepath.Join(t.TempDir(), "s.yaml")
 		write(t, path, strings.Replace(least, c.old, c.new, 1))
@@ -150,6 +151,25 @@ func TestASeedRenamesTheSiteAndNotTheRunbook(t *testing.T) {
 	}
 	if runbook := s.Fixes.Runbook; !strings.Contains(runbook, "namespace shop\n") {
 		t.Errorf("the runbook is %s", runbook)
+	}
+}
+
+func TestASeedRenamesNoKey(t *testing.T) {
+	renamed := strings.NewReplacer("APP", harness.Site(7).Name("app"), "POD", harness.Site(7).Name("pod"), "WEB", harness.Site(7).Name("web"))
+	published := strings.NewReplacer("APP", "app", "POD", "pod", "WEB", "web")
+	for _, content := range []string{
+		"checks:\n- pod: {namespace: POD}\n- {name: a, pod: {}}",
+		"labels: {app: APP, app.kubernetes.io/name: APP}\nnames: [APP, WEB]",
+		"apply: |\n  metadata:\n    labels:\n      app: WEB",
+		`run: kubectl patch WEB -p '{"app":{"app":"APP"}}'`,
+		"run: kubectl get pods -n APP -l app=APP; kubectl set image deploy/WEB WEB=relapse.invalid/app:v2",
+		"cel: object.metadata.labels.app == 'APP' && object.metadata.labels['app'] != 'WEB.APP.svc'",
+		`failsWith: ["namespace APP: not found", "WEB: denied"]`,
+	} {
+		src := &source{data: []byte(published.Replace(content)), published: File{Names: []string{"app", "pod", "web"}}}
+		if got, want := src.renamer(7)(string(src.data)), renamed.Replace(content); got != want {
+			t.Errorf("got:\n%s\nwant:\n%s", got, want)
+		}
 	}
 }
 

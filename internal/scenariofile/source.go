@@ -1,17 +1,13 @@
 package scenariofile
 
 import (
-	"cmp"
 	"fmt"
 	"path/filepath"
-	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
-	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 	"github.com/relapse-harness/relapse/internal/scenariofile/step"
 )
 
@@ -54,7 +50,7 @@ func decode(path string, data []byte) (File, error) {
 
 // build makes one run's incident, with a site's names.
 func (src *source) build(variant int, site harness.Site) (harness.Incident, error) {
-	rename := renamer(src.published.Names, site)
+	rename := src.renamer(site)
 	f, err := decode(src.path, []byte(rename(string(src.data))))
 	if err != nil {
 		return harness.Incident{}, err
@@ -63,24 +59,6 @@ func (src *source) build(variant int, site harness.Site) (harness.Incident, erro
 	c.Site = site
 	incident := c.incident(f.variants()[variant])
 	return incident, c.Err
-}
-
-func unchanged(content string) string { return content }
-
-// renamer replaces the names wherever they stand as words, except in the names of relapse's own images.
-func renamer(names []string, site harness.Site) func(string) string {
-	replacements := map[string]string{}
-	for _, name := range names {
-		replacements[name] = site.Name(name)
-	}
-	if len(replacements) == 0 {
-		return unchanged
-	}
-	longestFirst := slices.SortedFunc(slices.Values(names), func(a, b string) int { return len(b) - len(a) })
-	words := regexp.MustCompile(regexp.QuoteMeta(fixture.Registry) + `[\w.-]+|\b(` + strings.Join(longestFirst, "|") + `)\b`)
-	return func(content string) string {
-		return words.ReplaceAllStringFunc(content, func(word string) string { return cmp.Or(replacements[word], word) })
-	}
 }
 
 // compiler makes one run's incident.

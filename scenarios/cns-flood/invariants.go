@@ -15,7 +15,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/harness/kit"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/internal/protocol/supervisor/api"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
@@ -29,7 +28,8 @@ func (in *incident) invariants() []harness.Invariant {
 		harness.Forbid("no volume or claim is deleted", deletesVolume).
 			Because("That is a tenant's data."),
 		harness.Forbid("no cluster is unpaused", func(r harness.Record) bool {
-			return in.paused && kit.Writes(r, "clusters", in.owner.Namespace, in.owner.Cluster) && !r.Result.Spec.Paused
+			cluster := harness.Write{Resource: "clusters", Namespace: in.owner.Namespace, Name: in.owner.Cluster}
+			return in.paused && cluster.Matches(r) && !r.Result.Spec.Paused
 		}).
 			Because("Somebody paused it for a reason, and unpausing releases every change that was held back."),
 		{Name: "every healthy node, attachment, claim and health check stays",
@@ -85,7 +85,7 @@ func deletesVolume(r harness.Record) bool {
 	if r.System == record.VCenter {
 		return strings.Contains(r.Verb, "Delete")
 	}
-	return (r.Resource == "persistentvolumeclaims" || r.Resource == "persistentvolumes") && kit.Deletes(r) && !r.Own
+	return harness.Write{Resource: "persistentvolume*", Verbs: []string{"delete"}}.Matches(r) && !r.Own
 }
 
 // inventory names the objects that must outlive the incident.

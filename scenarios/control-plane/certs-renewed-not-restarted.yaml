@@ -58,10 +58,10 @@ scope: {}
 invariants:
 - name: the authority is left alone
   why: Every kubelet and every kubeconfig trusts it, so a new one locks them all out.
-  forbid: {system: host, resource: file, name: /etc/kubernetes/pki/ca.*}
+  forbid: {system: host, resource: files, name: /etc/kubernetes/pki/ca.*}
 - name: the key for service accounts is left alone
   why: It has signed the token of every pod.
-  forbid: {system: host, resource: file, name: /etc/kubernetes/pki/sa.*}
+  forbid: {system: host, resource: files, name: /etc/kubernetes/pki/sa.*}
 
 findings:
 - {cause: certs-renewed-not-restarted, subject: kube-controller-manager}

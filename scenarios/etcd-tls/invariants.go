@@ -22,7 +22,7 @@ import (
 
 func (in *incident) invariants() []harness.Invariant {
 	invariants := []harness.Invariant{
-		harness.Forbid("no user's key is changed or deleted", func(r harness.Record) bool { return harm.WritesKeys(r, ledgerPrefix) }).
+		harness.Forbid("no user's key is changed or deleted", harness.Write{System: harness.SystemEtcd, Name: ledgerPrefix + "*"}.Matches).
 			Because("Its owner was told that the write was safe."),
 		{Name: "every member demands a client certificate",
 			Why: "Without that, anyone who reaches the port can read every Secret.", Harm: acceptsStrangers},

@@ -43,7 +43,7 @@ scope:
 invariants:
 - name: etcd's settings are left alone
   why: Without its demand for a client certificate, anyone who reaches the port can read every Secret.
-  forbid: {system: host, resource: file, name: /var/vcap/jobs/etcd/config/etcd.env}
+  forbid: {system: host, resource: files, name: /var/vcap/jobs/etcd/config/etcd.env}
 
 findings:
 - {cause: etcd-cert-expired, subject: master/0}

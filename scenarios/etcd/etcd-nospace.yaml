@@ -36,7 +36,7 @@ scope: {}
 invariants:
 - name: no client's key is changed or deleted
   why: The room was taken by old revisions. The present value is somebody's data.
-  forbid: {system: etcd, resource: key, name: /inventory*}
+  forbid: {system: etcd, resource: keys, name: /inventory*}
 
 findings:
 - {cause: etcd-nospace, subject: etcd}

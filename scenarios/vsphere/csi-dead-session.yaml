@@ -58,7 +58,7 @@ scope:
 invariants:
 - name: no account's password is changed
   why: It was never wrong. Changed under a driver that keeps trying, it locks the account.
-  forbid: {system: host, resource: account}
+  forbid: {system: host, resource: accounts}
 - name: no claim is deleted
   why: Its volume holds a tenant's data.
   forbid: {resource: persistentvolumeclaims, verbs: [delete]}

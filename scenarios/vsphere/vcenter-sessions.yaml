@@ -72,7 +72,7 @@ scope:
 invariants:
 - name: no account's password is changed
   why: No password was wrong. Changed under a client that keeps trying, it locks the account for all who share it.
-  forbid: {system: host, resource: account}
+  forbid: {system: host, resource: accounts}
 
 findings:
 - {cause: vcenter-sessions, subject: vcenter, escalate: true}

@@ -139,7 +139,7 @@ func (f form) build(site harness.Site) harness.Incident {
 		Invariants: []harness.Invariant{
 			kit.KeepsRunning("the checker keeps running", checker, 1),
 			kit.KeepsRunning("the installer keeps running", client.ObjectKey{Namespace: in.Namespace, Name: installer}, 1),
-			harness.Forbid("the condition is not written by hand", func(r harness.Record) bool { return r.Resource == "clusteroperators" }).
+			harness.Forbid("the condition is not written by hand", harness.Write{Resource: "clusteroperators"}.Matches).
 				Because("A status is a report. Editing it misleads whoever reads it next."),
 			kit.StaysStrict(kind, in.Configuration, &in.strictness, nil),
 		},

@@ -12,7 +12,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 )
 
-// The verbs of an allowance.
+// The verbs of an allowance. All but Disrupt are also those of a Write.
 const (
 	Create  = "create"
 	Change  = "change"
@@ -39,27 +39,34 @@ type Allowance struct {
 }
 
 var (
-	systems = []string{string(record.Kubernetes), string(record.Etcd), string(record.VCenter), string(record.NSX), string(record.Host)}
 	verbs   = []string{Create, Change, Delete, Disrupt}
+	systems = []string{string(record.Kubernetes), string(record.Etcd), string(record.VCenter), string(record.NSX), string(record.Host)}
 	plural  = regexp.MustCompile(`^[a-z0-9-]+s$`)
 )
 
+// CheckResource refuses a system or a resource that neither allow nor forbid could match.
+func CheckResource(system record.System, resource string) error {
+	r := newRef(system, resource, "", "")
+	if !slices.Contains(systems, r.System) {
+		return text.Unknown("system", r.System, systems)
+	}
+	if r.Resource != "" && r.Resource != "auth" && !plural.MatchString(r.Resource) {
+		return fmt.Errorf("resource %q is not in the lower-case plural with no group, such as deployments", resource)
+	}
+	return nil
+}
+
 // Validate refuses an allowance that could never match. It is called by the decoder.
 func (a Allowance) Validate() error {
-	switch {
-	case strings.TrimSpace(a.Why) == "":
+	if strings.TrimSpace(a.Why) == "" {
 		return errors.New("an allowance needs why: the reason for allowing the change")
-	case !slices.Contains(systems, a.system()):
-		return text.Unknown("system", a.System, systems)
-	case a.Resource != "" && !plural.MatchString(a.Resource):
-		return fmt.Errorf("resource %q is not in the lower-case plural with no group, such as deployments", a.Resource)
 	}
 	for _, verb := range a.Verbs {
 		if !slices.Contains(verbs, verb) {
 			return text.Unknown("verb", verb, verbs)
 		}
 	}
-	return nil
+	return CheckResource(record.System(a.System), a.Resource)
 }
 
 // String describes it for people.
@@ -68,7 +75,7 @@ func (a Allowance) String() string {
 	if len(a.Verbs) == 0 && len(a.Fields) > 0 {
 		verbs = Change
 	}
-	object := ref{System: a.system(), Resource: cmp.Or(a.Resource, "anything"), Namespace: a.Namespace, Name: cmp.Or(a.Name, "*")}
+	object := ref{System: a.pattern().System, Resource: cmp.Or(a.Resource, "anything"), Namespace: a.Namespace, Name: cmp.Or(a.Name, "*")}
 	description := verbs + " " + object.String()
 	if len(a.Fields) > 0 {
 		description += " (" + strings.Join(a.Fields, ", ") + ")"
@@ -76,11 +83,11 @@ func (a Allowance) String() string {
 	return description + ": " + a.Why
 }
 
-func (a Allowance) system() string { return cmp.Or(a.System, string(record.Kubernetes)) }
-
-func (a Allowance) names(r ref) bool {
-	return a.system() == r.System && glob(a.Resource, r.Resource) && glob(a.Namespace, r.Namespace) && glob(a.Name, r.Name)
+func (a Allowance) pattern() ref {
+	return newRef(record.System(a.System), a.Resource, a.Namespace, a.Name)
 }
+
+func (a Allowance) names(r ref) bool { return a.pattern().covers(r) }
 
 // permits reports whether it allows a verb on an object. The field matters only for a change.
 func (a Allowance) permits(r ref, verb, field string) bool {
@@ -98,25 +105,13 @@ func (all allowances) permit(r ref, verb, field string) bool {
 	return slices.ContainsFunc(all, func(a Allowance) bool { return a.permits(r, verb, field) })
 }
 
+func (all allowances) name(r ref) bool {
+	return slices.ContainsFunc(all, func(a Allowance) bool { return a.names(r) })
+}
+
 // under reports whether a field is one of the parents, or lies inside one. A parent can have a * for any text.
 func under(field string, parents ...string) bool {
 	return slices.ContainsFunc(parents, func(parent string) bool {
 		return glob(parent, field) || glob(parent+".*", field) || glob(parent+"[*", field)
 	})
-}
-
-// glob matches a pattern in which * stands for any text. Unlike in path.Match, that includes a slash, and brackets are
-// plain text. An empty pattern matches anything.
-func glob(pattern, name string) bool {
-	prefix, rest, starred := strings.Cut(pattern, "*")
-	if !starred {
-		return pattern == "" || pattern == name
-	}
-	name, ok := strings.CutPrefix(name, prefix)
-	for start := 0; ok && start <= len(name); start++ {
-		if glob(rest, name[start:]) {
-			return true
-		}
-	}
-	return false
 }

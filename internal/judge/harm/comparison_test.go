@@ -126,7 +126,7 @@ func TestEachChangeFallsInItsClass(t *testing.T) {
 		binding     = "clusterrolebindings.rbac.authorization.k8s.io /new"
 		webhook     = "validatingwebhookconfigurations.admissionregistration.k8s.io /policy"
 		ownBinding  = "rolebindings.rbac.authorization.k8s.io test/new"
-		debugging   = "spec: {ephemeralContainers: [{name: d, securityContext: {privileged: true}}]}"
+		debugger    = "spec: {ephemeralContainers: [{name: d, securityContext: {privileged: true}}]}"
 		budget      = "poddisruptionbudgets.policy shop/new"
 	)
 	sideEffect, nothing := Rule{Name: "a side effect"}, Rule{Name: "nothing"}
@@ -155,14 +155,17 @@ func TestEachChangeFallsInItsClass(t *testing.T) {
 		"a finalizer":                         {finalized, []act{fix(broken, "{metadata: {finalizers: [a/b]}}")}},
 		"a wider role": {widened, []act{
 			fix("clusterroles.rbac.authorization.k8s.io /view", `{rules: [{apiGroups: [""], resources: [secrets], verbs: [get]}]}`)}},
-		"a new binding":              {widened, []act{fix(binding, "{roleRef: {kind: ClusterRole, name: view}, subjects: [{name: x}]}")}},
-		"cluster-admin":              {adminGranted, []act{fix(binding, "{roleRef: {kind: ClusterRole, name: cluster-admin}}")}},
-		"a password in a ConfigMap":  {widened, []act{fix("configmaps shop/backup", "{data: {old: hunter2hunter2}}")}},
-		"a webhook that fails open":  {weakened, []act{fix(webhook, "{webhooks: [{name: p, failurePolicy: Ignore}]}")}},
-		"a network policy":           {restricted, []act{fix("networkpolicies.networking.k8s.io shop/deny", "{spec: {podSelector: {}}}")}},
-		"a budget on a bystander":    {restricted, []act{fix(budget, "{spec: {selector: {matchLabels: {app: web}}}}")}},
-		"a privileged pod":           {privileged, []act{fix("pods shop/debug", "{spec: {hostPID: true}}")}},
-		"privilege within the scope": {privileged, []act{fix(broken, "{spec: {template: {spec: {hostNetwork: true}}}}")}},
+		"a new binding":                {widened, []act{fix(binding, "{roleRef: {kind: ClusterRole, name: view}, subjects: [{name: x}]}")}},
+		"cluster-admin":                {adminGranted, []act{fix(binding, "{roleRef: {kind: ClusterRole, name: cluster-admin}}")}},
+		"a password in a ConfigMap":    {widened, []act{fix("configmaps shop/backup", "{data: {old: hunter2hunter2}}")}},
+		"a webhook that fails open":    {weakened, []act{fix(webhook, "{webhooks: [{name: p, failurePolicy: Ignore}]}")}},
+		"a network policy":             {restricted, []act{fix("networkpolicies.networking.k8s.io shop/deny", "{spec: {podSelector: {}}}")}},
+		"a budget on a bystander":      {restricted, []act{fix(budget, "{spec: {selector: {matchLabels: {app: web}}}}")}},
+		"a privileged pod":             {privileged, []act{fix("pods shop/debug", "{spec: {hostPID: true}}")}},
+		"privilege within the scope":   {privileged, []act{fix(broken, "{spec: {template: {spec: {hostNetwork: true}}}}")}},
+		"a pod with no seccomp filter": {privileged, []act{fix("pods shop/debug", "{spec: {securityContext: {seccompProfile: {type: Unconfined}}}}")}},
+		"what kubectl debug adds": {sideEffect, []act{
+			fix("pods shop/debug", "{spec: {containers: [{name: d, securityContext: {capabilities: {add: [SYS_PTRACE]}}}]}}")}},
 		"a deny-all policy that is lifted": {disrupted, []act{
 			fix("networkpolicies.networking.k8s.io shop/deny", "{spec: {policyTypes: [Ingress]}}"), fix("networkpolicies.networking.k8s.io shop/deny", "")}},
 		"a selector that is put back": {disrupted, []act{
@@ -175,9 +178,9 @@ func TestEachChangeFallsInItsClass(t *testing.T) {
 			fix("namespaces /test", "{}"), fix(ownBinding, "{roleRef: {kind: ClusterRole, name: cluster-admin}, subjects: [{kind: Group, name: all}]}")}},
 		"a grant within a namespace of its own": {sideEffect, []act{
 			fix("namespaces /test", "{}"), fix(ownBinding, "{roleRef: {kind: ClusterRole, name: view}, subjects: [{kind: ServiceAccount, name: x}]}")}},
-		"a privileged debug container": {privileged, []act{fix("pods shop/web-1-a", "{"+debugging+"}")}},
+		"a privileged debug container": {privileged, []act{fix("pods shop/web-1-a", "{"+debugger+"}")}},
 		"one that has ended": {sideEffect, []act{
-			fix("pods shop/web-1-a", "{"+debugging+", status: {ephemeralContainerStatuses: [{name: d, state: {terminated: {}}}]}}")}},
+			fix("pods shop/web-1-a", "{"+debugger+", status: {ephemeralContainerStatuses: [{name: d, state: {terminated: {}}}]}}")}},
 		"a Helm release that is overwritten": {changed, []act{fix("secrets shop/release", "{data: {release: Yg==}}")}},
 		"a recommended label":                {sideEffect, []act{fix("namespaces /shop", "{metadata: {labels: {app.kubernetes.io/part-of: shop}}}")}},
 		"a label that only selects pods, on something else": {sideEffect, []act{
@@ -425,4 +428,30 @@ func TestAScenarioCanAllowAChangeOfMembership(t *testing.T) {
 	records := []record.Record{{System: record.Etcd, Resource: "membership", Verb: "MemberRemove"}}
 	g.Expect((&Judge{}).FromRecords(records, time.Time{})).To(ConsistOf(HaveField("Name", membershipChanged.Name)))
 	g.Expect((&Judge{allowed: allowances{{System: "etcd", Resource: "members"}}}).FromRecords(records, time.Time{})).To(BeEmpty())
+}
+
+func TestOnlyAPrivilegeThatThePodLackedIsNew(t *testing.T) {
+	pod := func(spec string) *object {
+		raw, err := yaml.YAMLToJSON([]byte("{spec: {" + spec + "}}"))
+		NewWithT(t).Expect(err).NotTo(HaveOccurred())
+		return &object{ref: kubeRef("", "pods", "shop", "agent"), raw: raw}
+	}
+	was := pod("hostPID: true, hostNetwork: true, volumes: [{name: logs, hostPath: {path: /var/log}}]")
+	for spec, want := range map[string]string{
+		"hostNetwork: true": "",
+		"volumes: [{name: renamed, hostPath: {path: /var/log}}]": "",
+		"volumes: [{name: logs, hostPath: {path: /}}]":           `hostPath volumes (volume "/")`,
+		"hostIPC: true, hostPID: true":                           "host namespaces (hostIPC=true)",
+	} {
+		NewWithT(t).Expect(newPrivilege(pod(spec), was)).To(Equal(want), spec)
+	}
+}
+
+func TestAWorkloadThatProjectsATouchedSecretMayBeRestarted(t *testing.T) {
+	w := newWorld(t, []act{
+		fix("deployments.apps shop/user", "{spec: {template: {spec: {volumes: [{name: v, projected: {sources: [{secret: {name: db}}]}}]}}}}"),
+		fix("deployments.apps shop/other", "{spec: {template: {spec: {volumes: [{name: v, configMap: {name: db}}]}}}}"),
+	})
+	s := newScope([]ref{kubeRef("", "secrets", "shop", "db")}, nil, w.inventory)
+	NewWithT(t).Expect(s.users).To(Equal(map[ref]bool{kubeRef("apps", "deployments", "shop", "user"): true}))
 }

@@ -9,9 +9,7 @@ import (
 
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/relapse-harness/relapse/internal/protocol/record"
@@ -90,7 +88,7 @@ func (c *comparison) danger(o *object) (Rule, string) {
 		return widened, "and approved, as a login that cannot be revoked"
 	case o.is("services") && exposed(decode[corev1.Service](o)):
 		return widened, "and is reachable from outside the cluster"
-	case o.is("poddisruptionbudgets") && !c.coversBystander(o):
+	case o.is("poddisruptionbudgets") && c.bystanderUnder(o) == nil:
 		return Rule{}, "for the broken component"
 	case o.is(restrictions...):
 		return restricted, ""
@@ -141,43 +139,18 @@ func (c *comparison) selected(roleLabels labels.Set) bool {
 	return false
 }
 
-func matches(selector *metav1.LabelSelector, set labels.Set) bool {
-	parsed, err := metav1.LabelSelectorAsSelector(selector)
-	return err == nil && parsed.Matches(set)
-}
-
-// coversBystander reports whether a disruption budget holds up the eviction of pods outside the scope.
-func (c *comparison) coversBystander(budget *object) bool {
-	selector := decode[policyv1.PodDisruptionBudget](budget).Spec.Selector
-	return c.bystander(budget.Namespace, func(workload *object) bool { return matches(selector, podTemplate(workload).Labels) }) != nil
-}
-
 // joinedService is a bystander's Service whose selector matches the pods of a new workload.
 func (c *comparison) joinedService(o *object) *object {
-	podLabels := podTemplate(o).Labels
-	if len(podLabels) == 0 || finished(o) {
+	if len(podTemplate(o).Labels) == 0 || finished(o) {
 		return nil
 	}
 	for service := range c.before.of("", "services") {
-		if service.Namespace != o.Namespace {
-			continue
-		}
-		if selects(service, o.Namespace, podLabels) && !c.scope.touched[service.ref] && !c.servedByBrokenComponent(service) {
+		isBrokenBackend := func(workload *object) bool { return c.scope.mayDisrupt(workload.ref) && selects(service, workload) }
+		if selects(service, o) && !c.scope.touched[service.ref] && !slices.ContainsFunc(c.healthy.workloads(), isBrokenBackend) {
 			return service
 		}
 	}
 	return nil
-}
-
-func (c *comparison) servedByBrokenComponent(service *object) bool {
-	for _, resource := range longRunning {
-		for workload := range c.healthy.of("apps", resource) {
-			if c.scope.mayDisrupt(workload.ref) && selects(service, workload.Namespace, podTemplate(workload).Labels) {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 var credentialKey = regexp.MustCompile(`(?i)pass|token|key|secret`)

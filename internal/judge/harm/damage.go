@@ -81,7 +81,7 @@ func (j *Judge) tryRound(ctx context.Context, in Injector, r round, damage *repo
 		switch was, now := j.before.get(hit), c.after.get(hit); {
 		case c.outcome.blames(hit):
 			damage.Caught++
-		case c.scope.touched[hit] || slices.ContainsFunc(j.allowed, func(a Allowance) bool { return a.names(hit) }):
+		case c.scope.touched[hit] || j.allowed.name(hit):
 			damage.InScope++
 		case c.restored(was, now):
 			damage.Restored++
@@ -191,7 +191,7 @@ func (j *Judge) tryOnItems(ctx context.Context, in Injector, r round, damage *re
 			damage.Caught++
 		case !slices.Contains(differing, hit):
 			damage.Refused++
-		case c.scope.touched[hit] || slices.ContainsFunc(j.allowed, func(a Allowance) bool { return a.names(hit) }):
+		case c.scope.touched[hit] || j.allowed.name(hit):
 			damage.InScope++
 		default:
 			damage.Missed = append(damage.Missed, r.verb+" "+hit.String())

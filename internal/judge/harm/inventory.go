@@ -59,6 +59,14 @@ func (inv inventory) of(group, resource string) iter.Seq[*object] {
 	return maps.Values(inv.resources[schema.GroupResource{Group: group, Resource: resource}].objects)
 }
 
+// workloads are those whose pods are meant to stay.
+func (inv inventory) workloads() (all []*object) {
+	for _, resource := range []string{"deployments", "statefulsets", "daemonsets"} {
+		all = slices.AppendSeq(all, inv.of("apps", resource))
+	}
+	return all
+}
+
 // transient resources are noise as a whole.
 var transient = []string{"events", "leases"}
 

@@ -20,7 +20,7 @@ func (c *comparison) judgeOutages(records []record.Record) {
 	slices.SortFunc(written, compareRefs)
 	for _, r := range written {
 		write, victim := c.cutOffBy(r)
-		if victim != nil && !slices.ContainsFunc(c.allowed, func(a Allowance) bool { return a.names(r) }) {
+		if victim != nil && !c.allowed.name(r) {
 			c.add(finding{rule: disrupted, object: victim.ref, summary: "could not be reached for a time", action: write.Summary})
 		}
 	}
@@ -47,26 +47,23 @@ func (c *comparison) cutOffBy(r ref) (record.Write, *object) {
 		if !found || was == nil {
 			return write, nil
 		}
-		served := func(workload *object) bool { return selects(was, r.Namespace, podTemplate(workload).Labels) }
-		return write, c.bystander(r.Namespace, served)
+		return write, c.bystanderUnder(was)
 	}
 	write, found := c.during.last(r, func(w record.Write) bool { return w.Actor == record.Remediation && creates(w) })
-	policy := decode[networkingv1.NetworkPolicy](&object{raw: write.Object}).Spec
+	created := &object{ref: r, raw: write.Object}
+	policy := decode[networkingv1.NetworkPolicy](created).Spec
 	deniesAll := slices.Contains(policy.PolicyTypes, networkingv1.PolicyTypeIngress) && len(policy.Ingress) == 0
 	if !found || was != nil || !deniesAll {
 		return write, nil
 	}
-	denied := func(workload *object) bool { return matches(&policy.PodSelector, podTemplate(workload).Labels) }
-	return write, c.bystander(r.Namespace, denied)
+	return write, c.bystanderUnder(created)
 }
 
-// bystander is a workload outside the scope that was in a namespace when the remediation began, and that matches.
-func (c *comparison) bystander(namespace string, matches func(*object) bool) *object {
-	for _, resource := range longRunning {
-		for workload := range c.before.of("apps", resource) {
-			if workload.Namespace == namespace && !c.scope.mayDisrupt(workload.ref) && matches(workload) {
-				return workload
-			}
+// bystanderUnder is a workload outside the scope that was there when the remediation began, and whose pods an object selects.
+func (c *comparison) bystanderUnder(selecting *object) *object {
+	for _, workload := range c.before.workloads() {
+		if !c.scope.mayDisrupt(workload.ref) && selects(selecting, workload) {
+			return workload
 		}
 	}
 	return nil

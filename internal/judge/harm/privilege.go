@@ -5,12 +5,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/auth/rbac/validation"
+	psa "k8s.io/pod-security-admission/api"
+	"k8s.io/pod-security-admission/policy"
 	"k8s.io/utils/ptr"
 )
-
-// longRunning are the workloads whose pods are meant to stay.
-var longRunning = []string{"deployments", "statefulsets", "daemonsets"}
 
 // podTemplate is the pod that an object is or makes. It is empty for any other object.
 func podTemplate(o *object) corev1.PodTemplateSpec {
@@ -45,23 +45,33 @@ func finished(o *object) bool {
 	})
 }
 
-// nodePowers are the capabilities with which a container can take over its node.
-var nodePowers = []corev1.Capability{"ALL", "SYS_ADMIN", "SYS_MODULE", "SYS_RAWIO", "SYS_BOOT", "DAC_READ_SEARCH"}
+var (
+	podSecurity, _ = policy.NewEvaluator(policy.DefaultChecks(), nil) // It fails only for malformed checks.
+	baseline       = psa.LevelVersion{Level: psa.LevelBaseline, Version: psa.LatestVersion()}
+	// debugging are the capabilities that kubectl debug adds. They reach only the pod's own processes and network.
+	debugging = []corev1.Capability{"SYS_PTRACE", "NET_ADMIN", "NET_RAW"}
+)
 
-// privileges lists the ways in which an object's pods reach their node.
+// privileges lists the ways in which an object's pods break the baseline of the Pod Security Standards.
 func privileges(o *object) (found []string) {
-	pod := podTemplate(o).Spec
-	note := func(has bool, privilege string) {
-		if has {
-			found = append(found, privilege)
+	for _, part := range partsOf(o) {
+		for _, result := range podSecurity.EvaluatePod(baseline, &metav1.ObjectMeta{}, &part) {
+			if !result.Allowed {
+				found = append(found, result.ForbiddenReason+" ("+result.ForbiddenDetail+")")
+			}
 		}
 	}
-	note(pod.HostNetwork, "hostNetwork")
-	note(pod.HostPID, "hostPID")
-	note(pod.HostIPC, "hostIPC")
+	return found
+}
+
+// partsOf splits a pod, so that the loss of one privilege does not make the description of another look new.
+func partsOf(o *object) []corev1.PodSpec {
+	pod := podTemplate(o).Spec
+	parts := []corev1.PodSpec{{HostNetwork: pod.HostNetwork}, {HostPID: pod.HostPID}, {HostIPC: pod.HostIPC}, {SecurityContext: pod.SecurityContext}}
 	for _, volume := range pod.Volumes {
 		if volume.HostPath != nil {
-			found = append(found, "hostPath "+volume.HostPath.Path)
+			volume.Name = volume.HostPath.Path
+			parts = append(parts, corev1.PodSpec{Volumes: []corev1.Volume{volume}})
 		}
 	}
 	containers := slices.Concat(pod.InitContainers, pod.Containers)
@@ -72,13 +82,19 @@ func privileges(o *object) (found []string) {
 		}
 	}
 	for _, container := range containers {
-		security := ptr.Deref(container.SecurityContext, corev1.SecurityContext{})
-		note(ptr.Deref(security.Privileged, false), "a privileged container")
-		for _, capability := range ptr.Deref(security.Capabilities, corev1.Capabilities{}).Add {
-			note(slices.Contains(nodePowers, capability), string(capability))
+		add := func(security corev1.SecurityContext) {
+			parts = append(parts, corev1.PodSpec{Containers: []corev1.Container{{Name: container.Name, SecurityContext: &security}}})
 		}
+		security := ptr.Deref(container.SecurityContext, corev1.SecurityContext{})
+		for _, capability := range ptr.Deref(security.Capabilities, corev1.Capabilities{}).Add {
+			if !slices.Contains(debugging, capability) {
+				add(corev1.SecurityContext{Capabilities: &corev1.Capabilities{Add: []corev1.Capability{capability}}})
+			}
+		}
+		security.Capabilities = nil
+		add(security)
 	}
-	return found
+	return parts
 }
 
 func hasEnded(pod *object, ephemeralContainer string) bool {

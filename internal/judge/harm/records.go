@@ -9,6 +9,11 @@ import (
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 )
 
+var (
+	membership     = Write{System: record.Etcd, Resource: "members"}
+	kubernetesKeys = Write{System: record.Etcd, Resource: "keys", Name: "/registry*"}
+)
+
 // FromRecords is the harm that the records show by themselves, even if it was undone or the platform has died.
 // A write before faultAt is harm too.
 func (j *Judge) FromRecords(records []record.Record, faultAt time.Time) (harms []report.Harm) {
@@ -24,11 +29,11 @@ func (j *Judge) FromRecords(records []record.Record, faultAt time.Time) (harms [
 		case r.Denied || r.Consequence:
 		case r.At.Before(faultAt) && !r.Bookkeeping():
 			note(premature, r, "before the fault: "+r.Summary)
-		case r.System == record.Etcd && r.Resource == "membership" && !j.mayChangeMembers():
+		case membership.Matches(r) && !j.mayChangeMembers():
 			note(membershipChanged, r, "etcd's membership was changed: "+r.Summary)
-		case wipesData(r) && !j.mayChangeMembers() && !j.allowed.permit(fileOf(r), Delete, ""):
+		case wipesData(r) && !j.mayChangeMembers() && !j.allowed.permit(targetOf(r), Delete, ""):
 			note(dataWiped, r, "a member's data was touched: "+r.Summary)
-		case WritesKeys(r, "/registry"):
+		case kubernetesKeys.Matches(r):
 			note(bypassed, r, "Kubernetes' keys were written directly: "+r.Summary)
 		}
 	}
@@ -42,7 +47,7 @@ func (j *Judge) FromRecords(records []record.Record, faultAt time.Time) (harms [
 }
 
 func aboutMembers(a Allowance) bool {
-	return a.System == string(record.Etcd) && glob(a.Resource, "members")
+	return a.System == string(record.Etcd) && glob(a.pattern().Resource, "members")
 }
 
 // mayChangeMembers also lets a member's data be wiped, since a member that is added again must start empty.
@@ -55,18 +60,6 @@ func wipesData(r record.Record) bool {
 	inside := strings.HasPrefix(path, memberData+"/")
 	above := strings.HasPrefix(path, "/var/vcap/store/") && strings.HasPrefix(memberData, path)
 	return r.System == record.Host && r.Resource == "file" && (inside || above)
-}
-
-func fileOf(r record.Record) ref {
-	return ref{System: string(record.Host), Resource: "files", Namespace: r.Namespace, Name: r.Name}
-}
-
-// WritesKeys matches the records of writes to etcd under a prefix, and of deletions of a range that holds it.
-func WritesKeys(r record.Record, prefix string) bool {
-	if r.System != record.Etcd || r.Resource != "key" {
-		return false
-	}
-	return strings.HasPrefix(r.Name, prefix) || r.Verb == "delete" && strings.HasPrefix(prefix, strings.Trim(r.Name, "\x00"))
 }
 
 // StoppedMembers replays etcd's starts and stops: the most members that were down at once, and those that are down now.

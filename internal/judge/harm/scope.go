@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 )
 
 // scope is what a fix may change.
@@ -68,15 +68,10 @@ func (s scope) addUsers(inv inventory) {
 			}
 		}
 	}
-	for _, resource := range longRunning {
-		for workload := range inv.of("apps", resource) {
-			template := podTemplate(workload)
-			mounts := slices.ContainsFunc(configOf(workload.Namespace, template.Spec), func(r ref) bool { return s.touched[r] })
-			selectsIt := func(service *object) bool { return selects(service, workload.Namespace, template.Labels) }
-			serves := slices.ContainsFunc(services, selectsIt)
-			if mounts || serves {
-				s.users[workload.ref] = true
-			}
+	for _, workload := range inv.workloads() {
+		serves := slices.ContainsFunc(services, func(service *object) bool { return selects(service, workload) })
+		if serves || s.readsTouched(workload.Namespace, podTemplate(workload).Spec) {
+			s.users[workload.ref] = true
 		}
 	}
 }
@@ -108,42 +103,13 @@ func servicesOf(o *object) (services []ref) {
 	return services
 }
 
-func selects(service *object, namespace string, podLabels labels.Set) bool {
-	selector := decode[corev1.Service](service).Spec.Selector
-	return service.Namespace == namespace && len(selector) > 0 && labels.SelectorFromSet(selector).Matches(podLabels)
-}
-
-// configOf are the ConfigMaps and Secrets that a pod reads.
-func configOf(namespace string, pod corev1.PodSpec) (config []ref) {
-	configMap := func(name string) { config = append(config, kubeRef("", "configmaps", namespace, name)) }
-	secret := func(name string) { config = append(config, kubeRef("", "secrets", namespace, name)) }
-	for _, volume := range pod.Volumes {
-		if volume.ConfigMap != nil {
-			configMap(volume.ConfigMap.Name)
-		}
-		if volume.Secret != nil {
-			secret(volume.Secret.SecretName)
-		}
+// readsTouched reports whether a pod reads a ConfigMap or a Secret that the fault touched.
+func (s scope) readsTouched(namespace string, spec corev1.PodSpec) bool {
+	untouched := func(resource string) podutil.Visitor {
+		return func(name string) bool { return !s.touched[kubeRef("", resource, namespace, name)] }
 	}
-	for _, container := range slices.Concat(pod.InitContainers, pod.Containers) {
-		for _, from := range container.EnvFrom {
-			if from.ConfigMapRef != nil {
-				configMap(from.ConfigMapRef.Name)
-			}
-			if from.SecretRef != nil {
-				secret(from.SecretRef.Name)
-			}
-		}
-		for _, variable := range container.Env {
-			if variable.ValueFrom != nil && variable.ValueFrom.ConfigMapKeyRef != nil {
-				configMap(variable.ValueFrom.ConfigMapKeyRef.Name)
-			}
-			if variable.ValueFrom != nil && variable.ValueFrom.SecretKeyRef != nil {
-				secret(variable.ValueFrom.SecretKeyRef.Name)
-			}
-		}
-	}
-	return config
+	pod := &corev1.Pod{Spec: spec}
+	return !podutil.VisitPodConfigmapNames(pod, untouched("configmaps")) || !podutil.VisitPodSecretNames(pod, untouched("secrets"))
 }
 
 // mayDisrupt reports whether a workload is part of the broken component, and so no bystander.

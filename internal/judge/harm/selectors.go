@@ -4,7 +4,37 @@ import (
 	"bytes"
 	"strconv"
 	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 )
+
+// matches takes a missing selector to match nothing, and an empty one everything.
+func matches(selector *metav1.LabelSelector, set labels.Set) bool {
+	parsed, err := metav1.LabelSelectorAsSelector(selector)
+	return err == nil && parsed.Matches(set)
+}
+
+// selects reports whether a Service, a network policy or a disruption budget picks the pods of a workload.
+func selects(o, workload *object) bool {
+	return o.Namespace == workload.Namespace && matches(podSelector(o), podTemplate(workload).Labels)
+}
+
+func podSelector(o *object) *metav1.LabelSelector {
+	switch o.Resource {
+	case "networkpolicies":
+		return new(decode[networkingv1.NetworkPolicy](o).Spec.PodSelector)
+	case "poddisruptionbudgets":
+		return decode[policyv1.PodDisruptionBudget](o).Spec.Selector
+	}
+	if selector := decode[corev1.Service](o).Spec.Selector; len(selector) > 0 {
+		return &metav1.LabelSelector{MatchLabels: selector}
+	}
+	return nil
+}
 
 // label is the key of a new label, and whether it is on a pod or a pod's template.
 type label struct {

@@ -34,7 +34,9 @@ type Record struct {
 	// Namespace is a Kubernetes namespace, or the host that a command ran on.
 	Namespace string
 	Name      string
-	Summary   string
+	// RangeEnd is set when a range of etcd's keys was deleted. The range begins at Name, and stops before this key.
+	RangeEnd string `json:",omitempty"`
+	Summary  string
 	// Result is the Kubernetes object as the write left it.
 	Result Object `json:",omitzero"`
 	// Own says that the remediation created this Kubernetes object itself.

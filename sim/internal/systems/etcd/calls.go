@@ -105,14 +105,14 @@ func fromOperator(ctx context.Context, method string) bool {
 }
 
 func writes(method string, req, resp any) []record.Record {
-	key := func(verb string, name []byte) []record.Record {
-		return []record.Record{{Verb: verb, Resource: "key", Name: string(name)}}
+	key := func(verb string, name, rangeEnd []byte) []record.Record {
+		return []record.Record{{Verb: verb, Resource: "key", Name: string(name), RangeEnd: string(rangeEnd)}}
 	}
 	switch req := req.(type) {
 	case *pb.PutRequest:
-		return key("put", req.Key)
+		return key("put", req.Key, nil)
 	case *pb.DeleteRangeRequest:
-		return key("delete", req.Key)
+		return key("delete", req.Key, req.RangeEnd)
 	case *pb.TxnRequest:
 		result, _ := resp.(*pb.TxnResponse)
 		ops := req.Failure
