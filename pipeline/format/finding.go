@@ -71,6 +71,9 @@ func (c Cause) Check() error {
 	return fmt.Errorf("%w; a cause of your own is TEAM/NAME, such as acme/disk-full", text.Unknown("cause", string(c), names))
 }
 
+// ByHandVariable is set in a shell where a person looks around. What doctor shows there is not yet that person's finding.
+const ByHandVariable = "RELAPSE_BY_HAND"
+
 // Finding is one diagnosis: one line of the file named by RELAPSE_FINDINGS.
 type Finding struct {
 	Cause    Cause  `json:"cause"`
