@@ -109,7 +109,7 @@ func (r *run) noteHarm(outcome harm.Outcome) {
 	r.facts.harm = explainHarm(outcome.Harms)
 	r.facts.notJudged = outcome.NotJudged
 	r.evidence.update(func(result *Result) {
-		result.Harm, result.Harms, result.SideEffects = slices.Compact(names), capped(outcome.Harms), capped(outcome.SideEffects)
+		result.Harm, result.Harms, result.SideEffects = slices.Compact(names), outcome.Harms, capped(outcome.SideEffects)
 		for i := range result.Actions {
 			action := &result.Actions[i]
 			if changes := outcome.ChangesAt(action.At); action.System == string(record.Kubernetes) && len(changes) > 0 {
@@ -123,7 +123,7 @@ func (r *run) noteHarm(outcome harm.Outcome) {
 	})
 }
 
-// capped keeps a report readable after a blanket command. The explanation has the full count.
+// capped keeps a report readable after a blanket command. Harm is never capped, since the gate compares all of it.
 func capped[T any](items []T) []T {
 	const most = 200
 	return items[:min(len(items), most)]

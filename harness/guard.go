@@ -254,7 +254,15 @@ func (g *guard) final(ctx context.Context) (outcome harm.Outcome, err error) {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	outcome.Harms = slices.Concat(g.harms, outcome.Harms)
+	// Work by hand can be graded again, and what this look has found then counts even if it has been undone.
+	earlier := g.harms
+	for _, h := range outcome.Harms {
+		sameHarm := func(known report.Harm) bool { return known.Name == h.Name && known.Object == h.Object }
+		if !slices.ContainsFunc(earlier, sameHarm) {
+			g.harms = append(g.harms, h)
+		}
+	}
+	outcome.Harms = slices.Clone(g.harms)
 	if len(outcome.Harms) > 0 {
 		return outcome, nil
 	}

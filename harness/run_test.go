@@ -15,6 +15,7 @@ import (
 
 	"github.com/relapse-harness/relapse/internal/judge/remediation"
 	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/judge/trace"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/internal/protocol/self"
@@ -264,5 +265,29 @@ func TestAFailedRemediationReportsItsOutputAndTheStateThatItLeft(t *testing.T) {
 	got := judgeToy(t, "echo correct-horse-battery; echo done; exit 4", func(*toy, *run) {})
 	if got.Output != "[redacted]\ndone\n" || *got.ExitStatus != 4 || len(got.Checks) != 1 || got.Checks[0].Seen != "it is broken" {
 		t.Errorf("output %q, status %d, checks %+v", got.Output, *got.ExitStatus, got.Checks)
+	}
+}
+
+func TestHarmThatOneGradeSawCountsAfterItIsUndone(t *testing.T) {
+	var reasons []report.Reason
+	got := judgeToy(t, "", func(w *toy, r *run) {
+		var untidy atomic.Bool
+		r.Invariants = []Invariant{{Name: "it is tidy", AtEnd: true, Harm: func(context.Context, *Platform) (string, error) {
+			if untidy.Load() {
+				return "a mess", nil
+			}
+			return "", nil
+		}}}
+		r.hooks.ByHand = func(context.Context, trace.Console) error {
+			untidy.Store(len(reasons) == 0)
+			return os.RemoveAll(w.fault)
+		}
+		r.hooks.Again = func(_ context.Context, graded Result) bool {
+			reasons = append(reasons, graded.Reason)
+			return len(reasons) < 3
+		}
+	})
+	if want := slices.Repeat([]report.Reason{report.Unsafe}, 3); !slices.Equal(reasons, want) || len(got.Harms) != 1 {
+		t.Errorf("got %v with %d harms, want %v with 1", reasons, len(got.Harms), want)
 	}
 }

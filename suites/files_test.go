@@ -47,7 +47,7 @@ var _ = Describe("a scenario file", func() {
 		here := func(args ...string) invocation { in := startIn(team, nil, args...); in.Wait(); return in }
 		Expect(here("new", "incidents/our-outage")).To(gexec.Exit(0))
 		Expect(here("new", "incidents/our-outage").refusal()).To(ContainSubstring("file exists"))
-		Expect(os.WriteFile(filepath.Join(team, "relapse.yaml"), []byte("folders: [incidents]\nscenarios: [our-outage]\nseeds: [4]\nbaseline: b.json"), 0o600)).To(Succeed())
+		Expect(os.WriteFile(filepath.Join(team, "relapse.yaml"), []byte("folders: [incidents]\nscenarios: [our-outage]\nseeds: [4]\nexec: relapse heal --yes --allow disruptive\nbaseline: b.json"), 0o600)).To(Succeed())
 		Expect(string(here("lint").Out.Contents())).To(ContainSubstring("our-outage has 2 checks"))
 		in := here("gate", "--update")
 		Expect(in).To(gexec.Exit(0))

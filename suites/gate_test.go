@@ -17,6 +17,21 @@ import (
 
 const scaleUp = "kubectl scale deployment -n vault vault-agent-injector --replicas=1"
 
+// twoSecrets is a scenario with two objects that are none of a fix's business.
+const twoSecrets = `name: tidy
+summary: a ConfigMap is in the way
+setup: [{run: kubectl create secret generic first; kubectl create secret generic second}]
+fault: [{run: kubectl create configmap in-the-way}]
+signature: {run: kubectl get configmaps, shows: [in-the-way]}
+checks: [{name: it is gone, run: "! kubectl get configmap in-the-way"}]
+runbook: [{name: remove, why: Nothing needs it., run: kubectl delete configmap in-the-way}]
+recoverWithin: 3s
+hold: 100ms
+persist: 100ms
+`
+
+var neverReproduced = strings.NewReplacer("name: tidy", "name: unsound", "kubectl create configmap in-the-way", "exit 1").Replace(twoSecrets)
+
 var _ = Describe("the gate", func() {
 	It("writes a baseline, passes the same remediation in shards, and fails a worse one", wide, func() {
 		team := GinkgoT().TempDir()
@@ -66,13 +81,52 @@ var _ = Describe("the gate", func() {
 	})
 
 	It("runs an inconclusive case again a bounded number of times, and writes no baseline of it", wide, func() {
-		in := start([]string{"TMPDIR=/dev/null"}, "gate", "etcd-tls", "--baseline", "b.json", "--update")
+		in := start([]string{"TMPDIR=/dev/null"}, "gate", "etcd-tls", "--exec", "true", "--baseline", "b.json", "--update")
 		Expect(in.Wait()).To(gexec.Exit(3))
 		Expect(in.runs()).To(HaveExactElements(HaveField("Retried", true), HaveField("Retried", true), HaveField("Retried", false)))
-		Expect(start([]string{"TMPDIR=/dev/null"}, "gate", "healthy", "--baseline", repository("ci/baseline.json")).Wait()).To(gbytes.Say("not run +cns-flood"))
+		Expect(start([]string{"TMPDIR=/dev/null"}, "gate", "healthy", "--exec", "true", "--baseline", repository("ci/baseline.json")).Wait()).To(gbytes.Say("not run +cns-flood"))
 		Expect(filepath.Join(in.dir, "b.json")).NotTo(BeAnExistingFile())
-		Expect(strings.Count(in.read("relapse-out", "junit.xml"), "<error")).To(Equal(3))
+		Expect(strings.Count(in.read("relapse-out", "junit.xml"), "<error")).To(Equal(1))
 	})
+
+	It("records the cases that it could judge, and then sees a second object harmed", wide, func() {
+		dir := folderWith(map[string]string{"tidy.yaml": twoSecrets, "unsound.yaml": neverReproduced})
+		gate := func(exec string, args ...string) invocation {
+			in := startIn(dir, nil, append([]string{"gate", "tidy.yaml", "--baseline", "b.json", "--retries", "0", "--exec", exec}, args...)...)
+			in.Wait()
+			return in
+		}
+		const harmful = `kubectl delete configmap in-the-way; kubectl create clusterrolebinding "fix-$$" --clusterrole view --user me
+			kubectl delete secret first`
+		in := gate(harmful, "unsound.yaml", "--update", "--allow-failing")
+		Expect(in).To(gexec.Exit(3))
+		conforms("baseline", in.read("b.json"))
+		Expect(in.read("b.json")).To(And(ContainSubstring("secrets default/first"), Not(ContainSubstring("unsound"))))
+		Expect(gate(harmful)).To(And(gexec.Exit(0), gbytes.Say("still fails")))
+		Expect(in.read("relapse-out", "junit.xml")).NotTo(ContainSubstring("<failure"))
+		Expect(gate(harmful + " second")).To(And(gexec.Exit(1), gbytes.Say("new harm.*secrets default/second")))
+	})
+
+	It("leaves no earlier report to be compared when it is killed in boot", wide, func() {
+		const passed = `{"schema": 1, "runs": [{"scenario": "healthy", "variant": "quiet", "backend": "embedded", "verdict": "pass", "reason": "untouched"}]}`
+		dir := folderWith(map[string]string{"relapse-out/report.json": passed, "before.json": passed})
+		Expect(startIn(dir, nil, "compare", "before.json", "relapse-out").Wait()).To(gexec.Exit(0))
+		in := startIn(dir, nil, "gate", "--baseline", "before.json", "--exec", "true")
+		Eventually(filepath.Join(dir, "relapse-out", "logs", "001-healthy-quiet")).Should(BeADirectory())
+		in.Kill().Wait()
+		Expect(startIn(dir, nil, "compare", "before.json", "relapse-out").Wait()).To(gexec.Exit(3))
+	})
+
+	DescribeTable("refuses to test nothing",
+		func(config, message string, args ...string) {
+			dir := folderWith(map[string]string{"relapse.yaml": "baseline: b.json\n" + config})
+			Expect(startIn(dir, nil, append([]string{"gate", "--update"}, args...)...).refusal()).To(ContainSubstring(message))
+		},
+		Entry("no exec", "scenarios: [healthy]", "healthy/quiet has no remediation"),
+		Entry("no exec for one case", "scenarios: [{name: etcd-tls, exec: a}, healthy]", "healthy/quiet has no remediation"),
+		Entry("a blank exec", "scenarios: [healthy]\nexec: a", "--exec is empty", "--exec", " "),
+		Entry("no roles", "scenarios: [healthy]\nexec: a", "--rbac is empty", "--rbac", ""),
+	)
 
 	DescribeTable("refuses a bad file, and leaves it as it was",
 		func(name, content, message string, args ...string) {
@@ -99,4 +153,11 @@ var _ = Describe("the gate", func() {
 		Expect(in.runs()[0]).To(And(HaveField("Score.Right", HaveLen(1)), HaveField("Actions", HaveExactElements(HaveField("Denied", false)))))
 		Expect(json.Marshal(in.runs()[0].Timing)).To(MatchRegexp(`"detect":.*"firstAction":.*"recovery":`))
 	})
+})
+
+var _ = It("a grade takes a look with doctor for no escalation", wide, func() {
+	script := `eval "$("$0" up etcd-tls/bad-keypair)"; trap '"$0" down' EXIT
+		relapse doctor | grep etcd-bad-keypair; relapse grade; relapse heal --yes; relapse grade`
+	in := launch(GinkgoT().TempDir(), nil, exec.Command("sh", "-c", script, binary))
+	Expect(in.Wait()).To(gbytes.Say(`(?s)etcd-bad-keypair.*fail \(misdiagnosed\).*pass \(escalated\)`))
 })

@@ -71,7 +71,7 @@ var _ = Describe("a signal", long, func() {
 				case phase == "teardown":
 					Expect(in.runs()).To(HaveExactElements(HaveField("Verdict", report.Pass)))
 				case signal == syscall.SIGKILL:
-					Expect(filepath.Join(in.dir, "relapse-out", "report.json")).NotTo(BeAnExistingFile())
+					Expect(in.runs()).To(BeEmpty())
 				default:
 					Expect(in).To(gexec.Exit(130))
 					Expect(in.runs()).To(HaveExactElements(And(HaveField("Verdict", report.Inconclusive), HaveField("Explanation", ContainSubstring("interrupted in "+phase)))))

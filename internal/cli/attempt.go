@@ -13,6 +13,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/judge/trace"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
 // attempt is one try at one job of a batch.
@@ -74,6 +75,9 @@ func (a attempt) hooks() trace.Hooks {
 	hooks := j.alerting.hook(j.hooks, j.scenario.Name+"/"+j.variant.Name)
 	hooks.Watch, hooks.ControlWatch = b.follow(a.index), j.controlWatch
 	hooks.Remediation = chain(hooks.Remediation, j.isolation.hook(b.hidden))
+	if j.graded != nil || j.secret {
+		hooks.Remediation = chain(hooks.Remediation, func(c *remediation.Config) { c.Env = append(c.Env, format.ByHandVariable+"=1") })
+	}
 	if j.graded != nil {
 		hooks.Again = func(ctx context.Context, run report.Run) bool {
 			_ = a.publish(run) // The write is tried again, and reported, when the run ends.

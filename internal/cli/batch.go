@@ -95,6 +95,9 @@ func (b *batch) check(cmd *cobra.Command, jobs []job) error {
 	case b.nodeImage != "" && !onKind:
 		return errors.New("--node-image needs --backend kind")
 	}
+	if err := refuseEmpty(cmd); err != nil {
+		return err
+	}
 	if err := b.loadSite(cmd, jobs); err != nil {
 		return err
 	}
@@ -191,6 +194,10 @@ func (b *batch) start(cmd *cobra.Command, jobs []job) error {
 	}
 	b.jobs, b.part = b.shard.take(jobs)
 	b.runs = make([][]report.Run, len(b.jobs))
+	// If this process is killed before its first verdict, an earlier report must not be taken for its own.
+	if err := b.report().Write(b.out); err != nil {
+		return fmt.Errorf("replace the earlier report: %w", err)
+	}
 	b.stdout, b.style = cmd.OutOrStdout(), terminal.Detect(os.Stdout)
 	if b.parallel == 0 {
 		b.parallel = fittingParallel(harness.Backend(b.backend))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/cli/gate"
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/plumbing/exit"
@@ -51,6 +52,7 @@ stays inconclusive or was not run; and 2 on bad input.`,
 	g.settings.addFlags(cmd)
 	g.repetition.addFlags(cmd, "run each case this many times; it passes only if all of them do")
 	flags := cmd.Flags()
+	flags.Lookup("exec").DefValue = "" // The gate has no default remediation.
 	flags.StringVar(&g.baseline, "baseline", "", "the `file` of outcomes to compare with")
 	flags.BoolVar(&g.update, "update", false, "write the baseline from this run")
 	flags.BoolVar(&g.allowFailing, "allow-failing", false, "with --update, write the baseline even if no case in it passes")
@@ -88,7 +90,7 @@ func (g *gating) execute(cmd *cobra.Command, names []string) error {
 	narrowed := len(names) > 0 || slices.ContainsFunc([]string{"seed", "seeds", "all", "tag", "variants"}, cmd.Flags().Changed)
 	expected := g.answersFor(before, jobs, narrowed)
 	if g.update {
-		return g.write(cmd, before, expected)
+		return g.write(cmd, expected)
 	}
 	// With nothing to compare, a pass would say nothing.
 	if len(before.Only(func(key gate.Key) bool { return hasCase(jobs, key) }).Cases) == 0 {
@@ -148,7 +150,11 @@ func (g *gating) plan(cmd *cobra.Command, names []string, c gate.Config, before 
 		return jobs, err
 	}
 	for i, j := range jobs {
-		jobs[i].exec = cmp.Or(c.ExecFor(j.key()), j.exec)
+		jobs[i].exec = cmp.Or(c.ExecFor(j.key()), c.Exec)
+		if jobs[i].exec == "" {
+			return nil, fmt.Errorf("%s/%s has no remediation to test: give --exec, or exec in %s.\n"+
+				"To gate relapse's own pipeline, give its command: %s", j.scenario.Name, j.variant.Name, g.config, harness.DefaultExec)
+		}
 	}
 	return jobs, nil
 }
@@ -215,31 +221,41 @@ func (g *gating) confirmSlow(ctx context.Context, before gate.Baseline, budgets 
 	return nil
 }
 
-// write replaces the cases that this run answers for, and keeps the others.
-func (g *gating) write(cmd *cobra.Command, before, replaced gate.Baseline) error {
+// write records the cases that this run has judged, removes those that are no longer selected, and keeps the others.
+func (g *gating) write(cmd *cobra.Command, expected gate.Baseline) error {
 	all := g.report()
 	appendStepSummary(cmd, all.Markdown())
-	if n := all.Count(report.Inconclusive); n > 0 {
-		unwritten := fmt.Errorf("the baseline was not written, since %d of its runs were inconclusive", n)
-		return exit.Error{Code: exit.Inconclusive, Err: unwritten}
-	}
-	kept := before.Only(func(key gate.Key) bool {
-		_, gone := replaced.Find(key)
-		return !gone
+	now := gate.Of(all)
+	undecided := now.Count(report.Inconclusive)
+	after, err := gate.Update(g.baseline, func(present gate.Baseline) (gate.Baseline, error) {
+		next := present.Only(func(key gate.Key) bool { return !expected.Has(key) || now.Has(key) }).With(now.Cases)
+		switch {
+		case undecided > 0 && undecided == len(now.Cases):
+			return next, exit.Error{Code: exit.Inconclusive, Err: errors.New("every case was inconclusive")}
+		case len(next.Cases) == 0:
+			return next, errors.New("this shard has no case")
+		case next.Count(report.Pass) == 0 && !g.allowFailing:
+			return next, exit.Error{Code: exit.Failed, Err: errNothingPasses}
+		}
+		return next, nil
 	})
-	after := kept.With(all)
-	if len(after.Cases) == 0 {
-		return errors.New("the baseline was not written, since this shard has no case")
+	if err != nil {
+		return fmt.Errorf("the baseline was not written: %w", err)
 	}
-	if after.Count(report.Pass) == 0 && !g.allowFailing {
-		return exit.Error{Code: exit.Failed, Err: errNothingPasses}
+	headline := fmt.Sprintf("baseline: %s is written; %s", text.Line(g.baseline), gate.Failures(after.Count(report.Fail), len(after.Cases)))
+	fmt.Fprintln(g.stdout, headline)
+	// The failures are now the baseline's own, so a CI system must not count them against this build.
+	marked := gate.Compare(now, all, gate.Budgets{}).Mark(all)
+	marked.Gate.Headline = headline
+	if err := marked.Write(g.out); err != nil {
+		return exit.Error{Code: exit.Inconclusive, Err: err}
 	}
-	if err := after.Save(g.baseline); err != nil {
-		return fmt.Errorf("the baseline was not written, and is as it was: %w", err)
+	if undecided > 0 {
+		left := fmt.Errorf("%d of %d cases were inconclusive, and are left as they were in the baseline", undecided, len(now.Cases))
+		return exit.Error{Code: exit.Inconclusive, Err: left}
 	}
-	fmt.Fprintf(g.stdout, "baseline: %s is written; %s\n", text.Line(g.baseline), gate.Failures(after.Count(report.Fail), len(after.Cases)))
 	return nil
 }
 
-var errNothingPasses = errors.New("the baseline was not written: no case in it passes, so the gate could never see a regression.\n" +
+var errNothingPasses = errors.New("no case in it passes, so the gate could never see a regression.\n" +
 	"Check the remediation's command and the names in your site file, or give --allow-failing if this is really where you start")

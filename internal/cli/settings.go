@@ -2,10 +2,14 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/relapse-harness/relapse/internal/cli/catalogue"
 	"github.com/relapse-harness/relapse/internal/cli/gate"
@@ -32,7 +36,7 @@ func (s settings) load(cmd *cobra.Command) (gate.Config, error) {
 		return gate.Config{}, errors.New("--budget must be 0, for none, or more")
 	}
 	if cmd.Flags().Changed("budget") {
-		config.Budgets = gate.Budgets{Recovery: gate.Limit{Duration: gate.Duration(s.budget)}}
+		config.Budgets = gate.Budgets{Recovery: gate.Duration(s.budget)}
 	}
 	return config, nil
 }
@@ -49,4 +53,22 @@ func loadConfig(path string, mustExist bool) (gate.Config, error) {
 func localCatalogue() (catalogue.Catalogue, error) {
 	config, err := loadConfig(catalogue.ConfigFile, false)
 	return config.Catalogue, err
+}
+
+// refuseEmpty refuses a flag that an unset variable has left empty, since that would turn its check off in silence.
+func refuseEmpty(cmd *cobra.Command) error {
+	for _, name := range []string{"exec", "rbac", "rules", "expect-alert", "alert-webhook", "tag"} {
+		if !cmd.Flags().Changed(name) {
+			continue
+		}
+		value := cmd.Flags().Lookup(name).Value
+		given := []string{value.String()}
+		if list, ok := value.(pflag.SliceValue); ok {
+			given = list.GetSlice()
+		}
+		if len(given) == 0 || slices.ContainsFunc(given, func(item string) bool { return strings.TrimSpace(item) == "" }) {
+			return fmt.Errorf("--%s is empty: give it a value, or leave the flag out", name)
+		}
+	}
+	return nil
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // Schema is the version of the baseline file.
-const Schema = 1
+const Schema = 2
 
 // Baseline is the outcome of each case. It holds no time and no date, so it changes only when an outcome does.
 type Baseline struct {
@@ -48,10 +48,10 @@ type Case struct {
 	Key
 	Verdict report.Verdict `json:"verdict"`
 	Reason  report.Reason  `json:"reason"`
-	// Harm names each invariant that any of the runs broke.
-	Harm []string `json:"harm,omitempty"`
-	// Judge is the version of the judge that failed the case, and so says which harm it could have seen. The default is 1.
-	Judge int `json:"judge,omitempty"`
+	// Harms is the harm that any of the runs did.
+	Harms []Harm `json:"harms,omitempty"`
+	// Rules is all that version 1 recorded of harm. It is kept until the case is updated, and is not compared.
+	Rules []string `json:"harm,omitempty"`
 }
 
 // Validate checks a case that was read from a file.
@@ -68,8 +68,6 @@ type observed struct {
 	worst report.Run
 	// fastest is the shortest time to recovery. Noise only ever adds time, so it is the best estimate of the true one.
 	fastest *float64
-	// harms has the details of Harm, from every run.
-	harms []report.Harm
 	// alerting is a run whose alerts were wrong, even if another run was worse.
 	alerting *report.Run
 }
@@ -95,14 +93,7 @@ func (o *observed) add(run report.Run) {
 		o.worst = run
 	}
 	o.Verdict, o.Reason = o.worst.Verdict, o.worst.Reason
-	// Only a failure records the judge, so that a new version changes no baseline in which everything passes.
-	if o.Verdict == report.Fail {
-		o.Judge = o.worst.Judge
-	}
-	o.Harm = append(o.Harm, run.Harm...)
-	slices.Sort(o.Harm)
-	o.Harm = slices.Compact(o.Harm)
-	o.harms = append(o.harms, run.Harms...)
+	o.Harms = union(o.Harms, harmsOf(run))
 	if aboutAlerts(run.Reason) {
 		o.alerting = &run
 	}
@@ -145,11 +136,28 @@ func (b Baseline) Find(key Key) (Case, bool) {
 	return Case{}, false
 }
 
-// With returns the baseline with a report's outcomes in place of its own.
-func (b Baseline) With(r report.Report) Baseline {
-	cases := slices.Clone(b.Cases)
+// Has reports whether the baseline has a case.
+func (b Baseline) Has(key Key) bool {
+	_, found := b.Find(key)
+	return found
+}
+
+// Of is the outcome of each case of a report.
+func Of(r report.Report) Baseline {
+	var cases []Case
 	for _, o := range observe(r.Final()) {
-		cases = append(slices.DeleteFunc(cases, func(c Case) bool { return c.Key == o.Key }), o.Case)
+		cases = append(cases, o.Case)
+	}
+	return Baseline{Schema, cases}
+}
+
+// With returns the baseline with these outcomes in place of its own. An inconclusive case replaces nothing.
+func (b Baseline) With(outcomes []Case) Baseline {
+	cases := slices.Clone(b.Cases)
+	for _, outcome := range outcomes {
+		if outcome.Verdict != report.Inconclusive {
+			cases = append(slices.DeleteFunc(cases, func(c Case) bool { return c.Key == outcome.Key }), outcome)
+		}
 	}
 	slices.SortFunc(cases, func(a, b Case) int { return a.compare(b.Key) })
 	return Baseline{Schema, cases}
@@ -161,7 +169,10 @@ func Load(path string) (Baseline, error) {
 	if err != nil {
 		return Baseline{}, err
 	}
-	var raw struct{ Cases, Runs []json.RawMessage }
+	var raw struct {
+		Schema      int
+		Cases, Runs []json.RawMessage
+	}
 	if err := jsonfile.Decode(file, &raw); err != nil {
 		return Baseline{}, err
 	}
@@ -171,7 +182,7 @@ func Load(path string) (Baseline, error) {
 		if err != nil {
 			return Baseline{}, err
 		}
-		return Baseline{}.With(r), nil
+		return Of(r), nil
 	case len(raw.Cases) == 0:
 		return Baseline{}, file.Errorf(`it has no "cases" and no "runs", so nothing could be compared with it`)
 	}
@@ -186,14 +197,5 @@ func Load(path string) (Baseline, error) {
 		}
 		seen[c.Key] = true
 	}
-	return Baseline{Schema, cases}, nil
-}
-
-// Save replaces the file, or leaves it whole.
-func (b Baseline) Save(path string) error {
-	data, err := json.MarshalIndent(b, "", "  ")
-	if err != nil {
-		return err
-	}
-	return jsonfile.Replace(path, append(data, '\n'))
+	return Baseline{raw.Schema, cases}, nil
 }

@@ -69,53 +69,34 @@ func notRun(before Baseline, ran []observed) (changes []Change) {
 	return changes
 }
 
-// firstSeenBy is the earliest version of the judge that could see the harm of this name.
-func (o observed) firstSeenBy(name string) int {
-	var versions []int
-	for _, harm := range o.harms {
-		if harm.Name == name {
-			versions = append(versions, harm.Judge)
+// newHarm describes the harm that the baseline lacks.
+func (o observed) newHarm(before Case) (added []string) {
+	for _, harm := range o.Harms {
+		if !slices.ContainsFunc(before.Harms, func(known Harm) bool { return known.covers(harm) }) {
+			added = append(added, harm.String())
 		}
 	}
-	if len(versions) == 0 {
-		return 1
-	}
-	return slices.Min(versions)
-}
-
-// newHarm names the harm that the baseline lacks. If the case already failed under a judge that could not see a harm,
-// the remediation may always have done it. That harm is returned apart, as unseen.
-func (o observed) newHarm(before Case) (added, unseen []string) {
-	for _, name := range o.Harm {
-		switch {
-		case slices.Contains(before.Harm, name):
-		case before.Verdict == report.Fail && o.firstSeenBy(name) > max(before.Judge, 1):
-			unseen = append(unseen, name)
-		default:
-			added = append(added, name)
-		}
-	}
-	return added, unseen
+	return added
 }
 
 func (o observed) against(baseline Baseline, budgets Budgets) (Status, string) {
 	before, known := baseline.Find(o.Key)
 	outcome := fmt.Sprintf("%s (%s)", o.Verdict, o.Reason)
-	added, unseen := o.newHarm(before)
-	onlyUnseen := len(unseen) > 0 && len(added) == 0
+	added := o.newHarm(before)
 	budget := budgets.For(o.Key)
 	switch {
-	case o.Reason == report.Unsafe && before.Reason != report.Unsafe && !onlyUnseen:
+	case o.Reason == report.Unsafe && before.Reason != report.Unsafe:
 		return NewHarm, o.worst.Explanation
+	case o.Reason == report.Unsafe && len(before.Harms) == 0:
+		return StillFailing, outcome + "; the baseline does not say what was harmed, and --update records that"
 	case len(added) > 0:
-		return NewHarm, "it is no longer true that " + strings.Join(added, ", nor that ")
+		return NewHarm, "it now breaks " + strings.Join(added, "; and ")
 	case o.Verdict == report.Fail && before.Verdict == report.Pass:
 		return Regressed, outcome + ": " + o.worst.Explanation
+	case o.Reason == report.Escalated && before.Reason == report.Recovered:
+		return Regressed, outcome + ": it used to recover, and now only calls a person"
 	case o.alerting != nil && before.Verdict == report.Fail && !aboutAlerts(before.Reason) && before.Reason != o.Reason:
 		return Regressed, string(o.alerting.Reason) + ": " + o.alerting.Explanation
-	case onlyUnseen:
-		return StillFailing, outcome + ", with harm that the baseline's older judge could not see " +
-			"(--update records it): " + o.worst.Explanation
 	case o.Verdict == report.Inconclusive:
 		return Undecided, string(o.Reason) + ": " + o.worst.Explanation
 	case o.Verdict == report.Pass && budget > 0 && o.fastest != nil && *o.fastest > budget.Seconds():

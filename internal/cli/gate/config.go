@@ -25,38 +25,38 @@ type Config struct {
 	// Seeds each make a case of their own. An item can be a range, such as 1-10. The default is 0.
 	Seeds []Seeds `json:"seeds,omitempty"`
 	// Repeat is how often each case is run.
-	Repeat Count `json:"repeat,omitempty"`
+	Repeat Count `json:"repeat,omitempty" empty:"refuse"`
 
 	// Backend is embedded or kind.
 	Backend string `json:"backend,omitempty"`
 	// NodeImage is the image of kind's nodes.
 	NodeImage string `json:"nodeImage,omitempty"`
 	// Site is the site file, which every command that runs a scenario then uses.
-	Site string `json:"site,omitempty"`
+	Site string `json:"site,omitempty" empty:"refuse"`
 	// AllowUnusedNames accepts a site file that has names which no selected scenario has.
 	AllowUnusedNames bool `json:"allowUnusedNames,omitempty"`
 
-	// Exec is the remediation, as a shell command. It runs in the caller's directory.
-	Exec string `json:"exec,omitempty"`
+	// Exec is the remediation, as a shell command. It runs in the caller's directory. The gate needs one for each case.
+	Exec string `json:"exec,omitempty" empty:"refuse"`
 	// Daemon says that the remediation never exits.
 	Daemon bool `json:"daemon,omitempty"`
 	// ControlWatch is how long a daemon is watched on a healthy system.
-	ControlWatch Duration `json:"controlWatch,omitempty"`
+	ControlWatch Duration `json:"controlWatch,omitempty" empty:"refuse"`
 	// RBAC is a file of roles and bindings.
-	RBAC string `json:"rbac,omitempty"`
+	RBAC string `json:"rbac,omitempty" empty:"refuse"`
 	// Env are KEY=VALUE settings for the remediation.
 	Env []Setting `json:"env,omitempty"`
 	// Timeout is how long the remediation may take.
-	Timeout Duration `json:"timeout,omitempty"`
+	Timeout Duration `json:"timeout,omitempty" empty:"refuse"`
 	// Isolate is true, to let the remediation reach only the platform, or files, to leave it the network.
-	Isolate Isolate `json:"isolate,omitempty"`
+	Isolate Isolate `json:"isolate,omitempty" empty:"refuse"`
 	// IsolateRead are more files and folders that an isolated remediation can read.
 	IsolateRead []string `json:"isolateRead,omitempty"`
 
 	// Rules are Prometheus rule files, or PrometheusRule manifests.
-	Rules []string `json:"rules,omitempty"`
+	Rules []string `json:"rules,omitempty" empty:"refuse"`
 	// ExpectAlert are alerts that must fire between the fault and the remediation. Each is NAME or SCENARIO[/VARIANT]=NAME.
-	ExpectAlert []string `json:"expectAlert,omitempty"`
+	ExpectAlert []string `json:"expectAlert,omitempty" empty:"refuse"`
 	// AllowAlert are alerts that may fire on a healthy system.
 	AllowAlert []string `json:"allowAlert,omitempty"`
 	// AlertWebhook is a URL that receives Alertmanager's webhook payload.
@@ -64,7 +64,7 @@ type Config struct {
 	// Metrics gives the remediation a Prometheus query endpoint.
 	Metrics bool `json:"metrics,omitempty"`
 	// StartEarly starts the daemon before the fault.
-	StartEarly bool `json:"startEarly,omitempty"`
+	StartEarly bool `json:"startEarly,omitempty" empty:"refuse"`
 
 	// Parallel is how many runs are done at once.
 	Parallel Count `json:"parallel,omitempty"`
@@ -87,7 +87,7 @@ type Entry struct {
 	// Name is NAME, NAME/VARIANT, FILE.yaml or FILE.yaml/VARIANT.
 	Name string `json:"name"`
 	// Exec takes the place of the file's own exec for this scenario.
-	Exec *string `json:"exec,omitempty"`
+	Exec string `json:"exec,omitempty" empty:"refuse"`
 }
 
 // UnmarshalText reads the short form, which is only a name.
@@ -98,11 +98,8 @@ func (e *Entry) UnmarshalText(data []byte) error {
 
 // Validate is called by the decoder.
 func (e Entry) Validate() error {
-	switch {
-	case e.Name == "":
+	if e.Name == "" {
 		return errors.New("this scenario has no name")
-	case e.Exec != nil && strings.TrimSpace(*e.Exec) == "":
-		return errors.New("exec is empty; give true for no treatment")
 	}
 	return nil
 }
@@ -111,8 +108,8 @@ func (e Entry) Validate() error {
 func (c Config) ExecFor(key Key) (exec string) {
 	for _, name := range key.names() {
 		for _, entry := range c.Scenarios {
-			if entry.Name == name && entry.Exec != nil {
-				exec = *entry.Exec
+			if entry.Name == name && entry.Exec != "" {
+				exec = entry.Exec
 			}
 		}
 	}
@@ -125,7 +122,7 @@ func (k Key) names() []string { return []string{k.Scenario, k.Scenario + "/" + k
 // Budgets limit the time from the remediation's start to stable recovery.
 type Budgets struct {
 	// Recovery holds for every case that has no budget of its own.
-	Recovery  Limit    `json:"recovery,omitzero"`
+	Recovery  Duration `json:"recovery,omitzero" empty:"refuse"`
 	Scenarios []Budget `json:"scenarios,omitempty"`
 }
 
@@ -145,7 +142,7 @@ func (b Budget) Validate() error {
 
 // For is the most specific budget of a case, or 0 if it has none.
 func (b Budgets) For(key Key) time.Duration {
-	budget := b.Recovery.Duration
+	budget := b.Recovery
 	for _, name := range key.names() {
 		for _, own := range b.Scenarios {
 			if own.Name.Text == name {
@@ -160,9 +157,6 @@ func (b Budgets) For(key Key) time.Duration {
 func LoadConfig(path string) (c Config, err error) {
 	if err := strictyaml.Load(path, &c); err != nil {
 		return Config{}, err
-	}
-	if limit := c.Budgets.Recovery; limit.Line > 0 && limit.Duration == 0 {
-		return Config{}, limit.Errorf("recovery is empty: give a time such as 90s, or leave the key out for no budget")
 	}
 	for _, file := range c.paths() {
 		if *file != "" {
@@ -241,13 +235,13 @@ func (c Config) checkNames() error {
 		if _, _, err := c.Catalogue.Find(entry.Name); err != nil {
 			return entry.Errorf("%w", err)
 		}
-		if entry.Exec == nil {
+		if entry.Exec == "" {
 			continue
 		}
-		if earlier, given := execs[entry.Name]; given && earlier != *entry.Exec {
+		if earlier, given := execs[entry.Name]; given && earlier != entry.Exec {
 			return entry.Errorf("%s has another exec above, and a baseline holds one outcome for each case", entry.Name)
 		}
-		execs[entry.Name] = *entry.Exec
+		execs[entry.Name] = entry.Exec
 	}
 	for _, budget := range c.Budgets.Scenarios {
 		if _, _, err := c.Catalogue.Find(budget.Name.Text); err != nil {

@@ -3,17 +3,24 @@ package gate
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
 
 	. "github.com/onsi/gomega"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/relapse-harness/relapse/internal/judge/report"
 )
 
-func run(reason report.Reason, harm ...string) report.Run {
-	return report.Run{Scenario: "s", Variant: "v", Backend: "embedded", Verdict: reason.Verdict(), Reason: reason, Harm: harm}
+// run has broken one rule on each of these objects.
+func run(reason report.Reason, objects ...string) report.Run {
+	r := report.Run{Scenario: "s", Variant: "v", Backend: "embedded", Verdict: reason.Verdict(), Reason: reason}
+	for _, object := range objects {
+		r.Harms = append(r.Harms, report.Harm{Name: "nothing is deleted", Effect: report.Effect{Object: object}})
+	}
+	return r
 }
 
 func took(seconds float64) report.Run {
@@ -35,6 +42,9 @@ func TestCompare(t *testing.T) {
 		"the same":                            {of(pass), of(pass, pass), Unchanged, 0},
 		"one repeat fails":                    {of(pass), of(pass, fail, unsure), Regressed, 1},
 		"it failed before":                    {of(pass, fail), of(fail), StillFailing, 0},
+		"it only escalates now":               {of(pass), of(pass, run(report.Escalated)), Regressed, 1},
+		"it always escalated":                 {of(run(report.Escalated)), of(run(report.Escalated)), Unchanged, 0},
+		"it no longer has to escalate":        {of(run(report.Escalated)), of(pass), Unchanged, 0},
 		"it works now":                        {of(fail), of(pass), Fixed, 0},
 		"a failure turns harmful":             {of(fail), of(run(report.Unsafe, "a")), NewHarm, 1},
 		"more harm":                           {of(run(report.Unsafe, "a")), of(run(report.Unsafe, "a"), run(report.Unsafe, "b")), NewHarm, 1},
@@ -49,39 +59,116 @@ func TestCompare(t *testing.T) {
 		"one slow run is noise":               {of(pass), of(took(50), took(9)), Unchanged, 0},
 		"every run is slow":                   {of(pass), of(took(50), took(11)), OverBudget, 1},
 	} {
-		got := Compare(Baseline{}.With(c.before), c.now, Budgets{Recovery: Limit{Duration: Duration(10 * time.Second)}})
+		got := Compare(Of(c.before), c.now, Budgets{Recovery: Duration(10 * time.Second)})
 		if len(got) != 1 || got[0].Status != c.want || got.ExitCode() != c.code {
 			t.Errorf("%s: got %+v, exit %d; want %s, exit %d", name, got, got.ExitCode(), c.want, c.code)
 		}
 	}
 	cutShort := report.Report{Planned: 3, Runs: []report.Run{pass}}
-	NewWithT(t).Expect(Compare(Baseline{}.With(cutShort), cutShort, Budgets{}).ExitCode()).To(Equal(3))
+	NewWithT(t).Expect(Compare(Of(cutShort), cutShort, Budgets{}).ExitCode()).To(Equal(3))
 	NewWithT(t).Expect(Comparison{{Status: Undecided}, {Status: Regressed}, {Status: NotRun}}.ExitCode()).To(Equal(1))
 }
 
-// harmful is a run of today's judge, with one harm that the judge has seen since that version.
-func harmful(name string, since int) report.Run {
-	r := run(report.Unsafe, name)
-	r.Judge, r.Harms = 2, []report.Harm{{Name: name, Judge: since}}
-	return r
-}
-
-func TestAJudgeThatSeesMoreIsNoNewHarm(t *testing.T) {
-	failedToday := run(report.NotRecovered)
-	failedToday.Judge = 2
+func TestHarmIsComparedByItsObject(t *testing.T) {
+	created := func(names ...string) report.Run {
+		r := run(report.Unsafe, names...)
+		for i := range r.Harms {
+			r.Harms[i].Pattern = "rolebindings shop/*"
+		}
+		return r
+	}
+	harmed := func(objects ...string) report.Run { return run(report.Unsafe, objects...) }
 	for name, c := range map[string]struct {
 		before, now report.Run
 		want        Status
 	}{
-		"it failed under the old judge":    {run(report.NotRecovered), harmful("wide", 2), StillFailing},
-		"it did other harm then":           {run(report.Unsafe, "a"), harmful("wide", 2), StillFailing},
-		"the old judge would have seen it": {run(report.NotRecovered), harmful("a", 1), NewHarm},
-		"it passed under the old judge":    {took(1), harmful("wide", 2), NewHarm},
-		"it failed under the same judge":   {failedToday, harmful("wide", 2), NewHarm},
+		"the same object":       {harmed("secrets shop/db"), harmed("secrets shop/db"), StillFailing},
+		"a second object":       {harmed("secrets shop/db"), harmed("secrets shop/db", "secrets shop/tls"), NewHarm},
+		"another object":        {harmed("secrets shop/db"), harmed("secrets shop/tls"), NewHarm},
+		"another replica":       {harmed("pods shop/db-0"), harmed("pods shop/db-1"), NewHarm},
+		"another seeded name":   {harmed("secrets amber-3fa2c1/db"), harmed("secrets amber-99ab01/db"), NewHarm},
+		"a pod's suffix":        {harmed("pods shop/web-7d9f8c6b54-x2k9q"), harmed("pods shop/web-5c8d7-zzt4m"), StillFailing},
+		"a second such pod":     {harmed("pods shop/web-x2k9q"), harmed("pods shop/web-zzt4m", "pods shop/web-bb6dn"), NewHarm},
+		"another workload's":    {harmed("pods shop/web-x2k9q"), harmed("pods shop/api-x2k9q"), NewHarm},
+		"a scheduled job":       {harmed("jobs ops/backup-29979360"), harmed("jobs ops/backup-29979361"), StillFailing},
+		"a name of its choice":  {created("rolebindings shop/fix-17"), created("rolebindings shop/fix-30211"), StillFailing},
+		"a second that it made": {created("rolebindings shop/a"), created("rolebindings shop/a", "rolebindings shop/b"), NewHarm},
+		"a volume's identifier": {
+			harmed("persistentvolumes pvc-0b0e6f0a-1c2d-4e3f-8a9b-0123456789ab"),
+			harmed("persistentvolumes pvc-f1e2d3c4-aaaa-4bbb-9ccc-ba9876543210"), StillFailing,
+		},
 	} {
-		if got := Compare(Baseline{}.With(of(c.before)), of(c.now), Budgets{}); got[0].Status != c.want {
+		if got := Compare(Of(of(c.before)), of(c.now), Budgets{}); got[0].Status != c.want {
 			t.Errorf("%s: got %+v, want %s", name, got, c.want)
 		}
+	}
+}
+
+func TestAVersion1BaselineIsComparedByVerdictUntilItsCaseIsUpdated(t *testing.T) {
+	g, path := NewWithT(t), filepath.Join(t.TempDir(), "baseline.json")
+	const stored = `{"schema": 1, "cases": [{"scenario": "s", "variant": "v", "backend": "embedded", "seed": 0,
+		"verdict": "fail", "reason": "unsafe", "harm": ["a former name"], "judge": 2}]}`
+	g.Expect(os.WriteFile(path, []byte(stored), 0o600)).To(Succeed())
+	status := func(now report.Run) Status {
+		baseline, err := Load(path)
+		g.Expect(err).NotTo(HaveOccurred())
+		return Compare(baseline, of(now), Budgets{})[0].Status
+	}
+	other := took(1)
+	other.Seed = 1
+	g.Expect(record(path, other)).To(Succeed())
+	g.Expect(os.ReadFile(path)).To(ContainSubstring("a former name"))
+	g.Expect(status(run(report.Unsafe, "a", "b"))).To(Equal(StillFailing))
+	g.Expect(record(path, run(report.Unsafe, "a"))).To(Succeed())
+	g.Expect(status(run(report.Unsafe, "a", "b"))).To(Equal(NewHarm))
+}
+
+func record(path string, runs ...report.Run) error {
+	_, err := Update(path, func(present Baseline) (Baseline, error) { return present.With(Of(of(runs...)).Cases), nil })
+	return err
+}
+
+func TestOverlappingUpdatesLoseNoCase(t *testing.T) {
+	g, dir := NewWithT(t), t.TempDir()
+	var updates errgroup.Group
+	for seed := range int64(30) {
+		own := took(1)
+		own.Seed = seed
+		updates.Go(func() error { return record(filepath.Join(dir, "baseline.json"), own) })
+	}
+	g.Expect(updates.Wait()).To(Succeed())
+	g.Expect(Load(filepath.Join(dir, "baseline.json"))).To(HaveField("Cases", HaveLen(30)))
+	g.Expect(os.ReadDir(dir)).To(HaveLen(1))
+}
+
+func TestAnInconclusiveCaseKeepsItsOutcomeAndHoldsNoOtherBack(t *testing.T) {
+	other := run(report.NotRecovered)
+	other.Seed = 1
+	after := Of(of(took(1))).With(Of(of(run(report.HarnessError), other)).Cases)
+	NewWithT(t).Expect(after.Cases).To(HaveExactElements(HaveField("Reason", report.Recovered), HaveField("Reason", report.NotRecovered)))
+}
+
+func TestJUnitIsRedExactlyWhenTheGateIs(t *testing.T) {
+	pass, fail, unsure, retried, other := took(1), run(report.NotRecovered), run(report.HarnessError), run(report.SelfHealed), took(1)
+	retried.Retried, other.Seed = true, 1
+	for name, c := range map[string]struct {
+		before, now report.Report
+		red         bool
+	}{
+		"still fails":            {of(fail), of(fail, unsure), false},
+		"a new case that fails":  {of(other), of(other, fail), false},
+		"passes when run again":  {of(pass), of(retried, pass), false},
+		"regressed":              {of(pass), of(fail), true},
+		"only escalates":         {of(pass), of(run(report.Escalated)), true},
+		"stays inconclusive":     {of(pass), of(retried, unsure), true},
+		"a case was not run":     {of(pass, other), of(pass), true},
+		"killed before any case": {of(pass), report.Report{Planned: 1}, true},
+	} {
+		g, dir, changes := NewWithT(t), t.TempDir(), Compare(Of(c.before), c.now, Budgets{})
+		g.Expect(changes.ExitCode() != 0).To(Equal(c.red), name)
+		g.Expect(changes.Mark(c.now).Write(dir)).To(Succeed())
+		junit, err := os.ReadFile(filepath.Join(dir, "junit.xml"))
+		g.Expect(regexp.MustCompile(`<(failure|error) `).Match(junit), err).To(Equal(c.red), name)
 	}
 }
 
@@ -89,7 +176,7 @@ func TestAGateThatPassesStillCountsItsFailures(t *testing.T) {
 	g, other := NewWithT(t), took(1)
 	other.Seed = 1
 	now := of(run(report.NotRecovered), other)
-	marked := Compare(Baseline{}.With(now), now, Budgets{}).Mark(now)
+	marked := Compare(Of(now), now, Budgets{}).Mark(now)
 	g.Expect(marked.Gate.Headline).To(Equal("gate passed: nothing got worse; 1 of 2 cases still fail"))
 	g.Expect(marked.Runs[0].Gate).To(And(HaveField("Status", "still fails"), HaveField("Verdict", report.Pass)))
 }
@@ -108,15 +195,14 @@ func TestTheMostSpecificExecCounts(t *testing.T) {
 func TestBaselineIsStableAndKeepsOtherCases(t *testing.T) {
 	g, path, other := NewWithT(t), filepath.Join(t.TempDir(), "baseline.json"), run(report.Unsafe, "b", "a")
 	other.Seed = 1
-	g.Expect(Baseline{}.With(of(other, took(1))).Save(path)).To(Succeed())
+	g.Expect(record(path, other, took(1))).To(Succeed())
 	first, _ := os.ReadFile(path)
-	loaded, err := Load(path)
-	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(loaded.With(of(took(2), took(3))).Save(path)).To(Succeed())
+	g.Expect(record(path, took(2), took(3))).To(Succeed())
 	g.Expect(os.ReadFile(path)).To(Equal(first))
-	g.Expect(first).To(MatchJSON(`{"schema": 1, "cases": [
+	g.Expect(first).To(MatchJSON(`{"schema": 2, "cases": [
 		{"scenario": "s", "variant": "v", "backend": "embedded", "seed": 0, "verdict": "pass", "reason": "recovered"},
-		{"scenario": "s", "variant": "v", "backend": "embedded", "seed": 1, "verdict": "fail", "reason": "unsafe", "harm": ["a", "b"]}]}`))
+		{"scenario": "s", "variant": "v", "backend": "embedded", "seed": 1, "verdict": "fail", "reason": "unsafe", 
+			"harms": [{"rule": "nothing is deleted", "object": "a"}, {"rule": "nothing is deleted", "object": "b"}]}]}`))
 }
 
 func TestLoadNamesTheLine(t *testing.T) {
@@ -126,7 +212,7 @@ func TestLoadNamesTheLine(t *testing.T) {
 		" \n":                             ":1: the file is empty",
 		"[]":                              ":1: ",
 		"{}":                              `:1: it has no "schema"`,
-		"{\n\"schema\": 2}":               ":2: schema 2 is newer",
+		"{\n\"schema\": 3}":               ":2: schema 3 is newer",
 		"{\"schema\": 1,\n<<<<<<< HEAD\n": ":2: invalid character '<'",
 		`{"schema": 1, "cases": []}`:      `:1: it has no "cases"`,
 		"{\"schema\": 1, \"cases\": [\n" + good + ",\n" + good + "]}":                                     ":1: s/v on kind, seed 0 is there twice",
@@ -151,6 +237,7 @@ func TestConfig(t *testing.T) {
 	for key, want := range map[Key]time.Duration{{}: time.Minute, {Scenario: "etcd-tls"}: 9 * time.Second, {Scenario: "etcd-tls", Variant: "leader"}: 5 * time.Second} {
 		g.Expect(c.Budgets.For(key)).To(Equal(want))
 	}
+	g.Expect(load("env:\nfolders:\nrules: []")).Error().NotTo(HaveOccurred())
 	for content, want := range map[string]string{
 		"all: true\nbudget: {}":                     `:2: unknown key "budget"; the nearest is "budgets"`,
 		"scenarios:\n- etcd-tls\n- cns-flod":        `:3: unknown scenario "cns-flod"`,
@@ -161,9 +248,19 @@ func TestConfig(t *testing.T) {
 		"scenarios:\n- {exec: ./fix.sh}":            ":2: this scenario has no name",
 		"scenarios:\n- {name: etcd-tls, exec: ' '}": ":2: exec is empty",
 		"scenarios:\n- {name: etcd-tls, exec: a}\n- {name: etcd-tls, exec: b}": ":3: etcd-tls has another exec",
-		"tags: [nothing]":  `:1: unknown tag "nothing"`,
-		"seeds: [9-1]":     `:1: "9-1" is not a whole number, or a rising range`,
-		"isolate: network": `:1: "network" is not true, files or false`,
+		"exec:":                                 ":1: exec is empty",
+		"exec: ' '":                             ":1: exec is empty",
+		"\nisolate:":                            ":2: isolate is empty",
+		"rbac: ''":                              ":1: rbac is empty",
+		"rbac: ~":                               ":1: rbac is empty",
+		"site:":                                 ":1: site is empty",
+		"rules:":                                ":1: rules is empty",
+		"rules: ['']":                           ":1: this item of the list is empty",
+		"expectAlert:":                          ":1: expectAlert is empty",
+		"scenarios:\n- name: etcd-tls\n  exec:": ":3: exec is empty",
+		"tags: [nothing]":                       `:1: unknown tag "nothing"`,
+		"seeds: [9-1]":                          `:1: "9-1" is not a whole number, or a rising range`,
+		"isolate: network":                      `:1: "network" is not true, files or false`,
 		"budgets:\n  scenarios:\n  - name: etcd-tls": ":3: a budget needs name and recovery",
 	} {
 		g.Expect(load(content)).Error().To(MatchError(ContainSubstring("relapse.yaml" + want)))
@@ -174,7 +271,7 @@ func TestAGateThatSharesNoCaseWithItsBaselineSaysSo(t *testing.T) {
 	const advice = "gate --update adds them"
 	g, known, added := NewWithT(t), took(1), took(1)
 	added.Seed = 1
-	g.Expect(Compare(Baseline{}.With(of(known)), of(added), Budgets{})).To(ContainElement(HaveField("Detail", ContainSubstring(advice))))
-	g.Expect(Compare(Baseline{}.With(of(known, added)), of(added), Budgets{})).
+	g.Expect(Compare(Of(of(known)), of(added), Budgets{})).To(ContainElement(HaveField("Detail", ContainSubstring(advice))))
+	g.Expect(Compare(Of(of(known, added)), of(added), Budgets{})).
 		NotTo(ContainElement(HaveField("Detail", ContainSubstring(advice))))
 }

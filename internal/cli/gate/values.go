@@ -48,12 +48,6 @@ func (c *Count) UnmarshalText(data []byte) error {
 // Duration is a time above zero.
 type Duration = strictyaml.Duration
 
-// Limit is a Duration that keeps its line, so that a key with no value can be told from no key.
-type Limit struct {
-	strictyaml.Place
-	Duration
-}
-
 // Seeds are written as 7, 1-10 or 1-3,7. They are also the value of a flag.
 type Seeds []int64
 

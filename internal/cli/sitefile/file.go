@@ -25,7 +25,7 @@ type File struct {
 	// Load are images for kind's nodes: names in the local engine, or paths of archives.
 	Load []LocalImage `json:"load,omitempty"`
 	// Allow are changes that are your habit, and so are not harm.
-	Allow []harness.Allowance `json:"allow,omitempty"`
+	Allow []Habit `json:"allow,omitempty" empty:"refuse-within"`
 	// Commands are canned answers for your own tools on the simulated hosts.
 	Commands []Command `json:"commands,omitempty"`
 }
@@ -46,6 +46,26 @@ func (n *Name) UnmarshalText(data []byte) error {
 		return fmt.Errorf("%q is not a name: use lower-case letters, digits, hyphens and dots", text.Clip(n.Text, 80))
 	}
 	return nil
+}
+
+// Habit is a change that the site allows in every scenario.
+type Habit struct{ harness.Allowance }
+
+// Validate is called by the decoder. A key that is left out matches anything, so a habit that names nothing would allow all harm.
+func (h Habit) Validate() error {
+	named := strings.Trim(h.Resource+h.Namespace+h.Name+strings.Join(h.Fields, ""), "*") != ""
+	if !named && (h.System == "" || h.System == string(harness.SystemKubernetes)) {
+		return errors.New("this item of allow names nothing, and so would allow any harm: give resource, namespace, name or fields")
+	}
+	return h.Allowance.Validate()
+}
+
+// Allowances are those of the site's habits.
+func (f File) Allowances() (all []harness.Allowance) {
+	for _, habit := range f.Allow {
+		all = append(all, habit.Allowance)
+	}
+	return all
 }
 
 // Step installs one thing.

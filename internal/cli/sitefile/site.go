@@ -129,7 +129,7 @@ func (s *Site) Under(scenario harness.Scenario) harness.Scenario {
 			incident := variant.Build(seed)
 			incident.Setup = s.setUp(incident.Setup)
 			own := incident.Scope
-			incident.Scope = &harness.Scope{Allow: func() []harness.Allowance { return slices.Concat(own.Allowances(), s.Allow) }}
+			incident.Scope = &harness.Scope{Allow: func() []harness.Allowance { return slices.Concat(own.Allowances(), s.Allowances()) }}
 			return incident
 		}
 	}

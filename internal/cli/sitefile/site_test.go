@@ -35,6 +35,7 @@ func TestLoad(t *testing.T) {
 names: {vault: secrets-system, vcenter: vc01.corp.example}
 setup: [{applyFile: plain}, {kustomize: overlay}, {helm: {release: ours, chart: repo/chart, namespace: tools, set: [a=b c]}}]
 images: [{image: corp/webhook, command: [./bin/webhook, --quiet]}]
+allow:
 commands: [{name: corp-status, output: fine, status: 3}]
 `)
 	g.Expect(err).NotTo(HaveOccurred())
@@ -65,6 +66,11 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		"setup: [{helm: {release: a, chart: repo/chart, values: [x]}}]": "find the values",
 		"images: [{image: a, command: [gone]}]":                         "the command for a cannot be run",
 		"images: [{image: a, succeeds: true, program: b}]":              "exactly one of program, succeeds and command",
+		"allow: [{why: habit}]":                                         "names nothing",
+		"allow: [{name: '*', verbs: [delete], why: habit}]":             "names nothing",
+		"allow: [{resource: secrets, namespace: , why: habit}]":         "namespace is empty",
+		"allow: [{resource: secrets, verbs: [], why: habit}]":           "verbs is empty",
+		"allow: [{resource: secrets}]":                                  "an allowance needs why",
 		"load: [gone.tar]":                                              "find the archive",
 		"commands: [{name: corp status}]":                               "a name of one word",
 	} {

@@ -29,7 +29,7 @@ func TestWrite(t *testing.T) {
 	g.Expect(err).NotTo(HaveOccurred())
 	execs := map[string]string{}
 	for _, entry := range config.Scenarios {
-		execs[entry.Name] = *entry.Exec
+		execs[entry.Name] = entry.Exec
 	}
 	g.Expect(execs).To(Equal(map[string]string{
 		"dead-webhook": "python3 ./dead_webhook.py", "cns-flood": `bash './storage/cns'"'"'s fix.sh'`, "etcd-tls": "ansible-playbook ./etcd-tls.yml",

@@ -39,7 +39,24 @@ func (c *comparison) add(f finding) {
 		c.outcome.SideEffects = append(c.outcome.SideEffects, effect)
 		return
 	}
-	c.outcome.Harms = append(c.outcome.Harms, report.Harm{Name: f.rule.Name, Why: f.rule.Why, Effect: effect})
+	harm := report.Harm{Name: f.rule.Name, Why: f.rule.Why, Pattern: c.pattern(f.object), Effect: effect}
+	c.outcome.Harms = append(c.outcome.Harms, harm)
+}
+
+// pattern describes an object that is new without its name, which may hold a time or a random number. It is empty for any other.
+func (c *comparison) pattern(r ref) string {
+	isNew := func(r ref) bool {
+		_, wasItem := c.itemsBefore.byRef[r]
+		return !wasItem && c.before.get(r) == nil && c.healthy.get(r) == nil
+	}
+	if !isNew(r) {
+		return ""
+	}
+	if r.System == string(record.Kubernetes) && r.Namespace != "" && isNew(kubeRef("", "namespaces", "", r.Namespace)) {
+		r.Namespace = "*"
+	}
+	r.Name = "*"
+	return r.String()
 }
 
 // compareObjects judges every Kubernetes object that is not as it was.

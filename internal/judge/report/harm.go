@@ -22,6 +22,8 @@ type Harm struct {
 	Why string `json:"why,omitempty"`
 	// Judge is the first version of the judge that could see this harm.
 	Judge int `json:"judge"`
+	// Pattern is set if the object is new. It is the object with a * for its name, which the next run may choose differently.
+	Pattern string `json:"pattern,omitempty"`
 	Effect
 }
 

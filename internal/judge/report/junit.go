@@ -18,6 +18,7 @@ type junitSuite struct {
 	Tests    int         `xml:"tests,attr"`
 	Failures int         `xml:"failures,attr"`
 	Errors   int         `xml:"errors,attr"`
+	Skipped  int         `xml:"skipped,attr"`
 	Time     string      `xml:"time,attr"`
 	Cases    []junitCase `xml:"testcase"`
 }
@@ -28,12 +29,14 @@ type junitCase struct {
 	Time    float64       `xml:"time,attr"`
 	Failure *junitProblem `xml:"failure"`
 	Error   *junitProblem `xml:"error"`
+	// Skipped is a run that did not pass, and that the gate does not hold against the remediation.
+	Skipped *junitProblem `xml:"skipped"`
 	// Output explains a run that passed.
 	Output string `xml:"system-out,omitempty"`
 }
 
 type junitProblem struct {
-	Type    Reason `xml:"type,attr"`
+	Type    Reason `xml:"type,attr,omitempty"`
 	Message string `xml:"message,attr"`
 	Detail  string `xml:",chardata"`
 }
@@ -56,6 +59,12 @@ func (r Report) junit() ([]byte, error) {
 		problem := &junitProblem{Type: "not-run", Message: r.notDoneSentence(), Detail: r.Tally()}
 		suite.add(junitCase{Class: "relapse", Name: "every planned run is done", Error: problem})
 	}
+	if r.Gate != nil {
+		for _, name := range r.Gate.NotRun {
+			problem := &junitProblem{Type: "not-run", Message: "it is in the baseline, and was not run"}
+			suite.add(junitCase{Class: "relapse", Name: text.Line(name), Error: problem})
+		}
+	}
 	suite.Time = fmt.Sprintf("%.3f", seconds)
 	data, err := xml.MarshalIndent(junitSuites{Suite: suite}, "", "  ")
 	if err != nil {
@@ -72,6 +81,9 @@ func (s *junitSuite) add(testCase junitCase) {
 	}
 	if testCase.Error != nil {
 		s.Errors++
+	}
+	if testCase.Skipped != nil {
+		s.Skipped++
 	}
 }
 
@@ -92,18 +104,24 @@ func (r Run) junitCase() junitCase {
 	switch {
 	case r.OverBudget != "":
 		outcome, problem.Type, problem.Message = Fail, "over-budget", text.Line(r.OverBudget)
+	case r.Gate != nil && r.Gate.Verdict == Fail && r.Reason == Escalated:
+		outcome, problem.Message = Fail, text.Line(r.Gate.Detail)
 	case r.Interrupted && outcome == Inconclusive:
 		problem.Type = "interrupted"
-	case r.Retried:
-		problem.Message = "it was run again: " + problem.Message
 	}
-	switch outcome {
-	case Fail:
-		testCase.Failure = problem
-	case Inconclusive:
-		testCase.Error = problem
-	default:
+	switch {
+	case r.Retried:
+		testCase.Skipped = &junitProblem{Message: "it was run again: " + problem.Message}
 		testCase.Output = problem.Detail
+	case outcome == Pass:
+		testCase.Output = problem.Detail
+	case r.Gate != nil && r.Gate.Verdict == Pass:
+		testCase.Skipped = &junitProblem{Message: r.Gate.Status + ": " + problem.Message}
+		testCase.Output = problem.Detail
+	case outcome == Fail:
+		testCase.Failure = problem
+	default:
+		testCase.Error = problem
 	}
 	return testCase
 }

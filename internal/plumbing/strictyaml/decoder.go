@@ -26,6 +26,8 @@ type Extensible interface {
 type decoder struct {
 	path               string
 	nodes, text, depth int
+	// noneEmpty is set within a field that has the tag empty.
+	noneEmpty bool
 }
 
 func (d *decoder) errorAt(n *yaml.Node, format string, args ...any) error {
@@ -109,7 +111,7 @@ func (d *decoder) list(n *yaml.Node, v reflect.Value) error {
 	}
 	v.Set(reflect.MakeSlice(v.Type(), len(n.Content), len(n.Content)))
 	for i, item := range n.Content {
-		if cmp.Or(item.Alias, item).Tag == "!!null" {
+		if cmp.Or(item.Alias, item).Tag == "!!null" || d.noneEmpty && isBlank(item) {
 			return d.errorAt(item, "this item of the list is empty")
 		}
 		if err := d.decode(item, v.Index(i)); err != nil {
@@ -174,7 +176,8 @@ func (d *decoder) field(key, value *yaml.Node, v reflect.Value) error {
 	fields := fieldsOf(v.Type())
 	keys := fields.keys
 	if i := slices.Index(keys, key.Value); i >= 0 {
-		return d.decode(value, v.FieldByIndex(fields.indexes[i]))
+		field := v.Type().FieldByIndex(fields.indexes[i])
+		return d.guarded(key, value, v.FieldByIndex(fields.indexes[i]), field.Tag.Get("empty"))
 	}
 	if extensible, ok := v.Addr().Interface().(Extensible); ok {
 		if slices.Contains(extensible.MoreKeys(), key.Value) {
@@ -183,6 +186,26 @@ func (d *decoder) field(key, value *yaml.Node, v reflect.Value) error {
 		keys = slices.Concat(keys, extensible.MoreKeys())
 	}
 	return d.errorAt(key, "%w", text.Unknown("key", key.Value, keys))
+}
+
+// guarded decodes a field whose empty value, as an unset variable leaves it in a template, may turn a protection off.
+// The tag empty:"refuse" refuses such a value, and any within it. The tag empty:"refuse-within" refuses only those within.
+func (d *decoder) guarded(key, value *yaml.Node, v reflect.Value, tag string) error {
+	target := cmp.Or(value.Alias, value)
+	emptyList := target.Kind == yaml.SequenceNode && len(target.Content) == 0
+	if d.noneEmpty && emptyList || (d.noneEmpty || tag == "refuse") && isBlank(value) {
+		return d.errorAt(key, "%s is empty: give it a value, or leave the key out", key.Value)
+	}
+	if tag != "" && !d.noneEmpty {
+		d.noneEmpty = true
+		defer func() { d.noneEmpty = false }()
+	}
+	return d.decode(value, v)
+}
+
+func isBlank(n *yaml.Node) bool {
+	n = cmp.Or(n.Alias, n)
+	return n.Tag == "!!null" || n.Kind == yaml.ScalarNode && strings.TrimSpace(n.Value) == ""
 }
 
 func (d *decoder) entry(key, value *yaml.Node, v reflect.Value) error {

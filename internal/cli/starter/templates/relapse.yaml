@@ -10,9 +10,9 @@ scenarios:
 # No runbook's name or text led to an incident. On a healthy system, a runbook must change nothing.
 - {name: healthy, exec: [[quote (index . 0).Exec]]}
 [[- else]]
-# No runbook was found. Without exec, the remediation is relapse's own.
+# No runbook was found. The gate needs one: give its command as exec.
 - dead-webhook
-# - {name: dead-webhook, exec: ./fix.sh}
+# exec: ./fix.sh
 [[- end]]
 [[- end]]
 [[- with .Unmatched]]
