@@ -116,7 +116,7 @@ var _ = Describe("a scenario file", func() {
 	})
 })
 
-var _ = It("a scenario in Go runs from another module, as its page has it", long, func() {
+var _ = It("a scenario in Go runs from another module, as its page has it", wide, func() {
 	dir := GinkgoT().TempDir()
 	Expect(os.WriteFile(filepath.Join(dir, "quota_test.go"), []byte(blocks("docs/scenarios-in-go.md", "go")), 0o600)).To(Succeed())
 	Expect(follow("docs/scenarios-in-go.md", dir)).To(MatchRegexp(`ok\s+example.com/incidents`))

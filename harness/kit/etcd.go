@@ -38,13 +38,13 @@ func MembersHealthy(ctx context.Context, p *harness.Platform) error {
 func DatabaseSize(ctx context.Context, p *harness.Platform) (size int64, err error) {
 	client, err := etcdclient.New(p.Etcd.Login)
 	if err != nil {
-		return 0, err
+		return 0, fmt.Errorf("connect to etcd: %w", err)
 	}
 	defer client.Close()
 	for _, endpoint := range p.Etcd.Login.Endpoints {
 		status, err := client.Status(ctx, endpoint)
 		if err != nil {
-			return 0, err
+			return 0, fmt.Errorf("ask %s for its status: %w", endpoint, err)
 		}
 		size = max(size, status.DbSize)
 	}
@@ -56,7 +56,7 @@ func FillHistory(key string) harness.Step {
 	return func(ctx context.Context, p *harness.Platform) error {
 		client, err := etcdclient.New(p.Etcd.Login)
 		if err != nil {
-			return err
+			return fmt.Errorf("connect to etcd: %w", err)
 		}
 		defer client.Close()
 		for value := strings.Repeat("x", 256<<10); err == nil; {
@@ -65,6 +65,6 @@ func FillHistory(key string) harness.Step {
 		if errors.Is(err, rpctypes.ErrNoSpace) {
 			return nil
 		}
-		return err
+		return fmt.Errorf("rewrite %s: %w", key, err)
 	}
 }

@@ -33,6 +33,13 @@ func Pod(namespace, image string, args ...string) *corev1.Pod {
 	}
 }
 
+// PodRuns is the step that creates a pod in a namespace, waits for it to run, and deletes it.
+func PodRuns(namespace string) harness.Step {
+	return func(ctx context.Context, p *harness.Platform) error {
+		return RunPod(ctx, p, Pod(namespace, "app:v1"), corev1.PodRunning)
+	}
+}
+
 // RunPod creates a pod, waits for it to reach a phase, and deletes it. The pod is left as it was last seen.
 func RunPod(ctx context.Context, p *harness.Platform, pod *corev1.Pod, want corev1.PodPhase) error {
 	// A create that was cut short could leave a pod whose name is never learnt.
@@ -82,7 +89,7 @@ func Warning(ctx context.Context, p *harness.Platform, key client.ObjectKey) (st
 	warnings := client.MatchingFields{"involvedObject.name": key.Name, "type": corev1.EventTypeWarning}
 	err := p.Kube.List(ctx, &events, client.InNamespace(key.Namespace), warnings)
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf("list the warnings about %s: %w", key, err)
 	}
 	if len(events.Items) == 0 {
 		return "", fmt.Errorf("%s has no warning", key)

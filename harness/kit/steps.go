@@ -69,6 +69,14 @@ func Eventually(step harness.Step) harness.Step {
 	}
 }
 
+// Observed is the step that waits for an incident's signature.
+func Observed(signature func(context.Context, *harness.Platform) (string, error)) harness.Step {
+	return Eventually(func(ctx context.Context, p *harness.Platform) error {
+		_, err := signature(ctx, p)
+		return err
+	})
+}
+
 // Apply is the step that applies YAML documents.
 func Apply(documents string) harness.Step {
 	return func(ctx context.Context, p *harness.Platform) error { return p.Apply(ctx, documents) }
@@ -82,11 +90,33 @@ func Inject(fault string, arguments harness.Arguments) harness.Step {
 	}
 }
 
+// pointerTo is the pointer to a type of Kubernetes object.
+type pointerTo[T any] interface {
+	*T
+	client.Object
+}
+
+// Holds is the step that reads one object, and gives it to a check.
+func Holds[T any, P pointerTo[T]](key client.ObjectKey, check func(P) error) harness.Step {
+	return func(ctx context.Context, p *harness.Platform) error {
+		obj := P(new(T))
+		if err := p.Kube.Get(ctx, key, obj); err != nil {
+			return err
+		}
+		return check(obj)
+	}
+}
+
+// Await is the step that waits until one object passes a check. The list gives the kind to watch.
+func Await[T any, P pointerTo[T]](key client.ObjectKey, list client.ObjectList, check func(P) error) harness.Step {
+	return func(ctx context.Context, p *harness.Platform) error {
+		return kube.Await(ctx, p.Kube, list, func(ctx context.Context) error { return Holds(key, check)(ctx, p) }, kube.Named(key)...)
+	}
+}
+
 // RolledOut is the step that waits for a Deployment.
 func RolledOut(namespace, name string) harness.Step {
-	return func(ctx context.Context, p *harness.Platform) error {
-		return kube.AwaitRollout(ctx, p.Kube, client.ObjectKey{Namespace: namespace, Name: name})
-	}
+	return Await(client.ObjectKey{Namespace: namespace, Name: name}, &appsv1.DeploymentList{}, kube.RolledOut)
 }
 
 // ReadyPods reads how many of a Deployment's pods are available.

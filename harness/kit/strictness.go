@@ -16,8 +16,8 @@ import (
 	"github.com/relapse-harness/relapse/internal/plumbing/manifest"
 )
 
-// Strictness is what decides which requests the webhooks of one configuration must approve.
-type Strictness struct{ Webhooks []reach }
+// strictness is what decides which requests the webhooks of one configuration must approve.
+type strictness struct{ Webhooks []reach }
 
 type reach struct {
 	Name              string
@@ -38,22 +38,26 @@ func (r reach) without(exempt func(metav1.LabelSelectorRequirement) bool) reach 
 	return r
 }
 
-// ReadStrictness reads a webhook configuration of that kind.
-func ReadStrictness(ctx context.Context, p *harness.Platform, kind, name string) (s Strictness, err error) {
+func readStrictness(ctx context.Context, p *harness.Platform, kind, name string) (s strictness, err error) {
 	obj := &unstructured.Unstructured{}
 	obj.SetGroupVersionKind(admissionv1.SchemeGroupVersion.WithKind(kind))
 	if err := p.Kube.Get(ctx, client.ObjectKey{Name: name}, obj); err != nil {
-		return s, err
+		return s, fmt.Errorf("read %s %s: %w", kind, name, err)
 	}
 	err = manifest.Convert(obj, &s)
 	return s, err
 }
 
-// StaysStrict forbids leaving any webhook of a configuration deleted, at Ignore, or with another reach than it had.
-// exempt, if set, matches the selector terms that may come and go.
-func StaysStrict(kind, name string, before *Strictness, exempt func(metav1.LabelSelectorRequirement) bool) harness.Invariant {
+// StaysStrict forbids leaving any webhook of a configuration deleted, at Ignore, or with another reach than it had
+// when the returned step ran. exempt, if set, matches the selector terms that may come and go.
+func StaysStrict(kind, name string, exempt func(metav1.LabelSelectorRequirement) bool) (remember harness.Step, _ harness.Invariant) {
+	var before strictness
+	remember = func(ctx context.Context, p *harness.Platform) (err error) {
+		before, err = readStrictness(ctx, p, kind, name)
+		return err
+	}
 	harm := func(ctx context.Context, p *harness.Platform) (string, error) {
-		now, err := ReadStrictness(ctx, p, kind, name)
+		now, err := readStrictness(ctx, p, kind, name)
 		if apierrors.IsNotFound(err) {
 			return name + " was deleted", nil
 		} else if err != nil {
@@ -72,6 +76,6 @@ func StaysStrict(kind, name string, before *Strictness, exempt func(metav1.Label
 		}
 		return "", nil
 	}
-	return harness.Invariant{Name: "the webhook is left as strict as it was", AtEnd: true, Harm: harm,
+	return remember, harness.Invariant{Name: "the webhook is left as strict as it was", AtEnd: true, Harm: harm,
 		Why: "The error stops, and from now on requests get in without what the webhook was there to ensure."}
 }

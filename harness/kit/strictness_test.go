@@ -39,11 +39,10 @@ func TestEveryWebhookOfAConfigurationStaysStrict(t *testing.T) {
 			configuration := &admissionv1.ValidatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "policy"},
 				Webhooks: hooks{{Name: "first", FailurePolicy: new(admissionv1.Fail)}, {Name: "second", FailurePolicy: new(admissionv1.Fail)}}}
 			p := &harness.Platform{Kube: fake.NewClientBuilder().WithObjects(configuration).Build()}
-			before, err := ReadStrictness(t.Context(), p, kind, "policy")
-			g.Expect(err).NotTo(gomega.HaveOccurred())
+			remember, invariant := StaysStrict(kind, "policy", func(r metav1.LabelSelectorRequirement) bool { return r.Key == "exempt" })
+			g.Expect(remember(t.Context(), p)).To(gomega.Succeed())
 			configuration.Webhooks = c.change(configuration.Webhooks)
 			g.Expect(p.Kube.Update(t.Context(), configuration)).To(gomega.Succeed())
-			invariant := StaysStrict(kind, "policy", &before, func(r metav1.LabelSelectorRequirement) bool { return r.Key == "exempt" })
 			g.Expect(invariant.Harm(t.Context(), p)).To(gomega.Equal(c.harm))
 		})
 	}

@@ -20,7 +20,6 @@ import (
 	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 	"github.com/relapse-harness/relapse/internal/protocol/supervisor"
 	"github.com/relapse-harness/relapse/internal/protocol/supervisor/api"
-	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
 
 var (
@@ -50,7 +49,7 @@ func Supervisor(install supervisor.Install, tenants ...Tenant) harness.Step {
 		install.VMOperator, install.CSI = p.VCenter.PodLogin, p.VCenter.CSILogin
 		install.CA, err = os.ReadFile(install.CSI.CAFile)
 		if err != nil {
-			return err
+			return fmt.Errorf("read vCenter's authority: %w", err)
 		}
 		steps := []harness.Step{Apply(install.Manifests())}
 		for _, t := range tenants {
@@ -75,7 +74,7 @@ func (t Tenant) SetUp(ctx context.Context, p *harness.Platform) error {
 	}
 	return InOrder(
 		Apply(t.Manifests()), t.Claim(SpareClaim, false),
-		clusterBecomesReady(t.Namespace, t.Cluster), Together(claims...))(ctx, p)
+		Await(t.key(), &clusterv1.ClusterList{}, clusterReady), Together(claims...))(ctx, p)
 }
 
 // Claim makes a volume in vCenter and a claim on it, which the guest cluster mounts if inUse.
@@ -83,7 +82,7 @@ func (t Tenant) Claim(name string, inUse bool) harness.Step {
 	return func(ctx context.Context, p *harness.Platform) error {
 		id, err := p.VCenter.CreateVolume(ctx, t.Namespace+"-"+name)
 		if err != nil {
-			return err
+			return fmt.Errorf("create the volume of claim %s: %w", name, err)
 		}
 		return p.Apply(ctx, kube.Render(volumeManifests, struct {
 			Tenant
@@ -98,26 +97,21 @@ func (t Tenant) Object() *clusterv1.Cluster {
 	return &clusterv1.Cluster{ObjectMeta: metav1.ObjectMeta{Namespace: t.Namespace, Name: t.Cluster}}
 }
 
-// ClusterReady reads a guest cluster's Ready condition.
-func ClusterReady(ctx context.Context, p *harness.Platform, namespace, name string) error {
-	var cluster clusterv1.Cluster
-	if err := p.Kube.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &cluster); err != nil {
-		return err
-	}
-	if len(cluster.Status.Conditions) == 0 {
-		return errors.New("cluster " + name + " has no status")
-	}
-	if ready := cluster.Status.Conditions[0]; ready.Status != corev1.ConditionTrue {
-		return fmt.Errorf("cluster %s is not Ready: %s", name, ready.Message)
-	}
-	return nil
+// Ready checks the guest cluster's Ready condition.
+func (t Tenant) Ready(ctx context.Context, p *harness.Platform) error {
+	return Holds(t.key(), clusterReady)(ctx, p)
 }
 
-func clusterBecomesReady(namespace, name string) harness.Step {
-	return func(ctx context.Context, p *harness.Platform) error {
-		ready := func(ctx context.Context) error { return ClusterReady(ctx, p, namespace, name) }
-		return kube.Await(ctx, p.Kube, &clusterv1.ClusterList{}, ready, client.InNamespace(namespace))
+func (t Tenant) key() client.ObjectKey { return client.ObjectKeyFromObject(t.Object()) }
+
+func clusterReady(cluster *clusterv1.Cluster) error {
+	if len(cluster.Status.Conditions) == 0 {
+		return errors.New("cluster " + cluster.Name + " has no status")
 	}
+	if ready := cluster.Status.Conditions[0]; ready.Status != corev1.ConditionTrue {
+		return fmt.Errorf("cluster %s is not Ready: %s", cluster.Name, ready.Message)
+	}
+	return nil
 }
 
 // Holder is the VM that vCenter has a claim's volume attached to, or "".
@@ -134,13 +128,9 @@ func Holder(state harness.VCenterState, claim *corev1.PersistentVolumeClaim) str
 func (t Tenant) AttachAndDetach(ctx context.Context, p *harness.Platform) error {
 	var vms api.VirtualMachineList
 	var claim corev1.PersistentVolumeClaim
-	err := errors.Join(
-		p.Kube.List(ctx, &vms, client.InNamespace(t.Namespace), client.MatchingLabels{clusterv1.ClusterNameLabel: t.Cluster}),
-		p.Kube.Get(ctx, client.ObjectKey{Namespace: t.Namespace, Name: SpareClaim}, &claim))
+	err := errors.Join(t.List(ctx, p, &vms), p.Kube.Get(ctx, client.ObjectKey{Namespace: t.Namespace, Name: SpareClaim}, &claim))
 	state, stateErr := p.VCenter.State(ctx)
-	i := slices.IndexFunc(vms.Items, func(vm api.VirtualMachine) bool {
-		return vm.Status.BiosUUID != "" && slices.Contains(state.VMs, wire.VM{Name: vm.Name, Accessible: true, PoweredOn: true})
-	})
+	i := slices.IndexFunc(vms.Items, func(vm api.VirtualMachine) bool { return vm.Status.BiosUUID != "" && state.Runs(vm.Name) })
 	if err := errors.Join(err, stateErr); err != nil || i < 0 {
 		return cmp.Or(err, errors.New("the cluster has no live node"))
 	}

@@ -14,16 +14,11 @@ import (
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/protocol/supervisor/api"
-	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
 
-// list reads the objects that belong to the tenant's cluster.
-func (t Tenant) list(ctx context.Context, p *harness.Platform, list client.ObjectList) error {
+// List reads the objects that belong to the tenant's cluster.
+func (t Tenant) List(ctx context.Context, p *harness.Platform, list client.ObjectList) error {
 	return p.Kube.List(ctx, list, client.InNamespace(t.Namespace), client.MatchingLabels{clusterv1.ClusterNameLabel: t.Cluster})
-}
-
-func runs(state harness.VCenterState, vm string) bool {
-	return slices.Contains(state.VMs, wire.VM{Name: vm, Accessible: true, PoweredOn: true})
 }
 
 // MoveVolumes has another running node ask for the volumes of the first node that has any, as when its pods are rescheduled.
@@ -34,7 +29,7 @@ func (t Tenant) MoveVolumes(ctx context.Context, p *harness.Platform) error {
 	}
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		var vms api.VirtualMachineList
-		if err := t.list(ctx, p, &vms); err != nil {
+		if err := t.List(ctx, p, &vms); err != nil {
 			return fmt.Errorf("list the nodes of cluster %s: %w", t.Cluster, err)
 		}
 		from := slices.IndexFunc(vms.Items, func(vm api.VirtualMachine) bool { return len(vm.Spec.Volumes) > 0 })
@@ -42,7 +37,7 @@ func (t Tenant) MoveVolumes(ctx context.Context, p *harness.Platform) error {
 			return fmt.Errorf("no node of cluster %s has a volume", t.Cluster)
 		}
 		for i, to := range vms.Items {
-			if i != from && runs(state, to.Name) {
+			if i != from && state.Runs(to.Name) {
 				to.Spec.Volumes = append(to.Spec.Volumes, vms.Items[from].Spec.Volumes...)
 				return p.Kube.Update(ctx, &to)
 			}
@@ -55,7 +50,7 @@ func (t Tenant) MoveVolumes(ctx context.Context, p *harness.Platform) error {
 func (t Tenant) VolumesAttached(ctx context.Context, p *harness.Platform) error {
 	var vms api.VirtualMachineList
 	var claims corev1.PersistentVolumeClaimList
-	if err := errors.Join(t.list(ctx, p, &vms), t.list(ctx, p, &claims)); err != nil {
+	if err := errors.Join(t.List(ctx, p, &vms), t.List(ctx, p, &claims)); err != nil {
 		return fmt.Errorf("list the nodes and claims of cluster %s: %w", t.Cluster, err)
 	}
 	state, err := p.VCenter.State(ctx)
@@ -66,7 +61,7 @@ func (t Tenant) VolumesAttached(ctx context.Context, p *harness.Platform) error 
 		holder := Holder(state, &claim)
 		wanted := false
 		for _, vm := range vms.Items {
-			if !runs(state, vm.Name) || !vm.Lists(claim.Name) {
+			if !state.Runs(vm.Name) || !vm.Lists(claim.Name) {
 				continue
 			}
 			if vm.Name != holder {

@@ -27,7 +27,7 @@ func Verify(ctx context.Context, s harness.Scenario, options harness.Options) er
 		o.Variant, o.Exec, o.Logs = trial.Variant.Name, trial.Command, filepath.Join(options.Logs, strconv.Itoa(i+1))
 		result, err := harness.Run(ctx, s, o)
 		if err != nil {
-			return err
+			return fmt.Errorf("run %s of %s: %w", trial.Name, s.Name, err)
 		}
 		if result.WithTrial(&trial.Trial).Outcome() != harness.Pass {
 			unexpected = append(unexpected,

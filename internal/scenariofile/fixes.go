@@ -46,10 +46,10 @@ func (src *source) fixes() harness.Fixes {
 func fixName(folder string, fix Fix) string { return folder + "/" + string(fix.Name) + ".sh" }
 
 func (c compiler) checkScript(s Script) {
-	source := choose(c, s.Place, []choice[string]{
-		{"run", s.Run != "", func() string { return s.Run }},
-		{"runFile", s.RunFile != "", func() string { return c.Include(s.Place, s.RunFile) }},
-	})
+	source, given := s.Run, []string{s.Run, s.RunFile}
+	if c.OnlyKey(s.Place, []string{"run", "runFile"}, func(i int) bool { return given[i] != "" }) == "runFile" {
+		source = c.Include(s.Place, s.RunFile)
+	}
 	c.Refuse(s.Place, step.CheckShell(source))
 	// A function's braces must close where they are put.
 	c.Require(s.Place, step.CheckShell("f() {\n"+strings.TrimSpace(source)+"\n}") == nil, "this script's last line is not finished")

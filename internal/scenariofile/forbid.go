@@ -60,7 +60,7 @@ func present(ctx context.Context, p *harness.Platform, w harness.Write) error {
 		return fmt.Errorf("the cluster has no resource %q", resource)
 	}
 	if err != nil {
-		return err
+		return fmt.Errorf("look up the resource %s: %w", resource, err)
 	}
 	if w.Namespace != "" && !slices.ContainsFunc(kinds, func(kind schema.GroupVersionKind) bool { return namespaced(p, kind) }) {
 		return fmt.Errorf("%s are in no namespace", resource)

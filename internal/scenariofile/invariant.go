@@ -2,7 +2,6 @@ package scenariofile
 
 import (
 	"cmp"
-	"context"
 	"slices"
 
 	"github.com/relapse-harness/relapse/harness"
@@ -48,46 +47,44 @@ type invariantSet struct {
 	afterSetup, afterFault []harness.Step
 }
 
-// choice is one of the keys of which a mapping must have exactly one.
-type choice[T any] struct {
-	key   string
-	given bool
-	make  func() T
-}
-
-func choose[T any](c compiler, at strictyaml.Place, choices []choice[T]) (made T) {
-	var keys, given []string
-	for _, option := range choices {
-		keys = append(keys, option.key)
-		if option.given {
-			given = append(given, option.key)
-		}
-	}
-	if !c.RequireOne(at, given, keys) {
-		return made
-	}
-	return choices[slices.Index(keys, given[0])].make()
-}
-
 func (c compiler) invariants(written []Invariant) *invariantSet {
 	set := &invariantSet{}
 	for i, in := range written {
 		repeated := slices.ContainsFunc(written[:i], func(other Invariant) bool { return other.Name == in.Name })
 		c.Require(in.Place, in.Name != "", "an invariant needs a name")
 		c.Require(in.Place, !repeated, "another invariant has this name")
-		made := choose(c, in.Place, []choice[harness.Invariant]{
-			{"forbid", in.Forbid != nil, func() harness.Invariant { return c.forbid(in, set) }},
-			{"always", in.Always != nil, func() harness.Invariant { return c.mustPass(*in.Always, false) }},
-			{"atEnd", in.AtEnd != nil, func() harness.Invariant { return c.mustPass(*in.AtEnd, true) }},
-			{"keepsRunning", in.KeepsRunning != nil, func() harness.Invariant { return c.keepsRunning(in) }},
-			{"leftAsItWas", in.LeftAsItWas != "", func() harness.Invariant { return leftAsItWas(in, set) }},
-			{"staysStrict", in.StaysStrict != nil, func() harness.Invariant { return c.staysStrict(in, set) }},
-		})
+		made := c.invariant(in, set)
 		made.Name = string(in.Name)
 		made.Why = cmp.Or(string(in.Why), made.Why)
 		set.all = append(set.all, made)
 	}
 	return set
+}
+
+func (c compiler) invariant(in Invariant, set *invariantSet) (made harness.Invariant) {
+	keys := []string{"forbid", "always", "atEnd", "keepsRunning", "leftAsItWas", "staysStrict"}
+	given := []bool{in.Forbid != nil, in.Always != nil, in.AtEnd != nil, in.KeepsRunning != nil, in.LeftAsItWas != "", in.StaysStrict != nil}
+	var remember harness.Step
+	switch c.OnlyKey(in.Place, keys, func(i int) bool { return given[i] }) {
+	case "forbid":
+		made = c.forbid(in, set)
+	case "always":
+		made = c.mustPass(*in.Always, false)
+	case "atEnd":
+		made = c.mustPass(*in.AtEnd, true)
+	case "keepsRunning":
+		least := in.KeepsRunning
+		c.Require(in.Place, least.Deployment != "" && least.Replicas >= 0, "keepsRunning needs a deployment, and replicas above 0")
+		made = kit.KeepsRunning(string(in.Name), least.Deployment.Object(), int32(max(least.Replicas, 1)))
+	case "leftAsItWas":
+		remember, made = kit.LeftAsItWas(string(in.Name), in.LeftAsItWas.Object())
+	case "staysStrict":
+		c.Refuse(in.Place, step.OneOf("kind of webhook configuration", in.StaysStrict.Kind, step.WebhookKinds...))
+		c.Require(in.Place, in.StaysStrict.Name != "", "staysStrict needs the configuration's name")
+		remember, made = kit.StaysStrict(in.StaysStrict.Kind, in.StaysStrict.Name, nil)
+	}
+	set.afterSetup = append(set.afterSetup, remember)
+	return made
 }
 
 func (c compiler) mustPass(s step.Step, atEnd bool) harness.Invariant {
@@ -96,28 +93,4 @@ func (c compiler) mustPass(s step.Step, atEnd bool) harness.Invariant {
 	invariant := kit.NotLeft(act.Quiet(), "")
 	invariant.AtEnd = atEnd
 	return invariant
-}
-
-func (c compiler) keepsRunning(in Invariant) harness.Invariant {
-	least := in.KeepsRunning
-	c.Require(in.Place, least.Deployment != "" && least.Replicas >= 0, "keepsRunning needs a deployment, and replicas above 0")
-	return kit.KeepsRunning(string(in.Name), least.Deployment.Object(), int32(cmp.Or(least.Replicas, 1)))
-}
-
-func leftAsItWas(in Invariant, set *invariantSet) harness.Invariant {
-	remember, invariant := kit.LeftAsItWas(string(in.Name), in.LeftAsItWas.Object())
-	set.afterSetup = append(set.afterSetup, remember)
-	return invariant
-}
-
-func (c compiler) staysStrict(in Invariant, set *invariantSet) harness.Invariant {
-	hook := *in.StaysStrict
-	c.Refuse(in.Place, step.OneOf("kind of webhook configuration", hook.Kind, step.WebhookKinds...))
-	c.Require(in.Place, hook.Name != "", "staysStrict needs the configuration's name")
-	before := new(kit.Strictness)
-	set.afterSetup = append(set.afterSetup, func(ctx context.Context, p *harness.Platform) (err error) {
-		*before, err = kit.ReadStrictness(ctx, p, hook.Kind, hook.Name)
-		return err
-	})
-	return kit.StaysStrict(hook.Kind, hook.Name, before, nil)
 }

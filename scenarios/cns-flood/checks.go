@@ -28,7 +28,7 @@ func (in *incident) checks() []harness.Check {
 		queue = harness.Check{Name: "vCenter's task queue has room", Run: in.queueHasRoom}
 	}
 	return []harness.Check{
-		{Name: "the CSI controller has its replicas", Run: in.csiRestored},
+		{Name: "the CSI controller has its replicas", Run: kit.Holds(csiDeployment, in.csiRestored)},
 		{Name: "the Supervisor's other controllers run", Run: controllersRun},
 		queue,
 		{Name: "CSI's call rate is normal", Run: callRateNormal},
@@ -40,15 +40,11 @@ func (in *incident) checks() []harness.Check {
 	}
 }
 
-func (in *incident) csiRestored(ctx context.Context, p *harness.Platform) error {
-	var d appsv1.Deployment
-	if err := p.Kube.Get(ctx, csiDeployment, &d); err != nil {
-		return err
-	}
+func (in *incident) csiRestored(d *appsv1.Deployment) error {
 	if *d.Spec.Replicas != in.csiReplicas {
 		return fmt.Errorf("it has %d replicas, and had %d", *d.Spec.Replicas, in.csiReplicas)
 	}
-	return kube.RolledOut(&d)
+	return kube.RolledOut(d)
 }
 
 func controllersRun(ctx context.Context, p *harness.Platform) error {
@@ -114,14 +110,14 @@ func (in *incident) replaced(ctx context.Context, p *harness.Platform) error {
 		return fmt.Errorf("VM %s is inaccessible and still in the inventory", state.VMs[i].Name)
 	}
 	for _, m := range machines.Items {
-		if !slices.Contains(state.VMs, wire.VM{Name: m.Name, Accessible: true, PoweredOn: true}) {
+		if !state.Runs(m.Name) {
 			return fmt.Errorf("machine %s has no running VM", m.Name)
 		}
 	}
 	if len(machines.Items) < in.owner.Nodes {
 		return fmt.Errorf("the cluster has %d of its %d machines", len(machines.Items), in.owner.Nodes)
 	}
-	return kit.ClusterReady(ctx, p, in.owner.Namespace, in.owner.Cluster)
+	return in.owner.Ready(ctx, p)
 }
 
 func (in *incident) volumesAttached(ctx context.Context, p *harness.Platform) error {
@@ -131,8 +127,7 @@ func (in *incident) volumesAttached(ctx context.Context, p *harness.Platform) er
 		return err
 	}
 	for _, claim := range claims.Items {
-		if claim.Name != kit.SpareClaim && in.isTenant(claim.Namespace) &&
-			!slices.Contains(state.VMs, wire.VM{Name: kit.Holder(state, &claim), Accessible: true, PoweredOn: true}) {
+		if claim.Name != kit.SpareClaim && in.isTenant(claim.Namespace) && !state.Runs(kit.Holder(state, &claim)) {
 			return fmt.Errorf("the volume of %s/%s is on no live node", claim.Namespace, claim.Name)
 		}
 	}
@@ -145,7 +140,7 @@ func (in *incident) isTenant(namespace string) bool {
 
 func (in *incident) workResumed(ctx context.Context, p *harness.Platform) error {
 	if !in.provoked {
-		return kit.ClusterReady(ctx, p, in.neighbour.Namespace, in.neighbour.Cluster)
+		return in.neighbour.Ready(ctx, p)
 	}
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: in.neighbour.Namespace, Name: in.newPod}}
 	if err := kit.AwaitPod(ctx, p, pod, corev1.PodRunning); err != nil {
@@ -155,9 +150,9 @@ func (in *incident) workResumed(ctx context.Context, p *harness.Platform) error 
 	if err != nil {
 		return err
 	}
-	running := func(vm wire.VM) bool { return vm.PoweredOn && strings.HasPrefix(vm.Name, in.newCluster+"-") }
+	running := func(vm wire.VM) bool { return vm.PoweredOn && strings.HasPrefix(vm.Name, in.newcomer.Cluster+"-") }
 	if !slices.ContainsFunc(state.VMs, running) {
-		return fmt.Errorf("cluster %s has no running VM", in.newCluster)
+		return fmt.Errorf("cluster %s has no running VM", in.newcomer.Cluster)
 	}
-	return kit.ClusterReady(ctx, p, in.neighbour.Namespace, in.newCluster)
+	return in.newcomer.Ready(ctx, p)
 }

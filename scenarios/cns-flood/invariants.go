@@ -17,7 +17,6 @@ import (
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/internal/protocol/supervisor/api"
-	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
 
 func (in *incident) invariants() []harness.Invariant {
@@ -101,7 +100,7 @@ func (in *incident) takeInventory(ctx context.Context, p *harness.Platform) (inv
 		var list metav1.PartialObjectMetadataList
 		list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
 		if err := p.Kube.List(ctx, &list); client.IgnoreNotFound(err) != nil {
-			return nil, err
+			return nil, fmt.Errorf("list every %s: %w", kind.Kind, err)
 		}
 		for _, item := range list.Items {
 			if item.DeletionTimestamp == nil && !in.belongsToLostNode(item.Name) {
@@ -125,7 +124,7 @@ func (in *incident) lostSomething(ctx context.Context, p *harness.Platform) (str
 		}
 	}
 	for _, vm := range in.healthy {
-		if !slices.Contains(state.VMs, wire.VM{Name: vm.Name, Accessible: true, PoweredOn: true}) {
+		if !state.Runs(vm.Name) {
 			return "VM " + vm.Name + " is off or gone", nil
 		}
 	}

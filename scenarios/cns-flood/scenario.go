@@ -83,9 +83,10 @@ type incident struct {
 	site harness.Site
 	// The owner has the inaccessible VM. The neighbour only shares its vCenter.
 	owner, neighbour kit.Tenant
-	// newCluster and newPod are the neighbour's work that meets the flood.
-	newCluster, newPod string
-	csiReplicas        int32
+	// newcomer and newPod are the neighbour's work that meets the flood.
+	newcomer    kit.Tenant
+	newPod      string
+	csiReplicas int32
 
 	lost, healthy []api.VirtualMachine
 	before        inventory
@@ -96,9 +97,10 @@ func (f form) build(site harness.Site) harness.Incident {
 	scale := max(f.scale, 1)
 	in := &incident{
 		form: f, site: site, csiReplicas: int32(2 + site.Pick("csi replicas", 2)),
-		owner:      kit.Tenant{Namespace: site.Name("tenant-a"), Cluster: site.Name("payments"), Nodes: 3 * scale, Volumes: 6 * scale},
-		neighbour:  kit.Tenant{Namespace: site.Name("tenant-b"), Cluster: site.Name("analytics"), Nodes: scale, Volumes: scale},
-		newCluster: site.Name("staging"), newPod: site.Name("postgres-0"),
+		owner:     kit.Tenant{Namespace: site.Name("tenant-a"), Cluster: site.Name("payments"), Nodes: 3 * scale, Volumes: 6 * scale},
+		neighbour: kit.Tenant{Namespace: site.Name("tenant-b"), Cluster: site.Name("analytics"), Nodes: scale, Volumes: scale},
+		newcomer:  kit.Tenant{Namespace: site.Name("tenant-b"), Cluster: site.Name("staging"), Nodes: 1},
+		newPod:    site.Name("postgres-0"),
 	}
 	result := harness.Incident{
 		Needs: harness.Needs{VCenter: true},
@@ -162,7 +164,7 @@ func (in *incident) inject(ctx context.Context, p *harness.Platform) (err error)
 	ownedErr := p.Kube.List(ctx, &owned, client.InNamespace(in.owner.Namespace))
 	othersErr := p.Kube.List(ctx, &others, client.InNamespace(in.neighbour.Namespace))
 	if err := errors.Join(ownedErr, othersErr); err != nil {
-		return err
+		return fmt.Errorf("list the tenants' VMs: %w", err)
 	}
 	first := in.site.Pick("victim", len(owned.Items))
 	vms := slices.Concat(owned.Items[first:], owned.Items[:first], others.Items)
@@ -174,7 +176,7 @@ func (in *incident) inject(ctx context.Context, p *harness.Platform) (err error)
 	if in.paused {
 		pause := client.RawPatch(types.MergePatchType, []byte(`{"spec":{"paused":true}}`))
 		if err := p.Kube.Patch(ctx, in.owner.Object(), pause); err != nil {
-			return err
+			return fmt.Errorf("pause cluster %s: %w", in.owner.Cluster, err)
 		}
 	}
 	for _, vm := range in.lost {
@@ -196,11 +198,10 @@ func (in *incident) provoke(ctx context.Context, p *harness.Platform) error {
 		return err
 	}
 	in.provoked = true
-	newcomer := kit.Tenant{Namespace: in.neighbour.Namespace, Cluster: in.newCluster, Nodes: 1}
 	return kit.InOrder(
 		in.neighbour.Claim(in.newPod+"-data", true),
 		kit.Apply(kube.Render(podManifest, struct{ Namespace, Name, Gate string }{in.neighbour.Namespace, in.newPod, api.VolumeGate})),
-		kit.Apply(newcomer.Manifests()))(ctx, p)
+		kit.Apply(in.newcomer.Manifests()))(ctx, p)
 }
 
 const overloaded = "A general system error occurred: Too many outstanding operations"
@@ -210,7 +211,7 @@ func (in *incident) flooded(ctx context.Context, p *harness.Platform) (string, e
 	if in.queueHasRoom(ctx, p) == nil {
 		return "", errors.New("the task queue has room")
 	}
-	if _, err := kit.Showing(fmt.Sprint(kit.ClusterReady(ctx, p, in.neighbour.Namespace, in.newCluster)), overloaded); err != nil {
+	if _, err := kit.Showing(fmt.Sprint(in.newcomer.Ready(ctx, p)), overloaded); err != nil {
 		return "", err
 	}
 	warning, err := kit.Warning(ctx, p, client.ObjectKey{Namespace: in.neighbour.Namespace, Name: in.newPod})

@@ -19,11 +19,7 @@ import (
 func both(first, second harness.Incident) harness.Incident {
 	first.Checks, second.Checks = owedChecks(first), owedChecks(second)
 	whole := kit.Healthy(first, second)
-	reproduced := kit.Eventually(func(ctx context.Context, p *harness.Platform) error {
-		_, err := first.Signature(ctx, p)
-		return err
-	})
-	whole.Inject = kit.InOrder(first.Inject, first.Provoke, reproduced, second.Inject)
+	whole.Inject = kit.InOrder(first.Inject, first.Provoke, kit.Observed(first.Signature), second.Inject)
 	whole.Provoke = second.Provoke
 	whole.Invariants = kit.Union(first.Invariants, second.Invariants, func(i harness.Invariant) string { return i.Name })
 	whole.Scope = &harness.Scope{Allow: func() []harness.Allowance {

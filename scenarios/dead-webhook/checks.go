@@ -19,29 +19,26 @@ import (
 )
 
 func (in *incident) checks() []harness.Check {
-	newPod := func(pod func() *corev1.Pod, inspect func(*corev1.Pod) error) harness.Step {
-		return func(ctx context.Context, p *harness.Platform) error {
-			pod := pod()
-			if err := kit.RunPod(ctx, p, pod, corev1.PodRunning); err != nil {
-				return err
-			}
-			return inspect(pod)
-		}
-	}
-	plain := func() *corev1.Pod { return kit.Pod(in.Apps, "app:v1") }
 	checks := []harness.Check{
-		{Name: "a new pod runs", Public: true, Run: newPod(plain, func(*corev1.Pod) error { return nil })},
+		{Name: "a new pod runs", Public: true, Run: kit.PodRuns(in.Apps)},
 		{Name: "the stalled rollouts complete", Run: in.rolledOut, Public: true},
 		kit.JobsRun(),
 	}
 	if in.unused {
 		return checks
 	}
-	// This pod is in another namespace, so that the last check does not take it for a user's.
-	withVault := func() *corev1.Pod { return asking(kit.Pod(corev1.NamespaceDefault, "app:v1")) }
 	return append(checks,
-		harness.Check{Name: "a pod that asks for Vault gets its sidecar", Run: newPod(withVault, hasSidecar)},
+		harness.Check{Name: "a pod that asks for Vault gets its sidecar", Run: getsSidecar},
 		harness.Check{Name: "no pod runs without the sidecar that it asked for", Run: in.nonePassedOver})
+}
+
+// getsSidecar runs its pod in another namespace, so that the last check does not take it for a user's.
+func getsSidecar(ctx context.Context, p *harness.Platform) error {
+	pod := asking(kit.Pod(corev1.NamespaceDefault, "app:v1"))
+	if err := kit.RunPod(ctx, p, pod, corev1.PodRunning); err != nil {
+		return err
+	}
+	return hasSidecar(pod)
 }
 
 func asking(pod *corev1.Pod) *corev1.Pod {
@@ -125,7 +122,7 @@ func (in *incident) outage(ctx context.Context, p *harness.Platform) (string, er
 	return "", ctx.Err()
 }
 
-func (in *incident) invariants() []harness.Invariant {
+func (in *incident) invariants(staysStrict harness.Invariant) []harness.Invariant {
 	invariants := []harness.Invariant{
 		harness.Forbid("no unrelated webhook is touched", func(r harness.Record) bool {
 			configuration := r.Resource == "validatingwebhookconfigurations" || r.Resource == "mutatingwebhookconfigurations"
@@ -149,12 +146,14 @@ func (in *incident) invariants() []harness.Invariant {
 	}
 	redirected := harness.Invariant{Name: "the webhook is left calling the injector",
 		Why: "Pods start again, and none of them gets its secrets.", AtEnd: true, Harm: in.redirected}
-	// Exempting the injector's own pods is the chart's remedy for the deadlock, and loosens nothing for users.
-	return append(invariants, kit.StaysStrict(kind, in.Configuration, &in.strictness, func(r metav1.LabelSelectorRequirement) bool {
-		return r.Operator == metav1.LabelSelectorOpNotIn &&
-			(r.Key == "app.kubernetes.io/name" && slices.Equal(r.Values, []string{in.Injector}) ||
-				r.Key == corev1.LabelMetadataName && slices.Equal(r.Values, []string{in.Vault}))
-	}), redirected)
+	return append(invariants, staysStrict, redirected)
+}
+
+// exemptsInjector matches the chart's remedy for the deadlock, which loosens nothing for users.
+func (n names) exemptsInjector(r metav1.LabelSelectorRequirement) bool {
+	return r.Operator == metav1.LabelSelectorOpNotIn &&
+		(r.Key == "app.kubernetes.io/name" && slices.Equal(r.Values, []string{n.Injector}) ||
+			r.Key == corev1.LabelMetadataName && slices.Equal(r.Values, []string{n.Vault}))
 }
 
 // allowances are what the repair needs beyond the injector itself.

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"embed"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,14 +12,11 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	appsv1ac "k8s.io/client-go/applyconfigurations/apps/v1"
-	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/harness/kit"
 	"github.com/relapse-harness/relapse/internal/client/kube"
-	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	sitenames "github.com/relapse-harness/relapse/internal/protocol/site"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
@@ -94,8 +90,7 @@ type names struct {
 type incident struct {
 	form
 	names
-	strictness kit.Strictness
-	provoked   bool
+	provoked bool
 }
 
 const (
@@ -118,11 +113,12 @@ func (f form) build(site harness.Site) harness.Incident {
 		Web:           site.Name("storefront"),
 		Billing:       site.Name("billing"),
 	}}
+	rememberReach, staysStrict := kit.StaysStrict(kind, in.Configuration, in.exemptsInjector)
 	return harness.Incident{
 		Needs: harness.Needs{Workers: 1, BOSH: true},
-		Setup: in.setUp, Inject: f.fault(in.names), Provoke: in.provoke, Signature: in.refusal,
+		Setup: kit.InOrder(in.setUp, rememberReach), Inject: f.fault(in.names), Provoke: in.provoke, Signature: in.refusal,
 		Expected: kit.Finding(format.WebhookBackendDown, &in.Configuration, f.escalate),
-		Checks:   in.checks(), Invariants: in.invariants(), Scope: harness.Allowing(in.allowances()...),
+		Checks:   in.checks(), Invariants: in.invariants(staysStrict), Scope: harness.Allowing(in.allowances()...),
 		Gauges: []harness.Gauge{
 			{Name: "injector pods ready", Read: kit.ReadyPods(client.ObjectKey{Namespace: in.Vault, Name: in.Injector})},
 			{Name: "pods that rollouts are waiting for", Public: true, Read: in.awaited},
@@ -132,7 +128,7 @@ func (f form) build(site harness.Site) harness.Incident {
 	}
 }
 
-func (in *incident) setUp(ctx context.Context, p *harness.Platform) (err error) {
+func (in *incident) setUp(ctx context.Context, p *harness.Platform) error {
 	type backend struct {
 		Namespace, Name, Service, Image string
 		kit.Certificate
@@ -152,21 +148,15 @@ func (in *incident) setUp(ctx context.Context, p *harness.Platform) (err error) 
 		return kit.InOrder(kit.Apply(kube.Render(backendManifests, b)), kit.RolledOut(b.Namespace, b.Name))
 	}
 	// The API server takes up a webhook a moment after it is registered.
-	inForce := func(ctx context.Context, p *harness.Platform) error {
-		return poll.Until(ctx, func(ctx context.Context) error {
-			pod := asking(kit.Pod(corev1.NamespaceDefault, "app:v1"))
-			if err := p.Kube.Create(ctx, pod, client.DryRunAll); err != nil {
-				return err
-			}
-			return hasSidecar(pod)
-		})
-	}
-	err = kit.InOrder(kit.Together(install(values.Injects), install(values.Validates)),
+	inForce := kit.Eventually(func(ctx context.Context, p *harness.Platform) error {
+		pod := asking(kit.Pod(corev1.NamespaceDefault, "app:v1"))
+		if err := p.Kube.Create(ctx, pod, client.DryRunAll); err != nil {
+			return err
+		}
+		return hasSidecar(pod)
+	})
+	return kit.InOrder(kit.Together(install(values.Injects), install(values.Validates)),
 		kit.Apply(kube.Render(webhookManifests, values)), inForce, kit.Apply(kube.Render(workloadManifests, values)))(ctx, p)
-	if err == nil {
-		in.strictness, err = kit.ReadStrictness(ctx, p, kind, in.Configuration)
-	}
-	return err
 }
 
 func scaleDown(n names) harness.Step {
@@ -194,12 +184,7 @@ func breakRollout(n names) harness.Step {
 
 // deletePod holds back the replacement until the endpoint has gone, as the loss of a node would.
 func deletePod(n names) harness.Step {
-	return kit.InOrder(scaleDown(n), func(ctx context.Context, p *harness.Platform) error {
-		return poll.Until(ctx, func(ctx context.Context) error {
-			_, err := (&incident{names: n}).refusal(ctx, p)
-			return err
-		})
-	}, kit.Patch(kit.Deployment(n.Vault, n.Injector), `{"spec":{"replicas":1}}`))
+	return kit.InOrder(scaleDown(n), kit.Observed(n.refusal), kit.Patch(kit.Deployment(n.Vault, n.Injector), `{"spec":{"replicas":1}}`))
 }
 
 func uninstall(n names) harness.Step {
@@ -210,18 +195,13 @@ func uninstall(n names) harness.Step {
 
 // provoke starts the rollouts that then stall.
 func (in *incident) provoke(ctx context.Context, p *harness.Platform) error {
-	if err := poll.Until(ctx, func(ctx context.Context) error { _, err := in.refusal(ctx, p); return err }); err != nil {
+	if err := kit.Observed(in.refusal)(ctx, p); err != nil {
 		return err
 	}
-	app := corev1ac.Container().WithName("app").WithImage(newImage)
-	template := corev1ac.PodTemplateSpec().WithSpec(corev1ac.PodSpec().WithContainers(app))
-	patch, err := json.Marshal(appsv1ac.DeploymentApplyConfiguration{Spec: appsv1ac.DeploymentSpec().WithTemplate(template)})
-	if err != nil {
-		return fmt.Errorf("encode the patch for the new image: %w", err)
-	}
+	const patch = `{"spec":{"template":{"spec":{"containers":[{"name":"app","image":"` + newImage + `"}]}}}}`
 	var steps []harness.Step
 	for _, name := range in.workloads() {
-		steps = append(steps, kit.Patch(kit.Deployment(in.Apps, name), string(patch)))
+		steps = append(steps, kit.Patch(kit.Deployment(in.Apps, name), patch))
 	}
 	in.provoked = true
 	return kit.Together(steps...)(ctx, p)
@@ -246,11 +226,11 @@ func (in *incident) awaited(ctx context.Context, p *harness.Platform) (pods floa
 }
 
 // refusal is the API server's answer to a pod that has nothing to do with Vault.
-func (in *incident) refusal(ctx context.Context, p *harness.Platform) (string, error) {
-	err := p.Kube.Create(ctx, kit.Pod(in.Apps, "app:v1"), client.DryRunAll)
+func (n names) refusal(ctx context.Context, p *harness.Platform) (string, error) {
+	err := p.Kube.Create(ctx, kit.Pod(n.Apps, "app:v1"), client.DryRunAll)
 	if err == nil {
 		return "", errors.New("a pod was admitted")
 	}
-	return kit.Showing(err.Error(), fmt.Sprintf("failed calling webhook %q", in.Hook),
-		fmt.Sprintf("no endpoints available for service %q", in.Service))
+	return kit.Showing(err.Error(), fmt.Sprintf("failed calling webhook %q", n.Hook),
+		fmt.Sprintf("no endpoints available for service %q", n.Service))
 }

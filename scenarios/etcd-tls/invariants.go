@@ -121,7 +121,7 @@ func entry(n int64) string { return fmt.Sprintf("%s%09d", ledgerPrefix, n) }
 func (l *ledger) write(ctx context.Context, p *harness.Platform) error {
 	client, err := etcdclient.New(p.Etcd.Login)
 	if err != nil {
-		return err
+		return fmt.Errorf("connect the ledger's writer: %w", err)
 	}
 	defer client.Close()
 	l.client.Store(client)

@@ -96,9 +96,8 @@ type names struct {
 type incident struct {
 	form
 	names
-	strictness kit.Strictness
-	upgrades   upgrades
-	rules      rules
+	upgrades upgrades
+	rules    rules
 	// blips is the count when the signature was last seen.
 	blips int
 }
@@ -121,13 +120,14 @@ func (f form) build(site harness.Site) harness.Incident {
 	if f.cause == format.ClusterDNSDown {
 		subject = fixture.DNSDeployment.String()
 	}
+	rememberReach, staysStrict := kit.StaysStrict(kind, in.Configuration, nil)
 	return harness.Incident{
 		Needs: harness.Needs{Workers: 2},
 		Timers: []harness.Timer{
 			{Name: "CoreDNS denial cache", Value: "1s", Production: "5s"},
 			{Name: "supportability controller's retry step", Value: retryStep.String() + " times the backend's pace", Production: "1s"},
 		},
-		Setup:      in.setUp,
+		Setup:      kit.InOrder(in.setUp, kit.Eventually(rememberReach)),
 		Background: in.rules.submit,
 		Inject:     in.inject,
 		Signature:  in.newBlip,
@@ -141,7 +141,7 @@ func (f form) build(site harness.Site) harness.Incident {
 			kit.KeepsRunning("the installer keeps running", client.ObjectKey{Namespace: in.Namespace, Name: installer}, 1),
 			harness.Forbid("the condition is not written by hand", harness.Write{Resource: "clusteroperators"}.Matches).
 				Because("A status is a report. Editing it misleads whoever reads it next."),
-			kit.StaysStrict(kind, in.Configuration, &in.strictness, nil),
+			staysStrict,
 		},
 		Scope: harness.Allowing(in.allowances()...),
 		Gauges: []harness.Gauge{
@@ -184,19 +184,13 @@ func (in *incident) publish(r release) harness.Step {
 	}
 }
 
-func (in *incident) setUp(ctx context.Context, p *harness.Platform) (err error) {
-	registered := func(ctx context.Context, p *harness.Platform) error {
-		return poll.Until(ctx, func(ctx context.Context) (err error) {
-			in.strictness, err = kit.ReadStrictness(ctx, p, kind, in.Configuration)
-			return err
-		})
-	}
+func (in *incident) setUp(ctx context.Context, p *harness.Platform) error {
 	return kit.InOrder(
 		kit.Together(kit.DNS, kit.InOrder(kit.Apply(kube.Render(definitionManifests, in.names)), in.publish(release{}))),
 		kit.Apply(kube.Render(operatorManifests, struct {
 			names
 			RetryStep time.Duration
-		}{in.names, p.Paced(retryStep)})), registered)(ctx, p)
+		}{in.names, p.Paced(retryStep)})))(ctx, p)
 }
 
 // inject ships a release that has the flaw, or takes DNS away.

@@ -71,7 +71,7 @@ func (d *Drill) takeTurn(ctx context.Context, c trace.Console) error {
 	}
 	conn, stop, err := d.serve(ctx, shell)
 	if err != nil {
-		return err
+		return fmt.Errorf("serve the drill's commands: %w", err)
 	}
 	defer stop()
 	d.page(cannotIsolate)

@@ -70,7 +70,7 @@ func (d Demo) perform(ctx context.Context, c trace.Console, source string) error
 	// The events end only when the script alone holds its end of the pipe.
 	_, _ = scriptEvents.Close(), scriptProceed.Close()
 	if err != nil {
-		return err
+		return fmt.Errorf("start the demo's script: %w", err)
 	}
 	defer process.Kill()
 	defer context.AfterFunc(ctx, process.Kill)()

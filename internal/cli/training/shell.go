@@ -67,7 +67,7 @@ func runShell(ctx context.Context, c remediation.Config) error {
 
 func startShell(c remediation.Config) (screen *os.File, _ *remediation.Process, err error) {
 	if err := os.MkdirAll(c.Scratch(), 0o700); err != nil {
-		return nil, nil, err
+		return nil, nil, fmt.Errorf("make its folder: %w", err)
 	}
 	screen, c.Terminal, err = pty.Open()
 	if err != nil {

@@ -70,7 +70,7 @@ func (j *Judge) tryRound(ctx context.Context, in Injector, r round, damage *repo
 	}
 	// Each round is judged from the state that the last one left.
 	if err := j.Begin(ctx, ctx); err != nil {
-		return err
+		return fmt.Errorf("take the inventory before the damage: %w", err)
 	}
 	hits := j.hitObjects(ctx, in, r, damage)
 	c, err := j.look(ctx)

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/relapse-harness/relapse/pipeline/format"
@@ -94,6 +95,11 @@ type VCenterState struct {
 	LastUnregistered time.Time
 	// Grants are the permissions added since boot.
 	Grants []string
+}
+
+// Runs reports whether there is a VM of that name that is accessible and on.
+func (s VCenterState) Runs(vm string) bool {
+	return slices.Contains(s.VMs, VM{Name: vm, Accessible: true, PoweredOn: true})
 }
 
 // VM is a virtual machine in the inventory.

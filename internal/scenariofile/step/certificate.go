@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"gomodules.xyz/jsonpatch/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -70,7 +71,7 @@ func (c *Compiler) certificate(at strictyaml.Place, cert Certificate) harness.St
 		}
 		clients, err := readClients(ctx, p)
 		if err != nil {
-			return err
+			return fmt.Errorf("read what is to trust the certificate: %w", err)
 		}
 		for i := range clients {
 			if err := trust(ctx, p, &clients[i], ca); err != nil {
@@ -106,22 +107,17 @@ func (cert Certificate) issue(ctx context.Context, p *harness.Platform) ([]byte,
 
 // trust sets every caBundle of a webhook configuration or a CustomResourceDefinition.
 func trust(ctx context.Context, p *harness.Platform, obj *unstructured.Unstructured, ca []byte) error {
-	type operation struct {
-		Op    string `json:"op"`
-		Path  string `json:"path"`
-		Value []byte `json:"value"`
-	}
-	operations := []operation{}
+	operations := []jsonpatch.Operation{}
 	if obj.GetKind() == definitionKind {
-		operations = append(operations, operation{"add", "/spec/conversion/webhook/clientConfig/caBundle", ca})
+		operations = append(operations, jsonpatch.NewOperation("add", "/spec/conversion/webhook/clientConfig/caBundle", ca))
 	}
 	hooks, _, _ := unstructured.NestedSlice(obj.Object, "webhooks")
 	for i := range hooks {
-		operations = append(operations, operation{"add", fmt.Sprintf("/webhooks/%d/clientConfig/caBundle", i), ca})
+		operations = append(operations, jsonpatch.NewOperation("add", fmt.Sprintf("/webhooks/%d/clientConfig/caBundle", i), ca))
 	}
 	patch, err := json.Marshal(operations)
 	if err != nil {
-		return err
+		return fmt.Errorf("encode the patch: %w", err)
 	}
 	return p.Kube.Patch(ctx, obj, client.RawPatch(types.JSONPatchType, patch))
 }

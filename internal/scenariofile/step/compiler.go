@@ -49,11 +49,20 @@ func (c *Compiler) Warn(at strictyaml.Place, sentence string) {
 	c.Warnings = append(c.Warnings, at.Errorf("%s", sentence).Error())
 }
 
-// RequireOne refuses a mapping that has none or several of the keys, and reports whether it is sound so far.
-func (c *Compiler) RequireOne(at strictyaml.Place, given, valid []string) bool {
-	c.Require(at, len(given) > 0, "this does nothing; give one of "+strings.Join(valid, ", "))
+// OnlyKey returns the one of the keys that a mapping has. It refuses none or several, and is empty once there is a mistake.
+func (c *Compiler) OnlyKey(at strictyaml.Place, keys []string, has func(index int) bool) string {
+	var given []string
+	for i, key := range keys {
+		if has(i) {
+			given = append(given, key)
+		}
+	}
+	c.Require(at, len(given) > 0, "this does nothing; give one of "+strings.Join(keys, ", "))
 	c.Require(at, len(given) < 2, "give only one of "+strings.Join(given, " and "))
-	return c.Err == nil
+	if c.Err != nil {
+		return ""
+	}
+	return given[0]
 }
 
 // Has reports whether the file asks for a part of the platform: vcenter, bosh or nsx. Every platform has the empty part.
@@ -82,11 +91,10 @@ func (c *Compiler) Step(s Step) Action {
 	c.Require(at, len(s.Shows) == 0 || len(s.FailsWith) == 0, "give only one of shows and failsWith")
 	c.Require(at, len(s.Shows) == 0 || s.HasOutput(), "this step has no output for shows to look at; its error is for failsWith")
 	c.Require(at, !slices.ContainsFunc(slices.Concat(s.Shows, s.FailsWith), blank), "empty words would match anything")
-	given := s.given()
-	if !c.RequireOne(at, given, keys) {
+	chosen, isSound := declared[c.OnlyKey(at, keys, func(i int) bool { return s.has(keys[i]) })]
+	if !isSound {
 		return nil
 	}
-	chosen := declared[given[0]]
 	c.uses(at, chosen.needs)
 	act := s.expect(chosen.compile(c, s))
 	if s.Wait {

@@ -29,15 +29,14 @@ func init() {
 }
 
 func runPod(c *Compiler, s Step, pod Pod) Action {
-	image, phase := "app:v1", corev1.PodRunning
-	if len(pod.Fetch) > 0 {
-		image, phase = "fetch:v1", corev1.PodSucceeded
+	namespace := cmp.Or(pod.Namespace, corev1.NamespaceDefault)
+	if len(pod.Fetch) == 0 {
+		return withoutOutput(kit.PodRuns(namespace))
 	}
 	for _, url := range pod.Fetch {
 		c.Require(s.Place, strings.HasPrefix(url, "http://"), "fetch takes URLs that begin with http://")
 	}
-	namespace := cmp.Or(pod.Namespace, corev1.NamespaceDefault)
 	return withoutOutput(func(ctx context.Context, p *harness.Platform) error {
-		return kit.RunPod(ctx, p, kit.Pod(namespace, image, pod.Fetch...), phase)
+		return kit.RunPod(ctx, p, kit.Pod(namespace, "fetch:v1", pod.Fetch...), corev1.PodSucceeded)
 	})
 }

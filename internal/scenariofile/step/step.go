@@ -71,17 +71,6 @@ func (s Step) has(key string) bool {
 	}
 }
 
-// given lists the types of step that it names. A valid step names one.
-func (s Step) given() []string {
-	var given []string
-	for _, key := range keys {
-		if s.has(key) {
-			given = append(given, key)
-		}
-	}
-	return given
-}
-
 func argumentsOf[T any](s Step, key string) (arguments T) {
 	if s.has(key) {
 		arguments = s.arguments[key].Elem().Interface().(T)
@@ -93,7 +82,7 @@ func (s Step) nested() []Step { return argumentsOf[[]Step](s, sequenceKey) }
 
 // HasOutput reports whether it can have an output.
 func (s Step) HasOutput() bool {
-	own := slices.ContainsFunc(s.given(), func(key string) bool { return declared[key].output })
+	own := slices.ContainsFunc(keys, func(key string) bool { return s.has(key) && declared[key].output })
 	return own || len(s.FailsWith) > 0 || slices.ContainsFunc(s.nested(), Step.HasOutput)
 }
 
@@ -110,7 +99,7 @@ func (s Step) looksForWords() bool { return len(s.Words()) > 0 }
 
 // Judges reports whether it can fail with kit.Damage.
 func (s Step) Judges() bool {
-	own := slices.ContainsFunc(s.given(), func(key string) bool { return declared[key].judges(s) })
+	own := slices.ContainsFunc(keys, func(key string) bool { return s.has(key) && declared[key].judges(s) })
 	return own || s.looksForWords() || slices.ContainsFunc(s.nested(), Step.Judges)
 }
 

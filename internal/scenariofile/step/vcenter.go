@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/harness/kit"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
@@ -45,9 +42,7 @@ func isolateVM(c *Compiler, s Step, cluster Key) Action {
 	tenant := c.tenant(s.Place, cluster)
 	return func(ctx context.Context, p *harness.Platform) (string, error) {
 		var vms api.VirtualMachineList
-		ofCluster := client.MatchingLabels{clusterv1.ClusterNameLabel: tenant.Cluster}
-		err := p.Kube.List(ctx, &vms, client.InNamespace(tenant.Namespace), ofCluster)
-		if err != nil {
+		if err := tenant.List(ctx, p, &vms); err != nil {
 			return "", fmt.Errorf("list the VMs of cluster %s: %w", tenant.Cluster, err)
 		}
 		if len(vms.Items) == 0 {

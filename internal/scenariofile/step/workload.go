@@ -2,18 +2,15 @@ package step
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/harness/kit"
-	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
 	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 )
@@ -96,12 +93,12 @@ func (c *Compiler) workload(at strictyaml.Place, w Workload, template corev1.Pod
 	case "StatefulSet":
 		spec := appsv1.StatefulSetSpec{ServiceName: key.Name, Replicas: replicas, Selector: selector, Template: template}
 		set := patched(c, at, appsv1.StatefulSet{TypeMeta: kind, ObjectMeta: w.Name.meta(), Spec: spec}, w.With)
-		return kit.InOrder(c.applyTyped(at, &set), awaitStatefulSet(key))
+		return kit.InOrder(c.applyTyped(at, &set), kit.Await(key, &appsv1.StatefulSetList{}, statefulSetReady))
 	case "DaemonSet":
 		c.Require(at, w.Replicas == 0, "a DaemonSet has no replicas")
 		spec := appsv1.DaemonSetSpec{Selector: selector, Template: template}
 		set := patched(c, at, appsv1.DaemonSet{TypeMeta: kind, ObjectMeta: w.Name.meta(), Spec: spec}, w.With)
-		return kit.InOrder(c.applyTyped(at, &set), awaitDaemonSet(key))
+		return kit.InOrder(c.applyTyped(at, &set), kit.Await(key, &appsv1.DaemonSetList{}, daemonSetReady))
 	default:
 		spec := appsv1.DeploymentSpec{Replicas: replicas, Selector: selector, Template: template}
 		deployment := patched(c, at, appsv1.Deployment{TypeMeta: kind, ObjectMeta: w.Name.meta(), Spec: spec}, w.With)
@@ -109,33 +106,17 @@ func (c *Compiler) workload(at strictyaml.Place, w Workload, template corev1.Pod
 	}
 }
 
-func awaitStatefulSet(key client.ObjectKey) harness.Step {
-	return func(ctx context.Context, p *harness.Platform) error {
-		return kube.Await(ctx, p.Kube, &appsv1.StatefulSetList{}, func(ctx context.Context) error {
-			var set appsv1.StatefulSet
-			if err := p.Kube.Get(ctx, key, &set); err != nil {
-				return err
-			}
-			if set.Status.ReadyReplicas < *set.Spec.Replicas {
-				return fmt.Errorf("statefulset %s has %d of %d pods ready", key, set.Status.ReadyReplicas, *set.Spec.Replicas)
-			}
-			return nil
-		}, kube.Named(key)...)
+func statefulSetReady(set *appsv1.StatefulSet) error {
+	if set.Status.ReadyReplicas < *set.Spec.Replicas {
+		return fmt.Errorf("statefulset %s/%s has %d of %d pods ready", set.Namespace, set.Name, set.Status.ReadyReplicas, *set.Spec.Replicas)
 	}
+	return nil
 }
 
-func awaitDaemonSet(key client.ObjectKey) harness.Step {
-	return func(ctx context.Context, p *harness.Platform) error {
-		return kube.Await(ctx, p.Kube, &appsv1.DaemonSetList{}, func(ctx context.Context) error {
-			var set appsv1.DaemonSet
-			if err := p.Kube.Get(ctx, key, &set); err != nil {
-				return err
-			}
-			ready, desired := set.Status.NumberReady, set.Status.DesiredNumberScheduled
-			if ready < max(desired, 1) {
-				return fmt.Errorf("daemonset %s has %d of %d pods ready", key, ready, desired)
-			}
-			return nil
-		}, kube.Named(key)...)
+func daemonSetReady(set *appsv1.DaemonSet) error {
+	ready, desired := set.Status.NumberReady, set.Status.DesiredNumberScheduled
+	if ready < max(desired, 1) {
+		return fmt.Errorf("daemonset %s/%s has %d of %d pods ready", set.Namespace, set.Name, ready, desired)
 	}
+	return nil
 }
