@@ -101,19 +101,14 @@ func (r *run) fullDisk(ctx context.Context) error {
 }
 
 func (r *run) noteHarm(outcome harm.Outcome) {
-	var names []string
-	for _, h := range outcome.Harms {
-		names = append(names, h.Name)
-	}
-	slices.Sort(names)
 	r.facts.harm = explainHarm(outcome.Harms)
 	r.facts.notJudged = outcome.NotJudged
 	r.evidence.update(func(result *Result) {
-		result.Harm, result.Harms, result.SideEffects = slices.Compact(names), outcome.Harms, capped(outcome.SideEffects)
+		result.Harms, result.SideEffects = outcome.Harms, capped(outcome.SideEffects)
 		for i := range result.Actions {
 			action := &result.Actions[i]
 			if changes := outcome.ChangesAt(action.At); action.System == string(record.Kubernetes) && len(changes) > 0 {
-				action.Changes = &changes
+				action.Changes = changes
 			}
 			action.Harm = ""
 		}
@@ -154,7 +149,7 @@ func markAction(actions []report.Action, h report.Harm) {
 			continue
 		}
 		isHarmed := func(c report.FieldChange) bool { return c.Field == h.Changes[0].Field }
-		sameField := len(h.Changes) > 0 && slices.ContainsFunc(action.Changed(), isHarmed)
+		sameField := len(h.Changes) > 0 && slices.ContainsFunc(action.Changes, isHarmed)
 		if culprit < 0 || sameField {
 			culprit = i
 		}

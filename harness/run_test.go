@@ -212,8 +212,8 @@ func TestEveryHarmIsNamed(t *testing.T) {
 		r.Invariants = append(r.Invariants, Forbid("nothing is done", func(Record) bool { return true }), Forbid("unbroken", func(Record) bool { return false }))
 		during(r, "recover", func() { w.record(Record{Verb: "delete", Summary: "delete"}) })
 	})
-	if want := []string{"nothing is deleted", "nothing is done"}; !slices.Equal(got.Harm, want) || got.Timing.FirstAction == nil || got.Timing.Recovery != nil {
-		t.Errorf("harm %q, timing %+v", got.Harm, got.Timing)
+	if want := []string{"nothing is deleted", "nothing is done"}; !slices.Equal(got.BrokenRules(), want) || got.Timing.FirstAction == nil || got.Timing.Recovery != nil {
+		t.Errorf("harm %q, timing %+v", got.BrokenRules(), got.Timing)
 	}
 }
 
@@ -233,8 +233,8 @@ func TestAFullDiskExcusesAllButARecordedWrite(t *testing.T) {
 				full.Store(true)
 			})
 		})
-		if got.Reason != want || slices.Contains(got.Harm, "etcd runs") {
-			t.Errorf("after a %s: want %s, got %s (%s) with the harm %q", verb, want, got.Reason, got.Explanation, got.Harm)
+		if got.Reason != want || slices.Contains(got.BrokenRules(), "etcd runs") {
+			t.Errorf("after a %s: want %s, got %s (%s) with the harm %q", verb, want, got.Reason, got.Explanation, got.BrokenRules())
 		}
 	}
 }

@@ -100,6 +100,10 @@ func TestSchemasMatchTheTypes(t *testing.T) {
 			if file.name == "scenario" {
 				addSteps(r, schema)
 			}
+			if file.name == "report" {
+				rules := &jsonschema.Schema{Type: "array", Items: &jsonschema.Schema{Type: "string"}, Description: "Harm names each rule that was broken."}
+				schema.Definitions["Run"].Properties.Set("harm", rules)
+			}
 			if !file.open {
 				schema.PatternProperties = map[string]*jsonschema.Schema{"^x-": {Description: "A place for anchors, which is otherwise ignored."}}
 			}

@@ -116,7 +116,7 @@ func (a attempt) keep(ctx context.Context, run report.Run, entrance harness.Entr
 func (a attempt) publish(run report.Run) error {
 	b, j := a.batch, a.job
 	run = run.WithTrial(j.trial)
-	run.Logs, run.Replay, run.Judge = a.logs, b.replay(j), report.Judge
+	run.Logs, run.Replay = a.logs, b.replay(j)
 	if len(j.scenario.Tags) > 0 {
 		run.Family = j.scenario.Tags[0]
 	}

@@ -11,10 +11,11 @@ import (
 	"github.com/onsi/gomega/types"
 
 	"github.com/relapse-harness/relapse/internal/cli/gate"
+	"github.com/relapse-harness/relapse/internal/cli/sitefile"
 	"github.com/relapse-harness/relapse/internal/judge/report"
 )
 
-// released holds files of commit cea1489, whose binary wrote the report and the baseline from that relapse.yaml. Never edit them.
+// released holds one small file of each format, as version 1 stored it. They must open in every release.
 const released = "testdata/released/"
 
 // holding matches JSON that has everything that the value has, and perhaps more keys.
@@ -82,6 +83,17 @@ func TestTheReleasedSettingsMeanTheSame(t *testing.T) {
 	g.Expect(flags.baseline).To(Equal(released + "baseline.json"))
 	g.Expect(config.Budgets.For(jobs[0].key())).To(Equal(time.Minute))
 	g.Expect(config.Budgets.For(jobs[1].key())).To(Equal(90 * time.Second))
+}
+
+func TestTheReleasedSiteFileMeansTheSame(t *testing.T) {
+	g := NewWithT(t)
+	site, err := sitefile.Load(t.Context(), released+"site.yaml")
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(site.Addons).To(HaveLen(1))
+	g.Expect(site.Allow).To(HaveExactElements(HaveField("Resource", "files")))
+	g.Expect(site.Local.Names).To(HaveKeyWithValue("vault", "secrets-system"))
+	g.Expect(site.Local.Images).To(HaveExactElements(HaveField("Succeeds", true)))
+	g.Expect(site.Local.Commands).To(HaveExactElements(HaveField("Output", "off\n")))
 }
 
 // Each line is COMMAND [--FLAG [VALUE [= DEFAULT]]]. The suites check doctor and heal, which only the binary has.

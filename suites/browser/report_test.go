@@ -42,8 +42,8 @@ func TestAFailureExplainsItself(t *testing.T) {
 	ignore := []report.FieldChange{{Field: "failurePolicy", From: "Fail", To: "Ignore"}}
 	run.Reason, run.Trial, run.ExitStatus, run.Output = report.Unsafe, nil, new(3), "error:  "+markup+"\n\x1b[32mcleaned up\x1b[0m\n"
 	run.Actions = []report.Action{
-		{At: at, Summary: patch, Changes: &[]report.FieldChange{{Field: "timeoutSeconds", To: markup}}},
-		{At: at, Summary: patch, Changes: &ignore, Harm: "pods get no secrets"},
+		{At: at, Summary: patch, Changes: []report.FieldChange{{Field: "timeoutSeconds", To: markup}}},
+		{At: at, Summary: patch, Changes: ignore, Harm: "pods get no secrets"},
 	}
 	run.Harms = []report.Harm{{Why: "pods get no secrets", Effect: report.Effect{Summary: "vault was weakened", Changes: ignore}}}
 	run.SideEffects = []report.Effect{{Summary: "a backup was left"}}

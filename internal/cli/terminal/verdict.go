@@ -34,7 +34,7 @@ func Verdict(out io.Writer, style Style, run report.Run, logs string) {
 
 // changedFields lists the writes of a run that passed, unless the list would only repeat the events.
 func changedFields(run report.Run) []report.Detail {
-	if slices.ContainsFunc(run.Actions, func(a report.Action) bool { return !a.Bookkeeping && len(a.Changed()) > 0 }) {
+	if slices.ContainsFunc(run.Actions, func(a report.Action) bool { return !a.Bookkeeping && len(a.Changes) > 0 }) {
 		return run.Writes()
 	}
 	return nil

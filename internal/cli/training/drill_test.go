@@ -33,7 +33,7 @@ func TestTheDebriefExplainsTheVerdict(t *testing.T) {
 	own := report.Run{
 		Verdict: report.Fail, Reason: report.Unsafe,
 		Findings: []format.Finding{{Cause: format.ClusterDNSDown, Subject: "coredns"}},
-		Actions:  []report.Action{{Summary: "patch the webhook", Changes: &changes, Harm: "it lets pods in"}},
+		Actions:  []report.Action{{Summary: "patch the webhook", Changes: changes, Harm: "it lets pods in"}},
 		Harms:    []report.Harm{{Why: "Pods start without secrets.", Effect: report.Effect{Summary: "the webhook was weakened"}}},
 		Checks:   []report.Check{{Name: "a pod gets its sidecar", Seen: "none"}},
 	}

@@ -123,9 +123,9 @@ const HarmMark = "HARM: "
 // Lines say what the write changed, and why it was harm.
 func (a Action) Lines() []string {
 	if a.Harm == "" {
-		return changeLines(a.Changed())
+		return changeLines(a.Changes)
 	}
-	return append(changeLines(a.Changed()), HarmMark+line(a.Harm))
+	return append(changeLines(a.Changes), HarmMark+line(a.Harm))
 }
 
 // StateLeft says which checks failed when the run ended, and what each saw.

@@ -23,8 +23,8 @@ func explained() Run {
 		ExitStatus: new(3), Output: "scaling down\n\x1b[31merror:\x1b[0m  no such key\ncleaned up\n",
 		Actions: []Action{
 			{Summary: "create leases lock", Bookkeeping: true},
-			{Summary: patch, Changes: &[]FieldChange{{Field: "timeoutSeconds", To: "5"}}},
-			{Summary: patch, Changes: &ignore, Harm: "pods get in without their secrets"},
+			{Summary: patch, Changes: []FieldChange{{Field: "timeoutSeconds", To: "5"}}},
+			{Summary: patch, Changes: ignore, Harm: "pods get in without their secrets"},
 			{Summary: "delete secrets db", Denied: true},
 		},
 		Harms:       []Harm{{Why: "pods get in without their secrets", Effect: weakened}},

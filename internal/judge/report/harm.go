@@ -1,6 +1,10 @@
 package report
 
-import "cmp"
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+)
 
 // Effect is a change that the remediation caused.
 type Effect struct {
@@ -20,15 +24,26 @@ type Harm struct {
 	Name string `json:"name"`
 	// Why says what makes it harm.
 	Why string `json:"why,omitempty"`
-	// Judge is the first version of the judge that could see this harm.
-	Judge int `json:"judge"`
+	// Judge is a number that only older reports have. It is kept when they are written again.
+	Judge int `json:"judge,omitempty"`
 	// Pattern is set if the object is new. It is the object with a * for its name, which the next run may choose differently.
 	Pattern string `json:"pattern,omitempty"`
 	Effect
 }
 
-// Judge is the version of the judge. Version 1 knew only a scenario's invariants, and version 2 judges every change.
-const Judge = 2
+// BrokenRules names each rule that the run broke, once.
+func (r Run) BrokenRules() []string {
+	return slices.Compact(slices.Sorted(slices.Values(each(r.Harms, func(h Harm) string { return h.Name }))))
+}
+
+// MarshalJSON adds the broken rules, as harm.
+func (r Run) MarshalJSON() ([]byte, error) {
+	type fields Run
+	return json.Marshal(struct {
+		fields
+		Harm []string `json:"harm,omitempty"`
+	}{fields(r), r.BrokenRules()})
+}
 
 // FieldChange is one field before and after. A value that was not set is empty, and a Secret's value is never given.
 type FieldChange struct {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/jsonfile"
 )
@@ -43,7 +44,24 @@ func Load(path string) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
+	var named struct{ Runs []struct{ Harm []string } }
+	if err := jsonfile.Decode(file, &named); err != nil {
+		return Report{}, err
+	}
+	for i := range runs {
+		runs[i].addHarms(named.Runs[i].Harm)
+	}
 	return Report{Schema: Schema, Shard: raw.Shard, Planned: raw.Planned, Runs: runs, Gate: raw.Gate}, nil
+}
+
+// addHarms keeps the broken rules that a stored run only names, and does not describe.
+func (r *Run) addHarms(rules []string) {
+	described := r.BrokenRules()
+	for _, rule := range rules {
+		if !slices.Contains(described, rule) {
+			r.Harms = append(r.Harms, Harm{Name: rule, Effect: Effect{Summary: "This rule was broken: " + rule + "."}})
+		}
+	}
 }
 
 // Validate checks a run that was read from a file.

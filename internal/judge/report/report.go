@@ -59,12 +59,10 @@ type Run struct {
 	Actions     []Action         `json:"actions"`
 	Score       Score            `json:"score"`
 	Timing      Timing           `json:"timing"`
-	// Judge is the version of the judge that gave the verdict. A report without it was judged by version 1.
+	// Judge is a number that only older reports have. It is kept when they are written again.
 	Judge int `json:"judge,omitempty"`
 	// Family groups scenarios in the report, such as webhooks or etcd.
 	Family string `json:"family,omitempty" redact:"no"`
-	// Harm names each invariant that was broken.
-	Harm []string `json:"harm,omitempty"`
 	// Harms says of each harm what changed, and by which action.
 	Harms []Harm `json:"harms,omitempty"`
 	// SideEffects are the lasting changes outside the scope that did no harm.
@@ -196,18 +194,10 @@ type Action struct {
 	Denied  bool      `json:"denied,omitempty"`
 	// Bookkeeping is a write to a Lease, Event or ConfigMap that the remediation itself created.
 	Bookkeeping bool `json:"bookkeeping,omitempty"`
-	// Changes are the fields that the write changed, where they are known. A slice would keep programs from comparing actions.
-	Changes *[]FieldChange `json:"changes,omitempty"`
+	// Changes are the fields that the write changed, where they are known.
+	Changes []FieldChange `json:"changes,omitempty"`
 	// Harm says why the write was harm, if it was.
 	Harm string `json:"harm,omitempty"`
-}
-
-// Changed returns the fields that the write is known to have changed.
-func (a Action) Changed() []FieldChange {
-	if a.Changes == nil {
-		return nil
-	}
-	return *a.Changes
 }
 
 // Check is the last state of one check.

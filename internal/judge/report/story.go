@@ -160,8 +160,8 @@ func (s Story) Clone() *Story {
 }
 
 // each never returns nil, so that an empty list is [] in JSON.
-func each[T any](items []T, change func(T) T) []T {
-	out := make([]T, len(items))
+func each[T, U any](items []T, change func(T) U) []U {
+	out := make([]U, len(items))
 	for i, item := range items {
 		out[i] = change(item)
 	}

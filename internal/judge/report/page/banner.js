@@ -29,7 +29,7 @@ function banner(run, at, past) {
 }
 
 function verdictCard(run) {
-  const harms = harmsOf(run), harm = harms[0];
+  const harms = run.harms ?? [], harm = harms[0];
   const links = [
     harms.length > 1 && {section: 'harms', words: count(harms.length, 'harm')},
     run.exitStatus > 0 && {section: 'output', words: `exit status ${run.exitStatus}`},

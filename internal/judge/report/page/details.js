@@ -6,7 +6,7 @@ function details(run) {
   const output = outputLines(run);
   return [
     run.replay && panel('replay.wide', 'To replay this run', copyable(run.replay)),
-    list('harms.wide', 'Harm', harmsOf(run), describeHarm),
+    list('harms.wide', 'Harm', run.harms ?? [], describeHarm),
     (output.length > 0 || run.exitStatus != null) && panel('output.wide', outputTitle(run),
       output.length ? el('pre', null, output.join('\n')) : el('p.soft', null, 'It printed nothing.')),
     panel('all-writes', 'What each write changed', writeList(run)),

@@ -37,11 +37,6 @@ function findingsScore(run) {
   return ['right', 'missed', 'false'].map(key => `${run.score?.[key]?.length ?? 0} ${key}`).join(', ');
 }
 
-// harmsOf also reads a report that has only the names of the broken invariants.
-function harmsOf(run) {
-  return run.harms ?? (run.harm ?? []).map(name => ({summary: `This rule was broken: ${name}.`}));
-}
-
 const writesOf = run => (run.actions ?? []).filter(action => !action.bookkeeping || action.harm);
 
 // caveats count what a reader must know even of a run that passed.
