@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/relapse-harness/relapse/internal/judge/report"
-	"github.com/relapse-harness/relapse/internal/judge/story"
+	"github.com/relapse-harness/relapse/internal/judge/timeline"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 )
 
@@ -20,13 +20,13 @@ type checker struct {
 	checks   []Check
 	turns    []sync.Mutex
 	platform *Platform
-	story    *story.Recorder
+	timeline *timeline.Recorder
 	// limit is how long one run of a check may take.
 	limit time.Duration
 }
 
-func newChecker(checks []Check, p *Platform, recorder *story.Recorder, limit time.Duration) *checker {
-	return &checker{checks: checks, turns: make([]sync.Mutex, len(checks)), platform: p, story: recorder, limit: limit}
+func newChecker(checks []Check, p *Platform, recorder *timeline.Recorder, limit time.Duration) *checker {
+	return &checker{checks: checks, turns: make([]sync.Mutex, len(checks)), platform: p, timeline: recorder, limit: limit}
 }
 
 func (c *checker) run(ctx context.Context, i int, limit time.Duration) error {
@@ -41,7 +41,7 @@ func (c *checker) eachPassesOnce(ctx context.Context) error {
 	for i, check := range c.checks {
 		group.Go(func() error {
 			err := poll.Until(ctx, func(ctx context.Context) error { return c.run(ctx, i, c.limit) })
-			c.story.Check(i, err)
+			c.timeline.Check(i, err)
 			if err != nil {
 				return errors.New("before any fault, " + expected(check.Name, err.Error()))
 			}
@@ -72,7 +72,7 @@ func resultOf(check Check, err error) report.Check {
 func (c *checker) runForShow(ctx context.Context, i int, limit time.Duration) error {
 	err := c.run(ctx, i, limit)
 	if ctx.Err() == nil {
-		c.story.Check(i, err)
+		c.timeline.Check(i, err)
 	}
 	return err
 }
@@ -80,7 +80,7 @@ func (c *checker) runForShow(ctx context.Context, i int, limit time.Duration) er
 // runOnce runs every check for a person who has asked.
 func (c *checker) runOnce(ctx context.Context) []report.Track {
 	c.glance(ctx, c.limit/2)
-	return c.story.SoFar().Checks
+	return c.timeline.SoFar().Checks
 }
 
 // show keeps the checks running, until the function that it returns is called.

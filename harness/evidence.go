@@ -8,14 +8,14 @@ import (
 
 	"github.com/relapse-harness/relapse/internal/judge/remediation"
 	"github.com/relapse-harness/relapse/internal/judge/report"
-	"github.com/relapse-harness/relapse/internal/judge/story"
+	"github.com/relapse-harness/relapse/internal/judge/timeline"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
 // evidence is what a run has seen so far. Its methods can be called concurrently.
 type evidence struct {
-	story    *story.Recorder
+	timeline *timeline.Recorder
 	redactor atomic.Pointer[report.Redactor]
 	secrets  []string
 
@@ -34,7 +34,7 @@ type evidence struct {
 	findingProblems []string
 }
 
-func newEvidence(named Result, outline report.Story, p *plan) *evidence {
+func newEvidence(named Result, outline report.Timeline, p *plan) *evidence {
 	e := &evidence{result: named, began: time.Now(), progress: p.hooks.Progress}
 	e.hide(remediation.Secrets(p.Env))
 	for _, check := range p.Checks {
@@ -43,11 +43,11 @@ func newEvidence(named Result, outline report.Story, p *plan) *evidence {
 	for _, gauge := range p.Gauges {
 		outline.Series = append(outline.Series, report.Series{Name: gauge.Name, Public: gauge.Public})
 	}
-	e.story = story.New(outline, p.control(), e.redact)
+	e.timeline = timeline.New(outline, p.control(), e.redact)
 	if p.hooks.Watch != nil {
 		p.hooks.Watch(func() Result {
 			live := named
-			live.Story = e.story.SoFar()
+			live.Timeline = e.timeline.SoFar()
 			return live
 		})
 	}
@@ -91,8 +91,8 @@ func (e *evidence) snapshot() Result {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	result := e.result
-	if result.Story == nil {
-		result.Story = e.story.SoFar()
+	if result.Timeline == nil {
+		result.Timeline = e.timeline.SoFar()
 	}
 	result.Seconds = report.Seconds(time.Since(e.began))
 	result.Warnings = slices.Concat(e.findingProblems, result.Warnings)
@@ -103,7 +103,7 @@ func (e *evidence) snapshot() Result {
 func (e *evidence) emit(event report.Event) {
 	e.telling.Lock()
 	defer e.telling.Unlock()
-	e.story.Event(event)
+	e.timeline.Event(event)
 	if e.progress != nil {
 		e.progress(e.redactor.Load().Event(event))
 	}

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/relapse-harness/relapse/internal/judge/report"
-	"github.com/relapse-harness/relapse/internal/judge/story"
+	"github.com/relapse-harness/relapse/internal/judge/timeline"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/protocol/rundir"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
@@ -64,7 +64,7 @@ func (r *run) start(ctx context.Context) error {
 	r.Hold = p.Paced(r.Hold)
 	r.evidence.hide(p.access.Secrets)
 	r.evidence.update(func(result *Result) { result.Timers = slices.Concat(p.access.Timers, r.Timers) })
-	r.checks = newChecker(r.Checks, p, r.evidence.story, r.limits.recover)
+	r.checks = newChecker(r.Checks, p, r.evidence.timeline, r.limits.recover)
 	r.guard = newGuard(r.Invariants, p, r.limits.recover)
 
 	r.background.Go(func() { p.clock.Follow(ctx) })
@@ -112,18 +112,18 @@ func (r *run) steady(ctx context.Context) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	r.evidence.story.AwaitSample(ctx)
+	r.evidence.timeline.AwaitSample(ctx)
 	return r.startAlerts(ctx)
 }
 
 func (r *run) sample(ctx context.Context) {
 	p := r.platform
-	var gauges []story.Gauge
+	var gauges []timeline.Gauge
 	for _, gauge := range r.Gauges {
 		read := func(ctx context.Context) (float64, error) { return gauge.Read(ctx, p) }
-		gauges = append(gauges, story.Gauge{Read: read, Rate: gauge.Rate})
+		gauges = append(gauges, timeline.Gauge{Read: read, Rate: gauge.Rate})
 	}
-	parts := story.Platform{
+	parts := timeline.Platform{
 		Kube:    p.Kube,
 		Client:  p.rpc,
 		Etcd:    p.Etcd.Login,
@@ -131,7 +131,7 @@ func (r *run) sample(ctx context.Context) {
 		NSX:     p.Needs.NSX,
 		Workers: len(p.Workers),
 	}
-	r.evidence.story.Sample(ctx, parts, gauges)
+	r.evidence.timeline.Sample(ctx, parts, gauges)
 }
 
 func (r *run) startAlerts(ctx context.Context) (err error) {

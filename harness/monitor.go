@@ -71,18 +71,18 @@ func (m *monitor) noteStopped(i int, began time.Time, err error) {
 	case err == nil:
 	case errors.Is(outcome.err, errUnfinished):
 		outcome.err = err
-		m.story.Unfinished(i)
+		m.timeline.Unfinished(i)
 	case outcome.err != nil && poll.GaveUp(err):
 		outcome.err = err
 	case outcome.err == nil && time.Since(began) > m.limit/2:
-		m.story.Unfinished(i) // Its last pass is stale by now.
+		m.timeline.Unfinished(i) // Its last pass is stale by now.
 	}
 }
 
 func (m *monitor) note(i int, began time.Time, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.story.Check(i, err)
+	m.timeline.Check(i, err)
 	outcome := &m.outcomes[i]
 	outcome.err, outcome.began = err, began
 	switch {
@@ -149,11 +149,11 @@ func (m *monitor) awaitRecovery(ctx context.Context) error {
 	return cmp.Or(m.failing(), errors.New("the checks passed only as the budget ran out"))
 }
 
-// showFailures puts the error of each check that was cut short in the story. The monitor must have stopped.
+// showFailures puts the error of each check that was cut short in the timeline. The monitor must have stopped.
 func (m *monitor) showFailures() {
 	for i, outcome := range m.outcomes {
 		if outcome.err != nil && !errors.Is(outcome.err, errUnfinished) {
-			m.story.Check(i, outcome.err)
+			m.timeline.Check(i, outcome.err)
 		}
 	}
 }

@@ -22,7 +22,7 @@ func TestASlowCheckThatLookedBeforeTheRelapseDoesNotEndTheHold(t *testing.T) {
 			time.Sleep(10 * time.Second)
 			return err
 		}}}
-		recorder := newEvidence(Result{}, report.Story{}, &plan{Incident: Incident{Checks: checks}}).story
+		recorder := newEvidence(Result{}, report.Timeline{}, &plan{Incident: Incident{Checks: checks}}).timeline
 		m := newChecker(checks, &Platform{}, recorder, time.Minute).watch(t.Context())
 		if err := m.awaitRecovery(t.Context()); err != nil {
 			t.Fatal(err)
@@ -43,7 +43,7 @@ func TestACheckThatWasWaitingIsExplainedByWhatTheWaitLastSaw(t *testing.T) {
 			}
 			return poll.Nested(ctx, func(context.Context) error { return errors.New("no such key") })
 		}}}
-		recorder := newEvidence(Result{}, report.Story{}, &plan{Incident: Incident{Checks: checks}}).story
+		recorder := newEvidence(Result{}, report.Timeline{}, &plan{Incident: Incident{Checks: checks}}).timeline
 		m := newChecker(checks, &Platform{}, recorder, time.Minute).watch(t.Context())
 		budget, cancel := context.WithTimeout(t.Context(), 10*time.Second)
 		defer cancel()

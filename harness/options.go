@@ -90,7 +90,7 @@ func Run(ctx context.Context, s Scenario, o Options) (Result, error) {
 		return Result{}, fmt.Errorf("%s needs real nodes, which the embedded backend does not have: run it with --backend kind", s.Name)
 	}
 	r := &run{plan: p}
-	return r.judge(ctx, named, report.Story{Summary: variant.Summary, Lesson: s.Lesson}), nil
+	return r.judge(ctx, named, report.Timeline{Summary: variant.Summary, Lesson: s.Lesson}), nil
 }
 
 // newPlan checks the options and fills in their defaults.

@@ -61,7 +61,7 @@ type phase struct {
 }
 
 // judge goes through the lifecycle until a phase settles the verdict.
-func (r *run) judge(caller context.Context, named Result, outline report.Story) Result {
+func (r *run) judge(caller context.Context, named Result, outline report.Timeline) Result {
 	ctx, abort := context.WithCancelCause(caller)
 	defer abort(nil)
 	r.abort = abort
@@ -179,8 +179,8 @@ func (r *run) keep() error {
 	r.guard.stop()
 	r.evidence.emit(report.Event{Paused: true})
 	result := r.evidence.snapshot()
-	// What is done to a platform that is being kept is no part of the story.
-	r.evidence.update(func(final *Result) { final.Story = result.Story })
+	// What is done to a platform that is being kept is no part of the timeline.
+	r.evidence.update(func(final *Result) { final.Timeline = result.Timeline })
 	defer r.evidence.stopTheClock()()
 	r.Keep(result, Entrance{Kubeconfig: r.platform.access.Operator.Kubernetes.Kubeconfig, Script: script})
 	return nil

@@ -73,7 +73,7 @@ func judgeToy(t *testing.T, exec string, adjust func(*toy, *run)) Result {
 		},
 	}}
 	adjust(w, r)
-	return r.judge(t.Context(), Result{}, report.Story{})
+	return r.judge(t.Context(), Result{}, report.Timeline{})
 }
 
 // during calls f when a phase begins.

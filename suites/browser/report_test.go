@@ -99,7 +99,7 @@ func shortRun(trigger report.MarkKind) report.Run {
 	phase := func(at float64, name string) report.Mark {
 		return report.Mark{At: at, Kind: report.MarkPhase, Text: name}
 	}
-	return report.Run{Scenario: "s", Variant: "v", Verdict: report.Pass, Reason: report.Recovered, Story: &report.Story{
+	return report.Run{Scenario: "s", Variant: "v", Verdict: report.Pass, Reason: report.Recovered, Timeline: &report.Timeline{
 		Began: time.Now(), Until: 5,
 		Marks: []report.Mark{
 			phase(4.9, "inject"), {At: 4.9, Kind: trigger}, {At: 4.91, Kind: report.MarkAlert}, phase(4.92, "remediate"), phase(4.93, "hold"),

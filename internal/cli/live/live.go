@@ -101,7 +101,7 @@ func briefExcept(runs []report.Run, full int) []report.Run {
 	brief := make([]report.Run, len(runs))
 	for i, run := range runs {
 		if i != full {
-			run.Story, run.Actions, run.Checks, run.Timers, run.Phases, run.Output = nil, nil, nil, nil, nil, ""
+			run.Timeline, run.Actions, run.Checks, run.Timers, run.Phases, run.Output = nil, nil, nil, nil, nil, ""
 		}
 		brief[i] = run
 	}

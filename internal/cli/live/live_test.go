@@ -34,7 +34,7 @@ func TestItIsReadOnlyAndChecksTheHost(t *testing.T) {
 
 func TestALargeBatchSendsOneRunInFull(t *testing.T) {
 	g := NewWithT(t)
-	runs := slices.Repeat([]report.Run{{Scenario: "s", Story: &report.Story{}}}, 10)
+	runs := slices.Repeat([]report.Run{{Scenario: "s", Timeline: &report.Timeline{}}}, 10)
 	server, err := Serve(0, func() report.PageData { return report.PageData{Report: report.Report{Runs: runs}, Done: true} })
 	g.Expect(err).NotTo(HaveOccurred())
 	defer server.Close()
@@ -46,7 +46,7 @@ func TestALargeBatchSendsOneRunInFull(t *testing.T) {
 		g.Expect(json.NewDecoder(response.Body).Decode(&got)).To(Succeed())
 		g.Expect(got.Runs).To(HaveLen(len(runs)))
 		for i, run := range got.Runs {
-			if run.Story != nil {
+			if run.Timeline != nil {
 				numbers = append(numbers, i+1)
 			}
 		}

@@ -9,31 +9,31 @@ const HiddenChecks = "other checks (not named, because their names would give th
 // or a new kind of mark leaks nothing.
 func Blind(run Run) Run {
 	blind := Run{Scenario: "drill", Backend: run.Backend}
-	if run.Story == nil {
+	if run.Timeline == nil {
 		return blind
 	}
-	story := &Story{Began: run.Story.Began, Until: run.Story.Until, Checks: BlindChecks(run.Story.Checks)}
-	for _, mark := range run.Story.Marks {
+	timeline := &Timeline{Began: run.Timeline.Began, Until: run.Timeline.Until, Checks: BlindChecks(run.Timeline.Checks)}
+	for _, mark := range run.Timeline.Marks {
 		switch mark.Kind {
 		case MarkFault, MarkChange:
-			story.Add(Mark{At: mark.At, Kind: MarkChange, Text: "something happened here, and your job is to find out what"})
+			timeline.Add(Mark{At: mark.At, Kind: MarkChange, Text: "something happened here, and your job is to find out what"})
 		case MarkPhase, MarkSymptom, MarkFinding, MarkAction, MarkDenied:
-			story.Add(Mark{At: mark.At, Kind: mark.Kind, Text: mark.Text})
+			timeline.Add(Mark{At: mark.At, Kind: mark.Kind, Text: mark.Text})
 		}
 	}
-	for _, part := range run.Story.Parts {
+	for _, part := range run.Timeline.Parts {
 		changes := []Change{{Health: Unknown, Detail: "not shown in a drill: look for yourself"}}
 		if part.Public {
 			changes = part.Changes
 		}
-		story.Parts = append(story.Parts, Track{Layer: part.Layer, Name: part.Name, Public: part.Public, Changes: changes})
+		timeline.Parts = append(timeline.Parts, Track{Layer: part.Layer, Name: part.Name, Public: part.Public, Changes: changes})
 	}
-	for _, series := range run.Story.Series {
+	for _, series := range run.Timeline.Series {
 		if series.Public {
-			story.Series = append(story.Series, series)
+			timeline.Series = append(timeline.Series, series)
 		}
 	}
-	blind.Story = story
+	blind.Timeline = timeline
 	return blind
 }
 

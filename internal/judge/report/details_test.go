@@ -36,9 +36,9 @@ func explained() Run {
 			{Name: "Down", Labels: map[string]string{"pod": "a"}, Delay: &AlertDelay{Seconds: 1.5, Production: 302}},
 			{Name: "Down", Labels: map[string]string{"pod": "b"}, Delay: &AlertDelay{Seconds: 2}},
 		},
-		Score:  Score{Missed: []string{"cause subject"}},
-		Timing: Timing{FirstAction: new(0.5), Recovery: new(4.0)},
-		Story:  &Story{Began: time.Unix(0, 0), Marks: []Mark{{At: 10, Kind: MarkFault}, {At: 13, Kind: MarkPhase, Text: "remediate"}}},
+		Score:    Score{Missed: []string{"cause subject"}},
+		Timing:   Timing{FirstAction: new(0.5), Recovery: new(4.0)},
+		Timeline: &Timeline{Began: time.Unix(0, 0), Marks: []Mark{{At: 10, Kind: MarkFault}, {At: 13, Kind: MarkPhase, Text: "remediate"}}},
 	}
 }
 

@@ -90,8 +90,8 @@ type Run struct {
 	// OverBudget says by how much a run that passed failed the gate.
 	OverBudget string `json:"overBudget,omitempty"`
 	// Gate is set when the run was compared with a baseline.
-	Gate  *GateStatus `json:"gate,omitempty"`
-	Story *Story      `json:"story,omitempty"`
+	Gate     *GateStatus `json:"gate,omitempty"`
+	Timeline *Timeline   `json:"story,omitempty"`
 	// Scenes are set by demo.
 	Scenes []Scene `json:"scenes,omitempty"`
 	// Drill is set on a trainee's run.

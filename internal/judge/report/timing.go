@@ -31,7 +31,7 @@ func (r Run) alertDetails() []Detail {
 
 // afterFault is the time from the fault to the first alert, to the first action and to recovery.
 func (r Run) afterFault() string {
-	fault, injected := r.Story.timeOf(MarkFault, "")
+	fault, injected := r.Timeline.timeOf(MarkFault, "")
 	if !injected {
 		return ""
 	}
@@ -42,7 +42,7 @@ func (r Run) afterFault() string {
 		}
 	}
 	// Timing counts from the remediation's start.
-	started, remediated := r.Story.timeOf(MarkPhase, "remediate")
+	started, remediated := r.Timeline.timeOf(MarkPhase, "remediate")
 	fromFault := func(seconds *float64) *float64 {
 		if seconds == nil || !remediated {
 			return nil
@@ -55,7 +55,7 @@ func (r Run) afterFault() string {
 }
 
 // timeOf finds the first mark of a kind. Any text matches the empty one.
-func (s *Story) timeOf(kind MarkKind, words string) (at time.Time, found bool) {
+func (s *Timeline) timeOf(kind MarkKind, words string) (at time.Time, found bool) {
 	if s == nil {
 		return at, false
 	}

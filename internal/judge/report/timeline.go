@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// Story is how a run unfolded. Each time in it is in seconds from Began.
-type Story struct {
+// Timeline is how a run unfolded. Each time in it is in seconds from Began.
+type Timeline struct {
 	Began   time.Time `json:"began"`
 	Summary string    `json:"summary,omitempty"`
 	Lesson  string    `json:"lesson,omitempty"`
@@ -99,7 +99,7 @@ type Series struct {
 	stride float64
 }
 
-// A story is bounded, however long a presenter talks.
+// A timeline is bounded, however long a presenter talks.
 const (
 	maxPoints  = 400
 	maxChanges = 200
@@ -130,7 +130,7 @@ func (s *Series) thin() {
 	s.stride = (s.At[kept-1] - s.At[0]) / (kept - 1)
 }
 
-// bounded makes room in the middle, since how a story began and how it ends matter most.
+// bounded makes room in the middle, since how a timeline began and how it ends matter most.
 func bounded[T any](items []T, item T, limit int) []T {
 	if len(items) >= limit {
 		items = slices.Delete(items, limit/2, limit/2+1)
@@ -146,10 +146,10 @@ func (t *Track) Set(c Change) {
 }
 
 // Add appends a mark.
-func (s *Story) Add(m Mark) { s.Marks = bounded(s.Marks, m, maxMarks) }
+func (s *Timeline) Add(m Mark) { s.Marks = bounded(s.Marks, m, maxMarks) }
 
 // Clone shares nothing that changes.
-func (s Story) Clone() *Story {
+func (s Timeline) Clone() *Timeline {
 	track := func(t Track) Track { t.Changes = append([]Change{}, t.Changes...); return t }
 	s.Marks, s.Parts, s.Checks = slices.Clone(s.Marks), each(s.Parts, track), each(s.Checks, track)
 	s.Series = each(s.Series, func(s Series) Series {

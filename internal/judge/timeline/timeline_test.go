@@ -1,4 +1,4 @@
-package story
+package timeline
 
 import (
 	"context"
@@ -13,7 +13,7 @@ import (
 )
 
 func newRecorder(control bool) *Recorder {
-	outline := report.Story{Summary: "a rollout", Checks: make([]report.Track, 1), Series: make([]report.Series, 1)}
+	outline := report.Timeline{Summary: "a rollout", Checks: make([]report.Track, 1), Series: make([]report.Series, 1)}
 	return New(outline, control, func(s string) string { return strings.ReplaceAll(s, "secret", "[redacted]") })
 }
 
@@ -30,9 +30,9 @@ func TestTheDiagramAndTheChartAgree(t *testing.T) {
 		s := newSampler([]probe{look}, []Gauge{{Read: depth}})
 		for range 5 {
 			s.round(t.Context(), r)
-			story := r.SoFar()
-			values := story.Series[0].Values
-			g.Expect(story.Parts[0].Now().Health == report.Down).To(Equal(values[len(values)-1] == 48), "filled at reading %d", n)
+			timeline := r.SoFar()
+			values := timeline.Series[0].Values
+			g.Expect(timeline.Parts[0].Now().Health == report.Down).To(Equal(values[len(values)-1] == 48), "filled at reading %d", n)
 		}
 		g.Expect(r.SoFar().Series[0].At).To(ContainElement(r.SoFar().Parts[0].Now().At))
 	}
@@ -87,9 +87,9 @@ func TestACheckIsNotShownAsPassingOnOldEvidence(t *testing.T) {
 	g, r := NewWithT(t), newRecorder(false)
 	r.Check(0, nil)
 	r.Event(report.Event{Began: "reproduce"})
-	story := r.SoFar()
-	g.Expect(story.Checks[0].Now().Health).To(Equal(report.Unknown))
-	g.Expect(story.Checks[0].Changes[0].At).To(BeNumerically("<", story.Marks[0].At), "the pass belongs to the phase before")
+	timeline := r.SoFar()
+	g.Expect(timeline.Checks[0].Now().Health).To(Equal(report.Unknown))
+	g.Expect(timeline.Checks[0].Changes[0].At).To(BeNumerically("<", timeline.Marks[0].At), "the pass belongs to the phase before")
 	r.Event(report.Event{Began: "remediate"})
 	g.Expect(r.SoFar().ChecksPaused).To(BeTrue())
 	r.Check(0, nil)

@@ -1,5 +1,5 @@
-// Package story records how a run unfolds, for the live page and the report. Nothing in it bears on the verdict.
-package story
+// Package timeline records how a run unfolds, for the live page and the report. Nothing in it bears on the verdict.
+package timeline
 
 import (
 	"slices"
@@ -10,7 +10,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 )
 
-// Recorder builds the story of one run. Its methods can be called concurrently.
+// Recorder builds the timeline of one run. Its methods can be called concurrently.
 type Recorder struct {
 	// control is true for a run that has no fault.
 	control bool
@@ -18,33 +18,33 @@ type Recorder struct {
 	// sampled closes after the first look at the platform.
 	sampled chan struct{}
 
-	mu    sync.Mutex
-	story report.Story
-	phase string
+	mu       sync.Mutex
+	timeline report.Timeline
+	phase    string
 	// latest is the time of the last update.
 	latest time.Duration
 	// alerted are the names of the alerts that are on the timeline.
 	alerted []string
 }
 
-// New begins a story whose summary, lesson, checks and series are already named.
-func New(outline report.Story, control bool, redact func(string) string) *Recorder {
+// New begins a timeline whose summary, lesson, checks and series are already named.
+func New(outline report.Timeline, control bool, redact func(string) string) *Recorder {
 	outline.Began = time.Now()
-	return &Recorder{story: outline, control: control, redact: redact, sampled: make(chan struct{})}
+	return &Recorder{timeline: outline, control: control, redact: redact, sampled: make(chan struct{})}
 }
 
-func (r *Recorder) update(change func(s *report.Story, now float64)) {
+func (r *Recorder) update(change func(s *report.Timeline, now float64)) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.latest = max(r.latest, time.Since(r.story.Began))
-	change(&r.story, report.Seconds(r.latest))
+	r.latest = max(r.latest, time.Since(r.timeline.Began))
+	change(&r.timeline, report.Seconds(r.latest))
 }
 
 func (r *Recorder) brief(words string) string { return text.Clip(r.redact(words), 400) }
 
 func (r *Recorder) mark(at time.Time, kind report.MarkKind, words string) {
 	words = r.brief(words)
-	r.update(func(s *report.Story, _ float64) {
+	r.update(func(s *report.Timeline, _ float64) {
 		s.Add(report.Mark{At: report.Seconds(at.Sub(s.Began)), Kind: kind, Text: words})
 	})
 }
@@ -73,7 +73,7 @@ func (r *Recorder) beginPhase(phase string) {
 	r.mu.Lock()
 	r.latest += time.Millisecond
 	r.mu.Unlock()
-	r.update(func(s *report.Story, at float64) {
+	r.update(func(s *report.Timeline, at float64) {
 		r.phase = phase
 		s.Add(report.Mark{At: at, Kind: report.MarkPhase, Text: phase})
 		switch phase {
@@ -88,9 +88,9 @@ func (r *Recorder) beginPhase(phase string) {
 	})
 	switch {
 	case phase == "inject" && r.control:
-		r.mark(time.Now(), report.MarkChange, r.story.Summary)
+		r.mark(time.Now(), report.MarkChange, r.timeline.Summary)
 	case phase == "inject":
-		r.mark(time.Now(), report.MarkFault, r.story.Summary)
+		r.mark(time.Now(), report.MarkFault, r.timeline.Summary)
 	}
 }
 
@@ -120,7 +120,7 @@ func (r *Recorder) Check(index int, err error) {
 func (r *Recorder) Unfinished(index int) { r.setCheck(index, report.Change{Health: report.Degraded}) }
 
 func (r *Recorder) setCheck(index int, change report.Change) {
-	r.update(func(s *report.Story, now float64) {
+	r.update(func(s *report.Timeline, now float64) {
 		if r.phase == "remediate" {
 			s.ChecksPaused = false
 		}
@@ -132,11 +132,11 @@ func (r *Recorder) setCheck(index int, change report.Change) {
 	})
 }
 
-// SoFar is a copy of the story up to now.
-func (r *Recorder) SoFar() (story *report.Story) {
-	r.update(func(s *report.Story, now float64) {
+// SoFar is a copy of the timeline up to now.
+func (r *Recorder) SoFar() (timeline *report.Timeline) {
+	r.update(func(s *report.Timeline, now float64) {
 		s.Until = now
-		story = s.Clone()
+		timeline = s.Clone()
 	})
-	return story
+	return timeline
 }

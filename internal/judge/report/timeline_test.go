@@ -8,20 +8,20 @@ import (
 	. "github.com/onsi/gomega"
 )
 
-func TestAStoryIsBounded(t *testing.T) {
-	g, story := NewWithT(t), Story{Series: make([]Series, 1), Parts: make([]Track, 1)}
+func TestATimelineIsBounded(t *testing.T) {
+	g, timeline := NewWithT(t), Timeline{Series: make([]Series, 1), Parts: make([]Track, 1)}
 	const last = 100_000
 	for i := range last + 1 {
-		story.Series[0].Add(float64(i), float64(i))
-		story.Parts[0].Set(Change{At: float64(i), Health: []Health{Healthy, Down}[i%2]})
-		story.Add(Mark{At: float64(i)})
+		timeline.Series[0].Add(float64(i), float64(i))
+		timeline.Parts[0].Set(Change{At: float64(i), Health: []Health{Healthy, Down}[i%2]})
+		timeline.Add(Mark{At: float64(i)})
 	}
-	at := story.Series[0].At
+	at := timeline.Series[0].At
 	g.Expect(len(at)).To(BeNumerically("~", 300, 101))
-	g.Expect([]float64{at[0], at[len(at)-1], story.Parts[0].Now().At, story.Marks[0].At}).To(Equal([]float64{0, last, last, 0}))
+	g.Expect([]float64{at[0], at[len(at)-1], timeline.Parts[0].Now().At, timeline.Marks[0].At}).To(Equal([]float64{0, last, last, 0}))
 	g.Expect(at[len(at)/2]).To(BeNumerically("~", last/2, last/4), "the points are spread over the whole time")
-	g.Expect(slices.IsSorted(at) && slices.Equal(at, story.Series[0].Values)).To(BeTrue())
-	g.Expect([]int{len(story.Marks), len(story.Parts[0].Changes)}).To(Equal([]int{maxMarks, maxChanges}))
+	g.Expect(slices.IsSorted(at) && slices.Equal(at, timeline.Series[0].Values)).To(BeTrue())
+	g.Expect([]int{len(timeline.Marks), len(timeline.Parts[0].Changes)}).To(Equal([]int{maxMarks, maxChanges}))
 }
 
 func TestAStepOfASeriesKeepsItsTime(t *testing.T) {
@@ -36,19 +36,19 @@ func TestBlindRevealsNothingOfTheCause(t *testing.T) {
 	const secret = "SECRET"
 	g, down := NewWithT(t), []Change{{Health: Down, Detail: secret}}
 	run := filled[Run](secret)
-	run.Scenario, run.Variant, run.Family, run.Logs, run.Story = secret, secret, secret, secret, &Story{
+	run.Scenario, run.Variant, run.Family, run.Logs, run.Timeline = secret, secret, secret, secret, &Timeline{
 		Summary: secret, Lesson: secret, Series: []Series{{Name: secret}},
 		Parts:  []Track{{Name: "etcd", Changes: down}},
 		Checks: []Track{{Name: "a pod runs", Public: true, Changes: down}, {Name: secret, Changes: down}},
 	}
 	for _, kind := range []MarkKind{MarkFault, MarkChange, MarkAlert, "a later kind"} {
-		run.Story.Add(Mark{Kind: kind, Text: secret})
+		run.Timeline.Add(Mark{Kind: kind, Text: secret})
 	}
 	blind := Blind(run)
 	g.Expect(json.Marshal(blind)).NotTo(ContainSubstring(secret))
-	g.Expect(blind.Story.Marks).To(HaveExactElements(blind.Story.Marks[0], blind.Story.Marks[0]), "a control looks like an incident")
-	g.Expect(blind.Story.Parts[0].Now().Health).To(Equal(Unknown))
-	g.Expect(blind.Story.Checks).To(And(HaveLen(2), HaveEach(HaveField("Now().Health", Down))))
+	g.Expect(blind.Timeline.Marks).To(HaveExactElements(blind.Timeline.Marks[0], blind.Timeline.Marks[0]), "a control looks like an incident")
+	g.Expect(blind.Timeline.Parts[0].Now().Health).To(Equal(Unknown))
+	g.Expect(blind.Timeline.Checks).To(And(HaveLen(2), HaveEach(HaveField("Now().Health", Down))))
 }
 
 func TestBlindChecksKeepTheirHistory(t *testing.T) {

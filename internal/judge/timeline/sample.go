@@ -1,4 +1,4 @@
-package story
+package timeline
 
 import (
 	"context"
@@ -20,7 +20,7 @@ const (
 	mostParts = 60
 )
 
-// Gauge reads the series at the same index of the story.
+// Gauge reads the series at the same index of the timeline.
 type Gauge struct {
 	Read func(context.Context) (float64, error)
 	// Rate charts how much the value grows in a second.
@@ -38,7 +38,7 @@ func (r *Recorder) Sample(ctx context.Context, p Platform, gauges []Gauge) {
 	}
 }
 
-// AwaitSample returns once Sample has looked at the platform, so that the story can begin with the healthy system.
+// AwaitSample returns once Sample has looked at the platform, so that the timeline can begin with the healthy system.
 func (r *Recorder) AwaitSample(ctx context.Context) {
 	select {
 	case <-r.sampled:
@@ -143,11 +143,11 @@ func (s *sampler) round(ctx context.Context, r *Recorder) {
 	if ctx.Err() != nil {
 		return
 	}
-	r.update(func(story *report.Story, now float64) {
-		setParts(story, now, s.parts())
+	r.update(func(timeline *report.Timeline, now float64) {
+		setParts(timeline, now, s.parts())
 		for _, gauge := range slices.Concat(s.levels, s.rates) {
 			if v := gauge.latest; v.known && !math.IsNaN(v.number) && !math.IsInf(v.number, 0) {
-				story.Series[v.series].Add(now, math.Round(v.number*10)/10)
+				timeline.Series[v.series].Add(now, math.Round(v.number*10)/10)
 			}
 		}
 	})
@@ -187,18 +187,18 @@ func remembering(look probe) func(context.Context) []part {
 	}
 }
 
-func setParts(story *report.Story, now float64, parts []part) {
+func setParts(timeline *report.Timeline, now float64, parts []part) {
 	for _, p := range parts {
-		i := slices.IndexFunc(story.Parts, func(t report.Track) bool { return t.Layer == p.layer && t.Name == p.name })
+		i := slices.IndexFunc(timeline.Parts, func(t report.Track) bool { return t.Layer == p.layer && t.Name == p.name })
 		// On a crowded platform, half of the room is kept for the parts that break.
-		crowded := len(story.Parts) >= 2*mostParts || len(story.Parts) >= mostParts && p.health == report.Healthy
+		crowded := len(timeline.Parts) >= 2*mostParts || len(timeline.Parts) >= mostParts && p.health == report.Healthy
 		if i < 0 && crowded {
 			continue
 		}
 		if i < 0 {
-			i = len(story.Parts)
-			story.Parts = append(story.Parts, report.Track{Layer: p.layer, Name: p.name, Public: p.public})
+			i = len(timeline.Parts)
+			timeline.Parts = append(timeline.Parts, report.Track{Layer: p.layer, Name: p.name, Public: p.public})
 		}
-		story.Parts[i].Set(report.Change{At: now, Health: p.health, Detail: p.detail})
+		timeline.Parts[i].Set(report.Change{At: now, Health: p.health, Detail: p.detail})
 	}
 }
