@@ -2,6 +2,7 @@
 #
 # All that relapse doctor needs in a cluster. The role can write nothing, and can read no Secret.
 # To tell why calls to a running webhook fail, doctor also asks for that webhook's own Secret, and does without if it is refused.
+# With this role it sends no dry run, so it exits 3 if calls to a webhook have failed and none is made while it looks.
 #
 # services/proxy lets doctor have the API server try to reach a webhook or an aggregated API. It also lets the role's holder send
 # a GET to any Service. If you take it out, doctor sees an unreachable webhook only by the API server's count of failed calls.

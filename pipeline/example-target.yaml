@@ -32,7 +32,7 @@ bosh:
 
 hosts:
 - name: vcenter
-  role: vcenter # or esxi, master, worker
+  role: vcenter # or esxi, master, worker, jump
   address: vcenter.example.com
   user: root
   passwordEnv: APPLIANCE_PASSWORD # or keyFile; with neither, the SSH agent
@@ -40,5 +40,6 @@ hosts:
   role: esxi
   address: esxi-01.example.com:22
   user: root
-  keyFile: ~/.ssh/id_ed25519
+  keyFile: ~/.ssh/id_ed25519 # a key with a passphrase has to be in the SSH agent
+  # jumpHost: NAME reaches it through another of these hosts
   knownHostsFile: ~/.ssh/known_hosts # the default; or hostKey, or insecure: true

@@ -13,6 +13,8 @@ metadata: {name: {{.Cluster}}, namespace: {{.Namespace}}}
 spec:
   clusterName: {{.Cluster}}
   selector: {matchLabels: {cluster.x-k8s.io/cluster-name: {{.Cluster}}}}
+  # Shortened from the usual 5m. It tells a remediation how long to wait, and the simulated controller does not act on it.
+  unhealthyConditions: [{type: Ready, status: Unknown, timeout: 1s}]
 ---
 apiVersion: cluster.x-k8s.io/v1beta1
 kind: MachineSet

@@ -106,6 +106,7 @@ const (
 	RoleMaster     Role = "master"
 	RoleWorker     Role = "worker"
 	RoleESXi       Role = "esxi"
+	RoleJump       Role = "jump"
 )
 
 // Host is a machine that is reached by SSH. With no key and no password, the SSH agent is asked.
@@ -121,6 +122,8 @@ type Host struct {
 	PasswordEnv string `json:"passwordEnv,omitempty"`
 	// PasswordFile is a file that holds one.
 	PasswordFile string `json:"passwordFile,omitempty"`
+	// JumpHost names another of the hosts, through which this one is reached.
+	JumpHost string `json:"jumpHost,omitempty"`
 	// HostKey is the server's public key, as in an authorized_keys file.
 	HostKey string `json:"hostKey,omitempty"`
 	// KnownHostsFile is where the key is looked up if HostKey is empty. The default is ~/.ssh/known_hosts.
@@ -133,6 +136,7 @@ type Host struct {
 func (h Host) Validate() error {
 	roles := []string{
 		string(RoleVCenter), string(RoleSupervisor), string(RoleDirector), string(RoleMaster), string(RoleWorker), string(RoleESXi),
+		string(RoleJump),
 	}
 	switch {
 	case h.Name == "" || h.Role == "" || h.Address == "" || h.User == "":
@@ -152,10 +156,23 @@ func LoadTarget(path string) (Target, error) {
 			*file, err = locate(*file, filepath.Dir(path))
 		}
 	}
+	if err == nil {
+		err = t.checkJumpHosts()
+	}
 	if err != nil {
 		return Target{}, fmt.Errorf("target: %w", err)
 	}
 	return t, nil
+}
+
+func (t Target) checkJumpHosts() error {
+	for _, h := range t.Hosts {
+		jump, listed := t.Host(h.JumpHost)
+		if h.JumpHost != "" && (!listed || jump.JumpHost != "") {
+			return fmt.Errorf("host %s: its jumpHost %q must be one of the hosts, and have no jumpHost itself", h.Name, h.JumpHost)
+		}
+	}
+	return nil
 }
 
 func (t *Target) paths() []*string {

@@ -107,6 +107,7 @@ func (f form) build(site harness.Site) harness.Incident {
 		Timers: []harness.Timer{
 			{Name: "vCenter's outstanding operations", Value: fmt.Sprint(fixture.TaskCapacity), Production: "over 640"},
 			{Name: "vsphere-syncer lease duration", Value: fixture.CSILease.String(), Production: "2m0s"},
+			{Name: "MachineHealthCheck's timeout for a node", Value: "1s", Production: "5m0s"},
 		},
 		Setup:      kit.Supervisor(in.install(), in.owner, in.neighbour),
 		Inject:     in.inject,

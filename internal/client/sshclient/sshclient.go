@@ -9,6 +9,8 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -18,7 +20,8 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
-// Dial verifies the host's key, and offers the target's key before any other method. With neither, it asks the agent.
+// Dial verifies the host's key, and offers the target's key before any other method. It asks the agent if there is
+// neither, or if the key has a passphrase.
 func Dial(ctx context.Context, host format.Host, others ...ssh.AuthMethod) (*ssh.Client, error) {
 	return DialThrough(ctx, &net.Dialer{Timeout: 10 * time.Second}, host, others...)
 }
@@ -38,23 +41,32 @@ func DialThrough(ctx context.Context, dialer Dialer, host format.Host, others ..
 	if err := trust(config, host, address); err != nil {
 		return nil, err
 	}
+	useAgent := host.KeyFile == "" && len(others) == 0
+	socket := os.Getenv("SSH_AUTH_SOCK")
 	if host.KeyFile != "" {
 		data, err := os.ReadFile(host.KeyFile)
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("reading the key of %s: %w", host.Name, err)
 		}
 		signer, err := ssh.ParsePrivateKey(data)
-		if err != nil {
+		_, useAgent = errors.AsType[*ssh.PassphraseMissingError](err)
+		switch {
+		case useAgent && socket == "":
+			return nil, fmt.Errorf("%s has a passphrase: start an SSH agent, and give it the key with ssh-add", host.KeyFile)
+		case useAgent:
+		case err != nil:
 			return nil, fmt.Errorf("%s: %w", host.KeyFile, err)
+		default:
+			config.Auth = append([]ssh.AuthMethod{ssh.PublicKeys(signer)}, others...)
 		}
-		config.Auth = append([]ssh.AuthMethod{ssh.PublicKeys(signer)}, others...)
-	} else if socket := os.Getenv("SSH_AUTH_SOCK"); socket != "" && len(others) == 0 {
+	}
+	if useAgent && socket != "" {
 		keys, err := net.Dial("unix", socket)
 		if err != nil {
 			return nil, fmt.Errorf("the SSH agent: %w", err)
 		}
 		defer keys.Close()
-		config.Auth = []ssh.AuthMethod{ssh.PublicKeysCallback(agent.NewClient(keys).Signers)}
+		config.Auth = append([]ssh.AuthMethod{ssh.PublicKeysCallback(agent.NewClient(keys).Signers)}, others...)
 	}
 	conn, err := dialer.DialContext(ctx, "tcp", address)
 	if err != nil {
@@ -101,8 +113,24 @@ func trust(config *ssh.ClientConfig, host format.Host, address string) (err erro
 	stranger, _ := ssh.NewPublicKey(make(ed25519.PublicKey, ed25519.PublicKeySize))
 	if mismatch, ok := errors.AsType[*knownhosts.KeyError](config.HostKeyCallback(address, &net.TCPAddr{}, stranger)); ok {
 		for _, known := range mismatch.Want {
-			expect(known.Key)
+			if isAuthority(known) {
+				config.HostKeyAlgorithms = append(certificateAlgorithms(), config.HostKeyAlgorithms...)
+			} else {
+				expect(known.Key)
+			}
 		}
 	}
 	return nil
+}
+
+// isAuthority reads the key's line again, because knownhosts does not pass on its marker.
+func isAuthority(known knownhosts.KnownKey) bool {
+	data, _ := os.ReadFile(known.Filename) // knownhosts has just read it.
+	lines := strings.Split(string(data), "\n")
+	return known.Line <= len(lines) && strings.HasPrefix(strings.TrimSpace(lines[known.Line-1]), "@cert-authority")
+}
+
+// certificateAlgorithms has every kind, since an authority can sign a key of any kind.
+func certificateAlgorithms() []string {
+	return slices.DeleteFunc(ssh.SupportedAlgorithms().HostKeys, func(name string) bool { return !strings.Contains(name, "-cert-") })
 }

@@ -49,13 +49,13 @@ type Systems struct {
 	// SecondLook is how long a new state is watched before it counts as stuck.
 	SecondLook time.Duration
 
-	seen      observed
-	config    *rest.Config
-	context   string
-	passwords map[string]string
-	doors     map[string]*door
-	secrets   []secretForm
-	logins    *semaphore.Weighted
+	seen       observed
+	config     *rest.Config
+	context    string
+	passwords  map[string]string
+	loginGates map[string]*loginGate
+	secrets    []secretForm
+	logins     *semaphore.Weighted
 	// refused is vCenter's answer to a bad password, which is never sent twice lest it lock the account.
 	refused atomic.Pointer[error]
 }
@@ -71,9 +71,9 @@ var discardLogs = sync.OnceFunc(func() {
 func New(target format.Target) *Systems {
 	discardLogs()
 	s := &Systems{Target: target, SecondLook: 2 * time.Second, passwords: map[string]string{}, logins: semaphore.NewWeighted(hostsAtOnce)}
-	s.doors = map[string]*door{}
+	s.loginGates = map[string]*loginGate{}
 	for _, host := range target.Hosts {
-		s.doors[host.Name] = &door{}
+		s.loginGates[host.Name] = &loginGate{}
 	}
 	s.Kube = sync.OnceValues(func() (client.Client, error) {
 		if s.config == nil {
@@ -123,6 +123,22 @@ func (s *Systems) Leases() (coordinationv1.CoordinationV1Interface, error) {
 		return nil, ErrNotConfigured
 	}
 	return coordinationv1.NewForConfig(s.tuned())
+}
+
+// AwaitLogin gives a kubeconfig's exec plugin the time that a person needs to log in, so that no later limit counts that time.
+// client-go runs the plugin inside the first request, ignores that request's deadline, and keeps the credentials.
+func (s *Systems) AwaitLogin(ctx context.Context) {
+	const longestLogin = 3 * time.Minute
+	if s.config == nil || s.config.ExecProvider == nil {
+		return
+	}
+	done := make(chan Answer, 1)
+	go func() { done <- s.Fetch(ctx, time.Second, "/api") }()
+	select {
+	case <-done: // Ping reports a login that has failed.
+	case <-time.After(longestLogin):
+	case <-ctx.Done():
+	}
 }
 
 // Ping asks the API server one cheap question, so that a dead one costs one short wait and not one for each detector.

@@ -3,10 +3,12 @@ package access
 import (
 	"context"
 	"fmt"
+	"net"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 
@@ -40,7 +42,16 @@ func (s *Systems) Run(ctx context.Context, name, command string) (string, error)
 	if !listed || host.Address == "" {
 		return s.boshSSH(ctx, name, command)
 	}
-	conn, err := s.dial(ctx, host)
+	var route sshclient.Dialer = &net.Dialer{Timeout: 10 * time.Second}
+	if jumpHost, jumps := s.Host(host.JumpHost); jumps {
+		jump, err := s.dial(ctx, route, jumpHost)
+		if err != nil {
+			return "", fmt.Errorf("ssh %s, the jump host of %s: %w", jumpHost.Name, name, err)
+		}
+		defer jump.Close()
+		route = jump
+	}
+	conn, err := s.dial(ctx, route, host)
 	if err != nil {
 		return "", fmt.Errorf("ssh %s: %w", name, err)
 	}
@@ -58,18 +69,18 @@ func (s *Systems) Run(ctx context.Context, name, command string) (string, error)
 	return stdout.String(), nil
 }
 
-// door lets one login to a host at a time, and none after a refusal: ESXi locks an account after a few.
-type door struct {
+// loginGate lets one login to a host at a time, and none after a refusal: ESXi locks an account after a few.
+type loginGate struct {
 	sync.Mutex
 	refused error
 }
 
-func (s *Systems) dial(ctx context.Context, host format.Host) (*ssh.Client, error) {
-	d := s.doors[host.Name]
-	d.Lock()
-	defer d.Unlock()
-	if d.refused != nil {
-		return nil, d.refused
+func (s *Systems) dial(ctx context.Context, route sshclient.Dialer, host format.Host) (*ssh.Client, error) {
+	gate := s.loginGates[host.Name]
+	gate.Lock()
+	defer gate.Unlock()
+	if gate.refused != nil {
+		return nil, gate.refused
 	}
 	var methods []ssh.AuthMethod
 	if password := s.passwords[host.Name]; password != "" {
@@ -79,9 +90,9 @@ func (s *Systems) dial(ctx context.Context, host format.Host) (*ssh.Client, erro
 		}
 		methods = append(methods, ssh.Password(password), ssh.KeyboardInteractive(answer))
 	}
-	conn, err := sshclient.Dial(ctx, host, methods...)
+	conn, err := sshclient.DialThrough(ctx, route, host, methods...)
 	if err != nil && strings.Contains(err.Error(), "unable to authenticate") {
-		d.refused = err
+		gate.refused = err
 	}
 	return conn, err
 }
@@ -91,6 +102,9 @@ func (s *Systems) Remote(name, command string) string {
 	host, listed := s.Host(name)
 	if s.BOSH != nil && (!listed || host.Role == format.RoleMaster || host.Role == format.RoleWorker) {
 		return text.Command("bosh", "-d", s.BOSH.Deployment, "ssh", name, "-c", command)
+	}
+	if host.JumpHost != "" {
+		return text.Command("ssh", "-J", host.JumpHost, name, command)
 	}
 	return text.Command("ssh", name, command)
 }

@@ -83,6 +83,23 @@ func keysOf(page client.ObjectList) (keys []client.ObjectKey, err error) {
 	return keys, err
 }
 
+// Object names a Kubernetes object, or something outside the cluster such as a VM.
+type Object struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+}
+
+// Subject is the object as a finding names it: NAME, or NAMESPACE/NAME.
+func (o Object) Subject() string {
+	if o.Namespace == "" {
+		return o.Name
+	}
+	return o.Namespace + "/" + o.Name
+}
+
+func (o Object) String() string { return o.Kind + " " + o.Subject() }
+
 // Ref names an object, in the version that the server prefers.
 type Ref struct {
 	APIVersion string    `json:"apiVersion"`
@@ -94,6 +111,9 @@ type Ref struct {
 
 // Key is its namespace and name.
 func (r Ref) Key() client.ObjectKey { return client.ObjectKey{Namespace: r.Namespace, Name: r.Name} }
+
+// Object leaves out its version and its UID.
+func (r Ref) Object() Object { return Object{r.Kind, r.Namespace, r.Name} }
 
 // Get reads it as it is now.
 func (r Ref) Get(ctx context.Context, c client.Reader) (*unstructured.Unstructured, error) {
@@ -130,11 +150,6 @@ func ListCustom[T any](ctx context.Context, c client.Client, group, kind string,
 		}
 	}, options...)
 	return objects, cmp.Or(err, malformed)
-}
-
-// Merge sends a JSON merge patch.
-func Merge(ctx context.Context, c client.Client, obj client.Object, patch string) error {
-	return c.Patch(ctx, obj, client.RawPatch(types.MergePatchType, []byte(patch)))
 }
 
 // PodsOf lists a Deployment's pods, terminating ones too.

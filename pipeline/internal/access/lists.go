@@ -6,6 +6,7 @@ import (
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -59,6 +60,8 @@ var (
 	Nodes          = Every(&corev1.NodeList{}, func(node *corev1.Node) { node.Status.Images = nil })
 	Namespaces     = Every[*corev1.Namespace](&corev1.NamespaceList{}, nil)
 	Claims         = Every[*corev1.PersistentVolumeClaim](&corev1.PersistentVolumeClaimList{}, nil)
+	allServices    = Every[*corev1.Service](&corev1.ServiceList{}, nil)
+	allDeployments = Every[*appsv1.Deployment](&appsv1.DeploymentList{}, nil)
 	EndpointSlices = Every[*discoveryv1.EndpointSlice](&discoveryv1.EndpointSliceList{}, nil)
 )
 
@@ -88,19 +91,16 @@ type Warning struct {
 
 func (w Warning) String() string { return fmt.Sprintf("%s: %s", w.Reason, w.Message) }
 
-// ObjectID is how Warnings are looked up.
-type ObjectID struct{ Kind, Namespace, Name string }
-
 // Warnings has the Warning events of each object.
-var Warnings = Shared(func(ctx context.Context, v *View) (map[ObjectID][]Warning, error) {
+var Warnings = Shared(func(ctx context.Context, v *View) (map[Object][]Warning, error) {
 	c, err := v.Cluster()
 	if err != nil {
 		return nil, err
 	}
-	warnings := map[ObjectID][]Warning{}
+	warnings := map[Object][]Warning{}
 	err = Pages(ctx, c, &corev1.EventList{}, func(page *corev1.EventList) {
 		for _, event := range page.Items {
-			id := ObjectID{event.InvolvedObject.Kind, event.InvolvedObject.Namespace, event.InvolvedObject.Name}
+			id := Object{event.InvolvedObject.Kind, event.InvolvedObject.Namespace, event.InvolvedObject.Name}
 			warnings[id] = append(warnings[id], warningOf(event))
 		}
 	}, client.MatchingFields{"type": corev1.EventTypeWarning})

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"slices"
 	"strconv"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -63,63 +65,112 @@ func (m Metrics) Sum(name string, labels Labels) (sum float64) {
 	return sum
 }
 
-// Growth is how much a count has risen between two readings. It uses only the servers that answered both times,
-// since a counter is one server's total since its start.
-func Growth(before, after Metrics, count func(Metrics) float64) (growth float64) {
-	for started, later := range after {
-		if earlier := before[started]; earlier != nil {
-			growth += count(Metrics{started: later}) - count(Metrics{started: earlier})
-		}
+// Readings are two readings of the same API servers. A counter is one server's total since its start, so only the difference
+// between two readings of one server says what is happening now.
+type Readings struct{ Before, After Metrics }
+
+// Growth is how much a count has risen on the servers that answered both times.
+func (r Readings) Growth(count func(Metrics) float64) (growth float64) {
+	for started, later := range r.After {
+		growth += count(Metrics{started: later}) - count(Metrics{started: r.Before[started]})
 	}
 	return growth
 }
 
-// APIServerMetrics is the look's first reading.
+// scrapesPerServer makes it unlikely that a load balancer which chooses at random hides a server.
+const scrapesPerServer = 5
+
+// APIServerMetrics is the look's first reading. It tries to reach every API server, by opening new connections to the load balancer.
 var APIServerMetrics = Shared(func(ctx context.Context, v *View) (Metrics, error) {
-	if _, err := v.Cluster(); err != nil {
+	servers, err := APIServers(v)
+	if err != nil {
 		return nil, err
 	}
-	return v.readMetrics(ctx)
-})
-
-// LaterMetrics is a second reading, a moment after the first. Only the difference between them says what is happening now.
-var LaterMetrics = Shared(func(ctx context.Context, v *View) (Metrics, error) {
-	if _, err := APIServerMetrics(v); err != nil {
-		return nil, err
-	}
-	if !poll.Pause(ctx, v.SecondLook/4) {
-		return nil, ctx.Err()
-	}
-	return v.readMetrics(ctx)
-})
-
-// readMetrics tries to reach every API server, by opening new connections to the load balancer in front of them.
-func (s *Systems) readMetrics(ctx context.Context) (Metrics, error) {
-	const triesEach, patience = 3, 2 * time.Second
-	servers, metrics := s.countAPIServers(ctx), Metrics{}
-	for try := 0; try < servers*triesEach && len(metrics) < servers; try++ {
-		samples, err := firstAnswer(ctx, patience, s.scrape)
+	metrics := Metrics{}
+	for try := 0; try < max(servers, len(metrics), 1)*scrapesPerServer; try++ {
+		started, samples, err := v.readOneServer(ctx)
 		if err != nil {
-			return nil, fmt.Errorf("the API server's metrics: %w", err)
+			return nil, err
 		}
-		metrics[Metrics{0: samples}.Sum("process_start_time_seconds", nil)] = samples
+		metrics[started] = samples
+		if servers > 0 && len(metrics) >= servers {
+			break
+		}
 	}
 	return metrics, nil
+})
+
+// RecentMetrics adds a second reading, a moment after the first.
+var RecentMetrics = Shared(func(ctx context.Context, v *View) (Readings, error) { return v.Reread(ctx, v.SecondLook/4) })
+
+// Reread pauses, and then reads each server of the first reading again. A server that it meets for the first time is read twice.
+// If a server answered only once, it returns an error beside the readings of the others.
+func (v *View) Reread(ctx context.Context, pause time.Duration) (Readings, error) {
+	first, err := APIServerMetrics(v)
+	if err != nil {
+		return Readings{}, err
+	}
+	r := Readings{Before: maps.Clone(first), After: Metrics{}}
+	wait := pause
+	for try := 0; len(r.After) < len(r.Before); try++ {
+		if try == min(len(r.Before)+1, mostServers)*scrapesPerServer {
+			return r, fmt.Errorf("the two readings of the metrics came from different API servers: only %d of %d answered both times",
+				len(r.After), len(r.Before))
+		}
+		if !poll.Pause(ctx, wait) {
+			return r, fmt.Errorf("waiting to read the API server's metrics again: %w", ctx.Err())
+		}
+		started, samples, err := v.readOneServer(ctx)
+		if err != nil {
+			return r, err
+		}
+		if r.Before[started] == nil {
+			r.Before[started], wait = samples, pause
+		} else {
+			r.After[started], wait = samples, 0
+		}
+	}
+	return r, nil
 }
 
-// countAPIServers goes by the endpoints of the kubernetes Service. It answers 1 if those cannot be read.
-func (s *Systems) countAPIServers(ctx context.Context) int {
-	const most = 5
-	c, err := s.Kube()
+func (s *Systems) readOneServer(ctx context.Context) (started float64, samples map[string][]Sample, err error) {
+	const patience = 2 * time.Second
+	samples, err = firstAnswer(ctx, patience, s.scrape)
 	if err != nil {
-		return 1
+		return 0, nil, fmt.Errorf("the API server's metrics: %w", err)
+	}
+	return Metrics{0: samples}.Sum("process_start_time_seconds", nil), samples, nil
+}
+
+const mostServers = 7
+
+// MetricsReads is what a rule reads by asking for the metrics, and then some more.
+func MetricsReads(more ...string) []string {
+	return append(more, "/metrics", "endpointslices.discovery.k8s.io", "leases.coordination.k8s.io")
+}
+
+// APIServers counts the API servers. It is 0 if the cluster does not tell.
+// From Kubernetes 1.26 each holds a lease. Their endpoints say less, since a managed cluster lists only its load balancer.
+var APIServers = Shared(func(ctx context.Context, v *View) (int, error) {
+	c, err := v.Cluster()
+	if err != nil {
+		return 0, err
+	}
+	var leases coordinationv1.LeaseList
+	identity := client.MatchingLabels{"apiserver.kubernetes.io/identity": "kube-apiserver"}
+	if c.List(ctx, &leases, client.InNamespace(metav1.NamespaceSystem), identity) == nil && len(leases.Items) > 0 {
+		// A lease is renewed every ten seconds, and outlasts its server by an hour.
+		running := slices.DeleteFunc(leases.Items, func(lease coordinationv1.Lease) bool {
+			return lease.Spec.RenewTime == nil || v.Since(lease.Spec.RenewTime.Time) > 30*time.Second
+		})
+		return min(len(running), mostServers), nil
 	}
 	var slice discoveryv1.EndpointSlice
-	if err := c.Get(ctx, client.ObjectKey{Namespace: metav1.NamespaceDefault, Name: "kubernetes"}, &slice); err != nil {
-		return 1
+	if c.Get(ctx, client.ObjectKey{Namespace: metav1.NamespaceDefault, Name: "kubernetes"}, &slice) == nil && len(slice.Endpoints) > 1 {
+		return min(len(slice.Endpoints), mostServers), nil
 	}
-	return min(max(len(slice.Endpoints), 1), most)
-}
+	return 0, nil
+})
 
 // scrape can hang while an etcd member is down, because the API server asks one member, chosen at random, for its size.
 func (s *Systems) scrape(ctx context.Context) (map[string][]Sample, error) {
@@ -194,37 +245,13 @@ func parseMetrics(body io.Reader) (map[string][]Sample, error) {
 	return samples, nil
 }
 
-// Calls counts the API servers' calls to one webhook since they started.
-type Calls struct {
-	// Failed counts the calls that failed and so rejected a request, and FailedOpen those that failed under Ignore.
-	Failed, FailedOpen float64
-	Slow, All          float64
-}
-
 // SlowCall is the edge of a bucket of the API server's histogram.
 const SlowCall = 2500 * time.Millisecond
 
-// WebhookCalls reads the metrics anew. The result is by the webhook's name.
-func (s *Systems) WebhookCalls(ctx context.Context) (map[string]Calls, error) {
-	metrics, err := s.readMetrics(ctx)
-	return metrics.WebhookCalls(), err
-}
-
-// WebhookCalls is by the webhook's name. The metrics are defined in
+// SlowCalls counts the calls to a webhook that took longer than SlowCall. The metrics are defined in
 // https://github.com/kubernetes/apiserver/blob/master/pkg/admission/metrics/metrics.go.
-func (m Metrics) WebhookCalls() map[string]Calls {
-	calls := map[string]Calls{}
-	count := func(name string, labels Labels, add func(*Calls, float64)) {
-		for _, sample := range m.Samples("apiserver_admission_webhook_"+name, labels) {
-			hook := calls[sample.Labels["name"]]
-			add(&hook, sample.Value)
-			calls[sample.Labels["name"]] = hook
-		}
-	}
+func (m Metrics) SlowCalls(hook string) float64 {
+	const histogram = "apiserver_admission_webhook_admission_duration_seconds"
 	edge := strconv.FormatFloat(SlowCall.Seconds(), 'f', -1, 64)
-	count("rejection_count", Labels{"error_type": "calling_webhook_error"}, func(c *Calls, n float64) { c.Failed += n })
-	count("fail_open_count", nil, func(c *Calls, n float64) { c.FailedOpen += n })
-	count("admission_duration_seconds_count", nil, func(c *Calls, n float64) { c.All, c.Slow = c.All+n, c.Slow+n })
-	count("admission_duration_seconds_bucket", Labels{"le": edge}, func(c *Calls, n float64) { c.Slow -= n })
-	return calls
+	return m.Sum(histogram+"_count", Labels{"name": hook}) - m.Sum(histogram+"_bucket", Labels{"name": hook, "le": edge})
 }

@@ -42,13 +42,17 @@ func (s *Systems) FindCrash(ctx context.Context, pods []corev1.Pod, words string
 	return nil, unread
 }
 
+// Log reads a container's log. query is as for Fetch.
+func (s *Systems) Log(ctx context.Context, limit time.Duration, pod *corev1.Pod, container string, query ...string) Answer {
+	return s.Fetch(ctx, limit, "/api/v1/namespaces/"+pod.Namespace+"/pods/"+pod.Name+"/log", append(query, "container", container)...)
+}
+
 // LogTail reads the last lines of a container's previous log and then of its present one.
 // The status can lag behind a restart, so the last words of a crash may be in either.
 func (s *Systems) LogTail(ctx context.Context, pod *corev1.Pod, container string) (lines []string, err error) {
-	path := "/api/v1/namespaces/" + pod.Namespace + "/pods/" + pod.Name + "/log"
 	var failures []error
 	for _, previous := range []string{"true", "false"} {
-		answer := s.Fetch(ctx, 5*time.Second, path, "container", container, "previous", previous, "tailLines", "20", "limitBytes", "65536")
+		answer := s.Log(ctx, 5*time.Second, pod, container, "previous", previous, "tailLines", "20", "limitBytes", "65536")
 		if answer.Err != nil {
 			failures = append(failures, answer.Err)
 		} else if log := strings.TrimSpace(answer.Body); log != "" {

@@ -19,9 +19,10 @@ apiserver_admission_webhook_rejection_count{error_type="calling_webhook_error",n
 apiserver_admission_webhook_rejection_count{error_type="calling_webhook_error",name="broken",operation="UPDATE"} 1
 apiserver_request_total{name="slow"} 99
 `))
-	calls := Metrics{0: samples}.WebhookCalls()
-	if err != nil || calls["slow"] != (Calls{Slow: 6, All: 10}) || calls["broken"] != (Calls{Failed: 3}) || calls["strict"] != (Calls{}) {
-		t.Errorf("got %+v, %v", calls, err)
+	metrics := Metrics{0: samples}
+	failed := metrics.Sum("apiserver_admission_webhook_rejection_count", Labels{"error_type": "calling_webhook_error"})
+	if err != nil || metrics.SlowCalls("slow") != 6 || failed != 3 {
+		t.Errorf("got %+v, %v", metrics, err)
 	}
 }
 

@@ -34,17 +34,6 @@ func Shared[T any](read func(context.Context, *View) (T, error)) func(*View) (T,
 	}
 }
 
-// Once makes a read of the cluster that is done when it is first needed, and not again.
-func Once[T any](v *View, read func(client.Client) (T, error)) func() (T, error) {
-	return sync.OnceValues(func() (none T, err error) {
-		c, err := v.Cluster()
-		if err != nil {
-			return none, err
-		}
-		return read(c)
-	})
-}
-
 // Look reads nothing yet. The view is good until ctx ends.
 func (s *Systems) Look(ctx context.Context) *View {
 	v := &View{Systems: s, ctx: ctx, Cluster: sync.OnceValues(func() (client.Client, error) {
@@ -61,25 +50,21 @@ func (s *Systems) Look(ctx context.Context) *View {
 		}
 		return serving, err
 	})
-	v.Services = Once(v, func(c client.Client) (map[client.ObjectKey]*corev1.Service, error) {
+	v.Services = sync.OnceValues(func() (map[client.ObjectKey]*corev1.Service, error) {
+		all, err := allServices(v)
 		services := map[client.ObjectKey]*corev1.Service{}
-		return services, Pages(ctx, c, &corev1.ServiceList{}, func(page *corev1.ServiceList) {
-			for _, service := range page.Items {
-				service.ManagedFields = nil
-				delete(service.Annotations, corev1.LastAppliedConfigAnnotation)
-				services[client.ObjectKeyFromObject(&service)] = &service
-			}
-		})
+		for _, service := range all {
+			services[client.ObjectKeyFromObject(service)] = service
+		}
+		return services, err
 	})
-	v.Deployments = Once(v, func(c client.Client) (map[string][]*appsv1.Deployment, error) {
+	v.Deployments = sync.OnceValues(func() (map[string][]*appsv1.Deployment, error) {
+		all, err := allDeployments(v)
 		deployments := map[string][]*appsv1.Deployment{}
-		return deployments, Pages(ctx, c, &appsv1.DeploymentList{}, func(page *appsv1.DeploymentList) {
-			for _, d := range page.Items {
-				d.ManagedFields = nil
-				delete(d.Annotations, corev1.LastAppliedConfigAnnotation)
-				deployments[d.Namespace] = append(deployments[d.Namespace], &d)
-			}
-		})
+		for _, d := range all {
+			deployments[d.Namespace] = append(deployments[d.Namespace], d)
+		}
+		return deployments, err
 	})
 	v.Users = sync.OnceValues(func() (Users, error) {
 		users := Users{}

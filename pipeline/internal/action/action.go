@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"io"
 
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 )
@@ -27,8 +28,8 @@ type Goal interface {
 	Met(context.Context, *access.Systems) error
 }
 
-// Save keeps a copy of something as it is now, in JSON or YAML.
-type Save func(name string, content []byte) error
+// Save keeps a copy of something as it is now. The name ends in the file's extension.
+type Save func(name string, content io.WriterTo) error
 
 // Changed says that the platform is no longer as the plan found it, so that acting would now be wrong.
 type Changed string

@@ -3,6 +3,7 @@ package action
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -71,9 +72,10 @@ func (p *platform) take(a Action) (outcome string) {
 	p.t.Helper()
 	needed, err := a.Needed(p.t.Context(), p.Systems)
 	if err == nil && needed {
-		err = a.Do(p.t.Context(), p.Systems, func(name string, _ []byte) error {
-			p.saved = append(p.saved, name)
-			return nil
+		err = a.Do(p.t.Context(), p.Systems, func(name string, content io.WriterTo) error {
+			p.saved = append(p.saved, strings.TrimSuffix(name, ".yaml"))
+			_, err := content.WriteTo(io.Discard)
+			return err
 		})
 	}
 	switch {
@@ -120,7 +122,7 @@ func TestWhatIsDisruptiveDoesNotDependOnThePlan(t *testing.T) {
 	g := NewWithT(t)
 	g.Expect([]Action{
 		SetPolicy{To: admissionv1.Ignore}, ExemptLeases{}, ReplacePods{}, DeleteConfiguration{}, DeleteAPIService{}, RunErrand{},
-		Unregister{}, Release{}, VPXD{}, Compact{}, Defragment{}, SetMTU{}, RestartCfgAgent{},
+		Unregister{}, VPXD{}, Compact{}, Defragment{}, SetMTU{}, RestartCfgAgent{},
 	}).To(HaveEach(Satisfy(Disrupts)))
 	g.Expect([]Action{SetPolicy{To: admissionv1.Fail}, VPXD{Run: true}, Replace(), Scale{}, Revoke{}}).NotTo(ContainElement(Satisfy(Disrupts)))
 }

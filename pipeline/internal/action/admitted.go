@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -96,8 +97,11 @@ func (a ReplacePods) matched(ctx context.Context, c client.Client) (pods []*core
 			return nil, fmt.Errorf("reading pod %s: %w", key, err)
 		}
 		// Where a condition cannot be evaluated here, the dry run decides.
-		matching, err := admission.Matching(ctx, hooks, admission.PodCreation(pod, namespace))
-		if err != nil || len(matching) > 0 {
+		mayMatch := func(hook admissionv1.ValidatingWebhook) bool {
+			matches, err := admission.Matches(ctx, hook, admission.PodCreation(pod, namespace))
+			return matches || err != nil
+		}
+		if slices.ContainsFunc(hooks, mayMatch) {
 			pods = append(pods, pod)
 		}
 	}
@@ -106,13 +110,18 @@ func (a ReplacePods) matched(ctx context.Context, c client.Client) (pods []*core
 
 // wouldChange sends a copy of a pod through admission again, as a dry run.
 func wouldChange(ctx context.Context, c client.Client, pod *corev1.Pod) (bool, error) {
-	sent := &corev1.Pod{Spec: *pod.Spec.DeepCopy(), ObjectMeta: metav1.ObjectMeta{
-		Namespace: pod.Namespace, GenerateName: "relapse-", Labels: pod.Labels, Annotations: pod.Annotations,
-		OwnerReferences: pod.OwnerReferences,
-	}}
-	sent.Spec.NodeName, sent.Spec.EphemeralContainers = "", nil
+	sent := admission.Resubmission(pod)
 	admitted := sent.DeepCopy()
 	err := c.Create(ctx, admitted, client.DryRunAll)
+	if overQuota(err) {
+		// A successor would take over the pod's share of the quota, so only what the webhook adds has to fit.
+		freeOfCharge(&sent.Spec)
+		admitted = sent.DeepCopy()
+		if retried := c.Create(ctx, admitted, client.DryRunAll); retried != nil {
+			return false, NeedsPerson(fmt.Sprintf("a full quota hides whether pod %s/%s missed the webhook: %v", pod.Namespace, pod.Name, err))
+		}
+		err = nil
+	}
 	switch {
 	case apierrors.IsInvalid(err) && strings.Contains(err.Error(), "Duplicate value"):
 		return false, nil // The webhook added its container a second time, so the pod has it.
@@ -125,6 +134,20 @@ func wouldChange(ctx context.Context, c client.Client, pod *corev1.Pod) (bool, e
 	same := equality.Semantic.DeepEqual(admitted.Spec, sent.Spec) && maps.Equal(admitted.Labels, sent.Labels) &&
 		len(admitted.Annotations) == len(sent.Annotations)
 	return !same, nil
+}
+
+func overQuota(err error) bool {
+	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota")
+}
+
+func freeOfCharge(spec *corev1.PodSpec) {
+	for _, c := range slices.Concat(spec.InitContainers, spec.Containers) {
+		for _, amounts := range []corev1.ResourceList{c.Resources.Requests, c.Resources.Limits} {
+			for name := range amounts {
+				amounts[name] = resource.Quantity{}
+			}
+		}
+	}
 }
 
 // missed returns the pods to evict, and one error about all those that need a person.
@@ -166,7 +189,7 @@ func (a ReplacePods) Do(ctx context.Context, s *access.Systems, save Save) error
 	if err != nil {
 		return err
 	}
-	err = evictAll(ctx, c, save, pods, true)
+	err = evictAll(pods, func(pod *corev1.Pod) error { return evictOthers(ctx, c, save, pod) })
 	if _, waits := errors.AsType[NotYet](err); waits {
 		return err
 	}

@@ -26,13 +26,13 @@ func (p *platform) expectGoal(goal Goal, complaint string) {
 }
 
 func attachmentTo(node, failure string) string {
-	return yamlObject(cnsGroup+"/v1alpha1", "CnsNodeVmAttachment", "namespace: team, name: disk",
+	return yamlObject("cns.vmware.com/v1alpha1", "CnsNodeVmAttachment", "namespace: team, name: disk",
 		fmt.Sprintf("spec: {nodeuuid: %s}, status: {error: %q}", node, failure))
 }
 
 func TestAwaitSession(t *testing.T) {
 	plain := yamlObject("storage.k8s.io/v1", "VolumeAttachment", "name: plain",
-		fmt.Sprintf("spec: {attacher: %s}, status: {attachError: {message: %q}}", csiDriver, DeadSession))
+		fmt.Sprintf("spec: {attacher: %s}, status: {attachError: {message: %q}}", "csi.vsphere.vmware.com", DeadSession))
 	for name, c := range map[string]struct{ attachment, complaint string }{
 		"no error":                       {attachmentTo("vm", ""), met},
 		"another error":                  {attachmentTo("vm", Overloaded), met},
@@ -66,7 +66,7 @@ func TestAwaitWorkers(t *testing.T) {
 
 func TestAwaitMember(t *testing.T) {
 	p := newPlatform(t, interceptor.Funcs{})
-	p.expectGoal(AwaitMember{}, errNoEtcd.Error())
+	p.expectGoal(AwaitMember{}, "the target has no etcd")
 
 	etcd := &fakes.Etcd{Members: []fakes.Handshake{fakes.Good, fakes.NoCertificate, fakes.Expired}}
 	urls := etcd.Install(t, p.Systems)

@@ -1,7 +1,9 @@
 package action
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 
@@ -10,17 +12,22 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/relapse-harness/relapse/internal/client/etcdclient"
-	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 )
 
-var errNoEtcd = errors.New("the target has no etcd")
-
-func callMember(s *access.Systems, url string, call func(*grpc.ClientConn) error) error {
+func etcdTLS(s *access.Systems) (*tls.Config, error) {
 	if s.Etcd == nil {
-		return errNoEtcd
+		return nil, errors.New("the target has no etcd")
 	}
 	config, err := etcdclient.TLS(*s.Etcd)
+	if err != nil {
+		return nil, fmt.Errorf("loading etcd's certificates: %w", err)
+	}
+	return config, nil
+}
+
+func callMember(s *access.Systems, url string, call func(*grpc.ClientConn) error) error {
+	config, err := etcdTLS(s)
 	if err != nil {
 		return err
 	}
@@ -38,27 +45,27 @@ func MemberStatus(ctx context.Context, s *access.Systems, url string) (status *p
 
 // MemberQuota is the size that the database of the member with that status may reach. It is negative if there is no limit.
 func MemberQuota(ctx context.Context, s *access.Systems, url string, status *pb.StatusResponse) (int64, error) {
-	if s.Etcd == nil {
-		return 0, errNoEtcd
-	}
-	config, err := etcdclient.TLS(*s.Etcd)
+	config, err := etcdTLS(s)
 	if err != nil {
-		return 0, fmt.Errorf("loading the certificates for etcd: %w", err)
+		return 0, err
 	}
 	return etcdclient.Quota(ctx, config, url, status)
 }
 
 func noSpace(ctx context.Context, s *access.Systems, url string) (alarms []*pb.AlarmMember, err error) {
+	var other error
 	err = callMember(s, url, func(conn *grpc.ClientConn) error {
 		all, err := pb.NewMaintenanceClient(conn).Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_GET})
 		for _, alarm := range all.GetAlarms() {
 			if alarm.Alarm == pb.AlarmType_NOSPACE {
 				alarms = append(alarms, alarm)
+			} else {
+				other = NeedsPerson(fmt.Sprintf("member %x has raised the alarm %s, which has to be seen to first", alarm.MemberID, alarm.Alarm))
 			}
 		}
 		return err
 	})
-	return alarms, err
+	return alarms, cmp.Or(err, other)
 }
 
 // whileFull is the part of an action on a member that is needed only while NOSPACE is raised.
@@ -93,23 +100,6 @@ func (a Compact) Do(ctx context.Context, s *access.Systems, _ Save) error {
 
 func (a Compact) Commands(*access.Systems) []string {
 	return []string{fmt.Sprintf("etcdctl compact --physical %d", a.Revision)}
-}
-
-// Defragment gives a member's free pages back. The member serves nothing meanwhile.
-type Defragment struct{ whileFull }
-
-// DefragmentAt is for the member at url.
-func DefragmentAt(url string) Defragment { return Defragment{whileFull{URL: url}} }
-
-func (a Defragment) Do(ctx context.Context, s *access.Systems, _ Save) error {
-	return callMember(s, a.URL, func(conn *grpc.ClientConn) error {
-		_, err := pb.NewMaintenanceClient(conn).Defragment(ctx, &pb.DefragmentRequest{})
-		return err
-	})
-}
-
-func (a Defragment) Commands(*access.Systems) []string {
-	return []string{"ETCDCTL_ENDPOINTS=" + text.Word(a.URL) + " etcdctl defrag --command-timeout=10m"}
 }
 
 // Disarm clears NOSPACE, if every member has a third of its quota free. With less, the alarm would soon be back.

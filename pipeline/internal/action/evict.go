@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -12,6 +11,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/kubectl/pkg/util/podutils"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -19,7 +19,8 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 )
 
-// EvictPods evicts those very pods, for their controllers to replace. It waits while a disruption budget forbids that.
+// EvictPods evicts those very pods, for their controllers to replace. It takes one ready pod at a time, and waits while a
+// disruption budget forbids that.
 type EvictPods struct {
 	Pods []access.Ref `json:"pods"`
 	// Unready says that the pods were chosen because they are not ready, so that one which has recovered is left alone.
@@ -68,7 +69,7 @@ func (a EvictPods) Do(ctx context.Context, s *access.Systems, save Save) error {
 	if err != nil {
 		return err
 	}
-	return evictAll(ctx, c, save, pods, false)
+	return evictAll(pods, func(pod *corev1.Pod) error { return evictOwn(ctx, c, save, pod) })
 }
 
 // Commands delete, because kubectl has no command that evicts one pod.
@@ -80,10 +81,10 @@ func (a EvictPods) Commands(s *access.Systems) (commands []string) {
 }
 
 // evictAll goes on past a pod that has to wait or stay, so that one workload's budget holds up no other.
-func evictAll(ctx context.Context, c client.Client, save Save, pods []*corev1.Pod, keepServing bool) error {
+func evictAll(pods []*corev1.Pod, evict func(*corev1.Pod) error) error {
 	var waiting, staying error
 	for _, pod := range pods {
-		err := evict(ctx, c, save, pod, keepServing)
+		err := evict(pod)
 		_, waits := errors.AsType[NotYet](err)
 		_, stays := errors.AsType[NeedsPerson](err)
 		switch {
@@ -101,31 +102,46 @@ func evictAll(ctx context.Context, c client.Client, save Save, pods []*corev1.Po
 	return staying
 }
 
-func evict(ctx context.Context, c client.Client, save Save, pod *corev1.Pod, keepServing bool) error {
-	name := client.ObjectKeyFromObject(pod)
-	owner := metav1.GetControllerOf(pod)
-	if owner == nil || owner.Kind == "Job" || owner.Kind == "Node" {
-		return NeedsPerson(fmt.Sprintf("pod %s has to be replaced by hand, because no controller would resume its work", name))
+// evictOwn is for a pod of the broken component, which may be left without a pod if it has only one.
+func evictOwn(ctx context.Context, c client.Client, save Save, pod *corev1.Pod) error {
+	if _, err := mayGo(ctx, c, pod); err != nil {
+		return err
 	}
-	if keepServing && podutils.IsPodReady(pod) {
-		siblings, err := siblingsOf(ctx, c, pod)
-		if err != nil {
-			return err
-		}
-		serving := func(other corev1.Pod) bool { return other.DeletionTimestamp == nil && podutils.IsPodReady(&other) }
-		if len(siblings) == 0 {
-			return replaceOnlyPod(ctx, c, save, pod)
-		}
-		if !slices.ContainsFunc(siblings, serving) {
-			return NotYet(fmt.Sprintf("pod %s is its workload's last ready pod", name))
-		}
+	err := evict(ctx, c, save, pod)
+	if podutils.IsPodReady(pod) || !apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause) {
+		return evictionError(pod, err)
 	}
+	// Once its pods are broken, a budget refuses to evict even those. A pod that is not ready counts for nothing in a budget:
+	// https://github.com/kubernetes/kubernetes/blob/v1.37.2/pkg/registry/core/pod/storage/eviction.go
+	return evictionError(pod, c.Delete(ctx, pod, client.Preconditions(asRead(pod))))
+}
+
+// evictOthers is for somebody else's pod, whose workload must keep serving.
+func evictOthers(ctx context.Context, c client.Client, save Save, pod *corev1.Pod) error {
+	only, err := mayGo(ctx, c, pod)
+	if err != nil {
+		return err
+	}
+	if only {
+		return replaceOnlyPod(ctx, c, save, pod)
+	}
+	return evictionError(pod, evict(ctx, c, save, pod))
+}
+
+// asRead makes sure that a pod has not become ready since it was read.
+func asRead(pod *corev1.Pod) metav1.Preconditions {
+	return metav1.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion}
+}
+
+func evict(ctx context.Context, c client.Client, save Save, pod *corev1.Pod) error {
 	if err := keep(c, save, pod); err != nil {
 		return err
 	}
-	// The resource version makes sure that the pod has not become ready since it was read.
-	asRead := &metav1.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion}
-	err := c.SubResource("eviction").Create(ctx, pod, &policyv1.Eviction{DeleteOptions: &metav1.DeleteOptions{Preconditions: asRead}})
+	return c.SubResource("eviction").Create(ctx, pod, &policyv1.Eviction{DeleteOptions: &metav1.DeleteOptions{Preconditions: new(asRead(pod))}})
+}
+
+func evictionError(pod *corev1.Pod, err error) error {
+	name := client.ObjectKeyFromObject(pod)
 	if apierrors.IsTooManyRequests(err) || apierrors.IsConflict(err) {
 		return NotYet(fmt.Sprintf("pod %s cannot be evicted: %v", name, err))
 	}
@@ -135,18 +151,46 @@ func evict(ctx context.Context, c client.Client, save Save, pod *corev1.Pod, kee
 	return nil
 }
 
-// siblingsOf lists the other pods of a pod's controller. Those of an older ReplicaSet do not count, as a rollout is removing them.
-func siblingsOf(ctx context.Context, c client.Client, pod *corev1.Pod) (siblings []corev1.Pod, err error) {
-	owner := metav1.GetControllerOf(pod)
+// mayGo lets a ready pod go only while all the other pods that its controller wants are ready, since they may be the voters of a
+// quorum. only is true for a ready pod that is meant to have no other beside it.
+func mayGo(ctx context.Context, c client.Client, pod *corev1.Pod) (only bool, err error) {
+	name, owner := client.ObjectKeyFromObject(pod), metav1.GetControllerOf(pod)
+	if owner == nil || owner.Kind == "Job" || owner.Kind == "Node" {
+		return false, NeedsPerson(fmt.Sprintf("pod %s has to be replaced by hand, because no controller would resume its work", name))
+	}
+	if !podutils.IsPodReady(pod) {
+		return false, nil
+	}
+	var others, ready int64
 	err = access.Pages(ctx, c, &corev1.PodList{}, func(page *corev1.PodList) {
 		for _, other := range page.Items {
 			controller := metav1.GetControllerOf(&other)
-			if other.UID != pod.UID && controller != nil && controller.UID == owner.UID && !finished(&other) {
-				siblings = append(siblings, other)
+			if other.UID == pod.UID || controller == nil || controller.UID != owner.UID || finished(&other) {
+				continue
+			}
+			others++
+			if other.DeletionTimestamp == nil && podutils.IsPodReady(&other) {
+				ready++
 			}
 		}
 	}, client.InNamespace(pod.Namespace))
-	return siblings, err
+	if err != nil {
+		return false, fmt.Errorf("listing the pods beside %s: %w", name, err)
+	}
+	controller, err := access.Ref{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name}.Get(ctx, c)
+	if client.IgnoreNotFound(err) != nil {
+		return false, fmt.Errorf("reading the controller of pod %s: %w", name, err)
+	}
+	// For a moment, a pod that has gone has no successor to count.
+	for _, field := range [][]string{{"spec", "replicas"}, {"status", "desiredNumberScheduled"}} {
+		if wanted, stated, _ := unstructured.NestedInt64(controller.Object, field...); stated {
+			others = max(wanted-1, ready)
+		}
+	}
+	if ready < others {
+		return false, NotYet(fmt.Sprintf("only %d of the %d pods beside pod %s are ready", ready, others, name))
+	}
+	return others == 0, nil
 }
 
 // restartedAt is the annotation that kubectl rollout restart sets.

@@ -2,16 +2,20 @@ package action
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
+	"sigs.k8s.io/yaml"
 
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 )
@@ -19,11 +23,16 @@ import (
 // pod belongs to a controller of that kind, unless the kind is empty. It was created in 2024.
 func pod(name, kind string, ready bool, metadata string) string {
 	if kind != "" {
-		metadata += ", ownerReferences: [{kind: " + kind + ", name: old, uid: owner, controller: true}]"
+		metadata += ", ownerReferences: [{apiVersion: apps/v1, kind: " + kind + ", name: old, uid: owner, controller: true}]"
 	}
 	status := map[bool]string{true: "True", false: "False"}[ready]
 	return yamlObject("v1", "Pod", fmt.Sprintf("namespace: team, name: %s, uid: %[1]s, creationTimestamp: '2024-01-01T00:00:00Z'%s", name, metadata),
 		fmt.Sprintf("spec: {containers: [{name: app}]}, status: {conditions: [{type: Ready, status: %q}]}", status))
+}
+
+// wanting is the controller of the pods.
+func wanting(kind string, replicas int) string {
+	return yamlObject("apps/v1", kind, "namespace: team, name: old", fmt.Sprintf("spec: {replicas: %d}", replicas))
 }
 
 func (p *platform) pods() (names []string) {
@@ -46,7 +55,9 @@ func TestEviction(t *testing.T) {
 	budget := interceptor.Funcs{SubResourceCreate: func(
 		context.Context, client.Client, string, client.Object, client.Object, ...client.SubResourceCreateOption,
 	) error {
-		return apierrors.NewTooManyRequests("Cannot evict pod as it would violate the pod's disruption budget.", 0)
+		refusal := apierrors.NewTooManyRequests("Cannot evict pod as it would violate the pod's disruption budget.", 0)
+		refusal.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: policyv1.DisruptionBudgetCause}}
+		return refusal
 	}}
 	a, b := pod("a", set, true, ""), pod("b", set, true, "")
 	own := EvictPods{Pods: refs("a", "b")}
@@ -57,12 +68,14 @@ func TestEviction(t *testing.T) {
 		outcome   string
 		left      []string
 	}{
-		"the broken component's pods": {action: own, objects: []string{a, b}, outcome: acted},
-		"a budget forbids it":         {own, budget, []string{a}, notYet, []string{"a"}},
-		"a successor of that name":    {action: own, objects: []string{strings.Replace(a, "uid: a", "uid: z", 1)}, outcome: needless, left: []string{"a"}},
-		"a pod that has recovered":    {action: EvictPods{Pods: refs("a"), Unready: true}, objects: []string{a}, outcome: needless, left: []string{"a"}},
-		"a pod with no controller":    {action: own, objects: []string{pod("a", "", true, "")}, outcome: needsPerson, left: []string{"a"}},
-		"a Job's pod":                 {action: own, objects: []string{pod("a", "Job", true, "")}, outcome: needsPerson, left: []string{"a"}},
+		"the broken component's only pod": {action: own, objects: []string{a, replicaSet(1)}, outcome: acted},
+		"one ready pod at a time":         {action: own, objects: []string{a, b, wanting(set, 2)}, outcome: notYet, left: []string{"b"}},
+		"a budget holds pods that crash":  {own, budget, []string{pod("a", set, false, ""), pod("b", set, false, "")}, acted, nil},
+		"a budget forbids it":             {own, budget, []string{a}, notYet, []string{"a"}},
+		"a successor of that name":        {action: own, objects: []string{strings.Replace(a, "uid: a", "uid: z", 1)}, outcome: needless, left: []string{"a"}},
+		"a pod that has recovered":        {action: EvictPods{Pods: refs("a"), Unready: true}, objects: []string{a}, outcome: needless, left: []string{"a"}},
+		"a pod with no controller":        {action: own, objects: []string{pod("a", "", true, "")}, outcome: needsPerson, left: []string{"a"}},
+		"a Job's pod":                     {action: own, objects: []string{pod("a", "Job", true, "")}, outcome: needsPerson, left: []string{"a"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := newPlatform(t, c.intercept, c.objects...)
@@ -94,19 +107,21 @@ func TestOtherPeoplesWorkloadsKeepAReadyPod(t *testing.T) {
 		return newPlatform(t, admit, append(objects, namespace, webhook)...)
 	}
 	replace := ReplacePods{Hooks: []string{"hook.example.com"}}
+	voter := func(name string) string { return pod(name, "StatefulSet", true, asks) }
 	a, b := pod("a", set, true, asks), pod("b", set, true, asks)
 	for name, c := range map[string]struct {
 		objects       []string
 		outcome, left string
 	}{
-		"one pod is kept":       {[]string{a, b, replicaSet(2), deployment(2, "v1", "")}, notYet, "b"},
+		"one pod is kept":       {[]string{a, b, wanting(set, 2)}, notYet, "b"},
+		"a quorum is kept":      {[]string{voter("a"), voter("b"), voter("c"), wanting("StatefulSet", 3)}, notYet, "b c"},
 		"and that one is ready": {[]string{a, pod("b", set, false, asks)}, notYet, "a"},
 		"a workload's only pod": {[]string{pod("a", "StatefulSet", true, asks)}, needsPerson, "a"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := withWebhook(t, c.objects...)
 			p.Expect(p.take(replace)).To(Equal(c.outcome))
-			p.Expect(p.pods()).To(ConsistOf(c.left))
+			p.Expect(p.pods()).To(ConsistOf(strings.Fields(c.left)))
 		})
 	}
 
@@ -138,4 +153,29 @@ func TestOnlyThePodsThatMissedAWebhookAreReplaced(t *testing.T) {
 	p = newPlatform(t, admit, append(objects, pod("denied", set, true, ", annotations: {bad: 'true'}"))...)
 	p.Expect(p.take(replace)).To(Equal(needsPerson))
 	p.Expect(p.pods()).To(And(ContainElement("denied"), Not(ContainElement("missed"))))
+}
+
+func TestADryRunIsNotFooledByWhatTheAPIServerDoesItself(t *testing.T) {
+	const term = "[{matchLabelKeys: [hash], labelSelector: {}}]"
+	server := interceptor.Funcs{Create: func(ctx context.Context, c client.WithWatch, obj client.Object, _ ...client.CreateOption) error {
+		spec := obj.(*corev1.Pod).Spec
+		if strings.Contains(spec.String(), "MatchLabelKeys:[hash]") {
+			return apierrors.NewBadRequest("exists in both matchLabelKeys and labelSelector")
+		}
+		if !spec.Containers[0].Resources.Requests.Cpu().IsZero() {
+			return apierrors.NewForbidden(corev1.Resource("pods"), "p", errors.New("exceeded quota: compute"))
+		}
+		return admit.Create(ctx, c, obj)
+	}}
+	for _, spec := range []string{
+		"containers: [{name: app}], topologySpreadConstraints: " + term,
+		"containers: [{name: app}], affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: " + term + "}}",
+		"containers: [{name: app, resources: {requests: {cpu: 1}}}]",
+	} {
+		for metadata, want := range map[string]bool{asks: true, "": false} {
+			p, stored := newPlatform(t, server), &corev1.Pod{}
+			p.Expect(yaml.Unmarshal([]byte(yamlObject("v1", "Pod", "name: p"+metadata, "spec: {"+spec+"}")), stored)).To(Succeed())
+			p.Expect(wouldChange(t.Context(), p.kube, stored)).To(Equal(want), spec)
+		}
+	}
 }

@@ -150,10 +150,7 @@ type AwaitMember struct {
 }
 
 func (a AwaitMember) Met(ctx context.Context, s *access.Systems) error {
-	if s.Etcd == nil {
-		return errNoEtcd
-	}
-	config, err := etcdclient.TLS(*s.Etcd)
+	config, err := etcdTLS(s)
 	if err != nil {
 		return err
 	}

@@ -44,6 +44,7 @@ var kinds = map[string]Action{
 	// etcd.
 	"stop-member":       StopMember{},
 	"await-member":      AwaitMember{},
+	"snapshot":          Snapshot{},
 	"compact":           Compact{},
 	"defragment":        Defragment{},
 	"disarm":            Disarm{},

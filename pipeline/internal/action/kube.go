@@ -1,6 +1,7 @@
 package action
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"path"
@@ -82,7 +83,7 @@ func keep(c client.Client, save Save, obj client.Object) error {
 	if err != nil {
 		return fmt.Errorf("saving %s: %w", obj.GetName(), err)
 	}
-	return save(path.Join(kind.Kind, obj.GetNamespace(), obj.GetName()), data)
+	return save(path.Join(kind.Kind, obj.GetNamespace(), obj.GetName())+".yaml", bytes.NewReader(data))
 }
 
 // patch saves an object, and sends the server what edit changes in it.

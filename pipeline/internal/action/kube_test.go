@@ -68,6 +68,7 @@ func TestActionsOnObjects(t *testing.T) {
 	rollBack := RollBack{Deployment: hook, From: Digest(planned.Spec.Template), ReplicaSet: "old", Service: hook}
 	returnedTo := strings.Replace(replicaSet(0), "name: old",
 		"name: new, annotations: {deployment.kubernetes.io/revision: '3', deployment.kubernetes.io/revision-history: '1'}", 1)
+	pulling := yamlObject("v1", "Pod", "namespace: team, name: p, labels: {app: hook}, creationTimestamp: '"+time.Now().Format(time.RFC3339)+"'", "")
 	edited := planned.DeepCopy()
 	edited.Spec.Replicas, edited.Labels = new(int32(2)), map[string]string{"new": "label"}
 	raise, err := NewPatch(deploymentRef, &planned, edited)
@@ -109,6 +110,7 @@ func TestActionsOnObjects(t *testing.T) {
 			"nothing says whether it has":     {with{deployment(1, "v2", ""), replicaSet(0)}, changed},
 			"there is a newer revision":       {with{deployment(1, "v3", progress("ReplicaSetUpdated")), replicaSet(0)}, changed},
 			"it has been returned to":         {with{stuck, replicaSet(0), returnedTo}, changed},
+			"its first pull has just failed":  {with{stuck, replicaSet(0), pulling}, notYet},
 			"it serves by now":                {with{stuck, replicaSet(0), endpoints}, needless},
 		}},
 		"patch": {raise, with{deployment(1, "another", "")}, deploymentRef, "new: label", map[string]lookAlike{
@@ -163,7 +165,7 @@ func TestActionsOnObjects(t *testing.T) {
 	}
 
 	p := newPlatform(t, scaling, stuck)
-	p.Expect([]string{p.take(raise), p.take(raise.Undo()), p.take(raise.Undo())}).To(Equal([]string{acted, acted, needless}))
+	p.Expect([]string{p.take(raise), p.take(Patch{raise.Object, raise.To, raise.From}), p.take(Patch{raise.Object, raise.To, raise.From})}).To(Equal([]string{acted, acted, needless}))
 	p.Expect(p.yaml(deploymentRef)).To(And(ContainSubstring("replicas: 1"), Not(ContainSubstring("new: label"))))
 }
 
@@ -184,13 +186,15 @@ func TestTemporaryChangesAreFoundWithNoJournal(t *testing.T) {
 func TestScaledDownOnPurpose(t *testing.T) {
 	const owns = `, fieldsV1: {"f:spec": {"f:replicas": {}}}}]`
 	for metadata, want := range map[string]string{
-		"annotations: {deployment.kubernetes.io/revision: '2'}":             "",
-		"annotations: {relapse/stopped-from: '2'}":                          "",
-		"managedFields: [{manager: kubectl" + owns:                          "",
-		`managedFields: [{manager: helm, fieldsV1: {"f:spec": {}}}]`:        "",
-		"managedFields: [{manager: argocd-controller" + owns:                "argocd-controller set its replicas to zero",
-		"annotations: {idling.alpha.openshift.io/idled-at: today}":          "it is marked idling.alpha.openshift.io/idled-at=today",
-		"ownerReferences: [{kind: Operator, name: ours, controller: true}]": "Operator ours sets its replicas",
+		"annotations: {deployment.kubernetes.io/revision: '2'}":                                       "",
+		"annotations: {relapse/stopped-from: '2'}":                                                    "",
+		"managedFields: [{manager: kubectl" + owns:                                                    "",
+		`managedFields: [{manager: helm, fieldsV1: {"f:spec": {}}}]`:                                  "",
+		"managedFields: [{manager: kapp" + owns:                                                       "kapp set its replicas to zero",
+		`managedFields: [{manager: any, fieldsV1: {"f:spec": {"f:replicas": {}, "f:selector": {}}}}]`: "any set its replicas to zero",
+		"managedFields: [{manager: argocd-controller" + owns:                                          "argocd-controller set its replicas to zero",
+		"annotations: {idling.alpha.openshift.io/idled-at: today}":                                    "it is marked idling.alpha.openshift.io/idled-at=today",
+		"ownerReferences: [{kind: Operator, name: ours, controller: true}]":                           "Operator ours sets its replicas",
 	} {
 		g, d := NewWithT(t), &appsv1.Deployment{}
 		g.Expect(yaml.Unmarshal([]byte(yamlObject("apps/v1", "Deployment", metadata, "")), d)).To(Succeed())

@@ -4,14 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/volume"
 )
 
 const (
@@ -20,23 +22,6 @@ const (
 	remediate = CAPI + "/remediate-machine"
 )
 
-// MachineFields are those that are the same in v1beta1 and v1beta2, of a Machine, its Cluster and its health check.
-type MachineFields struct {
-	Metadata struct{ Labels, Annotations map[string]string }
-	Spec     struct {
-		ClusterName, ProviderID string
-		Paused                  bool
-		Selector                metav1.LabelSelector
-	}
-	Status struct{ Phase string }
-}
-
-// Paused is true by either of Cluster API's two ways.
-func (f MachineFields) Paused() bool {
-	_, annotated := f.Metadata.Annotations[CAPI+"/paused"]
-	return annotated || f.Spec.Paused
-}
-
 // Node is a Machine whose VM was found lost.
 type Node struct {
 	VM      VM         `json:"vm"`
@@ -44,42 +29,37 @@ type Node struct {
 	Cluster string     `json:"cluster"`
 }
 
-// attachments chooses by node. In a flood, the attachments of healthy nodes have errors too.
-func (n Node) attachments(all []Attachment) (own []Attachment) {
-	for _, attachment := range all {
-		if n.VM.UUID != "" && strings.EqualFold(attachment.Fields.Spec.NodeUUID, n.VM.UUID) {
-			own = append(own, attachment)
-		}
-	}
-	return own
-}
-
-// ReplaceMachine marks a Machine for remediation, or deletes it. Its VM must still be lost, and its cluster not paused.
+// ReplaceMachine marks a Machine for remediation, or deletes it. Its VM must still be lost and off, and its node down for long enough.
 type ReplaceMachine struct {
 	Node   Node `json:"node"`
 	Delete bool `json:"delete,omitempty"`
 }
 
 func (a ReplaceMachine) Needed(ctx context.Context, s *access.Systems) (bool, error) {
-	c, machine, err := read(ctx, s, a.Node.Machine)
-	if machine == nil || machine.GetUID() != a.Node.Machine.UID || machine.GetDeletionTimestamp() != nil {
-		return false, err
-	}
-	_, marked := machine.GetAnnotations()[remediate]
-	if marked && !a.Delete {
-		return false, nil
-	}
-	clusters, err := access.ListCustom[MachineFields](ctx, c, CAPI, "Cluster", client.InNamespace(machine.GetNamespace()))
+	c, err := s.Kube()
 	if err != nil {
 		return false, err
 	}
-	for _, cluster := range clusters {
-		if cluster.Name == a.Node.Cluster && cluster.Fields.Paused() {
-			return false, Changed("cluster " + a.Node.Cluster + " is now paused")
-		}
+	all, err := ListMachines(ctx, c, client.InNamespace(a.Node.Machine.Namespace))
+	i := slices.IndexFunc(all.Machines, func(m Machine) bool { return m.UID == a.Node.Machine.UID })
+	if err != nil || i < 0 {
+		return false, err
 	}
-	_, err = a.Node.VM.registered(ctx, s)
-	return err == nil, err
+	machine := all.Machines[i]
+	if _, err := a.Node.VM.registered(ctx, s); err != nil {
+		return false, err
+	}
+	if obstacle := all.Obstacle(machine); obstacle != "" {
+		return false, Changed("Machine " + machine.Name + " is not replaced, because " + obstacle)
+	}
+	// A Machine that somebody else is replacing waits too, since the next step unregisters its VM.
+	down, timeout := s.Since(machine.Fields.node().LastTransitionTime.Time), all.timeout(machine)
+	if down < timeout {
+		return false, NotYet(fmt.Sprintf("the node of Machine %s has been down for %s, and has %s to come back",
+			machine.Name, down.Round(time.Second), timeout))
+	}
+	_, marked := machine.Fields.Metadata.Annotations[remediate]
+	return machine.Fields.Metadata.DeletionTimestamp == nil && (a.Delete || !marked), nil
 }
 
 func (a ReplaceMachine) Do(ctx context.Context, s *access.Systems, save Save) error {
@@ -120,18 +100,22 @@ func (a AwaitNodes) Met(ctx context.Context, s *access.Systems) error {
 	if driver.Status.AvailableReplicas == 0 {
 		return errors.New("the CSI controller has no replica available")
 	}
+	attachments, err := volume.List(ctx, s)
+	if err != nil {
+		return fmt.Errorf("listing the attachments: %w", err)
+	}
 	for _, node := range a.Nodes {
-		if err := node.replaced(ctx, c); err != nil {
+		if err := node.replaced(ctx, c, attachments); err != nil {
 			return err
 		}
 	}
 	if a.Flood {
-		return noneFails(ctx, c, Overloaded)
+		return noneFails(attachments, Overloaded)
 	}
 	return nil
 }
 
-func (n Node) replaced(ctx context.Context, c client.Client) error {
+func (n Node) replaced(ctx context.Context, c client.Client, attachments []volume.Attachment) error {
 	here := client.InNamespace(n.Machine.Namespace)
 	machines, err := access.ListCustom[MachineFields](ctx, c, CAPI, "Machine", here)
 	if err != nil {
@@ -145,9 +129,11 @@ func (n Node) replaced(ctx context.Context, c client.Client) error {
 			return fmt.Errorf("machine %s is %s", m.Name, phase)
 		}
 	}
-	all, err := Attachments(ctx, c, here)
-	if left := n.attachments(all); len(left) > 0 {
-		return fmt.Errorf("attachment %s is still there", left[0].Name)
+	// They are chosen by their node. In a flood, the attachments of healthy nodes have errors too.
+	for _, attachment := range attachments {
+		if n.VM.UUID != "" && strings.EqualFold(attachment.UUID, n.VM.UUID) {
+			return fmt.Errorf("attachment %s is still there", attachment.Name)
+		}
 	}
-	return err
+	return nil
 }

@@ -1,6 +1,7 @@
 package action
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -91,7 +92,7 @@ func (a SetMTU) Do(ctx context.Context, s *access.Systems, save Save) error {
 	if err := json.Unmarshal(before, &profile); err != nil || profile["mtu"] == nil {
 		return fmt.Errorf("NSX's answer for profile %s is not an uplink profile", a.Profile)
 	}
-	if err := save("UplinkHostSwitchProfile/"+a.Profile, before); err != nil {
+	if err := save("UplinkHostSwitchProfile/"+a.Profile+".json", bytes.NewReader(before)); err != nil {
 		return err
 	}
 	profile["mtu"] = json.RawMessage(strconv.Itoa(a.To))

@@ -36,9 +36,6 @@ func NewPatch(ref access.Ref, before, after client.Object) (Patch, error) {
 	return Patch{Object: ref, From: from, To: to}, nil
 }
 
-// Undo is the patch that takes this one back.
-func (a Patch) Undo() Patch { return Patch{Object: a.Object, From: a.To, To: a.From} }
-
 // pending returns the object with the patch applied, and the object as it is. Both are nil if the object already has the patch.
 func (a Patch) pending(ctx context.Context, s *access.Systems) (c client.Client, now, patched *unstructured.Unstructured, err error) {
 	c, now, err = read(ctx, s, a.Object)

@@ -61,12 +61,56 @@ func MayHaveServed(d *appsv1.Deployment, sets []appsv1.ReplicaSet, pods []corev1
 	if earlier := latest.Annotations["deployment.kubernetes.io/revision-history"]; earlier != "" {
 		return "somebody has gone back to this revision, which ran before as revision " + earlier
 	}
+	const soonAfter = 10 * time.Minute
+	var later, original bool
 	for _, pod := range pods {
-		if metav1.IsControlledBy(&pod, &latest) && hasBeenReady(pod) {
+		if !metav1.IsControlledBy(&pod, &latest) {
+			continue
+		}
+		if hasBeenReady(pod) {
 			return "pod " + pod.Name + " of this revision has been ready"
 		}
+		if pod.CreationTimestamp.Sub(latest.CreationTimestamp.Time) > soonAfter {
+			later = true
+		} else {
+			original = true
+		}
+	}
+	if later && !original {
+		return "the first pods of this revision are gone, and may have been ready"
 	}
 	return ""
+}
+
+// Installer names the tool or the operator that made a Deployment's latest revision, and is empty if none did. Rolling back only the
+// Deployment would leave the rest of its release, such as new CustomResourceDefinitions, ahead of the pods.
+func Installer(ctx context.Context, s *access.Systems, key Key) (name string, err error) {
+	_, d, err := get[appsv1.Deployment](ctx, s, key)
+	if err != nil {
+		return "", err
+	}
+	if owner := metav1.GetControllerOf(d); owner != nil {
+		return owner.Kind + " " + owner.Name, nil
+	}
+	var last metav1.ManagedFieldsEntry
+	for _, entry := range d.ManagedFields {
+		if owns(entry, "template") && !entry.Time.Before(last.Time) {
+			last = entry
+		}
+	}
+	if declaringManager.MatchString(last.Manager) {
+		return last.Manager, nil
+	}
+	return "", nil
+}
+
+// hadItsChance is true once a pod has crashed twice, or has had three minutes. One failed pull or start may pass.
+func hadItsChance(pod corev1.Pod, now time.Time) bool {
+	crashesAgain := func(c corev1.ContainerStatus) bool {
+		return c.RestartCount > 1 || c.RestartCount == 1 && c.State.Running == nil
+	}
+	return now.Sub(pod.CreationTimestamp.Time) > 3*time.Minute ||
+		slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), crashesAgain)
 }
 
 // hasBeenReady relies on the Ready condition of a pod that has never been ready keeping the time of the pod's start.
@@ -120,6 +164,11 @@ func (a RollBack) Needed(ctx context.Context, s *access.Systems) (bool, error) {
 	}
 	if doubt := MayHaveServed(now, sets, pods); doubt != "" {
 		return false, Changed("deployment " + now.Name + " is not rolled back: " + doubt)
+	}
+	young := func(pod corev1.Pod) bool { return !hadItsChance(pod, s.Now()) }
+	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
+	if i := slices.IndexFunc(pods, young); i >= 0 {
+		return false, NotYet("pod " + pods[i].Name + " may yet start")
 	}
 	return true, nil
 }

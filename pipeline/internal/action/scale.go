@@ -2,6 +2,7 @@ package action
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"regexp"
@@ -118,11 +119,11 @@ var (
 	// idling.alpha.openshift.io/idled-at and kube-downscaler's downscaler/original-replicas.
 	stoppedKey = regexp.MustCompile(`(?i)idled|original-?replicas|previous-(scale|replicas)|paused|suspend|hibernat|maintenance`)
 	// declaringManager matches the field managers that apply a site's manifests, or that scale to zero by design.
-	declaringManager = regexp.MustCompile(`^(helm|argocd|kustomize-controller|keda|kube-green|kube-downscaler)`)
+	declaringManager = regexp.MustCompile(`(?i)^(helm|argocd|kustomize-controller|kapp|fleet|terraform|hashicorp|pulumi|keda|kube-(green|downscaler))`)
 )
 
 // ScaledDownOnPurpose says why a Deployment at zero replicas is its owner's to scale up. It is empty if nothing shows that.
-// The Deployment must have its annotations and managedFields, which a View's do not: use WhyAtZero for those.
+// The Deployment must have its annotations and managedFields, which a View's do not: use ScaleUp for those.
 func ScaledDownOnPurpose(d *appsv1.Deployment) string {
 	if d.Spec.Paused {
 		return "it is paused"
@@ -138,26 +139,37 @@ func ScaledDownOnPurpose(d *appsv1.Deployment) string {
 		}
 	}
 	for _, entry := range d.ManagedFields {
-		if declaringManager.MatchString(entry.Manager) && ownsReplicas(entry) {
+		// A manager that has also set the selector wrote the whole manifest, with the zero in it.
+		declares := declaringManager.MatchString(entry.Manager) || owns(entry, "selector")
+		if declares && owns(entry, "replicas") {
 			return entry.Manager + " set its replicas to zero"
 		}
 	}
 	return ""
 }
 
-// WhyAtZero reads a Deployment afresh, and returns ScaledDownOnPurpose of it.
-func WhyAtZero(ctx context.Context, s *access.Systems, key Key) (string, error) {
+// ScaleUp plans to bring a Deployment back from zero, to the replicas that it is known to have had, or else to fallback.
+// purpose is ScaledDownOnPurpose of the Deployment as it is now.
+func ScaleUp(ctx context.Context, s *access.Systems, key Key, fallback int32) (up Scale, purpose string, err error) {
+	up = Scale{Deployment: key, To: fallback}
 	_, d, err := get[appsv1.Deployment](ctx, s, key)
 	if err != nil {
-		return "", err
+		return up, "", err
 	}
-	return ScaledDownOnPurpose(d), nil
+	var applied appsv1.Deployment
+	_ = json.Unmarshal([]byte(d.Annotations[corev1.LastAppliedConfigAnnotation]), &applied) // Only kubectl apply leaves it.
+	if before := max(StoppedFrom(d), ptr.Deref(applied.Spec.Replicas, 0)); before > 0 {
+		up.To = before
+	}
+	return up, ScaledDownOnPurpose(d), nil
 }
 
-func ownsReplicas(entry metav1.ManagedFieldsEntry) bool {
+// owns reports whether a manager has set a field of the spec, or a part of that field.
+func owns(entry metav1.ManagedFieldsEntry, field string) bool {
 	var owned fieldpath.Set
 	if entry.FieldsV1 == nil || owned.FromJSON(entry.FieldsV1.GetRawReader()) != nil {
 		return false
 	}
-	return owned.Has(fieldpath.MakePathOrDie("spec", "replicas"))
+	path := fieldpath.MakePathOrDie("spec", field)
+	return owned.Has(path) || !owned.WithPrefix(path[0]).WithPrefix(path[1]).Empty()
 }

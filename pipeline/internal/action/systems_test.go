@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 	"github.com/vmware/govmomi/object"
@@ -127,20 +128,93 @@ func TestActionsOnAFullEtcd(t *testing.T) {
 		p := newPlatform(t, interceptor.Funcs{})
 		etcd := &fakes.Etcd{Members: []fakes.Handshake{fakes.Good}, Full: c.full, Size: c.size, Quota: 16 << 20}
 		urls := etcd.Install(t, p.Systems)
-		p.Expect([]string{p.take(CompactTo(urls[0], 7)), p.take(DefragmentAt(urls[0])), p.take(Disarm{urls})}).To(Equal(c.outcomes), name)
+		defragment := onDisk(p, urls, 1<<20)
+		p.Expect([]string{p.take(CompactTo(urls[0], 7)), p.take(defragment), p.take(Disarm{urls})}).To(Equal(c.outcomes), name)
 		p.Expect(etcd.Changes()).To(Equal(c.changes), name)
+	}
+}
+
+// onDisk gives the first member a host with that many KiB free.
+func onDisk(p *platform, urls []string, free int) Defragment {
+	table := fmt.Sprintf("Filesystem 1024-blocks Used Available Capacity Mounted on\n/dev/sdc1 9999999 1 %d 1%% /data\n", free)
+	host := map[string]fakes.Answer{"sudo df -Pk /data/member": {Output: table}}
+	fakes.Director{Hosts: map[string]map[string]fakes.Answer{"master/0": host}}.Install(p.t, p.Systems)
+	return DefragmentAt(urls[0], urls, "master/0", "/data")
+}
+
+func TestDefragmentingNeedsItsEvidence(t *testing.T) {
+	for name, c := range map[string]struct {
+		version, dataDir string
+		other            fakes.Handshake
+		free             int
+		want             string
+	}{
+		"all is well":              {"3.5.23", "/data", fakes.Good, 1 << 20, acted},
+		"a later release":          {"3.7.0", "/data", fakes.Good, 1 << 20, acted},
+		"a release that corrupts":  {"3.6.4", "/data", fakes.Good, 1 << 20, needsPerson},
+		"a very old release":       {"3.3.27", "/data", fakes.Good, 1 << 20, needsPerson},
+		"a tight disk":             {"3.6.5", "/data", fakes.Good, 1 << 10, needsPerson},
+		"its data is elsewhere":    {"3.6.5", "/other", fakes.Good, 1 << 20, needsPerson},
+		"another member is not up": {"3.6.5", "/data", fakes.Closed, 1 << 20, notYet},
+	} {
+		p := newPlatform(t, interceptor.Funcs{})
+		etcd := &fakes.Etcd{Members: []fakes.Handshake{fakes.Good, c.other}, Full: true, Version: c.version}
+		defragment := onDisk(p, etcd.Install(t, p.Systems), c.free)
+		defragment.DataDir = c.dataDir
+		p.Expect(p.take(defragment)).To(Equal(c.want), name)
+		p.Expect(len(etcd.Changes()) > 0).To(Equal(c.want == acted), name)
+	}
+}
+
+func TestASnapshotIsVerified(t *testing.T) {
+	for torn, want := range map[bool]string{false: acted, true: "the snapshot does not match its checksum"} {
+		p := newPlatform(t, interceptor.Funcs{})
+		urls := (&fakes.Etcd{Members: []fakes.Handshake{fakes.Good}, Full: true, TornSnapshot: torn}).Install(t, p.Systems)
+		p.Expect(p.take(SnapshotFrom(urls[0]))).To(Equal(want))
+	}
+}
+
+func TestANodeGetsTimeToComeBack(t *testing.T) {
+	check := func(spec string) string {
+		return yamlObject(CAPI+"/v1beta2", "MachineHealthCheck", "namespace: team, name: h", "spec: {clusterName: c, selector: {}, "+spec+"}")
+	}
+	for name, c := range map[string]struct {
+		down        time.Duration
+		check, want string
+	}{
+		"a minute":                    {time.Minute, "", notYet},
+		"six minutes":                 {6 * time.Minute, "", acted},
+		"its owner allows less":       {time.Minute, "checks: {unhealthyNodeConditions: [{type: Ready, status: Unknown, timeoutSeconds: 30}]}", acted},
+		"its owner allows more":       {6 * time.Minute, "unhealthyConditions: [{type: Ready, status: Unknown, timeout: 10m}]", notYet},
+		"the limit is passed by then": {6 * time.Minute, "maxUnhealthy: 0", changed},
+	} {
+		p, node := lostFor(t, c.down, "inaccessible", check(c.check))
+		p.Expect(p.take(ReplaceMachine{Node: node, Delete: true})).To(Equal(c.want), name)
+		p.Expect(p.yaml(node.Machine) == "").To(Equal(c.want == acted), name)
 	}
 }
 
 // lostNode is a Machine, and a VM in some state. Its objects may use the word UUID for the VM's.
 func lostNode(t *testing.T, state vimtypes.VirtualMachineConnectionState, objects ...string) (*platform, Node) {
+	return lostFor(t, time.Hour, state, objects...)
+}
+
+// stillOn is an inaccessible VM that is powered on.
+const stillOn = "still on"
+
+func lostFor(t *testing.T, down time.Duration, state vimtypes.VirtualMachineConnectionState, objects ...string) (*platform, Node) {
 	vcenter := access.New(format.Target{})
 	vm := fakes.VCenter(t, vcenter, state)[0]
+	if state == stillOn {
+		vm.Runtime.ConnectionState, vm.Runtime.PowerState = "inaccessible", "poweredOn"
+	}
+	fields := fmt.Sprintf("spec: {clusterName: c}, status: {phase: Running, conditions: [{type: NodeHealthy, status: 'False', lastTransitionTime: %q}]}",
+		time.Now().Add(-down).Format(time.RFC3339))
 	node := Node{
 		VM:      VM{Name: vm.Name, ID: vm.Self.Value, UUID: vm.Config.Uuid},
 		Machine: access.Ref{APIVersion: CAPI + "/v1beta2", Kind: "Machine", Namespace: "team", Name: "m", UID: "m"}, Cluster: "c",
 	}
-	objects = append(objects, yamlObject(node.Machine.APIVersion, "Machine", "namespace: team, name: m, uid: m", ""))
+	objects = append(objects, yamlObject(node.Machine.APIVersion, "Machine", "namespace: team, name: m, uid: m", fields))
 	p := newPlatform(t, interceptor.Funcs{}, strings.ReplaceAll(strings.Join(objects, "\n---\n"), "UUID,", node.VM.UUID+","))
 	p.VCenter = vcenter.VCenter
 	return p, node
@@ -156,6 +230,7 @@ func TestReplaceMachineAndUnregister(t *testing.T) {
 		replace, unregister string
 	}{
 		"the VM is lost":                   {"inaccessible", []string{deleted}, acted, acted},
+		"the VM runs on":                   {stillOn, []string{deleted}, changed, changed},
 		"the VM is back":                   {"connected", nil, changed, changed},
 		"its host is only disconnected":    {"disconnected", nil, changed, changed},
 		"Cluster API is still draining it": {"orphaned", []string{wanted}, acted, notYet},
@@ -181,28 +256,4 @@ func TestRevokeTakesOnlyHealsOwnGrant(t *testing.T) {
 		})).To(Succeed())
 		p.Expect([]string{p.take(Revoke{node.VM}), p.take(Revoke{node.VM})}).To(Equal([]string{want, needless}))
 	}
-}
-
-func TestReleaseLetsGoOfWhatTheDriverWould(t *testing.T) {
-	attachment := func(name, node, claim string) string {
-		return yamlObject(cnsGroup+"/v1alpha1", "CnsNodeVmAttachment", "namespace: team, finalizers: [cns.vmware.com, theirs], name: "+name,
-			"spec: {nodeuuid: "+node+", volumename: "+claim+"}")
-	}
-	claim := func(name string) string {
-		return yamlObject("v1", "PersistentVolumeClaim", "namespace: team, finalizers: ["+claimFinalizer+"], name: "+name, "")
-	}
-	p, node := lostNode(t, "inaccessible", claim("own"), claim("shared"),
-		attachment("a", "UUID", "own"), attachment("b", "UUID", "shared"), attachment("healthy", "other", "shared"))
-	p.Expect(p.take(Release{Node: node})).To(Equal(changed), "the VM is still there")
-	p.Expect([]string{p.take(Unregister{VM: node.VM}), p.take(Release{Node: node})}).To(HaveEach(acted))
-
-	attachments, err := Attachments(t.Context(), p.kube)
-	p.Expect(attachments, err).To(HaveExactElements(
-		HaveField("Fields.Metadata.Finalizers", ConsistOf("theirs")), HaveField("Fields.Metadata.Finalizers", ConsistOf("theirs")),
-		HaveField("Fields.Metadata.Finalizers", HaveLen(2))))
-	claimRef := func(name string) access.Ref {
-		return access.Ref{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: "team", Name: name}
-	}
-	p.Expect(p.yaml(claimRef("own"))).NotTo(ContainSubstring(claimFinalizer))
-	p.Expect(p.yaml(claimRef("shared"))).To(ContainSubstring(claimFinalizer))
 }

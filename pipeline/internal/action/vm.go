@@ -1,6 +1,7 @@
 package action
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -24,7 +25,19 @@ const (
 	vmOperator = "vmoperator.vmware.com"
 )
 
-// Lost reports whether a VM in this state cannot be running. A VM that is only disconnected may be, on a host that vCenter cannot reach.
+// MayRun says why a VM may still be running. It is empty for one that is lost and powered off.
+// A VM runs on while its files are inaccessible, and one that is disconnected may run on a host that vCenter cannot reach.
+func MayRun(vm types.VirtualMachineRuntimeInfo) string {
+	switch {
+	case !Lost(vm.ConnectionState):
+		return string(vm.ConnectionState)
+	case vm.PowerState != types.VirtualMachinePowerStatePoweredOff:
+		return string(vm.PowerState)
+	}
+	return ""
+}
+
+// Lost reports whether vCenter has lost a VM's files, or cannot find the VM on its host.
 func Lost(state types.VirtualMachineConnectionState) bool {
 	return state == types.VirtualMachineConnectionStateInaccessible ||
 		state == types.VirtualMachineConnectionStateOrphaned ||
@@ -48,7 +61,7 @@ func (v VM) with(ctx context.Context, s *access.Systems, f func(*object.VirtualM
 	return s.WithVCenter(ctx, func(vim *vim25.Client) error {
 		var state mo.VirtualMachine
 		vm := object.NewVirtualMachine(vim, v.ref())
-		err := vm.Properties(ctx, v.ref(), []string{"name", "parent", "summary", "runtime.connectionState"}, &state)
+		err := vm.Properties(ctx, v.ref(), []string{"name", "parent", "summary", "runtime"}, &state)
 		if fault.Is(err, &types.ManagedObjectNotFound{}) {
 			return v.gone(ctx, vim)
 		}
@@ -72,8 +85,8 @@ func (v VM) gone(ctx context.Context, vim *vim25.Client) error {
 func (v VM) registered(ctx context.Context, s *access.Systems) (there bool, err error) {
 	err = v.with(ctx, s, func(_ *object.VirtualMachine, state mo.VirtualMachine) error {
 		there = true
-		if !Lost(state.Runtime.ConnectionState) {
-			return Changed("VM " + v.Name + " is now " + string(state.Runtime.ConnectionState))
+		if alive := MayRun(state.Runtime); alive != "" {
+			return Changed("VM " + v.Name + " is now " + alive)
 		}
 		return nil
 	})
@@ -103,7 +116,7 @@ func (a Unregister) Needed(ctx context.Context, s *access.Systems) (bool, error)
 		Status   struct{ BiosUUID string }
 	}](ctx, c, vmOperator, "VirtualMachine")
 	if err != nil {
-		return false, err
+		return false, fmt.Errorf("listing the VirtualMachines: %w", err)
 	}
 	for _, m := range machines {
 		if strings.EqualFold(m.Fields.Status.BiosUUID, a.VM.UUID) && m.Fields.Metadata.DeletionTimestamp == "" {
@@ -120,7 +133,7 @@ func (a Unregister) Do(ctx context.Context, s *access.Systems, save Save) error 
 		if err != nil {
 			return err
 		}
-		if err := save("VirtualMachine/"+a.VM.Name, data); err != nil {
+		if err := save("VirtualMachine/"+a.VM.Name+".json", bytes.NewReader(data)); err != nil {
 			return err
 		}
 		err = vm.Unregister(ctx)

@@ -91,19 +91,36 @@ func Matches(ctx context.Context, hook admissionv1.ValidatingWebhook, request Re
 	return result.Matches, nil
 }
 
-// Matching keeps the webhooks that the request would be sent to.
-func Matching(ctx context.Context, hooks []admissionv1.ValidatingWebhook, request Request) ([]admissionv1.ValidatingWebhook, error) {
-	var matching []admissionv1.ValidatingWebhook
-	for _, hook := range hooks {
-		matches, err := Matches(ctx, hook, request)
-		if err != nil {
-			return nil, err
-		}
-		if matches {
-			matching = append(matching, hook)
-		}
+// Resubmission is a stored pod as it can be created again.
+func Resubmission(pod *corev1.Pod) *corev1.Pod {
+	again := &corev1.Pod{Spec: *pod.Spec.DeepCopy(), ObjectMeta: metav1.ObjectMeta{
+		Namespace: pod.Namespace, GenerateName: "relapse-", Labels: pod.Labels, Annotations: pod.Annotations,
+		OwnerReferences: pod.OwnerReferences,
+	}}
+	spec := &again.Spec
+	spec.NodeName, spec.EphemeralContainers = "", nil
+	// The API server has merged these keys into their selectors, and would refuse a key that it had merged twice:
+	// https://github.com/kubernetes/kubernetes/blob/v1.37.2/pkg/registry/core/pod/strategy.go
+	for i := range spec.TopologySpreadConstraints {
+		spec.TopologySpreadConstraints[i].MatchLabelKeys = nil
 	}
-	return matching, nil
+	if spec.Affinity != nil && spec.Affinity.PodAffinity != nil {
+		dropLabelKeys(*spec.Affinity.PodAffinity)
+	}
+	if spec.Affinity != nil && spec.Affinity.PodAntiAffinity != nil {
+		dropLabelKeys(corev1.PodAffinity(*spec.Affinity.PodAntiAffinity))
+	}
+	return again
+}
+
+func dropLabelKeys(affinity corev1.PodAffinity) {
+	drop := func(term *corev1.PodAffinityTerm) { term.MatchLabelKeys, term.MismatchLabelKeys = nil, nil }
+	for i := range affinity.RequiredDuringSchedulingIgnoredDuringExecution {
+		drop(&affinity.RequiredDuringSchedulingIgnoredDuringExecution[i])
+	}
+	for i := range affinity.PreferredDuringSchedulingIgnoredDuringExecution {
+		drop(&affinity.PreferredDuringSchedulingIgnoredDuringExecution[i].PodAffinityTerm)
+	}
 }
 
 func (r Request) attributes() apiserver.Attributes {

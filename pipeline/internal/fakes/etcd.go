@@ -1,8 +1,11 @@
 package fakes
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -42,6 +45,9 @@ type Etcd struct {
 	// Full raises NOSPACE.
 	Full        bool
 	Size, Quota int64
+	// Version is 3.6.5 by default. TornSnapshot makes a snapshot differ from its checksum.
+	Version      string
+	TornSnapshot bool
 	// Keys has the size of each key's value.
 	Keys map[string]int
 
@@ -142,7 +148,17 @@ type member struct {
 
 func (m *member) Status(context.Context, *pb.StatusRequest) (*pb.StatusResponse, error) {
 	header := &pb.ResponseHeader{MemberId: m.id, Revision: 7}
-	return &pb.StatusResponse{Header: header, Leader: 1, DbSize: m.cluster.Size, DbSizeQuota: m.cluster.Quota}, nil
+	e := m.cluster
+	return &pb.StatusResponse{Header: header, Leader: 1, Version: cmp.Or(e.Version, "3.6.5"), DbSize: e.Size, DbSizeQuota: e.Quota}, nil
+}
+
+func (m *member) Snapshot(_ *pb.SnapshotRequest, stream pb.Maintenance_SnapshotServer) error {
+	database := []byte("database")
+	checksum := sha256.Sum256(database)
+	if m.cluster.TornSnapshot {
+		database = database[1:]
+	}
+	return errors.Join(stream.Send(&pb.SnapshotResponse{Blob: database}), stream.Send(&pb.SnapshotResponse{Blob: checksum[:]}))
 }
 
 func (m *member) MemberList(context.Context, *pb.MemberListRequest) (*pb.MemberListResponse, error) {

@@ -201,7 +201,7 @@ func TestAnOldPlanIsEscalatedAndNotFinished(t *testing.T) {
 	l.Expect(l.out.String()).To(ContainSubstring("too long ago"))
 }
 
-// The file has every kind of action as schema 1 writes it, and must never be edited.
+// The file has the actions as schema 1 writes them. No step in it may ever be changed.
 func TestAJournalOfSchema1OpensWhole(t *testing.T) {
 	l := newLab(t)
 	store := journal.Open(l.Systems, nil)

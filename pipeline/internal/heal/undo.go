@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"time"
 
@@ -44,7 +45,7 @@ func (h *Healer) undo(ctx context.Context, p *journal.Progress) (err error) {
 func (h *Healer) insist(ctx context.Context, step plan.Step) error {
 	ctx, cancel := context.WithTimeout(ctx, min(h.Patience, 2*time.Minute))
 	defer cancel()
-	save := func(name string, content []byte) error {
+	save := func(name string, content io.WriterTo) error {
 		_ = h.Store.Save(name, content)
 		return nil
 	}

@@ -75,7 +75,8 @@ func (h *Healer) gone(ctx context.Context, d plan.Diagnosis) error {
 }
 
 // unread returns ErrUnverified unless the plan's own rules have seen all that they saw when they found the cause, with no read error.
-// A rule for a symptom may fail to read what the last survey could not read either.
+// A rule for a symptom may fail to read what the last survey could not read either, and may be undecided about failures from
+// before the repair.
 func (h *Healer) unread(d plan.Diagnosis, s survey.Survey) error {
 	unverified := func(why string) error { return fmt.Errorf("the plan for %s was %w: %s", d.Cause(), ErrUnverified, why) }
 	for _, f := range d.Findings {
@@ -86,7 +87,7 @@ func (h *Healer) unread(d plan.Diagnosis, s survey.Survey) error {
 		}
 	}
 	for _, gap := range s.NotChecked {
-		if gap.Configured && !slices.Contains(h.latest.NotChecked, gap) {
+		if gap.Configured && !gap.Undecided && !slices.Contains(h.latest.NotChecked, gap) {
 			return unverified(gap.Reason)
 		}
 	}

@@ -3,15 +3,18 @@
 package journal
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/renameio/v2"
@@ -171,7 +174,7 @@ func (s *Store) Note(ctx context.Context, what string) error {
 	s.Entries = append(s.Entries[max(len(s.Entries)-keptEntries, 0):], Entry{time.Now().UTC(), s.systems.Redact(what)})
 	s.Repairs = s.Repairs[max(len(s.Repairs)-keptEntries, 0):]
 	for i, damaged := range s.remains {
-		if err := s.Save(fmt.Sprint("damaged-journal-", i+1), damaged); err != nil {
+		if err := s.Save(fmt.Sprintf("damaged-journal-%d.json", i+1), bytes.NewReader(damaged)); err != nil {
 			return fmt.Errorf("saving the damaged journal: %w", err)
 		}
 	}
@@ -205,11 +208,21 @@ var unsafeInName = regexp.MustCompile(`[^\w.-]+`)
 // SavedDir has the objects that were saved, each named after the journal's sequence at the time.
 func (s *Store) SavedDir() string { return filepath.Join(s.Dir, "saved") }
 
-// Save keeps an object as it is before a change.
-func (s *Store) Save(name string, content []byte) error {
-	name = fmt.Sprintf("%05d-%.200s.yaml", s.Sequence, unsafeInName.ReplaceAllString(name, "_"))
+// Save keeps something as it is before a change. It leaves no file unless the whole content was written.
+func (s *Store) Save(name string, content io.WriterTo) error {
+	extension := filepath.Ext(name)
+	name = unsafeInName.ReplaceAllString(strings.TrimSuffix(name, extension), "_")
+	path := filepath.Join(s.SavedDir(), fmt.Sprintf("%05d-%.200s%s", s.Sequence, name, extension))
 	if err := os.MkdirAll(s.SavedDir(), 0o700); err != nil {
-		return err
+		return fmt.Errorf("saving %s: %w", name, err)
 	}
-	return renameio.WriteFile(filepath.Join(s.SavedDir(), name), content, 0o600, renameio.WithTempDir(s.SavedDir()))
+	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(s.SavedDir()), renameio.WithPermissions(0o600))
+	if err != nil {
+		return fmt.Errorf("saving %s: %w", name, err)
+	}
+	defer file.Cleanup() //nolint:errcheck // The error that led here says more.
+	if _, err := content.WriteTo(file); err != nil {
+		return fmt.Errorf("saving %s: %w", name, err)
+	}
+	return file.CloseAtomicallyReplace()
 }

@@ -15,6 +15,12 @@ type Unseen string
 
 func (u Unseen) Error() string { return string(u) }
 
+// Undecided is a sign of failure that doctor could neither confirm nor rule out. Its system counts as not checked, unless another
+// rule has a finding with that subject.
+type Undecided struct{ Subject, Question string }
+
+func (u Undecided) Error() string { return u.Question }
+
 // Diagnosis is one or more findings that share a remedy.
 type Diagnosis struct {
 	Findings []format.Finding `json:"findings"`
@@ -42,22 +48,8 @@ type Diagnosis struct {
 	Rehearse []string         `json:"-"`
 }
 
-// Object names a Kubernetes object, or something outside the cluster such as a VM.
-type Object struct {
-	Kind      string `json:"kind"`
-	Namespace string `json:"namespace,omitempty"`
-	Name      string `json:"name"`
-}
-
-// Subject is the object as a finding names it: NAME, or NAMESPACE/NAME.
-func (o Object) Subject() string {
-	if o.Namespace == "" {
-		return o.Name
-	}
-	return o.Namespace + "/" + o.Name
-}
-
-func (o Object) String() string { return o.Kind + " " + o.Subject() }
+// Object names what a finding is about.
+type Object = access.Object
 
 // AnyCauseIn stands in Blames for whichever cause is found in a system.
 func AnyCauseIn[S ~string](system S) Object { return Object{Kind: "*system", Name: string(system)} }
@@ -66,7 +58,7 @@ func AnyCauseIn[S ~string](system S) Object { return Object{Kind: "*system", Nam
 func AnyFindingOf(cause format.Cause) Object { return Object{Kind: "*cause", Name: string(cause)} }
 
 // IsWildcard is true for the results of AnyCauseIn and AnyFindingOf.
-func (o Object) IsWildcard() bool { return strings.HasPrefix(o.Kind, "*") }
+func IsWildcard(o Object) bool { return strings.HasPrefix(o.Kind, "*") }
 
 // Cause is the cause of the first finding.
 func (d Diagnosis) Cause() format.Cause {

@@ -2,6 +2,7 @@ package rule
 
 import (
 	"context"
+	"fmt"
 
 	appsv1 "k8s.io/api/apps/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -16,13 +17,14 @@ import (
 type AtZero struct {
 	Service    client.ObjectKey
 	Deployment *appsv1.Deployment
+	// Replicas is how many it gets if nothing says how many it had.
+	Replicas int32
 }
 
 // Diagnose scales the Deployment up, or escalates if it is at zero on purpose.
 func (z AtZero) Diagnose(ctx context.Context, v *access.View, cause format.Cause, subject, evidence string) (plan.Diagnosis, error) {
 	evidence += ": deployment " + z.Deployment.Name + " is scaled to zero"
-	scale := action.Scale{Deployment: action.KeyOf(z.Deployment), To: 1}
-	why, err := action.WhyAtZero(ctx, v.Systems, scale.Deployment)
+	scale, why, err := action.ScaleUp(ctx, v.Systems, action.KeyOf(z.Deployment), max(z.Replicas, 1))
 	if err != nil {
 		why = "whether that is on purpose could not be read"
 	}
@@ -30,7 +32,16 @@ func (z AtZero) Diagnose(ctx context.Context, v *access.View, cause format.Cause
 		return plan.Escalate(cause, subject, evidence, why+", so ask its owner", scale.Commands(v.Systems)...), err
 	}
 	await := action.AwaitService{Service: action.Key(z.Service)}
-	return plan.Repair(cause, subject, evidence,
-		plan.Do(scale, "scale deployment "+z.Deployment.Name+" to 1", "its Service needs a backend").Lasting(),
-		plan.Do(await, "wait for service "+z.Service.Name, "a ready endpoint is the proof").Lasting()), nil
+	d := plan.Repair(cause, subject, evidence, ScaleUp(scale),
+		plan.Do(await, "wait for service "+z.Service.Name, "a ready endpoint is the proof").Lasting())
+	if scale.To > 1 {
+		all := action.AwaitRollout{Deployment: scale.Deployment}
+		d.Steps = append(d.Steps, plan.Do(all, "wait for all its replicas", "one may not bear the load").Lasting())
+	}
+	return d, nil
+}
+
+// ScaleUp is the step that gives a Service its pods again.
+func ScaleUp(up action.Scale) plan.Step {
+	return plan.Do(up, fmt.Sprintf("scale deployment %s to %d", up.Deployment.Name, up.To), "its Service needs a backend").Lasting()
 }

@@ -79,15 +79,14 @@ func (r Rule) Needs(other Rule) bool {
 	return slices.Contains(r.After, other.Cause) || r.System != other.System && slices.Contains(r.DependsOn, other.System)
 }
 
-// Only makes one rule's Detect from an inspection that tells several causes apart. Wrap the inspection in access.Shared,
-// so that it runs once in each look.
-func Only(cause format.Cause, inspect func(*access.View) ([]plan.Diagnosis, error)) Detect {
-	return func(_ context.Context, v *access.View) ([]plan.Diagnosis, error) {
-		all, err := inspect(v)
-		var found []plan.Diagnosis
-		for _, d := range all {
-			if d.Cause() == cause {
-				found = append(found, d)
+// ForEach makes a Detect from a list, which several rules can share by way of access.Shared. diagnose returns nil for an item
+// that does not have the rule's cause.
+func ForEach[T any](list func(*access.View) ([]T, error), diagnose func(T) *plan.Diagnosis) Detect {
+	return func(_ context.Context, v *access.View) (found []plan.Diagnosis, _ error) {
+		all, err := list(v)
+		for _, item := range all {
+			if d := diagnose(item); d != nil {
+				found = append(found, *d)
 			}
 		}
 		return found, err

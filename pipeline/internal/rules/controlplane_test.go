@@ -71,19 +71,41 @@ func TestControlPlane(t *testing.T) {
 	)
 }
 
-func TestEveryAPIServerIsAsked(t *testing.T) {
-	var readings atomic.Int64
-	// The load balancer takes turns, and only the second server fails to call the webhook.
-	metrics := func(w http.ResponseWriter, _ *http.Request) {
-		server := (readings.Add(1) + 1) % 2
-		fmt.Fprintf(w, "process_start_time_seconds %d\n", server)
-		fmt.Fprintf(w, "apiserver_admission_webhook_rejection_count{name=\"h\",error_type=\"calling_webhook_error\"} %d\n", server*5)
+func TestSeveralAPIServers(t *testing.T) {
+	// balancer sends the nth request to a server. Only server 1 throttles.
+	balancer := func(route func(n int64) int64) paths {
+		var requests atomic.Int64
+		return paths{"/metrics": func(w http.ResponseWriter, _ *http.Request) {
+			n := requests.Add(1)
+			server := route(n)
+			fmt.Fprintf(w, "process_start_time_seconds %d\n", server)
+			if server == 1 {
+				fmt.Fprintf(w, "apiserver_flowcontrol_rejected_requests_total %d\n", 100*n)
+			}
+		}}
 	}
+	inTurn := func(n int64) int64 { return (n + 1) % 3 }
+	identity := func(name, renewed string) string {
+		return ruletest.Lease(name+", labels: {apiserver.kubernetes.io/identity: kube-apiserver}", renewed)
+	}
+	three := list(identity("a", "@2s"), identity("b", "@2s"), identity("c", "@2s"), identity("gone", "@30m"))
 	endpoints := object("EndpointSlice", "default/kubernetes", "endpoints: [{addresses: [10.0.0.1]}, {addresses: [10.0.0.2]}]")
-	server := ruletest.Cluster{Objects: list(endpoints), Paths: paths{"/metrics": metrics}}.Start(t)
-	if calls, err := server.WebhookCalls(t.Context()); err != nil || calls["h"].Failed != 5 {
-		t.Errorf("got %v, %v", calls, err)
-	}
+	rejecting := list("apiserver-rejecting kube-apiserver")
+	run(t,
+		check{name: "their leases count them", objects: three, paths: balancer(inTurn), want: rejecting},
+		check{name: "their endpoints count them", objects: list(endpoints), paths: balancer(func(n int64) int64 { return (n + 1) % 2 }),
+			want: rejecting},
+		check{name: "nothing counts them", paths: balancer(inTurn), want: rejecting},
+		check{
+			name: "a server answers only once", objects: three[:1], paths: balancer(func(n int64) int64 { return min(n, 2) }),
+			incomplete: true, says: "came from different API servers",
+		},
+		check{
+			name: "the balancer hides one", objects: three, paths: balancer(func(n int64) int64 { return 2 + n%2 }),
+			incomplete: true, says: "only 2 of the 3",
+		},
+		check{name: "the address is one server's", objects: three, paths: balancer(func(int64) int64 { return 2 }), says: "2 of the 3"},
+	)
 }
 
 func TestOperators(t *testing.T) {

@@ -34,6 +34,8 @@ func TestDNS(t *testing.T) {
 	corefile := object("ConfigMap", "kube-system/coredns", `data: {Corefile: ".:53 {\n kubernetes {\n  upstream\n }\n}\n"}`)
 	const timeout = "[ERROR] plugin/errors: 2 example.com. A: read udp 10.0.0.1:1->10.0.0.2:53: i/o timeout\n"
 	notServing := list("dns-not-serving kube-system/coredns")
+	large := strings.Replace(ruletest.Node("a", ""), "status: {", "status: {allocatable: {cpu: '600'}, ", 1)
+	applied := strings.Replace(coreDNS(), "uid: u", `annotations: {kubectl.kubernetes.io/last-applied-configuration: '{"spec":{"replicas":4}}'}`, 1)
 	onGKE := func(autoscalers ...string) []string {
 		return list(coreDNS(), ruletest.Node("a, labels: {cloud.google.com/gke-nodepool: default-pool}", ""),
 			app{Namespace: "kube-system", Name: "kube-dns-autoscaler", Pods: autoscalers}.YAML())
@@ -41,6 +43,10 @@ func TestDNS(t *testing.T) {
 	run(t,
 		check{name: "at zero on GKE", objects: onGKE(ruletest.Running), want: list("cluster-dns-down kube-system/coredns (repair)")},
 		check{name: "at zero on GKE, with its autoscaler", objects: onGKE(), says: "Cloud DNS"},
+		check{name: "at zero among many cores", objects: list(coreDNS(), large), want: list("cluster-dns-down kube-system/coredns (repair)"),
+			says: "--replicas=3"},
+		check{name: "at zero, and applied with more", objects: list(applied), want: list("cluster-dns-down kube-system/coredns (repair)"),
+			says: "--replicas=4"},
 		check{name: "at zero", objects: list(coreDNS()), want: list("cluster-dns-down kube-system/coredns (repair)")},
 		check{
 			name: "a loop", objects: list(coreDNS(ruletest.Crashing)), want: notServing, says: "Loop (127.0.0.1:1 -> :53) detected",
@@ -102,6 +108,8 @@ func TestNetworkPolicies(t *testing.T) {
 	global := object("crd.antrea.io/v1beta1 ClusterNetworkPolicy", "allow-dns", "")
 	const globalPath = "/apis/crd.antrea.io/v1beta1/clusternetworkpolicies"
 	none := ruletest.Text(200, `{"apiVersion":"crd.antrea.io/v1beta1","kind":"ClusterNetworkPolicyList","items":[]}`)
+	noIngress := object("NetworkPolicy", "kube-system/deny", "spec: {podSelector: {}, policyTypes: [Ingress]}")
+	timesOut := paths{"/api/v1/namespaces/shop/pods/web-0/log": ruletest.Text(200, "lookup db on 10.96.0.10:53: read udp: i/o timeout")}
 	blocked := list("netpol-blocks-dns shop (workload)")
 	run(t,
 		check{name: "a plugin's kind is only served", objects: with("", global), paths: paths{globalPath: none}, want: blocked},
@@ -115,11 +123,12 @@ func TestNetworkPolicies(t *testing.T) {
 		check{name: "deny all", objects: with(""), want: list("netpol-blocks-dns shop (workload)")},
 		check{name: "only TCP", objects: with("{ports: [{port: 53}]}"), want: list("netpol-blocks-dns shop (workload)")},
 		check{
-			name: "no way in", want: list("netpol-blocks-dns kube-system"),
-			objects: with(toPods, object("NetworkPolicy", "kube-system/deny", "spec: {podSelector: {}, policyTypes: [Ingress]}")),
+			name: "no way in", objects: with(toPods, noIngress), paths: timesOut, want: list("netpol-blocks-dns kube-system"),
 		},
+		check{name: "no way in, and no failed lookup", objects: with(toPods, noIngress), incomplete: true, says: "may not enforce"},
 		check{name: "allowed", objects: with(toPods)},
-		check{name: "a cache", objects: with(toPods, cache), want: list("netpol-blocks-dns shop"), says: "ipBlock"},
+		check{name: "a cache", objects: with(toPods, cache), paths: timesOut, want: list("netpol-blocks-dns shop"), says: "ipBlock"},
+		check{name: "a cache, and no failed lookup", objects: with(toPods, cache), want: blocked, says: "may not enforce"},
 		check{name: "a cache that is allowed", objects: with("{to: [{ipBlock: {cidr: 169.254.20.10/32}}]}", cache)},
 	)
 }

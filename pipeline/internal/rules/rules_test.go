@@ -33,6 +33,9 @@ type check struct {
 	want []string
 	// says is a part of the output.
 	says string
+	// incomplete says that a configured system is not checked, for which doctor exits 3.
+	incomplete bool
+	dryRun     http.HandlerFunc
 	// more adds other systems to the target.
 	more func(*testing.T, *access.Systems)
 }
@@ -59,7 +62,7 @@ func run(t *testing.T, checks ...check) {
 	for _, c := range checks {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
-			server := ruletest.Cluster{Objects: c.objects, Paths: c.paths}.Start(t)
+			server := ruletest.Cluster{Objects: c.objects, Paths: c.paths, DryRun: c.dryRun}.Start(t)
 			if c.more != nil {
 				c.more(t, server.Systems)
 			}
@@ -67,7 +70,7 @@ func run(t *testing.T, checks ...check) {
 			var out strings.Builder
 			s.Print(&out, true)
 			if !slices.Equal(findings(s), slices.Sorted(slices.Values(c.want))) || !strings.Contains(out.String(), c.says) ||
-				s.Incomplete() {
+				s.Incomplete() != c.incomplete {
 				t.Errorf("want %q and the words %q, got %q:\n%s", c.want, c.says, findings(s), &out)
 			}
 			for _, read := range server.Read() {

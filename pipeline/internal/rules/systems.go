@@ -2,9 +2,7 @@ package rules
 
 // Each of these packages registers its rules.
 import (
-	_ "github.com/relapse-harness/relapse/pipeline/internal/rules/admission"
 	_ "github.com/relapse-harness/relapse/pipeline/internal/rules/apiservice"
-	_ "github.com/relapse-harness/relapse/pipeline/internal/rules/cns"
 	_ "github.com/relapse-harness/relapse/pipeline/internal/rules/controlplane"
 	_ "github.com/relapse-harness/relapse/pipeline/internal/rules/deletions"
 	_ "github.com/relapse-harness/relapse/pipeline/internal/rules/dns"
@@ -13,7 +11,6 @@ import (
 	_ "github.com/relapse-harness/relapse/pipeline/internal/rules/nodes"
 	_ "github.com/relapse-harness/relapse/pipeline/internal/rules/operators"
 	_ "github.com/relapse-harness/relapse/pipeline/internal/rules/overlay"
-	_ "github.com/relapse-harness/relapse/pipeline/internal/rules/quorum"
 	_ "github.com/relapse-harness/relapse/pipeline/internal/rules/volumes"
 	_ "github.com/relapse-harness/relapse/pipeline/internal/rules/vsphere"
 	_ "github.com/relapse-harness/relapse/pipeline/internal/rules/webhook"

@@ -56,7 +56,7 @@ func (f finding) isAbout(object plan.Object) bool {
 		return true
 	case object == plan.AnyCauseIn(f.System):
 		return !f.rule.Symptom
-	case object.IsWildcard():
+	case plan.IsWildcard(object):
 		return false
 	case len(f.Chain) > 0 && f.Chain[0].Subject() == object.Subject():
 		return f.Chain[0].Kind == object.Kind || !f.rule.Symptom

@@ -33,6 +33,8 @@ type Gap struct {
 	Reason string `json:"reason"`
 	// Configured is false if the target gives no way to look at it.
 	Configured bool `json:"configured"`
+	// Undecided is true if all could be read, and it did not settle the question.
+	Undecided bool `json:"-"`
 }
 
 // lateReport is how long a rule may take to report what it had found when its time ran out.
@@ -48,8 +50,13 @@ type result struct {
 	err   error
 }
 
+func (r result) names(subject string) bool {
+	return slices.ContainsFunc(r.found, func(d plan.Diagnosis) bool { return finding{Diagnosis: d}.names(subject) })
+}
+
 // Take runs the rules side by side, so that a system that hangs holds up no other.
 func Take(ctx context.Context, systems *access.Systems, list []rule.Rule, limit time.Duration) Survey {
+	systems.AwaitLogin(ctx)
 	results := run(ctx, systems, list, limit)
 	s := Survey{Systems: systems, Checked: []string{}, NotChecked: []Gap{}, Missed: map[format.Cause][]Gap{}}
 	var seen []rule.System
@@ -119,7 +126,11 @@ func (s *Survey) account(system rule.System, results []result) {
 		present := true
 		var missed []Gap
 		for _, err := range flatten(r.err) {
-			gap := Gap{System: string(system), Reason: s.quote(err.Error())}
+			question, undecided := errors.AsType[plan.Undecided](err)
+			if undecided && slices.ContainsFunc(results, func(r result) bool { return r.rule.System == system && r.names(question.Subject) }) {
+				continue
+			}
+			gap := Gap{System: string(system), Reason: s.quote(err.Error()), Undecided: undecided}
 			_, partly := errors.AsType[plan.Unseen](err)
 			if !partly && errors.Is(err, access.ErrNotConfigured) {
 				present = false

@@ -62,8 +62,8 @@ func TestWhatCountsAsChecked(t *testing.T) {
 		fails(rule.Nodes, nil), fails(rule.Nodes, errors.New("forbidden")),
 		fails(rule.Etcd, access.ErrNotConfigured), panics)
 	want := []Gap{
-		{"dns", "a part", false}, {"nodes", "forbidden", true}, {"etcd", "not configured", false},
-		{"nsx", "an answer could not be understood: nil field", true},
+		{System: "dns", Reason: "a part", Configured: false}, {System: "nodes", Reason: "forbidden", Configured: true}, {System: "etcd", Reason: "not configured", Configured: false},
+		{System: "nsx", Reason: "an answer could not be understood: nil field", Configured: true},
 	}
 	if !slices.Equal(s.Checked, []string{"dns"}) || !slices.Equal(s.NotChecked, want) {
 		t.Errorf("checked %v, and not %v", s.Checked, s.NotChecked)

@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
-	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 )
 
 // batchFields are those of a CnsNodeVMBatchAttachment, which has all the volumes of one VM. The kind is defined under
@@ -78,8 +77,8 @@ func ofBatch(batch access.Custom[batchFields], now time.Time) (all []Attachment)
 			failure = status.failure()
 		}
 		a := Attachment{
-			Object:    plan.Object{Kind: batch.Kind, Namespace: batch.Namespace, Name: batch.Name},
-			Volume:    plan.Object{Kind: "PersistentVolumeClaim", Namespace: batch.Namespace, Name: claim},
+			Object:    batch.Object(),
+			Volume:    access.Object{Kind: "PersistentVolumeClaim", Namespace: batch.Namespace, Name: claim},
 			Attached:  state.Attached || meta.IsStatusConditionTrue(state.Conditions, "VolumeAttached"),
 			Detaching: !wanted || metadata.DeletionTimestamp != nil,
 			// Nothing records when a volume was added to a batch, or taken out.

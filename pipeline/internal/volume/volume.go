@@ -5,17 +5,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
-	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 )
 
 // Reads is what a rule reads by calling Attachments, and then some more.
@@ -26,12 +25,14 @@ func Reads(more ...string) []string {
 
 // Attachment is a VolumeAttachment, a Supervisor's CnsNodeVmAttachment, or one volume of its CnsNodeVMBatchAttachment.
 type Attachment struct {
-	plan.Object
+	access.Object
 	// Volume is the PersistentVolume, or in a Supervisor the claim.
-	Volume plan.Object
+	Volume access.Object
 	// Node is empty in a Supervisor. UUID is the BIOS UUID of the node's VM, in lower case, if it is on vSphere.
 	Node, UUID          string
 	Attached, Detaching bool
+	// OtherDriver is true if the driver is not vSphere's.
+	OtherDriver bool
 	// Since is when the attaching or the detaching was asked for, and Error is the driver's last error.
 	Since time.Time
 	Error string
@@ -50,36 +51,48 @@ type supervisorFields struct {
 }
 
 // Attachments is read at most once in each look.
-var Attachments = access.Shared(func(ctx context.Context, v *access.View) ([]Attachment, error) {
-	return list(ctx, v, access.Snapshot)
-})
+var Attachments = access.Shared(withUUIDs)
 
 // Later is a second reading, for telling an error that lasts from one that the next retry clears.
 var Later = access.Shared(func(ctx context.Context, v *access.View) ([]Attachment, error) {
 	if !poll.Pause(ctx, v.SecondLook/2) {
 		return nil, ctx.Err()
 	}
-	return list(ctx, v, func(v *access.View) (client.Client, error) { return v.Cluster() })
+	return withUUIDs(ctx, v)
 })
 
-func list(ctx context.Context, v *access.View, source func(*access.View) (client.Client, error)) (all []Attachment, err error) {
+func withUUIDs(ctx context.Context, v *access.View) ([]Attachment, error) {
 	nodes, err := access.Nodes(v)
 	if err != nil {
 		return nil, err
 	}
-	c, _ := source(v) // The nodes have just been read, so the cluster answers.
 	uuids := map[string]string{}
 	for _, node := range nodes {
 		if uuid, onVSphere := strings.CutPrefix(node.Spec.ProviderID, "vsphere://"); onVSphere {
 			uuids[node.Name] = strings.ToLower(uuid)
 		}
 	}
+	all, err := List(ctx, v.Systems)
+	for i, a := range all {
+		if a.Node != "" {
+			all[i].UUID = uuids[a.Node]
+		}
+	}
+	return all, err
+}
+
+// List reads the attachments as they are now. It leaves out the UUID of a VolumeAttachment's node.
+func List(ctx context.Context, s *access.Systems) (all []Attachment, err error) {
+	c, err := s.Kube()
+	if err != nil {
+		return nil, err
+	}
 	err = access.Pages(ctx, c, &storagev1.VolumeAttachmentList{}, func(page *storagev1.VolumeAttachmentList) {
 		for _, a := range page.Items {
 			all = append(all, Attachment{
-				Object: plan.Object{Kind: "VolumeAttachment", Name: a.Name},
-				Volume: plan.Object{Kind: "PersistentVolume", Name: ptr.Deref(a.Spec.Source.PersistentVolumeName, "")},
-				Node:   a.Spec.NodeName, UUID: uuids[a.Spec.NodeName],
+				Object: access.Object{Kind: "VolumeAttachment", Name: a.Name},
+				Volume: access.Object{Kind: "PersistentVolume", Name: ptr.Deref(a.Spec.Source.PersistentVolumeName, "")},
+				Node:   a.Spec.NodeName, OtherDriver: a.Spec.Attacher != "csi.vsphere.vmware.com",
 				Attached: a.Status.Attached, Detaching: a.DeletionTimestamp != nil,
 				Since: ptr.Deref(a.DeletionTimestamp, a.CreationTimestamp).Time,
 				Error: cmp.Or(a.Status.DetachError, a.Status.AttachError, &storagev1.VolumeError{}).Message,
@@ -90,8 +103,8 @@ func list(ctx context.Context, v *access.View, source func(*access.View) (client
 	for _, a := range supervised {
 		metadata := a.Fields.Metadata
 		all = append(all, Attachment{
-			Object:   plan.Object{Kind: a.Kind, Namespace: a.Namespace, Name: a.Name},
-			Volume:   plan.Object{Kind: "PersistentVolumeClaim", Namespace: a.Namespace, Name: a.Fields.Spec.VolumeName},
+			Object:   a.Object(),
+			Volume:   access.Object{Kind: "PersistentVolumeClaim", Namespace: a.Namespace, Name: a.Fields.Spec.VolumeName},
 			UUID:     strings.ToLower(a.Fields.Spec.NodeUUID),
 			Attached: a.Fields.Status.Attached, Detaching: metadata.DeletionTimestamp != nil,
 			Since: ptr.Deref(metadata.DeletionTimestamp, metadata.CreationTimestamp).Time,
@@ -100,7 +113,7 @@ func list(ctx context.Context, v *access.View, source func(*access.View) (client
 	}
 	batches, batchesErr := access.ListCustom[batchFields](ctx, c, "cns.vmware.com", "CnsNodeVMBatchAttachment")
 	for _, batch := range batches {
-		all = append(all, ofBatch(batch, v.Now())...)
+		all = append(all, ofBatch(batch, s.Now())...)
 	}
 	return all, errors.Join(err, supervisorErr, batchesErr)
 }
@@ -120,9 +133,14 @@ func (a Attachment) Describe(v *access.View) string {
 }
 
 // Objects names some attachments in a chain.
-func Objects(attachments []Attachment) (objects []plan.Object) {
+func Objects(attachments []Attachment) (objects []access.Object) {
 	for _, a := range attachments {
 		objects = append(objects, a.Object)
 	}
 	return objects
+}
+
+// WithError keeps the attachments on which vSphere's driver has left an error with these words.
+func WithError(all []Attachment, words string) []Attachment {
+	return slices.DeleteFunc(slices.Clone(all), func(a Attachment) bool { return a.OtherDriver || !strings.Contains(a.Error, words) })
 }

@@ -47,7 +47,7 @@ func Run(
 			return nil
 		}
 		latest.Store(metrics(s, time.Since(began)))
-		if now := gist(s); now != shown {
+		if now := fingerprint(s); now != shown {
 			shown = now
 			if err := show(s); err != nil {
 				return err
@@ -59,8 +59,8 @@ func Run(
 	}
 }
 
-// gist leaves out the words of evidence and errors, which differ each time.
-func gist(s survey.Survey) string {
+// fingerprint leaves out the words of evidence and errors, which differ each time.
+func fingerprint(s survey.Survey) string {
 	parts := []string{fmt.Sprint(s.Checked)}
 	for _, d := range s.Diagnoses {
 		for _, f := range d.Findings {

@@ -94,7 +94,7 @@ func (x *Index) pullError(pod *corev1.Pod, waiting *corev1.ContainerStateWaiting
 		return ""
 	}
 	last := access.Warning{Message: waiting.Message}
-	for _, w := range x.warnings[access.ObjectID(ObjectOf("Pod", pod))] {
+	for _, w := range x.warnings[ObjectOf("Pod", pod)] {
 		if strings.HasPrefix(w.Message, "Failed to pull image") && w.Last.After(last.Last) {
 			last = w
 		}
@@ -208,7 +208,7 @@ func (x *Index) mountError(pod *corev1.Pod, last access.Warning) access.Warning 
 	if !strings.HasPrefix(last.Message, "Unable to attach or mount volumes") {
 		return last
 	}
-	for _, w := range x.warnings[access.ObjectID(ObjectOf("Pod", pod))] {
+	for _, w := range x.warnings[ObjectOf("Pod", pod)] {
 		if w.Reason == "FailedMount" && w.About.UID == last.About.UID && driverFails(pod, w.Message) {
 			return w
 		}

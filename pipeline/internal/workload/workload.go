@@ -49,7 +49,7 @@ type Index struct {
 	byObject    map[plan.Object]*Workload
 	byNamespace map[string][]*Workload
 	nodes       map[string]*corev1.Node
-	warnings    map[access.ObjectID][]access.Warning
+	warnings    map[plan.Object][]access.Warning
 	// canGrow is true in a cloud, where a pod that fits nowhere may be waiting for a new node.
 	canGrow bool
 }
@@ -181,7 +181,7 @@ func (x *Index) refusal(w *Workload) string {
 
 // LastWarning is an object's latest Warning event that has one of the reasons.
 func (x *Index) LastWarning(object plan.Object, reasons ...string) (last access.Warning, found bool) {
-	for _, warning := range x.warnings[access.ObjectID(object)] {
+	for _, warning := range x.warnings[object] {
 		if slices.Contains(reasons, warning.Reason) && !warning.Last.Before(last.Last) {
 			last, found = warning, true
 		}

@@ -15,7 +15,7 @@ import (
 // Result is what some rules found.
 type Result struct {
 	Diagnoses []plan.Diagnosis
-	// Unseen and Failures are the rules' errors, by whether they are a plan.Unseen.
+	// Unseen and Failures are the rules' errors, by whether they are a plan.Unseen or a plan.Undecided.
 	Unseen, Failures []string
 }
 
@@ -34,12 +34,13 @@ func Look(t *testing.T, s *access.Systems) (result Result) {
 func (r *Result) note(err error) {
 	joined, several := err.(interface{ Unwrap() []error })
 	_, partly := errors.AsType[plan.Unseen](err)
+	_, undecided := errors.AsType[plan.Undecided](err)
 	switch {
 	case several:
 		for _, err := range joined.Unwrap() {
 			r.note(err)
 		}
-	case partly:
+	case partly, undecided:
 		r.Unseen = append(r.Unseen, err.Error())
 	case err != nil && !errors.Is(err, access.ErrNotConfigured):
 		r.Failures = append(r.Failures, err.Error())

@@ -40,6 +40,8 @@ type Cluster struct {
 	Objects []string
 	// Paths answers requests that are not for objects, such as /metrics or a pod's log. It can also replace the answer for objects.
 	Paths map[string]http.HandlerFunc
+	// DryRun answers every dry run. If it is nil, the caller has no right to write.
+	DryRun http.HandlerFunc
 }
 
 // Server is a Cluster that is being served.
@@ -54,7 +56,7 @@ type Server struct {
 
 var ago = regexp.MustCompile(`@(\d+[smh])\b`)
 
-// Start serves the cluster until the test ends. The test fails if anything but a GET arrives.
+// Start serves the cluster until the test ends. The test fails if a request could change something.
 func (c Cluster) Start(t testing.TB) *Server {
 	t.Helper()
 	source := ago.ReplaceAllStringFunc(strings.Join(c.Objects, "\n---\n"), func(word string) string {
@@ -72,6 +74,16 @@ func (c Cluster) Start(t testing.TB) *Server {
 	}
 	s := &Server{objects: objects, paths: c.Paths}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		asksRights := strings.HasSuffix(r.URL.Path, "/selfsubjectaccessreviews")
+		if asksRights {
+			const review = `{"kind":"SelfSubjectAccessReview","apiVersion":"authorization.k8s.io/v1","status":{"allowed":%t}}`
+			Text(http.StatusCreated, fmt.Sprintf(review, c.DryRun != nil))(w, r)
+			return
+		}
+		if c.DryRun != nil && r.URL.Query().Has("dryRun") {
+			c.DryRun(w, r)
+			return
+		}
 		if r.Method != http.MethodGet {
 			t.Errorf("a rule sent %s %s", r.Method, r.URL)
 		}

@@ -14,6 +14,7 @@ import (
 var builtIn = map[string]string{
 	"v1":                              "Pod Node Namespace Service Event ConfigMap Secret PersistentVolume PersistentVolumeClaim",
 	"apps/v1":                         "Deployment ReplicaSet StatefulSet DaemonSet",
+	"authorization.k8s.io/v1":         "SelfSubjectAccessReview",
 	"batch/v1":                        "Job CronJob",
 	"policy/v1":                       "PodDisruptionBudget",
 	"storage.k8s.io/v1":               "VolumeAttachment",
@@ -28,7 +29,7 @@ var builtIn = map[string]string{
 }
 
 var clusterScoped = regexp.MustCompile(
-	`^(Node|Namespace|PersistentVolume|VolumeAttachment|APIService|Cluster.+|C.*(Request|Definition)|Mutating.*|Validating.*)$`)
+	`^(Node|Namespace|PersistentVolume|VolumeAttachment|APIService|Self.+|Cluster.+|C.*(Request|Definition)|Mutating.*|Validating.*)$`)
 
 func (s *Server) kinds() (kinds []schema.GroupVersionKind) {
 	for version, names := range builtIn {

@@ -18,7 +18,7 @@ func init() {
 		Symptom:  true,
 		Subject:  `the word "kube-apiserver"`,
 		Evidence: "Requests with an expired client certificate arrive during the look",
-		Reads:    []string{"/metrics", "endpointslices.discovery.k8s.io"},
+		Reads:    access.MetricsReads(),
 		Detect:   detectExpiredClients,
 	})
 }
@@ -34,8 +34,8 @@ func detectExpiredClients(_ context.Context, v *access.View) ([]plan.Diagnosis, 
 	if expiredCertificates(before) == 0 {
 		return nil, rule.Optional("whether the API server rejects requests", err)
 	}
-	after, err := access.LaterMetrics(v)
-	growth := access.Growth(before, after, expiredCertificates)
+	readings, err := access.RecentMetrics(v)
+	growth := readings.Growth(expiredCertificates)
 	if growth == 0 {
 		return nil, err
 	}

@@ -26,7 +26,7 @@ func init() {
 		Subject:  "the workload, as NAMESPACE/NAME, or else the user's name",
 		Evidence: "The API server is overloaded, and most of the requests in its queues are one user's lists",
 		Remedy:   "Escalate: queue that user's requests with a FlowSchema, and then withdraw the workload",
-		Reads:    workload.Reads("/metrics", dumpPath, "endpointslices.discovery.k8s.io"),
+		Reads:    workload.Reads(access.MetricsReads(dumpPath)...),
 		Explains: []format.Cause{rejecting},
 		Detect:   detectStorm,
 	})

@@ -24,7 +24,7 @@ func init() {
 		Symptom:  true,
 		Subject:  `the word "kube-apiserver"`,
 		Evidence: "During the look, the API server throttles or fails a tenth of its requests, or keeps a long queue",
-		Reads:    []string{"/metrics", "endpointslices.discovery.k8s.io"},
+		Reads:    access.MetricsReads(),
 		Detect:   detectRejecting,
 	})
 }
@@ -67,25 +67,40 @@ func failures(m access.Metrics) map[string]float64 {
 }
 
 var currentLoad = access.Shared(func(_ context.Context, v *access.View) (l load, err error) {
-	before, err := access.APIServerMetrics(v)
-	if err != nil || countThrottled(before) == 0 && countWaiting(before) == 0 && len(failures(before)) == 0 {
+	first, err := access.APIServerMetrics(v)
+	if err != nil {
 		return l, rule.Optional("whether the API server rejects requests", err)
 	}
-	after, err := access.LaterMetrics(v)
-	if err != nil {
-		return l, err
+	if countThrottled(first) == 0 && countWaiting(first) == 0 && len(failures(first)) == 0 {
+		return l, unreachedServers(v, first)
 	}
-	l.requests = access.Growth(before, after, func(m access.Metrics) float64 { return m.Sum("apiserver_request_total", nil) })
-	l.throttled = access.Growth(before, after, countThrottled)
-	l.waiting = min(countWaiting(before), countWaiting(after))
-	for _, resource := range slices.Sorted(maps.Keys(failures(after))) {
-		if growth := access.Growth(before, after, func(m access.Metrics) float64 { return failures(m)[resource] }); growth > 0 {
+	readings, err := access.RecentMetrics(v)
+	l.requests = readings.Growth(func(m access.Metrics) float64 { return m.Sum("apiserver_request_total", nil) })
+	l.throttled = readings.Growth(countThrottled)
+	l.waiting = min(countWaiting(readings.Before), countWaiting(readings.After))
+	for _, resource := range slices.Sorted(maps.Keys(failures(readings.After))) {
+		if growth := readings.Growth(func(m access.Metrics) float64 { return failures(m)[resource] }); growth > 0 {
 			l.failed += growth
 			l.failing = append(l.failing, resource)
 		}
 	}
-	return l, nil
+	if err != nil {
+		return l, err
+	}
+	return l, unreachedServers(v, readings.After)
 })
+
+// unreachedServers is no failure if the kubeconfig's address leads to one server alone.
+func unreachedServers(v *access.View, read access.Metrics) error {
+	servers, err := access.APIServers(v)
+	if err != nil || len(read) >= servers {
+		return err
+	}
+	if len(read) == 1 {
+		return plan.Unseen(fmt.Sprintf("the metrics of %d of the %d API servers: the kubeconfig leads only to one", servers-1, servers))
+	}
+	return fmt.Errorf("the metrics of only %d of the %d API servers could be read", len(read), servers)
+}
 
 func (l load) describeOverload() string {
 	return fmt.Sprintf("the API server refused %.0f requests with 429 during this look, and %.0f are waiting in its queues",

@@ -81,8 +81,7 @@ func (s *server) recentLog(ctx context.Context) ([]string, error) {
 			continue
 		}
 		pod := ready[0]
-		answer := s.Fetch(ctx, time.Second, "/api/v1/namespaces/"+pod.Namespace+"/pods/"+pod.Name+"/log",
-			"container", pod.Spec.Containers[0].Name, "sinceSeconds", "30", "tailLines", "200", "limitBytes", "65536")
+		answer := s.Log(ctx, time.Second, pod, pod.Spec.Containers[0].Name, "sinceSeconds", "30", "tailLines", "200", "limitBytes", "65536")
 		if answer.Err != nil {
 			return nil, plan.Unseen("whether DNS logs errors: " + answer.Err.Error())
 		}

@@ -1,13 +1,16 @@
 package dns
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
@@ -25,13 +28,14 @@ const netpolBlocks = "netpol-blocks-dns"
 
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    netpolBlocks,
-		System:   rule.DNS,
-		Subject:  "the namespace's name",
-		Evidence: "NetworkPolicies keep running pods from port 53 of cluster DNS, or of the node-local cache if there is one",
-		Remedy:   "Escalate, since the policy belongs to the namespace's owner",
-		Reads:    reads(append(otherPolicyReads(), "networkpolicies.networking.k8s.io", "namespaces")...),
-		Detect:   detectPolicies,
+		Cause:   netpolBlocks,
+		System:  rule.DNS,
+		Subject: "the namespace's name",
+		Evidence: "NetworkPolicies keep running pods from port 53 of cluster DNS, or of the node-local cache if there is one. " +
+			"It is the platform's trouble only if a pod has logged a failed lookup",
+		Remedy: "Escalate, since the policy belongs to the namespace's owner",
+		Reads:  reads(append(otherPolicyReads(), "networkpolicies.networking.k8s.io", "namespaces")...),
+		Detect: detectPolicies,
 	})
 }
 
@@ -69,14 +73,16 @@ func detectPolicies(ctx context.Context, v *access.View) (found []plan.Diagnosis
 		}
 	}
 	for _, namespace := range slices.Sorted(maps.Keys(egress)) {
-		if d := r.diagnose(namespace, egress[namespace]); d != nil {
+		if d := r.diagnose(ctx, namespace, egress[namespace]); d != nil {
 			found = append(found, *d)
 		}
 	}
-	if d := r.diagnoseIngress(list); d != nil {
+	d, undecided := r.diagnoseIngress(ctx, list)
+	if d != nil {
 		found = append(found, *d)
 	}
-	return withoutOverridden(ctx, v, found)
+	found, err = withoutOverridden(ctx, v, found)
+	return found, errors.Join(undecided, err)
 }
 
 func nodeCache(index *workload.Index) *workload.Workload {
@@ -92,7 +98,7 @@ func listensOn53(c corev1.Container) bool {
 	return slices.ContainsFunc(c.Ports, func(p corev1.ContainerPort) bool { return p.ContainerPort == 53 })
 }
 
-func (r resolver) diagnose(namespace string, egress []*networkingv1.NetworkPolicy) *plan.Diagnosis {
+func (r resolver) diagnose(ctx context.Context, namespace string, egress []*networkingv1.NetworkPolicy) *plan.Diagnosis {
 	for _, w := range r.index.In(namespace) {
 		i := slices.IndexFunc(w.Pods, usesClusterDNS)
 		if i < 0 {
@@ -112,16 +118,18 @@ func (r resolver) diagnose(namespace string, egress []*networkingv1.NetworkPolic
 			to = "the node-local cache " + r.cache.Subject() + ", which no pod selector can match"
 			advice = "allow port 53 to the cache's address with an ipBlock"
 		}
-		d := plan.Escalate(netpolBlocks, namespace, evidence+to, advice+", and keep the rest of the policy",
+		failure := r.failedLookup(ctx, r.index.In(namespace))
+		evidence += to + "; " + cmp.Or(failure, noFailedLookup)
+		d := plan.Escalate(netpolBlocks, namespace, evidence, advice+", and keep the rest of the policy",
 			r.Kubectl("describe", "networkpolicies", "-n", namespace))
-		d = d.Through(workload.ObjectOf("NetworkPolicy", applying[0]), w.Object).OfTenant(w.Tenant() && !byCache)
+		d = d.Through(workload.ObjectOf("NetworkPolicy", applying[0]), w.Object).OfTenant(failure == "" || w.Tenant() && !byCache)
 		return new(d.Affecting("the pods in " + namespace + " that the policy selects"))
 	}
 	return nil
 }
 
 // diagnoseIngress finds policies that let no lookup in to the DNS pods, whoever sends it.
-func (r resolver) diagnoseIngress(all []*networkingv1.NetworkPolicy) *plan.Diagnosis {
+func (r resolver) diagnoseIngress(ctx context.Context, all []*networkingv1.NetworkPolicy) (*plan.Diagnosis, error) {
 	applying := rule.Where(all, func(p *networkingv1.NetworkPolicy) bool {
 		limits := slices.Contains(p.Spec.PolicyTypes, networkingv1.PolicyTypeIngress)
 		return limits && p.Namespace == r.key.Namespace && rule.Selects(&p.Spec.PodSelector, r.podLabels())
@@ -132,12 +140,43 @@ func (r resolver) diagnoseIngress(all []*networkingv1.NetworkPolicy) *plan.Diagn
 	if len(applying) == 0 || slices.ContainsFunc(applying, func(p *networkingv1.NetworkPolicy) bool {
 		return slices.ContainsFunc(p.Spec.Ingress, admits)
 	}) {
-		return nil
+		return nil, nil
 	}
 	evidence := fmt.Sprintf("NetworkPolicy %s limits the ingress of the DNS pods, and no policy lets in UDP port 53", applying[0].Name)
-	d := plan.Escalate(netpolBlocks, r.key.Namespace, evidence, "allow that, and keep the rest of the policy",
+	failure := r.failedLookup(ctx, r.index.Workloads)
+	if failure == "" {
+		return nil, plan.Undecided{Subject: r.key.Namespace, Question: "whether names resolve: " + evidence + "; " + noFailedLookup}
+	}
+	d := plan.Escalate(netpolBlocks, r.key.Namespace, evidence+"; "+failure, "allow that, and keep the rest of the policy",
 		r.Kubectl("describe", "networkpolicies", "-n", r.key.Namespace))
-	return new(d.Affecting(affected).Through(workload.ObjectOf("NetworkPolicy", applying[0])))
+	return new(d.Affecting(affected).Through(workload.ObjectOf("NetworkPolicy", applying[0]))), nil
+}
+
+const noFailedLookup = "no pod has logged a failed lookup, so the network plugin may not enforce that"
+
+// lookupTimeout matches the errors of Go, the C libraries, Node.js, Java and curl for a lookup that got no answer.
+var lookupTimeout = regexp.MustCompile(
+	`lookup \S+.*: i/o timeout|Temporary failure in name resolution|bad address '|EAI_AGAIN|UnknownHostException|Could not resolve host`)
+
+// failedLookup quotes a pod that could not look up a name in the last ten minutes. It reads a few logs, those of unready pods first.
+func (r resolver) failedLookup(ctx context.Context, workloads []*workload.Workload) string {
+	const mostLogs = 8
+	var troubled, ready []*corev1.Pod
+	for _, w := range workloads {
+		if i := slices.IndexFunc(w.Pods, func(pod *corev1.Pod) bool { return !workload.Ready(pod) }); i >= 0 {
+			troubled = append(troubled, w.Pods[i])
+		} else if len(w.Pods) > 0 {
+			ready = append(ready, w.Pods[0])
+		}
+	}
+	pods := rule.Where(append(troubled, ready...), func(pod *corev1.Pod) bool { return !pod.Spec.HostNetwork })
+	for _, pod := range pods[:min(len(pods), mostLogs)] {
+		log := r.Log(ctx, time.Second, pod, pod.Spec.Containers[0].Name, "sinceSeconds", "600", "tailLines", "200", "limitBytes", "65536")
+		if words := lookupTimeout.FindString(log.Body); log.Err == nil && words != "" {
+			return fmt.Sprintf("pod %s has logged: %s", pod.Name, words)
+		}
+	}
+	return ""
 }
 
 func (r resolver) podLabels() labels.Set {

@@ -2,8 +2,12 @@ package dns
 
 import (
 	"context"
+	"math"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
@@ -14,7 +18,7 @@ func init() {
 		System:    rule.DNS,
 		Subject:   "the DNS Service, as NAMESPACE/NAME",
 		Evidence:  "The Deployment behind the DNS Service has no replicas. On GKE, `kube-dns-autoscaler` must have some",
-		Remedy:    "Scale it to 1, unless it is at zero on purpose",
+		Remedy:    "Scale it to the replicas that it had, or else by the cluster's size, unless it is at zero on purpose",
 		Reads:     reads(),
 		DependsOn: []rule.System{rule.Etcd},
 		Detect:    eachServer((*server).diagnoseScaledAway),
@@ -26,7 +30,18 @@ func (s *server) diagnoseScaledAway(ctx context.Context) (*plan.Diagnosis, error
 	if deployment == nil || !s.scaledAway() {
 		return nil, err
 	}
-	zero := rule.AtZero{Service: s.key, Deployment: deployment}
+	nodes, _ := access.Nodes(s.View) // The index has read them.
+	zero := rule.AtZero{Service: s.key, Deployment: deployment, Replicas: replicasFor(nodes)}
 	d, err := zero.Diagnose(ctx, s.View, format.ClusterDNSDown, s.key.String(), "no name resolves")
 	return new(d.Affecting(affected).Through(s.index.ChainOf(s.service)...)), err
+}
+
+// replicasFor follows the usual parameters of the DNS autoscaler, which give a replica to each 16 nodes or 256 cores:
+// https://kubernetes.io/docs/tasks/administer-cluster/dns-horizontal-autoscaling/
+func replicasFor(nodes []*corev1.Node) int32 {
+	var cores float64
+	for _, node := range nodes {
+		cores += node.Status.Allocatable.Cpu().AsApproximateFloat64()
+	}
+	return int32(math.Ceil(max(float64(len(nodes))/16, cores/256)))
 }

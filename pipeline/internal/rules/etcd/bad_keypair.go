@@ -15,7 +15,7 @@ func init() {
 		Cause:    format.EtcdBadKeypair,
 		System:   rule.Etcd,
 		Subject:  "the member's host, as master/N",
-		Evidence: "A new connection gets `tls: internal error`, and the key on the member's disk does not match its certificate",
+		Evidence: "A new connection gets `tls: internal error`, and the key on the member's disk does not match its certificate. Only under BOSH",
 		Remedy:   "Escalate, because the member would not come back from a restart",
 		Detect:   withCluster((*cluster).badKeypair),
 	})
@@ -27,7 +27,7 @@ func (c *cluster) badKeypair(_ context.Context, v *access.View) (found []plan.Di
 		if m.pairMatches {
 			continue
 		}
-		d := plan.Escalate(format.EtcdBadKeypair, m.host, m.evidence()+", and its key on disk does not match its certificate",
+		d := plan.Escalate(format.EtcdBadKeypair, m.host, m.evidence()+", and its key on disk does not match its certificate. Only under BOSH",
 			"do not restart it, as it would not come back: issue a new pair first",
 			c.Remote(m.host, action.ShowCertificate), c.Remote(m.host, action.ShowKey))
 		found = append(found, d.Affecting(c.affected()).Through(m.object()))

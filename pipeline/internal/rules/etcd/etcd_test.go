@@ -13,6 +13,7 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/fakes"
 	"github.com/relapse-harness/relapse/pipeline/internal/fakes/findings"
+	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
 
@@ -31,6 +32,7 @@ func TestEtcd(t *testing.T) {
 	const (
 		good, refuses, old = fakes.Good, fakes.NoCertificate, fakes.Expired
 		restart            = " StopMember Monit AwaitMember"
+		defragment         = "etcd-nospace etcd: Snapshot! Compact! Defragment! Disarm"
 		allMasters         = "etcd-cert-expired master/0 master/1 master/2: "
 	)
 	pair := func(key string) map[string]fakes.Answer {
@@ -48,6 +50,8 @@ func TestEtcd(t *testing.T) {
 		keys := map[string]int{"/registry/configmaps/reports/a": live / 2, "/registry/configmaps/reports/b": live / 2, "/registry/pods/x/y": 9}
 		return &fakes.Etcd{Members: append(others, good), Full: true, Size: 4 << 20, Quota: 4 << 20, Keys: keys}
 	}
+	older := full(1 << 20)
+	older.Version = "3.5.21"
 	for name, c := range map[string]struct {
 		cluster *fakes.Etcd
 		hosts   map[string]fakes.Answer
@@ -83,10 +87,12 @@ func TestEtcd(t *testing.T) {
 			[]string{allMasters + "escalate"}, 3, "tkgi rotate-certificates",
 		},
 		"only this machine's clock says that they have": {members(old, old, old), kubeadm(), nil, 3, "clock"},
-		"history fills it":                 {full(1 << 20), nil, []string{"etcd-nospace etcd: Compact! Defragment! Disarm"}, 1, ""},
-		"it is full, and a member is down": {full(1<<20, fakes.Closed), nil, []string{"etcd-nospace etcd: escalate"}, 2, "another fault"},
+		"history fills it":                        {full(1 << 20), kubeadm(), []string{defragment}, 1, ""},
+		"it is full, and its disk cannot be seen": {full(1 << 20), nil, []string{"etcd-nospace etcd: escalate"}, 1, "no host for the member"},
+		"it is full, and old":                     {older, kubeadm(), []string{"etcd-nospace etcd: escalate"}, 1, "before etcd 3.5.23"},
+		"it is full, and a member is down":        {full(1<<20, fakes.Closed), nil, []string{"etcd-nospace etcd: escalate"}, 2, "another fault"},
 		"live keys fill it": {
-			full(3 << 20), nil, []string{"etcd-live-objects etcd: escalate", "etcd-nospace etcd: Compact! Defragment! Disarm"}, 1,
+			full(3 << 20), kubeadm(), []string{"etcd-live-objects etcd: escalate", defragment}, 1,
 			`"/registry/configmaps/reports/" (2 keys, 3.0 MiB)`,
 		},
 	} {
@@ -97,6 +103,7 @@ func TestEtcd(t *testing.T) {
 				masters(t, s, c.hosts)
 			}
 			result := findings.Look(t, s)
+			result.Diagnoses = rule.Where(result.Diagnoses, func(d plan.Diagnosis) bool { return d.Cause() != nearlyFull && d.Cause() != certExpiring })
 			causes := rule.Where(result.Summaries(), func(line string) bool { return !strings.HasPrefix(line, "etcd-member-unhealthy") })
 			g.Expect(causes).To(Equal(c.causes))
 			g.Expect(result.Diagnoses).To(HaveLen(len(causes) + c.unhealthy))
@@ -113,4 +120,19 @@ func TestAMemberThatOnlyAdvertisesAnUnreachableAddressIsNotChecked(t *testing.T)
 	result := findings.Look(t, s)
 	g.Expect(result.Diagnoses).To(BeEmpty())
 	g.Expect(result.Failures).To(ConsistOf(HavePrefix("member m1 advertises an address that the target does not name")))
+}
+
+func TestAnAbsentMemberUnderKubeadm(t *testing.T) {
+	kubeadm := layouts[1]
+	noManifest := "sudo sh -c 'test -e " + kubeadm.manifest + " || echo missing'"
+	for want, answers := range map[string]map[string]fakes.Answer{
+		"etcd-data-lost master/2: escalate":    {kubeadm.showLog: {Output: "member 3 has already been bootstrapped"}},
+		"etcd-stale-member master/2: escalate": {noManifest: {Output: "missing"}},
+	} {
+		s := access.New(format.Target{})
+		(&fakes.Etcd{Members: []fakes.Handshake{fakes.Good, fakes.Good, fakes.Closed}}).Install(t, s)
+		answers["uname -n"] = fakes.Answer{Output: "m2\n"}
+		fakes.Director{Hosts: map[string]map[string]fakes.Answer{"master/0": {"uname -n": {Output: "m0\n"}}, "master/2": answers}}.Install(t, s)
+		NewWithT(t).Expect(findings.Look(t, s).Summaries()).To(ConsistOf(want, "etcd-member-unhealthy m2: escalate"))
+	}
 }

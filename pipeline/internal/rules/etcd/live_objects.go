@@ -26,7 +26,7 @@ func init() {
 }
 
 func (c *cluster) liveObjects(ctx context.Context, _ *access.View) ([]plan.Diagnosis, error) {
-	members := c.having(noSpace)
+	members := c.having(action.NoSpaceAlarm)
 	if len(members) == 0 {
 		return nil, nil
 	}

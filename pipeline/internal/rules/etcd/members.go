@@ -1,19 +1,16 @@
-// Package etcd finds members that are unhealthy, and tells those that a restart will cure from those that it will not.
+// Package etcd has the rules about etcd's members, and about the cluster as a whole.
 package etcd
 
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	"google.golang.org/grpc"
 
 	"github.com/relapse-harness/relapse/internal/client/etcdclient"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
@@ -82,63 +79,23 @@ func withCluster(diagnose func(*cluster, context.Context, *access.View) ([]plan.
 
 // inspect asks each member for its health over a new connection. An old connection would still work.
 var inspect = access.Shared(func(ctx context.Context, v *access.View) (*cluster, error) {
-	if v.Etcd == nil {
-		return nil, access.ErrNotConfigured
-	}
-	config, err := etcdclient.TLS(*v.Etcd)
+	answers, err := firstAnswers(v)
 	if err != nil {
-		return nil, fmt.Errorf("loading etcd's certificates: %w", err)
+		return nil, err
 	}
-	answers := make([]answer, len(v.Etcd.Endpoints))
-	var all sync.WaitGroup
-	for i, endpoint := range v.Etcd.Endpoints {
-		all.Go(func() { answers[i] = ask(ctx, config, endpoint) })
-	}
-	all.Wait()
 	voters, err := votersOf(answers)
 	if err != nil {
 		return nil, err
 	}
+	var all sync.WaitGroup
 	for _, m := range voters {
 		if m.health == nil {
-			all.Go(func() { m.health = etcdclient.Health(ctx, config, m.url) })
+			all.Go(func() { m.health = action.AwaitMember{URL: m.url}.Met(ctx, v.Systems) })
 		}
 	}
 	all.Wait()
 	return &cluster{v.Systems, voters}, nil
 })
-
-// answer is what one of the target's endpoints says of itself and of its cluster.
-type answer struct {
-	endpoint   string
-	id, leader uint64
-	members    []*pb.Member
-	err        error
-}
-
-func ask(ctx context.Context, config *tls.Config, endpoint string) answer {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	a := answer{endpoint: endpoint}
-	a.err = etcdclient.Once(config, endpoint, func(conn *grpc.ClientConn) error {
-		status, err := pb.NewMaintenanceClient(conn).Status(ctx, &pb.StatusRequest{})
-		if err != nil {
-			return err
-		}
-		a.id, a.leader = status.GetHeader().GetMemberId(), status.Leader
-		// A learner refuses this.
-		list, err := pb.NewClusterClient(conn).MemberList(ctx, &pb.MemberListRequest{})
-		if err != nil {
-			return err
-		}
-		a.members = list.Members
-		if len(a.members) == 0 {
-			return errors.New("its list of members is empty")
-		}
-		return nil
-	})
-	return a
-}
 
 // votersOf takes the members from any endpoint that lists them. If every handshake fails, the endpoints stand for the members.
 func votersOf(answers []answer) (voters []*member, err error) {
@@ -167,7 +124,7 @@ func locate(list answer, answers []answer) (voters []*member) {
 		switch {
 		case i >= 0:
 			m.url = answers[i].endpoint
-			if answers[i].id == 0 {
+			if answers[i].status == nil {
 				m.health = answers[i].err
 			}
 		case len(listed.ClientURLs) == 0:
@@ -178,7 +135,7 @@ func locate(list answer, answers []answer) (voters []*member) {
 		}
 		switch {
 		case listed.IsLearner:
-		case m.id == list.leader:
+		case m.id == list.status.Leader:
 			leader = append(leader, m)
 		default:
 			voters = append(voters, m)
@@ -199,8 +156,8 @@ func locate(list answer, answers []answer) (voters []*member) {
 
 // is reports whether the endpoint belongs to a member, by the id in its answer or else by its address.
 func (a answer) is(m *pb.Member) bool {
-	if a.id != 0 {
-		return a.id == m.ID
+	if a.status != nil {
+		return a.status.Header.GetMemberId() == m.ID
 	}
 	isEndpoint := func(advertised string) bool { return etcdclient.Address(advertised) == etcdclient.Address(a.endpoint) }
 	return slices.ContainsFunc(m.ClientURLs, isEndpoint)

@@ -1,6 +1,7 @@
 package etcd
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -17,19 +18,17 @@ func init() {
 		System:   rule.Etcd,
 		Subject:  `the word "etcd"`,
 		Evidence: "The `NOSPACE` alarm is raised",
-		Remedy:   "Compact, defragment one member at a time, and disarm. Escalate if a member has another fault",
-		Detect:   withCluster((*cluster).noSpace),
+		Remedy: "Save a snapshot, compact, defragment one member at a time, and disarm. Escalate unless " +
+			"[that is safe](heal.md#a-full-etcd)",
+		Detect: withCluster((*cluster).noSpace),
 	})
 }
 
-const (
-	noSpace     = "active alarm: NOSPACE"
-	everyWriter = "every write to the cluster"
-)
+const everyWriter = "every write to the cluster"
 
 // noSpace is one finding, because every member shows the alarm that any has raised.
-func (c *cluster) noSpace(ctx context.Context, _ *access.View) ([]plan.Diagnosis, error) {
-	members := c.having(noSpace)
+func (c *cluster) noSpace(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) {
+	members := c.having(action.NoSpaceAlarm)
 	if len(members) == 0 {
 		return nil, nil
 	}
@@ -38,19 +37,35 @@ func (c *cluster) noSpace(ctx context.Context, _ *access.View) ([]plan.Diagnosis
 		return nil, err
 	}
 	revision := status.GetHeader().GetRevision()
-	steps := []plan.Step{plan.Do(action.CompactTo(members[0].url, revision), fmt.Sprint("compact to revision ", revision),
-		"the alarm also blocks the API server's own compaction; every client loses the history").Disrupting()}
+	steps := []plan.Step{
+		plan.Do(action.SnapshotFrom(members[0].url), "save a snapshot of member "+members[0].name, "defragmenting rewrites each database"),
+		plan.Do(action.CompactTo(members[0].url, revision), fmt.Sprint("compact to revision ", revision),
+			"the alarm also blocks the API server's own compaction; every client loses the history"),
+	}
 	var disarm action.Disarm
 	for _, m := range members {
 		disarm.URLs = append(disarm.URLs, m.url)
-		steps = append(steps, plan.Do(action.DefragmentAt(m.url), "defragment member "+m.name,
-			"compaction does not shrink the file; one at a time, since it serves nothing meanwhile").Disrupting())
+	}
+	hosts, unreached := memberHosts(v)
+	var obstacle string
+	for _, m := range members {
+		defragment := action.DefragmentAt(m.url, disarm.URLs, hosts[m.name].name, hosts[m.name].dataDir)
+		steps = append(steps, plan.Do(defragment, "defragment member "+m.name,
+			"compaction does not shrink the file; one at a time, since it serves nothing meanwhile"))
+		own, err := c.statusOf(ctx, m)
+		if err != nil {
+			return nil, err
+		}
+		obstacle = cmp.Or(obstacle, defragment.Obstacle(own))
 	}
 	steps = append(steps, plan.Do(disarm, "disarm the alarm", "it stays raised, however much room there is").Lasting())
 	evidence := fmt.Sprintf("NOSPACE is raised, and member %s has a database of %s", members[0].name, action.MiB(status.DbSize))
 	d := plan.Repair(format.EtcdNoSpace, "etcd", evidence, steps...).Affecting(everyWriter).Through(objects(members)...)
 	if len(members) < len(c.voters) {
-		d = d.HandOver(c.Systems, "another member has another fault, so pausing one could lose the quorum: see to that one first")
+		obstacle = "another member has another fault, so pausing one could lose the quorum: see to that one first"
+	}
+	if obstacle != "" {
+		return []plan.Diagnosis{d.HandOver(c.Systems, obstacle)}, unreached
 	}
 	return []plan.Diagnosis{d}, nil
 }

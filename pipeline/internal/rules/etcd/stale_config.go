@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
@@ -19,7 +18,7 @@ func init() {
 		Cause:    format.EtcdStaleConfig,
 		System:   rule.Etcd,
 		Subject:  "the member's host, as master/N",
-		Evidence: "A new connection gets `tls: internal error`, and the key on the member's disk matches its certificate",
+		Evidence: "A new connection gets `tls: internal error`, and the key on the member's disk matches its certificate. Only under BOSH",
 		Remedy:   "Restart one member at a time, the leader last. Escalate if another member may not be voting",
 		Detect:   withCluster((*cluster).staleConfig),
 	})
@@ -36,31 +35,24 @@ func (r refusing) evidence() string {
 	return fmt.Sprintf("member %s answers %s", r.name, action.TLSAlert)
 }
 
-// refusingMembers leaves out a member whose host cannot be found or asked.
+// refusingMembers leaves out a member whose host cannot be found or asked, or that monit does not run.
 var refusingMembers = access.Shared(func(ctx context.Context, v *access.View) (found []refusing, unchecked error) {
 	c, err := inspect(v)
 	if err != nil || len(c.having(action.TLSAlert)) == 0 {
 		return nil, err
 	}
-	masters, unchecked := c.HostNames(ctx, format.RoleMaster)
-	hosts := map[string]string{}
-	for _, host := range masters {
-		// BOSH names each member after its instance.
-		id, err := c.Run(ctx, host, "cat /var/vcap/instance/id")
-		hosts[strings.TrimSpace(id)] = host
-		unchecked = errors.Join(unchecked, err)
-	}
+	hosts, unchecked := memberHosts(v)
 	for _, m := range c.having(action.TLSAlert) {
 		host, known := hosts[m.name]
-		if !known {
+		if !known || host.manifest != "" {
 			continue
 		}
-		matches, err := action.PairMatches(ctx, c.Systems, host)
+		matches, err := action.PairMatches(ctx, c.Systems, host.name)
 		if err != nil {
 			unchecked = errors.Join(unchecked, err)
 			continue
 		}
-		found = append(found, refusing{m, host, matches})
+		found = append(found, refusing{m, host.name, matches})
 	}
 	return found, unchecked
 })

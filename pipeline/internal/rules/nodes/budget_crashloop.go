@@ -17,7 +17,7 @@ func init() {
 		Evidence: "A cordoned node has a broken pod, and its budget refuses to evict it because broken pods have used the budget up",
 		Remedy:   "Escalate, with the patch that lets unhealthy pods be evicted",
 		Reads:    drainReads,
-		Detect:   eachBlockage(diagnoseBrokenPods),
+		Detect:   rule.ForEach(blockages, diagnoseBrokenPods),
 	})
 }
 

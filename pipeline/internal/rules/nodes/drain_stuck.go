@@ -16,7 +16,7 @@ func init() {
 		Evidence: "A cordoned node has a pod that cannot be evicted, because it has two budgets or because another pod of its budget " +
 			"is in trouble or cannot be created",
 		Reads:  drainReads,
-		Detect: eachBlockage(diagnoseDrain),
+		Detect: rule.ForEach(blockages, diagnoseDrain),
 	})
 }
 

@@ -157,16 +157,3 @@ func (b blockage) escalate(cause format.Cause, subject, why, advice string, comm
 }
 
 func (b blockage) subject() string { return b.budget.Namespace + "/" + b.budget.Name }
-
-// eachBlockage diagnoses each blockage. diagnose returns nil for one that another rule explains.
-func eachBlockage(diagnose func(blockage) *plan.Diagnosis) rule.Detect {
-	return func(_ context.Context, v *access.View) (found []plan.Diagnosis, err error) {
-		all, err := blockages(v)
-		for _, b := range all {
-			if d := diagnose(b); d != nil {
-				found = append(found, *d)
-			}
-		}
-		return found, err
-	}
-}

@@ -72,8 +72,7 @@ func logFailure(ctx context.Context, v *access.View, nodes []string) (string, er
 		}
 	}
 	for _, pod := range tried {
-		path := "/api/v1/namespaces/" + pod.Namespace + "/pods/" + pod.Name + "/log"
-		answer := v.Fetch(ctx, limit, path, "container", pod.Spec.Containers[0].Name, "tailLines", "1", "limitBytes", "1")
+		answer := v.Log(ctx, limit, pod, pod.Spec.Containers[0].Name, "tailLines", "1", "limitBytes", "1")
 		if answer.Status >= http.StatusInternalServerError || errors.Is(answer.Err, context.DeadlineExceeded) && !poll.Over(ctx) {
 			return fmt.Sprintf("the log of a pod on %s cannot be read: %v", pod.Spec.NodeName, answer.Err), nil
 		}

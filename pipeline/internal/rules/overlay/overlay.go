@@ -39,7 +39,10 @@ var layers []layer
 func register(r rule.Rule, look layer) {
 	layers = append(layers, look)
 	r.System, r.DependsOn = rule.NSX, []rule.System{rule.Etcd, rule.Webhooks}
-	r.Detect = rule.Only(r.Cause, inspect)
+	r.Detect = func(_ context.Context, v *access.View) ([]plan.Diagnosis, error) {
+		all, err := inspect(v)
+		return rule.Where(all, func(d plan.Diagnosis) bool { return d.Cause() == r.Cause }), err
+	}
 	rule.Register(r)
 }
 

@@ -1,10 +1,9 @@
-// Package vsphere has the rules about what in vCenter keeps volumes from moving, or nodes from being made.
+// Package vsphere has the rules about vCenter, and about the CSI driver that depends on it.
 package vsphere
 
 import (
 	"context"
-	"maps"
-	"slices"
+	"fmt"
 	"strings"
 
 	"github.com/vmware/govmomi/view"
@@ -18,25 +17,18 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/volume"
 )
 
-// nodeVMs has the VMs by their BIOS UUID.
-var nodeVMs = access.Shared(func(ctx context.Context, v *access.View) (map[string]mo.VirtualMachine, error) {
-	var vms []mo.VirtualMachine
-	err := v.WithVCenter(ctx, func(vim *vim25.Client) error {
-		all, err := view.NewManager(vim).CreateContainerView(ctx, vim.ServiceContent.RootFolder, []string{"VirtualMachine"}, true)
+// inventory lists every VM, which needs no slot in vCenter's task queue. govmomi follows the pages, and the view goes with the session.
+var inventory = access.Shared(func(ctx context.Context, v *access.View) (vms []mo.VirtualMachine, err error) {
+	err = v.WithVCenter(ctx, func(vim *vim25.Client) error {
+		kind := []string{"VirtualMachine"}
+		all, err := view.NewManager(vim).CreateContainerView(ctx, vim.ServiceContent.RootFolder, kind, true)
 		if err != nil {
-			return err
+			return fmt.Errorf("listing the VMs: %w", err)
 		}
-		vms = nil
-		wanted := []string{"name", "summary.config.uuid", "runtime.powerState", "runtime.connectionState", "snapshot"}
-		return all.Retrieve(ctx, []string{"VirtualMachine"}, wanted, &vms)
+		vms = nil // This may be a second try, in a new session.
+		return all.Retrieve(ctx, kind, []string{"name", "summary.config.uuid", "runtime.powerState", "runtime.connectionState", "snapshot"}, &vms)
 	})
-	byUUID := map[string]mo.VirtualMachine{}
-	for _, vm := range vms {
-		if vm.Runtime.ConnectionState == types.VirtualMachineConnectionStateConnected && vm.Summary.Config.Uuid != "" {
-			byUUID[strings.ToLower(vm.Summary.Config.Uuid)] = vm
-		}
-	}
-	return byUUID, err
+	return vms, err
 })
 
 // attachments is for a rule that needs both vCenter and a cluster. The rules about volumes report a cluster that cannot be read.
@@ -58,15 +50,15 @@ func eachVM(
 	if len(suspects) == 0 {
 		return nil, nil
 	}
-	vms, err := nodeVMs(v)
+	vms, err := inventory(v)
 	byUUID := map[string][]volume.Attachment{}
 	for _, a := range suspects {
 		byUUID[a.UUID] = append(byUUID[a.UUID], a)
 	}
 	var found []plan.Diagnosis
-	for _, uuid := range slices.Sorted(maps.Keys(byUUID)) {
-		vm, known := vms[uuid]
-		if !known || uuid == "" {
+	for _, vm := range vms {
+		uuid := strings.ToLower(vm.Summary.Config.Uuid)
+		if uuid == "" || byUUID[uuid] == nil || vm.Runtime.ConnectionState != types.VirtualMachineConnectionStateConnected {
 			continue
 		}
 		if d := diagnose(vm, byUUID[uuid]); d != nil {

@@ -30,8 +30,7 @@ func init() {
 		Evidence: "A `Fail` or conversion webhook has no ready endpoint, and no new pod is on its way",
 		Remedy: "Scale up, or roll back a revision that never became available, under a spell of `Ignore` if the webhook blocks its own " +
 			"pods. Wait for a pod that has restarted. With no backend, delete an injector that no pod asks for. Escalate anything else",
-		Reads: reads("customresourcedefinitions.apiextensions.k8s.io", "pods", "namespaces", "events",
-			"replicasets.apps", "statefulsets.apps", "daemonsets.apps"),
+		Reads:     callReads("namespaces", "replicasets.apps"),
 		DependsOn: dependsOn,
 		After:     withoutControllers,
 		Detect:    eachBackend(allBackends, (*backend).down),
@@ -77,8 +76,7 @@ func (b *backend) escalate(evidence, advice string, commands ...string) *plan.Di
 }
 
 func (b *backend) scaledAway(ctx context.Context, d *appsv1.Deployment, evidence string) (*plan.Diagnosis, error) {
-	scale := action.Scale{Deployment: action.KeyOf(d), To: 1}
-	purpose, err := action.WhyAtZero(ctx, b.Systems, scale.Deployment)
+	scale, purpose, err := action.ScaleUp(ctx, b.Systems, action.KeyOf(d), 1)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +84,7 @@ func (b *backend) scaledAway(ctx context.Context, d *appsv1.Deployment, evidence
 		advice := "that may be on purpose, since " + purpose + ": have its owner scale it up, or remove the webhook"
 		return b.escalate(evidence, advice, scale.Commands(b.Systems)...), nil
 	}
-	return b.restore(ctx, d, evidence, plan.Do(scale, "scale deployment "+d.Name+" to 1", "the webhook needs a backend").Lasting())
+	return b.restore(ctx, d, evidence, rule.ScaleUp(scale))
 }
 
 // startUp is how long a backend's pod may take before it counts as stuck.
@@ -175,6 +173,13 @@ func (b *backend) failing(ctx context.Context, d *appsv1.Deployment, all, failin
 		return b.escalate(evidence, doubt+", so a rollback is no cure: read its logs", logs), nil
 	case slices.ContainsFunc(failing, func(pod corev1.Pod) bool { return !metav1.IsControlledBy(&pod, &sets[0]) }):
 		return b.escalate(evidence, "an earlier revision fails too: read its logs", logs), nil
+	}
+	installer, err := action.Installer(ctx, b.Systems, action.KeyOf(d))
+	if err != nil {
+		return nil, err
+	}
+	if installer != "" {
+		return b.escalate(evidence, installer+" made this revision, so roll the whole release back there", logs), nil
 	}
 	back := action.RollBack{
 		Deployment: action.KeyOf(d), From: action.Digest(d.Spec.Template),

@@ -3,12 +3,14 @@ package webhook
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
 
 	"github.com/relapse-harness/relapse/pipeline/internal/fakes/findings"
+	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule/ruletest"
 )
 
@@ -34,7 +36,7 @@ func rollout(pod, progress string, revision int) string {
 	a.Status = "conditions: [{type: Progressing, reason: " + progress + "}]"
 	objects := []string{strings.ReplaceAll(a.YAML(), "name: hook-hash", fmt.Sprintf("name: hook-%d, uid: r%[1]d", revision))}
 	for i := 1; i <= 2; i++ {
-		objects = append(objects, ruletest.Object("ReplicaSet", fmt.Sprintf("team/hook-%d, uid: r%[1]d, labels: {app: hook}, "+
+		objects = append(objects, ruletest.Object("ReplicaSet", fmt.Sprintf("team/hook-%d, uid: r%[1]d, creationTimestamp: @6s, labels: {app: hook}, "+
 			"annotations: {deployment.kubernetes.io/revision: '%[1]d'}, ownerReferences: [{uid: u, controller: true}]", i), ""))
 	}
 	return strings.Join(objects, "\n---\n")
@@ -45,6 +47,8 @@ func look(t *testing.T, paths map[string]http.HandlerFunc, objects ...string) fi
 	objects = append(objects, ruletest.Object("Namespace", "team, labels: {tier: platform}", ""), ruletest.Object("Namespace", "kube-system", ""))
 	result := findings.Look(t, ruletest.Cluster{Objects: objects, Paths: paths}.Start(t).Systems)
 	NewWithT(t).Expect(result.Failures).To(BeEmpty())
+	// The tests of the rules together cover the symptom.
+	result.Diagnoses = slices.DeleteFunc(result.Diagnoses, func(d plan.Diagnosis) bool { return d.Cause() == callsFailing })
 	return result
 }
 
@@ -61,6 +65,11 @@ func TestBackendDown(t *testing.T) {
 	unreadySince := func(since string) string {
 		return strings.Replace(stalled, `conditions: [{type: Ready,`,
 			"startTime: @500h, conditions: [{type: Ready, lastTransitionTime: "+since+",", 1)
+	}
+	managed := func(earlier, later string) string {
+		const template = `fieldsV1: {"f:spec": {"f:template": {"f:spec": {}}}}`
+		entries := fmt.Sprintf("{manager: %s, time: @6s, %s}, {manager: %s, time: @9h, %[2]s}", later, template, earlier)
+		return strings.Replace(stalled, "uid: u}", "uid: u, managedFields: ["+entries+"]}", 1)
 	}
 	for name, c := range map[string]struct {
 		objects []string
@@ -83,6 +92,9 @@ func TestBackendDown(t *testing.T) {
 		"a rollout has been undone":     {[]string{policy, undone}, "escalate"},
 		"a pod served for weeks":        {[]string{policy, unreadySince("@1m")}, "escalate"},
 		"a pod has failed for weeks":    {[]string{policy, unreadySince("@500h")}, "RollBack AwaitService"},
+		"its first pods are gone":       {[]string{policy, strings.ReplaceAll(stalled, "@6s", "@500h")}, "escalate"},
+		"Helm made the revision":        {[]string{policy, managed("kubectl-set", "helm")}, "escalate"},
+		"somebody edited Helm's":        {[]string{policy, managed("helm", "kubectl-set")}, "RollBack AwaitService"},
 		"an unused injector is left":    {[]string{injector}, "DeleteConfiguration!"},
 		"a pod asks for that injector":  {[]string{injector, user}, "escalate"},
 		"a condition switches it on":    {[]string{configuration("Mutating", condition("request.namespace == 'shop'"))}, "escalate"},

@@ -1,5 +1,4 @@
-// Package webhook finds admission and conversion webhooks that must not fail and cannot be reached, and those that hold up leader
-// election.
+// Package webhook has the rules about admission and conversion webhooks.
 package webhook
 
 import (
@@ -11,6 +10,7 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -20,16 +20,24 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
+	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
-const configurationSubject = "the webhook configuration's name"
+const (
+	configurationSubject = "the webhook configuration's name"
+	ownerSubject         = "the webhook configuration's or CustomResourceDefinition's name"
+	definitionKind       = "CustomResourceDefinition"
+)
 
 // reads adds what every rule of this package reads.
 func reads(more ...string) []string {
 	return append(more,
 		"mutatingwebhookconfigurations."+admissionv1.GroupName, "validatingwebhookconfigurations."+admissionv1.GroupName,
-		"services", "endpointslices.discovery.k8s.io", "deployments.apps")
+		"customresourcedefinitions.apiextensions.k8s.io", "services", "endpointslices.discovery.k8s.io", "deployments.apps")
 }
+
+// callReads adds what a rule reads by using withWorkloads.
+func callReads(more ...string) []string { return workload.Reads(reads(more...)...) }
 
 // dependsOn has no DNS, because the API server finds a webhook's Service without it.
 var dependsOn = []rule.System{rule.Etcd}
@@ -45,7 +53,7 @@ var configurations = access.Shared(func(ctx context.Context, v *access.View) ([]
 	return action.ListConfigurations(ctx, c)
 })
 
-// backend is one Service or URL, and the webhooks of one object that fail without it.
+// backend is one Service or URL, and the webhooks of one object that call it and have the same failure policy.
 type backend struct {
 	*access.View
 	kube client.Client
@@ -54,11 +62,18 @@ type backend struct {
 	// service is empty for a URL.
 	service client.ObjectKey
 	hooks   []admissionv1.ValidatingWebhook
-	// whole is true if the owner has no other webhook.
-	whole bool
+	// ignored is true if a failed call lets the request through, and whole if the owner has no other webhook.
+	ignored, whole bool
+
+	// withWorkloads sets these.
+	services map[client.ObjectKey]*corev1.Service
+	serving  map[client.ObjectKey]bool
+	index    *workload.Index
 }
 
-func (b *backend) converts() bool { return b.owner.Kind == "CustomResourceDefinition" }
+func (b *backend) converts() bool { return b.owner.Kind == definitionKind }
+
+func (b *backend) object() plan.Object { return plan.Object{Kind: b.owner.Kind, Name: b.owner.Name} }
 
 func (b *backend) names() (names []string) {
 	for _, hook := range b.hooks {
@@ -71,13 +86,15 @@ func (b *backend) describe() string {
 	return b.Kubectl("describe", strings.ToLower(b.owner.Kind), b.owner.Name)
 }
 
-// eachBackend makes a rule's Detect. diagnose returns nil for a backend that does not have the rule's cause.
+// eachBackend makes the Detect of a rule about webhooks that must not fail. diagnose
+// returns nil for a backend that does not have the rule's cause.
 func eachBackend(
 	list func(*access.View) ([]*backend, error), diagnose func(*backend, context.Context) (*plan.Diagnosis, error),
 ) rule.Detect {
 	return func(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) {
 		backends, listErr := list(v)
-		found, err := rule.Each(backends, func(b *backend) (*plan.Diagnosis, error) {
+		strict := rule.Where(backends, func(b *backend) bool { return !b.ignored })
+		found, err := rule.Each(strict, func(b *backend) (*plan.Diagnosis, error) {
 			d, err := diagnose(b, ctx)
 			if d == nil {
 				return nil, err
@@ -87,6 +104,36 @@ func eachBackend(
 		})
 		return found, errors.Join(listErr, err)
 	}
+}
+
+// withWorkloads makes the Detect of a rule that looks at every backend and at its workloads. It keeps one finding for each owner.
+func withWorkloads(diagnose func(*backend, context.Context) (*plan.Diagnosis, error)) rule.Detect {
+	return func(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) {
+		all, err := allBackends(v)
+		if len(all) == 0 {
+			return nil, err
+		}
+		services, servicesErr := v.Services()
+		serving, servingErr := v.Serving()
+		index, indexErr := workload.All(v)
+		if unread := errors.Join(servicesErr, servingErr, indexErr); unread != nil {
+			return nil, errors.Join(err, unread)
+		}
+		found, unchecked := rule.Each(all, func(b *backend) (*plan.Diagnosis, error) {
+			b.services, b.serving, b.index = services, serving, index
+			return diagnose(b, ctx)
+		})
+		found = slices.CompactFunc(found, func(a, b plan.Diagnosis) bool { return a.Chain[0] == b.Chain[0] && a.Workload == b.Workload })
+		return found, errors.Join(err, unchecked)
+	}
+}
+
+// workloadChain goes from the owner to the workloads behind its Service.
+func (b *backend) workloadChain() []plan.Object {
+	if service := b.services[b.service]; service != nil {
+		return append([]plan.Object{b.object()}, b.index.ChainOf(service)...)
+	}
+	return []plan.Object{b.object()}
 }
 
 // deployment returns nil if the backend has no Service, or no Deployment behind it.
@@ -99,7 +146,7 @@ func (b *backend) deployment() (*appsv1.Deployment, error) {
 }
 
 func (b *backend) chain() []plan.Object {
-	chain := []plan.Object{{Kind: b.owner.Kind, Name: b.owner.Name}}
+	chain := []plan.Object{b.object()}
 	if b.service.Name != "" {
 		chain = append(chain, plan.Object{Kind: "Service", Namespace: b.service.Namespace, Name: b.service.Name})
 	}
@@ -113,6 +160,9 @@ func (b *backend) chain() []plan.Object {
 func (b *backend) affected() string {
 	if b.converts() {
 		return "every read or write of " + b.owner.Name + " that needs another version than the stored one"
+	}
+	if b.ignored {
+		return "every request that the webhook should see: each goes through unchecked"
 	}
 	var requests []string
 	for _, hook := range b.hooks {
@@ -129,7 +179,6 @@ func serviceOf(config admissionv1.WebhookClientConfig) client.ObjectKey {
 	return client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}
 }
 
-// admissionBackends leaves out the webhooks that are set to Ignore.
 func admissionBackends(v *access.View) (backends []*backend, _ error) {
 	kube, err := v.Cluster()
 	if err != nil {
@@ -137,17 +186,15 @@ func admissionBackends(v *access.View) (backends []*backend, _ error) {
 	}
 	all, err := configurations(v)
 	for _, configuration := range all {
-		byService := map[client.ObjectKey]*backend{}
+		first := len(backends)
 		for _, hook := range configuration.Fields.Webhooks {
-			if ptr.Deref(hook.FailurePolicy, admissionv1.Fail) == admissionv1.Ignore {
-				continue
+			service, ignored := serviceOf(hook.ClientConfig), ptr.Deref(hook.FailurePolicy, admissionv1.Fail) == admissionv1.Ignore
+			i := slices.IndexFunc(backends[first:], func(b *backend) bool { return b.service == service && b.ignored == ignored })
+			if i < 0 {
+				i = len(backends) - first
+				backends = append(backends, &backend{View: v, kube: kube, owner: configuration.Ref, service: service, ignored: ignored})
 			}
-			key := serviceOf(hook.ClientConfig)
-			if byService[key] == nil {
-				byService[key] = &backend{View: v, kube: kube, owner: configuration.Ref, service: key}
-				backends = append(backends, byService[key])
-			}
-			b := byService[key]
+			b := backends[first+i]
 			b.hooks = append(b.hooks, hook)
 			b.whole = len(b.hooks) == len(configuration.Fields.Webhooks)
 		}
@@ -167,7 +214,7 @@ func allBackends(v *access.View) ([]*backend, error) {
 		hook := d.Fields.Spec.Conversion.Webhook
 		// With one version there is nothing to convert.
 		if hook != nil && len(d.Fields.Spec.Versions) > 1 {
-			hooks := []admissionv1.ValidatingWebhook{{Name: d.Name}}
+			hooks := []admissionv1.ValidatingWebhook{{Name: d.Name, ClientConfig: hook.ClientConfig}}
 			backends = append(backends, &backend{View: v, kube: kube, owner: d.Ref, service: serviceOf(hook.ClientConfig), hooks: hooks})
 		}
 	}

@@ -26,31 +26,27 @@ func init() {
 		Subject:   configurationSubject,
 		Evidence:  "Calls to a serving webhook have failed, and its `caBundle` does not vouch for the certificate in its Secret",
 		Remedy:    "Add the Secret's authority to the bundle. Escalate if the Secret has none",
-		Reads:     reads("/metrics"),
+		Reads:     callReads("/metrics"),
 		DependsOn: dependsOn,
-		Detect:    eachBackend(admissionBackends, (*backend).caMismatch),
+		Detect:    withWorkloads((*backend).caMismatch),
 	})
 }
 
 // caMismatch reads a backend's Secrets only once the API server has failed to call it.
 func (b *backend) caMismatch(ctx context.Context) (*plan.Diagnosis, error) {
-	serving, err := b.Serving()
-	if !serving[b.service] {
-		return nil, err
-	}
-	metrics, err := access.APIServerMetrics(b.View)
-	if err != nil {
-		return nil, rule.Optional("whether the API server can call the webhooks that have endpoints", err)
-	}
-	calls := metrics.WebhookCalls()
-	if !slices.ContainsFunc(b.names(), func(name string) bool { return calls[name].Failed > 0 }) {
+	if b.ignored || b.converts() || !b.serving[b.service] {
 		return nil, nil
 	}
-	secrets, err := b.mountedSecrets(ctx)
-	if err != nil {
-		return nil, rule.Optional("why calls to "+b.owner.Name+" have failed", err)
+	metrics, err := access.APIServerMetrics(b.View)
+	if b.failures(metrics) == 0 {
+		return nil, rule.Optional("whether the API server can call the webhooks that have endpoints", err)
 	}
-	return b.trust(secrets), nil
+	secrets, err := b.secrets(ctx)
+	d := b.trust(secrets)
+	if d == nil {
+		return nil, err
+	}
+	return new(d.Affecting(b.affected()).Through(b.workloadChain()...)), nil
 }
 
 func (b *backend) trust(secrets []corev1.Secret) *plan.Diagnosis {
@@ -58,7 +54,7 @@ func (b *backend) trust(secrets []corev1.Secret) *plan.Diagnosis {
 	var steps []plan.Step
 	for _, hook := range b.hooks {
 		bundle := hook.ClientConfig.CABundle
-		secret, authority := distrusted(secrets, b.service.Name+"."+b.service.Namespace+".svc", bundle)
+		secret, authority := distrusted(secrets, b.host(), bundle)
 		if secret == nil {
 			continue
 		}
@@ -83,28 +79,6 @@ func (b *backend) trust(secrets []corev1.Secret) *plan.Diagnosis {
 		return nil
 	}
 	return new(plan.Repair(format.WebhookCAMismatch, b.owner.Name, evidence, steps...))
-}
-
-func (b *backend) mountedSecrets(ctx context.Context) (secrets []corev1.Secret, _ error) {
-	d, err := b.deployment()
-	if err != nil {
-		return nil, err
-	}
-	if d == nil {
-		return nil, plan.Unseen("why calls to " + b.owner.Name + " have failed: its backend is not a Deployment")
-	}
-	for _, volume := range d.Spec.Template.Spec.Volumes {
-		if volume.Secret == nil {
-			continue
-		}
-		var secret corev1.Secret
-		err := b.kube.Get(ctx, client.ObjectKey{Namespace: d.Namespace, Name: volume.Secret.SecretName}, &secret)
-		if client.IgnoreNotFound(err) != nil {
-			return nil, err
-		}
-		secrets = append(secrets, secret)
-	}
-	return secrets, nil
 }
 
 // distrusted finds a Secret with a certificate for host, if the bundle vouches for none. The authority is one from that Secret that does.

@@ -12,9 +12,6 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/format"
@@ -22,36 +19,19 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/admission"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
+	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
 // unowned tells a backend that was uninstalled from one that something other than a Deployment runs.
 func (b *backend) unowned(ctx context.Context, service *corev1.Service, evidence string) (*plan.Diagnosis, error) {
-	// The endpoints of a Service with no selector are kept by hand.
-	other := len(service.Spec.Selector) == 0
-	note := func(podLabels labels.Set) { other = other || access.Selects(service, podLabels) }
-	here := client.InNamespace(service.Namespace)
-	setsErr := access.Pages(ctx, b.kube, &appsv1.StatefulSetList{}, func(page *appsv1.StatefulSetList) {
-		for _, set := range page.Items {
-			note(set.Spec.Template.Labels)
-		}
-	}, here)
-	daemonsErr := access.Pages(ctx, b.kube, &appsv1.DaemonSetList{}, func(page *appsv1.DaemonSetList) {
-		for _, set := range page.Items {
-			note(set.Spec.Template.Labels)
-		}
-	}, here)
-	podsErr := access.Pages(ctx, b.kube, &corev1.PodList{}, func(page *corev1.PodList) {
-		// The pods of a Deployment that has just been deleted go soon, and are no backend.
-		for _, pod := range page.Items {
-			owner := metav1.GetControllerOf(&pod)
-			if owner == nil || owner.Kind != "ReplicaSet" {
-				note(pod.Labels)
-			}
-		}
-	}, here)
-	if err := errors.Join(setsErr, daemonsErr, podsErr); err != nil {
+	index, err := workload.All(b.View)
+	if err != nil {
 		return nil, err
 	}
+	// The pods of a Deployment that has just been deleted go soon, and are no backend.
+	lasts := func(w *workload.Workload) bool { return w.Kind != "Deployment" && w.Kind != "ReplicaSet" }
+	// The endpoints of a Service with no selector are kept by hand.
+	other := len(service.Spec.Selector) == 0 || slices.ContainsFunc(index.Behind(service), lasts)
 	if other {
 		return b.escalate(evidence, "its backend is not a Deployment: repair it by hand",
 			b.Kubectl("get", "all", "-n", service.Namespace)), nil

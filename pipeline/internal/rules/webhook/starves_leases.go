@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -25,9 +26,9 @@ func init() {
 		Cause:     format.WebhookStarvesLeases,
 		System:    rule.Webhooks,
 		Subject:   configurationSubject,
-		Evidence:  "A lease of the control plane has lapsed, and calls to a webhook that sees its renewals are slow",
+		Evidence:  "A lease of the control plane has lapsed, and calls to a webhook that sees its renewals are slow during the look",
 		Remedy:    "Exempt Leases from that webhook",
-		Reads:     reads("leases.coordination.k8s.io", "namespaces", "/metrics"),
+		Reads:     reads(access.MetricsReads("namespaces")...),
 		DependsOn: dependsOn,
 		Detect:    starvesLeases,
 	})
@@ -52,6 +53,7 @@ func starvesLeases(ctx context.Context, v *access.View) ([]plan.Diagnosis, error
 		return nil, fmt.Errorf("why nobody renews lease %s: %w", lease.Name, err)
 	}
 	// One plan has every such webhook, since the leases come back only when none holds them up.
+	var unchecked error
 	d := plan.Diagnosis{Affected: "every workload: no pod is created, replaced or scheduled"}
 	for _, configuration := range all {
 		for _, hook := range configuration.Fields.Webhooks {
@@ -59,29 +61,45 @@ func starvesLeases(ctx context.Context, v *access.View) ([]plan.Diagnosis, error
 			if !sees && unknown == nil {
 				continue
 			}
-			metrics, err := access.APIServerMetrics(v)
+			slow, err := slowCallsNow(ctx, v, hook.Name)
 			if err != nil {
-				return nil, fmt.Errorf("why nobody renews lease %s: %w", lease.Name, err)
+				unchecked = errors.Join(unchecked, fmt.Errorf("why nobody renews lease %s: %w", lease.Name, err))
 			}
-			slow := metrics.WebhookCalls()[hook.Name].Slow
 			if slow == 0 {
 				continue
 			}
 			evidence := fmt.Sprintf("lease %s was last renewed %s ago; webhook %s sees each renewal and may take %d s, "+
-				"and %.0f calls to it have taken over %s", lease.Name, rule.Age(v.Since(lease.Spec.RenewTime.Time)),
+				"and %.0f calls to it took over %s during this look", lease.Name, rule.Age(v.Since(lease.Spec.RenewTime.Time)),
 				hook.Name, ptr.Deref(hook.TimeoutSeconds, 10), slow, access.SlowCall)
 			d = exempt(d, configuration.Ref, hook.Name, evidence)
 		}
 	}
 	if len(d.Steps) == 0 {
-		return nil, nil
+		return nil, unchecked
 	}
 	await := plan.Do(action.AwaitLeaders{}, "wait for the leases", "their holders restart, and can then replace the webhook's pods")
 	d.Steps = append(d.Steps, await.Lasting())
 	for _, lease := range lapsed {
 		d = d.Through(plan.Object{Kind: "Lease", Namespace: lease.Namespace, Name: lease.Name})
 	}
-	return []plan.Diagnosis{d}, nil
+	return []plan.Diagnosis{d}, unchecked
+}
+
+// slowCallsNow waits for the next slow call to a webhook that has had some. A lease's holder tries again every few seconds.
+func slowCallsNow(ctx context.Context, v *access.View, hook string) (slow float64, err error) {
+	const looks = 10
+	count := func(m access.Metrics) float64 { return m.SlowCalls(hook) }
+	first, err := access.APIServerMetrics(v)
+	if count(first) == 0 {
+		return 0, err
+	}
+	for range looks {
+		readings, err := v.Reread(ctx, v.SecondLook/2)
+		if slow := readings.Growth(count); slow > 0 || err != nil {
+			return slow, err
+		}
+	}
+	return 0, nil
 }
 
 // renewal is the request with which controller-manager or the scheduler renews its lease, which has its user's name.

@@ -12,22 +12,23 @@ import (
 
 func TestStarvesLeases(t *testing.T) {
 	const everything = `failurePolicy: Ignore, rules: [{apiGroups: ["*"], apiVersions: ["*"], operations: ["*"], resources: ["*"]}]`
-	calls := func(fast int) map[string]http.HandlerFunc {
+	calls := func(fast string) map[string]http.HandlerFunc {
 		const metric = "apiserver_admission_webhook_admission_duration_seconds_"
 		return map[string]http.HandlerFunc{"/metrics": ruletest.Metrics(
-			metric+`count{name="hook.example.com"} 9`, fmt.Sprint(metric, `bucket{name="hook.example.com",le="2.5"} `, fast))}
+			metric+`count{name="hook.example.com"} {{n}}9`, fmt.Sprint(metric, `bucket{name="hook.example.com",le="2.5"} `, fast))}
 	}
 	for name, c := range map[string]struct {
 		hook, renewed string
-		fast          int
+		fast          string
 		found         bool
 	}{
-		"slow calls, and a lapsed lease": {everything, "@60s", 1, true},
-		"the lease is renewed":           {everything, "@2s", 1, false},
-		"the calls are fast":             {everything, "@60s", 9, false},
-		"it does not see leases":         {"failurePolicy: Ignore, " + podRule, "@60s", 1, false},
+		"slow calls, and a lapsed lease": {everything, "@60s", "1", true},
+		"the lease is renewed":           {everything, "@2s", "1", false},
+		"the calls are fast":             {everything, "@60s", "{{n}}9", false},
+		"calls were slow long ago":       {everything, "@60s", "{{n}}1", false},
+		"it does not see leases":         {"failurePolicy: Ignore, " + podRule, "@60s", "1", false},
 		"a condition exempts the control plane": {
-			everything + `, matchConditions: [{name: c, expression: "!request.userInfo.username.startsWith('system:')"}]`, "@60s", 1, false,
+			everything + `, matchConditions: [{name: c, expression: "!request.userInfo.username.startsWith('system:')"}]`, "@60s", "1", false,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

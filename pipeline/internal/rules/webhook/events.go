@@ -1,0 +1,105 @@
+package webhook
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/workload"
+)
+
+const (
+	// recentEvent is how long an event counts as evidence that calls fail.
+	recentEvent = 5 * time.Minute
+	// takesEffect is how long calls may still fail after a repair.
+	takesEffect = 10 * time.Second
+)
+
+// lastingErrors are parts of the errors that, unlike a timeout, do not pass by themselves, and that a probe through the API server's
+// proxy does not meet. Those about an answer are in
+// https://github.com/kubernetes/apiserver/blob/master/pkg/admission/plugin/webhook/mutating/dispatcher.go.
+var lastingErrors = []string{"x509: ", "tls: ", "received invalid webhook response", "received undecodable patch"}
+
+func hasLastingError(message string) bool {
+	return slices.ContainsFunc(lastingErrors, func(words string) bool { return strings.Contains(message, words) })
+}
+
+// callFailures are the events about failed calls to any webhook, the latest first.
+var callFailures = access.Shared(func(_ context.Context, v *access.View) (found []access.Warning, _ error) {
+	warnings, err := access.Warnings(v)
+	for _, ofObject := range warnings {
+		for _, w := range ofObject {
+			if strings.Contains(w.Message, "failed calling webhook") {
+				found = append(found, w)
+			}
+		}
+	}
+	slices.SortFunc(found, func(a, b access.Warning) int { return b.Last.Compare(a.Last) })
+	return found, err
+})
+
+// lastError is what the latest event about a failed call to the backend says. It is empty if there is no such event.
+func (b *backend) lastError() string {
+	all, _ := callFailures(b.View) // withWorkloads has read the events.
+	i := slices.IndexFunc(all, func(w access.Warning) bool { return b.failedIn(w.Message) })
+	if i < 0 {
+		return ""
+	}
+	return all[i].Message
+}
+
+// lastingFailure is the latest recent event about the backend that has a lasting error.
+// It is nil if the webhook may have been repaired since.
+func (b *backend) lastingFailure(ctx context.Context) (*access.Warning, error) {
+	all, err := callFailures(b.View)
+	if err != nil || b.converts() {
+		return nil, err
+	}
+	i := slices.IndexFunc(all, func(w access.Warning) bool {
+		return b.failedIn(w.Message) && hasLastingError(w.Message) && b.Since(w.Last) < recentEvent
+	})
+	if i < 0 {
+		return nil, nil
+	}
+	changed, err := b.lastChange(ctx)
+	if err != nil || all[i].Last.Before(changed.Add(takesEffect)) {
+		return nil, err
+	}
+	return &all[i], nil
+}
+
+// failedIn reports whether a message has the API server's error about a call to the backend.
+func (b *backend) failedIn(message string) bool {
+	return slices.ContainsFunc(b.names(), func(name string) bool {
+		return strings.Contains(message, fmt.Sprintf("failed calling webhook %q", name))
+	})
+}
+
+// lastChange is when the configuration was last written, or a pod of the backend last became ready.
+func (b *backend) lastChange(ctx context.Context) (time.Time, error) {
+	owner, err := b.owner.Get(ctx, b.kube)
+	if err != nil {
+		return time.Time{}, fmt.Errorf("reading %s: %w", b.object(), err)
+	}
+	changes := []time.Time{owner.GetCreationTimestamp().Time}
+	for _, write := range owner.GetManagedFields() {
+		if write.Time != nil {
+			changes = append(changes, write.Time.Time)
+		}
+	}
+	if service := b.services[b.service]; service != nil {
+		for _, w := range b.index.Behind(service) {
+			for _, pod := range w.Pods {
+				if workload.Ready(pod) {
+					changes = append(changes, workload.Condition(pod, corev1.PodReady).LastTransitionTime.Time)
+				}
+			}
+		}
+	}
+	return slices.MaxFunc(changes, time.Time.Compare), nil
+}
