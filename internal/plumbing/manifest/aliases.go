@@ -1,12 +1,10 @@
 package manifest
 
 import (
-	"bufio"
 	"fmt"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 )
 
 const (
@@ -25,49 +23,27 @@ func Expansion(documents string) int {
 		return 0
 	}
 	added := 0
-	reader := utilyaml.NewYAMLReader(bufio.NewReader(strings.NewReader(documents)))
-	for added <= MaxExpansion {
-		document, err := reader.Read()
-		if err != nil {
-			break
+	var count func(node *yaml.Node, aliased bool)
+	count = func(node *yaml.Node, aliased bool) {
+		switch {
+		case added > MaxExpansion:
+			return
+		case node.Kind == yaml.AliasNode:
+			node, aliased = node.Alias, true
 		}
-		var root yaml.Node
-		// A document that is not YAML expands to nothing, and whoever decodes it reports why.
-		if yaml.Unmarshal(document, &root) == nil {
-			added += sizes{}.aliased(&root)
+		if aliased {
+			added += valueSize + len(node.Value)
+		}
+		for _, child := range node.Content {
+			count(child, aliased)
 		}
 	}
-	return added
-}
-
-// sizes remembers the expanded size of each anchored value.
-type sizes map[*yaml.Node]int
-
-// aliased sums the sizes of what the aliases under a node stand for.
-func (s sizes) aliased(node *yaml.Node) int {
-	if node.Kind == yaml.AliasNode {
-		return s.expanded(node.Alias)
+	for decoder := yaml.NewDecoder(strings.NewReader(documents)); ; {
+		var document yaml.Node
+		// Whoever decodes a document that is not YAML stops there too, and reports why.
+		if decoder.Decode(&document) != nil {
+			return added
+		}
+		count(&document, false)
 	}
-	total := 0
-	for _, child := range node.Content {
-		total = min(total+s.aliased(child), MaxExpansion+1)
-	}
-	return total
-}
-
-func (s sizes) expanded(node *yaml.Node) int {
-	if node.Kind == yaml.AliasNode {
-		return s.expanded(node.Alias)
-	}
-	if size, known := s[node]; known {
-		return size
-	}
-	// A value that holds an alias of itself meets this entry.
-	s[node] = MaxExpansion + 1
-	total := valueSize + len(node.Value)
-	for _, child := range node.Content {
-		total = min(total+s.expanded(child), MaxExpansion+1)
-	}
-	s[node] = total
-	return total
 }

@@ -91,7 +91,7 @@ func compileCEL(source string, queries []Query, results []*cel.Type) (cel.Progra
 	if issues.Err() != nil {
 		return nil, firstIssue(issues)
 	}
-	if err := checkGrowth(parsed.NativeRep().Expr()); err != nil {
+	if err := checkGrowth(parsed); err != nil {
 		return nil, err
 	}
 	checked, issues := env.Check(parsed)

@@ -105,8 +105,8 @@ func itemsOf(collection traits.Iterable) []ref.Val {
 }
 
 // checkGrowth runs before the type checker, which cannot be interrupted, and whose work doubles with each map(s, {s: s}).
-func checkGrowth(e celast.Expr) error {
-	if growth(e, map[string]int{}) > maxGrowth {
+func checkGrowth(parsed *cel.Ast) error {
+	if growth(celast.NavigateAST(parsed.NativeRep()), map[string]int{}) > maxGrowth {
 		return fmt.Errorf("cel would build more than %d copies of a value, by repeating it in nested lists, maps or sums", maxGrowth)
 	}
 	return nil
@@ -115,31 +115,16 @@ func checkGrowth(e celast.Expr) error {
 // growth is how many copies of a variable or a constant the expression's value, or any value on the way to it, can hold.
 // bound has that count for the variables of the loops around it. The count stops above maxGrowth.
 func growth(e celast.Expr, bound map[string]int) int {
-	var parts []celast.Expr
-	adds := true
 	switch e.Kind() {
 	case celast.IdentKind:
 		return max(bound[e.AsIdent()], 1)
-	case celast.SelectKind:
-		return growth(e.AsSelect().Operand(), bound)
 	case celast.ComprehensionKind:
 		return loopGrowth(e.AsComprehension(), bound)
-	case celast.ListKind:
-		parts = e.AsList().Elements()
-	case celast.MapKind:
-		for _, entry := range e.AsMap().Entries() {
-			parts = append(parts, entry.AsMapEntry().Key(), entry.AsMapEntry().Value())
-		}
-	case celast.CallKind:
-		call := e.AsCall()
-		parts = call.Args()
-		if call.IsMemberFunction() {
-			parts = append([]celast.Expr{call.Target()}, parts...)
-		}
-		adds = call.FunctionName() == operators.Add
 	}
+	adds := e.Kind() != celast.CallKind || e.AsCall().FunctionName() == operators.Add
 	total := 0
-	for _, part := range parts {
+	// Every part of an expression that can be navigated can be too.
+	for _, part := range e.(celast.NavigableExpr).Children() {
 		if adds {
 			total += growth(part, bound)
 		} else {

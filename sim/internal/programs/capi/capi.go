@@ -86,8 +86,8 @@ func Reconcile(ctx context.Context, c client.Client, namespace, version string) 
 	return errors.Join(errs...)
 }
 
-// standing says whether an object's Cluster exists, and whether the object must be left alone.
-func (p *pass) standing(obj client.Object, clusterName string) (exists, paused bool) {
+// clusterState says whether an object's Cluster exists, and whether the object must be left alone.
+func (p *pass) clusterState(obj client.Object, clusterName string) (exists, paused bool) {
 	_, paused = obj.GetAnnotations()[clusterv1.PausedAnnotation]
 	i := slices.IndexFunc(p.clusters.Items, func(c clusterv1.Cluster) bool { return c.Name == clusterName })
 	return i >= 0, paused || i >= 0 && p.clusters.Items[i].Spec.Paused
@@ -104,7 +104,7 @@ func (p *pass) machinesOf(set *clusterv1.MachineSet) []clusterv1.Machine {
 }
 
 func (p *pass) set(ctx context.Context, set *clusterv1.MachineSet) error {
-	if exists, paused := p.standing(set, set.Spec.ClusterName); !exists || paused {
+	if exists, paused := p.clusterState(set, set.Spec.ClusterName); !exists || paused {
 		return nil
 	}
 	// A Machine that is being deleted still counts, so a stuck one is not replaced.
@@ -148,7 +148,7 @@ func (p *pass) set(ctx context.Context, set *clusterv1.MachineSet) error {
 }
 
 func (p *pass) cluster(ctx context.Context, cluster *clusterv1.Cluster) error {
-	if _, paused := p.standing(cluster, cluster.Name); paused {
+	if _, paused := p.clusterState(cluster, cluster.Name); paused {
 		return nil
 	}
 	problem := "no MachineSet"

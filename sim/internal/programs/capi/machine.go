@@ -15,7 +15,7 @@ import (
 )
 
 func (p *pass) machine(ctx context.Context, m *clusterv1.Machine) error {
-	exists, paused := p.standing(m, m.Spec.ClusterName)
+	exists, paused := p.clusterState(m, m.Spec.ClusterName)
 	if paused {
 		return nil
 	}

@@ -2,10 +2,8 @@
 package csi
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/vmware/govmomi/fault"
@@ -13,6 +11,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/client-go/util/flowcontrol"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -60,12 +59,15 @@ func run(ctx context.Context, p *program.Process) error {
 	if err != nil {
 		return err
 	}
-	r := &reconciler{kube: m.GetClient(), session: session, log: p.Log(), operations: serveMetrics(ctx, p)}
+	longestBackOff := 5 * time.Minute
 	if limit := p.Getenv(fixture.RetryVariable); limit != "" {
-		r.backoff.limit, err = time.ParseDuration(limit)
+		longestBackOff, err = time.ParseDuration(limit)
 		if err != nil {
 			return fmt.Errorf("read %s: %w", fixture.RetryVariable, err)
 		}
+	}
+	r := &reconciler{
+		kube: m.GetClient(), session: session, log: p.Log(), operations: serveMetrics(ctx, p), backoff: newBackOff(longestBackOff),
 	}
 	if p.Getenv(fixture.FullSyncVariable) != "" {
 		if err := m.Add(fullSync(p, m.GetClient(), session)); err != nil {
@@ -111,27 +113,7 @@ func (r *reconciler) failing(ctx context.Context, vm client.Object) (requests []
 	return requests
 }
 
-// backoff doubles for each object from one second to its limit.
-type backoff struct {
-	// limit is five minutes by default.
-	limit time.Duration
-
-	mu    sync.Mutex
-	delay map[client.ObjectKey]time.Duration
-}
-
-func (b *backoff) next(key client.ObjectKey) time.Duration {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.delay == nil {
-		b.delay = map[client.ObjectKey]time.Duration{}
-	}
-	b.delay[key] = min(max(2*b.delay[key], time.Second), cmp.Or(b.limit, 5*time.Minute))
-	return b.delay[key]
-}
-
-func (b *backoff) forget(key client.ObjectKey) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	delete(b.delay, key)
+// newBackOff doubles for each object from one second to its limit.
+func newBackOff(limit time.Duration) workqueue.TypedRateLimiter[client.ObjectKey] {
+	return workqueue.NewTypedItemExponentialFailureRateLimiter[client.ObjectKey](time.Second, limit)
 }

@@ -35,14 +35,14 @@ func must[T any](v T, err error) T {
 }
 
 func TestBackoff(t *testing.T) {
-	var b backoff
+	b := newBackOff(5 * time.Minute)
 	g, key := NewWithT(t), client.ObjectKey{Name: "a"}
 	for _, seconds := range []time.Duration{1, 2, 4, 8, 16, 32, 64, 128, 256, 300, 300} {
-		g.Expect(b.next(key)).To(Equal(seconds * time.Second))
+		g.Expect(b.When(key)).To(Equal(seconds * time.Second))
 	}
-	g.Expect(b.next(client.ObjectKey{Name: "b"})).To(Equal(time.Second))
-	b.forget(key)
-	g.Expect(b.next(key)).To(Equal(time.Second))
+	g.Expect(b.When(client.ObjectKey{Name: "b"})).To(Equal(time.Second))
+	b.Forget(key)
+	g.Expect(b.When(key)).To(Equal(time.Second))
 }
 
 func TestFixedReleaseIgnoresItsOwnWrites(t *testing.T) {
@@ -80,7 +80,7 @@ func TestAttachmentOnALostVM(t *testing.T) {
 	c := fake.NewClientBuilder().WithScheme(kube.Scheme()).
 		WithObjects(a, vm, volume, &corev1.PersistentVolumeClaim{ObjectMeta: meta, Spec: corev1.PersistentVolumeClaimSpec{VolumeName: "pv"}}).
 		Build()
-	r := &reconciler{kube: c, session: session, log: slog.New(slog.DiscardHandler)}
+	r := &reconciler{kube: c, session: session, log: slog.New(slog.DiscardHandler), backoff: newBackOff(5 * time.Minute)}
 	req := reconcile.Request{NamespacedName: client.ObjectKeyFromObject(a)}
 	status := func(requeue time.Duration) (api.AttachmentStatus, error) {
 		g.Expect(r.Reconcile(ctx, req)).To(Equal(reconcile.Result{RequeueAfter: requeue}))

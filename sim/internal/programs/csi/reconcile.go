@@ -13,6 +13,7 @@ import (
 	"github.com/vmware/govmomi/object"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -28,7 +29,7 @@ type reconciler struct {
 	kube    client.Client
 	session *vsphere.Session
 	log     *slog.Logger
-	backoff backoff
+	backoff workqueue.TypedRateLimiter[client.ObjectKey]
 
 	operations operations
 }
@@ -39,7 +40,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 	soon := reconcile.Result{RequeueAfter: 250 * time.Millisecond}
 	var a api.CnsNodeVmAttachment
 	if err := r.kube.Get(ctx, req.NamespacedName, &a); err != nil {
-		r.backoff.forget(req.NamespacedName)
+		r.backoff.Forget(req.NamespacedName)
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	var err error
@@ -50,7 +51,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		err = r.operations.observe("attach-volume", func() error { return r.attach(ctx, &a) })
 	}
 	if client.IgnoreNotFound(err) == nil || ctx.Err() != nil {
-		r.backoff.forget(req.NamespacedName)
+		r.backoff.Forget(req.NamespacedName)
 		return reconcile.Result{}, nil
 	}
 	if apierrors.IsConflict(err) {
@@ -66,7 +67,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		return soon, nil
 	}
 	if _, fromTask := errors.AsType[*vsphere.TaskError](err); fromTask {
-		return reconcile.Result{RequeueAfter: r.backoff.next(req.NamespacedName)}, nil
+		return reconcile.Result{RequeueAfter: r.backoff.When(req.NamespacedName)}, nil
 	}
 	return soon, nil
 }

@@ -119,11 +119,7 @@ func (o *operator) unlink(ctx context.Context, link *unstructured.Unstructured, 
 	}
 	for _, template := range templates {
 		o.log.Info("Deleting the library item from vCenter", "item", template.Name, "contentLibrary", client.ObjectKeyFromObject(link))
-		task, err := object.NewVirtualMachine(vim, template.Self).Destroy(ctx)
-		if err == nil {
-			_, err = vsphere.Finish(ctx, task)
-		}
-		if err != nil {
+		if err := vsphere.RunTask(ctx, object.NewVirtualMachine(vim, template.Self).Destroy); err != nil {
 			return fmt.Errorf("delete template %s: %w", template.Name, err)
 		}
 	}

@@ -2,7 +2,6 @@ package openshift
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,8 +11,6 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
@@ -34,18 +31,12 @@ func (in *installer) cordon(ctx context.Context, chosen func(node string) bool) 
 	nodes, err := in.nodes(ctx)
 	for _, node := range nodes {
 		if want := chosen(node.Name); node.Spec.Unschedulable != want {
-			err = errors.Join(err, in.setUnschedulable(ctx, &node, want))
+			patch := client.MergeFrom(node.DeepCopy())
+			node.Spec.Unschedulable = want
+			err = errors.Join(err, in.kube.Patch(ctx, &node, patch))
 		}
 	}
 	return err
-}
-
-func (in *installer) setUnschedulable(ctx context.Context, node *corev1.Node, unschedulable bool) error {
-	patch, err := json.Marshal(corev1ac.NodeApplyConfiguration{Spec: corev1ac.NodeSpec().WithUnschedulable(unschedulable)})
-	if err != nil {
-		return fmt.Errorf("encode the patch of node %s: %w", node.Name, err)
-	}
-	return in.kube.Patch(ctx, node, client.RawPatch(types.MergePatchType, patch))
 }
 
 // drainAll takes the nodes in turn. A replacement that lands on a later node is evicted again, as in a real upgrade.

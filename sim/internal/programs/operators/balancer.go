@@ -2,7 +2,6 @@ package operators
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,19 +24,7 @@ func manageBalancers(ctx context.Context, p *program.Process) error {
 	return keepReconciling(ctx, p, reconcileBalancers)
 }
 
-func reconcileBalancers(ctx context.Context, c client.Client) error {
-	balancers, err := listAll(ctx, c, balancerKind)
-	if err != nil {
-		return err
-	}
-	var errs []error
-	for _, balancer := range balancers {
-		if err := reconcileBalancer(ctx, c, &balancer); err != nil {
-			errs = append(errs, fmt.Errorf("reconcile %s: %w", client.ObjectKeyFromObject(&balancer), err))
-		}
-	}
-	return errors.Join(errs...)
-}
+var reconcileBalancers = forEach(balancerKind, reconcileBalancer)
 
 func reconcileBalancer(ctx context.Context, c client.Client, balancer *unstructured.Unstructured) error {
 	spec, _, err := unstructured.NestedStringMap(balancer.Object, "spec")

@@ -2,7 +2,6 @@ package operators
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -47,19 +46,7 @@ func installOperators(ctx context.Context, p *program.Process) error {
 	return keepReconciling(ctx, p, reconcileSubscriptions)
 }
 
-func reconcileSubscriptions(ctx context.Context, c client.Client) error {
-	subscriptions, err := listAll(ctx, c, subscriptionKind)
-	if err != nil {
-		return err
-	}
-	var errs []error
-	for _, each := range subscriptions {
-		if err := install(ctx, c, &each); err != nil {
-			errs = append(errs, fmt.Errorf("install Subscription %s: %w", each.GetName(), err))
-		}
-	}
-	return errors.Join(errs...)
-}
+var reconcileSubscriptions = forEach(subscriptionKind, install)
 
 func install(ctx context.Context, c client.Client, object *unstructured.Unstructured) error {
 	var wanted subscription

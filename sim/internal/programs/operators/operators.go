@@ -4,6 +4,7 @@ package operators
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -27,15 +28,18 @@ var Images = []program.Image{
 // resync is the pause between two passes of an operator.
 const resync = 250 * time.Millisecond
 
+// pass reconciles all of an operator's objects once.
+type pass = func(context.Context, client.Client) error
+
 // keepReconciling repeats a pass until ctx ends. It logs a failure once, however often it recurs.
-func keepReconciling(ctx context.Context, p *program.Process, pass func(context.Context, client.Client) error) error {
+func keepReconciling(ctx context.Context, p *program.Process, reconcile pass) error {
 	c, err := client.New(p.Kube, client.Options{Scheme: kube.Scheme()})
 	if err != nil {
 		return fmt.Errorf("make a client: %w", err)
 	}
 	var logged string
 	for {
-		err := pass(ctx, c)
+		err := reconcile(ctx, c)
 		if err != nil && ctx.Err() == nil && err.Error() != logged {
 			logged = err.Error()
 			p.Log().Error("Reconciler error", "error", err)
@@ -46,12 +50,20 @@ func keepReconciling(ctx context.Context, p *program.Process, pass func(context.
 	}
 }
 
-// listAll lists a custom resource in every namespace.
-func listAll(ctx context.Context, c client.Client, kind schema.GroupVersionKind) ([]unstructured.Unstructured, error) {
-	var list unstructured.UnstructuredList
-	list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
-	if err := c.List(ctx, &list); err != nil {
-		return nil, fmt.Errorf("list each %s: %w", kind.Kind, err)
+// forEach is a pass over a custom resource in every namespace.
+func forEach(kind schema.GroupVersionKind, reconcile func(context.Context, client.Client, *unstructured.Unstructured) error) pass {
+	return func(ctx context.Context, c client.Client) error {
+		var list unstructured.UnstructuredList
+		list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
+		if err := c.List(ctx, &list); err != nil {
+			return fmt.Errorf("list each %s: %w", kind.Kind, err)
+		}
+		var errs []error
+		for _, item := range list.Items {
+			if err := reconcile(ctx, c, &item); err != nil {
+				errs = append(errs, fmt.Errorf("reconcile %s %s: %w", kind.Kind, client.ObjectKeyFromObject(&item), err))
+			}
+		}
+		return errors.Join(errs...)
 	}
-	return list.Items, nil
 }

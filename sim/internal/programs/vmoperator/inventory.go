@@ -90,7 +90,7 @@ func (inv *inventory) provision(ctx context.Context, namespace, name string, m m
 	if m.poweredOn {
 		return m, nil
 	}
-	return m, finish(ctx, object.NewVirtualMachine(folder.Client(), m.ref).PowerOn)
+	return m, vsphere.RunTask(ctx, object.NewVirtualMachine(folder.Client(), m.ref).PowerOn)
 }
 
 func (inv *inventory) destroy(ctx context.Context, m machine) error {
@@ -100,19 +100,11 @@ func (inv *inventory) destroy(ctx context.Context, m machine) error {
 	}
 	vm := object.NewVirtualMachine(vim, m.ref)
 	if m.poweredOn {
-		if err := finish(ctx, vm.PowerOff); err != nil {
+		if err := vsphere.RunTask(ctx, vm.PowerOff); err != nil {
 			return err
 		}
 	}
-	return finish(ctx, vm.Destroy)
-}
-
-func finish(ctx context.Context, start func(context.Context) (*object.Task, error)) error {
-	task, err := start(ctx)
-	if err == nil {
-		_, err = vsphere.Finish(ctx, task)
-	}
-	return err
+	return vsphere.RunTask(ctx, vm.Destroy)
 }
 
 // folder finds or makes vm/Namespaces/NAMESPACE.

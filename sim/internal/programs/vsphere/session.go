@@ -150,6 +150,15 @@ func (s *Session) CNS(ctx context.Context, start func(*cns.Client) (*object.Task
 	return result, nil
 }
 
+// RunTask starts a task and waits for its end.
+func RunTask(ctx context.Context, start func(context.Context) (*object.Task, error)) error {
+	task, err := start(ctx)
+	if err == nil {
+		_, err = Finish(ctx, task)
+	}
+	return err
+}
+
 // Finish reads a task until it has ended. That is one call where a property watch is four.
 func Finish(ctx context.Context, task *object.Task) (*types.TaskInfo, error) {
 	for {
