@@ -3,11 +3,15 @@
 package sim
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
+	"syscall"
 
 	"github.com/relapse-harness/relapse/internal/protocol/self"
 	"github.com/relapse-harness/relapse/sim/internal/backend/controlplane"
@@ -24,6 +28,12 @@ func Main(args []string) (status int, handled bool) {
 	status, handled = tools.Run(filepath.Base(args[0]), args[1:])
 	if handled || len(args) < 2 {
 		return status, handled
+	}
+	if slices.Contains([]string{self.Platform, self.APIServer, self.Controllers}, args[1]) {
+		// The platform knows every host that it may call by its address, so no name that a library looks up leaves the machine.
+		net.DefaultResolver = &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
+			return nil, syscall.ENETUNREACH
+		}}
 	}
 	var err error
 	switch args[1] {

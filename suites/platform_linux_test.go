@@ -2,9 +2,13 @@ package suites_test
 
 import (
 	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync/atomic"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -28,6 +32,25 @@ var _ = Describe("the embedded platform", func() {
 			"kubectl delete networkpolicy -n shop deny"
 		run := recovers(relapse("run", file("ordinary"), "--exec", fix))
 		Expect(run.NotModelled).To(HaveExactElements(ContainSubstring("the image nginx is not modelled")))
+	})
+
+	It("calls no port of this machine, whoever is told to", wide, func() {
+		var calls atomic.Int32
+		mock := httptest.NewUnstartedServer(http.NotFoundHandler())
+		mock.Config.ConnState = func(net.Conn, http.ConnState) { calls.Add(1) }
+		mock.Start()
+		defer mock.Close()
+		port := mock.Listener.Addr().(*net.TCPAddr).Port
+		script := fmt.Sprintf("sh %s %d %[2]d", repository("suites/testdata/platform/egress.sh"), port)
+
+		in := relapse("run", file("egress"), "--exec", script)
+		Expect(calls.Load()).To(BeZero())
+		Expect(in.output()).To(And(
+			MatchRegexp(`url: .*connect: connection refused`),
+			MatchRegexp(`url-name: .*lookup hook.invalid: no such host`),
+			ContainSubstring("\nfinished\n"),
+		))
+		Expect(in.runs()[0].NotModelled).To(ContainElement(ContainSubstring("the API server's call to 127.0.0.1:%d is not modelled", port)))
 	})
 
 	It("loses and regains a node, and obeys the control plane's files", long, func() {

@@ -81,7 +81,7 @@ func (p *platform) nodeAddresses(ctx context.Context) (map[string]string, error)
 	}
 	nodes, err := cluster.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("list the nodes: %w", err)
 	}
 	addresses := map[string]string{}
 	for _, node := range nodes.Items {

@@ -3,6 +3,7 @@ package controlplane
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"runtime/debug"
 
@@ -39,7 +40,7 @@ func APIServer(args []string) error {
 	rest.SetDefaultWarningHandler(rest.NoWarnings{})
 	complete, err := o.Complete(ctx)
 	if err != nil {
-		return err
+		return fmt.Errorf("complete the options: %w", err)
 	}
 	complete.InformerName, err = cache.NewInformerName("kube-apiserver")
 	if err := errors.Join(append(complete.Validate(), err)...); err != nil {
@@ -47,7 +48,7 @@ func APIServer(args []string) error {
 	}
 	config, err := app.NewConfig(complete)
 	if err != nil {
-		return err
+		return fmt.Errorf("configure the server: %w", err)
 	}
 	generic := config.KubeAPIs.ControlPlane.Generic
 	generic.DisabledPostStartHooks.Insert(rbacrest.PostStartHookName, schedulingrest.PostStartHookName)
@@ -59,7 +60,7 @@ func APIServer(args []string) error {
 	}
 	chain, err := app.CreateServerChain(completed)
 	if err != nil {
-		return err
+		return fmt.Errorf("create the server: %w", err)
 	}
 	builtIn := chain.GenericAPIServer.NextDelegate().(*server.GenericAPIServer)
 	serveOpenAPILater(builtIn, generic)

@@ -53,7 +53,7 @@ func (c *Cluster) startAttacher(ctx context.Context, client kubernetes.Interface
 			all, _ := lister.List(labels.Everything()) // Listing a cache cannot fail.
 			for _, attachment := range all {
 				if vSphereWorks || attachment.Spec.Attacher != vSphereDriver {
-					_ = a.carryOut(ctx, attachment.DeepCopy()) // The next round tries again.
+					_ = a.reconcile(ctx, attachment.DeepCopy()) // The next round tries again.
 				}
 			}
 		}
@@ -77,7 +77,7 @@ func (a *attacher) driverWorks() bool {
 	return !a.driverSeen
 }
 
-func (a *attacher) carryOut(ctx context.Context, attachment *storagev1.VolumeAttachment) (err error) {
+func (a *attacher) reconcile(ctx context.Context, attachment *storagev1.VolumeAttachment) (err error) {
 	if attachment.Spec.Attacher != vSphereDriver {
 		a.notModelled("the CSI driver " + attachment.Spec.Attacher + " is not modelled: its volumes attach at once")
 	}

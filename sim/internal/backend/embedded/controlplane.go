@@ -5,12 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"os"
 	"os/exec"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/relapse-harness/relapse/internal/plumbing/confine"
 	"github.com/relapse-harness/relapse/internal/plumbing/pki"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/plumbing/tailbuf"
@@ -30,8 +33,8 @@ type plane struct {
 	frontProxyCA *pki.CA
 	// booted is false while the end of any process is a failure to boot.
 	booted atomic.Bool
-	// watchful is set once a node has been stopped or cut off.
-	watchful atomic.Bool
+	// shortNodeGrace is set once a node has been stopped or cut off.
+	shortNodeGrace atomic.Bool
 
 	mu        sync.Mutex
 	processes map[string]*process
@@ -159,7 +162,7 @@ func (p *plane) supervise(ctx context.Context, child *process) {
 			return
 		}
 		fmt.Fprintf(log, "%s ended: %v\n", name, err)
-		if !p.booted.Load() || !ownDecision(err) {
+		if !p.booted.Load() || !exitedByItself(err) {
 			p.config.Crash(fmt.Errorf("%s ended (%w): see %s.log", name, err, name))
 			return
 		}
@@ -172,9 +175,9 @@ func (p *plane) supervise(ctx context.Context, child *process) {
 	}
 }
 
-// ownDecision tells a component that gave up, over a lost lease or a bad file, from one that the machine killed or that panicked.
+// exitedByItself tells a component that gave up, over a lost lease or a bad file, from one that the machine killed or that panicked.
 // Only the first belongs to the incident. After the second, the run cannot be trusted.
-func ownDecision(err error) bool {
+func exitedByItself(err error) bool {
 	const panicked = 2
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		return exit.Exited() && exit.ExitCode() != panicked
@@ -187,7 +190,7 @@ var (
 	errFinished = errors.New("exit status 0")
 )
 
-// run is one life of a child, which ends when this process does.
+// run starts a child and waits for it. The child ends when this process does.
 func (p *plane) run(ctx context.Context, names []string, log io.Writer) error {
 	binary, err := self.Binary()
 	if err != nil {
@@ -214,8 +217,28 @@ func (p *plane) run(ctx context.Context, names []string, log io.Writer) error {
 	if _, err := cmd.StdinPipe(); err != nil {
 		return err
 	}
-	if err := cmd.Run(); err != nil {
+	if err := p.startConfined(cmd, names[0]); err != nil {
+		return fmt.Errorf("start it: %w", err)
+	}
+	if err := cmd.Wait(); err != nil {
 		return err
 	}
 	return errFinished
+}
+
+// startConfined has the kernel hold a component to the run's folder, etcd and the API server. That also stops the calls that
+// ignore the egress selector, such as those behind componentstatuses. Not every system can confine a process.
+func (p *plane) startConfined(cmd *exec.Cmd, component string) error {
+	policy := confine.Policy{Files: confine.Files{Write: []string{p.config.Dir, os.DevNull}}, Sockets: []string{p.config.Dir}, AsUser: true}
+	for _, server := range append([]string{p.config.Server()}, p.store.Endpoints...) {
+		policy.Reach = append(policy.Reach, netip.MustParseAddrPort(strings.TrimPrefix(server, "https://")))
+	}
+	refused := func(action string) {
+		p.config.Record.NotModelled(component + " tried to " + action + ", which is not modelled")
+	}
+	err := policy.Start(confine.Observer{Refused: refused}, cmd.Start)
+	if errors.Is(err, confine.ErrUnavailable) {
+		return cmd.Start()
+	}
+	return err
 }

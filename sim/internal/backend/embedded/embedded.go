@@ -205,7 +205,11 @@ func (c *Cluster) connectAPIServer() error {
 		return err
 	}
 	place := network.Place{Node: controlPlane, IP: network.APIServerEndpoint.Addr()}
-	c.serve("the egress proxy", l, c.network.Egress(place))
+	resolver := c.resolver(controlPlane)
+	resolver.From = place
+	c.serve("the egress proxy", l, network.Egress(resolver, func(address string) {
+		c.notModelled("the API server's call to " + address + " is not modelled: it can reach only the cluster")
+	}))
 	loopback := netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), uint16(c.Port))
 	return c.network.Forward(place, network.APIServerEndpoint.Port(), loopback)
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -28,18 +29,18 @@ const (
 	pkiDir    = configDir + "pki/"
 )
 
+// egressConfig leaves the API server no way of its own but to etcd. A webhook's URL counts as the control plane's traffic.
 const egressConfig = `apiVersion: apiserver.k8s.io/v1beta1
 kind: EgressSelectorConfiguration
 egressSelections:
 - name: cluster
   connection: {proxyProtocol: HTTPConnect, transport: {uds: {udsName: ` + self.EgressSocket + `}}}
+- name: controlplane
+  connection: {proxyProtocol: HTTPConnect, transport: {uds: {udsName: ` + self.EgressSocket + `}}}
 `
 
-// private is a path relative to the children's working directory.
+// private is a path relative to the children's working directory. The files of the control-plane hosts are there too.
 func private(name string) string { return filepath.Join("private", name) }
-
-// backing is the real file behind a path of the control-plane hosts.
-func backing(name string) string { return private(name) }
 
 // identity is a certificate that can be renewed.
 type identity struct {
@@ -66,32 +67,29 @@ func (p *plane) writeFiles() error {
 	accounts := p.config.CA.Issue(pki.Subject{Name: "service-accounts"})
 	public, err := x509.MarshalPKIXPublicKey(accounts.TLS().Leaf.PublicKey)
 	if err != nil {
-		return err
+		return fmt.Errorf("encode the service accounts' public key: %w", err)
 	}
 	files := map[string][]byte{
-		backing(pkiDir + "ca.crt"):             p.config.CA.Cert,
-		backing(pkiDir + "front-proxy-ca.crt"): p.frontProxyCA.Cert,
-		backing(pkiDir + "sa.key"):             accounts.Key,
-		backing(pkiDir + "sa.pub"):             pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: public}),
+		private(pkiDir + "ca.crt"):             p.config.CA.Cert,
+		private(pkiDir + "front-proxy-ca.crt"): p.frontProxyCA.Cert,
+		private(pkiDir + "sa.key"):             accounts.Key,
+		private(pkiDir + "sa.pub"):             pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: public}),
 		private("signer.crt"):                  p.config.CA.Cert,
 		private("signer.key"):                  p.config.CA.Key,
 		private("egress.yaml"):                 []byte(egressConfig),
 		private("audit.yaml"):                  []byte(record.AuditPolicy),
 	}
 	for _, component := range components {
-		files[backing(manifestPath(component))] = p.manifest(component)
+		files[private(manifestPath(component))] = p.manifest(component)
 	}
 	for name, data := range files {
-		if err := os.MkdirAll(filepath.Dir(name), 0o700); err != nil {
-			return err
-		}
-		if err := os.WriteFile(name, data, 0o600); err != nil {
-			return err
+		if err := errors.Join(os.MkdirAll(filepath.Dir(name), 0o700), os.WriteFile(name, data, 0o600)); err != nil {
+			return fmt.Errorf("write the components' files: %w", err)
 		}
 	}
 	for _, id := range identities {
 		if err := p.RenewCertificate(id.name, time.Time{}); err != nil {
-			return err
+			return fmt.Errorf("issue the certificate %s: %w", id.name, err)
 		}
 	}
 	return nil
@@ -110,9 +108,9 @@ func (p *plane) RenewCertificate(name string, expires time.Time) error {
 	id.subject.Expires = expires
 	pair := ca.Issue(id.subject)
 	if id.component == "" {
-		return pair.Write(backing(pkiDir + name))
+		return pair.Write(private(pkiDir + name))
 	}
-	return clientcmd.WriteToFile(kubeconfig("https://"+network.APIServerEndpoint.String(), ca.Cert, pair), backing(configDir+name))
+	return clientcmd.WriteToFile(kubeconfig("https://"+network.APIServerEndpoint.String(), ca.Cert, pair), private(configDir+name))
 }
 
 // Certificates reads the expiry of each certificate from its file.
@@ -124,7 +122,7 @@ func (p *plane) Certificates() []backend.Certificate {
 			row.Authority = "front-proxy-ca"
 		}
 		// A file that cannot be read leaves the row without a date.
-		data, _ := os.ReadFile(backing(pkiDir + id.name + ".crt"))
+		data, _ := os.ReadFile(private(pkiDir + id.name + ".crt"))
 		if id.component != "" {
 			_, pair, _ := readKubeconfig(configDir + id.name)
 			data = pair.Cert
@@ -149,7 +147,7 @@ func kubeconfig(server string, ca []byte, pair pki.Pair) clientcmdapi.Config {
 }
 
 func readKubeconfig(name string) (*clientcmdapi.Cluster, pki.Pair, error) {
-	config, err := clientcmd.LoadFromFile(backing(name))
+	config, err := clientcmd.LoadFromFile(private(name))
 	if err != nil {
 		return nil, pki.Pair{}, fmt.Errorf("error loading config file %q: %w", name, err)
 	}
@@ -198,9 +196,9 @@ func (p *plane) ControlPlaneFiles() []backend.File {
 func plainFile(name string) backend.File {
 	return backend.File{
 		Path:   name,
-		Read:   func() ([]byte, error) { return os.ReadFile(backing(name)) },
-		Write:  func(data []byte) error { return os.WriteFile(backing(name), data, 0o600) },
-		Remove: func() error { return os.Remove(backing(name)) },
+		Read:   func() ([]byte, error) { return os.ReadFile(private(name)) },
+		Write:  func(data []byte) error { return os.WriteFile(private(name), data, 0o600) },
+		Remove: func() error { return os.Remove(private(name)) },
 	}
 }
 

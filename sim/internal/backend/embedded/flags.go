@@ -76,7 +76,7 @@ func (p *plane) wiring(component string) []string {
 			// By default the controller would make a folder under /usr.
 			"--flex-volume-plugin-dir=" + private("flexvolume"),
 		}
-		if p.watchful.Load() {
+		if p.shortNodeGrace.Load() {
 			flags = append(flags, "--node-monitor-grace-period="+nodeGrace, "--node-monitor-period=500ms")
 		}
 		return flags
@@ -115,7 +115,7 @@ spec:
 // flags reads a component's manifest and kubeconfig, and gives its command line.
 func (p *plane) flags(component string) ([]string, error) {
 	name := manifestPath(component)
-	data, err := os.ReadFile(backing(name))
+	data, err := os.ReadFile(private(name))
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", name, err)
 	}
@@ -134,7 +134,7 @@ func (p *plane) flags(component string) ([]string, error) {
 	container := pod.Spec.Containers[0]
 	var flags []string
 	for _, flag := range slices.Concat(container.Command[1:], container.Args) {
-		confined, ok := confine(flag)
+		confined, ok := confineFlag(flag)
 		if !ok {
 			p.config.Record.NotModelled(fmt.Sprintf("%s's flag %s is not modelled, and was ignored", component, flag))
 			continue
@@ -153,12 +153,12 @@ var (
 	readOnly = regexp.MustCompile(`^--[a-z-]+-(ca-file|cert-file|key-file|certificate|certificate-authority|client-key)$`)
 )
 
-// confine keeps a flag from a simulated host away from the real machine. It refuses a flag that it cannot vouch for.
-func confine(flag string) (string, bool) {
+// confineFlag keeps a flag from a simulated host away from the real machine. It refuses a flag that it cannot vouch for.
+func confineFlag(flag string) (string, bool) {
 	name, value, _ := strings.Cut(flag, "=")
 	if readOnly.MatchString(name) && !strings.HasPrefix(name, "--audit") {
 		value = path.Clean(value)
-		return name + "=" + backing(value), strings.HasPrefix(value, configDir) && !strings.Contains(value, ",")
+		return name + "=" + private(value), strings.HasPrefix(value, configDir) && !strings.Contains(value, ",")
 	}
 	return flag, plainFlag.MatchString(flag) && !outward.MatchString(name)
 }

@@ -40,7 +40,7 @@ func TestAManifestCannotReachTheRealMachine(t *testing.T) {
 		"--client-ca-file=/etc/kubernetes/../passwd", "--etcd-keyfile=key", "--config=file", "--kubeconfig=file", "stray",
 	}
 	manifest := string(p.manifest(self.KubeAPIServer)) + "    - --max-requests-inflight=7\n    - " + strings.Join(refused, "\n    - ")
-	g.Expect(os.WriteFile(backing(manifestPath(self.KubeAPIServer)), []byte(manifest), 0o600)).To(Succeed())
+	g.Expect(os.WriteFile(private(manifestPath(self.KubeAPIServer)), []byte(manifest), 0o600)).To(Succeed())
 	flags, err := p.flags(self.KubeAPIServer)
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(flags).To(ContainElement("--max-requests-inflight=7"))
@@ -53,7 +53,7 @@ func TestCertificatesAreReadFromTheirFiles(t *testing.T) {
 	p, _ := newTestPlane(t)
 	expires := time.Now().Add(-time.Minute).Truncate(time.Second).UTC()
 	g.Expect(p.RenewCertificate("scheduler.conf", expires)).To(Succeed())
-	g.Expect(os.Remove(backing(pkiDir + "apiserver.crt"))).To(Succeed())
+	g.Expect(os.Remove(private(pkiDir + "apiserver.crt"))).To(Succeed())
 	g.Expect(p.Certificates()).To(ContainElements(
 		backend.Certificate{Name: "scheduler.conf", Authority: "ca", Expires: expires},
 		backend.Certificate{Name: "apiserver", Authority: "ca"}))
@@ -62,6 +62,6 @@ func TestCertificatesAreReadFromTheirFiles(t *testing.T) {
 
 func TestOnlyAComponentsOwnDecisionIsPartOfTheIncident(t *testing.T) {
 	for script, want := range map[string]bool{"exit 1": true, "exit 255": true, "exit 2": false, "kill -9 $$": false} {
-		NewWithT(t).Expect(ownDecision(exec.Command("sh", "-c", script).Run())).To(Equal(want), script)
+		NewWithT(t).Expect(exitedByItself(exec.Command("sh", "-c", script).Run())).To(Equal(want), script)
 	}
 }

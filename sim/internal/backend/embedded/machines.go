@@ -88,9 +88,9 @@ func (c *Cluster) changeOutage(name string, change func(*outage)) error {
 // The controller itself then marks the node. It has to be restarted for that, since it reads its flags only once.
 func (c *Cluster) watchSilentNodes() {
 	silent := slices.ContainsFunc(c.nodes, func(n *node.Node) bool { return !c.network.Reaches(n.Place(), network.APIServerEndpoint) })
-	if silent && !c.watchful.Swap(true) {
+	if silent && !c.shortNodeGrace.Swap(true) {
 		for _, n := range c.nodes {
-			n.Hurry()
+			n.ShortenHeartbeat()
 		}
 		c.restart(self.ControllerManager)
 	}
@@ -154,10 +154,14 @@ func (c *Cluster) Firewalls() []backend.Firewall { return c.network.Firewalls() 
 
 // Dialer dials addresses in the virtual network. Like a real node, it knows no name of the cluster's DNS.
 func (c *Cluster) Dialer(name string) func(ctx context.Context, network, address string) (net.Conn, error) {
+	return c.resolver(name).Dial
+}
+
+func (c *Cluster) resolver(name string) network.Resolver {
 	resolver := network.Resolver{Network: c.network, Hosts: map[string]netip.Addr{}}
 	for i, each := range c.names() {
 		resolver.Hosts[each] = node.IP(i)
 	}
 	resolver.From.IP = resolver.Hosts[name]
-	return resolver.Dial
+	return resolver
 }

@@ -25,7 +25,7 @@ func (c *Cluster) BootstrapServing(ctx context.Context, name string) error {
 	}
 	config, err := kube.Config(c.Kubeconfig)
 	if err != nil {
-		return err
+		return fmt.Errorf("load the platform's kubeconfig: %w", err)
 	}
 	subject := n.Subject()
 	pair := c.CA.Issue(pki.Subject{Name: subject.CommonName, Groups: subject.Organization})
@@ -33,14 +33,14 @@ func (c *Cluster) BootstrapServing(ctx context.Context, name string) error {
 	own.CertData, own.KeyData = pair.Cert, pair.Key
 	client, err := kubernetes.NewForConfig(own)
 	if err != nil {
-		return err
+		return fmt.Errorf("make the client of node %s: %w", name, err)
 	}
 	if err := allowRequests(ctx, n.Client, subject.Organization[0]); err != nil {
 		return fmt.Errorf("let the nodes request certificates: %w", err)
 	}
 	// A request that came before the API server had seen the binding would be repeated only after a back-off.
 	if err := poll.Until(ctx, func(ctx context.Context) error { return mayRequest(ctx, client) }); err != nil {
-		return err
+		return fmt.Errorf("wait for the node's permission: %w", err)
 	}
 	return n.BootstrapServing(client)
 }

@@ -25,13 +25,15 @@ func (c *Cluster) config(store format.Etcd) (*v1alpha4.Cluster, error) {
 	const pki = "/etc/kubernetes/pki/"
 	ca := filepath.Join(c.Dir, "private", "ca")
 	policy := filepath.Join(c.Dir, "private", "audit.yaml")
+	unit := filepath.Join(c.Dir, "private", "containerd.conf")
 	audit := filepath.Join(c.Dir, record.AuditFile)
 	// The log is made here so that it belongs to the user, who has to read it.
 	err := errors.Join(c.CA.Write(ca), os.WriteFile(policy, []byte(record.AuditPolicy), 0o600),
-		os.MkdirAll(filepath.Dir(audit), 0o700), os.WriteFile(audit, nil, 0o600))
+		os.MkdirAll(filepath.Dir(audit), 0o700), os.WriteFile(audit, nil, 0o600), os.WriteFile(unit, []byte(containerdUnit), 0o644))
 	file := func(host, node string) v1alpha4.Mount {
 		return v1alpha4.Mount{HostPath: host, ContainerPath: pki + node, Readonly: true}
 	}
+	dropIn := v1alpha4.Mount{HostPath: unit, ContainerPath: "/etc/systemd/system/containerd.service.d/relapse.conf", Readonly: true}
 	config := &v1alpha4.Cluster{
 		Networking: v1alpha4.Networking{
 			APIServerAddress: "127.0.0.1", APIServerPort: int32(c.Port), DisableDefaultCNI: true,
@@ -45,11 +47,11 @@ func (c *Cluster) config(store format.Etcd) (*v1alpha4.Cluster, error) {
 		Nodes: []v1alpha4.Node{{Role: v1alpha4.ControlPlaneRole, ExtraMounts: []v1alpha4.Mount{
 			file(ca+".crt", "ca.crt"), file(ca+".key", "ca.key"), file(policy, "audit.yaml"),
 			file(store.CAFile, "store-ca.crt"), file(store.CertFile, "store.crt"), file(store.KeyFile, "store.key"),
-			{HostPath: filepath.Dir(audit), ContainerPath: "/audit"},
+			{HostPath: filepath.Dir(audit), ContainerPath: "/audit"}, dropIn,
 		}}},
 	}
 	for range c.Workers {
-		config.Nodes = append(config.Nodes, v1alpha4.Node{Role: v1alpha4.WorkerRole})
+		config.Nodes = append(config.Nodes, v1alpha4.Node{Role: v1alpha4.WorkerRole, ExtraMounts: []v1alpha4.Mount{dropIn}})
 	}
 	return config, err
 }

@@ -33,6 +33,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/client/engine"
 	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
+	"github.com/relapse-harness/relapse/internal/plumbing/relay"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 	"github.com/relapse-harness/relapse/pipeline/format"
@@ -55,6 +56,11 @@ type Cluster struct {
 	inVM  bool
 	nodes []nodes.Node
 
+	portsMu sync.Mutex
+	// ports are those of host that the nodes may reach. None can be added once they are firewalled.
+	ports      []string
+	firewalled bool
+
 	// creating is held while kind creates the cluster, which cannot be cancelled.
 	creating sync.Mutex
 	closed   atomic.Bool
@@ -71,7 +77,7 @@ func New(ctx context.Context, config backend.Config, e engine.Engine, image stri
 	c.provider = e.Provider(cluster.ProviderWithLogger(log))
 	info, err := e.Describe(ctx)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("ask %s where it runs: %w", e, err)
 	}
 	c.inVM = info.InVM
 	if err := c.findSiteImages(ctx); err != nil {
@@ -137,14 +143,15 @@ func (c *Cluster) Start(ctx context.Context, store format.Etcd) error {
 		group.Go(func() (err error) { addresses[i], _, err = node.IP(); return err })
 	}
 	if err := group.Wait(); err != nil {
-		return err
+		return fmt.Errorf("find the nodes' addresses: %w", err)
 	}
+	group.Go(func() error { return c.raiseFirewall(addresses) })
 	for i, node := range c.nodes {
 		group.Go(func() error { return wireNode(node, i, addresses) })
 		group.Go(func() error { return nodeutils.LoadImageArchive(node, bytes.NewReader(archive)) })
 	}
 	if err := group.Wait(); err != nil {
-		return err
+		return fmt.Errorf("prepare the nodes: %w", err)
 	}
 	if err := c.loadSiteImages(ctx); err != nil {
 		return err
@@ -160,12 +167,12 @@ func (c *Cluster) create(store format.Etcd) error {
 	}
 	var endpoints []string
 	for _, endpoint := range store.Endpoints {
-		endpoints = append(endpoints, "https://"+c.relay(strings.TrimPrefix(endpoint, "https://")))
+		endpoints = append(endpoints, "https://"+c.passOn(strings.TrimPrefix(endpoint, "https://")))
 	}
 	store.Endpoints = endpoints
 	config, err := c.config(store)
 	if err != nil {
-		return err
+		return fmt.Errorf("write the files that the nodes mount: %w", err)
 	}
 	err = c.provider.Create(c.name, cluster.CreateWithV1Alpha4Config(config), cluster.CreateWithNodeImage(c.image),
 		cluster.CreateWithKubeconfigPath(filepath.Join(c.Dir, "private", "kind.conf")), cluster.CreateWithRetain(true))
@@ -191,7 +198,7 @@ func (c *Cluster) create(store format.Etcd) error {
 func (c *Cluster) awaitNodes(ctx context.Context) error {
 	config, err := kube.Config(c.Kubeconfig)
 	if err != nil {
-		return err
+		return fmt.Errorf("load the platform's kubeconfig: %w", err)
 	}
 	api, err := kube.Client(config)
 	if err != nil {
@@ -217,7 +224,7 @@ func (c *Cluster) awaitNodes(ctx context.Context) error {
 			_, err = shell(node, "until iptables-save -t nat | grep -q "+network.APIServerIP+"/32; do sleep 0.2; done")
 		}
 		if err != nil {
-			return err
+			return fmt.Errorf("wait for node %s: %w", node, err)
 		}
 	}
 	return nil
@@ -229,13 +236,19 @@ func (c *Cluster) Expose(netip.AddrPort) (net.Listener, string, error) {
 	if err != nil {
 		return nil, "", err
 	}
-	return l, c.relay(l.Addr().String()), nil
+	return l, c.passOn(l.Addr().String()), nil
 }
 
-// relay passes the gateway's port on to the same port on loopback. TLS, and so the demand for the run's credentials, is end to end.
-func (c *Cluster) relay(loopback string) string {
+// passOn passes the gateway's port on to the same port on loopback. TLS, and so the demand for the run's credentials, is end to end.
+func (c *Cluster) passOn(loopback string) string {
 	_, port, _ := net.SplitHostPort(loopback)
 	address := net.JoinHostPort(c.host, port)
+	c.portsMu.Lock()
+	defer c.portsMu.Unlock()
+	if c.firewalled {
+		panic("a port was opened to the nodes after their firewall was raised")
+	}
+	c.ports = append(c.ports, port)
 	if c.inVM {
 		return address
 	}
@@ -250,7 +263,7 @@ func (c *Cluster) relay(loopback string) string {
 			c.Crash(fmt.Errorf("the kind network's gateway is not an address of this machine, as with a remote engine: %w", err))
 			return
 		}
-		network.Relay(l, func() (net.Conn, error) { return net.Dial("tcp", loopback) })
+		relay.To(l, loopback)
 	}()
 	return address
 }

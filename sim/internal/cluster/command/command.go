@@ -19,8 +19,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/relapse-harness/relapse/internal/plumbing/relay"
 	"github.com/relapse-harness/relapse/internal/protocol/self"
-	"github.com/relapse-harness/relapse/sim/internal/cluster/network"
 )
 
 // Spec is what the helper inside the namespaces is told.
@@ -77,7 +77,7 @@ func Start(ctx context.Context, dir string, spec Spec, output io.Writer, dialAPI
 		api.Close()
 		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
-	go network.Relay(api, dialAPIServer)
+	go relay.Serve(api, func(net.Conn) (net.Conn, error) { return dialAPIServer() })
 	_ = json.NewEncoder(stdin).Encode(spec) // Wait reports a helper that has already ended.
 	return &Process{dir: dir, cmd: cmd, api: api}, nil
 }

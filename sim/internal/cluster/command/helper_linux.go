@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/relapse-harness/relapse/internal/plumbing/relay"
 	"github.com/relapse-harness/relapse/internal/protocol/self"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/network"
 )
@@ -157,20 +158,12 @@ func connect(spec Spec) error {
 	if err != nil {
 		return err
 	}
-	go network.Relay(api, func() (net.Conn, error) { return net.Dial("unix", outbound) })
+	go relay.Serve(api, func(net.Conn) (net.Conn, error) { return net.Dial("unix", outbound) })
 	callers, err := net.Listen("unix", inbound)
 	if err != nil {
 		return err
 	}
-	go func() {
-		for {
-			caller, err := callers.Accept()
-			if err != nil {
-				return
-			}
-			go answer(caller, spec.IP)
-		}
-	}()
+	go relay.Serve(callers, func(caller net.Conn) (net.Conn, error) { return dialProgram(caller, spec.IP) })
 	return nil
 }
 
@@ -190,19 +183,18 @@ func configure(device string, operation uint, fill func(*unix.Ifreq) error) erro
 	return unix.IoctlIfreq(socket, operation, request)
 }
 
-// answer tries loopback too, since a program that is meant for a workstation often listens only there.
-func answer(caller net.Conn, ip netip.Addr) {
-	defer caller.Close()
+// dialProgram tries loopback too, since a program that is meant for a workstation often listens only there.
+func dialProgram(caller net.Conn, ip netip.Addr) (net.Conn, error) {
 	var port uint16
-	if binary.Read(caller, binary.BigEndian, &port) != nil {
-		return
+	if err := binary.Read(caller, binary.BigEndian, &port); err != nil {
+		return nil, err
 	}
-	for _, address := range []netip.Addr{ip, netip.MustParseAddr("127.0.0.1")} {
-		program, err := net.Dial("tcp", netip.AddrPortFrom(address, port).String())
-		if err == nil {
-			_, _ = caller.Write([]byte{1}) // Splice ends at once if the caller has left.
-			network.Splice(caller, program)
-			return
-		}
+	program, err := net.Dial("tcp", netip.AddrPortFrom(ip, port).String())
+	if err != nil {
+		program, err = net.Dial("tcp", fmt.Sprintf("127.0.0.1:%d", port))
 	}
+	if err == nil {
+		_, _ = caller.Write([]byte{1}) // The relay ends at once if the caller has left.
+	}
+	return program, err
 }

@@ -28,8 +28,8 @@ type flow struct {
 	// protocol is UDP for DNS, although the network carries those queries on streams too.
 	protocol      corev1.Protocol
 	fromAPIServer bool
-	// keptBy is the address of the caller's node, if that node answers for the destination itself.
-	keptBy netip.Addr
+	// interceptedBy is the address of the caller's node, if that node answers for the destination itself.
+	interceptedBy netip.Addr
 }
 
 // end is what is known of one end of a flow.
@@ -74,7 +74,7 @@ func (n *Network) Reconsider() { n.change(func() {}) }
 func (n *Network) Reaches(from Place, to netip.AddrPort) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.judge(flow{from: from, to: to, protocol: corev1.ProtocolTCP}) == accept
+	return n.filter(flow{from: from, to: to, protocol: corev1.ProtocolTCP}) == accept
 }
 
 // Changed closes at the next change to the filters.
@@ -90,7 +90,7 @@ func (n *Network) change(edit func()) {
 	defer n.mu.Unlock()
 	edit()
 	for c, f := range n.open {
-		if n.judge(f) != accept {
+		if n.filter(f) != accept {
 			c.sever()
 		}
 	}
@@ -101,7 +101,7 @@ func (n *Network) change(edit func()) {
 func (n *Network) track(c *conn, f flow) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.judge(f) != accept {
+	if n.filter(f) != accept {
 		c.sever()
 		return
 	}
@@ -117,16 +117,16 @@ func (n *Network) track(c *conn, f flow) {
 // route replaces a Service's address with an endpoint's, and then waits for as long as packets to there are dropped.
 func (n *Network) route(ctx context.Context, asked flow) (flow, error) {
 	routed := asked
-	routed.keptBy = n.keeper(asked)
+	routed.interceptedBy = n.interceptor(asked)
 	endpoint, isService := n.services(asked.to)
-	if isService && !routed.keptBy.IsValid() {
+	if isService && !routed.interceptedBy.IsValid() {
 		routed.to = endpoint
 	}
 	giveUp := time.NewTimer(connectTimeout)
 	defer giveUp.Stop()
 	for {
 		n.mu.Lock()
-		outcome, changed := n.judge(routed), n.changed
+		outcome, changed := n.filter(routed), n.changed
 		n.mu.Unlock()
 		switch outcome {
 		case accept:
@@ -144,12 +144,12 @@ func (n *Network) route(ctx context.Context, asked flow) (flow, error) {
 	}
 }
 
-// judge needs n.mu. A caller with no address is the platform itself, which nothing but a node's isolation stops.
-func (n *Network) judge(f flow) verdict {
+// filter needs n.mu. A caller with no address is the platform itself, which nothing but a node's isolation stops.
+func (n *Network) filter(f flow) verdict {
 	from, to := n.end(f.from.IP), n.end(f.to.Addr())
 	from.apiServer = f.fromAPIServer
 	to.apiServer = f.to == APIServerEndpoint
-	if f.keptBy.IsValid() {
+	if f.interceptedBy.IsValid() {
 		to.node = from.node
 	}
 	if from.node != to.node && (n.isolated[from.node] || n.isolated[to.node]) {

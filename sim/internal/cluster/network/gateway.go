@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"slices"
 	"syscall"
+
+	"github.com/relapse-harness/relapse/internal/plumbing/relay"
 )
 
 // gateway leads to a real process, whose ports the network cannot know beforehand.
@@ -38,7 +40,7 @@ func (n *Network) dialGateway(ctx context.Context, routed flow, asked netip.Addr
 		process, err := g.dial(ctx, routed.to.Port())
 		if err == nil {
 			near, far := n.connect(routed, asked, g.at.Node)
-			go Splice(far, process)
+			go relay.Join(far, process)
 			return near, nil
 		}
 	}

@@ -28,8 +28,8 @@ func (n *Network) Intercept(node string, nodeIP netip.Addr, address netip.AddrPo
 	}
 }
 
-// keeper is the address of the caller's node if that node intercepts the flow. Otherwise it is not valid.
-func (n *Network) keeper(f flow) netip.Addr {
+// interceptor is the address of the caller's node if that node intercepts the flow. Otherwise it is not valid.
+func (n *Network) interceptor(f flow) netip.Addr {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	nodeIP := n.local[localAddress{n.end(f.from.IP).node, f.to}]
@@ -41,8 +41,8 @@ func (n *Network) keeper(f flow) netip.Addr {
 
 // socket is where the listener of a routed flow is.
 func (f flow) socket() netip.AddrPort {
-	if f.keptBy.IsValid() {
-		return netip.AddrPortFrom(f.keptBy, f.to.Port())
+	if f.interceptedBy.IsValid() {
+		return netip.AddrPortFrom(f.interceptedBy, f.to.Port())
 	}
 	return f.to
 }

@@ -2,7 +2,6 @@ package network
 
 import (
 	"bytes"
-	"io"
 	"net"
 	"net/netip"
 	"sync"
@@ -92,31 +91,4 @@ func (n *Network) awaitPath(packet int, giveUp <-chan struct{}) bool {
 			return false
 		}
 	}
-}
-
-// Relay joins each connection that l accepts to a new one from dial.
-func Relay(l net.Listener, dial func() (net.Conn, error)) {
-	for {
-		in, err := l.Accept()
-		if err != nil {
-			return
-		}
-		go func() {
-			if out, err := dial(); err == nil {
-				Splice(in, out)
-			}
-			in.Close()
-		}()
-	}
-}
-
-// Splice copies both ways until either side closes.
-func Splice(a, b net.Conn) {
-	pour := func(dst, src net.Conn) {
-		_, _ = io.Copy(dst, src)
-		a.Close()
-		b.Close()
-	}
-	go pour(a, b)
-	pour(b, a)
 }

@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/relapse-harness/relapse/internal/plumbing/relay"
 	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 )
 
@@ -109,7 +110,7 @@ func (n *Network) Forward(at Place, port uint16, loopback netip.AddrPort) error 
 	if err != nil {
 		return err
 	}
-	go Relay(l, func() (net.Conn, error) { return net.Dial("tcp", loopback.String()) })
+	go relay.To(l, loopback.String())
 	return nil
 }
 

@@ -205,20 +205,41 @@ func TestForward(t *testing.T) {
 }
 
 func TestEgress(t *testing.T) {
-	g, n := NewWithT(t), New(noServices)
+	n := New(noServices)
+	node := Place{IP: APIServerEndpoint.Addr()}
 	serve(t, n, callee, 80, greet)
-	proxy := httptest.NewServer(n.Egress(Place{}))
+	serve(t, n, node, 8443, greet)
+	left := make(chan string, 1)
+	proxy := httptest.NewServer(Egress(Resolver{Network: n, From: node}, func(address string) { left <- address }))
 	defer proxy.Close()
-	for request, want := range map[string]string{
-		"CONNECT 10.244.2.2:80":     "HTTP/1.1 200 OK\r\n\r\nhello",
-		"CONNECT 10.244.2.2:81":     "HTTP/1.1 502 dial tcp 10.244.2.2:81: connect: connection refused\r\n",
-		"CONNECT web.invalid:80":    "HTTP/1.1 403 ",
-		"GET http://10.244.2.2:80/": "HTTP/1.1 403 ",
+	// The proxy's own port stands for any server on this machine.
+	_, port, _ := net.SplitHostPort(proxy.Listener.Addr().String())
+	refused := "502 dial tcp 10.0.0.10:" + port + ": connect: connection refused\r\n"
+	for _, tt := range []struct {
+		address, answer string
+		outside         bool
+	}{
+		{"10.244.2.2:80", "200 OK\r\n\r\nhello", false},
+		{"127.0.0.1:8443", "200 OK\r\n\r\nhello", false},
+		{"10.244.2.2:81", "502 dial tcp 10.244.2.2:81: connect: connection refused\r\n", false},
+		{"web.shop.svc:443", "502 dial tcp: lookup web.shop.svc: no such host\r\n", false},
+		{"web.invalid:80", "502 dial tcp: lookup web.invalid: no such host\r\n", true},
+		{"127.0.0.1:" + port, refused, true},
+		{"localhost:" + port, refused, true},
+		{"[::ffff:127.0.0.1]:" + port, refused, true},
+		{"0.0.0.0:" + port, refused, true},
 	} {
-		c, err := net.Dial("tcp", proxy.Listener.Addr().String())
-		g.Expect(err).NotTo(HaveOccurred())
-		g.Expect(io.WriteString(c, request+" HTTP/1.1\r\nHost: proxy\r\nConnection: close\r\n\r\n")).Error().NotTo(HaveOccurred())
-		g.Expect(readAll(c, nil)).To(HavePrefix(want))
+		t.Run(tt.address, func(t *testing.T) {
+			g := NewWithT(t)
+			c, err := net.Dial("tcp", proxy.Listener.Addr().String())
+			g.Expect(err).NotTo(HaveOccurred())
+			g.Expect(io.WriteString(c, "CONNECT "+tt.address+" HTTP/1.1\r\nHost: proxy\r\n\r\n")).Error().NotTo(HaveOccurred())
+			g.Expect(readAll(c, nil)).To(HavePrefix("HTTP/1.1 " + tt.answer))
+			if tt.outside {
+				g.Expect(left).To(Receive(Equal(tt.address)))
+			}
+			g.Expect(left).To(BeEmpty())
+		})
 	}
 }
 

@@ -37,6 +37,8 @@ type Resolver struct {
 	Server netip.Addr
 	Search []string
 	Hosts  map[string]netip.Addr
+	// apiServer tells the API server from the other processes of its node, for the firewalls.
+	apiServer bool
 }
 
 // Resolver is what a pod in that namespace has by default.
@@ -70,7 +72,8 @@ func (r Resolver) Dial(ctx context.Context, network, address string) (net.Conn, 
 			ip = r.From.IP
 		}
 		var c net.Conn
-		c, err = r.Network.dial(ctx, flow{from: r.From, to: netip.AddrPortFrom(ip.Unmap(), uint16(port)), protocol: protocol})
+		to := netip.AddrPortFrom(ip.Unmap(), uint16(port))
+		c, err = r.Network.dial(ctx, flow{from: r.From, to: to, protocol: protocol, fromAPIServer: r.apiServer})
 		if err == nil {
 			return c, nil
 		}

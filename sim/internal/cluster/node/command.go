@@ -28,42 +28,42 @@ import (
 )
 
 // runCommand runs the program of this machine that a site file names for the container's image.
-func (l *life) runCommand(ctx context.Context, rule wire.ImageRule) int {
-	status, err := l.tryCommand(ctx, rule)
+func (inst *instance) runCommand(ctx context.Context, rule wire.ImageRule) int {
+	status, err := inst.tryCommand(ctx, rule)
 	if errors.Is(err, command.ErrUnavailable) {
-		l.pod.node.NotModelled("the image " + l.spec.Image + " is not modelled here: " + command.ErrUnavailable.Error())
+		inst.pod.node.NotModelled("the image " + inst.spec.Image + " is not modelled here: " + command.ErrUnavailable.Error())
 	}
-	l.startErr = err
+	inst.startErr = err
 	return status
 }
 
-func (l *life) tryCommand(ctx context.Context, rule wire.ImageRule) (status int, err error) {
+func (inst *instance) tryCommand(ctx context.Context, rule wire.ImageRule) (status int, err error) {
 	// The path is relative to the run's folder, to keep the sockets' paths short.
 	dir, err := os.MkdirTemp("private", "pod-")
 	if err != nil {
 		return 0, err
 	}
 	defer os.RemoveAll(dir)
-	spec, err := l.commandSpec(rule, dir)
+	spec, err := inst.commandSpec(rule, dir)
 	if err != nil {
 		return 0, err
 	}
-	if err := l.copyMounts(spec.Mounts); err != nil {
+	if err := inst.copyMounts(spec.Mounts); err != nil {
 		return 0, fmt.Errorf("copy the mounted files: %w", err)
 	}
 	dialAPIServer := func() (net.Conn, error) {
-		return l.shell.Dial(l.alive, "tcp", net.JoinHostPort(network.APIServerIP, "443"))
+		return inst.shell.Dial(inst.alive, "tcp", net.JoinHostPort(network.APIServerIP, "443"))
 	}
-	process, err := command.Start(l.alive, dir, spec, l.log, dialAPIServer)
+	process, err := command.Start(inst.alive, dir, spec, inst.log, dialAPIServer)
 	if err != nil {
 		return 0, err
 	}
-	defer l.pod.node.Network.Gateway(l.pod.where(), process.Dial)()
+	defer inst.pod.node.Network.Gateway(inst.pod.where(), process.Dial)()
 	defer context.AfterFunc(ctx, process.Terminate)()
 
 	var projected []command.Mount
 	for _, m := range spec.Mounts {
-		if l.isProjected(m.Target) {
+		if inst.isProjected(m.Target) {
 			projected = append(projected, m)
 		}
 	}
@@ -71,7 +71,7 @@ func (l *life) tryCommand(ctx context.Context, rule wire.ImageRule) (status int,
 	var refresher sync.WaitGroup
 	refresher.Go(func() {
 		for poll.Pause(refreshing, VolumeRefresh) {
-			_ = l.copyMounts(projected) // After a failure the old files stay, as on a real node.
+			_ = inst.copyMounts(projected) // After a failure the old files stay, as on a real node.
 		}
 	})
 	defer refresher.Wait()
@@ -80,7 +80,7 @@ func (l *life) tryCommand(ctx context.Context, rule wire.ImageRule) (status int,
 }
 
 // commandSpec puts the site's command in the place of the first word of the container's, or of the image's entry point.
-func (l *life) commandSpec(rule wire.ImageRule, dir string) (command.Spec, error) {
+func (inst *instance) commandSpec(rule wire.ImageRule, dir string) (command.Spec, error) {
 	program := rule.Command[0]
 	if strings.Contains(program, "/") && !filepath.IsAbs(program) {
 		program = filepath.Join(rule.Dir, program)
@@ -89,15 +89,15 @@ func (l *life) commandSpec(rule wire.ImageRule, dir string) (command.Spec, error
 	if err != nil {
 		return command.Spec{}, err
 	}
-	fromPod := slices.Concat(l.spec.Command[min(1, len(l.spec.Command)):], l.spec.Args)
+	fromPod := slices.Concat(inst.spec.Command[min(1, len(inst.spec.Command)):], inst.spec.Args)
 	spec := command.Spec{
-		Path: program, Dir: cmp.Or(rule.Dir, "/"), Args: slices.Concat(rule.Command[1:], expandAll(fromPod, l.shell.Env)),
-		Env: slices.Concat(l.shell.Env, command.Environment()), Hostname: l.shell.Hostname, IP: l.pod.where().IP,
+		Path: program, Dir: cmp.Or(rule.Dir, "/"), Args: slices.Concat(rule.Command[1:], expandAll(fromPod, inst.shell.Env)),
+		Env: slices.Concat(inst.shell.Env, command.Environment()), Hostname: inst.shell.Hostname, IP: inst.pod.where().IP,
 	}
-	for i, mount := range l.spec.VolumeMounts {
+	for i, mount := range inst.spec.VolumeMounts {
 		target := path.Clean("/" + mount.MountPath)
 		if strings.HasPrefix(spec.Path, target+"/") || strings.HasPrefix(spec.Dir+"/", target+"/") {
-			l.pod.node.NotModelled("the mount at " + target + " is not modelled for " + l.spec.Image +
+			inst.pod.node.NotModelled("the mount at " + target + " is not modelled for " + inst.spec.Image +
 				": it would hide the command's own folder")
 			continue
 		}
@@ -110,22 +110,22 @@ func (l *life) commandSpec(rule wire.ImageRule, dir string) (command.Spec, error
 	return spec, nil
 }
 
-func (l *life) isProjected(target string) bool {
-	return slices.ContainsFunc(l.spec.VolumeMounts, func(mount corev1.VolumeMount) bool {
-		v := l.pod.volumes[mount.Name]
+func (inst *instance) isProjected(target string) bool {
+	return slices.ContainsFunc(inst.spec.VolumeMounts, func(mount corev1.VolumeMount) bool {
+		v := inst.pod.volumes[mount.Name]
 		return path.Clean("/"+mount.MountPath) == target && v != nil && v.projection != nil
 	})
 }
 
 // copyMounts replaces only the files that differ, each at one stroke, since the program may be watching them.
-func (l *life) copyMounts(mounts []command.Mount) error {
+func (inst *instance) copyMounts(mounts []command.Mount) error {
 	for _, m := range mounts {
-		err := shell.Walk(l.shell.Files, m.Target, func(name string, info fs.FileInfo) error {
+		err := shell.Walk(inst.shell.Files, m.Target, func(name string, info fs.FileInfo) error {
 			copied := m.Source + name[len(m.Target):]
 			if info.IsDir() {
 				return os.MkdirAll(copied, 0o755)
 			}
-			data, err := l.shell.Files.ReadFile(name)
+			data, err := inst.shell.Files.ReadFile(name)
 			if err != nil {
 				return err
 			}

@@ -40,8 +40,8 @@ type container struct {
 
 	mu     sync.Mutex
 	status corev1.ContainerStatus
-	// current is the life that runs or ran last, and previous the one before it.
-	current, previous *life
+	// current is the instance that runs or ran last, and previous the one before it.
+	current, previous *instance
 }
 
 func newContainer(p *pod, name string, r role) *container {
@@ -87,34 +87,34 @@ func (c *container) wait(reason, message string) {
 	c.update(func(s *corev1.ContainerStatus) { s.State = waiting(reason, message) })
 }
 
-func (c *container) lives() (current, previous *life) {
+func (c *container) instances() (current, previous *instance) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.current, c.previous
 }
 
-// running is nil between lives.
-func (c *container) running() *life {
-	current, _ := c.lives()
+// running is nil between instances.
+func (c *container) running() *instance {
+	current, _ := c.instances()
 	if current == nil || current.alive.Err() != nil {
 		return nil
 	}
 	return current
 }
 
-func (c *container) kill(how ending) {
-	if l := c.running(); l != nil {
-		l.kill(how)
+func (c *container) kill(how termination) {
+	if inst := c.running(); inst != nil {
+		inst.kill(how)
 	}
 }
 
 func (c *container) restartIfChanged() {
-	l, wanted := c.running(), c.spec()
+	inst, wanted := c.running(), c.spec()
 	switch {
-	case l == nil:
-	case l.spec.Image != wanted.Image:
-		l.kill(ending{message: fmt.Sprintf("Container %s definition changed, will be restarted", c.name)})
-	case !equality.Semantic.DeepEqual(l.spec.Resources, wanted.Resources):
+	case inst == nil:
+	case inst.spec.Image != wanted.Image:
+		inst.kill(termination{message: fmt.Sprintf("Container %s definition changed, will be restarted", c.name)})
+	case !equality.Semantic.DeepEqual(inst.spec.Resources, wanted.Resources):
 		c.pod.node.NotModelled("resizing a running container is not modelled: the new limits count from its next start")
 	}
 }
@@ -133,8 +133,8 @@ func (c *container) restarts(status int32) bool {
 // supervise returns when the container will run no more, and reports whether it succeeded.
 func (c *container) supervise(ctx context.Context) bool {
 	for delay := FirstBackOff; ; delay = min(2*delay, LongestBackOff) {
-		l := c.create(ctx)
-		if l == nil {
+		inst := c.create(ctx)
+		if inst == nil {
 			c.update(func(s *corev1.ContainerStatus) {
 				if s.LastTerminationState.Terminated != nil {
 					s.State, s.LastTerminationState = s.LastTerminationState, corev1.ContainerState{}
@@ -142,16 +142,16 @@ func (c *container) supervise(ctx context.Context) bool {
 			})
 			return false
 		}
-		exit := l.run(ctx)
-		replaced := l.spec.Image != c.spec().Image
+		exit := inst.run(ctx)
+		replaced := inst.spec.Image != c.spec().Image
 		final := ctx.Err() != nil || !replaced && !c.restarts(exit.ExitCode)
-		if time.Since(l.began) > 2*LongestBackOff {
+		if time.Since(inst.began) > 2*LongestBackOff {
 			delay = FirstBackOff
 		}
 		pod := c.pod.latest.Load()
 		which := fmt.Sprintf("%s_%s(%s)", pod.Name, pod.Namespace, pod.UID)
 		c.update(func(s *corev1.ContainerStatus) {
-			l.identify(s)
+			inst.identify(s)
 			s.Ready, s.Started = final && c.role == initRole && exit.ExitCode == 0, new(false)
 			if final {
 				s.State = corev1.ContainerState{Terminated: exit}
@@ -165,13 +165,13 @@ func (c *container) supervise(ctx context.Context) bool {
 		}
 		if !replaced {
 			c.warn("BackOff", fmt.Sprintf("Back-off restarting failed container %s in pod %s", c.name, which))
-			c.backOff(ctx, delay, l)
+			c.backOff(ctx, delay, inst)
 		}
 	}
 }
 
 // backOff ends early when the container's image, files or variables change, so that a repair need not wait it out.
-func (c *container) backOff(ctx context.Context, delay time.Duration, failed *life) {
+func (c *container) backOff(ctx context.Context, delay time.Duration, failed *instance) {
 	for waited := FirstBackOff; poll.Pause(ctx, FirstBackOff) && waited < delay; waited += FirstBackOff {
 		env, err := c.pod.environment(ctx, failed.spec)
 		newEnv := err == nil && !slices.Equal(env, failed.shell.Env)
@@ -182,7 +182,7 @@ func (c *container) backOff(ctx context.Context, delay time.Duration, failed *li
 }
 
 // create pulls the image and gathers the container's configuration. It keeps trying, and returns nil only if ctx ends.
-func (c *container) create(ctx context.Context) *life {
+func (c *container) create(ctx context.Context) *instance {
 	for attempt := 0; ctx.Err() == nil; attempt++ {
 		if attempt > 0 && !poll.Pause(ctx, retryDelay) {
 			return nil
@@ -195,9 +195,9 @@ func (c *container) create(ctx context.Context) *life {
 		if !ok {
 			continue
 		}
-		l, err := c.newLife(ctx, spec, img)
+		inst, err := c.newInstance(ctx, spec, img)
 		if err == nil {
-			return l
+			return inst
 		}
 		if ctx.Err() == nil {
 			c.wait("CreateContainerConfigError", err.Error())

@@ -51,7 +51,7 @@ func (p *pod) setUpClaim(ctx context.Context, name string, readOnly bool) (*volu
 	}
 	persistent, err := n.Client.CoreV1().PersistentVolumes().Get(ctx, claim.Spec.VolumeName, metav1.GetOptions{})
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("get PersistentVolume %s: %w", claim.Spec.VolumeName, err)
 	}
 	csi := persistent.Spec.CSI
 	if csi == nil {
@@ -61,7 +61,7 @@ func (p *pod) setUpClaim(ctx context.Context, name string, readOnly bool) (*volu
 	v := &volume{files: shell.View(n.Disks.get(unique), "", readOnly || csi.ReadOnly)}
 	driver, err := n.Client.StorageV1().CSIDrivers().Get(ctx, csi.Driver, metav1.GetOptions{})
 	if client.IgnoreNotFound(err) != nil {
-		return nil, err
+		return nil, fmt.Errorf("get CSIDriver %s: %w", csi.Driver, err)
 	}
 	if err != nil || ptr.Deref(driver.Spec.AttachRequired, true) {
 		v.attachment = corev1.UniqueVolumeName(unique)

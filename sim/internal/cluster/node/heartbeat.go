@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	heartbeat        = 10 * time.Second
-	hurriedHeartbeat = time.Second
+	heartbeat            = 10 * time.Second
+	shortHeartbeatPeriod = time.Second
 )
 
 var capacity = corev1.ResourceList{
@@ -27,18 +27,18 @@ var capacity = corev1.ResourceList{
 	corev1.ResourceEphemeralStorage: resource.MustParse("100Gi"), corev1.ResourcePods: resource.MustParse("250"),
 }
 
-// Hurry makes the kubelet renew its lease every second, for a controller that waits only a few.
-func (n *Node) Hurry() {
-	n.hurried.Store(true)
+// ShortenHeartbeat makes the kubelet renew its lease every second, for a controller that waits only a few.
+func (n *Node) ShortenHeartbeat() {
+	n.shortHeartbeat.Store(true)
 	signal(n.due)
 }
 
-func (n *Node) beat() {
+func (n *Node) sendHeartbeats() {
 	reported := time.Now()
 	for failed := false; ; {
 		period := heartbeat
-		if n.hurried.Load() || failed {
-			period = hurriedHeartbeat
+		if n.shortHeartbeat.Load() || failed {
+			period = shortHeartbeatPeriod
 		}
 		select {
 		case <-n.ctx.Done():

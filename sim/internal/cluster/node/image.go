@@ -48,7 +48,7 @@ func (r *Registry) Declare(patterns []string) { r.declared.Store(&patterns) }
 // image is what runs for a container.
 type image struct {
 	// main returns the exit status. The end of ctx stands for SIGTERM.
-	main func(ctx context.Context, l *life) int
+	main func(ctx context.Context, inst *instance) int
 	// idles says that nothing is there to answer a probe or a hook.
 	idles bool
 	// script says that the program is the user's, and may well end at once.
@@ -84,7 +84,7 @@ func (r *Registry) resolve(spec *corev1.Container) (image, bool) {
 
 func (r *Registry) program(reference string) (image, bool) {
 	main, tag, known := program.Find(r.programs, reference)
-	run := func(ctx context.Context, l *life) int { return l.runProgram(ctx, main, tag) }
+	run := func(ctx context.Context, inst *instance) int { return inst.runProgram(ctx, main, tag) }
 	return image{main: run, preloaded: true, memory: programMemory}, known
 }
 
@@ -97,9 +97,9 @@ func (r *Registry) apply(rule wire.ImageRule) image {
 		img.standIn, img.preloaded = true, false
 		return img
 	case rule.Succeeds:
-		return image{main: func(context.Context, *life) int { return 0 }, script: true, memory: scriptMemory}
+		return image{main: func(context.Context, *instance) int { return 0 }, script: true, memory: scriptMemory}
 	}
-	run := func(ctx context.Context, l *life) int { return l.runCommand(ctx, rule) }
+	run := func(ctx context.Context, inst *instance) int { return inst.runCommand(ctx, rule) }
 	return image{main: run, script: true, memory: programMemory}
 }
 
@@ -108,9 +108,9 @@ func (r *Registry) serves(reference string) bool {
 	return declared == nil || slices.ContainsFunc(*declared, func(pattern string) bool { return fixture.MatchImage(pattern, reference) })
 }
 
-func idle(ctx context.Context, l *life) int {
-	for _, sentence := range fixture.OnlyIdles(l.spec.Image) {
-		l.pod.node.NotModelled(sentence)
+func idle(ctx context.Context, inst *instance) int {
+	for _, sentence := range fixture.OnlyIdles(inst.spec.Image) {
+		inst.pod.node.NotModelled(sentence)
 	}
 	<-ctx.Done()
 	return 0

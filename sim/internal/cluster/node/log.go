@@ -9,7 +9,7 @@ import (
 
 const logLimit = 128 << 10
 
-// log is the end of what a container printed in one life.
+// log is the end of what a container printed in one instance.
 type log struct {
 	pod *pod
 

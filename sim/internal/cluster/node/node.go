@@ -56,7 +56,7 @@ type Node struct {
 	// due asks for a heartbeat ahead of its time.
 	due chan struct{}
 
-	kubeletStopped, poweredOff, hurried atomic.Bool
+	kubeletStopped, poweredOff, shortHeartbeat atomic.Bool
 
 	// serverMu guards the kubelet's server. bootstrap is nil while the kubelet has the certificate that it was installed with.
 	serverMu  sync.Mutex
@@ -91,7 +91,7 @@ func Start(ctx context.Context, config Config, name string, index int, log io.Wr
 	if err := n.report(); err != nil {
 		return nil, fmt.Errorf("register node %s: %w", name, err)
 	}
-	go n.beat()
+	go n.sendHeartbeats()
 	go n.watchNetwork()
 	_, err := core.Pods().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc:    func(obj any) { n.podChanged(obj, false) },
@@ -138,7 +138,7 @@ func (n *Node) SetPower(on bool) {
 	}
 	for _, c := range n.containers() {
 		// This is how containerd describes a container that it finds gone after a reboot.
-		c.kill(ending{abrupt: true, status: 255, reason: "Unknown"})
+		c.kill(termination{abrupt: true, status: 255, reason: "Unknown"})
 	}
 }
 

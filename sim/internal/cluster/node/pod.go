@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -26,7 +27,7 @@ const retryDelay = 500 * time.Millisecond
 // relistPeriod is how long a real kubelet can take to notice that a container has ended.
 const relistPeriod = time.Second
 
-// pod is one pod's worker. One goroutine keeps the API object up to date, and another takes the containers through their lives.
+// pod is one pod's worker. One goroutine keeps the API object up to date, and another takes the containers through their lifecycles.
 type pod struct {
 	node   *Node
 	latest atomic.Pointer[corev1.Pod]
@@ -68,7 +69,7 @@ func startPod(n *Node, spec *corev1.Pod) *pod {
 		p.containers = append(p.containers, newContainer(p, c.Name, mainRole))
 	}
 	p.lifetime, p.stop = context.WithCancel(n.ctx)
-	go p.work()
+	go p.syncLoop()
 	return p
 }
 
@@ -86,18 +87,18 @@ func (p *pod) where() network.Place {
 	return p.place
 }
 
-func (p *pod) work() {
+func (p *pod) syncLoop() {
 	begin := sync.OnceFunc(func() { go p.run(p.lifetime) })
 	for {
 		var again <-chan time.Time
 		if p.node.Connected() {
-			p.obey()
+			p.applySpec()
 			begin()
 			if p.removed.Load() && p.ended.Load() {
 				p.node.forget(p.latest.Load().UID)
 				return
 			}
-			if err := p.post(); err != nil {
+			if err := p.syncStatus(); err != nil {
 				again = time.After(retryDelay)
 			}
 		}
@@ -120,15 +121,15 @@ func (p *pod) deadline() <-chan time.Time {
 	return time.After(max(retryDelay, time.Until(p.began.Add(time.Duration(*limit)*time.Second))))
 }
 
-// obey acts on what has changed in the pod's object.
-func (p *pod) obey() {
+// applySpec acts on what has changed in the pod's object.
+func (p *pod) applySpec() {
 	spec := p.latest.Load()
 	limit := spec.Spec.ActiveDeadlineSeconds
 	if limit != nil && !p.overdue && !p.ended.Load() && time.Since(p.began.Time) >= time.Duration(*limit)*time.Second {
 		p.overdue = true
 		p.event("", corev1.EventTypeNormal, "DeadlineExceeded", deadlineExceeded)
 	}
-	if p.overdue || p.ended.Load() || p.removed.Load() || spec.DeletionTimestamp != nil || isTerminal(spec.Status.Phase) {
+	if p.overdue || p.ended.Load() || p.removed.Load() || spec.DeletionTimestamp != nil || podutil.IsPodTerminal(spec) {
 		p.stop()
 		if p.removed.Load() {
 			time.AfterFunc(minimumGrace, p.killAll)
@@ -157,8 +158,8 @@ func (p *pod) killAll() {
 	}
 }
 
-// post brings the object's status up to date, and finishes a deletion once the containers have ended.
-func (p *pod) post() error {
+// syncStatus brings the object's status up to date, and finishes a deletion once the containers have ended.
+func (p *pod) syncStatus() error {
 	spec, ended := p.latest.Load(), p.ended.Load()
 	pods := p.node.Client.CoreV1().Pods(spec.Namespace)
 	deleting := spec.DeletionTimestamp != nil
@@ -166,7 +167,7 @@ func (p *pod) post() error {
 		return nil
 	}
 	// The last status of a deleted pod matters only if a finalizer, such as a Job's, keeps the object.
-	if !isTerminal(spec.Status.Phase) && (!deleting || len(spec.Finalizers) > 0) {
+	if !podutil.IsPodTerminal(spec) && (!deleting || len(spec.Finalizers) > 0) {
 		updated := spec.DeepCopy()
 		p.describe(updated, ended)
 		if !equality.Semantic.DeepEqual(updated.Status, spec.Status) {
@@ -193,7 +194,7 @@ func nameComesBack(spec *corev1.Pod) bool {
 	return owner != nil && (owner.Kind == "StatefulSet" || spec.GenerateName == "")
 }
 
-// run is the pod's life: volumes, sandbox, init containers in order, and then the others together.
+// run is the pod's lifecycle: volumes, sandbox, init containers in order, and then the others together.
 func (p *pod) run(ctx context.Context) {
 	defer p.wake()
 	defer p.ended.Store(true)
@@ -201,11 +202,11 @@ func (p *pod) run(ctx context.Context) {
 	for _, sentence := range fixture.IgnoredInPod(&p.latest.Load().Spec) {
 		p.node.NotModelled(sentence)
 	}
-	if !p.persist(ctx, "FailedMount", p.mount) {
+	if !p.keepTrying(ctx, "FailedMount", p.mount) {
 		return
 	}
 	var release func()
-	ok := p.persist(ctx, "FailedCreatePodSandBox", func(context.Context) error {
+	ok := p.keepTrying(ctx, "FailedCreatePodSandBox", func(context.Context) error {
 		place, free, err := p.node.sandbox(p)
 		if err != nil {
 			//nolint:staticcheck // An event.
@@ -247,8 +248,8 @@ func (p *pod) run(ctx context.Context) {
 	mains.Wait()
 }
 
-// persist repeats a step until it works or ctx ends.
-func (p *pod) persist(ctx context.Context, reason string, step func(context.Context) error) bool {
+// keepTrying repeats a step until it works or ctx ends.
+func (p *pod) keepTrying(ctx context.Context, reason string, step func(context.Context) error) bool {
 	for delay := 25 * time.Millisecond; ctx.Err() == nil; delay = min(2*delay, retryDelay) {
 		if p.node.Connected() {
 			err := step(ctx)

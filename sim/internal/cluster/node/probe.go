@@ -50,16 +50,16 @@ func eagerWait(probe *corev1.Probe, failures int32) time.Duration {
 }
 
 // awaitStartup probes eagerly, and still gives the container all the time that its thresholds add up to.
-func (l *life) awaitStartup(ctx context.Context) bool {
-	probe := l.spec.StartupProbe
+func (inst *instance) awaitStartup(ctx context.Context) bool {
+	probe := inst.spec.StartupProbe
 	allowed := seconds(probe.InitialDelaySeconds) + seconds(probe.PeriodSeconds)*time.Duration(probe.FailureThreshold)
 	wait := seconds(probe.InitialDelaySeconds)
 	for failures := int32(1); poll.Pause(ctx, wait); failures++ {
-		if l.probe(ctx, startup, probe) {
+		if inst.probe(ctx, startup, probe) {
 			return true
 		}
-		if time.Since(l.began) >= allowed {
-			l.failed(startup, probe)
+		if time.Since(inst.began) >= allowed {
+			inst.failed(startup, probe)
 			return false
 		}
 		wait = eagerWait(probe, failures)
@@ -67,16 +67,16 @@ func (l *life) awaitStartup(ctx context.Context) bool {
 	return false
 }
 
-func (l *life) watchReadiness(ctx context.Context) {
-	probe := l.spec.ReadinessProbe
+func (inst *instance) watchReadiness(ctx context.Context) {
+	probe := inst.spec.ReadinessProbe
 	if probe == nil {
 		return
 	}
 	var ready bool
 	var successes, failures int32
-	for wait := seconds(probe.InitialDelaySeconds) - time.Since(l.began); poll.Pause(ctx, wait); {
+	for wait := seconds(probe.InitialDelaySeconds) - time.Since(inst.began); poll.Pause(ctx, wait); {
 		was := ready
-		if l.probe(ctx, readiness, probe) {
+		if inst.probe(ctx, readiness, probe) {
 			successes, failures = successes+1, 0
 			ready = ready || successes >= probe.SuccessThreshold
 		} else {
@@ -84,7 +84,7 @@ func (l *life) watchReadiness(ctx context.Context) {
 			ready = ready && failures < probe.FailureThreshold
 		}
 		if ready != was {
-			l.update(func(s *corev1.ContainerStatus) { s.Ready = ready })
+			inst.update(func(s *corev1.ContainerStatus) { s.Ready = ready })
 		}
 		wait = seconds(max(1, probe.PeriodSeconds))
 		if !ready {
@@ -93,54 +93,54 @@ func (l *life) watchReadiness(ctx context.Context) {
 	}
 }
 
-func (l *life) watchLiveness(ctx context.Context) {
-	probe := l.spec.LivenessProbe
+func (inst *instance) watchLiveness(ctx context.Context) {
+	probe := inst.spec.LivenessProbe
 	if probe == nil || !poll.Pause(ctx, seconds(probe.InitialDelaySeconds)) {
 		return
 	}
 	for failures := int32(0); poll.Pause(ctx, seconds(max(1, probe.PeriodSeconds))); {
-		if l.probe(ctx, liveness, probe) {
+		if inst.probe(ctx, liveness, probe) {
 			failures = 0
 			continue
 		}
 		failures++
 		if failures >= probe.FailureThreshold {
-			l.failed(liveness, probe)
+			inst.failed(liveness, probe)
 			return
 		}
 	}
 }
 
-func (l *life) failed(kind probeKind, probe *corev1.Probe) {
-	l.kill(ending{
-		message: fmt.Sprintf("Container %s failed %s probe, will be restarted", l.name, strings.ToLower(kind.String())),
+func (inst *instance) failed(kind probeKind, probe *corev1.Probe) {
+	inst.kill(termination{
+		message: fmt.Sprintf("Container %s failed %s probe, will be restarted", inst.name, strings.ToLower(kind.String())),
 		grace:   probe.TerminationGracePeriodSeconds,
 	})
 }
 
 // probe waits for a kubelet that is stopped, and reports whether the container passed.
-func (l *life) probe(ctx context.Context, kind probeKind, probe *corev1.Probe) bool {
-	for !l.pod.node.kubeletRunning() {
+func (inst *instance) probe(ctx context.Context, kind probeKind, probe *corev1.Probe) bool {
+	for !inst.pod.node.kubeletRunning() {
 		if !poll.Pause(ctx, retryDelay) {
 			return false
 		}
 	}
 	limited, cancel := context.WithTimeout(ctx, seconds(max(1, probe.TimeoutSeconds)))
 	defer cancel()
-	err := l.check(limited, probe.ProbeHandler)
+	err := inst.check(limited, probe.ProbeHandler)
 	if err == nil {
-		l.probes[kind].successful.Add(1)
+		inst.probes[kind].successful.Add(1)
 		return true
 	}
 	// A kubelet would not have made the first, eager attempts.
-	if ctx.Err() == nil && time.Since(l.began) >= time.Second {
-		l.probes[kind].failed.Add(1)
-		l.warn("Unhealthy", fmt.Sprintf("%s probe failed: %v", kind, err))
+	if ctx.Err() == nil && time.Since(inst.began) >= time.Second {
+		inst.probes[kind].failed.Add(1)
+		inst.warn("Unhealthy", fmt.Sprintf("%s probe failed: %v", kind, err))
 	}
 	return false
 }
 
-func (l *life) hook(ctx context.Context, handler *corev1.LifecycleHandler) error {
+func (inst *instance) hook(ctx context.Context, handler *corev1.LifecycleHandler) error {
 	if handler == nil {
 		return nil
 	}
@@ -148,34 +148,34 @@ func (l *life) hook(ctx context.Context, handler *corev1.LifecycleHandler) error
 		poll.Pause(ctx, time.Duration(handler.Sleep.Seconds)*time.Second)
 		return nil
 	}
-	return l.check(ctx, corev1.ProbeHandler{Exec: handler.Exec, HTTPGet: handler.HTTPGet})
+	return inst.check(ctx, corev1.ProbeHandler{Exec: handler.Exec, HTTPGet: handler.HTTPGet})
 }
 
-func (l *life) check(ctx context.Context, handler corev1.ProbeHandler) error {
+func (inst *instance) check(ctx context.Context, handler corev1.ProbeHandler) error {
 	switch {
-	case l.image.idles:
+	case inst.image.idles:
 		return nil
-	case l.image.standIn:
+	case inst.image.standIn:
 		// The site's probes are for a program that is not there. The stand-in passes them once it is up.
-		return l.checkStandIn(ctx)
+		return inst.checkStandIn(ctx)
 	case handler.Exec != nil:
-		return l.checkCommand(ctx, expandAll(handler.Exec.Command, l.shell.Env))
+		return inst.checkCommand(ctx, expandAll(handler.Exec.Command, inst.shell.Env))
 	case handler.HTTPGet != nil:
-		return l.checkHTTP(ctx, handler.HTTPGet)
+		return inst.checkHTTP(ctx, handler.HTTPGet)
 	case handler.TCPSocket != nil:
-		return l.checkPort(ctx, l.address(handler.TCPSocket.Host, handler.TCPSocket.Port))
+		return inst.checkPort(ctx, inst.address(handler.TCPSocket.Host, handler.TCPSocket.Port))
 	case handler.GRPC != nil:
-		return l.checkPort(ctx, l.address("", intstr.FromInt32(handler.GRPC.Port)))
+		return inst.checkPort(ctx, inst.address("", intstr.FromInt32(handler.GRPC.Port)))
 	}
 	return nil
 }
 
-func (l *life) checkCommand(ctx context.Context, argv []string) error {
-	if !l.shell.Has(argv[0]) {
+func (inst *instance) checkCommand(ctx context.Context, argv []string) error {
+	if !inst.shell.Has(argv[0]) {
 		return execError(argv[0])
 	}
 	output := tailbuf.New(1 << 10)
-	status := l.shell.Run(ctx, argv, shell.Streams{Stdout: output, Stderr: output})
+	status := inst.shell.Run(ctx, argv, shell.Streams{Stdout: output, Stderr: output})
 	switch {
 	case ctx.Err() != nil:
 		return fmt.Errorf("command timed out: %q timed out", strings.Join(argv, " "))
@@ -186,21 +186,21 @@ func (l *life) checkCommand(ctx context.Context, argv []string) error {
 }
 
 // dialFromNode has no name server, like a kubelet on a node that knows no name in the cluster.
-func (l *life) dialFromNode(ctx context.Context, protocol, address string) (net.Conn, error) {
-	return network.Resolver{Network: l.pod.node.Network, From: l.pod.node.Place()}.Dial(ctx, protocol, address)
+func (inst *instance) dialFromNode(ctx context.Context, protocol, address string) (net.Conn, error) {
+	return network.Resolver{Network: inst.pod.node.Network, From: inst.pod.node.Place()}.Dial(ctx, protocol, address)
 }
 
-func (l *life) checkPort(ctx context.Context, address string) error {
-	conn, err := l.dialFromNode(ctx, "tcp", address)
+func (inst *instance) checkPort(ctx context.Context, address string) error {
+	conn, err := inst.dialFromNode(ctx, "tcp", address)
 	if err != nil {
 		return err
 	}
 	return conn.Close()
 }
 
-func (l *life) checkHTTP(ctx context.Context, get *corev1.HTTPGetAction) error {
+func (inst *instance) checkHTTP(ctx context.Context, get *corev1.HTTPGetAction) error {
 	scheme := strings.ToLower(string(cmp.Or(get.Scheme, corev1.URISchemeHTTP)))
-	url := scheme + "://" + l.address(get.Host, get.Port) + "/" + strings.TrimPrefix(get.Path, "/")
+	url := scheme + "://" + inst.address(get.Host, get.Port) + "/" + strings.TrimPrefix(get.Path, "/")
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return err
@@ -210,7 +210,7 @@ func (l *life) checkHTTP(ctx context.Context, get *corev1.HTTPGetAction) error {
 	}
 	// A kubelet does not verify the certificates of probes either.
 	transport := &http.Transport{
-		DialContext:       l.dialFromNode,
+		DialContext:       inst.dialFromNode,
 		DisableKeepAlives: true,
 		TLSClientConfig:   &tls.Config{InsecureSkipVerify: true},
 	}
@@ -225,12 +225,12 @@ func (l *life) checkHTTP(ctx context.Context, get *corev1.HTTPGetAction) error {
 	return nil
 }
 
-func (l *life) address(host string, port intstr.IntOrString) string {
+func (inst *instance) address(host string, port intstr.IntOrString) string {
 	number := port.IntValue()
-	for _, declared := range l.spec.Ports {
+	for _, declared := range inst.spec.Ports {
 		if port.Type == intstr.String && declared.Name == port.StrVal {
 			number = int(declared.ContainerPort)
 		}
 	}
-	return net.JoinHostPort(cmp.Or(host, l.pod.where().IP.String()), strconv.Itoa(number))
+	return net.JoinHostPort(cmp.Or(host, inst.pod.where().IP.String()), strconv.Itoa(number))
 }

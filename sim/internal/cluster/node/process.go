@@ -22,20 +22,20 @@ import (
 const accountDir = "/var/run/secrets/kubernetes.io/serviceaccount/"
 
 // newShell is the container's world, which its program, its probes and kubectl exec share.
-func (l *life) newShell(env []string) shell.Shell {
-	n, resolver := l.pod.node, l.pod.resolver()
-	files := l.pod.files(l.spec, env, resolver)
+func (inst *instance) newShell(env []string) shell.Shell {
+	n, resolver := inst.pod.node, inst.pod.resolver()
+	files := inst.pod.files(inst.spec, env, resolver)
 	token, _ := files.ReadFile(accountDir + "token") // A pod need not have one.
 	ca, err := files.ReadFile(accountDir + "ca.crt")
 	if err != nil {
 		ca = n.CA.Cert
 	}
-	dial := l.sockets.dialer(resolver.Dial)
+	dial := inst.sockets.dialer(resolver.Dial)
 	return shell.Shell{
-		Hostname: l.pod.hostname(), Dir: l.spec.WorkingDir, Env: env, Files: files, NotModelled: n.NotModelled,
+		Hostname: inst.pod.hostname(), Dir: inst.spec.WorkingDir, Env: env, Files: files, NotModelled: n.NotModelled,
 		Dial: dial,
 		Listen: func(port uint16) (net.Listener, error) {
-			return l.sockets.listener(n.Network.Listen(resolver.From, port))
+			return inst.sockets.listener(n.Network.Listen(resolver.From, port))
 		},
 		LookupHost: func(ctx context.Context, name string) (addresses []string, err error) {
 			ips, err := resolver.Lookup(ctx, name)
@@ -87,53 +87,53 @@ func execError(name string) error {
 	return fmt.Errorf("unable to start container process: exec: %q: executable file not found in $PATH", name)
 }
 
-func runScript(ctx context.Context, l *life) int {
-	return l.runInShell(ctx, fixture.ShellCommand(l.spec))
+func runScript(ctx context.Context, inst *instance) int {
+	return inst.runInShell(ctx, fixture.ShellCommand(inst.spec))
 }
 
 // runAsScript is for a site's image that is to be taken for a shell image.
-func runAsScript(ctx context.Context, l *life) int {
-	argv := slices.Concat(l.spec.Command, l.spec.Args)
+func runAsScript(ctx context.Context, inst *instance) int {
+	argv := slices.Concat(inst.spec.Command, inst.spec.Args)
 	if len(argv) == 0 {
-		return idle(ctx, l)
+		return idle(ctx, inst)
 	}
-	return l.runInShell(ctx, argv)
+	return inst.runInShell(ctx, argv)
 }
 
-func (l *life) runInShell(ctx context.Context, argv []string) int {
-	argv = expandAll(argv, l.shell.Env)
-	if !l.shell.Has(argv[0]) {
-		l.startErr = execError(argv[0])
+func (inst *instance) runInShell(ctx context.Context, argv []string) int {
+	argv = expandAll(argv, inst.shell.Env)
+	if !inst.shell.Has(argv[0]) {
+		inst.startErr = execError(argv[0])
 		return 0
 	}
-	streams := shell.Streams{Stdout: l.log, Stderr: l.log, Terminal: l.spec.TTY}
-	if l.stdin != nil {
-		streams.Stdin = l.stdin
+	streams := shell.Streams{Stdout: inst.log, Stderr: inst.log, Terminal: inst.spec.TTY}
+	if inst.stdin != nil {
+		streams.Stdin = inst.stdin
 	}
-	return l.shell.Run(ctx, argv, streams)
+	return inst.shell.Run(ctx, argv, streams)
 }
 
-func (l *life) runProgram(ctx context.Context, main program.Main, tag string) int {
-	pod := l.pod.latest.Load()
+func (inst *instance) runProgram(ctx context.Context, main program.Main, tag string) int {
+	pod := inst.pod.latest.Load()
 	process := &program.Process{
-		Pod: pod.Name, Namespace: pod.Namespace, Tag: tag, Args: expandAll(l.spec.Args, l.shell.Env), Output: l.log,
-		Getenv: l.shell.Getenv, Kube: rest.CopyConfig(l.shell.Kube), Dial: l.shell.Dial, Listen: l.shell.Listen,
-		ReadFile:   func(name string) ([]byte, error) { return l.shell.Files.ReadFile(l.shell.Abs(name)) },
-		HoldMemory: l.holdMemory,
+		Pod: pod.Name, Namespace: pod.Namespace, Tag: tag, Args: expandAll(inst.spec.Args, inst.shell.Env), Output: inst.log,
+		Getenv: inst.shell.Getenv, Kube: rest.CopyConfig(inst.shell.Kube), Dial: inst.shell.Dial, Listen: inst.shell.Listen,
+		ReadFile:   func(name string) ([]byte, error) { return inst.shell.Files.ReadFile(inst.shell.Abs(name)) },
+		HoldMemory: inst.holdMemory, NotModelled: inst.pod.node.NotModelled,
 	}
-	errorLog := &clientErrors{log: l.log}
+	errorLog := &clientErrors{log: inst.log}
 	process.Kube.Wrap(func(next http.RoundTripper) http.RoundTripper { return errorLog.wrap(next) })
 	if pod.Spec.HostNetwork {
 		process.Intercept = func(address netip.AddrPort) {
-			n := l.pod.node
-			context.AfterFunc(l.alive, n.Network.Intercept(n.name, n.Place().IP, address))
+			n := inst.pod.node
+			context.AfterFunc(inst.alive, n.Network.Intercept(n.name, n.Place().IP, address))
 		}
 	}
-	if l.image.standIn {
-		process.StandIn, process.Listen = l.standIn(), l.listenAsStandIn
+	if inst.image.standIn {
+		process.StandIn, process.Listen = inst.standIn(), inst.listenAsStandIn
 	}
 	if err := main(ctx, process); err != nil {
-		fmt.Fprintln(l.log, err)
+		fmt.Fprintln(inst.log, err)
 		return 1
 	}
 	return 0

@@ -9,40 +9,40 @@ import (
 	"github.com/relapse-harness/relapse/sim/internal/backend"
 )
 
-// lives lists each container's last two lives, which is what a runtime keeps.
-func (n *Node) lives() (all []*life) {
+// instances lists each container's last two instances, which is what a runtime keeps.
+func (n *Node) instances() (all []*instance) {
 	for _, c := range n.containers() {
-		current, previous := c.lives()
-		for _, l := range []*life{current, previous} {
-			if l != nil {
-				all = append(all, l)
+		current, previous := c.instances()
+		for _, inst := range []*instance{current, previous} {
+			if inst != nil {
+				all = append(all, inst)
 			}
 		}
 	}
-	slices.SortFunc(all, func(a, b *life) int { return cmp.Or(b.began.Compare(a.began), strings.Compare(a.id, b.id)) })
+	slices.SortFunc(all, func(a, b *instance) int { return cmp.Or(b.began.Compare(a.began), strings.Compare(a.id, b.id)) })
 	return all
 }
 
 // Containers is what crictl ps -a would list, newest first.
 func (n *Node) Containers() (rows []backend.Container) {
-	for _, l := range n.lives() {
-		spec, state := l.pod.latest.Load(), "Running"
-		if l.alive.Err() != nil {
+	for _, inst := range n.instances() {
+		spec, state := inst.pod.latest.Load(), "Running"
+		if inst.alive.Err() != nil {
 			state = "Exited"
 		}
 		rows = append(rows, backend.Container{
-			ID: l.id, Namespace: spec.Namespace, Pod: spec.Name, Name: l.name, Image: l.spec.Image,
-			State: state, Restarts: int(l.restarts), Started: l.began,
+			ID: inst.id, Namespace: spec.Namespace, Pod: spec.Name, Name: inst.name, Image: inst.spec.Image,
+			State: state, Restarts: int(inst.restarts), Started: inst.began,
 		})
 	}
 	return rows
 }
 
-func (n *Node) findLife(idPrefix string) (*life, error) {
-	var found []*life
-	for _, l := range n.lives() {
-		if strings.HasPrefix(l.id, idPrefix) {
-			found = append(found, l)
+func (n *Node) findInstance(idPrefix string) (*instance, error) {
+	var found []*instance
+	for _, inst := range n.instances() {
+		if strings.HasPrefix(inst.id, idPrefix) {
+			found = append(found, inst)
 		}
 	}
 	if len(found) != 1 {
@@ -53,20 +53,20 @@ func (n *Node) findLife(idPrefix string) (*life, error) {
 
 // ContainerLog takes a container's ID, or as much of its beginning as tells it from the others.
 func (n *Node) ContainerLog(id string) ([]byte, error) {
-	l, err := n.findLife(id)
+	inst, err := n.findInstance(id)
 	if err != nil {
 		return nil, err
 	}
-	return []byte(l.log.String()), nil
+	return []byte(inst.log.String()), nil
 }
 
 // StopContainer kills a container, and returns once it has ended.
 func (n *Node) StopContainer(id string) error {
-	l, err := n.findLife(id)
+	inst, err := n.findInstance(id)
 	if err != nil {
 		return err
 	}
-	l.kill(killed)
-	<-l.alive.Done()
+	inst.kill(killed)
+	<-inst.alive.Done()
 	return nil
 }

@@ -93,9 +93,9 @@ func (n *Node) findContainer(w http.ResponseWriter, r *http.Request) *container 
 	return nil
 }
 
-// logOf chooses between a container's lives as a kubelet does. In a back-off, the previous life is the one that just ended.
+// logOf chooses between a container's instances as a kubelet does. In a back-off, the previous instance is the one that just ended.
 func (c *container) logOf(previous bool) (*log, error) {
-	current, before := c.lives()
+	current, before := c.instances()
 	status, pod := c.snapshot(), c.pod.latest.Load().Name
 	if previous && (status.State.Waiting == nil || c.running() != nil) {
 		current = before

@@ -18,10 +18,10 @@ import (
 const programPort = 8080
 
 // standIn finds where a site's pod keeps its certificate.
-func (l *life) standIn() *program.StandIn {
+func (inst *instance) standIn() *program.StandIn {
 	found := &program.StandIn{}
-	for _, mount := range l.spec.VolumeMounts {
-		if _, err := l.shell.Files.Stat(path.Join(mount.MountPath, corev1.TLSCertKey)); err == nil {
+	for _, mount := range inst.spec.VolumeMounts {
+		if _, err := inst.shell.Files.Stat(path.Join(mount.MountPath, corev1.TLSCertKey)); err == nil {
 			found.TLSDir = path.Clean(mount.MountPath)
 		}
 	}
@@ -29,26 +29,26 @@ func (l *life) standIn() *program.StandIn {
 }
 
 // listenAsStandIn makes the program answer on every port of its pod, since the site's Service and probes name ports of their own.
-func (l *life) listenAsStandIn(port uint16) (net.Listener, error) {
-	listener, err := l.shell.Listen(port)
+func (inst *instance) listenAsStandIn(port uint16) (net.Listener, error) {
+	listener, err := inst.shell.Listen(port)
 	if err != nil || port != programPort {
 		return listener, err
 	}
-	pods, place := l.pod.node.Network, l.pod.where()
+	pods, place := inst.pod.node.Network, inst.pod.where()
 	remove := pods.Gateway(place, func(ctx context.Context, asked uint16) (net.Conn, error) {
 		if asked == port {
 			return nil, net.ErrClosed
 		}
 		return pods.Dial(ctx, network.Place{IP: place.IP}, netip.AddrPortFrom(place.IP, port))
 	})
-	context.AfterFunc(l.alive, remove)
+	context.AfterFunc(inst.alive, remove)
 	return listener, nil
 }
 
 // checkStandIn gives a program a moment to listen. One that never does, such as a controller, is up once it has run that long.
-func (l *life) checkStandIn(ctx context.Context) error {
-	if time.Since(l.began) >= time.Second {
+func (inst *instance) checkStandIn(ctx context.Context) error {
+	if time.Since(inst.began) >= time.Second {
 		return nil
 	}
-	return l.checkPort(ctx, l.address("", intstr.FromInt32(programPort)))
+	return inst.checkPort(ctx, inst.address("", intstr.FromInt32(programPort)))
 }

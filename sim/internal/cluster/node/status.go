@@ -2,18 +2,14 @@ package node
 
 import (
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	"k8s.io/utils/ptr"
 )
 
 const deadlineExceeded = "Pod was active on the node longer than the specified deadline"
-
-func isTerminal(phase corev1.PodPhase) bool {
-	return phase == corev1.PodSucceeded || phase == corev1.PodFailed
-}
 
 // describe brings a pod's status in line with its containers.
 func (p *pod) describe(pod *corev1.Pod, ended bool) {
@@ -94,10 +90,8 @@ type problem struct{ reason, message string }
 
 func closedGate(pod *corev1.Pod) problem {
 	for _, gate := range pod.Spec.ReadinessGates {
-		open := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == gate.ConditionType && c.Status == corev1.ConditionTrue
-		})
-		if !open {
+		_, condition := podutil.GetPodCondition(&pod.Status, gate.ConditionType)
+		if condition == nil || condition.Status != corev1.ConditionTrue {
 			return problem{"ReadinessGatesNotReady", fmt.Sprintf("the status of pod readiness gate %q is not \"True\"", gate.ConditionType)}
 		}
 	}
@@ -106,21 +100,12 @@ func closedGate(pod *corev1.Pod) problem {
 
 func setCondition(status *corev1.PodStatus, kind corev1.PodConditionType, holds bool, why problem) {
 	condition := corev1.PodCondition{
-		Type: kind, Status: corev1.ConditionFalse, Reason: why.reason, Message: why.message,
-		LastTransitionTime: now(), ObservedGeneration: status.ObservedGeneration,
+		Type: kind, Status: corev1.ConditionFalse, Reason: why.reason, Message: why.message, ObservedGeneration: status.ObservedGeneration,
 	}
 	if holds {
 		condition.Status = corev1.ConditionTrue
 	}
-	i := slices.IndexFunc(status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind })
-	if i < 0 {
-		status.Conditions = append(status.Conditions, condition)
-		return
-	}
-	if status.Conditions[i].Status == condition.Status {
-		condition.LastTransitionTime = status.Conditions[i].LastTransitionTime
-	}
-	status.Conditions[i] = condition
+	podutil.UpdatePodCondition(status, &condition)
 }
 
 // now has the API's precision, so that a status read back equals the one written.

@@ -23,7 +23,7 @@ const (
 )
 
 // streamTarget answers the request itself if it returns nil.
-func (n *Node) streamTarget(w http.ResponseWriter, r *http.Request) (*life, *remotecommand.Options) {
+func (n *Node) streamTarget(w http.ResponseWriter, r *http.Request) (*instance, *remotecommand.Options) {
 	options, err := remotecommand.NewOptions(r)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
@@ -33,25 +33,25 @@ func (n *Node) streamTarget(w http.ResponseWriter, r *http.Request) (*life, *rem
 	if c == nil {
 		return nil, nil
 	}
-	l := c.running()
-	if l == nil {
+	inst := c.running()
+	if inst == nil {
 		http.Error(w, fmt.Sprintf("container not found (%q)", c.name), http.StatusInternalServerError)
 	}
-	return l, options
+	return inst, options
 }
 
 func (n *Node) exec(w http.ResponseWriter, r *http.Request) {
-	l, options := n.streamTarget(w, r)
-	if l != nil {
-		remotecommand.ServeExec(w, r, l, "", "", l.name, r.URL.Query()["command"], options,
+	inst, options := n.streamTarget(w, r)
+	if inst != nil {
+		remotecommand.ServeExec(w, r, inst, "", "", inst.name, r.URL.Query()["command"], options,
 			streamIdleTimeout, streamSetUpTimeout, remotecommand.SupportedStreamingProtocols)
 	}
 }
 
 func (n *Node) attach(w http.ResponseWriter, r *http.Request) {
-	l, options := n.streamTarget(w, r)
-	if l != nil {
-		remotecommand.ServeAttach(w, r, l, "", "", l.name, options,
+	inst, options := n.streamTarget(w, r)
+	if inst != nil {
+		remotecommand.ServeAttach(w, r, inst, "", "", inst.name, options,
 			streamIdleTimeout, streamSetUpTimeout, remotecommand.SupportedStreamingProtocols)
 	}
 }
@@ -73,27 +73,27 @@ func (n *Node) portForward(w http.ResponseWriter, r *http.Request) {
 }
 
 // ExecInContainer runs a command in the simulated shell, whatever the container's image. The command ends with the container.
-func (l *life) ExecInContainer(_ context.Context, _, _, _ string, argv []string, in io.Reader, stdout, stderr io.WriteCloser,
+func (inst *instance) ExecInContainer(_ context.Context, _, _, _ string, argv []string, in io.Reader, stdout, stderr io.WriteCloser,
 	tty bool, resize <-chan remotecommand.TerminalSize, _ time.Duration,
 ) error {
 	size := followSize(resize)
 	if len(argv) == 0 {
 		return errors.New("you must specify at least one command for the container")
 	}
-	if l.image.idles {
-		l.pod.node.NotModelled("the programs and files of the image " + l.spec.Image +
+	if inst.image.idles {
+		inst.pod.node.NotModelled("the programs and files of the image " + inst.spec.Image +
 			" are not modelled: exec has only the simulated shell")
 	}
-	if !l.shell.Has(argv[0]) {
+	if !inst.shell.Has(argv[0]) {
 		return execError(argv[0])
 	}
-	ctx, cancel := context.WithCancel(l.alive)
+	ctx, cancel := context.WithCancel(inst.alive)
 	defer cancel()
 	streams := shell.Streams{Stdin: in, Stdout: hangUp{stdout, cancel}, Stderr: hangUp{stderr, cancel}, Terminal: tty, Size: size}
 	if tty {
 		streams.Stderr = streams.Stdout
 	}
-	if status := l.shell.Run(ctx, argv, streams); status != 0 {
+	if status := inst.shell.Run(ctx, argv, streams); status != 0 {
 		return utilexec.CodeExitError{Err: fmt.Errorf("command terminated with exit code %d", status), Code: status}
 	}
 	return nil
@@ -133,25 +133,25 @@ func followSize(resize <-chan remotecommand.TerminalSize) func() (columns, rows 
 }
 
 // AttachContainer joins the caller to the container's input, and to what it prints from now on.
-func (l *life) AttachContainer(ctx context.Context, _, _, _ string, in io.Reader, stdout, _ io.WriteCloser,
+func (inst *instance) AttachContainer(ctx context.Context, _, _, _ string, in io.Reader, stdout, _ io.WriteCloser,
 	_ bool, resize <-chan remotecommand.TerminalSize,
 ) error {
 	followSize(resize)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	position := l.log.tail(0)
-	if in != nil && l.input != nil {
+	position := inst.log.tail(0)
+	if in != nil && inst.input != nil {
 		go func() {
-			_, _ = io.Copy(l.input, in) // Either side may end first.
-			if l.spec.StdinOnce {
-				l.input.Close()
+			_, _ = io.Copy(inst.input, in) // Either side may end first.
+			if inst.spec.StdinOnce {
+				inst.input.Close()
 			} else {
 				cancel()
 			}
 		}()
 	}
 	for {
-		entries, next, more := l.log.read(position)
+		entries, next, more := inst.log.read(position)
 		position = next
 		for _, e := range entries {
 			_, _ = io.WriteString(hangUp{stdout, cancel}, e.text) // A failure ends ctx.

@@ -36,21 +36,21 @@ func declaredUse(s shell.Shell, img image) (usage, error) {
 	return use, nil
 }
 
-func (l *life) overLimit() bool {
-	limit := l.spec.Resources.Limits[corev1.ResourceMemory]
-	return !limit.IsZero() && l.memory().Value() > limit.Value()
+func (inst *instance) overLimit() bool {
+	limit := inst.spec.Resources.Limits[corev1.ResourceMemory]
+	return !limit.IsZero() && inst.memory().Value() > limit.Value()
 }
 
-func (l *life) memory() *resource.Quantity {
-	return resource.NewQuantity(l.use.memory.Value()+l.held.Load(), resource.BinarySI)
+func (inst *instance) memory() *resource.Quantity {
+	return resource.NewQuantity(inst.use.memory.Value()+inst.held.Load(), resource.BinarySI)
 }
 
 // holdMemory blocks a program that goes over its limit, which must do nothing more before it is killed.
-func (l *life) holdMemory(bytes int64) {
-	l.held.Store(bytes)
-	if l.overLimit() {
-		l.kill(oomKilled)
-		<-l.alive.Done()
+func (inst *instance) holdMemory(bytes int64) {
+	inst.held.Store(bytes)
+	if inst.overLimit() {
+		inst.kill(oomKilled)
+		<-inst.alive.Done()
 	}
 }
 
@@ -65,8 +65,8 @@ func (n *Node) PodUsage() (all []metricsv1beta1.PodMetrics) {
 			Timestamp:  now(), Window: metav1.Duration{Duration: usageWindow},
 		}
 		for _, c := range p.allContainers() {
-			if l := c.running(); l != nil {
-				use := corev1.ResourceList{corev1.ResourceCPU: l.use.cpu, corev1.ResourceMemory: *l.memory()}
+			if inst := c.running(); inst != nil {
+				use := corev1.ResourceList{corev1.ResourceCPU: inst.use.cpu, corev1.ResourceMemory: *inst.memory()}
 				row.Containers = append(row.Containers, metricsv1beta1.ContainerMetrics{Name: c.name, Usage: use})
 			}
 		}
@@ -81,9 +81,9 @@ func (n *Node) PodUsage() (all []metricsv1beta1.PodMetrics) {
 func (n *Node) Usage() metricsv1beta1.NodeMetrics {
 	cpu, memory := resource.MustParse("0"), *resource.NewQuantity(0, resource.BinarySI)
 	for _, c := range n.containers() {
-		if l := c.running(); l != nil {
-			cpu.Add(l.use.cpu)
-			memory.Add(*l.memory())
+		if inst := c.running(); inst != nil {
+			cpu.Add(inst.use.cpu)
+			memory.Add(*inst.memory())
 		}
 	}
 	row := metricsv1beta1.NodeMetrics{
@@ -129,17 +129,17 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 				}
 			}
 		}
-		l := each.running()
-		if l == nil {
+		inst := each.running()
+		if inst == nil {
 			continue
 		}
 		pods[each.pod] = true
 		containers++
-		labels["image"] = l.spec.Image
-		busy := l.use.cpu.AsApproximateFloat64() * time.Since(l.began).Seconds()
+		labels["image"] = inst.spec.Image
+		busy := inst.use.cpu.AsApproximateFloat64() * time.Since(inst.began).Seconds()
 		emit("container_cpu_usage_seconds_total", "Declared use of CPU.", prometheus.CounterValue, busy, labels)
 		emit("container_memory_working_set_bytes", "Declared use of memory.", prometheus.GaugeValue,
-			l.memory().AsApproximateFloat64(), labels)
+			inst.memory().AsApproximateFloat64(), labels)
 	}
 	emit("kubelet_node_name", "The node's name.", prometheus.GaugeValue, 1, prometheus.Labels{"node": c.name})
 	emit("kubelet_running_pods", "Pods with a running container.", prometheus.GaugeValue, float64(len(pods)), nil)

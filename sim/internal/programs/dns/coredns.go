@@ -7,7 +7,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/coredns/caddy"
@@ -39,7 +41,7 @@ func run(ctx context.Context, p *program.Process) error {
 	if err != nil {
 		return err
 	}
-	config, k, err := load(*path, corefile)
+	config, k, err := load(*path, corefile, p.NotModelled)
 	if err != nil {
 		return err
 	}
@@ -83,13 +85,18 @@ func run(ctx context.Context, p *program.Process) error {
 }
 
 // load gives each plugin its stanza of the first server block, to parse for itself.
-func load(path string, corefile []byte) (*dnsserver.Config, *kubernetes.Kubernetes, error) {
-	blocks, err := caddyfile.Parse(path, bytes.NewReader(corefile), []string{"errors", "health", "ready", "kubernetes", "hosts", "cache"})
+func load(path string, corefile []byte, notModelled func(sentence string)) (*dnsserver.Config, *kubernetes.Kubernetes, error) {
+	blocks, err := caddyfile.Parse(path, bytes.NewReader(corefile), dnsserver.Directives)
 	if err != nil {
 		return nil, nil, err
 	}
 	if len(blocks) != 1 || blocks[0].Tokens["kubernetes"] == nil {
 		return nil, nil, fmt.Errorf("%s: expected one server block, with the kubernetes plugin", path)
+	}
+	for _, directive := range slices.Sorted(maps.Keys(blocks[0].Tokens)) {
+		if !slices.Contains([]string{"errors", "health", "ready", "kubernetes", "hosts", "cache"}, directive) {
+			notModelled("CoreDNS's plugin " + directive + " is not modelled, and was ignored")
+		}
 	}
 	c := caddy.NewTestController("dns", "")
 	c.ServerBlockKeys = []string{"."}

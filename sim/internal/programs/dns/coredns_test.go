@@ -13,7 +13,7 @@ func TestLoad(t *testing.T) {
 		".:53 {\n kubernetes cluster.local\n}":                             2,
 		".:53 {\n errors\n ready\n kubernetes cluster.local\n cache 30\n}": 3,
 	} {
-		config, k, err := load("Corefile", []byte(corefile))
+		config, k, err := load("Corefile", []byte(corefile), func(sentence string) { t.Error(sentence) })
 		g.Expect(err).NotTo(HaveOccurred())
 		g.Expect(config.Plugin).To(HaveLen(plugins))
 		g.Expect(k.Zones).To(Equal([]string{"cluster.local."}))
@@ -26,7 +26,17 @@ func TestLoad(t *testing.T) {
 		".:53 {\n kubernetes cluster.local\n cache 0\n}":        "plugin/cache: cache TTL can not be zero or negative",
 		".:53 {\n kubernetes cluster.local {\n nonsense\n }\n}": "plugin/kubernetes: Corefile:3 - Error during parsing: unknown property 'nonsense'",
 	} {
-		_, _, err := load("Corefile", []byte(corefile))
+		_, _, err := load("Corefile", []byte(corefile), func(sentence string) { t.Error(sentence) })
 		g.Expect(err).To(MatchError(ContainSubstring(want)))
 	}
+}
+
+func TestNoQueryIsForwarded(t *testing.T) {
+	g := NewWithT(t)
+	var limits []string
+	const corefile = ".:53 {\n kubernetes cluster.local\n forward . 127.0.0.1:5353\n}"
+	config, _, err := load("Corefile", []byte(corefile), func(sentence string) { limits = append(limits, sentence) })
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(config.Plugin).To(HaveLen(2), "kubernetes, and the handler that denies outside names")
+	g.Expect(limits).To(ConsistOf("CoreDNS's plugin forward is not modelled, and was ignored"))
 }

@@ -8,7 +8,7 @@ import (
 	"net/netip"
 	"strings"
 
-	"github.com/relapse-harness/relapse/sim/internal/cluster/network"
+	"github.com/relapse-harness/relapse/internal/plumbing/relay"
 	"github.com/relapse-harness/relapse/sim/internal/programs/program"
 )
 
@@ -43,7 +43,7 @@ func runNodeCache(ctx context.Context, p *program.Process) error {
 	}
 	p.Log().Info("listening", "addresses", *addresses, "upstream", upstream)
 	// It ends when the container's sockets close.
-	go network.Relay(l, func() (net.Conn, error) { return p.Dial(ctx, "tcp", net.JoinHostPort(upstream, "53")) })
+	go relay.Serve(l, func(net.Conn) (net.Conn, error) { return p.Dial(ctx, "tcp", net.JoinHostPort(upstream, "53")) })
 	<-ctx.Done()
 	return nil
 }

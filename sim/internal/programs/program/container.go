@@ -3,6 +3,7 @@ package program
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"net"
 	"os"
 	"strconv"
@@ -29,6 +30,7 @@ func InContainer(ctx context.Context, main Main, tag string, args []string) erro
 	return main(ctx, &Process{
 		Pod: pod, Namespace: string(namespace), Tag: tag, Args: args, InContainer: true,
 		Getenv: os.Getenv, ReadFile: os.ReadFile, Output: os.Stderr, Kube: config,
+		NotModelled:  func(sentence string) { fmt.Fprintln(os.Stderr, sentence) },
 		HoldMemory:   new(ballast).resize,
 		Dial:         (&net.Dialer{}).DialContext,
 		Listen:       func(port uint16) (net.Listener, error) { return net.Listen("tcp", address(port)) },

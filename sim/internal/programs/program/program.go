@@ -44,6 +44,8 @@ type Process struct {
 	// Intercept has the node answer its pods' connections to an address, at the same port of its own, until the program ends.
 	// It is nil unless the pod is on the host network of a simulated node.
 	Intercept func(netip.AddrPort)
+	// NotModelled is told when the program is asked for something that the real one does and it does not.
+	NotModelled func(sentence string)
 	// InContainer is true in a real container, where the files and the network of the process are the pod's.
 	InContainer bool
 	// StandIn is set when the program runs in the place of a site's own image.

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"io"
 	"net"
+	"path/filepath"
 	"slices"
 	"sync"
 	"testing"
@@ -12,6 +13,8 @@ import (
 
 	. "github.com/onsi/gomega"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/etcdutl/v3/snapshot"
+	"go.uber.org/zap"
 	"google.golang.org/grpc"
 
 	"github.com/relapse-harness/relapse/internal/client/etcdclient"
@@ -166,6 +169,20 @@ func TestCluster(t *testing.T) {
 		g.Expect(c.Restore(ctx, "old.db")).To(Succeed())
 		g.Expect(c.mostCurrent().KV().Rev()).To(Equal(saved))
 		g.Expect(c.Restores()).To(BeEquivalentTo(1))
+	})
+
+	t.Run("a data directory that lists other peers does not start", func(t *testing.T) {
+		g, stray := NewWithT(t), c.Members[2]
+		peer, err := net.Listen("tcp", "127.0.0.1:0")
+		g.Expect(err).NotTo(HaveOccurred())
+		defer peer.Close()
+		g.Expect(stray.LoseData()).To(Succeed())
+		g.Expect(snapshot.NewV3(zap.NewNop()).Restore(snapshot.RestoreConfig{
+			SnapshotPath: filepath.Join(stray.Disk(), "old.db"), OutputDataDir: filepath.Join(stray.Disk(), "etcd"),
+			Name: "c", PeerURLs: []string{stray.peerURL()}, InitialCluster: "c=" + stray.peerURL() + ",other=https://" + peer.Addr().String(),
+		})).To(Succeed())
+		g.Expect(stray.Start()).To(MatchError("an etcd member on a host other than the three masters is not modelled"))
+		g.Expect(c.Restore(ctx, "old.db")).To(Succeed())
 	})
 
 	t.Run("a bad keypair does not start", func(t *testing.T) {

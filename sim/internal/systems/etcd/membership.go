@@ -1,6 +1,7 @@
 package etcd
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
@@ -8,11 +9,15 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
+	"go.etcd.io/bbolt"
 	"go.etcd.io/etcd/client/pkg/v3/types"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/membership"
+	"go.etcd.io/etcd/server/v3/storage/datadir"
+	"go.etcd.io/etcd/server/v3/storage/schema"
 	"go.etcd.io/etcd/server/v3/storage/wal"
 )
 
@@ -47,9 +52,7 @@ func (c *Cluster) localize(peerURLs []string) error {
 			return err
 		}
 		if !c.isOwnAddress(parsed.Host) {
-			const sentence = "an etcd member on a host other than the three masters is not modelled"
-			c.Members[0].config.Record.NotModelled(sentence)
-			return errors.New(sentence)
+			return c.refuse("an etcd member on a host other than the three masters is not modelled")
 		}
 	}
 	return nil
@@ -65,6 +68,38 @@ func (c *Cluster) checkPeers(initialCluster string) error {
 		return fmt.Errorf("read the initial cluster: %w", err)
 	}
 	return c.localize(peers.URLs())
+}
+
+// checkStoredPeers is localize for the members that a data directory lists. It may have been restored or copied from anywhere.
+func (c *Cluster) checkStoredPeers(dataDir string) error {
+	// A member that has crashed may still hold the database's lock.
+	database, err := bbolt.Open(datadir.ToBackendFileName(dataDir), 0o600, &bbolt.Options{ReadOnly: true, Timeout: time.Second})
+	if err != nil {
+		return nil // etcd makes a missing database, and has its own words for a broken one.
+	}
+	defer database.Close()
+	return database.View(func(tx *bbolt.Tx) error {
+		members := tx.Bucket(schema.Members.Name())
+		if members == nil {
+			return nil
+		}
+		return members.ForEach(func(_, stored []byte) error {
+			var member membership.Member
+			if err := json.Unmarshal(stored, &member); err != nil {
+				return fmt.Errorf("read the members in the database: %w", err)
+			}
+			// localize changes what it is given, but etcd would dial the stored address.
+			if c.realAddresses(string(stored)) != string(stored) {
+				return c.refuse("a data directory that was restored anywhere but on a master is not modelled")
+			}
+			return c.localize(member.PeerURLs)
+		})
+	})
+}
+
+func (c *Cluster) refuse(sentence string) error {
+	c.Members[0].config.Record.NotModelled(sentence)
+	return errors.New(sentence)
 }
 
 // memberName is the index of the member with these peer URLs, as records and the inventory have it, or else the URLs.

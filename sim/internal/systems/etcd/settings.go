@@ -2,7 +2,6 @@ package etcd
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"net/url"
 	"os"
@@ -92,9 +91,7 @@ func (m *Member) readSettings(dir string) (settings, error) {
 func (m *Member) realDataDir(dataDir string) (string, error) {
 	onDisk, ok := strings.CutPrefix(dataDir, diskPath+"/")
 	if !ok {
-		const sentence = "an etcd data directory outside " + diskPath + " is not modelled"
-		m.config.Record.NotModelled(sentence)
-		return "", errors.New(sentence)
+		return "", m.cluster.refuse("an etcd data directory outside " + diskPath + " is not modelled")
 	}
 	return filepath.Join(m.Disk(), onDisk), nil
 }
@@ -112,6 +109,9 @@ func (m *Member) embedConfig() (*embed.Config, error) {
 	c := embed.NewConfig()
 	c.Dir, err = m.realDataDir(s.dataDir)
 	if err != nil {
+		return nil, err
+	}
+	if err := m.cluster.checkStoredPeers(c.Dir); err != nil {
 		return nil, err
 	}
 	c.Name, c.ForceNewCluster, c.QuotaBackendBytes = s.name, s.forceNewCluster, s.quota

@@ -74,10 +74,13 @@ func (p *proxy) call(w http.ResponseWriter, r *http.Request) {
 		fault(w, "InvalidRequest", "", "The request could not be read.")
 		return
 	}
-	session := p.sessionOf(r)
+	session, refused := p.sessionOf(r), reachesMachine(method)
 	switch {
 	case strings.HasPrefix(method.Name, "Login"):
 		p.login(w, r, method)
+	case refused != "":
+		p.record.NotModelled(refused + " is not modelled in vCenter")
+		fault(w, "NotSupported", "", "The operation is not supported on the object.")
 	case session == "" && isWrite(method):
 		fault(w, "NotAuthenticated", "", "The session is not authenticated.")
 	case isWrite(method):
