@@ -23,11 +23,13 @@ setup:
 - *restored
 - {<<: *pod, cel: "objects[0].status.containerStatuses[0].restartCount == 1"}
 
+- patch: {kind: ClusterRole, name: 'system:discovery', with: 'rules: []'}
 - on: control-plane
   run: sed -i 's/--allow-privileged=true/--allow-privileged=false/' /etc/kubernetes/manifests/kube-apiserver.yaml
 - wait: true
   run: kubectl run root --privileged --image busybox --dry-run=server
   failsWith: [disallowed by cluster policy]
+- {wait: true, get: [{kind: ClusterRole, name: 'system:discovery'}], cel: "has(object.rules) && object.rules != null"}
 fault:
 - inject: {fault: expire-control-plane-certificate, with: {certificate: scheduler.conf}}
 signature: {on: control-plane, run: journalctl -u kube-scheduler, shows: [failed to list, Unauthorized]}
