@@ -8,15 +8,17 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
-	"github.com/gofrs/flock"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 )
 
 const (
@@ -37,15 +39,7 @@ func (s *Store) Lock(ctx context.Context) (held context.Context, unlock func(), 
 	}
 	waiting, cancel := context.WithTimeout(ctx, lockWait)
 	defer cancel()
-	file := flock.New(filepath.Join(s.Dir, "lock"))
-	locked, err := file.TryLock()
-	if err == nil && !locked {
-		s.Warn("another heal is running on this machine; waiting for it")
-		locked, _ = file.TryLockContext(waiting, 100*time.Millisecond)
-		if !locked {
-			err = errors.New("another heal is still running on this machine")
-		}
-	}
+	file, err := s.lockFolder(waiting)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -54,13 +48,33 @@ func (s *Store) Lock(ctx context.Context) (held context.Context, unlock func(), 
 	unlock = func() {
 		release()
 		lost(nil)
-		_ = file.Unlock()
+		file.Close()
 	}
 	if err != nil {
 		unlock()
 		return nil, nil, err
 	}
 	return held, unlock, nil
+}
+
+// lockFolder returns a file that holds the lock until it is closed.
+func (s *Store) lockFolder(waiting context.Context) (*os.File, error) {
+	file, err := os.OpenFile(filepath.Join(s.Dir, "lock"), os.O_RDONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("open the journal's lock: %w", err)
+	}
+	try := func(context.Context) error { return syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) }
+	err = try(waiting)
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		s.Warn("another heal is running on this machine; waiting for it")
+		if err = poll.Until(waiting, try); err != nil {
+			err = errors.New("another heal is still running on this machine")
+		}
+	}
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
 }
 
 // identity is the same for each heal of this folder. Since it holds the folder's lock, a lease in that name is a dead healer's.
