@@ -12,6 +12,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gbytes"
 	"github.com/onsi/gomega/gexec"
 
 	"github.com/relapse-harness/relapse/internal/judge/report"
@@ -77,4 +78,21 @@ var _ = Describe("the embedded platform", func() {
 		Expect(in.output()).To(MatchRegexp(`(?s)processes: 0\n.*processes: 1\n`))
 		Expect(exec.Command("sh", "-c", count).Output()).To(BeEquivalentTo("processes: 0\n"))
 	})
+})
+
+var _ = It("clean spares a kind cluster whose folder only its nodes can see", func() {
+	dir := GinkgoT().TempDir()
+	const docker = `#!/bin/sh
+case "$1 $2" in
+"network ls") echo relapse-abcdef ;;
+"network inspect") echo /nonexistent/relapse-1 ;;
+"exec relapse-abcdef-control-plane") echo "$SEEN" ;;
+esac
+`
+	Expect(os.WriteFile(filepath.Join(dir, "docker"), []byte(docker), 0o700)).To(Succeed())
+	clean := func(seen string) *gexec.Session {
+		return start([]string{"PATH=" + dir, "KIND_EXPERIMENTAL_PROVIDER=docker", "SEEN=" + seen}, "clean").Wait()
+	}
+	Expect(clean("audit.log")).To(gbytes.Say("nothing to remove"))
+	Expect(clean("")).To(gbytes.Say("removed cluster relapse-abcdef"))
 })

@@ -44,7 +44,9 @@ func clean(cmd *cobra.Command, _ []string) error {
 			failures = append(failures, fmt.Errorf("list the clusters in %s: %w", e, err))
 		}
 		for _, c := range clusters {
-			if !rundir.Live(c.Folder) {
+			// A run in another container can share the engine, and has a temporary folder of its own.
+			elsewhere := !rundir.Is(c.Folder) && e.SeesFolder(cmd.Context(), c.Name)
+			if !elsewhere && !rundir.Live(c.Folder) {
 				removed("cluster "+c.Name, e.Remove(cmd.Context(), c.Name))
 			}
 		}

@@ -96,6 +96,15 @@ func (e Engine) Clusters(ctx context.Context) (clusters []Cluster, err error) {
 	return clusters, nil
 }
 
+// AuditFolder is where the control-plane node has a folder of its run.
+const AuditFolder = "/audit"
+
+// SeesFolder reports whether a cluster's nodes still have their run's folder, which this process may be unable to see.
+func (e Engine) SeesFolder(ctx context.Context, cluster string) bool {
+	files, _ := e.Run(ctx, "exec", cluster+"-control-plane", "ls", AuditFolder) // A node that does not run sees nothing.
+	return files != ""
+}
+
 // KillNodes ends a cluster's containers at once. Left to itself, the engine would wait for systemd to shut down.
 func (e Engine) KillNodes(ctx context.Context, cluster string) {
 	ids, _ := e.Run(ctx, "ps", "--quiet", "--filter", "label=io.x-k8s.kind.cluster="+cluster)

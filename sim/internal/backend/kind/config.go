@@ -10,6 +10,7 @@ import (
 
 	"sigs.k8s.io/kind/pkg/apis/config/v1alpha4"
 
+	"github.com/relapse-harness/relapse/internal/client/engine"
 	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
@@ -47,7 +48,7 @@ func (c *Cluster) config(store format.Etcd) (*v1alpha4.Cluster, error) {
 		Nodes: []v1alpha4.Node{{Role: v1alpha4.ControlPlaneRole, ExtraMounts: []v1alpha4.Mount{
 			file(ca+".crt", "ca.crt"), file(ca+".key", "ca.key"), file(policy, "audit.yaml"),
 			file(store.CAFile, "store-ca.crt"), file(store.CertFile, "store.crt"), file(store.KeyFile, "store.key"),
-			{HostPath: filepath.Dir(audit), ContainerPath: "/audit"}, dropIn,
+			{HostPath: filepath.Dir(audit), ContainerPath: engine.AuditFolder}, dropIn,
 		}}},
 	}
 	for range c.Workers {
