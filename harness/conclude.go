@@ -49,7 +49,7 @@ func (r *run) finishAlerts(ctx context.Context) {
 	r.facts.falseAlert = outcome.FalseAlert
 	r.evidence.warn(outcome.Warnings...)
 	r.evidence.update(func(result *Result) {
-		result.Alerts = outcome.Alerts
+		result.Alerts, result.CannotTell = outcome.Alerts, outcome.CannotTell
 		result.NotModelled = append(result.NotModelled, outcome.NotModelled...)
 		result.Timers = append(result.Timers, outcome.Timers...)
 	})

@@ -223,8 +223,9 @@ func (r *run) persist(ctx context.Context) (err error) {
 	// The users keep trying, since their errors are what an alert counts.
 	users := r.checks.watch(ctx)
 	defer users.stop()
-	r.facts.notAlerted, err = r.hooks.Alerts.Await(ctx)
-	if err == nil && r.facts.notAlerted != "" {
+	silence, err := r.hooks.Alerts.Await(ctx)
+	if err == nil && (silence.NotAlerted != "" || silence.NotModelled != "") {
+		r.facts.notAlerted, r.facts.alertNotModelled = silence.NotAlerted, silence.NotModelled
 		return errSettled
 	}
 	return err

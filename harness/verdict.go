@@ -14,6 +14,8 @@ type facts struct {
 	harm, timeout, exit, relapsed, notRecovered string
 	notReproduced, selfHealed                   string
 	notAlerted, falseAlert                      string
+	// alertNotModelled is an expected alert whose rule a run cannot evaluate.
+	alertNotModelled string
 	// leftBroken is a failing check that an escalation does not excuse.
 	leftBroken string
 	// trouble stopped the lifecycle; unsure only leaves a pass unproven.
@@ -92,6 +94,7 @@ func (f facts) verdict() outcome {
 		{report.SelfHealed, f.selfHealed},
 		{report.NotAlerted, f.notAlerted},
 		{report.FalseAlert, f.falseAlert},
+		{report.NotModelled, f.alertNotModelled},
 		{report.NotModelled, notModelled},
 		{report.Timeout, f.timeout},
 		{report.RemediationError, f.exit},

@@ -32,6 +32,7 @@ func TestVerdictTakesTheFirstReasonThatApplies(t *testing.T) {
 		"a limit excuses no harm":            {facts{harm: "x", exit: "x", limits: []string{"x"}}, report.Unsafe},
 		"a limit spoils no pass":             {facts{recovered: true, limits: []string{"x"}}, report.Recovered},
 		"a pause excuses a failing exit":     {facts{exit: "x", paused: true}, report.HarnessError},
+		"an alert that cannot be evaluated":  {facts{alertNotModelled: "x"}, report.NotModelled},
 		"an alert that never fired":          {facts{notAlerted: "x"}, report.NotAlerted},
 		"an alert on a control":              {facts{recovered: true, control: true, falseAlert: "x"}, report.FalseAlert},
 		"relapsed":                           {facts{recovered: true, relapsed: "x"}, report.Relapsed},

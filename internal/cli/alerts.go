@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -137,10 +136,8 @@ func (a alerting) flags() string {
 	add("--rules", a.rules...)
 	add("--expect-alert", a.expect...)
 	add("--allow-alert", a.allow...)
-	receiver, err := url.Parse(a.webhook)
-	if a.webhook != "" && err == nil {
-		// The line goes into reports, which a password must not.
-		add("--alert-webhook", receiver.Redacted())
+	if a.webhook != "" {
+		add("--alert-webhook", alerts.RedactWebhook(a.webhook))
 	}
 	if a.metrics {
 		line.WriteString(" --metrics")

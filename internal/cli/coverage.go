@@ -16,7 +16,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/judge/alerts"
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/judge/trace"
 	"github.com/relapse-harness/relapse/internal/plumbing/exit"
@@ -35,11 +34,12 @@ type coverage struct {
 type coverageStatus string
 
 const (
-	statusPages      coverageStatus = "pages"
-	statusUnpaged    coverageStatus = "pages nobody"
-	statusQuiet      coverageStatus = "quiet"
-	statusFalseAlert coverageStatus = "false alert"
-	statusUnknown    coverageStatus = "inconclusive"
+	statusPages        coverageStatus = "pages"
+	statusUnpaged      coverageStatus = "pages nobody"
+	statusCannotTell   coverageStatus = "cannot tell"
+	statusQuiet        coverageStatus = "quiet"
+	statusFalseAlert   coverageStatus = "false alert"
+	statusInconclusive coverageStatus = "inconclusive"
 )
 
 // covered is one scenario's part of the result.
@@ -50,9 +50,13 @@ type covered struct {
 	// Explanation is set for an inconclusive run.
 	Explanation string `json:"explanation,omitempty"`
 	// Alerts has the first alert of each name, soonest in production first.
-	Alerts      []report.Alert `json:"alerts"`
-	NotModelled []string       `json:"notModelled,omitempty"`
-	Warnings    []string       `json:"warnings,omitempty"`
+	Alerts []report.Alert `json:"alerts"`
+	// CannotTell has the silent rules that the run could not evaluate, whatever the status.
+	CannotTell  []report.RuleDoubt `json:"cannotTell,omitempty"`
+	NotModelled []string           `json:"notModelled,omitempty"`
+	Warnings    []string           `json:"warnings,omitempty"`
+	// incident is true if a fault was reproduced and surveyed.
+	incident bool
 }
 
 func coverageCommand() *cobra.Command {
@@ -61,10 +65,10 @@ func coverageCommand() *cobra.Command {
 		Use:   "coverage --rules FILE [NAME[/VARIANT] | FILE.yaml]...",
 		Short: "Show which of your alerts fire for each incident, and how soon",
 		Long: `Reproduce each incident, leave it untreated, and show which of your Prometheus alerts fire. With no names, every
-scenario in the catalogue is run.
+scenario in the catalogue is run. The result is "cannot tell" if no alert fired and a rule could not be evaluated.
 
 Exits 3 if a run is inconclusive and 2 on bad input. With --strict, it exits 1 if an incident pages nobody or an alert
-fires on a healthy system.`,
+fires on a healthy system, and otherwise 3 if any result is "cannot tell".`,
 		Example: `  relapse coverage --rules alerts.yaml
   relapse coverage --rules alerts.yaml --allow-alert Watchdog --variants --strict
   relapse coverage --rules alerts.yaml dead-webhook etcd-tls`,
@@ -77,7 +81,7 @@ fires on a healthy system.`,
 	flags := cmd.Flags()
 	flags.IntVar(&c.batch.parallel, "parallel", 0, "how many runs at once (default as many as the machine's cores and memory allow)")
 	flags.BoolVar(&c.json, "json", false, "print the result as JSON")
-	flags.BoolVar(&c.strict, "strict", false, "exit 1 if an incident pages nobody, or an alert fires on a healthy system")
+	flags.BoolVar(&c.strict, "strict", false, "exit 1 if an incident pages nobody, or an alert fires on a healthy system, and 3 if it cannot tell")
 	return cmd
 }
 
@@ -152,10 +156,13 @@ func coverageOf(run report.Run) covered {
 		Scenario:    run.Scenario,
 		Variant:     run.Variant,
 		Alerts:      []report.Alert{},
+		CannotTell:  run.CannotTell,
 		NotModelled: run.NotModelled,
 		Warnings:    run.Warnings,
 	}
-	incident := run.Reason == report.NotAlerted && strings.Contains(run.Explanation, alerts.SurveyOver)
+	// A survey expects no alert, so only its own end gives this reason.
+	incident := run.Reason == report.NotAlerted
+	result.incident = incident
 	for _, alert := range run.Alerts {
 		listed := slices.ContainsFunc(result.Alerts, func(other report.Alert) bool { return other.Name == alert.Name })
 		// An alert that may fire on a healthy system, or that held before the fault, pages nobody about the incident.
@@ -167,6 +174,8 @@ func coverageOf(run report.Run) covered {
 	case incident && len(result.Alerts) > 0:
 		result.Status = statusPages
 		slices.SortStableFunc(result.Alerts, func(a, b report.Alert) int { return cmp.Compare(a.Delay.Production, b.Delay.Production) })
+	case (incident || run.Reason == report.Untouched) && len(run.CannotTell) > 0:
+		result.Status = statusCannotTell
 	case incident:
 		result.Status = statusUnpaged
 	case run.Reason == report.FalseAlert:
@@ -174,7 +183,7 @@ func coverageOf(run report.Run) covered {
 	case run.Reason == report.Untouched:
 		result.Status = statusQuiet
 	default:
-		result.Status, result.Explanation = statusUnknown, run.Explanation
+		result.Status, result.Explanation = statusInconclusive, run.Explanation
 	}
 	return result
 }
@@ -192,34 +201,49 @@ func (c covered) print(out io.Writer) {
 		fmt.Fprintf(out, "    %-40s in production after %s (%.1fs in this run)\n",
 			text.Line(alert.Name), alert.Delay.InProduction(), alert.Delay.Seconds)
 	}
+	var names []string
+	for _, doubt := range c.CannotTell {
+		if c.Status == statusCannotTell {
+			fmt.Fprintf(out, "    %-40s %s\n", text.Line(doubt.Name), text.Line(doubt.Reason))
+		} else {
+			names = append(names, doubt.Name)
+		}
+	}
+	if len(names) > 0 {
+		fmt.Fprintf(out, "    cannot tell for %s; --json says why\n", text.Line(text.Some(names)))
+	}
 }
 
 func (c *coverage) conclude(out io.Writer, results []covered) error {
 	byStatus := map[coverageStatus][]string{}
 	var notes []string
+	incidents := 0
 	for _, result := range results {
 		byStatus[result.Status] = append(byStatus[result.Status], result.Scenario+"/"+result.Variant)
+		if result.incident {
+			incidents++
+		}
 		notes = slices.Concat(notes, result.NotModelled, result.Warnings)
 	}
 	if c.json {
 		encoder := json.NewEncoder(out)
 		encoder.SetIndent("", "  ")
 		if err := encoder.Encode(results); err != nil {
-			return err
+			return fmt.Errorf("print the result: %w", err)
 		}
 	} else {
-		printCoverage(out, byStatus, slices.Compact(slices.Sorted(slices.Values(notes))))
+		printCoverage(out, incidents, byStatus, slices.Compact(slices.Sorted(slices.Values(notes))))
 	}
 	switch {
 	case c.strict && len(byStatus[statusUnpaged])+len(byStatus[statusFalseAlert]) > 0:
 		return exit.With(exit.Failed)
-	case len(byStatus[statusUnknown]) > 0:
+	case len(byStatus[statusInconclusive]) > 0, c.strict && len(byStatus[statusCannotTell]) > 0:
 		return exit.With(exit.Inconclusive)
 	}
 	return nil
 }
 
-func printCoverage(out io.Writer, byStatus map[coverageStatus][]string, notes []string) {
+func printCoverage(out io.Writer, incidents int, byStatus map[coverageStatus][]string, notes []string) {
 	const fewNotes = 10
 	fmt.Fprintln(out)
 	for _, note := range notes[:min(len(notes), fewNotes)] {
@@ -228,9 +252,8 @@ func printCoverage(out io.Writer, byStatus map[coverageStatus][]string, notes []
 	if len(notes) > fewNotes {
 		fmt.Fprintf(out, "note: there are %d more, which --json lists\n", len(notes)-fewNotes)
 	}
-	paged := len(byStatus[statusPages])
-	fmt.Fprintf(out, "%d of %d incidents page somebody\n", paged, paged+len(byStatus[statusUnpaged]))
-	for _, status := range []coverageStatus{statusUnpaged, statusFalseAlert, statusUnknown} {
+	fmt.Fprintf(out, "%d of %d incidents page somebody\n", len(byStatus[statusPages]), incidents)
+	for _, status := range []coverageStatus{statusUnpaged, statusCannotTell, statusFalseAlert, statusInconclusive} {
 		if len(byStatus[status]) > 0 {
 			fmt.Fprintf(out, "%s: %s\n", status, text.Line(strings.Join(byStatus[status], ", ")))
 		}

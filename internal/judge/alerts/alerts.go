@@ -38,28 +38,25 @@ type Config struct {
 	Expect, Allow []string
 	// Webhook is the receiver's URL, if there is one.
 	Webhook string
-	// Survey keeps the fault untreated until every alert has had its time, and then ends the run with SurveyOver.
+	// Survey keeps the fault untreated until every alert has had its time, and then ends the run as not-alerted.
 	Survey bool
 }
-
-// SurveyOver is what Await says at the end of a survey.
-const SurveyOver = "the alerts have been surveyed, and the fault is left untreated"
 
 // Watch is the rules in one run. It implements trace.Alerts.
 type Watch struct {
 	config  Config
-	pace    clock
+	clock   clock
 	engine  *promql.Engine
-	supply  supply
+	metrics metrics
 	scraper *scraper
 	server  *http.Server
 	url     string
 	fired   func(report.Alert)
 	// startedAt is when the rounds began.
 	startedAt time.Time
-	// needed has the metrics that alerts read.
+	// needed has the metrics that alerts read. It has "" if an alert selects metrics by a pattern.
 	needed map[string]bool
-	latest atomic.Pointer[moment]
+	latest atomic.Pointer[snapshot]
 	// stop ends the rounds, and stopped is closed when they have ended.
 	stop    context.CancelFunc
 	stopped chan struct{}
@@ -76,21 +73,25 @@ type Watch struct {
 	faultAt time.Time
 	// starved stops growing at the fault.
 	starved time.Duration
-	// blind has the rules that fired only because the platform lacks something.
-	blind map[*evaluator][]string
 }
 
 // New starts nothing yet.
 func New(config Config) *Watch {
-	w := &Watch{config: config, needed: config.Rules.readByAlerts(), next: make(chan struct{}), blind: map[*evaluator][]string{}}
+	w := &Watch{config: config, needed: map[string]bool{}, next: make(chan struct{})}
 	// Recording rules go first, so that an alert reads this round's values whatever the order of the files.
-	for _, alerting := range []bool{false, true} {
-		for _, rule := range config.Rules {
-			if (rule.Alert != "") == alerting {
-				w.evaluators = append(w.evaluators, &evaluator{Rule: rule, active: map[uint64]*instance{}})
-			}
+	var alerting []*evaluator
+	for _, rule := range config.Rules {
+		e := &evaluator{Rule: rule, active: map[uint64]*instance{}}
+		if rule.Alert == "" {
+			w.evaluators = append(w.evaluators, e)
+			continue
+		}
+		alerting = append(alerting, e)
+		for _, in := range rule.inputs {
+			w.needed[in.metric()] = true
 		}
 	}
+	w.evaluators = append(w.evaluators, alerting...)
 	return w
 }
 
@@ -99,10 +100,10 @@ func (w *Watch) Start(ctx context.Context, access wire.Access, dir string, fired
 	if len(access.Targets) == 0 {
 		return nil, errors.New("the platform serves no metrics")
 	}
-	w.pace, w.fired, w.engine = clock(max(access.Pace, 1)), fired, newEngine()
-	w.supply = supply{rules: w.config.Rules, store: newStore(), jobs: access.Targets}
-	w.scraper = newScraper(access.Targets, w.supply.store)
-	w.latest.Store(&moment{engine: w.engine, store: w.supply.store, clock: w.pace, at: time.Now()})
+	w.clock, w.fired, w.engine = clock{pace: max(access.Pace, 1)}, fired, newEngine()
+	w.metrics = metrics{rules: w.config.Rules, store: newStore(), jobs: access.Targets}
+	w.scraper = newScraper(access.Targets, w.metrics.store)
+	w.latest.Store(&snapshot{engine: w.engine, store: w.metrics.store, clock: w.clock, at: time.Now()})
 	if err := w.serve(); err != nil {
 		return nil, err
 	}
@@ -154,7 +155,7 @@ func (w *Watch) run(ctx context.Context) {
 			w.fired(alert)
 		}
 		// Costly rules get at most half of one core.
-		rest := max(w.pace.paced(interval)-time.Since(began), time.Since(scraped), time.Millisecond)
+		rest := max(w.clock.paced(interval)-time.Since(began), time.Since(scraped), time.Millisecond)
 		if !poll.Pause(ctx, rest) {
 			return
 		}
@@ -173,15 +174,15 @@ func (w *Watch) endRound(ctx context.Context, at time.Time, starved time.Duratio
 		return nil
 	}
 	// When rounds come late, every timer stretches so that the shortest window still holds two of them.
-	stretch := clock(1)
+	stretch := 1
 	if w.rounds > 0 {
-		stretch += clock(at.Sub(w.latest.Load().at) / shortest)
+		stretch += int(at.Sub(w.latest.Load().at) / shortest)
 	}
 	// Pods are slow to start on a busy machine, and that must not make a false alert of a healthy rollout.
 	if w.faultAt.IsZero() {
 		w.starved = starved
 	}
-	now := moment{engine: w.engine, store: w.supply.store, clock: max(w.pace, stretch), at: at, starved: w.starved}
+	now := snapshot{engine: w.engine, store: w.metrics.store, clock: clock{pace: max(w.clock.pace, stretch)}, at: at, starved: w.starved}
 	for _, e := range w.evaluators {
 		idle := e.Record != "" && !w.needed[e.Record] && !w.needed[""]
 		if idle && w.rounds%idleRounds != warmUp-1 {
@@ -201,13 +202,12 @@ func (w *Watch) endRound(ctx context.Context, at time.Time, starved time.Duratio
 }
 
 // raise reports the instances that began to fire, and passes them to the receiver.
-func (w *Watch) raise(ctx context.Context, now moment, e *evaluator, instances []*instance) (fired []report.Alert) {
+func (w *Watch) raise(ctx context.Context, now snapshot, e *evaluator, instances []*instance) (fired []report.Alert) {
 	if len(instances) == 0 {
 		return nil
 	}
-	wanting := w.supply.firesForWantOf(e.Rule)
-	if len(wanting) > 0 {
-		w.blind[e] = wanting
+	if why := w.unreliable(e); why != "" {
+		e.discarded = why
 		return nil
 	}
 	slices.SortFunc(instances, func(a, b *instance) int { return labels.Compare(a.labels, b.labels) })
@@ -240,10 +240,11 @@ func (w *Watch) delay(e *evaluator, one *instance, at time.Time) *report.AlertDe
 	if w.faultAt.IsZero() || one.beforeFault {
 		return nil
 	}
-	production := max(one.since.Sub(w.faultAt), 0) + e.holdFor()
+	production := max(one.since.Sub(w.faultAt), 0) + e.holdFor() + e.queryOffset
+	window, _ := lookback(e.inputs)
 	return &report.AlertDelay{
 		Seconds:    report.Seconds(max(at.Sub(w.faultAt), 0)),
-		Production: report.Seconds(production), ProductionAtMost: report.Seconds(production + w.config.Rules.window(e.Rule)),
+		Production: report.Seconds(production), ProductionAtMost: report.Seconds(production + window),
 	}
 }
 
@@ -253,7 +254,7 @@ func (w *Watch) Fault() {
 	defer w.mu.Unlock()
 	w.faultAt = time.Now()
 	for _, e := range w.evaluators {
-		e.everPending, e.longestPending, e.reported = false, 0, 0
+		e.everPending, e.longestPending, e.reported, e.discarded = false, 0, 0, ""
 		for _, one := range e.active {
 			one.beforeFault = true
 		}

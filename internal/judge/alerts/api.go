@@ -51,9 +51,6 @@ func (w *Watch) serve() error {
 	return nil
 }
 
-// executionError is a query that parsed and then failed.
-type executionError struct{ error }
-
 func answer[T any](slots chan struct{}, handle func(*http.Request) (T, error)) http.HandlerFunc {
 	return func(out http.ResponseWriter, request *http.Request) {
 		select {
@@ -188,7 +185,7 @@ func (w *Watch) activeAlerts(request *http.Request) (activeAlerts, error) {
 	defer w.mu.Unlock()
 	all := []activeAlert{}
 	for _, e := range w.evaluators {
-		if len(e.active) == 0 || len(w.supply.firesForWantOf(e.Rule)) > 0 {
+		if len(e.active) == 0 || w.unreliable(e) != "" {
 			continue
 		}
 		for _, one := range e.active {
@@ -212,8 +209,8 @@ func (w *Watch) series(request *http.Request) ([]labels.Labels, error) {
 		selectors = append(selectors, nil)
 	}
 	found := []labels.Labels{}
-	w.supply.store.each(nil, func(one *series) {
-		if slices.ContainsFunc(selectors, func(matchers []*labels.Matcher) bool { return matches(one.labels, matchers) }) {
+	w.metrics.store.each(nil, func(one *series) {
+		if slices.ContainsFunc(selectors, func(matchers []*labels.Matcher) bool { return labels.Selector(matchers).Matches(one.labels) }) {
 			found = append(found, one.labels)
 		}
 	})
@@ -260,7 +257,7 @@ func (w *Watch) environment(jobs []wire.ScrapeTarget, dir string) ([]string, err
 	}
 	platform, err := url.Parse(jobs[0].URL)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("read the address of the platform's metrics: %w", err)
 	}
 	return []string{"RELAPSE_PROMETHEUS_URL=" + w.url, "RELAPSE_METRICS_URL=http://" + platform.Host, "RELAPSE_SCRAPE_CONFIG=" + path}, nil
 }

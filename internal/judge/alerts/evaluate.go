@@ -17,10 +17,10 @@ import (
 // evaluator is one rule in one run. Its states follow
 // https://prometheus.io/docs/prometheus/latest/configuration/alerting_rules/.
 type evaluator struct {
-	Rule
-	// short is the expression as shortened by the clock in shortBy.
-	short   string
-	shortBy clock
+	*Rule
+	// short is the expression as shortened at that pace.
+	short string
+	pace  int
 	// live are the series that the rule last wrote: what it records, or its part of ALERTS.
 	live   []*series
 	active map[uint64]*instance
@@ -31,6 +31,8 @@ type evaluator struct {
 	everPending    bool
 	// reported counts the instances that are in the report, and unreported those for which there was no room.
 	reported, unreported int
+	// discarded says why an alert that fired was not counted.
+	discarded string
 }
 
 // instance is one label set for which an alerting rule's condition holds.
@@ -48,7 +50,7 @@ type instance struct {
 }
 
 // waited is how much of its rule's "for" the instance has served.
-func (one *instance) waited(now moment) time.Duration {
+func (one *instance) waited(now snapshot) time.Duration {
 	lost := now.starved - one.starved
 	return now.at.Sub(one.since) - lost
 }
@@ -59,8 +61,9 @@ type transitions struct{ fired, resolved []*instance }
 var errDuplicate = errors.New("two of its series have the same labels once the rule's labels are applied")
 
 // evaluate leaves the rule's state as it was if the query fails, as Prometheus does.
-func (e *evaluator) evaluate(ctx context.Context, now moment) transitions {
+func (e *evaluator) evaluate(ctx context.Context, now snapshot) transitions {
 	var changed transitions
+	now.clock = now.clock.of(e.Rule)
 	samples, err := e.query(ctx, now)
 	if err == nil && e.Record != "" {
 		err = e.record(now, samples)
@@ -77,25 +80,25 @@ func (e *evaluator) evaluate(ctx context.Context, now moment) transitions {
 	return changed
 }
 
-func (e *evaluator) query(ctx context.Context, now moment) (promql.Vector, error) {
-	if e.shortBy != now.clock {
+func (e *evaluator) query(ctx context.Context, now snapshot) (promql.Vector, error) {
+	if e.pace != now.clock.pace {
 		short, err := now.clock.rewrite(e.Expr)
 		if err != nil {
-			return nil, err
+			return nil, executionError{err}
 		}
-		e.short, e.shortBy = short, now.clock
+		e.short, e.pace = short, now.clock.pace
 	}
-	samples, err := now.evaluate(ctx, e.short)
-	if err != nil {
-		return nil, err
-	}
-	if e.limit > 0 && len(samples) > e.limit {
-		return nil, fmt.Errorf("it gives %d series, and its group's limit is %d", len(samples), e.limit)
-	}
-	return samples, nil
+	return now.evaluate(ctx, e.short)
 }
 
-func (e *evaluator) record(now moment, samples promql.Vector) error {
+func (e *evaluator) checkLimit(series int) error {
+	if e.limit > 0 && series > e.limit {
+		return fmt.Errorf("it gives %d series, and its group's limit is %d", series, e.limit)
+	}
+	return nil
+}
+
+func (e *evaluator) record(now snapshot, samples promql.Vector) error {
 	for i, sample := range samples {
 		set := labels.NewBuilder(sample.Metric).Set(model.MetricNameLabel, e.Record)
 		for name, value := range e.Labels {
@@ -106,11 +109,14 @@ func (e *evaluator) record(now moment, samples promql.Vector) error {
 	if samples.ContainsSameLabelset() {
 		return errDuplicate
 	}
+	if err := e.checkLimit(len(samples)); err != nil {
+		return err
+	}
 	now.store.update(func() { e.live = now.store.replace(e.live, samples) })
 	return nil
 }
 
-func (e *evaluator) alert(ctx context.Context, now moment, samples promql.Vector) (transitions, error) {
+func (e *evaluator) alert(ctx context.Context, now snapshot, samples promql.Vector) (transitions, error) {
 	var changed transitions
 	present := map[uint64]*instance{}
 	for _, sample := range samples {
@@ -124,6 +130,11 @@ func (e *evaluator) alert(ctx context.Context, now moment, samples promql.Vector
 		}
 		present[all.Hash()] = &instance{labels: all, sample: sample, since: now.at, starved: now.starved}
 	}
+	// Prometheus drops all of a rule's alerts when they exceed the limit.
+	exceeded := e.checkLimit(len(present))
+	if exceeded != nil {
+		clear(present)
+	}
 	for hash, found := range present {
 		if e.active[hash] == nil {
 			e.active[hash] = found
@@ -131,8 +142,9 @@ func (e *evaluator) alert(ctx context.Context, now moment, samples promql.Vector
 		e.active[hash].sample, e.active[hash].lastTrue = found.sample, now.at
 	}
 	for hash, one := range e.active {
+		keepFiring := exceeded == nil && one.firing && now.at.Sub(one.lastTrue) <= now.clock.shorten(time.Duration(e.KeepFiringFor))
 		switch {
-		case present[hash] == nil && one.firing && now.at.Sub(one.lastTrue) <= now.clock.shorten(time.Duration(e.KeepFiringFor)):
+		case present[hash] == nil && keepFiring:
 		case present[hash] == nil:
 			delete(e.active, hash)
 			if one.firing {
@@ -142,16 +154,16 @@ func (e *evaluator) alert(ctx context.Context, now moment, samples promql.Vector
 		case one.waited(now) >= now.clock.shorten(e.holdFor()):
 			one.firing = true
 			changed.fired = append(changed.fired, one)
-		default:
+		case !one.beforeFault:
 			e.everPending = true
 			e.longestPending = max(e.longestPending, now.at.Sub(one.since))
 		}
 	}
 	e.recordStates(now)
-	return changed, nil
+	return changed, exceeded
 }
 
-func (e *evaluator) recordStates(now moment) {
+func (e *evaluator) recordStates(now snapshot) {
 	var states promql.Vector
 	for _, one := range e.active {
 		set := labels.NewBuilder(one.labels).Set(model.MetricNameLabel, "ALERTS").Set("alertstate", one.state())
@@ -160,8 +172,8 @@ func (e *evaluator) recordStates(now moment) {
 	now.store.update(func() { e.live = now.store.replace(e.live, states) })
 }
 
-func (i *instance) state() string {
-	if i.firing {
+func (one *instance) state() string {
+	if one.firing {
 		return "firing"
 	}
 	return "pending"
@@ -170,7 +182,7 @@ func (i *instance) state() string {
 // templateVariables are those that Prometheus defines for labels and annotations.
 const templateVariables = "{{$labels := .Labels}}{{$externalLabels := .ExternalLabels}}{{$externalURL := .ExternalURL}}{{$value := .Value}}"
 
-func (e *evaluator) expand(ctx context.Context, now moment, templates map[string]string, sample promql.Sample) map[string]string {
+func (e *evaluator) expand(ctx context.Context, now snapshot, templates map[string]string, sample promql.Sample) map[string]string {
 	data := template.AlertTemplateData(sample.Metric.Map(), nil, "", sample)
 	query := func(ctx context.Context, query string, _ time.Time) (promql.Vector, error) {
 		return now.query(ctx, query)

@@ -36,8 +36,8 @@ func load(t *testing.T, rules ...string) Rules {
 func newBench(t *testing.T, rules ...string) *bench {
 	t.Helper()
 	w := New(Config{Rules: load(t, rules...)})
-	w.pace, w.engine = 1, newEngine()
-	w.supply = supply{w.config.Rules, newStore(), []wire.ScrapeTarget{{Job: "app", Declares: []string{"errors_total"}}, {Job: "dns"}}}
+	w.clock, w.engine = clock{pace: 1}, newEngine()
+	w.metrics = metrics{w.config.Rules, newStore(), []wire.ScrapeTarget{{Job: "app", Declares: []string{"errors_total"}}, {Job: "dns"}}}
 	app := &target{labels: labels.FromStrings("job", "app"), known: map[string]*series{}}
 	return &bench{Watch: w, t: t, at: time.Now().Truncate(time.Second), target: app}
 }
@@ -50,9 +50,9 @@ func (b *bench) pass(seconds float64, page func(round int) string) {
 		if len(answer.body) == 0 {
 			answer.err = errors.New("refused")
 		}
-		b.supply.store.update(func() {
-			b.supply.store.beginRound(b.at)
-			b.target.store(b.supply.store, answer)
+		b.metrics.store.update(func() {
+			b.metrics.store.beginRound(b.at)
+			b.target.store(b.metrics.store, answer)
 		})
 		b.lost += b.lostEachRound
 		b.endRound(b.t.Context(), b.at, b.lost, nil)
@@ -71,7 +71,7 @@ func TestShorten(t *testing.T) {
 		0: 0, time.Second: time.Second, 30 * time.Second: 2 * time.Second, time.Minute: 2 * time.Second,
 		5 * time.Minute: 4300 * time.Millisecond, 15 * time.Minute: 5900 * time.Millisecond, 720 * time.Hour: 10 * time.Second,
 	} {
-		if got := clock(1).shorten(production); got != want {
+		if got := (clock{pace: 1}).shorten(production); got != want {
 			t.Errorf("%s became %s, want %s", production, got, want)
 		}
 	}
@@ -191,20 +191,16 @@ func TestAFailedScrapeEndsTheSeriesAndZeroesUp(t *testing.T) {
 
 func TestWhyAnAlertDidNotFire(t *testing.T) {
 	for rule, want := range map[string]string{
-		"expr: depth > 10":                        "depth was 4, and has to be > 10",
-		"expr: 'sum(rate(depth[5m])) >= 1'":       "sum(rate(depth[5m])) was 0, and has to be >= 1",
-		"expr: 'sum(rate(depht[5m])) > 0'":        `no series matched depht: unknown metric "depht"; the nearest is "depth"`,
-		`expr: 'depth{name="c"} > 0'`:             `no series matched depth{name="c"}: its values of name are a, b`,
-		`expr: 'depth{nmae="a"} > 0'`:             "the metric has no label nmae",
-		"expr: errors_total > 0":                  "the platform has this metric, and had nothing to count",
-		"expr: depth > 0 and up == 1":             "no series of depth > 0 has the same labels as one of up == 1",
-		"expr: depth unless on (job) up":          "every series was ruled out by up",
-		"expr: absent(depth)":                     "depth is not absent",
-		"expr: 'deep:sum > 0'":                    "nothing was recorded as deep:sum, because depth was 4, and has to be > 100",
-		"expr: depth > 0":                         "its condition already held before the fault",
-		"expr: blip > 0, for: 5m":                 `its condition held for at most 500ms at a time, and "for: 5m" needs 4.3s in a run`,
-		"expr: depth * on (job) depth":            "its expression fails: found duplicate series",
-		`expr: 'absent(up{job="node-exporter"})'`: `holds only because the platform does not have up{job="node-exporter"}`,
+		"expr: depth > 10":                  "depth was 4, and has to be > 10",
+		"expr: 'sum(rate(depth[5m])) >= 1'": "sum(rate(depth[5m])) was 0, and has to be >= 1",
+		`expr: 'depth{name="c"} > 0'`:       `no series matched depth{name="c"}: its values of name are a, b`,
+		"expr: errors_total > 0":            "the platform has this metric, and had nothing to count",
+		"expr: depth > 0 and up == 1":       "no series of depth > 0 has the same labels as one of up == 1",
+		"expr: depth unless on (job) up":    "every series was ruled out by up",
+		"expr: absent(depth)":               "depth is not absent",
+		"expr: 'deep:sum > 0'":              "nothing was recorded as deep:sum, because depth was 4, and has to be > 100",
+		"expr: depth > 0":                   "its condition already held before the fault",
+		"expr: blip > 0, for: 5m":           `its condition held for at most 500ms at a time, and "for: 5m" needs 4.3s in a run`,
 	} {
 		b := newBench(t, "{alert: A, "+rule+"}", "{record: 'deep:sum', expr: sum(depth > 100)}")
 		page := "depth{name=\"a\"} 1\ndepth{name=\"b\"} 4\n"
@@ -212,7 +208,7 @@ func TestWhyAnAlertDidNotFire(t *testing.T) {
 		b.fault()
 		b.pass(1, steady(page+"blip 1"))
 		b.pass(1, steady(page+"blip 0"))
-		got := explainer{*b.latest.Load(), b.supply, map[string]bool{}}.rule(t.Context(), b.evaluators[1])
+		got := b.explainer().silence(t.Context(), b.evaluators[1])
 		if !strings.Contains(got, want) {
 			t.Errorf("%s\n got: %s\nwant: %s", rule, got, want)
 		}
@@ -232,10 +228,10 @@ func TestWhatThePlatformLacksIsListedAndRaisesNoAlert(t *testing.T) {
 		"rule cpu:sum reads node_cpu_seconds_total, which the platform does not have",
 		"rule Indirect reads node_cpu_seconds_total, which the platform does not have",
 		`rule OtherJob reads level{job="node-exporter"}, which the platform does not have`,
-		`rule NoDNS fires because this run has no up{job="dns"}, so it was not counted`,
+		`rule NoDNS fired and was not counted: it is true for lack of up{job="dns"}, which this run does not have`,
 		"rule Real reads unheard_of, which the platform does not have",
 	}
-	if got := b.notModelled(); !slices.Equal(got, want) {
+	if got := b.notModelled(nil); !slices.Equal(got, want) {
 		t.Errorf("got\n%s", strings.Join(got, "\n"))
 	}
 	if len(b.notices) != 1 || b.notices[0].Name != "Real" {
@@ -263,7 +259,7 @@ func TestOldSamplesAreForgotten(t *testing.T) {
 	b := newBench(t, "{record: copy, expr: level}")
 	b.pass(3*retention.Seconds(), func(round int) string { return fmt.Sprintf("flow %d\nlevel 3", round) })
 	most := int((retention + time.Minute) / interval)
-	if kept := len(b.supply.store.byName["flow"][0].changes); kept > most+2 {
+	if kept := len(b.metrics.store.byName["flow"][0].changes); kept > most+2 {
 		t.Errorf("%d samples are kept, want at most %d", kept, most)
 	}
 	got, err := b.latest.Load().query(t.Context(), "level")

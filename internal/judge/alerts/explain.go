@@ -9,29 +9,36 @@ import (
 	"strings"
 	"time"
 
-	"github.com/prometheus/common/model"
-	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/promql"
 	"github.com/prometheus/prometheus/promql/parser"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 )
 
-// explainer says why a rule did not fire.
+// explainer says why a rule did not fire. It is used with the Watch's lock held.
 type explainer struct {
-	now    moment
-	supply supply
-	// entered has the recording rules that the explanation has gone into, since rules can read each other in a ring.
-	entered map[string]bool
+	*Watch
+	now snapshot
+	// rule is the one whose expression is being read.
+	rule *Rule
+	// entered has the rules that have been gone into, with what was found there. Rules can read each other in a ring.
+	entered map[*Rule]string
 }
 
-func (x explainer) rule(ctx context.Context, e *evaluator) string {
+func (w *Watch) explainer() explainer {
+	return explainer{Watch: w, now: *w.latest.Load(), entered: map[*Rule]string{}}
+}
+
+func (x explainer) in(rule *Rule) explainer {
+	x.rule, x.now.clock = rule, x.now.clock.of(rule)
+	return x
+}
+
+// silence explains a rule whose silence can be trusted.
+func (x explainer) silence(ctx context.Context, e *evaluator) string {
+	x = x.in(e.Rule)
 	if e.err != nil {
 		return "its expression fails: " + e.err.Error()
-	}
-	wanting := x.supply.firesForWantOf(e.Rule)
-	if len(e.active) > 0 && len(wanting) > 0 {
-		return "its condition holds only because the platform does not have " + text.Some(wanting)
 	}
 	for _, one := range e.active {
 		if one.beforeFault {
@@ -126,38 +133,33 @@ func distance(gap float64) float64 {
 }
 
 func (x explainer) selector(ctx context.Context, e *parser.VectorSelector) string {
-	why := "no series matched " + quote(e)
 	name := metricName(e.LabelMatchers)
-	if name == "" {
-		return why
-	}
-	recordings := x.supply.rules.recording(name)
-	if len(recordings) > 0 && !x.entered[name] && x.isEmpty(ctx, recordings[0].expr) {
-		x.entered[name] = true
-		return fmt.Sprintf("nothing was recorded as %s, because %s", name, x.empty(ctx, recordings[0].expr))
-	}
-	if x.supply.lacks(e) == name {
-		known := x.now.store.names()
-		for _, job := range x.supply.jobs {
-			known = append(known, job.Declares...)
+	for _, recording := range x.metrics.rules.recording(name) {
+		if _, seen := x.entered[recording]; !seen && x.in(recording).isEmpty(ctx, recording.expr) {
+			x.entered[recording] = ""
+			return fmt.Sprintf("nothing was recorded as %s, because %s", name, x.in(recording).empty(ctx, recording.expr))
 		}
-		return fmt.Sprintf("%s: %v", why, text.Unknown("metric", name, known))
 	}
-	named := labels.MustNewMatcher(labels.MatchEqual, model.MetricNameLabel, name)
-	if !x.now.store.has(name) {
-		return why + ": the platform has this metric, and had nothing to count"
+	if name != "" && !x.now.store.has(name) {
+		return "no series matched " + quote(e) + ": the platform has this metric, and had nothing to count"
 	}
+	return "no series matched " + quote(e) + x.labelHint(e)
+}
+
+// labelHint describes the first label whose values the selector does not match.
+func (x explainer) labelHint(e *parser.VectorSelector) string {
+	name := metricName(e.LabelMatchers)
 	for _, matcher := range e.LabelMatchers {
-		values := x.now.store.labelValues(matcher.Name, named)
+		values := x.now.store.labelValues(matcher.Name, named(name))
 		switch {
-		case matcher.Matches("") || slices.ContainsFunc(values, matcher.Matches):
+		case !x.now.store.has(name) || matcher.Matches("") || slices.ContainsFunc(values, matcher.Matches):
 		case len(values) == 0:
-			return fmt.Sprintf("%s: the metric has no label %s", why, matcher.Name)
+			return ": the metric has no label " + matcher.Name
 		default:
-			return fmt.Sprintf("%s: its values of %s are %s", why, matcher.Name, text.Some(values))
+			return fmt.Sprintf(": its values of %s are %s", matcher.Name, text.Some(values))
 		}
 	}
-	return why
+	return ""
 }
 
 func quote(expr parser.Expr) string { return text.Clip(expr.String(), 200) }

@@ -33,7 +33,7 @@ var (
 )
 
 // Rules are alerting and recording rules, in the order of their files. Runs can share them.
-type Rules []Rule
+type Rules []*Rule
 
 // Rule is one rule, with its group's labels added to its own.
 type Rule struct {
@@ -42,13 +42,19 @@ type Rule struct {
 	place string
 	// limit is the most series that the rule may give, or 0.
 	limit int
-	expr  parser.Expr
+	// queryOffset is how far its group's evaluations lag in production.
+	queryOffset time.Duration
+	expr        parser.Expr
+	inputs      []input
+	// lengthened is what keepOrder has added to each shortened timer, and misordered is true if that was not enough.
+	lengthened map[time.Duration]time.Duration
+	misordered bool
 }
 
 // name is the alert's name, or that of the recorded metric.
-func (r Rule) name() string { return r.Alert + r.Record }
+func (r *Rule) name() string { return r.Alert + r.Record }
 
-func (r Rule) holdFor() time.Duration { return time.Duration(r.For) }
+func (r *Rule) holdFor() time.Duration { return time.Duration(r.For) }
 
 // Load reads Prometheus rule files and PrometheusRule manifests. Its errors begin with the file and the line.
 func Load(paths ...string) (Rules, error) {
@@ -63,6 +69,17 @@ func Load(paths ...string) (Rules, error) {
 			return nil, err
 		}
 		rules = append(rules, file.rules...)
+	}
+	for _, rule := range rules {
+		rule.inputs = rules.inputs(rule, rule.expr)
+		if rule.Alert != "" {
+			rule.keepOrder()
+		}
+	}
+	// Alerts can share a recording rule, so a later one may have undone the order of an earlier one.
+	for _, rule := range rules {
+		_, by := rule.tooShort()
+		rule.misordered = rule.Alert != "" && by > 0
 	}
 	return rules, nil
 }
@@ -151,11 +168,11 @@ func (f *ruleFile) groups(list *yaml.Node) error {
 	names := map[string]bool{}
 	for _, node := range nodes {
 		var group struct {
-			Name     string
-			Interval model.Duration
-			Limit    int
-			Labels   map[string]string
-			Rules    []yaml.Node
+			Name        string
+			QueryOffset model.Duration `yaml:"query_offset"`
+			Limit       int
+			Labels      map[string]string
+			Rules       []yaml.Node
 		}
 		if err := f.decode(&node, &group, groupKeys); err != nil {
 			return err
@@ -174,15 +191,15 @@ func (f *ruleFile) groups(list *yaml.Node) error {
 			if err != nil {
 				return err
 			}
-			rule.limit = group.Limit
+			rule.limit, rule.queryOffset = group.Limit, time.Duration(group.QueryOffset)
 			f.rules = append(f.rules, rule)
 		}
 	}
 	return nil
 }
 
-func (f *ruleFile) rule(node *yaml.Node, groupLabels map[string]string) (Rule, error) {
-	rule := Rule{place: fmt.Sprintf("%s:%d", f.path, node.Line)}
+func (f *ruleFile) rule(node *yaml.Node, groupLabels map[string]string) (*Rule, error) {
+	rule := &Rule{place: fmt.Sprintf("%s:%d", f.path, node.Line), lengthened: map[time.Duration]time.Duration{}}
 	var fields rulefmt.RuleNode
 	if err := f.decode(node, &rule.Rule, ruleKeys); err != nil {
 		return rule, err
@@ -225,7 +242,7 @@ func (f *ruleFile) decode(node *yaml.Node, into any, keys []string) error {
 			return f.errorf(&value, "%v", text.Unknown("key", key, keys))
 		}
 		// A duration's own error has no line.
-		if slices.Contains([]string{"for", "keep_firing_for", "interval"}, key) {
+		if slices.Contains([]string{"for", "keep_firing_for", "interval", "query_offset"}, key) {
 			if err := value.Decode(new(model.Duration)); err != nil {
 				return f.yamlError(value.Line, err)
 			}

@@ -30,52 +30,80 @@ func (w *Watch) AwaitCalm(ctx context.Context) error {
 
 // mayYetClear reports whether a rule's condition may hold only because its window still has the set-up in it.
 func (w *Watch) mayYetClear(e *evaluator) bool {
-	if len(e.active) == 0 || slices.Contains(w.config.Allow, e.Alert) {
-		return false
-	}
-	window := w.config.Rules.window(e.Rule)
-	if window == 0 {
+	if _, window := lookback(e.inputs); window == 0 || len(e.active) == 0 || slices.Contains(w.config.Allow, e.Alert) {
 		return false
 	}
 	now := w.latest.Load()
-	lag := now.clock.window(window) + now.clock.shorten(time.Duration(e.KeepFiringFor))
-	return now.at.Sub(w.startedAt) < now.clock.paced(aftermath)+lag
+	return now.at.Sub(w.startedAt) < now.clock.paced(aftermath)+e.lag(now.clock)
+}
+
+// lag is how long an alert can outlast its cause.
+func (r *Rule) lag(c clock) time.Duration {
+	_, window := lookback(r.inputs)
+	return c.paced(window) + c.of(r).shorten(time.Duration(r.KeepFiringFor))
 }
 
 // Await returns once every expected alert has fired, or says why one has not.
-func (w *Watch) Await(ctx context.Context) (notAlerted string, err error) {
-	w.mu.Lock()
-	control := w.faultAt.IsZero()
-	w.mu.Unlock()
-	if control {
-		return "", nil
-	}
-	if w.config.Survey {
-		return SurveyOver, w.settle(ctx, time.Now().Add(w.pace.paced(grace)))
+func (w *Watch) Await(ctx context.Context) (trace.Silence, error) {
+	if w.control() {
+		return trace.Silence{}, nil
 	}
 	began := time.Now()
-	err = w.until(ctx, func() bool { return !slices.ContainsFunc(w.awaited(), w.mayYetFire(began)) })
-	if err != nil {
-		return "", err
+	if w.config.Survey {
+		return trace.Silence{NotAlerted: "the alerts have been surveyed, and the fault is left untreated"}, w.survey(ctx, began)
+	}
+	if err := w.until(ctx, func() bool { return !slices.ContainsFunc(w.awaited(), w.mayYetFire(began)) }); err != nil {
+		return trace.Silence{}, fmt.Errorf("wait for the expected alerts: %w", err)
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	var reasons []string
-	for _, e := range w.awaited() {
-		why := explainer{*w.latest.Load(), w.supply, map[string]bool{}}.rule(ctx, e)
-		reasons = append(reasons, fmt.Sprintf("%s (%s) did not fire: %s", e.Alert, e.place, why))
-	}
-	if len(reasons) == 0 && w.notifier != nil {
+	awaited := w.awaited()
+	if len(awaited) == 0 && w.notifier != nil {
 		w.notifier.held = false
 	}
-	return strings.Join(reasons, "; "), nil
+	var silent, doubts []string
+	// Several rules can share a name, and one of them is enough.
+	uncertain := map[string]bool{}
+	for _, e := range awaited {
+		if doubt := w.cannotTell(ctx, e); doubt != "" {
+			uncertain[e.Alert] = true
+			doubts = append(doubts, fmt.Sprintf("cannot tell whether %s (%s) would fire: %s", e.Alert, e.place, doubt))
+		}
+	}
+	for _, e := range awaited {
+		if !uncertain[e.Alert] {
+			silent = append(silent, fmt.Sprintf("%s (%s) did not fire: %s", e.Alert, e.place, w.explainer().silence(ctx, e)))
+		}
+	}
+	return trace.Silence{NotAlerted: strings.Join(silent, "; "), NotModelled: strings.Join(doubts, "; ")}, nil
 }
 
-// awaited lists the rules of the expected alerts that the fault has not yet caused. Several rules can share a name.
+func (w *Watch) control() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.faultAt.IsZero()
+}
+
+// survey watches the untreated fault until it has filled every alert's windows.
+func (w *Watch) survey(ctx context.Context, began time.Time) error {
+	wait := grace
+	for _, e := range w.evaluators {
+		if _, window := lookback(e.inputs); e.Alert != "" {
+			wait = max(wait, window+interval)
+		}
+	}
+	return w.settle(ctx, began.Add(w.latest.Load().clock.paced(wait)))
+}
+
+// counted reports whether an alert of this rule's name has fired: because of the fault, or at all on a control.
+func (w *Watch) counted(e *evaluator) bool {
+	return slices.ContainsFunc(w.notices, func(n *notice) bool { return n.Name == e.Alert && (n.Delay != nil || w.faultAt.IsZero()) })
+}
+
+// awaited lists the rules of the expected alerts that the fault has not yet caused.
 func (w *Watch) awaited() (rules []*evaluator) {
 	for _, e := range w.evaluators {
-		caused := func(n *notice) bool { return n.Name == e.Alert && n.Delay != nil }
-		if slices.Contains(w.config.Expect, e.Alert) && !slices.ContainsFunc(w.notices, caused) {
+		if slices.Contains(w.config.Expect, e.Alert) && !w.counted(e) {
 			rules = append(rules, e)
 		}
 	}
@@ -86,7 +114,8 @@ func (w *Watch) awaited() (rules []*evaluator) {
 func (w *Watch) mayYetFire(began time.Time) func(*evaluator) bool {
 	now := w.latest.Load()
 	return func(e *evaluator) bool {
-		deadline := began.Add(now.clock.paced(grace) + now.clock.shorten(w.config.Rules.window(e.Rule)))
+		_, window := lookback(e.inputs)
+		deadline := began.Add(now.clock.paced(grace + window))
 		return now.at.Before(deadline) || w.pending(e, deadline)
 	}
 }
@@ -98,7 +127,7 @@ func (w *Watch) pending(e *evaluator, deadline time.Time) bool {
 	}
 	for _, one := range e.active {
 		if !one.firing && !one.beforeFault && !one.since.After(deadline) {
-			return len(w.supply.firesForWantOf(e.Rule)) == 0
+			return w.unreliable(e) == ""
 		}
 	}
 	return false
@@ -126,8 +155,7 @@ func (w *Watch) awaitResolved(ctx context.Context) error {
 				if one.notice == nil || one.beforeFault || one.notice.Delivered.IsZero() {
 					continue
 				}
-				lag := now.clock.shorten(w.config.Rules.window(e.Rule)) + now.clock.shorten(time.Duration(e.KeepFiringFor))
-				if now.at.Sub(began) < lag+now.clock.paced(shortest) {
+				if now.at.Sub(began) < e.lag(now.clock)+now.clock.paced(shortest) {
 					return false
 				}
 			}
@@ -157,20 +185,24 @@ func (w *Watch) Finish(ctx context.Context) trace.AlertOutcome {
 	if w.stop == nil {
 		return trace.AlertOutcome{}
 	}
-	w.mu.Lock()
-	control := w.faultAt.IsZero()
-	w.mu.Unlock()
+	control := w.control()
 	var err error
 	switch {
 	case control && len(w.config.Rules.Alerts()) > 0:
-		err = w.settle(ctx, later(w.startedAt.Add(w.pace.paced(leastWatch)), time.Now()))
+		err = w.settle(ctx, later(w.startedAt.Add(w.clock.paced(leastWatch)), time.Now()))
 	case w.notifier != nil:
 		err = w.awaitResolved(ctx)
 	}
 	w.close()
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	outcome := trace.AlertOutcome{NotModelled: w.notModelled(), Warnings: w.warnings(), Timers: w.timers()}
+	outcome := trace.AlertOutcome{Warnings: w.warnings(), Timers: w.timers()}
+	if control || w.config.Survey {
+		outcome.CannotTell = w.doubts(ctx)
+	}
+	if !w.config.Survey {
+		outcome.NotModelled = w.notModelled(outcome.CannotTell)
+	}
 	if err != nil && ctx.Err() == nil {
 		outcome.Warnings = append(outcome.Warnings, "the alerting rules were not followed to the end: "+err.Error())
 	}
@@ -197,18 +229,32 @@ func falseAlert(alerts []report.Alert) string {
 	return fmt.Sprintf("%s fired with nothing broken; if that is meant, give --allow-alert %s", text.Some(examples), text.Word(names[0]))
 }
 
-func (w *Watch) notModelled() (lines []string) {
-	if w.rounds == 0 {
-		return nil
-	}
+// doubts lists the alerts that have not fired, and might in production.
+func (w *Watch) doubts(ctx context.Context) (doubts []report.RuleDoubt) {
 	for _, e := range w.evaluators {
-		missing := w.supply.missing(e.Rule)
+		if e.Alert == "" || slices.Contains(w.config.Allow, e.Alert) || w.counted(e) {
+			continue
+		}
+		doubt := report.RuleDoubt{Name: e.Alert, Reason: w.cannotTell(ctx, e)}
+		if doubt.Reason != "" && !slices.Contains(doubts, doubt) {
+			doubts = append(doubts, doubt)
+		}
+	}
+	return doubts
+}
+
+func (w *Watch) notModelled(doubts []report.RuleDoubt) (lines []string) {
+	for _, e := range w.evaluators {
+		missing := w.metrics.missing(e.inputs)
+		doubt := slices.IndexFunc(doubts, func(d report.RuleDoubt) bool { return d.Name == e.Alert })
 		var line string
 		switch {
-		case len(w.blind[e]) > 0:
-			line = fmt.Sprintf("rule %s fires because this run has no %s, so it was not counted", e.Alert, text.Some(w.blind[e]))
+		case e.discarded != "":
+			line = fmt.Sprintf("rule %s fired and was not counted: %s", e.Alert, e.discarded)
 		case len(missing) > 0:
 			line = fmt.Sprintf("rule %s reads %s, which the platform does not have", e.name(), text.Some(missing))
+		case doubt >= 0:
+			line = fmt.Sprintf("cannot tell whether rule %s would fire: %s", e.Alert, doubts[doubt].Reason)
 		}
 		if line != "" && !slices.Contains(lines, line) {
 			lines = append(lines, line)
@@ -227,29 +273,29 @@ func (w *Watch) warnings() (warnings []string) {
 			warnings = append(warnings, warning)
 		}
 	}
-	if w.supply.store.full {
+	if w.metrics.store.full {
 		warnings = append(warnings, fmt.Sprintf("the metrics had more than %d series, and the rest were dropped", maxSeries))
 	}
-	if w.notifier != nil && w.notifier.trouble() != "" {
-		warnings = append(warnings, w.notifier.trouble())
+	if w.notifier != nil && w.notifier.failureSummary() != "" {
+		warnings = append(warnings, w.notifier.failureSummary())
 	}
 	return warnings
 }
 
 func (w *Watch) timers() []wire.Timer {
-	timers := []wire.Timer{
-		{Name: "Prometheus scrape_interval", Value: w.pace.paced(interval).String(), Production: productionInterval.String()},
+	list := []wire.Timer{
+		{Name: "Prometheus scrape_interval", Value: w.clock.paced(interval).String(), Production: productionInterval.String()},
 	}
 	for _, example := range []time.Duration{time.Minute, 5 * time.Minute, 15 * time.Minute, time.Hour} {
-		timers = append(timers, wire.Timer{
+		list = append(list, wire.Timer{
 			Name:  fmt.Sprintf("a rule's for or range of %.0fm", example.Minutes()),
-			Value: w.pace.shorten(example).String(), Production: example.String(),
+			Value: w.clock.shorten(example).String(), Production: example.String(),
 		})
 	}
 	if w.notifier != nil {
-		timers = append(timers,
+		list = append(list,
 			wire.Timer{Name: "Alertmanager group_wait", Value: groupWait.String(), Production: "30s"},
 			wire.Timer{Name: "Alertmanager group_interval, after a failure", Value: groupInterval.String(), Production: "5m0s"})
 	}
-	return timers
+	return list
 }

@@ -22,8 +22,8 @@ func newEngine() *promql.Engine {
 	})
 }
 
-// moment is the store as one round left it.
-type moment struct {
+// snapshot is the store as one round left it.
+type snapshot struct {
 	engine *promql.Engine
 	store  *store
 	clock  clock
@@ -32,24 +32,27 @@ type moment struct {
 	starved time.Duration
 }
 
+// executionError is a query that parsed and then failed.
+type executionError struct{ error }
+
 // query shortens a query as a user wrote it, and evaluates it.
-func (m moment) query(ctx context.Context, query string) (promql.Vector, error) {
-	short, err := m.clock.rewrite(query)
+func (s snapshot) query(ctx context.Context, query string) (promql.Vector, error) {
+	short, err := s.clock.rewrite(query)
 	if err != nil {
 		return nil, err
 	}
-	return m.evaluate(ctx, short)
+	return s.evaluate(ctx, short)
 }
 
-func (m moment) evaluate(ctx context.Context, short string) (promql.Vector, error) {
-	query, err := m.engine.NewInstantQuery(ctx, m.store, m.options(), short, m.at)
+func (s snapshot) evaluate(ctx context.Context, short string) (promql.Vector, error) {
+	query, err := s.engine.NewInstantQuery(ctx, s.store, s.options(), short, s.at)
 	if err != nil {
 		return nil, err
 	}
 	defer query.Close()
 	result := query.Exec(ctx)
 	if result.Err != nil {
-		return nil, result.Err
+		return nil, executionError{result.Err}
 	}
 	switch v := result.Value.(type) {
 	case promql.Vector:
@@ -61,6 +64,6 @@ func (m moment) evaluate(ctx context.Context, short string) (promql.Vector, erro
 }
 
 // options keep the lookback short, since each live series has a sample in every round.
-func (m moment) options() promql.QueryOpts {
-	return promql.NewPrometheusQueryOpts(false, m.clock.paced(shortest))
+func (s snapshot) options() promql.QueryOpts {
+	return promql.NewPrometheusQueryOpts(false, s.clock.paced(shortest))
 }

@@ -101,11 +101,11 @@ func (s *scraper) discover(ctx context.Context) (map[string]labels.Labels, error
 	for _, job := range s.jobs {
 		body, err := s.get(ctx, job.URL)
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("job %s: %w", job.Job, err)
 		}
 		var instances []wire.Instance
 		if err := json.Unmarshal(body, &instances); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("decode the instances of job %s: %w", job.Job, err)
 		}
 		for _, instance := range instances {
 			set := maps.Clone(instance.Labels)
@@ -193,11 +193,11 @@ func (t *target) store(s *store, answer scrape) {
 		s.drop(t.live)
 		t.live = nil
 	}
-	named := func(name string, v float64) promql.Sample {
+	sample := func(name string, v float64) promql.Sample {
 		return promql.Sample{Metric: labels.NewBuilder(t.labels).Set(model.MetricNameLabel, name).Labels(), F: v}
 	}
 	t.health = s.replace(t.health, promql.Vector{
-		named("up", up), named("scrape_duration_seconds", answer.took.Seconds()), named("scrape_samples_scraped", float64(len(t.live))),
+		sample("up", up), sample("scrape_duration_seconds", answer.took.Seconds()), sample("scrape_samples_scraped", float64(len(t.live))),
 	})
 }
 

@@ -175,7 +175,7 @@ func (s *store) each(matchers []*labels.Matcher, visit func(*series)) {
 		candidates = s.byName[name]
 	}
 	for _, one := range candidates[selected.tried:] {
-		if matches(one.labels, matchers) {
+		if labels.Selector(matchers).Matches(one.labels) {
 			selected.series = append(selected.series, one)
 		}
 	}
@@ -191,15 +191,6 @@ func (s *store) labelValues(label string, matchers ...*labels.Matcher) []string 
 	s.each(matchers, func(one *series) { found[one.labels.Get(label)] = true })
 	delete(found, "")
 	return slices.Sorted(maps.Keys(found))
-}
-
-func matches(set labels.Labels, matchers []*labels.Matcher) bool {
-	for _, matcher := range matchers {
-		if !matcher.Matches(set.Get(matcher.Name)) {
-			return false
-		}
-	}
-	return true
 }
 
 // metricName is empty if the selector names no single metric.

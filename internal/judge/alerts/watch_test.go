@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/judge/trace"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
@@ -70,9 +71,9 @@ func TestFromTheFaultToTheResolvedNotification(t *testing.T) {
 	w, broken := start(t, Config{Rules: rules, Expect: []string{"Broken"}, Webhook: address})
 	w.Fault()
 	broken.Store(1)
-	notAlerted, err := w.Await(t.Context())
-	if notAlerted != "" || err != nil {
-		t.Fatalf("got %q, %v", notAlerted, err)
+	silence, err := w.Await(t.Context())
+	if silence != (trace.Silence{}) || err != nil {
+		t.Fatalf("got %q, %v", silence, err)
 	}
 	firing := <-received
 	broken.Store(0)
@@ -107,9 +108,9 @@ func TestAnAlertThatAlwaysFiresIsNotTheExpectedOne(t *testing.T) {
 				t.Fatal(err)
 			}
 			w.Fault()
-			notAlerted, err := w.Await(t.Context())
-			if err != nil || !strings.Contains(notAlerted, "rules.yaml:4) did not fire: its condition already held before the fault") {
-				t.Errorf("got %q, %v", notAlerted, err)
+			silence, err := w.Await(t.Context())
+			if err != nil || !strings.Contains(silence.NotAlerted, "rules.yaml:4) did not fire: its condition already held before the fault") {
+				t.Errorf("got %q, %v", silence, err)
 			}
 		})
 	}
@@ -129,9 +130,9 @@ func TestAnErrorOfTheSetUpDoesNotHideTheFaultsAlert(t *testing.T) {
 	}
 	w.Fault()
 	broken.Add(1)
-	notAlerted, err := w.Await(t.Context())
-	if notAlerted != "" || err != nil {
-		t.Errorf("got %q, %v", notAlerted, err)
+	silence, err := w.Await(t.Context())
+	if silence != (trace.Silence{}) || err != nil {
+		t.Errorf("got %q, %v", silence, err)
 	}
 }
 
@@ -165,8 +166,8 @@ func TestAReceiverThatHangsOrRefusesIsTriedAgain(t *testing.T) {
 		})
 		stop()
 		n.senders.Wait()
-		if err != nil || !strings.Contains(n.trouble(), want) {
-			t.Errorf("got %q and %v, want %q", n.trouble(), err, want)
+		if err != nil || !strings.Contains(n.failureSummary(), want) {
+			t.Errorf("got %q and %v, want %q", n.failureSummary(), err, want)
 		}
 	}
 }

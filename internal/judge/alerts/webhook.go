@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"net/http"
 	"net/url"
 	"slices"
@@ -87,6 +88,26 @@ func CheckWebhook(address string) error {
 		return errors.New("expected an http or https URL, such as http://127.0.0.1:9095/alerts")
 	}
 	return nil
+}
+
+// RedactWebhook hides the parts of a receiver's URL that can hold a token. Hosted receivers also keep one in the path.
+func RedactWebhook(address string) string {
+	const hidden = "xxxxx"
+	parsed, err := url.Parse(address)
+	if err != nil {
+		return hidden
+	}
+	if parsed.User != nil {
+		parsed.User = url.User(hidden)
+	}
+	if parsed.RawQuery != "" {
+		parsed.RawQuery = hidden
+	}
+	local := parsed.Hostname() == "localhost" || net.ParseIP(parsed.Hostname()).IsLoopback()
+	if !local && len(parsed.Path) > 1 {
+		parsed.Path = "/" + hidden
+	}
+	return parsed.String()
 }
 
 // add is called with the lock held.
@@ -176,7 +197,7 @@ func (n *notifier) prepare(name string) ([]*notice, payload) {
 func (n *notifier) send(run context.Context, message payload) error {
 	body, err := json.Marshal(message)
 	if err != nil {
-		return err
+		return fmt.Errorf("encode the notification: %w", err)
 	}
 	ctx, cancel := context.WithTimeout(run, n.interval)
 	defer cancel()
@@ -220,8 +241,8 @@ func (n *notifier) post(ctx context.Context, body []byte) error {
 	return backoff.Permanent(fmt.Errorf("it answered %s", response.Status))
 }
 
-// trouble describes the failed attempts, if there were any. It is called with the lock held.
-func (n *notifier) trouble() string {
+// failureSummary describes the failed attempts, if there were any. It is called with the lock held.
+func (n *notifier) failureSummary() string {
 	if n.failures == 0 {
 		return ""
 	}
@@ -231,9 +252,9 @@ func (n *notifier) trouble() string {
 			lost = append(lost, name)
 		}
 	}
-	trouble := fmt.Sprintf("the alert webhook's receiver failed %d of the attempts to notify it; the last time, %v", n.failures, n.lastErr)
+	summary := fmt.Sprintf("the alert webhook's receiver failed %d of the attempts to notify it; the last time, %v", n.failures, n.lastErr)
 	if len(lost) > 0 {
-		trouble += "; it never accepted " + text.Some(lost)
+		summary += "; it never accepted " + text.Some(lost)
 	}
-	return trouble
+	return summary
 }

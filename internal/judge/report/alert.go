@@ -39,6 +39,12 @@ type AlertDelay struct {
 	ProductionAtMost float64 `json:"productionAtMost"`
 }
 
+// RuleDoubt is an alerting rule that stayed silent in a run, and might fire in production.
+type RuleDoubt struct {
+	Name   string `json:"name"`
+	Reason string `json:"reason"`
+}
+
 // String gives the alert as a series, without the labels that only say where it was scraped.
 func (a Alert) String() string {
 	var pairs []string

@@ -75,6 +75,8 @@ type Run struct {
 	ExitStatus *int `json:"exitStatus,omitempty"`
 	// Alerts are those of the given rules that fired.
 	Alerts []Alert `json:"alerts,omitempty"`
+	// CannotTell lists the silent rules that the run could not evaluate. It is set on a control, and by coverage.
+	CannotTell []RuleDoubt `json:"cannotTell,omitempty"`
 	// Interrupted marks a run that was stopped by a signal, and not by a fault of the harness.
 	Interrupted bool `json:"interrupted,omitempty"`
 	// Checks is the state in which the remediation left the platform.

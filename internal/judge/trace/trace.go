@@ -50,14 +50,21 @@ type Alerts interface {
 	// Fault is called just before the fault is injected. A control has no fault.
 	Fault()
 	// Await keeps the fault untreated until every expected alert has fired. It says why not, if one never does.
-	Await(ctx context.Context) (notAlerted string, err error)
+	Await(ctx context.Context) (Silence, error)
 	// Finish ends the evaluation, while the platform is still up.
 	Finish(ctx context.Context) AlertOutcome
 }
 
+// Silence explains the expected alerts that did not fire. It is zero if they all did.
+type Silence struct {
+	// NotAlerted is about the rules that were evaluated, and NotModelled about those that a run cannot evaluate.
+	NotAlerted, NotModelled string
+}
+
 // AlertOutcome is what the alerting rules did in a run.
 type AlertOutcome struct {
-	Alerts []report.Alert
+	Alerts     []report.Alert
+	CannotTell []report.RuleDoubt
 	// FalseAlert explains an alert that fired on a control.
 	FalseAlert            string
 	NotModelled, Warnings []string
