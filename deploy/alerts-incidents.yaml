@@ -2,6 +2,9 @@
 # They read only the components' own metrics, under kube-prometheus's job labels. To see which fires for which incident:
 #
 #   relapse coverage --rules deploy/alerts-incidents.yaml
+#
+# One error keeps a rate above 0 for the whole of its window. So no window is longer than its rule's "for", and it takes a
+# second error to page. alerts-incidents_test.yaml tests each rule with promtool.
 groups:
 - name: relapse-admission
   rules:
@@ -14,8 +17,8 @@ groups:
       summary: The API server cannot call the webhook {{ $labels.name }}, and refuses the requests that it covers.
   - alert: AdmissionWebhookSlow
     expr: |
-      sum by (name) (rate(apiserver_admission_webhook_admission_duration_seconds_sum[15m]))
-        / sum by (name) (rate(apiserver_admission_webhook_admission_duration_seconds_count[15m])) > 2
+      sum by (name) (rate(apiserver_admission_webhook_admission_duration_seconds_sum[5m]))
+        / sum by (name) (rate(apiserver_admission_webhook_admission_duration_seconds_count[5m])) > 2
     for: 5m
     labels: {severity: critical}
     annotations:
@@ -28,7 +31,7 @@ groups:
       summary: The API server cannot convert custom resources between their versions.
   - alert: PodUpdatesInvalid
     expr: sum(rate(apiserver_request_total{resource="pods", verb=~"PUT|PATCH", code="422"}[15m])) > 0
-    for: 5m
+    for: 15m
     labels: {severity: warning}
     annotations:
       summary: Updates of pods keep being refused as invalid, as when an injector changes them.
@@ -60,7 +63,7 @@ groups:
     annotations:
       summary: The API server has no room for requests of the level {{ $labels.priority_level }}.
   - alert: APIServerShownExpiredCertificates
-    expr: sum(rate(apiserver_client_certificate_expiration_seconds_bucket{le=~"0|0.0"}[15m])) > 0
+    expr: sum(rate(apiserver_client_certificate_expiration_seconds_bucket{le=~"0|0.0"}[5m])) > 0
     for: 5m
     labels: {severity: critical}
     annotations:
@@ -110,11 +113,11 @@ groups:
 - name: relapse-volumes
   rules:
   - alert: VolumeOperationsFailing
-    # An attach that fails and then works on its retry is ordinary.
+    # An attach that fails and then works on its retry is ordinary. Retries of one that keeps failing come up to 5 minutes apart.
     expr: |
-      sum by (optype) (rate(vsphere_csi_volume_ops_histogram_count{status="fail"}[15m])) > 0
+      sum by (optype) (rate(vsphere_csi_volume_ops_histogram_count{status="fail"}[10m])) > 0
         unless sum by (optype) (rate(vsphere_csi_volume_ops_histogram_count{status="pass"}[2m])) > 0
-    for: 5m
+    for: 10m
     labels: {severity: critical}
     annotations:
       summary: The CSI driver keeps failing at {{ $labels.optype }}.
