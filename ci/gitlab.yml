@@ -4,14 +4,17 @@ variables:
 
 .relapse:
   image: {name: $RELAPSE_IMAGE, entrypoint: [""]}
-  stage: test
-  # A job with no rules is left out of merge request pipelines.
+  # GitLab starts no pipeline for jobs in .post alone. So these jobs join the pipelines that run your own tests, and never
+  # make a second one that could pass without them. In a project with no other job, add this to .gitlab-ci.yml:
+  #
+  #   .relapse: {stage: test, rules: null}
+  stage: .post
   rules:
-  - if: $CI_PIPELINE_SOURCE == "merge_request_event"
-  - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+  - if: $CI_COMMIT_BRANCH || $CI_MERGE_REQUEST_IID
 
 relapse-shard:
   extends: .relapse
+  needs: []
   parallel: 3
   script:
   - relapse gate --baseline "$RELAPSE_BASELINE" --shard "$CI_NODE_INDEX/$CI_NODE_TOTAL" --out "shards/$CI_NODE_INDEX"

@@ -1,6 +1,9 @@
 # Gates the built-in pipeline, as ci/github/workflow.yml does a team's remediation.
 name: pipeline
-on: pull_request
+on:
+  pull_request:
+  # A pull request can use the default branch's cache, and not that of another pull request.
+  push: {branches: [main]}
 permissions:
   contents: read
 jobs:

@@ -27,7 +27,7 @@ runs:
       echo "digest=$(find go.mod go.sum Makefile cmd harness internal pipeline scenarios sim -type f -print0 | sort -z | xargs -0 cat | git hash-object --stdin)" >>"$GITHUB_OUTPUT"
       echo "$PWD/bin" >>"$GITHUB_PATH"
   - id: cache
-    uses: actions/cache@v4
+    uses: actions/cache/restore@v4
     with:
       path: ${{ steps.source.outputs.root }}/bin/relapse
       key: relapse-${{ runner.os }}-${{ runner.arch }}-${{ steps.source.outputs.digest }}
@@ -40,6 +40,12 @@ runs:
     shell: bash
     working-directory: ${{ steps.source.outputs.root }}
     run: make build
+  # The binary is saved now, so that it is kept even if the gate fails.
+  - if: steps.cache.outputs.cache-hit != 'true'
+    uses: actions/cache/save@v4
+    with:
+      path: ${{ steps.source.outputs.root }}/bin/relapse
+      key: ${{ steps.cache.outputs.cache-primary-key }}
   # Ubuntu forbids the namespaces that isolation needs, until it is told otherwise.
   - if: inputs.user-namespaces == 'true'
     shell: bash

@@ -1,6 +1,9 @@
 # A template for .github/workflows/ of a repository that has relapse as a submodule in third_party/relapse.
 name: remediation
-on: pull_request
+on:
+  pull_request:
+  # A pull request can use the default branch's cache, and not that of another pull request.
+  push: {branches: [main, master]}
 permissions:
   contents: read
 jobs:

@@ -39,7 +39,7 @@ and a CI workflow. The workflow goes to the top of the folder's Git repository. 
 			fmt.Fprintln(out,
 				"\nCheck relapse.yaml, and put your names in the site file. Then run this in their folder, and commit the baseline:")
 			fmt.Fprintln(out, "  relapse gate --update")
-			fmt.Fprintln(out, "In your CI system, set RELAPSE_SOURCE to relapse's Git URL and RELAPSE_COMMIT to the commit to build.")
+			fmt.Fprintln(out, "In your CI system, set the secret RELAPSE_SOURCE to relapse's Git URL, and the variable RELAPSE_COMMIT to its commit.")
 			return nil
 		},
 	}

@@ -53,6 +53,8 @@ type values struct {
 	Names []string
 	// Directory is the folder's path in its repository.
 	Directory string
+	// HasGitLabPipeline is true if the repository has jobs of its own for ours to join.
+	HasGitLabPipeline bool
 }
 
 // Write writes relapse.yaml, a site file and a CI workflow. It overwrites nothing.
@@ -77,6 +79,8 @@ func Write(o Options) (result Result, err error) {
 	v := newValues(o, result.Runbooks, known)
 	root, directory := repository(o.Folder)
 	v.Directory = directory
+	_, err = os.Stat(filepath.Join(root, ".gitlab-ci.yml"))
+	v.HasGitLabPipeline = err == nil
 	// relapse.yaml comes last, so that the command can be run again after a failure.
 	for _, file := range []struct{ template, path string }{
 		{"site.yaml", filepath.Join(o.Folder, catalogue.SiteFile)},

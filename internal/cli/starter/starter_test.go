@@ -36,7 +36,7 @@ func TestWrite(t *testing.T) {
 	}))
 	g.Expect(sitefile.Load(t.Context(), config.Site)).To(HaveField("Addons", BeEmpty()))
 	g.Expect(os.ReadFile(filepath.Join(top, ".github/workflows/relapse.yml"))).To(WithTransform(yaml.YAMLToJSON,
-		And(ContainSubstring(`"working-directory":"ops"`), ContainSubstring("vars.RELAPSE_SOURCE"))))
+		And(ContainSubstring(`"working-directory":"ops"`), ContainSubstring("secrets.RELAPSE_SOURCE"))))
 	g.Expect(Write(options)).Error().To(MatchError(ContainSubstring("is there already")))
 }
 
