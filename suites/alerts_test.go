@@ -74,6 +74,17 @@ var _ = Describe("alerting rules", func() {
 		Expect(run.Actions).To(BeEmpty())
 	})
 
+	It("cannot tell whether a rule on an age would fire", long, func() {
+		rules := ruleFile("  - {alert: BackupStale, expr: time() - kube_cronjob_status_last_successful_time > 7200, for: 10m}\n")
+		in := relapse("run", "cronjob-forbid-stuck", "--rules", rules, "--expect-alert", "BackupStale")
+		Expect(in).To(gexec.Exit(3))
+		Expect(in.runs()[0]).To(And(HaveField("Reason", report.NotModelled), HaveField("Explanation", ContainSubstring("is an age"))))
+
+		in = relapse("coverage", "--rules", rules, "--strict", "cronjob-forbid-stuck")
+		Expect(in).To(gexec.Exit(3))
+		Expect(string(in.Out.Contents())).To(MatchRegexp(`cannot tell +cronjob-forbid-stuck/.*\n +BackupStale .*is an age`))
+	})
+
 	It("scrapes every component of a healthy platform, and fails an alert that fires there", long, func() {
 		rules := ruleFile(`  - {alert: Up, expr: min by (job) (up) == 1, for: 5m}
   - {alert: OneLeader, expr: sum(etcd_server_is_leader) == 1 and count(count by (server_id) (etcd_server_id)) == 3}

@@ -60,13 +60,13 @@ func (rules Rules) inputs(rule *Rule, expr parser.Expr) (found []input) {
 	return found
 }
 
-// ageOf returns x if the expression is time() - x.
+// ageOf returns x if the expression is time() - x, and x is a series.
 func ageOf(expr parser.Expr) parser.Expr {
 	switch e := expr.(type) {
 	case *parser.ParenExpr:
 		return ageOf(e.Expr)
 	case *parser.BinaryExpr:
-		if e.Op == parser.SUB && e.LHS.String() == "time()" {
+		if e.Op == parser.SUB && e.LHS.String() == "time()" && e.RHS.Type() == parser.ValueTypeVector {
 			return e.RHS
 		}
 	}

@@ -50,11 +50,11 @@ func (ts timers) longest() timer {
 }
 
 // keepOrder lengthens an alert's shortened timers until they compare as they do in production. It changes nothing if they
-// would grow too long.
+// would grow too long, or beyond their length in production.
 func (r *Rule) keepOrder() {
 	added := map[timer]time.Duration{}
 	for t, by := r.tooShort(); by > 0; t, by = r.tooShort() {
-		if t.short()+by > longestOrdered || t.length <= shortest {
+		if t.short()+by > min(longestOrdered, t.length) {
 			for t, by := range added {
 				t.rule.lengthened[t.length] -= by
 			}
@@ -70,7 +70,11 @@ func (r *Rule) keepOrder() {
 func (r *Rule) tooShort() (timer, time.Duration) {
 	edges := []timers{nil}
 	for _, in := range r.inputs {
-		edges = append(edges, in.offsets, in.lookback())
+		for _, edge := range []timers{in.offsets, in.lookback()} {
+			if !slices.ContainsFunc(edges, func(known timers) bool { return slices.Equal(known, edge) }) {
+				edges = append(edges, edge)
+			}
+		}
 	}
 	hold := timer{r, r.holdFor()}
 	for _, far := range edges {
