@@ -91,11 +91,9 @@ func (r *run) fullDisk(ctx context.Context) error {
 	if cause := context.Cause(ctx); errors.Is(cause, syscall.ENOSPC) {
 		return cause
 	}
-	// An etcd member that dies of a full disk gives its space back, so its last words may be the only sign.
-	for _, limit := range r.evidence.limitsMet() {
-		if strings.Contains(limit, syscall.ENOSPC.Error()) {
-			return fmt.Errorf("a component died of a full disk: %w", syscall.ENOSPC)
-		}
+	records, _ := r.platform.Records() // The guard reports a failure to read them.
+	if slices.ContainsFunc(records, func(rec Record) bool { return rec.System == record.Limit && rec.Verb == record.FullDisk }) {
+		return fmt.Errorf("a component died of a full disk: %w", syscall.ENOSPC)
 	}
 	return checkRoom(r.Logs)
 }

@@ -1,20 +1,17 @@
 package harness
 
 import (
-	"errors"
-	"syscall"
+	"strings"
 	"testing"
+
+	"github.com/relapse-harness/relapse/internal/judge/report"
 )
 
 func TestADiskThatWasFullOnlyBrieflyIsNoticed(t *testing.T) {
-	for lastWords, want := range map[string]error{
-		"failed to commit tx: no space left on device": syscall.ENOSPC,
-		"failed to commit tx: input/output error":      nil,
-	} {
-		r := &run{evidence: &evidence{excuses: []string{lastWords}}}
-		r.Logs = t.TempDir()
-		if got := r.fullDisk(t.Context()); !errors.Is(got, want) {
-			t.Errorf("after %q, got %v, want %v", lastWords, got, want)
-		}
+	got := judgeToy(t, `rm "$FAULT"`, func(w *toy, r *run) {
+		during(r, "hold", func() { w.record.DiedOfFullDisk("an etcd member has ended") })
+	})
+	if got.Reason != report.HarnessError || !strings.Contains(got.Explanation, "a component died of a full disk") {
+		t.Errorf("got %s: %s", got.Reason, got.Explanation)
 	}
 }

@@ -31,12 +31,10 @@ func (s Step) within(ctx context.Context, limit time.Duration, p *Platform) erro
 }
 
 func (r *run) spec() wire.Spec {
-	needs := r.Needs
 	spec := wire.Spec{
-		Engine: string(r.engine), NodeImage: r.NodeImage, Logs: r.Logs, Site: r.Seed, Restricted: r.grant != "",
-		Workers: needs.Workers, AddonWorker: needs.AddonWorker, VCenter: needs.VCenter, BOSH: needs.BOSH || needs.NSX, NSX: needs.NSX,
-		LeaderElection: needs.LeaderElection, EtcdQuota: needs.EtcdQuota,
+		Engine: string(r.engine), NodeImage: r.NodeImage, Logs: r.Logs, Needs: r.Needs, Site: Site{Seed: r.Seed}, Restricted: r.grant != "",
 	}
+	spec.BOSH = spec.BOSH || spec.NSX
 	if r.hooks.Spec != nil {
 		r.hooks.Spec(&spec)
 	}

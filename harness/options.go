@@ -80,7 +80,7 @@ func Run(ctx context.Context, s Scenario, o Options) (Result, error) {
 		return Result{}, err
 	}
 	named := Result{Scenario: s.Name, Variant: variant.Name, Backend: string(cmp.Or(o.Backend, Embedded)), Seed: o.Seed}
-	p.Incident, err = contain(func(error) {}, func() (Incident, error) { return variant.Build(Site(o.Seed)), nil })
+	p.Incident, err = contain(func(error) {}, func() (Incident, error) { return variant.Build(Site{Seed: o.Seed}), nil })
 	switch {
 	case err != nil:
 		p.boot = func(context.Context, wire.Spec) (*Platform, error) { return nil, err }

@@ -11,6 +11,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/internal/protocol/site"
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
@@ -62,14 +63,9 @@ func (s Scenario) Variant(name string) (Variant, error) {
 	return Variant{}, text.Unknown("variant of "+s.Name, name, names)
 }
 
-// Site is a seed: it decides what differs between two places that have the same incident.
-type Site int64
-
-// Name is the published name on seed 0, and an unrelated one on any other.
-func (s Site) Name(published string) string { return site.Name(int64(s), published) }
-
-// Pick chooses one of n things, the same for the same key. Seed 0 takes the first.
-func (s Site) Pick(key string, n int) int { return site.Pick(int64(s), key, n) }
+// Site decides what differs between two places that have the same incident. Its Name is the published name on seed 0, and an
+// unrelated one on any other, unless a site file gives its own. Its Pick chooses one of n things, the same for the same key.
+type Site = site.Site
 
 // Step acts on the platform, or checks it. It returns when ctx ends, with what it last saw.
 type Step func(ctx context.Context, p *Platform) error
@@ -111,23 +107,8 @@ type Incident struct {
 	RecoverWithin time.Duration
 }
 
-// Needs are the parts of the platform beyond etcd, the control plane and one node.
-type Needs struct {
-	Workers int
-	// VCenter adds vcsim, its appliance and the Supervisor's host.
-	VCenter bool
-	// BOSH adds a director, the etcd members' hosts and one host for each worker.
-	BOSH bool
-	// NSX adds a manager and ESXi hosts, and has the add-ons errand put DNS on AddonWorker. It needs BOSH.
-	NSX         bool
-	AddonWorker int
-	// LeaderElection has controller-manager and the scheduler hold leases, and restart when they lose them.
-	LeaderElection bool
-	// EtcdQuota is the size in bytes at which etcd raises NOSPACE. The default is etcd's.
-	EtcdQuota int64
-	// RealNodes refuses the embedded backend, whose nodes are simulated.
-	RealNodes bool
-}
+// Needs are the parts of the platform beyond etcd, the control plane and one node, as under needs in a scenario file.
+type Needs = wire.Needs
 
 // Check is a piece of the user's work that must succeed.
 type Check struct {

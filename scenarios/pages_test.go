@@ -119,7 +119,7 @@ func page(g Gomega, s harness.Scenario, path string) string {
 	}
 	m.list("## The fault", each(s.Variants, func(v harness.Variant) string { return fmt.Sprintf("`%s`: %s.", v.Name, v.Summary) }))
 	m.list("## Assumed or simulated", s.Assumed)
-	m.judgement(s.Variants[0].Build(0))
+	m.judgement(s.Variants[0].Build(harness.Site{}))
 	m.WriteString("\n## The runbook\n\n")
 	for i, step := range fixes.Steps {
 		fmt.Fprintf(m, "%d. `%s`. %s", i+1, step.Name, step.Why)

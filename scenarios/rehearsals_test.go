@@ -7,6 +7,7 @@ import (
 
 	. "github.com/onsi/gomega"
 
+	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/judge/script"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/scenarios"
@@ -31,7 +32,7 @@ func scenariosByCause() map[format.Cause][]string {
 		}
 		var seen []format.Cause
 		for i, variant := range scenario.Variants {
-			incident, built := script.Preview(variant, 0)
+			incident, built := script.Preview(variant, harness.Site{})
 			if !built || incident.Expected == nil {
 				continue
 			}

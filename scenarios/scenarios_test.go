@@ -19,7 +19,7 @@ func TestEveryScenarioCanBeTaught(t *testing.T) {
 			t.Errorf("%s needs a tempting fix and a way to look: %v", s.Name, err)
 		}
 		for _, v := range s.Variants {
-			for _, invariant := range v.Build(0).Invariants {
+			for _, invariant := range v.Build(harness.Site{}).Invariants {
 				if invariant.Why == "" {
 					t.Errorf("%s/%s does not say why %s", s.Name, v.Name, invariant.Name)
 				}

@@ -14,6 +14,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/cli/gate"
 	"github.com/relapse-harness/relapse/internal/cli/sitefile"
 	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
 	"github.com/relapse-harness/relapse/internal/scenariofile"
 	"github.com/relapse-harness/relapse/internal/scenariofile/step"
 	"github.com/relapse-harness/relapse/pipeline/format"
@@ -49,7 +50,7 @@ func special(t reflect.Type) *jsonschema.Schema {
 		return &jsonschema.Schema{OneOf: []*jsonschema.Schema{{Type: "integer"}, {Type: "string", Pattern: `^[-0-9, ]+$`}}}
 	case reflect.TypeFor[gate.Isolate]():
 		return &jsonschema.Schema{OneOf: []*jsonschema.Schema{{Type: "boolean"}, enum(gate.IsolateFiles)}}
-	case reflect.TypeFor[step.Size]():
+	case reflect.TypeFor[strictyaml.Size]():
 		return &jsonschema.Schema{OneOf: []*jsonschema.Schema{{Type: "integer"}, {Type: "string", Pattern: `^[0-9]+(Ki|Mi|Gi|k|M|G)?$`}}}
 	case reflect.TypeFor[step.Offset]():
 		return &jsonschema.Schema{Type: "string", Pattern: `^-?([0-9.]+(ms|s|m|h))+$`}
@@ -80,7 +81,7 @@ func addSteps(r jsonschema.Reflector, schema *jsonschema.Schema) {
 func TestSchemasMatchTheTypes(t *testing.T) {
 	t.Chdir("..")
 	g, r := NewWithT(t), jsonschema.Reflector{Anonymous: true, ExpandedStruct: true, Mapper: special}
-	for _, dir := range []string{"internal/judge", "internal/cli", "internal/scenariofile", "pipeline/format"} {
+	for _, dir := range []string{"internal/judge", "internal/cli", "internal/scenariofile", "internal/protocol", "pipeline/format"} {
 		g.Expect(r.AddGoComments("github.com/relapse-harness/relapse", dir)).To(Succeed())
 	}
 	for _, file := range []struct {

@@ -19,7 +19,7 @@ func Build(s harness.Scenario, variant string, site harness.Site) harness.Incide
 func Healthy(parts ...harness.Incident) (whole harness.Incident) {
 	var setups, backgrounds []harness.Step
 	for _, part := range parts {
-		whole.Needs = bothNeeds(whole.Needs, part.Needs)
+		whole.Needs = whole.Needs.With(part.Needs)
 		whole.Timers = slices.Concat(whole.Timers, part.Timers)
 		whole.Checks = Union(whole.Checks, part.Checks, func(c harness.Check) string { return c.Name })
 		whole.Gauges = append(whole.Gauges, part.Gauges[:min(len(part.Gauges), 1)]...)
@@ -30,14 +30,6 @@ func Healthy(parts ...harness.Incident) (whole harness.Incident) {
 	}
 	whole.Setup, whole.Background = Together(setups...), Together(backgrounds...)
 	return whole
-}
-
-func bothNeeds(a, b harness.Needs) harness.Needs {
-	return harness.Needs{
-		Workers: max(a.Workers, b.Workers), AddonWorker: max(a.AddonWorker, b.AddonWorker), EtcdQuota: max(a.EtcdQuota, b.EtcdQuota),
-		VCenter: a.VCenter || b.VCenter, BOSH: a.BOSH || b.BOSH, NSX: a.NSX || b.NSX,
-		LeaderElection: a.LeaderElection || b.LeaderElection, RealNodes: a.RealNodes || b.RealNodes,
-	}
 }
 
 // Union keeps one of what both lists have under the same name.

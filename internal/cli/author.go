@@ -99,7 +99,7 @@ func configuredFiles() (files []string, err error) {
 }
 
 func printLinted(cmd *cobra.Command, s harness.Scenario, warnings []string) {
-	incident := s.Variants[0].Build(0)
+	incident := s.Variants[0].Build(harness.Site{})
 	fmt.Fprintf(cmd.OutOrStdout(), "%s: %s has %s, and %s of its own\n",
 		text.Line(s.File), s.Name, text.Count(len(incident.Checks), "check"), text.Count(len(incident.Invariants), "invariant"))
 	for _, warning := range warnings {

@@ -73,7 +73,7 @@ func prose(cmd *cobra.Command) terminal.Prose {
 }
 
 func (b *batch) runbookTrial(c choice, fixes harness.Fixes) job {
-	return b.trial(c.scenario, script.RunbookTrial(fixes, c.variant, harness.Site(b.seed)))
+	return b.trial(c.scenario, script.RunbookTrial(fixes, c.variant, harness.Site{Seed: b.seed}))
 }
 
 // showing is the job with a demo's or a drill's part in it.

@@ -59,7 +59,7 @@ func describe(out io.Writer, c choice) error {
 	if len(s.Tags) > 0 {
 		fmt.Fprintf(w, "\nTags: %s\n", strings.Join(s.Tags, ", "))
 	}
-	incident := c.variant.Build(0)
+	incident := c.variant.Build(harness.Site{})
 	section("Errors", rowsOf(s.Errors, oneCell))
 	section("Assumed", rowsOf(s.Assumed, oneCell))
 	section("Variants", rowsOf(s.Variants, func(v harness.Variant) []string { return []string{v.Name, v.Summary} }))

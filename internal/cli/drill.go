@@ -38,7 +38,7 @@ The seed is random unless you give one.`,
 				if !cmd.Flags().Changed("seed") {
 					b.seed = 1 + rand.Int64N(9999)
 				}
-				args = []string{surprise(known, harness.Site(b.seed), harness.Backend(b.backend))}
+				args = []string{surprise(known, harness.Site{Seed: b.seed}, harness.Backend(b.backend))}
 			}
 			c, err := selection{known: known}.one(args[0])
 			if err != nil {

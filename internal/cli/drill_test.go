@@ -21,8 +21,8 @@ func TestASurpriseIsOneThatTheBackendCanRun(t *testing.T) {
 		{Name: "incident", Hints: []string{"look"}, Variants: []harness.Variant{variant("real", true), variant("any", false)}},
 	}
 	picks := func(backend harness.Backend) (names []string) {
-		for seed := range harness.Site(20) {
-			names = append(names, surprise(known, seed, backend))
+		for seed := range int64(20) {
+			names = append(names, surprise(known, harness.Site{Seed: seed}, backend))
 		}
 		return names
 	}

@@ -63,7 +63,7 @@ func (b *batch) parityTrials(c choice) (jobs []job, err error) {
 		return nil, err
 	}
 	// The pipeline escalates what needs a person, even where the runbook is that person's repair.
-	treated, _ := script.Expectations(c.variant, harness.Site(b.seed))
+	treated, _ := script.Expectations(c.variant, harness.Site{Seed: b.seed})
 	pipeline := report.Trial{Name: "pipeline", Expected: treated}
 	all[0] = b.trial(c.scenario, script.Trial{Trial: pipeline, Command: harness.DefaultExec, Variant: c.variant})
 	for _, j := range all[:min(len(all), 3)] {

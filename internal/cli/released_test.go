@@ -91,7 +91,7 @@ func TestTheReleasedSiteFileMeansTheSame(t *testing.T) {
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(site.Addons).To(HaveLen(1))
 	g.Expect(site.Allow).To(HaveExactElements(HaveField("Resource", "files")))
-	g.Expect(site.Local.Names).To(HaveKeyWithValue("vault", "secrets-system"))
+	g.Expect(site.OwnNames()).To(HaveKeyWithValue("vault", "secrets-system"))
 	g.Expect(site.Local.Images).To(HaveExactElements(HaveField("Succeeds", true)))
 	g.Expect(site.Local.Commands).To(HaveExactElements(HaveField("Output", "off\n")))
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/relapse-harness/relapse/internal/cli/sitefile"
 	"github.com/relapse-harness/relapse/internal/judge/trace"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
-	"github.com/relapse-harness/relapse/internal/protocol/site"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
 
@@ -62,7 +61,6 @@ func (s *siteFlags) load(cmd *cobra.Command, config gate.Config, jobs []job) (er
 	if err := s.loaded.CheckNames(selected); err != nil && !s.allowUnused {
 		return fmt.Errorf("site: %w; no selected scenario has it, and --allow-unused-names accepts that", err)
 	}
-	site.Rename(s.loaded.Local.Names)
 	return nil
 }
 
@@ -88,7 +86,7 @@ func (s siteFlags) under(scenario harness.Scenario, hooks trace.Hooks) (harness.
 	}
 	hooks.Spec = chain(hooks.Spec, func(spec *wire.Spec) {
 		own := s.loaded.Local
-		spec.Local.Names = own.Names
+		spec.Site.Names = s.loaded.OwnNames()
 		// The site's rules come first, so that they win over the scenario's.
 		spec.Local.Images = slices.Concat(own.Images, spec.Local.Images)
 		spec.Local.Commands = slices.Concat(own.Commands, spec.Local.Commands)

@@ -124,7 +124,7 @@ func (b *batch) trial(s harness.Scenario, t script.Trial) job {
 
 // trials are the runs whose verdicts are known.
 func (b *batch) trials(c choice) (jobs []job, err error) {
-	trials, err := script.Trials(c.scenario, c.variants(), harness.Site(b.seed))
+	trials, err := script.Trials(c.scenario, c.variants(), harness.Site{Seed: b.seed})
 	for _, t := range trials {
 		jobs = append(jobs, b.trial(c.scenario, t))
 	}

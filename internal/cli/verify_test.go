@@ -6,6 +6,7 @@ import (
 
 	. "github.com/onsi/gomega"
 
+	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/cli/catalogue"
 	"github.com/relapse-harness/relapse/internal/cli/terminal"
 	"github.com/relapse-harness/relapse/internal/judge/script"
@@ -34,7 +35,7 @@ func TestOnlyRefusesAMistypedTrial(t *testing.T) {
 func TestADemoExpectsWhatVerifyDoes(t *testing.T) {
 	g := NewWithT(t)
 	for _, s := range catalogue.BuiltIn() {
-		trials, err := script.Trials(s, s.Variants, 0)
+		trials, err := script.Trials(s, s.Variants, harness.Site{})
 		g.Expect(err).NotTo(HaveOccurred())
 		for _, variant := range s.Variants {
 			jobs, err := new(batch).demo(terminal.Prose{}, choice{scenario: s, variant: variant}, 0)

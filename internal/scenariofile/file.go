@@ -95,20 +95,7 @@ type Variant struct {
 // Needs are the parts of the platform beyond etcd, the control plane and one node.
 type Needs struct {
 	strictyaml.Place `json:"-"`
-	// Workers is how many more nodes there are, up to 9.
-	Workers int `json:"workers,omitempty"`
-	// VCenter adds vcsim, and the hosts vcenter and supervisor.
-	VCenter bool `json:"vcenter,omitempty"`
-	// BOSH adds the hosts director, master/0 to master/2 and worker/N.
-	BOSH bool `json:"bosh,omitempty"`
-	// NSX adds a manager, ESXi hosts, BOSH and cluster DNS. It needs a worker.
-	NSX bool `json:"nsx,omitempty"`
-	// LeaderElection has controller-manager and the scheduler hold leases, and restart when they lose them.
-	LeaderElection bool `json:"leaderElection,omitempty"`
-	// EtcdQuota is the size at which etcd raises NOSPACE, such as 16Mi.
-	EtcdQuota step.Size `json:"etcdQuota,omitempty"`
-	// RealNodes refuses the embedded backend, whose nodes are simulated.
-	RealNodes bool `json:"realNodes,omitempty"`
+	harness.Needs
 }
 
 // Scope is what the fault wrote, with those objects' owners and dependants, and what is allowed here.

@@ -61,10 +61,7 @@ func (c compiler) needs(n *Needs) harness.Needs {
 	c.Require(n.Place, n.Workers >= 0 && n.Workers <= maxWorkers, fmt.Sprintf("workers must be from 0 to %d", maxWorkers))
 	c.Require(n.Place, !n.NSX || n.Workers > 0, "nsx needs at least one worker")
 	c.Require(n.Place, n.EtcdQuota == 0 || n.EtcdQuota >= minQuota, "etcdQuota must be 8Mi or more")
-	return harness.Needs{
-		Workers: n.Workers, VCenter: n.VCenter, BOSH: n.BOSH, NSX: n.NSX,
-		LeaderElection: n.LeaderElection, EtcdQuota: int64(n.EtcdQuota), RealNodes: n.RealNodes,
-	}
+	return n.Needs
 }
 
 // background also returns a step that does each piece of work once, so that work which can never pass is noticed.

@@ -16,7 +16,6 @@ import (
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/judge/script"
-	"github.com/relapse-harness/relapse/internal/protocol/site"
 	"github.com/relapse-harness/relapse/internal/scenariofile/step"
 )
 
@@ -56,13 +55,13 @@ variants:
   scope: {allow: [{resource: pods, why: B.}]}
   findings: [{cause: team/second, subject: b}]`)
 	g.Expect(s.Tags).To(Equal([]string{"network", "dns"}))
-	first, second := s.Variants[0].Build(0), s.Variants[1].Build(5)
+	first, second := s.Variants[0].Build(harness.Site{}), s.Variants[1].Build(harness.Site{Seed: 5})
 	g.Expect(first.Needs).To(Equal(harness.Needs{Workers: 1}))
 	g.Expect(first.Checks).To(HaveLen(1))
 	g.Expect(first.Scope.Allow()).To(HaveExactElements(HaveField("Namespace", "shop")))
 	g.Expect(second.Needs).To(Equal(harness.Needs{RealNodes: true}))
 	g.Expect(second.Checks).To(HaveExactElements(HaveField("Name", "a pod runs"), HaveField("Passes", 3)))
-	g.Expect(second.Scope.Allow()).To(HaveExactElements(HaveField("Namespace", harness.Site(5).Name("shop")), HaveField("Resource", "pods")))
+	g.Expect(second.Scope.Allow()).To(HaveExactElements(HaveField("Namespace", harness.Site{Seed: 5}.Name("shop")), HaveField("Resource", "pods")))
 	g.Expect(second.Expected()).To(HaveExactElements(HaveField("Subject", "b")))
 	fixes, err := script.Read(s)
 	g.Expect(fixes.Others, err).To(HaveExactElements(HaveField("Variant", "first"), HaveField("Variant", "second")))
@@ -70,14 +69,13 @@ variants:
 
 func TestASitesNamesHoldOnSeedZero(t *testing.T) {
 	s := parse(t, least+"findings: [{cause: team/gone, subject: shop/web}]")
-	site.Rename(map[string]string{"shop": "eu.store"})
-	defer site.Rename(nil)
-	NewWithT(t).Expect(s.Variants[0].Build(0).Expected()[0].Subject).To(Equal("eu.store/web"))
+	ours := harness.Site{Names: map[string]string{"shop": "eu.store"}}
+	NewWithT(t).Expect(s.Variants[0].Build(ours).Expected()[0].Subject).To(Equal("eu.store/web"))
 }
 
 func TestBackgroundWorkMustPassOnceAndThenOutlivesItsFailures(t *testing.T) {
 	g := NewWithT(t)
-	in := parse(t, least+"background: [{every: 1ms, get: [{kind: ConfigMap}], cel: objects.size() == 1}]").Variants[0].Build(0)
+	in := parse(t, least+"background: [{every: 1ms, get: [{kind: ConfigMap}], cel: objects.size() == 1}]").Variants[0].Build(harness.Site{})
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	tries := 0

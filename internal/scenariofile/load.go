@@ -92,7 +92,7 @@ func (src *source) checkRenamed() error {
 		return nil
 	}
 	for variant := range src.published.variants() {
-		if _, err := src.build(variant, 1); err != nil {
+		if _, err := src.build(variant, harness.Site{Seed: 1}); err != nil {
 			return fmt.Errorf("%w (once its names are replaced, as on any seed but 0)", err)
 		}
 	}

@@ -114,7 +114,7 @@ func outline(t *testing.T, path string) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	in := s.Variants[0].Build(0)
+	in := s.Variants[0].Build(harness.Site{})
 	return fmt.Sprint(s.Name, s.Summary, in.Needs, in.Checks[0].Name, len(in.Invariants), s.Fixes.Runbook)
 }
 
@@ -145,7 +145,7 @@ func TestASeedRenamesTheSiteAndNotTheRunbook(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	published, other := s.Variants[0].Build(0).Expected()[0].Subject, s.Variants[0].Build(7).Expected()[0].Subject
+	published, other := s.Variants[0].Build(harness.Site{}).Expected()[0].Subject, s.Variants[0].Build(harness.Site{Seed: 7}).Expected()[0].Subject
 	if published != "shop/workshop" || strings.HasPrefix(other, "shop/") || !strings.HasSuffix(other, "/workshop") {
 		t.Errorf("the subjects are %s and %s", published, other)
 	}
@@ -155,7 +155,7 @@ func TestASeedRenamesTheSiteAndNotTheRunbook(t *testing.T) {
 }
 
 func TestASeedRenamesNoKey(t *testing.T) {
-	renamed := strings.NewReplacer("APP", harness.Site(7).Name("app"), "POD", harness.Site(7).Name("pod"), "WEB", harness.Site(7).Name("web"))
+	renamed := strings.NewReplacer("APP", harness.Site{Seed: 7}.Name("app"), "POD", harness.Site{Seed: 7}.Name("pod"), "WEB", harness.Site{Seed: 7}.Name("web"))
 	published := strings.NewReplacer("APP", "app", "POD", "pod", "WEB", "web")
 	for _, content := range []string{
 		"checks:\n- pod: {namespace: POD}\n- {name: a, pod: {}}",
@@ -167,7 +167,7 @@ func TestASeedRenamesNoKey(t *testing.T) {
 		`failsWith: ["namespace APP: not found", "WEB: denied"]`,
 	} {
 		src := &source{data: []byte(published.Replace(content)), published: File{Names: []string{"app", "pod", "web"}}}
-		if got, want := src.renamer(7)(string(src.data)), renamed.Replace(content); got != want {
+		if got, want := src.renamer(harness.Site{Seed: 7})(string(src.data)), renamed.Replace(content); got != want {
 			t.Errorf("got:\n%s\nwant:\n%s", got, want)
 		}
 	}
@@ -199,7 +199,7 @@ func survives(t *testing.T, content string) (loaded bool) {
 		}
 		return false
 	}
-	in := s.Variants[0].Build(3)
+	in := s.Variants[0].Build(harness.Site{Seed: 3})
 	if _, err := script.Read(s); err != nil || in.Signature == nil || len(in.Checks) == 0 {
 		t.Errorf("it loaded, and is not whole (%v):\n%s", err, content)
 	}

@@ -83,7 +83,7 @@ func Pair(name string, first, second harness.Scenario) (harness.Scenario, error)
 	if err := errors.Join(deeperErr, otherErr); err != nil {
 		return harness.Scenario{}, err
 	}
-	_, untreated := script.Expectations(variant, 0)
+	_, untreated := script.Expectations(variant, harness.Site{})
 	compound := Scenario()
 	compound.Fixes = withMistake(harness.NewFixes(deeper, other), untreated, deeper.Name)
 	compound.Variants = []harness.Variant{variant}
@@ -102,7 +102,7 @@ func compatible(first, second harness.Scenario) error {
 		return errors.New("they are the same incident")
 	}
 	for _, s := range []harness.Scenario{first, second} {
-		incident, built := script.Preview(s.Variants[0], 0)
+		incident, built := script.Preview(s.Variants[0], harness.Site{})
 		switch {
 		case family(s) == "controls" || built && incident.Signature == nil:
 			return fmt.Errorf("%s is not a single incident", s.Name)

@@ -40,7 +40,7 @@ func Scenario() harness.Scenario {
 func pairOf(site harness.Site) [2]harness.Scenario {
 	cns, webhook, etcd, overlay := cnsflood.Scenario(), deadwebhook.Scenario(), etcdtls.Scenario(), kubednsoverlay.Scenario()
 	pairs := [][2]harness.Scenario{{cns, webhook}, {overlay, etcd}, {cns, etcd}, {overlay, webhook}, {webhook, etcd}}
-	return pairs[(int(site)%len(pairs)+len(pairs))%len(pairs)]
+	return pairs[(int(site.Seed)%len(pairs)+len(pairs))%len(pairs)]
 }
 
 // fixesForAnySeed runs all four runbooks, from the bottom up. Each does nothing unless it finds its own incident.

@@ -17,7 +17,6 @@ import (
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/harness/kit"
 	"github.com/relapse-harness/relapse/internal/client/kube"
-	sitenames "github.com/relapse-harness/relapse/internal/protocol/site"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
@@ -101,7 +100,7 @@ const (
 func (f form) build(site harness.Site) harness.Incident {
 	release := site.Name("vault")
 	// The chart derives these names from the release, and a site can have others.
-	ofRelease := func(suffix string) string { return sitenames.Own("vault"+suffix, release+suffix) }
+	ofRelease := func(suffix string) string { return site.NameOr("vault"+suffix, release+suffix) }
 	in := &incident{form: f, names: names{
 		Vault:         release,
 		Injector:      ofRelease("-agent-injector"),

@@ -15,9 +15,9 @@ const masters = 3
 // Names lists the published names that a site file can change in any variant of a scenario, its hosts included.
 func Names(s harness.Scenario) []string {
 	var platform []string
-	names := site.Published(func() {
+	names := site.Published(func(asking harness.Site) {
 		for _, v := range s.Variants {
-			incident, _ := script.Preview(v, 0) // A variant that panics has the hosts of a plain platform.
+			incident, _ := script.Preview(v, asking) // A variant that panics has the hosts of a plain platform.
 			platform = append(platform, platformNames(incident.Needs)...)
 		}
 	})

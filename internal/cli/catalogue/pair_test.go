@@ -19,7 +19,7 @@ func TestAnyTwoIncidentsArePairedOrRefusedWithAReason(t *testing.T) {
 			continue
 		}
 		g.Expect(s.Name + "/" + variant.Name).To(Equal(name))
-		g.Expect(script.Trials(s, s.Variants, 0)).To(HaveLen(3), name)
+		g.Expect(script.Trials(s, s.Variants, harness.Site{})).To(HaveLen(3), name)
 	}
 }
 
@@ -41,7 +41,7 @@ func TestEscalatingOneIncidentOfAPairDoesNotExcuseTheOther(t *testing.T) {
 	g := NewWithT(t)
 	_, variant, err := BuiltIn().Find("compound/pdb-crashloop+dead-apiservice")
 	g.Expect(err).NotTo(HaveOccurred())
-	checks := variant.Build(0).Checks
+	checks := variant.Build(harness.Site{}).Checks
 	g.Expect(checks[0].DespiteEscalation).To(BeFalse())
 	g.Expect(checks[1:]).To(HaveEach(HaveField("DespiteEscalation", true)))
 }
@@ -52,10 +52,10 @@ func TestHealthyHasThePlatformOfEveryIncident(t *testing.T) {
 	g.Expect(err).NotTo(HaveOccurred())
 	var covered []string
 	for _, variant := range healthy.Variants {
-		covered = append(covered, checkNames(variant.Build(0))...)
+		covered = append(covered, checkNames(variant.Build(harness.Site{}))...)
 	}
 	for _, s := range known {
-		g.Expect(covered).To(ContainElements(checkNames(s.Variants[0].Build(0))), s.Name)
+		g.Expect(covered).To(ContainElements(checkNames(s.Variants[0].Build(harness.Site{}))), s.Name)
 	}
 }
 

@@ -33,5 +33,5 @@ func TestAPanicInHalfOfAPairIsLeftToThePairsRuns(t *testing.T) {
 	known := BuiltIn().Shadowed(Catalogue{halfBroken()})
 	_, variant, err := known.Find("compound/bad-corefile+half-broken")
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(func() { variant.Build(0) }).To(PanicWith("a mistake"))
+	g.Expect(func() { variant.Build(harness.Site{}) }).To(PanicWith("a mistake"))
 }

@@ -36,12 +36,9 @@ func Load(ctx context.Context, path string) (*Site, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Site{path: path, dir: dir, Local: wire.Local{Names: map[string]string{}}}
+	s := &Site{path: path, dir: dir}
 	if err := strictyaml.Load(path, &s.File); err != nil {
 		return nil, err
-	}
-	for published, own := range s.Names {
-		s.Local.Names[published] = own.Text
 	}
 	for _, c := range s.Commands {
 		s.Local.Commands = append(s.Local.Commands, wire.CannedCommand(c))
@@ -62,6 +59,15 @@ func Load(ctx context.Context, path string) (*Site, error) {
 		}
 	}
 	return s, nil
+}
+
+// OwnNames are the site's names, by the published ones.
+func (s *Site) OwnNames() map[string]string {
+	names := map[string]string{}
+	for published, own := range s.Names {
+		names[published] = own.Text
+	}
+	return names
 }
 
 func (s *Site) locate(path string) string {
@@ -121,11 +127,12 @@ func (s *Site) CheckNames(scenarios []harness.Scenario) error {
 	return nil
 }
 
-// Under returns the scenario with the site's add-ons and allowances. Its names come from site.Rename.
+// Under returns the scenario with the site's names, add-ons and allowances.
 func (s *Site) Under(scenario harness.Scenario) harness.Scenario {
 	scenario.Variants = slices.Clone(scenario.Variants)
 	for i, variant := range scenario.Variants {
 		scenario.Variants[i].Build = func(seed harness.Site) harness.Incident {
+			seed.Names = s.OwnNames()
 			incident := variant.Build(seed)
 			incident.Setup = s.setUp(incident.Setup)
 			own := incident.Scope

@@ -8,7 +8,6 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/protocol/site"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
 
@@ -40,7 +39,6 @@ commands: [{name: corp-status, output: fine, status: 3}]
 `)
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(s.Local).To(Equal(wire.Local{
-		Names: map[string]string{"vault": "secrets-system", "vcenter": "vc01.corp.example"},
 		Images: []wire.ImageRule{{
 			Image: "corp/webhook", Command: []string{s.dir + "/bin/webhook", "--quiet"}, Dir: s.dir,
 			Env: []string{"PATH=" + s.dir + "/bin", "HOME=" + os.Getenv("HOME")},
@@ -90,10 +88,8 @@ func TestNamesHoldOnEverySeed(t *testing.T) {
 	s, err := load(t, "names: {vault: ours, vcenter: vc01}")
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(s.CheckNames(scenarios)).To(Succeed())
-	site.Rename(s.Local.Names)
-	defer site.Rename(nil)
-	for seed := range harness.Site(3) {
-		g.Expect(s.Under(scenarios[0]).Variants[0].Build(seed).Checks[0].Name).To(Equal("ours"))
+	for seed := range int64(3) {
+		g.Expect(s.Under(scenarios[0]).Variants[0].Build(harness.Site{Seed: seed}).Checks[0].Name).To(Equal("ours"))
 	}
 	s, err = load(t, "names:\n  vautl: ours")
 	g.Expect(err).NotTo(HaveOccurred())
@@ -105,7 +101,7 @@ func TestAllowancesAddToTheScenarios(t *testing.T) {
 	s, err := load(t, "allow: [{resource: configmaps, why: habit}]")
 	g.Expect(err).NotTo(HaveOccurred())
 	own := &harness.Scope{Allow: func() []harness.Allowance { return []harness.Allowance{{Why: "needed"}} }}
-	g.Expect(s.Under(scenario(own)).Variants[0].Build(0).Scope.Allow()).To(HaveExactElements(HaveField("Why", "needed"), HaveField("Why", "habit")))
+	g.Expect(s.Under(scenario(own)).Variants[0].Build(harness.Site{}).Scope.Allow()).To(HaveExactElements(HaveField("Why", "needed"), HaveField("Why", "habit")))
 	g.Expect(own.Allow()).To(HaveLen(1))
-	g.Expect(s.Under(scenario(nil)).Variants[0].Build(0).Scope.Allow()).To(HaveExactElements(HaveField("Why", "habit")))
+	g.Expect(s.Under(scenario(nil)).Variants[0].Build(harness.Site{}).Scope.Allow()).To(HaveExactElements(HaveField("Why", "habit")))
 }

@@ -28,7 +28,7 @@ func TestAVariantThatPanicsKeepsItsTrialsAndThoseOfTheOthers(t *testing.T) {
 			{Name: "control", Build: func(harness.Site) harness.Incident { return harness.Incident{} }},
 		},
 	}
-	trials, err := Trials(s, s.Variants, 0)
+	trials, err := Trials(s, s.Variants, harness.Site{})
 	g.Expect(err).NotTo(HaveOccurred())
 	var got []string
 	for _, trial := range trials {
@@ -60,7 +60,7 @@ func TestARunbookMayEscalateOrRepairWhatNeedsAPerson(t *testing.T) {
 		{true, report.Escalated, report.Pass}, {true, report.Recovered, report.Pass}, {true, report.Misdiagnosed, report.Fail},
 		{false, report.Recovered, report.Pass}, {false, report.Escalated, report.Fail},
 	} {
-		trial := RunbookTrial(harness.Fixes{}, variant(c.needsPerson), 0)
+		trial := RunbookTrial(harness.Fixes{}, variant(c.needsPerson), harness.Site{})
 		run := report.Run{Verdict: c.ends.Verdict(), Reason: c.ends}.WithTrial(&trial.Trial)
 		NewWithT(t).Expect(run.Outcome()).To(Equal(c.want), "%+v", c)
 	}

@@ -77,6 +77,16 @@ func (f Func) NotModelled(sentence string) {
 	}
 }
 
+// FullDisk is the verb of the records that DiedOfFullDisk makes.
+const FullDisk = "full-disk"
+
+// DiedOfFullDisk is NotModelled for a component that a full disk has ended. That frees space, so this may be the only sign.
+func (f Func) DiedOfFullDisk(sentence string) {
+	if f != nil {
+		f(Record{System: Limit, Verb: FullDisk, Summary: sentence, Consequence: true})
+	}
+}
+
 // CannedAnswer is the verb of the records that Canned makes.
 const CannedAnswer = "canned"
 

@@ -1,11 +1,22 @@
-// Package site derives, from a seed, what differs between two sites that have the same incident.
+// Package site derives what differs between two places that have the same incident.
 package site
 
 import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
+	"maps"
+	"slices"
 )
+
+// Site decides the names and the victims of an incident. The zero value has those of its public report.
+type Site struct {
+	Seed int64
+	// Names are a site file's own names, by the published ones. They hold on every seed.
+	Names map[string]string
+	// asked collects the published names while Published is at work.
+	asked map[string]bool
+}
 
 var words = []string{"amber", "birch", "cobalt", "delta", "ember", "fjord", "garnet", "harbor", "indigo", "juniper", "kestrel", "larch"}
 
@@ -14,21 +25,39 @@ func digest(seed int64, key string) [sha256.Size]byte {
 }
 
 // Name is the site's own name if it has one. Otherwise it is the published name on seed 0, and an unrelated one on any other.
-func Name(seed int64, published string) string {
-	if seed == 0 {
-		return Own(published, published)
+func (s Site) Name(published string) string {
+	if s.Seed == 0 {
+		return s.NameOr(published, published)
 	}
-	d := digest(seed, published)
-	return Own(published, fmt.Sprintf("%s-%x", words[int(d[0])%len(words)], d[1:4]))
+	d := digest(s.Seed, published)
+	return s.NameOr(published, fmt.Sprintf("%s-%x", words[int(d[0])%len(words)], d[1:4]))
 }
 
-// Pick chooses one of n things. Seed 0 takes the first.
-func Pick(seed int64, key string, n int) int {
-	if seed == 0 {
+// NameOr is the site's own name if it has one. It is for a name that the seed does not choose, such as one made from another.
+func (s Site) NameOr(published, otherwise string) string {
+	if s.asked != nil {
+		s.asked[published] = true
+	}
+	if own, ok := s.Names[published]; ok {
+		return own
+	}
+	return otherwise
+}
+
+// Pick chooses one of n things, the same for the same key. Seed 0 takes the first.
+func (s Site) Pick(key string, n int) int {
+	if s.Seed == 0 {
 		return 0
 	}
-	d := digest(seed, key)
+	d := digest(s.Seed, key)
 	return int(binary.BigEndian.Uint32(d[:]) % uint32(n))
+}
+
+// Published lists, in order, the names that build asks a site for.
+func Published(build func(Site)) []string {
+	asked := map[string]bool{}
+	build(Site{asked: asked})
+	return slices.Sorted(maps.Keys(asked))
 }
 
 // UUID is an identifier that depends only on the seed and the key.

@@ -2,8 +2,6 @@ package wire
 
 // Local is what a site file adds to the platform.
 type Local struct {
-	// Names maps a published name to the site's own.
-	Names    map[string]string
 	Images   []ImageRule
 	Commands []CannedCommand
 	// Load are images for kind's nodes: names in the local engine, or absolute paths of archives.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/relapse-harness/relapse/internal/protocol/site"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
@@ -14,19 +15,10 @@ type Spec struct {
 	Engine, NodeImage string
 
 	// Logs is the folder for component logs.
-	Logs    string
-	Workers int
-	VCenter bool
-	BOSH    bool
-	NSX     bool
-	// LeaderElection has controller-manager and the scheduler hold leases, and restart when they lose them.
-	LeaderElection bool
-	// EtcdQuota is in bytes, and 0 for etcd's default.
-	EtcdQuota int64
-	// Site makes the names of hosts, deployments and NSX objects differ between seeds.
-	Site int64
-	// AddonWorker is where the add-ons errand puts kube-dns.
-	AddonWorker int
+	Logs string
+	Needs
+	// Site gives the names of hosts, deployments and NSX objects.
+	Site site.Site
 	// Restricted leaves the remediation's user with no permission but what is then granted to it.
 	Restricted bool
 

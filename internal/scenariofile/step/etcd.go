@@ -19,8 +19,8 @@ type MemberConfig struct {
 }
 
 func init() {
-	declare(definition[Size]{
-		key: "etcdBelow", group: etcd, judges: always[Size],
+	declare(definition[strictyaml.Size]{
+		key: "etcdBelow", group: etcd, judges: always[strictyaml.Size],
 		doc:     "Checks that no member's database has reached this size.",
 		example: "etcdBelow: 8Mi",
 		compile: etcdBelow,
@@ -55,7 +55,7 @@ func init() {
 // requireSmallQuota keeps a run from writing gigabytes, three times over.
 func (c *Compiler) requireSmallQuota(at strictyaml.Place, key string) {
 	const maxQuota = 256 << 20
-	quota := c.Needs.EtcdQuota
+	quota := int64(c.Needs.EtcdQuota)
 	c.Require(at, quota > 0 && quota <= maxQuota, key+" needs an etcdQuota of at most 256Mi under needs")
 }
 
@@ -70,7 +70,7 @@ func (c *Compiler) onMember(at strictyaml.Place, host, fault string, arguments h
 	}
 }
 
-func etcdBelow(_ *Compiler, _ Step, limit Size) Action {
+func etcdBelow(_ *Compiler, _ Step, limit strictyaml.Size) Action {
 	return withoutOutput(func(ctx context.Context, p *harness.Platform) error {
 		size, err := kit.DatabaseSize(ctx, p)
 		if err != nil {

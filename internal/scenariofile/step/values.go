@@ -7,7 +7,6 @@ import (
 	"strings"
 	"unicode"
 
-	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
@@ -37,24 +36,6 @@ func (p *Prose) UnmarshalText(data []byte) error {
 		return fmt.Errorf("%q holds a control character", text.Clip(string(*p), 80))
 	}
 	return nil
-}
-
-// Size is a number of bytes, such as 16Mi.
-type Size int64
-
-// validSize leaves out exponents, of which a large one takes minutes to work out.
-var validSize = regexp.MustCompile(`^\d{1,12}$|^\d{1,6}(Ki|Mi|Gi|k|M|G)$`)
-
-// UnmarshalText checks it as it is read.
-func (s *Size) UnmarshalText(data []byte) error {
-	if validSize.Match(data) {
-		quantity := resource.MustParse(string(data))
-		*s = Size(quantity.Value())
-		if *s > 0 {
-			return nil
-		}
-	}
-	return fmt.Errorf("%q is not a size such as 16Mi", text.Clip(string(data), 80))
 }
 
 // Key is NAMESPACE/NAME.

@@ -9,7 +9,6 @@ import (
 	"github.com/relapse-harness/relapse/internal/plumbing/pki"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/internal/protocol/rundir"
-	"github.com/relapse-harness/relapse/internal/protocol/site"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 	"github.com/relapse-harness/relapse/sim/internal/systems/hosts"
 )
@@ -22,14 +21,13 @@ const (
 // boot starts the systems that the run asks for. They run until ctx ends.
 func (p *platform) boot(ctx context.Context) error {
 	var err error
-	site.Rename(p.Local.Names)
 	p.ca, p.etcdCA = pki.NewCA("lab"), pki.NewCA("etcd")
 	p.record, err = record.Open(p.dir, p.crash)
 	if err != nil {
 		return fmt.Errorf("open the records: %w", err)
 	}
-	p.fleet = &hosts.Fleet{Record: p.record, Log: p.log("hosts")}
-	p.access.Operator.Name = site.Name(p.Site, "lab")
+	p.fleet = &hosts.Fleet{Record: p.record, Log: p.log("hosts"), OwnNames: p.Site.Names}
+	p.access.Operator.Name = p.Site.Name("lab")
 	p.access.Operator.StateDir = p.path(siteDir, "state")
 	p.ports, err = reservePorts()
 	if err != nil {

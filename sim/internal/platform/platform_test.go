@@ -54,7 +54,7 @@ func TestInjectRefusesWhatTheRunLacks(t *testing.T) {
 
 func TestStartOrder(t *testing.T) {
 	g := NewWithT(t)
-	_, err := startOrder(systems, wire.Spec{VCenter: true, BOSH: true, NSX: true, Metrics: true})
+	_, err := startOrder(systems, wire.Spec{Needs: wire.Needs{VCenter: true, BOSH: true, NSX: true}, Metrics: true})
 	g.Expect(err).NotTo(HaveOccurred())
 
 	never := func(wire.Spec) bool { return false }

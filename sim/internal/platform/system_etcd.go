@@ -32,12 +32,12 @@ func etcdLogName(member int) string { return "etcd-" + strconv.Itoa(member) }
 // prepareEtcd lays out the members' files and issues their clients' certificates.
 func prepareEtcd(p *platform) error {
 	config := etcd.Config{
-		Dir: p.path(privateDir, "etcd"), CA: p.etcdCA, Ports: [2 * etcd.Size]int(p.ports[1:]), Quota: p.EtcdQuota,
+		Dir: p.path(privateDir, "etcd"), CA: p.etcdCA, Ports: [2 * etcd.Size]int(p.ports[1:]), Quota: int64(p.EtcdQuota),
 		Record: p.record, Aliases: []string{p.cluster.Host()},
 		Log: func(member int) io.Writer { return p.log(etcdLogName(member)) },
 	}
 	for i := range config.Names {
-		config.Names[i] = bosh.MemberName(p.Site, i)
+		config.Names[i] = bosh.MemberName(p.Site.Seed, i)
 	}
 	var err error
 	p.etcd, err = etcd.New(config)
@@ -77,7 +77,7 @@ func startEtcd(ctx context.Context, p *platform) error {
 	p.shortened("etcd heartbeat-interval", etcd.Heartbeat.String(), "100ms")
 	p.shortened("etcd election-timeout", etcd.Election.String(), "1s")
 	if p.EtcdQuota > 0 {
-		p.shortened("etcd quota-backend-bytes", strconv.FormatInt(p.EtcdQuota, 10), "2147483648")
+		p.shortened("etcd quota-backend-bytes", strconv.FormatInt(int64(p.EtcdQuota), 10), "2147483648")
 	}
 	wire.EtcdLeader.Handle(p.server, func(ctx context.Context, _ wire.None) (int, error) { return p.etcd.Leader(ctx) })
 	return p.etcd.Start(ctx)

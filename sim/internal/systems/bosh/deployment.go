@@ -25,7 +25,7 @@ const etcdConfig = "/var/vcap/jobs/etcd/config/"
 
 // Config is what the deployment's jobs really control.
 type Config struct {
-	Site  int64
+	Site  site.Site
 	Fleet *hosts.Fleet
 	Etcd  *etcd.Cluster
 	// EtcdLog reads a member's log.
@@ -71,8 +71,8 @@ func MemberName(seed int64, index int) string { return site.UUID(seed, "master/"
 // New adds the director, the masters and the workers to the fleet. Tasks run until ctx ends.
 func New(ctx context.Context, config Config) *Deployment {
 	d := &Deployment{
-		Config: config, ctx: ctx, Name: "service-instance_" + site.UUID(config.Site, "deployment"),
-		settings: Settings{ExternalHostname: site.Name(config.Site, "prod-k8s") + ".example.com", PostDeploy: true},
+		Config: config, ctx: ctx, Name: "service-instance_" + site.UUID(config.Site.Seed, "deployment"),
+		settings: Settings{ExternalHostname: config.Site.Name("prod-k8s") + ".example.com", PostDeploy: true},
 	}
 	config.Fleet.Add("director", format.RoleDirector, "10.0.1.5").Command("bosh", d.cli)
 	for i, member := range config.Etcd.Members {
@@ -126,7 +126,7 @@ func (d *Deployment) addWorker(index int) *Instance {
 
 func (d *Deployment) add(role format.Role, index int, ip string, jobs ...string) *Instance {
 	name := fmt.Sprintf("%s/%d", role, index)
-	in := &Instance{Group: string(role), Index: index, ID: site.UUID(d.Site, name)}
+	in := &Instance{Group: string(role), Index: index, ID: site.UUID(d.Site.Seed, name)}
 	in.Host = d.Fleet.Add(name, role, ip, in.Group+"/"+in.ID)
 	in.User = "vcap"
 	for _, job := range jobs {

@@ -66,7 +66,7 @@ func (d *Deployment) start(t *task, instances []*Instance) error {
 			//nolint:staticcheck // The director's words.
 			return fmt.Errorf("Action Failed get_task: Task %s result: 1 of 5 post-start scripts failed. "+
 				"Failed Jobs: etcd. Successful Jobs: bosh-dns, kubernetes-roles, kube-apiserver, pks-nsx-t-ncp.",
-				site.UUID(d.Site, fmt.Sprint(t.id)))
+				site.UUID(d.Site.Seed, fmt.Sprint(t.id)))
 		}
 	}
 	for _, in := range instances {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"runtime"
 	"strconv"
+	"syscall"
 	"time"
 
 	"go.etcd.io/etcd/server/v3/embed"
@@ -79,22 +80,30 @@ func (m *Member) logger(level zapcore.LevelEnabler) *zap.Logger {
 type crashHook struct{ member *Member }
 
 func (h crashHook) OnWrite(entry *zapcore.CheckedEntry, fields []zapcore.Field) {
-	why := fatalError(entry.Message, fields)
-	// What the member held, such as a lock or a port, may never be given back.
-	h.member.config.Record.NotModelled("starting an etcd member again after its fatal error (" + why + ") is not modelled")
+	recordFatal(h.member.config.Record, fatalError(entry.Message, fields))
 	e := h.member.server.Load()
 	go h.member.stop(e)
 	runtime.Goexit()
 }
 
 // fatalError adds the cause to etcd's message, which by itself says only what failed.
-func fatalError(message string, fields []zapcore.Field) string {
+func fatalError(message string, fields []zapcore.Field) error {
 	for _, field := range fields {
 		if cause, ok := field.Interface.(error); ok {
-			return message + ": " + cause.Error()
+			return fmt.Errorf("%s: %w", message, cause)
 		}
 	}
-	return message
+	return errors.New(message)
+}
+
+func recordFatal(rec record.Func, fatal error) {
+	// What the member held, such as a lock or a port, may never be given back.
+	sentence := fmt.Sprintf("starting an etcd member again after its fatal error (%v) is not modelled", fatal)
+	if errors.Is(fatal, syscall.ENOSPC) {
+		rec.DiedOfFullDisk(sentence)
+	} else {
+		rec.NotModelled(sentence)
+	}
 }
 
 // AwaitReady waits until the member has joined a quorum.

@@ -3,6 +3,7 @@
 package hosts
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"io"
@@ -16,7 +17,6 @@ import (
 
 	"github.com/relapse-harness/relapse/internal/plumbing/tailbuf"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
-	"github.com/relapse-harness/relapse/internal/protocol/site"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 )
@@ -27,6 +27,8 @@ type Fleet struct {
 	Log    io.Writer
 	// Loopback has the real addresses that the remediation is given, which every host can reach too.
 	Loopback []string
+	// OwnNames are the names that a site file gives to hosts, by the published ones.
+	OwnNames map[string]string
 
 	hosts []*Host
 }
@@ -76,7 +78,7 @@ func (f *Fleet) Add(name string, role format.Role, ip string, aliases ...string)
 	return h
 }
 
-func (h *Host) ownName() string { return site.Own(h.Name, h.Name) }
+func (h *Host) ownName() string { return cmp.Or(h.fleet.OwnNames[h.Name], h.Name) }
 
 // Hosts lists the hosts in the order that they were added.
 func (f *Fleet) Hosts() []*Host { return f.hosts }

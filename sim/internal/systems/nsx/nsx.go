@@ -68,10 +68,10 @@ type transportNode struct {
 // New adds an ESXi host for each worker, and takes over the deployment's NSX jobs.
 func New(d *bosh.Deployment, rec record.Func, apply func(Overlay)) *NSX {
 	pool := func(name, cidr, start, end string) ipPool {
-		return ipPool{resource{site.UUID(d.Site, name), site.Name(d.Site, name), "IpPool", 0}, []subnet{{cidr, []ipRange{{start, end}}}}}
+		return ipPool{resource{site.UUID(d.Site.Seed, name), d.Site.Name(name), "IpPool", 0}, []subnet{{cidr, []ipRange{{start, end}}}}}
 	}
 	profile := func(name string, mtu int) uplinkProfile {
-		return uplinkProfile{resource{site.UUID(d.Site, name), site.Name(d.Site, name), "UplinkHostSwitchProfile", 0}, mtu}
+		return uplinkProfile{resource{site.UUID(d.Site.Seed, name), d.Site.Name(name), "UplinkHostSwitchProfile", 0}, mtu}
 	}
 	n := &NSX{
 		Password: rand.Text(), deployment: d, apply: apply, record: rec, ncpLog: tailbuf.New(16 << 10),
@@ -85,9 +85,9 @@ func New(d *bosh.Deployment, rec record.Func, apply func(Overlay)) *NSX {
 		},
 	}
 	for i, worker := range d.WorkerVMs {
-		name := fmt.Sprintf("%s-%02d", site.Name(d.Site, "esxi"), i+1)
+		name := fmt.Sprintf("%s-%02d", d.Site.Name("esxi"), i+1)
 		node := &transportNode{
-			id: site.UUID(d.Site, name), name: name, tep: fmt.Sprintf("192.168.213.%d", 10+i),
+			id: site.UUID(d.Site.Seed, name), name: name, tep: fmt.Sprintf("192.168.213.%d", 10+i),
 			hasHyperbus: true, hyperbusWell: true, agentRunning: true, agentLog: tailbuf.New(16 << 10),
 		}
 		n.nodes = append(n.nodes, node)

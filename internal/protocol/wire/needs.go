@@ -1,0 +1,40 @@
+package wire
+
+import (
+	"reflect"
+
+	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
+)
+
+// Needs are the parts of the platform beyond etcd, the control plane and one node. Each is a switch or a number.
+type Needs struct {
+	// Workers is how many more nodes there are, up to 9.
+	Workers int `json:"workers,omitempty"`
+	// VCenter adds vcsim, and the hosts vcenter and supervisor.
+	VCenter bool `json:"vcenter,omitempty"`
+	// BOSH adds the hosts director, master/0 to master/2 and worker/N.
+	BOSH bool `json:"bosh,omitempty"`
+	// NSX adds a manager, ESXi hosts, BOSH and cluster DNS. It needs a worker.
+	NSX bool `json:"nsx,omitempty"`
+	// AddonWorker is the worker on which the add-ons errand puts cluster DNS. A scenario file cannot set it.
+	AddonWorker int `jsonschema:"-"`
+	// LeaderElection has controller-manager and the scheduler hold leases, and restart when they lose them.
+	LeaderElection bool `json:"leaderElection,omitempty"`
+	// EtcdQuota is the size at which etcd raises NOSPACE, such as 16Mi.
+	EtcdQuota strictyaml.Size `json:"etcdQuota,omitempty"`
+	// RealNodes refuses the embedded backend, whose nodes are simulated.
+	RealNodes bool `json:"realNodes,omitempty"`
+}
+
+// With is what serves both: every switch that either sets, and the greater of each number.
+func (n Needs) With(other Needs) Needs {
+	both, more := reflect.ValueOf(&n).Elem(), reflect.ValueOf(other)
+	for i := range both.NumField() {
+		if field := both.Field(i); field.Kind() == reflect.Bool {
+			field.SetBool(field.Bool() || more.Field(i).Bool())
+		} else {
+			field.SetInt(max(field.Int(), more.Field(i).Int()))
+		}
+	}
+	return n
+}
