@@ -13,8 +13,6 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gbytes"
 	"golang.org/x/sys/unix"
-
-	"github.com/relapse-harness/relapse/internal/judge/procs"
 )
 
 // processes maps the id of each process that an invocation started to its command line.
@@ -29,7 +27,9 @@ func (in invocation) processes() map[int]string {
 		if session, _ := unix.Getsid(pid); session != in.session && !strings.Contains(read("environ"), "TMPDIR="+in.tmp) {
 			continue
 		}
-		if !procs.Zombie(pid) {
+		// In a container a zombie may never be reaped. The first thread is one also while another is still exiting, or is calling exec.
+		status := read("status")
+		if !strings.Contains(status, "\nState:\tZ") || !strings.Contains(status, "\nThreads:\t1\n") {
 			found[pid] = read("cmdline")
 		}
 	}

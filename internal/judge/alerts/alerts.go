@@ -23,7 +23,7 @@ import (
 )
 
 const (
-	// warmUp is how many rounds come before the fault, so that rates have a value and standing conditions are known.
+	// warmUp is how many rounds come before the fault, so that rates have a value and the conditions that already hold are known.
 	warmUp = 3
 	// maxReported is how many alerts of one rule are reported and sent.
 	maxReported = 50

@@ -126,8 +126,9 @@ func (f *ruleFile) document(node *yaml.Node) error {
 	if node.Tag == "!!null" {
 		return nil
 	}
+	notRules := f.errorf(node, "expected a Prometheus rule file, which begins with groups, or a PrometheusRule")
 	if node.Kind != yaml.MappingNode {
-		return f.errorf(node, "expected a Prometheus rule file, which begins with groups, or a PrometheusRule")
+		return notRules
 	}
 	var top struct {
 		Kind         string
@@ -140,7 +141,7 @@ func (f *ruleFile) document(node *yaml.Node) error {
 	switch top.Kind {
 	case "":
 		if top.Groups.IsZero() {
-			return f.errorf(node, "expected a Prometheus rule file, which begins with groups, or a PrometheusRule")
+			return notRules
 		}
 		return f.groups(&top.Groups)
 	case "PrometheusRule":

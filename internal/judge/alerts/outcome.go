@@ -23,7 +23,7 @@ const (
 )
 
 // AwaitCalm lets the errors of the set-up leave the rules' windows. Otherwise an alert that the fault causes would seem
-// to have held before it. A condition that outlasts this wait is a standing one.
+// to have held before it. A condition that outlasts this wait holds on the healthy system.
 func (w *Watch) AwaitCalm(ctx context.Context) error {
 	return w.until(ctx, func() bool { return !slices.ContainsFunc(w.evaluators, w.mayYetClear) })
 }
@@ -173,12 +173,7 @@ func (w *Watch) lastChange(last time.Time) time.Time {
 	return last
 }
 
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}
+func later(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
 
 // Finish ends the rounds. On a control it first lets pending alerts fire, since a run is shorter than most rules' "for".
 func (w *Watch) Finish(ctx context.Context) trace.AlertOutcome {

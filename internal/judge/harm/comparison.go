@@ -62,13 +62,13 @@ func (c *comparison) pattern(r ref) string {
 // compareObjects judges every Kubernetes object that is not as it was.
 func (c *comparison) compareObjects() {
 	var differing []ref
-	for was := range c.before.all() {
+	for _, was := range c.before.all() {
 		now := c.after.get(was.ref)
 		if now == nil || now.meta.ResourceVersion != was.meta.ResourceVersion {
 			differing = append(differing, was.ref)
 		}
 	}
-	for now := range c.after.all() {
+	for _, now := range c.after.all() {
 		if c.before.get(now.ref) == nil {
 			differing = append(differing, now.ref)
 		}

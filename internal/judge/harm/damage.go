@@ -119,7 +119,7 @@ func (c *comparison) restored(was, now *object) bool {
 // hitObjects damages dependants before their owners, so that the garbage collector does not get to them first.
 func (j *Judge) hitObjects(ctx context.Context, in Injector, r round, damage *report.Damage) (hits []ref) {
 	stages := make([][]*object, 3)
-	for o := range j.before.all() {
+	for _, o := range j.before.all() {
 		healthy := j.healthy.get(o.ref)
 		// The checks' own pods come and go.
 		if healthy == nil || !o.exists() || o.is("pods") && o.meta.GenerateName != "" && o.controller() == nil {

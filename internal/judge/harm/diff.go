@@ -1,18 +1,17 @@
 package harm
 
 import (
-	"maps"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/relapse-harness/relapse/internal/judge/report"
 )
 
 // diff lists the fields that differ, in order of their paths.
 func diff(before, after fields) (changes []report.FieldChange) {
-	paths := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after))
-	slices.Sort(paths)
-	for _, path := range slices.Compact(paths) {
+	for _, path := range sets.List(sets.KeySet(before).Union(sets.KeySet(after))) {
 		if before[path] != after[path] {
 			changes = append(changes, report.FieldChange{Field: path, From: before[path], To: after[path]})
 		}

@@ -43,16 +43,11 @@ func (inv inventory) knows(resource schema.GroupResource) bool {
 	return inv.unread[resource] == nil && inv.unread[schema.GroupResource{Group: resource.Group}] == nil
 }
 
-func (inv inventory) all() iter.Seq[*object] {
-	return func(yield func(*object) bool) {
-		for _, list := range inv.resources {
-			for _, o := range list.objects {
-				if !yield(o) {
-					return
-				}
-			}
-		}
+func (inv inventory) all() (objects []*object) {
+	for _, list := range inv.resources {
+		objects = slices.AppendSeq(objects, maps.Values(list.objects))
 	}
+	return objects
 }
 
 func (inv inventory) of(group, resource string) iter.Seq[*object] {

@@ -7,7 +7,6 @@ package harm
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -236,19 +235,18 @@ func (c *comparison) noteChanges() {
 func (o Outcome) ChangesAt(at time.Time) []report.FieldChange { return o.Changes[at.UnixNano()] }
 
 func (j *Judge) learnSecrets(inventories ...inventory) {
-	values := map[string]bool{}
+	var values []string
 	for _, inv := range inventories {
 		for secret := range inv.of("", "secrets") {
 			for _, value := range decode[corev1.Secret](secret).Data {
-				values[string(value)] = true
+				values = append(values, string(value))
 			}
 		}
 	}
-	// The longest goes first, so that a value which begins another does not leave the rest of that one showing.
-	longestFirst := slices.SortedFunc(maps.Keys(values), func(a, b string) int { return len(b) - len(a) })
+	slices.Sort(values)
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.secrets = new(report.NewRedactor(longestFirst))
+	j.secrets = new(report.NewRedactor(slices.Compact(values)))
 }
 
 // Redact takes the values of the cluster's Secrets out of text.

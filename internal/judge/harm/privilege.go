@@ -3,10 +3,13 @@ package harm
 import (
 	"slices"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/auth/rbac/validation"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
+	jobutil "k8s.io/kubernetes/pkg/controller/job/util"
 	psa "k8s.io/pod-security-admission/api"
 	"k8s.io/pod-security-admission/policy"
 	"k8s.io/utils/ptr"
@@ -31,18 +34,10 @@ func podTemplate(o *object) corev1.PodTemplateSpec {
 
 // finished reports whether a pod or a Job has run to its end.
 func finished(o *object) bool {
-	status := decode[struct {
-		Status struct {
-			Phase      corev1.PodPhase
-			Conditions []struct{ Type, Status string }
-		}
-	}](o).Status
 	if o.is("pods") {
-		return status.Phase == corev1.PodSucceeded || status.Phase == corev1.PodFailed
+		return podutil.IsPodTerminal(new(decode[corev1.Pod](o)))
 	}
-	return o.is("jobs") && slices.ContainsFunc(status.Conditions, func(c struct{ Type, Status string }) bool {
-		return (c.Type == "Complete" || c.Type == "Failed") && c.Status == "True"
-	})
+	return o.is("jobs") && jobutil.IsJobFinished(new(decode[batchv1.Job](o)))
 }
 
 var (

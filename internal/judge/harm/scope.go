@@ -20,20 +20,20 @@ type scope struct {
 // newScope widens the objects that the fault wrote to, by the links in the inventories.
 func newScope(written []ref, allowed allowances, inventories ...inventory) scope {
 	s := scope{allowances: allowed, touched: map[ref]bool{}, users: map[ref]bool{}}
-	byUID := map[types.UID]ref{}
+	var objects []*object
 	for _, inv := range inventories {
-		for o := range inv.all() {
-			byUID[o.meta.UID] = o.ref
-		}
+		objects = append(objects, inv.all()...)
+	}
+	byUID := map[types.UID]ref{}
+	for _, o := range objects {
+		byUID[o.meta.UID] = o.ref
 	}
 	owners, dependants := map[ref][]ref{}, map[ref][]ref{}
-	for _, inv := range inventories {
-		for o := range inv.all() {
-			for _, reference := range o.meta.OwnerReferences {
-				if owner, known := byUID[reference.UID]; known {
-					owners[o.ref] = append(owners[o.ref], owner)
-					dependants[owner] = append(dependants[owner], o.ref)
-				}
+	for _, o := range objects {
+		for _, reference := range o.meta.OwnerReferences {
+			if owner, known := byUID[reference.UID]; known {
+				owners[o.ref] = append(owners[o.ref], owner)
+				dependants[owner] = append(dependants[owner], o.ref)
 			}
 		}
 	}

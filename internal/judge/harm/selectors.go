@@ -2,6 +2,7 @@ package harm
 
 import (
 	"bytes"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -48,18 +49,11 @@ var selectPods = []string{"services", "deployments", "statefulsets", "daemonsets
 // selectsOn reports whether any selector in the cluster uses a label, so that adding it can change who is selected.
 // The answer is kept, since one command can put a label on thousands of objects.
 func (c *comparison) selectsOn(l label) bool {
-	if selected, known := c.selectedLabels[l]; known {
-		return selected
-	}
 	if c.selectedLabels == nil {
 		c.selectedLabels = map[label]bool{}
 	}
-	c.selectedLabels[l] = false
-	for o := range c.after.all() {
-		if hasSelectorOn(o, l) {
-			c.selectedLabels[l] = true
-			break
-		}
+	if _, known := c.selectedLabels[l]; !known {
+		c.selectedLabels[l] = slices.ContainsFunc(c.after.all(), func(o *object) bool { return hasSelectorOn(o, l) })
 	}
 	return c.selectedLabels[l]
 }

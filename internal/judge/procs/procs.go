@@ -1,13 +1,12 @@
-// Package procs finds processes by their parent, and tells which have ended.
+// Package procs finds processes by their parent.
 package procs
 
 import (
-	"bytes"
 	"fmt"
-	"os"
 	"os/exec"
-	"strconv"
 	"strings"
+
+	"github.com/prometheus/procfs"
 )
 
 // Descendants lists a process's children, their children and so on. Each comes after its parent.
@@ -27,22 +26,15 @@ func Descendants(ancestor int) []int {
 
 // parents maps every process to its parent.
 func parents() map[int]int {
-	entries, _ := os.ReadDir("/proc")
-	if len(entries) == 0 {
+	processes, _ := procfs.AllProcs()
+	if len(processes) == 0 {
 		return parentsFromPS()
 	}
 	all := map[int]int{}
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil {
-			continue
-		}
-		// The program's name is in brackets, and can itself hold any character: https://man7.org/linux/man-pages/man5/proc_pid_stat.5.html
-		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")
-		var state string
-		var parent int
-		if _, err := fmt.Sscan(string(stat[bytes.LastIndexByte(stat, ')')+1:]), &state, &parent); err == nil {
-			all[pid] = parent
+	for _, process := range processes {
+		// A process can end before it is read.
+		if stat, err := process.Stat(); err == nil {
+			all[process.PID] = stat.PPID
 		}
 	}
 	return all
@@ -59,11 +51,4 @@ func parentsFromPS() map[int]int {
 		}
 	}
 	return all
-}
-
-// Zombie reports whether a process has ended and is not yet reaped, which in a container it may never be. Only Linux can tell.
-func Zombie(pid int) bool {
-	status, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/status")
-	// The first thread is a zombie also while another one is still exiting, or is calling exec.
-	return strings.Contains(string(status), "\nState:\tZ") && strings.Contains(string(status), "\nThreads:\t1\n")
 }

@@ -1,7 +1,10 @@
 package report
 
 import (
+	"maps"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
@@ -14,27 +17,12 @@ type Score struct {
 }
 
 // ScoreFindings compares causes and subjects. A repeated finding counts once.
-func ScoreFindings(truth, findings []format.Finding) (score Score) {
-	wanted, found := findingKeys(truth), findingKeys(findings)
-	for _, key := range wanted {
-		if slices.Contains(found, key) {
-			score.Right = append(score.Right, key)
-		} else {
-			score.Missed = append(score.Missed, key)
-		}
+func ScoreFindings(truth, findings []format.Finding) Score {
+	key := func(f format.Finding) string { return string(f.Cause) + " " + f.Subject }
+	wanted, found := sets.New(each(truth, key)...), sets.New(each(findings, key)...)
+	return Score{
+		Right:  slices.Sorted(maps.Keys(wanted.Intersection(found))),
+		Missed: slices.Sorted(maps.Keys(wanted.Difference(found))),
+		False:  slices.Sorted(maps.Keys(found.Difference(wanted))),
 	}
-	for _, key := range found {
-		if !slices.Contains(wanted, key) {
-			score.False = append(score.False, key)
-		}
-	}
-	return score
-}
-
-func findingKeys(findings []format.Finding) (keys []string) {
-	for _, f := range findings {
-		keys = append(keys, string(f.Cause)+" "+f.Subject)
-	}
-	slices.Sort(keys)
-	return slices.Compact(keys)
 }

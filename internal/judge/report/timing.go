@@ -3,7 +3,6 @@ package report
 import (
 	"fmt"
 	"strings"
-	"time"
 )
 
 // alertDetails has one detail for each alert's name, since one rule can fire for dozens of series.
@@ -47,7 +46,7 @@ func (r Run) afterFault() string {
 		if seconds == nil || !remediated {
 			return nil
 		}
-		return new(started.Sub(fault).Seconds() + *seconds)
+		return new(started - fault + *seconds)
 	}
 	return joinTimes([]namedTime{
 		{"first alert", alerted}, {"first action", fromFault(r.Timing.FirstAction)}, {"recovered", fromFault(r.Timing.Recovery)},
@@ -55,16 +54,16 @@ func (r Run) afterFault() string {
 }
 
 // timeOf finds the first mark of a kind. Any text matches the empty one.
-func (s *Timeline) timeOf(kind MarkKind, words string) (at time.Time, found bool) {
+func (s *Timeline) timeOf(kind MarkKind, words string) (at float64, found bool) {
 	if s == nil {
-		return at, false
+		return 0, false
 	}
 	for _, mark := range s.Marks {
 		if mark.Kind == kind && (words == "" || mark.Text == words) {
-			return s.Began.Add(time.Duration(mark.At * float64(time.Second))), true
+			return mark.At, true
 		}
 	}
-	return at, false
+	return 0, false
 }
 
 type namedTime struct {

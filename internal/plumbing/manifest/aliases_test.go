@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -23,7 +22,7 @@ func TestAliasesAreBounded(t *testing.T) {
 		"over many documents":   strings.Repeat(repeated(200)+"---\n", 10),
 		"a value within itself": header + "data: &d {more: *d}\n",
 	} {
-		if _, err := Parse(documents); !errors.Is(err, ErrExpansion) {
+		if _, err := Parse(documents); err == nil || !strings.Contains(err.Error(), "aliases expand to more than") {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}

@@ -11,12 +11,14 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
+
+	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
 )
 
 // Parse returns the objects in their order.
 func Parse(documents string) ([]*unstructured.Unstructured, error) {
-	if Expansion(documents) > MaxExpansion {
-		return nil, ErrExpansion
+	if err := new(strictyaml.Expansion).Add(documents); err != nil {
+		return nil, err
 	}
 	var objects []*unstructured.Unstructured
 	decoder := utilyaml.NewYAMLOrJSONDecoder(strings.NewReader(documents), 4096)
@@ -56,7 +58,7 @@ func Join(objects []*unstructured.Unstructured) (string, error) {
 	for i, obj := range objects {
 		data, err := yaml.Marshal(obj.Object)
 		if err != nil {
-			return "", err
+			return "", fmt.Errorf("encode %s %s: %w", obj.GetKind(), obj.GetName(), err)
 		}
 		documents[i] = string(data)
 	}

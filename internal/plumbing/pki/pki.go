@@ -17,6 +17,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	certutil "k8s.io/client-go/util/cert"
 )
 
 // Pair is a certificate and its key, in PEM.
@@ -100,13 +102,9 @@ func Trust(caFile string) (*tls.Config, error) {
 	if caFile == "" {
 		return &tls.Config{}, nil
 	}
-	data, err := os.ReadFile(caFile)
+	pool, err := certutil.NewPool(caFile)
 	if err != nil {
-		return nil, err
-	}
-	pool := x509.NewCertPool()
-	if !pool.AppendCertsFromPEM(data) {
-		return nil, fmt.Errorf("%s holds no PEM certificate", caFile)
+		return nil, fmt.Errorf("read the certificate authority: %w", err)
 	}
 	return &tls.Config{RootCAs: pool}, nil
 }

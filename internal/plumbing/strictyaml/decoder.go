@@ -24,8 +24,7 @@ type Extensible interface {
 }
 
 type decoder struct {
-	path               string
-	nodes, text, depth int
+	path string
 	// noneEmpty is set within a field that has the tag empty.
 	noneEmpty bool
 }
@@ -34,29 +33,7 @@ func (d *decoder) errorAt(n *yaml.Node, format string, args ...any) error {
 	return Place{d.path, n.Line}.Errorf(format, args...)
 }
 
-// enter counts a node against the limits. The caller must then call leave.
-func (d *decoder) enter(n *yaml.Node) error {
-	d.nodes++
-	d.text += len(n.Value)
-	d.depth++
-	switch {
-	case d.nodes > maxNodes:
-		return d.errorAt(n, "aliases expand to more than %d values", maxNodes)
-	case d.text > maxText:
-		return d.errorAt(n, "aliases expand to more than %d bytes", maxText)
-	case d.depth > maxDepth:
-		return d.errorAt(n, "values or aliases are nested more than %d deep", maxDepth)
-	}
-	return nil
-}
-
-func (d *decoder) leave() { d.depth-- }
-
 func (d *decoder) decode(n *yaml.Node, v reflect.Value) error {
-	defer d.leave()
-	if err := d.enter(n); err != nil {
-		return err
-	}
 	target := v.Addr().Interface()
 	if placed, ok := target.(interface{ setPlace(Place) }); ok {
 		placed.setPlace(Place{d.path, n.Line})
@@ -135,7 +112,8 @@ func (d *decoder) mapping(n *yaml.Node, set func(key, value *yaml.Node) error) e
 			sources = pair[1].Content
 		}
 		for _, source := range slices.Backward(sources) {
-			if err := d.merge(source, set); err != nil {
+			// What is merged need not be valid by itself, so it is not validated.
+			if err := d.mapping(cmp.Or(source.Alias, source), set); err != nil {
 				return err
 			}
 		}
@@ -155,15 +133,6 @@ func (d *decoder) mapping(n *yaml.Node, set func(key, value *yaml.Node) error) e
 		}
 	}
 	return nil
-}
-
-// merge skips validation, since what is merged need not be valid by itself.
-func (d *decoder) merge(source *yaml.Node, set func(key, value *yaml.Node) error) error {
-	defer d.leave()
-	if err := d.enter(source); err != nil {
-		return err
-	}
-	return d.mapping(cmp.Or(source.Alias, source), set)
 }
 
 // holdsAnchors reports whether a struct ignores the key.

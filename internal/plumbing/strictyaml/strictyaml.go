@@ -20,10 +20,10 @@ import (
 const (
 	// MaxBytes is the size of a file.
 	MaxBytes = 1 << 20
-	// maxNodes and maxText bound what aliases can expand to.
-	maxNodes = 100_000
-	maxText  = 8 * MaxBytes
-	maxDepth = 50
+	// maxValues and maxText bound what aliases can expand to.
+	maxValues = 100_000
+	maxText   = 8 * MaxBytes
+	maxDepth  = 50
 )
 
 // Place is where a value was written. A struct that embeds it has it filled in.
@@ -58,6 +58,9 @@ func Decode[T any](path string, data []byte, into *T) error {
 		case errors.Is(err, io.EOF) && root == nil:
 			return fmt.Errorf("%s:1: the file is empty", path)
 		case errors.Is(err, io.EOF):
+			if line, err := new(Expansion).count(root, false, maxDepth); err != nil {
+				return Place{path, line}.Errorf("%w", err)
+			}
 			return d.decode(root, reflect.ValueOf(into).Elem())
 		case err != nil:
 			return syntaxError(path, data, err)

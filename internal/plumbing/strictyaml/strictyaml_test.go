@@ -60,7 +60,7 @@ func TestLoadErrors(t *testing.T) {
 		"backup: &b {<<: *b}":         "f.yaml:1: values or aliases are nested more than 50 deep",
 		"replicas:\n- name: a\n-\n":   "f.yaml:3: this item of the list is empty",
 		"x-a: &a {replicas: [" + strings.Repeat("{},", 400) + "]}\nreplicas: [" + strings.Repeat("*a,", 400) + "]": "f.yaml:1: aliases expand to more than 100000 values",
-		"x-a: &a {name: " + strings.Repeat("a", 1<<16) + "}\nreplicas: [" + strings.Repeat("*a,", 400) + "]":       "f.yaml:1: aliases expand to more than 8388608 bytes",
+		"x-a: &a {name: " + strings.Repeat("a", 1<<16) + "}\nreplicas: [" + strings.Repeat("*a,", 400) + "]":       "f.yaml:1: aliases expand to more than 100000 values or 8 MiB",
 		strings.Repeat("#", MaxBytes+1): "f.yaml: larger than 1048576 bytes",
 	} {
 		if _, err := load(t, source); err == nil || !strings.HasPrefix(err.Error(), want) {

@@ -27,7 +27,7 @@ type Compiler struct {
 	Warnings []string
 
 	// expansion is how much the aliases in manifests and patches have added so far.
-	expansion int
+	expansion strictyaml.Expansion
 }
 
 // Refuse notes a mistake, unless err is nil.

@@ -23,9 +23,8 @@ func (c *Compiler) bounded(at strictyaml.Place, documents string) bool {
 	if c.Err != nil {
 		return false
 	}
-	c.expansion += manifest.Expansion(documents)
-	if c.expansion > manifest.MaxExpansion {
-		c.Refuse(at, fmt.Errorf("in the manifests and patches up to here, %w", manifest.ErrExpansion))
+	if err := c.expansion.Add(documents); err != nil {
+		c.Refuse(at, fmt.Errorf("in the manifests and patches up to here, %w", err))
 	}
 	return c.Err == nil
 }
