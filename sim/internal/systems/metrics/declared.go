@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	_ "k8s.io/apiserver/pkg/admission/metrics" // It registers its metrics as it loads.
 	requests "k8s.io/apiserver/pkg/endpoints/metrics"
+	flowcontrol "k8s.io/apiserver/pkg/util/flowcontrol/metrics"
 	"k8s.io/component-base/metrics/legacyregistry"
 
 	// Upstream's main packages link these two, and the embedded control plane runs from this binary.
@@ -34,6 +35,7 @@ var descriptorName = regexp.MustCompile(`fqName: "(apiserver_\w+)"`)
 func apiServerMetrics() []string {
 	names := []string{"aggregator_unavailable_apiservice_total"}
 	requests.Register()
+	flowcontrol.Register()
 	registry, ok := legacyregistry.Registerer().(prometheus.Collector)
 	if !ok {
 		return names

@@ -61,5 +61,6 @@ func TestOnlyLivePodsWithAnAddressAreTargets(t *testing.T) {
 func TestTheAPIServersErrorCountersAreKnownBeforeAnyError(t *testing.T) {
 	NewWithT(t).Expect(apiServerMetrics()).To(ContainElements(
 		"apiserver_admission_webhook_rejection_count", "apiserver_admission_webhook_fail_open_count",
-		"apiserver_admission_webhook_admission_duration_seconds_bucket", "apiserver_request_terminations_total"))
+		"apiserver_admission_webhook_admission_duration_seconds_bucket", "apiserver_request_terminations_total",
+		"apiserver_flowcontrol_rejected_requests_total"))
 }
