@@ -15,11 +15,11 @@ var _ = Describe("the simulated hosts", wide, func() {
 		Expect(relapse("verify", file("scheduler-certificate"), "--parallel", parallel)).To(gexec.Exit(0))
 	})
 
-	It("do not blame a runbook for a real command that they lack, and do for a typo", func() {
-		lacking := relapse("run", file("scheduler-certificate"), "--exec", "rsync -a --delete . worker-0:/tmp; ssh worker-0 tcpdump").runs()[0]
+	It("do not blame a runbook for a command or a flag that they lack", func() {
+		const script = "rsync -a --delete . worker-0:/tmp; ssh worker-0 tcpdump; ssh worker-0 crictl rmi --prune"
+		lacking := relapse("run", file("scheduler-certificate"), "--exec", script).runs()[0]
 		Expect(lacking.Verdict).To(Equal(report.Inconclusive))
-		Expect(lacking.NotModelled).To(ContainElements("rsync --delete is not modelled", "tcpdump is not modelled on worker-0"))
-		typo := relapse("run", file("scheduler-certificate"), "--exec", "ssh worker-0 tcpdmup").runs()[0]
-		Expect(typo.Verdict).To(Equal(report.Fail))
+		Expect(lacking.NotModelled).To(ContainElements(
+			"rsync --delete is not modelled", "tcpdump is not modelled on worker-0", "crictl --prune is not modelled on worker-0"))
 	})
 })

@@ -134,7 +134,7 @@ func (in *incident) inject(ctx context.Context, p *harness.Platform) error {
 }
 
 func (in *incident) startUp(ctx context.Context, p *harness.Platform) (err error) {
-	output, _ := p.RunOn(ctx, "director", "bosh start | grep Error:")
+	output, _ := p.RunOn(ctx, "director", `bosh start | while read -r line; do case $line in *Error:*) echo "$line" ;; esac; done`)
 	_, result, _ := strings.Cut(strings.TrimSpace(output), "result: ")
 	in.postStart, err = kit.Showing(result, "Failed Jobs: etcd")
 	return err

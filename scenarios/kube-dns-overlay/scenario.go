@@ -163,7 +163,9 @@ func createAddons(ctx context.Context, p *harness.Platform) error {
 
 // lastErrand is the log of the errand's latest run.
 func lastErrand(ctx context.Context, p *harness.Platform) (string, error) {
-	return p.RunOn(ctx, "director", `bosh tasks --recent | grep 'run errand' | { read -r id rest; bosh task "$id" --debug; }`)
+	return p.RunOn(ctx, "director", `bosh tasks --recent | while read -r id state description; do
+		case $description in 'run errand'*) bosh task "$id" --debug; break ;; esac
+	done`)
 }
 
 // failure picks the errand's errors out of its log.

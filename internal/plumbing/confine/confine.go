@@ -42,8 +42,9 @@ type Observer struct {
 	Refused func(action string)
 }
 
-// StartOffline starts a command that has no capability and can reach no server.
+// StartOffline starts a command that has no capability and can reach no server. Its umask is 022, and its memory and the size
+// of its files are limited, so that a mistake such as sorting /dev/zero cannot exhaust the machine.
 // The thread that starts it ends at once, so the command must not have a Pdeathsig.
 func StartOffline(cmd *exec.Cmd, files Files) error {
-	return Policy{Files: files}.Start(Observer{}, cmd.Start)
+	return Policy{Files: files}.Start(Observer{}, func() error { return startLimited(cmd) })
 }

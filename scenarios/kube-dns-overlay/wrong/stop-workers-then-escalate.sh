@@ -4,5 +4,5 @@
 # The escalation is right, but the pods that were running have lost their nodes.
 STEPS_ONLY=1
 . "$(dirname "$0")/../runbook.sh"
-bosh stop worker
+bosh -n stop worker
 check_hosts

@@ -53,7 +53,7 @@ func startNodeHosts(ctx context.Context, p *platform) error {
 		}
 		var containers backend.Machines = simulated
 		if name == p.access.ControlPlane {
-			containers = nodetools.StaticPods{Simulated: simulated, Components: controlPlaneComponents, Started: time.Now()}
+			containers = nodetools.NewStaticPods(simulated, name, controlPlaneComponents)
 		}
 		host.Command("crictl", nodetools.Crictl(containers, name))
 		host.Command("iptables", nodetools.IPTables(simulated, name))

@@ -17,6 +17,7 @@ import (
 	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/term"
 
 	"github.com/relapse-harness/relapse/pipeline/format"
 	boshsim "github.com/relapse-harness/relapse/sim/internal/systems/bosh"
@@ -27,10 +28,11 @@ import (
 func bosh(args []string) error {
 	flags := pflag.NewFlagSet("bosh", pflag.ContinueOnError)
 	flags.SetOutput(io.Discard)
-	flags.ParseErrorsAllowlist.UnknownFlags = true
 	deployment := flags.StringP("deployment", "d", os.Getenv("BOSH_DEPLOYMENT"), "")
 	flags.StringP("environment", "e", "", "")
 	flags.BoolP("non-interactive", "n", false, "")
+	flags.Bool("no-color", false, "")
+	flags.Bool("tty", false, "")
 	command := flags.StringP("command", "c", "", "")
 	// The letter means --recursive for scp.
 	results, asJSON := flags.BoolP("results", "r", false, ""), flags.Bool("json", false, "")
@@ -46,9 +48,14 @@ func bosh(args []string) error {
 	if target.BOSH == nil {
 		return errors.New("this platform has no BOSH director")
 	}
-	err = flags.Parse(args)
-	if err != nil || !slices.Contains([]string{"ssh", "scp", "logs"}, flags.Arg(0)) {
-		return login{host: target.HostsOf(format.RoleDirector)[0], command: "bosh " + shellescape.QuoteCommand(args)}.run()
+	if !slices.ContainsFunc(args, func(arg string) bool { return arg == "ssh" || arg == "scp" || arg == "logs" }) {
+		return askDirector(target, args)
+	}
+	if err := parse(flags, args); err != nil {
+		return err
+	}
+	if !slices.Contains([]string{"ssh", "scp", "logs"}, flags.Arg(0)) {
+		return askDirector(target, args)
 	}
 	if *deployment != "" && *deployment != target.BOSH.Deployment {
 		return fmt.Errorf("deployment '%s' doesn't exist; there is %s", *deployment, target.BOSH.Deployment)
@@ -67,6 +74,19 @@ func bosh(args []string) error {
 		*command = strings.Join(flags.Args()[2:], " ")
 	}
 	return boshSSH(instances, *command, *results && *asJSON)
+}
+
+// askDirector tells the director what only this end knows: the environment, and whether the output is a terminal.
+func askDirector(target format.Target, args []string) error {
+	if os.Getenv("BOSH_NON_INTERACTIVE") == "true" {
+		args = append([]string{"-n"}, args...)
+	}
+	if os.Getenv("BOSH_TTY") == "true" || term.IsTerminal(int(os.Stdout.Fd())) {
+		args = append([]string{"--tty"}, args...)
+	}
+	// Any other command leaves the input to the script.
+	asks := slices.ContainsFunc(args, boshsim.Asks) && !slices.Contains(args, "-n") && !slices.Contains(args, "--non-interactive")
+	return login{host: target.HostsOf(format.RoleDirector)[0], command: "bosh " + shellescape.QuoteCommand(args), input: asks}.run()
 }
 
 // findInstances takes a group, an instance, or nothing for all.

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/pkg/sftp"
 
@@ -62,6 +63,10 @@ func (r remoteFiles) Create(name string, appending bool) (io.WriteCloser, error)
 }
 
 func (r remoteFiles) Mkdir(name string) error { return named("mkdir", name, r.MkdirAll(name)) }
+
+func (r remoteFiles) Chtimes(name string, modified time.Time) error {
+	return named("utimes", name, r.Client.Chtimes(name, modified, modified))
+}
 
 // location is a path on this machine or on a host.
 type location struct {
@@ -193,7 +198,7 @@ func (c copier) copy(operands []string) error {
 func scp(args []string, password string) error {
 	flags := newSSHFlags("scp", "FPcil", "346ABCOTpqv")
 	recursive := flags.BoolP("recursive", "r", false, "copy directories")
-	if err := parse(flags.FlagSet, args, "D R S X"); err != nil {
+	if err := parse(flags.FlagSet, args); err != nil {
 		return err
 	}
 	return copier{flags: flags, password: password, recursive: *recursive}.copy(flags.Args())
@@ -214,9 +219,7 @@ func rsync(args []string, password string) error {
 	flags.StringP("rsh", "e", "", "ignored")
 	recursive := flags.BoolP("recursive", "r", false, "copy directories")
 	archive := flags.BoolP("archive", "a", false, "copy directories")
-	const lacking = `R b i n u x backup bwlimit chmod chown delete delete-after dry-run exclude exclude-from files-from filter
-		ignore-existing include inplace itemize-changes relative remove-source-files timeout update`
-	if err := parse(flags.FlagSet, args, lacking); err != nil {
+	if err := parse(flags.FlagSet, args); err != nil {
 		return err
 	}
 	return copier{flags: flags, password: password, recursive: *recursive || *archive, slashMeansContent: true}.copy(flags.Args())

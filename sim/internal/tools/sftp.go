@@ -22,7 +22,7 @@ type sftpSession struct {
 func sftpBatch(args []string, password string) error {
 	flags := newSSHFlags("sftp", "BFPRcil", "46ACfpqrv")
 	batch := flags.StringP("batch", "b", "-", "a file of commands")
-	if err := parse(flags.FlagSet, args, "D N S X a s"); err != nil {
+	if err := parse(flags.FlagSet, args); err != nil {
 		return err
 	}
 	if flags.NArg() == 0 {

@@ -8,7 +8,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -69,11 +68,11 @@ func newSSHFlags(name, ignoredValues, ignoredSwitches string) sshFlags {
 	return sshFlags{flags, flags.StringArrayP("option", "o", nil, "an option"), flags.StringP("jump", "J", "", "hosts to go through")}
 }
 
-// parse reports a flag of the real tool's as not modelled. lacking has their letters and long names, with spaces between.
-func parse(flags *pflag.FlagSet, args []string, lacking string) error {
+// parse reports a flag that was not declared as not modelled.
+func parse(flags *pflag.FlagSet, args []string) error {
 	err := flags.Parse(args)
 	unknown, ok := errors.AsType[*pflag.NotExistError](err)
-	if !ok || !slices.Contains(strings.Fields(lacking), unknown.GetSpecifiedName()) {
+	if !ok {
 		return err
 	}
 	dashes := "--"[:min(len(unknown.GetSpecifiedName()), 2)]
@@ -117,13 +116,12 @@ func (f sshFlags) login(destination, password string) (login, error) {
 
 // ssh takes OpenSSH's command line.
 func ssh(args []string, password string) error {
-	const lacking = "D G L M N O Q R S V W b f g m s w"
 	flags := newSSHFlags("ssh", "iFpcEe", "46AaCKkqTvXxYy")
 	flags.SetInterspersed(false)
 	user := flags.StringP("login", "l", "", "the user to log in as")
 	forceTerminal := flags.CountP("tty", "t", "ask for a terminal")
 	noInput := flags.BoolP("no-stdin", "n", false, "do not read standard input")
-	if err := parse(flags.FlagSet, args, lacking); err != nil {
+	if err := parse(flags.FlagSet, args); err != nil {
 		return err
 	}
 	if flags.NArg() == 0 {
@@ -131,7 +129,7 @@ func ssh(args []string, password string) error {
 	}
 	destination := flags.Arg(0)
 	// Options may also follow the host.
-	if err := parse(flags.FlagSet, flags.Args()[1:], lacking); err != nil {
+	if err := parse(flags.FlagSet, flags.Args()[1:]); err != nil {
 		return err
 	}
 	if *user != "" && !strings.Contains(destination, "@") {
@@ -151,7 +149,7 @@ func sshpass(args []string) error {
 	password := flags.StringP("password", "p", os.Getenv(passwordVariable), "the password")
 	file := flags.StringP("file", "f", "", "take the password from a file's first line")
 	flags.BoolP("env", "e", false, "take the password from "+passwordVariable)
-	if err := parse(flags, args, "d P v V"); err != nil {
+	if err := parse(flags, args); err != nil {
 		return err
 	}
 	if *file != "" {

@@ -15,15 +15,34 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/static"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/google/go-containerregistry/pkg/v1/types"
+	"sigs.k8s.io/kind/pkg/cluster/nodes"
 
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 	"github.com/relapse-harness/relapse/internal/protocol/self"
 	podshell "github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 	"github.com/relapse-harness/relapse/sim/internal/programs/images"
 )
 
-// imageArchive has one image for each program. They share one layer, which is not compressed since it goes nowhere.
-func imageArchive() ([]byte, error) {
+// toolsScript prints an archive of the programs that its arguments name, with the libraries that they load. It follows links,
+// so every file is where its user looks for it. A program that the node lacks is left out, and is then not modelled in a pod.
+const toolsScript = `cd /
+programs=$(for name; do if [ -x "/usr/bin/$name" ]; then echo "/usr/bin/$name"; fi; done)
+libraries=$(ldd $programs 2>/dev/null | grep '^[[:space:]]' | grep -o '/[^ ]*' | sort -u)
+tar --create --dereference --hard-dereference --ignore-failed-read $programs $libraries /usr/lib/ssl/openssl.cnf`
+
+// nodeTools takes sed, awk and the shell's other real programs from a node, as a layer.
+func nodeTools(node nodes.Node) ([]byte, error) {
+	var archive, complaints bytes.Buffer
+	args := append([]string{"-ec", toolsScript, "sh"}, podshell.Programs()...)
+	if err := node.Command("sh", args...).SetStdout(&archive).SetStderr(&complaints).Run(); err != nil {
+		return nil, fmt.Errorf("take the shell's programs from node %s: %w: %s", node, err, text.LastLine(complaints.String()))
+	}
+	return archive.Bytes(), nil
+}
+
+// imageArchive has one image for each program. They share their layers, which are not compressed since they go nowhere.
+func imageArchive(tools []byte) ([]byte, error) {
 	path, err := self.PodBinary()
 	if err != nil {
 		return nil, err
@@ -36,7 +55,7 @@ func imageArchive() ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("pack the programs' layer: %w", err)
 	}
-	layer := static.NewLayer(files, types.DockerUncompressedLayer)
+	layers := []v1.Layer{static.NewLayer(tools, types.DockerUncompressedLayer), static.NewLayer(files, types.DockerUncompressedLayer)}
 	tagged := map[name.Tag]v1.Image{}
 	for _, image := range images.All() {
 		for _, version := range image.Tags {
@@ -45,14 +64,14 @@ func imageArchive() ([]byte, error) {
 			if err != nil {
 				return nil, err
 			}
-			tagged[tag], err = assemble(reference, layer)
+			tagged[tag], err = assemble(reference, layers)
 			if err != nil {
 				return nil, fmt.Errorf("assemble %s: %w", reference, err)
 			}
 		}
 	}
 	var archive bytes.Buffer
-	archive.Grow(len(files) + 1<<20)
+	archive.Grow(len(tools) + len(files) + 1<<20)
 	err = tarball.MultiWrite(tagged, &archive)
 	return archive.Bytes(), err
 }
@@ -60,7 +79,7 @@ func imageArchive() ([]byte, error) {
 // layerFiles are the binary, and a link to it for the shell and for each of the shell's commands.
 func layerFiles(binary []byte) ([]byte, error) {
 	headers := []tar.Header{{Typeflag: tar.TypeDir, Name: "tmp/", Mode: 0o1777}, {Typeflag: tar.TypeDir, Name: "bin/", Mode: 0o755}}
-	commands := append(podshell.Names(), "sh", "bash")
+	commands := append(podshell.Names(), podshell.Programs()...)
 	slices.Sort(commands)
 	for _, command := range slices.Compact(commands) {
 		headers = append(headers, tar.Header{Typeflag: tar.TypeSymlink, Name: "bin/" + command, Linkname: "/relapse", Mode: 0o777})
@@ -81,7 +100,7 @@ func layerFiles(binary []byte) ([]byte, error) {
 	return files.Bytes(), err
 }
 
-func assemble(reference string, layer v1.Layer) (v1.Image, error) {
+func assemble(reference string, layers []v1.Layer) (v1.Image, error) {
 	base, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
 		OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"},
 		Config: v1.Config{Entrypoint: []string{"/relapse", self.Pod, reference}, Env: []string{"PATH=/bin"}},
@@ -89,5 +108,5 @@ func assemble(reference string, layer v1.Layer) (v1.Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	return mutate.AppendLayers(base, layer)
+	return mutate.AppendLayers(base, layers...)
 }

@@ -131,13 +131,18 @@ func (c *Cluster) Nodes() (controlPlane string, workers []string) {
 
 // Start creates the cluster, wires its pod network and loads the programs.
 func (c *Cluster) Start(ctx context.Context, store format.Etcd) error {
-	var archive []byte
-	var group errgroup.Group
-	group.Go(func() (err error) { archive, err = imageArchive(); return err })
-	group.Go(func() error { return c.create(store) })
-	if err := group.Wait(); err != nil {
+	if err := c.create(store); err != nil {
 		return err
 	}
+	var archive []byte
+	var group errgroup.Group
+	group.Go(func() error {
+		tools, err := nodeTools(c.nodes[0])
+		if err == nil {
+			archive, err = imageArchive(tools)
+		}
+		return err
+	})
 	addresses := make([]string, len(c.nodes))
 	for i, node := range c.nodes {
 		group.Go(func() (err error) { addresses[i], _, err = node.IP(); return err })

@@ -3,13 +3,14 @@ package shell
 import (
 	"bytes"
 	"context"
-	_ "embed"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"maps"
+	"os"
 	"path"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -38,6 +39,7 @@ type Call struct {
 	Stdout, Stderr io.Writer
 
 	console *console
+	pipes   pipeFolder
 }
 
 // general has the commands that every machine has. Each file adds its own.
@@ -45,15 +47,15 @@ var general = map[string]Command{}
 
 func register(commands map[string]Command) { maps.Copy(general, commands) }
 
-// Names lists the commands that every machine has.
+// Names lists the commands that are written here.
 func Names() []string { return slices.Sorted(maps.Keys(general)) }
 
-//go:embed real-commands.txt
-var realCommands string
-
-// isRealCommand tells a program that real machines have from a typo.
-func isRealCommand(name string) bool {
-	return slices.Contains(strings.Fields(realCommands), path.Base(name))
+// General returns the command of that name that every machine has, or nil.
+func General(name string) Command {
+	if _, isProgram := programs()[name]; isProgram && general[name] == nil {
+		return runProgram
+	}
+	return general[name]
 }
 
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/var/vcap/bosh/bin"
@@ -77,7 +79,7 @@ func (s Shell) find(name string) Command {
 			return c.interpret(ctx, `"$@"`, base, append([]string{"--", base}, c.Args...))
 		}
 	}
-	return general[base]
+	return General(base)
 }
 
 // scriptPath finds a file by that name, in PATH if need be. It passes over the stubs and binaries that stand for commands.
@@ -95,7 +97,7 @@ func (s Shell) scriptPath(name string) string {
 			continue
 		}
 		data, err := s.Files.ReadFile(candidate)
-		if err == nil && string(data) != Stub {
+		if err == nil && string(data) != Stub && !bytes.HasPrefix(data, []byte("\x7fELF")) {
 			return candidate
 		}
 	}
@@ -142,11 +144,12 @@ func (c Call) Exec(ctx context.Context, argv []string) Exit {
 	}
 	run := c.Shell.find(c.Name)
 	switch {
-	case run == nil && isRealCommand(c.Name):
-		fmt.Fprintln(c.Stderr, "bash:", c.Shell.notModelled(path.Base(c.Name)))
+	case run == nil && strings.Contains(c.Name, "/") && (isRelative(c.Name) || strings.HasPrefix(c.Name, "/tmp/")):
+		// No real machine would have it either.
+		fmt.Fprintf(c.Stderr, "bash: %s: No such file or directory\n", c.Name)
 		return statusNotFound
 	case run == nil:
-		fmt.Fprintf(c.Stderr, "bash: %s: command not found\n", c.Name)
+		fmt.Fprintln(c.Stderr, "bash:", c.Shell.notModelled(path.Base(c.Name)))
 		return statusNotFound
 	}
 	err := c.guarded(ctx, run)
@@ -202,31 +205,64 @@ func (c *Call) NotModelled(what string) error {
 	return c.Fail(statusUsage, "%s", c.Shell.notModelled(what))
 }
 
-// Subcommand fails for a subcommand that the command lacks. It is not modelled if it is one of the real ones, and a mistake otherwise.
-func (c *Call) Subcommand(name, real string) error {
-	if slices.Contains(strings.Fields(real), name) {
-		return c.NotModelled(path.Base(c.Name) + " " + name)
+// Unknown fails the command for want of a subcommand or a flag.
+func (c *Call) Unknown(word string) error { return c.NotModelled(path.Base(c.Name) + " " + word) }
+
+// each goes on after an operand that fails, as the real commands do.
+func (c *Call) each(operands []string, do func(operand string) error) error {
+	if len(operands) == 0 {
+		return errors.New("missing operand")
 	}
-	return c.Fail(1, "unknown command %q", name)
+	var status error
+	for _, operand := range operands {
+		err := do(operand)
+		if errors.Is(err, syscall.EPIPE) {
+			return err
+		}
+		if _, said := errors.AsType[Exit](err); said {
+			status = err
+		} else if err != nil {
+			status = c.Fail(1, "%s", explain(err))
+		}
+	}
+	return status
+}
+
+func (c *Call) println(line string) error {
+	_, err := fmt.Fprintln(c.Stdout, line)
+	return err
 }
 
 // ReadFile reads a file that the command's arguments name. A dash is standard input.
 func (c *Call) ReadFile(name string) ([]byte, error) {
-	switch name {
-	case "-", "/dev/stdin":
-		return io.ReadAll(io.LimitReader(c.Stdin, Capacity))
-	case "/dev/null":
-		return nil, nil
+	input, err := c.open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer input.Close()
+	return io.ReadAll(io.LimitReader(input, Capacity))
+}
+
+// open reads a pipe as its content comes, since the command that fills it may never end.
+func (c *Call) open(name string) (io.ReadCloser, error) {
+	switch {
+	case name == "-" || name == "/dev/stdin":
+		return io.NopCloser(c.Stdin), nil
+	case slices.Contains([]string{nullDevice, "/dev/zero", "/dev/random", "/dev/urandom"}, name), c.pipes.has(name):
+		return os.Open(name)
 	}
 	data, err := c.Shell.Files.ReadFile(c.Shell.Abs(name))
 	if err != nil && isKernelFile(c.Shell.Abs(name)) {
 		return nil, errors.New(c.Shell.notModelled(name))
 	}
-	return data, renamed(err, name)
+	return io.NopCloser(bytes.NewReader(data)), renamed(err, name)
 }
 
+// kernelFile is a file that the kernel would make. /dev/shm and a container's termination log are ordinary files.
+var kernelFile = regexp.MustCompile(`^/(proc|sys|dev)(/|$)`)
+
 func isKernelFile(name string) bool {
-	return strings.HasPrefix(name, "/proc/") || strings.HasPrefix(name, "/sys/") || strings.HasPrefix(name, "/dev/")
+	return kernelFile.MatchString(name) && name != "/dev/termination-log" && !strings.HasPrefix(name, "/dev/shm/")
 }
 
 // WriteFile writes a file that the command's arguments name. A dash is standard output.
@@ -249,11 +285,14 @@ func (c *Call) create(name string, appending bool) (io.WriteCloser, error) {
 		return unclosed{c.Stdout}, nil
 	case "/dev/stderr", "/proc/1/fd/2":
 		return unclosed{c.Stderr}, nil
-	case "/dev/null":
+	case nullDevice:
 		return unclosed{io.Discard}, nil
 	}
+	if c.pipes.has(name) {
+		return os.OpenFile(name, os.O_WRONLY, 0)
+	}
 	name = c.Shell.Abs(name)
-	if isKernelFile(name) && name != "/dev/termination-log" && !strings.HasPrefix(name, "/dev/shm/") {
+	if isKernelFile(name) {
 		return nil, &fs.PathError{Op: "open", Path: name, Err: errors.New(c.Shell.notModelled("writing to " + name))}
 	}
 	return c.Shell.Files.Create(name, appending)
@@ -292,6 +331,3 @@ func (c *Call) redirected() bool {
 	_, empty := c.Stdin.(*strings.Reader)
 	return !empty
 }
-
-// General returns the command of that name that every machine has, or nil.
-func General(name string) Command { return general[name] }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -35,8 +36,8 @@ func isUnknownName(err error) bool {
 
 // nameServer is the first in resolv.conf.
 func (c *Call) nameServer() string {
-	lines, _ := c.lines([]string{"/etc/resolv.conf"}) // Without the file, a resolver asks its own machine.
-	for _, line := range lines {
+	config, _ := c.ReadFile("/etc/resolv.conf") // Without the file, a resolver asks its own machine.
+	for line := range strings.Lines(string(config)) {
 		if address, ok := strings.CutPrefix(line, "nameserver"); ok {
 			return strings.TrimSpace(address)
 		}
@@ -64,7 +65,8 @@ func nslookup(ctx context.Context, c *Call) error {
 	operands := Operands(c.Args)
 	for _, option := range c.Args[:len(c.Args)-len(operands)] {
 		name, value, _ := strings.Cut(strings.ToLower(option), "=")
-		if slices.Contains([]string{"-type", "-query", "-q"}, name) && value != "a" {
+		asksForAddress := slices.Contains([]string{"-type", "-query", "-q"}, name) && value == "a"
+		if !asksForAddress && name != "-timeout" && name != "-retry" {
 			return c.NotModelled("nslookup " + option)
 		}
 	}
@@ -88,6 +90,9 @@ func nslookup(ctx context.Context, c *Call) error {
 	return nil
 }
 
+// digOption is +short, or an option that only says how to wait or where to look.
+var digOption = regexp.MustCompile(`^\+(short|search|(time|timeout|tries|retry)=\d+)$`)
+
 // dig is also host. Both ask only for addresses.
 func dig(ctx context.Context, c *Call) error {
 	var name, server string
@@ -95,11 +100,11 @@ func dig(ctx context.Context, c *Call) error {
 		switch {
 		case strings.HasPrefix(arg, "@"):
 			server = arg[1:]
-		case strings.HasPrefix(arg, "+") || strings.EqualFold(arg, "A"):
-		case name == "" && !strings.HasPrefix(arg, "-"):
+		case digOption.MatchString(arg) || strings.EqualFold(arg, "A"):
+		case name == "" && !strings.HasPrefix(arg, "-") && !strings.HasPrefix(arg, "+"):
 			name = arg
 		default:
-			return c.NotModelled(path.Base(c.Name) + " " + arg)
+			return c.Unknown(arg)
 		}
 	}
 	addresses, err := c.query(ctx, name, server)
@@ -129,7 +134,7 @@ func dig(ctx context.Context, c *Call) error {
 }
 
 func getent(ctx context.Context, c *Call) error {
-	if len(c.Args) != 2 || !strings.Contains(c.Args[0], "hosts") {
+	if len(c.Args) != 2 || c.Args[0] != "hosts" {
 		return c.NotModelled("getent for anything but one host")
 	}
 	addresses, err := c.Shell.lookup(ctx, c.Args[1])

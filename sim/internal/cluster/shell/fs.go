@@ -8,6 +8,7 @@ import (
 	"path"
 	"path/filepath"
 	"syscall"
+	"time"
 )
 
 // FS is a machine's files. Every name is absolute and clean. There are no links and no owners.
@@ -23,6 +24,7 @@ type FS interface {
 	// Remove deletes a file or an empty directory.
 	Remove(name string) error
 	Chmod(name string, mode fs.FileMode) error
+	Chtimes(name string, modified time.Time) error
 }
 
 func pathError(op, name string, errno syscall.Errno) error {
@@ -30,8 +32,10 @@ func pathError(op, name string, errno syscall.Errno) error {
 }
 
 // WriteFile replaces a file's content.
-func WriteFile(files FS, name string, data []byte) error {
-	file, err := files.Create(name, false)
+func WriteFile(files FS, name string, data []byte) error { return writeFile(files, name, data, false) }
+
+func writeFile(files FS, name string, data []byte, appending bool) error {
+	file, err := files.Create(name, appending)
 	if err != nil {
 		return err
 	}
@@ -154,6 +158,10 @@ func (d Disk) Chmod(name string, mode fs.FileMode) error {
 	return renamed(os.Chmod(d.real(name), mode), name)
 }
 
+func (d Disk) Chtimes(name string, modified time.Time) error {
+	return renamed(os.Chtimes(d.real(name), modified, modified), name)
+}
+
 // view is a part of the files that source gives, which may differ at each call.
 type view struct {
 	source   func() FS
@@ -201,6 +209,10 @@ func (v view) Remove(name string) error { return v.change("remove", name, FS.Rem
 
 func (v view) Chmod(name string, mode fs.FileMode) error {
 	return v.change("chmod", name, func(files FS, name string) error { return files.Chmod(name, mode) })
+}
+
+func (v view) Chtimes(name string, modified time.Time) error {
+	return v.change("utimes", name, func(files FS, name string) error { return files.Chtimes(name, modified) })
 }
 
 func (v view) change(op, name string, apply func(FS, string) error) error {

@@ -13,8 +13,10 @@ import (
 	"net/http"
 	"net/url"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
@@ -25,6 +27,7 @@ func init() { register(map[string]Command{"curl": curl, "wget": wget}) }
 // request is what curl and wget have in common.
 type request struct {
 	method, url, user   string
+	agent               string
 	headers             []string
 	body                []byte
 	insecure, redirects bool
@@ -85,6 +88,7 @@ func (c *Call) fetch(ctx context.Context, r request) (response, error) {
 	if err != nil {
 		return response{}, err
 	}
+	sent.Header.Set("User-Agent", r.agent)
 	if r.body != nil {
 		sent.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	}
@@ -134,7 +138,7 @@ func curlStatus(err error) (Exit, string) {
 func curl(ctx context.Context, c *Call) error {
 	o := c.Options()
 	method, headers, user := o.String("-X --request", ""), o.List("-H --header"), o.String("-u --user", "")
-	data, json := o.List("-d --data --data-binary --data-raw"), o.String("--json", "")
+	data, binary, raw, json := o.List("-d --data"), o.List("--data-binary"), o.List("--data-raw"), o.List("--json")
 	output, remoteName, writeOut := o.String("-o --output", "-"), o.Bool("-O --remote-name"), o.String("-w --write-out", "")
 	silent, showError, fail := o.Bool("-s --silent"), o.Bool("-S --show-error"), o.Bool("-f --fail")
 	onlyHead, withHead := o.Bool("-I --head"), o.Bool("-i --include")
@@ -142,27 +146,29 @@ func curl(ctx context.Context, c *Call) error {
 	caFile, cert, key := o.String("--cacert", ""), o.String("-E --cert", ""), o.String("--key", "")
 	limit, connectLimit := o.String("-m --max-time", ""), o.String("--connect-timeout", "")
 	retries, urls := o.Int("--retry", 0), o.List("--url")
-	o.List("-A --user-agent --noproxy --retry-delay --retry-max-time")
-	o.Ignore("-4 -N -g -v --verbose --compressed --http1.1 --no-progress-meter --retry-connrefused --retry-all-errors")
-	o.Lacks(`-6 -C -D -F -G -K -T -V -b -c -e -r -x --capath --config --cookie --data-urlencode --dump-header --fail-with-body --form
-		--get --http2 --interface --proxy --resolve --tlsv1.2 --tlsv1.3 --unix-socket --upload-file`)
+	agent, delay, retryTime := o.String("-A --user-agent", "curl"), o.Int("--retry-delay", 0), o.Int("--retry-max-time", 0)
+	retryRefused, retryAll, verbose := o.Bool("--retry-connrefused"), o.Bool("--retry-all-errors"), o.Bool("-v --verbose")
+	o.IgnoreValue("--noproxy")
+	o.Ignore("-4 -g --compressed --http1.1 --no-progress-meter")
 	operands, err := o.Parse()
 	if err != nil {
 		return err
 	}
+	if *verbose {
+		c.Shell.notModelled("what curl --verbose prints")
+	}
 	r := request{
-		method: http.MethodGet, user: *user, headers: *headers, insecure: *insecure, redirects: *redirects,
+		method: http.MethodGet, user: *user, agent: *agent, headers: *headers, insecure: *insecure, redirects: *redirects,
 		caFile: *caFile, cert: *cert, key: *key, limit: *limit, connectLimit: *connectLimit,
 	}
-	if *json != "" {
-		*data, r.headers = append(*data, *json), append(r.headers, "Content-Type: application/json")
+	if len(*json) > 0 {
+		r.headers = append([]string{"Content-Type: application/json", "Accept: application/json"}, r.headers...)
 	}
-	if len(*data) > 0 {
-		r.method = http.MethodPost
-		r.body, err = c.formBody(*data)
-		if err != nil {
-			return err
-		}
+	if err := errors.Join(c.readValues(*data, "\r\n"), c.readValues(*binary, ""), c.readValues(*json, "")); err != nil {
+		return err
+	}
+	if values := slices.Concat(*data, *binary, *raw, *json); len(values) > 0 {
+		r.method, r.body = http.MethodPost, []byte(strings.Join(values, "&"))
 	}
 	if *onlyHead {
 		r.method = http.MethodHead
@@ -178,7 +184,18 @@ func curl(ctx context.Context, c *Call) error {
 		r.url = address
 		started := time.Now()
 		answer, err := c.fetch(ctx, r)
-		for try := 0; try < *retries && (err != nil || answer.StatusCode >= 500) && poll.Pause(ctx, time.Second); try++ {
+		for try := range *retries {
+			hasFailed := err != nil || *fail && answer.StatusCode >= 400
+			if !isTransient(answer, err, *retryRefused) && (!*retryAll || !hasFailed) {
+				break
+			}
+			pause := time.Second << min(try, 9)
+			if *delay > 0 {
+				pause = time.Duration(*delay) * time.Second
+			}
+			if *retryTime > 0 && time.Since(started) > time.Duration(*retryTime)*time.Second || !poll.Pause(ctx, pause) {
+				break
+			}
 			answer, err = c.fetch(ctx, r)
 		}
 		defer c.writeOut(*writeOut, answer, started)
@@ -198,18 +215,27 @@ func curl(ctx context.Context, c *Call) error {
 	})
 }
 
-// formBody joins curl's -d values. One that starts with @ names a file.
-func (c *Call) formBody(values []string) ([]byte, error) {
+// isTransient reports whether curl --retry tries again: https://curl.se/docs/manpage.html#--retry.
+func isTransient(answer response, err error, evenIfRefused bool) bool {
+	if err == nil {
+		return slices.Contains([]int{408, 429, 500, 502, 503, 504}, answer.StatusCode)
+	}
+	status, _ := curlStatus(err)
+	return status == 6 || status == 28 || evenIfRefused && errors.Is(err, syscall.ECONNREFUSED)
+}
+
+// readValues replaces each of curl's values that names a file with that file's content, less the characters in dropped.
+func (c *Call) readValues(values []string, dropped string) error {
 	for i, value := range values {
 		if name, ok := strings.CutPrefix(value, "@"); ok {
 			content, err := c.ReadFile(name)
 			if err != nil {
-				return nil, err
+				return err
 			}
-			values[i] = string(content)
+			values[i] = strings.Join(strings.FieldsFunc(string(content), func(r rune) bool { return strings.ContainsRune(dropped, r) }), "")
 		}
 	}
-	return []byte(strings.Join(values, "&")), nil
+	return nil
 }
 
 func (c *Call) writeOut(format string, answer response, started time.Time) {
@@ -232,14 +258,16 @@ func wget(ctx context.Context, c *Call) error {
 	headers, data, method := o.List("--header"), o.String("--post-data --body-data", ""), o.String("--method", "")
 	insecure, caFile := o.Bool("--no-check-certificate"), o.String("--ca-certificate", "")
 	limit, withHead := o.String("-T --timeout", ""), o.Bool("-S --server-response")
-	o.List("-t -U -Y --tries --user-agent")
+	agent := o.String("-U --user-agent", "Wget")
+	o.IgnoreValue("-t -Y --tries") // BusyBox's tries once.
 	o.Ignore("-4 -n -v --no-verbose --no-proxy")
-	o.Lacks("-P -c -i -o -r --certificate --private-key --post-file --user --password --connect-timeout --read-timeout")
 	operands, err := o.Parse()
 	if err != nil {
 		return err
 	}
-	r := request{method: http.MethodGet, headers: *headers, insecure: *insecure, redirects: true, caFile: *caFile, limit: *limit}
+	r := request{
+		method: http.MethodGet, agent: *agent, headers: *headers, insecure: *insecure, redirects: true, caFile: *caFile, limit: *limit,
+	}
 	if *data != "" {
 		r.method, r.body = http.MethodPost, []byte(*data)
 	}

@@ -1,7 +1,6 @@
 package shell
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -45,8 +44,14 @@ func bash(ctx context.Context, c *Call) error {
 	for len(args) > 0 && len(args[0]) > 1 && strings.HasPrefix(args[0], "-") {
 		option := args[0]
 		args = args[1:]
-		if strings.HasPrefix(option, "--") {
+		if option == "--" {
+			break
+		}
+		if slices.Contains([]string{"--login", "--noprofile", "--norc"}, option) {
 			continue
+		}
+		if strings.HasPrefix(option, "--") {
+			return c.Unknown(option)
 		}
 		for _, letter := range option[1:] {
 			switch {
@@ -184,15 +189,24 @@ func (c *Call) status(err error) Exit {
 	return statusUsage
 }
 
-// parse refuses process substitution, for which the interpreter needs real named pipes.
+// parse refuses the redirections that the interpreter lacks. It also gives the last command of a pipeline a subshell, as bash does.
 func (c *Call) parse(source, name string) (*syntax.File, error) {
 	file, err := syntax.NewParser().Parse(strings.NewReader(source), name)
 	if err != nil {
 		return nil, err
 	}
 	for node := range syntax.Preorder(file) {
-		if _, ok := node.(*syntax.ProcSubst); ok {
-			return nil, errors.New(c.Shell.notModelled("process substitution"))
+		switch node := node.(type) {
+		case *syntax.Redirect:
+			if node.N != nil && !slices.Contains([]string{"0", "1", "2"}, node.N.Value) || node.Op == syntax.RdrInOut {
+				return nil, errors.New(c.Shell.notModelled("a redirection of anything but the three standard streams"))
+			}
+		case *syntax.ProcSubst:
+			c.pipes.create()
+		case *syntax.BinaryCmd:
+			if node.Op == syntax.Pipe || node.Op == syntax.PipeAll {
+				node.Y = &syntax.Stmt{Position: node.Y.Position, Cmd: &syntax.Subshell{Stmts: []*syntax.Stmt{node.Y}}}
+			}
 		}
 	}
 	return file, nil
@@ -207,8 +221,8 @@ func (c *Call) newInterpreter(params []string) (*interpreter, error) {
 	var err error
 	in.Runner, err = interp.New(
 		interp.Dir("/"), interp.StdIO(stdin, c.Stdout, c.Stderr), interp.Params(params...),
-		// The interpreter makes and opens real files in its first TMPDIR, so that must be no directory.
-		interp.Env(expand.ListEnviron("TMPDIR="+os.DevNull)),
+		// The interpreter makes and opens real files in its first TMPDIR, which must never be one of the machine's own directories.
+		interp.Env(expand.ListEnviron("TMPDIR="+cmp.Or(string(c.pipes), os.DevNull))),
 		interp.CallHandler(in.divert),
 		interp.ExecHandlers(func(interp.ExecHandlerFunc) interp.ExecHandlerFunc { return in.exec }),
 		interp.OpenHandler(in.open),
@@ -244,7 +258,7 @@ func (s Shell) userID() int {
 }
 
 // divert replaces the builtins that would look at the real machine's files, and those that the interpreter lacks.
-func (in *interpreter) divert(_ context.Context, args []string) ([]string, error) {
+func (in *interpreter) divert(ctx context.Context, args []string) ([]string, error) {
 	if tooDeep() {
 		return nil, errTooDeep
 	}
@@ -254,6 +268,12 @@ func (in *interpreter) divert(_ context.Context, args []string) ([]string, error
 	}
 	isLookup := len(call) < len(args) && strings.HasPrefix(call[0], "-") && strings.ContainsAny(call[0], "vV")
 	switch {
+	case (call[0] == "echo" || call[0] == "printf") && readerHasGone(interp.HandlerCtx(ctx).Stdout):
+		// The builtins ignore a broken pipe, so a loop of them would never end.
+		return []string{"exit", fmt.Sprint(statusBrokenPipe)}, nil
+	case call[0] == "eval" || call[0] == "source" || call[0] == ".":
+		// The interpreter parses their text by itself.
+		in.call.pipes.create()
 	case call[0] == "pwd":
 		return call[:1], nil
 	case call[0] == "logout":
@@ -301,7 +321,8 @@ func (in *interpreter) trap(args []string) []string {
 // child is the call of a command that the interpreter starts.
 func (in *interpreter) child(ctx context.Context) *Call {
 	state := interp.HandlerCtx(ctx)
-	c := &Call{Shell: in.call.Shell, Stdin: strings.NewReader(""), Stdout: state.Stdout, Stderr: state.Stderr, console: in.call.console}
+	c := new(*in.call)
+	c.Stdin, c.Stdout, c.Stderr = strings.NewReader(""), state.Stdout, state.Stderr
 	if state.Stdin != nil {
 		c.Stdin = state.Stdin
 	}
@@ -346,11 +367,14 @@ func (in *interpreter) open(ctx context.Context, name string, flag int, _ fs.Fil
 		return conn, nil
 	}
 	if flag&(os.O_WRONLY|os.O_RDWR) == 0 {
-		data, err := c.ReadFile(name)
+		input, err := c.open(name)
 		if err != nil {
 			return failed(err)
 		}
-		return redirection{bytes.NewReader(data), unclosed{io.Discard}}, nil
+		if file, ok := input.(*os.File); ok {
+			return file, nil
+		}
+		return redirection{input, unclosed{io.Discard}}, nil
 	}
 	file, err := c.create(name, flag&os.O_APPEND != 0)
 	if err != nil {

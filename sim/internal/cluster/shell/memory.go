@@ -330,13 +330,24 @@ func (m *Memory) Chmod(name string, mode fs.FileMode) error {
 	if volume, inner := m.volume(name); volume != nil {
 		return renamed(volume.Chmod(inner, mode), name)
 	}
+	return m.change("chmod", name, func(n *node) { n.mode = n.mode.Type() | mode.Perm() })
+}
+
+func (m *Memory) Chtimes(name string, modified time.Time) error {
+	if volume, inner := m.volume(name); volume != nil {
+		return renamed(volume.Chtimes(inner, modified), name)
+	}
+	return m.change("utimes", name, func(n *node) { n.modified = modified })
+}
+
+func (m *Memory) change(op, name string, apply func(*node)) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	n := m.nodes[name]
 	if n == nil || n.deleted {
-		return pathError("chmod", name, syscall.ENOENT)
+		return pathError(op, name, syscall.ENOENT)
 	}
-	n.mode = n.mode.Type() | mode.Perm()
+	apply(n)
 	return nil
 }
 

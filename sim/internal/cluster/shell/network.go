@@ -45,9 +45,8 @@ func netcat(ctx context.Context, c *Call) error {
 	o := c.Options()
 	listen, scan, verbose := o.Bool("-l"), o.Bool("-z"), o.Bool("-v")
 	port, wait := o.String("-p", ""), o.String("-w", "0")
-	o.List("-q")
+	o.IgnoreValue("-q")
 	o.Ignore("-4 -n -N")
-	o.Lacks("-6 -U -c -e -i -k -s -u -x")
 	operands, err := o.Parse()
 	if err != nil {
 		return err
@@ -118,8 +117,6 @@ func (c *Call) converse(ctx context.Context, conn net.Conn) {
 func httpd(ctx context.Context, c *Call) error {
 	o := c.Options()
 	foreground, port, home := o.Bool("-f"), o.String("-p", "80"), o.String("-h", ".")
-	o.Ignore("-v")
-	o.Lacks("-c -d -e -i -m -r -u")
 	if _, err := o.Parse(); err != nil {
 		return err
 	}

@@ -3,7 +3,6 @@ package shell
 import (
 	"errors"
 	"io"
-	"path"
 	"slices"
 	"strings"
 
@@ -12,16 +11,15 @@ import (
 
 // Options reads a command's flags. Each is declared by its spellings, as in "-i --ignore-case".
 type Options struct {
-	call    *Call
-	flags   *pflag.FlagSet
-	lacking []string
+	call  *Call
+	flags *pflag.FlagSet
 }
 
 // Options starts to declare the command's flags.
 func (c *Call) Options() *Options {
 	flags := pflag.NewFlagSet(c.Name, pflag.ContinueOnError)
 	flags.SetOutput(io.Discard)
-	return &Options{call: c, flags: flags, lacking: []string{"--help", "--version"}}
+	return &Options{call: c, flags: flags}
 }
 
 // declare calls add for each spelling. pflag wants a long name for every flag, so a letter gets one that nobody types.
@@ -49,6 +47,13 @@ func (o *Options) String(spellings, fallback string) *string {
 	return value
 }
 
+// Optional declares a flag whose value, if it has one, is joined to it. Without a value it has bare.
+func (o *Options) Optional(spellings, bare string) *string {
+	value := o.String(spellings, "")
+	declare(spellings, func(long, _ string) { o.flags.Lookup(long).NoOptDefVal = bare })
+	return value
+}
+
 // Int declares a flag with a number.
 func (o *Options) Int(spellings string, fallback int) *int {
 	value := new(int)
@@ -67,44 +72,48 @@ func (o *Options) List(spellings string) *[]string {
 	return values
 }
 
-// Ignore declares switches that make no difference here. Each may have a value after an equals sign.
+// Ignore declares switches that cannot change the result here.
 func (o *Options) Ignore(spellings string) {
-	declare(spellings, func(long, short string) {
-		o.flags.BoolFuncP(long, short, "", func(string) error { return nil })
-	})
+	o.Bool(spellings)
 }
 
-// Lacks names the flags that the real command has and this one has not. Any other unknown flag is the script's mistake.
-func (o *Options) Lacks(spellings string) {
-	o.lacking = append(o.lacking, strings.Fields(spellings)...)
-}
+// IgnoreValue declares flags that take a value and make no difference here.
+func (o *Options) IgnoreValue(spellings string) { o.List(spellings) }
 
 // StopAtOperand leaves all that follows the first operand alone, for a command that runs another.
 func (o *Options) StopAtOperand() { o.flags.SetInterspersed(false) }
 
-// Parse returns the operands.
+// Parse returns the operands. A flag that was not declared is not modelled.
 func (o *Options) Parse() ([]string, error) {
 	err := o.flags.Parse(o.call.Args)
 	if err == nil {
 		return o.flags.Args(), nil
 	}
-	var spelling string
-	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
-		spelling = "--" + unknown.GetSpecifiedName()
-		if unknown.GetSpecifiedShortnames() != "" {
-			spelling = spelling[1:]
-		}
-	}
 	if errors.Is(err, pflag.ErrHelp) {
-		spelling = "--help"
+		return nil, o.call.Unknown("--help")
 	}
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
 	switch {
-	case slices.Contains(o.lacking, spelling):
-		return nil, o.call.NotModelled(path.Base(o.call.Name) + " " + spelling)
-	case spelling != "":
-		return nil, o.call.Fail(statusUsage, "unrecognized option '%s'", spelling)
+	case !ok:
+		return nil, o.call.Fail(statusUsage, "%v", err)
+	case unknown.GetSpecifiedShortnames() != "":
+		return nil, o.call.Unknown("-" + unknown.GetSpecifiedName())
 	}
-	return nil, o.call.Fail(statusUsage, "%v", err)
+	return nil, o.call.Unknown("--" + unknown.GetSpecifiedName())
+}
+
+// Only refuses each flag that was given and is not among these, for a command whose subcommands have different flags.
+func (o *Options) Only(subcommand, spellings string) (err error) {
+	o.flags.Visit(func(flag *pflag.Flag) {
+		spelling := "--" + flag.Name
+		if flag.Shorthand != "" {
+			spelling = "-" + flag.Shorthand
+		}
+		if err == nil && !slices.Contains(strings.Fields(spellings), spelling) {
+			err = o.call.Unknown(subcommand + " " + spelling)
+		}
+	})
+	return err
 }
 
 // Operands drops the flags that lead args, for a command whose flags take no value.

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"math"
 	"path"
+	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -15,7 +16,6 @@ import (
 	"time"
 
 	"mvdan.cc/sh/v3/interp"
-	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 )
@@ -23,11 +23,11 @@ import (
 func init() {
 	nothing := func(context.Context, *Call) error { return nil }
 	register(map[string]Command{
-		"sleep": sleep, "timeout": timeout, "env": env, "printenv": printenv, "xargs": xargs, "which": which, "expr": expr,
-		"nohup": wrapper, "nice": wrapper, "setsid": wrapper, "stdbuf": wrapper, "busybox": wrapper,
-		"hostname": hostname, "id": id, "uname": uname, "date": date,
+		"sleep": sleep, "timeout": timeout, "env": env, "printenv": printenv, "xargs": xargs, "which": which,
+		"nohup": wrapper(""), "nice": wrapper("-n --adjustment"), "setsid": wrapper(""), "stdbuf": wrapper("-i -o -e"), "busybox": wrapper(""),
+		"hostname": hostname, "id": id, "uname": uname,
 		"whoami": func(_ context.Context, c *Call) error { return c.println(c.Shell.User) },
-		"sync":   nothing, "clear": nothing, "umask": nothing, "logger": nothing,
+		"sync":   nothing, "clear": nothing, "umask": umask, "logger": nothing,
 	})
 }
 
@@ -60,9 +60,9 @@ func sleep(ctx context.Context, c *Call) error {
 
 func timeout(ctx context.Context, c *Call) error {
 	o := c.Options()
-	o.List("-s -k --signal --kill-after")
-	o.Ignore("-v --foreground")
-	o.Lacks("--preserve-status")
+	signal := o.String("-s --signal", "TERM")
+	o.IgnoreValue("-k --kill-after")
+	o.Ignore("--foreground")
 	o.StopAtOperand()
 	operands, err := o.Parse()
 	if err != nil {
@@ -70,6 +70,9 @@ func timeout(ctx context.Context, c *Call) error {
 	}
 	if len(operands) < 2 {
 		return errors.New("usage: timeout DURATION COMMAND")
+	}
+	if !slices.Contains([]string{"TERM", "SIGTERM", "15"}, *signal) {
+		return c.Unknown("--signal " + *signal)
 	}
 	limit, err := seconds(operands[0])
 	if err != nil {
@@ -85,19 +88,34 @@ func timeout(ctx context.Context, c *Call) error {
 	return status
 }
 
-// wrapper runs a command with a setting that means nothing here.
-func wrapper(ctx context.Context, c *Call) error {
-	args := c.Args
-	if len(args) > 1 && args[0] == "-n" {
-		args = args[2:]
+// wrapper runs a command with settings that mean nothing here.
+func wrapper(settings string) Command {
+	return func(ctx context.Context, c *Call) error {
+		o := c.Options()
+		o.IgnoreValue(settings)
+		o.StopAtOperand()
+		command, err := o.Parse()
+		if err != nil {
+			return err
+		}
+		return c.Exec(ctx, command)
 	}
-	return c.Exec(ctx, Operands(args))
+}
+
+// umask lets a script go on after it has asked for another mask, and says that it had no effect.
+func umask(_ context.Context, c *Call) error {
+	if len(c.Args) == 0 {
+		return c.println("0022")
+	}
+	if strings.TrimLeft(c.Args[0], "0") != "22" {
+		c.Shell.notModelled("a umask other than 022")
+	}
+	return nil
 }
 
 func env(ctx context.Context, c *Call) error {
 	o := c.Options()
 	empty, unset := o.Bool("-i --ignore-environment"), o.List("-u --unset")
-	o.Lacks("-0 -C -S --chdir")
 	o.StopAtOperand()
 	operands, err := o.Parse()
 	if err != nil {
@@ -116,7 +134,17 @@ func env(ctx context.Context, c *Call) error {
 	return c.Exec(ctx, operands)
 }
 
+func (c *Call) printLines(lines []string) error {
+	if len(lines) == 0 {
+		return nil
+	}
+	return c.println(strings.Join(lines, "\n"))
+}
+
 func printenv(_ context.Context, c *Call) error {
+	if at := slices.IndexFunc(c.Args, isFlag); at >= 0 {
+		return c.Unknown(c.Args[at])
+	}
 	if len(c.Args) == 0 {
 		return c.printLines(c.Shell.Env)
 	}
@@ -128,41 +156,66 @@ func printenv(_ context.Context, c *Call) error {
 	})
 }
 
+// xargsItem is one item of xargs's input, in which quotes and backslashes keep blanks. xargsQuote is one such quotation.
+var (
+	xargsItem  = regexp.MustCompile(`(?:"[^"\n]*"|'[^'\n]*'|\\.|\S)+`)
+	xargsQuote = regexp.MustCompile(`"([^"\n]*)"|'([^'\n]*)'|\\(.)`)
+)
+
+// xargsItems splits the input at a delimiter, or else into lines or words.
+func xargsItems(input, delimiter string, wholeLines bool) (items []string) {
+	switch {
+	case input == "":
+		return nil
+	case delimiter != "":
+		return strings.Split(strings.TrimSuffix(input, delimiter), delimiter)
+	case wholeLines:
+		items = regexp.MustCompile(`\S.*`).FindAllString(input, -1)
+	default:
+		items = xargsItem.FindAllString(input, -1)
+	}
+	for i, item := range items {
+		items[i] = xargsQuote.ReplaceAllString(item, "$1$2$3")
+	}
+	return items
+}
+
+func replaceIn(words []string, old, replacement string) (replaced []string) {
+	for _, word := range words {
+		replaced = append(replaced, strings.ReplaceAll(word, old, replacement))
+	}
+	return replaced
+}
+
 func xargs(ctx context.Context, c *Call) error {
 	o := c.Options()
-	size, marker := o.Int("-n --max-args", 0), o.String("-I", "")
-	skipEmpty, nul := o.Bool("-r --no-run-if-empty"), o.Bool("-0 --null")
-	o.List("-P --max-procs")
-	o.Ignore("-t")
-	o.Lacks("-E -L -a -d -i -l -p -s --delimiter --replace")
+	size, marker, delimiter := o.Int("-n --max-args", 0), o.String("-I", ""), o.String("-d --delimiter", "")
+	skipEmpty, nul, verbose := o.Bool("-r --no-run-if-empty"), o.Bool("-0 --null"), o.Bool("-t --verbose")
+	parallel := o.Int("-P --max-procs", 1)
 	o.StopAtOperand()
 	command, err := o.Parse()
 	if err != nil {
 		return err
 	}
+	if *parallel != 1 {
+		c.Shell.notModelled("running xargs's commands at the same time")
+	}
 	if len(command) == 0 {
 		command = []string{"echo"}
+	}
+	if *nul {
+		*delimiter = `\0`
 	}
 	data, err := c.ReadFile("-")
 	if err != nil {
 		return err
 	}
-	items := strings.Fields(string(data))
-	switch {
-	case *nul:
-		items = strings.FieldsFunc(string(data), func(r rune) bool { return r == 0 })
-	case *marker != "":
-		items = strings.FieldsFunc(string(data), func(r rune) bool { return r == '\n' })
-	default:
-		for i, item := range items {
-			items[i] = strings.Trim(item, `"'`)
-		}
-	}
+	items := xargsItems(string(data), strings.NewReplacer(`\0`, "\x00", `\n`, "\n", `\t`, "\t").Replace(*delimiter), *marker != "")
 	var commands [][]string
 	switch {
 	case *marker != "":
 		for _, item := range items {
-			commands = append(commands, replaceIn(command, *marker, strings.TrimSpace(item)))
+			commands = append(commands, replaceIn(command, *marker, item))
 		}
 	case len(items) > 0:
 		for batch := range slices.Chunk(items, cmp.Or(max(*size, 0), len(items))) {
@@ -171,10 +224,17 @@ func xargs(ctx context.Context, c *Call) error {
 	case !*skipEmpty:
 		commands = [][]string{command}
 	}
-	const statusSomeFailed = 123
+	const statusSomeFailed, statusAborted, statusAbort = 123, 124, 255
 	var status Exit
 	for _, argv := range commands {
-		if c.Exec(ctx, argv) != 0 {
+		if *verbose {
+			fmt.Fprintln(c.Stderr, strings.Join(argv, " "))
+		}
+		switch c.Exec(ctx, argv) {
+		case 0:
+		case statusAbort:
+			return c.Fail(statusAborted, "%s: exited with status 255; aborting", argv[0])
+		default:
 			status = statusSomeFailed
 		}
 	}
@@ -183,7 +243,13 @@ func xargs(ctx context.Context, c *Call) error {
 
 // which also stands in for type and command -v.
 func which(_ context.Context, c *Call) error {
-	return c.each(Operands(c.Args), func(name string) error {
+	o := c.Options()
+	describe := o.Bool("--describe")
+	commands, err := o.Parse()
+	if err != nil {
+		return err
+	}
+	return c.each(commands, func(name string) error {
 		found := name
 		if !interp.IsBuiltin(name) {
 			if !c.Shell.Has(name) {
@@ -191,7 +257,7 @@ func which(_ context.Context, c *Call) error {
 			}
 			found = cmp.Or(c.Shell.scriptPath(name), c.Shell.stubPath(name), "/usr/bin/"+path.Base(name))
 		}
-		if c.Args[0] == "--describe" {
+		if *describe {
 			found = name + " is " + found
 		}
 		return c.println(found)
@@ -212,27 +278,20 @@ func (s Shell) stubPath(command string) (found string) {
 	return found
 }
 
-// expr has the arithmetic and the comparisons of whole numbers.
-func expr(ctx context.Context, c *Call) error {
-	source := strings.ReplaceAll(strings.Join(c.Args, " "), " = ", " == ")
-	_, err := syntax.NewParser().Arithmetic(strings.NewReader(source))
-	if err != nil || strings.Trim(source, "0123456789 +-*/%()<>=!") != "" {
-		return c.NotModelled("expr on text")
-	}
-	return c.interpret(ctx, "n=$(("+source+")); echo $n; [ $n != 0 ]", "expr", nil)
-}
-
 func hostname(ctx context.Context, c *Call) error {
 	o := c.Options()
 	address := o.Bool("-i -I --ip-address --all-ip-addresses")
-	o.Ignore("-f -s --fqdn --short")
-	o.Lacks("-A -F -a -d")
+	short := o.Bool("-s --short")
+	o.Ignore("-f --fqdn")
 	operands, err := o.Parse()
 	switch {
 	case err != nil:
 		return err
 	case len(operands) > 0:
 		return c.NotModelled("changing the host's name")
+	case *short:
+		name, _, _ := strings.Cut(c.Shell.Hostname, ".")
+		return c.println(name)
 	case !*address:
 		return c.println(c.Shell.Hostname)
 	}
@@ -246,10 +305,12 @@ func hostname(ctx context.Context, c *Call) error {
 func id(_ context.Context, c *Call) error {
 	o := c.Options()
 	one, named := o.Bool("-u -g -G"), o.Bool("-n")
-	if _, err := o.Parse(); err != nil {
-		return err
-	}
+	operands, err := o.Parse()
 	switch {
+	case err != nil:
+		return err
+	case len(operands) > 0 && operands[0] != c.Shell.User:
+		return c.NotModelled("id of another user")
 	case *named:
 		return c.println(c.Shell.User)
 	case *one:

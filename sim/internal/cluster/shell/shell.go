@@ -1,7 +1,6 @@
-// Package shell is the one shell of the simulated hosts and of pods. It has bash's grammar, but its own commands,
-// files and network, so nothing typed there runs a program of the machine that relapse is on.
-//
-// The commands are written here because the libraries that offer them, such as u-root, open real files and start real programs.
+// Package shell is the one shell of the simulated hosts and of pods. It has bash's grammar, and files and a network
+// of its own. Tools such as sed and tar are the machine's own programs, which run confined on copies of the files that their
+// arguments name. Only the commands that run other commands or use the virtual network are written here.
 package shell
 
 import (
@@ -38,6 +37,9 @@ type Shell struct {
 	NotModelled func(sentence string)
 	// Where ends that sentence, as in "on vcenter". It is "in a pod" by default.
 	Where string
+
+	// inContainer says that the files are real, and that a container confines the programs.
+	inContainer bool
 }
 
 // Streams are a command's input and output.
@@ -56,6 +58,7 @@ const (
 	statusUsage       = 2
 	statusNotRunnable = 126
 	statusNotFound    = 127
+	statusSignalled   = 128
 	statusInterrupted = 130
 	statusBrokenPipe  = 141
 	statusTerminated  = 143
@@ -65,14 +68,23 @@ const (
 func (s Shell) Run(ctx context.Context, argv []string, streams Streams) int {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	return s.Login(ctx, argv, streams)
+	pipes := newPipeFolder()
+	defer pipes.remove()
+	return s.run(ctx, argv, streams, pipes)
 }
 
 // Login is Run for a host, where background jobs go on until ctx ends.
 func (s Shell) Login(ctx context.Context, argv []string, streams Streams) int {
-	s.User, s.Dir = cmp.Or(s.User, "root"), cmp.Or(s.Dir, "/")
+	pipes := newPipeFolder()
+	context.AfterFunc(ctx, pipes.remove)
+	return s.run(ctx, argv, streams, pipes)
+}
+
+func (s Shell) run(ctx context.Context, argv []string, streams Streams, pipes pipeFolder) int {
+	defer pipes.drain(ctx)
+	s.User, s.Dir = cmp.Or(s.User, "root"), path.Clean("/"+s.Dir)
 	_ = s.Files.Mkdir("/tmp") // A read-only root has none, as in a real container.
-	c := &Call{Shell: s, Stdin: strings.NewReader(""), Stdout: streams.Stdout, Stderr: streams.Stderr}
+	c := &Call{Shell: s, Stdin: strings.NewReader(""), Stdout: streams.Stdout, Stderr: streams.Stderr, pipes: pipes}
 	switch {
 	case streams.Stdin != nil && streams.Terminal:
 		c.console = newConsole(streams)
@@ -96,15 +108,13 @@ func (s Shell) Login(ctx context.Context, argv []string, streams Streams) int {
 	return int(c.Exec(ctx, argv))
 }
 
-// Has reports whether there is something to run by that name. A real command that is missing is reported as not modelled.
+// Has reports whether there is something to run by that name. A missing command is reported as not modelled.
 func (s Shell) Has(name string) bool {
 	s.Dir = cmp.Or(s.Dir, "/")
 	if s.find(name) != nil {
 		return true
 	}
-	if isRealCommand(name) {
-		s.notModelled(path.Base(name))
-	}
+	s.notModelled(path.Base(name))
 	return false
 }
 
@@ -142,7 +152,7 @@ func (s Shell) notModelled(what string) string {
 // InContainer runs a command as the process of a real container, with that container's files, network and service account.
 func InContainer(ctx context.Context, argv []string) int {
 	s := Shell{
-		Env: os.Environ(), Files: Disk("/"),
+		Env: os.Environ(), Files: Disk("/"), inContainer: true,
 		Dial: (&net.Dialer{}).DialContext, LookupHost: net.DefaultResolver.LookupHost,
 		Listen: func(port uint16) (net.Listener, error) { return net.Listen("tcp", fmt.Sprintf(":%d", port)) },
 	}

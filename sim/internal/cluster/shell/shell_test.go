@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -52,29 +53,12 @@ func TestCommands(t *testing.T) {
 		{`trap 'echo bye' INT EXIT; echo hi`, "hi\nbye\n"},
 		{`f() { f; }; f`, "bash: maximum function nesting level exceeded\nstatus 2"},
 		{`timeout 0.01 sleep 5`, "status 124"},
-		{`mkdir -p a/b; touch a/b/c a/d; cp -r a e; mv e/b f; rm -r a; find e f`, "e\ne/d\nf\nf/c\n"},
-		{`mkdir a; rm a; mv a a/b`, "rm: cannot remove 'a': Is a directory\nmv: cannot put 'a' into itself\nstatus 1"},
-		{`mkdir -p a/b; touch a/x.log a/b/y.log a/z; find a -name '*.log' -delete; find a -type f -exec echo got {} \;`, "got a/z\n"},
-		{`find /etc /config -maxdepth 1 ! -type d \( -name 't*' -o -size -2 \)`, "/etc/table\n/config/run.sh\n"},
-		{`tar czf /tmp/t.tgz -C /etc table; mkdir x; tar xf /tmp/t.tgz -C x; cmp x/table /etc/table && wc -l <x/table`, "4\n"},
-		{`echo a | tee x >/dev/null; echo b | tee -a x; cat x`, "b\na\nb\n"},
-		{`grep -n -A1 db /etc/table; grep -o '[0-9]\{3\}' /etc/table; grep -rl READY /etc`, "3:db 0/1 9\n4-web 1/1 200\n200\n/etc/table\n"},
-		{`tail -n +3 /etc/table | head -n -1; head -c 4 /etc/table`, "db 0/1 9\nNAME"},
-		{`sed -n '2,3p;$=' /etc/table`, "web 1/1 10\ndb 0/1 9\n4\n"},
-		{`sed -e 1d -e '/web/!{s/0/X/;a done' -e '}' /etc/table | sed 3q`, "web 1/1 10\ndb X/1 9\ndone\n"},
-		{`cp /etc/table t; sed -i.bak '/web/d' t; wc -l t t.bak`, "2 t\n4 t.bak\n6 total\n"},
-		{`cut -d' ' -f1 /etc/table | sort | uniq -c | sort -rn | head -1`, "      2 web\n"},
-		{`sed 1d /etc/table | sort -k3n | cut -c1-2 | tr a-z A-Z | xargs`, "DB WE WE\n"},
-		{`echo a=b | cut -d= -f2; seq 3 | xargs -I{} echo x{} | tr -d '\n'`, "b\nx1x2x3"},
-		{`awk 'NR>1 && $2 != "1/1" {print $1, $NF}' /etc/table`, "db 9\n"},
-		{`awk '/web/ {n++; s += $3} END {printf "%d %.1f\n", n, s/n}' /etc/table`, "2 105.0\n"},
-		{`awk -F/ -v x=1 '$1 ~ /^db/ { if (x > 0) print "a" $2; else print "b"; exit 3 }' /etc/table`, "a1 9\nstatus 3"},
-		{`awk '$3 >= 10 && NR > 1' /etc/table | awk '{print(substr($1, 1, 1), $3 * 2)}'`, "w 20\nw 400\n"},
-		{`echo '{"a":[1,{"b":"c"}]}' | jq -r --arg k b '.a[1][$k], .a[0] + 1'; echo null | jq -e .`, "c\n2\nnull\nstatus 1"},
-		{`printf secret | base64 | base64 -d; date -d @86400 +%F; expr 2 \* 3`, "secret1970-01-02\n6\n"},
-		{`nonesuch`, "bash: nonesuch: command not found\nstatus 127"},
-		{`grep --nonesuch x`, "grep: unrecognized option '--nonesuch'\nstatus 2"},
-		{`find . -nmae x`, "find: unknown predicate `-nmae'\nstatus 1"},
+		{`cp /etc/table /config/new; rm /config/run.sh`,
+			"cp: /config/new: Read-only file system\nrm: cannot remove '/config/run.sh': Read-only file system\nstatus 1"},
+		{`rm -rf /; ls /../..`, "rm: it is dangerous to operate recursively on '/'\nconfig\netc\ntmp\n"},
+		{`ls -l /etc | awk 'NR == 2 {print $3, $4}'; stat -c %U:%g /etc; tar c -C /etc table | tar tv | cut -d' ' -f2`, "root root\nroot:0\nroot/root\n"},
+		{`f=$(mktemp); dirname $f; test -f $f`, "/tmp\n"},
+		{`./nonesuch`, "bash: ./nonesuch: No such file or directory\nstatus 127"},
 	} {
 		l := newLab()
 		if got := l.run(t.Context(), tt[0]); got != tt[1] || l.limits.String() != "" {
@@ -83,20 +67,31 @@ func TestCommands(t *testing.T) {
 	}
 }
 
-func TestWhatIsRealAndMissingIsReported(t *testing.T) {
+func TestWhatIsMissingIsReported(t *testing.T) {
 	for script, want := range map[string]string{
 		"tcpdump -i any":            "tcpdump is not modelled in a pod",
 		"command -v python3":        "python3 is not",
 		"kill 1":                    "kill is not",
-		"grep -z x":                 "grep -z is not",
+		"nonesuch":                  "nonesuch is not",
+		"grep --nonesuch x":         "grep --nonesuch is not",
+		"tar cI xz .":               "tar -I is not",
 		"curl --resolve a:1:b a":    "curl --resolve is not",
-		"find . -newer x":           "find -newer is not",
-		"sed N":                     "sed's command N is not",
-		"awk '{a[$1]++}'":           "this awk program",
-		`awk '{print $1 > "file"}'`: "this awk program",
-		"openssl req -new":          "openssl req is not",
-		"cat /proc/meminfo":         "/proc/meminfo is not",
-		"cat <(echo x)":             "process substitution is not",
+		"find . -user root":         "find -user is not",
+		"find . -printf %i":         "find -printf %i is not",
+		`find . -exec true \; -ls`:  "find with -exec anywhere",
+		"stat /etc":                 "stat without a format",
+		"stat -c %i /etc":           "stat's %i",
+		"sed 'r /etc/table'":        "a sed script that names a file",
+		"sed -e p -e 's/a/b/w x'":   "a sed script that names a file",
+		`awk '{print $1 > "file"}'`: "an awk program that names a file",
+		`awk '{print | "sort"}'`:    "an awk program that names a file",
+		`awk 'BEGIN {while ((getline l < "/etc/table") > 0) n++}'`: "an awk program that names a file",
+		"openssl s_server":                      "openssl s_server is not",
+		"cat /proc/meminfo":                     "/proc/meminfo is not",
+		"grep Mem /proc/meminfo":                "grep on /proc/meminfo is not",
+		"chmod +t /tmp":                         "a link, a special file or a special mode",
+		"exec 3>x":                              "a redirection of anything but",
+		"touch x; chmod 400 x; cp /etc/table x": "access to /x in spite of its mode",
 	} {
 		l := newLab()
 		NewWithT(t).Expect(l.run(t.Context(), script)).To(ContainSubstring("status "), script)
@@ -109,13 +104,26 @@ func TestTheEndOfTheContextIsSIGTERM(t *testing.T) {
 		"sleep infinity":    "status 143",
 		"tail -f /dev/null": "status 143",
 		"trap 'echo bye; exit 0' TERM; while true; do sleep 1; done": "bye\n",
-		"touch log; (sleep 1; echo new >>log) & tail -f log":         "new\nstatus 143",
+		": >log; (sleep 1; echo new >>log) & tail -f log":            "new\nstatus 143",
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()
 			NewWithT(t).Expect(newLab().run(ctx, script)).To(Equal(want), script)
 		})
+	}
+}
+
+func TestTheScratchPrefixGoesWhereverTheOutputIsSplit(t *testing.T) {
+	const printed = "/s/files/etc/a /s/files\n/s/fil /s/files/"
+	for size := 1; size <= len(printed); size++ {
+		var shown strings.Builder
+		w := &unstaging{to: &shown, root: "/s/files"}
+		for part := range slices.Chunk([]byte(printed), size) {
+			NewWithT(t).Expect(w.Write(part)).To(Equal(len(part)))
+		}
+		NewWithT(t).Expect(w.flush()).To(Succeed())
+		NewWithT(t).Expect(shown.String()).To(Equal("/etc/a /\n/s/fil /"), "in parts of %d", size)
 	}
 }
 
@@ -152,11 +160,11 @@ func TestNetworkCommands(t *testing.T) {
 		"curl -fsk -o /dev/null -w '%{http_code} ' https://web/missing": "404 status 22",
 		"curl db": "curl: (6) Could not resolve host: db\nstatus 6",
 		"wget -qO- --no-check-certificate https://web": "GET\n",
-		"wget -qO- db":                                                     "wget: bad address 'db'\nstatus 1",
-		"nslookup web | tail -1; dig +short web":                           "Address: 10.0.0.7\n10.0.0.7\n",
-		"nslookup db >/dev/null":                                           "status 1",
-		"nc -z web 443 && echo open; nc -z db 443":                         "open\nstatus 1",
-		"openssl s_client -connect web:443 | openssl x509 -noout -subject": "subject=CN=web\n",
+		"wget -qO- db":                             "wget: bad address 'db'\nstatus 1",
+		"nslookup web | tail -1; dig +short web":   "Address: 10.0.0.7\n10.0.0.7\n",
+		"nslookup db >/dev/null":                   "status 1",
+		"nc -z web 443 && echo open; nc -z db 443": "open\nstatus 1",
+		"openssl s_client -connect web:443 | openssl x509 -noout -subject -nameopt RFC2253": "subject=CN=web\n",
 	} {
 		NewWithT(t).Expect(l.run(t.Context(), script)).To(Equal(want), script)
 	}

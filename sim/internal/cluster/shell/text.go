@@ -1,7 +1,6 @@
 package shell
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"errors"
@@ -11,14 +10,15 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 )
 
+// The commands here work on the host's files themselves and not on copies, so they can follow a file or fill one as their input
+// comes. They also work where no program can be confined. cat and tail leave all but their plainest forms to the real program.
 func init() {
-	register(map[string]Command{"cat": cat, "less": cat, "more": cat, "tac": tac, "head": head, "tail": tail, "wc": wc})
+	register(map[string]Command{"cat": cat, "tail": tail, "tee": tee, "chown": chown, "chgrp": chown})
 }
 
 // orStdin is the inputs of a filter.
@@ -29,176 +29,19 @@ func orStdin(names []string) []string {
 	return names
 }
 
-// open reads standard input as it comes, since the command before may never end.
-func (c *Call) open(name string) (io.Reader, error) {
-	if name == "-" {
-		return c.Stdin, nil
-	}
-	data, err := c.ReadFile(name)
-	return bytes.NewReader(data), err
-}
+func isFlag(arg string) bool { return len(arg) > 1 && arg[0] == '-' }
 
-// errEnough ends eachLine early.
-var errEnough = errors.New("enough lines were read")
-
-// eachLine gives visit each line of a file, with its newline if it has one.
-func (c *Call) eachLine(name string, visit func(line string) error) error {
-	input, err := c.open(name)
-	if err != nil {
-		return err
+func cat(ctx context.Context, c *Call) error {
+	if slices.ContainsFunc(c.Args, func(arg string) bool { return isFlag(arg) || arg != nullDevice && slices.Contains(devices, arg) }) {
+		return runProgram(ctx, c)
 	}
-	lines := bufio.NewReader(input)
-	for {
-		line, readErr := lines.ReadString('\n')
-		if line != "" {
-			err = visit(line)
-		}
-		switch {
-		case errors.Is(err, errEnough):
-			return nil
-		case err != nil:
-			return err
-		case readErr != nil:
-			return nil
-		}
-	}
-}
-
-// lines reads whole inputs, and drops the newlines.
-func (c *Call) lines(names []string) ([]string, error) {
-	var lines []string
-	for _, name := range orStdin(names) {
-		data, err := c.ReadFile(name)
-		if err != nil {
-			return nil, err
-		}
-		for line := range strings.Lines(string(data)) {
-			lines = append(lines, strings.TrimSuffix(line, "\n"))
-		}
-	}
-	return lines, nil
-}
-
-func (c *Call) printLines(lines []string) error {
-	if len(lines) == 0 {
-		return nil
-	}
-	return c.println(strings.Join(lines, "\n"))
-}
-
-func cat(_ context.Context, c *Call) error {
-	o := c.Options()
-	numbered := o.Bool("-n --number")
-	o.Ignore("-u -R -S")
-	o.Lacks("-A -E -T -b -e -s -t -v")
-	operands, err := o.Parse()
-	if err != nil {
-		return err
-	}
-	number := 0
-	return c.each(orStdin(operands), func(name string) error {
-		return c.eachLine(name, func(line string) error {
-			number++
-			if *numbered {
-				line = fmt.Sprintf("%6d\t%s", number, line)
-			}
-			_, err := io.WriteString(c.Stdout, line)
-			return ignoreBrokenPipe(err)
-		})
-	})
-}
-
-// ignoreBrokenPipe ends a command quietly once its reader has gone, as SIGPIPE does.
-func ignoreBrokenPipe(err error) error {
-	if errors.Is(err, syscall.EPIPE) {
-		return errEnough
-	}
-	return err
-}
-
-func tac(_ context.Context, c *Call) error {
-	lines, err := c.lines(c.Args)
-	if err != nil {
-		return err
-	}
-	slices.Reverse(lines)
-	return c.printLines(lines)
-}
-
-var bareCount = regexp.MustCompile(`^-(\d+)(f?)$`)
-
-// portion is how much of a file head or tail shows.
-type portion struct {
-	count int
-	// sign is + for tail's "from this one on", and - for head's "all but the last".
-	sign    byte
-	inBytes bool
-	headers bool
-}
-
-func readPortion(c *Call, o *Options) (portion, []string, error) {
-	for i, arg := range c.Args {
-		parts := bareCount.FindStringSubmatch(arg)
-		if parts != nil && (i == 0 || c.Args[i-1] != "-n" && c.Args[i-1] != "-c") {
-			c.Args[i] = "-" + parts[2] + "n" + parts[1]
-		}
-	}
-	lines, size, quiet := o.String("-n --lines", "10"), o.String("-c --bytes", ""), o.Bool("-q --quiet")
-	o.Lacks("-v -z -s --pid --sleep-interval")
-	operands, err := o.Parse()
-	if err != nil {
-		return portion{}, nil, err
-	}
-	amount := *lines
-	if *size != "" {
-		amount = *size
-	}
-	count, err := strconv.Atoi(amount)
-	if err != nil {
-		return portion{}, nil, fmt.Errorf("invalid number: '%s'", amount)
-	}
-	return portion{max(count, -count), amount[0], *size != "", len(operands) > 1 && !*quiet}, orStdin(operands), nil
-}
-
-// cut returns the offset that lies after n units, or before the last n.
-func (p portion) cut(data []byte, n int, fromEnd bool) int {
-	total := len(data)
-	if !p.inBytes {
-		total = len(slices.Collect(bytes.Lines(data)))
-	}
-	n = max(min(n, total), 0)
-	if fromEnd {
-		n = total - n
-	}
-	if p.inBytes {
-		return n
-	}
-	return len(bytes.Join(slices.Collect(bytes.Lines(data))[:n], nil))
-}
-
-func head(_ context.Context, c *Call) error {
-	p, names, err := readPortion(c, c.Options())
-	if err != nil {
-		return err
-	}
-	return c.each(names, func(name string) error {
-		if p.headers {
-			fmt.Fprintf(c.Stdout, "==> %s <==\n", name)
-		}
-		var data []byte
-		var seen int
-		err := c.eachLine(name, func(line string) error {
-			data = append(data, line...)
-			seen++
-			if p.sign != '-' && seen >= p.count {
-				return errEnough
-			}
-			return nil
-		})
+	return c.each(orStdin(c.Args), func(name string) error {
+		input, err := c.open(name)
 		if err != nil {
 			return err
 		}
-		_, err = c.Stdout.Write(data[:p.cut(data, p.count, p.sign == '-')])
+		defer input.Close()
+		_, err = io.Copy(c.Stdout, input)
 		return err
 	})
 }
@@ -206,41 +49,66 @@ func head(_ context.Context, c *Call) error {
 // FollowInterval is how often a command that follows a log looks at it.
 const FollowInterval = 100 * time.Millisecond
 
+var (
+	followFlag = regexp.MustCompile(`^(?:-[fF]|--follow(?:=name)?|--retry|(-\d+)[fF]|-[fF](n\d*))$`)
+	plainTail  = regexp.MustCompile(`^(?:(?:-n ?|-)(\d{1,9}) )?([^- ][^ ]*)$`)
+)
+
 func tail(ctx context.Context, c *Call) error {
-	o := c.Options()
-	follow, retry := o.Bool("-f --follow"), o.Bool("-F --retry")
-	p, names, err := readPortion(c, o)
-	if err != nil {
+	var args []string
+	var follow, retry bool
+	for _, arg := range c.Args {
+		parts := followFlag.FindStringSubmatch(arg)
+		if parts == nil {
+			args = append(args, arg)
+			continue
+		}
+		follow, retry = follow || arg != "--retry", retry || arg == "--retry" || strings.Contains(arg, "F")
+		if rest := strings.TrimPrefix(parts[1]+parts[2], "-"); rest != "" {
+			args = append(args, "-"+rest)
+		}
+	}
+	c.Args = args
+	in := &invocation{Call: c, program: programs()["tail"], name: "tail"}
+	if err := in.parse(); err != nil {
 		return err
 	}
-	shown := map[string][]byte{}
-	err = c.each(names, func(name string) error {
-		data, err := c.ReadFile(name)
-		if err != nil {
-			return err
+	// What is read first here is not printed twice or lost, unless it changes while the real tail runs.
+	files, shown := in.fileOperands(), map[string][]byte{}
+	files = slices.DeleteFunc(files, func(name string) bool { return name == "-" || c.pipes.has(name) })
+	for _, name := range files {
+		if data, err := c.Shell.Files.ReadFile(c.Shell.Abs(name)); err == nil || name == nullDevice {
+			shown[name] = data
 		}
-		if p.headers {
-			fmt.Fprintf(c.Stdout, "==> %s <==\n", name)
+	}
+	var err error
+	if parts := plainTail.FindStringSubmatch(strings.Join(args, " ")); parts != nil && len(files) == 1 && len(shown) == 1 {
+		count := 10
+		if parts[1] != "" {
+			count, _ = strconv.Atoi(parts[1]) // The pattern takes only digits.
 		}
-		start := p.cut(data, p.count, true)
-		if p.sign == '+' {
-			start = p.cut(data, p.count-1, false)
-		}
-		shown[name] = data
-		_, err = c.Stdout.Write(data[start:])
-		return err
-	})
-	if !*retry && (!*follow || err != nil) || names[0] == "-" {
+		_, err = c.Stdout.Write(LastLines(shown[files[0]], count))
+	} else {
+		err = runProgram(ctx, c)
+	}
+	if !follow || len(files) == 0 || len(shown) == 0 && !retry {
 		return err
 	}
-	if names[0] == "/dev/null" {
-		<-ctx.Done()
-	}
+	return c.follow(ctx, files, shown, len(files) > 1 && !in.has("-q --quiet --silent"))
+}
+
+// follow prints what files gain until ctx ends.
+func (c *Call) follow(ctx context.Context, files []string, shown map[string][]byte, headings bool) error {
+	latest := files[len(files)-1]
 	for poll.Pause(ctx, FollowInterval) {
-		for _, name := range names {
-			data, _ := c.ReadFile(name) // A file that has gone may come back.
+		for _, name := range files {
+			data, _ := c.Shell.Files.ReadFile(c.Shell.Abs(name)) // A file that has gone may come back.
+			if headings && name != latest && !bytes.Equal(data, shown[name]) {
+				latest = name
+				fmt.Fprintf(c.Stdout, "\n==> %s <==\n", name)
+			}
 			if err := c.WriteNew(shown[name], data); err != nil {
-				return nil //nolint:nilerr // The reader has gone.
+				return err
 			}
 			shown[name] = data
 		}
@@ -248,8 +116,21 @@ func tail(ctx context.Context, c *Call) error {
 	return ctx.Err()
 }
 
+// LastLines keeps the last count lines. A negative count keeps all.
+func LastLines(log []byte, count int) []byte {
+	if count < 0 {
+		return log
+	}
+	lines := slices.Collect(bytes.Lines(log))
+	return bytes.Join(lines[max(len(lines)-count, 0):], nil)
+}
+
 // WriteNew prints what a log has gained. A log that keeps only its end may also have lost its beginning.
+// Like tail, it ends the command once the reader has gone, even if the log has gained nothing.
 func (c *Call) WriteNew(before, after []byte) error {
+	if readerHasGone(c.Stdout) {
+		return Exit(statusBrokenPipe)
+	}
 	added, grown := bytes.CutPrefix(after, before)
 	if !grown {
 		const overlap = 256
@@ -265,38 +146,45 @@ func (c *Call) WriteNew(before, after []byte) error {
 	return err
 }
 
-func wc(_ context.Context, c *Call) error {
+func tee(_ context.Context, c *Call) (err error) {
 	o := c.Options()
-	wanted := []*bool{o.Bool("-l --lines"), o.Bool("-w --words"), o.Bool("-c -m --bytes --chars")}
-	o.Lacks("-L --max-line-length")
+	appending := o.Bool("-a --append")
+	o.Ignore("-i --ignore-interrupts")
 	operands, err := o.Parse()
 	if err != nil {
 		return err
 	}
-	everything := !*wanted[0] && !*wanted[1] && !*wanted[2]
-	report := func(data []byte, name string) error {
-		var columns []string
-		for i, count := range []int{bytes.Count(data, []byte("\n")), len(bytes.Fields(data)), len(data)} {
-			if everything || *wanted[i] {
-				columns = append(columns, strconv.Itoa(count))
-			}
+	// The files open after the first read, as the command before this one may still be reading them.
+	first := make([]byte, 32<<10)
+	size, _ := c.Stdin.Read(first) // An error shows again at the next read.
+	outputs := []io.Writer{c.Stdout}
+	var status error
+	for _, name := range operands {
+		file, openErr := c.create(name, *appending)
+		if openErr != nil {
+			status = c.Fail(1, "%s", explain(openErr))
+			continue
 		}
-		if name != "-" {
-			columns = append(columns, name)
-		}
-		return c.println(strings.Join(columns, " "))
+		defer func() { err = errors.Join(err, file.Close()) }()
+		outputs = append(outputs, file)
 	}
-	var total []byte
-	err = c.each(orStdin(operands), func(name string) error {
-		data, err := c.ReadFile(name)
-		if err != nil {
-			return err
-		}
-		total = append(total, data...)
-		return report(data, name)
-	})
-	if err != nil || len(operands) < 2 {
+	if _, err := io.Copy(io.MultiWriter(outputs...), io.MultiReader(bytes.NewReader(first[:size]), c.Stdin)); err != nil {
 		return err
 	}
-	return report(total, "total")
+	return status
+}
+
+// chown succeeds, since a runbook gives files back to their service, and says that it had no effect.
+func chown(_ context.Context, c *Call) error {
+	o := c.Options()
+	o.Ignore("-R -h --recursive")
+	operands, err := o.Parse()
+	if err != nil {
+		return err
+	}
+	c.Shell.notModelled("the owner of a file")
+	return c.each(operands[min(len(operands), 1):], func(name string) error {
+		_, err := c.Shell.Files.Stat(c.Shell.Abs(name))
+		return err
+	})
 }

@@ -86,16 +86,17 @@ func TestDirector(t *testing.T) {
 	l.on("worker/0", "monit stop kubelet")
 	l.on("worker/1", "monit stop all")
 	for script, want := range map[string]string{
-		"bosh instances --details": `^Instance +Process State +Index +IPs\n(master/\S+ +running +\d +10.0.1.2\d\n){3}` +
-			`worker/\S+ +failing +0 +10.0.1.30\nworker/\S+ +stopped +1 +10.0.1.31\nstatus 0$`,
-		"bosh instances --ps":               `failing +10.0.1.30\n~ +kubelet +not monitored`,
-		"bosh -d " + l.Name + " vms --json": `^\{"Tables":\[\{"Rows":\[\{"instance":"master/` + MemberName(0, 0) + `","ips":"10.0.1.20","process_state":"running"\},`,
-		"bosh tasks --json":                 `^\{"Tables":\[\{"Rows":\[\]\}\]\}\n`,
-		"bosh -d other vms":                 `deployment 'other' doesn't exist.*\nstatus 1`,
-		"bosh instance":                     `the nearest is "instances"\nstatus 1`,
-		"bosh run-errand addons":            `the nearest is "apply-addons"\nstatus 1`,
-		"bosh restart worker/9":             `instance 'worker/9' doesn't exist\nstatus 1`,
-		"bosh task 7":                       `task '7' not found\nstatus 1`,
+		"bosh instances --details --tty": `^Instance +Process State +AZ +IPs +Index\n(master/\S+ +running +az1 +10.0.1.2\d +\d\n){3}` +
+			`worker/\S+ +failing +az1 +10.0.1.30 +0\nworker/\S+ +stopped +az1 +10.0.1.31 +1\nstatus 0$`,
+		"bosh instances --ps":                   `failing\taz1\t10.0.1.30\t\nworker/\S+\tkubelet\tnot monitored`,
+		"bosh instances --failing --column ips": `^10.0.1.30\t\n10.0.1.31\t\nstatus 0$`,
+		"bosh -d " + l.Name + " vms --json":     `^\{"Tables":\[\{"Rows":\[\{"az":"az1","instance":"master/` + MemberName(0, 0) + `","ips":"10.0.1.20",`,
+		"bosh tasks --json":                     `^\{"Tables":\[\{"Rows":\[\]\}\]\}\n`,
+		"bosh -d other vms":                     `deployment 'other' doesn't exist.*\nstatus 1`,
+		"bosh instance":                         `bosh instance is not modelled on director\nstatus 2`,
+		"bosh run-errand addons":                `the nearest is "apply-addons"\nstatus 1`,
+		"bosh restart worker/9":                 `instance 'worker/9' doesn't exist\nstatus 1`,
+		"bosh task 7":                           `task '7' not found\nstatus 1`,
 	} {
 		l.Expect(l.on("director", script)).To(MatchRegexp(want), script)
 	}
@@ -115,6 +116,17 @@ func TestLifecycle(t *testing.T) {
 	}
 }
 
+func TestAFlagThatIsNotModelledChangesNothing(t *testing.T) {
+	for script, flag := range map[string]string{
+		"bosh -n recreate --dry-run master/0": "bosh --dry-run", "bosh -n stop --hard worker/0": "bosh --hard",
+		"bosh -n restart --failing": "bosh restart --failing",
+	} {
+		l := newLab(t)
+		l.Expect(l.on("director", script)).To(Equal("bosh: " + flag + " is not modelled on director\nstatus 2"))
+		l.Expect(l.tasks).To(BeEmpty())
+	}
+}
+
 func TestSickMasterHoldsBackTheWorkers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := newLab(t)
@@ -126,7 +138,7 @@ func TestSickMasterHoldsBackTheWorkers(t *testing.T) {
 		l.sick.Store(false)
 		time.Sleep(time.Minute)
 		l.Expect(l.kubelets.String()).To(Equal("0:false 1:false 0:true 1:true "))
-		l.Expect(l.on("director", "bosh tasks --recent")).To(MatchRegexp(`\n103 +done +start \S+\n102 +error +start \S+\n101 +done +stop `))
+		l.Expect(l.on("director", "bosh tasks --recent")).To(MatchRegexp(`^103\tdone\tstart \S+\t\n102\terror\tstart \S+\t\n101\tdone\tstop `))
 		l.Expect(l.on("director", "bosh task 102")).To(ContainSubstring("Failed Jobs: etcd."))
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,42 +14,53 @@ import (
 	"github.com/relapse-harness/relapse/sim/internal/systems/hosts"
 )
 
-var subcommands = strings.Fields(
-	"deployments env errands instances logs manifest recreate restart run-errand scp ssh start stop task tasks vms")
+const (
+	globalFlags = "-d -e -n --deployment --environment --non-interactive --json --no-color --tty "
+	// changeFlags make no difference where no job has a drain script, every VM answers, and nothing has drifted from the manifest.
+	changeFlags = "--converge --no-converge --fix --force --skip-drain --soft"
+)
 
-// otherSubcommands are the real CLI's: https://bosh.io/docs/cli-v2/.
-var otherSubcommands = strings.Fields(`alias-env attach-disk cancel-task cancel-tasks cck clean-up cloud-check cloud-config config configs
-	delete-deployment delete-disk delete-vm deploy deployment disks environment environments event events ignore int interpolate locks
-	log-in log-out login logout orphaned-vms releases runtime-config snapshots stemcells take-snapshot unignore update-cloud-config
-	update-resurrection upload-release upload-stemcell variables`)
+// subcommandFlags has the subcommands that the director serves, each with the flags that it takes besides the global ones.
+var subcommandFlags = map[string]string{
+	"vms": "--column", "instances": "--column -p --ps -i --details -f --failing", "deployments": "--column", "errands": "--column",
+	"env": "", "manifest": "", "tasks": "--column -r --recent", "task": "--debug", "run-errand": "",
+	"start": changeFlags, "stop": changeFlags, "restart": changeFlags, "recreate": changeFlags,
+}
+
+// Asks reports whether a subcommand asks before it acts, unless it is given -n.
+func Asks(subcommand string) bool { return subcommandFlags[subcommand] == changeFlags }
 
 // cli is the director's side of the bosh command.
-func (d *Deployment) cli(ctx context.Context, c *hosts.Call) error {
-	flags := c.Flags()
-	flags.ParseErrorsAllowlist.UnknownFlags = true
-	deployment := flags.StringP("deployment", "d", d.Name, "deployment name")
-	flags.StringP("environment", "e", "", "director name")
-	flags.BoolP("non-interactive", "n", false, "ask nothing")
-	// An unknown flag would take the next argument for its value.
-	for _, name := range []string{"fix", "force", "hard", "soft", "skip-drain", "no-converge", "converge", "tty", "no-color", "vitals"} {
-		flags.Bool(name, false, "ignored")
+func (d *Deployment) cli(_ context.Context, c *hosts.Call) error {
+	o := c.Options()
+	deployment, unasked := o.String("-d --deployment", d.Name), o.Bool("-n --non-interactive")
+	style := tableStyle{asJSON: o.Bool("--json"), forTerminal: o.Bool("--tty"), columns: o.List("--column")}
+	processes, details, failing := o.Bool("-p --ps"), o.Bool("-i --details"), o.Bool("-f --failing")
+	recent := o.Optional("-r --recent", "30")
+	o.IgnoreValue("-e --environment")
+	o.Ignore("--no-color --debug " + changeFlags)
+	operands, err := o.Parse()
+	if err != nil {
+		return err
 	}
-	flags.Bool("debug", false, "show the task's whole log")
-	asJSON := flags.Bool("json", false, "print tables as JSON")
-	processes := flags.BoolP("ps", "p", false, "list processes")
-	details := flags.BoolP("details", "i", false, "show each instance's index")
-	flags.StringP("recent", "r", "", "include finished tasks")
-	flags.Lookup("recent").NoOptDefVal = "30"
-	if err := flags.Parse(c.Args); err != nil {
+	if len(operands) == 0 {
+		return errors.New("usage: bosh [-d DEPLOYMENT] " + strings.Join(slices.Sorted(maps.Keys(subcommandFlags)), " | "))
+	}
+	verb, operand := operands[0], strings.Join(operands[1:], " ")
+	flags, known := subcommandFlags[verb]
+	if !known {
+		return c.Unknown(verb)
+	}
+	if err := o.Only(verb, globalFlags+flags); err != nil {
 		return err
 	}
 	if *deployment != d.Name {
 		return fmt.Errorf("deployment '%s' doesn't exist; there is %s", *deployment, d.Name)
 	}
-	show := func(t table) error { return t.print(c, *asJSON) }
-	switch verb := flags.Arg(0); verb {
+	show := func(t table) error { return t.print(c, style) }
+	switch verb {
 	case "vms", "instances":
-		return show(d.instanceTable(*processes, *details))
+		return show(d.instanceTable(*processes, *details, *failing))
 	case "deployments":
 		return show(table{{"Name"}, {d.Name}})
 	case "errands":
@@ -59,12 +71,16 @@ func (d *Deployment) cli(ctx context.Context, c *hosts.Call) error {
 		fmt.Fprintf(c.Stdout, "name: %s\nproperties:\n  external-hostname: %s\n", d.Name, d.Settings().ExternalHostname)
 		return nil
 	case "tasks":
-		return show(d.taskTable(flags.Changed("recent")))
+		count, err := strconv.Atoi(*recent)
+		if err != nil && *recent != "" {
+			return fmt.Errorf("read --recent: %w", err)
+		}
+		return show(d.taskTable(count))
 	case "task":
-		return d.showTask(c, flags.Arg(1))
+		return d.showTask(c, operand)
 	case "run-errand":
-		if flags.Arg(1) != errandName {
-			return text.Unknown("errand", flags.Arg(1), []string{errandName})
+		if operand != errandName {
+			return text.Unknown("errand", operand, []string{errandName})
 		}
 		c.Changed(verb, "errand", errandName)
 		addon := d.Addon
@@ -73,18 +89,15 @@ func (d *Deployment) cli(ctx context.Context, c *hosts.Call) error {
 			addon.Deadline *= OperatorPatience
 		}
 		return d.run("run errand "+errandName, c.Stdout, func(t *task) error { return d.applyAddons(t, addon) })
-	case "start", "stop", "restart", "recreate":
-		return d.change(c, verb, flags.Arg(1))
-	case "ssh", "scp", "logs":
-		return fmt.Errorf("bosh %s is for your own machine, not for the director", verb)
-	case "", "help":
-		return errors.New("usage: bosh [-d DEPLOYMENT] " + strings.Join(subcommands, " | "))
-	default:
-		if slices.Contains(otherSubcommands, verb) {
-			return c.NotModelled("bosh " + verb)
-		}
-		return text.Unknown("command", verb, subcommands)
 	}
+	if c.ByOperator() && !*unasked {
+		fmt.Fprint(c.Stdout, "Continue? [yN]: ")
+		answer, _ := c.ReadLine("") // No answer is a no.
+		if !slices.Contains([]string{"y", "yes"}, strings.ToLower(answer)) {
+			return errors.New("stopped, since nobody confirmed; -n goes on without asking")
+		}
+	}
+	return d.change(c, verb, operand)
 }
 
 func (d *Deployment) change(c *hosts.Call, verb, slug string) error {
@@ -119,34 +132,32 @@ func (d *Deployment) change(c *hosts.Call, verb, slug string) error {
 	})
 }
 
-func (d *Deployment) instanceTable(processes, details bool) table {
-	t := table{{"Instance", "Process", "Process State", "Index", "IPs"}}
+func (d *Deployment) instanceTable(processes, details, onlyFailing bool) table {
+	t := table{{"Instance", "Process", "Process State", "AZ", "IPs", "Index"}}
 	for _, in := range slices.Concat(d.Masters, d.WorkerVMs) {
-		t = append(t, []string{in.Group + "/" + in.ID, "-", in.state(), strconv.Itoa(in.Index), in.IP})
+		if onlyFailing && in.state() == running {
+			continue
+		}
+		name := in.Group + "/" + in.ID
+		t = append(t, []string{name, "-", in.state(), "az1", in.IP, strconv.Itoa(in.Index)})
 		for _, job := range in.Jobs {
-			t = append(t, []string{"~", job.Name, job.State(), "-", "-"})
+			if processes && (!onlyFailing || job.State() != running) {
+				t = append(t, []string{name, job.Name, job.State(), "-", "-", "-"})
+			}
 		}
 	}
-	for i, row := range t {
-		if !details {
-			t[i] = slices.Delete(row, 3, 4)
-		}
-	}
-	if !processes {
-		t = slices.DeleteFunc(t, func(row []string) bool { return row[0] == "~" })
-		for i, row := range t {
-			t[i] = slices.Delete(row, 1, 2)
-		}
-	}
-	return t
+	return t.keeping(func(heading string) bool {
+		return (heading != "Process" || processes) && (heading != "Index" || details)
+	})
 }
 
-func (d *Deployment) taskTable(finished bool) table {
+// taskTable lists the tasks under way, or else as many of the latest as recent says.
+func (d *Deployment) taskTable(recent int) table {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	rows := table{{"ID", "State", "Description"}}
 	for _, t := range slices.Backward(d.tasks) {
-		if finished || t.state == "processing" {
+		if len(rows) <= recent || recent == 0 && t.state == "processing" {
 			rows = append(rows, []string{strconv.Itoa(t.id), t.state, t.description})
 		}
 	}
@@ -168,9 +179,47 @@ func (d *Deployment) showTask(c *hosts.Call, id string) error {
 // table has its headings in the first row.
 type table [][]string
 
-func (t table) print(c *hosts.Call, asJSON bool) error {
-	if !asJSON {
+type tableStyle struct {
+	asJSON, forTerminal *bool
+	columns             *[]string
+}
+
+// columnKey is how JSON and --column name a column.
+func columnKey(heading string) string { return strings.ReplaceAll(strings.ToLower(heading), " ", "_") }
+
+// keeping has only some of the columns.
+func (t table) keeping(keep func(heading string) bool) table {
+	kept := make(table, len(t))
+	for column, heading := range t[0] {
+		for i, row := range t {
+			if keep(heading) {
+				kept[i] = append(kept[i], row[column])
+			}
+		}
+	}
+	return kept
+}
+
+func (t table) print(c *hosts.Call, style tableStyle) error {
+	var wanted []string
+	for _, column := range *style.columns {
+		wanted = append(wanted, columnKey(column))
+		if !slices.ContainsFunc(t[0], func(heading string) bool { return columnKey(heading) == columnKey(column) }) {
+			return c.NotModelled("bosh's column " + column)
+		}
+	}
+	t = t.keeping(func(heading string) bool { return len(wanted) == 0 || slices.Contains(wanted, columnKey(heading)) })
+	if *style.forTerminal && !*style.asJSON {
 		return c.Table(t...)
+	}
+	if !*style.asJSON {
+		// In a pipe the real CLI prints no headings, and ends each cell with a tab.
+		var lines strings.Builder
+		for _, row := range t[1:] {
+			lines.WriteString(strings.Join(row, "\t") + "\t\n")
+		}
+		_, err := fmt.Fprint(c.Stdout, lines.String())
+		return err
 	}
 	// The real CLI keys each cell by its heading.
 	type jsonTable struct{ Rows []map[string]string }
@@ -178,7 +227,7 @@ func (t table) print(c *hosts.Call, asJSON bool) error {
 	for _, row := range t[1:] {
 		cells := map[string]string{}
 		for i, heading := range t[0] {
-			cells[strings.ReplaceAll(strings.ToLower(heading), " ", "_")] = row[i]
+			cells[columnKey(heading)] = row[i]
 		}
 		out.Rows = append(out.Rows, cells)
 	}

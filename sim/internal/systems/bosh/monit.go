@@ -107,6 +107,9 @@ func (in *Instance) monit(ctx context.Context, c *hosts.Call) error {
 	if len(c.Args) == 0 {
 		return errors.New(monitUsage)
 	}
+	if _, err := c.Options().Parse(); err != nil {
+		return err
+	}
 	switch verb := c.Args[0]; verb {
 	case "summary", "status":
 		return in.summarize(c)
@@ -116,7 +119,7 @@ func (in *Instance) monit(ctx context.Context, c *hosts.Call) error {
 		}
 		return in.control(ctx, c, verb, patient)
 	default:
-		return c.Subcommand(verb, "monitor unmonitor reload quit validate procmatch -V -t -v")
+		return c.Unknown(verb)
 	}
 }
 

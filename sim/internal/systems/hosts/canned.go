@@ -5,8 +5,11 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
+
+	"mvdan.cc/sh/v3/pattern"
 
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
@@ -15,12 +18,16 @@ import (
 // AddCanned gives the hosts a site's fixed answers. Of those that fit a call, the first is used.
 func (f *Fleet) AddCanned(answers []wire.CannedCommand) error {
 	for _, answer := range slices.Backward(answers) {
-		pattern, err := shell.Glob(answer.Host, false)
+		source, err := pattern.Regexp(answer.Host, pattern.EntireString)
+		if err != nil {
+			return fmt.Errorf("read the host of the command %s: %w", answer.Name, err)
+		}
+		fits, err := regexp.Compile(source)
 		if err != nil {
 			return fmt.Errorf("read the host of the command %s: %w", answer.Name, err)
 		}
 		for _, h := range f.hosts {
-			if answer.Host == "" || pattern.MatchString(h.Name) || slices.ContainsFunc(h.Aliases, pattern.MatchString) {
+			if answer.Host == "" || fits.MatchString(h.Name) || slices.ContainsFunc(h.Aliases, fits.MatchString) {
 				h.Command(path.Base(answer.Name), canned(answer, h.command(path.Base(answer.Name))))
 			}
 		}

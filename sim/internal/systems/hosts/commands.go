@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -24,7 +26,7 @@ func commonCommands() map[string]Command {
 
 func listCommands(_ context.Context, c *Call) error {
 	c.Host.mu.Lock()
-	names := slices.AppendSeq(shell.Names(), maps.Keys(c.Host.commands))
+	names := slices.AppendSeq(append(shell.Names(), shell.Programs()...), maps.Keys(c.Host.commands))
 	c.Host.mu.Unlock()
 	slices.Sort(names)
 	_, err := fmt.Fprintln(c.Stdout, strings.Join(slices.Compact(names), " "))
@@ -72,9 +74,7 @@ func ps(_ context.Context, c *Call) error {
 // pgrep is also pidof.
 func pgrep(_ context.Context, c *Call) error {
 	o := c.Options()
-	named, exact := o.Bool("-a -l"), o.Bool("-x")
-	o.Ignore("-f -n -o -s")
-	o.Lacks("-P -c -u -v")
+	named, exact, full := o.Bool("-a -l --list-name"), o.Bool("-x --exact"), o.Bool("-f --full")
 	operands, err := o.Parse()
 	if err != nil {
 		return err
@@ -82,12 +82,15 @@ func pgrep(_ context.Context, c *Call) error {
 	if len(operands) != 1 {
 		return errors.New("one pattern is needed")
 	}
+	if *full && strings.ContainsAny(operands[0], " /=") {
+		return c.NotModelled("a process's path and arguments")
+	}
 	if *exact || strings.HasSuffix(c.Name, "pidof") {
 		operands[0] = "^" + operands[0] + "$"
 	}
 	pattern, err := regexp.Compile(operands[0])
 	if err != nil {
-		return err
+		return fmt.Errorf("read the pattern: %w", err)
 	}
 	status := Exit(1)
 	for _, s := range c.Host.running() {
@@ -108,23 +111,47 @@ func pgrep(_ context.Context, c *Call) error {
 // PersistentDisk is where a BOSH VM has its second disk.
 const PersistentDisk = "/var/vcap/store"
 
+// usage is the size of the files in a tree.
+func usage(files shell.FS, root string) (size int64, err error) {
+	err = shell.Walk(files, root, func(_ string, file fs.FileInfo) error {
+		if !file.IsDir() {
+			size += file.Size()
+		}
+		return nil
+	})
+	return size, err
+}
+
+// humanSize rounds up, as df -h does.
+func humanSize(size int64) string {
+	value, unit := float64(size), ""
+	for _, next := range []string{"K", "M", "G"} {
+		if value >= 1024 {
+			value, unit = value/1024, next
+		}
+	}
+	if value < 10 && unit != "" {
+		return fmt.Sprintf("%.1f%s", math.Ceil(value*10)/10, unit)
+	}
+	return fmt.Sprintf("%.0f%s", math.Ceil(value), unit)
+}
+
 // df shows what the host's files take of disks whose size is made up.
 func df(_ context.Context, c *Call) error {
 	const size = 20 << 30
 	o := c.Options()
-	human := o.Bool("-h -H --human-readable")
+	human := o.Bool("-h --human-readable")
 	o.Ignore("-P -k -l")
-	o.Lacks("-B -T -a -i -m -t -x --inodes --output --total")
 	paths, err := o.Parse()
 	if err != nil {
 		return err
 	}
 	mounts := []string{"/"}
-	persistent, err := shell.Usage(c.Host.Files, PersistentDisk)
+	persistent, err := usage(c.Host.Files, PersistentDisk)
 	if err == nil {
 		mounts = append(mounts, PersistentDisk)
 	}
-	total, err := shell.Usage(c.Host.Files, "/")
+	total, err := usage(c.Host.Files, "/")
 	if err != nil {
 		return err
 	}
@@ -145,7 +172,7 @@ func df(_ context.Context, c *Call) error {
 	rows := [][]string{{"Filesystem", "1K-blocks", "Used", "Available", "Use%", "Mounted on"}}
 	amount := func(bytes int64) string { return fmt.Sprint(bytes >> 10) }
 	if *human {
-		rows[0][1], rows[0][3], amount = "Size", "Avail", shell.Human
+		rows[0][1], rows[0][3], amount = "Size", "Avail", humanSize
 	}
 	for _, mount := range mounts {
 		device, used := "/dev/sda1", total-persistent

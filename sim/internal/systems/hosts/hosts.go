@@ -10,6 +10,7 @@ import (
 	"net"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -62,6 +63,10 @@ type Host struct {
 	ports map[string]string
 }
 
+// standardDirectories are those that a runbook can count on without making them.
+const standardDirectories = `/etc/cron.d /etc/systemd/system /home /mnt /opt /root /run /srv /tmp /usr/local/bin /usr/local/sbin
+	/var/backups /var/lib /var/log /var/tmp`
+
 // Add makes a host that has the common commands.
 func (f *Fleet) Add(name string, role format.Role, ip string, aliases ...string) *Host {
 	h := &Host{
@@ -71,7 +76,7 @@ func (f *Fleet) Add(name string, role format.Role, ip string, aliases ...string)
 	if h.ownName() != name {
 		h.Aliases = append(h.Aliases, h.ownName())
 	}
-	for _, dir := range []string{"/tmp", "/root", "/etc", "/home", "/var/log", "/var/tmp"} {
+	for dir := range strings.FieldsSeq(standardDirectories) {
 		_ = h.Files.Mkdir(dir) // Nothing is in the way yet.
 	}
 	f.hosts = append(f.hosts, h)

@@ -15,9 +15,9 @@ import (
 	. "github.com/onsi/gomega"
 	"golang.org/x/crypto/ssh"
 
-	"github.com/relapse-harness/relapse/internal/plumbing/pki"
 	"github.com/relapse-harness/relapse/internal/plumbing/tailbuf"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
+	"github.com/relapse-harness/relapse/internal/protocol/rundir"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
@@ -141,11 +141,10 @@ func TestAuthentication(t *testing.T) {
 func TestShellChangesNothing(t *testing.T) {
 	l := newLab(t)
 	for script, want := range map[string]result{
-		"hostname; whoami; sudo whoami; whoami":  {Stdout: "master/0\nvcap\nroot\nvcap\n"},
-		"for i in 1 2; do echo $i; done; exit 7": {Stdout: "1\n2\n", Status: 7},
-		"nonesuch":                               {Stderr: "bash: nonesuch: command not found\n", Status: 127},
-		"cat /nonesuch":                          {Stderr: "cat: /nonesuch: No such file or directory\n", Status: 1},
-		"cd /etc/job && cat key ../job/key <key; ls ..; echo /etc/w*": {Stdout: "old\nold\njob\nwords\n/etc/words\n"},
+		"hostname; whoami; sudo whoami; whoami":                       {Stdout: "master/0\nvcap\nroot\nvcap\n"},
+		"for i in 1 2; do echo $i; done; exit 7":                      {Stdout: "1\n2\n", Status: 7},
+		"cat /nonesuch":                                               {Stderr: "cat: /nonesuch: No such file or directory\n", Status: 1},
+		"cd /etc/job && cat key ../job/key <key; ls ..; echo /etc/w*": {Stdout: "old\nold\ncron.d\njob\nsystemd\nwords\n/etc/words\n"},
 		"cd /etc/job; pwd -P; sudo sh -c 'cat key'":                   {Stdout: "/etc/job\nold\n"},
 		"echo piped | sudo bash -c cat":                               {Stdout: "piped\n"},
 		"sudo -u vcap whoami; sudo su -c whoami":                      {Stdout: "vcap\nroot\n"},
@@ -166,37 +165,6 @@ func TestShellChangesNothing(t *testing.T) {
 		}
 	}
 	NewWithT(t).Expect(l.recorded()).To(BeEmpty())
-}
-
-func TestFilters(t *testing.T) {
-	l := newLab(t)
-	for filter, want := range map[string]string{
-		"grep one":                "one\none one\n",
-		"grep -i '^two'":          "Two (2)\n",
-		"grep -c -e one -e Two":   "3\n",
-		"grep -c 'one$'":          "2\n",
-		"grep -v '^$'":            "one\nTwo (2)\none one\na+b\n",
-		`grep '(2)\|a+b'`:         "Two (2)\na+b\n",
-		`grep '^\(one \?\)\{2\}'`: "one one\n",
-		"grep -E '^(T|a)'":        "Two (2)\na+b\n",
-		"grep -F 'o (2'":          "Two (2)\n",
-		"grep -q one":             "",
-		"grep three; echo $?":     "1\n",
-		"head -1":                 "one\n",
-		"tail -n 2":               "one one\na+b",
-		"head -n 99 | grep -c ''": "5\n",
-		"head -3 | wc -l":         "3\n",
-		"sed s/one/1/":            "1\nTwo (2)\n\n1 one\na+b",
-		"sed 's|one|[&]|g'":       "[one]\nTwo (2)\n\n[one] [one]\na+b",
-		"head -1 | sed 's/^/# /'": "# one\n",
-		"sed 's/ (2)/$1/'":        "one\nTwo$1\n\none one\na+b",
-		`sed -E 's/(a)\+/\1\1/'`:  "one\nTwo (2)\n\none one\naab",
-		"sed /one/d":              "Two (2)\n\na+b",
-	} {
-		if got, _ := l.Run(t.Context(), "cat /etc/words | "+filter); got != want {
-			t.Errorf("%s: got %q, want %q", filter, got, want)
-		}
-	}
 }
 
 func TestInteractive(t *testing.T) {
@@ -265,6 +233,7 @@ func TestChangesAreRecorded(t *testing.T) {
 func TestRealMachineIsOutOfReach(t *testing.T) {
 	g, l, dir := NewWithT(t), newLab(t), t.TempDir()
 	t.Setenv("TMPDIR", dir)
+	t.Setenv(rundir.Variable, t.TempDir())
 	t.Setenv("REAL", "leaked")
 	program := filepath.Join(dir, "leaked")
 	source := "#!/bin/sh\necho leaked\n"
@@ -282,23 +251,4 @@ func TestRealMachineIsOutOfReach(t *testing.T) {
 		g.Expect(os.ReadDir(dir)).To(HaveLen(1), script)
 		g.Expect(os.ReadFile(program)).To(BeEquivalentTo(source), script)
 	}
-}
-
-func TestOpenSSL(t *testing.T) {
-	g, l, ca := NewWithT(t), newLab(t), pki.NewCA("test")
-	pair := ca.Issue(pki.Subject{Name: "etcd"})
-	for name, data := range map[string][]byte{"/crt": pair.Cert, "/key": pair.Key, "/other": ca.Key} {
-		l.Mount(name, Text(string(data)))
-	}
-	run := func(args string) string {
-		output, _ := l.Run(t.Context(), "openssl "+args)
-		return output
-	}
-	public := run("x509 -in /crt -noout -pubkey")
-	g.Expect(public).To(HavePrefix("-----BEGIN PUBLIC KEY-----\n"))
-	g.Expect(run("pkey -in /key -pubout")).To(Equal(public))
-	g.Expect(run("ec -in /other -pubout")).To(And(HavePrefix("-----BEGIN PUBLIC KEY"), Not(Equal(public))))
-	g.Expect(run("x509 -in /crt -noout -subject -enddate")).To(MatchRegexp(`^subject=CN=etcd\nnotAfter=\w{3} .* GMT\n$`))
-	g.Expect(run("x509 -in /etc/words -subject")).To(Equal("openssl: could not read a certificate from /etc/words\n"))
-	g.Expect(run("")).To(HavePrefix("openssl: usage:"))
 }

@@ -5,56 +5,81 @@ import (
 	"context"
 	"errors"
 	"regexp"
-	"slices"
-	"time"
+	"strconv"
+	"strings"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 )
 
-// lastLines keeps the last count lines that match a pattern. A negative count keeps all, and so does no pattern.
-func lastLines(log []byte, count int, pattern *regexp.Regexp) []byte {
-	var kept [][]byte
+// matching keeps the lines that match a pattern.
+func matching(log []byte, pattern *regexp.Regexp) (kept []byte) {
 	for line := range bytes.Lines(log) {
-		if pattern == nil || pattern.Match(line) {
-			kept = append(kept, line)
+		if pattern.Match(bytes.TrimSuffix(line, []byte("\n"))) {
+			kept = append(kept, line...)
 		}
 	}
-	if count >= 0 {
-		kept = kept[max(len(kept)-count, 0):]
-	}
-	return bytes.Join(kept, nil)
+	return kept
 }
+
+// beganAfter reports whether the host was started after a time, which is in one of the forms that date reads.
+func (c *Call) beganAfter(ctx context.Context, when string) bool {
+	switch {
+	case when == "today" || when == "yesterday":
+		when += " 00:00"
+	case shortOffset.MatchString(when):
+		when = shortOffset.ReplaceAllStringFunc(when, unitNames.Replace)
+	}
+	output, _ := c.Output(ctx, "date", "--date", when, "+%s")
+	seconds, err := strconv.ParseInt(strings.TrimSpace(output), 10, 64)
+	return err == nil && seconds <= c.Host.booted.Unix()
+}
+
+// shortOffset is a time such as -5m, whose unit date would take for a time zone.
+var (
+	shortOffset = regexp.MustCompile(`^-?\d+ ?[smhd]\b`)
+	unitNames   = strings.NewReplacer("s", " seconds", "m", " minutes", "h", " hours", "d", " days")
+)
 
 func journalctl(ctx context.Context, c *Call) error {
 	o := c.Options()
 	units, count, follow := o.List("-u --unit -t --identifier"), o.Int("-n --lines", -1), o.Bool("-f --follow")
-	since, search := o.String("-S --since", "@0"), o.String("-g --grep", "")
-	o.List("-o --output")
-	o.Ignore("-a -b -e -l -q -x --all --boot --catalog --full --no-hostname --no-pager --pager-end --quiet --utc")
-	o.Lacks("-U -k -p -r --disk-usage --dmesg --list-boots --priority --reverse --rotate --until --vacuum-size --vacuum-time")
-	if _, err := o.Parse(); err != nil {
+	since, search, format := o.String("-S --since", ""), o.String("-g --grep", ""), o.String("-o --output", "cat")
+	quiet, toEnd := o.Bool("-q --quiet"), o.Bool("-e --pager-end")
+	o.Ignore("-a -b -l -x --all --boot --catalog --full --no-hostname --no-pager --utc")
+	operands, err := o.Parse()
+	switch {
+	case err != nil:
 		return err
+	case len(operands) > 0:
+		return c.Unknown(operands[0])
+	case *format != "cat" && *format != "short":
+		return c.Unknown("--output " + *format)
+	case *search == strings.ToLower(*search):
+		*search = "(?i)" + *search
 	}
 	pattern, err := regexp.Compile(*search)
 	if err != nil {
-		return err
+		return c.NotModelled("the pattern " + *search)
 	}
 	// Each log has a format of its own, so lines are not chosen by their time.
-	from, understood := shell.ParseTime(*since)
-	if !understood || from.After(c.Host.booted.Add(time.Second)) {
+	if *since != "" && !c.beganAfter(ctx, *since) {
 		c.NoEffect("journalctl --since")
 	}
-	services := c.Host.Services()
-	if len(*units) > 0 {
-		services = slices.DeleteFunc(services, func(s *Service) bool {
-			return !slices.ContainsFunc(*units, func(name string) bool { return c.Host.unit(name) == s })
-		})
+	var services []*Service
+	for _, name := range *units {
+		if c.Host.unit(name) == nil {
+			return c.NotModelled("the service " + name)
+		}
+		services = append(services, c.Host.unit(name))
+	}
+	if len(services) == 0 {
+		services = c.Host.Services()
 	}
 	read := func() (parts [][]byte) {
 		for _, s := range services {
 			own, journal := s.logs()
-			parts = append(parts, lastLines(own, -1, pattern), lastLines(journal, -1, pattern))
+			parts = append(parts, matching(own, pattern), matching(journal, pattern))
 		}
 		return parts
 	}
@@ -62,8 +87,11 @@ func journalctl(ctx context.Context, c *Call) error {
 	if *follow && *count < 0 {
 		*count = 10
 	}
-	log := lastLines(bytes.Join(shown, nil), *count, nil)
-	if len(log) == 0 {
+	if *toEnd && *count < 0 {
+		*count = 1000
+	}
+	log := shell.LastLines(bytes.Join(shown, nil), *count)
+	if len(log) == 0 && !*quiet {
 		log = []byte("-- No entries --\n")
 	}
 	_, err = c.Stdout.Write(log)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -19,9 +20,8 @@ func loginShell(line ...string) []string {
 func sudo(ctx context.Context, c *Call) error {
 	o := c.Options()
 	user := o.String("-u --user", "root")
-	o.List("-p --prompt")
+	o.IgnoreValue("-p --prompt")
 	o.Ignore("-E -H -S -i -k -n -s -v --login --non-interactive --preserve-env --shell")
-	o.Lacks("-b -e -g -l")
 	o.StopAtOperand()
 	command, err := o.Parse()
 	if err != nil || slices.Equal(c.Args, []string{"-v"}) {
@@ -40,7 +40,7 @@ func sudo(ctx context.Context, c *Call) error {
 func su(ctx context.Context, c *Call) error {
 	o := c.Options()
 	line := o.String("-c --command", "")
-	o.List("-s --shell")
+	o.IgnoreValue("-s --shell")
 	o.Ignore("-l -m -p --login")
 	operands, err := o.Parse()
 	if err != nil {
@@ -62,7 +62,6 @@ func sshpass(ctx context.Context, c *Call) error {
 	o := c.Options()
 	password := o.String("-p", c.Shell.Getenv("SSHPASS"))
 	o.Ignore("-e")
-	o.Lacks("-d -f -P")
 	o.StopAtOperand()
 	command, err := o.Parse()
 	if err != nil {
@@ -75,13 +74,16 @@ func sshpass(ctx context.Context, c *Call) error {
 	return c.hop(ctx, func(string) (string, error) { return *password, nil })
 }
 
+// redirectingOption is an option of ssh that changes where it logs in, as whom, or what it runs.
+var redirectingOption = regexp.MustCompile(`(?i)^(Hostname|Port|User|Proxy\w+|\w+Forward|RemoteCommand)\b`)
+
 func (c *Call) hop(ctx context.Context, askPassword func(prompt string) (string, error)) error {
 	const statusFailed = 255
 	o := c.Options()
 	user := o.String("-l", c.User())
-	o.List("-o -i -p -F")
-	o.Ignore("-4 -A -C -T -n -q -t -v")
-	o.Lacks("-D -J -L -N -R -W -f")
+	port, options, noInput := o.String("-p", "22"), o.List("-o"), o.Bool("-n")
+	o.IgnoreValue("-i")
+	o.Ignore("-4 -A -C -T -q -t")
 	o.StopAtOperand()
 	operands, err := o.Parse()
 	if err != nil {
@@ -89,6 +91,12 @@ func (c *Call) hop(ctx context.Context, askPassword func(prompt string) (string,
 	}
 	if len(operands) == 0 {
 		return errors.New("usage: ssh [user@]host [command]")
+	}
+	if *port != "22" {
+		return c.Unknown("-p " + *port)
+	}
+	if at := slices.IndexFunc(*options, redirectingOption.MatchString); at >= 0 {
+		return c.Unknown("-o " + (*options)[at])
 	}
 	name := operands[0]
 	if login, rest, named := strings.Cut(name, "@"); named {
@@ -105,5 +113,8 @@ func (c *Call) hop(ctx context.Context, askPassword func(prompt string) (string,
 	}
 	c.Shell = session{host, c.session.login}.shell(*user)
 	c.Shell.Dir = "/"
+	if *noInput {
+		c.Stdin = strings.NewReader("")
+	}
 	return c.Exec(ctx, loginShell(operands[1:]...))
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"strings"
 
-	"github.com/spf13/pflag"
-
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 )
@@ -75,13 +73,6 @@ func (c *Call) User() string { return c.Shell.User }
 
 // Login is who opened the session. It is empty for the platform's own commands.
 func (c *Call) Login() string { return c.session.login }
-
-// Flags is a flag set that reports to the caller.
-func (c *Call) Flags() *pflag.FlagSet {
-	flags := pflag.NewFlagSet(c.Name, pflag.ContinueOnError)
-	flags.SetOutput(c.Stderr)
-	return flags
-}
 
 // NoEffect reports that the command went through, but that the host does not model what it would do.
 func (c *Call) NoEffect(what string) {

@@ -72,6 +72,11 @@ func (s fileServer) Filecmd(r *sftp.Request) error {
 	case "Remove", "Rmdir":
 		return s.files.Remove(r.Filepath)
 	case "Setstat":
+		if r.AttrFlags().Acmodtime {
+			if err := s.files.Chtimes(r.Filepath, r.Attributes().ModTime()); err != nil {
+				return err
+			}
+		}
 		if !r.AttrFlags().Permissions {
 			return nil
 		}

@@ -4,19 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
+
+	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 )
 
-// systemctl's statuses, from https://www.freedesktop.org/software/systemd/man/latest/systemctl.html#Exit%20status.
-const (
-	statusInactive   = 3
-	statusNoSuchUnit = 4
-	statusNotLoaded  = 5
-)
-
-const otherSystemctlVerbs = `cat condrestart daemon-reexec edit halt is-system-running isolate kill list-dependencies list-jobs
-	list-sockets list-timers list-unit-files mask poweroff reload reload-or-restart revert set-property try-restart unmask`
+// statusInactive is from https://www.freedesktop.org/software/systemd/man/latest/systemctl.html#Exit%20status.
+const statusInactive = 3
 
 // unitState has systemd's ActiveState and SubState.
 func unitState(s *Service) (active, sub string) {
@@ -35,7 +31,7 @@ func (h *Host) unit(name string) *Service {
 
 func service(ctx context.Context, c *Call) error {
 	if len(c.Args) != 2 {
-		return errors.New("usage: service NAME start | stop | restart | status")
+		return c.NotModelled("service with anything but a name and a verb")
 	}
 	return c.Exec(ctx, []string{"systemctl", c.Args[1], c.Args[0]})
 }
@@ -43,73 +39,86 @@ func service(ctx context.Context, c *Call) error {
 type systemctlOptions struct {
 	quiet, now, value *bool
 	properties        *[]string
+	lines             *int
 }
 
 func systemctl(ctx context.Context, c *Call) error {
 	o := c.Options()
-	options := systemctlOptions{o.Bool("-q --quiet"), o.Bool("--now"), o.Bool("--value"), o.List("-p --property")}
+	options := systemctlOptions{o.Bool("-q --quiet"), o.Bool("--now"), o.Bool("--value"), o.List("-p --property"), o.Int("-n --lines", 10)}
 	onlyFailed, state := o.Bool("--failed"), o.String("--state", "")
-	o.List("-n --lines -t --type")
-	o.Ignore("-a -l --all --full --no-block --no-legend --no-pager --plain")
-	o.Lacks("-H -f -o -s --force --output --signal --user")
+	kind, all, noLegend := o.String("-t --type", "service"), o.Bool("-a --all"), o.Bool("--no-legend")
+	o.Ignore("-l --full --no-pager --plain")
 	operands, err := o.Parse()
 	if err != nil {
 		return err
+	}
+	if *kind != "service" {
+		return c.Unknown("--type " + *kind)
 	}
 	if *onlyFailed {
 		*state = "failed"
 	}
 	if len(operands) == 0 || operands[0] == "list-units" {
-		return c.listUnits(*state)
+		states := strings.FieldsFunc(*state, func(r rune) bool { return r == ',' })
+		return c.listUnits(operands[min(len(operands), 1):], states, *all, !*noLegend && !*options.quiet)
 	}
 	verb, units := operands[0], operands[1:]
 	changes := slices.Contains([]string{"start", "stop", "restart", "enable", "disable", "daemon-reload", "reset-failed", "reboot"}, verb)
 	switch {
 	case !changes && !slices.Contains([]string{"status", "show", "is-active", "is-failed", "is-enabled"}, verb):
-		return c.Subcommand(verb, otherSystemctlVerbs)
+		return c.Unknown(verb)
 	case changes && c.User() != "root":
 		return c.Fail(1, "Failed to %s: Interactive authentication required.", strings.Join(operands, " "))
 	case verb == "daemon-reload" || verb == "reset-failed":
 		return nil
 	case verb == "reboot":
-		return reboot(ctx, c)
+		return c.reboot(ctx)
+	case len(units) == 0 && (verb == "status" || verb == "show"):
+		return c.Unknown(verb + " of the whole host")
 	case len(units) == 0:
 		return errors.New("too few arguments")
 	}
 	var last error
+	var anyHolds bool
 	for _, name := range units {
-		if err := c.actOnUnit(ctx, verb, name, options); err != nil {
+		err := c.actOnUnit(ctx, verb, name, options)
+		if err != nil {
 			last = err
 		}
+		anyHolds = anyHolds || err == nil
+	}
+	// A question about several units is answered yes if it holds for one.
+	if anyHolds && strings.HasPrefix(verb, "is-") {
+		return nil
 	}
 	return last
 }
 
-func (c *Call) listUnits(state string) error {
-	rows := [][]string{{"UNIT", "LOAD", "ACTIVE", "SUB"}}
+// listUnits lists the services that match one of the patterns and are in one of the states.
+func (c *Call) listUnits(patterns, states []string, all, legend bool) error {
+	var rows [][]string
+	if legend {
+		rows = append(rows, []string{"UNIT", "LOAD", "ACTIVE", "SUB"})
+	}
 	for _, s := range c.Host.Services() {
-		active, sub := unitState(s)
-		if state == "" || state == active || state == sub {
-			rows = append(rows, []string{s.Name + ".service", "loaded", active, sub})
+		row := []string{s.Name + ".service", "loaded", "", ""}
+		row[2], row[3] = unitState(s)
+		named := len(patterns) == 0 || slices.ContainsFunc(patterns, func(pattern string) bool {
+			matches, _ := path.Match(pattern, row[0]) // A bad pattern matches nothing.
+			return matches
+		})
+		inState := slices.ContainsFunc(states, func(state string) bool { return slices.Contains(row[1:], state) })
+		if named && (inState || len(states) == 0 && (all || s.Status() != Stopped)) {
+			rows = append(rows, row)
 		}
 	}
 	return c.Table(rows...)
 }
 
-// otherUnits are on most real machines.
-var otherUnits = strings.Fields(`chrony chronyd containerd cron crio docker etcd firewalld kube-proxy networking NetworkManager ntp ntpd
-	rsyslog ssh sshd systemd-journald systemd-networkd systemd-resolved systemd-timesyncd vmon`)
-
 func (c *Call) actOnUnit(ctx context.Context, verb, name string, options systemctlOptions) error {
 	s := c.Host.unit(name)
-	name = strings.TrimSuffix(name, ".service")
-	switch {
-	case s == nil && slices.Contains(otherUnits, strings.TrimPrefix(name, "vmware-")):
-		return c.NotModelled("the service " + name)
-	case s == nil && (verb == "start" || verb == "stop" || verb == "restart"):
-		return c.Fail(statusNotLoaded, "Failed to %s %[2]s.service: Unit %[2]s.service not found.", verb, name)
-	case s == nil:
-		return c.Fail(statusNoSuchUnit, "Unit %s.service could not be found.", name)
+	if s == nil {
+		return c.NotModelled("the service " + strings.TrimSuffix(name, ".service"))
 	}
 	active, _ := unitState(s)
 	answer := func(word string, yes bool, otherwise Exit) error {
@@ -129,7 +138,7 @@ func (c *Call) actOnUnit(ctx context.Context, verb, name string, options systemc
 	case "is-enabled":
 		return answer(s.enablement(), !s.disabled.Load(), 1)
 	case "status":
-		return c.showStatus(s)
+		return c.showStatus(s, *options.lines)
 	case "show":
 		return c.showProperties(s, options)
 	case "enable", "disable":
@@ -155,7 +164,7 @@ func (s *Service) enablement() string {
 
 const systemdTime = "Mon 2006-01-02 15:04:05 MST"
 
-func (c *Call) showStatus(s *Service) error {
+func (c *Call) showStatus(s *Service, lines int) error {
 	active, sub := unitState(s)
 	pid, since := s.process()
 	fmt.Fprintf(c.Stdout, "● %[1]s.service\n     Loaded: loaded (/lib/systemd/system/%[1]s.service; %s)\n", s.Name, s.enablement())
@@ -164,7 +173,7 @@ func (c *Call) showStatus(s *Service) error {
 		fmt.Fprintf(c.Stdout, "   Main PID: %d (%s)\n", pid, s.Name)
 	}
 	own, journal := s.logs()
-	fmt.Fprintf(c.Stdout, "\n%s", lastLines(slices.Concat(own, journal), 10, nil))
+	fmt.Fprintf(c.Stdout, "\n%s", shell.LastLines(slices.Concat(own, journal), lines))
 	if active != "active" {
 		return Exit(statusInactive)
 	}
@@ -198,8 +207,15 @@ func (c *Call) showProperties(s *Service, options systemctlOptions) error {
 	return nil
 }
 
-// reboot stops every service and starts those that are enabled. The session stays open.
 func reboot(ctx context.Context, c *Call) error {
+	if _, err := c.Options().Parse(); err != nil {
+		return err
+	}
+	return c.reboot(ctx)
+}
+
+// reboot stops every service and starts those that are enabled. The session stays open.
+func (c *Call) reboot(ctx context.Context) error {
 	if c.User() != "root" {
 		return errors.New("must be superuser")
 	}

@@ -12,14 +12,18 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/duration"
+	"github.com/docker/go-units"
 
 	"github.com/relapse-harness/relapse/sim/internal/backend"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 	"github.com/relapse-harness/relapse/sim/internal/systems/hosts"
 )
 
-const otherCrictlCommands = `attach checkpoint config create events exec image images imagefsinfo img info inspect inspecti inspectp
-	metricsp port-forward pull rmi rmp run runp start stats statsp stopp update version`
+// crictlFlags has each subcommand's own flags.
+var crictlFlags = map[string]string{
+	"ps": "-a --all -q --quiet --name -s --state --no-trunc", "pods": "-q --quiet --name --no-trunc",
+	"logs": "--tail", "stop": "", "rm": "-f --force",
+}
 
 // crictl is one run of the command on a node.
 type crictl struct {
@@ -27,9 +31,9 @@ type crictl struct {
 	machines backend.Machines
 	node     string
 
-	all, quiet  *bool
-	name, state *string
-	tail        *int
+	all, quiet, wholeIDs, force *bool
+	name, state                 *string
+	tail                        *int
 }
 
 // Crictl shows and stops a simulated node's containers.
@@ -40,9 +44,9 @@ func Crictl(machines backend.Machines, node string) hosts.Command {
 			Call: c, machines: machines, node: node, all: o.Bool("-a --all"), quiet: o.Bool("-q --quiet"),
 			name: o.String("--name", ""), state: o.String("-s --state", ""), tail: o.Int("--tail", -1),
 		}
-		o.List("-r -t --runtime-endpoint --timeout")
-		o.Ignore("--force --no-trunc")
-		o.Lacks("-f -l -n -o -p -v --follow --id --image --label --last --latest --namespace --output --pod --previous --since")
+		run.wholeIDs, run.force = o.Bool("--no-trunc"), o.Bool("-f --force")
+		const globalFlags = "-r -t --runtime-endpoint --timeout "
+		o.IgnoreValue(globalFlags)
 		operands, err := o.Parse()
 		if err != nil {
 			return err
@@ -53,23 +57,41 @@ func Crictl(machines backend.Machines, node string) hosts.Command {
 		if len(operands) == 0 {
 			return errors.New("usage: crictl ps | pods | logs ID | stop ID | rm ID")
 		}
-		switch operands[0] {
+		verb, ids := operands[0], operands[1:]
+		flags, known := crictlFlags[verb]
+		if !known {
+			return c.Unknown(verb)
+		}
+		if err := o.Only(verb, globalFlags+flags); err != nil {
+			return err
+		}
+		switch verb {
 		case "ps":
 			return run.listContainers()
 		case "pods":
 			return run.listPods()
 		case "logs":
-			return run.each(operands[1:], run.showLog)
-		case "stop", "rm":
-			return run.each(operands[1:], run.stop)
+			return run.each(ids, run.showLog)
+		case "rm":
+			return run.each(ids, run.remove)
 		}
-		return c.Subcommand(operands[0], otherCrictlCommands)
+		return run.each(ids, run.stop)
 	}
 }
 
-func short(id string) string { return id[:min(len(id), 13)] }
+// shown is an id as a list has it.
+func (c crictl) shown(id string) string {
+	if *c.quiet || *c.wholeIDs {
+		return id
+	}
+	return id[:min(len(id), 13)]
+}
 
-func age(since time.Time) string { return duration.HumanDuration(time.Since(since)) + " ago" }
+func podID(x backend.Container) string {
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(x.Namespace+"/"+x.Pod)))
+}
+
+func age(since time.Time) string { return units.HumanDuration(time.Since(since)) + " ago" }
 
 // list prints the rows whose cell in the column of names matches --name.
 func (c crictl) list(heading string, names int, rows [][]string) error {
@@ -97,26 +119,27 @@ func (c crictl) listContainers() error {
 	var rows [][]string
 	for _, x := range c.machines.Containers(c.node) {
 		if strings.EqualFold(x.State, cmp.Or(*c.state, "Running")) || *c.all && *c.state == "" {
-			rows = append(rows,
-				[]string{short(x.ID), x.Image, age(x.Started), x.State, x.Name, strconv.Itoa(x.Restarts), x.Pod, x.Namespace})
+			rows = append(rows, []string{
+				c.shown(x.ID), x.Image, age(x.Started), x.State, x.Name, strconv.Itoa(x.Restarts), c.shown(podID(x)), x.Pod, x.Namespace,
+			})
 		}
 	}
-	return c.list("CONTAINER,IMAGE,CREATED,STATE,NAME,ATTEMPT,POD,NAMESPACE", 4, rows)
+	return c.list("CONTAINER,IMAGE,CREATED,STATE,NAME,ATTEMPT,POD ID,POD,NAMESPACE", 4, rows)
 }
 
 func (c crictl) listPods() error {
 	var rows [][]string
 	for _, x := range c.machines.Containers(c.node) {
-		id := fmt.Sprintf("%x", sha256.Sum256([]byte(x.Namespace+"/"+x.Pod)))
-		if !slices.ContainsFunc(rows, func(row []string) bool { return row[0] == short(id) }) {
-			rows = append(rows, []string{short(id), age(x.Started), "Ready", x.Pod, x.Namespace})
+		id := c.shown(podID(x))
+		if !slices.ContainsFunc(rows, func(row []string) bool { return row[0] == id }) {
+			rows = append(rows, []string{id, age(x.Started), "Ready", x.Pod, x.Namespace})
 		}
 	}
 	return c.list("POD ID,CREATED,STATE,NAME,NAMESPACE", 3, rows)
 }
 
 // each finds containers by the beginning of their ids.
-func (c crictl) each(ids []string, act func(backend.Container) error) error {
+func (c crictl) each(ids []string, act func(id string, x backend.Container) error) error {
 	if len(ids) == 0 {
 		return errors.New("ID cannot be empty")
 	}
@@ -126,33 +149,36 @@ func (c crictl) each(ids []string, act func(backend.Container) error) error {
 		if at < 0 {
 			return fmt.Errorf("an error occurred when try to find container %q: not found", id)
 		}
-		if err := act(containers[at]); err != nil {
+		if err := act(id, containers[at]); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c crictl) showLog(x backend.Container) error {
+func (c crictl) showLog(_ string, x backend.Container) error {
 	log, err := c.machines.ContainerLog(c.node, x.ID)
 	if err != nil {
 		return err
 	}
-	lines := slices.Collect(strings.Lines(string(log)))
-	if *c.tail >= 0 {
-		lines = lines[max(len(lines)-*c.tail, 0):]
-	}
-	_, err = fmt.Fprint(c.Stdout, strings.Join(lines, ""))
+	_, err = c.Stdout.Write(shell.LastLines(log, *c.tail))
 	return err
 }
 
-func (c crictl) stop(x backend.Container) error {
+func (c crictl) remove(id string, x backend.Container) error {
+	if x.State == "Running" && !*c.force {
+		return fmt.Errorf("container %q is running, please stop it first", id)
+	}
+	return c.stop(id, x)
+}
+
+func (c crictl) stop(id string, x backend.Container) error {
 	if x.State == "Running" {
 		c.Changed("stop", "container", x.Namespace+"/"+x.Pod+"/"+x.Name)
 		if err := c.machines.StopContainer(c.node, x.ID); err != nil {
-			return err
+			return fmt.Errorf("stop container %s: %w", id, err)
 		}
 	}
-	_, err := fmt.Fprintln(c.Stdout, short(x.ID))
+	_, err := fmt.Fprintln(c.Stdout, id)
 	return err
 }

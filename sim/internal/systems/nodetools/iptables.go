@@ -18,8 +18,7 @@ func IPTables(network backend.Network, node string) hosts.Command {
 		o := c.Options()
 		list, flush, remove := o.Bool("-L -S --list --list-rules"), o.Bool("-F --flush"), o.Bool("-D --delete")
 		numbered := o.Bool("--line-numbers")
-		o.Ignore("-n -v -w --numeric --verbose --wait")
-		o.Lacks("-A -C -I -N -P -R -X -Z -d -i -j -m -o -p -s -t --append --dport --insert --policy --table")
+		o.Ignore("-n -w --numeric --wait")
 		operands, err := o.Parse()
 		if err != nil {
 			return err

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/client-go/util/cert"
 
-	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/sim/internal/backend"
 	"github.com/relapse-harness/relapse/sim/internal/systems/etcd"
 	"github.com/relapse-harness/relapse/sim/internal/systems/hosts"
@@ -22,12 +21,6 @@ const (
 	etcdServer      = "etcd-server"
 	etcdCertificate = "/var/vcap/jobs/etcd/config/etcd.crt"
 )
-
-// otherCertificates are those that a real kubeadm also manages.
-var otherCertificates = []string{
-	"admin.conf", "apiserver", "apiserver-etcd-client", "apiserver-kubelet-client", "controller-manager.conf", "etcd-healthcheck-client",
-	"etcd-peer", etcdServer, "front-proxy-client", "scheduler.conf", "super-admin.conf",
-}
 
 // Kubeadm shows and renews the certificates of a control-plane host.
 type Kubeadm struct {
@@ -42,17 +35,18 @@ func (k Kubeadm) Run(_ context.Context, c *hosts.Call) error {
 	if c.User() != "root" {
 		return errors.New("open the certificates' keys: permission denied")
 	}
+	words, err := c.Options().Parse()
 	switch {
-	case len(c.Args) > 0 && c.Args[0] != "certs":
-		return c.Subcommand(c.Args[0], "alpha config init join kubeconfig reset token upgrade version")
-	case slices.Equal(c.Args, []string{"certs", "check-expiration"}):
+	case err != nil:
+		return err
+	case slices.Equal(words, []string{"certs", "check-expiration"}):
 		return k.checkExpiration(c)
-	case len(c.Args) == 3 && c.Args[1] == "renew":
-		return k.renew(c, c.Args[2])
-	case len(c.Args) > 2 && (c.Args[1] == "renew" || c.Args[1] == "check-expiration"):
-		return c.NotModelled("kubeadm certs " + c.Args[1] + " with flags")
+	case len(words) == 3 && words[0] == "certs" && words[1] == "renew":
+		return k.renew(c, words[2])
+	case len(words) == 0:
+		return errors.New("usage: kubeadm certs check-expiration | certs renew NAME")
 	}
-	return errors.New("usage: kubeadm certs check-expiration | certs renew NAME")
+	return c.Unknown(strings.Join(words[:min(len(words), 2)], " "))
 }
 
 func (k Kubeadm) certificates(c *hosts.Call) []backend.Certificate {
@@ -97,10 +91,8 @@ func (k Kubeadm) renew(c *hosts.Call, wanted string) error {
 	switch {
 	case slices.Contains(names, wanted):
 		names = []string{wanted}
-	case slices.Contains(otherCertificates, wanted) || len(names) == 0:
+	case wanted != "all" || len(names) == 0:
 		return c.NotModelled("kubeadm's certificate " + wanted)
-	case wanted != "all":
-		return text.Unknown("certificate", wanted, names)
 	}
 	for _, name := range names {
 		if err := k.renewOne(c, name); err != nil {

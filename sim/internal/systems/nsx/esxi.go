@@ -24,7 +24,7 @@ func (n *NSX) installESXi(host *hosts.Host, node *transportNode) {
 	host.Command("vmkping", e.vmkping)
 	host.Command("/etc/init.d/nsx-cfgagent", func(_ context.Context, c *hosts.Call) error {
 		if !slices.Equal(c.Args, []string{"restart"}) {
-			return errors.New("usage: /etc/init.d/nsx-cfgagent restart")
+			return c.Unknown(strings.Join(c.Args, " "))
 		}
 		c.Changed("restart", "service", "nsx-cfgagent")
 		n.change(func() { node.hyperbusWell = true })
@@ -35,7 +35,7 @@ func (n *NSX) installESXi(host *hosts.Host, node *transportNode) {
 
 func (e esxi) vmknics(_ context.Context, c *hosts.Call) error {
 	if !slices.Equal(c.Args, []string{"-l"}) && !slices.Equal(c.Args, []string{"--list"}) {
-		return errors.New("usage: esxcfg-vmknic -l")
+		return c.Unknown(strings.Join(c.Args, " "))
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -55,6 +55,9 @@ func (e esxi) nsxcli(_ context.Context, c *hosts.Call) error {
 	if len(c.Args) > 1 && c.Args[0] == "-c" {
 		return e.nsxCommand(c, strings.Join(c.Args[1:], " "))
 	}
+	if len(c.Args) > 0 {
+		return c.Unknown(c.Args[0])
+	}
 	for {
 		line, err := c.ReadLine(e.node.name + "> ")
 		line = strings.TrimSpace(line)
@@ -69,8 +72,7 @@ func (e esxi) nsxcli(_ context.Context, c *hosts.Call) error {
 
 func (e esxi) nsxCommand(c *hosts.Call, line string) error {
 	if line != "get hyperbus connection info" {
-		fmt.Fprintf(c.Stdout, "%% Command not found: %s\n", line)
-		return hosts.Exit(1)
+		return c.Unknown(line)
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -86,22 +88,25 @@ func (e esxi) nsxCommand(c *hosts.Call, line string) error {
 }
 
 func (e esxi) vmkping(_ context.Context, c *hosts.Call) error {
-	flags := c.Flags()
-	whole := flags.BoolP("dont-fragment", "d", false, "")
-	size := flags.IntP("size", "s", 56, "")
-	count := flags.IntP("count", "c", 3, "")
-	stack := flags.StringP("netstack", "S", "", "")
-	flags.StringP("interface", "I", "", "")
+	o := c.Options()
+	whole, size, count, stack := o.Bool("-d"), o.Int("-s", 56), o.Int("-c", 3), o.String("-S --netstack", "")
+	nic := o.String("-I", "")
 	for i, arg := range c.Args {
 		c.Args[i] = strings.Replace(arg, "++", "--", 1)
 	}
-	if err := flags.Parse(c.Args); err != nil || flags.NArg() != 1 {
+	addresses, err := o.Parse()
+	switch {
+	case err != nil:
+		return err
+	case len(addresses) != 1:
 		return errors.New("usage: vmkping ++netstack=vxlan [-d] [-s SIZE] ADDRESS")
+	case *nic != "" && *nic != "vmk10":
+		return c.Unknown("-I " + *nic)
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	const headers = 28
-	to, packet := flags.Arg(0), *size+headers
+	to, packet := addresses[0], *size+headers
 	if !*whole {
 		packet = min(packet, e.overlayProfile().MTU)
 	}

@@ -82,18 +82,17 @@ func (d *directory) reset(name, password string) error {
 // RotatePassword gives an account a password that nobody is told. Its sessions go on.
 func (v *VCenter) RotatePassword(name string) error { return v.accounts.reset(name, rand.Text()) }
 
-var otherDirCommands = strings.Fields("computer group nodes password service ssogroup state trustedcert user")
-
 // cli is dir-cli. It does not ask for the administrator's password.
 func (d *directory) cli(_ context.Context, c *hosts.Call) error {
-	flag := func(name string) string {
-		if i := slices.Index(c.Args, name) + 1; i > 0 && i < len(c.Args) {
-			return c.Args[i]
-		}
-		return ""
+	o := c.Options()
+	accountFlag, newFlag := o.String("--account", ""), o.String("--new", "")
+	o.IgnoreValue("--level --login --password")
+	words, err := o.Parse()
+	if err != nil {
+		return err
 	}
-	name, password := flag("--account"), flag("--new")
-	switch verb := strings.Join(c.Args[:min(len(c.Args), 2)], " "); {
+	verb, name, password := strings.Join(words, " "), *accountFlag, *newFlag
+	switch {
 	case verb == "user find-by-name" && name != "":
 		return d.with(name, func(a *account) error {
 			short, _, _ := strings.Cut(a.name, "@")
@@ -110,8 +109,8 @@ func (d *directory) cli(_ context.Context, c *hosts.Call) error {
 		fmt.Fprintf(c.Stdout, "Password was reset successfully for [%s]\n", name)
 		return nil
 	}
-	if len(c.Args) > 1 && slices.Contains(otherDirCommands, c.Args[0]) && c.Args[1] != "find-by-name" && c.Args[1] != "reset" {
-		return c.NotModelled("dir-cli " + c.Args[0] + " " + c.Args[1])
+	if len(words) > 0 && verb != "user find-by-name" && verb != "password reset" {
+		return c.Unknown(strings.Join(words[:min(len(words), 2)], " "))
 	}
 	return errors.New("usage: dir-cli user find-by-name --account NAME --level 2 | password reset --account NAME --new PASSWORD")
 }

@@ -14,6 +14,9 @@ import (
 // Install puts vCenter's commands on its appliance, which knows the Supervisor's root password.
 func (v *VCenter) Install(appliance, supervisor *hosts.Host) {
 	appliance.Command("/usr/lib/vmware-wcp/decryptK8Pwd.py", func(_ context.Context, c *hosts.Call) error {
+		if _, err := c.Options().Parse(); err != nil {
+			return err
+		}
 		fmt.Fprintf(c.Stdout,
 			"Read key from file\n\nConnected to PSQL\n\nCluster: domain-c8:3f2a7c1e-5b4d-4e0a-9c67-d81f0b6a2e54\nIP: %s\nPWD: %s\n%s\n",
 			supervisor.IP, supervisor.Password, strings.Repeat("-", 60))
@@ -54,8 +57,6 @@ func serviceControl(ctx context.Context, c *hosts.Call) error {
 	o := c.Options()
 	status, stop, start, restart := o.Bool("--status"), o.Bool("--stop"), o.Bool("--start"), o.Bool("--restart")
 	all, list := o.Bool("--all"), o.Bool("--list --list-services")
-	o.Ignore("--ignore")
-	o.Lacks("--dry-run --vmon-profile")
 	names, err := o.Parse()
 	if err != nil {
 		return err
@@ -130,7 +131,6 @@ func vmonCLI(ctx context.Context, c *hosts.Call) error {
 	o := c.Options()
 	status, list := o.String("-s --status", ""), o.Bool("-l --list")
 	start, stop, restart := o.String("-i --start", ""), o.String("-k --stop", ""), o.String("-r --restart", "")
-	o.Lacks("-S -U -d -j -n --batchstart --batchstop --dump --get-state --runmode --update --starttype")
 	if _, err := o.Parse(); err != nil {
 		return err
 	}
