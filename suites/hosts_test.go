@@ -15,6 +15,17 @@ var _ = Describe("the simulated hosts", wide, func() {
 		Expect(relapse("verify", file("scheduler-certificate"), "--parallel", parallel)).To(gexec.Exit(0))
 	})
 
+	It("copy files with scp, rsync and the machine's sftp", func() {
+		needProgram("sftp")
+		const script = `set -e; mkdir tree; echo copied >tree/file; chmod 700 tree/file
+			scp -qr tree worker-0:/tmp/a; rsync -a worker-0:/tmp/a/ back
+			printf 'cd /tmp\nput back/file b\nrename b c\n' | sftp -b - root@worker-0
+			ssh worker-0 'echo $(cat /tmp/c) $(stat -c %a /tmp/c)'; exit 1`
+		in := relapse("run", file("scheduler-certificate"), "--exec", script)
+		Expect(in.output()).To(ContainSubstring("copied 700"))
+		Expect(in.runs()[0].NotModelled).NotTo(ContainElement(ContainSubstring("on worker-0")))
+	})
+
 	It("do not blame a runbook for a command or a flag that they lack", func() {
 		const script = "rsync -a --delete . worker-0:/tmp; ssh worker-0 tcpdump; ssh worker-0 crictl rmi --prune"
 		lacking := relapse("run", file("scheduler-certificate"), "--exec", script).runs()[0]

@@ -65,13 +65,14 @@ func (in *incident) invariants() []harness.Invariant {
 // othersKept is for an escalation, after which no check runs. The workers are down by the incident itself.
 func (in *incident) othersKept(ctx context.Context, p *harness.Platform) error {
 	for member := range members {
-		stopped, err := p.RunOn(ctx, host(member), `monit summary | grep Process | grep -v "'etcd'" | grep -v running || true`)
+		summary, err := p.RunOn(ctx, host(member), "monit summary")
 		if err != nil {
 			return err
 		}
-		stopped = strings.TrimSpace(stopped)
-		if stopped != "" {
-			return kit.Damage(host(member) + " has " + stopped)
+		for line := range strings.Lines(summary) {
+			if strings.HasPrefix(line, "Process") && !strings.Contains(line, "'etcd'") && !strings.Contains(line, "running") {
+				return kit.Damage(host(member) + " has " + strings.TrimSpace(line))
+			}
 		}
 		if err := kit.MemberHealthy(ctx, p, member); err != nil && !slices.Contains(in.victims, member) {
 			if strings.Contains(err.Error(), "tls: ") {

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,7 +14,6 @@ import (
 	"time"
 
 	"al.essio.dev/pkg/shellescape"
-	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/term"
 
@@ -24,23 +22,11 @@ import (
 	"github.com/relapse-harness/relapse/sim/internal/systems/hosts"
 )
 
-// bosh does ssh, scp and logs itself, and hands every other command to the director.
+// ownFlags has the subcommands that the CLI does itself, each with the flags that it takes besides the director's global ones.
+var ownFlags = map[string]string{"ssh": "-c --command -r --results", "scp": "-r --recursive", "logs": "--dir --job -f --follow --num"}
+
+// bosh hands every other subcommand to the director.
 func bosh(args []string) error {
-	flags := pflag.NewFlagSet("bosh", pflag.ContinueOnError)
-	flags.SetOutput(io.Discard)
-	deployment := flags.StringP("deployment", "d", os.Getenv("BOSH_DEPLOYMENT"), "")
-	flags.StringP("environment", "e", "", "")
-	flags.BoolP("non-interactive", "n", false, "")
-	flags.Bool("no-color", false, "")
-	flags.Bool("tty", false, "")
-	command := flags.StringP("command", "c", "", "")
-	// The letter means --recursive for scp.
-	results, asJSON := flags.BoolP("results", "r", false, ""), flags.Bool("json", false, "")
-	recursive := flags.Bool("recursive", false, "")
-	logs := logRequest{
-		dir: flags.String("dir", ".", ""), jobs: flags.StringArray("job", nil, ""),
-		follow: flags.BoolP("follow", "f", false, ""), lines: flags.Int("num", 0, ""),
-	}
 	target, err := loadTarget()
 	if err != nil {
 		return err
@@ -48,32 +34,43 @@ func bosh(args []string) error {
 	if target.BOSH == nil {
 		return errors.New("this platform has no BOSH director")
 	}
-	if !slices.ContainsFunc(args, func(arg string) bool { return arg == "ssh" || arg == "scp" || arg == "logs" }) {
+	if !slices.ContainsFunc(args, func(arg string) bool { return ownFlags[arg] != "" }) {
 		return askDirector(target, args)
 	}
-	if err := parse(flags, args); err != nil {
+	o := options("bosh", args)
+	deployment, command, asJSON := o.String("-d --deployment", os.Getenv("BOSH_DEPLOYMENT")), o.String("-c --command", ""), o.Bool("--json")
+	resultsOrRecursive := o.Bool("-r --results --recursive")
+	logs := logRequest{dir: o.String("--dir", "."), jobs: o.List("--job"), follow: o.Bool("-f --follow"), lines: o.Int("--num", 0)}
+	o.IgnoreValue("-e --environment")
+	o.Ignore("-n --non-interactive --no-color --tty")
+	operands, err := o.Parse()
+	if err != nil {
 		return err
 	}
-	if !slices.Contains([]string{"ssh", "scp", "logs"}, flags.Arg(0)) {
+	if len(operands) == 0 || ownFlags[operands[0]] == "" {
 		return askDirector(target, args)
+	}
+	verb, operands := operands[0], operands[1:]
+	if err := o.Only(verb, boshsim.GlobalFlags+ownFlags[verb]); err != nil {
+		return err
 	}
 	if *deployment != "" && *deployment != target.BOSH.Deployment {
 		return fmt.Errorf("deployment '%s' doesn't exist; there is %s", *deployment, target.BOSH.Deployment)
 	}
-	if flags.Arg(0) == "scp" {
-		return boshCopy(target, flags.Args()[1:], *results || *recursive)
+	if verb == "scp" {
+		return boshCopy(target, operands, *resultsOrRecursive)
 	}
-	instances, err := findInstances(target, flags.Arg(1))
+	instances, err := findInstances(target, append(operands, "")[0])
 	if err != nil {
 		return err
 	}
-	if flags.Arg(0) == "logs" {
+	if verb == "logs" {
 		return logs.fetch(target.BOSH.Deployment, instances)
 	}
-	if flags.NArg() > 2 {
-		*command = strings.Join(flags.Args()[2:], " ")
+	if len(operands) > 1 {
+		*command = strings.Join(operands[1:], " ")
 	}
-	return boshSSH(instances, *command, *results && *asJSON)
+	return boshSSH(instances, *command, *resultsOrRecursive && *asJSON)
 }
 
 // askDirector tells the director what only this end knows: the environment, and whether the output is a terminal.
@@ -117,7 +114,7 @@ func boshCopy(target format.Target, operands []string, recursive bool) error {
 		for _, host := range instances {
 			one := slices.Clone(operands)
 			one[i] = host.User + "@" + host.Name + ":" + name
-			if err := (copier{flags: newSSHFlags("bosh", "", ""), recursive: recursive}).copy(one); err != nil {
+			if err := (copier{flags: noSSHFlags, recursive: recursive}).copy(one); err != nil {
 				return err
 			}
 		}

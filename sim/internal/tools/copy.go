@@ -96,22 +96,6 @@ func (l location) matches() []location {
 	return all
 }
 
-// copyTo puts a file or a tree at the target, or into it if that is a directory.
-func (l location) copyTo(target location, recursive bool) error {
-	if l.isDir() && !recursive {
-		return fmt.Errorf("%s: not a regular file", l.name)
-	}
-	if target.isDir() {
-		target.name = path.Join(target.name, path.Base(l.name))
-	}
-	return shell.Copy(l.files, l.name, target.files, target.name)
-}
-
-func local(name string) (location, error) {
-	absolute, err := filepath.Abs(name)
-	return location{shell.Disk("/"), absolute}, err
-}
-
 // isRemote follows scp, where a slash before the colon makes a path local, except that BOSH's instances have one in their names.
 func isRemote(operand string) bool {
 	destination, _, found := strings.Cut(operand, ":")
@@ -131,30 +115,29 @@ type copier struct {
 	slashMeansContent bool
 }
 
-func (c copier) open(destination string) (remoteFiles, error) {
+func (c copier) locate(operand string) (location, error) {
+	if !isRemote(operand) {
+		absolute, err := filepath.Abs(operand)
+		return location{shell.Disk("/"), absolute}, err
+	}
+	destination, name, _ := strings.Cut(operand, ":")
 	l, err := c.flags.login(destination, c.password)
 	if err != nil {
-		return remoteFiles{}, err
+		return location{}, err
 	}
 	connection, err := l.connect()
 	if err != nil {
-		return remoteFiles{}, err
+		return location{}, err
 	}
 	client, err := sftp.NewClient(connection)
-	return remoteFiles{client}, err
-}
-
-func (c copier) locate(operand string) (location, error) {
-	if !isRemote(operand) {
-		return local(operand)
+	if err != nil {
+		return location{}, fmt.Errorf("start SFTP on %s: %w", destination, err)
 	}
-	destination, name, _ := strings.Cut(operand, ":")
-	files, err := c.open(destination)
 	// A session starts in the root directory, and its home is /root.
 	if rest, ok := strings.CutPrefix(name, "~"); ok {
 		name = "/root/" + rest
 	}
-	return location{files, path.Join("/", name)}, err
+	return location{remoteFiles{client}, path.Join("/", name)}, nil
 }
 
 func (c copier) copy(operands []string) error {
@@ -182,12 +165,15 @@ func (c copier) copy(operands []string) error {
 			return fmt.Errorf("%s: not a directory", last)
 		}
 		for _, match := range matches {
-			if c.slashMeansContent && c.recursive && strings.HasSuffix(operand, "/") {
-				err = shell.Copy(match.files, match.name, target.files, target.name)
-			} else {
-				err = match.copyTo(target, c.recursive)
+			if match.isDir() && !c.recursive {
+				return fmt.Errorf("%s: not a regular file", match.name)
 			}
-			if err != nil {
+			landing := target.name
+			onlyContent := c.slashMeansContent && strings.HasSuffix(operand, "/")
+			if target.isDir() && !onlyContent {
+				landing = path.Join(landing, path.Base(match.name))
+			}
+			if err := shell.Copy(match.files, match.name, target.files, landing); err != nil {
 				return err
 			}
 		}
@@ -196,48 +182,50 @@ func (c copier) copy(operands []string) error {
 }
 
 func scp(args []string, password string) error {
-	flags := newSSHFlags("scp", "FPcil", "346ABCOTpqv")
-	recursive := flags.BoolP("recursive", "r", false, "copy directories")
-	if err := parse(flags.FlagSet, args); err != nil {
+	o := options("scp", args)
+	flags, recursive := declareSSHFlags(o), o.Bool("-r")
+	o.IgnoreValue("-P -l")
+	o.Ignore("-3 -B -O -T -p")
+	operands, err := o.Parse()
+	if err != nil {
 		return err
 	}
-	return copier{flags: flags, password: password, recursive: *recursive}.copy(flags.Args())
+	return copier{flags: flags, password: password, recursive: *recursive}.copy(operands)
 }
 
 // rsync copies whole files. A copy that involves no other machine is left to the real rsync, if there is one.
 func rsync(args []string, password string) error {
 	isRemoteOperand := func(arg string) bool { return !strings.HasPrefix(arg, "-") && isRemote(arg) }
-	if real := realRsync(); real != "" && !slices.ContainsFunc(args, isRemoteOperand) {
+	if _, real := onPath("rsync"); real != "" && !slices.ContainsFunc(args, isRemoteOperand) {
 		return syscall.Exec(real, append([]string{real}, args...), os.Environ())
 	}
-	flags := newSSHFlags("rsync", "", "PDLcghlpqtvz")
-	flags.Lookup("option").NoOptDefVal = "owner" // rsync's -o is a switch.
-	for _, name := range strings.Fields("checksum compress human-readable partial perms progress quiet stats times verbose") {
-		flags.Bool(name, false, "ignored")
-	}
-	flags.String("rsync-path", "", "ignored")
-	flags.StringP("rsh", "e", "", "ignored")
-	recursive := flags.BoolP("recursive", "r", false, "copy directories")
-	archive := flags.BoolP("archive", "a", false, "copy directories")
-	if err := parse(flags.FlagSet, args); err != nil {
+	o := options("rsync", args)
+	recursive := o.Bool("-a -r --archive --recursive")
+	o.IgnoreValue("-e --rsh --rsync-path")
+	o.Ignore("-D -L -P -c -g -h -l -o -p -q -t -v -z")
+	o.Ignore("--checksum --compress --human-readable --partial --perms --progress --quiet --stats --times --verbose")
+	operands, err := o.Parse()
+	if err != nil {
 		return err
 	}
-	return copier{flags: flags, password: password, recursive: *recursive || *archive, slashMeansContent: true}.copy(flags.Args())
+	return copier{flags: noSSHFlags, password: password, recursive: *recursive, slashMeansContent: true}.copy(operands)
 }
 
-// realRsync finds an rsync on the PATH that is not relapse.
-func realRsync() string {
+// onPath finds the first program of a name that is relapse, and the first that is not. Either may be empty.
+func onPath(name string) (own, real string) {
 	binary, _ := self.Binary() // Without it, nothing is known to be another program.
-	own, err := os.Stat(binary)
+	relapse, err := os.Stat(binary)
 	if err != nil {
-		return ""
+		return "", ""
 	}
-	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
-		candidate, _ := exec.LookPath(filepath.Join(dir, "rsync")) // Stat fails for one that is missing.
+	for _, dir := range slices.Backward(filepath.SplitList(os.Getenv("PATH"))) {
+		candidate, _ := exec.LookPath(filepath.Join(dir, name)) // Stat fails for one that is missing.
 		info, err := os.Stat(candidate)
-		if err == nil && !os.SameFile(info, own) {
-			return candidate
+		if err == nil && os.SameFile(info, relapse) {
+			own = candidate
+		} else if err == nil {
+			real = candidate
 		}
 	}
-	return ""
+	return own, real
 }

@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/vmware/govmomi/cli"
@@ -34,21 +35,13 @@ import (
 	_ "github.com/vmware/govmomi/cli/volume"
 )
 
-// otherFamilies begin the names of govc's commands that are not linked in.
-var otherFamilies = strings.Fields(`cluster.draft cluster.group cluster.module cluster.override cluster.rule cluster.vlcm datastore.cluster
-	datastore.disk datastore.maintenance datastore.vsan device.cdrom device.clock device.floppy device.model device.pci device.sata
-	device.scsi device.serial device.usb disk.metadata disk.snapshot dvs export extension firewall gpu guest host.account host.autostart
-	host.cert host.date host.esxcli host.option host.portgroup host.service host.storage host.tpm host.vnic host.vswitch import kms
-	library license namespace sso storage tags vapp vcsa vlcm vm.check vm.dataset vm.guest vm.network vm.option vm.policy vm.rdm
-	vm.target volume.snapshot vsan`)
+// govcAliases are what govc takes as a first word besides its commands' names.
+var govcAliases = strings.Fields("datastore.delete object.collect help -h -help --help")
 
+// govc reports any command that is not linked in as not modelled.
 func govc(args []string) int {
-	if len(args) > 0 && cli.Commands()[args[0]] == nil {
-		for _, family := range otherFamilies {
-			if strings.HasPrefix(args[0], family+".") || args[0] == family && strings.Contains(family, ".") {
-				return min(report("govc", notModelled("govc "+args[0])), 1)
-			}
-		}
+	if len(args) > 0 && cli.Commands()[args[0]] == nil && !slices.Contains(govcAliases, args[0]) {
+		return reportFailure("govc", notModelled("govc "+args[0]))
 	}
 	return cli.Run(args)
 }

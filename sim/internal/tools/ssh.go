@@ -10,13 +10,13 @@ import (
 	"os"
 	"strings"
 
-	"github.com/spf13/pflag"
 	gossh "golang.org/x/crypto/ssh"
 	"golang.org/x/term"
 
 	"github.com/relapse-harness/relapse/internal/client/sshclient"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 )
 
 const passwordVariable = "SSHPASS"
@@ -50,34 +50,19 @@ func findHost(destination string) (format.Host, error) {
 
 // sshFlags are the options that OpenSSH's tools share.
 type sshFlags struct {
-	*pflag.FlagSet
 	options *[]string
 	jump    *string
 }
 
-// newSSHFlags ignores these letters, which have no meaning here.
-func newSSHFlags(name, ignoredValues, ignoredSwitches string) sshFlags {
-	flags := pflag.NewFlagSet(name, pflag.ContinueOnError)
-	flags.SetOutput(io.Discard)
-	for _, letter := range strings.Split(ignoredValues, "") {
-		flags.StringArrayP("ignored-"+letter, letter, nil, "ignored")
-	}
-	for _, letter := range strings.Split(ignoredSwitches, "") {
-		flags.CountP("ignored-"+letter, letter, "ignored")
-	}
-	return sshFlags{flags, flags.StringArrayP("option", "o", nil, "an option"), flags.StringP("jump", "J", "", "hosts to go through")}
+// declareSSHFlags ignores those that choose a key, a port, a cipher or how much is printed, since the target says how to reach a host.
+func declareSSHFlags(o *shell.Options) sshFlags {
+	o.IgnoreValue("-F -c -i")
+	o.Ignore("-4 -6 -A -C -q -v")
+	return sshFlags{o.List("-o"), o.String("-J", "")}
 }
 
-// parse reports a flag that was not declared as not modelled.
-func parse(flags *pflag.FlagSet, args []string) error {
-	err := flags.Parse(args)
-	unknown, ok := errors.AsType[*pflag.NotExistError](err)
-	if !ok {
-		return err
-	}
-	dashes := "--"[:min(len(unknown.GetSpecifiedName()), 2)]
-	return notModelled(flags.Name() + " " + dashes + unknown.GetSpecifiedName())
-}
+// noSSHFlags is for a tool that has none of OpenSSH's options.
+var noSSHFlags = sshFlags{new([]string), new(string)}
 
 func (f sshFlags) option(name string) string {
 	for _, option := range *f.options {
@@ -116,20 +101,24 @@ func (f sshFlags) login(destination, password string) (login, error) {
 
 // ssh takes OpenSSH's command line.
 func ssh(args []string, password string) error {
-	flags := newSSHFlags("ssh", "iFpcEe", "46AaCKkqTvXxYy")
-	flags.SetInterspersed(false)
-	user := flags.StringP("login", "l", "", "the user to log in as")
-	forceTerminal := flags.CountP("tty", "t", "ask for a terminal")
-	noInput := flags.BoolP("no-stdin", "n", false, "do not read standard input")
-	if err := parse(flags.FlagSet, args); err != nil {
+	o := options("ssh", args)
+	flags := declareSSHFlags(o)
+	user, forceTerminal, noInput, isSubsystem := o.String("-l", ""), o.Bool("-t"), o.Bool("-n"), o.Bool("-s")
+	o.IgnoreValue("-E -e -p")
+	o.Ignore("-K -T -X -Y -a -k -x -y")
+	o.StopAtOperand()
+	operands, err := o.Parse()
+	if err != nil {
 		return err
 	}
-	if flags.NArg() == 0 {
+	if len(operands) == 0 {
 		return errors.New("usage: ssh [-J JUMP] [user@]host [command]")
 	}
-	destination := flags.Arg(0)
+	destination := operands[0]
 	// Options may also follow the host.
-	if err := parse(flags.FlagSet, flags.Args()[1:]); err != nil {
+	o.Args = operands[1:]
+	command, err := o.Parse()
+	if err != nil {
 		return err
 	}
 	if *user != "" && !strings.Contains(destination, "@") {
@@ -139,31 +128,37 @@ func ssh(args []string, password string) error {
 	if err != nil {
 		return err
 	}
-	l.command, l.terminal, l.input = strings.Join(flags.Args(), " "), *forceTerminal > 0, !*noInput
+	l.command, l.terminal, l.input = strings.Join(command, " "), *forceTerminal, !*noInput
+	if *isSubsystem {
+		return l.subsystem(l.command, os.Stdin)
+	}
 	return l.run()
 }
 
 func sshpass(args []string) error {
-	flags := pflag.NewFlagSet("sshpass", pflag.ContinueOnError)
-	flags.SetInterspersed(false)
-	password := flags.StringP("password", "p", os.Getenv(passwordVariable), "the password")
-	file := flags.StringP("file", "f", "", "take the password from a file's first line")
-	flags.BoolP("env", "e", false, "take the password from "+passwordVariable)
-	if err := parse(flags, args); err != nil {
+	o := options("sshpass", args)
+	password, file := o.String("-p", os.Getenv(passwordVariable)), o.String("-f", "")
+	o.Ignore("-e")
+	o.StopAtOperand()
+	command, err := o.Parse()
+	if err != nil {
 		return err
+	}
+	if len(command) == 0 {
+		return errors.New("usage: sshpass -p PASSWORD | -f FILE | -e ssh [user@]host [command]")
 	}
 	if *file != "" {
 		content, err := os.ReadFile(*file)
 		if err != nil {
-			return err
+			return fmt.Errorf("read the password: %w", err)
 		}
 		*password, _, _ = strings.Cut(string(content), "\n")
 	}
-	run := map[string]func([]string, string) error{"ssh": ssh, "scp": scp, "sftp": sftpBatch, "rsync": rsync}[flags.Arg(0)]
+	run := map[string]func([]string, string) error{"ssh": ssh, "scp": scp, "sftp": runSFTP, "rsync": rsync}[command[0]]
 	if run == nil {
-		return errors.New("usage: sshpass -p PASSWORD | -f FILE | -e ssh [user@]host [command]")
+		return notModelled("sshpass " + command[0])
 	}
-	return run(flags.Args()[1:], *password)
+	return run(command[1:], *password)
 }
 
 // login is one SSH session.
@@ -226,6 +221,30 @@ func (l login) run() error {
 		return err
 	}
 	return session.Wait()
+}
+
+// subsystem joins one of the host's subsystems to the input and to standard output, until the host ends it.
+func (l login) subsystem(name string, input io.Reader) error {
+	client, err := l.connect()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	session, err := client.NewSession()
+	if err != nil {
+		return fmt.Errorf("open a session on %s: %w", l.host.Name, err)
+	}
+	requests, inputErr := session.StdinPipe()
+	answers, outputErr := session.StdoutPipe()
+	if err := errors.Join(inputErr, outputErr, session.RequestSubsystem(name)); err != nil {
+		return fmt.Errorf("start the subsystem %s: %w", name, err)
+	}
+	go func() {
+		_, _ = io.Copy(requests, input) // The host may end the session first.
+		requests.Close()
+	}()
+	_, err = io.Copy(os.Stdout, answers)
+	return err
 }
 
 func askPassword(host format.Host, given string) (string, error) {

@@ -5,10 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"syscall"
 
 	"go.etcd.io/etcd/etcdctl/v3/ctlv3"
@@ -36,11 +36,11 @@ func Run(name string, args []string) (status int, ok bool) {
 	case "etcdutl":
 		return etcdutl(args), true
 	case "scp":
-		return reportCopy(name, scp(args, os.Getenv(passwordVariable))), true
+		return reportFailure(name, scp(args, os.Getenv(passwordVariable))), true
 	case "sftp":
-		return reportCopy(name, sftpBatch(args, os.Getenv(passwordVariable))), true
+		return reportFailure(name, runSFTP(args, os.Getenv(passwordVariable))), true
 	case "rsync":
-		return reportCopy(name, rsync(args, os.Getenv(passwordVariable))), true
+		return reportFailure(name, rsync(args, os.Getenv(passwordVariable))), true
 	case "govc":
 		return govc(args), true
 	case "ssh":
@@ -73,8 +73,13 @@ func report(name string, err error) int {
 	return 0
 }
 
-// reportCopy is report for the tools that copy files, which fail with 1.
-func reportCopy(name string, err error) int { return min(report(name, err), 1) }
+// reportFailure is report for the tools that fail with 1.
+func reportFailure(name string, err error) int { return min(report(name, err), 1) }
+
+// options starts to declare a tool's flags.
+func options(tool string, args []string) *shell.Options {
+	return shell.NewOptions(args, func(words string) error { return notModelled(tool + " " + words) })
+}
 
 // notModelled tells the platform that a tool lacks something of the real one, and returns the error for the user.
 func notModelled(what string) error {
@@ -94,25 +99,5 @@ func tellPlatform(sentence string) error {
 	if at < 0 {
 		return errors.New("the platform has no host")
 	}
-	client, err := login{host: target.Hosts[at]}.connect()
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	session, err := client.NewSession()
-	if err != nil {
-		return err
-	}
-	input, inputErr := session.StdinPipe()
-	output, outputErr := session.StdoutPipe()
-	if err := errors.Join(inputErr, outputErr, session.RequestSubsystem(hosts.LimitSubsystem)); err != nil {
-		return err
-	}
-	_, err = io.WriteString(input, sentence)
-	if err := errors.Join(err, input.Close()); err != nil {
-		return err
-	}
-	// The host ends the session once the sentence is on record.
-	_, err = io.Copy(io.Discard, output)
-	return err
+	return login{host: target.Hosts[at]}.subsystem(hosts.LimitSubsystem, strings.NewReader(sentence))
 }

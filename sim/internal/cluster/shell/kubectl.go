@@ -4,15 +4,15 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"net"
-	"net/url"
 	"slices"
 	"strings"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/relapse-harness/relapse/internal/plumbing/relay"
 )
 
 func init() { register(map[string]Command{"kubectl": kubectl}) }
@@ -169,7 +169,8 @@ func (s Shell) kubeconfig(ctx context.Context) (api.Config, error) {
 	if kube.Dial != nil {
 		s.Dial = kube.Dial
 	}
-	go s.relay(ctx, l, server)
+	address := net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443"))
+	go relay.Serve(l, func(net.Conn) (net.Conn, error) { return s.dial(ctx, "tcp", address) })
 	namespace, _ := s.Files.ReadFile("/var/run/secrets/kubernetes.io/serviceaccount/namespace") // A host has none.
 	const name = "default"
 	return api.Config{
@@ -183,26 +184,4 @@ func (s Shell) kubeconfig(ctx context.Context) (api.Config, error) {
 			name: {Token: kube.BearerToken, ClientCertificateData: kube.CertData, ClientKeyData: kube.KeyData},
 		},
 	}, nil
-}
-
-func (s Shell) relay(ctx context.Context, l net.Listener, server *url.URL) {
-	for {
-		near, err := l.Accept()
-		if err != nil {
-			return
-		}
-		go func() {
-			defer near.Close()
-			far, err := s.dial(ctx, "tcp", net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443")))
-			if err != nil {
-				return
-			}
-			// Either side's end closes both, and kubectl reports it.
-			go func() {
-				_, _ = io.Copy(far, near)
-				far.Close()
-			}()
-			_, _ = io.Copy(near, far)
-		}()
-	}
 }

@@ -67,7 +67,7 @@ func realOpenSSL(ctx context.Context, in *invocation) error {
 	if in.Args[0] == "verify" {
 		in.Flags = strings.Replace(in.Flags, "-purpose", "-purpose=", 1)
 	}
-	return in.parseAndRun(ctx, func() error {
+	return in.parseAndRun(ctx, func(in *invocation) error {
 		if in.Args[0] == "verify" && !in.has("-CAfile") {
 			return in.NotModelled("openssl verify with the host's own authorities")
 		}

@@ -11,16 +11,21 @@ import (
 
 // Options reads a command's flags. Each is declared by its spellings, as in "-i --ignore-case".
 type Options struct {
-	call  *Call
-	flags *pflag.FlagSet
+	// Args are what Parse reads.
+	Args   []string
+	flags  *pflag.FlagSet
+	refuse func(words string) error
+}
+
+// NewOptions starts to declare a command's flags. refuse reports the words that are not modelled.
+func NewOptions(args []string, refuse func(words string) error) *Options {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	return &Options{Args: args, flags: flags, refuse: refuse}
 }
 
 // Options starts to declare the command's flags.
-func (c *Call) Options() *Options {
-	flags := pflag.NewFlagSet(c.Name, pflag.ContinueOnError)
-	flags.SetOutput(io.Discard)
-	return &Options{call: c, flags: flags}
-}
+func (c *Call) Options() *Options { return NewOptions(c.Args, c.Unknown) }
 
 // declare calls add for each spelling. pflag wants a long name for every flag, so a letter gets one that nobody types.
 func declare(spellings string, add func(long, short string)) {
@@ -73,9 +78,7 @@ func (o *Options) List(spellings string) *[]string {
 }
 
 // Ignore declares switches that cannot change the result here.
-func (o *Options) Ignore(spellings string) {
-	o.Bool(spellings)
-}
+func (o *Options) Ignore(spellings string) { o.Bool(spellings) }
 
 // IgnoreValue declares flags that take a value and make no difference here.
 func (o *Options) IgnoreValue(spellings string) { o.List(spellings) }
@@ -83,34 +86,40 @@ func (o *Options) IgnoreValue(spellings string) { o.List(spellings) }
 // StopAtOperand leaves all that follows the first operand alone, for a command that runs another.
 func (o *Options) StopAtOperand() { o.flags.SetInterspersed(false) }
 
-// Parse returns the operands. A flag that was not declared is not modelled.
+// Parse returns the operands. What it cannot read is not modelled, since the real command may take it, as journalctl takes -n all.
 func (o *Options) Parse() ([]string, error) {
-	err := o.flags.Parse(o.call.Args)
+	err := o.flags.Parse(o.Args)
 	if err == nil {
 		return o.flags.Args(), nil
 	}
-	if errors.Is(err, pflag.ErrHelp) {
-		return nil, o.call.Unknown("--help")
+	words := "--help"
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
+		words = "--" + unknown.GetSpecifiedName()
+		if unknown.GetSpecifiedShortnames() != "" {
+			words = words[1:]
+		}
+	} else if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
+		words = spelling(invalid.GetFlag()) + " " + invalid.GetValue()
+	} else if missing, ok := errors.AsType[*pflag.ValueRequiredError](err); ok {
+		words = spelling(missing.GetFlag()) + " without a value"
+	} else if malformed, ok := errors.AsType[*pflag.InvalidSyntaxError](err); ok {
+		words = malformed.GetSpecifiedFlag()
 	}
-	unknown, ok := errors.AsType[*pflag.NotExistError](err)
-	switch {
-	case !ok:
-		return nil, o.call.Fail(statusUsage, "%v", err)
-	case unknown.GetSpecifiedShortnames() != "":
-		return nil, o.call.Unknown("-" + unknown.GetSpecifiedName())
+	return nil, o.refuse(words)
+}
+
+func spelling(flag *pflag.Flag) string {
+	if flag.Shorthand != "" {
+		return "-" + flag.Shorthand
 	}
-	return nil, o.call.Unknown("--" + unknown.GetSpecifiedName())
+	return "--" + flag.Name
 }
 
 // Only refuses each flag that was given and is not among these, for a command whose subcommands have different flags.
 func (o *Options) Only(subcommand, spellings string) (err error) {
 	o.flags.Visit(func(flag *pflag.Flag) {
-		spelling := "--" + flag.Name
-		if flag.Shorthand != "" {
-			spelling = "-" + flag.Shorthand
-		}
-		if err == nil && !slices.Contains(strings.Fields(spellings), spelling) {
-			err = o.call.Unknown(subcommand + " " + spelling)
+		if err == nil && !slices.Contains(strings.Fields(spellings), spelling(flag)) {
+			err = o.refuse(subcommand + " " + spelling(flag))
 		}
 	})
 	return err

@@ -71,9 +71,12 @@ func init() {
 var systemFiles = strings.Fields(`/lib /lib64 /usr/lib /usr/lib64 /etc/ld.so.cache /usr/share/zoneinfo /etc/ssl/openssl.cnf
 	/etc/pki/tls/openssl.cnf /etc/crypto-policies /usr/share/crypto-policies /dev/zero /dev/random /dev/urandom`)
 
-// findProgram leaves the user's PATH alone, since what it leads to needs files of its own. It returns "" for a missing program.
+// programFolders leave out the user's PATH, since what it leads to needs files of its own.
+var programFolders = []string{"/usr/bin", "/bin", "/usr/local/bin"}
+
+// findProgram returns "" for a missing program.
 func findProgram(name string) string {
-	for _, dir := range []string{"/usr/bin", "/bin", "/usr/local/bin"} {
+	for _, dir := range programFolders {
 		if found, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
 			return found
 		}
@@ -111,16 +114,16 @@ func runProgram(ctx context.Context, c *Call) error {
 	}
 	defer tool.Close()
 	in := &invocation{Call: c, program: programs()[name], name: name, binary: binary, scratch: newScratch(tool)}
-	return in.runWithCare(ctx)
+	return in.dispatch(ctx)
 }
 
-// parseAndRun calls adjust, if there is one, between reading the arguments and copying the files.
-func (in *invocation) parseAndRun(ctx context.Context, adjust func() error) error {
+// parseAndRun calls prepare, if there is one, between reading the arguments and copying the files.
+func (in *invocation) parseAndRun(ctx context.Context, prepare func(*invocation) error) error {
 	if err := in.parse(); err != nil {
 		return err
 	}
-	if adjust != nil {
-		if err := adjust(); err != nil {
+	if prepare != nil {
+		if err := prepare(in); err != nil {
 			return err
 		}
 	}

@@ -86,6 +86,9 @@ func TestWhatIsMissingIsReported(t *testing.T) {
 		`awk '{print $1 > "file"}'`: "an awk program that names a file",
 		`awk '{print | "sort"}'`:    "an awk program that names a file",
 		`awk 'BEGIN {while ((getline l < "/etc/table") > 0) n++}'`: "an awk program that names a file",
+		`awk '{split(FILENAME, part, "/")}' /etc/table`:            "an awk program that examines FILENAME",
+		"xargs -n many":                         "xargs -n many is not",
+		"xargs -n":                              "xargs -n without a value is not",
 		"openssl s_server":                      "openssl s_server is not",
 		"cat /proc/meminfo":                     "/proc/meminfo is not",
 		"grep Mem /proc/meminfo":                "grep on /proc/meminfo is not",
@@ -97,6 +100,23 @@ func TestWhatIsMissingIsReported(t *testing.T) {
 		NewWithT(t).Expect(l.run(t.Context(), script)).To(ContainSubstring("status "), script)
 		NewWithT(t).Expect(l.limits.String()).To(HavePrefix(want), script)
 	}
+}
+
+// The built-in pipeline reads hosts with these, so it also works where no program can be confined.
+func TestThePlainestReadsNeedNoProgram(t *testing.T) {
+	defer func(folders []string) { programFolders = folders }(programFolders)
+	programFolders = nil
+	g, l, pair := NewWithT(t), newLab(), pki.NewCA("test").Issue(pki.Subject{Name: "etcd"})
+	l.files.Mount("/tls.crt", Text(string(pair.Cert)))
+	l.files.Mount("/tls.key", Text(string(pair.Key)))
+	g.Expect(l.run(t.Context(), "cat /etc/table | tee /copy >/dev/null; tail -n 1 /copy")).To(Equal("web 1/1 200\n"))
+	g.Expect(l.run(t.Context(), "openssl x509 -in /tls.crt -noout -enddate")).To(HavePrefix("notAfter="))
+	g.Expect(l.run(t.Context(), "openssl x509 -in /tls.crt -noout -pubkey")).To(
+		And(HavePrefix("-----BEGIN PUBLIC KEY"), Equal(l.run(t.Context(), "openssl pkey -in /tls.key -pubout"))))
+	g.Expect(l.limits.String()).To(BeEmpty())
+
+	g.Expect(l.run(t.Context(), "grep web /etc/table")).To(HaveSuffix("status 127"))
+	g.Expect(l.limits.String()).To(HavePrefix("grep, which is not installed"))
 }
 
 func TestTheEndOfTheContextIsSIGTERM(t *testing.T) {

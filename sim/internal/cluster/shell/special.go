@@ -13,17 +13,21 @@ import (
 	"strings"
 )
 
-// runWithCare treats the programs that find files by more than their arguments, or that can answer about the machine.
-func (in *invocation) runWithCare(ctx context.Context) error {
-	special := map[string]func(context.Context, *invocation) error{
-		"awk": awk, "sed": sed, "find": find, "tar": tar, "cp": copyOrMove, "mv": copyOrMove, "rm": remove, "gzip": gzip,
-		"ls": list, "stat": stat, "date": date, "openssl": realOpenSSL,
-		"md5sum": checksum, "sha1sum": checksum, "sha256sum": checksum, "sha512sum": checksum,
-	}[in.name]
-	if special == nil {
-		return in.parseAndRun(ctx, nil)
+// This file treats the programs that find files by more than their arguments, or that can answer about the machine.
+
+// preparations run between reading a program's arguments and copying its files.
+var preparations = map[string]func(*invocation) error{
+	"awk": checkAwk, "cp": stageLandings, "mv": stageLandings, "rm": guardRoot, "gzip": stageOtherNames, "stat": adjustStat, "date": checkDate,
+	"md5sum": stageSums, "sha1sum": stageSums, "sha256sum": stageSums, "sha512sum": stageSums,
+}
+
+// dispatch runs the program with whatever it needs around it.
+func (in *invocation) dispatch(ctx context.Context) error {
+	wrappers := map[string]func(context.Context, *invocation) error{"sed": sed, "find": find, "tar": tar, "ls": list, "openssl": realOpenSSL}
+	if wrapper := wrappers[in.name]; wrapper != nil {
+		return wrapper(ctx, in)
 	}
-	return special(ctx, in)
+	return in.parseAndRun(ctx, preparations[in.name])
 }
 
 var (
@@ -32,41 +36,44 @@ var (
 	awkStream  = regexp.MustCompile(`>>?\s*"/dev/(stderr|stdout|null)"`)
 	awkBracket = regexp.MustCompile(`\([^()]*\)`)
 	// awkOutside finds a use of a command, or of a file by a name that the program has for it.
-	awkOutside  = regexp.MustCompile(`\bsystem\b|[^|]\|[^|]|\bgetline\b[^;})\n]*<|@|\bARG(C|V\[[^\]]*\])\s*=[^=]|\bFILENAME\s*[=!]=\s*"`)
+	awkOutside = regexp.MustCompile(`\bsystem\b|[^|]\|[^|]|\bgetline\b[^;})\n]*<|@|\bARG(C|V\[[^\]]*\])\s*=[^=]`)
+	// awkFileName finds a use of a file's name that would see the copy's name.
+	awkFileName = regexp.MustCompile(`\b(split|substr|length|index|match|g?sub)\s*\([^)]*\bFILENAME|[^=!]=\s*FILENAME|FILENAME\s*(!?~|[=!]=\s*")`)
 	awkRedirect = regexp.MustCompile(`\bprintf?\b[^;}\n]*>`)
 )
 
-// awk refuses a program that confinement would stop, since awk would carry on as if the file were missing.
-func awk(ctx context.Context, in *invocation) error {
-	return in.parseAndRun(ctx, func() error {
-		for _, a := range in.given(scriptOperand + " -f") {
-			source := in.value(a)
-			if a.isFile {
-				data, err := in.Shell.Files.ReadFile(in.Shell.Abs(source))
-				if err != nil {
-					return in.Fail(statusUsage, "%s", explain(err))
-				}
-				source = string(data)
+// checkAwk refuses a program that confinement would stop, since awk would carry on as if the file were missing.
+func checkAwk(in *invocation) error {
+	for _, a := range in.given(scriptOperand + " -f") {
+		source := in.value(a)
+		if a.isFile {
+			data, err := in.Shell.Files.ReadFile(in.Shell.Abs(source))
+			if err != nil {
+				return in.Fail(statusUsage, "%s", explain(err))
 			}
-			code := awkLiteral.ReplaceAllString(awkStream.ReplaceAllString(source, ""), `$2""`)
-			outside := awkOutside.MatchString(code)
-			// Within brackets, > compares.
-			for awkBracket.MatchString(code) && !outside {
-				outside = slices.ContainsFunc(awkBracket.FindAllString(code, -1), awkRedirect.MatchString)
-				code = awkBracket.ReplaceAllString(code, " ")
-			}
-			if outside || awkRedirect.MatchString(code) {
-				return in.NotModelled("an awk program that names a file or runs a command")
-			}
+			source = string(data)
 		}
-		return nil
-	})
+		code := awkLiteral.ReplaceAllString(awkStream.ReplaceAllString(source, ""), `$2""`)
+		if awkFileName.MatchString(code) && slices.ContainsFunc(in.fileOperands(), path.IsAbs) {
+			return in.NotModelled("an awk program that examines FILENAME for an absolute path")
+		}
+		outside := awkOutside.MatchString(code)
+		// Within brackets, > compares.
+		for awkBracket.MatchString(code) && !outside {
+			outside = slices.ContainsFunc(awkBracket.FindAllString(code, -1), awkRedirect.MatchString)
+			code = awkBracket.ReplaceAllString(code, " ")
+		}
+		if outside || awkRedirect.MatchString(code) {
+			return in.NotModelled("an awk program that names a file or runs a command")
+		}
+	}
+	return nil
 }
 
 // sed runs in its own sandbox mode, which refuses the commands e, r and w as it refuses a script that is wrong.
 func sed(ctx context.Context, in *invocation) error {
 	const statusBadScript = Exit(1)
-	status := in.parseAndRun(ctx, func() error {
+	status := in.parseAndRun(ctx, func(in *invocation) error {
 		for _, suffix := range in.given("-i --in-place") {
 			if strings.Contains(in.value(suffix), "/") {
 				return in.NotModelled("sed -i with a directory for its backups")
@@ -113,7 +120,7 @@ func find(ctx context.Context, in *invocation) error {
 		}
 	}
 	found := filepath.Join(string(in.scratch.folder), "found")
-	status := in.parseAndRun(ctx, func() error {
+	status := in.parseAndRun(ctx, func(in *invocation) error {
 		for _, format := range in.given("-printf") {
 			if directive := findDirective.FindString(strings.ReplaceAll(in.value(format), "%%", "")); directive != "" {
 				return in.NotModelled("find -printf " + directive)
@@ -166,7 +173,7 @@ func tar(ctx context.Context, in *invocation) error {
 	}
 	// tar starts gzip through a shell. No flag that takes a command line is modelled.
 	in.helpers = []string{findProgram("gzip"), findProgram("sh")}
-	return in.parseAndRun(ctx, func() error {
+	return in.parseAndRun(ctx, func(in *invocation) error {
 		creating, dir := in.has("-c --create"), in.Shell.Dir
 		for i, a := range in.arguments {
 			name, err := in.value(a), error(nil)
@@ -200,55 +207,49 @@ func tar(ctx context.Context, in *invocation) error {
 	})
 }
 
-// copyOrMove stages each source, and the place where it would land, without the rest of the target directory.
-func copyOrMove(ctx context.Context, in *invocation) error {
-	return in.parseAndRun(ctx, func() error {
-		sources := in.fileOperands()
-		if len(sources) == 0 {
-			return nil
-		}
-		target := sources[len(sources)-1]
-		if named := in.given("-t --target-directory"); len(named) > 0 {
-			target = in.value(named[0])
-		} else {
-			sources = sources[:len(sources)-1]
-		}
-		var failures []error
-		for _, source := range sources {
-			landing := path.Join(in.Shell.Abs(target), path.Base(source))
-			if in.has("-T --no-target-directory") || path.Base(source) == ".." {
-				landing = in.Shell.Abs(target)
-			}
-			failures = append(failures, in.scratch.stage(in.Shell.Abs(source), wholeTree), in.scratch.stage(landing, wholeTree))
-		}
-		if in.has("-b -S --backup --suffix") {
-			failures = append(failures, in.scratch.stage(path.Dir(in.Shell.Abs(target)), withEntries))
-		}
-		return errors.Join(failures...)
-	})
-}
-
-// remove guards the host's root, which rm does not know for one.
-func remove(ctx context.Context, in *invocation) error {
-	return in.parseAndRun(ctx, func() error {
-		if in.has(in.RecursesWith) && slices.ContainsFunc(in.fileOperands(), func(name string) bool { return in.Shell.Abs(name) == "/" }) {
-			return errors.New("it is dangerous to operate recursively on '/'")
-		}
+// stageLandings stages each source, and the place where it would land, without the rest of the target directory.
+func stageLandings(in *invocation) error {
+	sources := in.fileOperands()
+	if len(sources) == 0 {
 		return nil
-	})
+	}
+	target := sources[len(sources)-1]
+	if named := in.given("-t --target-directory"); len(named) > 0 {
+		target = in.value(named[0])
+	} else {
+		sources = sources[:len(sources)-1]
+	}
+	var failures []error
+	for _, source := range sources {
+		landing := path.Join(in.Shell.Abs(target), path.Base(source))
+		if in.has("-T --no-target-directory") || path.Base(source) == ".." {
+			landing = in.Shell.Abs(target)
+		}
+		failures = append(failures, in.scratch.stage(in.Shell.Abs(source), wholeTree), in.scratch.stage(landing, wholeTree))
+	}
+	if in.has("-b -S --backup --suffix") {
+		failures = append(failures, in.scratch.stage(path.Dir(in.Shell.Abs(target)), withEntries))
+	}
+	return errors.Join(failures...)
 }
 
-// gzip also stages each operand's other name, which gzip reads or refuses to overwrite.
-func gzip(ctx context.Context, in *invocation) error {
-	return in.parseAndRun(ctx, func() (err error) {
-		for _, name := range in.fileOperands() {
-			name = in.Shell.Abs(name)
-			for _, other := range []string{name + ".gz", strings.TrimSuffix(name, ".gz"), strings.TrimSuffix(name, ".tgz") + ".tar"} {
-				err = errors.Join(err, in.scratch.stage(path.Clean(other), itself))
-			}
+// guardRoot refuses the host's root, which rm takes for an ordinary directory.
+func guardRoot(in *invocation) error {
+	if in.has(in.RecursesWith) && slices.ContainsFunc(in.fileOperands(), func(name string) bool { return in.Shell.Abs(name) == "/" }) {
+		return errors.New("it is dangerous to operate recursively on '/'")
+	}
+	return nil
+}
+
+// stageOtherNames stages each operand's other name, which gzip reads or refuses to overwrite.
+func stageOtherNames(in *invocation) (err error) {
+	for _, name := range in.fileOperands() {
+		name = in.Shell.Abs(name)
+		for _, other := range []string{name + ".gz", strings.TrimSuffix(name, ".gz"), strings.TrimSuffix(name, ".tgz") + ".tar"} {
+			err = errors.Join(err, in.scratch.stage(path.Clean(other), itself))
 		}
-		return err
-	})
+	}
+	return err
 }
 
 // listedOwner is the owner and group in a line of ls -l, which are those of whoever runs relapse.
@@ -271,60 +272,54 @@ var (
 	statDirective = regexp.MustCompile(`%[-+ #\d.]*[^-+ #\d.%AFNYafnsy]`)
 )
 
-func stat(ctx context.Context, in *invocation) error {
-	return in.parseAndRun(ctx, func() error {
-		formats := in.given("-c --format --printf")
-		if len(formats) == 0 {
-			return in.NotModelled("stat without a format")
+func adjustStat(in *invocation) error {
+	formats := in.given("-c --format --printf")
+	if len(formats) == 0 {
+		return in.NotModelled("stat without a format")
+	}
+	for _, format := range formats {
+		in.setValue(format, statOwner.Replace(in.value(format)))
+		if directive := statDirective.FindString(strings.ReplaceAll(in.value(format), "%%", "")); directive != "" {
+			return in.NotModelled("stat's " + directive)
 		}
-		for _, format := range formats {
-			in.setValue(format, statOwner.Replace(in.value(format)))
-			if directive := statDirective.FindString(strings.ReplaceAll(in.value(format), "%%", "")); directive != "" {
-				return in.NotModelled("stat's " + directive)
-			}
-		}
-		return nil
-	})
+	}
+	return nil
 }
 
-func date(ctx context.Context, in *invocation) error {
-	return in.parseAndRun(ctx, func() error {
-		if slices.ContainsFunc(in.fileOperands(), func(operand string) bool { return !strings.HasPrefix(operand, "+") }) {
-			return in.NotModelled("setting the clock")
-		}
-		return nil
-	})
+func checkDate(in *invocation) error {
+	if slices.ContainsFunc(in.fileOperands(), func(operand string) bool { return !strings.HasPrefix(operand, "+") }) {
+		return in.NotModelled("setting the clock")
+	}
+	return nil
 }
 
 // checksumLine has a file's name as its second group, in either form that sha256sum prints.
 var checksumLine = regexp.MustCompile(`^(\s*[[:xdigit:]]+ [ *]?|\w+ \()(.+?)(\) = [[:xdigit:]]+)?(\r?\n?)$`)
 
-// checksum stages the files that a list of sums names, and gives the program the list on its input.
-func checksum(ctx context.Context, in *invocation) error {
-	return in.parseAndRun(ctx, func() error {
-		if !in.has("-c --check") {
-			return nil
-		}
-		var sums strings.Builder
-		for _, name := range orStdin(in.fileOperands()) {
-			data, err := in.ReadFile(name)
-			if err != nil {
-				return err
-			}
-			for line := range strings.Lines(string(data)) {
-				if parts := checksumLine.FindStringSubmatch(line); parts != nil {
-					staged, err := in.stageName(in.Shell.Dir, parts[2], itself)
-					if err != nil {
-						return err
-					}
-					line = parts[1] + staged + parts[3] + "\n"
-				}
-				sums.WriteString(line)
-			}
-		}
-		in.Stdin = strings.NewReader(sums.String())
-		in.Args = slices.DeleteFunc(in.Args, func(arg string) bool { return arg == "-" || !strings.HasPrefix(arg, "-") })
-		in.arguments = nil
+// stageSums stages the files that a list of sums names, and gives the program the list on its input.
+func stageSums(in *invocation) error {
+	if !in.has("-c --check") {
 		return nil
-	})
+	}
+	var sums strings.Builder
+	for _, name := range orStdin(in.fileOperands()) {
+		data, err := in.ReadFile(name)
+		if err != nil {
+			return err
+		}
+		for line := range strings.Lines(string(data)) {
+			if parts := checksumLine.FindStringSubmatch(line); parts != nil {
+				staged, err := in.stageName(in.Shell.Dir, parts[2], itself)
+				if err != nil {
+					return err
+				}
+				line = parts[1] + staged + parts[3] + "\n"
+			}
+			sums.WriteString(line)
+		}
+	}
+	in.Stdin = strings.NewReader(sums.String())
+	in.Args = slices.DeleteFunc(in.Args, func(arg string) bool { return arg == "-" || !strings.HasPrefix(arg, "-") })
+	in.arguments = nil
+	return nil
 }

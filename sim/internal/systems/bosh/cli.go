@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	globalFlags = "-d -e -n --deployment --environment --non-interactive --json --no-color --tty "
+	// GlobalFlags are those that every subcommand takes.
+	GlobalFlags = "-d -e -n --deployment --environment --non-interactive --json --no-color --tty "
 	// changeFlags make no difference where no job has a drain script, every VM answers, and nothing has drifted from the manifest.
 	changeFlags = "--converge --no-converge --fix --force --skip-drain --soft"
 )
@@ -51,7 +52,7 @@ func (d *Deployment) cli(_ context.Context, c *hosts.Call) error {
 	if !known {
 		return c.Unknown(verb)
 	}
-	if err := o.Only(verb, globalFlags+flags); err != nil {
+	if err := o.Only(verb, GlobalFlags+flags); err != nil {
 		return err
 	}
 	if *deployment != d.Name {

@@ -2,6 +2,7 @@ package hosts
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"io"
 	"io/fs"
@@ -22,7 +23,13 @@ func (h *Host) serveFiles(conn ssh.Session) {
 	_ = server.Serve() // It ends with an error when the client leaves.
 }
 
-type fileServer struct{ files shell.FS }
+type fileServer struct{ files recordedFiles }
+
+func (s fileServer) notModelled(what string) error {
+	host := s.files.session.host
+	host.fleet.Record.NotModelled(what + " is not modelled on " + host.Name)
+	return sftp.ErrSSHFxOpUnsupported
+}
 
 func (s fileServer) Fileread(r *sftp.Request) (io.ReaderAt, error) {
 	data, err := s.files.ReadFile(r.Filepath)
@@ -34,8 +41,14 @@ func (s fileServer) Filewrite(r *sftp.Request) (io.WriterAt, error) {
 	if !r.Pflags().Trunc {
 		u.data, _ = s.files.ReadFile(r.Filepath) // A new file has no old content.
 	}
+	_, missing := s.files.Stat(r.Filepath)
 	var err error
 	u.file, err = s.files.Create(r.Filepath, false)
+	// OpenSSH gives a new file's mode as the only attribute. The library drops the flags that would say so.
+	if err == nil && missing != nil && len(r.Attrs) == 4 {
+		const umask = 0o022
+		err = s.files.FS.Chmod(r.Filepath, fs.FileMode(binary.BigEndian.Uint32(r.Attrs)).Perm()&^umask)
+	}
 	return u, err
 }
 
@@ -72,6 +85,9 @@ func (s fileServer) Filecmd(r *sftp.Request) error {
 	case "Remove", "Rmdir":
 		return s.files.Remove(r.Filepath)
 	case "Setstat":
+		if r.AttrFlags().UidGid {
+			return s.notModelled("the owner of a file")
+		}
 		if r.AttrFlags().Acmodtime {
 			if err := s.files.Chtimes(r.Filepath, r.Attributes().ModTime()); err != nil {
 				return err
@@ -90,7 +106,7 @@ func (s fileServer) Filecmd(r *sftp.Request) error {
 		}
 		return shell.RemoveAll(s.files, r.Filepath)
 	}
-	return sftp.ErrSSHFxOpUnsupported
+	return s.notModelled("SFTP's " + r.Method)
 }
 
 func (s fileServer) Filelist(r *sftp.Request) (sftp.ListerAt, error) {
