@@ -64,7 +64,7 @@ func TestOrdinaryPods(t *testing.T) {
 	}{
 		{"a script's status", once + "containers: [{name: c, image: alpine, args: [sh, -c, exit 3]}]",
 			inPhase(corev1.PodFailed, endedWith("State", "Error", 3)), "Started", "container c"},
-		{"no such command", once + "containers: [{name: c, image: alpine, command: [/no-such]}]",
+		{"no such command", once + "containers: [{name: c, image: alpine, command: [./no-such]}]",
 			inPhase(corev1.PodFailed, endedWith("State", "StartError", 128)), "Pulling", "alpine"},
 		{"a back-off that grows", "containers: [{name: c, image: alpine, command: ['false']}]",
 			inPhase(corev1.PodRunning, waits("CrashLoopBackOff", "back-off 2s"), HaveField("RestartCount", int32(2))), "BackOff", "restarting"},

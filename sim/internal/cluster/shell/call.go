@@ -144,8 +144,7 @@ func (c Call) Exec(ctx context.Context, argv []string) Exit {
 	}
 	run := c.Shell.find(c.Name)
 	switch {
-	case run == nil && strings.Contains(c.Name, "/") && (isRelative(c.Name) || strings.HasPrefix(c.Name, "/tmp/")):
-		// No real machine would have it either.
+	case run == nil && isScriptsOwn(c.Name):
 		fmt.Fprintf(c.Stderr, "bash: %s: No such file or directory\n", c.Name)
 		return statusNotFound
 	case run == nil:
@@ -163,6 +162,11 @@ func (c Call) Exec(ctx context.Context, argv []string) Exit {
 		return statusBrokenPipe
 	}
 	return c.Fail(1, "%s", explain(err))
+}
+
+// isScriptsOwn reports whether a command's path is one at which a real machine has nothing unless the script has put it there.
+func isScriptsOwn(name string) bool {
+	return strings.Contains(name, "/") && (isRelative(name) || strings.HasPrefix(name, "/tmp/"))
 }
 
 // guarded keeps a bug in one command from ending the platform. The run is then not the script's failure.

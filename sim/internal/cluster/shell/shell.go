@@ -111,11 +111,11 @@ func (s Shell) run(ctx context.Context, argv []string, streams Streams, pipes pi
 // Has reports whether there is something to run by that name. A missing command is reported as not modelled.
 func (s Shell) Has(name string) bool {
 	s.Dir = cmp.Or(s.Dir, "/")
-	if s.find(name) != nil {
-		return true
+	found := s.find(name) != nil
+	if !found && !isScriptsOwn(name) {
+		s.notModelled(path.Base(name))
 	}
-	s.notModelled(path.Base(name))
-	return false
+	return found
 }
 
 // Getenv reads a variable of the environment.

@@ -281,7 +281,7 @@ func TestAppliance(t *testing.T) {
 	}{
 		{"/usr/lib/vmware-wcp/decryptK8Pwd.py", "IP: 10.0.0.3\nPWD: " + supervisor.Password + "\n", 0, fixture.TaskCapacity},
 		{"service-control --restart nonesuch", `invalid service name "nonesuch"`, 1, fixture.TaskCapacity},
-		{"service-control --bounce vpxd", "unrecognized option '--bounce'", 2, fixture.TaskCapacity},
+		{"service-control --bounce vpxd", "--bounce is not modelled", 2, fixture.TaskCapacity},
 		{"service-control --start vpxd", "Successfully started", 0, fixture.TaskCapacity},
 		{"service-control --stop vmware-vpxd; service-control --status", "Stopped:\n", 0, 0},
 		{"service-control --restart --all; service-control --status", "Running:\n", 0, 0},
