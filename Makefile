@@ -35,10 +35,10 @@ bin/relapse-linux: $(SOURCES)
 	GOOS=linux go build -ldflags='$(LDFLAGS)' -o $@ ./cmd/relapse
 
 scenario: bin/relapse $(if $(filter kind,$(BACKEND)),$(POD_BINARY))
-	@bin/relapse run '$(SCENARIO)' --backend '$(BACKEND)' $(if $(NODE_IMAGE),--node-image '$(NODE_IMAGE)') $${RELAPSE_EXEC:+--exec "$$RELAPSE_EXEC"}
+	@bin/relapse run '$(SCENARIO)' --backend '$(BACKEND)' $(if $(NODE_IMAGE),--node-image '$(NODE_IMAGE)') $(if $(ISOLATE),--isolate='$(ISOLATE)') $${RELAPSE_EXEC:+--exec "$$RELAPSE_EXEC"}
 
 demo: bin/relapse
-	@bin/relapse demo '$(SCENARIO)' --backend '$(BACKEND)' $(if $(NODE_IMAGE),--node-image '$(NODE_IMAGE)') $(if $(UI),--ui) $(if $(AUTO),--auto)
+	@bin/relapse demo '$(SCENARIO)' --backend '$(BACKEND)' $(if $(NODE_IMAGE),--node-image '$(NODE_IMAGE)') $(if $(ISOLATE),--isolate='$(ISOLATE)') $(if $(UI),--ui) $(if $(AUTO),--auto)
 
 # The suites come last and alone, so that linking other packages' tests does not starve them.
 test: bin/relapse

@@ -34,6 +34,23 @@ const (
 	Kind Backend = "kind"
 )
 
+// Isolation is how far a remediation is kept from this machine.
+type Isolation = remediation.Mode
+
+// The values of --isolate.
+const (
+	// Confined reads what the user can, writes to the current and temporary folders, and connects only to the platform.
+	Confined = remediation.Confined
+	// Isolated also hides the user's files and processes. IsolatedFiles does that, but leaves the network.
+	Isolated      = remediation.Isolated
+	IsolatedFiles = remediation.IsolatedFiles
+	// Unconfined can do all that the user can.
+	Unconfined = remediation.Unconfined
+)
+
+// IsBuiltIn reports whether a remediation is relapse's own pipeline or no treatment, which need no confinement.
+func IsBuiltIn(exec string) bool { return exec == "" || exec == DefaultExec || exec == "true" }
+
 // Options say how to run a scenario.
 type Options struct {
 	// Backend is Embedded by default.
@@ -52,6 +69,8 @@ type Options struct {
 	RBAC string
 	// Env are KEY=VALUE settings for the remediation.
 	Env []string
+	// Isolate is Confined by default.
+	Isolate Isolation
 	// Logs is a folder for the components' logs. It must be set.
 	Logs string
 	// Keep, if set, is called with the verdict while the platform is still up, and that lasts until it returns.
@@ -101,6 +120,12 @@ func newPlan(ctx context.Context, o Options) (p plan, err error) {
 	}
 	o.Exec, o.Timeout = cmp.Or(o.Exec, DefaultExec), cmp.Or(o.Timeout, DefaultTimeout)
 	p = plan{Options: o, limits: defaultLimits, boot: boot, hooks: trace.From(ctx)}
+	if p.Isolate == Confined && p.hooks.ByHand == nil && IsBuiltIn(p.Exec) {
+		p.Isolate = Unconfined
+	}
+	if err := p.Isolate.Check(); err != nil {
+		return p, fmt.Errorf("keep the remediation from this machine: %w", err)
+	}
 	for _, setting := range o.Env {
 		if err := remediation.CheckSetting(setting); err != nil {
 			return p, err

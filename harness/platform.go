@@ -85,7 +85,9 @@ func (p *Platform) Shell(ctx context.Context, dir, command string) (string, erro
 	if err := clientcmd.WriteToFile(*p.kubeconfig, target.Kubernetes.Kubeconfig); err != nil {
 		return "", fmt.Errorf("write the command's kubeconfig: %w", err)
 	}
-	process, err := remediation.Start(remediation.Config{Command: command, Dir: files, WorkDir: dir, Target: target})
+	// A set-up may have to fetch a chart, or to write beside its file.
+	unconfined := remediation.Isolation{Mode: Unconfined}
+	process, err := remediation.Start(remediation.Config{Command: command, Dir: files, WorkDir: dir, Target: target, Isolation: unconfined})
 	if err != nil {
 		return "", err
 	}

@@ -65,7 +65,7 @@ func judgeToy(t *testing.T, exec string, adjust func(*toy, *run)) Result {
 	}
 	w := &toy{fault: filepath.Join(dir, "fault"), crash: sync.OnceFunc(func() { close(gone) }), record: rec}
 	r := &run{plan: plan{
-		Options:  Options{Exec: "FAULT='" + w.fault + "'; " + exec, Timeout: time.Minute, Logs: t.TempDir()},
+		Options:  Options{Exec: "FAULT='" + w.fault + "'; " + exec, Timeout: time.Minute, Logs: t.TempDir(), Isolate: Unconfined},
 		Incident: w.incident(), limits: limits{time.Minute, time.Minute, time.Minute, time.Minute, time.Minute},
 		boot: func(context.Context, wire.Spec) (*Platform, error) {
 			access := wire.Access{Secrets: []string{"correct-horse-battery"}}

@@ -24,7 +24,9 @@ type treatment struct {
 	monitor     *monitor
 	recoveredAt time.Time
 	// pauses is how often the run had been paused when the remediation began.
-	pauses    int
+	pauses int
+	// refused is the last thing that confinement kept it from doing.
+	refused   string
 	concluded bool
 }
 
@@ -33,6 +35,7 @@ func (r *run) remediationConfig() remediation.Config {
 	config := remediation.Config{
 		Command: r.Exec, Dir: filepath.Join(r.platform.dir, rundir.Site), Target: r.platform.access.Operator,
 		Redact: r.redact, Hide: named.Scenario, Page: named.Symptom, Env: slices.Concat(r.alertEnv, r.Env),
+		Isolation: remediation.Isolation{Mode: r.Isolate},
 	}
 	if r.Exec == DefaultExec {
 		// The run itself watches that the repair lasts, so heal's own watch would only double the wait.

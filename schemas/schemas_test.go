@@ -13,6 +13,7 @@ import (
 
 	"github.com/relapse-harness/relapse/internal/cli/gate"
 	"github.com/relapse-harness/relapse/internal/cli/sitefile"
+	"github.com/relapse-harness/relapse/internal/judge/remediation"
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
 	"github.com/relapse-harness/relapse/internal/scenariofile"
@@ -48,8 +49,8 @@ func special(t reflect.Type) *jsonschema.Schema {
 		return &jsonschema.Schema{OneOf: []*jsonschema.Schema{{Type: "string"}, withExec}}
 	case reflect.TypeFor[gate.Seeds]():
 		return &jsonschema.Schema{OneOf: []*jsonschema.Schema{{Type: "integer"}, {Type: "string", Pattern: `^[-0-9, ]+$`}}}
-	case reflect.TypeFor[gate.Isolate]():
-		return &jsonschema.Schema{OneOf: []*jsonschema.Schema{{Type: "boolean"}, enum(gate.IsolateFiles)}}
+	case reflect.TypeFor[remediation.Mode]():
+		return &jsonschema.Schema{OneOf: []*jsonschema.Schema{{Type: "boolean"}, enum(remediation.IsolatedFiles, remediation.Unconfined)}}
 	case reflect.TypeFor[strictyaml.Size]():
 		return &jsonschema.Schema{OneOf: []*jsonschema.Schema{{Type: "integer"}, {Type: "string", Pattern: `^[0-9]+(Ki|Mi|Gi|k|M|G)?$`}}}
 	case reflect.TypeFor[step.Offset]():

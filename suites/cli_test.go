@@ -36,7 +36,7 @@ var _ = Describe("the command line", func() {
 		Entry(nil, `unexpected argument "cns-flood"; usage: relapse doctor`, "doctor", "cns-flood"),
 		Entry(nil, `unknown tag "nothing"`, "run", "--tag", "nothing"),
 		Entry(nil, "rising range", "run", "cns-flood", "--seeds", "10-1"),
-		Entry(nil, "is not true, files or false", "run", "cns-flood", "--isolate=network"),
+		Entry(nil, "is not true, files or off", "run", "cns-flood", "--isolate=network"),
 		Entry(nil, "no target", "heal", "--yes"),
 		Entry(nil, `the nearest is "disruptive"`, "heal", "--allow", "disruptiv"),
 		Entry("a name that holds an escape sequence", `\x1b[2J`, "run", "\x1b[2J"),

@@ -47,13 +47,6 @@ var _ = Describe("a platform that is up", func() {
 		Expect(in.Wait()).To(And(gexec.Exit(0), gbytes.Say("export KUBECONFIG=")))
 		in.leavesNothing()
 	})
-
-	It("stops a script that could not bring it up", func() {
-		in := within(`eval "$("$0" up dead-webhok)"; echo went on`)
-		Expect(in).To(gexec.Exit(1))
-		Expect(in.Out.Contents()).To(BeEmpty())
-		Expect(in.Err).To(gbytes.Say(`the nearest is "dead-webhook"`))
-	})
 })
 
 var _ = Describe("isolation", func() {

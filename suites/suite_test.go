@@ -47,6 +47,13 @@ func TestSuites(t *testing.T) {
 	}
 	t.Setenv("KUBECONFIG", os.DevNull)
 	t.Setenv("XDG_STATE_HOME", t.TempDir())
+	// up leaves its stand-ins in the user's cache. Go's own cache has to stay where it is, for the specs that build.
+	goCache, err := exec.Command("go", "env", "GOCACHE").Output()
+	if err != nil {
+		t.Fatalf("find Go's cache: %v", err)
+	}
+	t.Setenv("GOCACHE", strings.TrimSpace(string(goCache)))
+	t.Setenv("XDG_CACHE_HOME", t.TempDir())
 	RegisterFailHandler(Fail)
 	// This only ends a spec that hangs. Nothing here asserts on speed.
 	SetDefaultEventuallyTimeout(15 * time.Minute)

@@ -30,7 +30,6 @@ func (g *gating) adopt(cmd *cobra.Command, c gate.Config) {
 	adopt(given("control-watch") || !g.daemon, &g.controlWatch, time.Duration(c.ControlWatch))
 	adopt(given("rbac"), &g.rbacFile, c.RBAC)
 	adopt(given("timeout"), &g.timeout, time.Duration(c.Timeout))
-	g.isolation.adopt(cmd, c)
 	// Settings add up. The command line's come last, and so win.
 	for _, setting := range slices.Backward(c.Env) {
 		g.env = slices.Insert(g.env, 0, string(setting))

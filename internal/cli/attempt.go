@@ -55,7 +55,7 @@ func (a attempt) run(ctx context.Context) (report.Run, error) {
 	b, j := a.batch, a.job
 	options := harness.Options{
 		Backend: j.backend, NodeImage: b.nodeImage, Variant: j.variant.Name, Seed: j.seed, Logs: filepath.Join(b.out, a.logs),
-		Exec: j.exec, Daemon: j.daemon, RBAC: j.rbac, Env: j.env, Timeout: b.timeout,
+		Exec: j.exec, Daemon: j.daemon, RBAC: j.rbac, Env: j.env, Timeout: b.timeout, Isolate: b.isolation.modeOf(j),
 	}
 	if err := clearLogs(options.Logs); err != nil {
 		return report.Run{}, fmt.Errorf("remove an earlier run's logs: %w", err)
@@ -74,7 +74,7 @@ func (a attempt) hooks() trace.Hooks {
 	b, j := a.batch, a.job
 	hooks := j.alerting.hook(j.hooks, j.scenario.Name+"/"+j.variant.Name)
 	hooks.Watch, hooks.ControlWatch = b.follow(a.index), j.controlWatch
-	hooks.Remediation = chain(hooks.Remediation, j.isolation.hook(b.hidden))
+	hooks.Remediation = chain(hooks.Remediation, b.isolation.hook(b.hidden))
 	if j.graded != nil || j.secret {
 		hooks.Remediation = chain(hooks.Remediation, func(c *remediation.Config) { c.Env = append(c.Env, format.ByHandVariable+"=1") })
 	}
@@ -116,7 +116,7 @@ func (a attempt) keep(ctx context.Context, run report.Run, entrance harness.Entr
 func (a attempt) publish(run report.Run) error {
 	b, j := a.batch, a.job
 	run = run.WithTrial(j.trial)
-	run.Logs, run.Replay = a.logs, b.replay(j)
+	run.Logs, run.Replay = a.logs, report.NewRedactor(remediation.Secrets(j.env)).Text(b.replay(j))
 	if len(j.scenario.Tags) > 0 {
 		run.Family = j.scenario.Tags[0]
 	}

@@ -38,6 +38,7 @@ type batch struct {
 	timeout                 time.Duration
 	stream                  bool
 	site                    siteFlags
+	isolation               isolation
 	// configuration is relapse.yaml. The default is the one in the current folder.
 	configuration *gate.Config
 	// hidden are the paths that would tell an isolated remediation what is being run.
@@ -75,6 +76,7 @@ func (b *batch) addRunFlags(cmd *cobra.Command) {
 
 func (b *batch) addFlags(cmd *cobra.Command) {
 	b.addRunFlags(cmd)
+	b.isolation.addFlags(cmd)
 	flags := cmd.Flags()
 	flags.IntVar(&b.parallel, "parallel", 0, "how many runs at once (default as many as the machine's cores and memory allow)")
 	flags.Var(&b.shard, "shard", "run only the I-th of N parts of the selection; relapse merge joins their reports")
@@ -99,6 +101,10 @@ func (b *batch) check(cmd *cobra.Command, jobs []job) error {
 		return err
 	}
 	if err := b.loadSite(cmd, jobs); err != nil {
+		return err
+	}
+	b.isolation.adopt(cmd, *b.configuration)
+	if err := b.isolation.check(cmd, jobs); err != nil {
 		return err
 	}
 	if err := b.checkAlertScopes(jobs); err != nil {

@@ -46,6 +46,7 @@ tempting wrong fix. Every command is really run. Enter advances.`,
 	}
 	b.addRunFlags(cmd)
 	b.addPageFlags(cmd)
+	b.isolation.addFlags(cmd)
 	cmd.Flags().BoolVar(&auto, "auto", false, "advance without waiting for Enter")
 	cmd.Flags().DurationVar(&pace, "pace", 4*time.Second, "with --auto, the pause at each step")
 	return cmd

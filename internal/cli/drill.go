@@ -49,6 +49,7 @@ The seed is random unless you give one.`,
 	}
 	b.addRunFlags(cmd)
 	b.addPageFlags(cmd)
+	b.isolation.addFlags(cmd)
 	cmd.Flags().BoolVar(&join, "join", false, "open another shell on the drill that is running")
 	return cmd
 }

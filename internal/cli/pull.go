@@ -21,7 +21,8 @@ func readyEngine(cmd *cobra.Command, image string) error {
 	if !ok || !missing.Pullable() {
 		return err
 	}
-	if os.Getenv("RELAPSE_PULL") != "1" && !agreesToPull(cmd, missing) {
+	question := fmt.Sprintf("%s does not have the node image %s. Pull it now?", missing.Engine, text.Line(missing.Image))
+	if os.Getenv("RELAPSE_PULL") != "1" && !agrees(cmd, question) {
 		return err
 	}
 	if err := missing.Pull(cmd.Context(), cmd.ErrOrStderr()); err != nil {
@@ -31,11 +32,12 @@ func readyEngine(cmd *cobra.Command, image string) error {
 	return err
 }
 
-func agreesToPull(cmd *cobra.Command, missing engine.MissingImage) bool {
+// agrees asks the person at the terminal. With no terminal, the answer is no.
+func agrees(cmd *cobra.Command, question string) bool {
 	if !term.IsTerminal(int(os.Stdin.Fd())) || !term.IsTerminal(int(os.Stderr.Fd())) {
 		return false
 	}
-	fmt.Fprintf(cmd.ErrOrStderr(), "%s does not have the node image %s. Pull it now? [y/N] ", missing.Engine, text.Line(missing.Image))
+	fmt.Fprint(cmd.ErrOrStderr(), question, " [y/N] ")
 	answers := make(chan string, 1)
 	go func() {
 		answer, _ := bufio.NewReader(os.Stdin).ReadString('\n')

@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/cli/gate"
 	"github.com/relapse-harness/relapse/internal/judge/rbac"
 	"github.com/relapse-harness/relapse/internal/judge/remediation"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
@@ -21,7 +20,6 @@ type remedy struct {
 	daemon         bool
 	controlWatch   time.Duration
 	env            []string
-	isolation      isolation
 	alerting       alerting
 	// rbac is the content of rbacFile.
 	rbac string
@@ -33,7 +31,6 @@ func (r *remedy) addFlags(cmd *cobra.Command) {
 	flags.BoolVar(&r.daemon, "daemon", false, "the remediation never exits: judge it once recovery holds, and then stop it")
 	flags.DurationVar(&r.controlWatch, "control-watch", 0, "with --daemon, how long to watch it on a healthy system (default 10s)")
 	r.addIdentityFlags(cmd)
-	r.isolation.addFlags(cmd)
 	r.alerting.addFlags(cmd)
 }
 
@@ -54,8 +51,6 @@ func (r *remedy) load() error {
 		return errors.New("--control-watch must be more than 0")
 	case r.controlWatch > 0 && !r.daemon:
 		return errors.New("--control-watch needs --daemon")
-	case r.isolation.mode == gate.IsolateAll && r.alerting.webhook != "":
-		return errors.New("--alert-webhook cannot reach a remediation that has a network of its own; use --isolate=files")
 	}
 	for _, setting := range r.env {
 		if err := remediation.CheckSetting(setting); err != nil {
@@ -65,10 +60,7 @@ func (r *remedy) load() error {
 	if err := r.loadRoles(); err != nil {
 		return fmt.Errorf("--rbac %s: %w", r.rbacFile, err)
 	}
-	if err := r.alerting.load(r.daemon); err != nil {
-		return err
-	}
-	return r.isolation.check()
+	return r.alerting.load(r.daemon)
 }
 
 func (r *remedy) loadRoles() error {
@@ -100,11 +92,11 @@ func (r remedy) flags() (line string) {
 	}
 	for _, setting := range r.env {
 		key, _, _ := strings.Cut(setting, "=")
-		if remediation.IsSecret(key) {
+		if remediation.HoldsSecret(setting) {
 			line += fmt.Sprintf(` --env %s="$%[1]s"`, key)
 		} else {
 			line += " --env " + text.Word(setting)
 		}
 	}
-	return line + r.isolation.flags() + r.alerting.flags()
+	return line + r.alerting.flags()
 }

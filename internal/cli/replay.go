@@ -12,6 +12,9 @@ import (
 // replay is the one command that does the job again.
 func (b *batch) replay(j job) string {
 	verb, flags := j.command()
+	if j.graded == nil {
+		flags += b.isolation.flags()
+	}
 	flags += b.site.flags(j.scenario.Name)
 	if b.timeout != harness.DefaultTimeout {
 		flags += " --timeout " + b.timeout.String()

@@ -62,7 +62,10 @@ func Main(more ...*cobra.Command) int {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	err := root.ExecuteContext(ctx)
+	cmd, err := root.ExecuteContextC(ctx)
+	if err != nil {
+		failEval(cmd)
+	}
 	status, has := errors.AsType[exit.Error](err)
 	if err != nil && (!has || status.Err != nil) {
 		for line := range strings.Lines("relapse: " + err.Error()) {

@@ -4,8 +4,6 @@ import (
 	"errors"
 
 	"github.com/spf13/cobra"
-
-	"github.com/relapse-harness/relapse/internal/cli/catalogue"
 )
 
 func runCommand() *cobra.Command {
@@ -36,12 +34,6 @@ Exits 0 if every run passes, 1 if any fails, 3 if any is inconclusive, 2 on bad 
 			if err != nil {
 				return err
 			}
-			// Whoever has asked for isolation in relapse.yaml counts on it here too.
-			config, err := loadConfig(catalogue.ConfigFile, false)
-			if err != nil {
-				return err
-			}
-			fix.isolation.adopt(cmd, config)
 			if err := fix.load(); err != nil {
 				return err
 			}

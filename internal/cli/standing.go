@@ -99,7 +99,7 @@ func (s *standing) takeRequest(ctx context.Context) bool {
 
 // announce lets relapse up return.
 func (s *standing) announce(console trace.Console) error {
-	variables, err := remediation.Variables(console.Config)
+	script, err := remediation.Connect(console.Config, upVariable+"="+filepath.Dir(console.Dir))
 	if err != nil {
 		return err
 	}
@@ -115,9 +115,6 @@ func (s *standing) announce(console trace.Console) error {
 		return fmt.Errorf("detach from the terminal: %w", err)
 	}
 	time.AfterFunc(s.lifetime, s.end)
-	script := remediation.Script(append(variables, upVariable+"="+filepath.Dir(console.Dir)))
-	// bash remembers where it found each tool, and the platform's own are gone after relapse down.
-	script += `if [ -n "${BASH_VERSION-}" ]; then shopt -s checkhash; fi` + "\n"
 	pipe := os.NewFile(scriptFD, "script")
 	_, err = pipe.WriteString(script)
 	return errors.Join(err, pipe.Close())

@@ -8,12 +8,16 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
+	"github.com/agnivade/levenshtein"
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/judge/remediation"
 	"github.com/relapse-harness/relapse/internal/plumbing/exit"
 	"github.com/relapse-harness/relapse/internal/protocol/self"
 )
@@ -35,7 +39,9 @@ func upCommand() *cobra.Command {
 		Long: `Reproduce an incident, and return once its fault persists. Pass the output to eval, which points your shell at the platform.
 Repair the incident in any way that you like. relapse grade then gives the verdict, and relapse down ends the platform.
 
-Exits 3 if the incident could not be reproduced, and 2 on bad usage. It then prints only "false", so that eval fails too.`,
+From then on, that shell's kubectl and ssh reach the platform or nothing: not after relapse down, and not if up has failed.
+
+Exits 3 if the incident could not be reproduced, and 2 on bad usage. Its output then ends in "false", so that eval fails too.`,
 		Example: `  eval "$(relapse up dead-webhook)"
   ansible-playbook fix.yml
   relapse grade
@@ -46,13 +52,16 @@ Exits 3 if the incident could not be reproduced, and 2 on bad usage. It then pri
 			if u.background {
 				return u.hold(cmd, args[0])
 			}
-			script, err := startInBackground(cmd.Context())
+			disconnect, err := remediation.Disconnect()
 			if err != nil {
-				// A script that went on would run its remediation against whatever cluster its shell was set to.
-				script = []byte("false\n")
+				return err
 			}
-			_, _ = cmd.OutOrStdout().Write(script)
-			return err
+			connect, err := startInBackground(cmd.Context())
+			if err != nil {
+				return err
+			}
+			fmt.Fprint(cmd.OutOrStdout(), disconnect, string(connect))
+			return nil
 		},
 	}
 	u.addRunFlags(cmd)
@@ -61,6 +70,21 @@ Exits 3 if the incident could not be reproduced, and 2 on bad usage. It then pri
 	cmd.Flags().BoolVar(&u.background, "background", false, "hold the platform in this process")
 	_ = cmd.Flags().MarkHidden("background")
 	return cmd
+}
+
+// failEval answers a command line that was meant as up, and has failed in any way. A script that went on would otherwise run its
+// remediation against whatever its shell was set to, so this disconnects the shell, and then fails.
+func failEval(failed *cobra.Command) {
+	nearUp := func(word string) bool {
+		return word == "pu" || levenshtein.ComputeDistance(strings.ToLower(word), "up") <= 1
+	}
+	meant := failed.Name() == "up" || !failed.HasParent() && slices.ContainsFunc(os.Args[1:], nearUp)
+	if !meant || failed.Flags().Changed("background") || term.IsTerminal(int(os.Stdout.Fd())) {
+		return
+	}
+	// The commands that it could give still disconnect kubectl.
+	disconnect, _ := remediation.Disconnect()
+	fmt.Println(disconnect + "false")
 }
 
 // scriptFD is the descriptor on which the background process gives the shell's environment, once the fault persists.

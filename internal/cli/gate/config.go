@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/relapse-harness/relapse/internal/cli/catalogue"
+	"github.com/relapse-harness/relapse/internal/judge/remediation"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
 )
 
@@ -48,8 +49,8 @@ type Config struct {
 	Env []Setting `json:"env,omitempty"`
 	// Timeout is how long the remediation may take.
 	Timeout Duration `json:"timeout,omitempty" empty:"refuse"`
-	// Isolate is true, to let the remediation reach only the platform, or files, to leave it the network.
-	Isolate Isolate `json:"isolate,omitempty" empty:"refuse"`
+	// Isolate is true, to hide the user's files from the remediation; files, to do that but leave it the network; or off, not to confine it.
+	Isolate remediation.Mode `json:"isolate,omitempty" empty:"refuse"`
 	// IsolateRead are more files and folders that an isolated remediation can read.
 	IsolateRead []string `json:"isolateRead,omitempty"`
 

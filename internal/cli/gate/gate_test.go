@@ -260,7 +260,7 @@ func TestConfig(t *testing.T) {
 		"scenarios:\n- name: etcd-tls\n  exec:": ":3: exec is empty",
 		"tags: [nothing]":                       `:1: unknown tag "nothing"`,
 		"seeds: [9-1]":                          `:1: "9-1" is not a whole number, or a rising range`,
-		"isolate: network":                      `:1: "network" is not true, files or false`,
+		"isolate: network":                      `:1: "network" is not true, files or off`,
 		"budgets:\n  scenarios:\n  - name: etcd-tls": ":3: a budget needs name and recovery",
 	} {
 		g.Expect(load(content)).Error().To(MatchError(ContainSubstring("relapse.yaml" + want)))

@@ -103,35 +103,3 @@ func (s *Seeds) String() string {
 
 // Type names the value in a command's help.
 func (*Seeds) Type() string { return "range" }
-
-// Isolate is how far a remediation is isolated. It is also the value of a flag.
-type Isolate string
-
-// With no Isolate, the remediation runs as the user.
-const (
-	IsolateAll   Isolate = "true"
-	IsolateFiles Isolate = "files"
-)
-
-// UnmarshalText checks it as it is read.
-func (i *Isolate) UnmarshalText(data []byte) error { return i.Set(string(data)) }
-
-// Set takes files, or any of YAML's words for true and false.
-func (i *Isolate) Set(value string) error {
-	switch strings.ToLower(value) {
-	case "true", "yes", "on", "all":
-		*i = IsolateAll
-	case "files":
-		*i = IsolateFiles
-	case "false", "no", "off":
-		*i = ""
-	default:
-		return fmt.Errorf("%q is not true, files or false", value)
-	}
-	return nil
-}
-
-func (i *Isolate) String() string { return string(*i) }
-
-// Type names the value in a command's help.
-func (*Isolate) Type() string { return "mode" }

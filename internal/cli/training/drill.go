@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -64,17 +65,15 @@ func (d *Drill) Comparison() Part {
 
 func (d *Drill) takeTurn(ctx context.Context, c trace.Console) error {
 	d.console = c
-	shell, isolation := c.Config, &remediation.Isolation{NoFolder: true, Read: shellArgs()[:1]}
-	cannotIsolate := isolation.Check()
-	if cannotIsolate == nil {
-		shell.Isolation = isolation
-	}
+	shell := c.Config
+	shell.Isolation.NoFolder = true
+	shell.Isolation.Read = slices.Concat(shell.Isolation.Read, shellArgs()[:1])
 	conn, stop, err := d.serve(ctx, shell)
 	if err != nil {
 		return fmt.Errorf("serve the drill's commands: %w", err)
 	}
 	defer stop()
-	d.page(cannotIsolate)
+	d.page(shell.Isolation.Mode)
 	began := time.Now()
 	err = runShell(ctx, conn.Shell)
 	d.took = time.Since(began)
@@ -86,17 +85,20 @@ func (d *Drill) takeTurn(ctx context.Context, c trace.Console) error {
 	return nil
 }
 
-func (d *Drill) page(cannotIsolate error) {
+// protection says what each mode keeps from the trainee's shell.
+var protection = map[remediation.Mode]string{
+	remediation.Isolated:      "This shell is isolated: it cannot reach your files, your network or any real cluster.",
+	remediation.IsolatedFiles: "This shell cannot reach your files, but it has your network.",
+	remediation.Confined:      "This shell is confined: it cannot reach your network or any real cluster, and writes only here and to temporary folders.",
+	remediation.Unconfined:    "These tools point at the drill's platform. The shell is NOT isolated, so take care: it can reach all that you can.",
+}
+
+func (d *Drill) page(mode remediation.Mode) {
 	d.Heading("You are being paged")
 	d.Alarm(cmp.Or(d.console.Symptom, "A colleague thinks that something looks odd, and cannot say what."))
 	fmt.Fprintln(d.Out)
 	d.Say("Find the cause and fix it, without breaking anything else. %s", equipment(d.console.Target))
-	if cannotIsolate == nil {
-		d.Say("This shell is isolated: it cannot reach your files, your network or any real cluster.")
-	} else {
-		d.Say("These tools point at the drill's platform. The shell is NOT isolated, so take care: it can reach all that you can.")
-		d.Aside("Why not: " + cannotIsolate.Error())
-	}
+	d.Say("%s", protection[mode])
 	fmt.Fprintf(d.Out, "\n%s%s\n", commandsHelp, exitHelp)
 	d.Say(subjectHelp)
 	d.Say("A second terminal can join with: relapse drill --join")

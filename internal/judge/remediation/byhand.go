@@ -2,7 +2,6 @@ package remediation
 
 import (
 	"context"
-	"os"
 	"sync"
 	"time"
 
@@ -18,18 +17,11 @@ func ByHand(ctx context.Context, c Config, work func(context.Context) error) (*P
 	done := make(chan struct{})
 	p := &Process{Started: time.Now(), Exited: done, output: tailbuf.New(keptOutput), findings: c.Findings()}
 	p.Lingers = func() bool { return false }
+	p.Refused = func() []string { return nil }
 	p.Kill = sync.OnceFunc(func() { cancel(); <-done })
 	go func() {
 		p.Err = work(ctx)
 		close(done)
 	}()
 	return p, nil
-}
-
-// Variables are what a remediation gets on top of those that it inherits.
-func Variables(c Config) ([]string, error) { return prepare(c) }
-
-// Environ is this process's environment without what a remediation must not inherit, and with those variables.
-func Environ(hide string, variables []string) []string {
-	return override(inherited(os.Environ(), hide), variables)
 }

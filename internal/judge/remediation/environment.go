@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 
-	"al.essio.dev/pkg/shellescape"
 	"sigs.k8s.io/yaml"
 
 	"github.com/relapse-harness/relapse/internal/protocol/self"
@@ -24,7 +23,7 @@ var (
 	removedPrefixes = []string{"GOVC_", "GOVMOMI_", "ETCDCTL_", "NSX_", "BOSH_", "RELAPSE_"}
 	removedNames    = []string{
 		"KUBECONFIG", "KUBERNETES_MASTER", "KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "SSH_AUTH_SOCK", "SSHPASS",
-		"MAKEFLAGS", "MFLAGS", "MAKEOVERRIDES", "MAKELEVEL", "SCENARIO", "BACKEND", "EXEC", "NODE_IMAGE",
+		"MAKEFLAGS", "MFLAGS", "MAKEOVERRIDES", "MAKELEVEL", "SCENARIO", "BACKEND", "EXEC", "NODE_IMAGE", "ISOLATE",
 		"GITHUB_STEP_SUMMARY",
 	}
 	// These lead Helm and Ansible past KUBECONFIG. They are not inherited, but --env can set them.
@@ -36,14 +35,12 @@ var (
 
 // The first tools lead PATH. The upstream ones trail it, so that the caller's own are used if there are any.
 var (
-	ownTools      = []string{"relapse", "ssh", "scp", "sftp", "rsync", "sshpass", "bosh", "nsx-api"}
+	standInTools  = []string{"ssh", "scp", "sftp", "rsync", "sshpass", "bosh", "nsx-api"}
+	ownTools      = append([]string{"relapse"}, standInTools...)
 	upstreamTools = []string{"kubectl", "etcdctl", "etcdutl", "govc"}
 )
 
-var (
-	validKey  = regexp.MustCompile(`^[A-Za-z_]\w*$`)
-	secretKey = regexp.MustCompile(`(?i)token|secret|passw|credential|key`)
-)
+var validKey = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
 // CheckSetting refuses a KEY=VALUE that is malformed, or that would lead away from the run's platform.
 func CheckSetting(setting string) error {
@@ -55,19 +52,6 @@ func CheckSetting(setting string) error {
 		return fmt.Errorf("%s cannot be set: the run gives the remediation its own", key)
 	}
 	return nil
-}
-
-// IsSecret guesses from a setting's key whether its value must stay out of reports.
-func IsSecret(key string) bool { return secretKey.MatchString(key) }
-
-// Secrets are the values of the settings that are secret.
-func Secrets(settings []string) (values []string) {
-	for _, setting := range settings {
-		if key, value, _ := strings.Cut(setting, "="); IsSecret(key) {
-			values = append(values, value)
-		}
-	}
-	return values
 }
 
 func hasPrefix(name string, prefixes []string) bool {
@@ -104,35 +88,13 @@ func override(environ, settings []string) (merged []string) {
 	return merged
 }
 
-// Script is the shell commands that turn this process's environment into the remediation's, which has these variables.
-func Script(variables []string) string {
-	var script strings.Builder
-	kept := inherited(os.Environ(), "")
-	for _, entry := range os.Environ() {
-		name, _, _ := strings.Cut(entry, "=")
-		if !slices.Contains(kept, entry) && validKey.MatchString(name) {
-			fmt.Fprintln(&script, "unset", name)
-		}
-	}
-	for _, entry := range variables {
-		name, value, _ := strings.Cut(entry, "=")
-		fmt.Fprintf(&script, "export %s=%s\n", name, shellescape.Quote(value))
-	}
-	return script.String()
-}
-
-// WriteScript stores the environment as a file for a shell to source.
-func WriteScript(c Config) (path string, err error) {
-	variables, err := prepare(c)
-	if err != nil {
-		return "", fmt.Errorf("prepare the remediation's environment: %w", err)
-	}
-	path = filepath.Join(c.Dir, "env.sh")
-	return path, os.WriteFile(path, []byte(Script(variables)), 0o600)
-}
-
 // Findings is the file that RELAPSE_FINDINGS names.
 func (c Config) Findings() string { return filepath.Join(c.Dir, "findings.jsonl") }
+
+// toolFolders are the first and the last on the remediation's PATH.
+func (c Config) toolFolders() (first, last string) {
+	return filepath.Join(c.Dir, "bin"), filepath.Join(c.Dir, "upstream")
+}
 
 // prepare writes the remediation's files and returns the variables that it gets on top of the inherited ones.
 // It can be called again while a remediation runs, and then keeps the findings.
@@ -142,7 +104,7 @@ func prepare(c Config) ([]string, error) {
 		return nil, fmt.Errorf("write the target file: %w", err)
 	}
 	targetFile, pageFile := filepath.Join(c.Dir, "target.yaml"), filepath.Join(c.Dir, "page.txt")
-	first, last := filepath.Join(c.Dir, "bin"), filepath.Join(c.Dir, "upstream")
+	first, last := c.toolFolders()
 	if err := errors.Join(link(first, ownTools), link(last, upstreamTools)); err != nil {
 		return nil, err
 	}

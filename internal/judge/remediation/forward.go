@@ -20,6 +20,12 @@ import (
 func (c Config) addresses() ([]netip.AddrPort, error) {
 	t := c.Target
 	endpoints := slices.Clone(c.Reach)
+	// The run tells the remediation of its other servers, such as Prometheus, in variables that a user cannot set.
+	for _, setting := range c.Env {
+		if key, value, _ := strings.Cut(setting, "="); strings.HasPrefix(key, "RELAPSE_") && strings.HasSuffix(key, "_URL") {
+			endpoints = append(endpoints, value)
+		}
+	}
 	if t.Kubernetes != nil {
 		config, err := clientcmd.LoadFromFile(t.Kubernetes.Kubeconfig)
 		if err != nil {
@@ -62,7 +68,7 @@ func loopbackAddress(endpoint string) (netip.AddrPort, error) {
 	}
 	address, err := netip.ParseAddrPort(strings.Replace(hostPort, "localhost:", "127.0.0.1:", 1))
 	if err != nil || !address.Addr().Is4() || !address.Addr().IsLoopback() {
-		return address, fmt.Errorf("%s cannot be reached from a sandbox, since it is not a port on 127.0.0.1", endpoint)
+		return address, fmt.Errorf("the platform's address %s is not a port on 127.0.0.1", endpoint)
 	}
 	return address, nil
 }

@@ -16,7 +16,7 @@ import (
 
 func needIsolation(t *testing.T) {
 	t.Helper()
-	if err := (Isolation{}).Check(); err != nil && os.Getenv("CI") == "" {
+	if err := Isolated.Check(); err != nil && os.Getenv("CI") == "" {
 		t.Skip(err)
 	}
 }
@@ -58,7 +58,7 @@ func machine(t *testing.T) (root string) {
 
 func TestIsolationOfFiles(t *testing.T) {
 	root := machine(t)
-	isolation := &Isolation{Hide: []string{"outage.yaml"}, Read: []string{"../tools"}}
+	isolation := Isolation{Mode: Isolated, Hide: []string{"outage.yaml"}, Read: []string{"../tools"}}
 	for command, want := range map[string]string{
 		"./fix.sh; cat ../tools/note $ROOT/run/site/ca.crt":                             "fixed\ntool\nauthority\n",
 		"grep -rs secret $ROOT; echo searched":                                          "searched\n",
@@ -81,12 +81,12 @@ func TestIsolationShowsOnlyTheScriptOfAHome(t *testing.T) {
 	g := NewWithT(t)
 	g.Expect(os.WriteFile(root+"/home/fix.sh", []byte("ls -A\n"), 0o700)).To(Succeed())
 	t.Chdir(root + "/home")
-	g.Expect(finish(t, Config{Command: "sh fix.sh", Isolation: &Isolation{}})).To(Equal("fix.sh\n"))
+	g.Expect(finish(t, Config{Command: "sh fix.sh", Isolation: Isolation{Mode: Isolated}})).To(Equal("fix.sh\n"))
 }
 
 func TestIsolatedFindingsReachTheJudge(t *testing.T) {
 	machine(t)
-	p := begin(t, Config{Command: `echo '{"cause":"team/x","subject":"y"}' >>"$RELAPSE_FINDINGS"`, Isolation: &Isolation{}})
+	p := begin(t, Config{Command: `echo '{"cause":"team/x","subject":"y"}' >>"$RELAPSE_FINDINGS"`, Isolation: Isolation{Mode: Isolated}})
 	<-p.Exited
 	NewWithT(t).Expect(p.Findings()).To(HaveExactElements(HaveField("Subject", "y")))
 }
@@ -96,9 +96,9 @@ func TestIsolationOfTheNetwork(t *testing.T) {
 	g, platform, other := NewWithT(t), serve(t, "platform"), serve(t, "other")
 	c := Config{
 		Command: fmt.Sprintf("relapse get %s; relapse get %s || echo refused", platform, other),
-		Target:  format.Target{NSX: &format.Endpoint{URL: platform}}, Isolation: &Isolation{},
+		Target:  format.Target{NSX: &format.Endpoint{URL: platform}}, Isolation: Isolation{Mode: Isolated},
 	}
 	g.Expect(finish(t, c)).To(Equal("platform\nrefused\n"))
-	c.Isolation.Network = true
+	c.Isolation.Mode = IsolatedFiles
 	g.Expect(finish(t, c)).To(Equal("platform\nother\n"))
 }

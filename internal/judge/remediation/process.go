@@ -7,12 +7,12 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
 	"time"
 
-	"github.com/relapse-harness/relapse/internal/judge/sandbox"
 	"github.com/relapse-harness/relapse/internal/judge/supervise"
 	"github.com/relapse-harness/relapse/internal/plumbing/tailbuf"
 	"github.com/relapse-harness/relapse/pipeline/format"
@@ -47,9 +47,9 @@ type Config struct {
 	// Stream is given each line of output as it is printed, after Redact has taken the secrets out. It needs Redact.
 	Stream func(line string)   `json:"-"`
 	Redact func(string) string `json:"-"`
-	// Isolation, if set, runs the command in a sandbox.
-	Isolation *Isolation
-	// Reach are more URLs or addresses on loopback that an isolated command can reach, beyond its Target's.
+	// Isolation says how the command is kept from the user's machine. By default it is confined.
+	Isolation Isolation
+	// Reach are more URLs or addresses on loopback that the command can reach, beyond its Target's.
 	Reach []string
 }
 
@@ -62,6 +62,8 @@ type Process struct {
 	Err    error
 	// Lingers reports whether any of those is still running.
 	Lingers func() bool
+	// Refused lists what confinement has kept them from doing, such as "connect to 10.0.0.1:443". The latest comes last.
+	Refused func() []string
 	// Kill ends the command and every descendant. It can be called more than once.
 	Kill     func()
 	output   *tailbuf.Buffer
@@ -75,7 +77,8 @@ func Start(c Config) (*Process, error) {
 		return nil, fmt.Errorf("prepare the remediation's environment: %w", err)
 	}
 	p := &Process{output: tailbuf.New(keptOutput), findings: c.Findings()}
-	command := supervise.Command{Args: c.Args, Env: Environ(c.Hide, env), Dir: c.WorkDir, Files: c.Files}
+	env = override(inherited(os.Environ(), c.Hide), env)
+	command := supervise.Command{Args: c.Args, Env: env, Dir: c.WorkDir, Files: c.Files}
 	if len(c.Args) == 0 {
 		command.Args = []string{"/bin/sh", "-c", c.Command}
 	}
@@ -98,7 +101,7 @@ func Start(c Config) (*Process, error) {
 		p.Err = tree.Wait()
 		close(exited)
 	}()
-	p.Started, p.Exited, p.Lingers = time.Now(), exited, tree.Alive
+	p.Started, p.Exited, p.Lingers, p.Refused = time.Now(), exited, tree.Alive, tree.Refused
 	p.Kill = sync.OnceFunc(func() {
 		tree.Kill()
 		release()
@@ -132,12 +135,23 @@ func (p *Process) capture(c Config) (*os.File, func(), error) {
 	}, nil
 }
 
-// launch starts the command, in a sandbox if it is to be isolated. release frees what the sandbox needed.
+// launch starts the command under its isolation. release frees what a sandbox needed.
 func (c Config) launch(command supervise.Command) (tree *supervise.Tree, release func(), err error) {
-	if c.Isolation == nil {
-		tree, err = supervise.Start(command)
-		return tree, func() {}, err
+	switch c.Isolation.Mode {
+	case Isolated, IsolatedFiles:
+		return c.launchInSandbox(command)
+	case Confined:
+		command.Policy, err = c.confinement()
+		if err != nil {
+			return nil, nil, err
+		}
+		command.Env = override(command.Env, slices.Concat(c.cacheVariables(), c.Env))
 	}
+	tree, err = supervise.Start(command)
+	return tree, func() {}, err
+}
+
+func (c Config) launchInSandbox(command supervise.Command) (tree *supervise.Tree, release func(), err error) {
 	layout, env, err := c.isolate()
 	if err != nil {
 		return nil, nil, err
@@ -158,21 +172,6 @@ func (c Config) launch(command supervise.Command) (tree *supervise.Tree, release
 		return nil, nil, err
 	}
 	return tree, network.close, nil
-}
-
-// tryLayout runs an empty command in a sandbox.
-func tryLayout(layout sandbox.Layout) error {
-	output, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
-	if err != nil {
-		return err
-	}
-	defer output.Close()
-	tree, err := supervise.Start(supervise.Command{Args: []string{"/bin/sh", "-c", ":"}, Output: output, Sandbox: &layout})
-	if err != nil {
-		return err
-	}
-	defer tree.Kill()
-	return tree.Wait()
 }
 
 // Output is the end of what it has printed.

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"strconv"
@@ -29,6 +30,8 @@ func TestMain(m *testing.M) {
 		}
 		defer p.Kill()
 		_, _ = os.Stdin.Read(make([]byte, 1))
+	case len(os.Args) == 3 && os.Args[1] == "serve":
+		_ = http.ListenAndServe(os.Args[2], http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "its own") }))
 	case len(os.Args) == 3 && os.Args[1] == "get":
 		os.Exit(get(os.Args[2]))
 	default:
@@ -126,8 +129,8 @@ func TestStreamRedactsASecretThatComesInPieces(t *testing.T) {
 }
 
 func TestAShellGetsItsTerminal(t *testing.T) {
-	for _, isolation := range []*Isolation{nil, {NoFolder: true}} {
-		if isolation != nil {
+	for _, isolation := range []Isolation{{Mode: Unconfined}, {Mode: Confined}, {Mode: Isolated, NoFolder: true}} {
+		if isolation.Mode.Sandboxed() {
 			needIsolation(t)
 		}
 		g := NewWithT(t)

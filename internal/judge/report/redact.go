@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -44,8 +45,13 @@ func NewRedactor(secrets []string) Redactor {
 	return Redactor{strings.NewReplacer(pairs...)}
 }
 
-// Text redacts a string.
-func (r Redactor) Text(s string) string { return r.replacer.Replace(s) }
+// passwordInURL leaves alone a variable that stands for the password.
+var passwordInURL = regexp.MustCompile(`(://[^/\s:@]*:)[^\s/$"'][^\s/"']*@`)
+
+// Text redacts a string. A password in a URL is taken out even if it is not a known secret.
+func (r Redactor) Text(s string) string {
+	return passwordInURL.ReplaceAllString(r.replacer.Replace(s), "${1}"+mask+"@")
+}
 
 // Event returns a redacted copy of an event.
 func (r Redactor) Event(e Event) Event {

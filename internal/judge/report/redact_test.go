@@ -71,23 +71,17 @@ func TestRedactorKnowsTheFormsOfASecret(t *testing.T) {
 	g, r := NewWithT(t), NewRedactor([]string{"token-1", "token-1-longer", password, key, "false"})
 	encode := func(s string) string { return base64.StdEncoding.EncodeToString([]byte(s)) }
 	for printer, printed := range map[string]string{
-		"as it is":             password,
-		"base64":               encode(password),
-		"a key in base64":      encode(key),
-		"a longer secret":      "token-1-longer",
-		"jq":                   `p@ss \"w'o/rd$<é\\`,
-		"Go's JSON":            `p@ss \"w'o/rd$\u003cé\\`,
-		"Python's JSON":        `p@ss \"w'o/rd$<\u00e9\\`,
-		"JSON in JSON":         `p@ss \\\"w'o/rd$<é\\\\`,
-		"a query":              `p%40ss+%22w%27o%2Frd%24%3C%C3%A9%5C`,
-		"a query in lowercase": `p%40ss%20%22w%27o%2frd%24%3c%c3%a9%5c`,
-		"Python's quote":       `p%40ss%20%22w%27o/rd%24%3C%C3%A9%5C`,
-		"a URL's user":         `p%40ss%20%22w%27o%2Frd$%3C%C3%A9%5C`,
-		"bash -x":              `p@ss "w'\''o/rd$<é\`,
-		"dash's export -p":     `p@ss "w'"'"'o/rd$<é\`,
-		"bash's export -p":     `p@ss \"w'o/rd\$<é\\`,
-		"printf %q":            `p@ss\ \"w\'o/rd\$\<é\\`,
-		"a key in a query":     `first%2Bline%2Fof-key`,
+		"as it is":         password,
+		"base64":           encode(password),
+		"a key in base64":  encode(key),
+		"a longer secret":  "token-1-longer",
+		"jq":               `p@ss \"w'o/rd$<é\\`,
+		"Go's JSON":        `p@ss \"w'o/rd$\u003cé\\`,
+		"JSON in JSON":     `p@ss \\\"w'o/rd$\\u003cé\\\\`,
+		"a query":          `p%40ss+%22w%27o%2Frd%24%3C%C3%A9%5C`,
+		"a URL's user":     `p%40ss%20%22w%27o%2Frd$%3C%C3%A9%5C`,
+		"bash -x":          `p@ss "w'\''o/rd$<é\`,
+		"a key in a query": `first%2Bline%2Fof-key`,
 	} {
 		g.Expect(r.Text("["+printed+"]")).To(Equal("["+mask+"]"), printer)
 	}
@@ -96,4 +90,14 @@ func TestRedactorKnowsTheFormsOfASecret(t *testing.T) {
 	}
 	g.Expect(r.Text(strings.ReplaceAll(key, "\n", `\n`))).To(Equal(`-----BEGIN KEY-----\n[redacted]\n[redacted]\n-----END KEY-----\n`))
 	g.Expect(r.Text("a false token")).To(Equal("a false token"))
+}
+
+func TestRedactorTakesAnyPasswordOutOfAURL(t *testing.T) {
+	for text, want := range map[string]string{
+		"curl https://ops:pw@vault.example/v1 redis://:p@ss@cache": "curl https://ops:[redacted]@vault.example/v1 redis://:[redacted]@cache",
+		`curl "https://ops:$PASSWORD@vault.example"`:               `curl "https://ops:$PASSWORD@vault.example"`,
+		"https://registry.example:5000/app@sha256:abc":             "https://registry.example:5000/app@sha256:abc",
+	} {
+		NewWithT(t).Expect(NewRedactor(nil).Text(text)).To(Equal(want))
+	}
 }

@@ -8,10 +8,13 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
+	"sync"
 	"syscall"
 	"time"
 
 	"github.com/relapse-harness/relapse/internal/judge/sandbox"
+	"github.com/relapse-harness/relapse/internal/plumbing/confine"
 )
 
 // Command is what to run.
@@ -26,6 +29,8 @@ type Command struct {
 	Terminal bool
 	// Files become the command's descriptors from 3 on.
 	Files []*os.File
+	// Policy, if set, confines the command.
+	Policy *confine.Policy
 	// Sandbox, if set, is all that the command can see.
 	Sandbox *sandbox.Layout
 	// Listeners is a Unix socket that is sent a listening socket for each of the sandbox's addresses.
@@ -37,7 +42,16 @@ type job struct {
 	Args, Env []string
 	Terminal  bool
 	Files     int
+	Policy    *confine.Policy
 	Sandbox   *sandbox.Layout
+}
+
+// message is what the supervisor says. One field is set.
+type message struct {
+	Started *started
+	Ended   *ended
+	// Refused is something that the Policy has kept a process from doing.
+	Refused string
 }
 
 // started is the supervisor's first message.
@@ -46,7 +60,7 @@ type started struct {
 	Error string
 }
 
-// ended is the supervisor's second message.
+// ended tells of the command's end.
 type ended struct {
 	Status syscall.WaitStatus
 	// Alone says that the command left no process behind.
@@ -74,6 +88,9 @@ type Tree struct {
 	err      error
 	// exited closes when the command has ended, empty when every descendant has, and reaped when the supervisor has.
 	exited, empty, reaped chan struct{}
+
+	mu      sync.Mutex
+	refused []string
 }
 
 // Start returns once the command runs.
@@ -93,7 +110,7 @@ func Start(c Command) (*Tree, error) {
 		return nil, errors.Join(err, lifeline.Close(), messages.Close())
 	}
 	decoder := gob.NewDecoder(messages)
-	pid, err := send(job{c.Args, c.Env, c.Terminal, len(c.Files), c.Sandbox}, lifeline, decoder)
+	pid, err := send(job{c.Args, c.Env, c.Terminal, len(c.Files), c.Policy, c.Sandbox}, lifeline, decoder)
 	if err != nil {
 		lifeline.Close()
 		messages.Close()
@@ -152,19 +169,19 @@ func send(j job, lifeline *os.File, messages *gob.Decoder) (int, error) {
 	if err := gob.NewEncoder(lifeline).Encode(j); err != nil {
 		return 0, fmt.Errorf("send the supervisor its command: %w", err)
 	}
-	var answer started
-	if err := messages.Decode(&answer); err != nil {
+	var first message
+	if err := messages.Decode(&first); err != nil {
 		return 0, fmt.Errorf("wait for the supervisor: %w", err)
 	}
-	if answer.Error != "" {
-		return 0, errors.New(answer.Error)
+	if first.Started.Error != "" {
+		return 0, errors.New(first.Started.Error)
 	}
-	return answer.Pid, nil
+	return first.Started.Pid, nil
 }
 
 func (t *Tree) follow(messages *gob.Decoder, reap func()) {
-	var end ended
-	if err := messages.Decode(&end); err != nil {
+	end, told := t.receive(messages)
+	if !told {
 		t.err = errors.New("the death of its parent process")
 	} else if !end.Status.Exited() || end.Status.ExitStatus() != 0 {
 		t.err = ExitError{end.Status}
@@ -173,10 +190,46 @@ func (t *Tree) follow(messages *gob.Decoder, reap func()) {
 		close(t.empty)
 	}
 	close(t.exited)
+	// Background jobs can still be refused something.
+	t.receive(messages)
 	reap()
 	if !end.Alone {
 		close(t.empty)
 	}
+}
+
+// receive notes refusals until the command or the supervisor has ended.
+func (t *Tree) receive(messages *gob.Decoder) (end ended, told bool) {
+	for {
+		var m message
+		if messages.Decode(&m) != nil {
+			return ended{}, false
+		}
+		if m.Ended != nil {
+			return *m.Ended, true
+		}
+		t.noteRefusal(m.Refused)
+	}
+}
+
+// keptRefusals bounds the list for a command that tries to write a whole tree of files.
+const keptRefusals = 20
+
+func (t *Tree) noteRefusal(action string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.refused = append(slices.DeleteFunc(t.refused, func(earlier string) bool { return earlier == action }), action)
+	if len(t.refused) > keptRefusals {
+		// Both the first and the last may explain a failure.
+		t.refused = slices.Delete(t.refused, keptRefusals/2, keptRefusals/2+1)
+	}
+}
+
+// Refused lists what the Policy has kept the processes from doing. The latest comes last.
+func (t *Tree) Refused() []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Clone(t.refused)
 }
 
 // Wait returns when the command has ended. Its background processes live on until Kill.

@@ -7,10 +7,12 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"sync"
 	"syscall"
 	"time"
 
 	"github.com/relapse-harness/relapse/internal/judge/procs"
+	"github.com/relapse-harness/relapse/internal/plumbing/confine"
 )
 
 // role is the name under which any program that links this package is a supervisor.
@@ -42,26 +44,32 @@ func supervise() {
 	lifeline := os.NewFile(jobFD, "job")
 	// A message can fail only if the judge has died, which the lifeline tells too.
 	messages := gob.NewEncoder(os.NewFile(messagesFD, "messages"))
-	pid, err := launch(lifeline)
+	var announced sync.WaitGroup
+	announced.Add(1)
+	pid, err := launch(lifeline, func(action string) {
+		announced.Wait()
+		_ = messages.Encode(message{Refused: action})
+	})
 	if err != nil {
-		_ = messages.Encode(started{Error: err.Error()})
+		_ = messages.Encode(message{Started: &started{Error: err.Error()}})
 		return
 	}
-	_ = messages.Encode(started{Pid: pid})
+	_ = messages.Encode(message{Started: &started{Pid: pid}})
+	announced.Done()
 	go func() {
 		_, _ = io.Copy(io.Discard, lifeline)
 		killAll(pid)
 		os.Exit(0)
 	}()
 	status := reapUntil(pid)
-	_ = messages.Encode(ended{Status: status, Alone: !anyChild() && !groupLives(pid)})
+	_ = messages.Encode(message{Ended: &ended{Status: status, Alone: !anyChild() && !groupLives(pid)}})
 	reapUntil(0)
 	for groupLives(pid) {
 		time.Sleep(50 * time.Millisecond)
 	}
 }
 
-func launch(jobs io.Reader) (pid int, err error) {
+func launch(jobs io.Reader, refused func(action string)) (pid int, err error) {
 	var j job
 	if err := gob.NewDecoder(jobs).Decode(&j); err != nil {
 		return 0, fmt.Errorf("read the command: %w", err)
@@ -84,9 +92,21 @@ func launch(jobs io.Reader) (pid int, err error) {
 	// In a sandbox, a new session keeps the command from typing into the user's terminal.
 	session := j.Terminal || j.Sandbox != nil
 	attributes := &syscall.SysProcAttr{Setsid: session, Setpgid: !session, Setctty: j.Terminal}
-	pid, err = syscall.ForkExec(j.Args[0], j.Args, &syscall.ProcAttr{Env: j.Env, Files: files, Sys: attributes})
+	start := func() error {
+		pid, err = syscall.ForkExec(j.Args[0], j.Args, &syscall.ProcAttr{Env: j.Env, Files: files, Sys: attributes})
+		if err != nil {
+			return fmt.Errorf("start %s: %w", j.Args[0], err)
+		}
+		return nil
+	}
+	if j.Policy == nil {
+		err = start()
+	} else {
+		descendants := func() []int { return procs.Descendants(os.Getpid()) }
+		err = j.Policy.Start(confine.Observer{Processes: descendants, Refused: refused}, start)
+	}
 	if err != nil {
-		return 0, fmt.Errorf("start %s: %w", j.Args[0], err)
+		return 0, err
 	}
 	// Whoever reads from one of the command's files must see it close.
 	for _, fd := range files[3:] {

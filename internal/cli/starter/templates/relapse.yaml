@@ -23,5 +23,5 @@ scenarios:
 [[- end]]
 site: relapse-site.yaml
 baseline: baseline.json
-# On Linux, this keeps a runbook with a hard-coded host or kubeconfig away from your real systems.
+# A runbook can connect only to the platform. This also hides your files from it, and off lifts both limits.
 # isolate: true
