@@ -3,17 +3,17 @@ package remediation
 import (
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/netip"
 	"net/url"
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/relapse-harness/relapse/internal/plumbing/relay"
 )
 
 // addresses are where the platform listens for the remediation.
@@ -106,7 +106,7 @@ func (f *forwarder) serve(count int) error {
 			return fmt.Errorf("take a listener from the sandbox: %w", err)
 		}
 		f.listeners = append(f.listeners, listener)
-		go accept(listener)
+		go relay.To(listener, listener.Addr().String())
 	}
 	return nil
 }
@@ -136,38 +136,4 @@ func receiveListener(from *net.UnixConn) (net.Listener, error) {
 	file := os.NewFile(uintptr(descriptors[0]), "listener")
 	defer file.Close()
 	return net.FileListener(file)
-}
-
-func accept(listener net.Listener) {
-	for {
-		inside, err := listener.Accept()
-		if err != nil {
-			return
-		}
-		go carry(inside.(*net.TCPConn))
-	}
-}
-
-func carry(inside *net.TCPConn) {
-	defer inside.Close()
-	outside, err := net.DialTCP("tcp", nil, inside.LocalAddr().(*net.TCPAddr))
-	if err != nil {
-		// The connection has been accepted, so a reset is the nearest thing to a refusal.
-		_ = inside.SetLinger(0)
-		return
-	}
-	defer outside.Close()
-	var both sync.WaitGroup
-	both.Go(func() { relay(outside, inside) })
-	both.Go(func() { relay(inside, outside) })
-	both.Wait()
-}
-
-// relay passes on the end of a stream too, since a server may answer only after it.
-func relay(to, from *net.TCPConn) {
-	if _, err := io.Copy(to, from); err != nil {
-		to.Close()
-		return
-	}
-	_ = to.CloseWrite()
 }
