@@ -209,3 +209,13 @@ func TestAJournalOfSchema1OpensWhole(t *testing.T) {
 	l.Expect(errors.Join(err, os.MkdirAll(store.Dir, 0o700), os.WriteFile(filepath.Join(store.Dir, "journal.json"), stored, 0o600), store.Load(t.Context()))).To(Succeed())
 	l.Expect(json.Marshal(store.Journal)).To(MatchJSON(stored))
 }
+
+func TestAPlanFromTheJournalIsShownWithWhatItWouldDo(t *testing.T) {
+	l := newLab(t)
+	l.refuse = true
+	l.Expect(l.heal(t.Context())).NotTo(Succeed())
+	l.out.Reset()
+	l.Consent = func(context.Context) bool { return false }
+	l.Expect(l.heal(t.Context())).To(Succeed())
+	l.Expect(l.out.String()).To(ContainSubstring("kubectl patch mutatingwebhookconfiguration c"))
+}

@@ -53,7 +53,8 @@ func (h *Healer) withoutJournal(ctx context.Context) error {
 func (h *Healer) resume(ctx context.Context, open *journal.Progress) error {
 	fmt.Fprintln(h.Out, "target:", text.Line(h.Systems.Title()))
 	fmt.Fprintf(h.Out, "This plan began at %s, and has got as far as step %d:\n", open.Began.Format(time.RFC3339), open.Step+1)
-	survey.PrintDiagnosis(h.Out, h.Systems, open.Plan, false)
+	// A step's name is only the journal's word for it, while its commands come from the action that would be taken.
+	survey.PrintDiagnosis(h.Out, h.Systems, open.Plan, true)
 	if err := survey.Publish(open.Plan); err != nil {
 		return err
 	}

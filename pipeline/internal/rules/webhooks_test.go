@@ -131,6 +131,8 @@ func TestWebhookEvents(t *testing.T) {
 		check{name: "what is unknown has the last error", objects: list(hook, backend, event("@20m", "EOF")), paths: quiet,
 			incomplete: true, says: "failed to call webhook: EOF; to find out"},
 		check{name: "a new caBundle since", objects: list(rewritten, backend, recent), paths: quiet, incomplete: true, says: unknown},
+		check{name: "a renewal since", paths: quiet, incomplete: true, says: unknown, objects: list(hook, backend, recent,
+			object("cert-manager.io/v1 Certificate", "policy/serving", "spec: {secretName: tls, dnsNames: [hook.policy.svc]}, status: {notBefore: @5s}"))},
 		check{name: "a new pod since", objects: list(hook, restarted, recent), paths: quiet, incomplete: true, says: unknown},
 		check{name: "calls succeed now", objects: list(hook, backend, recent), paths: paths{"/metrics": failedCalls("3", "9{{n}}", "503")}},
 		check{

@@ -77,7 +77,9 @@ func TestManyNamespacesBlocked(t *testing.T) {
 		"workload-unavailable c/web (workload)")
 	pulls := list("many-namespaces-blocked image-pulls")
 	run(t,
-		check{name: "one webhook", objects: denied(hook+"x", hook+"y", hook+"z"), want: list("many-namespaces-blocked policy.example")},
+		check{name: "one rule of a webhook", want: list("many-namespaces-blocked policy.example"),
+			objects: denied(hook+"Pod/a/web-x1 in a: no owner", hook+"Pod/b/web-y2 in b: no owner", hook+"Pod/c/web-z3 in c: no owner")},
+		check{name: "three rules of a webhook", objects: denied(hook+"no owner", hook+"runs as root", hook+"no limits"), want: tenants},
 		check{name: "one policy", objects: denied(policy, policy, policy), want: list("many-namespaces-blocked strict")},
 		check{name: "two namespaces", objects: denied(policy, policy, hook), want: tenants},
 		check{name: "three constraints", objects: denied(hook+"[x] no", hook+"[y] no", hook+"[z] no"), want: tenants},

@@ -36,12 +36,13 @@ func (s *server) diagnoseScaledAway(ctx context.Context) (*plan.Diagnosis, error
 	return new(d.Affecting(affected).Through(s.index.ChainOf(s.service)...)), err
 }
 
-// replicasFor follows the usual parameters of the DNS autoscaler, which give a replica to each 16 nodes or 256 cores:
+// replicasFor follows the usual parameters of the DNS autoscaler, which give a replica to each 16 nodes or 256 cores,
+// and two to a cluster of several nodes:
 // https://kubernetes.io/docs/tasks/administer-cluster/dns-horizontal-autoscaling/
 func replicasFor(nodes []*corev1.Node) int32 {
 	var cores float64
 	for _, node := range nodes {
 		cores += node.Status.Allocatable.Cpu().AsApproximateFloat64()
 	}
-	return int32(math.Ceil(max(float64(len(nodes))/16, cores/256)))
+	return int32(math.Ceil(max(float64(len(nodes))/16, cores/256, float64(min(len(nodes), 2)))))
 }

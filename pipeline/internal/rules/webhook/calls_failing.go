@@ -32,7 +32,7 @@ func init() {
 		Evidence: "The webhook has no ready endpoint, the API server's count of failed calls is rising, " +
 			"calls have failed and the API server cannot reach the webhook now or a dry run fails, " +
 			"or a recent event has a TLS error or an invalid answer",
-		Reads:  callReads(access.MetricsReads("services/proxy", "namespaces")...),
+		Reads:  callReads(access.MetricsReads("services/proxy", "namespaces", "certificates.cert-manager.io")...),
 		Detect: withWorkloads((*backend).diagnoseCalls),
 	})
 }

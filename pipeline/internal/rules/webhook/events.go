@@ -80,7 +80,7 @@ func (b *backend) failedIn(message string) bool {
 	})
 }
 
-// lastChange is when the configuration was last written, or a pod of the backend last became ready.
+// lastChange is when the configuration was last written, cert-manager last renewed the certificate, or a pod last became ready.
 func (b *backend) lastChange(ctx context.Context) (time.Time, error) {
 	owner, err := b.owner.Get(ctx, b.kube)
 	if err != nil {
@@ -91,6 +91,10 @@ func (b *backend) lastChange(ctx context.Context) (time.Time, error) {
 		if write.Time != nil {
 			changes = append(changes, write.Time.Time)
 		}
+	}
+	managed, _ := b.managedCertificate() // webhook-cert-not-renewed reports the error.
+	if managed != nil {
+		changes = append(changes, managed.Fields.Status.NotBefore.Time)
 	}
 	if service := b.services[b.service]; service != nil {
 		for _, w := range b.index.Behind(service) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -23,12 +24,13 @@ import (
 
 func init() {
 	rule.Register(rule.Rule{
-		Cause:     format.WebhookStarvesLeases,
-		System:    rule.Webhooks,
-		Subject:   configurationSubject,
-		Evidence:  "A lease of the control plane has lapsed, and calls to a webhook that sees its renewals are slow during the look",
+		Cause:   format.WebhookStarvesLeases,
+		System:  rule.Webhooks,
+		Subject: configurationSubject,
+		Evidence: "A lease of the control plane has lapsed, and calls to a webhook that sees its renewals have been slow. " +
+			"Either more are during the look, or its ready endpoint does not answer",
 		Remedy:    "Exempt Leases from that webhook",
-		Reads:     reads(access.MetricsReads("namespaces")...),
+		Reads:     reads(access.MetricsReads("namespaces", "services/proxy")...),
 		DependsOn: dependsOn,
 		Detect:    starvesLeases,
 	})
@@ -61,16 +63,15 @@ func starvesLeases(ctx context.Context, v *access.View) ([]plan.Diagnosis, error
 			if !sees && unknown == nil {
 				continue
 			}
-			slow, err := slowCallsNow(ctx, v, hook.Name)
+			slow, err := slowNow(ctx, v, hook)
 			if err != nil {
 				unchecked = errors.Join(unchecked, fmt.Errorf("why nobody renews lease %s: %w", lease.Name, err))
 			}
-			if slow == 0 {
+			if slow == "" {
 				continue
 			}
-			evidence := fmt.Sprintf("lease %s was last renewed %s ago; webhook %s sees each renewal and may take %d s, "+
-				"and %.0f calls to it took over %s during this look", lease.Name, rule.Age(v.Since(lease.Spec.RenewTime.Time)),
-				hook.Name, ptr.Deref(hook.TimeoutSeconds, 10), slow, access.SlowCall)
+			evidence := fmt.Sprintf("lease %s was last renewed %s ago; webhook %s sees each renewal and may take %d s, and %s",
+				lease.Name, rule.Age(v.Since(lease.Spec.RenewTime.Time)), hook.Name, ptr.Deref(hook.TimeoutSeconds, 10), slow)
 			d = exempt(d, configuration.Ref, hook.Name, evidence)
 		}
 	}
@@ -85,21 +86,47 @@ func starvesLeases(ctx context.Context, v *access.View) ([]plan.Diagnosis, error
 	return []plan.Diagnosis{d}, unchecked
 }
 
-// slowCallsNow waits for the next slow call to a webhook that has had some. A lease's holder tries again every few seconds.
-func slowCallsNow(ctx context.Context, v *access.View, hook string) (slow float64, err error) {
+// slowNow is the evidence that a webhook which has had slow calls still has them. It is empty if there is none.
+// It may have to wait for the next call, which a lease's holder makes every few seconds.
+func slowNow(ctx context.Context, v *access.View, hook admissionv1.ValidatingWebhook) (string, error) {
 	const looks = 10
-	count := func(m access.Metrics) float64 { return m.SlowCalls(hook) }
+	count := func(m access.Metrics) float64 { return m.SlowCalls(hook.Name) }
 	first, err := access.APIServerMetrics(v)
 	if count(first) == 0 {
-		return 0, err
+		return "", err
+	}
+	if failure := deadEndpoint(ctx, v, hook.ClientConfig); failure != "" {
+		return fmt.Sprintf("%.0f calls to it have taken over %s; the API server cannot reach its endpoint now: %s",
+			count(first), access.SlowCall, failure), nil
 	}
 	for range looks {
 		readings, err := v.Reread(ctx, v.SecondLook/2)
-		if slow := readings.Growth(count); slow > 0 || err != nil {
-			return slow, err
+		if slow := readings.Growth(count); slow > 0 {
+			return fmt.Sprintf("%.0f calls to it took over %s during this look", slow, access.SlowCall), nil
+		}
+		if err != nil {
+			return "", err
 		}
 	}
-	return 0, nil
+	return "", nil
+}
+
+var hangs = regexp.MustCompile(`no answer within|timeout|timed out|no route to host`)
+
+// deadEndpoint says why a call would wait for a ready endpoint in vain. A refusal or a failed handshake holds up no request.
+func deadEndpoint(ctx context.Context, v *access.View, config admissionv1.WebhookClientConfig) string {
+	// What cannot be read is no evidence, and webhook-calls-failing reports it.
+	services, _ := v.Services()
+	serving, _ := v.Serving()
+	key := serviceOf(config)
+	if !serving[key] || services[key] == nil || len(services[key].Spec.Selector) == 0 {
+		return ""
+	}
+	reach, _ := v.ReachService(ctx, key, ptr.Deref(config.Service.Port, 443), ptr.Deref(config.Service.Path, ""), access.SlowCall)
+	if !hangs.MatchString(reach.Failure) {
+		return ""
+	}
+	return reach.Failure
 }
 
 // renewal is the request with which controller-manager or the scheduler renews its lease, which has its user's name.

@@ -10,8 +10,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/rule/ruletest"
 )
 
+const everything = `failurePolicy: Ignore, rules: [{apiGroups: ["*"], apiVersions: ["*"], operations: ["*"], resources: ["*"]}]`
+
 func TestStarvesLeases(t *testing.T) {
-	const everything = `failurePolicy: Ignore, rules: [{apiGroups: ["*"], apiVersions: ["*"], operations: ["*"], resources: ["*"]}]`
 	calls := func(fast string) map[string]http.HandlerFunc {
 		const metric = "apiserver_admission_webhook_admission_duration_seconds_"
 		return map[string]http.HandlerFunc{"/metrics": ruletest.Metrics(
@@ -39,5 +40,16 @@ func TestStarvesLeases(t *testing.T) {
 			result := look(t, calls(c.fast), configuration("Validating", c.hook), ruletest.Lease("kube-controller-manager", c.renewed))
 			NewWithT(t).Expect(result.Summaries()).To(Equal(want))
 		})
+	}
+}
+
+func TestOldSlowCallsCountOnlyWhileTheEndpointIsDead(t *testing.T) {
+	for failure, want := range map[string]int{"i/o timeout": 1, "connect: connection refused": 0, "tls: handshake failure": 0} {
+		paths := map[string]http.HandlerFunc{
+			"/metrics": ruletest.Metrics(`apiserver_admission_webhook_admission_duration_seconds_count{name="hook.example.com"} 9`),
+			"/api/v1/namespaces/team/services/https:hook:443/proxy": ruletest.Refusal(503, "ServiceUnavailable", "error trying to reach service: "+failure),
+		}
+		result := look(t, paths, configuration("Validating", everything), app(ruletest.Running).YAML(), ruletest.Lease("kube-scheduler", "@60s"))
+		NewWithT(t).Expect(result.Diagnoses).To(HaveLen(want), failure)
 	}
 }

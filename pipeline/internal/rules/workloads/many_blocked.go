@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
@@ -21,8 +22,8 @@ func init() {
 		System:  rule.Workloads,
 		Symptom: true,
 		Subject: `the webhook's or the policy's name, or the word "image-pulls"`,
-		Evidence: "In three or more namespaces, one webhook or admission policy denies pods, or images cannot be pulled because of " +
-			"the network or the registry",
+		Evidence: "In three or more namespaces, one webhook or admission policy denies pods for one reason, or images cannot be pulled " +
+			"because of the network or the registry",
 		Reads:  workload.Reads(),
 		Detect: detectManyBlocked,
 	})
@@ -33,7 +34,7 @@ const manyNamespaces = 3
 
 var (
 	// Gatekeeper has one webhook for all its constraints, and starts its answer with the constraint's name in brackets.
-	webhookDenial = regexp.MustCompile(`admission webhook "([^"]+)" denied the request(?:: (\[[^\]]+\]))?`)
+	webhookDenial = regexp.MustCompile(`admission webhook "([^"]+)" denied the request:? ?(\[[^\]]+\])?((?s).*)`)
 	policyDenial  = regexp.MustCompile(`ValidatingAdmissionPolicy '([^']+)'.* denied request`)
 	unknownHost   = regexp.MustCompile(`lookup ([^\s:]+).*no such host`)
 	networkError  = regexp.MustCompile(`dial tcp|i/o timeout|TLS handshake timeout|connection reset|toomanyrequests|` +
@@ -45,7 +46,7 @@ var (
 // obstacle is something outside a workload that keeps it from getting pods.
 type obstacle struct {
 	plan.Object
-	// detail tells apart the constraints of one webhook, and the registries whose names do not resolve.
+	// detail tells apart the rules of one webhook, and the registries whose names do not resolve.
 	detail string
 }
 
@@ -65,7 +66,11 @@ func blamedObstacle(index *workload.Index, w *workload.Workload) []plan.Object {
 // obstacleOf also returns the error that shows the obstacle, which is empty if the workload has met none.
 func obstacleOf(index *workload.Index, w *workload.Workload) (obstacle, string) {
 	if denial := webhookDenial.FindStringSubmatch(w.Refusal); denial != nil {
-		return obstacle{plan.Object{Kind: "Webhook", Name: denial[1]}, denial[2]}, w.Refusal
+		broken := denial[2]
+		if broken == "" {
+			broken = wording(denial[3], w)
+		}
+		return obstacle{plan.Object{Kind: "Webhook", Name: denial[1]}, broken}, w.Refusal
 	}
 	if denial := policyDenial.FindStringSubmatch(w.Refusal); denial != nil {
 		return obstacle{Object: plan.Object{Kind: "ValidatingAdmissionPolicy", Name: denial[1]}}, w.Refusal
@@ -78,6 +83,24 @@ func obstacleOf(index *workload.Index, w *workload.Workload) (obstacle, string) 
 		return obstacle{imagePulls, host[1]}, trouble.PullError
 	}
 	return obstacle{Object: imagePulls}, trouble.PullError
+}
+
+var plainWord = regexp.MustCompile(`^[A-Za-z]+$`)
+
+// wording is a denial without the names, paths and numbers in it, so that one rule reads the same for every workload.
+func wording(denial string, w *workload.Workload) string {
+	names := []string{w.Namespace, w.Name}
+	for _, c := range w.Spec().Containers {
+		names = append(names, c.Name, c.Image)
+	}
+	var words []string
+	for word := range strings.FieldsSeq(denial) {
+		word = strings.TrimRight(word, ".,:;")
+		if plainWord.MatchString(word) && !slices.Contains(names, word) {
+			words = append(words, word)
+		}
+	}
+	return text.Clip(strings.Join(words, " "), 400)
 }
 
 func detectManyBlocked(_ context.Context, v *access.View) (found []plan.Diagnosis, err error) {
@@ -108,7 +131,7 @@ func detectManyBlocked(_ context.Context, v *access.View) (found []plan.Diagnosi
 		}
 		first := blocked[o][0]
 		_, words := obstacleOf(index, first)
-		what, advice := "are denied pods by "+o.link().Name, "find out what has changed in that policy"
+		what, advice := "are denied pods by "+o.Name+" for one reason", "find out what has changed in that policy"
 		if o.Object == imagePulls {
 			what, advice = "cannot pull images", "check the registry, and the nodes' route to it"
 		}
