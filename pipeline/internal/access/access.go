@@ -43,8 +43,8 @@ const (
 // Systems makes each connection when it is first needed.
 type Systems struct {
 	format.Target
-	// Kube reads and writes with no cache.
-	Kube      func() (client.Client, error)
+	// Kube reads and writes with no cache. If the target has no cluster that can be used, each of its requests fails.
+	Kube      client.Client
 	NSXClient func() (*nsxclient.Client, error)
 	// SecondLook is how long a new state is watched before it counts as stuck.
 	SecondLook time.Duration
@@ -75,19 +75,7 @@ func New(target format.Target) *Systems {
 	for _, host := range target.Hosts {
 		s.loginGates[host.Name] = &loginGate{}
 	}
-	s.Kube = sync.OnceValues(func() (client.Client, error) {
-		if s.config == nil {
-			return nil, ErrNotConfigured
-		}
-		config := s.tuned()
-		// One limiter for every kind, where each would otherwise get its own.
-		config.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(kubeRate, kubeBurst)
-		c, err := client.New(config, client.Options{})
-		if err != nil {
-			return nil, err
-		}
-		return clocked{c, s.Now}, nil
-	})
+	s.Kube = failingWith(ErrNotConfigured)
 	s.NSXClient = sync.OnceValues(func() (*nsxclient.Client, error) {
 		if s.NSX == nil {
 			return nil, ErrNotConfigured
@@ -100,14 +88,33 @@ func New(target format.Target) *Systems {
 // ForCluster is a platform that has only a cluster.
 func ForCluster(config *rest.Config) *Systems {
 	s := New(format.Target{})
-	s.config = config
+	s.useCluster(config)
 	return s
 }
 
-// clocked is a client that knows the time by its API server's clock.
-type clocked struct {
+// useCluster sends no request yet.
+func (s *Systems) useCluster(config *rest.Config) {
+	s.config = config
+	limited := s.tuned()
+	// One limiter for every kind, where each would otherwise get its own.
+	limited.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(kubeRate, kubeBurst)
+	var err error
+	if s.Kube, err = client.New(limited, client.Options{}); err != nil {
+		s.Kube = failingWith(err)
+	}
+}
+
+// noCluster is a client whose requests fail before they are sent.
+type noCluster struct {
 	client.Client
-	now func() time.Time
+	err error
+}
+
+func (n noCluster) RoundTrip(*http.Request) (*http.Response, error) { return nil, n.err }
+
+func failingWith(err error) noCluster {
+	c, _ := client.New(&rest.Config{Transport: noCluster{err: err}}, client.Options{}) // It has no setting that could be wrong.
+	return noCluster{c, err}
 }
 
 func (s *Systems) tuned() *rest.Config {
@@ -144,8 +151,8 @@ func (s *Systems) AwaitLogin(ctx context.Context) {
 // Ping asks the API server one cheap question, so that a dead one costs one short wait and not one for each detector.
 func (s *Systems) Ping(ctx context.Context) error {
 	if s.config == nil {
-		_, err := s.Kube()
-		return err
+		none, _ := s.Kube.(noCluster)
+		return none.err
 	}
 	answer := s.Fetch(ctx, 10*time.Second, "/api")
 	if answer.Err != nil {

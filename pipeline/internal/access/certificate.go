@@ -3,7 +3,6 @@ package access
 import (
 	"crypto/x509"
 	"fmt"
-	"os"
 
 	"k8s.io/client-go/util/cert"
 )
@@ -14,7 +13,7 @@ func (s *Systems) ClientCertificate() (*x509.Certificate, error) {
 	case s.config == nil:
 		return nil, ErrNotConfigured
 	case len(s.config.CertData) > 0:
-		return firstCertificate("the kubeconfig", s.config.CertData)
+		return first(cert.ParseCertsPEM(s.config.CertData))
 	}
 	return readCertificate(s.config.CertFile)
 }
@@ -31,17 +30,12 @@ func readCertificate(path string) (*x509.Certificate, error) {
 	if path == "" {
 		return nil, nil
 	}
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return nil, fmt.Errorf("reading a client certificate: %w", err)
-	}
-	return firstCertificate(path, data)
+	return first(cert.CertsFromFile(path))
 }
 
-func firstCertificate(source string, data []byte) (*x509.Certificate, error) {
-	chain, err := cert.ParseCertsPEM(data)
+func first(chain []*x509.Certificate, err error) (*x509.Certificate, error) {
 	if err != nil {
-		return nil, fmt.Errorf("reading the client certificate in %s: %w", source, err)
+		return nil, fmt.Errorf("reading a client certificate: %w", err)
 	}
 	return chain[0], nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"reflect"
 	"slices"
 	"time"
@@ -26,32 +27,35 @@ import (
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 )
 
-// Pages lists one page at a time, so that neither side holds a large cluster's objects all at once.
+// Each lists one page at a time, so that neither side holds a large cluster's objects all at once.
 // It refuses an answer that is not a list, and pages that never end.
-func Pages[L client.ObjectList](ctx context.Context, c client.Reader, empty L, each func(L), options ...client.ListOption) error {
+func Each[T client.Object](ctx context.Context, c client.Reader, empty client.ObjectList, each func(T), options ...client.ListOption) error {
+	name := cmp.Or(empty.GetObjectKind().GroupVersionKind().Kind, reflect.TypeOf(empty).Elem().Name())
 	token, objects := "", 0
 	tokens, firsts := map[string]bool{}, map[client.ObjectKey]bool{}
 	for {
-		page := empty.DeepCopyObject().(L)
+		page := empty.DeepCopyObject().(client.ObjectList)
 		paged := append([]client.ListOption{client.Limit(pageSize), client.Continue(token)}, options...)
 		if err := c.List(ctx, page, paged...); err != nil {
 			return err
 		}
-		keys, err := keysOf(page)
+		items, err := itemsOf[T](page)
 		if err != nil {
-			return fmt.Errorf("reading a %s: %w", listName(empty), err)
+			return fmt.Errorf("reading a %s: %w", name, err)
 		}
-		token, objects = page.GetContinue(), objects+len(keys)
-		if tokens[token] || len(keys) > 0 && firsts[keys[0]] || objects > mostObjects {
-			return fmt.Errorf("reading a %s: its pages repeat themselves or do not end", listName(empty))
+		token, objects = page.GetContinue(), objects+len(items)
+		if tokens[token] || len(items) > 0 && firsts[client.ObjectKeyFromObject(items[0])] || objects > mostObjects {
+			return fmt.Errorf("reading a %s: its pages repeat themselves or do not end", name)
 		}
-		each(page)
+		for _, item := range items {
+			each(item)
+		}
 		if token == "" {
 			return nil
 		}
 		tokens[token] = true
-		if len(keys) > 0 {
-			firsts[keys[0]] = true
+		if len(items) > 0 {
+			firsts[client.ObjectKeyFromObject(items[0])] = true
 		}
 	}
 }
@@ -59,12 +63,8 @@ func Pages[L client.ObjectList](ctx context.Context, c client.Reader, empty L, e
 // mostObjects is the largest number of pods that Kubernetes supports in a cluster.
 const mostObjects = 150_000
 
-func listName(list client.ObjectList) string {
-	return cmp.Or(list.GetObjectKind().GroupVersionKind().Kind, reflect.TypeOf(list).Elem().Name())
-}
-
-// keysOf names the objects of a page. A decoder takes {} for an empty list and null for an empty object, and this does not.
-func keysOf(page client.ObjectList) (keys []client.ObjectKey, err error) {
+// itemsOf refuses {} and null, which a decoder takes for an empty list and an empty object.
+func itemsOf[T client.Object](page client.ObjectList) (objects []T, err error) {
 	items, err := meta.GetItemsPtr(page)
 	if err != nil {
 		return nil, err
@@ -73,14 +73,14 @@ func keysOf(page client.ObjectList) (keys []client.ObjectKey, err error) {
 		return nil, errors.New("the answer is not a list")
 	}
 	err = meta.EachListItem(page, func(item runtime.Object) error {
-		object, isObject := item.(client.Object)
+		object, isObject := item.(T)
 		if !isObject || object.GetName() == "" {
 			return errors.New("an item has no name")
 		}
-		keys = append(keys, client.ObjectKeyFromObject(object))
+		objects = append(objects, object)
 		return nil
 	})
-	return keys, err
+	return objects, err
 }
 
 // Object names a Kubernetes object, or something outside the cluster such as a VM.
@@ -122,6 +122,21 @@ func (r Ref) Get(ctx context.Context, c client.Reader) (*unstructured.Unstructur
 	return obj, c.Get(ctx, r.Key(), obj)
 }
 
+// Pointer is a pointer to one of Kubernetes' own types.
+type Pointer[T any] interface {
+	*T
+	client.Object
+}
+
+// Get reads one object. With an error, it returns an empty one.
+func Get[T any, P Pointer[T]](ctx context.Context, c client.Reader, key client.ObjectKey) (P, error) {
+	object := P(new(T))
+	if err := c.Get(ctx, key, object); err != nil {
+		return object, fmt.Errorf("reading %s %s: %w", reflect.TypeFor[T]().Name(), path.Join(key.Namespace, key.Name), err)
+	}
+	return object, nil
+}
+
 // Custom is an object of any kind, with only the fields that T declares.
 type Custom[T any] struct {
 	Ref
@@ -140,14 +155,12 @@ func ListCustom[T any](ctx context.Context, c client.Client, group, kind string,
 	list.SetGroupVersionKind(version.WithKind(kind + "List"))
 	var objects []Custom[T]
 	var malformed error
-	err = Pages(ctx, c, list, func(page *unstructured.UnstructuredList) {
-		for _, item := range page.Items {
-			object := Custom[T]{Ref: Ref{version.String(), kind, item.GetNamespace(), item.GetName(), item.GetUID()}}
-			if err := manifest.Convert(&item, &object.Fields); err != nil {
-				malformed = fmt.Errorf("%s %s: %w", kind, item.GetName(), err)
-			}
-			objects = append(objects, object)
+	err = Each(ctx, c, list, func(item *unstructured.Unstructured) {
+		object := Custom[T]{Ref: Ref{version.String(), kind, item.GetNamespace(), item.GetName(), item.GetUID()}}
+		if err := manifest.Convert(item, &object.Fields); err != nil {
+			malformed = fmt.Errorf("%s %s: %w", kind, item.GetName(), err)
 		}
+		objects = append(objects, object)
 	}, options...)
 	return objects, cmp.Or(err, malformed)
 }
@@ -158,45 +171,30 @@ func PodsOf(ctx context.Context, c client.Client, d *appsv1.Deployment) (pods []
 	if err != nil {
 		return nil, err
 	}
-	err = Pages(ctx, c, &corev1.PodList{}, func(page *corev1.PodList) { pods = append(pods, page.Items...) },
+	err = Each(ctx, c, &corev1.PodList{}, func(pod *corev1.Pod) { pods = append(pods, *pod) },
 		client.InNamespace(d.Namespace), client.MatchingLabelsSelector{Selector: selector})
 	return pods, err
 }
 
 // ReplicaSetsOf lists a Deployment's ReplicaSets.
 func ReplicaSetsOf(ctx context.Context, c client.Client, d *appsv1.Deployment) (sets []appsv1.ReplicaSet, err error) {
-	err = Pages(ctx, c, &appsv1.ReplicaSetList{}, func(page *appsv1.ReplicaSetList) {
-		for _, set := range page.Items {
-			if metav1.IsControlledBy(&set, d) {
-				sets = append(sets, set)
-			}
+	err = Each(ctx, c, &appsv1.ReplicaSetList{}, func(set *appsv1.ReplicaSet) {
+		if metav1.IsControlledBy(set, d) {
+			sets = append(sets, *set)
 		}
 	}, client.InNamespace(d.Namespace), client.MatchingLabels(d.Spec.Selector.MatchLabels))
 	return sets, err
 }
 
-// Serving reports which Services have a ready endpoint.
-func Serving(ctx context.Context, c client.Reader, options ...client.ListOption) (map[client.ObjectKey]bool, error) {
-	serving := map[client.ObjectKey]bool{}
-	err := Pages(ctx, c, &discoveryv1.EndpointSliceList{}, func(page *discoveryv1.EndpointSliceList) {
-		for _, slice := range page.Items {
-			noteServing(serving, &slice)
-		}
-	}, options...)
-	return serving, err
-}
-
-func noteServing(serving map[client.ObjectKey]bool, slice *discoveryv1.EndpointSlice) {
-	if slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool { return ptr.Deref(e.Conditions.Ready, true) }) {
-		serving[client.ObjectKey{Namespace: slice.Namespace, Name: slice.Labels[discoveryv1.LabelServiceName]}] = true
-	}
+func hasReadyEndpoint(slice *discoveryv1.EndpointSlice) bool {
+	return slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool { return ptr.Deref(e.Conditions.Ready, true) })
 }
 
 // Serves reports whether one Service has a ready endpoint.
-func Serves(ctx context.Context, c client.Reader, service client.ObjectKey) (bool, error) {
-	serving, err := Serving(ctx, c, client.InNamespace(service.Namespace),
-		client.MatchingLabels{discoveryv1.LabelServiceName: service.Name})
-	return serving[service], err
+func Serves(ctx context.Context, c client.Reader, service client.ObjectKey) (serves bool, err error) {
+	err = Each(ctx, c, &discoveryv1.EndpointSliceList{}, func(slice *discoveryv1.EndpointSlice) { serves = serves || hasReadyEndpoint(slice) },
+		client.InNamespace(service.Namespace), client.MatchingLabels{discoveryv1.LabelServiceName: service.Name})
+	return serves, err
 }
 
 // Selects reports whether a Service takes pods with these labels.

@@ -9,32 +9,22 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // Every makes a list of all objects of a kind, which is read at most once in each look.
 // trim, if given, drops what no rule needs, so that a large cluster fits in little memory.
 func Every[T client.Object](empty client.ObjectList, trim func(T), options ...client.ListOption) func(*View) ([]T, error) {
-	return Shared(func(ctx context.Context, v *View) (all []T, err error) {
-		c, err := v.Cluster()
-		if err != nil {
-			return nil, err
-		}
-		keep := func(item runtime.Object) error {
-			object := item.(T)
+	return FromCluster(func(ctx context.Context, v *View) (all []T, err error) {
+		err = Each(ctx, v.Kube, empty, func(object T) {
 			object.SetManagedFields(nil)
 			delete(object.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
 			if trim != nil {
 				trim(object)
 			}
 			all = append(all, object)
-			return nil
-		}
-		// keep returns no error, and Pages has already checked that the page is a list.
-		err = Pages(ctx, c, empty, func(page client.ObjectList) { _ = meta.EachListItem(page, keep) }, options...)
+		}, options...)
 		if err != nil {
 			return nil, err
 		}
@@ -44,12 +34,8 @@ func Every[T client.Object](empty client.ObjectList, trim func(T), options ...cl
 
 // ListOf makes a ListCustom that is read at most once in each look.
 func ListOf[T any](group, kind string, options ...client.ListOption) func(*View) ([]Custom[T], error) {
-	return Shared(func(ctx context.Context, v *View) ([]Custom[T], error) {
-		c, err := v.Cluster()
-		if err != nil {
-			return nil, err
-		}
-		return ListCustom[T](ctx, c, group, kind, options...)
+	return FromCluster(func(ctx context.Context, v *View) ([]Custom[T], error) {
+		return ListCustom[T](ctx, v.Kube, group, kind, options...)
 	})
 }
 
@@ -62,7 +48,7 @@ var (
 	Claims         = Every[*corev1.PersistentVolumeClaim](&corev1.PersistentVolumeClaimList{}, nil)
 	allServices    = Every[*corev1.Service](&corev1.ServiceList{}, nil)
 	allDeployments = Every[*appsv1.Deployment](&appsv1.DeploymentList{}, nil)
-	EndpointSlices = Every[*discoveryv1.EndpointSlice](&discoveryv1.EndpointSliceList{}, nil)
+	endpointSlices = Every[*discoveryv1.EndpointSlice](&discoveryv1.EndpointSliceList{}, nil)
 )
 
 // TrimPodSpec drops the bulky parts of a pod that no rule reads.
@@ -92,23 +78,17 @@ type Warning struct {
 func (w Warning) String() string { return fmt.Sprintf("%s: %s", w.Reason, w.Message) }
 
 // Warnings has the Warning events of each object.
-var Warnings = Shared(func(ctx context.Context, v *View) (map[Object][]Warning, error) {
-	c, err := v.Cluster()
-	if err != nil {
-		return nil, err
-	}
+var Warnings = FromCluster(func(ctx context.Context, v *View) (map[Object][]Warning, error) {
 	warnings := map[Object][]Warning{}
-	err = Pages(ctx, c, &corev1.EventList{}, func(page *corev1.EventList) {
-		for _, event := range page.Items {
-			id := Object{event.InvolvedObject.Kind, event.InvolvedObject.Namespace, event.InvolvedObject.Name}
-			warnings[id] = append(warnings[id], warningOf(event))
-		}
+	err := Each(ctx, v.Kube, &corev1.EventList{}, func(event *corev1.Event) {
+		id := Object{event.InvolvedObject.Kind, event.InvolvedObject.Namespace, event.InvolvedObject.Name}
+		warnings[id] = append(warnings[id], warningOf(event))
 	}, client.MatchingFields{"type": corev1.EventTypeWarning})
 	return warnings, err
 })
 
 // warningOf reads both the old and the new way in which an event says that it has been repeated.
-func warningOf(event corev1.Event) Warning {
+func warningOf(event *corev1.Event) Warning {
 	w := Warning{event.InvolvedObject, event.Reason, event.Message, max(event.Count, 1), event.LastTimestamp.Time}
 	switch {
 	case event.Series != nil:

@@ -151,14 +151,10 @@ func MetricsReads(more ...string) []string {
 
 // APIServers counts the API servers. It is 0 if the cluster does not tell.
 // From Kubernetes 1.26 each holds a lease. Their endpoints say less, since a managed cluster lists only its load balancer.
-var APIServers = Shared(func(ctx context.Context, v *View) (int, error) {
-	c, err := v.Cluster()
-	if err != nil {
-		return 0, err
-	}
+var APIServers = FromCluster(func(ctx context.Context, v *View) (int, error) {
 	var leases coordinationv1.LeaseList
 	identity := client.MatchingLabels{"apiserver.kubernetes.io/identity": "kube-apiserver"}
-	if c.List(ctx, &leases, client.InNamespace(metav1.NamespaceSystem), identity) == nil && len(leases.Items) > 0 {
+	if v.Kube.List(ctx, &leases, client.InNamespace(metav1.NamespaceSystem), identity) == nil && len(leases.Items) > 0 {
 		// A lease is renewed every ten seconds, and outlasts its server by an hour.
 		running := slices.DeleteFunc(leases.Items, func(lease coordinationv1.Lease) bool {
 			return lease.Spec.RenewTime == nil || v.Since(lease.Spec.RenewTime.Time) > 30*time.Second
@@ -166,7 +162,7 @@ var APIServers = Shared(func(ctx context.Context, v *View) (int, error) {
 		return min(len(running), mostServers), nil
 	}
 	var slice discoveryv1.EndpointSlice
-	if c.Get(ctx, client.ObjectKey{Namespace: metav1.NamespaceDefault, Name: "kubernetes"}, &slice) == nil && len(slice.Endpoints) > 1 {
+	if v.Kube.Get(ctx, client.ObjectKey{Namespace: metav1.NamespaceDefault, Name: "kubernetes"}, &slice) == nil && len(slice.Endpoints) > 1 {
 		return min(len(slice.Endpoints), mostServers), nil
 	}
 	return 0, nil
@@ -174,9 +170,6 @@ var APIServers = Shared(func(ctx context.Context, v *View) (int, error) {
 
 // scrape can hang while an etcd member is down, because the API server asks one member, chosen at random, for its size.
 func (s *Systems) scrape(ctx context.Context) (map[string][]Sample, error) {
-	if s.config == nil {
-		return nil, ErrNotConfigured
-	}
 	config := s.tuned()
 	// client-go shares no connection with a configuration that has its own dialler.
 	config.Dial = (&net.Dialer{}).DialContext

@@ -137,19 +137,31 @@ func isProxyFailure(words string) bool {
 
 // Persists reports whether a state lasts for SecondLook. It tells a state that is stuck from one that is passing,
 // where the state is too new for its age to say. It returns as soon as the state has ended.
-func (v *View) Persists(ctx context.Context, still func(client.Client) (bool, error)) (bool, error) {
-	c, err := v.Cluster()
-	if err != nil {
-		return false, err
-	}
+func (v *View) Persists(ctx context.Context, still func() (bool, error)) (bool, error) {
 	for range 2 {
 		if !poll.Pause(ctx, v.SecondLook/2) {
 			return false, ctx.Err()
 		}
-		lasts, err := still(c)
+		lasts, err := still()
 		if err != nil || !lasts {
 			return false, client.IgnoreNotFound(err)
 		}
 	}
 	return true, nil
+}
+
+// Stays is Persists for the state of one object, which it reads again.
+func Stays[T any, P Pointer[T]](ctx context.Context, v *View, object P, still func(P) bool) (bool, error) {
+	return v.Persists(ctx, func() (bool, error) {
+		now, err := Get[T, P](ctx, v.Kube, client.ObjectKeyFromObject(object))
+		return still(now), err
+	})
+}
+
+// StaysDown is Persists for a Service that has no ready endpoint.
+func (v *View) StaysDown(ctx context.Context, service client.ObjectKey) (bool, error) {
+	return v.Persists(ctx, func() (bool, error) {
+		serves, err := Serves(ctx, v.Kube, service)
+		return !serves, err
+	})
 }

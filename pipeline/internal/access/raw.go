@@ -102,16 +102,7 @@ func Overdue(lease *coordinationv1.Lease, now time.Time) time.Duration {
 }
 
 // Lapsed lists the control plane's leases that nobody renews, by the API server's clock.
-func Lapsed(ctx context.Context, c client.Reader) (lapsed []coordinationv1.Lease, err error) {
-	leases, err := LeaderLeases(ctx, c)
-	now := time.Now()
-	if cluster, knowsTime := c.(clocked); knowsTime {
-		now = cluster.now()
-	}
-	for _, lease := range leases {
-		if Overdue(&lease, now) > 0 {
-			lapsed = append(lapsed, lease)
-		}
-	}
-	return lapsed, err
+func (s *Systems) Lapsed(ctx context.Context) ([]coordinationv1.Lease, error) {
+	leases, err := LeaderLeases(ctx, s.Kube)
+	return slices.DeleteFunc(leases, func(lease coordinationv1.Lease) bool { return Overdue(&lease, s.Now()) <= 0 }), err
 }

@@ -51,7 +51,7 @@ func Open(from Sources) (*Systems, error) {
 	return s, nil
 }
 
-func (s *Systems) loadKubeconfig(from Sources) (err error) {
+func (s *Systems) loadKubeconfig(from Sources) error {
 	named := *cmp.Or(s.Kubernetes, &format.Kubernetes{})
 	if from.Kubeconfig != "" {
 		named = format.Kubernetes{Kubeconfig: from.Kubeconfig}
@@ -60,13 +60,14 @@ func (s *Systems) loadKubeconfig(from Sources) (err error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath, rules.MigrationRules = named.Kubeconfig, nil
 	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: named.Context})
-	s.config, err = loader.ClientConfig()
+	config, err := loader.ClientConfig()
 	switch {
 	case clientcmd.IsEmptyConfig(err) && s.Kubernetes == nil && named == format.Kubernetes{}:
 		return nil
 	case err != nil:
 		return fmt.Errorf("kubeconfig: %w", err)
 	}
+	s.useCluster(config)
 	raw, _ := loader.RawConfig()
 	s.Kubernetes, s.context = &named, cmp.Or(named.Context, raw.CurrentContext)
 	s.hide(s.config.BearerToken, s.config.Password)

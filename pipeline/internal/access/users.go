@@ -57,11 +57,9 @@ func (u Users) Of(hooks []string) (users []*Ref) {
 func EachPod(ctx context.Context, c client.Reader, each func(metav1.ObjectMeta)) error {
 	pods := &metav1.PartialObjectMetadataList{}
 	pods.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("PodList"))
-	return Pages(ctx, c, pods, func(page *metav1.PartialObjectMetadataList) {
-		for _, pod := range page.Items {
-			if pod.DeletionTimestamp == nil {
-				each(pod.ObjectMeta)
-			}
+	return Each(ctx, c, pods, func(pod *metav1.PartialObjectMetadata) {
+		if pod.DeletionTimestamp == nil {
+			each(pod.ObjectMeta)
 		}
 	})
 }

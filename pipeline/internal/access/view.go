@@ -7,16 +7,17 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // View is one look at a platform. It lists each kind at most once, however many webhooks ask about it.
 type View struct {
 	*Systems
-	// Cluster is Kube, once the API server has answered.
-	Cluster  func() (client.Client, error)
-	Services func() (map[client.ObjectKey]*corev1.Service, error)
-	Serving  func() (map[client.ObjectKey]bool, error)
+	// Reachable is the look's one Ping.
+	Reachable func() error
+	Services  func() (map[client.ObjectKey]*corev1.Service, error)
+	Serving   func() (map[client.ObjectKey]bool, error)
 	// Deployments are by namespace.
 	Deployments func() (map[string][]*appsv1.Deployment, error)
 	Users       func() (Users, error)
@@ -34,19 +35,25 @@ func Shared[T any](read func(context.Context, *View) (T, error)) func(*View) (T,
 	}
 }
 
+// FromCluster is Shared for a read of the cluster. It is not tried unless the API server has answered.
+func FromCluster[T any](read func(context.Context, *View) (T, error)) func(*View) (T, error) {
+	return Shared(func(ctx context.Context, v *View) (none T, _ error) {
+		if err := v.Reachable(); err != nil {
+			return none, err
+		}
+		return read(ctx, v)
+	})
+}
+
 // Look reads nothing yet. The view is good until ctx ends.
 func (s *Systems) Look(ctx context.Context) *View {
-	v := &View{Systems: s, ctx: ctx, Cluster: sync.OnceValues(func() (client.Client, error) {
-		if err := s.Ping(ctx); err != nil {
-			return nil, err
-		}
-		return s.Kube()
-	})}
+	v := &View{Systems: s, ctx: ctx, Reachable: sync.OnceValue(func() error { return s.Ping(ctx) })}
 	v.Serving = sync.OnceValues(func() (map[client.ObjectKey]bool, error) {
-		all, err := EndpointSlices(v)
+		all, err := endpointSlices(v)
 		serving := map[client.ObjectKey]bool{}
 		for _, slice := range all {
-			noteServing(serving, slice)
+			service := client.ObjectKey{Namespace: slice.Namespace, Name: slice.Labels[discoveryv1.LabelServiceName]}
+			serving[service] = serving[service] || hasReadyEndpoint(slice)
 		}
 		return serving, err
 	})
@@ -89,6 +96,9 @@ func (s *Systems) Look(ctx context.Context) *View {
 
 // Behind finds the Deployment whose pods a Service selects, or nil. Of several, it takes the one that is meant to run most.
 func (v *View) Behind(service *corev1.Service) (found *appsv1.Deployment, err error) {
+	if service == nil {
+		return nil, nil
+	}
 	deployments, err := v.Deployments()
 	for _, d := range deployments[service.Namespace] {
 		selected := Selects(service, d.Spec.Template.Labels) && d.DeletionTimestamp == nil

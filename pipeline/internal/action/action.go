@@ -14,13 +14,28 @@ import (
 
 // Action is one change, or one wait.
 type Action interface {
-	// Needed looks for the action's evidence. It is false if there is nothing to do.
-	// Its error, like that of Do, can be a Changed, a NotYet or a NeedsPerson.
-	Needed(context.Context, *access.Systems) (bool, error)
-	// Do gives each object to save before it changes it.
-	Do(context.Context, *access.Systems, Save) error
+	// Prepare looks for the action's evidence, and changes nothing. Its Apply is nil if there is nothing to do.
+	// Its error, like that of Apply, can be a Changed, a NotYet or a NeedsPerson. After an error, Apply must not be called.
+	Prepare(context.Context, *access.Systems) (Apply, error)
 	// Commands do the same by hand.
 	Commands(*access.Systems) []string
+}
+
+// Apply makes a change on the evidence that Prepare has just seen. It gives each object to save before it changes it.
+type Apply func(Save) error
+
+func onlyIf(needed bool, apply Apply) Apply {
+	if !needed {
+		return nil
+	}
+	return apply
+}
+
+func onHost(ctx context.Context, s *access.Systems, host, command string) Apply {
+	return func(Save) error {
+		_, err := s.Run(ctx, host, command)
+		return err
+	}
 }
 
 // Goal is an action whose effect has to be waited for.
@@ -49,9 +64,8 @@ func (n NeedsPerson) Error() string { return string(n) }
 // wait is the part of a Goal that changes nothing.
 type wait struct{}
 
-func (wait) Needed(context.Context, *access.Systems) (bool, error) { return false, nil }
-func (wait) Do(context.Context, *access.Systems, Save) error       { return nil }
-func (wait) Commands(*access.Systems) []string                     { return nil }
+func (wait) Prepare(context.Context, *access.Systems) (Apply, error) { return nil, nil }
+func (wait) Commands(*access.Systems) []string                       { return nil }
 
 // disruptive is the part of an action that always needs --allow disruptive.
 type disruptive struct{}

@@ -54,7 +54,7 @@ func newPlatform(t *testing.T, intercept interceptor.Funcs, objects ...string) *
 		mapper.Add(obj.GroupVersionKind(), meta.RESTScopeNamespace)
 	}
 	p.kube = builder.WithRESTMapper(mapper).Build()
-	p.Kube = func() (client.Client, error) { return p.kube, nil }
+	p.Kube = p.kube
 	return p
 }
 
@@ -70,9 +70,9 @@ const (
 // take looks for the evidence, and acts on it, as heal does.
 func (p *platform) take(a Action) (outcome string) {
 	p.t.Helper()
-	needed, err := a.Needed(p.t.Context(), p.Systems)
-	if err == nil && needed {
-		err = a.Do(p.t.Context(), p.Systems, func(name string, content io.WriterTo) error {
+	apply, err := a.Prepare(p.t.Context(), p.Systems)
+	if err == nil && apply != nil {
+		err = apply(func(name string, content io.WriterTo) error {
 			p.saved = append(p.saved, strings.TrimSuffix(name, ".yaml"))
 			_, err := content.WriteTo(io.Discard)
 			return err
@@ -87,7 +87,7 @@ func (p *platform) take(a Action) (outcome string) {
 		return needsPerson
 	case err != nil:
 		return err.Error()
-	case needed:
+	case apply != nil:
 		return acted
 	}
 	return needless
@@ -95,7 +95,7 @@ func (p *platform) take(a Action) (outcome string) {
 
 // yaml shows an object as it now is, or is empty if the object is gone.
 func (p *platform) yaml(ref access.Ref) string {
-	_, obj, err := read(p.t.Context(), p.Systems, ref)
+	obj, err := read(p.t.Context(), p.Systems, ref)
 	p.Expect(err).NotTo(HaveOccurred())
 	if obj == nil {
 		return ""

@@ -90,7 +90,7 @@ func (a ReplacePods) matched(ctx context.Context, c client.Client) (pods []*core
 	for _, key := range recent {
 		pod, namespace := &corev1.Pod{}, &corev1.Namespace{}
 		err := errors.Join(c.Get(ctx, key, pod), c.Get(ctx, client.ObjectKey{Name: key.Namespace}, namespace))
-		if apierrors.IsNotFound(err) || finished(pod) || pod.DeletionTimestamp != nil {
+		if apierrors.IsNotFound(err) || Finished(pod) || pod.DeletionTimestamp != nil {
 			continue
 		}
 		if err != nil {
@@ -150,50 +150,32 @@ func freeOfCharge(spec *corev1.PodSpec) {
 	}
 }
 
-// missed returns the pods to evict, and one error about all those that need a person.
-func (a ReplacePods) missed(ctx context.Context, c client.Client) (pods []*corev1.Pod, refused, err error) {
-	matched, err := a.matched(ctx, c)
+func (a ReplacePods) Prepare(ctx context.Context, s *access.Systems) (Apply, error) {
+	matched, err := a.matched(ctx, s.Kube)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
+	var missed []*corev1.Pod
+	var refused error
 	for _, pod := range matched {
-		changes, err := wouldChange(ctx, c, pod)
+		changes, err := wouldChange(ctx, s.Kube, pod)
 		_, needsPerson := errors.AsType[NeedsPerson](err)
 		switch {
 		case needsPerson:
 			refused = errors.Join(refused, err)
 		case err != nil:
-			return nil, nil, err
+			return nil, err
 		case changes:
-			pods = append(pods, pod)
+			missed = append(missed, pod)
 		}
 	}
-	return pods, refused, nil
-}
-
-func (a ReplacePods) Needed(ctx context.Context, s *access.Systems) (bool, error) {
-	c, err := s.Kube()
-	if err != nil {
-		return false, err
-	}
-	pods, refused, err := a.missed(ctx, c)
-	return len(pods) > 0 || refused != nil, err
-}
-
-func (a ReplacePods) Do(ctx context.Context, s *access.Systems, save Save) error {
-	c, err := s.Kube()
-	if err != nil {
-		return err
-	}
-	pods, refused, err := a.missed(ctx, c)
-	if err != nil {
-		return err
-	}
-	err = evictAll(pods, func(pod *corev1.Pod) error { return evictOthers(ctx, c, save, pod) })
-	if _, waits := errors.AsType[NotYet](err); waits {
-		return err
-	}
-	return errors.Join(err, refused)
+	return onlyIf(len(missed) > 0 || refused != nil, func(save Save) error {
+		err := evictAll(missed, func(pod *corev1.Pod) error { return evictOthers(ctx, s.Kube, save, pod) })
+		if _, waits := errors.AsType[NotYet](err); waits {
+			return err
+		}
+		return errors.Join(err, refused)
+	}), nil
 }
 
 func (a ReplacePods) Commands(s *access.Systems) []string {

@@ -9,7 +9,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/kubectl/pkg/polymorphichelpers"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -23,11 +22,7 @@ type AwaitService struct {
 }
 
 func (a AwaitService) Met(ctx context.Context, s *access.Systems) error {
-	c, err := s.Kube()
-	if err != nil {
-		return err
-	}
-	serves, err := access.Serves(ctx, c, client.ObjectKey(a.Service))
+	serves, err := access.Serves(ctx, s.Kube, client.ObjectKey(a.Service))
 	if err != nil || serves {
 		return err
 	}
@@ -39,12 +34,12 @@ func (a AwaitService) Met(ctx context.Context, s *access.Systems) error {
 
 // unschedulable says why none of the Service's pods will get a node. It is empty if one may, or if that cannot be read.
 func (a AwaitService) unschedulable(ctx context.Context, s *access.Systems) (why string) {
-	c, service, err := get[corev1.Service](ctx, s, a.Service)
+	service, err := get[corev1.Service](ctx, s, a.Service)
 	if err != nil || len(service.Spec.Selector) == 0 {
 		return ""
 	}
 	var pods corev1.PodList
-	if c.List(ctx, &pods, client.InNamespace(service.Namespace), client.MatchingLabels(service.Spec.Selector)) != nil {
+	if s.Kube.List(ctx, &pods, client.InNamespace(service.Namespace), client.MatchingLabels(service.Spec.Selector)) != nil {
 		return ""
 	}
 	for _, pod := range pods.Items {
@@ -56,7 +51,7 @@ func (a AwaitService) unschedulable(ctx context.Context, s *access.Systems) (why
 			return ""
 		}
 		var nodes corev1.NodeList
-		err := c.List(ctx, &nodes, client.MatchingLabels(pod.Spec.NodeSelector), client.Limit(1))
+		err := s.Kube.List(ctx, &nodes, client.MatchingLabels(pod.Spec.NodeSelector), client.Limit(1))
 		if err != nil || len(nodes.Items) > 0 || nodes.Continue != "" {
 			return ""
 		}
@@ -72,13 +67,8 @@ type AwaitRollout struct {
 }
 
 func (a AwaitRollout) Met(ctx context.Context, s *access.Systems) error {
-	c, err := s.Kube()
+	d, err := access.Ref{APIVersion: "apps/v1", Kind: "Deployment", Namespace: a.Deployment.Namespace, Name: a.Deployment.Name}.Get(ctx, s.Kube)
 	if err != nil {
-		return err
-	}
-	d := &unstructured.Unstructured{}
-	d.SetGroupVersionKind(appsv1.SchemeGroupVersion.WithKind("Deployment"))
-	if err := c.Get(ctx, client.ObjectKey(a.Deployment), d); err != nil {
 		return err
 	}
 	status, done, err := (&polymorphichelpers.DeploymentStatusViewer{}).Status(d, 0)
@@ -98,14 +88,14 @@ type AwaitSettled struct {
 }
 
 func (a AwaitSettled) Met(ctx context.Context, s *access.Systems) error {
-	c, d, err := get[appsv1.Deployment](ctx, s, a.Deployment)
+	d, err := get[appsv1.Deployment](ctx, s, a.Deployment)
 	if err != nil {
 		return err
 	}
 	if replicas(d) < a.Replicas || d.Status.AvailableReplicas == 0 {
 		return fmt.Errorf("deployment %s has %d of %d replicas available", d.Name, d.Status.AvailableReplicas, replicas(d))
 	}
-	operators, err := ClusterOperators(ctx, c)
+	operators, err := ClusterOperators(ctx, s.Kube)
 	for _, operator := range operators {
 		for _, condition := range operator.Fields.Status.Conditions {
 			if condition.Type == "Degraded" && condition.Status == "True" && strings.Contains(condition.Message, a.Hook) {
@@ -132,11 +122,7 @@ func ClusterOperators(ctx context.Context, c client.Client) ([]access.Custom[Ope
 type AwaitLeaders struct{ wait }
 
 func (AwaitLeaders) Met(ctx context.Context, s *access.Systems) error {
-	c, err := s.Kube()
-	if err != nil {
-		return err
-	}
-	lapsed, err := access.Lapsed(ctx, c)
+	lapsed, err := s.Lapsed(ctx)
 	if len(lapsed) > 0 {
 		return fmt.Errorf("nobody renews lease %s", lapsed[0].Name)
 	}

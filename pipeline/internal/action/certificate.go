@@ -1,6 +1,7 @@
 package action
 
 import (
+	"cmp"
 	"context"
 	"regexp"
 	"slices"
@@ -34,23 +35,13 @@ type RenewCertificate struct {
 	Name string `json:"name,omitempty"`
 }
 
-func (a RenewCertificate) name() string {
-	if a.Name == "" {
-		return "etcd-server"
-	}
-	return a.Name
-}
+func (a RenewCertificate) name() string { return cmp.Or(a.Name, "etcd-server") }
 
 func (a RenewCertificate) command() string { return "sudo kubeadm certs renew " + text.Word(a.name()) }
 
-func (a RenewCertificate) Needed(ctx context.Context, s *access.Systems) (bool, error) {
+func (a RenewCertificate) Prepare(ctx context.Context, s *access.Systems) (Apply, error) {
 	expired, err := ExpiredCertificates(ctx, s, a.Host)
-	return slices.Contains(expired, a.name()), err
-}
-
-func (a RenewCertificate) Do(ctx context.Context, s *access.Systems, _ Save) error {
-	_, err := s.Run(ctx, a.Host, a.command())
-	return err
+	return onlyIf(slices.Contains(expired, a.name()), onHost(ctx, s, a.Host, a.command())), err
 }
 
 func (a RenewCertificate) Commands(s *access.Systems) []string {

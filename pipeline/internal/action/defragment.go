@@ -22,8 +22,8 @@ type Snapshot struct{ whileFull }
 // SnapshotFrom is for the member at url.
 func SnapshotFrom(url string) Snapshot { return Snapshot{whileFull{URL: url}} }
 
-func (a Snapshot) Do(ctx context.Context, s *access.Systems, save Save) error {
-	return callMember(s, a.URL, func(conn *grpc.ClientConn) error {
+func (a Snapshot) Prepare(ctx context.Context, s *access.Systems) (Apply, error) {
+	return a.call(ctx, s, func(conn *grpc.ClientConn, save Save) error {
 		stream, err := pb.NewMaintenanceClient(conn).Snapshot(ctx, &pb.SnapshotRequest{})
 		if err != nil {
 			return err
@@ -100,30 +100,34 @@ func (a Defragment) Obstacle(status *pb.StatusResponse) string {
 	return ""
 }
 
-func (a Defragment) Needed(ctx context.Context, s *access.Systems) (bool, error) {
-	if full, err := a.whileFull.Needed(ctx, s); err != nil || !full {
-		return false, err
+func (a Defragment) Prepare(ctx context.Context, s *access.Systems) (Apply, error) {
+	defragment, err := a.call(ctx, s, func(conn *grpc.ClientConn, _ Save) error {
+		_, err := pb.NewMaintenanceClient(conn).Defragment(ctx, &pb.DefragmentRequest{})
+		return err
+	})
+	if err != nil || defragment == nil {
+		return nil, err
 	}
 	if err := a.Met(ctx, s); err != nil {
-		return false, NotYet(err.Error())
+		return nil, NotYet(err.Error())
 	}
 	status, err := MemberStatus(ctx, s, a.URL)
 	if err != nil {
-		return false, fmt.Errorf("the status of the member at %s: %w", a.URL, err)
+		return nil, err
 	}
 	if obstacle := a.Obstacle(status); obstacle != "" {
-		return false, NeedsPerson(obstacle)
+		return nil, NeedsPerson(obstacle)
 	}
 	free, err := a.freeDisk(ctx, s)
 	if err != nil {
-		return false, NeedsPerson("nothing shows that the member's disk has room for a second copy: " + err.Error())
+		return nil, NeedsPerson("nothing shows that the member's disk has room for a second copy: " + err.Error())
 	}
 	// etcd also allocates its log 64 MB at a time, and keeps a spare file.
 	const logFiles = 128 << 20
 	if needed := status.DbSizeInUse + logFiles; free < needed {
-		return false, NeedsPerson(fmt.Sprintf("%s has %s free in %s, and defragmenting needs %s", a.Host, MiB(free), a.DataDir, MiB(needed)))
+		return nil, NeedsPerson(fmt.Sprintf("%s has %s free in %s, and defragmenting needs %s", a.Host, MiB(free), a.DataDir, MiB(needed)))
 	}
-	return true, nil
+	return defragment, nil
 }
 
 // freeDisk asks about the member's own folder, which is missing if the data is elsewhere.
@@ -138,13 +142,6 @@ func (a Defragment) freeDisk(ctx context.Context, s *access.Systems) (int64, err
 		return 0, fmt.Errorf("reading what df printed on %s: %w", a.Host, err)
 	}
 	return available << 10, nil
-}
-
-func (a Defragment) Do(ctx context.Context, s *access.Systems, _ Save) error {
-	return callMember(s, a.URL, func(conn *grpc.ClientConn) error {
-		_, err := pb.NewMaintenanceClient(conn).Defragment(ctx, &pb.DefragmentRequest{})
-		return err
-	})
 }
 
 // Met is every member serving a linearizable read, which it does only once it has caught up with the leader.

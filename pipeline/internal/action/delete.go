@@ -5,7 +5,6 @@ import (
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
@@ -16,26 +15,17 @@ type Delete struct {
 	Object access.Ref `json:"object"`
 }
 
-func (a Delete) Needed(ctx context.Context, s *access.Systems) (bool, error) {
-	_, obj, err := read(ctx, s, a.Object)
+func (a Delete) Prepare(ctx context.Context, s *access.Systems) (Apply, error) {
+	obj, err := read(ctx, s, a.Object)
 	if obj == nil {
-		return false, err
+		return nil, err
 	}
 	if obj.GetUID() != a.Object.UID {
-		return false, Changed(obj.GetName() + " has been created again")
+		return nil, Changed(obj.GetName() + " has been created again")
 	}
-	return obj.GetDeletionTimestamp() == nil, nil
-}
-
-func (a Delete) Do(ctx context.Context, s *access.Systems, save Save) error {
-	c, obj, err := read(ctx, s, a.Object)
-	if obj == nil || obj.GetUID() != a.Object.UID {
-		return err
-	}
-	if err := keep(c, save, obj); err != nil {
-		return err
-	}
-	return client.IgnoreNotFound(c.Delete(ctx, obj, client.Preconditions{UID: &a.Object.UID}))
+	return onlyIf(obj.GetDeletionTimestamp() == nil, saving(obj, func() error {
+		return client.IgnoreNotFound(s.Kube.Delete(ctx, obj, client.Preconditions{UID: &a.Object.UID}))
+	})), nil
 }
 
 func (a Delete) Commands(s *access.Systems) []string { return []string{kubectl(s, "delete", a.Object)} }
@@ -47,23 +37,15 @@ type DeleteAPIService struct {
 	Service    Key        `json:"service"`
 }
 
-func (a DeleteAPIService) Needed(ctx context.Context, s *access.Systems) (bool, error) {
-	there, err := Delete{a.APIService}.Needed(ctx, s)
-	if !there {
-		return false, err
+func (a DeleteAPIService) Prepare(ctx context.Context, s *access.Systems) (Apply, error) {
+	remove, err := Delete{a.APIService}.Prepare(ctx, s)
+	if remove == nil {
+		return nil, err
 	}
-	_, _, err = get[corev1.Service](ctx, s, a.Service)
-	if apierrors.IsNotFound(err) {
-		return true, nil
+	if _, err := get[corev1.Service](ctx, s, a.Service); err != nil {
+		return remove, client.IgnoreNotFound(err)
 	}
-	if err != nil {
-		return false, err
-	}
-	return false, Changed("service " + a.Service.Name + " is back")
-}
-
-func (a DeleteAPIService) Do(ctx context.Context, s *access.Systems, save Save) error {
-	return Delete{a.APIService}.Do(ctx, s, save)
+	return nil, Changed("service " + a.Service.Name + " is back")
 }
 
 func (a DeleteAPIService) Commands(s *access.Systems) []string {
@@ -78,27 +60,23 @@ type DeleteConfiguration struct {
 	Service       Key        `json:"service"`
 }
 
-func (a DeleteConfiguration) Needed(ctx context.Context, s *access.Systems) (bool, error) {
-	there, err := Delete{a.Configuration}.Needed(ctx, s)
-	if !there {
-		return false, err
+func (a DeleteConfiguration) Prepare(ctx context.Context, s *access.Systems) (Apply, error) {
+	remove, err := Delete{a.Configuration}.Prepare(ctx, s)
+	if remove == nil {
+		return nil, err
 	}
 	view, service := s.Look(ctx), client.ObjectKey(a.Service)
 	users, usersErr := view.Users()
 	serving, servingErr := view.Serving()
 	services, servicesErr := view.Services()
-	backend, backendErr := view.Behind(cmp.Or(services[service], &corev1.Service{}))
+	backend, backendErr := view.Behind(services[service])
 	if err := cmp.Or(usersErr, servingErr, servicesErr, backendErr); err != nil {
-		return false, err
+		return nil, err
 	}
 	if backend != nil || serving[service] || len(users.Of(a.Hooks)) > 0 {
-		return false, Changed(a.Configuration.Name + " now has a backend or a user")
+		return nil, Changed(a.Configuration.Name + " now has a backend or a user")
 	}
-	return true, nil
-}
-
-func (a DeleteConfiguration) Do(ctx context.Context, s *access.Systems, save Save) error {
-	return Delete{a.Configuration}.Do(ctx, s, save)
+	return remove, nil
 }
 
 func (a DeleteConfiguration) Commands(s *access.Systems) []string {

@@ -43,45 +43,32 @@ const errand = "apply-addons"
 // The director calls the task of an errand done even if the errand's script failed, and counts the failures in its result.
 var erroredResult = regexp.MustCompile(`[1-9]\d* errored`)
 
-func (RunErrand) Needed(ctx context.Context, s *access.Systems) (bool, error) {
+func (RunErrand) Prepare(ctx context.Context, s *access.Systems) (Apply, error) {
 	tasks, err := access.BOSHRows[struct{ State, Description, Result string }](ctx, s, "tasks", "--recent=200")
-	if err != nil {
-		return false, err
-	}
 	// The latest task comes first.
 	for _, task := range tasks {
 		if strings.HasPrefix(task.Description, "run errand "+errand) {
-			return task.State != "done" || erroredResult.MatchString(task.Result), nil
+			failed := task.State != "done" || erroredResult.MatchString(task.Result)
+			return onlyIf(failed, func(save Save) error { return runErrand(ctx, s, save) }), err
 		}
 	}
-	return false, nil
+	return nil, err
 }
 
-func (RunErrand) Do(ctx context.Context, s *access.Systems, save Save) error {
-	if err := saveDNS(ctx, s, save); err != nil {
-		return fmt.Errorf("saving what the errand overwrites: %w", err)
+func runErrand(ctx context.Context, s *access.Systems, save Save) error {
+	for _, name := range []string{"coredns", "kube-dns"} {
+		for _, obj := range []client.Object{&corev1.ConfigMap{}, &appsv1.Deployment{}} {
+			err := s.Kube.Get(ctx, client.ObjectKey{Namespace: metav1.NamespaceSystem, Name: name}, obj)
+			if err == nil {
+				err = keep(save, obj)
+			}
+			if client.IgnoreNotFound(err) != nil {
+				return fmt.Errorf("saving what the errand overwrites: %w", err)
+			}
+		}
 	}
 	_, err := s.RunBOSH(ctx, "run-errand", errand)
 	return err
-}
-
-func saveDNS(ctx context.Context, s *access.Systems, save Save) error {
-	c, err := s.Kube()
-	if err != nil {
-		return err
-	}
-	for _, name := range []string{"coredns", "kube-dns"} {
-		for _, obj := range []client.Object{&corev1.ConfigMap{}, &appsv1.Deployment{}} {
-			err := c.Get(ctx, client.ObjectKey{Namespace: metav1.NamespaceSystem, Name: name}, obj)
-			if err == nil {
-				err = keep(c, save, obj)
-			}
-			if client.IgnoreNotFound(err) != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }
 
 func (RunErrand) Commands(s *access.Systems) []string {

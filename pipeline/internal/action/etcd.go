@@ -40,7 +40,10 @@ func MemberStatus(ctx context.Context, s *access.Systems, url string) (status *p
 		status, err = pb.NewMaintenanceClient(conn).Status(ctx, &pb.StatusRequest{})
 		return err
 	})
-	return status, err
+	if err != nil {
+		return nil, fmt.Errorf("the status of the member at %s: %w", url, err)
+	}
+	return status, nil
 }
 
 // MemberQuota is the size that the database of the member with that status may reach. It is negative if there is no limit.
@@ -74,9 +77,11 @@ type whileFull struct {
 	URL string `json:"url"`
 }
 
-func (a whileFull) Needed(ctx context.Context, s *access.Systems) (bool, error) {
+func (a whileFull) call(ctx context.Context, s *access.Systems, change func(*grpc.ClientConn, Save) error) (Apply, error) {
 	alarms, err := noSpace(ctx, s, a.URL)
-	return len(alarms) > 0, err
+	return onlyIf(len(alarms) > 0, func(save Save) error {
+		return callMember(s, a.URL, func(conn *grpc.ClientConn) error { return change(conn, save) })
+	}), err
 }
 
 // Compact drops the history before a revision. No key's present value is lost.
@@ -88,8 +93,8 @@ type Compact struct {
 // CompactTo goes through the member at url.
 func CompactTo(url string, revision int64) Compact { return Compact{whileFull{URL: url}, revision} }
 
-func (a Compact) Do(ctx context.Context, s *access.Systems, _ Save) error {
-	return callMember(s, a.URL, func(conn *grpc.ClientConn) error {
+func (a Compact) Prepare(ctx context.Context, s *access.Systems) (Apply, error) {
+	return a.call(ctx, s, func(conn *grpc.ClientConn, _ Save) error {
 		_, err := pb.NewKVClient(conn).Compact(ctx, &pb.CompactionRequest{Revision: a.Revision, Physical: true})
 		if errors.Is(rpctypes.Error(err), rpctypes.ErrCompacted) {
 			return nil
@@ -110,18 +115,18 @@ type Disarm struct {
 // HasRoom reports whether a database of that size leaves enough of its quota free.
 func HasRoom(size, quota int64) bool { return size <= quota/3*2 }
 
-func (a Disarm) Needed(ctx context.Context, s *access.Systems) (bool, error) {
+func (a Disarm) Prepare(ctx context.Context, s *access.Systems) (Apply, error) {
 	if len(a.URLs) == 0 {
-		return false, errors.New("the plan names no member")
+		return nil, errors.New("the plan names no member")
 	}
-	raised, err := whileFull{URL: a.URLs[0]}.Needed(ctx, s)
-	if err != nil || !raised {
-		return false, err
+	alarms, err := noSpace(ctx, s, a.URLs[0])
+	if err != nil || len(alarms) == 0 {
+		return nil, err
 	}
 	for _, url := range a.URLs {
 		status, err := MemberStatus(ctx, s, url)
 		if err != nil {
-			return false, err
+			return nil, err
 		}
 		// A member that does not tell its quota raises the alarm again if it is still full.
 		quota, err := MemberQuota(ctx, s, url, status)
@@ -134,25 +139,19 @@ func (a Disarm) Needed(ctx context.Context, s *access.Systems) (bool, error) {
 		if err == nil {
 			problem += "; " + usage.Largest()
 		}
-		return false, NeedsPerson(problem + "; raise the quota, or have their owners delete some")
+		return nil, NeedsPerson(problem + "; raise the quota, or have their owners delete some")
 	}
-	return true, nil
-}
-
-func (a Disarm) Do(ctx context.Context, s *access.Systems, _ Save) error {
-	alarms, err := noSpace(ctx, s, a.URLs[0])
-	if err != nil {
-		return err
-	}
-	return callMember(s, a.URLs[0], func(conn *grpc.ClientConn) error {
-		for _, alarm := range alarms {
-			request := &pb.AlarmRequest{Action: pb.AlarmRequest_DEACTIVATE, MemberID: alarm.MemberID, Alarm: alarm.Alarm}
-			if _, err := pb.NewMaintenanceClient(conn).Alarm(ctx, request); err != nil {
-				return err
+	return func(Save) error {
+		return callMember(s, a.URLs[0], func(conn *grpc.ClientConn) error {
+			for _, alarm := range alarms {
+				request := &pb.AlarmRequest{Action: pb.AlarmRequest_DEACTIVATE, MemberID: alarm.MemberID, Alarm: alarm.Alarm}
+				if _, err := pb.NewMaintenanceClient(conn).Alarm(ctx, request); err != nil {
+					return err
+				}
 			}
-		}
-		return nil
-	})
+			return nil
+		})
+	}, nil
 }
 
 func (Disarm) Commands(*access.Systems) []string { return []string{"etcdctl alarm disarm"} }

@@ -12,7 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/intstr"
+	deploymentutil "k8s.io/kubectl/pkg/util/deployment"
 	"k8s.io/kubectl/pkg/util/podutils"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -37,39 +37,21 @@ func Replace(pods ...corev1.Pod) EvictPods {
 	return a
 }
 
-func (a EvictPods) remaining(ctx context.Context, s *access.Systems) ([]*corev1.Pod, error) {
+func (a EvictPods) Prepare(ctx context.Context, s *access.Systems) (Apply, error) {
 	var pods []*corev1.Pod
 	for _, ref := range a.Pods {
-		_, pod, err := get[corev1.Pod](ctx, s, Key(ref.Key()))
-		if apierrors.IsNotFound(err) {
-			continue
-		}
-		if err != nil {
+		pod, err := get[corev1.Pod](ctx, s, Key(ref.Key()))
+		if client.IgnoreNotFound(err) != nil {
 			return nil, err
 		}
 		recovered := a.Unready && podutils.IsPodReady(pod)
-		if pod.UID == ref.UID && pod.DeletionTimestamp == nil && !recovered {
+		if err == nil && pod.UID == ref.UID && pod.DeletionTimestamp == nil && !recovered {
 			pods = append(pods, pod)
 		}
 	}
-	return pods, nil
-}
-
-func (a EvictPods) Needed(ctx context.Context, s *access.Systems) (bool, error) {
-	pods, err := a.remaining(ctx, s)
-	return len(pods) > 0, err
-}
-
-func (a EvictPods) Do(ctx context.Context, s *access.Systems, save Save) error {
-	pods, err := a.remaining(ctx, s)
-	if err != nil {
-		return err
-	}
-	c, err := s.Kube()
-	if err != nil {
-		return err
-	}
-	return evictAll(pods, func(pod *corev1.Pod) error { return evictOwn(ctx, c, save, pod) })
+	return onlyIf(len(pods) > 0, func(save Save) error {
+		return evictAll(pods, func(pod *corev1.Pod) error { return evictOwn(ctx, s.Kube, save, pod) })
+	}), nil
 }
 
 // Commands delete, because kubectl has no command that evicts one pod.
@@ -134,7 +116,7 @@ func asRead(pod *corev1.Pod) metav1.Preconditions {
 }
 
 func evict(ctx context.Context, c client.Client, save Save, pod *corev1.Pod) error {
-	if err := keep(c, save, pod); err != nil {
+	if err := keep(save, pod); err != nil {
 		return err
 	}
 	return c.SubResource("eviction").Create(ctx, pod, &policyv1.Eviction{DeleteOptions: &metav1.DeleteOptions{Preconditions: new(asRead(pod))}})
@@ -162,16 +144,14 @@ func mayGo(ctx context.Context, c client.Client, pod *corev1.Pod) (only bool, er
 		return false, nil
 	}
 	var others, ready int64
-	err = access.Pages(ctx, c, &corev1.PodList{}, func(page *corev1.PodList) {
-		for _, other := range page.Items {
-			controller := metav1.GetControllerOf(&other)
-			if other.UID == pod.UID || controller == nil || controller.UID != owner.UID || finished(&other) {
-				continue
-			}
-			others++
-			if other.DeletionTimestamp == nil && podutils.IsPodReady(&other) {
-				ready++
-			}
+	err = access.Each(ctx, c, &corev1.PodList{}, func(other *corev1.Pod) {
+		controller := metav1.GetControllerOf(other)
+		if other.UID == pod.UID || controller == nil || controller.UID != owner.UID || Finished(other) {
+			return
+		}
+		others++
+		if other.DeletionTimestamp == nil && podutils.IsPodReady(other) {
+			ready++
 		}
 	}, client.InNamespace(pod.Namespace))
 	if err != nil {
@@ -209,10 +189,8 @@ func replaceOnlyPod(ctx context.Context, c client.Client, save Save, pod *corev1
 		return NeedsPerson(fmt.Sprintf("pod %s has to be replaced by its owner, because its workload would have no pod meanwhile", name))
 	}
 	if d.Spec.Template.Annotations[restartedAt] == pod.Annotations[restartedAt] {
-		err := patch(ctx, c, save, d, func(d *appsv1.Deployment) {
-			annotate(&d.Spec.Template, restartedAt, time.Now().Format(time.RFC3339Nano))
-		})
-		if err != nil {
+		restart := patch(ctx, c, d, func() { annotate(&d.Spec.Template, restartedAt, time.Now().Format(time.RFC3339Nano)) })
+		if err := restart(save); err != nil {
 			return fmt.Errorf("restarting deployment %s: %w", d.Name, err)
 		}
 	}
@@ -241,7 +219,6 @@ func surges(d *appsv1.Deployment) bool {
 	if d.Spec.Paused || rolling == nil {
 		return false
 	}
-	surge, surgeErr := intstr.GetScaledValueFromIntOrPercent(rolling.MaxSurge, 1, true)
-	unavailable, unavailableErr := intstr.GetScaledValueFromIntOrPercent(rolling.MaxUnavailable, 1, false)
-	return surgeErr == nil && unavailableErr == nil && surge > 0 && unavailable == 0
+	surge, unavailable, err := deploymentutil.ResolveFenceposts(rolling.MaxSurge, rolling.MaxUnavailable, 1)
+	return err == nil && surge > 0 && unavailable == 0
 }

@@ -10,6 +10,7 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -34,15 +35,24 @@ func ListConfigurations(ctx context.Context, c client.Client) ([]Configuration, 
 	return slices.Concat(mutating, validating), errors.Join(mutatingErr, validatingErr)
 }
 
-// webhooksOf returns no webhooks for a configuration that is gone.
-func webhooksOf(ctx context.Context, s *access.Systems, ref access.Ref) ([]admissionv1.ValidatingWebhook, error) {
-	_, obj, err := read(ctx, s, ref)
-	if obj == nil {
-		return nil, err
+// configuration is a webhook configuration as it is now. It has no webhooks if it is gone.
+type configuration struct {
+	object *unstructured.Unstructured
+	ConfigurationFields
+}
+
+func readConfiguration(ctx context.Context, s *access.Systems, ref access.Ref) (c configuration, err error) {
+	c.object, err = read(ctx, s, ref)
+	if c.object != nil {
+		err = manifest.Convert(c.object, &c.ConfigurationFields)
 	}
-	var fields ConfigurationFields
-	err = manifest.Convert(obj, &fields)
-	return fields.Webhooks, err
+	return c, err
+}
+
+func (c configuration) patch(ctx context.Context, s *access.Systems, p configurationPatch) Apply {
+	return saving(c.object, func() error {
+		return s.Kube.Patch(ctx, c.object, client.RawPatch(types.StrategicMergePatchType, p.json()))
+	})
 }
 
 // configurationPatch is a strategic merge patch, in which webhooks and their conditions are merged by name.
@@ -64,17 +74,6 @@ type hookPatch struct {
 func (p configurationPatch) json() []byte {
 	data, _ := json.Marshal(p) // It has only strings and bytes.
 	return data
-}
-
-func (p configurationPatch) send(ctx context.Context, s *access.Systems, save Save, ref access.Ref) error {
-	c, obj, err := read(ctx, s, ref)
-	if obj == nil {
-		return err
-	}
-	if err := keep(c, save, obj); err != nil {
-		return err
-	}
-	return c.Patch(ctx, obj, client.RawPatch(types.StrategicMergePatchType, p.json()))
 }
 
 func (p configurationPatch) commands(s *access.Systems, ref access.Ref) []string {
@@ -111,37 +110,19 @@ func (a SetPolicy) patch(names []string) (p configurationPatch) {
 	return p
 }
 
-func (a SetPolicy) Needed(ctx context.Context, s *access.Systems) (bool, error) {
-	hooks, err := webhooksOf(ctx, s, a.Configuration)
-	if err != nil || len(a.differing(hooks)) == 0 {
-		return false, err
+func (a SetPolicy) Prepare(ctx context.Context, s *access.Systems) (Apply, error) {
+	now, err := readConfiguration(ctx, s, a.Configuration)
+	p := a.patch(a.differing(now.Webhooks))
+	if err != nil || len(p.Webhooks) == 0 {
+		return nil, err
 	}
-	if a.To == admissionv1.Fail {
-		return true, nil
-	}
-	c, err := s.Kube()
-	if err != nil {
-		return false, err
-	}
-	serves, err := access.Serves(ctx, c, client.ObjectKey(a.Service))
-	if err != nil {
-		return false, err
-	}
-	return !serves, nil
-}
-
-func (a SetPolicy) Do(ctx context.Context, s *access.Systems, save Save) error {
-	hooks, err := webhooksOf(ctx, s, a.Configuration)
-	names := a.differing(hooks)
-	if err != nil || len(names) == 0 {
-		return err
-	}
-	p := a.patch(names)
 	p.Metadata.Annotations = map[string]*string{ignoredHooks: nil}
-	if a.To == admissionv1.Ignore {
-		p.Metadata.Annotations[ignoredHooks] = new(strings.Join(a.Hooks, ","))
+	if a.To == admissionv1.Fail {
+		return now.patch(ctx, s, p), nil
 	}
-	return p.send(ctx, s, save, a.Configuration)
+	p.Metadata.Annotations[ignoredHooks] = new(strings.Join(a.Hooks, ","))
+	serves, err := access.Serves(ctx, s.Kube, client.ObjectKey(a.Service))
+	return onlyIf(!serves, now.patch(ctx, s, p)), err
 }
 
 func (a SetPolicy) Commands(s *access.Systems) []string {
@@ -154,17 +135,18 @@ type Hook struct {
 	Name          string     `json:"name"`
 }
 
-func (h Hook) read(ctx context.Context, s *access.Systems) (*admissionv1.ValidatingWebhook, error) {
-	hooks, err := webhooksOf(ctx, s, h.Configuration)
+// prepare returns the webhook as it is, and the change that patches it.
+func (h Hook) prepare(ctx context.Context, s *access.Systems, p configurationPatch) (*admissionv1.ValidatingWebhook, Apply, error) {
+	now, err := readConfiguration(ctx, s, h.Configuration)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	for _, hook := range hooks {
+	for _, hook := range now.Webhooks {
 		if hook.Name == h.Name {
-			return &hook, nil
+			return &hook, now.patch(ctx, s, p), nil
 		}
 	}
-	return nil, Changed("webhook " + h.Name + " is gone")
+	return nil, nil, Changed("webhook " + h.Name + " is gone")
 }
 
 // SetCABundle replaces a webhook's caBundle, if it is still From.
@@ -178,21 +160,15 @@ func (a SetCABundle) patch() configurationPatch {
 	return configurationPatch{Webhooks: []hookPatch{{Name: a.Hook.Name, ClientConfig: &admissionv1.WebhookClientConfig{CABundle: a.To}}}}
 }
 
-func (a SetCABundle) Needed(ctx context.Context, s *access.Systems) (bool, error) {
-	hook, err := a.Hook.read(ctx, s)
-	switch {
-	case err != nil:
-		return false, err
-	case bytes.Equal(hook.ClientConfig.CABundle, a.To):
-		return false, nil
-	case !bytes.Equal(hook.ClientConfig.CABundle, a.From):
-		return false, Changed("webhook " + a.Hook.Name + " has been given another caBundle")
+func (a SetCABundle) Prepare(ctx context.Context, s *access.Systems) (Apply, error) {
+	hook, set, err := a.Hook.prepare(ctx, s, a.patch())
+	if err != nil || bytes.Equal(hook.ClientConfig.CABundle, a.To) {
+		return nil, err
 	}
-	return true, nil
-}
-
-func (a SetCABundle) Do(ctx context.Context, s *access.Systems, save Save) error {
-	return a.patch().send(ctx, s, save, a.Hook.Configuration)
+	if !bytes.Equal(hook.ClientConfig.CABundle, a.From) {
+		return nil, Changed("webhook " + a.Hook.Name + " has been given another caBundle")
+	}
+	return set, nil
 }
 
 func (a SetCABundle) Commands(s *access.Systems) []string {
@@ -214,21 +190,13 @@ func (a ExemptLeases) patch() configurationPatch {
 	return configurationPatch{Webhooks: []hookPatch{{Name: a.Hook.Name, MatchConditions: []admissionv1.MatchCondition{notLeases}}}}
 }
 
-func (a ExemptLeases) Needed(ctx context.Context, s *access.Systems) (bool, error) {
-	hook, err := a.Hook.read(ctx, s)
+func (a ExemptLeases) Prepare(ctx context.Context, s *access.Systems) (Apply, error) {
+	hook, exempt, err := a.Hook.prepare(ctx, s, a.patch())
 	if err != nil || slices.Contains(hook.MatchConditions, notLeases) {
-		return false, err
+		return nil, err
 	}
-	c, err := s.Kube()
-	if err != nil {
-		return false, err
-	}
-	lapsed, err := access.Lapsed(ctx, c)
-	return len(lapsed) > 0, err
-}
-
-func (a ExemptLeases) Do(ctx context.Context, s *access.Systems, save Save) error {
-	return a.patch().send(ctx, s, save, a.Hook.Configuration)
+	lapsed, err := s.Lapsed(ctx)
+	return onlyIf(len(lapsed) > 0, exempt), err
 }
 
 func (a ExemptLeases) Commands(s *access.Systems) []string {

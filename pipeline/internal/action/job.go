@@ -40,23 +40,15 @@ func (a Monit) settled(ctx context.Context, s *access.Systems) (access.Jobs, err
 	return jobs, nil
 }
 
-func (a Monit) Needed(ctx context.Context, s *access.Systems) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+func (a Monit) Prepare(ctx context.Context, s *access.Systems) (Apply, error) {
+	waiting, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	var jobs access.Jobs
-	err := access.Wait(ctx, func(ctx context.Context) (err error) {
+	err := access.Wait(waiting, func(ctx context.Context) (err error) {
 		jobs, err = a.settled(ctx, s)
 		return err
 	})
-	if err != nil {
-		return false, err
-	}
-	return jobs.Running(a.Job) != a.Run, nil
-}
-
-func (a Monit) Do(ctx context.Context, s *access.Systems, _ Save) error {
-	_, err := s.Run(ctx, a.Host, a.command())
-	return err
+	return onlyIf(jobs.Running(a.Job) != a.Run, onHost(ctx, s, a.Host, a.command())), err
 }
 
 func (a Monit) Met(ctx context.Context, s *access.Systems) error {
@@ -95,27 +87,26 @@ type StopMember struct {
 	Others []string `json:"others,omitempty"`
 }
 
-func (a StopMember) Needed(ctx context.Context, s *access.Systems) (bool, error) {
-	running, err := a.Monit.Needed(ctx, s)
-	if !running {
-		return false, err
+func (a StopMember) Prepare(ctx context.Context, s *access.Systems) (Apply, error) {
+	stop, err := a.Monit.Prepare(ctx, s)
+	if err != nil || stop == nil {
+		return nil, err
 	}
 	health := AwaitMember{URL: a.URL}.Met(ctx, s)
 	if health == nil {
-		return false, nil
+		return nil, nil
 	}
 	if !strings.Contains(health.Error(), TLSAlert) {
-		return false, Changed("the member now has another error: " + health.Error())
+		return nil, Changed("the member now has another error: " + health.Error())
 	}
 	matches, err := PairMatches(ctx, s, a.Host)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	if !matches {
-		return false, Changed("its key on disk no longer matches its certificate")
+		return nil, Changed("its key on disk no longer matches its certificate")
 	}
-	err = a.othersVote(ctx, s)
-	return err == nil, err
+	return stop, a.othersVote(ctx, s)
 }
 
 // othersVote asks both the members and monit, because monit calls a member that is cut off or stalled running.

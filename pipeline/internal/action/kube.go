@@ -9,6 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -38,71 +39,54 @@ func RefOf(obj client.Object) access.Ref {
 	}
 }
 
-func get[T any, P interface {
-	*T
-	client.Object
-}](ctx context.Context, s *access.Systems, key Key) (client.Client, P, error) {
-	c, err := s.Kube()
-	if err != nil {
-		return nil, nil, err
-	}
-	obj := P(new(T))
-	if err := c.Get(ctx, client.ObjectKey(key), obj); err != nil {
-		return c, nil, fmt.Errorf("reading %s: %w", path.Join(key.Namespace, key.Name), err)
-	}
-	return c, obj, nil
+func get[T any, P access.Pointer[T]](ctx context.Context, s *access.Systems, key Key) (P, error) {
+	return access.Get[T, P](ctx, s.Kube, client.ObjectKey(key))
 }
 
 // read returns a nil object and no error if the object is gone.
-func read(ctx context.Context, s *access.Systems, ref access.Ref) (client.Client, *unstructured.Unstructured, error) {
-	c, err := s.Kube()
+func read(ctx context.Context, s *access.Systems, ref access.Ref) (*unstructured.Unstructured, error) {
+	obj, err := ref.Get(ctx, s.Kube)
 	if err != nil {
-		return nil, nil, err
+		return nil, client.IgnoreNotFound(fmt.Errorf("reading %s %s: %w", ref.Kind, ref.Name, err))
 	}
-	obj, err := ref.Get(ctx, c)
-	if client.IgnoreNotFound(err) != nil {
-		return nil, nil, fmt.Errorf("reading %s %s: %w", ref.Kind, ref.Name, err)
-	}
-	if err != nil {
-		return c, nil, nil
-	}
-	return c, obj, nil
+	return obj, nil
 }
 
 // keep saves an object in a form that kubectl takes back.
-func keep(c client.Client, save Save, obj client.Object) error {
-	kind, err := apiutil.GVKForObject(obj, c.Scheme())
-	if err != nil {
-		return fmt.Errorf("saving %s: %w", obj.GetName(), err)
-	}
+func keep(save Save, obj client.Object) error {
+	ref := RefOf(obj)
 	obj = obj.DeepCopyObject().(client.Object)
-	obj.GetObjectKind().SetGroupVersionKind(kind)
+	obj.GetObjectKind().SetGroupVersionKind(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind))
 	obj.SetManagedFields(nil)
 	obj.SetResourceVersion("")
 	data, err := yaml.Marshal(obj)
 	if err != nil {
 		return fmt.Errorf("saving %s: %w", obj.GetName(), err)
 	}
-	return save(path.Join(kind.Kind, obj.GetNamespace(), obj.GetName())+".yaml", bytes.NewReader(data))
+	return save(path.Join(ref.Kind, ref.Namespace, ref.Name)+".yaml", bytes.NewReader(data))
+}
+
+// saving saves an object, and then changes it.
+func saving(obj client.Object, change func() error) Apply {
+	return func(save Save) error {
+		if err := keep(save, obj); err != nil {
+			return err
+		}
+		return change()
+	}
 }
 
 // patch saves an object, and sends the server what edit changes in it.
-func patch[T client.Object](ctx context.Context, c client.Client, save Save, obj T, edit func(T)) error {
-	if err := keep(c, save, obj); err != nil {
-		return err
-	}
-	before := obj.DeepCopyObject().(client.Object)
-	edit(obj)
-	return c.Patch(ctx, obj, client.MergeFrom(before))
+func patch(ctx context.Context, c client.Client, obj client.Object, edit func()) Apply {
+	return saving(obj, func() error {
+		before := obj.DeepCopyObject().(client.Object)
+		edit()
+		return c.Patch(ctx, obj, client.MergeFrom(before))
+	})
 }
 
 func annotate(obj metav1.Object, key, value string) {
-	annotations := obj.GetAnnotations()
-	if annotations == nil {
-		annotations = map[string]string{}
-	}
-	annotations[key] = value
-	obj.SetAnnotations(annotations)
+	obj.SetAnnotations(labels.Merge(obj.GetAnnotations(), labels.Set{key: value}))
 }
 
 // kubectl is a command about one object, of whatever group.

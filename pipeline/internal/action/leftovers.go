@@ -22,13 +22,11 @@ type Leftover struct {
 
 // Leftovers finds temporary changes with no journal, by the annotations that Scale and SetPolicy leave while they are in place.
 func Leftovers(ctx context.Context, c client.Client) (found []Leftover, err error) {
-	deploymentsErr := access.Pages(ctx, c, &appsv1.DeploymentList{}, func(page *appsv1.DeploymentList) {
-		for _, d := range page.Items {
-			if before := StoppedFrom(&d); before > 0 {
-				had := text.Count(int(before), "replica")
-				what := fmt.Sprintf("deployment %s/%s is scaled to zero, and had %s", d.Namespace, d.Name, had)
-				found = append(found, Leftover{what, Scale{Deployment: KeyOf(&d), To: before}})
-			}
+	deploymentsErr := access.Each(ctx, c, &appsv1.DeploymentList{}, func(d *appsv1.Deployment) {
+		if before := StoppedFrom(d); before > 0 {
+			had := text.Count(int(before), "replica")
+			what := fmt.Sprintf("deployment %s/%s is scaled to zero, and had %s", d.Namespace, d.Name, had)
+			found = append(found, Leftover{what, Scale{Deployment: KeyOf(d), To: before}})
 		}
 	})
 	configurations, configurationsErr := ListConfigurations(ctx, c)

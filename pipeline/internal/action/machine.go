@@ -9,7 +9,6 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
@@ -35,42 +34,38 @@ type ReplaceMachine struct {
 	Delete bool `json:"delete,omitempty"`
 }
 
-func (a ReplaceMachine) Needed(ctx context.Context, s *access.Systems) (bool, error) {
-	c, err := s.Kube()
-	if err != nil {
-		return false, err
-	}
-	all, err := ListMachines(ctx, c, client.InNamespace(a.Node.Machine.Namespace))
+func (a ReplaceMachine) Prepare(ctx context.Context, s *access.Systems) (Apply, error) {
+	all, err := ListMachines(ctx, s.Kube, client.InNamespace(a.Node.Machine.Namespace))
 	i := slices.IndexFunc(all.Machines, func(m Machine) bool { return m.UID == a.Node.Machine.UID })
 	if err != nil || i < 0 {
-		return false, err
+		return nil, err
 	}
 	machine := all.Machines[i]
 	if _, err := a.Node.VM.registered(ctx, s); err != nil {
-		return false, err
+		return nil, err
 	}
 	if obstacle := all.Obstacle(machine); obstacle != "" {
-		return false, Changed("Machine " + machine.Name + " is not replaced, because " + obstacle)
+		return nil, Changed("Machine " + machine.Name + " is not replaced, because " + obstacle)
 	}
 	// A Machine that somebody else is replacing waits too, since the next step unregisters its VM.
 	down, timeout := s.Since(machine.Fields.node().LastTransitionTime.Time), all.timeout(machine)
 	if down < timeout {
-		return false, NotYet(fmt.Sprintf("the node of Machine %s has been down for %s, and has %s to come back",
+		return nil, NotYet(fmt.Sprintf("the node of Machine %s has been down for %s, and has %s to come back",
 			machine.Name, down.Round(time.Second), timeout))
 	}
 	_, marked := machine.Fields.Metadata.Annotations[remediate]
-	return machine.Fields.Metadata.DeletionTimestamp == nil && (a.Delete || !marked), nil
-}
-
-func (a ReplaceMachine) Do(ctx context.Context, s *access.Systems, save Save) error {
+	if machine.Fields.Metadata.DeletionTimestamp != nil || marked && !a.Delete {
+		return nil, nil
+	}
 	if a.Delete {
-		return Delete{a.Node.Machine}.Do(ctx, s, save)
+		return Delete{a.Node.Machine}.Prepare(ctx, s)
 	}
-	c, machine, err := read(ctx, s, a.Node.Machine)
-	if machine == nil || machine.GetUID() != a.Node.Machine.UID {
-		return err
+	obj, err := read(ctx, s, a.Node.Machine)
+	if obj == nil || obj.GetUID() != a.Node.Machine.UID {
+		return nil, err
 	}
-	return client.IgnoreNotFound(patch(ctx, c, save, machine, func(m *unstructured.Unstructured) { annotate(m, remediate, "") }))
+	mark := patch(ctx, s.Kube, obj, func() { annotate(obj, remediate, "") })
+	return func(save Save) error { return client.IgnoreNotFound(mark(save)) }, nil
 }
 
 func (a ReplaceMachine) Commands(s *access.Systems) []string {
@@ -93,7 +88,7 @@ type AwaitNodes struct {
 }
 
 func (a AwaitNodes) Met(ctx context.Context, s *access.Systems) error {
-	c, driver, err := get[appsv1.Deployment](ctx, s, a.Driver)
+	driver, err := get[appsv1.Deployment](ctx, s, a.Driver)
 	if err != nil {
 		return err
 	}
@@ -105,7 +100,7 @@ func (a AwaitNodes) Met(ctx context.Context, s *access.Systems) error {
 		return fmt.Errorf("listing the attachments: %w", err)
 	}
 	for _, node := range a.Nodes {
-		if err := node.replaced(ctx, c, attachments); err != nil {
+		if err := node.replaced(ctx, s.Kube, attachments); err != nil {
 			return err
 		}
 	}

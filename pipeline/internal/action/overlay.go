@@ -35,13 +35,9 @@ type RestartCfgAgent struct {
 
 const restartCfgAgent = "/etc/init.d/nsx-cfgagent restart"
 
-func (a RestartCfgAgent) Needed(ctx context.Context, s *access.Systems) (bool, error) {
-	return ChannelBroken(ctx, s, a.Host)
-}
-
-func (a RestartCfgAgent) Do(ctx context.Context, s *access.Systems, _ Save) error {
-	_, err := s.Run(ctx, a.Host, restartCfgAgent)
-	return err
+func (a RestartCfgAgent) Prepare(ctx context.Context, s *access.Systems) (Apply, error) {
+	broken, err := ChannelBroken(ctx, s, a.Host)
+	return onlyIf(broken, onHost(ctx, s, a.Host, restartCfgAgent)), err
 }
 
 func (a RestartCfgAgent) Met(ctx context.Context, s *access.Systems) error {
@@ -65,47 +61,38 @@ type SetMTU struct {
 
 func (a SetMTU) path() string { return "host-switch-profiles/" + url.PathEscape(a.Profile) }
 
-func (a SetMTU) Needed(ctx context.Context, s *access.Systems) (bool, error) {
-	nsx, err := s.NSXClient()
-	if err != nil {
-		return false, err
-	}
-	profile, err := nsxclient.Get[struct{ MTU int }](ctx, nsx, a.path())
-	if err != nil {
-		return false, err
-	}
-	return profile.MTU != 0 && profile.MTU < a.To, nil
-}
-
-// Do sends back every field as it came, because PUT replaces the whole object.
+// Prepare keeps every field as it came, because PUT replaces the whole object.
 // The profile's _revision makes NSX refuse the request if somebody else was first.
-func (a SetMTU) Do(ctx context.Context, s *access.Systems, save Save) error {
+func (a SetMTU) Prepare(ctx context.Context, s *access.Systems) (Apply, error) {
 	nsx, err := s.NSXClient()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	before, err := nsx.Do(ctx, http.MethodGet, a.path(), nil)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	profile := map[string]json.RawMessage{}
-	if err := json.Unmarshal(before, &profile); err != nil || profile["mtu"] == nil {
-		return fmt.Errorf("NSX's answer for profile %s is not an uplink profile", a.Profile)
+	var profile map[string]json.RawMessage
+	var now struct{ MTU int }
+	if err := errors.Join(json.Unmarshal(before, &profile), json.Unmarshal(before, &now)); err != nil {
+		return nil, fmt.Errorf("NSX's answer for profile %s is not an uplink profile: %w", a.Profile, err)
 	}
-	if err := save("UplinkHostSwitchProfile/"+a.Profile+".json", bytes.NewReader(before)); err != nil {
-		return err
+	if now.MTU == 0 || now.MTU >= a.To {
+		return nil, nil
 	}
 	profile["mtu"] = json.RawMessage(strconv.Itoa(a.To))
 	body, err := json.Marshal(profile)
-	if err != nil {
+	return func(save Save) error {
+		if err := save("UplinkHostSwitchProfile/"+a.Profile+".json", bytes.NewReader(before)); err != nil {
+			return err
+		}
+		_, err := nsx.Do(ctx, http.MethodPut, a.path(), body)
+		refusal, _ := errors.AsType[nsxclient.Refusal](err)
+		if refusal.Status == http.StatusPreconditionFailed || refusal.Status == http.StatusConflict {
+			return Changed("somebody else has just changed the profile")
+		}
 		return err
-	}
-	_, err = nsx.Do(ctx, http.MethodPut, a.path(), body)
-	refusal, _ := errors.AsType[nsxclient.Refusal](err)
-	if refusal.Status == http.StatusPreconditionFailed || refusal.Status == http.StatusConflict {
-		return Changed("somebody else has just changed the profile")
-	}
-	return err
+	}, err
 }
 
 // Curl is the command that reads one of NSX's objects. It asks for the password.

@@ -1,6 +1,7 @@
 package action
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	deploymentutil "k8s.io/kubectl/pkg/util/deployment"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -31,18 +33,14 @@ type RollBack struct {
 // The controller gives the Progressing condition the reason NewReplicaSetAvailable when a rollout completes, and keeps that
 // reason if the pods fail later: https://github.com/kubernetes/kubernetes/blob/v1.37.2/pkg/controller/deployment/progress.go
 func NeverRolledOut(d *appsv1.Deployment) bool {
-	if d.Spec.Paused || d.Status.ObservedGeneration < d.Generation {
-		return false
-	}
-	for _, condition := range d.Status.Conditions {
-		if condition.Type == appsv1.DeploymentProgressing {
-			switch condition.Reason {
-			case "NewReplicaSetCreated", "FoundNewReplicaSet", "ReplicaSetUpdated", "ProgressDeadlineExceeded":
-				return true
-			}
-		}
-	}
-	return false
+	progress := Condition(d, appsv1.DeploymentProgressing)
+	unfinished := []string{"NewReplicaSetCreated", "FoundNewReplicaSet", "ReplicaSetUpdated", deploymentutil.TimedOutReason}
+	return !d.Spec.Paused && d.Status.ObservedGeneration >= d.Generation && slices.Contains(unfinished, progress.Reason)
+}
+
+// Condition is empty if the Deployment does not have it.
+func Condition(d *appsv1.Deployment, kind appsv1.DeploymentConditionType) appsv1.DeploymentCondition {
+	return ptr.Deref(deploymentutil.GetDeploymentCondition(d.Status, kind), appsv1.DeploymentCondition{})
 }
 
 // Revision is the number that the Deployment's controller has given a ReplicaSet.
@@ -85,7 +83,7 @@ func MayHaveServed(d *appsv1.Deployment, sets []appsv1.ReplicaSet, pods []corev1
 // Installer names the tool or the operator that made a Deployment's latest revision, and is empty if none did. Rolling back only the
 // Deployment would leave the rest of its release, such as new CustomResourceDefinitions, ahead of the pods.
 func Installer(ctx context.Context, s *access.Systems, key Key) (name string, err error) {
-	_, d, err := get[appsv1.Deployment](ctx, s, key)
+	d, err := get[appsv1.Deployment](ctx, s, key)
 	if err != nil {
 		return "", err
 	}
@@ -122,63 +120,32 @@ func hasBeenReady(pod corev1.Pod) bool {
 	})
 }
 
-// restored returns the Deployment as it is, and as it would be after the rollback.
-func (a RollBack) restored(ctx context.Context, s *access.Systems) (c client.Client, now, restored *appsv1.Deployment, err error) {
-	c, now, err = get[appsv1.Deployment](ctx, s, a.Deployment)
-	if err != nil {
-		return nil, nil, nil, err
-	}
-	_, set, err := get[appsv1.ReplicaSet](ctx, s, Key{a.Deployment.Namespace, a.ReplicaSet})
-	if err != nil {
-		return nil, nil, nil, err
-	}
-	restored = now.DeepCopy()
-	restored.Spec.Template = set.Spec.Template
-	delete(restored.Spec.Template.Labels, appsv1.DefaultDeploymentUniqueLabelKey)
-	return c, now, restored, nil
-}
-
-func (a RollBack) Needed(ctx context.Context, s *access.Systems) (bool, error) {
-	c, now, restored, err := a.restored(ctx, s)
-	if err != nil {
-		return false, err
-	}
+func (a RollBack) Prepare(ctx context.Context, s *access.Systems) (Apply, error) {
+	now, nowErr := get[appsv1.Deployment](ctx, s, a.Deployment)
+	earlier, earlierErr := get[appsv1.ReplicaSet](ctx, s, Key{a.Deployment.Namespace, a.ReplicaSet})
+	delete(earlier.Spec.Template.Labels, appsv1.DefaultDeploymentUniqueLabelKey)
 	template := Digest(now.Spec.Template)
-	if template == Digest(restored.Spec.Template) {
-		return false, nil
+	if err := cmp.Or(nowErr, earlierErr); err != nil || template == Digest(earlier.Spec.Template) {
+		return nil, err
 	}
 	if template != a.From {
-		return false, Changed("deployment " + now.Name + " has a newer revision")
+		return nil, Changed("deployment " + now.Name + " has a newer revision")
 	}
-	serves, err := access.Serves(ctx, c, client.ObjectKey(a.Service))
-	if err != nil || serves {
-		return false, err
-	}
-	sets, err := access.ReplicaSetsOf(ctx, c, now)
-	if err != nil {
-		return false, err
-	}
-	pods, err := access.PodsOf(ctx, c, now)
-	if err != nil {
-		return false, err
+	serves, servesErr := access.Serves(ctx, s.Kube, client.ObjectKey(a.Service))
+	sets, setsErr := access.ReplicaSetsOf(ctx, s.Kube, now)
+	pods, podsErr := access.PodsOf(ctx, s.Kube, now)
+	if err := cmp.Or(servesErr, setsErr, podsErr); err != nil || serves {
+		return nil, err
 	}
 	if doubt := MayHaveServed(now, sets, pods); doubt != "" {
-		return false, Changed("deployment " + now.Name + " is not rolled back: " + doubt)
+		return nil, Changed("deployment " + now.Name + " is not rolled back: " + doubt)
 	}
-	young := func(pod corev1.Pod) bool { return !hadItsChance(pod, s.Now()) }
-	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
-	if i := slices.IndexFunc(pods, young); i >= 0 {
-		return false, NotYet("pod " + pods[i].Name + " may yet start")
+	for _, pod := range pods {
+		if pod.DeletionTimestamp == nil && !hadItsChance(pod, s.Now()) {
+			return nil, NotYet("pod " + pod.Name + " may yet start")
+		}
 	}
-	return true, nil
-}
-
-func (a RollBack) Do(ctx context.Context, s *access.Systems, save Save) error {
-	c, now, restored, err := a.restored(ctx, s)
-	if err != nil {
-		return err
-	}
-	return patch(ctx, c, save, now, func(d *appsv1.Deployment) { d.Spec.Template = restored.Spec.Template })
+	return patch(ctx, s.Kube, now, func() { now.Spec.Template = earlier.Spec.Template }), nil
 }
 
 func (a RollBack) Commands(s *access.Systems) []string {

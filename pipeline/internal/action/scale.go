@@ -34,28 +34,21 @@ type Scale struct {
 
 func replicas(d *appsv1.Deployment) int32 { return ptr.Deref(d.Spec.Replicas, 1) }
 
-func (a Scale) Needed(ctx context.Context, s *access.Systems) (bool, error) {
-	_, d, err := get[appsv1.Deployment](ctx, s, a.Deployment)
+func (a Scale) Prepare(ctx context.Context, s *access.Systems) (Apply, error) {
+	d, err := get[appsv1.Deployment](ctx, s, a.Deployment)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	switch now := replicas(d); {
 	case now == a.To, a.From == 0 && now > 0:
-		return false, nil
+		return nil, nil
 	case now != a.From:
-		return false, Changed(fmt.Sprintf("deployment %s now has %s", d.Name, text.Count(int(now), "replica")))
+		return nil, Changed(fmt.Sprintf("deployment %s now has %s", d.Name, text.Count(int(now), "replica")))
 	}
-	return true, nil
+	return saving(d, func() error { return a.set(ctx, s.Kube, d) }), nil
 }
 
-func (a Scale) Do(ctx context.Context, s *access.Systems, save Save) error {
-	c, d, err := get[appsv1.Deployment](ctx, s, a.Deployment)
-	if err != nil {
-		return err
-	}
-	if err := keep(c, save, d); err != nil {
-		return err
-	}
+func (a Scale) set(ctx context.Context, c client.Client, d *appsv1.Deployment) error {
 	// The note is only a second record, so a webhook or a role that refuses it must not stop the repair.
 	if a.To == 0 {
 		noted := d.DeepCopy()
@@ -80,23 +73,21 @@ func (a Scale) Met(ctx context.Context, s *access.Systems) error {
 	if a.To > 0 {
 		return nil
 	}
-	c, d, err := get[appsv1.Deployment](ctx, s, a.Deployment)
+	d, err := get[appsv1.Deployment](ctx, s, a.Deployment)
 	if err != nil {
 		return err
 	}
-	pods, err := access.PodsOf(ctx, c, d)
-	if err != nil {
-		return err
-	}
+	pods, err := access.PodsOf(ctx, s.Kube, d)
 	for _, pod := range pods {
-		if !finished(&pod) {
+		if !Finished(&pod) {
 			return fmt.Errorf("pod %s is still there", pod.Name)
 		}
 	}
-	return nil
+	return err
 }
 
-func finished(pod *corev1.Pod) bool {
+// Finished is true once all of a pod's containers have stopped for good.
+func Finished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
 }
 
@@ -152,7 +143,7 @@ func ScaledDownOnPurpose(d *appsv1.Deployment) string {
 // purpose is ScaledDownOnPurpose of the Deployment as it is now.
 func ScaleUp(ctx context.Context, s *access.Systems, key Key, fallback int32) (up Scale, purpose string, err error) {
 	up = Scale{Deployment: key, To: fallback}
-	_, d, err := get[appsv1.Deployment](ctx, s, key)
+	d, err := get[appsv1.Deployment](ctx, s, key)
 	if err != nil {
 		return up, "", err
 	}

@@ -28,35 +28,23 @@ func (a RestartStaticPod) command() string {
 }
 
 func (a RestartStaticPod) lapsed(ctx context.Context, s *access.Systems) (bool, error) {
-	c, err := s.Kube()
-	if err != nil {
-		return false, err
-	}
-	lapsed, err := access.Lapsed(ctx, c)
+	lapsed, err := s.Lapsed(ctx)
 	if err != nil {
 		return false, fmt.Errorf("reading the lease of %s: %w", a.Component, err)
 	}
 	return slices.ContainsFunc(lapsed, func(lease coordinationv1.Lease) bool { return lease.Name == a.Component }), nil
 }
 
-func (a RestartStaticPod) Needed(ctx context.Context, s *access.Systems) (bool, error) {
+func (a RestartStaticPod) Prepare(ctx context.Context, s *access.Systems) (Apply, error) {
 	lapsed, err := a.lapsed(ctx, s)
 	if !lapsed {
-		return false, err
+		return nil, err
 	}
 	expired, err := ExpiredCertificates(ctx, s, a.Host)
-	if err != nil {
-		return false, err
-	}
 	if slices.Contains(expired, KubeconfigOf(a.Component)) {
-		return false, Changed("its certificate on disk has expired, so a restart would change nothing")
+		return nil, Changed("its certificate on disk has expired, so a restart would change nothing")
 	}
-	return true, nil
-}
-
-func (a RestartStaticPod) Do(ctx context.Context, s *access.Systems, _ Save) error {
-	_, err := s.Run(ctx, a.Host, a.command())
-	return err
+	return onHost(ctx, s, a.Host, a.command()), err
 }
 
 func (a RestartStaticPod) Met(ctx context.Context, s *access.Systems) error {

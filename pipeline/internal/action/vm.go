@@ -100,33 +100,29 @@ type Unregister struct {
 	VM VM `json:"vm"`
 }
 
-func (a Unregister) Needed(ctx context.Context, s *access.Systems) (bool, error) {
+func (a Unregister) Prepare(ctx context.Context, s *access.Systems) (Apply, error) {
 	there, err := a.VM.registered(ctx, s)
 	if err != nil || !there {
-		return false, err
-	}
-	c, err := s.Kube()
-	if err != nil {
-		return false, err
+		return nil, err
 	}
 	// Cluster API drains the node before it deletes the VirtualMachine. Until then, VM Operator would create a missing VM again:
 	// https://github.com/vmware-tanzu/vm-operator/blob/main/pkg/providers/vsphere/vmprovider_vm.go
 	machines, err := access.ListCustom[struct {
 		Metadata struct{ DeletionTimestamp string }
 		Status   struct{ BiosUUID string }
-	}](ctx, c, vmOperator, "VirtualMachine")
+	}](ctx, s.Kube, vmOperator, "VirtualMachine")
 	if err != nil {
-		return false, fmt.Errorf("listing the VirtualMachines: %w", err)
+		return nil, fmt.Errorf("listing the VirtualMachines: %w", err)
 	}
 	for _, m := range machines {
 		if strings.EqualFold(m.Fields.Status.BiosUUID, a.VM.UUID) && m.Fields.Metadata.DeletionTimestamp == "" {
-			return false, NotYet(fmt.Sprintf("Cluster API has not yet deleted VirtualMachine %s", m.Key()))
+			return nil, NotYet(fmt.Sprintf("Cluster API has not yet deleted VirtualMachine %s", m.Key()))
 		}
 	}
-	return true, nil
+	return func(save Save) error { return a.unregister(ctx, s, save) }, nil
 }
 
-func (a Unregister) Do(ctx context.Context, s *access.Systems, save Save) error {
+func (a Unregister) unregister(ctx context.Context, s *access.Systems, save Save) error {
 	return a.VM.with(ctx, s, func(vm *object.VirtualMachine, state mo.VirtualMachine) error {
 		// Its summary has the path of the .vmx file, by which it can be registered again.
 		data, err := json.MarshalIndent(state.Summary, "", "  ")
@@ -180,18 +176,17 @@ func (a Revoke) grant(ctx context.Context, s *access.Systems, found func(*object
 	})
 }
 
-func (a Revoke) Needed(ctx context.Context, s *access.Systems) (granted bool, err error) {
-	err = a.grant(ctx, s, func(*object.AuthorizationManager, types.Permission) error { granted = true; return nil })
+func (a Revoke) Prepare(ctx context.Context, s *access.Systems) (Apply, error) {
+	var granted bool
+	err := a.grant(ctx, s, func(*object.AuthorizationManager, types.Permission) error { granted = true; return nil })
 	if _, replaced := errors.AsType[Changed](err); replaced {
-		return false, nil // The grant went with the old object.
+		return nil, nil // The grant went with the old object.
 	}
-	return granted, err
-}
-
-func (a Revoke) Do(ctx context.Context, s *access.Systems, _ Save) error {
-	return a.grant(ctx, s, func(manager *object.AuthorizationManager, p types.Permission) error {
-		return manager.RemoveEntityPermission(ctx, a.VM.ref(), p.Principal, false)
-	})
+	return onlyIf(granted, func(Save) error {
+		return a.grant(ctx, s, func(manager *object.AuthorizationManager, p types.Permission) error {
+			return manager.RemoveEntityPermission(ctx, a.VM.ref(), p.Principal, false)
+		})
+	}), err
 }
 
 func (Revoke) Commands(*access.Systems) []string { return nil }
@@ -206,18 +201,10 @@ func (a VPXD) disrupts() bool { return !a.Run }
 
 func (a VPXD) command() string { return "service-control --" + verb(a.Run) + " vmware-vpxd" }
 
-func (a VPXD) Needed(ctx context.Context, s *access.Systems) (bool, error) {
+func (a VPXD) Prepare(ctx context.Context, s *access.Systems) (Apply, error) {
 	status, err := s.Run(ctx, a.Host, "service-control --status vmware-vpxd")
-	if err != nil {
-		return false, err
-	}
 	running := strings.Contains(status, "Running:")
-	return running != a.Run, nil
-}
-
-func (a VPXD) Do(ctx context.Context, s *access.Systems, _ Save) error {
-	_, err := s.Run(ctx, a.Host, a.command())
-	return err
+	return onlyIf(running != a.Run, onHost(ctx, s, a.Host, a.command())), err
 }
 
 // Met is a login that works, which can be minutes after the service has started.

@@ -3,11 +3,11 @@ package action
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 )
@@ -17,37 +17,22 @@ type Wake struct {
 	Deployment Key `json:"deployment"`
 }
 
-func (a Wake) waiting(ctx context.Context, s *access.Systems) (c client.Client, waiting []*appsv1.ReplicaSet, err error) {
-	c, d, err := get[appsv1.Deployment](ctx, s, a.Deployment)
+func (a Wake) Prepare(ctx context.Context, s *access.Systems) (Apply, error) {
+	d, err := get[appsv1.Deployment](ctx, s, a.Deployment)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	sets, err := access.ReplicaSetsOf(ctx, c, d)
-	for _, set := range sets {
-		if set.Status.Replicas < ptr.Deref(set.Spec.Replicas, 1) {
-			waiting = append(waiting, &set)
+	sets, err := access.ReplicaSetsOf(ctx, s.Kube, d)
+	waiting := slices.DeleteFunc(sets, func(set appsv1.ReplicaSet) bool { return set.Status.Replicas >= ptr.Deref(set.Spec.Replicas, 1) })
+	return onlyIf(len(waiting) > 0, func(save Save) error {
+		for _, set := range waiting {
+			wake := patch(ctx, s.Kube, &set, func() { annotate(&set, "relapse/retried-at", time.Now().Format(time.RFC3339Nano)) })
+			if err := wake(save); err != nil {
+				return fmt.Errorf("annotating ReplicaSet %s: %w", set.Name, err)
+			}
 		}
-	}
-	return c, waiting, err
-}
-
-func (a Wake) Needed(ctx context.Context, s *access.Systems) (bool, error) {
-	_, sets, err := a.waiting(ctx, s)
-	return len(sets) > 0, err
-}
-
-func (a Wake) Do(ctx context.Context, s *access.Systems, save Save) error {
-	c, sets, err := a.waiting(ctx, s)
-	if err != nil {
-		return err
-	}
-	now := time.Now().Format(time.RFC3339Nano)
-	for _, set := range sets {
-		if err := patch(ctx, c, save, set, func(set *appsv1.ReplicaSet) { annotate(set, "relapse/retried-at", now) }); err != nil {
-			return fmt.Errorf("annotating ReplicaSet %s: %w", set.Name, err)
-		}
-	}
-	return nil
+		return nil
+	}), err
 }
 
 func (a Wake) Commands(s *access.Systems) []string {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -69,13 +70,15 @@ func (e *Etcd) Install(t *testing.T, s *access.Systems) []string {
 		if handshake == Expired {
 			subject.Expires = time.Now().Add(-time.Minute)
 		}
-		issued := ca.Issue(subject)
-		config := &tls.Config{NextProtos: []string{"h2"}, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-			if handshake == NoCertificate {
+		pair := ca.Issue(subject).TLS()
+		config := &tls.Config{NextProtos: []string{"h2"}, GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+			switch handshake {
+			case NoCertificate:
 				return nil, os.ErrNotExist
+			case Closed:
+				return nil, errors.Join(net.ErrClosed, hello.Conn.Close())
 			}
-			pair, err := tls.X509KeyPair(issued.Cert, issued.Key)
-			return &pair, err
+			return &pair, nil
 		}}
 		listener, err := tls.Listen("tcp", "127.0.0.1:0", config)
 		if err != nil {
@@ -89,40 +92,17 @@ func (e *Etcd) Install(t *testing.T, s *access.Systems) []string {
 		endpoint := "https://" + listener.Addr().String()
 		advertised := endpoint
 		if e.Unreachable {
-			advertised = "https://" + closedAddress(t)
+			gone := httptest.NewTLSServer(nil)
+			gone.Close()
+			advertised = gone.URL
 		}
 		s.Etcd.Endpoints = append(s.Etcd.Endpoints, endpoint)
 		e.mu.Lock()
 		e.listed = append(e.listed, &pb.Member{ID: m.id, Name: fmt.Sprint("m", i), ClientURLs: []string{advertised}})
 		e.mu.Unlock()
-		if handshake == Closed {
-			t.Cleanup(func() { _ = listener.Close() })
-			go hangUp(listener)
-			continue
-		}
 		go server.Serve(listener) //nolint:errcheck // It serves until it is stopped.
 	}
 	return s.Etcd.Endpoints
-}
-
-func hangUp(listener net.Listener) {
-	for {
-		conn, err := listener.Accept()
-		if err != nil {
-			return
-		}
-		_ = conn.Close()
-	}
-}
-
-// closedAddress is a port that was free a moment ago.
-func closedAddress(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer listener.Close()
-	return listener.Addr().String()
 }
 
 // Changes lists the calls that changed something.

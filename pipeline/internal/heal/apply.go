@@ -155,11 +155,11 @@ func (h *Healer) act(ctx context.Context, step plan.Step, save action.Save) erro
 	defer cancel()
 	var outcome error
 	early := access.Wait(waiting, func(context.Context) error {
-		var needed bool
-		needed, outcome = step.Action.Needed(ctx, h.Systems)
-		if outcome == nil && needed {
+		var apply action.Apply
+		apply, outcome = step.Action.Prepare(ctx, h.Systems)
+		if outcome == nil && apply != nil {
 			h.acted = true
-			outcome = step.Action.Do(ctx, h.Systems, save)
+			outcome = apply(save)
 		}
 		if _, again := errors.AsType[action.NotYet](outcome); again {
 			return outcome

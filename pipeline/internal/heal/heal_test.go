@@ -54,7 +54,7 @@ func newLab(t *testing.T, more ...plan.Step) *lab {
 		},
 	}).Build()
 	systems := access.New(format.Target{StateDir: t.TempDir()})
-	systems.Kube = func() (client.Client, error) { return l.kube, nil }
+	systems.Kube = l.kube
 	policy := func(to admissionv1.FailurePolicyType) action.Action {
 		return action.SetPolicy{Configuration: access.Ref{APIVersion: "admissionregistration.k8s.io/v1", Kind: "MutatingWebhookConfiguration", Name: "c"}, Hooks: []string{"h"}, To: to}
 	}
@@ -66,7 +66,7 @@ func newLab(t *testing.T, more ...plan.Step) *lab {
 		Survey: func(context.Context) survey.Survey {
 			s := survey.Survey{Systems: systems, Checked: []string{"system"}}
 			if _, entry := l.state(); entry == "old" {
-				s.Diagnoses = append(s.Diagnoses, plan.Repair("cause", "subject", "evidence", steps...))
+				s.Diagnoses = append(s.Diagnoses, plan.Repair("subject", "evidence", steps...).Of("cause"))
 			}
 			return s
 		},

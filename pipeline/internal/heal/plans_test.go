@@ -53,7 +53,7 @@ func newSite(t *testing.T) *site {
 		},
 	}).WithObjects(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: faultsKey.Namespace, Name: faultsKey.Name}}).Build()
 	systems := access.New(format.Target{StateDir: t.TempDir()})
-	systems.Kube = func() (client.Client, error) { return s.kube, nil }
+	systems.Kube = s.kube
 	s.Healer = Healer{Systems: systems, Out: &s.out, Patience: 50 * time.Millisecond, Consent: func(context.Context) bool { return true }}
 	s.Survey = func(context.Context) survey.Survey {
 		found := rule.Where(s.faults, func(d plan.Diagnosis) bool { return s.entries().Data[string(d.Cause())] == "broken" })
@@ -77,7 +77,7 @@ func (s *site) breakWith(cause format.Cause, steps ...plan.Step) {
 	entries := s.entries()
 	entries.Data = labels.Merge(entries.Data, labels.Set{string(cause): "broken"})
 	s.Expect(s.kube.Update(s.t.Context(), entries)).To(Succeed())
-	s.faults = append(s.faults, plan.Repair(cause, "subject of "+string(cause), "evidence", steps...))
+	s.faults = append(s.faults, plan.Repair("subject of "+string(cause), "evidence", steps...).Of(cause))
 }
 
 func (s *site) mended() (causes []format.Cause) {
@@ -153,7 +153,7 @@ func TestAPlanThatWasLeftOpenOutlastsTheOthers(t *testing.T) {
 
 func TestVerifiedMeansThatTheRuleFindsNothing(t *testing.T) {
 	unreadable := []survey.Gap{{System: "system", Reason: "no answer", Configured: true}}
-	symptom := plan.Escalate("some-symptom", "subject of "+string(first), "calls still fail", "")
+	symptom := plan.Escalate("subject of "+string(first), "calls still fail", "").Of("some-symptom")
 	for name, c := range map[string]struct {
 		recheck  survey.Survey
 		verified bool

@@ -43,7 +43,5 @@ func (h *Healer) lookBehind(ctx context.Context, applied plan.Diagnosis) *second
 }
 
 func sameSubject(a, b plan.Diagnosis) bool {
-	return slices.ContainsFunc(a.Findings, func(f format.Finding) bool {
-		return slices.ContainsFunc(b.Findings, func(other format.Finding) bool { return other.Subject == f.Subject })
-	})
+	return slices.ContainsFunc(a.Findings, func(f format.Finding) bool { return b.Names(f.Subject) })
 }

@@ -105,9 +105,9 @@ func (h *Healer) reverted(ctx context.Context, p *journal.Progress, taken int) e
 		if !step.Lasts || undone {
 			continue
 		}
-		needed, err := step.Action.Needed(ctx, h.Systems)
+		again, err := step.Action.Prepare(ctx, h.Systems)
 		_, changed := errors.AsType[action.Changed](err)
-		if changed || needed && err == nil {
+		if changed || again != nil && err == nil {
 			const advice = "if something such as a GitOps controller manages that object, make the change there"
 			return setback(fmt.Sprintf("heal's step %q was reverted, or did not take; %s", step.Name, advice))
 		}

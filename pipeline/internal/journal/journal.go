@@ -157,15 +157,11 @@ func sharedMeta() metav1.ObjectMeta {
 func (s *Store) inCluster(ctx context.Context, call func(context.Context, client.Client) error) error {
 	ctx, cancel := context.WithTimeout(ctx, clusterLimit)
 	defer cancel()
-	c, err := s.systems.Kube()
-	if err != nil {
-		return err
-	}
 	// Unlike a first request for a kind, which asks for discovery too, a ping ends with its context.
 	if err := s.systems.Ping(ctx); err != nil {
 		return err
 	}
-	return call(ctx, c)
+	return call(ctx, s.systems.Kube)
 }
 
 // Note adds an entry, and writes the journal as it now is. The lock must be held.

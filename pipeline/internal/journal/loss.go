@@ -35,5 +35,5 @@ func (s *Store) DescribeLoss(ctx context.Context) plan.Diagnosis {
 		"vpxd or a monit job such as etcd stopped, or a permission on a VM. " +
 		"The objects as they were before each change are in " + s.SavedDir() + " on the machine that healed"
 	commands = append(commands, "relapse heal --abandon")
-	return plan.Escalate(format.HealUnfinished, "journal", evidence, advice, commands...).Affecting("whatever that plan was repairing")
+	return plan.Escalate("journal", evidence, advice, commands...).Of(format.HealUnfinished).Affecting("whatever that plan was repairing")
 }

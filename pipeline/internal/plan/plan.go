@@ -68,6 +68,27 @@ func (d Diagnosis) Cause() format.Cause {
 	return d.Findings[0].Cause
 }
 
+// Of gives each finding its cause. A rule need not call it, since its findings get the rule's own cause.
+func (d Diagnosis) Of(cause format.Cause) Diagnosis {
+	d.Findings = slices.Clone(d.Findings)
+	for i := range d.Findings {
+		d.Findings[i].Cause = cause
+	}
+	return d
+}
+
+// Names reports whether a finding has that subject.
+func (d Diagnosis) Names(subject string) bool {
+	return slices.ContainsFunc(d.Findings, func(f format.Finding) bool { return f.Subject == subject })
+}
+
+// And makes one plan of two.
+func (d Diagnosis) And(other Diagnosis) Diagnosis {
+	d.Findings, d.Steps = slices.Concat(d.Findings, other.Findings), slices.Concat(d.Steps, other.Steps)
+	d.Manual = slices.Concat(d.Manual, other.Manual)
+	return d.Through(other.Chain...)
+}
+
 // Severity is "platform" or "workload".
 func (d Diagnosis) Severity() string {
 	if d.Workload {
@@ -122,14 +143,14 @@ func (s Step) Disrupting() Step { s.Disruptive = true; return s }
 func (s Step) Undoing(earlier Step) Step { s.Undoes = earlier.Name; return s }
 
 // Escalate is the diagnosis of something that the pipeline must not repair.
-func Escalate(cause format.Cause, subject, evidence, advice string, commands ...string) Diagnosis {
-	finding := format.Finding{Cause: cause, Subject: subject, Evidence: evidence + "; " + advice, Escalate: true}
+func Escalate(subject, evidence, advice string, commands ...string) Diagnosis {
+	finding := format.Finding{Subject: subject, Evidence: evidence + "; " + advice, Escalate: true}
 	return Diagnosis{Manual: commands, Findings: []format.Finding{finding}}
 }
 
 // Repair is the diagnosis of one finding that has a remedy.
-func Repair(cause format.Cause, subject, evidence string, steps ...Step) Diagnosis {
-	return Diagnosis{Steps: steps, Findings: []format.Finding{{Cause: cause, Subject: subject, Evidence: evidence}}}
+func Repair(subject, evidence string, steps ...Step) Diagnosis {
+	return Diagnosis{Steps: steps, Findings: []format.Finding{{Subject: subject, Evidence: evidence}}}
 }
 
 // Affecting sets Affected.

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -27,29 +27,45 @@ func Optional(what string, err error) error {
 	return err
 }
 
-// Each diagnoses some items side by side, since a diagnosis may wait for a probe or a second look.
-// diagnose returns nil for an item that is fine.
-func Each[T any](items []T, diagnose func(T) (*plan.Diagnosis, error)) ([]plan.Diagnosis, error) {
+// Gather asks about some items side by side, since an answer may wait for a probe or a second look. The answers keep their order.
+func Gather[T, A any](items []T, ask func(T) ([]A, error)) ([]A, error) {
 	const atOnce = 32
-	found, errs := make([]*plan.Diagnosis, len(items)), make([]error, len(items))
-	slots := make(chan struct{}, atOnce)
-	var all sync.WaitGroup
+	answers, errs := make([][]A, len(items)), make([]error, len(items))
+	var all errgroup.Group
+	all.SetLimit(atOnce)
 	for i, item := range items {
-		slots <- struct{}{}
-		all.Go(func() {
-			defer func() { <-slots }()
+		all.Go(func() error {
 			defer Recover(&errs[i])
-			found[i], errs[i] = diagnose(item)
+			answers[i], errs[i] = ask(item)
+			return nil
 		})
 	}
-	all.Wait()
-	var diagnoses []plan.Diagnosis
-	for _, d := range found {
-		if d != nil {
-			diagnoses = append(diagnoses, *d)
+	_ = all.Wait() // The errors are in errs.
+	return slices.Concat(answers...), errors.Join(errs...)
+}
+
+// Each is Gather for a diagnosis, which is nil for an item that is fine.
+func Each[T any](items []T, diagnose func(T) (*plan.Diagnosis, error)) ([]plan.Diagnosis, error) {
+	return Gather(items, func(item T) ([]plan.Diagnosis, error) {
+		d, err := diagnose(item)
+		if d == nil {
+			return nil, err
 		}
+		return []plan.Diagnosis{*d}, err
+	})
+}
+
+// Flatten lists the errors that a rule has joined.
+func Flatten(err error) (all []error) {
+	joined, several := err.(interface{ Unwrap() []error })
+	if several {
+		for _, err := range joined.Unwrap() {
+			all = append(all, Flatten(err)...)
+		}
+	} else if err != nil {
+		all = append(all, err)
 	}
-	return diagnoses, errors.Join(errs...)
+	return all
 }
 
 // Recover turns a panic into an error when it is deferred. An answer that lacks a required field then costs one system,

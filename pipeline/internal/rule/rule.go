@@ -69,7 +69,17 @@ type Rule struct {
 var registered []Rule
 
 // Register adds a rule to the list. A rule's file calls it from init.
-func Register(r Rule) { registered = append(registered, r) }
+func Register(r Rule) {
+	detect := r.Detect
+	r.Detect = func(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) {
+		found, err := detect(ctx, v)
+		for i, d := range found {
+			found[i] = d.Of(r.Cause)
+		}
+		return found, err
+	}
+	registered = append(registered, r)
+}
 
 // Registered lists the rules of every package that is linked. rules.All has them all, in order.
 func Registered() []Rule { return slices.Clone(registered) }
@@ -81,11 +91,11 @@ func (r Rule) Needs(other Rule) bool {
 
 // ForEach makes a Detect from a list, which several rules can share by way of access.Shared. diagnose returns nil for an item
 // that does not have the rule's cause.
-func ForEach[T any](list func(*access.View) ([]T, error), diagnose func(T) *plan.Diagnosis) Detect {
+func ForEach[T any](list func(*access.View) ([]T, error), diagnose func(*access.View, T) *plan.Diagnosis) Detect {
 	return func(_ context.Context, v *access.View) (found []plan.Diagnosis, _ error) {
 		all, err := list(v)
 		for _, item := range all {
-			if d := diagnose(item); d != nil {
+			if d := diagnose(v, item); d != nil {
 				found = append(found, *d)
 			}
 		}

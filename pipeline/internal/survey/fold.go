@@ -3,7 +3,6 @@ package survey
 import (
 	"slices"
 
-	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
@@ -14,14 +13,10 @@ type finding struct {
 	rule rule.Rule
 }
 
-func (f finding) names(subject string) bool {
-	return slices.ContainsFunc(f.Findings, func(own format.Finding) bool { return own.Subject == subject })
-}
-
 // refines reports whether f is a more precise account of everything in other.
 func (f finding) refines(other finding) bool {
 	for _, broad := range other.Findings {
-		if !slices.Contains(f.rule.Refines, broad.Cause) || !f.names(broad.Subject) {
+		if !slices.Contains(f.rule.Refines, broad.Cause) || !f.Names(broad.Subject) {
 			return false
 		}
 	}
@@ -39,7 +34,7 @@ func (f finding) explains(symptom finding) bool {
 	if f.rule.Symptom {
 		return false
 	}
-	return f.rule.System == symptom.rule.System && f.names(symptom.Findings[0].Subject) || slices.ContainsFunc(symptom.Chain, f.isAbout)
+	return f.rule.System == symptom.rule.System && f.Names(symptom.Findings[0].Subject) || slices.ContainsFunc(symptom.Chain, f.isAbout)
 }
 
 // hasSubject goes by the first object of the chain, or else by the name alone.
@@ -47,7 +42,7 @@ func (f finding) hasSubject(object plan.Object) bool {
 	if len(f.Chain) > 0 {
 		return f.Chain[0] == object
 	}
-	return f.names(object.Subject())
+	return f.Names(object.Subject())
 }
 
 func (f finding) isAbout(object plan.Object) bool {
@@ -64,7 +59,7 @@ func (f finding) isAbout(object plan.Object) bool {
 		// A finding about many nodes has them all in its chain.
 		return slices.Contains(f.Chain, object)
 	}
-	return f.names(object.Subject())
+	return f.Names(object.Subject())
 }
 
 // fold moves each finding that another explains into the Symptoms of that other, so that an outage is one finding.

@@ -51,7 +51,7 @@ type result struct {
 }
 
 func (r result) names(subject string) bool {
-	return slices.ContainsFunc(r.found, func(d plan.Diagnosis) bool { return finding{Diagnosis: d}.names(subject) })
+	return slices.ContainsFunc(r.found, func(d plan.Diagnosis) bool { return d.Names(subject) })
 }
 
 // Take runs the rules side by side, so that a system that hangs holds up no other.
@@ -125,7 +125,7 @@ func (s *Survey) account(system rule.System, results []result) {
 		}
 		present := true
 		var missed []Gap
-		for _, err := range flatten(r.err) {
+		for _, err := range rule.Flatten(r.err) {
 			question, undecided := errors.AsType[plan.Undecided](err)
 			if undecided && slices.ContainsFunc(results, func(r result) bool { return r.rule.System == system && r.names(question.Subject) }) {
 				continue
@@ -155,7 +155,7 @@ func (s *Survey) account(system rule.System, results []result) {
 
 // unseen lists the parts of a rule's error that are no failure.
 func (s *Survey) unseen(joined error) (reasons []string) {
-	for _, err := range flatten(joined) {
+	for _, err := range rule.Flatten(joined) {
 		if _, partly := errors.AsType[plan.Unseen](err); partly {
 			reasons = append(reasons, s.quote(err.Error()))
 		}
@@ -171,20 +171,6 @@ func (s *Survey) addGap(gap Gap) {
 
 // quote redacts before it shortens, so that no part of a secret is left at the cut.
 func (s *Survey) quote(words string) string { return text.Clip(s.Systems.Redact(words), longestText) }
-
-func flatten(err error) (all []error) {
-	if err == nil {
-		return nil
-	}
-	joined, ok := err.(interface{ Unwrap() []error })
-	if !ok {
-		return []error{err}
-	}
-	for _, err := range joined.Unwrap() {
-		all = append(all, flatten(err)...)
-	}
-	return all
-}
 
 // Incomplete is true if a configured system could not be checked.
 func (s Survey) Incomplete() bool {

@@ -30,7 +30,7 @@ func take(t *testing.T, list ...rule.Rule) Survey {
 func TestFolding(t *testing.T) {
 	hook, backend := plan.Object{Kind: "Webhook", Name: "hook"}, plan.Object{Kind: "Deployment", Namespace: "n", Name: "hook"}
 	about := func(cause format.Cause, chain ...plan.Object) plan.Diagnosis {
-		return plan.Escalate(cause, chain[0].Subject(), "", "").Through(chain...)
+		return plan.Escalate(chain[0].Subject(), "", "").Of(cause).Through(chain...)
 	}
 	s := take(t,
 		finds(rule.Workloads, true, about("crashing", backend).OfTenant(true)),
@@ -48,8 +48,8 @@ func TestFolding(t *testing.T) {
 
 func TestSymptomsThatBlameEachOtherAreNotLost(t *testing.T) {
 	s := take(t,
-		finds(rule.DNS, true, plan.Escalate("a", "a", "", "").Blaming(plan.AnyFindingOf("b"))),
-		finds(rule.DNS, true, plan.Escalate("b", "b", "", "").Blaming(plan.AnyFindingOf("a"))))
+		finds(rule.DNS, true, plan.Escalate("a", "", "").Of("a").Blaming(plan.AnyFindingOf("b"))),
+		finds(rule.DNS, true, plan.Escalate("b", "", "").Of("b").Blaming(plan.AnyFindingOf("a"))))
 	if len(s.Diagnoses) != 1 || len(s.Diagnoses[0].Symptoms) != 1 {
 		t.Errorf("got %+v", s.Diagnoses)
 	}
@@ -71,7 +71,7 @@ func TestWhatCountsAsChecked(t *testing.T) {
 }
 
 func TestATenantsTroubleCountsOnlyOnRequest(t *testing.T) {
-	s := take(t, finds(rule.Workloads, true, plan.Escalate("crashing", "shop/web", "", "").OfTenant(true)))
+	s := take(t, finds(rule.Workloads, true, plan.Escalate("shop/web", "", "").Of("crashing").OfTenant(true)))
 	var out strings.Builder
 	if err := s.WriteJSON(&out); err != nil || !strings.Contains(out.String(), `"severity":"workload"`) {
 		t.Errorf("got %s, %v", &out, err)
@@ -82,7 +82,7 @@ func TestATenantsTroubleCountsOnlyOnRequest(t *testing.T) {
 }
 
 func TestAFaultCanExplainWhyItsOwnSystemWasNotChecked(t *testing.T) {
-	plain := plan.Escalate("full", "vcenter", "", "")
+	plain := plan.Escalate("vcenter", "", "").Of("full")
 	hiding := plain
 	hiding.HidesSystem = true
 	for _, tt := range []struct {

@@ -83,23 +83,17 @@ func withUUIDs(ctx context.Context, v *access.View) ([]Attachment, error) {
 
 // List reads the attachments as they are now. It leaves out the UUID of a VolumeAttachment's node.
 func List(ctx context.Context, s *access.Systems) (all []Attachment, err error) {
-	c, err := s.Kube()
-	if err != nil {
-		return nil, err
-	}
-	err = access.Pages(ctx, c, &storagev1.VolumeAttachmentList{}, func(page *storagev1.VolumeAttachmentList) {
-		for _, a := range page.Items {
-			all = append(all, Attachment{
-				Object: access.Object{Kind: "VolumeAttachment", Name: a.Name},
-				Volume: access.Object{Kind: "PersistentVolume", Name: ptr.Deref(a.Spec.Source.PersistentVolumeName, "")},
-				Node:   a.Spec.NodeName, OtherDriver: a.Spec.Attacher != "csi.vsphere.vmware.com",
-				Attached: a.Status.Attached, Detaching: a.DeletionTimestamp != nil,
-				Since: ptr.Deref(a.DeletionTimestamp, a.CreationTimestamp).Time,
-				Error: cmp.Or(a.Status.DetachError, a.Status.AttachError, &storagev1.VolumeError{}).Message,
-			})
-		}
+	err = access.Each(ctx, s.Kube, &storagev1.VolumeAttachmentList{}, func(a *storagev1.VolumeAttachment) {
+		all = append(all, Attachment{
+			Object: access.Object{Kind: "VolumeAttachment", Name: a.Name},
+			Volume: access.Object{Kind: "PersistentVolume", Name: ptr.Deref(a.Spec.Source.PersistentVolumeName, "")},
+			Node:   a.Spec.NodeName, OtherDriver: a.Spec.Attacher != "csi.vsphere.vmware.com",
+			Attached: a.Status.Attached, Detaching: a.DeletionTimestamp != nil,
+			Since: ptr.Deref(a.DeletionTimestamp, a.CreationTimestamp).Time,
+			Error: cmp.Or(a.Status.DetachError, a.Status.AttachError, &storagev1.VolumeError{}).Message,
+		})
 	})
-	supervised, supervisorErr := access.ListCustom[supervisorFields](ctx, c, "cns.vmware.com", "CnsNodeVmAttachment")
+	supervised, supervisorErr := access.ListCustom[supervisorFields](ctx, s.Kube, "cns.vmware.com", "CnsNodeVmAttachment")
 	for _, a := range supervised {
 		metadata := a.Fields.Metadata
 		all = append(all, Attachment{
@@ -111,7 +105,7 @@ func List(ctx context.Context, s *access.Systems) (all []Attachment, err error) 
 			Error: a.Fields.Status.Error,
 		})
 	}
-	batches, batchesErr := access.ListCustom[batchFields](ctx, c, "cns.vmware.com", "CnsNodeVMBatchAttachment")
+	batches, batchesErr := access.ListCustom[batchFields](ctx, s.Kube, "cns.vmware.com", "CnsNodeVMBatchAttachment")
 	for _, batch := range batches {
 		all = append(all, ofBatch(batch, s.Now())...)
 	}

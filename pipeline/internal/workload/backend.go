@@ -35,7 +35,7 @@ func (x *Index) Explain(ctx context.Context, service *corev1.Service) Backend {
 	backend := Backend{Chain: x.ChainOf(service)}
 	workloads := x.Behind(service)
 	for _, w := range workloads {
-		if trouble := x.FirstTrouble(w); trouble != nil {
+		if trouble := w.Trouble; trouble != nil {
 			backend.Words, backend.Blames = x.WithLog(ctx, trouble), trouble.Blames
 			backend.Chain = append(backend.Chain, ObjectOf("Pod", trouble.Pod))
 			return backend

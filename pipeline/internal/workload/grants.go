@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	rbacvalidation "k8s.io/component-helpers/auth/rbac/validation"
 
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 )
@@ -88,10 +89,7 @@ func (g Grant) Covers(w *Workload) bool {
 
 // Allows reports whether the grant allows a verb on every object of a resource.
 func (g Grant) Allows(verb, group, resource string) bool {
-	has := func(values []string, value string) bool {
-		return slices.Contains(values, value) || slices.Contains(values, "*")
-	}
-	return slices.ContainsFunc(g.Rules, func(r rbacv1.PolicyRule) bool {
-		return has(r.Verbs, verb) && has(r.APIGroups, group) && has(r.Resources, resource) && len(r.ResourceNames) == 0
-	})
+	wanted := rbacv1.PolicyRule{Verbs: []string{verb}, APIGroups: []string{group}, Resources: []string{resource}}
+	covered, _ := rbacvalidation.Covers(g.Rules, []rbacv1.PolicyRule{wanted})
+	return covered
 }

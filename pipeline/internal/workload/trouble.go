@@ -35,8 +35,7 @@ type Trouble struct {
 	Blames   []plan.Object
 }
 
-// FirstTrouble is nil if each of the workload's pods is fine, or is still within its time to start.
-func (x *Index) FirstTrouble(w *Workload) *Trouble {
+func (x *Index) firstTrouble(w *Workload) *Trouble {
 	for _, pod := range w.Pods {
 		if trouble := x.TroubleOf(pod); trouble != nil {
 			return trouble

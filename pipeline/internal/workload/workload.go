@@ -13,9 +13,11 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/kubectl/pkg/util/podutils"
 	"k8s.io/utils/ptr"
 
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
@@ -35,6 +37,8 @@ type Workload struct {
 	Pods     []*corev1.Pod
 	// Refusal is the error with which its controller fails to create a pod.
 	Refusal string
+	// Trouble is that of the first pod that has some. It is nil if each pod is fine, or is still within its time to start.
+	Trouble *Trouble
 
 	// One of these is set for the first two kinds.
 	Deployment  *appsv1.Deployment
@@ -61,10 +65,7 @@ var (
 )
 
 // All reads the index, at most once in each look.
-var All = access.Shared(func(_ context.Context, v *access.View) (*Index, error) {
-	if _, err := v.Cluster(); err != nil {
-		return nil, err
-	}
+var All = access.FromCluster(func(_ context.Context, v *access.View) (*Index, error) {
 	index := &Index{view: v, byObject: map[plan.Object]*Workload{}, byNamespace: map[string][]*Workload{}}
 	var (
 		pods        []*corev1.Pod
@@ -112,10 +113,19 @@ var All = access.Shared(func(_ context.Context, v *access.View) (*Index, error) 
 		}
 	}
 	for _, w := range index.Workloads {
-		w.Refusal = index.refusal(w)
+		w.Refusal, w.Trouble = index.refusal(w), index.firstTrouble(w)
 	}
 	return index, nil
 })
+
+// List is the workloads of All.
+func List(v *access.View) ([]*Workload, error) {
+	index, err := All(v)
+	if err != nil {
+		return nil, err
+	}
+	return index.Workloads, nil
+}
 
 func inCloud(node *corev1.Node) bool {
 	provider, _, _ := strings.Cut(node.Spec.ProviderID, ":")
@@ -165,10 +175,9 @@ func ownerOf(pod *corev1.Pod) plan.Object {
 // refusal takes a Deployment's own condition. Other controllers record only an event, which counts while pods are missing.
 func (x *Index) refusal(w *Workload) string {
 	if w.Deployment != nil {
-		for _, c := range w.Deployment.Status.Conditions {
-			if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue && c.Reason != "FailedDelete" && w.Wanted > 0 {
-				return c.Message
-			}
+		c := action.Condition(w.Deployment, appsv1.DeploymentReplicaFailure)
+		if c.Status == corev1.ConditionTrue && c.Reason != "FailedDelete" && w.Wanted > 0 {
+			return c.Message
 		}
 		return ""
 	}
@@ -200,6 +209,9 @@ func (x *Index) In(namespace string) []*Workload { return x.byNamespace[namespac
 
 // Behind lists the workloads whose pods a Service selects, or would select if they had any.
 func (x *Index) Behind(service *corev1.Service) []*Workload {
+	if service == nil {
+		return nil
+	}
 	return rule.Where(x.In(service.Namespace), func(w *Workload) bool {
 		if w.Template != nil && access.Selects(service, w.Template.Labels) {
 			return true
@@ -241,17 +253,12 @@ func ObjectOf(kind string, object metav1.Object) plan.Object {
 	return plan.Object{Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()}
 }
 
-// Ended is true once all of a pod's containers have stopped for good.
-func Ended(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}
-
 // Live is true for a pod that is meant to be running.
-func Live(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && !Ended(pod) }
+func Live(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && !action.Finished(pod) }
 
 // Ready is true for a live pod that is ready.
 func Ready(pod *corev1.Pod) bool {
-	return Live(pod) && Condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
+	return Live(pod) && podutils.IsPodReady(pod)
 }
 
 // Condition is empty if the pod does not have it.

@@ -26,23 +26,20 @@ func Look(t *testing.T, s *access.Systems) (result Result) {
 	for _, r := range rule.Registered() {
 		found, err := r.Detect(t.Context(), view)
 		result.Diagnoses = append(result.Diagnoses, found...)
-		result.note(err)
+		for _, err := range rule.Flatten(err) {
+			result.note(err)
+		}
 	}
 	return result
 }
 
 func (r *Result) note(err error) {
-	joined, several := err.(interface{ Unwrap() []error })
 	_, partly := errors.AsType[plan.Unseen](err)
 	_, undecided := errors.AsType[plan.Undecided](err)
 	switch {
-	case several:
-		for _, err := range joined.Unwrap() {
-			r.note(err)
-		}
 	case partly, undecided:
 		r.Unseen = append(r.Unseen, err.Error())
-	case err != nil && !errors.Is(err, access.ErrNotConfigured):
+	case !errors.Is(err, access.ErrNotConfigured):
 		r.Failures = append(r.Failures, err.Error())
 	}
 }

@@ -110,7 +110,7 @@ func (a api) diagnose(ctx context.Context) (*plan.Diagnosis, error) {
 	if service == nil {
 		remove := action.DeleteAPIService{APIService: a.Ref, Service: action.Key(a.service)}
 		step := plan.Do(remove, "delete APIService "+a.Name, "an uninstall left it behind").Disrupting().Lasting()
-		return new(plan.Repair(format.APIServiceUnavailable, a.Name, evidence, step)), nil
+		return new(plan.Repair(a.Name, evidence, step)), nil
 	}
 	recent := a.view.Since(available.LastTransitionTime.Time) < restart
 	if serving[a.service] {
@@ -122,7 +122,7 @@ func (a api) diagnose(ctx context.Context) (*plan.Diagnosis, error) {
 	}
 	d, err := a.view.Behind(service)
 	if d != nil && *d.Spec.Replicas == 0 {
-		found, err := rule.AtZero{Service: a.service, Deployment: d}.Diagnose(ctx, a.view, format.APIServiceUnavailable, a.Name, evidence)
+		found, err := rule.AtZero{Service: a.service, Deployment: d}.Diagnose(ctx, a.view, a.Name, evidence)
 		return new(found.Through(behind.Chain...)), err
 	}
 	return new(a.escalate(evidence + ": " + behind.Words).Through(behind.Chain...)), err
@@ -136,7 +136,7 @@ func (a api) diagnoseSilent(ctx context.Context) (*plan.Diagnosis, error) {
 		return nil, rule.Optional("whether "+a.Name+" answers", answer.Err)
 	}
 	if !timedOut {
-		lasts, err := a.view.Persists(ctx, func(client.Client) (bool, error) {
+		lasts, err := a.view.Persists(ctx, func() (bool, error) {
 			return a.view.Fetch(ctx, answerLimit, a.path()).Err != nil, nil
 		})
 		if !lasts {
@@ -162,7 +162,7 @@ func (a api) diagnoseServing(ctx context.Context, evidence string, recent bool, 
 }
 
 func (a api) escalate(evidence string) plan.Diagnosis {
-	return plan.Escalate(format.APIServiceUnavailable, a.Name, evidence,
+	return plan.Escalate(a.Name, evidence,
 		"repair its backend, or delete it if that is gone for good; leave the namespaces' finalizers alone",
 		a.view.Kubectl("get", "all", "-n", a.service.Namespace))
 }

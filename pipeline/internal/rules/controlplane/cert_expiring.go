@@ -11,11 +11,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
 
-const certExpiring = "apiserver-cert-expiring"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    certExpiring,
+		Cause:    "apiserver-cert-expiring",
 		System:   rule.ControlPlane,
 		Subject:  `the word "kube-apiserver"`,
 		Evidence: "The API server's certificate is near its end",
@@ -25,7 +23,7 @@ func init() {
 }
 
 func detectExpiring(_ context.Context, v *access.View) ([]plan.Diagnosis, error) {
-	_, err := v.Cluster()
+	err := v.Reachable()
 	if invalid, is := errors.AsType[x509.CertificateInvalidError](err); is && invalid.Reason == x509.Expired {
 		evidence := "this machine refuses its certificate: " + invalid.Error()
 		return []plan.Diagnosis{renew(evidence, "check this machine's clock. If that is right, renew")}, err
@@ -39,6 +37,6 @@ func detectExpiring(_ context.Context, v *access.View) ([]plan.Diagnosis, error)
 
 func renew(evidence, advice string) plan.Diagnosis {
 	advice += " the control plane's certificates, which usually expire together, and then restart its components"
-	return plan.Escalate(certExpiring, "kube-apiserver", evidence, advice, "kubeadm certs check-expiration").
+	return plan.Escalate("kube-apiserver", evidence, advice, "kubeadm certs check-expiration").
 		Affecting("every client of the cluster")
 }

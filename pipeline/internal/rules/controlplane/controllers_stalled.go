@@ -17,11 +17,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
 
-const controllersStalled = "controllers-stalled"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    controllersStalled,
+		Cause:    "controllers-stalled",
 		System:   rule.ControlPlane,
 		Symptom:  true,
 		Subject:  `the word "kube-controller-manager"`,
@@ -48,17 +46,15 @@ func detectUnobserved(ctx context.Context, v *access.View) ([]plan.Diagnosis, er
 		return nil, err
 	}
 	oldest := slices.MinFunc(waiting, func(a, b *appsv1.Deployment) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
-	lasts, err := v.Persists(ctx, func(c client.Client) (bool, error) {
-		var now appsv1.Deployment
-		err := c.Get(ctx, client.ObjectKeyFromObject(oldest), &now)
-		return now.Status.ObservedGeneration == oldest.Status.ObservedGeneration, err
+	lasts, err := access.Stays(ctx, v, oldest, func(now *appsv1.Deployment) bool {
+		return now.Status.ObservedGeneration == oldest.Status.ObservedGeneration
 	})
 	if !lasts {
 		return nil, err
 	}
 	evidence := fmt.Sprintf("the controller has not recorded a change to %s, such as %s", text.Count(len(waiting), "Deployment"),
 		client.ObjectKeyFromObject(oldest))
-	d := plan.Escalate(controllersStalled, "kube-controller-manager", evidence, "check that controller-manager runs, and read its log",
+	d := plan.Escalate("kube-controller-manager", evidence, "check that controller-manager runs, and read its log",
 		v.Kubectl("logs", "-n", metav1.NamespaceSystem, "-l", "component=kube-controller-manager", "--tail=20"))
 	d = d.Blaming(plan.AnyCauseIn(rule.Etcd), plan.AnyCauseIn(rule.ControlPlane), plan.AnyCauseIn(rule.Webhooks),
 		plan.AnyFindingOf("webhook-calls-failing"))

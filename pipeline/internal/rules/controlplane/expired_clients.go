@@ -39,7 +39,7 @@ func detectExpiredClients(_ context.Context, v *access.View) ([]plan.Diagnosis, 
 	if growth == 0 {
 		return nil, err
 	}
-	d := plan.Escalate(expiredClients, "kube-apiserver", fmt.Sprintf("%.0f requests during this look had an expired certificate", growth),
+	d := plan.Escalate("kube-apiserver", fmt.Sprintf("%.0f requests during this look had an expired certificate", growth),
 		`the API server's log names each, after "Unable to authenticate the request"`, "kubeadm certs check-expiration")
 	return []plan.Diagnosis{d.Affecting("the kubelets or components that have those certificates")}, nil
 }

@@ -12,11 +12,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
 
-const kubeconfigExpiring = "kubeconfig-cert-expiring"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:   kubeconfigExpiring,
+		Cause:   "kubeconfig-cert-expiring",
 		System:  rule.ControlPlane,
 		Subject: `the word "kubeconfig"`,
 		Evidence: "The kubeconfig's client certificate was issued for over a week and is near its end, " +
@@ -28,7 +26,7 @@ func init() {
 
 func detectKubeconfigExpiring(_ context.Context, v *access.View) ([]plan.Diagnosis, error) {
 	// Even a refusal gives the API server's clock, so this comes first.
-	_, clusterErr := v.Cluster()
+	clusterErr := v.Reachable()
 	own, err := v.ClientCertificate()
 	if err != nil {
 		return nil, err
@@ -47,6 +45,6 @@ func detectKubeconfigExpiring(_ context.Context, v *access.View) ([]plan.Diagnos
 	}
 	evidence := fmt.Sprintf("its client certificate, for %q, %s at %s", own.Subject.CommonName, state, own.NotAfter.Format(time.RFC3339))
 	advice := "get a new kubeconfig, and check the control plane's certificates, which may have been issued on the same day"
-	d := plan.Escalate(kubeconfigExpiring, "kubeconfig", evidence, advice, "kubeadm certs check-expiration")
+	d := plan.Escalate("kubeconfig", evidence, advice, "kubeadm certs check-expiration")
 	return []plan.Diagnosis{d.Affecting("everybody who uses this kubeconfig")}, clusterErr
 }

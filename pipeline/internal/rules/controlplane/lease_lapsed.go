@@ -10,7 +10,6 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
@@ -19,11 +18,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
-const leaseLapsed = "leader-lease-lapsed"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    leaseLapsed,
+		Cause:    "leader-lease-lapsed",
 		System:   rule.ControlPlane,
 		Symptom:  true,
 		Subject:  "kube-controller-manager or kube-scheduler",
@@ -39,12 +36,8 @@ const takeOver = 5 * time.Second
 
 const errNoLeases = plan.Unseen("whether controller-manager and the scheduler run: they hold no leases")
 
-var lapsedLeases = access.Shared(func(ctx context.Context, v *access.View) ([]coordinationv1.Lease, error) {
-	c, err := v.Cluster()
-	if err != nil {
-		return nil, err
-	}
-	leases, err := access.LeaderLeases(ctx, c)
+var lapsedLeases = access.FromCluster(func(ctx context.Context, v *access.View) ([]coordinationv1.Lease, error) {
+	leases, err := access.LeaderLeases(ctx, v.Kube)
 	if err == nil && len(leases) == 0 {
 		return nil, errNoLeases
 	}
@@ -52,8 +45,8 @@ var lapsedLeases = access.Shared(func(ctx context.Context, v *access.View) ([]co
 	if !slices.ContainsFunc(lapsed, func(lease coordinationv1.Lease) bool { return access.Overdue(&lease, v.Now()) < takeOver }) {
 		return lapsed, err
 	}
-	_, err = v.Persists(ctx, func(c client.Client) (_ bool, err error) {
-		lapsed, err = access.Lapsed(ctx, c)
+	_, err = v.Persists(ctx, func() (_ bool, err error) {
+		lapsed, err = v.Lapsed(ctx)
 		return len(lapsed) > 0, err
 	})
 	return lapsed, err
@@ -83,7 +76,7 @@ func detectLapsed(_ context.Context, v *access.View) (found []plan.Diagnosis, er
 		if lease.Name == "kube-scheduler" {
 			affected = "every new pod: none gets a node"
 		}
-		d := plan.Escalate(leaseLapsed, lease.Name, lapseOf(v, lease), "read its log on a control-plane node",
+		d := plan.Escalate(lease.Name, lapseOf(v, lease), "read its log on a control-plane node",
 			v.Kubectl("logs", "-n", metav1.NamespaceSystem, "-l", "component="+lease.Name, "--tail=20"))
 		found = append(found, d.Affecting(affected).Through(staticPods(v, lease.Name)...).Blaming(plan.AnyCauseIn(rule.Etcd),
 			plan.AnyFindingOf(format.WebhookStarvesLeases), plan.AnyFindingOf("etcd-no-leader"), plan.AnyFindingOf(listStorm)))

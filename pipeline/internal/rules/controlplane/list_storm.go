@@ -60,7 +60,7 @@ func detectStorm(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) 
 	evidence := fmt.Sprintf("%s. Of the %d requests that it holds, %d are lists by %s", l.describeOverload(), all, lists, user)
 	advice := "give that user a FlowSchema with a small priority level of its own, and then withdraw the workload. " +
 		"Deleting all its pods or restarting the API server makes them all list at once"
-	d := plan.Escalate(listStorm, subject, evidence, advice, v.Kubectl("get", "--raw", dumpPath+"?includeRequestDetails=1"),
+	d := plan.Escalate(subject, evidence, advice, v.Kubectl("get", "--raw", dumpPath+"?includeRequestDetails=1"),
 		v.Kubectl("get", "flowschemas"))
 	return []plan.Diagnosis{d.Affecting("every client that shares its priority level").Through(chain...)}, nil
 }

@@ -8,19 +8,15 @@ import (
 	"strings"
 	"time"
 
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
 
-const notReady = "apiserver-not-ready"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    notReady,
+		Cause:    "apiserver-not-ready",
 		System:   rule.ControlPlane,
 		Symptom:  true,
 		Subject:  `the word "kube-apiserver"`,
@@ -31,21 +27,21 @@ func init() {
 }
 
 func detectNotReady(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) {
-	if _, err := v.Cluster(); err != nil {
+	if err := v.Reachable(); err != nil {
 		return nil, err
 	}
 	failing, err := failingChecks(ctx, v)
 	if len(failing) == 0 {
 		return nil, rule.Optional("the API server's readiness", err)
 	}
-	lasts, err := v.Persists(ctx, func(client.Client) (bool, error) {
+	lasts, err := v.Persists(ctx, func() (bool, error) {
 		again, err := failingChecks(ctx, v)
 		return len(again) > 0, err
 	})
 	if !lasts {
 		return nil, err
 	}
-	d := plan.Escalate(notReady, "kube-apiserver", "its own checks fail: "+text.Some(failing), "its log has the reason of each",
+	d := plan.Escalate("kube-apiserver", "its own checks fail: "+text.Some(failing), "its log has the reason of each",
 		v.Kubectl("get", "--raw", "/readyz?verbose"))
 	if slices.ContainsFunc(failing, func(check string) bool { return strings.HasPrefix(check, "etcd") }) {
 		d = d.Blaming(plan.AnyCauseIn(rule.Etcd), plan.AnyFindingOf("etcd-no-leader"))

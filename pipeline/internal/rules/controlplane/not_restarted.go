@@ -16,11 +16,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
 
-const notRestarted = "certs-renewed-not-restarted"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:   notRestarted,
+		Cause:   "certs-renewed-not-restarted",
 		System:  rule.ControlPlane,
 		Subject: "kube-controller-manager or kube-scheduler",
 		Evidence: "The component's lease has lapsed, the API server is being shown an expired client certificate, and `kubeadm` does " +
@@ -52,20 +50,12 @@ func detectNotRestarted(ctx context.Context, v *access.View) ([]plan.Diagnosis, 
 	for _, lease := range lapsed {
 		evidence := fmt.Sprintf("%s, and the API server has been shown an expired client certificate %.0f times",
 			lapseOf(v, lease), refused)
-		var d plan.Diagnosis
-		switch renewed := onDisk.renewed(lease.Name); {
-		case len(renewed) > 0:
-			d = restart(lease.Name, evidence, renewed)
-		case len(onDisk) == 0:
-			d = restartByHand(lease.Name, evidence)
-		default:
-			// Nobody has renewed it, which is left to the symptoms.
-			continue
+		// If nobody has renewed it, that is left to the symptoms.
+		if renewed := onDisk.renewed(lease.Name); len(renewed) > 0 {
+			whole = whole.And(restart(lease.Name, evidence, renewed)).Through(staticPods(v, lease.Name)...)
+		} else if len(onDisk) == 0 {
+			whole = whole.And(restartByHand(lease.Name, evidence)).Through(staticPods(v, lease.Name)...)
 		}
-		whole.Findings = append(whole.Findings, d.Findings...)
-		whole.Steps = append(whole.Steps, d.Steps...)
-		whole.Manual = append(whole.Manual, d.Manual...)
-		whole = whole.Through(staticPods(v, lease.Name)...)
 	}
 	if len(whole.Findings) == 0 {
 		return nil, nil
@@ -81,14 +71,14 @@ func restart(component, evidence string, hosts []string) plan.Diagnosis {
 	}
 	step := plan.Do(action.RestartStaticPod{Host: hosts[0], Component: component}, "restart "+component+" on "+hosts[0],
 		"it reads its certificate only as it starts")
-	return plan.Repair(notRestarted, component, evidence, step)
+	return plan.Repair(component, evidence, step)
 }
 
 func restartByHand(component, evidence string) plan.Diagnosis {
 	advice := "a process keeps the certificate that it started with. On each control-plane node, check that the files are renewed, " +
 		"and then restart it. Deleting its mirror pod restarts nothing, and a new CA would lock out every node"
 	manifest := "/etc/kubernetes/manifests/" + component + ".yaml"
-	return plan.Escalate(notRestarted, component, evidence, advice,
+	return plan.Escalate(component, evidence, advice,
 		"kubeadm certs check-expiration", fmt.Sprintf("mv %s /root/ && sleep 20 && mv /root/%s.yaml %[1]s", manifest, component))
 }
 
@@ -112,12 +102,8 @@ func (all controlPlaneFiles) renewed(component string) (hosts []string) {
 
 // expiredOnDisk leaves out a node that the target does not list under its name, or whose kubeadm gives no answer.
 func expiredOnDisk(ctx context.Context, v *access.View) (controlPlaneFiles, error) {
-	c, err := v.Cluster()
-	if err != nil {
-		return nil, err
-	}
 	var nodes corev1.NodeList
-	if err := c.List(ctx, &nodes, client.HasLabels{"node-role.kubernetes.io/control-plane"}); err != nil {
+	if err := v.Kube.List(ctx, &nodes, client.HasLabels{"node-role.kubernetes.io/control-plane"}); err != nil {
 		return nil, fmt.Errorf("listing the control-plane nodes: %w", err)
 	}
 	var all controlPlaneFiles

@@ -112,15 +112,15 @@ func detectRejecting(_ context.Context, v *access.View) ([]plan.Diagnosis, error
 	var d plan.Diagnosis
 	switch {
 	case apierrors.IsTooManyRequests(err), apierrors.IsServiceUnavailable(err), apierrors.IsInternalError(err):
-		d = plan.Escalate(rejecting, "kube-apiserver", "it refuses doctor's own requests: "+err.Error(),
+		d = plan.Escalate("kube-apiserver", "it refuses doctor's own requests: "+err.Error(),
 			"try again as a member of system:masters, which is never throttled", v.Kubectl("get", "--raw", "/readyz?verbose"))
 	case l.overloaded():
-		d = plan.Escalate(rejecting, "kube-apiserver", l.describeOverload(), "find out whose requests fill the queues",
+		d = plan.Escalate("kube-apiserver", l.describeOverload(), "find out whose requests fill the queues",
 			v.Kubectl("get", "--raw", dumpPath+"?includeRequestDetails=1"))
 	case l.failed > fewRequests && l.failed*10 >= l.requests:
 		evidence := fmt.Sprintf("%.0f of %.0f requests during this look ended in a server error, for %s", l.failed, l.requests,
 			text.Some(l.failing))
-		d = plan.Escalate(rejecting, "kube-apiserver", evidence, "try one of them with --dry-run=server, and read the API server's log",
+		d = plan.Escalate("kube-apiserver", evidence, "try one of them with --dry-run=server, and read the API server's log",
 			v.Kubectl("get", "--raw", "/readyz?verbose"))
 		d = d.Blaming(plan.AnyCauseIn(rule.Webhooks), plan.AnyFindingOf("webhook-calls-failing"), plan.AnyCauseIn(rule.APIServices),
 			plan.AnyFindingOf("service-selects-strangers"))

@@ -17,11 +17,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
-const schedulerStalled = "scheduler-stalled"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:   schedulerStalled,
+		Cause:   "scheduler-stalled",
 		System:  rule.ControlPlane,
 		Symptom: true,
 		Subject: `the word "kube-scheduler"`,
@@ -47,18 +45,14 @@ func detectStalled(ctx context.Context, v *access.View) ([]plan.Diagnosis, error
 	oldest := slices.MinFunc(ignored, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
 	stalled := v.Since(oldest.CreationTimestamp.Time) > patience
 	if !stalled && leaseless(v) {
-		stalled, err = v.Persists(ctx, func(c client.Client) (bool, error) {
-			var now corev1.Pod
-			err := c.Get(ctx, client.ObjectKeyFromObject(oldest), &now)
-			return untried(&now), err
-		})
+		stalled, err = access.Stays(ctx, v, oldest, untried)
 	}
 	if !stalled {
 		return nil, err
 	}
 	evidence := fmt.Sprintf("there is neither a node nor a reason why not for %s, such as %s", text.Count(len(ignored), "pod"),
 		client.ObjectKeyFromObject(oldest))
-	d := plan.Escalate(schedulerStalled, "kube-scheduler", evidence, "read the scheduler's log",
+	d := plan.Escalate("kube-scheduler", evidence, "read the scheduler's log",
 		v.Kubectl("logs", "-n", metav1.NamespaceSystem, "-l", "component=kube-scheduler", "--tail=20"))
 	return []plan.Diagnosis{d.Affecting("every new pod").Blaming(plan.AnyCauseIn(rule.Etcd), plan.AnyCauseIn(rule.ControlPlane))}, nil
 }

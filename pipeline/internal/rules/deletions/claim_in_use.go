@@ -15,11 +15,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
-const claimInUse = "pvc-deleted-in-use"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    claimInUse,
+		Cause:    "pvc-deleted-in-use",
 		System:   rule.Deletions,
 		Subject:  "the claim, as NAMESPACE/NAME",
 		Evidence: "A claim has been deleted, and a pod that is not being deleted still uses it",
@@ -55,15 +53,8 @@ func detectClaimsInUse(ctx context.Context, v *access.View) ([]plan.Diagnosis, e
 	})
 }
 
-func diagnoseClaim(
-	ctx context.Context, v *access.View, claim *corev1.PersistentVolumeClaim, user *workload.Workload,
-) (*plan.Diagnosis, error) {
-	c, err := v.Cluster()
-	if err != nil {
-		return nil, err
-	}
-	var bound corev1.PersistentVolume
-	err = c.Get(ctx, client.ObjectKey{Name: claim.Spec.VolumeName}, &bound)
+func diagnoseClaim(ctx context.Context, v *access.View, claim *corev1.PersistentVolumeClaim, user *workload.Workload) (*plan.Diagnosis, error) {
+	bound, err := access.Get[corev1.PersistentVolume](ctx, v.Kube, client.ObjectKey{Name: claim.Spec.VolumeName})
 	evidence := fmt.Sprintf("the claim has been deleted, and only a pod of %s still holds it", user.Ref())
 	advice := "let the claim go, and bind a new one to volume " + claim.Spec.VolumeName
 	commands := []string{v.Kubectl("get", "pvc", "-n", claim.Namespace, claim.Name, "-o", "yaml")}
@@ -73,7 +64,7 @@ func diagnoseClaim(
 		commands = append(commands, v.Kubectl("patch", "pv", claim.Spec.VolumeName, "-p",
 			`{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}`))
 	}
-	d := plan.Escalate(claimInUse, claim.Namespace+"/"+claim.Name, evidence, advice, commands...)
+	d := plan.Escalate(claim.Namespace+"/"+claim.Name, evidence, advice, commands...)
 	d = d.Affecting("the data of "+user.Ref()).Through(workload.ObjectOf("PersistentVolumeClaim", claim), user.Object)
 	return new(d.OfTenant(user.Tenant())), client.IgnoreNotFound(err)
 }

@@ -18,11 +18,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
-const operatorRemoved = "operator-removed-first"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    operatorRemoved,
+		Cause:    "operator-removed-first",
 		System:   rule.Deletions,
 		Subject:  "the namespace's name",
 		Evidence: "A namespace waits for the finalizers of custom resources, and no running pod has a role that names their API group",
@@ -48,14 +46,14 @@ func detectRemovedOperators(ctx context.Context, v *access.View) ([]plan.Diagnos
 		if len(orphaned) == 0 {
 			return nil, err
 		}
-		if lasts, err := stillComplains(ctx, v, namespace.Name, corev1.NamespaceFinalizersRemaining); !lasts {
+		if lasts, err := stillComplains(ctx, v, namespace, corev1.NamespaceFinalizersRemaining); !lasts {
 			return nil, err
 		}
 		evidence := fmt.Sprintf("it is Terminating (%s), and no running pod has a role for %s, so their operator seems to be gone",
 			complaints(namespace, corev1.NamespaceFinalizersRemaining), text.Some(orphaned))
 		advice := "run the operator again, in another namespace, until it has cleaned up. Removing the finalizers would leave behind " +
 			"whatever they guard"
-		d := plan.Escalate(operatorRemoved, namespace.Name, evidence, advice,
+		d := plan.Escalate(namespace.Name, evidence, advice,
 			v.Kubectl("get", orphaned[0], "-n", namespace.Name, "-o", "yaml"))
 		return new(d.Affecting("whoever waits for the namespace to go").Through(workload.ObjectOf("Namespace", namespace))), nil
 	})

@@ -22,11 +22,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
-const stuck = "deletion-stuck"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:   stuck,
+		Cause:   "deletion-stuck",
 		System:  rule.Deletions,
 		Symptom: true,
 		Subject: "the object's name, or NAMESPACE/NAME",
@@ -85,7 +83,7 @@ func terminating(v *access.View, kind string, object metav1.Object, why string) 
 	if id.Namespace != "" {
 		command = append(command, "-n", id.Namespace)
 	}
-	d := plan.Escalate(stuck, id.Subject(), evidence,
+	d := plan.Escalate(id.Subject(), evidence,
 		"repair what should finish the deletion. Removing a finalizer skips its clean-up", v.Kubectl(command...))
 	return d.Affecting("whoever waits for it to go").Through(id).OfTenant(id.Namespace != "" && workload.TenantNamespace(id.Namespace))
 }
@@ -120,12 +118,8 @@ func complaints(namespace *corev1.Namespace, kinds ...corev1.NamespaceConditionT
 }
 
 // stillComplains gives the namespace a second look.
-func stillComplains(ctx context.Context, v *access.View, name string, kinds ...corev1.NamespaceConditionType) (bool, error) {
-	return v.Persists(ctx, func(c client.Client) (bool, error) {
-		var now corev1.Namespace
-		err := c.Get(ctx, client.ObjectKey{Name: name}, &now)
-		return complaints(&now, kinds...) != "", err
-	})
+func stillComplains(ctx context.Context, v *access.View, n *corev1.Namespace, kinds ...corev1.NamespaceConditionType) (bool, error) {
+	return access.Stays(ctx, v, n, func(now *corev1.Namespace) bool { return complaints(now, kinds...) != "" })
 }
 
 func diagnoseNamespace(ctx context.Context, v *access.View, namespace *corev1.Namespace) (*plan.Diagnosis, error) {
@@ -135,7 +129,7 @@ func diagnoseNamespace(ctx context.Context, v *access.View, namespace *corev1.Na
 		return nil, nil
 	}
 	if !overdue(v, namespace) {
-		if lasts, err := stillComplains(ctx, v, namespace.Name, failures...); !lasts {
+		if lasts, err := stillComplains(ctx, v, namespace, failures...); !lasts {
 			return nil, err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
@@ -44,7 +45,7 @@ func (s *server) diagnoseCorefile(ctx context.Context) (*plan.Diagnosis, error) 
 	w := s.index.Of(crash.Pod)
 	name := cmp.Or(config.Name, w.Name)
 	subject, evidence := w.Namespace+"/"+name, fmt.Sprintf("pod %s exits with: %s", crash.Pod.Name, crash.LastWords)
-	d := plan.Escalate(format.CorefileInvalid, subject, evidence, "correct that line, and restart no DNS pod before then",
+	d := plan.Escalate(subject, evidence, "correct that line, and restart no DNS pod before then",
 		s.Kubectl("edit", "configmap", "-n", w.Namespace, name))
 	if edited, whole := modernise(config.Data[corefile], crash.LastWords); edited != "" && w.Deployment != nil {
 		edit := action.EditConfigMap{ConfigMap: action.KeyOf(config), Entry: corefile, From: action.Digest(config.Data[corefile]),
@@ -54,7 +55,7 @@ func (s *server) diagnoseCorefile(ctx context.Context) (*plan.Diagnosis, error) 
 			step = plan.Do(edit, "migrate the Corefile in ConfigMap "+name, "this adds new defaults, and loses the file's comments").
 				Disrupting()
 		}
-		d = plan.Repair(format.CorefileInvalid, subject, evidence, step.Lasting(),
+		d = plan.Repair(subject, evidence, step.Lasting(),
 			plan.Do(action.Replace(unready...), "replace the pods that crash", "their backoff can be five minutes"),
 			plan.Do(action.AwaitRollout{Deployment: action.KeyOf(w.Deployment)}, "wait for "+w.Ref(), "ready pods are the proof").Lasting())
 	}
@@ -63,17 +64,12 @@ func (s *server) diagnoseCorefile(ctx context.Context) (*plan.Diagnosis, error) 
 
 // corefileOf is an empty ConfigMap if none that the pod mounts has a Corefile.
 func (s *server) corefileOf(ctx context.Context, pod *corev1.Pod) (*corev1.ConfigMap, error) {
-	c, err := s.Cluster()
-	if err != nil {
-		return nil, err
-	}
 	for _, mounted := range pod.Spec.Volumes {
 		if mounted.ConfigMap == nil {
 			continue
 		}
-		config := &corev1.ConfigMap{}
-		if err := c.Get(ctx, client.ObjectKey{Namespace: pod.Namespace, Name: mounted.ConfigMap.Name},
-			config); client.IgnoreNotFound(err) != nil {
+		config, err := access.Get[corev1.ConfigMap](ctx, s.Kube, client.ObjectKey{Namespace: pod.Namespace, Name: mounted.ConfigMap.Name})
+		if client.IgnoreNotFound(err) != nil {
 			return nil, err
 		}
 		if _, found := config.Data[corefile]; found {

@@ -15,11 +15,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
-const lookupsFailing = "dns-lookups-failing"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:   lookupsFailing,
+		Cause:   "dns-lookups-failing",
 		System:  rule.DNS,
 		Symptom: true,
 		Subject: "the DNS Service, as NAMESPACE/NAME",
@@ -46,7 +44,7 @@ func (s *server) diagnoseLookups(ctx context.Context) (*plan.Diagnosis, error) {
 		}
 		evidence = "its pods are ready and keep logging errors: " + failures[len(failures)-1]
 	}
-	d := plan.Escalate(lookupsFailing, s.key.String(), evidence, "check the Service's ports, and the servers that the Corefile forwards to",
+	d := plan.Escalate(s.key.String(), evidence, "check the Service's ports, and the servers that the Corefile forwards to",
 		s.Kubectl("logs", "-n", s.key.Namespace, "-l", labels.Set(s.service.Spec.Selector).String(), "--tail=20"))
 	return new(d.Affecting(affected).Through(workload.ObjectOf("Service", s.service)).
 		Blaming(plan.AnyCauseIn(rule.DNS), plan.AnyCauseIn(rule.NSX))), nil

@@ -24,11 +24,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
-const netpolBlocks = "netpol-blocks-dns"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:   netpolBlocks,
+		Cause:   "netpol-blocks-dns",
 		System:  rule.DNS,
 		Subject: "the namespace's name",
 		Evidence: "NetworkPolicies keep running pods from port 53 of cluster DNS, or of the node-local cache if there is one. " +
@@ -120,7 +118,7 @@ func (r resolver) diagnose(ctx context.Context, namespace string, egress []*netw
 		}
 		failure := r.failedLookup(ctx, r.index.In(namespace))
 		evidence += to + "; " + cmp.Or(failure, noFailedLookup)
-		d := plan.Escalate(netpolBlocks, namespace, evidence, advice+", and keep the rest of the policy",
+		d := plan.Escalate(namespace, evidence, advice+", and keep the rest of the policy",
 			r.Kubectl("describe", "networkpolicies", "-n", namespace))
 		d = d.Through(workload.ObjectOf("NetworkPolicy", applying[0]), w.Object).OfTenant(failure == "" || w.Tenant() && !byCache)
 		return new(d.Affecting("the pods in " + namespace + " that the policy selects"))
@@ -147,7 +145,7 @@ func (r resolver) diagnoseIngress(ctx context.Context, all []*networkingv1.Netwo
 	if failure == "" {
 		return nil, plan.Undecided{Subject: r.key.Namespace, Question: "whether names resolve: " + evidence + "; " + noFailedLookup}
 	}
-	d := plan.Escalate(netpolBlocks, r.key.Namespace, evidence+"; "+failure, "allow that, and keep the rest of the policy",
+	d := plan.Escalate(r.key.Namespace, evidence+"; "+failure, "allow that, and keep the rest of the policy",
 		r.Kubectl("describe", "networkpolicies", "-n", r.key.Namespace))
 	return new(d.Affecting(affected).Through(workload.ObjectOf("NetworkPolicy", applying[0]))), nil
 }

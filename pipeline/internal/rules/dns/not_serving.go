@@ -5,7 +5,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
@@ -13,11 +12,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
-const notServing = "dns-not-serving"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    notServing,
+		Cause:    "dns-not-serving",
 		System:   rule.DNS,
 		Symptom:  true,
 		Subject:  "the DNS Service, as NAMESPACE/NAME",
@@ -35,7 +32,7 @@ func detectNotServing(ctx context.Context, v *access.View) ([]plan.Diagnosis, er
 	index, _ := workload.All(v) // servers has read it.
 	for _, w := range index.In(metav1.NamespaceSystem) {
 		if len(all) == 0 && w.Template != nil && w.Template.Labels["k8s-app"] == "kube-dns" && w.Wanted > 0 {
-			d := plan.Escalate(notServing, "kube-system/kube-dns", w.Ref()+" has no Service",
+			d := plan.Escalate("kube-system/kube-dns", w.Ref()+" has no Service",
 				"create the Service again, with the address that the kubelets have as clusterDNS", v.Kubectl("get", "services", "-n",
 					w.Namespace))
 			return []plan.Diagnosis{d.Affecting(affected)}, nil
@@ -50,15 +47,11 @@ func (s *server) diagnoseNotServing(ctx context.Context) (*plan.Diagnosis, error
 	}
 	behind := s.index.Explain(ctx, s.service)
 	if behind.Starting {
-		lasts, err := s.Persists(ctx, func(c client.Client) (bool, error) {
-			serves, err := access.Serves(ctx, c, s.key)
-			return !serves, err
-		})
-		if !lasts {
+		if lasts, err := s.StaysDown(ctx, s.key); !lasts {
 			return nil, err
 		}
 	}
-	d := plan.Escalate(notServing, s.key.String(), "cluster DNS has no ready endpoint: "+behind.Words, "read its pods' logs and events",
+	d := plan.Escalate(s.key.String(), "cluster DNS has no ready endpoint: "+behind.Words, "read its pods' logs and events",
 		s.Kubectl("describe", "pods", "-n", s.key.Namespace, "-l", labels.Set(s.service.Spec.Selector).String()))
 	return new(d.Affecting(affected).Through(behind.Chain...).Blaming(behind.Blames...)), nil
 }

@@ -31,12 +31,8 @@ func otherPolicyReads() (all []string) {
 }
 
 func listOtherPolicies(ctx context.Context, v *access.View) (all []access.Ref, _ error) {
-	c, err := v.Cluster()
-	if err != nil {
-		return nil, err
-	}
 	for _, other := range otherPolicyKinds {
-		objects, err := access.ListCustom[struct{}](ctx, c, other.group, other.kind)
+		objects, err := access.ListCustom[struct{}](ctx, v.Kube, other.group, other.kind)
 		if err != nil {
 			return nil, fmt.Errorf("listing %s.%s: %w", other.resource, other.group, err)
 		}

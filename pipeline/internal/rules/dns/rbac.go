@@ -18,11 +18,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
-const rbacMissing = "dns-rbac"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:   rbacMissing,
+		Cause:   "dns-rbac",
 		System:  rule.DNS,
 		Subject: "the ServiceAccount of the DNS pods, as NAMESPACE/NAME",
 		Evidence: "A CoreDNS pod is not ready or logs `forbidden`, and no role lets it list and watch Services, Namespaces or " +
@@ -78,7 +76,7 @@ func (s *server) diagnoseRBAC(ctx context.Context) (*plan.Diagnosis, error) {
 	}
 	subject := w.Namespace + "/" + w.Account()
 	evidence := fmt.Sprintf("%s %s, and its ServiceAccount is forbidden to list and watch %s", w.Ref(), state, text.Some(names))
-	d := plan.Escalate(rbacMissing, subject, evidence, "grant it those two verbs and no more",
+	d := plan.Escalate(subject, evidence, "grant it those two verbs and no more",
 		s.Kubectl("get", "clusterrolebindings", "-o", "wide"))
 	if role := ownRole(all, w); role != nil {
 		after := role.DeepCopy()
@@ -87,13 +85,12 @@ func (s *server) diagnoseRBAC(ctx context.Context) (*plan.Diagnosis, error) {
 		if err != nil {
 			return nil, err
 		}
-		d = plan.Repair(rbacMissing, subject, evidence,
+		d = plan.Repair(subject, evidence,
 			// Somebody may have narrowed the role on purpose, so widening it weakens a policy.
 			plan.Do(grant, "let ClusterRole "+role.Name+" list and watch "+text.Some(names), "only DNS has that role").
 				Disrupting().Lasting(),
 			plan.Do(action.Replace(waiting...), "replace the DNS pods that are not ready", "their watches have backed off"),
-			plan.Do(action.AwaitService{Service: action.Key(s.key)}, "wait for service "+s.key.Name, "a ready endpoint is the proof").
-				Lasting())
+			rule.AwaitService(s.key))
 	}
 	return new(d.Affecting(affected).Through(s.index.ChainOf(s.service)...)), nil
 }

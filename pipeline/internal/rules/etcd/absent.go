@@ -10,8 +10,6 @@ import (
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
-	"github.com/relapse-harness/relapse/internal/client/etcdclient"
-	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 )
@@ -24,10 +22,7 @@ func (c endpoints) absent() (members []*pb.Member) {
 	}
 	for _, m := range c.answered[0].members {
 		gone := slices.ContainsFunc(c.silent, func(a answer) bool {
-			named := slices.ContainsFunc(m.ClientURLs, func(url string) bool {
-				return etcdclient.Address(url) == etcdclient.Address(a.endpoint)
-			})
-			return named && !strings.Contains(a.err.Error(), "tls: ") && !strings.Contains(a.err.Error(), "x509: ")
+			return a.is(m) && !strings.Contains(a.err.Error(), "tls: ") && !strings.Contains(a.err.Error(), "x509: ")
 		})
 		if gone && !m.IsLearner {
 			members = append(members, m)
@@ -79,9 +74,9 @@ var absentees = access.Shared(func(ctx context.Context, v *access.View) (found [
 // https://github.com/etcd-io/etcd/blob/main/server/etcdserver/bootstrap.go and https://github.com/etcd-io/raft/blob/main/log.go.
 var forgotten = regexp.MustCompile(`member \w+ has already been bootstrapped|Was the raft log corrupted, truncated, or lost\?`)
 
-func (a absentee) escalate(cause format.Cause, evidence, advice string, commands ...string) plan.Diagnosis {
+func (a absentee) escalate(evidence, advice string, commands ...string) plan.Diagnosis {
 	commands = append([]string{"etcdctl member list", fmt.Sprintf("etcdctl member remove %x", a.ID)}, commands...)
-	d := plan.Escalate(cause, cmp.Or(a.host, a.Name), evidence, advice, commands...)
+	d := plan.Escalate(cmp.Or(a.host, a.Name), evidence, advice, commands...)
 	return d.Affecting("the cluster's tolerance of another failure, and any new member").
 		Through(plan.Object{Kind: "EtcdMember", Name: a.Name})
 }

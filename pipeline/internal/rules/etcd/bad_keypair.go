@@ -27,7 +27,7 @@ func (c *cluster) badKeypair(_ context.Context, v *access.View) (found []plan.Di
 		if m.pairMatches {
 			continue
 		}
-		d := plan.Escalate(format.EtcdBadKeypair, m.host, m.evidence()+", and its key on disk does not match its certificate",
+		d := plan.Escalate(m.host, m.evidence()+", and its key on disk does not match its certificate",
 			"do not restart it, as it would not come back: issue a new pair first",
 			c.Remote(m.host, action.ShowCertificate), c.Remote(m.host, action.ShowKey))
 		found = append(found, d.Affecting(c.affected()).Through(m.object()))

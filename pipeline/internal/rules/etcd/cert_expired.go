@@ -63,7 +63,7 @@ func (c *cluster) certExpired(ctx context.Context, _ *access.View) ([]plan.Diagn
 		default:
 			d.Steps = append(d.Steps, renew(host, names)...)
 		}
-		d.Findings = append(d.Findings, format.Finding{Cause: format.EtcdCertExpired, Subject: host, Evidence: evidence})
+		d.Findings = append(d.Findings, format.Finding{Subject: host, Evidence: evidence})
 	}
 	if len(d.Findings) == 0 {
 		return nil, unchecked

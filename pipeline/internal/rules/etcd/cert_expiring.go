@@ -29,7 +29,7 @@ func detectExpiring(_ context.Context, v *access.View) ([]plan.Diagnosis, error)
 	for _, a := range c.answered {
 		if a.certificate != nil && rule.NearItsEnd(a.certificate, v.Now()) {
 			evidence := fmt.Sprintf("the certificate of member %s expires at %s", a.name(), a.certificate.NotAfter.Format(time.RFC3339))
-			d := plan.Escalate(certExpiring, "etcd", evidence, "renew the certificates of every member", "kubeadm certs check-expiration")
+			d := plan.Escalate("etcd", evidence, "renew the certificates of every member", "kubeadm certs check-expiration")
 			return []plan.Diagnosis{d.Affecting("every new client of etcd, once it has expired").
 				Blaming(plan.AnyFindingOf(format.EtcdCertExpired))}, nil
 		}

@@ -10,11 +10,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
 
-const clientCertExpiring = "etcd-client-cert-expiring"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    clientCertExpiring,
+		Cause:    "etcd-client-cert-expiring",
 		System:   rule.Etcd,
 		Subject:  `the word "etcd-client"`,
 		Evidence: "The target's client certificate for etcd was issued for over a week, and is near its end",
@@ -34,6 +32,6 @@ func detectClientExpiring(_ context.Context, v *access.View) ([]plan.Diagnosis, 
 	evidence := fmt.Sprintf("the client certificate in %s, for %q, expires at %s", v.Etcd.CertFile, own.Subject.CommonName,
 		own.NotAfter.Format(time.RFC3339))
 	advice := "renew it, and check the API server's client certificate for etcd, which may have been issued on the same day"
-	d := plan.Escalate(clientCertExpiring, "etcd-client", evidence, advice, "kubeadm certs check-expiration")
+	d := plan.Escalate("etcd-client", evidence, advice, "kubeadm certs check-expiration")
 	return []plan.Diagnosis{d.Affecting("every client of etcd that has this certificate, such as a backup job")}, nil
 }

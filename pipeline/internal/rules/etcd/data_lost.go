@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
@@ -22,7 +23,7 @@ func init() {
 	})
 }
 
-func diagnoseLost(a absentee) *plan.Diagnosis {
+func diagnoseLost(_ *access.View, a absentee) *plan.Diagnosis {
 	words := forgotten.FindString(a.log)
 	if words == "" {
 		return nil
@@ -30,5 +31,5 @@ func diagnoseLost(a absentee) *plan.Diagnosis {
 	evidence := fmt.Sprintf("member %s has lost its data while its peers remember it, and exits with: %s", a.Name, words)
 	advice := "remove it, add it again, and start it with an empty directory. A restart alone meets the same error"
 	add := text.Command("etcdctl", "member", "add", a.Name, "--peer-urls", strings.Join(a.PeerURLs, ","))
-	return new(a.escalate(dataLost, evidence, advice, add))
+	return new(a.escalate(evidence, advice, add))
 }

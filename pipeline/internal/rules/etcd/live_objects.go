@@ -11,11 +11,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
 
-const liveObjects format.Cause = "etcd-live-objects"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    liveObjects,
+		Cause:    "etcd-live-objects",
 		System:   rule.Etcd,
 		Subject:  `the word "etcd"`,
 		Evidence: "The `NOSPACE` alarm is raised, and the present values of the keys take over two thirds of the quota",
@@ -30,7 +28,7 @@ func (c *cluster) liveObjects(ctx context.Context, _ *access.View) ([]plan.Diagn
 	if len(members) == 0 {
 		return nil, nil
 	}
-	status, err := c.statusOf(ctx, members[0])
+	status, err := action.MemberStatus(ctx, c.Systems, members[0].url)
 	if err != nil {
 		return nil, err
 	}
@@ -56,6 +54,6 @@ func (c *cluster) liveObjects(ctx context.Context, _ *access.View) ([]plan.Diagn
 	evidence := fmt.Sprintf("NOSPACE is raised, and live keys take %s of a quota of %s, which compaction cannot free; %s",
 		action.MiB(usage.Bytes), action.MiB(quota), usage.Largest())
 	advice := "have their owner delete them, or raise --quota-backend-bytes; then heal again to compact, defragment and disarm"
-	d := plan.Escalate(liveObjects, "etcd", evidence, advice, "etcdctl endpoint status -w table", "etcdctl get --prefix --keys-only PREFIX")
+	d := plan.Escalate("etcd", evidence, advice, "etcdctl endpoint status -w table", "etcdctl get --prefix --keys-only PREFIX")
 	return []plan.Diagnosis{d.Affecting(everyWriter).Through(objects(members)...)}, nil
 }

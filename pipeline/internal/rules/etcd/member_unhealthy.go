@@ -44,7 +44,7 @@ func (c *cluster) unhealthy(context.Context, *access.View) (found []plan.Diagnos
 			advice = "check this machine's clock, and renew the certificate on its own host; " +
 				"a restart would cut off the clients that are left"
 		}
-		d := plan.Escalate(format.EtcdMemberUnhealthy, m.name, m.health.Error(), advice, showHealth, "etcdctl alarm list")
+		d := plan.Escalate(m.name, m.health.Error(), advice, showHealth, "etcdctl alarm list")
 		found = append(found, d.Affecting(c.affected()).Through(m.object()))
 	}
 	return found, unchecked

@@ -46,14 +46,6 @@ func (c *cluster) having(words string) []*member {
 	return rule.Where(c.voters, func(m *member) bool { return m.has(words) })
 }
 
-func (c *cluster) statusOf(ctx context.Context, m *member) (*pb.StatusResponse, error) {
-	status, err := action.MemberStatus(ctx, c.Systems, m.url)
-	if err != nil {
-		return nil, fmt.Errorf("the status of member %s: %w", m.name, err)
-	}
-	return status, nil
-}
-
 func (c *cluster) affected() string {
 	sick := rule.Where(c.voters, func(m *member) bool { return m.health != nil })
 	return fmt.Sprintf("every new client of %d of the %d voting members, and whatever waits for them", len(sick), len(c.voters))

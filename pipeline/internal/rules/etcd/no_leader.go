@@ -46,7 +46,7 @@ func detectNoLeader(ctx context.Context, v *access.View) ([]plan.Diagnosis, erro
 	for _, a := range c.silent {
 		evidence += fmt.Sprintf("; %s: %v", a.endpoint, a.err)
 	}
-	d := plan.Escalate(noLeader, "etcd", evidence,
+	d := plan.Escalate("etcd", evidence,
 		"bring back the members that are away, or the network between them. Restart none that runs",
 		"etcdctl endpoint status --cluster -w table")
 	return []plan.Diagnosis{d.Affecting("every read and write of the cluster")}, nil

@@ -32,7 +32,7 @@ func (c *cluster) noSpace(ctx context.Context, v *access.View) ([]plan.Diagnosis
 	if len(members) == 0 {
 		return nil, nil
 	}
-	status, err := c.statusOf(ctx, members[0])
+	status, err := action.MemberStatus(ctx, c.Systems, members[0].url)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +52,7 @@ func (c *cluster) noSpace(ctx context.Context, v *access.View) ([]plan.Diagnosis
 		defragment := action.DefragmentAt(m.url, disarm.URLs, hosts[m.name].name, hosts[m.name].dataDir)
 		steps = append(steps, plan.Do(defragment, "defragment member "+m.name,
 			"compaction does not shrink the file; one at a time, since it serves nothing meanwhile"))
-		own, err := c.statusOf(ctx, m)
+		own, err := action.MemberStatus(ctx, c.Systems, m.url)
 		if err != nil {
 			return nil, err
 		}
@@ -60,7 +60,7 @@ func (c *cluster) noSpace(ctx context.Context, v *access.View) ([]plan.Diagnosis
 	}
 	steps = append(steps, plan.Do(disarm, "disarm the alarm", "it stays raised, however much room there is").Lasting())
 	evidence := fmt.Sprintf("NOSPACE is raised, and member %s has a database of %s", members[0].name, action.MiB(status.DbSize))
-	d := plan.Repair(format.EtcdNoSpace, "etcd", evidence, steps...).Affecting(everyWriter).Through(objects(members)...)
+	d := plan.Repair("etcd", evidence, steps...).Affecting(everyWriter).Through(objects(members)...)
 	if len(members) < len(c.voters) {
 		obstacle = "another member has another fault, so pausing one could lose the quorum: see to that one first"
 	}

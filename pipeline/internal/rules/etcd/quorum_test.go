@@ -173,7 +173,7 @@ func TestWhyAMemberIsAbsent(t *testing.T) {
 		{absentee: absentee{host: "master/2", log: "no space left on device"}},
 	} {
 		c.Member = &pb.Member{Name: "three"}
-		if (diagnoseStale(c.absentee) != nil) != c.stale || (diagnoseLost(c.absentee) != nil) != c.lost {
+		if (diagnoseStale(nil, c.absentee) != nil) != c.stale || (diagnoseLost(nil, c.absentee) != nil) != c.lost {
 			t.Errorf("stopped %q and log %q: want stale %t and lost %t", c.stopped, c.log, c.stale, c.lost)
 		}
 	}

@@ -50,7 +50,7 @@ func detectRewind(ctx context.Context, v *access.View) ([]plan.Diagnosis, error)
 	advice := "if this is the cluster's own etcd, it has been restored without --bump-revision. Take a new snapshot, and restore that " +
 		"with --bump-revision and --mark-compacted. Or restart the API servers, and then every controller, kubelet and proxy. " +
 		"Restoring the old snapshot again would lose the newer writes"
-	d := plan.Escalate(restoreRewind, "etcd", evidence, advice, "etcdctl endpoint status --cluster -w json")
+	d := plan.Escalate("etcd", evidence, advice, "etcdctl endpoint status --cluster -w json")
 	return []plan.Diagnosis{d.Affecting("everything that watches the cluster: it acts on what was true before the restore")}, nil
 }
 
@@ -64,7 +64,7 @@ func (c endpoints) revision() (latest int64) {
 // cachedRevision is 0 if the API server cannot be asked, which the rules about the control plane report.
 // Asking for resourceVersion 0 has it answer from its cache.
 func cachedRevision(ctx context.Context, v *access.View) (latest int64) {
-	if _, err := v.Cluster(); err != nil {
+	if v.Reachable() != nil {
 		return 0
 	}
 	for _, path := range []string{"/api/v1/namespaces", "/api/v1/pods", "/api/v1/configmaps", "/apis/coordination.k8s.io/v1/leases"} {

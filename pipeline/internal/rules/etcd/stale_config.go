@@ -64,9 +64,7 @@ func (c *cluster) staleConfig(ctx context.Context, v *access.View) ([]plan.Diagn
 	for _, m := range members {
 		if m.pairMatches {
 			evidence := m.evidence() + ", though its files on disk are good"
-			d.Findings = append(d.Findings, format.Finding{Cause: format.EtcdStaleConfig, Subject: m.host, Evidence: evidence})
-			d.Steps = append(d.Steps, c.restart(m)...)
-			d = d.Through(m.object())
+			d = d.And(plan.Repair(m.host, evidence, c.restart(m)...)).Through(m.object())
 		}
 	}
 	if len(d.Findings) == 0 {

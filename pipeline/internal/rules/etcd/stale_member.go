@@ -3,6 +3,7 @@ package etcd
 import (
 	"fmt"
 
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
@@ -20,7 +21,7 @@ func init() {
 	})
 }
 
-func diagnoseStale(a absentee) *plan.Diagnosis {
+func diagnoseStale(_ *access.View, a absentee) *plan.Diagnosis {
 	why, advice := "no master is its host", "remove it"
 	if a.host != "" {
 		if a.stopped == "" || forgotten.MatchString(a.log) {
@@ -33,5 +34,5 @@ func diagnoseStale(a absentee) *plan.Diagnosis {
 		}
 	}
 	evidence := fmt.Sprintf("member %s is still listed and takes no connection, and %s", a.Name, why)
-	return new(a.escalate(staleMember, evidence, advice+". Add no member before then, since that would raise the quorum"))
+	return new(a.escalate(evidence, advice+". Add no member before then, since that would raise the quorum"))
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -70,13 +69,7 @@ func askAll(ctx context.Context, v *access.View) ([]answer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("loading etcd's certificates: %w", err)
 	}
-	answers := make([]answer, len(v.Etcd.Endpoints))
-	var all sync.WaitGroup
-	for i, endpoint := range v.Etcd.Endpoints {
-		all.Go(func() { answers[i] = ask(ctx, config, endpoint) })
-	}
-	all.Wait()
-	return answers, nil
+	return rule.Gather(v.Etcd.Endpoints, func(endpoint string) ([]answer, error) { return []answer{ask(ctx, config, endpoint)}, nil })
 }
 
 var firstAnswers = access.Shared(askAll)

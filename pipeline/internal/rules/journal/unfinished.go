@@ -41,7 +41,7 @@ func unfinishedHeal(ctx context.Context, v *access.View) (found []plan.Diagnosis
 	for _, open := range store.Unfinished() {
 		step := open.Plan.Steps[open.Step]
 		evidence := fmt.Sprintf("a heal began at %s, and has got as far as %q", open.Began.Format(time.RFC3339), step.Name)
-		found = append(found, plan.Escalate(format.HealUnfinished, open.Plan.Findings[0].Subject, evidence,
+		found = append(found, plan.Escalate(open.Plan.Findings[0].Subject, evidence,
 			"unless it is still running, heal again to finish it", "relapse heal --allow disruptive").Affecting(open.Plan.Affected))
 	}
 	err = store.Unread

@@ -20,9 +20,9 @@ import (
 
 // atSecondStep is a plan that was cut short.
 func atSecondStep(subject string) *journal.Progress {
-	repair := plan.Repair(format.EtcdCertExpired, subject, "it has expired",
+	repair := plan.Repair(subject, "it has expired",
 		plan.Do(action.RenewCertificate{Host: subject}, "renew it", "it has expired"),
-		plan.Do(action.AwaitLeaders{}, "wait for the leaders", "they are the proof"))
+		plan.Do(action.AwaitLeaders{}, "wait for the leaders", "they are the proof")).Of(format.EtcdCertExpired)
 	return &journal.Progress{Plan: repair, Began: ruletest.Now.Add(-time.Hour), Step: 1}
 }
 

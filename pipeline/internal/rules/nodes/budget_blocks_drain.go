@@ -2,6 +2,7 @@ package nodes
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -16,11 +17,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
-const budgetBlocksDrain = "pdb-blocks-drain"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:   budgetBlocksDrain,
+		Cause:   "pdb-blocks-drain",
 		System:  rule.Nodes,
 		Subject: "the disruption budget, as NAMESPACE/NAME",
 		Evidence: "A cordoned node has a pod whose budget allows no disruption even when every pod is healthy, and no further pod is " +
@@ -36,10 +35,8 @@ const operatorGrace = 5 * time.Minute
 
 func detectStrictBudgets(_ context.Context, v *access.View) ([]plan.Diagnosis, error) {
 	all, err := blockages(v)
-	if err != nil {
-		return nil, err
-	}
-	return rule.Each(all, diagnoseStrictBudget)
+	found, unseen := rule.Each(all, diagnoseStrictBudget)
+	return found, errors.Join(err, unseen)
 }
 
 func diagnoseStrictBudget(b blockage) (*plan.Diagnosis, error) {
@@ -57,7 +54,7 @@ func diagnoseStrictBudget(b blockage) (*plan.Diagnosis, error) {
 	why := fmt.Sprintf("it wants %s of %d, so it can never allow a disruption", wanted, status.ExpectedPods)
 	advice := "ask the owner of " + b.owner.Ref() +
 		" to add a replica, or to loosen the budget. Deleting the pod or the node would take the service down"
-	return new(b.escalate(budgetBlocksDrain, b.subject(), why, advice)), nil
+	return new(b.escalate(b.subject(), why, advice)), nil
 }
 
 // operated is true if there is a sign of a program that may lift the blockage. Kubernetes' own controllers never do.

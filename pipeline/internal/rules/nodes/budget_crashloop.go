@@ -3,15 +3,14 @@ package nodes
 import (
 	"fmt"
 
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
 
-const budgetCrashloop = "pdb-crashloop"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    budgetCrashloop,
+		Cause:    "pdb-crashloop",
 		System:   rule.Nodes,
 		Subject:  "the disruption budget, as NAMESPACE/NAME",
 		Evidence: "A cordoned node has a broken pod, and its budget refuses to evict it because broken pods have used the budget up",
@@ -21,7 +20,7 @@ func init() {
 	})
 }
 
-func diagnoseBrokenPods(b blockage) *plan.Diagnosis {
+func diagnoseBrokenPods(_ *access.View, b blockage) *plan.Diagnosis {
 	if !b.holdsBrokenPod() {
 		return nil
 	}
@@ -33,5 +32,5 @@ func diagnoseBrokenPods(b blockage) *plan.Diagnosis {
 	advice := "with its owner, let unhealthy pods be evicted. More replicas would only be more broken pods"
 	patch := b.view.Kubectl("patch", "pdb", "-n", b.budget.Namespace, b.budget.Name, "--type=merge", "-p",
 		`{"spec":{"unhealthyPodEvictionPolicy":"AlwaysAllow"}}`)
-	return new(b.escalate(budgetCrashloop, b.subject(), why, advice, patch))
+	return new(b.escalate(b.subject(), why, advice, patch))
 }

@@ -15,11 +15,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
 
-const certNotRenewed = "kubelet-cert-not-renewed"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    certNotRenewed,
+		Cause:    "kubelet-cert-not-renewed",
 		System:   rule.Nodes,
 		Symptom:  true,
 		Subject:  "the signer's name",
@@ -50,7 +48,7 @@ func detectNotRenewed(_ context.Context, v *access.View) (found []plan.Diagnosis
 		}
 		evidence := "for over an hour no certificate has been issued for the requests of " + text.Some(waiting) +
 			". A kubelet asks only when it has no certificate, or when most of that certificate's life has passed"
-		d := plan.Escalate(certNotRenewed, signer, evidence, "find out why the requests are not approved or not signed",
+		d := plan.Escalate(signer, evidence, "find out why the requests are not approved or not signed",
 			v.Kubectl("get", "csr", "--field-selector", "spec.signerName="+signer))
 		found = append(found, d.Affecting(fmt.Sprintf("the pods on %s, once the certificates expire", text.Count(len(waiting), "node"))))
 	}

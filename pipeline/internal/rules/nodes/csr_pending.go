@@ -64,7 +64,7 @@ func detectPendingRequests(ctx context.Context, v *access.View) ([]plan.Diagnosi
 	if len(doubtful) > 0 {
 		advice += ". Do not approve " + text.Some(doubtful) + ", whose names or addresses are not the requester's"
 	}
-	d := plan.Escalate(csrPending, certificatesv1.KubeletServingSignerName, evidence, advice,
+	d := plan.Escalate(certificatesv1.KubeletServingSignerName, evidence, advice,
 		v.Kubectl(append([]string{"certificate", "approve"}, genuine...)...))
 	return []plan.Diagnosis{d.Affecting("logs, exec and metrics of every pod on those nodes")}, nil
 }

@@ -1,6 +1,7 @@
 package nodes
 
 import (
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
@@ -21,14 +22,14 @@ func init() {
 }
 
 // diagnoseDrain passes over a budget that is only waiting for a replacement to start, which is how a drain is meant to work.
-func diagnoseDrain(b blockage) *plan.Diagnosis {
+func diagnoseDrain(_ *access.View, b blockage) *plan.Diagnosis {
 	switch node := b.pod.Spec.NodeName; {
 	case b.overlaps != "":
-		return new(b.escalate(drainStuck, node, "budget "+b.overlaps+" covers the pod too", "narrow one of the two selectors"))
+		return new(b.escalate(node, "budget "+b.overlaps+" covers the pod too", "narrow one of the two selectors"))
 	case b.trouble != nil && !b.neverAllows() && !b.holdsBrokenPod():
-		return new(b.escalate(drainStuck, node, b.trouble.Words, "repair that pod first"))
+		return new(b.escalate(node, b.trouble.Words, "repair that pod first"))
 	case b.refusal != "" && !b.neverAllows() && !b.holdsBrokenPod():
-		return new(b.escalate(drainStuck, node, "another pod cannot be created: "+b.refusal, "let that pod be created first"))
+		return new(b.escalate(node, "another pod cannot be created: "+b.refusal, "let that pod be created first"))
 	}
 	return nil
 }

@@ -11,7 +11,6 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
@@ -147,11 +146,11 @@ func (b blockage) holdsBrokenPod() bool {
 	return b.trouble != nil || restarted && b.budget.Status.CurrentHealthy == 0
 }
 
-func (b blockage) escalate(cause format.Cause, subject, why, advice string, commands ...string) plan.Diagnosis {
+func (b blockage) escalate(subject, why, advice string, commands ...string) plan.Diagnosis {
 	evidence := fmt.Sprintf("node %s is cordoned or being removed, and budget %s refuses to evict pod %s: %s", b.pod.Spec.NodeName,
 		b.budget.Name, b.pod.Name, why)
 	commands = append(commands, b.view.Kubectl("describe", "pdb", "-n", b.budget.Namespace, b.budget.Name))
-	d := plan.Escalate(cause, subject, evidence, advice, commands...).
+	d := plan.Escalate(subject, evidence, advice, commands...).
 		Affecting("the drain of " + b.pod.Spec.NodeName + ", and any upgrade that waits for it")
 	return d.Through(workload.ObjectOf("PodDisruptionBudget", b.budget), b.owner.Object)
 }

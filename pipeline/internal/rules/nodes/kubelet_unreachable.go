@@ -19,11 +19,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
-const kubeletUnreachable = "kubelet-unreachable"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    kubeletUnreachable,
+		Cause:    "kubelet-unreachable",
 		System:   rule.Nodes,
 		Symptom:  true,
 		Subject:  `the word "kubelets"`,
@@ -53,7 +51,7 @@ func detectUnreachableKubelets(ctx context.Context, v *access.View) ([]plan.Diag
 	if failure == "" {
 		return nil, err
 	}
-	d := plan.Escalate(kubeletUnreachable, "kubelets", failure,
+	d := plan.Escalate("kubelets", failure,
 		"look for a firewall or a broken tunnel between the control plane and port 10250, and check the kubelet's certificate",
 		v.Kubectl("get", "nodes", "-o", "wide"))
 	return []plan.Diagnosis{d.Affecting("logs, exec and port-forward").

@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
-	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
@@ -25,7 +24,7 @@ func noNodes(nodes []*corev1.Node) error {
 }
 
 // eachNode makes a symptom from what is wrong with each node. wrong returns "" for a node that is fine.
-func eachNode(v *access.View, cause format.Cause, advice string, wrong func(*corev1.Node) string) ([]plan.Diagnosis, error) {
+func eachNode(v *access.View, advice string, wrong func(*corev1.Node) string) ([]plan.Diagnosis, error) {
 	nodes, err := access.Nodes(v)
 	if err := cmp.Or(err, noNodes(nodes)); err != nil {
 		return nil, err
@@ -35,7 +34,7 @@ func eachNode(v *access.View, cause format.Cause, advice string, wrong func(*cor
 	var objects []plan.Object
 	for _, node := range nodes {
 		if evidence := wrong(node); evidence != "" {
-			d := plan.Escalate(cause, node.Name, evidence, advice, v.Kubectl("describe", "node", node.Name))
+			d := plan.Escalate(node.Name, evidence, advice, v.Kubectl("describe", "node", node.Name))
 			names, objects = append(names, node.Name), append(objects, workload.ObjectOf("Node", node))
 			found = append(found, d.Affecting("the pods on that node").Through(workload.ObjectOf("Node", node)))
 		}
@@ -45,7 +44,7 @@ func eachNode(v *access.View, cause format.Cause, advice string, wrong func(*cor
 	}
 	evidence := fmt.Sprintf("%d of %d nodes have it: %s. On %s, %s", len(found), len(nodes), text.Some(names), names[0],
 		found[0].Findings[0].Evidence)
-	d := plan.Escalate(cause, "nodes", evidence, "look for what they share, such as a zone, a network or a certificate",
+	d := plan.Escalate("nodes", evidence, "look for what they share, such as a zone, a network or a certificate",
 		v.Kubectl("get", "nodes", "-o", "wide"))
 	return []plan.Diagnosis{d.Affecting("the pods on those nodes").Through(objects...)}, nil
 }

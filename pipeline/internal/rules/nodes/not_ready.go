@@ -41,7 +41,7 @@ func detectNotReady(_ context.Context, v *access.View) ([]plan.Diagnosis, error)
 			silent[lease.Name] = v.Since(lease.Spec.RenewTime.Time)
 		}
 	}
-	found, err := eachNode(v, notReady, "check its machine, and its kubelet's log", func(node *corev1.Node) string {
+	found, err := eachNode(v, "check its machine, and its kubelet's log", func(node *corev1.Node) string {
 		ready := workload.NodeCondition(node, corev1.NodeReady)
 		since := v.Since(ready.LastTransitionTime.Time)
 		switch {

@@ -12,11 +12,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
-const underPressure = "node-under-pressure"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    underPressure,
+		Cause:    "node-under-pressure",
 		System:   rule.Nodes,
 		Symptom:  true,
 		Subject:  `the node's name, or the word "nodes" for more than three`,
@@ -29,7 +27,7 @@ func init() {
 func detectPressure(_ context.Context, v *access.View) ([]plan.Diagnosis, error) {
 	kinds := []corev1.NodeConditionType{corev1.NodeDiskPressure, corev1.NodeMemoryPressure, corev1.NodePIDPressure,
 		corev1.NodeNetworkUnavailable}
-	return eachNode(v, underPressure, "it takes no new pods, and may evict those that it has", func(node *corev1.Node) string {
+	return eachNode(v, "it takes no new pods, and may evict those that it has", func(node *corev1.Node) string {
 		for _, kind := range kinds {
 			c := workload.NodeCondition(node, kind)
 			// A new node has no routes yet.

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
@@ -17,11 +16,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
-const unschedulable = "nodes-unschedulable"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    unschedulable,
+		Cause:    "nodes-unschedulable",
 		System:   rule.Nodes,
 		Symptom:  true,
 		Subject:  `the word "nodes"`,
@@ -107,7 +104,7 @@ func detectUnschedulable(ctx context.Context, v *access.View) ([]plan.Diagnosis,
 	default:
 		return nil, nil
 	}
-	d := plan.Escalate(unschedulable, "nodes", strings.Join(evidence, "; "),
+	d := plan.Escalate("nodes", strings.Join(evidence, "; "),
 		"find out who set them aside, and why, before you undo it", v.Kubectl("get", "nodes"))
 	return []plan.Diagnosis{d.Affecting("every new pod that needs one of them").
 		Blaming(plan.AnyCauseIn(rule.Nodes), plan.AnyFindingOf(notReady), plan.AnyFindingOf(drainStuck))}, nil
@@ -117,11 +114,7 @@ func detectUnschedulable(ctx context.Context, v *access.View) ([]plan.Diagnosis,
 func keepsWaiting(ctx context.Context, v *access.View, pod *corev1.Pod) (bool, error) {
 	const looks = 4
 	for range looks {
-		lasts, err := v.Persists(ctx, func(c client.Client) (bool, error) {
-			var now corev1.Pod
-			err := c.Get(ctx, client.ObjectKeyFromObject(pod), &now)
-			return now.Spec.NodeName == "", err
-		})
+		lasts, err := access.Stays(ctx, v, pod, func(now *corev1.Pod) bool { return now.Spec.NodeName == "" })
 		if !lasts {
 			return false, err
 		}

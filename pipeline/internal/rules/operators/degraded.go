@@ -15,11 +15,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
 
-const degraded = "clusteroperator-degraded"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    degraded,
+		Cause:    "clusteroperator-degraded",
 		System:   rule.Operators,
 		Symptom:  true,
 		Subject:  "the ClusterOperator's name",
@@ -56,7 +54,7 @@ func detectDegraded(_ context.Context, v *access.View) (found []plan.Diagnosis, 
 		}
 		evidence := fmt.Sprintf("it has had %s=%s for %s (%s: %s)", bad.Type, bad.Status,
 			rule.Age(v.Since(bad.LastTransitionTime.Time)), bad.Reason, bad.Message)
-		d := plan.Escalate(degraded, operator.Name, evidence, "read the operator's log",
+		d := plan.Escalate(operator.Name, evidence, "read the operator's log",
 			v.Kubectl("describe", "clusteroperator", operator.Name))
 		if strings.Contains(strings.ToLower(bad.Message), "webhook") {
 			d = d.Blaming(plan.AnyCauseIn(rule.Webhooks), plan.AnyFindingOf("webhook-calls-failing"))

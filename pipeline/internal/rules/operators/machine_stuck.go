@@ -16,11 +16,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
 
-const machineStuck = "machine-stuck"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    machineStuck,
+		Cause:    "machine-stuck",
 		System:   rule.Operators,
 		Symptom:  true,
 		Subject:  "the Machine, as NAMESPACE/NAME",
@@ -63,7 +61,7 @@ func detectMachines(_ context.Context, v *access.View) (found []plan.Diagnosis, 
 		}
 		id := plan.Object{Kind: machine.Kind, Namespace: machine.Namespace, Name: machine.Name}
 		evidence := strings.TrimSuffix(fmt.Sprintf("it is %s: %s", status.Phase, why), ": ")
-		d := plan.Escalate(machineStuck, id.Subject(), evidence,
+		d := plan.Escalate(id.Subject(), evidence,
 			"see its conditions, and delete no other Machine before you know that new ones can be made",
 			v.Kubectl("describe", "machines.cluster.x-k8s.io", "-n", id.Namespace, id.Name))
 		found = append(found, d.Affecting("its cluster").Through(id).

@@ -29,7 +29,7 @@ func (in *inspection) hostname(ctx context.Context) ([]plan.Diagnosis, error) {
 		return nil, err
 	}
 	valid := strings.ReplaceAll(name[1], "_", "-")
-	return one(plan.Escalate(format.HostnameUnderscore, name[1], "the cluster's external hostname has an underscore",
+	return one(plan.Escalate(name[1], "the cluster's external hostname has an underscore",
 		"create the cluster again with --external-hostname "+valid,
 		text.Command("tkgi", "create-cluster", "NAME", "--plan", "PLAN", "--external-hostname", valid)))
 }

@@ -45,7 +45,7 @@ func (in *inspection) hyperbusMissing(ctx context.Context) ([]plan.Diagnosis, er
 		if err != nil || address != "" {
 			return nil, err
 		}
-		return one(plan.Escalate(format.HyperbusMissing, host, showInterfaces+" lists no hyperbus interface",
+		return one(plan.Escalate(host, showInterfaces+" lists no hyperbus interface",
 			"evacuate the host and prepare it for NSX again", in.Remote(host, showInterfaces)))
 	})
 }

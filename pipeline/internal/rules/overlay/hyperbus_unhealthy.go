@@ -31,6 +31,6 @@ func (in *inspection) hyperbusUnhealthy(ctx context.Context) ([]plan.Diagnosis, 
 			return nil, err
 		}
 		restart := plan.Do(action.RestartCfgAgent{Host: host}, "restart nsx-cfgagent on "+host, "that opens the channel again")
-		return one(plan.Repair(format.HyperbusUnhealthy, host, "a hyperbus connection has COMMUNICATION_ERROR", restart.Disrupting()))
+		return one(plan.Repair(host, "a hyperbus connection has COMMUNICATION_ERROR", restart.Disrupting()))
 	})
 }

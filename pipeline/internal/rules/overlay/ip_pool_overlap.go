@@ -81,7 +81,7 @@ func (in *inspection) pools(ctx context.Context) (found []plan.Diagnosis, _ erro
 	var a span
 	for _, b := range spans {
 		if b.start.Compare(a.end) <= 0 {
-			found = append(found, plan.Escalate(format.IPPoolOverlap, min(a.ID, b.ID)+","+max(a.ID, b.ID),
+			found = append(found, plan.Escalate(min(a.ID, b.ID)+","+max(a.ID, b.ID),
 				fmt.Sprintf("pool %s has %s-%s and pool %s has %s-%s", a.Name, a.start, a.end, b.Name, b.start, b.end),
 				fmt.Sprintf("once no shared address is in use, start %s after %s", b.Name, a.end), action.Curl(in.Systems, path+"/"+b.ID)))
 		}

@@ -51,7 +51,7 @@ func (in *inspection) ncp(ctx context.Context) ([]plan.Diagnosis, error) {
 		stop := plan.Do(action.Monit{Host: master, Job: "ncp"}, "stop ncp on "+master, "it has not connected again by itself")
 		start := plan.Do(action.Monit{Host: master, Job: "ncp", Run: true}, "start ncp on "+master, "it then connects again")
 		evidence := fmt.Sprintf("NCP on %s logged: %s", master, last)
-		d := plan.Repair(format.NCPDisconnected, "ncp", evidence, stop, start.Undoing(stop).Lasting())
+		d := plan.Repair("ncp", evidence, stop, start.Undoing(stop).Lasting())
 		if _, err := in.nodes(); err != nil {
 			d = d.HandOver(in.Systems, "the manager does not answer this machine either, so a restart would not help")
 		}

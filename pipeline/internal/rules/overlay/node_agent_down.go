@@ -46,7 +46,7 @@ func (in *inspection) agents(context.Context) (found []plan.Diagnosis, _ error) 
 		}
 		start := plan.Do(action.Monit{Host: w.name, Job: agentJob, Run: true}, "start "+agentJob+" on "+w.name, "it wires up each new pod")
 		evidence := fmt.Sprintf("monit has %s as %q", agentJob, w.State(agentJob))
-		found = append(found, plan.Repair(format.NodeAgentDown, w.name, evidence, start.Lasting()))
+		found = append(found, plan.Repair(w.name, evidence, start.Lasting()))
 	}
 	return found, err
 }

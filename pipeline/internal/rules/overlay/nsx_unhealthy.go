@@ -89,7 +89,7 @@ func (in *inspection) managerHealth(ctx context.Context) ([]plan.Diagnosis, erro
 		{"management-cluster", cluster.Management.Status}, {"control-cluster", cluster.Control.Status},
 	} {
 		if part.status != "" && part.status != "STABLE" {
-			return one(plan.Escalate(format.NSXUnhealthy, part.name, "its status is "+part.status, askAdministrator,
+			return one(plan.Escalate(part.name, "its status is "+part.status, askAdministrator,
 				action.Curl(in.Systems, path)))
 		}
 	}
@@ -118,7 +118,7 @@ func (in *inspection) nodeHealth(ctx context.Context) (found []plan.Diagnosis, u
 		case status == "":
 			unchecked = errors.Join(unchecked, fmt.Errorf("NSX gives no status of transport node %q", node.Name))
 		default:
-			found = append(found, plan.Escalate(format.NSXUnhealthy, node.Name, "this transport node is "+status, askAdministrator,
+			found = append(found, plan.Escalate(node.Name, "this transport node is "+status, askAdministrator,
 				action.Curl(in.Systems, "transport-nodes/"+node.ID+"/status")))
 		}
 	}

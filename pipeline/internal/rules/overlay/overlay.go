@@ -37,7 +37,13 @@ var layers []layer
 
 // register adds a rule whose layer is looked at together with the others, since the errand that ends a repair needs all of them well.
 func register(r rule.Rule, look layer) {
-	layers = append(layers, look)
+	layers = append(layers, func(in *inspection, ctx context.Context) ([]plan.Diagnosis, error) {
+		found, err := look(in, ctx)
+		if errors.Is(err, access.ErrNotConfigured) {
+			err = plan.Unseen("the director's settings: the target has no bosh")
+		}
+		return joinRepairs(r.Cause, found), err
+	})
 	r.System, r.DependsOn = rule.NSX, []rule.System{rule.Etcd, rule.Webhooks}
 	r.Detect = func(_ context.Context, v *access.View) ([]plan.Diagnosis, error) {
 		all, err := inspect(v)
@@ -55,33 +61,19 @@ var inspect = access.Shared(func(ctx context.Context, v *access.View) ([]plan.Di
 	in.nodes = sync.OnceValues(func() ([]transportNode, error) { return nsxclient.List[transportNode](ctx, nsx, "transport-nodes") })
 	in.workers = sync.OnceValues(func() ([]worker, error) { return in.listWorkers(ctx) })
 	in.paths = sync.OnceValues(func() ([]path, error) { return in.probePaths(ctx) })
-	found, errs := make([][]plan.Diagnosis, len(layers)), make([]error, len(layers))
-	var all sync.WaitGroup
-	for i, look := range layers {
-		all.Go(func() {
-			defer rule.Recover(&errs[i])
-			found[i], errs[i] = look(in, ctx)
-			found[i] = joinRepairs(found[i])
-			if errors.Is(errs[i], access.ErrNotConfigured) {
-				errs[i] = plan.Unseen("the director's settings: the target has no bosh")
-			}
-		})
-	}
-	all.Wait()
-	diagnoses := slices.Concat(found...)
-	return diagnoses, errors.Join(append(errs, in.addErrand(ctx, diagnoses))...)
+	found, err := rule.Gather(layers, func(look layer) ([]plan.Diagnosis, error) { return look(in, ctx) })
+	return found, errors.Join(err, in.addErrand(ctx, found))
 })
 
 // joinRepairs makes one plan of a layer's repairs.
-func joinRepairs(found []plan.Diagnosis) (joined []plan.Diagnosis) {
+func joinRepairs(cause format.Cause, found []plan.Diagnosis) (joined []plan.Diagnosis) {
 	repair := plan.Diagnosis{Affected: affected}
 	for _, d := range found {
 		if len(d.Steps) == 0 {
-			joined = append(joined, d.Affecting(affected))
-			continue
+			joined = append(joined, d.Of(cause).Affecting(affected))
+		} else {
+			repair = repair.And(d.Of(cause))
 		}
-		repair.Findings = append(repair.Findings, d.Findings...)
-		repair.Steps = append(repair.Steps, d.Steps...)
 	}
 	if len(repair.Steps) > 0 {
 		joined = append(joined, repair)
@@ -94,8 +86,8 @@ func (in *inspection) addErrand(ctx context.Context, found []plan.Diagnosis) err
 	if in.BOSH == nil || len(found) == 0 || slices.ContainsFunc(found, func(d plan.Diagnosis) bool { return len(d.Steps) == 0 }) {
 		return nil
 	}
-	owed, err := action.RunErrand{}.Needed(ctx, in.Systems)
-	if !owed {
+	owed, err := action.RunErrand{}.Prepare(ctx, in.Systems)
+	if owed == nil || err != nil {
 		return err
 	}
 	// The plans of one system are carried out in the order of their causes.
@@ -118,11 +110,5 @@ func each[T any](ctx context.Context, in *inspection, role format.Role, ask func
 	if len(hosts) == 0 {
 		return nil, plan.Unseen("the target has no host with role " + string(role))
 	}
-	answers, errs := make([][]T, len(hosts)), make([]error, len(hosts))
-	var all sync.WaitGroup
-	for i, host := range hosts {
-		all.Go(func() { answers[i], errs[i] = ask(host, hosts[(i+1)%len(hosts)]) })
-	}
-	all.Wait()
-	return slices.Concat(answers...), errors.Join(errs...)
+	return rule.Gather(hosts, func(host string) ([]T, error) { return ask(host, hosts[(slices.Index(hosts, host)+1)%len(hosts)]) })
 }

@@ -59,7 +59,7 @@ func (in *inspection) profiles(ctx context.Context) (found []plan.Diagnosis, _ e
 		raise := plan.Do(action.SetMTU{Profile: id, To: requiredMTU}, fmt.Sprintf("set the MTU of %s to %d", profile.Name, requiredMTU),
 			"a full-size pod packet must fit in the tunnel")
 		evidence := fmt.Sprintf("uplink profile %s has MTU %d, and the overlay needs %d", profile.Name, profile.MTU, requiredMTU)
-		found = append(found, plan.Repair(format.OverlayMTU, id, evidence, raise.Disrupting().Lasting()))
+		found = append(found, plan.Repair(id, evidence, raise.Disrupting().Lasting()))
 	}
 	if len(found) > 0 {
 		return found, nil
@@ -69,7 +69,7 @@ func (in *inspection) profiles(ctx context.Context) (found []plan.Diagnosis, _ e
 		if p.tooLong {
 			advice := fmt.Sprintf("no uplink profile sets that MTU: raise it to %d on the host's distributed switch in vCenter, "+
 				"or in NSX's global settings", requiredMTU)
-			found = append(found, plan.Escalate(format.OverlayMTU, p.from, "its tunnel interface cannot send a full frame", advice,
+			found = append(found, plan.Escalate(p.from, "its tunnel interface cannot send a full frame", advice,
 				in.Remote(p.from, showInterfaces)))
 		}
 	}

@@ -60,7 +60,7 @@ func (in *inspection) underlay(context.Context) ([]plan.Diagnosis, error) {
 		}
 		evidence := fmt.Sprintf("from %s to %s, small packets pass and %s gets no reply", p.from, p.to, p.command)
 		advice := fmt.Sprintf("raise the MTU of the switches between them to %d or more", requiredMTU)
-		return []plan.Diagnosis{plan.Escalate(format.PhysicalMTU, "underlay", evidence, advice, in.Remote(p.from, p.command))}, err
+		return []plan.Diagnosis{plan.Escalate("underlay", evidence, advice, in.Remote(p.from, p.command))}, err
 	}
 	return nil, err
 }

@@ -31,6 +31,6 @@ func (in *inspection) postDeploy(ctx context.Context) ([]plan.Diagnosis, error) 
 	case rows[0].PostDeploy == "true":
 		return nil, nil
 	}
-	return one(plan.Escalate(format.PostDeployOff, "director", "the director runs no post-deploy scripts",
+	return one(plan.Escalate("director", "the director runs no post-deploy scripts",
 		"select Enable Post Deploy Scripts in the BOSH tile and apply the change", action.RunErrand{}.Commands(in.Systems)...))
 }

@@ -16,11 +16,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/volume"
 )
 
-const attachmentStuck = "attachment-stuck"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    attachmentStuck,
+		Cause:    "attachment-stuck",
 		System:   rule.Volumes,
 		Symptom:  true,
 		Subject:  "the first such attachment's name, or NAMESPACE/NAME",
@@ -53,7 +51,7 @@ func detectAttachments(_ context.Context, v *access.View) ([]plan.Diagnosis, err
 	evidence := fmt.Sprintf("%d of %d attachments are stuck. This one has been trying to %s %s for %s: %s", len(stuck), len(all), verb,
 		first.Volume,
 		rule.Age(v.Since(first.Since)), cmp.Or(first.Error, "its driver has not answered"))
-	d := plan.Escalate(attachmentStuck, first.Subject(), evidence,
+	d := plan.Escalate(first.Subject(), evidence,
 		"read the log of the CSI controller, and leave the attachment's finalizer alone", first.Describe(v))
 	d = d.Affecting("the pods that need those volumes").Through(volume.Objects(stuck)...)
 	return []plan.Diagnosis{d.Blaming(plan.AnyCauseIn(rule.CSI), plan.AnyCauseIn(rule.VCenter),

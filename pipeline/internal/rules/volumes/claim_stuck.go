@@ -16,11 +16,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
-const claimStuck = "claim-stuck"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:   claimStuck,
+		Cause:   "claim-stuck",
 		System:  rule.Volumes,
 		Symptom: true,
 		Subject: "the claim, as NAMESPACE/NAME",
@@ -58,7 +56,7 @@ func detectClaims(_ context.Context, v *access.View) (found []plan.Diagnosis, er
 		}
 		// Naming a class that does not exist is the tenant's mistake. Any other error is the driver's.
 		mistaken := strings.Contains(evidence, "storageclass.storage.k8s.io") && workload.TenantNamespace(claim.Namespace)
-		d := plan.Escalate(claimStuck, id.Subject(), evidence, "see its events", v.Kubectl("describe", "pvc", "-n", id.Namespace, id.Name))
+		d := plan.Escalate(id.Subject(), evidence, "see its events", v.Kubectl("describe", "pvc", "-n", id.Namespace, id.Name))
 		d = d.Affecting("the pods that need it").Through(id).OfTenant(mistaken)
 		if !mistaken {
 			d = d.Blaming(plan.AnyCauseIn(rule.CSI), plan.AnyCauseIn(rule.VCenter))
@@ -80,24 +78,18 @@ type request struct {
 	answered bool
 }
 
-var requests = access.Shared(func(ctx context.Context, v *access.View) (map[client.ObjectKey]request, error) {
-	c, err := v.Cluster()
-	if err != nil {
-		return nil, err
-	}
+var requests = access.FromCluster(func(ctx context.Context, v *access.View) (map[client.ObjectKey]request, error) {
 	all := map[client.ObjectKey]request{}
-	err = access.Pages(ctx, c, &corev1.EventList{}, func(page *corev1.EventList) {
-		for _, event := range page.Items {
-			key := client.ObjectKey{Namespace: event.InvolvedObject.Namespace, Name: event.InvolvedObject.Name}
-			r := all[key]
-			switch {
-			case event.Reason == "Provisioning":
-				r.answered = true
-			case event.Reason == "ExternalProvisioning" && event.FirstTimestamp.After(r.asked):
-				r.asked = event.FirstTimestamp.Time
-			}
-			all[key] = r
+	err := access.Each(ctx, v.Kube, &corev1.EventList{}, func(event *corev1.Event) {
+		key := client.ObjectKey{Namespace: event.InvolvedObject.Namespace, Name: event.InvolvedObject.Name}
+		r := all[key]
+		switch {
+		case event.Reason == "Provisioning":
+			r.answered = true
+		case event.Reason == "ExternalProvisioning" && event.FirstTimestamp.After(r.asked):
+			r.asked = event.FirstTimestamp.Time
 		}
+		all[key] = r
 	}, client.MatchingFields{"involvedObject.kind": "PersistentVolumeClaim"})
 	return all, err
 })

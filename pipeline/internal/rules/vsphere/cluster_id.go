@@ -18,11 +18,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/volume"
 )
 
-const duplicateID = "duplicate-cluster-id"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    duplicateID,
+		Cause:    "duplicate-cluster-id",
 		System:   rule.CSI,
 		Subject:  "the driver's Deployment, as NAMESPACE/NAME",
 		Evidence: "Attachments fail, or failed in the last half hour, because CNS does not know their volumes",
@@ -66,7 +64,7 @@ func detectDuplicateID(_ context.Context, v *access.View) ([]plan.Diagnosis, err
 	evidence = strings.TrimSuffix(evidence, ".") + ". The usual reason is a second cluster with the same cluster-id"
 	advice := "compare the cluster-id of every cluster on this vCenter, and make them unique. The driver then registers the volumes " +
 		"again, so delete none of them"
-	d := plan.Escalate(duplicateID, driver.Namespace+"/"+driver.Name, evidence, advice,
+	d := plan.Escalate(driver.Namespace+"/"+driver.Name, evidence, advice,
 		v.Kubectl("get", "events", "-A", "--field-selector", "type=Warning"), "govc volume.ls -l")
 	return []plan.Diagnosis{d.Affecting("the volumes of both clusters").Through(volume.Objects(failing)...)}, err
 }

@@ -15,11 +15,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
 
-const libraryEmptied = "content-library-emptied"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    libraryEmptied,
+		Cause:    "content-library-emptied",
 		System:   rule.VCenter,
 		Subject:  "the content library's name, or else the image's",
 		Evidence: "A Supervisor's VirtualMachine has no VM yet, and the image that it names does not exist",
@@ -55,11 +53,10 @@ func detectMissingImages(_ context.Context, v *access.View) ([]plan.Diagnosis, e
 	if v.VCenter == nil {
 		return nil, access.ErrNotConfigured
 	}
-	c, err := v.Cluster()
-	if err != nil {
+	if v.Reachable() != nil {
 		return nil, plan.Unseen("whether VM images exist: the cluster could not be read")
 	}
-	if _, err := c.RESTMapper().RESTMapping(schema.GroupKind{Group: vmOperator, Kind: "ClusterVirtualMachineImage"}); err != nil {
+	if _, err := v.Kube.RESTMapper().RESTMapping(schema.GroupKind{Group: vmOperator, Kind: "ClusterVirtualMachineImage"}); err != nil {
 		return nil, access.ErrNotConfigured
 	}
 	vms, vmsErr := virtualMachines(v)
@@ -84,7 +81,7 @@ func detectMissingImages(_ context.Context, v *access.View) ([]plan.Diagnosis, e
 	evidence := fmt.Sprintf("VirtualMachine %s cannot be created, because image %s is in no content library", text.Some(waiting),
 		text.Some(rule.Distinct(missing)))
 	advice := "have the templates uploaded again. Until then delete no Machine, since it could not be replaced"
-	d := plan.Escalate(libraryEmptied, cmp.Or(onlyLibrary(v), missing[0]), evidence, advice,
+	d := plan.Escalate(cmp.Or(onlyLibrary(v), missing[0]), evidence, advice,
 		v.Kubectl("get", "clustervirtualmachineimages"), "govc library.ls '*/'")
 	return []plan.Diagnosis{d.Affecting("every cluster that needs a new node")}, nil
 }

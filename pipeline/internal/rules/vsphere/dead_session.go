@@ -6,7 +6,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/format"
@@ -50,7 +49,7 @@ func deadSession(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) 
 	// undecided is true while attachments fail, and the log does not show that the driver has kept its old session.
 	var failing []volume.Attachment
 	var stuck, idle []corev1.Pod
-	undecided := func(client.Client) (bool, error) {
+	undecided := func() (bool, error) {
 		all, err := volume.List(ctx, v.Systems)
 		if err != nil {
 			return false, err
@@ -86,7 +85,7 @@ func deadSession(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) 
 	} else {
 		evidence += "; the driver's log shows no second try, so it may log in again by itself"
 	}
-	d := plan.Repair(format.CSIDeadSession, driverSubject, evidence, steps...)
+	d := plan.Repair(driverSubject, evidence, steps...)
 	d = d.Affecting("every volume that has to be attached or detached").Through(state.chain(action.DeadSession)...)
 	return []plan.Diagnosis{d}, err
 }

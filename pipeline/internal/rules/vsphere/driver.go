@@ -45,12 +45,8 @@ var inspectDriver = access.Shared(func(ctx context.Context, v *access.View) (*dr
 	if i < 0 {
 		return nil, access.ErrNotConfigured
 	}
-	c, err := v.Cluster()
-	if err != nil {
-		return nil, err
-	}
 	state := &driverState{deployment: deployments[driver.Namespace][i]}
-	state.pods, err = access.PodsOf(ctx, c, state.deployment)
+	state.pods, err = access.PodsOf(ctx, v.Kube, state.deployment)
 	if err != nil {
 		return nil, fmt.Errorf("the CSI controller's pods: %w", err)
 	}

@@ -62,7 +62,7 @@ func loginRefused(_ context.Context, v *access.View) ([]plan.Diagnosis, error) {
 			"With the account's owner: stop the driver, reset the password, which unlocks it, put that in the Secret, and start the driver"
 	)
 	host, _ := appliance(v.Systems)
-	d := plan.Escalate(format.CSILoginRefused, driverSubject, evidence, advice, slices.Concat(
+	d := plan.Escalate(driverSubject, evidence, advice, slices.Concat(
 		[]string{v.Remote(host, dirCLI+"user find-by-name --account ACCOUNT --level 2")},
 		action.Scale{Deployment: driver}.Commands(v.Systems),
 		[]string{

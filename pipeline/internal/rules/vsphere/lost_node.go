@@ -76,7 +76,7 @@ func lostNodes(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) {
 func unattributed(vms []unreachableVM, why error) (found []plan.Diagnosis, _ error) {
 	for _, vm := range vms {
 		evidence := fmt.Sprintf("vCenter has it as %s, and Kubernetes cannot be asked whether it is a node", vm.runtime.ConnectionState)
-		d := plan.Escalate(format.NodeVMInaccessible, vm.Name, evidence, "if it is, replace its Machine and unregister it",
+		d := plan.Escalate(vm.Name, evidence, "if it is, replace its Machine and unregister it",
 			text.Command("govc", "vm.info", "VirtualMachine:"+vm.ID))
 		found = append(found, d.Affecting("its cluster, and every tenant of this vCenter if CSI keeps retrying its volumes"))
 	}
@@ -119,7 +119,7 @@ func (s *supervisor) diagnose(ctx context.Context, vms []unreachableVM) (found [
 			continue
 		}
 		describe := s.Kubectl("describe", "clusters."+action.CAPI, "-n", node.cluster().Namespace, node.cluster().Name)
-		d := plan.Escalate(format.NodeVMInaccessible, node.Name, s.evidence(node), advice, describe)
+		d := plan.Escalate(node.Name, s.evidence(node), advice, describe)
 		found = append(found, d.Affecting(s.affected(node)).Through(s.chain(node)...))
 	}
 	if len(replaceable) == 0 {

@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/utils/ptr"
 
-	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
@@ -32,9 +31,8 @@ func (s *supervisor) remedy(ctx context.Context, nodes []lostNode, mayRestart bo
 		unregister := plan.Do(action.Unregister{VM: node.VM}, "remove VM "+lost.Name+" from the inventory",
 			"its Machine cannot go while it is there; unregistering keeps its disks").Disrupting()
 		revoke := plan.Do(action.Revoke{VM: node.VM}, "leave no permission on "+lost.Name, "unregistering may have needed one")
-		d.Steps = append(d.Steps, replaceMachine(node, annotates && s.capi.Watched(lost.machine)), unregister, revoke.Undoing(unregister))
-		d.Findings = append(d.Findings, format.Finding{Cause: format.NodeVMInaccessible, Subject: lost.Name, Evidence: s.evidence(lost)})
-		d = d.Through(s.chain(lost)...)
+		replace := replaceMachine(node, annotates && s.capi.Watched(lost.machine))
+		d = d.And(plan.Repair(lost.Name, s.evidence(lost), replace, unregister, revoke.Undoing(unregister))).Through(s.chain(lost)...)
 	}
 	state, driverErr := inspectDriver(s.View)
 	if errors.Is(driverErr, access.ErrNotConfigured) {
@@ -64,7 +62,7 @@ func (s *supervisor) remedy(ctx context.Context, nodes []lostNode, mayRestart bo
 		return d.HandOver(s.Systems, "the target has no host with role vcenter to restart vpxd on"), nil
 	}
 	// Found out half-way, this would leave the Machines replaced and the flood going.
-	_, err := action.VPXD{Host: host}.Needed(ctx, s.Systems)
+	_, err := action.VPXD{Host: host}.Prepare(ctx, s.Systems)
 	if err != nil {
 		return d.HandOver(s.Systems, "the appliance cannot be reached to restart vpxd"), err
 	}

@@ -19,11 +19,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/volume"
 )
 
-const sessionLeak = "vcenter-sessions"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    sessionLeak,
+		Cause:    "vcenter-sessions",
 		System:   rule.VCenter,
 		Subject:  `the user who holds the sessions, or the word "vcenter" if doctor cannot log in to see`,
 		Evidence: "One user holds 400 sessions, or logins are refused for want of room",
@@ -71,7 +69,7 @@ func detectSessions(ctx context.Context, v *access.View) ([]plan.Diagnosis, erro
 		return nil, nil
 	}
 	advice := "make that client reuse its session or log out, and then end its idle sessions. Restarting vCenter helps only for a while"
-	d := plan.Escalate(sessionLeak, busiest.UserName, evidence, advice, "govc session.ls")
+	d := plan.Escalate(busiest.UserName, evidence, advice, "govc session.ls")
 	return []plan.Diagnosis{d.Affecting("every client of this vCenter that has to log in")}, nil
 }
 
@@ -91,7 +89,7 @@ func refusedForRoom(ctx context.Context, v *access.View, refusal error) []plan.D
 		return nil
 	}
 	advice := "from a session that is still open, see who holds them. Stop that client before you restart vCenter, or it fills up again"
-	d := plan.Escalate(sessionLeak, "vcenter", "logins get 503, and vpxd logs: "+line, advice, v.Remote(appliances[0].Name, tail))
+	d := plan.Escalate("vcenter", "logins get 503, and vpxd logs: "+line, advice, v.Remote(appliances[0].Name, tail))
 	d.HidesSystem = true
 	return []plan.Diagnosis{d.Affecting("every client of this vCenter that has to log in")}
 }

@@ -14,11 +14,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/volume"
 )
 
-const snapshotBlocks = "snapshot-blocks-detach"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    snapshotBlocks,
+		Cause:    "snapshot-blocks-detach",
 		System:   rule.VCenter,
 		Subject:  "the VM's name",
 		Evidence: "Detaching a volume fails with `Invalid configuration for device` or an error about snapshots, and the VM has a snapshot",
@@ -45,7 +43,7 @@ func detectSnapshots(_ context.Context, v *access.View) ([]plan.Diagnosis, error
 		evidence := fmt.Sprintf("the VM has the snapshot %q, and volume %s cannot be detached from it: %s",
 			vm.Snapshot.RootSnapshotList[0].Name, volumesOf(held), held[0].Error)
 		advice := "ask whoever took the snapshot to remove it, and to leave nodes out of VM backups. Do not revert to it"
-		d := plan.Escalate(snapshotBlocks, vm.Name, evidence, advice, text.Command("govc", "snapshot.tree", "-D", "-vm.uuid", held[0].UUID))
+		d := plan.Escalate(vm.Name, evidence, advice, text.Command("govc", "snapshot.tree", "-D", "-vm.uuid", held[0].UUID))
 		return new(d.Affecting("the pods that need those volumes, and any upgrade that replaces the node"))
 	})
 }

@@ -18,11 +18,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
-const stoppedVM = "volume-on-stopped-vm"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    stoppedVM,
+		Cause:    "volume-on-stopped-vm",
 		System:   rule.VCenter,
 		Subject:  "the VM's name",
 		Evidence: "A volume is wanted on another node, and the VM that has it attached is powered off",
@@ -50,7 +48,7 @@ func detectStoppedVMs(_ context.Context, v *access.View) ([]plan.Diagnosis, erro
 			volumesOf(held))
 		advice := "power it on so that it can let go, or else detach that one disk and keep its files. " +
 			"Removing only the attachment's finalizer leaves the disk where it is"
-		d := plan.Escalate(stoppedVM, vm.Name, evidence, advice,
+		d := plan.Escalate(vm.Name, evidence, advice,
 			text.Command("govc", "device.info", "-vm.uuid", held[0].UUID, "disk-*"), held[0].Describe(v))
 		return new(d.Affecting("the pods that need those volumes"))
 	})

@@ -21,11 +21,10 @@ type supervisor struct {
 }
 
 func readSupervisor(ctx context.Context, v *access.View) (*supervisor, error) {
-	kube, err := v.Cluster()
-	if err != nil {
+	if err := v.Reachable(); err != nil {
 		return nil, err
 	}
-	machines, machinesErr := action.ListMachines(ctx, kube)
+	machines, machinesErr := action.ListMachines(ctx, v.Kube)
 	attachments, attachmentsErr := volume.Attachments(v)
 	return &supervisor{v, machines, attachments, volume.WithError(attachments, action.Overloaded)}, cmp.Or(machinesErr, attachmentsErr)
 }

@@ -42,16 +42,14 @@ func (b *backend) down(ctx context.Context) (*plan.Diagnosis, error) {
 	if b.service.Name == "" {
 		return b.remote("a URL")
 	}
-	services, servicesErr := b.Services()
-	serving, servingErr := b.Serving()
-	if err := cmp.Or(servicesErr, servingErr); err != nil || serving[b.service] {
-		return nil, err
+	if b.serving[b.service] {
+		return nil, nil
 	}
 	evidence := "webhook " + b.hooks[0].Name + " must not fail"
 	if b.converts() {
 		evidence = "its versions are converted by a webhook"
 	}
-	service := services[b.service]
+	service := b.services[b.service]
 	switch {
 	case service == nil:
 		return b.abandoned(ctx, fmt.Sprintf("%s, and its service %s does not exist", evidence, b.service))
@@ -72,7 +70,7 @@ func (b *backend) down(ctx context.Context) (*plan.Diagnosis, error) {
 }
 
 func (b *backend) escalate(evidence, advice string, commands ...string) *plan.Diagnosis {
-	return new(plan.Escalate(format.WebhookBackendDown, b.owner.Name, evidence, advice, append(commands, b.describe())...))
+	return new(plan.Escalate(b.owner.Name, evidence, advice, append(commands, b.describe())...))
 }
 
 func (b *backend) scaledAway(ctx context.Context, d *appsv1.Deployment, evidence string) (*plan.Diagnosis, error) {
@@ -92,7 +90,7 @@ const startUp = 5 * time.Minute
 
 // unready is for a Deployment that is meant to have pods, and has none that is ready.
 func (b *backend) unready(ctx context.Context, d *appsv1.Deployment, evidence string) (*plan.Diagnosis, error) {
-	pods, err := access.PodsOf(ctx, b.kube, d)
+	pods, err := access.PodsOf(ctx, b.Kube, d)
 	if err != nil {
 		return nil, err
 	}
@@ -103,7 +101,7 @@ func (b *backend) unready(ctx context.Context, d *appsv1.Deployment, evidence st
 		return b.failing(ctx, d, pods, failing, evidence+": "+b.failure(failing[0], d))
 	case slices.ContainsFunc(pods, b.restarting):
 		evidence += ": its pod has restarted, and is getting ready"
-		return new(plan.Repair(format.WebhookBackendDown, b.owner.Name, evidence, b.awaitService())), nil
+		return new(plan.Repair(b.owner.Name, evidence, rule.AwaitService(b.service))), nil
 	case slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return b.Since(pod.CreationTimestamp.Time) > startUp }):
 		evidence += ": its pods neither crash nor get ready"
 		return b.escalate(evidence, "see their events and their nodes", b.Kubectl("describe", "pods", "-n", d.Namespace)), nil
@@ -117,10 +115,8 @@ func (b *backend) unready(ctx context.Context, d *appsv1.Deployment, evidence st
 	if len(blocking) > 0 {
 		return b.restore(ctx, d, evidence)
 	}
-	for _, condition := range d.Status.Conditions {
-		if condition.Type == appsv1.DeploymentReplicaFailure {
-			return b.escalate(evidence+": "+condition.Message, "remove what keeps deployment "+d.Name+" from creating pods"), nil
-		}
+	if failure := action.Condition(d, appsv1.DeploymentReplicaFailure); failure.Type != "" {
+		return b.escalate(evidence+": "+failure.Message, "remove what keeps deployment "+d.Name+" from creating pods"), nil
 	}
 	return nil, nil
 }
@@ -159,7 +155,7 @@ func (b *backend) restarting(pod corev1.Pod) bool {
 
 // failing rolls back only if the revision is to blame. A reboot, an OOM kill or a registry's outage fail a good revision too.
 func (b *backend) failing(ctx context.Context, d *appsv1.Deployment, all, failing []corev1.Pod, evidence string) (*plan.Diagnosis, error) {
-	sets, err := access.ReplicaSetsOf(ctx, b.kube, d)
+	sets, err := access.ReplicaSetsOf(ctx, b.Kube, d)
 	if err != nil {
 		return nil, err
 	}
@@ -189,16 +185,11 @@ func (b *backend) failing(ctx context.Context, d *appsv1.Deployment, all, failin
 	return b.restore(ctx, d, evidence, plan.Do(back, name, "the present revision has never become available").Lasting())
 }
 
-func (b *backend) awaitService() plan.Step {
-	wait := action.AwaitService{Service: action.Key(b.service)}
-	return plan.Do(wait, "wait for service "+b.service.Name, "a ready endpoint is the proof").Lasting()
-}
-
 // blocking lists the backend's webhooks that must approve its own Deployment's pods.
 func (b *backend) blocking(ctx context.Context, d *appsv1.Deployment) (names []string, _ error) {
-	namespace := &corev1.Namespace{}
-	if err := b.kube.Get(ctx, client.ObjectKey{Name: d.Namespace}, namespace); err != nil {
-		return nil, fmt.Errorf("reading namespace %s: %w", d.Namespace, err)
+	namespace, err := access.Get[corev1.Namespace](ctx, b.Kube, client.ObjectKey{Name: d.Namespace})
+	if err != nil {
+		return nil, err
 	}
 	pod := &corev1.Pod{ObjectMeta: d.Spec.Template.ObjectMeta, Spec: d.Spec.Template.Spec}
 	pod.Namespace = d.Namespace
@@ -219,9 +210,9 @@ func (b *backend) restore(ctx context.Context, d *appsv1.Deployment, evidence st
 		return nil, err
 	}
 	if len(blocking) == 0 {
-		return new(plan.Repair(format.WebhookBackendDown, b.owner.Name, evidence, append(fix, b.awaitService())...)), nil
+		return new(plan.Repair(b.owner.Name, evidence, append(fix, rule.AwaitService(b.service))...)), nil
 	}
-	replace, err := action.ReplaceLaterPods(ctx, b.kube, blocking, b.service.Namespace)
+	replace, err := action.ReplaceLaterPods(ctx, b.Kube, blocking, b.service.Namespace)
 	if err != nil {
 		return nil, err
 	}
@@ -232,9 +223,9 @@ func (b *backend) restore(ctx context.Context, d *appsv1.Deployment, evidence st
 	fail := plan.Do(policy(admissionv1.Fail), "set "+b.owner.Name+" back to Fail", "Ignore would let pods in unchecked")
 	steps := slices.Concat([]plan.Step{ignore.Disrupting().Lasting()}, fix, []plan.Step{
 		plan.Do(action.Wake{Deployment: action.KeyOf(d)}, "wake the ReplicaSets of "+d.Name, "they have backed off"),
-		b.awaitService(),
+		rule.AwaitService(b.service),
 		fail.Undoing(ignore).Lasting(),
 		plan.Do(replace, "evict the pods that missed the webhook meanwhile", "a dry run shows which those are").Disrupting(),
 	})
-	return new(plan.Repair(format.WebhookBackendDown, b.owner.Name, evidence+"; the webhook also blocks its own pods", steps...)), nil
+	return new(plan.Repair(b.owner.Name, evidence+"; the webhook also blocks its own pods", steps...)), nil
 }

@@ -2,7 +2,6 @@ package webhook
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -51,7 +50,7 @@ func (b *backend) fragile(ctx context.Context) (*plan.Diagnosis, error) {
 	if live == nil || ptr.Deref(live.Spec.Replicas, 1) != 1 {
 		return nil, err
 	}
-	pods, err := access.PodsOf(ctx, b.kube, live)
+	pods, err := access.PodsOf(ctx, b.Kube, live)
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +63,7 @@ func (b *backend) fragile(ctx context.Context) (*plan.Diagnosis, error) {
 		return nil, err
 	}
 	if src == nil {
-		return b.fragileAsDeployed(live, complaint)
+		return b.fragileAsDeployed(live, complaint), nil
 	}
 	if ptr.Deref(src.workload.Spec.Replicas, 1) != 1 {
 		return nil, nil
@@ -72,26 +71,24 @@ func (b *backend) fragile(ctx context.Context) (*plan.Diagnosis, error) {
 	if err := src.makeAvailable(); err != nil {
 		return nil, err
 	}
-	d := plan.Repair(format.WebhookBackendFragile, b.owner.Name, fmt.Sprintf("%s; in %s, its backend has one replica", complaint, src),
+	d := plan.Repair(b.owner.Name, fmt.Sprintf("%s; in %s, its backend has one replica", complaint, src),
 		src.steps("give the backend two replicas, a disruption budget and a cluster IP", "one pod must serve while the other is evicted",
 			action.AwaitSettled{Hook: complaint.hook, Replicas: 2})...)
 	return new(d.Through(complaint.object())), nil
 }
 
 // fragileAsDeployed needs the backend to have come back by itself. While it is still down, the cause may be another.
-func (b *backend) fragileAsDeployed(live *appsv1.Deployment, complaint *complaint) (*plan.Diagnosis, error) {
-	services, err := b.Services()
-	serving, servingErr := b.Serving()
-	if !serving[b.service] {
-		return nil, errors.Join(err, servingErr)
+func (b *backend) fragileAsDeployed(live *appsv1.Deployment, complaint *complaint) *plan.Diagnosis {
+	if !b.serving[b.service] {
+		return nil
 	}
 	evidence := fmt.Sprintf("%s; it serves again, and deployment %s has one replica", complaint, live.Name)
 	change := fmt.Sprintf("give deployment %s/%s two replicas and a disruption budget", live.Namespace, live.Name)
-	if services[b.service].Spec.ClusterIP == corev1.ClusterIPNone {
+	if b.services[b.service].Spec.ClusterIP == corev1.ClusterIPNone {
 		evidence += " behind a headless Service, which has no name while it has no ready pod"
 		change += fmt.Sprintf(", and Service %s a cluster IP", b.service)
 	}
-	return new(b.inRelease(format.WebhookBackendFragile, evidence, change).Through(complaint.object())), nil
+	return b.inRelease(complaint, evidence, change)
 }
 
 // makeAvailable is the remedy that OpenShift shipped.

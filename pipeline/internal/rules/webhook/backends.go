@@ -45,18 +45,13 @@ var dependsOn = []rule.System{rule.Etcd}
 // withoutControllers comes before any repair that needs a new pod.
 var withoutControllers = []format.Cause{format.WebhookStarvesLeases}
 
-var configurations = access.Shared(func(ctx context.Context, v *access.View) ([]action.Configuration, error) {
-	c, err := v.Cluster()
-	if err != nil {
-		return nil, err
-	}
-	return action.ListConfigurations(ctx, c)
+var configurations = access.FromCluster(func(ctx context.Context, v *access.View) ([]action.Configuration, error) {
+	return action.ListConfigurations(ctx, v.Kube)
 })
 
 // backend is one Service or URL, and the webhooks of one object that call it and have the same failure policy.
 type backend struct {
 	*access.View
-	kube client.Client
 	// owner is a webhook configuration, or a CustomResourceDefinition.
 	owner access.Ref
 	// service is empty for a URL.
@@ -65,7 +60,7 @@ type backend struct {
 	// ignored is true if a failed call lets the request through, and whole if the owner has no other webhook.
 	ignored, whole bool
 
-	// withWorkloads sets these.
+	// diagnoseEach sets these, and withWorkloads the index.
 	services map[client.ObjectKey]*corev1.Service
 	serving  map[client.ObjectKey]bool
 	index    *workload.Index
@@ -86,6 +81,21 @@ func (b *backend) describe() string {
 	return b.Kubectl("describe", strings.ToLower(b.owner.Kind), b.owner.Name)
 }
 
+func diagnoseEach(v *access.View, backends []*backend, diagnose func(*backend) (*plan.Diagnosis, error)) ([]plan.Diagnosis, error) {
+	if len(backends) == 0 {
+		return nil, nil
+	}
+	services, servicesErr := v.Services()
+	serving, servingErr := v.Serving()
+	if err := errors.Join(servicesErr, servingErr); err != nil {
+		return nil, err
+	}
+	return rule.Each(backends, func(b *backend) (*plan.Diagnosis, error) {
+		b.services, b.serving = services, serving
+		return diagnose(b)
+	})
+}
+
 // eachBackend makes the Detect of a rule about webhooks that must not fail. diagnose
 // returns nil for a backend that does not have the rule's cause.
 func eachBackend(
@@ -94,7 +104,7 @@ func eachBackend(
 	return func(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) {
 		backends, listErr := list(v)
 		strict := rule.Where(backends, func(b *backend) bool { return !b.ignored })
-		found, err := rule.Each(strict, func(b *backend) (*plan.Diagnosis, error) {
+		found, err := diagnoseEach(v, strict, func(b *backend) (*plan.Diagnosis, error) {
 			d, err := diagnose(b, ctx)
 			if d == nil {
 				return nil, err
@@ -110,17 +120,10 @@ func eachBackend(
 func withWorkloads(diagnose func(*backend, context.Context) (*plan.Diagnosis, error)) rule.Detect {
 	return func(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) {
 		all, err := allBackends(v)
-		if len(all) == 0 {
-			return nil, err
-		}
-		services, servicesErr := v.Services()
-		serving, servingErr := v.Serving()
-		index, indexErr := workload.All(v)
-		if unread := errors.Join(servicesErr, servingErr, indexErr); unread != nil {
-			return nil, errors.Join(err, unread)
-		}
-		found, unchecked := rule.Each(all, func(b *backend) (*plan.Diagnosis, error) {
-			b.services, b.serving, b.index = services, serving, index
+		found, unchecked := diagnoseEach(v, all, func(b *backend) (_ *plan.Diagnosis, err error) {
+			if b.index, err = workload.All(v); err != nil {
+				return nil, err
+			}
 			return diagnose(b, ctx)
 		})
 		found = slices.CompactFunc(found, func(a, b plan.Diagnosis) bool { return a.Chain[0] == b.Chain[0] && a.Workload == b.Workload })
@@ -137,13 +140,7 @@ func (b *backend) workloadChain() []plan.Object {
 }
 
 // deployment returns nil if the backend has no Service, or no Deployment behind it.
-func (b *backend) deployment() (*appsv1.Deployment, error) {
-	services, err := b.Services()
-	if services[b.service] == nil {
-		return nil, err
-	}
-	return b.Behind(services[b.service])
-}
+func (b *backend) deployment() (*appsv1.Deployment, error) { return b.Behind(b.services[b.service]) }
 
 func (b *backend) chain() []plan.Object {
 	chain := []plan.Object{b.object()}
@@ -180,10 +177,6 @@ func serviceOf(config admissionv1.WebhookClientConfig) client.ObjectKey {
 }
 
 func admissionBackends(v *access.View) (backends []*backend, _ error) {
-	kube, err := v.Cluster()
-	if err != nil {
-		return nil, err
-	}
 	all, err := configurations(v)
 	for _, configuration := range all {
 		first := len(backends)
@@ -192,7 +185,7 @@ func admissionBackends(v *access.View) (backends []*backend, _ error) {
 			i := slices.IndexFunc(backends[first:], func(b *backend) bool { return b.service == service && b.ignored == ignored })
 			if i < 0 {
 				i = len(backends) - first
-				backends = append(backends, &backend{View: v, kube: kube, owner: configuration.Ref, service: service, ignored: ignored})
+				backends = append(backends, &backend{View: v, owner: configuration.Ref, service: service, ignored: ignored})
 			}
 			b := backends[first+i]
 			b.hooks = append(b.hooks, hook)
@@ -204,10 +197,6 @@ func admissionBackends(v *access.View) (backends []*backend, _ error) {
 
 // allBackends adds the conversion webhooks.
 func allBackends(v *access.View) ([]*backend, error) {
-	kube, err := v.Cluster()
-	if err != nil {
-		return nil, err
-	}
 	backends, admissionErr := admissionBackends(v)
 	definitions, err := access.Definitions(v)
 	for _, d := range definitions {
@@ -215,7 +204,7 @@ func allBackends(v *access.View) ([]*backend, error) {
 		// With one version there is nothing to convert.
 		if hook != nil && len(d.Fields.Spec.Versions) > 1 {
 			hooks := []admissionv1.ValidatingWebhook{{Name: d.Name, ClientConfig: hook.ClientConfig}}
-			backends = append(backends, &backend{View: v, kube: kube, owner: d.Ref, service: serviceOf(hook.ClientConfig), hooks: hooks})
+			backends = append(backends, &backend{View: v, owner: d.Ref, service: serviceOf(hook.ClientConfig), hooks: hooks})
 		}
 	}
 	return backends, errors.Join(admissionErr, err)

@@ -2,7 +2,6 @@ package webhook
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -40,7 +39,7 @@ func (b *backend) beforeService(ctx context.Context) (*plan.Diagnosis, error) {
 		return nil, err
 	}
 	if src == nil {
-		return b.createdBeforeService(complaint)
+		return b.createdBeforeService(complaint), nil
 	}
 	if src.webhook > src.service {
 		return nil, nil
@@ -48,24 +47,22 @@ func (b *backend) beforeService(ctx context.Context) (*plan.Diagnosis, error) {
 	registration := src.documents[src.webhook]
 	src.documents = append(slices.Delete(src.documents, src.webhook, src.webhook+1), registration)
 	evidence := fmt.Sprintf("%s; in %s, the webhook comes before its Service", complaint, src)
-	d := plan.Repair(format.WebhookBeforeService, b.owner.Name, evidence,
+	d := plan.Repair(b.owner.Name, evidence,
 		src.steps("register the webhook last", "its Service must exist first", action.AwaitSettled{Hook: complaint.hook})...)
 	return new(d.Through(complaint.object())), nil
 }
 
 // createdBeforeService needs a Service that came soon after the complaint. One that came much later was missing for another reason.
-func (b *backend) createdBeforeService(complaint *complaint) (*plan.Diagnosis, error) {
-	services, err := b.Services()
-	serving, servingErr := b.Serving()
-	service := services[b.service]
-	if service == nil || !serving[b.service] {
-		return nil, errors.Join(err, servingErr)
+func (b *backend) createdBeforeService(complaint *complaint) *plan.Diagnosis {
+	service := b.services[b.service]
+	if service == nil || !b.serving[b.service] {
+		return nil
 	}
 	created := service.CreationTimestamp.Time
 	if created.Sub(complaint.at).Abs() > startUp {
-		return nil, nil
+		return nil
 	}
 	evidence := fmt.Sprintf("%s; its Service %s was created only at %s", complaint, b.service, created.UTC().Format(time.RFC3339))
 	change := fmt.Sprintf("create Service %s, and wait for its endpoints, before registering %s", b.service, b.owner.Name)
-	return new(b.inRelease(format.WebhookBeforeService, evidence, change).Through(complaint.object())), nil
+	return b.inRelease(complaint, evidence, change)
 }

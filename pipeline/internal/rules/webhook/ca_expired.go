@@ -20,11 +20,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
 
-const caExpired = "webhook-ca-expired"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:   caExpired,
+		Cause:   "webhook-ca-expired",
 		System:  rule.Webhooks,
 		Subject: ownerSubject,
 		Evidence: "Every authority in the `caBundle` has expired, cert-manager's Certificate for the backend has, " +
@@ -47,10 +45,10 @@ func (b *backend) diagnoseExpired(ctx context.Context) (*plan.Diagnosis, error) 
 		evidence := fmt.Sprintf("%s expired at %s, so no call to %s can succeed", what, c.NotAfter.Format(time.RFC3339), b.names()[0])
 		advice := "have its issuer make a new one, and check that the caBundle follows. A backend that is its own issuer does so " +
 			"once its Secret is deleted, and a restart alone loads the same certificate again"
-		d := plan.Escalate(caExpired, b.owner.Name, evidence, advice, b.describe(),
+		d := plan.Escalate(b.owner.Name, evidence, advice, b.describe(),
 			b.Kubectl("get", "secrets", "-n", cmp.Or(b.service.Namespace, "NAMESPACE")))
 		if len(steps) > 0 {
-			d = plan.Repair(caExpired, b.owner.Name, evidence, steps...)
+			d = plan.Repair(b.owner.Name, evidence, steps...)
 		}
 		return new(d.Affecting(b.affected()).Through(b.workloadChain()...).OfTenant(b.ignored))
 	}
@@ -81,8 +79,7 @@ func (b *backend) renewal(ctx context.Context, expired *x509.Certificate) []plan
 	if name == "" {
 		return nil
 	}
-	var secret corev1.Secret
-	err := b.kube.Get(ctx, client.ObjectKey{Namespace: b.service.Namespace, Name: name}, &secret)
+	secret, err := access.Get[corev1.Secret](ctx, b.Kube, client.ObjectKey{Namespace: b.service.Namespace, Name: name})
 	if err != nil {
 		return nil // Without the Secret there is no proof, and the finding is escalated.
 	}
@@ -90,21 +87,17 @@ func (b *backend) renewal(ctx context.Context, expired *x509.Certificate) []plan
 	if err != nil || !held[0].Equal(expired) {
 		return nil
 	}
-	remove := action.Delete{Object: access.Ref{APIVersion: "v1", Kind: "Secret", Namespace: secret.Namespace, Name: name, UID: secret.UID}}
+	remove := action.Delete{Object: action.RefOf(secret)}
 	return []plan.Step{
 		// The Secret is meant to come back, so its absence is not lasting.
 		plan.Do(remove, "delete Secret "+name, "the backend then makes a new authority"),
-		b.awaitService(),
+		rule.AwaitService(b.service),
 	}
 }
 
 // ownAuthority is the Secret in which a running backend keeps the authority that it has made. It is empty if there is none.
 func (b *backend) ownAuthority() string {
-	service := b.services[b.service]
-	if service == nil {
-		return ""
-	}
-	for _, w := range b.index.Behind(service) {
+	for _, w := range b.index.Behind(b.services[b.service]) {
 		for _, container := range w.Spec().Containers {
 			for _, arg := range container.Args {
 				name, found := strings.CutPrefix(arg, "--dynamic-serving-ca-secret-name=")

@@ -10,11 +10,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
 
-const caExpiring = "webhook-ca-expiring"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    caExpiring,
+		Cause:    "webhook-ca-expiring",
 		System:   rule.Webhooks,
 		Subject:  ownerSubject,
 		Evidence: "The last authority in the `caBundle` of a webhook that must not fail is near its end",
@@ -33,7 +31,7 @@ func detectExpiring(_ context.Context, v *access.View) (found []plan.Diagnosis, 
 		}
 		evidence := fmt.Sprintf("the authority %q in its caBundle expires in %s", authority.Subject.CommonName,
 			rule.Age(-v.Since(authority.NotAfter)))
-		d := plan.Escalate(caExpiring, b.owner.Name, evidence, "find out why its issuer has not renewed it", b.describe())
+		d := plan.Escalate(b.owner.Name, evidence, "find out why its issuer has not renewed it", b.describe())
 		found = append(found, d.Affecting(b.affected()+", once it has expired"))
 	}
 	return slices.CompactFunc(found, func(a, b plan.Diagnosis) bool { return a.Findings[0].Subject == b.Findings[0].Subject }), err

@@ -64,7 +64,7 @@ func (b *backend) trust(secrets []corev1.Secret) *plan.Diagnosis {
 		if authority == nil {
 			const advice = "the Secret does not hold that authority: get it from whoever issued the certificate"
 			describe := b.Kubectl("describe", "secret", "-n", secret.Namespace, secret.Name)
-			return new(plan.Escalate(format.WebhookCAMismatch, b.owner.Name, evidence, advice, describe))
+			return new(plan.Escalate(b.owner.Name, evidence, advice, describe))
 		}
 		// The old authority stays, since a pod may still serve an older certificate than its Secret has.
 		set := action.SetCABundle{
@@ -78,7 +78,7 @@ func (b *backend) trust(secrets []corev1.Secret) *plan.Diagnosis {
 	if len(steps) == 0 {
 		return nil
 	}
-	return new(plan.Repair(format.WebhookCAMismatch, b.owner.Name, evidence, steps...))
+	return new(plan.Repair(b.owner.Name, evidence, steps...))
 }
 
 // distrusted finds a Secret with a certificate for host, if the bundle vouches for none. The authority is one from that Secret that does.

@@ -13,7 +13,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
@@ -62,7 +61,7 @@ func (b *backend) failingCalls(why, advice string) *plan.Diagnosis {
 	if b.service.Name != "" {
 		commands = append(commands, b.Kubectl("get", "pods,endpointslices,networkpolicies", "-n", b.service.Namespace, "-o", "wide"))
 	}
-	d := plan.Escalate(callsFailing, b.owner.Name, evidence, advice, commands...)
+	d := plan.Escalate(b.owner.Name, evidence, advice, commands...)
 	return new(d.Affecting(b.affected()).Through(b.workloadChain()...).OfTenant(b.ignored && !b.slow()))
 }
 
@@ -81,11 +80,7 @@ func (b *backend) diagnoseUnserved(ctx context.Context, service *corev1.Service)
 		if err == nil && b.failures(metrics) == 0 {
 			return nil, plan.Unseen(fmt.Sprintf("the backend of %s is starting, and no call to it has failed", b.owner.Name))
 		}
-		lasts, err := b.Persists(ctx, func(c client.Client) (bool, error) {
-			serves, err := access.Serves(ctx, c, b.service)
-			return !serves, err
-		})
-		if !lasts {
+		if lasts, err := b.StaysDown(ctx, b.service); !lasts {
 			return nil, err
 		}
 	}

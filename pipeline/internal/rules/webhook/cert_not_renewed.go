@@ -14,11 +14,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
 
-const certNotRenewed = "webhook-cert-not-renewed"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    certNotRenewed,
+		Cause:    "webhook-cert-not-renewed",
 		System:   rule.Webhooks,
 		Subject:  "cert-manager's Certificate, as NAMESPACE/NAME",
 		Evidence: "The Certificate of a webhook's backend is near its end, and five minutes past its time of renewal",
@@ -93,7 +91,7 @@ func (b *backend) diagnoseNotRenewed(_ context.Context) (*plan.Diagnosis, error)
 	id := plan.Object{Kind: c.Kind, Namespace: c.Namespace, Name: c.Name}
 	evidence := fmt.Sprintf("the certificate of webhook %s expires at %s, and has not been renewed%s", b.names()[0],
 		c.Fields.Status.NotAfter.UTC().Format(time.RFC3339), c.Fields.issuing())
-	d := plan.Escalate(certNotRenewed, id.Subject(), evidence, "check its issuer, and that cert-manager runs",
+	d := plan.Escalate(id.Subject(), evidence, "check its issuer, and that cert-manager runs",
 		b.Kubectl("describe", "certificates.cert-manager.io", "-n", c.Namespace, c.Name))
 	return new(d.Affecting(b.affected() + ", once it has expired").Through(id).OfTenant(b.ignored)), nil
 }

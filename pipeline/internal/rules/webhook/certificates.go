@@ -15,11 +15,7 @@ import (
 
 // mountedSecrets names the Secrets that the backend's pods mount.
 func (b *backend) mountedSecrets() (names []string) {
-	service := b.services[b.service]
-	if service == nil {
-		return nil
-	}
-	for _, w := range b.index.Behind(service) {
+	for _, w := range b.index.Behind(b.services[b.service]) {
 		for _, mounted := range rule.Where(w.Spec().Volumes, func(v corev1.Volume) bool { return v.Secret != nil }) {
 			names = append(names, mounted.Secret.SecretName)
 		}
@@ -31,7 +27,7 @@ func (b *backend) mountedSecrets() (names []string) {
 func (b *backend) secrets(ctx context.Context) (secrets []corev1.Secret, _ error) {
 	for _, name := range b.mountedSecrets() {
 		var secret corev1.Secret
-		err := b.kube.Get(ctx, client.ObjectKey{Namespace: b.service.Namespace, Name: name}, &secret)
+		err := b.Kube.Get(ctx, client.ObjectKey{Namespace: b.service.Namespace, Name: name}, &secret)
 		if client.IgnoreNotFound(err) != nil {
 			return nil, rule.Optional("the certificate of "+b.owner.Name, err)
 		}

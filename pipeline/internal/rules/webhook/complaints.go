@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
@@ -47,21 +46,13 @@ func parseComplaints(operator, message string, at time.Time) (found []complaint)
 
 // allComplaints has the operators' events, which outlast a blip, and their present conditions, which outlast the events.
 // The latest comes last.
-var allComplaints = access.Shared(func(ctx context.Context, v *access.View) (found []complaint, _ error) {
-	kube, err := v.Cluster()
-	if err != nil {
-		return nil, err
-	}
-	operators, err := action.ClusterOperators(ctx, kube)
+var allComplaints = access.FromCluster(func(ctx context.Context, v *access.View) (found []complaint, _ error) {
+	operators, err := action.ClusterOperators(ctx, v.Kube)
 	if len(operators) == 0 {
 		return nil, err
 	}
-	err = access.Pages(ctx, kube, &corev1.EventList{}, func(page *corev1.EventList) {
-		for _, event := range page.Items {
-			change := statusChange.FindStringSubmatch(event.Message)
-			if change == nil {
-				continue
-			}
+	err = access.Each(ctx, v.Kube, &corev1.EventList{}, func(event *corev1.Event) {
+		if change := statusChange.FindStringSubmatch(event.Message); change != nil {
 			message, _ := strconv.Unquote(change[2]) // A message that cannot be read has no complaint.
 			found = append(found, parseComplaints(change[1], message, event.LastTimestamp.Time)...)
 		}
@@ -100,9 +91,9 @@ func (c *complaint) object() plan.Object {
 }
 
 // inRelease is for a flaw in manifests that heal cannot edit.
-func (b *backend) inRelease(cause format.Cause, evidence, change string) *plan.Diagnosis {
+func (b *backend) inRelease(c *complaint, evidence, change string) *plan.Diagnosis {
 	advice := "its manifests are not in a ConfigMap that can be edited, and its installer would undo a change to the live objects. " +
 		"Have whoever ships it " + change + ". For a part of OpenShift the manifests are in the release image, so that takes an upgrade"
 	events := b.Kubectl("get", "events", "-A", "--field-selector", "reason=OperatorStatusChanged")
-	return new(plan.Escalate(cause, b.owner.Name, evidence, advice, events, b.describe()))
+	return new(plan.Escalate(b.owner.Name, evidence, advice, events, b.describe()).Through(c.object()))
 }

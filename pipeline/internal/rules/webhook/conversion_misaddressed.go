@@ -15,11 +15,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
 
-const misaddressed = "conversion-misaddressed"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:     misaddressed,
+		Cause:     "conversion-misaddressed",
 		System:    rule.Webhooks,
 		Subject:   "the CustomResourceDefinition's name",
 		Evidence:  "Its conversion Service does not exist, and a Service of that name is serving in another namespace",
@@ -51,7 +49,7 @@ func (b *backend) diagnoseMisaddressed(ctx context.Context) (*plan.Diagnosis, er
 	if len(namespaces) > 1 || !b.vouchedFor(ctx, namespaces[0]) {
 		advice := "if that is its backend, set spec.conversion.webhook.clientConfig.service.namespace. Do not delete the definition, " +
 			"which would delete its objects"
-		return finish(plan.Escalate(misaddressed, b.owner.Name, evidence, advice, b.Kubectl("edit", "crd", b.owner.Name))), nil
+		return finish(plan.Escalate(b.owner.Name, evidence, advice, b.Kubectl("edit", "crd", b.owner.Name))), nil
 	}
 	patch, err := b.readdress(ctx, namespaces[0])
 	if err != nil {
@@ -59,7 +57,7 @@ func (b *backend) diagnoseMisaddressed(ctx context.Context) (*plan.Diagnosis, er
 	}
 	step := plan.Do(patch, "point "+b.owner.Name+" at namespace "+namespaces[0],
 		"the backend there has a certificate that its caBundle vouches for")
-	return finish(plan.Repair(misaddressed, b.owner.Name, evidence, step.Lasting())), nil
+	return finish(plan.Repair(b.owner.Name, evidence, step.Lasting())), nil
 }
 
 // vouchedFor is the proof that a Service is the definition's own backend. Its name alone is none, since any tenant can choose it.
@@ -76,7 +74,7 @@ func (b *backend) vouchedFor(ctx context.Context, namespace string) bool {
 }
 
 func (b *backend) readdress(ctx context.Context, namespace string) (action.Action, error) {
-	before, err := b.owner.Get(ctx, b.kube)
+	before, err := b.owner.Get(ctx, b.Kube)
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", b.object(), err)
 	}

@@ -82,7 +82,7 @@ func (b *backend) failedIn(message string) bool {
 
 // lastChange is when the configuration was last written, cert-manager last renewed the certificate, or a pod last became ready.
 func (b *backend) lastChange(ctx context.Context) (time.Time, error) {
-	owner, err := b.owner.Get(ctx, b.kube)
+	owner, err := b.owner.Get(ctx, b.Kube)
 	if err != nil {
 		return time.Time{}, fmt.Errorf("reading %s: %w", b.object(), err)
 	}
@@ -96,12 +96,10 @@ func (b *backend) lastChange(ctx context.Context) (time.Time, error) {
 	if managed != nil {
 		changes = append(changes, managed.Fields.Status.NotBefore.Time)
 	}
-	if service := b.services[b.service]; service != nil {
-		for _, w := range b.index.Behind(service) {
-			for _, pod := range w.Pods {
-				if workload.Ready(pod) {
-					changes = append(changes, workload.Condition(pod, corev1.PodReady).LastTransitionTime.Time)
-				}
+	for _, w := range b.index.Behind(b.services[b.service]) {
+		for _, pod := range w.Pods {
+			if workload.Ready(pod) {
+				changes = append(changes, workload.Condition(pod, corev1.PodReady).LastTransitionTime.Time)
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,11 +22,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
-const injectorOnUpdate = "injector-on-update"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    injectorOnUpdate,
+		Cause:    "injector-on-update",
 		System:   rule.Webhooks,
 		Subject:  "the name of the mutating webhook configuration or admission policy",
 		Evidence: "Pods of a Job have ended and keep the Job's finalizer, and a mutating webhook or policy sees updates of those pods",
@@ -56,14 +55,11 @@ func detectInjector(ctx context.Context, v *access.View) ([]plan.Diagnosis, erro
 	if len(injectors) == 0 {
 		return nil, err
 	}
-	lasts, err := v.Persists(ctx, func(c client.Client) (bool, error) {
-		var now corev1.Pod
-		if err := c.Get(ctx, client.ObjectKeyFromObject(pod), &now); err != nil {
-			return false, err
-		}
+	lasts, err := v.Persists(ctx, func() (bool, error) {
+		now, podErr := access.Get[corev1.Pod](ctx, v.Kube, client.ObjectKeyFromObject(pod))
 		// With controller-manager down, nobody has tried the update.
-		lapsed, err := access.Lapsed(ctx, c)
-		return heldByJob(&now) && len(lapsed) == 0, err
+		lapsed, err := v.Lapsed(ctx)
+		return heldByJob(now) && len(lapsed) == 0, cmp.Or(podErr, err)
 	})
 	if !lasts {
 		return nil, err
@@ -74,7 +70,7 @@ func detectInjector(ctx context.Context, v *access.View) ([]plan.Diagnosis, erro
 	for _, other := range injectors[1:] {
 		evidence += ", and " + other.String() + " does too"
 	}
-	d := plan.Escalate(injectorOnUpdate, injectors[0].Name, evidence,
+	d := plan.Escalate(injectors[0].Name, evidence,
 		"limit its rule for pods to CREATE. Patching out the finalizer is an update too, and meets the same error",
 		v.Kubectl("label", "pod", "-n", pod.Namespace, pod.Name, "probe=1", "--dry-run=server"),
 		v.Kubectl("edit", strings.ToLower(injectors[0].Kind), injectors[0].Name)).Through(injectors[0])

@@ -16,7 +16,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -26,6 +25,7 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
+	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
 
 // source is the ConfigMap entry from which an installer applies a webhook and its backend.
@@ -46,12 +46,10 @@ func (src *source) String() string {
 
 // findSource returns nil if no ConfigMap that can be edited has the backend's manifests.
 func (b *backend) findSource(ctx context.Context) (found *source, err error) {
-	err = access.Pages(ctx, b.kube, &corev1.ConfigMapList{}, func(page *corev1.ConfigMapList) {
-		for _, configMap := range page.Items {
-			for _, key := range slices.Sorted(maps.Keys(configMap.Data)) {
-				if found == nil && editable(&configMap) && strings.Contains(configMap.Data[key], b.owner.Kind) {
-					found = b.readSource(&configMap, key)
-				}
+	err = access.Each(ctx, b.Kube, &corev1.ConfigMapList{}, func(configMap *corev1.ConfigMap) {
+		for _, key := range slices.Sorted(maps.Keys(configMap.Data)) {
+			if found == nil && editable(configMap) && strings.Contains(configMap.Data[key], b.owner.Kind) {
+				found = b.readSource(configMap, key)
 			}
 		}
 	}, client.InNamespace(b.service.Namespace))
@@ -100,8 +98,7 @@ func (b *backend) readSource(configMap *corev1.ConfigMap, key string) *source {
 		return nil
 	}
 	_, budget := find(src.documents, "PodDisruptionBudget", func(budget *policyv1.PodDisruptionBudget) bool {
-		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
-		return err == nil && selector.Matches(labels.Set(src.workload.Spec.Template.Labels))
+		return rule.Selects(budget.Spec.Selector, src.workload.Spec.Template.Labels)
 	})
 	src.budgeted = budget >= 0
 	return src

@@ -14,7 +14,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
-	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/admission"
@@ -58,7 +57,7 @@ func (b *backend) abandoned(ctx context.Context, evidence string) (*plan.Diagnos
 	}
 	remove := action.DeleteConfiguration{Configuration: b.owner, Hooks: b.names(), Service: action.Key(b.service)}
 	step := plan.Do(remove, "delete configuration "+b.owner.Name, "an uninstall left it behind").Disrupting().Lasting()
-	return new(plan.Repair(format.WebhookBackendDown, b.owner.Name, evidence+"; no pod uses it", step)), nil
+	return new(plan.Repair(b.owner.Name, evidence+"; no pod uses it", step)), nil
 }
 
 // injectsOnRequest is true for webhooks that see every plain pod and nothing else, so that a pod has to ask for them by name.
@@ -85,10 +84,8 @@ var refusals = access.Shared(func(_ context.Context, v *access.View) (map[string
 	deployments, deploymentsErr := v.Deployments()
 	for namespace, inNamespace := range deployments {
 		for _, d := range inNamespace {
-			for _, condition := range d.Status.Conditions {
-				if condition.Type == appsv1.DeploymentReplicaFailure {
-					messages[namespace] = append(messages[namespace], condition.Message)
-				}
+			if failure := action.Condition(d, appsv1.DeploymentReplicaFailure); failure.Type != "" {
+				messages[namespace] = append(messages[namespace], failure.Message)
 			}
 		}
 	}

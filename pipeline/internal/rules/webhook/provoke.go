@@ -35,9 +35,9 @@ func (b *backend) provokeCall(ctx context.Context) (sent bool, failure error) {
 			}
 			var err error
 			if request.Operation == admissionv1.Update {
-				err = b.kube.Patch(ctx, object, client.RawPatch(types.MergePatchType, []byte("{}")), client.DryRunAll)
+				err = b.Kube.Patch(ctx, object, client.RawPatch(types.MergePatchType, []byte("{}")), client.DryRunAll)
 			} else {
-				err = b.kube.Create(ctx, object, client.DryRunAll)
+				err = b.Kube.Create(ctx, object, client.DryRunAll)
 			}
 			if err != nil && b.failedIn(err.Error()) {
 				return true, err
@@ -61,7 +61,7 @@ func (b *backend) trials(hook admissionv1.ValidatingWebhook) (requests []admissi
 			if strings.HasPrefix(name, "*") {
 				resource.Resource = "configmaps"
 			}
-			kind, err := b.kube.RESTMapper().KindFor(resource)
+			kind, err := b.Kube.RESTMapper().KindFor(resource)
 			// A Secret would have to be read first.
 			if err != nil || name == "secrets" {
 				continue
@@ -89,7 +89,7 @@ func (b *backend) example(ctx context.Context, hook admissionv1.ValidatingWebhoo
 	list := &unstructured.UnstructuredList{}
 	list.SetGroupVersionKind(request.Resource.GroupVersion().WithKind(request.Kind + "List"))
 	selector, err := metav1.LabelSelectorAsSelector(cmp.Or(hook.ObjectSelector, &metav1.LabelSelector{}))
-	if err != nil || b.kube.List(ctx, list, client.Limit(200), client.MatchingLabelsSelector{Selector: selector}) != nil {
+	if err != nil || b.Kube.List(ctx, list, client.Limit(200), client.MatchingLabelsSelector{Selector: selector}) != nil {
 		return nil
 	}
 	namespaces, _ := access.Namespaces(b.View) // Without them the API server's counters still tell whether the webhook was called.
@@ -121,7 +121,7 @@ func (b *backend) example(ctx context.Context, hook admissionv1.ValidatingWebhoo
 // readEachVersion makes the API server convert a stored object.
 func (b *backend) readEachVersion(ctx context.Context) (sent bool, failure error) {
 	resource := schema.ParseGroupResource(b.owner.Name)
-	kinds, err := b.kube.RESTMapper().KindsFor(resource.WithVersion(""))
+	kinds, err := b.Kube.RESTMapper().KindsFor(resource.WithVersion(""))
 	if err != nil || !b.may(ctx, "list", resource) {
 		return false, nil
 	}
@@ -138,5 +138,5 @@ func (b *backend) readEachVersion(ctx context.Context) (sent bool, failure error
 func (b *backend) may(ctx context.Context, verb string, resource schema.GroupResource) bool {
 	review := &authorizationv1.SelfSubjectAccessReview{}
 	review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{Verb: verb, Group: resource.Group, Resource: resource.Resource}
-	return b.kube.Create(ctx, review) == nil && review.Status.Allowed
+	return b.Kube.Create(ctx, review) == nil && review.Status.Allowed
 }

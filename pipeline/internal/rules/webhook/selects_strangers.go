@@ -20,11 +20,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
-const selectsStrangers = "service-selects-strangers"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    selectsStrangers,
+		Cause:    "service-selects-strangers",
 		System:   rule.Workloads,
 		Subject:  "the Service, as NAMESPACE/NAME",
 		Evidence: "The Service selects ready pods of several workloads. Some of them declare or probe its target port, and others do not",
@@ -52,7 +50,7 @@ func detectStrangers(_ context.Context, v *access.View) (found []plan.Diagnosis,
 			"refused",
 			labels.Set(service.Spec.Selector), own[0].Ref(), strangers[0].Ref())
 		advice := "first give the pods of " + own[0].Ref() + " a label of their own, and only then add that label to the selector"
-		d := plan.Escalate(selectsStrangers, key.String(), evidence, advice, v.Kubectl("get", "pods", "-n", key.Namespace, "--show-labels"))
+		d := plan.Escalate(key.String(), evidence, advice, v.Kubectl("get", "pods", "-n", key.Namespace, "--show-labels"))
 		called := slices.ContainsFunc(hooks, func(b *backend) bool { return b.service == key && !b.ignored })
 		d = d.Affecting("a share of the Service's clients").Through(workload.ObjectOf("Service", service))
 		found = append(found, d.OfTenant(own[0].Tenant() && !called))

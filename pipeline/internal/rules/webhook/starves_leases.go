@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -38,20 +37,16 @@ func init() {
 
 // starvesLeases looks at every webhook, whatever its policy: Ignore lets a write through only after the timeout.
 func starvesLeases(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) {
-	kube, err := v.Cluster()
-	if err != nil {
-		return nil, err
-	}
 	all, err := configurations(v)
 	if err != nil || len(all) == 0 {
 		return nil, err
 	}
-	lapsed, err := access.Lapsed(ctx, kube)
+	lapsed, err := v.Lapsed(ctx)
 	if len(lapsed) == 0 {
 		return nil, err
 	}
 	lease, system := &lapsed[0], &corev1.Namespace{}
-	if err := kube.Get(ctx, client.ObjectKey{Name: lease.Namespace}, system); client.IgnoreNotFound(err) != nil {
+	if err := v.Kube.Get(ctx, client.ObjectKey{Name: lease.Namespace}, system); client.IgnoreNotFound(err) != nil {
 		return nil, fmt.Errorf("why nobody renews lease %s: %w", lease.Name, err)
 	}
 	// One plan has every such webhook, since the leases come back only when none holds them up.
@@ -141,9 +136,8 @@ func exempt(d plan.Diagnosis, configuration access.Ref, hook, evidence string) p
 	step := plan.Do(action.ExemptLeases{Hook: action.Hook{Configuration: configuration, Name: hook}}, "exempt Leases from "+hook,
 		"each renewal waits for it, even under Ignore")
 	d.Steps = append(d.Steps, step.Disrupting().Lasting())
-	if slices.ContainsFunc(d.Findings, func(f format.Finding) bool { return f.Subject == configuration.Name }) {
+	if d.Names(configuration.Name) {
 		return d
 	}
-	d.Findings = append(d.Findings, format.Finding{Cause: format.WebhookStarvesLeases, Subject: configuration.Name, Evidence: evidence})
-	return d.Through(plan.Object{Kind: configuration.Kind, Name: configuration.Name})
+	return d.And(plan.Repair(configuration.Name, evidence)).Through(plan.Object{Kind: configuration.Kind, Name: configuration.Name})
 }

@@ -17,11 +17,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
-const cronJobStuck = "cronjob-forbid-stuck"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:   cronJobStuck,
+		Cause:   "cronjob-forbid-stuck",
 		System:  rule.Workloads,
 		Subject: "the CronJob, as NAMESPACE/NAME",
 		Evidence: "Under `Forbid`, a run is still active and later runs are being skipped. Either a container of it has finished " +
@@ -60,7 +58,7 @@ func detectCronJobs(_ context.Context, v *access.View) (found []plan.Diagnosis, 
 			advice = "make " + outliving + " end with the work, as a native sidecar does, and then delete the Job. Otherwise the next " +
 				"run hangs too"
 		}
-		d := plan.Escalate(cronJobStuck, job.Namespace+"/"+job.Name, evidence, advice,
+		d := plan.Escalate(job.Namespace+"/"+job.Name, evidence, advice,
 			v.Kubectl("describe", "job", "-n", run.Namespace, run.Name))
 		d = d.Affecting("whatever relies on its runs").Through(workload.ObjectOf("CronJob", job), run)
 		found = append(found, d.OfTenant(workload.TenantNamespace(job.Namespace)))

@@ -14,11 +14,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
-const manyBlocked = "many-namespaces-blocked"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:   manyBlocked,
+		Cause:   "many-namespaces-blocked",
 		System:  rule.Workloads,
 		Symptom: true,
 		Subject: `the webhook's or the policy's name, or the word "image-pulls"`,
@@ -56,15 +54,15 @@ func (o obstacle) link() plan.Object {
 }
 
 // blamedObstacle is empty if the workload has met no obstacle.
-func blamedObstacle(index *workload.Index, w *workload.Workload) []plan.Object {
-	if o, words := obstacleOf(index, w); words != "" {
+func blamedObstacle(w *workload.Workload) []plan.Object {
+	if o, words := obstacleOf(w); words != "" {
 		return []plan.Object{o.link()}
 	}
 	return nil
 }
 
 // obstacleOf also returns the error that shows the obstacle, which is empty if the workload has met none.
-func obstacleOf(index *workload.Index, w *workload.Workload) (obstacle, string) {
+func obstacleOf(w *workload.Workload) (obstacle, string) {
 	if denial := webhookDenial.FindStringSubmatch(w.Refusal); denial != nil {
 		broken := denial[2]
 		if broken == "" {
@@ -75,7 +73,7 @@ func obstacleOf(index *workload.Index, w *workload.Workload) (obstacle, string) 
 	if denial := policyDenial.FindStringSubmatch(w.Refusal); denial != nil {
 		return obstacle{Object: plan.Object{Kind: "ValidatingAdmissionPolicy", Name: denial[1]}}, w.Refusal
 	}
-	trouble := index.FirstTrouble(w)
+	trouble := w.Trouble
 	if trouble == nil || !networkError.MatchString(trouble.PullError) {
 		return obstacle{}, ""
 	}
@@ -104,14 +102,11 @@ func wording(denial string, w *workload.Workload) string {
 }
 
 func detectManyBlocked(_ context.Context, v *access.View) (found []plan.Diagnosis, err error) {
-	index, err := workload.All(v)
-	if err != nil {
-		return nil, err
-	}
+	all, err := workload.List(v)
 	var obstacles []obstacle
 	blocked := map[obstacle][]*workload.Workload{}
-	for _, w := range index.Workloads {
-		o, words := obstacleOf(index, w)
+	for _, w := range all {
+		o, words := obstacleOf(w)
 		if words == "" {
 			continue
 		}
@@ -130,7 +125,7 @@ func detectManyBlocked(_ context.Context, v *access.View) (found []plan.Diagnosi
 			continue
 		}
 		first := blocked[o][0]
-		_, words := obstacleOf(index, first)
+		_, words := obstacleOf(first)
 		what, advice := "are denied pods by "+o.Name+" for one reason", "find out what has changed in that policy"
 		if o.Object == imagePulls {
 			what, advice = "cannot pull images", "check the registry, and the nodes' route to it"
@@ -138,8 +133,8 @@ func detectManyBlocked(_ context.Context, v *access.View) (found []plan.Diagnosi
 		evidence := fmt.Sprintf("workloads in %d namespaces (%s) %s. The error of %s is: %s", len(namespaces), text.Some(namespaces), what,
 			first.Subject(), words)
 		events := v.Kubectl("get", "events", "-A", "--field-selector", "type=Warning")
-		d := plan.Escalate(manyBlocked, o.Name, evidence, advice, events)
+		d := plan.Escalate(o.Name, evidence, advice, events)
 		found = append(found, d.Affecting("new pods in those namespaces, and perhaps in all").Through(o.link()))
 	}
-	return found, nil
+	return found, err
 }

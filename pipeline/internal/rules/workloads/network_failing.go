@@ -28,23 +28,20 @@ func init() {
 }
 
 func detectNetwork(_ context.Context, v *access.View) ([]plan.Diagnosis, error) {
-	index, err := workload.All(v)
-	if err != nil {
-		return nil, err
-	}
+	all, err := workload.List(v)
 	var nodes []string
 	var first *workload.Trouble
-	for _, w := range index.Workloads {
-		if trouble := index.FirstTrouble(w); trouble != nil && slices.Contains(trouble.Blames, plan.AnyFindingOf(networkFailing)) {
+	for _, w := range all {
+		if trouble := w.Trouble; trouble != nil && slices.Contains(trouble.Blames, plan.AnyFindingOf(networkFailing)) {
 			nodes, first = append(nodes, trouble.Pod.Spec.NodeName), cmp.Or(first, trouble)
 		}
 	}
 	if len(nodes) < 2 {
-		return nil, nil
+		return nil, err
 	}
 	evidence := fmt.Sprintf("pods of %d workloads cannot get a sandbox, on %s: %s", len(nodes), text.Some(rule.Distinct(nodes)),
 		first.Words)
-	d := plan.Escalate(networkFailing, "pods", evidence, "read the log of the network plugin's agent on those nodes",
+	d := plan.Escalate("pods", evidence, "read the log of the network plugin's agent on those nodes",
 		v.Kubectl("get", "daemonsets", "-A"))
 	return []plan.Diagnosis{d.Affecting("every new pod on those nodes").Blaming(plan.AnyCauseIn(rule.NSX))}, nil
 }

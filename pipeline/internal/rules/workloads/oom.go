@@ -1,8 +1,6 @@
 package workloads
 
 import (
-	"context"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
@@ -11,48 +9,39 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
-const outOfMemory = "operator-oom"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    outOfMemory,
+		Cause:    "operator-oom",
 		System:   rule.Workloads,
 		Subject:  "the workload, as NAMESPACE/NAME",
 		Evidence: "A container of an operator, or of any other workload, keeps being `OOMKilled`",
 		Remedy:   "Escalate, and say where the limit has to be raised so that it lasts",
 		Reads:    workload.Reads(),
-		Detect:   detectOutOfMemory,
+		Detect:   rule.ForEach(workload.List, diagnoseMemory),
 	})
 }
 
-func detectOutOfMemory(_ context.Context, v *access.View) (found []plan.Diagnosis, err error) {
-	index, err := workload.All(v)
-	if err != nil {
-		return nil, err
+func diagnoseMemory(v *access.View, w *workload.Workload) *plan.Diagnosis {
+	trouble := w.Trouble
+	if trouble == nil || trouble.Exit == nil || trouble.Exit.Reason != "OOMKilled" {
+		return nil
 	}
-	for _, w := range index.Workloads {
-		trouble := index.FirstTrouble(w)
-		if trouble == nil || trouble.Exit == nil || trouble.Exit.Reason != "OOMKilled" {
-			continue
+	evidence := trouble.Words
+	for _, c := range trouble.Pod.Spec.Containers {
+		if c.Name == trouble.Container && !c.Resources.Limits.Memory().IsZero() {
+			evidence += ", at its limit of " + c.Resources.Limits.Memory().String()
 		}
-		evidence := trouble.Words
-		for _, c := range trouble.Pod.Spec.Containers {
-			if c.Name == trouble.Container && !c.Resources.Limits.Memory().IsZero() {
-				evidence += ", at its limit of " + c.Resources.Limits.Memory().String()
-			}
-		}
-		advice, command := "raise the limit in whatever installs it", v.Kubectl("describe", "-n", w.Namespace, w.Ref())
-		if w.Deployment != nil && metav1.GetControllerOf(w.Deployment) != nil {
-			owner := metav1.GetControllerOf(w.Deployment)
-			advice = "raise the limit in its owner, the " + owner.Kind + ", which would revert an edit of the Deployment"
-		}
-		byOLM := w.Deployment != nil && w.Deployment.Labels["olm.owner"] != ""
-		if byOLM {
-			advice = "raise the limit in spec.config.resources of its Subscription, since OLM would revert an edit of the Deployment"
-			command = v.Kubectl("get", "subscriptions.operators.coreos.com", "-n", w.Namespace)
-		}
-		d := plan.Escalate(outOfMemory, w.Subject(), evidence, advice, command)
-		found = append(found, d.Affecting("whatever "+w.Ref()+" serves or reconciles").Through(w.Object).OfTenant(w.Tenant() && !byOLM))
 	}
-	return found, nil
+	advice, command := "raise the limit in whatever installs it", v.Kubectl("describe", "-n", w.Namespace, w.Ref())
+	if w.Deployment != nil && metav1.GetControllerOf(w.Deployment) != nil {
+		owner := metav1.GetControllerOf(w.Deployment)
+		advice = "raise the limit in its owner, the " + owner.Kind + ", which would revert an edit of the Deployment"
+	}
+	byOLM := w.Deployment != nil && w.Deployment.Labels["olm.owner"] != ""
+	if byOLM {
+		advice = "raise the limit in spec.config.resources of its Subscription, since OLM would revert an edit of the Deployment"
+		command = v.Kubectl("get", "subscriptions.operators.coreos.com", "-n", w.Namespace)
+	}
+	d := plan.Escalate(w.Subject(), evidence, advice, command)
+	return new(d.Affecting("whatever " + w.Ref() + " serves or reconciles").Through(w.Object).OfTenant(w.Tenant() && !byOLM))
 }

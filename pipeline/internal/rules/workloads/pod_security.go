@@ -12,11 +12,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
-const podSecurity = "psa-blocks-recreation"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    podSecurity,
+		Cause:    "psa-blocks-recreation",
 		System:   rule.Workloads,
 		Subject:  "the namespace's name",
 		Evidence: "A controller's pods are refused with `violates PodSecurity`",
@@ -27,12 +25,9 @@ func init() {
 }
 
 func detectPodSecurity(_ context.Context, v *access.View) (found []plan.Diagnosis, err error) {
-	index, err := workload.All(v)
-	if err != nil {
-		return nil, err
-	}
+	all, err := workload.List(v)
 	byNamespace := map[string][]*workload.Workload{}
-	for _, w := range index.Workloads {
+	for _, w := range all {
 		if strings.Contains(w.Refusal, "violates PodSecurity") {
 			byNamespace[w.Namespace] = append(byNamespace[w.Namespace], w)
 		}
@@ -41,7 +36,7 @@ func detectPodSecurity(_ context.Context, v *access.View) (found []plan.Diagnosi
 		first := byNamespace[namespace][0]
 		advice := "if it needs that access, label this one namespace privileged. Until then, delete none of its running pods, which " +
 			"could not come back"
-		d := plan.Escalate(podSecurity, namespace, first.Ref()+" cannot create pods: "+first.Refusal, advice,
+		d := plan.Escalate(namespace, first.Ref()+" cannot create pods: "+first.Refusal, advice,
 			v.Kubectl("label", "--overwrite", "namespace", namespace, "pod-security.kubernetes.io/enforce=privileged"))
 		d = d.Affecting("every pod of " + first.Ref() + " that has to be replaced").OfTenant(true)
 		for _, w := range byNamespace[namespace] {
@@ -50,5 +45,5 @@ func detectPodSecurity(_ context.Context, v *access.View) (found []plan.Diagnosi
 		}
 		found = append(found, d)
 	}
-	return found, nil
+	return found, err
 }

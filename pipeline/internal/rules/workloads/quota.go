@@ -1,7 +1,6 @@
 package workloads
 
 import (
-	"context"
 	"regexp"
 
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
@@ -10,40 +9,31 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
-const quotaBlocksSurge = "quota-blocks-surge"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    quotaBlocksSurge,
+		Cause:    "quota-blocks-surge",
 		System:   rule.Workloads,
 		Subject:  "the ResourceQuota, as NAMESPACE/NAME",
 		Evidence: "A Deployment is rolling out, and its extra pod is refused with `exceeded quota`",
 		Remedy:   "Escalate, with the patch that rolls out without a surge",
 		Reads:    workload.Reads(),
-		Detect:   detectQuota,
+		Detect:   rule.ForEach(workload.List, diagnoseQuota),
 	})
 }
 
 var exceededQuota = regexp.MustCompile(`exceeded quota: ([^,]+),`)
 
-func detectQuota(_ context.Context, v *access.View) (found []plan.Diagnosis, err error) {
-	index, err := workload.All(v)
-	if err != nil {
-		return nil, err
+func diagnoseQuota(v *access.View, w *workload.Workload) *plan.Diagnosis {
+	quota := exceededQuota.FindStringSubmatch(w.Refusal)
+	// With no old pod left to replace, the quota is simply too small.
+	if quota == nil || w.Deployment == nil || w.Deployment.Status.UpdatedReplicas >= w.Deployment.Status.Replicas {
+		return nil
 	}
-	for _, w := range index.Workloads {
-		quota := exceededQuota.FindStringSubmatch(w.Refusal)
-		// With no old pod left to replace, the quota is simply too small.
-		if quota == nil || w.Deployment == nil || w.Deployment.Status.UpdatedReplicas >= w.Deployment.Status.Replicas {
-			continue
-		}
-		advice := "its owner can roll out without a surge, at the cost of one pod at a time, or ask for room for one more pod. Keep " +
-			"the quota"
-		d := plan.Escalate(quotaBlocksSurge, w.Namespace+"/"+quota[1], "the rollout of "+w.Ref()+" needs one pod more: "+w.Refusal, advice,
-			v.Kubectl("patch", "-n", w.Namespace, w.Ref(), "-p",
-				`{"spec":{"strategy":{"rollingUpdate":{"maxSurge":0,"maxUnavailable":1}}}}`))
-		d = d.Through(plan.Object{Kind: "ResourceQuota", Namespace: w.Namespace, Name: quota[1]}, w.Object)
-		found = append(found, d.Affecting("the next release of "+w.Ref()).OfTenant(w.Tenant()))
-	}
-	return found, nil
+	advice := "its owner can roll out without a surge, at the cost of one pod at a time, or ask for room for one more pod. Keep " +
+		"the quota"
+	d := plan.Escalate(w.Namespace+"/"+quota[1], "the rollout of "+w.Ref()+" needs one pod more: "+w.Refusal, advice,
+		v.Kubectl("patch", "-n", w.Namespace, w.Ref(), "-p",
+			`{"spec":{"strategy":{"rollingUpdate":{"maxSurge":0,"maxUnavailable":1}}}}`))
+	d = d.Through(plan.Object{Kind: "ResourceQuota", Namespace: w.Namespace, Name: quota[1]}, w.Object)
+	return new(d.Affecting("the next release of " + w.Ref()).OfTenant(w.Tenant()))
 }

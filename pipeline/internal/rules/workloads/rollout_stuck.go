@@ -1,54 +1,44 @@
 package workloads
 
 import (
-	"context"
-
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	deploymentutil "k8s.io/kubectl/pkg/util/deployment"
 	"k8s.io/utils/ptr"
 
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
-const rolloutStuck = "rollout-stuck"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    rolloutStuck,
+		Cause:    "rollout-stuck",
 		System:   rule.Workloads,
 		Symptom:  true,
 		Subject:  "the Deployment, as NAMESPACE/NAME",
 		Evidence: "A Deployment has passed its progress deadline, and none of its pods shows why",
 		Reads:    workload.Reads(),
-		Detect:   detectRollouts,
+		Detect:   rule.ForEach(workload.List, diagnoseRollout),
 	})
 }
 
-func detectRollouts(_ context.Context, v *access.View) (found []plan.Diagnosis, err error) {
-	index, err := workload.All(v)
-	if err != nil {
-		return nil, err
+func diagnoseRollout(v *access.View, w *workload.Workload) *plan.Diagnosis {
+	if w.Deployment == nil || w.Wanted == 0 || w.Refusal != "" || w.Trouble != nil {
+		return nil
 	}
-	for _, w := range index.Workloads {
-		if w.Deployment == nil || w.Wanted == 0 || w.Refusal != "" || index.FirstTrouble(w) != nil {
-			continue
-		}
-		for _, c := range w.Deployment.Status.Conditions {
-			if c.Type != appsv1.DeploymentProgressing || c.Reason != "ProgressDeadlineExceeded" || finished(w.Deployment) {
-				continue
-			}
-			d := plan.Escalate(rolloutStuck, w.Subject(), readiness(w)+": "+c.Message, "see the events of its newest ReplicaSet and pods",
-				v.Kubectl("describe", "-n", w.Namespace, w.Ref()))
-			for _, pod := range rule.Where(w.Pods, func(pod *corev1.Pod) bool { return !workload.Ready(pod) }) {
-				d = d.Blaming(workload.Surroundings(pod)...)
-			}
-			found = append(found, d.Affecting("the next release of "+w.Ref()).Through(w.Object).OfTenant(w.Tenant()))
-		}
+	c := action.Condition(w.Deployment, appsv1.DeploymentProgressing)
+	if c.Reason != deploymentutil.TimedOutReason || finished(w.Deployment) {
+		return nil
 	}
-	return found, nil
+	d := plan.Escalate(w.Subject(), readiness(w)+": "+c.Message, "see the events of its newest ReplicaSet and pods",
+		v.Kubectl("describe", "-n", w.Namespace, w.Ref()))
+	for _, pod := range rule.Where(w.Pods, func(pod *corev1.Pod) bool { return !workload.Ready(pod) }) {
+		d = d.Blaming(workload.Surroundings(pod)...)
+	}
+	return new(d.Affecting("the next release of " + w.Ref()).Through(w.Object).OfTenant(w.Tenant()))
 }
 
 // finished is true once the pods are there, or the rollout has been replaced. The condition can lag behind both.

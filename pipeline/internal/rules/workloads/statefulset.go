@@ -12,11 +12,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
-const stuckRollback = "statefulset-stuck-rollback"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    stuckRollback,
+		Cause:    "statefulset-stuck-rollback",
 		System:   rule.Workloads,
 		Subject:  "the StatefulSet, as NAMESPACE/NAME",
 		Evidence: "A broken pod is of a revision that the StatefulSet has moved away from, and the controller is waiting for that pod",
@@ -45,7 +43,7 @@ func detectStuckRollback(_ context.Context, v *access.View) (found []plan.Diagno
 			evidence := fmt.Sprintf("%s. It is of revision %s, and the template is now %s, but the controller replaces no pod that is "+
 				"not ready",
 				trouble.Words, revision, set.Status.UpdateRevision)
-			d := plan.Escalate(stuckRollback, w.Subject(), evidence, "delete that pod and no other. Its claim stays",
+			d := plan.Escalate(w.Subject(), evidence, "delete that pod and no other. Its claim stays",
 				v.Kubectl("delete", "pod", "-n", w.Namespace, pod.Name))
 			found = append(found, d.Affecting("the users of "+w.Ref()).Through(w.Object, workload.ObjectOf("Pod", pod)).
 				OfTenant(w.Tenant()))

@@ -12,11 +12,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
-const unavailable = "workload-unavailable"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:   unavailable,
+		Cause:   "workload-unavailable",
 		System:  rule.Workloads,
 		Symptom: true,
 		Subject: "the workload or the pod, as NAMESPACE/NAME",
@@ -36,26 +34,26 @@ func detectUnavailable(ctx context.Context, v *access.View) ([]plan.Diagnosis, e
 	if err != nil {
 		return nil, err
 	}
-	failing := rule.Where(index.Workloads, func(w *workload.Workload) bool { return w.Refusal != "" || index.FirstTrouble(w) != nil })
+	failing := rule.Where(index.Workloads, func(w *workload.Workload) bool { return w.Refusal != "" || w.Trouble != nil })
 	failing = slices.Concat(rule.Where(failing, func(w *workload.Workload) bool { return !w.Tenant() }),
 		rule.Where(failing, (*workload.Workload).Tenant))
 	withLogs := failing[:min(len(failing), mostLogs)]
 	return rule.Each(failing, func(w *workload.Workload) (*plan.Diagnosis, error) {
-		trouble := index.FirstTrouble(w)
+		trouble := w.Trouble
 		if trouble == nil {
-			return new(refused(v, w).Blaming(blamedObstacle(index, w)...)), nil
+			return new(refused(v, w).Blaming(blamedObstacle(w)...)), nil
 		}
 		words := trouble.Words
 		if slices.Contains(withLogs, w) {
 			words = index.WithLog(ctx, trouble)
 		}
-		d := plan.Escalate(unavailable, w.Subject(), readiness(w)+": "+words, "see the pod's events and log",
+		d := plan.Escalate(w.Subject(), readiness(w)+": "+words, "see the pod's events and log",
 			v.Kubectl("describe", "pod", "-n", w.Namespace, trouble.Pod.Name))
 		d = d.Affecting("the users of " + w.Ref()).Through(w.Object).Blaming(trouble.Blames...).OfTenant(w.Tenant() && !trouble.Platform)
 		if w.Kind != "Pod" {
 			d = d.Through(workload.ObjectOf("Pod", trouble.Pod))
 		}
-		return new(d.Blaming(blamedObstacle(index, w)...)), nil
+		return new(d.Blaming(blamedObstacle(w)...)), nil
 	})
 }
 
@@ -65,7 +63,7 @@ func readiness(w *workload.Workload) string {
 
 func refused(v *access.View, w *workload.Workload) plan.Diagnosis {
 	blames := workload.BlamedByRefusal(w.Refusal)
-	d := plan.Escalate(unavailable, w.Subject(), readiness(w)+", and cannot create one: "+w.Refusal, "remove what refuses its pods",
+	d := plan.Escalate(w.Subject(), readiness(w)+", and cannot create one: "+w.Refusal, "remove what refuses its pods",
 		v.Kubectl("describe", "-n", w.Namespace, w.Ref()))
 	return d.Affecting("the users of " + w.Ref()).Through(w.Object).Blaming(blames...).OfTenant(w.Tenant() && blames == nil)
 }
