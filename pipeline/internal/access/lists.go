@@ -3,6 +3,7 @@ package access
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -10,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -46,8 +48,8 @@ var (
 	Nodes          = Every(&corev1.NodeList{}, func(node *corev1.Node) { node.Status.Images = nil })
 	Namespaces     = Every[*corev1.Namespace](&corev1.NamespaceList{}, nil)
 	Claims         = Every[*corev1.PersistentVolumeClaim](&corev1.PersistentVolumeClaimList{}, nil)
-	allServices    = Every[*corev1.Service](&corev1.ServiceList{}, nil)
-	allDeployments = Every[*appsv1.Deployment](&appsv1.DeploymentList{}, nil)
+	ServiceList    = Every[*corev1.Service](&corev1.ServiceList{}, nil)
+	Deployments    = Every[*appsv1.Deployment](&appsv1.DeploymentList{}, nil)
 	endpointSlices = Every[*discoveryv1.EndpointSlice](&discoveryv1.EndpointSliceList{}, nil)
 )
 
@@ -69,7 +71,8 @@ func TrimPodSpec(spec *corev1.PodSpec) {
 
 // Warning is an Event of type Warning.
 type Warning struct {
-	About           corev1.ObjectReference
+	About           Object
+	UID             types.UID
 	Reason, Message string
 	Count           int32
 	Last            time.Time
@@ -77,19 +80,20 @@ type Warning struct {
 
 func (w Warning) String() string { return fmt.Sprintf("%s: %s", w.Reason, w.Message) }
 
-// Warnings has the Warning events of each object.
-var Warnings = FromCluster(func(ctx context.Context, v *View) (map[Object][]Warning, error) {
-	warnings := map[Object][]Warning{}
-	err := Each(ctx, v.Kube, &corev1.EventList{}, func(event *corev1.Event) {
-		id := Object{event.InvolvedObject.Kind, event.InvolvedObject.Namespace, event.InvolvedObject.Name}
-		warnings[id] = append(warnings[id], warningOf(event))
-	}, client.MatchingFields{"type": corev1.EventTypeWarning})
-	return warnings, err
+// Warnings lists the Warning events, the latest first.
+var Warnings = FromCluster(func(ctx context.Context, v *View) (all []Warning, err error) {
+	err = Each(ctx, v.Kube, &corev1.EventList{}, func(event *corev1.Event) { all = append(all, warningOf(event)) },
+		client.MatchingFields{"type": corev1.EventTypeWarning})
+	// Times count whole seconds, and of two events in one second the later is listed last.
+	slices.Reverse(all)
+	slices.SortStableFunc(all, func(a, b Warning) int { return b.Last.Compare(a.Last) })
+	return all, err
 })
 
 // warningOf reads both the old and the new way in which an event says that it has been repeated.
 func warningOf(event *corev1.Event) Warning {
-	w := Warning{event.InvolvedObject, event.Reason, event.Message, max(event.Count, 1), event.LastTimestamp.Time}
+	about := event.InvolvedObject
+	w := Warning{Object{about.Kind, about.Namespace, about.Name}, about.UID, event.Reason, event.Message, max(event.Count, 1), event.LastTimestamp.Time}
 	switch {
 	case event.Series != nil:
 		w.Count, w.Last = event.Series.Count, event.Series.LastObservedTime.Time

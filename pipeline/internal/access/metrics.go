@@ -18,6 +18,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -37,24 +38,16 @@ type Sample struct {
 type Metrics map[float64]map[string][]Sample
 
 // Samples lists the samples of all servers that have a name and some labels.
-func (m Metrics) Samples(name string, labels Labels) (found []Sample) {
+func (m Metrics) Samples(name string, wanted Labels) (found []Sample) {
+	selector := labels.ValidatedSetSelector(wanted)
 	for _, server := range m {
 		for _, sample := range server[name] {
-			if sample.has(labels) {
+			if selector.Matches(labels.Set(sample.Labels)) {
 				found = append(found, sample)
 			}
 		}
 	}
 	return found
-}
-
-func (s Sample) has(labels Labels) bool {
-	for name, value := range labels {
-		if s.Labels[name] != value {
-			return false
-		}
-	}
-	return true
 }
 
 // Sum adds up Samples.

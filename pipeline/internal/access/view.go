@@ -18,9 +18,7 @@ type View struct {
 	Reachable func() error
 	Services  func() (map[client.ObjectKey]*corev1.Service, error)
 	Serving   func() (map[client.ObjectKey]bool, error)
-	// Deployments are by namespace.
-	Deployments func() (map[string][]*appsv1.Deployment, error)
-	Users       func() (Users, error)
+	Users     func() (Users, error)
 
 	ctx    context.Context
 	shared sync.Map
@@ -58,20 +56,12 @@ func (s *Systems) Look(ctx context.Context) *View {
 		return serving, err
 	})
 	v.Services = sync.OnceValues(func() (map[client.ObjectKey]*corev1.Service, error) {
-		all, err := allServices(v)
+		all, err := ServiceList(v)
 		services := map[client.ObjectKey]*corev1.Service{}
 		for _, service := range all {
 			services[client.ObjectKeyFromObject(service)] = service
 		}
 		return services, err
-	})
-	v.Deployments = sync.OnceValues(func() (map[string][]*appsv1.Deployment, error) {
-		all, err := allDeployments(v)
-		deployments := map[string][]*appsv1.Deployment{}
-		for _, d := range all {
-			deployments[d.Namespace] = append(deployments[d.Namespace], d)
-		}
-		return deployments, err
 	})
 	v.Users = sync.OnceValues(func() (Users, error) {
 		users := Users{}
@@ -81,13 +71,11 @@ func (s *Systems) Look(ctx context.Context) *View {
 				users.Add("Pod", pod.ObjectMeta)
 			}
 		}
-		deployments, deploymentsErr := v.Deployments()
-		for _, inNamespace := range deployments {
-			for _, d := range inNamespace {
-				template := d.Spec.Template.ObjectMeta
-				template.Namespace, template.Name = d.Namespace, d.Name
-				users.Add("Deployment", template)
-			}
+		deployments, deploymentsErr := Deployments(v)
+		for _, d := range deployments {
+			template := d.Spec.Template.ObjectMeta
+			template.Namespace, template.Name = d.Namespace, d.Name
+			users.Add("Deployment", template)
 		}
 		return users, cmp.Or(err, deploymentsErr)
 	})
@@ -99,9 +87,9 @@ func (v *View) Behind(service *corev1.Service) (found *appsv1.Deployment, err er
 	if service == nil {
 		return nil, nil
 	}
-	deployments, err := v.Deployments()
-	for _, d := range deployments[service.Namespace] {
-		selected := Selects(service, d.Spec.Template.Labels) && d.DeletionTimestamp == nil
+	deployments, err := Deployments(v)
+	for _, d := range deployments {
+		selected := d.Namespace == service.Namespace && Selects(service, d.Spec.Template.Labels) && d.DeletionTimestamp == nil
 		if selected && (found == nil || *d.Spec.Replicas > *found.Spec.Replicas) {
 			found = d
 		}

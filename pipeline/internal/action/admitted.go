@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
@@ -90,7 +91,7 @@ func (a ReplacePods) matched(ctx context.Context, c client.Client) (pods []*core
 	for _, key := range recent {
 		pod, namespace := &corev1.Pod{}, &corev1.Namespace{}
 		err := errors.Join(c.Get(ctx, key, pod), c.Get(ctx, client.ObjectKey{Name: key.Namespace}, namespace))
-		if apierrors.IsNotFound(err) || Finished(pod) || pod.DeletionTimestamp != nil {
+		if apierrors.IsNotFound(err) || podutil.IsPodTerminal(pod) || pod.DeletionTimestamp != nil {
 			continue
 		}
 		if err != nil {

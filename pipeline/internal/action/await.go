@@ -9,7 +9,10 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/kubectl/pkg/polymorphichelpers"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
@@ -95,12 +98,11 @@ func (a AwaitSettled) Met(ctx context.Context, s *access.Systems) error {
 	if replicas(d) < a.Replicas || d.Status.AvailableReplicas == 0 {
 		return fmt.Errorf("deployment %s has %d of %d replicas available", d.Name, d.Status.AvailableReplicas, replicas(d))
 	}
-	operators, err := ClusterOperators(ctx, s.Kube)
+	operators, err := ClusterOperators(s.Look(ctx))
 	for _, operator := range operators {
-		for _, condition := range operator.Fields.Status.Conditions {
-			if condition.Type == "Degraded" && condition.Status == "True" && strings.Contains(condition.Message, a.Hook) {
-				return errors.New(condition.Message)
-			}
+		degraded := operator.Fields.Degraded()
+		if degraded.Status == metav1.ConditionTrue && strings.Contains(degraded.Message, a.Hook) {
+			return errors.New(degraded.Message)
 		}
 	}
 	return err
@@ -108,15 +110,16 @@ func (a AwaitSettled) Met(ctx context.Context, s *access.Systems) error {
 
 // OperatorFields are the conditions of an OpenShift ClusterOperator.
 type OperatorFields struct {
-	Status struct {
-		Conditions []struct{ Type, Status, Message string }
-	}
+	Status struct{ Conditions []metav1.Condition }
+}
+
+// Degraded is empty if the operator does not have that condition.
+func (f OperatorFields) Degraded() metav1.Condition {
+	return ptr.Deref(meta.FindStatusCondition(f.Status.Conditions, "Degraded"), metav1.Condition{})
 }
 
 // ClusterOperators lists none on a cluster that is not OpenShift.
-func ClusterOperators(ctx context.Context, c client.Client) ([]access.Custom[OperatorFields], error) {
-	return access.ListCustom[OperatorFields](ctx, c, "config.openshift.io", "ClusterOperator")
-}
+var ClusterOperators = access.ListOf[OperatorFields]("config.openshift.io", "ClusterOperator")
 
 // AwaitLeaders waits until controller-manager and the scheduler renew their leases.
 type AwaitLeaders struct{ wait }

@@ -17,10 +17,7 @@ import (
 )
 
 // Snapshot saves a member's database on this machine, in the form that etcdutl snapshot restore takes.
-type Snapshot struct{ whileFull }
-
-// SnapshotFrom is for the member at url.
-func SnapshotFrom(url string) Snapshot { return Snapshot{whileFull{URL: url}} }
+type Snapshot struct{ WhileFull }
 
 func (a Snapshot) Prepare(ctx context.Context, s *access.Systems) (Apply, error) {
 	return a.call(ctx, s, func(conn *grpc.ClientConn, save Save) error {
@@ -66,17 +63,12 @@ func (s snapshotStream) WriteTo(w io.Writer) (written int64, _ error) {
 
 // Defragment gives a member's free pages back. It writes a second copy of the database, and the member serves nothing meanwhile.
 type Defragment struct {
-	whileFull
+	WhileFull
 	// Members are the addresses of all the voters.
 	Members []string `json:"members,omitempty"`
 	// Host and DataDir say where the member's database is.
 	Host    string `json:"host,omitempty"`
 	DataDir string `json:"dataDir,omitempty"`
-}
-
-// DefragmentAt is for the member at url.
-func DefragmentAt(url string, members []string, host, dataDir string) Defragment {
-	return Defragment{whileFull{URL: url}, members, host, dataDir}
 }
 
 // safeToDefragment has the first release of each minor version in which defragmenting is not known to corrupt or crash a member.

@@ -71,13 +71,13 @@ func noSpace(ctx context.Context, s *access.Systems, url string) (alarms []*pb.A
 	return alarms, cmp.Or(err, other)
 }
 
-// whileFull is the part of an action on a member that is needed only while NOSPACE is raised.
-type whileFull struct {
+// WhileFull is the part of an action on a member that is needed only while NOSPACE is raised.
+type WhileFull struct {
 	disruptive
 	URL string `json:"url"`
 }
 
-func (a whileFull) call(ctx context.Context, s *access.Systems, change func(*grpc.ClientConn, Save) error) (Apply, error) {
+func (a WhileFull) call(ctx context.Context, s *access.Systems, change func(*grpc.ClientConn, Save) error) (Apply, error) {
 	alarms, err := noSpace(ctx, s, a.URL)
 	return onlyIf(len(alarms) > 0, func(save Save) error {
 		return callMember(s, a.URL, func(conn *grpc.ClientConn) error { return change(conn, save) })
@@ -86,12 +86,9 @@ func (a whileFull) call(ctx context.Context, s *access.Systems, change func(*grp
 
 // Compact drops the history before a revision. No key's present value is lost.
 type Compact struct {
-	whileFull
+	WhileFull
 	Revision int64 `json:"revision"`
 }
-
-// CompactTo goes through the member at url.
-func CompactTo(url string, revision int64) Compact { return Compact{whileFull{URL: url}, revision} }
 
 func (a Compact) Prepare(ctx context.Context, s *access.Systems) (Apply, error) {
 	return a.call(ctx, s, func(conn *grpc.ClientConn, _ Save) error {

@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	deploymentutil "k8s.io/kubectl/pkg/util/deployment"
-	"k8s.io/kubectl/pkg/util/podutils"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
@@ -32,7 +32,7 @@ func Replace(pods ...corev1.Pod) EvictPods {
 	a := EvictPods{Unready: true}
 	for _, pod := range pods {
 		a.Pods = append(a.Pods, RefOf(&pod))
-		a.Unready = a.Unready && !podutils.IsPodReady(&pod)
+		a.Unready = a.Unready && !podutil.IsPodReady(&pod)
 	}
 	return a
 }
@@ -44,7 +44,7 @@ func (a EvictPods) Prepare(ctx context.Context, s *access.Systems) (Apply, error
 		if client.IgnoreNotFound(err) != nil {
 			return nil, err
 		}
-		recovered := a.Unready && podutils.IsPodReady(pod)
+		recovered := a.Unready && podutil.IsPodReady(pod)
 		if err == nil && pod.UID == ref.UID && pod.DeletionTimestamp == nil && !recovered {
 			pods = append(pods, pod)
 		}
@@ -90,7 +90,7 @@ func evictOwn(ctx context.Context, c client.Client, save Save, pod *corev1.Pod) 
 		return err
 	}
 	err := evict(ctx, c, save, pod)
-	if podutils.IsPodReady(pod) || !apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause) {
+	if podutil.IsPodReady(pod) || !apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause) {
 		return evictionError(pod, err)
 	}
 	// Once its pods are broken, a budget refuses to evict even those. A pod that is not ready counts for nothing in a budget:
@@ -140,17 +140,17 @@ func mayGo(ctx context.Context, c client.Client, pod *corev1.Pod) (only bool, er
 	if owner == nil || owner.Kind == "Job" || owner.Kind == "Node" {
 		return false, NeedsPerson(fmt.Sprintf("pod %s has to be replaced by hand, because no controller would resume its work", name))
 	}
-	if !podutils.IsPodReady(pod) {
+	if !podutil.IsPodReady(pod) {
 		return false, nil
 	}
 	var others, ready int64
 	err = access.Each(ctx, c, &corev1.PodList{}, func(other *corev1.Pod) {
 		controller := metav1.GetControllerOf(other)
-		if other.UID == pod.UID || controller == nil || controller.UID != owner.UID || Finished(other) {
+		if other.UID == pod.UID || controller == nil || controller.UID != owner.UID || podutil.IsPodTerminal(other) {
 			return
 		}
 		others++
-		if other.DeletionTimestamp == nil && podutils.IsPodReady(other) {
+		if other.DeletionTimestamp == nil && podutil.IsPodReady(other) {
 			ready++
 		}
 	}, client.InNamespace(pod.Namespace))

@@ -19,6 +19,7 @@ import (
 // capiMeta is the metadata of an object of Cluster API.
 type capiMeta struct {
 	Labels, Annotations map[string]string
+	CreationTimestamp   metav1.Time
 	DeletionTimestamp   *metav1.Time
 }
 
@@ -35,8 +36,8 @@ type MachineFields struct {
 		Paused                  bool
 	}
 	Status struct {
-		Phase      string
-		Conditions []metav1.Condition
+		Phase, FailureMessage string
+		Conditions            []metav1.Condition
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
@@ -79,16 +80,11 @@ func (a Scale) Met(ctx context.Context, s *access.Systems) error {
 	}
 	pods, err := access.PodsOf(ctx, s.Kube, d)
 	for _, pod := range pods {
-		if !Finished(&pod) {
+		if !podutil.IsPodTerminal(&pod) {
 			return fmt.Errorf("pod %s is still there", pod.Name)
 		}
 	}
 	return err
-}
-
-// Finished is true once all of a pod's containers have stopped for good.
-func Finished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
 }
 
 func (a Scale) Commands(s *access.Systems) []string {

@@ -129,7 +129,7 @@ func TestActionsOnAFullEtcd(t *testing.T) {
 		etcd := &fakes.Etcd{Members: []fakes.Handshake{fakes.Good}, Full: c.full, Size: c.size, Quota: 16 << 20}
 		urls := etcd.Install(t, p.Systems)
 		defragment := onDisk(p, urls, 1<<20)
-		p.Expect([]string{p.take(CompactTo(urls[0], 7)), p.take(defragment), p.take(Disarm{urls})}).To(Equal(c.outcomes), name)
+		p.Expect([]string{p.take(Compact{WhileFull{URL: urls[0]}, 7}), p.take(defragment), p.take(Disarm{urls})}).To(Equal(c.outcomes), name)
 		p.Expect(etcd.Changes()).To(Equal(c.changes), name)
 	}
 }
@@ -139,7 +139,7 @@ func onDisk(p *platform, urls []string, free int) Defragment {
 	table := fmt.Sprintf("Filesystem 1024-blocks Used Available Capacity Mounted on\n/dev/sdc1 9999999 1 %d 1%% /data\n", free)
 	host := map[string]fakes.Answer{"sudo df -Pk /data/member": {Output: table}}
 	fakes.Director{Hosts: map[string]map[string]fakes.Answer{"master/0": host}}.Install(p.t, p.Systems)
-	return DefragmentAt(urls[0], urls, "master/0", "/data")
+	return Defragment{WhileFull{URL: urls[0]}, urls, "master/0", "/data"}
 }
 
 func TestDefragmentingNeedsItsEvidence(t *testing.T) {
@@ -170,7 +170,7 @@ func TestASnapshotIsVerified(t *testing.T) {
 	for torn, want := range map[bool]string{false: acted, true: "the snapshot does not match its checksum"} {
 		p := newPlatform(t, interceptor.Funcs{})
 		urls := (&fakes.Etcd{Members: []fakes.Handshake{fakes.Good}, Full: true, TornSnapshot: torn}).Install(t, p.Systems)
-		p.Expect(p.take(SnapshotFrom(urls[0]))).To(Equal(want))
+		p.Expect(p.take(Snapshot{WhileFull{URL: urls[0]}})).To(Equal(want))
 	}
 }
 

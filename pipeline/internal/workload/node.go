@@ -7,6 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	nodeutil "k8s.io/component-helpers/node/util"
+	"k8s.io/utils/ptr"
 
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 )
@@ -22,12 +24,8 @@ const (
 
 // NodeCondition is empty if the node does not have it.
 func NodeCondition(node *corev1.Node, kind corev1.NodeConditionType) corev1.NodeCondition {
-	for _, c := range node.Status.Conditions {
-		if c.Type == kind {
-			return c
-		}
-	}
-	return corev1.NodeCondition{}
+	_, condition := nodeutil.GetNodeCondition(&node.Status, kind)
+	return ptr.Deref(condition, corev1.NodeCondition{})
 }
 
 // Leaving is true for a node that has been cordoned, or that an autoscaler is taking away.

@@ -92,13 +92,12 @@ func (x *Index) pullError(pod *corev1.Pod, waiting *corev1.ContainerStateWaiting
 	if waiting.Reason != "ErrImagePull" && waiting.Reason != "ImagePullBackOff" {
 		return ""
 	}
-	last := access.Warning{Message: waiting.Message}
 	for _, w := range x.warnings[ObjectOf("Pod", pod)] {
-		if strings.HasPrefix(w.Message, "Failed to pull image") && w.Last.After(last.Last) {
-			last = w
+		if strings.HasPrefix(w.Message, "Failed to pull image") {
+			return w.Message
 		}
 	}
-	return last.Message
+	return waiting.Message
 }
 
 // crash is the last exit of a container that keeps crashing. One that has crashed once and runs again is only restarting.
@@ -170,7 +169,7 @@ func (x *Index) setUpTrouble(pod *corev1.Pod) *Trouble {
 	started := slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses),
 		func(c corev1.ContainerStatus) bool { return c.State.Waiting == nil })
 	warning, found := x.LastWarning(ObjectOf("Pod", pod), "FailedCreatePodSandBox", "NetworkNotReady", "FailedAttachVolume", "FailedMount")
-	if started || !found || warning.About.UID != "" && warning.About.UID != pod.UID {
+	if started || !found || warning.UID != "" && warning.UID != pod.UID {
 		return nil
 	}
 	warning = x.mountError(pod, warning)
@@ -208,7 +207,7 @@ func (x *Index) mountError(pod *corev1.Pod, last access.Warning) access.Warning 
 		return last
 	}
 	for _, w := range x.warnings[ObjectOf("Pod", pod)] {
-		if w.Reason == "FailedMount" && w.About.UID == last.About.UID && driverFails(pod, w.Message) {
+		if w.Reason == "FailedMount" && w.UID == last.UID && driverFails(pod, w.Message) {
 			return w
 		}
 	}

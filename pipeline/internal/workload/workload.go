@@ -4,7 +4,6 @@ package workload
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -13,7 +12,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/kubectl/pkg/util/podutils"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	"k8s.io/utils/ptr"
 
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
@@ -53,7 +52,8 @@ type Index struct {
 	byObject    map[plan.Object]*Workload
 	byNamespace map[string][]*Workload
 	nodes       map[string]*corev1.Node
-	warnings    map[plan.Object][]access.Warning
+	// warnings has the latest first.
+	warnings map[plan.Object][]access.Warning
 	// canGrow is true in a cloud, where a pod that fits nowhere may be waiting for a new node.
 	canGrow bool
 }
@@ -70,7 +70,8 @@ var All = access.FromCluster(func(_ context.Context, v *access.View) (*Index, er
 	var (
 		pods        []*corev1.Pod
 		nodes       []*corev1.Node
-		deployments map[string][]*appsv1.Deployment
+		deployments []*appsv1.Deployment
+		warnings    []access.Warning
 		stateful    []*appsv1.StatefulSet
 		daemons     []*appsv1.DaemonSet
 		batch       []*batchv1.Job
@@ -79,24 +80,25 @@ var All = access.FromCluster(func(_ context.Context, v *access.View) (*Index, er
 	)
 	reads.Go(func() { pods, errs[0] = access.Pods(v) })
 	reads.Go(func() { nodes, errs[1] = access.Nodes(v) })
-	reads.Go(func() { deployments, errs[2] = v.Deployments() })
+	reads.Go(func() { deployments, errs[2] = access.Deployments(v) })
 	reads.Go(func() { stateful, errs[3] = statefulSets(v) })
 	reads.Go(func() { daemons, errs[4] = daemonSets(v) })
-	reads.Go(func() { index.warnings, errs[5] = access.Warnings(v) })
+	reads.Go(func() { warnings, errs[5] = access.Warnings(v) })
 	reads.Go(func() { batch, errs[6] = jobs(v) })
 	reads.Wait()
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
 	}
-	index.nodes = make(map[string]*corev1.Node, len(nodes))
+	index.nodes, index.warnings = map[string]*corev1.Node{}, map[plan.Object][]access.Warning{}
+	for _, w := range warnings {
+		index.warnings[w.About] = append(index.warnings[w.About], w)
+	}
 	for _, node := range nodes {
 		index.nodes[node.Name] = node
 	}
 	index.canGrow = slices.ContainsFunc(nodes, inCloud)
-	for _, namespace := range slices.Sorted(maps.Keys(deployments)) {
-		for _, d := range deployments[namespace] {
-			index.addController("Deployment", d, &d.Spec.Template, ptr.Deref(d.Spec.Replicas, 1)).Deployment = d
-		}
+	for _, d := range deployments {
+		index.addController("Deployment", d, &d.Spec.Template, ptr.Deref(d.Spec.Replicas, 1)).Deployment = d
 	}
 	for _, s := range stateful {
 		index.addController("StatefulSet", s, &s.Spec.Template, ptr.Deref(s.Spec.Replicas, 1)).StatefulSet = s
@@ -189,13 +191,13 @@ func (x *Index) refusal(w *Workload) string {
 }
 
 // LastWarning is an object's latest Warning event that has one of the reasons.
-func (x *Index) LastWarning(object plan.Object, reasons ...string) (last access.Warning, found bool) {
+func (x *Index) LastWarning(object plan.Object, reasons ...string) (access.Warning, bool) {
 	for _, warning := range x.warnings[object] {
-		if slices.Contains(reasons, warning.Reason) && !warning.Last.Before(last.Last) {
-			last, found = warning, true
+		if slices.Contains(reasons, warning.Reason) {
+			return warning, true
 		}
 	}
-	return last, found
+	return access.Warning{}, false
 }
 
 // Of is the workload that a pod belongs to.
@@ -254,21 +256,17 @@ func ObjectOf(kind string, object metav1.Object) plan.Object {
 }
 
 // Live is true for a pod that is meant to be running.
-func Live(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && !action.Finished(pod) }
+func Live(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && !podutil.IsPodTerminal(pod) }
 
 // Ready is true for a live pod that is ready.
 func Ready(pod *corev1.Pod) bool {
-	return Live(pod) && podutils.IsPodReady(pod)
+	return Live(pod) && podutil.IsPodReady(pod)
 }
 
 // Condition is empty if the pod does not have it.
 func Condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
-	for _, c := range pod.Status.Conditions {
-		if c.Type == kind {
-			return c
-		}
-	}
-	return corev1.PodCondition{}
+	_, condition := podutil.GetPodCondition(&pod.Status, kind)
+	return ptr.Deref(condition, corev1.PodCondition{})
 }
 
 // Mounts reports whether a pod uses a claim of its own namespace.

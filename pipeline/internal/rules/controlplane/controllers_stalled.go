@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -40,8 +39,8 @@ func unobserved(d *appsv1.Deployment) bool {
 }
 
 func detectUnobserved(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) {
-	deployments, err := v.Deployments()
-	waiting := rule.Where(slices.Concat(slices.Collect(maps.Values(deployments))...), unobserved)
+	deployments, err := access.Deployments(v)
+	waiting := rule.Where(deployments, unobserved)
 	if len(waiting) == 0 || !leaseless(v) {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package controlplane
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -82,22 +83,12 @@ func restartByHand(component, evidence string) plan.Diagnosis {
 		"kubeadm certs check-expiration", fmt.Sprintf("mv %s /root/ && sleep 20 && mv /root/%s.yaml %[1]s", manifest, component))
 }
 
-// hostFiles is what kubeadm says on one control-plane node.
-type hostFiles struct {
-	host    string
-	expired []string
-}
-
-type controlPlaneFiles []hostFiles
+// controlPlaneFiles has the certificates that kubeadm shows as expired, by host.
+type controlPlaneFiles map[string][]string
 
 // renewed lists the hosts on which a component's certificate is in date.
-func (all controlPlaneFiles) renewed(component string) (hosts []string) {
-	for _, files := range all {
-		if !slices.Contains(files.expired, action.KubeconfigOf(component)) {
-			hosts = append(hosts, files.host)
-		}
-	}
-	return hosts
+func (all controlPlaneFiles) renewed(component string) []string {
+	return rule.Where(slices.Sorted(maps.Keys(all)), func(host string) bool { return !slices.Contains(all[host], action.KubeconfigOf(component)) })
 }
 
 // expiredOnDisk leaves out a node that the target does not list under its name, or whose kubeadm gives no answer.
@@ -106,14 +97,14 @@ func expiredOnDisk(ctx context.Context, v *access.View) (controlPlaneFiles, erro
 	if err := v.Kube.List(ctx, &nodes, client.HasLabels{"node-role.kubernetes.io/control-plane"}); err != nil {
 		return nil, fmt.Errorf("listing the control-plane nodes: %w", err)
 	}
-	var all controlPlaneFiles
+	all := controlPlaneFiles{}
 	for _, node := range nodes.Items {
 		if _, listed := v.Host(node.Name); !listed {
 			continue
 		}
 		expired, err := action.ExpiredCertificates(ctx, v.Systems, node.Name)
 		if err == nil {
-			all = append(all, hostFiles{node.Name, expired})
+			all[node.Name] = expired
 		}
 	}
 	return all, nil

@@ -6,14 +6,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
@@ -52,11 +50,9 @@ func detectStuck(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) 
 	for _, claim := range claims {
 		add("PersistentVolumeClaim", claim)
 	}
-	services, servicesErr := v.Services()
-	for _, key := range slices.SortedFunc(maps.Keys(services), func(a, b client.ObjectKey) int {
-		return strings.Compare(a.String(), b.String())
-	}) {
-		add("Service", services[key])
+	services, servicesErr := access.ServiceList(v)
+	for _, service := range services {
+		add("Service", service)
 	}
 	definitions, definitionsErr := access.Definitions(v)
 	for _, d := range definitions {

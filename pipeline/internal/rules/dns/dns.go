@@ -46,18 +46,16 @@ func isClusterDNS(service *corev1.Service) bool {
 }
 
 var servers = access.Shared(func(_ context.Context, v *access.View) (found []*server, err error) {
-	services, servicesErr := v.Services()
+	services, servicesErr := access.ServiceList(v)
 	serving, servingErr := v.Serving()
 	index, indexErr := workload.All(v)
 	if err := errors.Join(servicesErr, servingErr, indexErr); err != nil {
 		return nil, err
 	}
-	for key, service := range services {
-		if isClusterDNS(service) {
-			found = append(found, &server{v, key, service, serving[key], index, index.Behind(service)})
-		}
+	for _, service := range rule.Where(services, isClusterDNS) {
+		key := client.ObjectKeyFromObject(service)
+		found = append(found, &server{v, key, service, serving[key], index, index.Behind(service)})
 	}
-	slices.SortFunc(found, func(a, b *server) int { return strings.Compare(a.key.String(), b.key.String()) })
 	return found, nil
 })
 

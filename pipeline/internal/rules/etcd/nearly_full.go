@@ -2,6 +2,7 @@ package etcd
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
@@ -25,12 +26,9 @@ func init() {
 
 func detectNearlyFull(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) {
 	c, err := statuses(v)
-	if err != nil {
-		return nil, err
-	}
-	found, err := rule.Each(c.answered, func(a answer) (*plan.Diagnosis, error) { return diagnoseRoom(ctx, v, a) })
+	found, unseen := rule.Each(c.answered, func(a answer) (*plan.Diagnosis, error) { return diagnoseRoom(ctx, v, a) })
 	// The members hold the same data, so the first that is nearly full stands for them all.
-	return found[:min(len(found), 1)], err
+	return found[:min(len(found), 1)], errors.Join(err, unseen)
 }
 
 func diagnoseRoom(ctx context.Context, v *access.View, a answer) (*plan.Diagnosis, error) {

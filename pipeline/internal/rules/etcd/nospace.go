@@ -36,10 +36,10 @@ func (c *cluster) noSpace(ctx context.Context, v *access.View) ([]plan.Diagnosis
 	if err != nil {
 		return nil, err
 	}
-	revision := status.GetHeader().GetRevision()
+	first, revision := action.WhileFull{URL: members[0].url}, status.GetHeader().GetRevision()
 	steps := []plan.Step{
-		plan.Do(action.SnapshotFrom(members[0].url), "save a snapshot of member "+members[0].name, "defragmenting rewrites each database"),
-		plan.Do(action.CompactTo(members[0].url, revision), fmt.Sprint("compact to revision ", revision),
+		plan.Do(action.Snapshot{WhileFull: first}, "save a snapshot of member "+members[0].name, "defragmenting rewrites each database"),
+		plan.Do(action.Compact{WhileFull: first, Revision: revision}, fmt.Sprint("compact to revision ", revision),
 			"the alarm also blocks the API server's own compaction; every client loses the history"),
 	}
 	var disarm action.Disarm
@@ -49,7 +49,8 @@ func (c *cluster) noSpace(ctx context.Context, v *access.View) ([]plan.Diagnosis
 	hosts, unreached := memberHosts(v)
 	var obstacle string
 	for _, m := range members {
-		defragment := action.DefragmentAt(m.url, disarm.URLs, hosts[m.name].name, hosts[m.name].dataDir)
+		host := hosts[m.name]
+		defragment := action.Defragment{WhileFull: action.WhileFull{URL: m.url}, Members: disarm.URLs, Host: host.name, DataDir: host.dataDir}
 		steps = append(steps, plan.Do(defragment, "defragment member "+m.name,
 			"compaction does not shrink the file; one at a time, since it serves nothing meanwhile"))
 		own, err := action.MemberStatus(ctx, c.Systems, m.url)

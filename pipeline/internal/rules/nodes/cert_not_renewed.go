@@ -38,9 +38,6 @@ const (
 
 func detectNotRenewed(_ context.Context, v *access.View) (found []plan.Diagnosis, err error) {
 	all, err := signingRequests(v)
-	if err != nil {
-		return nil, err
-	}
 	for _, signer := range []string{certificatesv1.KubeletServingSignerName, certificatesv1.KubeAPIServerClientKubeletSignerName} {
 		waiting := waitingKubelets(v, all, signer)
 		if len(waiting) == 0 {
@@ -52,7 +49,7 @@ func detectNotRenewed(_ context.Context, v *access.View) (found []plan.Diagnosis
 			v.Kubectl("get", "csr", "--field-selector", "spec.signerName="+signer))
 		found = append(found, d.Affecting(fmt.Sprintf("the pods on %s, once the certificates expire", text.Count(len(waiting), "node"))))
 	}
-	return found, nil
+	return found, err
 }
 
 // waitingKubelets names the nodes that keep asking a signer in vain.

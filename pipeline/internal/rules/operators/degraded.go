@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
@@ -27,18 +27,11 @@ func init() {
 	})
 }
 
-var clusterOperators = access.ListOf[struct {
-	Status struct {
-		Conditions     []metav1.Condition
-		RelatedObjects []struct{ Resource, Name string }
-	}
-}]("config.openshift.io", "ClusterOperator")
-
 // upgradeBlip is how long an operator may be unavailable while it is being upgraded. Degraded has a delay of its own.
 const upgradeBlip = 2 * time.Minute
 
 func detectDegraded(_ context.Context, v *access.View) (found []plan.Diagnosis, err error) {
-	operators, err := clusterOperators(v)
+	operators, err := action.ClusterOperators(v)
 	if err == nil && len(operators) == 0 {
 		return nil, fmt.Errorf("%w: the cluster has no ClusterOperators or Machines", access.ErrNotConfigured)
 	}
@@ -67,7 +60,7 @@ func detectDegraded(_ context.Context, v *access.View) (found []plan.Diagnosis, 
 			d = d.Blaming(plan.AnyCauseIn(rule.DNS), plan.AnyFindingOf("dns-not-serving"))
 		}
 		found = append(found, d.Affecting("what that operator manages, and every upgrade").
-			Through(plan.Object{Kind: operator.Kind, Name: operator.Name}))
+			Through(operator.Object()))
 	}
 	return found, err
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
@@ -28,16 +29,7 @@ func init() {
 	})
 }
 
-var machines = access.ListOf[struct {
-	Metadata struct {
-		CreationTimestamp metav1.Time
-		DeletionTimestamp *metav1.Time
-	}
-	Status struct {
-		Phase, FailureMessage string
-		Conditions            []metav1.Condition
-	}
-}]("cluster.x-k8s.io", "Machine")
+var machines = access.ListOf[action.MachineFields](action.CAPI, "Machine")
 
 const machinePatience = 30 * time.Minute
 
@@ -59,7 +51,7 @@ func detectMachines(_ context.Context, v *access.View) (found []plan.Diagnosis, 
 				why = cmp.Or(why, c.Message)
 			}
 		}
-		id := plan.Object{Kind: machine.Kind, Namespace: machine.Namespace, Name: machine.Name}
+		id := machine.Object()
 		evidence := strings.TrimSuffix(fmt.Sprintf("it is %s: %s", status.Phase, why), ": ")
 		d := plan.Escalate(id.Subject(), evidence,
 			"see its conditions, and delete no other Machine before you know that new ones can be made",

@@ -38,14 +38,9 @@ var unregistered = regexp.MustCompile(`not found in QueryVolume|not (registered 
 const recently = 30 * time.Minute
 
 func detectDuplicateID(_ context.Context, v *access.View) ([]plan.Diagnosis, error) {
-	deployments, err := v.Deployments()
-	var driver *appsv1.Deployment
-	for _, inNamespace := range deployments {
-		if i := slices.IndexFunc(inNamespace, func(d *appsv1.Deployment) bool { return d.Name == "vsphere-csi-controller" }); i >= 0 {
-			driver = inNamespace[i]
-		}
-	}
-	if driver == nil {
+	deployments, err := access.Deployments(v)
+	i := slices.IndexFunc(deployments, func(d *appsv1.Deployment) bool { return d.Name == driver.Name })
+	if i < 0 {
 		return nil, cmp.Or(err, access.ErrNotConfigured)
 	}
 	all, err := volume.Attachments(v)
@@ -64,7 +59,7 @@ func detectDuplicateID(_ context.Context, v *access.View) ([]plan.Diagnosis, err
 	evidence = strings.TrimSuffix(evidence, ".") + ". The usual reason is a second cluster with the same cluster-id"
 	advice := "compare the cluster-id of every cluster on this vCenter, and make them unique. The driver then registers the volumes " +
 		"again, so delete none of them"
-	d := plan.Escalate(driver.Namespace+"/"+driver.Name, evidence, advice,
+	d := plan.Escalate(deployments[i].Namespace+"/"+driver.Name, evidence, advice,
 		v.Kubectl("get", "events", "-A", "--field-selector", "type=Warning"), "govc volume.ls -l")
 	return []plan.Diagnosis{d.Affecting("the volumes of both clusters").Through(volume.Objects(failing)...)}, err
 }
@@ -72,16 +67,9 @@ func detectDuplicateID(_ context.Context, v *access.View) ([]plan.Diagnosis, err
 // latelyUnregistered describes the newest event that has such an error, or is empty.
 func latelyUnregistered(v *access.View) (string, error) {
 	warnings, err := access.Warnings(v)
-	var newest access.Warning
-	for _, ofObject := range warnings {
-		for _, w := range ofObject {
-			if w.Last.After(newest.Last) && unregistered.MatchString(w.Message) {
-				newest = w
-			}
-		}
-	}
-	if newest.Last.IsZero() || v.Since(newest.Last) > recently {
+	i := slices.IndexFunc(warnings, func(w access.Warning) bool { return unregistered.MatchString(w.Message) })
+	if i < 0 || v.Since(warnings[i].Last) > recently {
 		return "", err
 	}
-	return fmt.Sprintf("%s ago CNS did not know a volume: %s", rule.Age(v.Since(newest.Last)), newest.Message), err
+	return fmt.Sprintf("%s ago CNS did not know a volume: %s", rule.Age(v.Since(warnings[i].Last)), warnings[i].Message), err
 }

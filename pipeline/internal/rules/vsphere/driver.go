@@ -1,6 +1,7 @@
 package vsphere
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -37,15 +38,12 @@ type driverState struct {
 
 // inspectDriver returns access.ErrNotConfigured for a cluster that has no such driver.
 var inspectDriver = access.Shared(func(ctx context.Context, v *access.View) (*driverState, error) {
-	deployments, err := v.Deployments()
-	if err != nil {
-		return nil, err
-	}
-	i := slices.IndexFunc(deployments[driver.Namespace], func(d *appsv1.Deployment) bool { return d.Name == driver.Name })
+	deployments, err := access.Deployments(v)
+	i := slices.IndexFunc(deployments, func(d *appsv1.Deployment) bool { return action.KeyOf(d) == driver })
 	if i < 0 {
-		return nil, access.ErrNotConfigured
+		return nil, cmp.Or(err, access.ErrNotConfigured)
 	}
-	state := &driverState{deployment: deployments[driver.Namespace][i]}
+	state := &driverState{deployment: deployments[i]}
 	state.pods, err = access.PodsOf(ctx, v.Kube, state.deployment)
 	if err != nil {
 		return nil, fmt.Errorf("the CSI controller's pods: %w", err)

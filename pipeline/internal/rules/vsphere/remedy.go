@@ -98,17 +98,15 @@ func (s *supervisor) floods(ctx context.Context, state *driverState) bool {
 
 // knowsAnnotation is true if Cluster API is v1.7 or later, and so knows the remediate-machine annotation.
 func (s *supervisor) knowsAnnotation() (bool, error) {
-	deployments, err := s.Deployments()
-	for _, inNamespace := range deployments {
-		for _, d := range inNamespace {
-			if d.Labels[action.CAPI+"/provider"] != "cluster-api" {
-				continue
-			}
-			image, _, _ := strings.Cut(d.Spec.Template.Spec.Containers[0].Image, "@")
-			release, err := version.ParseGeneric(image[strings.LastIndex(image, ":")+1:])
-			if err == nil && release.AtLeast(version.MajorMinor(1, 7)) {
-				return true, nil
-			}
+	deployments, err := access.Deployments(s.View)
+	for _, d := range deployments {
+		if d.Labels[action.CAPI+"/provider"] != "cluster-api" {
+			continue
+		}
+		image, _, _ := strings.Cut(d.Spec.Template.Spec.Containers[0].Image, "@")
+		release, err := version.ParseGeneric(image[strings.LastIndex(image, ":")+1:])
+		if err == nil && release.AtLeast(version.MajorMinor(1, 7)) {
+			return true, nil
 		}
 	}
 	return false, err

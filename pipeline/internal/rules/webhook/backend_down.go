@@ -196,7 +196,10 @@ func (b *backend) blocking(ctx context.Context, d *appsv1.Deployment) (names []s
 	refusals, _ := refusals(b.View) // They only stand in for a condition that cannot be evaluated here.
 	for _, hook := range b.hooks {
 		matches, err := admission.Matches(ctx, hook, admission.PodCreation(pod, namespace))
-		if matches || err != nil && refusalBy(hook.Name, refusals[d.Namespace]) != "" {
+		refused := func(w access.Warning) bool {
+			return w.About.Namespace == d.Namespace && callFailed(hook.Name, w.Message)
+		}
+		if matches || err != nil && slices.ContainsFunc(refusals, refused) {
 			names = append(names, hook.Name)
 		}
 	}

@@ -167,8 +167,7 @@ func (b *backend) diagnoseEvents(ctx context.Context) (*plan.Diagnosis, error) {
 	if warning == nil {
 		return nil, err
 	}
-	about := plan.Object{Kind: warning.About.Kind, Namespace: warning.About.Namespace, Name: warning.About.Name}
-	why := fmt.Sprintf("%s ago an event of %s said: %s", rule.Age(b.Since(warning.Last)), about, warning.Message)
+	why := fmt.Sprintf("%s ago an event of %s said: %s", rule.Age(b.Since(warning.Last)), warning.About, warning.Message)
 	advice := "check the certificate that the backend serves, and the caBundle"
 	if strings.Contains(warning.Message, "webhook response") {
 		advice = "read the backend's log, and check the path and admissionReviewVersions"

@@ -47,7 +47,7 @@ func parseComplaints(operator, message string, at time.Time) (found []complaint)
 // allComplaints has the operators' events, which outlast a blip, and their present conditions, which outlast the events.
 // The latest comes last.
 var allComplaints = access.FromCluster(func(ctx context.Context, v *access.View) (found []complaint, _ error) {
-	operators, err := action.ClusterOperators(ctx, v.Kube)
+	operators, err := action.ClusterOperators(v)
 	if len(operators) == 0 {
 		return nil, err
 	}
@@ -59,11 +59,7 @@ var allComplaints = access.FromCluster(func(ctx context.Context, v *access.View)
 	}, client.MatchingFields{"reason": "OperatorStatusChanged"})
 	slices.SortStableFunc(found, func(a, b complaint) int { return a.at.Compare(b.at) })
 	for _, operator := range operators {
-		for _, condition := range operator.Fields.Status.Conditions {
-			if condition.Type == "Degraded" {
-				found = append(found, parseComplaints(operator.Name, condition.Message, v.Now())...)
-			}
-		}
+		found = append(found, parseComplaints(operator.Name, operator.Fields.Degraded().Message, v.Now())...)
 	}
 	return found, err
 })

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
@@ -30,17 +31,9 @@ func hasLastingError(message string) bool {
 }
 
 // callFailures are the events about failed calls to any webhook, the latest first.
-var callFailures = access.Shared(func(_ context.Context, v *access.View) (found []access.Warning, _ error) {
+var callFailures = access.Shared(func(_ context.Context, v *access.View) ([]access.Warning, error) {
 	warnings, err := access.Warnings(v)
-	for _, ofObject := range warnings {
-		for _, w := range ofObject {
-			if strings.Contains(w.Message, "failed calling webhook") {
-				found = append(found, w)
-			}
-		}
-	}
-	slices.SortFunc(found, func(a, b access.Warning) int { return b.Last.Compare(a.Last) })
-	return found, err
+	return rule.Where(warnings, func(w access.Warning) bool { return strings.Contains(w.Message, "failed calling webhook") }), err
 })
 
 // lastError is what the latest event about a failed call to the backend says. It is empty if there is no such event.
@@ -75,9 +68,11 @@ func (b *backend) lastingFailure(ctx context.Context) (*access.Warning, error) {
 
 // failedIn reports whether a message has the API server's error about a call to the backend.
 func (b *backend) failedIn(message string) bool {
-	return slices.ContainsFunc(b.names(), func(name string) bool {
-		return strings.Contains(message, fmt.Sprintf("failed calling webhook %q", name))
-	})
+	return slices.ContainsFunc(b.names(), func(name string) bool { return callFailed(name, message) })
+}
+
+func callFailed(hook, message string) bool {
+	return strings.Contains(message, fmt.Sprintf("failed calling webhook %q", hook))
 }
 
 // lastChange is when the configuration was last written, cert-manager last renewed the certificate, or a pod last became ready.

@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -18,6 +16,7 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/admission"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
+	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
@@ -78,46 +77,27 @@ func (b *backend) injectsOnRequest(ctx context.Context) bool {
 // recent is how long a controller's complaint is taken to be still true.
 const recent = 2 * time.Minute
 
-// refusals are the API server's own errors about webhooks, by the namespace of the controller's object that recorded them.
-var refusals = access.Shared(func(_ context.Context, v *access.View) (map[string][]string, error) {
-	messages := map[string][]string{}
-	deployments, deploymentsErr := v.Deployments()
-	for namespace, inNamespace := range deployments {
-		for _, d := range inNamespace {
-			if failure := action.Condition(d, appsv1.DeploymentReplicaFailure); failure.Type != "" {
-				messages[namespace] = append(messages[namespace], failure.Message)
-			}
+// refusals are the API server's errors that controllers have recorded, in a Deployment's status or lately in an event.
+var refusals = access.Shared(func(_ context.Context, v *access.View) ([]access.Warning, error) {
+	deployments, deploymentsErr := access.Deployments(v)
+	warnings, warningsErr := callFailures(v)
+	var found []access.Warning
+	for _, d := range deployments {
+		if failure := action.Condition(d, appsv1.DeploymentReplicaFailure); failure.Type != "" {
+			found = append(found, access.Warning{About: workload.ObjectOf("Deployment", d), Message: failure.Message})
 		}
 	}
-	warnings, warningsErr := access.Warnings(v)
-	for about, list := range warnings {
-		for _, warning := range list {
-			if warning.Reason == "FailedCreate" && v.Since(warning.Last) < recent {
-				messages[about.Namespace] = append(messages[about.Namespace], warning.Message)
-			}
-		}
-	}
-	return messages, errors.Join(deploymentsErr, warningsErr)
+	lately := rule.Where(warnings, func(w access.Warning) bool { return w.Reason == "FailedCreate" && v.Since(w.Last) < recent })
+	return append(found, lately...), errors.Join(deploymentsErr, warningsErr)
 })
-
-func refusalBy(hook string, messages []string) string {
-	for _, message := range messages {
-		if strings.Contains(message, fmt.Sprintf("failed calling webhook %q", hook)) {
-			return message
-		}
-	}
-	return ""
-}
 
 // remote is for a backend that has no endpoints to count. It is never dialled, because what this machine can reach says nothing
 // of what the API server can.
 func (b *backend) remote(how string) (*plan.Diagnosis, error) {
-	messages, err := refusals(b.View)
-	for _, namespace := range slices.Sorted(maps.Keys(messages)) {
-		for _, hook := range b.hooks {
-			if message := refusalBy(hook.Name, messages[namespace]); message != "" {
-				return b.escalate(message, "its backend is behind "+how+": repair it there"), nil
-			}
+	all, err := refusals(b.View)
+	for _, refusal := range all {
+		if b.failedIn(refusal.Message) {
+			return b.escalate(refusal.Message, "its backend is behind "+how+": repair it there"), nil
 		}
 	}
 	if err != nil {

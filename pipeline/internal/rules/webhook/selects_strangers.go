@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -34,14 +32,13 @@ func init() {
 
 func detectStrangers(_ context.Context, v *access.View) (found []plan.Diagnosis, err error) {
 	index, indexErr := workload.All(v)
-	services, servicesErr := v.Services()
+	services, servicesErr := access.ServiceList(v)
 	hooks, hooksErr := allBackends(v)
 	if err := errors.Join(indexErr, servicesErr, hooksErr); err != nil {
 		return nil, err
 	}
-	byName := func(a, b client.ObjectKey) int { return strings.Compare(a.String(), b.String()) }
-	for _, key := range slices.SortedFunc(maps.Keys(services), byName) {
-		service := services[key]
+	for _, service := range services {
+		key := client.ObjectKeyFromObject(service)
 		own, strangers := splitByPort(service, index.Behind(service))
 		if len(own) == 0 || len(strangers) == 0 {
 			continue
