@@ -42,13 +42,16 @@ var _ = Describe("the embedded platform", func() {
 		mock.Start()
 		defer mock.Close()
 		port := mock.Listener.Addr().(*net.TCPAddr).Port
-		script := fmt.Sprintf("sh %s %d %[2]d", repository("suites/testdata/platform/egress.sh"), port)
+		folder := filepath.Join(GinkgoT().TempDir(), "tmp", "data")
+		Expect(os.MkdirAll(folder, 0o700)).To(Succeed())
+		script := fmt.Sprintf("sh %s %d %[2]d %s", repository("suites/testdata/platform/egress.sh"), port, folder)
 
 		in := relapse("run", file("egress"), "--exec", script)
 		Expect(calls.Load()).To(BeZero())
 		Expect(in.output()).To(And(
 			MatchRegexp(`url: .*connect: connection refused`),
 			MatchRegexp(`url-name: .*lookup hook.invalid: no such host`),
+			ContainSubstring("would remove "+folder),
 			ContainSubstring("\nfinished\n"),
 		))
 		Expect(in.runs()[0].NotModelled).To(ContainElement(ContainSubstring("the API server's call to 127.0.0.1:%d is not modelled", port)))
@@ -65,16 +68,21 @@ var _ = Describe("the embedded platform", func() {
 		output, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", agnhost, "./testdata/platform/agnhost").CombinedOutput()
 		Expect(err).NotTo(HaveOccurred(), "%s", output)
 		Expect(os.Symlink(binary, filepath.Join(dir, "kubectl"))).To(Succeed())
+		mock, err := net.Listen("unix", filepath.Join(dir, "mock.sock"))
+		Expect(err).NotTo(HaveOccurred())
+		defer mock.Close()
 		site := filepath.Join(dir, "site.yaml")
 		Expect(os.WriteFile(site, []byte(`images:
 - {image: registry.k8s.io/e2e-test-images/agnhost, command: [./agnhost]}
 - {image: corp.example/tools, command: [./kubectl]}
+- {image: corp.example/shell, command: [sh]}
 `), 0o600)).To(Succeed())
 
 		count := fmt.Sprintf(`echo "processes: $(cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\0' '\n' | grep -cx '%s/agnhos[t]')"`, dir)
 		fix := count + "; kubectl scale deployment -n policy agnhost --replicas 1; kubectl rollout status deployment -n policy agnhost; " + count
 		in := relapse("run", file("agnhost"), "--site", site, "--exec", fix)
 		Expect(recovers(in).NotModelled).To(BeEmpty())
+		Expect(filepath.Join(dir, "written")).NotTo(BeAnExistingFile())
 		Expect(in.output()).To(MatchRegexp(`(?s)processes: 0\n.*processes: 1\n`))
 		Expect(exec.Command("sh", "-c", count).Output()).To(BeEquivalentTo("processes: 0\n"))
 	})

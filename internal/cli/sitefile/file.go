@@ -124,7 +124,7 @@ type Image struct {
 	Program string `json:"program,omitempty"`
 	// Succeeds makes the container exit with 0 at once, as a job that succeeds does.
 	Succeeds bool `json:"succeeds,omitempty"`
-	// Command is a program of this machine, with its first arguments. It runs as you, with no sandbox.
+	// Command is a program of this machine, with its first arguments. It can read your files, and cannot change them.
 	Command []string `json:"command,omitempty"`
 }
 

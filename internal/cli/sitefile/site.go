@@ -90,7 +90,7 @@ func (s *Site) addImage(image Image) error {
 			return fmt.Errorf("the command for %s cannot be run: %w", image.Image, err)
 		}
 		rule.Command, rule.Dir = append([]string{program}, image.Command[1:]...), s.dir
-		rule.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + os.Getenv("HOME")}
+		rule.Env = []string{"PATH=" + os.Getenv("PATH")}
 	}
 	s.Local.Images = append(s.Local.Images, rule)
 	return nil

@@ -41,7 +41,7 @@ commands: [{name: corp-status, output: fine, status: 3}]
 	g.Expect(s.Local).To(Equal(wire.Local{
 		Images: []wire.ImageRule{{
 			Image: "corp/webhook", Command: []string{s.dir + "/bin/webhook", "--quiet"}, Dir: s.dir,
-			Env: []string{"PATH=" + s.dir + "/bin", "HOME=" + os.Getenv("HOME")},
+			Env: []string{"PATH=" + s.dir + "/bin"},
 		}},
 		Commands: []wire.CannedCommand{{Name: "corp-status", Output: "fine", Status: 3}},
 	}))

@@ -12,7 +12,7 @@ import (
 
 // Unshare makes a new process the first of new namespaces, in which it has the capabilities that Enter needs.
 func (l Layout) Unshare(attributes *syscall.SysProcAttr) error {
-	attributes.Cloneflags = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC
+	attributes.Cloneflags = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS
 	if !l.Network {
 		attributes.Cloneflags |= unix.CLONE_NEWNET
 	}
@@ -29,6 +29,11 @@ func (l Layout) Enter(socket int) error {
 	if err := os.WriteFile("/proc/sys/user/max_user_namespaces", []byte("0"), 0); err != nil {
 		return fmt.Errorf("forbid further user namespaces: %w", err)
 	}
+	if l.Hostname != "" {
+		if err := unix.Sethostname([]byte(l.Hostname)); err != nil {
+			return fmt.Errorf("set the host's name: %w", err)
+		}
+	}
 	if !l.Network {
 		if err := l.openNetwork(socket); err != nil {
 			return err
@@ -44,8 +49,12 @@ func (l Layout) Enter(socket int) error {
 }
 
 func (l Layout) openNetwork(socket int) error {
-	if err := raiseLoopback(); err != nil {
+	if err := l.raiseLoopback(); err != nil {
 		return fmt.Errorf("bring up the loopback interface: %w", err)
+	}
+	// The network is the process's alone, so it may listen on any port, as in a container.
+	if err := os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0); err != nil {
+		return fmt.Errorf("open the low ports: %w", err)
 	}
 	for _, address := range l.Listen {
 		if err := sendListener(socket, address); err != nil {
@@ -55,12 +64,21 @@ func (l Layout) openNetwork(socket int) error {
 	return nil
 }
 
-func raiseLoopback() error {
+func (l Layout) raiseLoopback() error {
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(fd)
+	for i, address := range l.Addresses {
+		alias, err := unix.NewIfreq(fmt.Sprint("lo:", i))
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(alias.SetInet4Addr(address.AsSlice()), unix.IoctlIfreq(fd, unix.SIOCSIFADDR, alias)); err != nil {
+			return fmt.Errorf("add the address %s: %w", address, err)
+		}
+	}
 	request, err := unix.NewIfreq("lo")
 	if err != nil {
 		return err

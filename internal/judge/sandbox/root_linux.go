@@ -24,7 +24,7 @@ var deviceLinks = map[string]string{
 	"/dev/ptmx": "pts/ptmx",
 }
 
-// mount is a rule whose path exists, and holds no symbolic link.
+// mount is a rule whose From exists, and holds no symbolic link.
 type mount struct {
 	Rule
 	folder bool
@@ -81,7 +81,11 @@ func (l Layout) resolve() (mounts []mount, links map[string]string) {
 	links = map[string]string{}
 	byPath := map[string]mount{}
 	for _, rule := range rules {
-		real, err := filepath.EvalSymlinks(rule.Path)
+		source := rule.From
+		if source == "" {
+			source = rule.Path
+		}
+		real, err := filepath.EvalSymlinks(source)
 		if err != nil || real == "/" {
 			continue
 		}
@@ -89,12 +93,15 @@ func (l Layout) resolve() (mounts []mount, links map[string]string) {
 		if err != nil {
 			continue
 		}
-		if real != rule.Path && rule.Access != Hidden {
-			links[rule.Path] = real
+		if rule.From == "" && real != rule.Path {
+			if rule.Access != Hidden {
+				links[rule.Path] = real
+			}
+			rule.Path = real
 		}
-		rule.Path = real
-		if rule.Access >= byPath[real].Access {
-			byPath[real] = mount{Rule: rule, folder: info.IsDir()}
+		rule.From = real
+		if rule.Access >= byPath[rule.Path].Access {
+			byPath[rule.Path] = mount{Rule: rule, folder: info.IsDir()}
 		}
 	}
 	mounts = slices.SortedFunc(maps.Values(byPath), func(a, b mount) int { return cmp.Compare(a.Path, b.Path) })
@@ -108,12 +115,12 @@ func (m *mount) open() (err error) {
 	case m.Access == Hidden && !m.folder:
 		m.source, err = cloneTree(os.DevNull, unix.MOUNT_ATTR_RDONLY)
 	case m.Access == Read:
-		m.source, err = cloneTree(cmp.Or(m.From, m.Path), unix.MOUNT_ATTR_RDONLY|unix.MOUNT_ATTR_NODEV)
+		m.source, err = cloneTree(m.From, unix.MOUNT_ATTR_RDONLY|unix.MOUNT_ATTR_NODEV)
 	case slices.Contains(devices, m.Path):
 		// A device can be written on a read-only mount, but its owner cannot change its mode.
 		m.source, err = cloneTree(m.Path, unix.MOUNT_ATTR_RDONLY)
 	case m.Access == Write:
-		m.source, err = cloneTree(m.Path, unix.MOUNT_ATTR_NODEV)
+		m.source, err = cloneTree(m.From, unix.MOUNT_ATTR_NODEV)
 	}
 	return err
 }
@@ -139,7 +146,7 @@ func (m mount) attach() (covered bool, err error) {
 		return false, nil
 	}
 	if err != nil {
-		if err := makeMountPoint(target, m.folder); err != nil {
+		if err := makeMountPoint(m.Path, m.folder); err != nil {
 			return false, err
 		}
 	}
@@ -152,14 +159,20 @@ func (m mount) attach() (covered bool, err error) {
 	return m.Access == Hidden, mountNew("tmpfs", target, "mode=0755")
 }
 
+// makeMountPoint follows no link out of the stage, where the machine's own folders can still be written.
 func makeMountPoint(path string, folder bool) error {
-	if folder {
-		return os.MkdirAll(path, 0o755)
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+	root, err := os.OpenRoot(stage)
+	if err != nil {
 		return err
 	}
-	return os.WriteFile(path, nil, 0o644)
+	defer root.Close()
+	if folder {
+		return root.MkdirAll("."+path, 0o755)
+	}
+	if err := root.MkdirAll("."+filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	return root.WriteFile("."+path, nil, 0o644)
 }
 
 func moveTree(tree *os.File, target string) error {
@@ -220,6 +233,7 @@ func pivot() error {
 
 // furnish adds the links, the working directory and the marker.
 func (l Layout) furnish(links map[string]string) error {
+	maps.Copy(links, l.Links)
 	maps.Copy(links, deviceLinks)
 	// A link in a linked folder is there already, once the folder's link is.
 	for _, path := range slices.Sorted(maps.Keys(links)) {

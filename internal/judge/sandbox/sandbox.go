@@ -26,19 +26,25 @@ const (
 type Rule struct {
 	Path   string
 	Access Access
-	// From, if set, is a file to be read in the place of Path.
+	// From, if set, is a file or a folder to be read or written in the place of Path, which then need not exist.
 	From string
 }
 
 // Layout is all that is in a sandbox, apart from its own /proc and a few devices.
 type Layout struct {
 	Rules []Rule
+	// Links are symbolic links to make, with their targets.
+	Links map[string]string
 	// Dir is the working directory. It is empty unless a rule shows it.
 	Dir string
 	// Network leaves the process the machine's network. Otherwise it has a loopback interface of its own.
 	Network bool
 	// Listen are addresses on that interface. Their listeners are handed to the program that started the sandbox.
 	Listen []netip.AddrPort
+	// Addresses are further addresses of that interface.
+	Addresses []netip.Addr
+	// Hostname, if set, replaces the machine's.
+	Hostname string
 }
 
 // marker is a file that every sandbox has, and that no process in it can remove.

@@ -30,6 +30,8 @@ type Policy struct {
 	// Reach are servers on loopback, and Sockets are Unix sockets or folders of them.
 	Reach   []netip.AddrPort
 	Sockets []string
+	// OwnNetwork allows every address, for a process whose network namespace has no way out.
+	OwnNetwork bool
 	// AsUser leaves root its rights over files and accounts. Every other capability is always dropped.
 	AsUser bool
 }

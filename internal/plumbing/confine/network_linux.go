@@ -126,7 +126,7 @@ func (m *monitor) checkSocket(c call, address socketAddress) verdict {
 const dnsPort = 53
 
 func (m *monitor) checkServer(server netip.AddrPort) verdict {
-	if slices.Contains(m.policy.Reach, server) {
+	if m.policy.OwnNetwork || slices.Contains(m.policy.Reach, server) {
 		return verdict{}
 	}
 	local := server.Addr().IsLoopback() || server.Addr().IsUnspecified()

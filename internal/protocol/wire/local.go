@@ -19,7 +19,7 @@ type ImageRule struct {
 	// Command is a program of this machine with its first arguments. It is started in Dir.
 	Command []string
 	Dir     string
-	// Env has the user's PATH and HOME for Command, since the platform's process inherits neither.
+	// Env has the user's PATH for Command, since the platform's process does not inherit it.
 	Env []string
 }
 

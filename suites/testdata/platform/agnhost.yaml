@@ -27,9 +27,35 @@ setup:
 # The real kubectl finds the API server and the service account as it would in a container.
 - run: kubectl run whoami -n policy --restart Never --image corp.example/tools -- auth whoami
 - {wait: true, run: kubectl logs -n policy whoami, shows: ["system:serviceaccount:policy:default"]}
+# A command reads the site's folder. It can change nothing there, and cannot use the socket that the test has put there.
+- run: |
+    kubectl create configmap -n policy settings --from-literal key=value
+    kubectl apply -n policy -f - <<'END'
+    apiVersion: v1
+    kind: Pod
+    metadata: {name: writer}
+    spec:
+      restartPolicy: Never
+      volumes: [{name: settings, configMap: {name: settings, items: [{key: key, path: folder/written}]}}]
+      containers:
+      - name: main
+        image: corp.example/shell
+        volumeMounts: [{name: settings, mountPath: /usr/lib/settings}]
+        args:
+        - -c
+        - |
+          touch /tmp/own && ls site.yaml && cat /usr/lib/settings/folder/written
+          touch written || echo unwritable
+          ./agnhost dial mock.sock
+          # The platform refreshes a mounted ConfigMap each second.
+          rm -r /usr/lib/settings/folder && ln -s "$PWD" /usr/lib/settings/folder && sleep 2 && echo linked
+    END
+- wait: true
+  run: kubectl logs -n policy writer
+  shows: [site.yaml, value, unwritable, "mock.sock: connect: permission denied", linked]
 fault:
 - patch: {kind: Deployment, namespace: policy, name: agnhost, with: 'spec: {replicas: 0}'}
-- {wait: true, get: [{kind: Pod, namespace: policy}], cel: objects.size() == 1}
+- {wait: true, get: [{kind: Pod, namespace: policy}], cel: objects.size() == 2}
 signature: {<<: *unwanted, failsWith: [no endpoints available]}
 checks:
 - {name: the webhook refuses what it should, <<: *unwanted, failsWith: [unwanted key and value]}

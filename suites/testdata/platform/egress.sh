@@ -1,6 +1,7 @@
 #!/bin/sh
 # Has each part of the platform call a port of the real machine, and prints how that ended. A pod's image is at the second port.
-port=$1 registry=$2
+# The third argument, if any, is a folder of the machine that a volume names.
+port=$1 registry=$2 folder=${3:-}
 # On kind, the nodes reach the machine where they reach etcd.
 host=$(kubectl get pods -n kube-system -l component=kube-apiserver -o yaml | sed -n 's|.*etcd-servers=https://\([^:]*\):.*|\1|p')
 host=${host:-127.0.0.1}
@@ -90,6 +91,14 @@ spec: {restartPolicy: Never, dnsPolicy: Default, containers: [{name: main, image
 ---
 apiVersion: v1
 kind: Pod
+metadata: {name: shell}
+spec:
+  restartPolicy: Never
+  containers:
+  - {name: main, image: 'relapse.invalid/shell:v1', args: [sh, -c, 'curl -sS http://$host:$port/ || nc -z $host $port || echo both failed']}
+---
+apiVersion: v1
+kind: Pod
 metadata: {name: pulled}
 spec: {containers: [{name: main, image: '$host:$registry/app:v1'}]}
 END
@@ -102,6 +111,8 @@ widget() { echo '{"apiVersion":"example.com/v2","kind":"Widget","metadata":{"nam
 fails conversion 'conversion webhook' widget
 fails aggregation '^False' kubectl get apiservice v1.outside.example.com -o 'jsonpath={.status.conditions[0].status} {.status.conditions[0].message}'
 fails logs 'dial tcp' kubectl logs logged
+fails proxy 'dial tcp\|not allowed' kubectl get --raw /api/v1/nodes/outside/proxy/healthz
+fails shell 'both failed' kubectl logs shell
 fails probe 'probe failed' kubectl get events -o 'custom-columns=:.message'
 fails hook 'PostStartHook' kubectl get events -o 'custom-columns=:.message'
 for pod in pod host-network name; do fails $pod 'dial tcp' kubectl logs $pod; done
@@ -113,4 +124,10 @@ for command in "curl -sS https://$host:$port/" "nc -z $host $port" "kubectl --se
 	"etcdctl member add other --peer-urls https://$host:$port"; do
 	ssh "$node" "$command" >/dev/null 2>&1 || echo "host: $command failed"
 done
+[ -z "$folder" ] || kubectl create -f - 2>&1 <<END
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: folder}
+spec: {accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, hostPath: {path: '$folder'}, persistentVolumeReclaimPolicy: Delete}
+END
 echo finished

@@ -1,7 +1,7 @@
 // Package command runs a program of this machine as a pod's container.
 //
-// The program gets Linux namespaces of its own. It sees this machine's files, with the container's mounts laid over them.
-// Its network has only the pod's address and the API server's. It is no sandbox: it can change whatever the user can.
+// The program runs in a sandbox. It can read this machine's files, with the container's mounts laid over them, and can write only
+// to those mounts and to temporary folders of its own. Its network has only the pod's address and the API server's.
 package command
 
 import (
@@ -19,6 +19,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/relapse-harness/relapse/internal/judge/sandbox"
 	"github.com/relapse-harness/relapse/internal/plumbing/relay"
 	"github.com/relapse-harness/relapse/internal/protocol/self"
 )
@@ -31,9 +32,11 @@ type Spec struct {
 	Hostname  string
 	IP        netip.Addr
 	Mounts    []Mount
+	// Named are the words of the site's command. A file among them is shown even if it is in a temporary folder.
+	Named []string
 }
 
-// Mount lays a real file or folder over a path.
+// Mount lays a file or a folder, named within the process's own folder, over a path.
 type Mount struct{ Source, Target string }
 
 // The sockets in a process's folder. Through the first the platform reaches its ports, and through the second it reaches the API server.
@@ -42,8 +45,11 @@ const (
 	outbound = "out.sock"
 )
 
-// ErrUnavailable says that this machine cannot give a process namespaces of its own.
-var ErrUnavailable = errors.New("a command for an image needs Linux, with user namespaces allowed")
+// failureDescriptor is where the helper says why it could not start the program. It closes without a word once the program runs.
+const failureDescriptor = 3
+
+// ErrUnavailable says that this machine could not start the program in a sandbox.
+var ErrUnavailable = errors.New("its command could not be started in a sandbox, which needs Linux with Landlock and user namespaces")
 
 // Process is a program that has been started.
 type Process struct {
@@ -61,25 +67,40 @@ func Start(ctx context.Context, dir string, spec Spec, output io.Writer, dialAPI
 	}
 	cmd := exec.CommandContext(ctx, helper, self.Command)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = dir, output, output, time.Second
-	if err := isolate(cmd); err != nil {
-		return nil, err
+	cmd.SysProcAttr = &syscall.SysProcAttr{}
+	if err := new(sandbox.Layout).Unshare(cmd.SysProcAttr); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
 	// The helper reads its Spec here, and ends when this process does.
 	stdin, err := cmd.StdinPipe()
 	if err != nil {
 		return nil, err
 	}
-	api, err := net.Listen("unix", filepath.Join(dir, outbound))
+	failures, failure, err := os.Pipe()
 	if err != nil {
 		return nil, err
+	}
+	defer failures.Close()
+	defer failure.Close()
+	cmd.ExtraFiles = []*os.File{failure}
+	api, err := net.Listen("unix", filepath.Join(dir, outbound))
+	if err != nil {
+		return nil, fmt.Errorf("listen for the command's calls to the API server: %w", err)
 	}
 	if err := cmd.Start(); err != nil {
 		api.Close()
 		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
+	failure.Close()
 	go relay.Serve(api, func(net.Conn) (net.Conn, error) { return dialAPIServer() })
 	_ = json.NewEncoder(stdin).Encode(spec) // Wait reports a helper that has already ended.
-	return &Process{dir: dir, cmd: cmd, api: api}, nil
+	process := &Process{dir: dir, cmd: cmd, api: api}
+	// Stock Ubuntu lets the namespaces be made, and refuses only what the helper then does in them.
+	if why, _ := io.ReadAll(failures); len(why) > 0 {
+		process.Wait()
+		return nil, fmt.Errorf("%w: %s", ErrUnavailable, why)
+	}
+	return process, nil
 }
 
 // Terminate sends the program SIGTERM.
@@ -120,7 +141,7 @@ func (p *Process) Dial(ctx context.Context, port uint16) (net.Conn, error) {
 // apiServerPort is not 443, which the program may want for itself on every address.
 const apiServerPort = "16443"
 
-// Environment is what the program needs besides its pod's variables: the way to the API server, and to this machine's tools.
+// Environment is what the program needs besides its pod's variables: the way to the API server, and a home that it can write to.
 func Environment() []string {
-	return []string{"KUBERNETES_SERVICE_PORT=" + apiServerPort, "PATH=" + os.Getenv("PATH"), "HOME=" + os.Getenv("HOME")}
+	return []string{"KUBERNETES_SERVICE_PORT=" + apiServerPort, "HOME=/tmp"}
 }

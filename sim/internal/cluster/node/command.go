@@ -2,14 +2,12 @@ package node
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net"
 	"os"
-	"os/exec"
 	"path"
 	"path/filepath"
 	"slices"
@@ -17,7 +15,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/google/renameio/v2"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
@@ -31,7 +28,7 @@ import (
 func (inst *instance) runCommand(ctx context.Context, rule wire.ImageRule) int {
 	status, err := inst.tryCommand(ctx, rule)
 	if errors.Is(err, command.ErrUnavailable) {
-		inst.pod.node.NotModelled("the image " + inst.spec.Image + " is not modelled here: " + command.ErrUnavailable.Error())
+		inst.pod.node.NotModelled("the image " + inst.spec.Image + " is not modelled here: " + err.Error())
 	}
 	inst.startErr = err
 	return status
@@ -44,11 +41,8 @@ func (inst *instance) tryCommand(ctx context.Context, rule wire.ImageRule) (stat
 		return 0, err
 	}
 	defer os.RemoveAll(dir)
-	spec, err := inst.commandSpec(rule, dir)
-	if err != nil {
-		return 0, err
-	}
-	if err := inst.copyMounts(spec.Mounts); err != nil {
+	spec := inst.commandSpec(rule)
+	if err := inst.copyMounts(dir, spec.Mounts); err != nil {
 		return 0, fmt.Errorf("copy the mounted files: %w", err)
 	}
 	dialAPIServer := func() (net.Conn, error) {
@@ -71,7 +65,7 @@ func (inst *instance) tryCommand(ctx context.Context, rule wire.ImageRule) (stat
 	var refresher sync.WaitGroup
 	refresher.Go(func() {
 		for poll.Pause(refreshing, VolumeRefresh) {
-			_ = inst.copyMounts(projected) // After a failure the old files stay, as on a real node.
+			_ = inst.copyMounts(dir, projected) // After a failure the old files stay, as on a real node.
 		}
 	})
 	defer refresher.Wait()
@@ -80,19 +74,12 @@ func (inst *instance) tryCommand(ctx context.Context, rule wire.ImageRule) (stat
 }
 
 // commandSpec puts the site's command in the place of the first word of the container's, or of the image's entry point.
-func (inst *instance) commandSpec(rule wire.ImageRule, dir string) (command.Spec, error) {
-	program := rule.Command[0]
-	if strings.Contains(program, "/") && !filepath.IsAbs(program) {
-		program = filepath.Join(rule.Dir, program)
-	}
-	program, err := exec.LookPath(program)
-	if err != nil {
-		return command.Spec{}, err
-	}
+func (inst *instance) commandSpec(rule wire.ImageRule) command.Spec {
 	fromPod := slices.Concat(inst.spec.Command[min(1, len(inst.spec.Command)):], inst.spec.Args)
 	spec := command.Spec{
-		Path: program, Dir: cmp.Or(rule.Dir, "/"), Args: slices.Concat(rule.Command[1:], expandAll(fromPod, inst.shell.Env)),
-		Env: slices.Concat(inst.shell.Env, command.Environment()), Hostname: inst.shell.Hostname, IP: inst.pod.where().IP,
+		Path: rule.Command[0], Named: rule.Command, Dir: rule.Dir,
+		Args: slices.Concat(rule.Command[1:], expandAll(fromPod, inst.shell.Env)),
+		Env:  slices.Concat(inst.shell.Env, rule.Env, command.Environment()), Hostname: inst.shell.Hostname, IP: inst.pod.where().IP,
 	}
 	for i, mount := range inst.spec.VolumeMounts {
 		target := path.Clean("/" + mount.MountPath)
@@ -101,13 +88,9 @@ func (inst *instance) commandSpec(rule wire.ImageRule, dir string) (command.Spec
 				": it would hide the command's own folder")
 			continue
 		}
-		source, err := filepath.Abs(filepath.Join(dir, strconv.Itoa(i)))
-		if err != nil {
-			return spec, err
-		}
-		spec.Mounts = append(spec.Mounts, command.Mount{Source: source, Target: target})
+		spec.Mounts = append(spec.Mounts, command.Mount{Source: strconv.Itoa(i), Target: target})
 	}
-	return spec, nil
+	return spec
 }
 
 func (inst *instance) isProjected(target string) bool {
@@ -118,22 +101,32 @@ func (inst *instance) isProjected(target string) bool {
 }
 
 // copyMounts replaces only the files that differ, each at one stroke, since the program may be watching them.
-func (inst *instance) copyMounts(mounts []command.Mount) error {
+func (inst *instance) copyMounts(dir string, mounts []command.Mount) error {
+	// The program can put a link in a mount, which must not lead the platform to the user's files.
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
 	for _, m := range mounts {
 		err := shell.Walk(inst.shell.Files, m.Target, func(name string, info fs.FileInfo) error {
-			copied := m.Source + name[len(m.Target):]
+			copied := filepath.Join(m.Source, name[len(m.Target):])
 			if info.IsDir() {
-				return os.MkdirAll(copied, 0o755)
+				return root.MkdirAll(copied, 0o755)
 			}
 			data, err := inst.shell.Files.ReadFile(name)
 			if err != nil {
 				return err
 			}
-			old, err := os.ReadFile(copied)
+			old, err := root.ReadFile(copied)
 			if err == nil && bytes.Equal(old, data) {
 				return nil
 			}
-			return renameio.WriteFile(copied, data, info.Mode().Perm(), renameio.WithTempDir(filepath.Dir(m.Source)))
+			const next = "next"
+			if err := root.WriteFile(next, data, info.Mode().Perm()); err != nil {
+				return err
+			}
+			return root.Rename(next, copied)
 		})
 		if err != nil {
 			return err
