@@ -8,6 +8,7 @@ import (
 	"runtime/debug"
 
 	"github.com/spf13/pflag"
+	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/server"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -53,6 +54,8 @@ func APIServer(args []string) error {
 	generic := config.KubeAPIs.ControlPlane.Generic
 	generic.DisabledPostStartHooks.Insert(rbacrest.PostStartHookName, schedulingrest.PostStartHookName)
 	generic.SkipOpenAPIInstallation = true
+	guard := hostPathGuard{admission.NewHandler(admission.Create, admission.Update)}
+	generic.AdmissionControl = admission.NewChainHandler(generic.AdmissionControl, guard)
 	generic.AddPostStartHookOrDie("relapse/bootstrap", bootstrap)
 	completed, err := config.Complete()
 	if err != nil {
