@@ -9,6 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	kubecontainer "k8s.io/kubernetes/pkg/kubelet/container"
+	kubeletformat "k8s.io/kubernetes/pkg/kubelet/util/format"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 )
@@ -55,15 +57,9 @@ func newContainer(p *pod, name string, r role) *container {
 	return c
 }
 
-// spec is the container as the pod's object has it now.
+// spec is the container as the pod's object has it now. The API server lets no container be removed from a pod.
 func (c *container) spec() *corev1.Container {
-	pod := &c.pod.latest.Load().Spec
-	all := slices.Concat(pod.InitContainers, pod.Containers)
-	for _, ephemeral := range pod.EphemeralContainers {
-		all = append(all, corev1.Container(ephemeral.EphemeralContainerCommon))
-	}
-	// The API server lets no container be removed from a pod.
-	return &all[slices.IndexFunc(all, func(other corev1.Container) bool { return other.Name == c.name })]
+	return kubecontainer.GetContainerSpec(c.pod.latest.Load(), c.name)
 }
 
 func waiting(reason, message string) corev1.ContainerState {
@@ -148,8 +144,7 @@ func (c *container) supervise(ctx context.Context) bool {
 		if time.Since(inst.began) > 2*LongestBackOff {
 			delay = FirstBackOff
 		}
-		pod := c.pod.latest.Load()
-		which := fmt.Sprintf("%s_%s(%s)", pod.Name, pod.Namespace, pod.UID)
+		which := kubeletformat.Pod(c.pod.latest.Load())
 		c.update(func(s *corev1.ContainerStatus) {
 			inst.identify(s)
 			s.Ready, s.Started = final && c.role == initRole && exit.ExitCode == 0, new(false)

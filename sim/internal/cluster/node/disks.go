@@ -23,21 +23,11 @@ const AttachTimeout = 5 * time.Second
 var errAttaching = errors.New("a volume is not attached yet")
 
 // Disks holds the content of the volumes that outlive a pod. The zero value is ready to use.
-type Disks struct {
-	mu    sync.Mutex
-	disks map[string]*shell.Memory
-}
+type Disks struct{ byName sync.Map }
 
 func (d *Disks) get(name string) *shell.Memory {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.disks == nil {
-		d.disks = map[string]*shell.Memory{}
-	}
-	if d.disks[name] == nil {
-		d.disks[name] = shell.NewMemory()
-	}
-	return d.disks[name]
+	disk, _ := d.byName.LoadOrStore(name, shell.NewMemory())
+	return disk.(*shell.Memory)
 }
 
 func (p *pod) setUpClaim(ctx context.Context, name string, readOnly bool) (*volume, error) {

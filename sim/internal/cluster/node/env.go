@@ -13,8 +13,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	kubectlresource "k8s.io/kubectl/pkg/util/resource"
+	podresource "k8s.io/kubernetes/pkg/api/v1/resource"
 	"k8s.io/kubernetes/pkg/fieldpath"
+	kubecontainer "k8s.io/kubernetes/pkg/kubelet/container"
 	"k8s.io/kubernetes/pkg/kubelet/envvars"
 	"k8s.io/kubernetes/third_party/forked/golang/expansion"
 	"k8s.io/utils/ptr"
@@ -168,17 +169,15 @@ func (p *pod) field(path string) (string, error) {
 
 // resourceField gives the node's capacity for a limit that is not set.
 func (p *pod) resourceField(selector *corev1.ResourceFieldSelector, own *corev1.Container) (string, error) {
-	for _, c := range p.allContainers() {
-		if c.name == selector.ContainerName {
-			own = c.spec()
-		}
+	if selector.ContainerName != "" {
+		own = kubecontainer.GetContainerSpec(p.latest.Load(), selector.ContainerName)
 	}
 	if own == nil {
 		return "", fmt.Errorf("container %s not found", selector.ContainerName)
 	}
-	limited := corev1.Container{Resources: corev1.ResourceRequirements{Limits: capacity.DeepCopy(), Requests: own.Resources.Requests}}
-	maps.Copy(limited.Resources.Limits, own.Resources.Limits)
-	return kubectlresource.ExtractContainerResourceValue(selector, &limited)
+	own = own.DeepCopy()
+	podresource.MergeContainerResourceLimits(own, capacity)
+	return podresource.ExtractContainerResourceValue(selector, own)
 }
 
 // expandAll replaces each $(NAME) with the variable's value.

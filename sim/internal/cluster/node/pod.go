@@ -13,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
@@ -36,8 +35,8 @@ type pod struct {
 	// woken asks for a sync, and retry for another attempt at the sandbox.
 	woken, retry chan struct{}
 	began        metav1.Time
-	// initialized is set once the init containers are through, and ended once nothing runs or will run.
-	initialized, ended atomic.Bool
+	// ended is set once nothing runs or will run.
+	ended atomic.Bool
 	// volumes is complete before any container starts.
 	volumes map[string]*volume
 
@@ -60,7 +59,7 @@ func startPod(n *Node, spec *corev1.Pod) *pod {
 	p.latest.Store(spec)
 	for _, c := range spec.Spec.InitContainers {
 		role := initRole
-		if ptr.Deref(c.RestartPolicy, "") == corev1.ContainerRestartPolicyAlways {
+		if podutil.IsRestartableInitContainer(&c) {
 			role = sidecarRole
 		}
 		p.containers = append(p.containers, newContainer(p, c.Name, role))
@@ -241,7 +240,6 @@ func (p *pod) run(ctx context.Context) {
 				return
 			}
 		case mainRole:
-			p.initialized.Store(true)
 			mains.Go(func() { c.supervise(ctx) })
 		}
 	}

@@ -1,7 +1,6 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -15,6 +14,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	kubeprobe "k8s.io/kubernetes/pkg/probe"
+	httpprobe "k8s.io/kubernetes/pkg/probe/http"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/plumbing/tailbuf"
@@ -163,9 +164,9 @@ func (inst *instance) check(ctx context.Context, handler corev1.ProbeHandler) er
 	case handler.HTTPGet != nil:
 		return inst.checkHTTP(ctx, handler.HTTPGet)
 	case handler.TCPSocket != nil:
-		return inst.checkPort(ctx, inst.address(handler.TCPSocket.Host, handler.TCPSocket.Port))
+		return inst.checkPort(ctx, handler.TCPSocket.Host, handler.TCPSocket.Port)
 	case handler.GRPC != nil:
-		return inst.checkPort(ctx, inst.address("", intstr.FromInt32(handler.GRPC.Port)))
+		return inst.checkPort(ctx, "", intstr.FromInt32(handler.GRPC.Port))
 	}
 	return nil
 }
@@ -190,8 +191,15 @@ func (inst *instance) dialFromNode(ctx context.Context, protocol, address string
 	return network.Resolver{Network: inst.pod.node.Network, From: inst.pod.node.Place()}.Dial(ctx, protocol, address)
 }
 
-func (inst *instance) checkPort(ctx context.Context, address string) error {
-	conn, err := inst.dialFromNode(ctx, "tcp", address)
+func (inst *instance) checkPort(ctx context.Context, host string, port intstr.IntOrString) error {
+	number, err := kubeprobe.ResolveContainerPort(port, inst.spec)
+	if err != nil {
+		return err
+	}
+	if host == "" {
+		host = inst.pod.where().IP.String()
+	}
+	conn, err := inst.dialFromNode(ctx, "tcp", net.JoinHostPort(host, strconv.Itoa(number)))
 	if err != nil {
 		return err
 	}
@@ -199,38 +207,18 @@ func (inst *instance) checkPort(ctx context.Context, address string) error {
 }
 
 func (inst *instance) checkHTTP(ctx context.Context, get *corev1.HTTPGetAction) error {
-	scheme := strings.ToLower(string(cmp.Or(get.Scheme, corev1.URISchemeHTTP)))
-	url := scheme + "://" + inst.address(get.Host, get.Port) + "/" + strings.TrimPrefix(get.Path, "/")
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	req, err := httpprobe.NewRequestForHTTPGetAction(get, inst.spec, inst.pod.where().IP.String(), "probe")
 	if err != nil {
 		return err
 	}
-	for _, header := range get.HTTPHeaders {
-		req.Header.Add(header.Name, header.Value)
-	}
 	// A kubelet does not verify the certificates of probes either.
 	transport := &http.Transport{
-		DialContext:       inst.dialFromNode,
-		DisableKeepAlives: true,
-		TLSClientConfig:   &tls.Config{InsecureSkipVerify: true},
+		DialContext: inst.dialFromNode, DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
 	}
-	resp, err := transport.RoundTrip(req)
-	if err != nil {
-		return fmt.Errorf("Get %q: %w", url, err) //nolint:staticcheck // It is how net/http's client words it.
+	client := &http.Client{Transport: transport, CheckRedirect: httpprobe.RedirectChecker(false)}
+	result, output, err := httpprobe.DoHTTPProbe(req.WithContext(ctx), client)
+	if err == nil && result == kubeprobe.Failure {
+		return errors.New(output)
 	}
-	resp.Body.Close()
-	if resp.StatusCode >= http.StatusBadRequest {
-		return fmt.Errorf("HTTP probe failed with statuscode: %d", resp.StatusCode)
-	}
-	return nil
-}
-
-func (inst *instance) address(host string, port intstr.IntOrString) string {
-	number := port.IntValue()
-	for _, declared := range inst.spec.Ports {
-		if port.Type == intstr.String && declared.Name == port.StrVal {
-			number = int(declared.ContainerPort)
-		}
-	}
-	return net.JoinHostPort(cmp.Or(host, inst.pod.where().IP.String()), strconv.Itoa(number))
+	return err
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"net/http"
 	"net/netip"
 	"slices"
 
@@ -121,8 +120,7 @@ func (inst *instance) runProgram(ctx context.Context, main program.Main, tag str
 		ReadFile:   func(name string) ([]byte, error) { return inst.shell.Files.ReadFile(inst.shell.Abs(name)) },
 		HoldMemory: inst.holdMemory, NotModelled: inst.pod.node.NotModelled,
 	}
-	errorLog := &clientErrors{log: inst.log}
-	process.Kube.Wrap(func(next http.RoundTripper) http.RoundTripper { return errorLog.wrap(next) })
+	process.Kube.Wrap((&clientErrors{log: inst.log}).wrap)
 	if pod.Spec.HostNetwork {
 		process.Intercept = func(address netip.AddrPort) {
 			n := inst.pod.node

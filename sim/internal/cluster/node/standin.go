@@ -50,5 +50,5 @@ func (inst *instance) checkStandIn(ctx context.Context) error {
 	if time.Since(inst.began) >= time.Second {
 		return nil
 	}
-	return inst.checkPort(ctx, inst.address("", intstr.FromInt32(programPort)))
+	return inst.checkPort(ctx, "", intstr.FromInt32(programPort))
 }
