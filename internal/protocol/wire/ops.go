@@ -85,8 +85,6 @@ type VCenterState struct {
 	// Unregistered are the volumes whose disk exists and is unknown to CNS. LastUnregistered is when that last happened to one.
 	Unregistered     []string
 	LastUnregistered time.Time
-	// Grants are the permissions added since boot.
-	Grants []string
 }
 
 // Runs reports whether there is a VM of that name that is accessible and on.

@@ -172,11 +172,7 @@ func shutDown(e *embed.Etcd) {
 // LoseData stops the member and empties its data directory.
 func (m *Member) LoseData() error {
 	m.Stop()
-	dir, err := m.realDataDir(defaultDataDir)
-	if err != nil {
-		return err
-	}
-	return os.RemoveAll(dir)
+	return os.RemoveAll(m.stockDataDir())
 }
 
 func (m *Member) note(verb string) {

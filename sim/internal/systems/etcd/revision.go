@@ -86,12 +86,8 @@ func (m *Member) restore(name string) error {
 	if err := m.LoseData(); err != nil {
 		return err
 	}
-	dir, err := m.realDataDir(defaultDataDir)
-	if err != nil {
-		return err
-	}
 	return snapshot.NewV3(m.logger(zap.InfoLevel)).Restore(snapshot.RestoreConfig{
-		SnapshotPath: filepath.Join(m.Disk(), name), Name: m.Name, OutputDataDir: dir, PeerURLs: []string{m.peerURL()},
+		SnapshotPath: filepath.Join(m.Disk(), name), Name: m.Name, OutputDataDir: m.stockDataDir(), PeerURLs: []string{m.peerURL()},
 		InitialCluster: m.cluster.initialCluster(), InitialClusterToken: token,
 	})
 }

@@ -87,6 +87,9 @@ func (m *Member) readSettings(dir string) (settings, error) {
 	return s, m.cluster.checkPeers(s.initialCluster)
 }
 
+// stockDataDir is where defaultDataDir really is.
+func (m *Member) stockDataDir() string { return filepath.Join(m.Disk(), path.Base(defaultDataDir)) }
+
 // realDataDir is where a data directory of the host really is.
 func (m *Member) realDataDir(dataDir string) (string, error) {
 	onDisk, ok := strings.CutPrefix(dataDir, diskPath+"/")

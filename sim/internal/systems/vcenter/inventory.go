@@ -162,7 +162,7 @@ func (v *VCenter) roleItems() []wire.Item {
 // permissionItems leaves out those whose object has left the inventory.
 func (v *VCenter) permissionItems() []wire.Item {
 	v.mu.Lock()
-	grants := slices.Concat(v.defaults, v.grants)
+	grants := slices.Clone(v.grants)
 	v.mu.Unlock()
 	roles := map[int32]string{}
 	for _, role := range v.roles() {

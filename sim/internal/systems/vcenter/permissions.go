@@ -1,7 +1,6 @@
 package vcenter
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -15,7 +14,7 @@ import (
 
 const adminRole = -1
 
-// grant is a permission that was added after boot.
+// grant is a permission on an object.
 type grant struct {
 	entity types.ManagedObjectReference
 	types.Permission
@@ -67,8 +66,9 @@ func (v *VCenter) trackGrants(method *simulator.Method) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	revoke := func(entity types.ManagedObjectReference, principal string) {
-		revoked := func(g grant) bool { return g.entity == entity && strings.EqualFold(g.Principal, principal) }
-		v.grants, v.defaults = slices.DeleteFunc(v.grants, revoked), slices.DeleteFunc(v.defaults, revoked)
+		v.grants = slices.DeleteFunc(v.grants, func(g grant) bool {
+			return g.entity == entity && strings.EqualFold(g.Principal, principal)
+		})
 	}
 	switch body := method.Body.(type) {
 	case *types.SetEntityPermissions:
@@ -79,17 +79,4 @@ func (v *VCenter) trackGrants(method *simulator.Method) {
 	case *types.RemoveEntityPermission:
 		revoke(body.Entity, body.User)
 	}
-}
-
-// liveGrants leaves out those whose object has left the inventory.
-func (v *VCenter) liveGrants() (live []string) {
-	v.mu.Lock()
-	grants := slices.Clone(v.grants)
-	v.mu.Unlock()
-	for _, g := range grants {
-		if v.model.Map().Get(g.entity) != nil {
-			live = append(live, fmt.Sprintf("%s on %s", g.Principal, v.nameOf(g.entity)))
-		}
-	}
-	return live
 }

@@ -5,11 +5,12 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 
-	"github.com/felixge/httpsnoop"
 	"github.com/vmware/govmomi/cns"
 	cnstypes "github.com/vmware/govmomi/cns/types"
 	"github.com/vmware/govmomi/simulator"
@@ -94,31 +95,27 @@ func (p *proxy) call(w http.ResponseWriter, r *http.Request) {
 		if method.Name == "Logout" {
 			p.forgetSessions(session)
 		}
-		p.forward(&loginWatcher{w, p.VCenter}, r, method)
+		p.forward(w, r, method)
 	}
 }
 
-// forward lets vcsim answer, and reports whether the call succeeded.
+// forward lets vcsim answer, and reports whether the call succeeded. It notes a new session before its owner can use it.
 func (p *proxy) forward(w http.ResponseWriter, r *http.Request, method *simulator.Method) bool {
-	status := http.StatusOK
-	watched := httpsnoop.Wrap(w, httpsnoop.Hooks{
-		WriteHeader: func(next httpsnoop.WriteHeaderFunc) httpsnoop.WriteHeaderFunc {
-			return func(code int) {
-				status = code
-				next(code)
-			}
-		},
-		Write: func(next httpsnoop.WriteFunc) httpsnoop.WriteFunc {
-			return func(body []byte) (int, error) {
-				if p.operator && status != http.StatusOK && bytes.Contains(body, []byte("MethodNotFound")) {
-					p.record.NotModelled("vCenter's method " + method.Name + " is not modelled")
-				}
-				return next(body)
-			}
-		},
-	})
-	p.model.Service.ServeSDK(watched, r)
-	return status == http.StatusOK
+	answer := httptest.NewRecorder()
+	p.model.Service.ServeSDK(answer, r)
+	succeeded := answer.Code == http.StatusOK
+	if p.operator && !succeeded && strings.Contains(answer.Body.String(), "MethodNotFound") {
+		p.record.NotModelled("vCenter's method " + method.Name + " is not modelled")
+	}
+	if cookie, err := http.ParseSetCookie(answer.Header().Get("Set-Cookie")); err == nil {
+		p.mu.Lock()
+		p.sessions[cookie.Value] = true
+		p.mu.Unlock()
+	}
+	maps.Copy(w.Header(), answer.Header())
+	w.WriteHeader(answer.Code)
+	_, _ = answer.Body.WriteTo(w) // The caller may have left.
+	return succeeded
 }
 
 func (p *proxy) write(w http.ResponseWriter, r *http.Request, method *simulator.Method) {

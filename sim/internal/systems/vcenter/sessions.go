@@ -41,7 +41,7 @@ func (p *proxy) login(w http.ResponseWriter, r *http.Request, method *simulator.
 	if p.sessionOf(r) == "" {
 		r.Header.Del("Cookie")
 	}
-	p.forward(&loginWatcher{w, p.VCenter}, r, method)
+	p.forward(w, r, method)
 }
 
 // validatesWithoutPrivilege is true if a service account asks whether its session is active, which takes Sessions.ValidateSession:
@@ -121,19 +121,4 @@ func (v *VCenter) LeakSessions(name string) error {
 			return fmt.Errorf("vCenter refused the login of %s", login.UserName)
 		}
 	}
-}
-
-// loginWatcher notes a new session before its owner can use it.
-type loginWatcher struct {
-	http.ResponseWriter
-	vcenter *VCenter
-}
-
-func (w *loginWatcher) WriteHeader(code int) {
-	if cookie, err := http.ParseSetCookie(w.Header().Get("Set-Cookie")); err == nil {
-		w.vcenter.mu.Lock()
-		w.vcenter.sessions[cookie.Value] = true
-		w.vcenter.mu.Unlock()
-	}
-	w.ResponseWriter.WriteHeader(code)
 }

@@ -25,12 +25,8 @@ import (
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
 
-// The inventory's fixed names.
-const (
-	Datacenter = "DC0"
-	// Folder holds the Supervisor's VMs, which the administrator may only read.
-	Folder = "Namespaces"
-)
+// Folder holds the Supervisor's VMs, which the administrator may only read.
+const Folder = "Namespaces"
 
 // VCenter is one simulated vCenter Server.
 type VCenter struct {
@@ -52,8 +48,7 @@ type VCenter struct {
 	stopped      bool
 	sessions     map[string]bool
 	sessionLimit int
-	// grants were added after boot, and defaults are what is left of those that vCenter began with.
-	grants, defaults []grant
+	grants       []grant
 }
 
 // New builds an inventory with one cluster and no VMs.
@@ -77,7 +72,7 @@ func New(rec record.Func, output io.Writer) (*VCenter, error) {
 	// The proxy has checked it, and gives vCenter's words for a refusal.
 	model.Map().SessionManager().ValidLogin = func(*types.Login) bool { return true }
 	v.tasks = newTaskList(v)
-	v.defaults = v.defaultGrants()
+	v.grants = v.defaultGrants()
 	model.Service.RegisterSDK(model.Map())
 	model.Service.RegisterSDK(v.newCNS())
 	return v, nil
@@ -125,7 +120,7 @@ func (v *VCenter) Burst(d time.Duration) {
 
 // State is a snapshot for the judge.
 func (v *VCenter) State() wire.VCenterState {
-	state := wire.VCenterState{Running: v.Running(), Capacity: fixture.TaskCapacity, Grants: v.liveGrants()}
+	state := wire.VCenterState{Running: v.Running(), Capacity: fixture.TaskCapacity}
 	state.Queued, state.Abandoned = v.queue.depth()
 	state.Volumes, state.Calls, state.Failures = v.volumes.snapshot()
 	state.Unregistered, state.LastUnregistered = v.volumes.registrations()

@@ -249,12 +249,14 @@ func TestOperatorIsRecorded(t *testing.T) {
 	full := types.Permission{Principal: fixture.Administrator, RoleId: adminRole}
 	l.Expect(find.NewFinder(l.vim(l.admin)).VirtualMachineList(l.ctx, "/DC0/vm/Namespaces/*")).To(HaveLen(2))
 	l.Expect(l.powerOn(l.admin, l.outside)).To(Succeed())
+	atBoot := l.permissionItems()
 	l.Expect(l.grant(l.a, full)).To(Succeed())
 	l.Expect(l.grant(l.b, full)).To(Succeed())
-	l.Expect(l.State().Grants).To(Equal([]string{fixture.Administrator + " on a", fixture.Administrator + " on b"}))
+	l.Expect(l.permissionItems()[len(atBoot):]).To(HaveExactElements(
+		HaveField("Name", fixture.Administrator+" on a"), HaveField("Name", fixture.Administrator+" on b")))
 	l.Expect(unregister(l.a)).To(Succeed())
 	l.Expect(object.NewAuthorizationManager(l.vim(l.admin)).RemoveEntityPermission(l.ctx, l.b, fixture.Administrator, false)).To(Succeed())
-	l.Expect(l.State().Grants).To(BeEmpty())
+	l.Expect(l.permissionItems()).To(Equal(atBoot))
 	l.Expect(unregister(l.b)).To(saying("denied"))
 
 	call := func(verb, resource, name string, denied bool) record.Record {

@@ -63,12 +63,7 @@ func (v *VCenter) RunTask(
 	if err != nil {
 		return err
 	}
-	task, err := start(object.NewVirtualMachine(client, vm))
-	if err != nil {
-		return err
-	}
-	_, err = vsphere.Finish(ctx, task)
-	return err
+	return vsphere.RunTask(ctx, func(context.Context) (*object.Task, error) { return start(object.NewVirtualMachine(client, vm)) })
 }
 
 func (v *VCenter) hasSnapshot(ref reference) (has bool) {
