@@ -18,7 +18,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 	"github.com/relapse-harness/relapse/internal/protocol/site"
 	"github.com/relapse-harness/relapse/internal/protocol/supervisor/api"
@@ -32,12 +31,8 @@ var Image = program.Image{Name: "cluster-api-controller", Tags: []string{fixture
 const serialAnnotation = "machineset.cluster.x-k8s.io/serial"
 
 func run(ctx context.Context, p *program.Process) error {
-	m, err := p.Manager(manager.Options{})
-	if err != nil {
-		return err
-	}
 	// A cache that lags would make it create a Machine twice.
-	live, err := kube.Client(p.Kube)
+	m, live, err := p.Manager(manager.Options{})
 	if err != nil {
 		return err
 	}

@@ -47,7 +47,7 @@ func run(ctx context.Context, p *program.Process) error {
 	}
 	// As in production, only the API client's rate limit paces a flood.
 	p.Kube.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(20, 100)
-	m, err := p.Manager(manager.Options{
+	m, _, err := p.Manager(manager.Options{
 		LeaderElection:                      true,
 		LeaderElectionID:                    "vsphere-syncer",
 		LeaderElectionResourceLockInterface: lock,

@@ -44,11 +44,7 @@ func runChecker(ctx context.Context, p *program.Process) error {
 	if err := flags.Parse(p.Args); err != nil {
 		return err
 	}
-	m, err := p.Manager(manager.Options{})
-	if err != nil {
-		return err
-	}
-	live, err := kube.Client(p.Kube)
+	m, live, err := p.Manager(manager.Options{})
 	if err != nil {
 		return err
 	}

@@ -16,20 +16,15 @@ import (
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 )
 
-func (in *installer) nodes(ctx context.Context) ([]corev1.Node, error) {
-	var list corev1.NodeList
-	err := in.kube.List(ctx, &list)
-	return list.Items, err
-}
-
 func (in *installer) uncordonAll(ctx context.Context) error {
 	return in.cordon(ctx, func(string) bool { return false })
 }
 
 // cordon closes the chosen nodes to new pods, and opens the others.
 func (in *installer) cordon(ctx context.Context, chosen func(node string) bool) error {
-	nodes, err := in.nodes(ctx)
-	for _, node := range nodes {
+	var nodes corev1.NodeList
+	err := in.kube.List(ctx, &nodes)
+	for _, node := range nodes.Items {
 		if want := chosen(node.Name); node.Spec.Unschedulable != want {
 			patch := client.MergeFrom(node.DeepCopy())
 			node.Spec.Unschedulable = want
@@ -41,11 +36,11 @@ func (in *installer) cordon(ctx context.Context, chosen func(node string) bool) 
 
 // drainAll takes the nodes in turn. A replacement that lands on a later node is evicted again, as in a real upgrade.
 func (in *installer) drainAll(ctx context.Context) error {
-	nodes, err := in.nodes(ctx)
-	if err != nil {
-		return err
+	var nodes corev1.NodeList
+	if err := in.kube.List(ctx, &nodes); err != nil {
+		return fmt.Errorf("list the nodes: %w", err)
 	}
-	for _, node := range nodes {
+	for _, node := range nodes.Items {
 		pods, err := in.podsOn(ctx, node.Name)
 		if err != nil {
 			return err

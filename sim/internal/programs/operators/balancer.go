@@ -10,20 +10,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
-
-	"github.com/relapse-harness/relapse/sim/internal/programs/program"
 )
 
 var balancerKind = schema.GroupVersionKind{Group: "lb.example.com", Version: "v1", Kind: "ExternalLoadBalancer"}
 
 const balancerFinalizer = "lb.example.com/virtual-server"
 
-// manageBalancers keeps a virtual server on an appliance for each ExternalLoadBalancer. The appliance is the namespace in
+// reconcileBalancers keeps a virtual server on an appliance for each ExternalLoadBalancer. The appliance is the namespace in
 // spec.appliance, and a virtual server is a ConfigMap there. That has no owner, so only the finalizer cleans it up.
-func manageBalancers(ctx context.Context, p *program.Process) error {
-	return keepReconciling(ctx, p, reconcileBalancers)
-}
-
 var reconcileBalancers = forEach(balancerKind, reconcileBalancer)
 
 func reconcileBalancer(ctx context.Context, c client.Client, balancer *unstructured.Unstructured) error {

@@ -13,8 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
-
-	"github.com/relapse-harness/relapse/sim/internal/programs/program"
 )
 
 var (
@@ -41,11 +39,7 @@ type installStrategy struct {
 	} `json:"deployments"`
 }
 
-// installOperators is the part of the Operator Lifecycle Manager that keeps each operator's Deployments as its package has them.
-func installOperators(ctx context.Context, p *program.Process) error {
-	return keepReconciling(ctx, p, reconcileSubscriptions)
-}
-
+// reconcileSubscriptions is the part of the Operator Lifecycle Manager that keeps an operator's Deployments as its package has them.
 var reconcileSubscriptions = forEach(subscriptionKind, install)
 
 func install(ctx context.Context, c client.Client, object *unstructured.Unstructured) error {

@@ -14,14 +14,15 @@ import (
 
 	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
+	"github.com/relapse-harness/relapse/internal/protocol/supervisor/api"
 	"github.com/relapse-harness/relapse/sim/internal/programs/program"
 )
 
 // Images are the package's programs.
 var Images = []program.Image{
 	{Name: "secret-mirror", Tags: []string{"v1"}, Main: mirrorSecrets},
-	{Name: "olm", Tags: []string{"v1"}, Main: installOperators},
-	{Name: "lb-operator", Tags: []string{"v1"}, Main: manageBalancers},
+	{Name: "olm", Tags: []string{"v1"}, Main: operator(reconcileSubscriptions)},
+	{Name: "lb-operator", Tags: []string{"v1"}, Main: operator(reconcileBalancers)},
 	{Name: "node-agent", Tags: []string{"v1", "v2"}, Main: collectPods},
 }
 
@@ -30,6 +31,10 @@ const resync = 250 * time.Millisecond
 
 // pass reconciles all of an operator's objects once.
 type pass = func(context.Context, client.Client) error
+
+func operator(reconcile pass) program.Main {
+	return func(ctx context.Context, p *program.Process) error { return keepReconciling(ctx, p, reconcile) }
+}
 
 // keepReconciling repeats a pass until ctx ends. It logs a failure once, however often it recurs.
 func keepReconciling(ctx context.Context, p *program.Process, reconcile pass) error {
@@ -53,9 +58,8 @@ func keepReconciling(ctx context.Context, p *program.Process, reconcile pass) er
 // forEach is a pass over a custom resource in every namespace.
 func forEach(kind schema.GroupVersionKind, reconcile func(context.Context, client.Client, *unstructured.Unstructured) error) pass {
 	return func(ctx context.Context, c client.Client) error {
-		var list unstructured.UnstructuredList
-		list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
-		if err := c.List(ctx, &list); err != nil {
+		list := api.ListOf(kind)
+		if err := c.List(ctx, list); err != nil {
 			return fmt.Errorf("list each %s: %w", kind.Kind, err)
 		}
 		var errs []error

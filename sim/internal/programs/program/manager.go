@@ -2,6 +2,7 @@ package program
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -18,13 +19,18 @@ import (
 	"github.com/relapse-harness/relapse/internal/client/kube"
 )
 
-// Manager makes a controller-runtime manager that can share a process with others.
-func (p *Process) Manager(options manager.Options) (manager.Manager, error) {
+// Manager makes a controller-runtime manager that can share a process with others, and a client that reads past its cache.
+func (p *Process) Manager(options manager.Options) (m manager.Manager, live client.Client, err error) {
 	options.Scheme = kube.Scheme()
 	options.Logger = logr.FromSlogHandler(p.Log().Handler())
 	options.Metrics = server.Options{BindAddress: "0"}
 	options.Controller = config.Controller{SkipNameValidation: new(true)}
-	return manager.New(p.Kube, options)
+	m, err = manager.New(p.Kube, options)
+	if err != nil {
+		return nil, nil, fmt.Errorf("make the controller manager: %w", err)
+	}
+	live, err = kube.Client(p.Kube)
+	return m, live, err
 }
 
 // PerNamespace builds a controller that takes up a whole namespace whenever one of

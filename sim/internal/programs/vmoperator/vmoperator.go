@@ -22,7 +22,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
-	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/protocol/supervisor/api"
 	"github.com/relapse-harness/relapse/sim/internal/programs/program"
@@ -45,11 +44,7 @@ func run(ctx context.Context, p *program.Process) error {
 	if err != nil {
 		return err
 	}
-	m, err := p.Manager(manager.Options{})
-	if err != nil {
-		return err
-	}
-	live, err := kube.Client(p.Kube)
+	m, live, err := p.Manager(manager.Options{})
 	if err != nil {
 		return err
 	}
