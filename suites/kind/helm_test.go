@@ -10,7 +10,6 @@ import (
 
 	. "github.com/onsi/gomega"
 
-	"github.com/relapse-harness/relapse/internal/client/engine"
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/protocol/self"
 )
@@ -28,7 +27,7 @@ func TestHelmRollbackRepairsARealWebhookOnBothBackends(t *testing.T) {
 	g.Expect(os.WriteFile(filepath.Join(folder, "Containerfile"), []byte(agnhostRecipe), 0o600)).To(Succeed())
 	relapse, err := self.Binary()
 	g.Expect(err).NotTo(HaveOccurred())
-	containers, err := engine.Find(t.Context())
+	containers, err := findEngine(t.Context())
 	g.Expect(err).NotTo(HaveOccurred())
 
 	mustRun(t, ".", "go", "build", "-ldflags=-s -w", "-o", filepath.Join(folder, "agnhost"), "../testdata/platform/agnhost")

@@ -14,7 +14,6 @@ import (
 	"sigs.k8s.io/e2e-framework/pkg/features"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/client/engine"
 )
 
 const volume = `apiVersion: v1
@@ -40,7 +39,7 @@ func TestTheIndexedJobGathersItsShards(t *testing.T) {
 		for name, content := range map[string]string{"fix.sh": string(fix), "baseline.json": baseline, "relapse.yaml": "{exec: ./fix.sh, baseline: baseline.json}"} {
 			g.Expect(os.WriteFile(filepath.Join(folder, name), []byte(content), 0o600)).To(Succeed())
 		}
-		e, err := engine.Find(ctx)
+		e, err := findEngine(ctx)
 		g.Expect(err).NotTo(HaveOccurred())
 
 		// A scenario with no fault is a way to borrow a cluster.

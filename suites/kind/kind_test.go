@@ -4,6 +4,7 @@
 package kind_test
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"testing"
@@ -26,6 +27,11 @@ func TestMain(m *testing.M) { os.Exit(environment.Run(m)) }
 
 func options(t *testing.T) harness.Options {
 	return harness.Options{Backend: harness.Kind, NodeImage: os.Getenv("NODE_IMAGE"), Logs: t.ArtifactDir()}
+}
+
+// findEngine gives the engine that the runs use, which is the one that has the node image.
+func findEngine(ctx context.Context) (engine.Engine, error) {
+	return engine.Ready(ctx, cmp.Or(os.Getenv("NODE_IMAGE"), engine.DefaultNodeImage))
 }
 
 func TestThePipelineRecoversEachIncident(t *testing.T) {
@@ -52,7 +58,7 @@ func TestThePipelineRecoversEachIncident(t *testing.T) {
 
 func expectNoAbandonedCluster(ctx context.Context, t *testing.T) {
 	t.Helper()
-	e, err := engine.Find(ctx)
+	e, err := findEngine(ctx)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -54,15 +54,6 @@ func FindAll(ctx context.Context) ([]Engine, error) {
 	return nil, errors.New("the kind backend needs Docker or Podman, and neither is on PATH; install one, or use --backend embedded")
 }
 
-// Find returns the first engine that answers.
-func Find(ctx context.Context) (Engine, error) {
-	found, err := FindAll(ctx)
-	if err != nil {
-		return "", err
-	}
-	return found[0], nil
-}
-
 func (e Engine) check(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()

@@ -2,10 +2,9 @@ package wire
 
 // ScrapeTarget is where a component's metrics are found.
 type ScrapeTarget struct {
-	// Job and Instance are the labels that kube-prometheus gives the component.
-	Job, Instance string
-	// URL serves the instance's metrics. The targets in Access have no Instance, since pods come and go. There the URL lists
-	// the job's present instances, in the format of https://prometheus.io/docs/prometheus/latest/http_sd/.
+	// Job is the label that kube-prometheus gives the component.
+	Job string
+	// URL lists the job's present instances, in the format of https://prometheus.io/docs/prometheus/latest/http_sd/.
 	URL string
 	// Declares names metrics that the component has, but serves only once there is something to count.
 	Declares []string

@@ -8,6 +8,8 @@ import (
 	"net/netip"
 	"strconv"
 
+	"k8s.io/client-go/rest"
+
 	"github.com/relapse-harness/relapse/internal/plumbing/pki"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
@@ -25,9 +27,7 @@ type Config struct {
 	Workers int
 	// LeaderElection has the timers in package wire.
 	LeaderElection bool
-	// Kubeconfig is the platform's own identity. It is there by the time of Start.
-	Kubeconfig string
-	Log        func(component string) io.Writer
+	Log            func(component string) io.Writer
 	// Crash ends the platform, when a part of it has died.
 	Crash func(error)
 	// Record is told what the run meets that is not modelled.
@@ -50,8 +50,10 @@ type Cluster interface {
 	Timers() []wire.Timer
 	// Pace multiplies every wait that depends on how fast a pod starts.
 	Pace() int
-	// Start returns once pods can be run.
-	Start(ctx context.Context, store format.Etcd) error
+	// Start returns once pods can be run. admin is the platform's own identity.
+	Start(ctx context.Context, store format.Etcd, admin *rest.Config) error
+	// NodeAddress is the InternalIP of a node that has started. Index 0 is the control plane.
+	NodeAddress(index int) string
 	// Expose gives pods a way to a service that has this address in the simulated site, and returns the address that they dial.
 	Expose(netip.AddrPort) (net.Listener, string, error)
 	SetKubelet(ctx context.Context, worker int, running bool) error

@@ -2,38 +2,17 @@ package backend
 
 import (
 	"context"
-	"net"
-	"net/netip"
 	"time"
-
-	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
 
-// Simulated is what a Cluster can also do when its nodes and network are simulated.
+// Simulated is what the tools on a host can also do when the cluster's nodes are simulated.
 type Simulated interface {
 	Machines
-	Network
 	ControlPlane
-	// SetRegistry declares which images can be pulled, besides relapse's own. A * stands for any text.
-	SetRegistry(images []string)
-	// Targets are where the components' metrics can be scraped, if the Config asked for metrics.
-	Targets() []wire.ScrapeTarget
 }
 
-// Machines acts on nodes, by their names.
+// Machines acts on the containers of nodes, by the nodes' names.
 type Machines interface {
-	// StopNode cuts a node's power. Its containers end and its heartbeats stop.
-	StopNode(name string) error
-	StartNode(name string) error
-	// Relist makes every node drop what it has cached of the cluster.
-	Relist()
-	// IsolateNode drops all traffic to and from a node. Its containers keep running.
-	IsolateNode(name string, isolated bool) error
-	// Outages gives the nodes that are off, and those that are isolated.
-	Outages() (off, isolated []string)
-	// BootstrapServing restarts a kubelet without its serving certificate. It then asks the cluster for one.
-	BootstrapServing(ctx context.Context, name string) error
-	NodeAddress(name string) (netip.Addr, bool)
 	Containers(node string) []Container
 	ContainerLog(node, id string) ([]byte, error)
 	// StopContainer ends a container. The kubelet starts it again if its pod's restart policy says so.
@@ -51,13 +30,9 @@ type Container struct {
 
 // Network is the virtual network.
 type Network interface {
-	// SetFirewall adds a rule, or replaces the rule of the same name. It also ends the connections that the rule matches.
-	SetFirewall(Firewall) error
 	// RemoveFirewall reports whether there was such a rule.
 	RemoveFirewall(name string) bool
 	Firewalls() []Firewall
-	// Dialer dials as a process on that node would. With no name, it is outside every node, firewall and policy.
-	Dialer(node string) func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // Firewall blocks connections. It is matched against each new connection, so it outlives the pods behind it.

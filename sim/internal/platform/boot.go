@@ -37,7 +37,7 @@ func (p *platform) boot(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := p.chooseBackend(ctx, wanted); err != nil {
+	if err := p.chooseBackend(ctx); err != nil {
 		return err
 	}
 	if err := p.startSystems(ctx, wanted); err != nil {

@@ -12,6 +12,6 @@ var _ = addFault(fault[nodeArguments]{
 		"and has none until that request is approved.",
 	backends: []string{embeddedBackend},
 	inject: func(ctx context.Context, p *platform, a nodeArguments) (string, error) {
-		return certificatesv1.KubeletServingSignerName, p.simulated().BootstrapServing(ctx, a.Node)
+		return certificatesv1.KubeletServingSignerName, p.simulated.BootstrapServing(ctx, a.Node)
 	},
 })

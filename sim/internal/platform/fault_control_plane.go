@@ -16,7 +16,7 @@ var _ = addFault(fault[componentArguments]{
 	doc:      "Stops controller-manager or the scheduler, until it is started on a control-plane host.",
 	backends: []string{embeddedBackend},
 	inject: func(ctx context.Context, p *platform, a componentArguments) (string, error) {
-		return a.Component, p.simulated().SetComponent(ctx, a.Component, false)
+		return a.Component, p.simulated.SetComponent(ctx, a.Component, false)
 	},
 })
 
@@ -29,7 +29,7 @@ var _ = addFault(fault[controlPlaneCertificateArguments]{
 	doc:      "Gives a component of the control plane a certificate that expired a minute ago, and restarts the component.",
 	backends: []string{embeddedBackend},
 	inject: func(ctx context.Context, p *platform, a controlPlaneCertificateArguments) (string, error) {
-		cluster := p.simulated()
+		cluster := p.simulated
 		if err := cluster.RenewCertificate(a.Certificate, time.Now().Add(-time.Minute)); err != nil {
 			return "", err
 		}

@@ -29,9 +29,9 @@ var _ = addFault(fault[firewallArguments]{
 	doc:      "Blocks the connections that match, including those of pods that are made later.",
 	backends: []string{embeddedBackend},
 	inject: func(_ context.Context, p *platform, a firewallArguments) (string, error) {
-		name := cmp.Or(a.Name, fmt.Sprintf("rule-%d", len(p.simulated().Firewalls())+1))
+		name := cmp.Or(a.Name, fmt.Sprintf("rule-%d", len(p.simulated.Firewalls())+1))
 		rule := backend.Firewall{Name: name, From: backend.Peer(a.From), To: backend.Peer(a.To), Ports: a.Ports, Reject: a.Reject}
-		return "", p.simulated().SetFirewall(rule)
+		return "", p.simulated.SetFirewall(rule)
 	},
 })
 
@@ -44,7 +44,7 @@ var _ = addFault(fault[removeFirewallArguments]{
 	doc:      "Removes a rule that the firewall fault added.",
 	backends: []string{embeddedBackend},
 	inject: func(_ context.Context, p *platform, a removeFirewallArguments) (string, error) {
-		if !p.simulated().RemoveFirewall(a.Name) {
+		if !p.simulated.RemoveFirewall(a.Name) {
 			return "", fmt.Errorf("there is no rule named %q", a.Name)
 		}
 		return "", nil

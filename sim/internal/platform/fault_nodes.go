@@ -1,13 +1,6 @@
 package platform
 
-import (
-	"context"
-
-	"github.com/relapse-harness/relapse/sim/internal/backend"
-)
-
-// simulated is for the faults that only the embedded backend has.
-func (p *platform) simulated() backend.Simulated { return p.cluster.(backend.Simulated) }
+import "context"
 
 type nodeArguments struct {
 	Node string `json:"node" jsonschema_description:"The worker's name, such as worker-0."`
@@ -18,7 +11,7 @@ var _ = addFault(fault[nodeArguments]{
 	doc:      "Cuts a worker's power. Its containers end, and it answers nothing.",
 	backends: []string{embeddedBackend},
 	inject: func(_ context.Context, p *platform, a nodeArguments) (string, error) {
-		return a.Node, p.simulated().StopNode(a.Node)
+		return a.Node, p.simulated.StopNode(a.Node)
 	},
 })
 
@@ -27,7 +20,7 @@ var _ = addFault(fault[nodeArguments]{
 	doc:      "Drops all traffic to and from a worker. Its containers keep running.",
 	backends: []string{embeddedBackend},
 	inject: func(_ context.Context, p *platform, a nodeArguments) (string, error) {
-		return a.Node, p.simulated().IsolateNode(a.Node, true)
+		return a.Node, p.simulated.IsolateNode(a.Node, true)
 	},
 })
 
@@ -36,9 +29,9 @@ var _ = addFault(fault[nodeArguments]{
 	doc:      "Gives a worker its power and its network back.",
 	backends: []string{embeddedBackend},
 	inject: func(_ context.Context, p *platform, a nodeArguments) (string, error) {
-		if err := p.simulated().StartNode(a.Node); err != nil {
+		if err := p.simulated.StartNode(a.Node); err != nil {
 			return "", err
 		}
-		return a.Node, p.simulated().IsolateNode(a.Node, false)
+		return a.Node, p.simulated.IsolateNode(a.Node, false)
 	},
 })

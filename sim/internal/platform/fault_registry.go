@@ -11,7 +11,7 @@ var _ = addFault(fault[registryArguments]{
 	doc:      "Declares which images can be pulled from now on, besides relapse's own. A pull of any other image fails.",
 	backends: []string{embeddedBackend},
 	inject: func(_ context.Context, p *platform, a registryArguments) (string, error) {
-		p.simulated().SetRegistry(a.Images)
+		p.simulated.SetRegistry(a.Images)
 		return "", nil
 	},
 })

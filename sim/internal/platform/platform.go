@@ -15,12 +15,15 @@ import (
 	"sync"
 	"syscall"
 
+	"k8s.io/client-go/rest"
+
 	"github.com/relapse-harness/relapse/internal/plumbing/pki"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/internal/protocol/rundir"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/sim/internal/backend"
+	"github.com/relapse-harness/relapse/sim/internal/backend/embedded"
 	"github.com/relapse-harness/relapse/sim/internal/programs/vsphere"
 	"github.com/relapse-harness/relapse/sim/internal/systems/bosh"
 	"github.com/relapse-harness/relapse/sim/internal/systems/etcd"
@@ -47,6 +50,10 @@ type platform struct {
 	bosh    *bosh.Deployment
 	nsx     *nsx.NSX
 	cluster backend.Cluster
+	// simulated is the cluster if the backend is the embedded one, and nil otherwise.
+	simulated *embedded.Cluster
+	// admin is the platform's own identity in the cluster.
+	admin *rest.Config
 	// vcenterSession is the platform's own login to vCenter.
 	vcenterSession *vsphere.Session
 	// store is how the API server reaches etcd.

@@ -3,7 +3,6 @@ package platform
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/relapse-harness/relapse/internal/client/etcdclient"
@@ -24,11 +23,7 @@ var _ = addSystem(system{
 })
 
 func startBOSH(ctx context.Context, p *platform) error {
-	config, err := kube.Config(p.platformKubeconfig())
-	if err != nil {
-		return fmt.Errorf("load the platform's kubeconfig: %w", err)
-	}
-	client, err := kube.Client(config)
+	client, err := kube.Client(p.admin)
 	if err != nil {
 		return fmt.Errorf("make a Kubernetes client: %w", err)
 	}
@@ -63,15 +58,14 @@ func startBOSH(ctx context.Context, p *platform) error {
 
 // powerOn has nothing to do for a real node, which no fault switches off.
 func (p *platform) powerOn(worker int) error {
-	if p.backendName() != embeddedBackend {
+	if p.simulated == nil {
 		return nil
 	}
 	name := p.access.Workers[worker]
-	off, _ := p.simulated().Outages()
-	if !slices.Contains(off, name) {
+	if off, _ := p.simulated.Outage(name); !off {
 		return nil
 	}
-	return p.simulated().StartNode(name)
+	return p.simulated.StartNode(name)
 }
 
 func (p *platform) addonDeadline() time.Duration {

@@ -23,7 +23,7 @@ var _ = addSystem(system{
 var controlPlaneComponents = []string{self.KubeAPIServer, self.ControllerManager, self.Scheduler}
 
 func showControlPlane(_ context.Context, p *platform) error {
-	plane := p.simulated()
+	plane := p.simulated
 	for _, host := range p.controlPlaneHosts() {
 		for _, file := range plane.ControlPlaneFiles() {
 			host.Mount(file.Path, hosts.File{Read: file.Read, Write: file.Write, Remove: file.Remove})

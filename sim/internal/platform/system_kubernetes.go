@@ -21,25 +21,17 @@ import (
 // The API server waits for etcd by itself, so the two start side by side.
 var _ = addSystem(system{name: "kubernetes", credentials: issueKubeconfigs, start: startKubernetes, inventory: networkInventory})
 
-// platformKubeconfig is the platform's own identity in the cluster.
-func (p *platform) platformKubeconfig() string { return p.path(privateDir, "platform.conf") }
-
 // chooseBackend makes the cluster and starts nothing.
-func (p *platform) chooseBackend(ctx context.Context, wanted []system) error {
+func (p *platform) chooseBackend(ctx context.Context) error {
 	config := backend.Config{
 		Dir: p.dir, Port: p.ports[0], CA: p.ca, Workers: p.Workers, LeaderElection: p.LeaderElection,
-		Kubeconfig: p.platformKubeconfig(), Log: p.log, Crash: p.crash,
-		Record: p.record, Local: p.Local, Metrics: p.Metrics,
-	}
-	for _, s := range wanted {
-		if s.configure != nil {
-			s.configure(p, &config)
-		}
+		Log: p.log, Crash: p.crash, Record: p.record, Local: p.Local, Metrics: p.Metrics,
 	}
 	p.closing.Lock()
 	defer p.closing.Unlock()
 	if p.backendName() == embeddedBackend {
-		p.cluster = embedded.New(config)
+		p.simulated = embedded.New(config)
+		p.cluster = p.simulated
 	} else {
 		cluster, err := kind.New(ctx, config, engine.Engine(p.Engine), p.NodeImage)
 		if err != nil {
@@ -59,13 +51,14 @@ func issueKubeconfigs(p *platform) error {
 	if p.Restricted {
 		operator.Groups = nil
 	}
+	own := p.path(privateDir, "platform.conf")
 	p.access.Harness.Kubernetes = &format.Kubernetes{Kubeconfig: p.path(privateDir, "harness.conf")}
 	p.access.Operator.Kubernetes = &format.Kubernetes{Kubeconfig: p.path(siteDir, "kubeconfig")}
 	for _, user := range []struct {
 		pki.Subject
 		dir, caFile, kubeconfig string
 	}{
-		{pki.Subject{Name: record.PlatformUser, Groups: administrators}, privateDir, p.caFile(), p.platformKubeconfig()},
+		{pki.Subject{Name: record.PlatformUser, Groups: administrators}, privateDir, p.caFile(), own},
 		{pki.Subject{Name: record.HarnessUser, Groups: administrators}, privateDir, p.caFile(), p.access.Harness.Kubernetes.Kubeconfig},
 		{operator, siteDir, p.operatorCAFile(), p.access.Operator.Kubernetes.Kubeconfig},
 	} {
@@ -80,7 +73,12 @@ func issueKubeconfigs(p *platform) error {
 	judge := p.ca.Issue(pki.Subject{Name: record.HarnessUser, Groups: []string{"system:masters", "relapse:judge"}})
 	p.access.JudgeCert, p.access.JudgeKey = judge.Cert, judge.Key
 	p.keepSecret(string(judge.Key))
-	return errors.Join(os.WriteFile(p.caFile(), p.ca.Cert, 0o600), os.WriteFile(p.operatorCAFile(), p.ca.Cert, 0o600))
+	err := errors.Join(os.WriteFile(p.caFile(), p.ca.Cert, 0o600), os.WriteFile(p.operatorCAFile(), p.ca.Cert, 0o600))
+	if err != nil {
+		return fmt.Errorf("write the authority's certificate: %w", err)
+	}
+	p.admin, err = kube.Config(own)
+	return err
 }
 
 func startKubernetes(ctx context.Context, p *platform) error {
@@ -89,17 +87,16 @@ func startKubernetes(ctx context.Context, p *platform) error {
 		p.shortened("leader-elect-renew-deadline", wire.RenewDeadline.String(), "10s")
 		p.shortened("leader-elect-retry-period", wire.RetryPeriod.String(), "2s")
 	}
-	return p.cluster.Start(ctx, p.store)
+	return p.cluster.Start(ctx, p.store, p.admin)
 }
 
 // networkInventory has what blocks traffic and is no object in Kubernetes.
 func networkInventory(_ context.Context, p *platform) wire.Items {
 	var all wire.Items
-	cluster, simulated := p.cluster.(backend.Simulated)
-	if !simulated {
+	if p.simulated == nil {
 		return all
 	}
-	for _, rule := range cluster.Firewalls() {
+	for _, rule := range p.simulated.Firewalls() {
 		fields := map[string]string{
 			"from": fmt.Sprintf("%+v", rule.From), "to": fmt.Sprintf("%+v", rule.To),
 			"ports": fmt.Sprint(rule.Ports), "reject": strconv.FormatBool(rule.Reject),

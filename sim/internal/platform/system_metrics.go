@@ -2,9 +2,7 @@ package platform
 
 import (
 	"context"
-	"fmt"
 
-	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 	"github.com/relapse-harness/relapse/sim/internal/systems/metrics"
 )
@@ -17,12 +15,10 @@ var _ = addSystem(system{
 })
 
 func startMetrics(ctx context.Context, p *platform) error {
-	api, err := kube.Config(p.platformKubeconfig())
-	if err != nil {
-		return fmt.Errorf("load the platform's kubeconfig: %w", err)
+	config := metrics.Config{Kube: p.admin, Etcd: p.store}
+	if p.simulated != nil {
+		config.Simulated = p.simulated
 	}
-	config := metrics.Config{Kube: api, Etcd: p.store}
-	config.Simulated, _ = p.cluster.(metrics.Simulated)
 	targets, err := metrics.Start(context.WithoutCancel(ctx), config)
 	if err != nil {
 		return err

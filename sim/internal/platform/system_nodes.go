@@ -2,14 +2,7 @@ package platform
 
 import (
 	"context"
-	"fmt"
-	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
-
-	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/sim/internal/backend"
 	"github.com/relapse-harness/relapse/sim/internal/systems/etcd"
@@ -33,18 +26,14 @@ func (p *platform) controlPlaneHosts() []*hosts.Host {
 	return all
 }
 
-func startNodeHosts(ctx context.Context, p *platform) error {
+func startNodeHosts(_ context.Context, p *platform) error {
 	identity, err := p.hostKube()
 	if err != nil {
 		return err
 	}
-	addresses, err := p.nodeAddresses(ctx)
-	if err != nil {
-		return fmt.Errorf("find the nodes' addresses: %w", err)
-	}
-	simulated, _ := p.cluster.(backend.Simulated)
+	simulated := p.simulated
 	for i, name := range append([]string{p.access.ControlPlane}, p.access.Workers...) {
-		host := p.nodeHost(i-1, name, addresses[name])
+		host := p.nodeHost(i-1, name, p.cluster.NodeAddress(i))
 		host.Kube = identity
 		if simulated == nil {
 			host.Command("crictl", func(_ context.Context, c *hosts.Call) error { return c.NotModelled("crictl for a real node") })
@@ -58,39 +47,15 @@ func startNodeHosts(ctx context.Context, p *platform) error {
 		host.Command("iptables", nodetools.IPTables(simulated, name))
 		host.Dial = simulated.Dialer(name)
 		host.Down = func() bool {
-			off, isolated := simulated.Outages()
-			return slices.Contains(off, name) || slices.Contains(isolated, name)
+			off, isolated := simulated.Outage(name)
+			return off || isolated
 		}
 	}
 	for i, host := range p.controlPlaneHosts() {
 		host.Kube = identity
-		p.equipControlPlane(host, p.etcd.Members[i], simulated)
+		p.equipControlPlane(host, p.etcd.Members[i])
 	}
 	return nil
-}
-
-func (p *platform) nodeAddresses(ctx context.Context) (map[string]string, error) {
-	config, err := kube.Config(p.platformKubeconfig())
-	if err != nil {
-		return nil, err
-	}
-	cluster, err := kubernetes.NewForConfig(config)
-	if err != nil {
-		return nil, err
-	}
-	nodes, err := cluster.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return nil, fmt.Errorf("list the nodes: %w", err)
-	}
-	addresses := map[string]string{}
-	for _, node := range nodes.Items {
-		for _, address := range node.Status.Addresses {
-			if address.Type == corev1.NodeInternalIP {
-				addresses[node.Name] = address.Address
-			}
-		}
-	}
-	return addresses, nil
 }
 
 // nodeHost finds or makes the host of a worker, or that of the control plane if worker is negative.
@@ -117,20 +82,22 @@ func (p *platform) nodeHost(worker int, name, address string) *hosts.Host {
 
 // setKubelet starts or stops a worker's kubelet. The simulated nodes share one cache, which only a restore of etcd makes wrong.
 func (p *platform) setKubelet(ctx context.Context, worker int, running bool) error {
-	simulated, isSimulated := p.cluster.(backend.Simulated)
-	if running && isSimulated && p.etcd.Restores() > 0 {
-		simulated.Relist()
+	if running && p.simulated != nil && p.etcd.Restores() > 0 {
+		p.simulated.Relist()
 	}
 	return p.cluster.SetKubelet(ctx, worker, running)
 }
 
-func (p *platform) equipControlPlane(host *hosts.Host, member *etcd.Member, simulated backend.Simulated) {
+func (p *platform) equipControlPlane(host *hosts.Host, member *etcd.Member) {
 	// kubeadm's API server listens on the first port, and BOSH's on the second.
 	host.Serves(6443, hostOf(p.cluster.Server()))
 	host.Serves(8443, hostOf(p.cluster.Server()))
 	host.Serves(etcd.ClientPort, member.ClientAddress())
 	host.Mount("/etc/kubernetes/admin.conf", hosts.Text("# kubectl on this host has the remediation's own identity.\n"))
-	directory, kubeadm := "/usr/local/bin/", nodetools.Kubeadm{ControlPlane: simulated}
+	directory, kubeadm := "/usr/local/bin/", nodetools.Kubeadm{}
+	if p.simulated != nil {
+		kubeadm.ControlPlane = p.simulated
+	}
 	if p.bosh != nil {
 		directory, kubeadm.Member = "/var/vcap/jobs/etcd/bin/", member
 	}

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
-	"github.com/relapse-harness/relapse/sim/internal/backend"
 )
 
 // system is one part of the simulated world. Only name and start are required.
@@ -18,8 +17,6 @@ type system struct {
 	after []string
 	// wanted says whether a run has the system. Without it, every run has.
 	wanted func(wire.Spec) bool
-	// configure changes the cluster's configuration before the backend is made.
-	configure func(*platform, *backend.Config)
 	// credentials issues what others need to reach the system. It is called before any system starts.
 	credentials func(*platform) error
 	// start returns once the system is up. It runs beside the systems that it does not come after.

@@ -23,7 +23,6 @@ import (
 	"k8s.io/client-go/tools/cache"
 	ctrlclient "sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 	"github.com/relapse-harness/relapse/internal/protocol/self"
@@ -63,13 +62,13 @@ func (*Cluster) Timers() []wire.Timer {
 type Cluster struct {
 	backend.Config
 	*plane
-	network *network.Network
+	*network.Network
+	admin *rest.Config
 	// services is set before any pod can dial.
 	services func(netip.AddrPort) (netip.AddrPort, bool)
 	nodes    []*node.Node
 	relister *relister
 	registry *node.Registry
-	targets  []wire.ScrapeTarget
 	// reported has the limits that the run has met.
 	reported sync.Map
 
@@ -80,7 +79,7 @@ type Cluster struct {
 // New starts nothing yet.
 func New(config backend.Config) *Cluster {
 	c := &Cluster{Config: config, plane: newPlane(config), relister: newRelister(), outages: map[string]outage{}}
-	c.network = network.New(func(addr netip.AddrPort) (netip.AddrPort, bool) {
+	c.Network = network.New(func(addr netip.AddrPort) (netip.AddrPort, bool) {
 		if addr == apiServerService {
 			return network.APIServerEndpoint, true
 		}
@@ -113,9 +112,6 @@ func (c *Cluster) KubeletLog(worker int) ([]byte, error) { return c.nodes[1+work
 // ControllerLog has the scheduler's lines too, while they share a process.
 func (c *Cluster) ControllerLog() ([]byte, error) { return c.ComponentLog(self.ControllerManager), nil }
 
-// CutOff drops what the API server sends to an address.
-func (c *Cluster) CutOff(address netip.Addr) error { return c.network.CutOff(address) }
-
 // Nodes names the nodes.
 func (c *Cluster) Nodes() (controlPlane string, workers []string) {
 	for i := range c.Workers {
@@ -125,11 +121,9 @@ func (c *Cluster) Nodes() (controlPlane string, workers []string) {
 }
 
 // Start brings up the control plane and the nodes.
-func (c *Cluster) Start(ctx context.Context, store format.Etcd) error {
-	config, err := kube.Config(c.Kubeconfig)
-	if err != nil {
-		return fmt.Errorf("load the platform's kubeconfig: %w", err)
-	}
+func (c *Cluster) Start(ctx context.Context, store format.Etcd, admin *rest.Config) error {
+	c.admin = admin
+	config := rest.CopyConfig(admin)
 	config.ContentType = runtime.ContentTypeProtobuf
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {
@@ -162,7 +156,7 @@ func (c *Cluster) Start(ctx context.Context, store format.Etcd) error {
 	if err := c.startNodes(ctx, client, factory); err != nil {
 		return fmt.Errorf("start the nodes: %w", err)
 	}
-	if err := c.network.EnforcePolicies(factory); err != nil {
+	if err := c.Network.EnforcePolicies(factory); err != nil {
 		return fmt.Errorf("enforce network policies: %w", err)
 	}
 	if err := c.reportServices(factory); err != nil {
@@ -175,11 +169,6 @@ func (c *Cluster) Start(ctx context.Context, store format.Etcd) error {
 		return fmt.Errorf("serve metrics.k8s.io: %w", err)
 	}
 	factory.Start(ctx.Done())
-	if c.Metrics {
-		if err := c.serveTargets(); err != nil {
-			return fmt.Errorf("serve the components' metrics: %w", err)
-		}
-	}
 	if err := ready("/readyz"); err != nil {
 		return fmt.Errorf("wait for the API server to be ready: %w", err)
 	}
@@ -211,7 +200,7 @@ func (c *Cluster) connectAPIServer() error {
 		c.notModelled("the API server's call to " + address + " is not modelled: it can reach only the cluster")
 	}))
 	loopback := netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), uint16(c.Port))
-	return c.network.Forward(place, network.APIServerEndpoint.Port(), loopback)
+	return c.Network.Forward(place, network.APIServerEndpoint.Port(), loopback)
 }
 
 // publishEndpoint shows the address that a NetworkPolicy has to allow. The API server itself would publish its port on this machine.
@@ -252,7 +241,7 @@ func (c *Cluster) startNodes(ctx context.Context, client *kubernetes.Clientset, 
 		return fmt.Errorf("read the API server's version: %w", err)
 	}
 	config := node.Config{
-		Client: client, Informers: factory, Network: c.network, CA: c.CA, Version: version.GitVersion,
+		Client: client, Informers: factory, Network: c.Network, CA: c.CA, Version: version.GitVersion,
 		Registry: c.registry, Disks: &node.Disks{}, PodLog: c.Log("pods"), NotModelled: c.notModelled,
 	}
 	c.nodes = make([]*node.Node, len(c.names()))
@@ -268,7 +257,7 @@ func (c *Cluster) startNodes(ctx context.Context, client *kubernetes.Clientset, 
 
 // Expose listens at the address itself, in the virtual network.
 func (c *Cluster) Expose(address netip.AddrPort) (net.Listener, string, error) {
-	l, err := c.network.Listen(network.Place{IP: address.Addr()}, address.Port())
+	l, err := c.Network.Listen(network.Place{IP: address.Addr()}, address.Port())
 	return l, address.String(), err
 }
 
@@ -279,7 +268,7 @@ func (c *Cluster) SetKubelet(_ context.Context, worker int, running bool) error 
 
 // SetOverlay makes the virtual network obey NSX.
 func (c *Cluster) SetOverlay(o nsx.Overlay) {
-	c.network.SetOverlayMTU(o.MTU)
+	c.Network.SetOverlayMTU(o.MTU)
 	for worker, err := range o.Sandbox {
 		c.nodes[1+worker].SetSandboxError(err)
 	}

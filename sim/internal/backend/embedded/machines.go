@@ -14,8 +14,6 @@ import (
 	"github.com/relapse-harness/relapse/sim/internal/cluster/node"
 )
 
-var _ backend.Simulated = (*Cluster)(nil)
-
 func (c *Cluster) names() []string {
 	controlPlane, workers := c.Nodes()
 	return append([]string{controlPlane}, workers...)
@@ -32,7 +30,7 @@ func (c *Cluster) node(name string) (*node.Node, error) {
 // outage is why a node is off the network.
 type outage struct{ off, isolated bool }
 
-// StopNode cuts a worker's power.
+// StopNode cuts a worker's power. Its containers end and its heartbeats stop.
 func (c *Cluster) StopNode(name string) error {
 	return c.changeOutage(name, func(o *outage) { o.off = true })
 }
@@ -42,24 +40,16 @@ func (c *Cluster) StartNode(name string) error {
 	return c.changeOutage(name, func(o *outage) { o.off = false })
 }
 
-// IsolateNode takes a worker off the network, or puts it back.
+// IsolateNode takes a worker off the network, or puts it back. Its containers keep running.
 func (c *Cluster) IsolateNode(name string, isolated bool) error {
 	return c.changeOutage(name, func(o *outage) { o.isolated = isolated })
 }
 
-// Outages gives the nodes that are off, and those that are isolated.
-func (c *Cluster) Outages() (off, isolated []string) {
+// Outage reports whether a node is off, and whether it is isolated.
+func (c *Cluster) Outage(name string) (off, isolated bool) {
 	c.outageMu.Lock()
 	defer c.outageMu.Unlock()
-	for _, name := range c.names() {
-		if c.outages[name].off {
-			off = append(off, name)
-		}
-		if c.outages[name].isolated {
-			isolated = append(isolated, name)
-		}
-	}
-	return off, isolated
+	return c.outages[name].off, c.outages[name].isolated
 }
 
 func (c *Cluster) changeOutage(name string, change func(*outage)) error {
@@ -76,7 +66,7 @@ func (c *Cluster) changeOutage(name string, change func(*outage)) error {
 	after := before
 	change(&after)
 	c.outages[name] = after
-	c.network.Isolate(name, after.off || after.isolated)
+	c.Network.Isolate(name, after.off || after.isolated)
 	if after.off != before.off {
 		n.SetPower(!after.off)
 	}
@@ -87,7 +77,7 @@ func (c *Cluster) changeOutage(name string, change func(*outage)) error {
 // watchSilentNodes shortens the node controller's wait, the first time that a node cannot reach the API server.
 // The controller itself then marks the node. It has to be restarted for that, since it reads its flags only once.
 func (c *Cluster) watchSilentNodes() {
-	silent := slices.ContainsFunc(c.nodes, func(n *node.Node) bool { return !c.network.Reaches(n.Place(), network.APIServerEndpoint) })
+	silent := slices.ContainsFunc(c.nodes, func(n *node.Node) bool { return !c.Network.Reaches(n.Place(), network.APIServerEndpoint) })
 	if silent && !c.shortNodeGrace.Swap(true) {
 		for _, n := range c.nodes {
 			n.ShortenHeartbeat()
@@ -97,10 +87,7 @@ func (c *Cluster) watchSilentNodes() {
 }
 
 // NodeAddress is a node's InternalIP.
-func (c *Cluster) NodeAddress(name string) (netip.Addr, bool) {
-	i := slices.Index(c.names(), name)
-	return node.IP(i), i >= 0
-}
+func (*Cluster) NodeAddress(index int) string { return node.IP(index).String() }
 
 // Containers lists a node's containers, newest first.
 func (c *Cluster) Containers(name string) []backend.Container {
@@ -139,26 +126,21 @@ func (c *Cluster) SetFirewall(rule backend.Firewall) error {
 			return text.Unknown("node", name, c.names())
 		}
 	}
-	if err := c.network.SetFirewall(rule); err != nil {
+	if err := c.Network.SetFirewall(rule); err != nil {
 		return err
 	}
 	c.watchSilentNodes()
 	return nil
 }
 
-// RemoveFirewall reports whether there was such a rule.
-func (c *Cluster) RemoveFirewall(name string) bool { return c.network.RemoveFirewall(name) }
-
-// Firewalls lists the rules, oldest first.
-func (c *Cluster) Firewalls() []backend.Firewall { return c.network.Firewalls() }
-
 // Dialer dials addresses in the virtual network. Like a real node, it knows no name of the cluster's DNS.
+// With no name, it is outside every node, firewall and policy.
 func (c *Cluster) Dialer(name string) func(ctx context.Context, network, address string) (net.Conn, error) {
 	return c.resolver(name).Dial
 }
 
 func (c *Cluster) resolver(name string) network.Resolver {
-	resolver := network.Resolver{Network: c.network, Hosts: map[string]netip.Addr{}}
+	resolver := network.Resolver{Network: c.Network, Hosts: map[string]netip.Addr{}}
 	for i, each := range c.names() {
 		resolver.Hosts[each] = node.IP(i)
 	}

@@ -2,24 +2,23 @@ package embedded
 
 import (
 	"cmp"
-	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
-	"net/http/httputil"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/prometheus/common/expfmt"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	metricsv1beta1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 
 	"github.com/relapse-harness/relapse/internal/protocol/self"
-	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
 
 // serve runs a server for the life of the process.
@@ -28,42 +27,18 @@ func (c *Cluster) serve(what string, l net.Listener, handler http.Handler) {
 	go func() { c.Crash(fmt.Errorf("serve %s: %w", what, server.Serve(l))) }()
 }
 
-// Targets are where the controllers and the kubelets can be scraped. A component that is down answers 502.
-func (c *Cluster) Targets() []wire.ScrapeTarget { return c.targets }
-
-func (c *Cluster) serveTargets() error {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return err
+// WriteKubeletMetrics fails for a kubelet that is stopped or cut off.
+func (c *Cluster) WriteKubeletMetrics(index int, w io.Writer) error {
+	if !c.nodes[index].Connected() {
+		return errors.New("the kubelet does not answer")
 	}
-	mux := http.NewServeMux()
-	add := func(job, instance string, handler http.Handler) {
-		path := "/" + job + "/" + instance
-		mux.Handle("GET "+path, handler)
-		c.targets = append(c.targets, wire.ScrapeTarget{Job: job, Instance: instance, URL: "http://" + l.Addr().String() + path})
-	}
-	for _, component := range []string{self.ControllerManager, self.Scheduler} {
-		proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: component})
-		proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, err error) {
-			http.Error(w, err.Error(), http.StatusBadGateway)
+	families, err := c.nodes[index].Metrics().Gather()
+	for _, family := range families {
+		if _, err := expfmt.MetricFamilyToText(w, family); err != nil {
+			return err
 		}
-		proxy.Transport = &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "unix", self.MetricsSocket(component))
-		}}
-		add(component, c.nodes[0].Name(), proxy)
 	}
-	for _, n := range c.nodes {
-		metrics := n.Metrics()
-		add("kubelet", n.Name(), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if !n.Connected() {
-				http.Error(w, "the kubelet does not answer", http.StatusBadGateway)
-				return
-			}
-			metrics.ServeHTTP(w, r)
-		}))
-	}
-	c.serve("the metrics", l, mux)
-	return nil
+	return err
 }
 
 // serveUsage answers for metrics.k8s.io, behind the API server's authentication and authorization.
@@ -76,12 +51,12 @@ func (c *Cluster) serveUsage() error {
 	mux := http.NewServeMux()
 	mux.HandleFunc(base, func(w http.ResponseWriter, _ *http.Request) {
 		verbs := []string{"get", "list"}
-		reply(w, http.StatusOK, metav1.APIResourceList{
+		responsewriters.WriteRawJSON(http.StatusOK, metav1.APIResourceList{
 			TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "APIResourceList"}, GroupVersion: metricsv1beta1.SchemeGroupVersion.String(),
 			APIResources: []metav1.APIResource{
 				{Name: "nodes", Kind: "NodeMetrics", Verbs: verbs}, {Name: "pods", Kind: "PodMetrics", Namespaced: true, Verbs: verbs},
 			},
-		})
+		}, w)
 	})
 	for _, path := range []string{"/nodes", "/nodes/{name}"} {
 		mux.HandleFunc(base+path, c.nodeUsage)
@@ -140,26 +115,20 @@ func replyWith[T metav1.Object](w http.ResponseWriter, r *http.Request, kind str
 	})
 	switch {
 	case name == "":
-		reply(w, http.StatusOK, struct {
+		responsewriters.WriteRawJSON(http.StatusOK, struct {
 			metav1.TypeMeta
 			metav1.ListMeta `json:"metadata"`
 			Items           []T `json:"items"`
-		}{TypeMeta: metricsType(kind + "List"), Items: rows})
+		}{TypeMeta: metricsType(kind + "List"), Items: rows}, w)
 	case len(rows) == 0:
 		refuse(w, apierrors.NewNotFound(metricsv1beta1.Resource(strings.ToLower(kind)), name))
 	default:
-		reply(w, http.StatusOK, rows[0])
+		responsewriters.WriteRawJSON(http.StatusOK, rows[0], w)
 	}
 }
 
 func refuse(w http.ResponseWriter, err *apierrors.StatusError) {
 	status := err.Status()
 	status.TypeMeta = metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}
-	reply(w, int(status.Code), status)
-}
-
-func reply[T any](w http.ResponseWriter, code int, body T) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(code)
-	_ = json.NewEncoder(w).Encode(body) // The caller may have left.
+	responsewriters.WriteRawJSON(int(status.Code), status, w)
 }

@@ -12,7 +12,6 @@ import (
 	"k8s.io/client-go/rest"
 	ctrlclient "sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/plumbing/pki"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 )
@@ -23,13 +22,9 @@ func (c *Cluster) BootstrapServing(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	config, err := kube.Config(c.Kubeconfig)
-	if err != nil {
-		return fmt.Errorf("load the platform's kubeconfig: %w", err)
-	}
 	subject := n.Subject()
 	pair := c.CA.Issue(pki.Subject{Name: subject.CommonName, Groups: subject.Organization})
-	own := rest.AnonymousClientConfig(config)
+	own := rest.AnonymousClientConfig(c.admin)
 	own.CertData, own.KeyData = pair.Cert, pair.Key
 	client, err := kubernetes.NewForConfig(own)
 	if err != nil {

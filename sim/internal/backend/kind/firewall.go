@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
+	"sigs.k8s.io/kind/pkg/cluster/nodes"
 
 	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/network"
@@ -22,7 +22,7 @@ const pullGroup = "proxy"
 const containerdUnit = "[Service]\nGroup=" + pullGroup + "\n"
 
 // raiseFirewall confines every node, and reports the first connection or lookup that one refuses.
-func (c *Cluster) raiseFirewall(addresses []string) error {
+func (c *Cluster) raiseFirewall() error {
 	c.portsMu.Lock()
 	defer c.portsMu.Unlock()
 	c.firewalled = true
@@ -30,26 +30,22 @@ func (c *Cluster) raiseFirewall(addresses []string) error {
 		Name, Host, PullGroup, PodCIDR, ServiceCIDR string
 		NameBits                                    int
 		Addresses, Ports                            []string
-	}{c.name, c.host, pullGroup, network.PodCIDR, network.ServiceCIDR, 8 * len(c.name), addresses, c.ports})
+	}{c.name, c.host, pullGroup, network.PodCIDR, network.ServiceCIDR, 8 * len(c.name), c.addresses, c.ports})
 	report := sync.OnceFunc(func() {
 		c.Record.NotModelled("the network outside the cluster is not modelled: a node refused a connection or a lookup that led there")
 	})
-	var group errgroup.Group
-	for _, node := range c.nodes {
-		group.Go(func() error {
-			// The kernel would send only one refusal a second, and leave the other callers waiting.
-			if _, err := shell(node, "sysctl -qw net.ipv4.icmp_ratelimit=0; nft -f - <<'RULES'\n"+rules+"RULES"); err != nil {
-				return fmt.Errorf("raise the firewall: %w", err)
+	return c.onEachNode(func(_ int, node nodes.Node) error {
+		// The kernel would send only one refusal a second, and leave the other callers waiting.
+		if _, err := shell(node, "sysctl -qw net.ipv4.icmp_ratelimit=0; nft -f - <<'RULES'\n"+rules+"RULES"); err != nil {
+			return fmt.Errorf("raise the firewall: %w", err)
+		}
+		go func() {
+			// It fails when the node is removed.
+			const awaitRefusal = "until nft list chain inet firewall refuse | grep -q 'packets [1-9]'; do sleep 1; done"
+			if node.Command("sh", "-c", awaitRefusal).Run() == nil {
+				report()
 			}
-			go func() {
-				// It fails when the node is removed.
-				const awaitRefusal = "until nft list chain inet firewall refuse | grep -q 'packets [1-9]'; do sleep 1; done"
-				if node.Command("sh", "-c", awaitRefusal).Run() == nil {
-					report()
-				}
-			}()
-			return nil
-		})
-	}
-	return group.Wait()
+		}()
+		return nil
+	})
 }

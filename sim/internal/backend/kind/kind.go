@@ -23,6 +23,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/kind/pkg/cluster"
 	"sigs.k8s.io/kind/pkg/cluster/nodes"
@@ -55,6 +56,8 @@ type Cluster struct {
 	// inVM is true if the engine runs in a VM, which passes connections to host on to this machine's loopback.
 	inVM  bool
 	nodes []nodes.Node
+	// addresses are the nodes', in the same order.
+	addresses []string
 
 	portsMu sync.Mutex
 	// ports are those of host that the nodes may reach. None can be added once they are firewalled.
@@ -130,29 +133,30 @@ func (c *Cluster) Nodes() (controlPlane string, workers []string) {
 }
 
 // Start creates the cluster, wires its pod network and loads the programs.
-func (c *Cluster) Start(ctx context.Context, store format.Etcd) error {
+func (c *Cluster) Start(ctx context.Context, store format.Etcd, admin *rest.Config) error {
 	if err := c.create(store); err != nil {
 		return err
 	}
-	var archive []byte
-	var group errgroup.Group
-	group.Go(func() error {
-		tools, err := nodeTools(c.nodes[0])
-		if err == nil {
-			archive, err = imageArchive(tools)
-		}
+	tools, err := nodeTools(c.nodes[0])
+	if err != nil {
+		return err
+	}
+	archive, err := imageArchive(tools)
+	if err != nil {
+		return err
+	}
+	c.addresses = make([]string, len(c.nodes))
+	err = c.onEachNode(func(i int, node nodes.Node) (err error) {
+		c.addresses[i], _, err = node.IP()
 		return err
 	})
-	addresses := make([]string, len(c.nodes))
-	for i, node := range c.nodes {
-		group.Go(func() (err error) { addresses[i], _, err = node.IP(); return err })
-	}
-	if err := group.Wait(); err != nil {
+	if err != nil {
 		return fmt.Errorf("find the nodes' addresses: %w", err)
 	}
-	group.Go(func() error { return c.raiseFirewall(addresses) })
+	var group errgroup.Group
+	group.Go(c.raiseFirewall)
 	for i, node := range c.nodes {
-		group.Go(func() error { return wireNode(node, i, addresses) })
+		group.Go(func() error { return wireNode(node, i, c.addresses) })
 		group.Go(func() error { return nodeutils.LoadImageArchive(node, bytes.NewReader(archive)) })
 	}
 	if err := group.Wait(); err != nil {
@@ -161,7 +165,18 @@ func (c *Cluster) Start(ctx context.Context, store format.Etcd) error {
 	if err := c.loadSiteImages(ctx); err != nil {
 		return err
 	}
-	return c.awaitNodes(ctx)
+	return c.awaitNodes(ctx, admin)
+}
+
+// NodeAddress is a node's address on the engine's network.
+func (c *Cluster) NodeAddress(index int) string { return c.addresses[index] }
+
+func (c *Cluster) onEachNode(do func(index int, node nodes.Node) error) error {
+	var group errgroup.Group
+	for i, node := range c.nodes {
+		group.Go(func() error { return do(i, node) })
+	}
+	return group.Wait()
 }
 
 func (c *Cluster) create(store format.Etcd) error {
@@ -200,12 +215,8 @@ func (c *Cluster) create(store format.Etcd) error {
 }
 
 // awaitNodes also waits for kube-proxy, without which no pod reaches the API server.
-func (c *Cluster) awaitNodes(ctx context.Context) error {
-	config, err := kube.Config(c.Kubeconfig)
-	if err != nil {
-		return fmt.Errorf("load the platform's kubeconfig: %w", err)
-	}
-	api, err := kube.Client(config)
+func (c *Cluster) awaitNodes(ctx context.Context, admin *rest.Config) error {
+	api, err := kube.Client(admin)
 	if err != nil {
 		return err
 	}
@@ -258,12 +269,9 @@ func (c *Cluster) passOn(loopback string) string {
 		return address
 	}
 	go func() {
-		var l net.Listener
-		// Podman creates the gateway's interface only when the first node joins.
-		err := poll.Within(context.Background(), 2*time.Minute, func(context.Context) (err error) {
-			l, err = net.Listen("tcp", address)
-			return err
-		})
+		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
+		defer cancel()
+		l, err := listenOnGateway(ctx, address)
 		if err != nil {
 			c.Crash(fmt.Errorf("the kind network's gateway is not an address of this machine, as with a remote engine: %w", err))
 			return
@@ -271,6 +279,15 @@ func (c *Cluster) passOn(loopback string) string {
 		relay.To(l, loopback)
 	}()
 	return address
+}
+
+// listenOnGateway waits for the gateway's interface, which Podman creates only when the first container joins.
+func listenOnGateway(ctx context.Context, address string) (l net.Listener, err error) {
+	err = poll.Until(ctx, func(context.Context) (err error) {
+		l, err = net.Listen("tcp", address)
+		return err
+	})
+	return l, err
 }
 
 // SetKubelet starts or stops a worker's kubelet.

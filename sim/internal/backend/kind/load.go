@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
 	"sigs.k8s.io/kind/pkg/cluster/nodes"
 	"sigs.k8s.io/kind/pkg/cluster/nodeutils"
 
@@ -43,14 +42,14 @@ func (c *Cluster) loadSiteImages(ctx context.Context) error {
 // load takes the path of an archive, or the name of an image in the engine.
 func (c *Cluster) load(ctx context.Context, image string) error {
 	if filepath.IsAbs(image) {
-		return c.onEachNode(func(node nodes.Node) error { return importArchive(node, image) })
+		return c.onEachNode(func(_ int, node nodes.Node) error { return importArchive(node, image) })
 	}
 	archive := filepath.Join(c.Dir, "private", "image.tar")
 	defer os.Remove(archive)
 	if _, err := c.engine.Run(ctx, "save", "--output", archive, "--", image); err != nil {
 		return err
 	}
-	return c.onEachNode(func(node nodes.Node) error {
+	return c.onEachNode(func(_ int, node nodes.Node) error {
 		if err := importArchive(node, archive); err != nil {
 			return err
 		}
@@ -64,14 +63,6 @@ func (c *Cluster) load(ctx context.Context, image string) error {
 			ctr, text.Word(local), text.Word(engine.Qualify(image))))
 		return err
 	})
-}
-
-func (c *Cluster) onEachNode(do func(nodes.Node) error) error {
-	var group errgroup.Group
-	for _, node := range c.nodes {
-		group.Go(func() error { return do(node) })
-	}
-	return group.Wait()
 }
 
 func importArchive(node nodes.Node, path string) error {

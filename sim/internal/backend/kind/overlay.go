@@ -6,7 +6,6 @@ import (
 	"net/netip"
 
 	"al.essio.dev/pkg/shellescape"
-	"golang.org/x/sync/errgroup"
 	"sigs.k8s.io/kind/pkg/cluster/nodes"
 
 	"github.com/relapse-harness/relapse/internal/client/kube"
@@ -33,8 +32,7 @@ func wireNode(node nodes.Node, index int, addresses []string) error {
 
 // SetOverlay makes the underlay drop what NSX's MTU would not carry, and the network plugin refuse what NSX would.
 func (c *Cluster) SetOverlay(o nsx.Overlay) {
-	var group errgroup.Group
-	for i, node := range c.nodes {
+	err := c.onEachNode(func(i int, node nodes.Node) error {
 		script := "nft flush chain ip underlay arriving; rm -f /run/nsx-refusal"
 		if o.MTU < fixture.PodMTU {
 			script += fmt.Sprintf("; nft 'add rule ip underlay arriving udp dport 4789 meta length > %d drop; "+
@@ -43,9 +41,9 @@ func (c *Cluster) SetOverlay(o nsx.Overlay) {
 		if i > 0 && o.Sandbox[i-1] != nil {
 			script += "; echo " + shellescape.Quote(o.Sandbox[i-1].Error()) + " >/run/nsx-refusal"
 		}
-		group.Go(func() error { _, err := shell(node, script); return err })
-	}
-	err := group.Wait()
+		_, err := shell(node, script)
+		return err
+	})
 	if err != nil && !c.closed.Load() {
 		c.Crash(fmt.Errorf("apply NSX's state: %w", err))
 	}

@@ -9,10 +9,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/relapse-harness/relapse/internal/client/engine"
-	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 )
 
 //go:embed preflight.sh
@@ -39,11 +39,17 @@ func (c *Cluster) preflight(ctx context.Context, gateway string) (string, error)
 	}
 	defer loopback.Close()
 	_, port, _ := net.SplitHostPort(loopback.Addr().String())
-	host, bound := gateway, make(chan struct{})
+	var bound atomic.Bool
+	host := gateway
 	if c.inVM {
 		host = hostNames[c.engine]
 	} else {
-		go listenOnGateway(ctx, net.JoinHostPort(gateway, port), bound)
+		go func() {
+			if listener, err := listenOnGateway(ctx, net.JoinHostPort(gateway, port)); err == nil {
+				bound.Store(true)
+				context.AfterFunc(ctx, func() { listener.Close() })
+			}
+		}()
 	}
 	output, err := c.engine.Run(ctx, "run", "--rm", "--privileged", "--network", c.name, "--volume", folder+":/preflight:ro",
 		"--entrypoint", "bash", c.image, "-c", preflightScript, "preflight", host, port, "/preflight")
@@ -61,7 +67,7 @@ func (c *Cluster) preflight(ctx context.Context, gateway string) (string, error)
 	case slices.Contains(said, "not-resolved"):
 		return "", fmt.Errorf("containers cannot resolve %s, the name by which they reach this machine; use --backend embedded", host)
 	case slices.Contains(said, "not-connected"):
-		return "", c.unreachable(host, bound)
+		return "", c.unreachable(host, bound.Load())
 	}
 	for _, word := range said {
 		address, ok := strings.CutPrefix(word, "address=")
@@ -72,26 +78,12 @@ func (c *Cluster) preflight(ctx context.Context, gateway string) (string, error)
 	return "", fmt.Errorf("the check before the nodes start gave %q", output)
 }
 
-// listenOnGateway closes bound once it listens. Podman creates the gateway's interface only when the first container joins.
-func listenOnGateway(ctx context.Context, address string, bound chan<- struct{}) {
-	_ = poll.Until(ctx, func(context.Context) error {
-		listener, err := net.Listen("tcp", address)
-		if err != nil {
-			return err
-		}
-		context.AfterFunc(ctx, func() { listener.Close() })
-		close(bound)
-		return nil
-	})
-}
-
-func (c *Cluster) unreachable(host string, bound <-chan struct{}) error {
-	if c.inVM {
+func (c *Cluster) unreachable(host string, bound bool) error {
+	switch {
+	case c.inVM:
 		return fmt.Errorf("containers cannot reach this machine's loopback at %s, where etcd runs; "+
 			"check the VM's network settings and your firewall, or use --backend embedded", host)
-	}
-	select {
-	case <-bound:
+	case bound:
 		return fmt.Errorf("a firewall on this machine keeps containers from reaching it at %s, where etcd runs; "+
 			"with ufw, allow them with: sudo ufw allow from %s", host, defaultPools[c.engine])
 	default:

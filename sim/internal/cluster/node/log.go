@@ -1,6 +1,7 @@
 package node
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"sync"
@@ -73,6 +74,22 @@ func (l *log) read(from int) (entries []entry, next int, more <-chan struct{}) {
 		more = l.grown
 	}
 	return l.entries[max(0, from-l.dropped):], l.dropped + len(l.entries), more
+}
+
+// follow passes on the entries from a position, as they come, until the log is complete, pass returns false or ctx ends.
+func (l *log) follow(ctx context.Context, position int, pass func([]entry) bool) {
+	for {
+		entries, next, more := l.read(position)
+		position = next
+		if !pass(entries) || more == nil {
+			return
+		}
+		select {
+		case <-more:
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 // tail is the position at which the last so many lines begin.

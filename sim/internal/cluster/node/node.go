@@ -104,9 +104,6 @@ func Start(ctx context.Context, config Config, name string, index int, log io.Wr
 // IP is the address of the node with this index.
 func IP(index int) netip.Addr { return netip.AddrFrom4([4]byte{10, 0, 0, byte(10 + index)}) }
 
-// Name is the name of the node's object.
-func (n *Node) Name() string { return n.name }
-
 // Place is where the node's own processes are in the network.
 func (n *Node) Place() network.Place { return network.Place{IP: IP(n.index)} }
 

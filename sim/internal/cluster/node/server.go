@@ -11,6 +11,8 @@ import (
 	"net/http"
 	"strconv"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
 const kubeletPort = 10250
@@ -33,7 +35,7 @@ func (n *Node) serve(config *tls.Config) error {
 	mux.HandleFunc("/portForward/{namespace}/{pod}", n.portForward)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok") })
 	for _, path := range []string{"/metrics", "/metrics/cadvisor", "/metrics/probes", "/metrics/resource"} {
-		mux.Handle("GET "+path, n.Metrics())
+		mux.Handle("GET "+path, promhttp.HandlerFor(n.Metrics(), promhttp.HandlerOpts{}))
 	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		sentence := "the kubelet's " + r.URL.Path + " is not modelled"
@@ -138,10 +140,8 @@ func (n *Node) containerLogs(w http.ResponseWriter, r *http.Request) {
 	if age := number("sinceSeconds", 0); age > 0 {
 		since = time.Now().Add(-time.Duration(age) * time.Second)
 	}
-	position, room := source.tail(number("tailLines", math.MaxInt)), number("limitBytes", math.MaxInt)
-	for {
-		entries, next, more := source.read(position)
-		position = next
+	room := number("limitBytes", math.MaxInt)
+	source.follow(r.Context(), source.tail(number("tailLines", math.MaxInt)), func(entries []entry) bool {
 		for _, e := range entries {
 			if e.at.Before(since) {
 				continue
@@ -152,13 +152,6 @@ func (n *Node) containerLogs(w http.ResponseWriter, r *http.Request) {
 			written, _ := io.WriteString(w, e.text[:min(room, len(e.text))]) // Flush reports a reader that has left.
 			room -= written
 		}
-		if r.FormValue("follow") != "true" || more == nil || room == 0 || http.NewResponseController(w).Flush() != nil {
-			return
-		}
-		select {
-		case <-more:
-		case <-r.Context().Done():
-			return
-		}
-	}
+		return r.FormValue("follow") == "true" && room > 0 && http.NewResponseController(w).Flush() == nil
+	})
 }

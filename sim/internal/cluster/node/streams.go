@@ -150,21 +150,13 @@ func (inst *instance) AttachContainer(ctx context.Context, _, _, _ string, in io
 			}
 		}()
 	}
-	for {
-		entries, next, more := inst.log.read(position)
-		position = next
+	inst.log.follow(ctx, position, func(entries []entry) bool {
 		for _, e := range entries {
 			_, _ = io.WriteString(hangUp{stdout, cancel}, e.text) // A failure ends ctx.
 		}
-		if more == nil {
-			return nil
-		}
-		select {
-		case <-more:
-		case <-ctx.Done():
-			return nil
-		}
-	}
+		return true
+	})
+	return nil
 }
 
 // PortForward dials from inside the pod, so no policy or firewall applies.

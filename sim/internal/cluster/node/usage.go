@@ -3,11 +3,9 @@ package node
 import (
 	"fmt"
 	"maps"
-	"net/http"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -96,11 +94,11 @@ func (n *Node) Usage() metricsv1beta1.NodeMetrics {
 	return row
 }
 
-// Metrics serves a few of the kubelet's and cAdvisor's metrics: https://kubernetes.io/docs/reference/instrumentation/metrics/
-func (n *Node) Metrics() http.Handler {
+// Metrics are a few of the kubelet's and cAdvisor's metrics: https://kubernetes.io/docs/reference/instrumentation/metrics/
+func (n *Node) Metrics() prometheus.Gatherer {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector{n})
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+	return registry
 }
 
 type collector struct{ *Node }

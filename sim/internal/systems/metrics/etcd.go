@@ -4,14 +4,13 @@ import (
 	"fmt"
 	"net/http"
 
-	"go.etcd.io/etcd/client/pkg/v3/transport"
-
+	"github.com/relapse-harness/relapse/internal/client/etcdclient"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
 // etcdJob scrapes each member's client port over a new connection, so a member that fails its handshakes is down.
 func etcdJob(store format.Etcd) (job, error) {
-	config, err := transport.TLSInfo{CertFile: store.CertFile, KeyFile: store.KeyFile, TrustedCAFile: store.CAFile}.ClientConfig()
+	config, err := etcdclient.TLS(store)
 	if err != nil {
 		return job{}, fmt.Errorf("load the certificate for scraping etcd: %w", err)
 	}

@@ -3,6 +3,7 @@ package metrics
 import (
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"strconv"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/relapse-harness/relapse/internal/protocol/self"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
 
@@ -20,8 +22,8 @@ import (
 type cluster struct {
 	Config
 	api *http.Client
-	// local reaches loopback, and pods the simulated network.
-	local, pods    *http.Client
+	// pods reaches the simulated network.
+	pods           *http.Client
 	allPods, nodes cache.Store
 }
 
@@ -32,18 +34,19 @@ func kubernetesJobs(ctx context.Context, config Config) ([]job, error) {
 	if err != nil {
 		return nil, err
 	}
+	// A pod's answer comes through the API server's proxy, and must not send this process elsewhere.
+	api.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	client, err := kubernetes.NewForConfigAndClient(config.Kube, api)
 	if err != nil {
 		return nil, err
 	}
 	factory := informers.NewSharedInformerFactory(client, 0)
 	c := cluster{
-		Config: config, api: api, local: &http.Client{Transport: &http.Transport{DisableCompression: true}},
+		Config: config, api: api,
 		allPods: factory.Core().V1().Pods().Informer().GetStore(), nodes: factory.Core().V1().Nodes().Informer().GetStore(),
 	}
 	if config.Simulated != nil {
-		transport := &http.Transport{DialContext: config.Simulated.Dialer(""), DisableKeepAlives: true, DisableCompression: true}
-		c.pods = &http.Client{Transport: transport}
+		c.pods = through(config.Simulated.Dialer(""))
 	}
 	factory.Start(ctx.Done())
 	state, err := stateJob(ctx, client)
@@ -61,22 +64,21 @@ func kubernetesJobs(ctx context.Context, config Config) ([]job, error) {
 	}, nil
 }
 
-// simulated lists the instances that the embedded backend serves itself.
-func (c cluster) simulated(job string) (found []instance) {
-	for _, target := range c.Simulated.Targets() {
-		if target.Job == job {
-			found = append(found, instance{name: target.Instance, scrape: get(c.local, target.URL)})
-		}
-	}
-	return found
+// through makes a client that opens a new connection with dial for each scrape.
+func through(dial func(ctx context.Context, network, address string) (net.Conn, error)) *http.Client {
+	return &http.Client{Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true, DisableCompression: true}}
 }
 
 // component is a static pod of the control plane.
 func (c cluster) component(name string, port int) func() []instance {
+	if c.Simulated != nil {
+		controlPlane, _ := c.Simulated.Nodes()
+		socket := through(func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", self.MetricsSocket(name))
+		})
+		return fixed(instance{name: controlPlane, scrape: get(socket, "http://"+name+"/metrics")})
+	}
 	return func() (found []instance) {
-		if c.Simulated != nil {
-			return c.simulated(name)
-		}
 		for _, pod := range c.selectPods("component", name) {
 			found = append(found, instance{name: pod.Spec.NodeName, scrape: get(c.api, c.proxy("https", pod, port))})
 		}
@@ -86,7 +88,11 @@ func (c cluster) component(name string, port int) func() []instance {
 
 func (c cluster) kubelets() (found []instance) {
 	if c.Simulated != nil {
-		found = c.simulated("kubelet")
+		controlPlane, workers := c.Simulated.Nodes()
+		for i, node := range append([]string{controlPlane}, workers...) {
+			scrape := func(_ context.Context, w io.Writer) error { return c.Simulated.WriteKubeletMetrics(i, w) }
+			found = append(found, instance{name: node, scrape: scrape})
+		}
 	} else {
 		for _, node := range c.nodes.ListKeys() {
 			found = append(found, instance{name: node, scrape: get(c.api, c.Kube.Host+"/api/v1/nodes/"+node+"/proxy/metrics")})

@@ -32,7 +32,9 @@ type Config struct {
 
 // Simulated is a cluster whose nodes and network are in this process.
 type Simulated interface {
-	Targets() []wire.ScrapeTarget
+	Nodes() (controlPlane string, workers []string)
+	// WriteKubeletMetrics takes the index of a node, of which the control plane is the first.
+	WriteKubeletMetrics(index int, w io.Writer) error
 	Dialer(node string) func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
