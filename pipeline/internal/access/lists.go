@@ -93,7 +93,10 @@ var Warnings = FromCluster(func(ctx context.Context, v *View) (all []Warning, er
 // warningOf reads both the old and the new way in which an event says that it has been repeated.
 func warningOf(event *corev1.Event) Warning {
 	about := event.InvolvedObject
-	w := Warning{Object{about.Kind, about.Namespace, about.Name}, about.UID, event.Reason, event.Message, max(event.Count, 1), event.LastTimestamp.Time}
+	w := Warning{
+		About: Object{about.Kind, about.Namespace, about.Name}, UID: about.UID,
+		Reason: event.Reason, Message: event.Message, Count: max(event.Count, 1), Last: event.LastTimestamp.Time,
+	}
 	switch {
 	case event.Series != nil:
 		w.Count, w.Last = event.Series.Count, event.Series.LastObservedTime.Time

@@ -88,7 +88,8 @@ type controlPlaneFiles map[string][]string
 
 // renewed lists the hosts on which a component's certificate is in date.
 func (all controlPlaneFiles) renewed(component string) []string {
-	return rule.Where(slices.Sorted(maps.Keys(all)), func(host string) bool { return !slices.Contains(all[host], action.KubeconfigOf(component)) })
+	inDate := func(host string) bool { return !slices.Contains(all[host], action.KubeconfigOf(component)) }
+	return rule.Where(slices.Sorted(maps.Keys(all)), inDate)
 }
 
 // expiredOnDisk leaves out a node that the target does not list under its name, or whose kubeadm gives no answer.

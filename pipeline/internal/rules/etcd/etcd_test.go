@@ -74,7 +74,7 @@ func TestEtcd(t *testing.T) {
 		"a stale member beside one that may not vote": {
 			members(good, refuses, fakes.Closed), pair("public"), []string{"etcd-stale-config master/1: escalate"}, 2, "lose the quorum",
 		},
-		"a key that does not match": {members(good, refuses, good), pair("other"), []string{"etcd-bad-keypair master/1: escalate"}, 1, ""},
+		"a key that does not match": {members(good, refuses, good), pair("other"), []string{"etcd-bad-keypair master/1: escalate"}, 1, "does not match its certificate; do not restart"},
 		"etcd's certificates have expired": {
 			members(old, old, old), kubeadm("etcd-server"),
 			[]string{allMasters + "RenewCertificate RenewCertificate RenewCertificate AwaitMember AwaitMember AwaitMember"}, 3, "",
