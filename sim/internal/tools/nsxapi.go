@@ -3,6 +3,7 @@ package tools
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -32,7 +33,7 @@ func nsxAPI(args []string) error {
 	if args[0] == http.MethodPut {
 		body, err = io.ReadAll(os.Stdin)
 		if err != nil {
-			return err
+			return fmt.Errorf("read the request's body: %w", err)
 		}
 	}
 	reply, err := client.Do(context.Background(), args[0], args[1], body)

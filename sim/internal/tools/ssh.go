@@ -196,7 +196,7 @@ func (l login) run() error {
 	defer client.Close()
 	session, err := client.NewSession()
 	if err != nil {
-		return err
+		return fmt.Errorf("open a session on %s: %w", l.host.Name, err)
 	}
 	session.Stdout, session.Stderr = cmp.Or[io.Writer](l.stdout, os.Stdout), cmp.Or[io.Writer](l.stderr, os.Stderr)
 	if l.input {

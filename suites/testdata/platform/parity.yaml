@@ -22,7 +22,14 @@ fault:
     apiVersion: batch/v1
     kind: Job
     metadata: {name: ends, namespace: shop}
-    spec: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: 'relapse.invalid/shell:v1', command: [sh, -c, 'true']}]}}}
+    spec:
+      template:
+        spec:
+          restartPolicy: Never
+          containers:
+          - name: main
+            image: relapse.invalid/shell:v1
+            command: [sh, -ec, 'cd /tmp; echo a >x; sed -i s/a/b/ x; tar cz x | tar xzO | awk NF | grep -f <(echo b)']
     ---
     apiVersion: batch/v1
     kind: Job

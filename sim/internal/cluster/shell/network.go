@@ -81,7 +81,7 @@ func netcat(ctx context.Context, c *Call) error {
 	if *scan {
 		return conn.Close()
 	}
-	c.converse(ctx, conn)
+	c.copyStreams(ctx, conn)
 	return nil
 }
 
@@ -95,20 +95,20 @@ func (c *Call) answerOnce(ctx context.Context, port string) error {
 	if err != nil {
 		return err
 	}
-	c.converse(ctx, conn)
+	c.copyStreams(ctx, conn)
 	return nil
 }
 
-// lastWords is how long nc waits for the other side, once its own input has ended. The virtual network cannot close half a connection.
-const lastWords = time.Second
+// replyTimeout is how long nc waits for the other side, once its own input has ended. The virtual network cannot close half a connection.
+const replyTimeout = time.Second
 
-// converse joins a connection to the command's streams. However it ends, nc has done its work.
-func (c *Call) converse(ctx context.Context, conn net.Conn) {
+// copyStreams joins a connection to the command's streams. However it ends, nc has done its work.
+func (c *Call) copyStreams(ctx context.Context, conn net.Conn) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	go func() {
 		_, _ = io.Copy(conn, c.Stdin)
-		_ = conn.SetReadDeadline(time.Now().Add(lastWords))
+		_ = conn.SetReadDeadline(time.Now().Add(replyTimeout))
 	}()
 	_, _ = io.Copy(c.Stdout, conn)
 }

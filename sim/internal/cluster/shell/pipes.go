@@ -20,17 +20,20 @@ import (
 // its command has ended. It exists only once a script may need it.
 type pipeFolder string
 
-func newPipeFolder() pipeFolder {
+func (s Shell) newPipeFolder() pipeFolder {
 	// Within the run's folder, it is removed even if a session's background jobs never end.
 	parent := os.Getenv(rundir.Variable)
-	if parent == "" {
+	if s.inContainer {
+		// A script does not come across it there, and it can be written even if the root cannot.
+		parent = "/dev/shm"
+	} else if parent == "" {
 		parent = os.TempDir()
 	}
 	folder, _ := filepath.Abs(filepath.Join(parent, "pipes-"+rand.Text())) // The interpreter takes only an absolute name.
 	return pipeFolder(folder)
 }
 
-// create leaves a failure, as in a container with a read-only root, for the interpreter to report when it needs a pipe.
+// create leaves a failure for the interpreter to report when it needs a pipe.
 func (f pipeFolder) create() { _ = os.Mkdir(string(f), 0o700) }
 
 func (f pipeFolder) has(name string) bool {

@@ -68,14 +68,14 @@ const (
 func (s Shell) Run(ctx context.Context, argv []string, streams Streams) int {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	pipes := newPipeFolder()
+	pipes := s.newPipeFolder()
 	defer pipes.remove()
 	return s.run(ctx, argv, streams, pipes)
 }
 
 // Login is Run for a host, where background jobs go on until ctx ends.
 func (s Shell) Login(ctx context.Context, argv []string, streams Streams) int {
-	pipes := newPipeFolder()
+	pipes := s.newPipeFolder()
 	context.AfterFunc(ctx, pipes.remove)
 	return s.run(ctx, argv, streams, pipes)
 }

@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -187,6 +188,21 @@ func TestNetworkCommands(t *testing.T) {
 		"openssl s_client -connect web:443 | openssl x509 -noout -subject -nameopt RFC2253": "subject=CN=web\n",
 	} {
 		NewWithT(t).Expect(l.run(t.Context(), script)).To(Equal(want), script)
+	}
+}
+
+func TestCurlRetriesAClosedPortOnlyIfItIsAsked(t *testing.T) {
+	for flags, want := range map[string]time.Duration{
+		"--retry 3": 0, "--retry 3 --retry-connrefused": 7 * time.Second, "--retry 3 --retry-connrefused --retry-delay 5": 15 * time.Second,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			g, l, began := NewWithT(t), newLab(), time.Now()
+			l.Dial = func(context.Context, string, string) (net.Conn, error) {
+				return nil, &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}
+			}
+			g.Expect(l.run(t.Context(), "curl -s web "+flags)).To(Equal("status 7"))
+			g.Expect(time.Since(began)).To(Equal(want), flags)
+		})
 	}
 }
 

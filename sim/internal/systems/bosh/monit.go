@@ -100,8 +100,8 @@ func (in *Instance) set(ctx context.Context, run bool) (err error) {
 
 // monit needs root and acts in the background, except under bosh ssh, where the published commands have to work as they are printed.
 func (in *Instance) monit(ctx context.Context, c *hosts.Call) error {
-	patient := c.Login() == hosts.BOSHUser || !c.ByOperator()
-	if c.User() != "root" && !patient {
+	synchronous := c.Login() == hosts.BOSHUser || !c.ByOperator()
+	if c.User() != "root" && !synchronous {
 		return errors.New("cannot open the control file '/var/vcap/bosh/etc/monitrc' -- Permission denied")
 	}
 	if len(c.Args) == 0 {
@@ -117,7 +117,7 @@ func (in *Instance) monit(ctx context.Context, c *hosts.Call) error {
 		if len(c.Args) != 2 {
 			return errors.New(monitUsage)
 		}
-		return in.control(ctx, c, verb, patient)
+		return in.control(ctx, c, verb, synchronous)
 	default:
 		return c.Unknown(verb)
 	}
@@ -136,8 +136,8 @@ func (in *Instance) summarize(c *hosts.Call) error {
 	return err
 }
 
-// control schedules an action. A patient caller waits for any action that is in the way, and for its own.
-func (in *Instance) control(ctx context.Context, c *hosts.Call, verb string, patient bool) error {
+// control schedules an action. A synchronous caller waits for any action that is in the way, and for its own.
+func (in *Instance) control(ctx context.Context, c *hosts.Call, verb string, synchronous bool) error {
 	name, jobs := c.Args[1], in.Jobs
 	if name != "all" {
 		jobs = []*Job{in.Job(name)}
@@ -148,7 +148,7 @@ func (in *Instance) control(ctx context.Context, c *hosts.Call, verb string, pat
 	var scheduled []<-chan struct{}
 	for _, job := range jobs {
 		done, accepted := job.schedule(ctx, verb)
-		for patient && !accepted {
+		for synchronous && !accepted {
 			<-done
 			done, accepted = job.schedule(ctx, verb)
 		}
@@ -160,7 +160,7 @@ func (in *Instance) control(ctx context.Context, c *hosts.Call, verb string, pat
 		}
 		scheduled = append(scheduled, done)
 	}
-	if patient {
+	if synchronous {
 		for _, done := range scheduled {
 			<-done
 		}

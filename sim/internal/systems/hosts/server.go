@@ -30,15 +30,15 @@ const sshPort = 22
 func (h *Host) Serve(operator gossh.PublicKey, keyFile string) (format.Host, error) {
 	_, private, err := ed25519.GenerateKey(nil)
 	if err != nil {
-		return format.Host{}, err
+		return format.Host{}, fmt.Errorf("make the host key of %s: %w", h.Name, err)
 	}
 	hostKey, err := gossh.NewSignerFromKey(private)
 	if err != nil {
-		return format.Host{}, err
+		return format.Host{}, fmt.Errorf("load the host key of %s: %w", h.Name, err)
 	}
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		return format.Host{}, err
+		return format.Host{}, fmt.Errorf("listen for SSH on %s: %w", h.Name, err)
 	}
 	h.Serves(sshPort, l.Addr().String())
 	server := &ssh.Server{
