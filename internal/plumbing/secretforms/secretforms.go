@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 )
@@ -30,6 +31,9 @@ func Base64(secret string) (forms []string) {
 	return forms
 }
 
+// percentEscape is a byte in a URL. Some clients write its digits in lower case.
+var percentEscape = regexp.MustCompile(`%[0-9A-F]{2}`)
+
 // Escaped lists one line of a secret as it is, and as it is escaped for JSON, for a URL, and by a shell under set -x.
 func Escaped(line string) []string {
 	unquote := func(quoted string) string { return quoted[1 : len(quoted)-1] }
@@ -39,8 +43,8 @@ func Escaped(line string) []string {
 	return []string{
 		line, inJSON, unquote(strconv.Quote(line)),
 		// JSON inside a JSON string, as in kubectl's last-applied-configuration, is escaped twice.
-		unquote(strconv.Quote(inJSON)),
-		query, strings.ReplaceAll(query, "+", "%20"), url.User(line).String(),
+		unquote(strconv.Quote(inJSON)), unquote(strconv.Quote(unquote(strconv.Quote(line)))),
+		query, strings.ReplaceAll(query, "+", "%20"), url.User(line).String(), percentEscape.ReplaceAllStringFunc(query, strings.ToLower),
 		strings.ReplaceAll(line, "'", `'\''`),
 	}
 }
