@@ -3,13 +3,14 @@
 package dns
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"net/http"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/coredns/caddy"
@@ -84,9 +85,22 @@ func run(ctx context.Context, p *program.Process) error {
 	return errors.Join(err, group.Wait())
 }
 
+var importLine = regexp.MustCompile(`(?m)^[ \t]*import[ \t]+(\S+).*$`)
+
+// withoutImportedFiles leaves only the imports of snippets. The parser would look for a file on the machine, and not in the pod.
+func withoutImportedFiles(corefile string, notModelled func(sentence string)) string {
+	return importLine.ReplaceAllStringFunc(corefile, func(line string) string {
+		if strings.Contains(corefile, "("+importLine.FindStringSubmatch(line)[1]+")") {
+			return line
+		}
+		notModelled("importing a file into a Corefile is not modelled, and was ignored")
+		return ""
+	})
+}
+
 // load gives each plugin its stanza of the first server block, to parse for itself.
 func load(path string, corefile []byte, notModelled func(sentence string)) (*dnsserver.Config, *kubernetes.Kubernetes, error) {
-	blocks, err := caddyfile.Parse(path, bytes.NewReader(corefile), dnsserver.Directives)
+	blocks, err := caddyfile.Parse(path, strings.NewReader(withoutImportedFiles(string(corefile), notModelled)), dnsserver.Directives)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -1,6 +1,8 @@
 package dns
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -39,4 +41,16 @@ func TestNoQueryIsForwarded(t *testing.T) {
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(config.Plugin).To(HaveLen(2), "kubernetes, and the handler that denies outside names")
 	g.Expect(limits).To(ConsistOf("CoreDNS's plugin forward is not modelled, and was ignored"))
+}
+
+func TestNoFileOfTheMachineIsImported(t *testing.T) {
+	g := NewWithT(t)
+	file := filepath.Join(t.TempDir(), "notes")
+	g.Expect(os.WriteFile(file, []byte("private words\n"), 0o600)).To(Succeed())
+	var limits []string
+	corefile := "(common) {\n cache 30\n}\n.:53 {\n kubernetes cluster.local\n import common\n import " + file + "\n}"
+	config, _, err := load("Corefile", []byte(corefile), func(sentence string) { limits = append(limits, sentence) })
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(config.Plugin).To(HaveLen(3), "the snippet's cache, kubernetes, and the handler that denies outside names")
+	g.Expect(limits).To(ConsistOf("importing a file into a Corefile is not modelled, and was ignored"))
 }
