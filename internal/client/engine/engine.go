@@ -132,7 +132,7 @@ func (e Engine) Remove(ctx context.Context, name string) error {
 	}
 	defer os.RemoveAll(scratch)
 	if err := e.Provider().Delete(name, filepath.Join(scratch, "config")); err != nil {
-		return err
+		return fmt.Errorf("delete the nodes of %s: %w", name, err)
 	}
 	_, err = e.Run(ctx, "network", "rm", name)
 	return err

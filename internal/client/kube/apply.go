@@ -53,7 +53,7 @@ func Apply(ctx context.Context, c client.Client, owner, documents string) error 
 		case "Namespace":
 			account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: obj.GetName(), Name: "default"}}
 			if err := client.IgnoreAlreadyExists(c.Create(ctx, account)); err != nil {
-				return err
+				return fmt.Errorf("create the default account of namespace %s: %w", obj.GetName(), err)
 			}
 		}
 	}

@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
@@ -20,18 +19,13 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
-// Dial verifies the host's key, and offers the target's key before any other method. It asks the agent if there is
-// neither, or if the key has a passphrase.
-func Dial(ctx context.Context, host format.Host, others ...ssh.AuthMethod) (*ssh.Client, error) {
-	return DialThrough(ctx, &net.Dialer{Timeout: 10 * time.Second}, host, others...)
-}
-
 // Dialer is the way to a host: the network, or the client of a jump host.
 type Dialer interface {
 	DialContext(ctx context.Context, network, address string) (net.Conn, error)
 }
 
-// DialThrough is Dial by another way.
+// DialThrough verifies the host's key, and offers the target's key before any other method. It asks the agent if there is
+// neither, or if the key has a passphrase.
 func DialThrough(ctx context.Context, dialer Dialer, host format.Host, others ...ssh.AuthMethod) (*ssh.Client, error) {
 	address := host.Address
 	if _, _, err := net.SplitHostPort(address); err != nil {

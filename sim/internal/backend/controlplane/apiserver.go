@@ -59,7 +59,7 @@ func APIServer(args []string) error {
 	generic.AddPostStartHookOrDie("relapse/bootstrap", bootstrap)
 	completed, err := config.Complete()
 	if err != nil {
-		return err
+		return fmt.Errorf("complete the configuration: %w", err)
 	}
 	chain, err := app.CreateServerChain(completed)
 	if err != nil {
@@ -72,7 +72,7 @@ func APIServer(args []string) error {
 	}
 	prepared, err := chain.PrepareRun()
 	if err != nil {
-		return err
+		return fmt.Errorf("prepare the server: %w", err)
 	}
 	return prepared.Run(ctx)
 }

@@ -5,27 +5,24 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"sync"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/kubernetes/scheme"
 )
 
 // clientErrors puts a program's failed calls to the API server in its pod's log.
 // In a real container client-go prints them, but here its logger is shared by every pod.
 type clientErrors struct {
-	log io.Writer
-
-	mu   sync.Mutex
-	last map[string]time.Time
+	log     io.Writer
+	printed *utilcache.Expiring
 }
 
 type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
 
-func (c *clientErrors) wrap(next http.RoundTripper) http.RoundTripper {
+func (c clientErrors) wrap(next http.RoundTripper) http.RoundTripper {
 	return roundTripper(func(req *http.Request) (*http.Response, error) {
 		resp, err := next.RoundTrip(req)
 		if err != nil {
@@ -51,15 +48,8 @@ func (c *clientErrors) wrap(next http.RoundTripper) http.RoundTripper {
 	})
 }
 
-func (c *clientErrors) print(req *http.Request, problem string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if time.Since(c.last[problem]) < repeatAfter {
-		return
+func (c clientErrors) print(req *http.Request, problem string) {
+	if !repeated(c.printed, problem) {
+		fmt.Fprintf(c.log, "[ERROR] %s %s: %s\n", req.Method, req.URL.Path, problem)
 	}
-	if c.last == nil || len(c.last) > 100 {
-		c.last = map[string]time.Time{}
-	}
-	c.last[problem] = time.Now()
-	fmt.Fprintf(c.log, "[ERROR] %s %s: %s\n", req.Method, req.URL.Path, problem)
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/kubernetes/scheme"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
@@ -14,6 +15,15 @@ import (
 
 // repeatAfter is how soon the same warning is counted again. The retries here are far quicker than a kubelet's.
 const repeatAfter = 2 * time.Second
+
+// repeated reports whether a message has been given within repeatAfter, and notes it otherwise.
+func repeated(given *utilcache.Expiring, message string) bool {
+	_, recent := given.Get(message)
+	if !recent {
+		given.Set(message, nil, repeatAfter)
+	}
+	return recent
+}
 
 func (n *Node) newRecorder() record.EventRecorder {
 	// The default filter, 25 events and then one in five minutes, is made for a kubelet's pace.
@@ -28,14 +38,7 @@ func (n *Node) newRecorder() record.EventRecorder {
 func (p *pod) event(fieldPath, kind, reason, message string) {
 	spec := p.latest.Load()
 	if kind == corev1.EventTypeWarning {
-		key := fieldPath + message
-		p.mu.Lock()
-		repeated := time.Since(p.warned[key]) < repeatAfter
-		if !repeated {
-			p.warned[key] = time.Now()
-		}
-		p.mu.Unlock()
-		if repeated {
+		if repeated(p.warned, fieldPath+message) {
 			return
 		}
 		p.node.log.Error(reason, "pod", spec.Namespace+"/"+spec.Name, "error", message)

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -39,11 +40,11 @@ type pod struct {
 	ended atomic.Bool
 	// volumes is complete before any container starts.
 	volumes map[string]*volume
+	warned  *utilcache.Expiring
 
 	mu         sync.Mutex
 	containers []*container
 	place      network.Place
-	warned     map[string]time.Time
 
 	// The rest belongs to the goroutine that syncs.
 	stop     context.CancelFunc
@@ -54,7 +55,7 @@ type pod struct {
 func startPod(n *Node, spec *corev1.Pod) *pod {
 	p := &pod{
 		node: n, woken: make(chan struct{}, 1), retry: make(chan struct{}, 1), began: now(),
-		volumes: map[string]*volume{}, warned: map[string]time.Time{},
+		volumes: map[string]*volume{}, warned: utilcache.NewExpiring(),
 	}
 	p.latest.Store(spec)
 	for _, c := range spec.Spec.InitContainers {

@@ -13,6 +13,7 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"sigs.k8s.io/yaml"
 
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
@@ -189,7 +190,7 @@ func TestClientErrorsReachTheLog(t *testing.T) {
 	g := NewWithT(t)
 	const body = `{"kind": "Status", "apiVersion": "v1", "message": "endpointslices is forbidden"}`
 	var log strings.Builder
-	transport := (&clientErrors{log: &log}).wrap(roundTripper(func(*http.Request) (*http.Response, error) {
+	transport := clientErrors{&log, utilcache.NewExpiring()}.wrap(roundTripper(func(*http.Request) (*http.Response, error) {
 		return &http.Response{StatusCode: http.StatusForbidden, Body: io.NopCloser(strings.NewReader(body))}, nil
 	}))
 	resp, err := transport.RoundTrip(httptest.NewRequest(http.MethodGet, "/apis/x", nil))

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/rest"
 
 	"github.com/relapse-harness/relapse/internal/client/kube"
@@ -120,7 +121,7 @@ func (inst *instance) runProgram(ctx context.Context, main program.Main, tag str
 		ReadFile:   func(name string) ([]byte, error) { return inst.shell.Files.ReadFile(inst.shell.Abs(name)) },
 		HoldMemory: inst.holdMemory, NotModelled: inst.pod.node.NotModelled,
 	}
-	process.Kube.Wrap((&clientErrors{log: inst.log}).wrap)
+	process.Kube.Wrap(clientErrors{inst.log, utilcache.NewExpiring()}.wrap)
 	if pod.Spec.HostNetwork {
 		process.Intercept = func(address netip.AddrPort) {
 			n := inst.pod.node

@@ -3,6 +3,7 @@ package hosts
 import (
 	"crypto/ed25519"
 	"io"
+	"net"
 	"os"
 	"path/filepath"
 	"testing"
@@ -38,7 +39,7 @@ func TestHostKeysAreVerifiedUnlessThatIsTurnedOff(t *testing.T) {
 		{format.Host{KnownHostsFile: os.DevNull}, "key is unknown"}, {format.Host{}, "cannot be verified"},
 	} {
 		c.host.Address, c.host.User = entry.Address, "root"
-		client, err := sshclient.Dial(t.Context(), c.host, ssh.Password(server.Password))
+		client, err := sshclient.DialThrough(t.Context(), &net.Dialer{}, c.host, ssh.Password(server.Password))
 		if c.want != "" {
 			g.Expect(err).To(MatchError(ContainSubstring(c.want)))
 			continue

@@ -194,8 +194,8 @@ func (n *NSX) ncpProblem() error {
 func (n *NSX) overlappingPools() (a, b string, found bool) {
 	for i, p := range n.pools {
 		for _, q := range n.pools[:i] {
-			for r := range p.ranges() {
-				for s := range q.ranges() {
+			for _, r := range p.ranges() {
+				for _, s := range q.ranges() {
 					if addr(r.Start).Compare(addr(s.End)) <= 0 && addr(s.Start).Compare(addr(r.End)) <= 0 {
 						return min(p.ID, q.ID), max(p.ID, q.ID), true
 					}

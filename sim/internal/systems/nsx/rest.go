@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"iter"
 	"net/http"
 	"net/netip"
 	"slices"
@@ -53,12 +52,11 @@ type ipRange struct {
 	End   string `json:"end"`
 }
 
-func (p *ipPool) ranges() iter.Seq[ipRange] {
-	var all []ipRange
+func (p *ipPool) ranges() (all []ipRange) {
 	for _, s := range p.Subnets {
 		all = append(all, s.Ranges...)
 	}
-	return slices.Values(all)
+	return all
 }
 
 func (p *ipPool) validate() error {
@@ -75,7 +73,7 @@ func (p *ipPool) validate() error {
 			}
 		}
 	}
-	if len(slices.Collect(p.ranges())) == 0 {
+	if len(p.ranges()) == 0 {
 		return errors.New("a pool with addresses in use needs an allocation range")
 	}
 	return nil
