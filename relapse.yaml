@@ -3,6 +3,5 @@
 scenarios: [cns-flood, dead-webhook, etcd-tls, webhook-dns-race, kube-dns-overlay]
 exec: relapse heal --yes --allow disruptive
 baseline: ci/baseline.json
-timeout: 2m
 budgets:
   recovery: 30s

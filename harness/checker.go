@@ -51,8 +51,8 @@ func (c *checker) eachPassesOnce(ctx context.Context) error {
 	return group.Wait()
 }
 
-// glance runs every check once, for the report and not for the verdict.
-func (c *checker) glance(ctx context.Context, limit time.Duration) []report.Check {
+// probe runs every check once, for the report and not for the verdict.
+func (c *checker) probe(ctx context.Context, limit time.Duration) []report.Check {
 	results := make([]report.Check, len(c.checks))
 	var all sync.WaitGroup
 	for i, check := range c.checks {
@@ -79,7 +79,7 @@ func (c *checker) runForShow(ctx context.Context, i int, limit time.Duration) er
 
 // runOnce runs every check for a person who has asked.
 func (c *checker) runOnce(ctx context.Context) []report.Track {
-	c.glance(ctx, c.limit/2)
+	c.probe(ctx, c.limit/2)
 	return c.timeline.SoFar().Checks
 }
 

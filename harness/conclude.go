@@ -45,7 +45,7 @@ func (r *run) finishAlerts(ctx context.Context) {
 		return
 	}
 	r.alerting = false
-	outcome := r.hooks.Alerts.Finish(ctx)
+	outcome := r.alerts.Finish(ctx)
 	r.facts.falseAlert = outcome.FalseAlert
 	r.evidence.warn(outcome.Warnings...)
 	r.evidence.update(func(result *Result) {
@@ -85,7 +85,7 @@ func (r *run) concludeTreatment(ctx context.Context) {
 	// However the remediation ended, the report says in which state it left the platform.
 	escalated := r.facts.handedOver() && cmp.Or(r.facts.exit, r.facts.harm, r.facts.leftBroken) == ""
 	if t.monitor == nil && !escalated && ctx.Err() == nil {
-		checks = r.checks.glance(ctx, r.limits.glance)
+		checks = r.checks.probe(ctx, r.limits.probe)
 	}
 	r.evidence.update(func(result *Result) { result.Checks = checks })
 }
@@ -195,7 +195,7 @@ func (r *run) advice(result Result) (advice string) {
 	if r.treatment != nil && r.treatment.refused != "" && result.Reason != report.Unsafe {
 		advice += "; it was confined, and could not " + r.treatment.refused + " (--isolate=off lifts that)"
 	}
-	builtIn := r.Exec == DefaultExec && r.hooks.ByHand == nil
+	builtIn := r.Exec == DefaultExec && r.Hooks.ByHand == nil
 	if builtIn && len(r.facts.findings) == 0 && result.Reason == report.NotRecovered {
 		advice += "; the built-in pipeline found no cause that it knows, so give your own remediation with --exec"
 	}

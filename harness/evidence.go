@@ -35,7 +35,7 @@ type evidence struct {
 }
 
 func newEvidence(named Result, outline report.Timeline, p *plan) *evidence {
-	e := &evidence{result: named, began: time.Now(), progress: p.hooks.Progress}
+	e := &evidence{result: named, began: time.Now(), progress: p.Hooks.Progress}
 	e.hide(remediation.Secrets(p.Env))
 	for _, check := range p.Checks {
 		outline.Checks = append(outline.Checks, report.Track{Name: check.Name, Public: check.Public})
@@ -44,8 +44,8 @@ func newEvidence(named Result, outline report.Timeline, p *plan) *evidence {
 		outline.Series = append(outline.Series, report.Series{Name: gauge.Name, Public: gauge.Public})
 	}
 	e.timeline = timeline.New(outline, p.control(), e.redact)
-	if p.hooks.Watch != nil {
-		p.hooks.Watch(func() Result {
+	if p.Hooks.Watch != nil {
+		p.Hooks.Watch(func() Result {
 			live := named
 			live.Timeline = e.timeline.SoFar()
 			return live

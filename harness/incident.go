@@ -30,17 +30,6 @@ func (s Step) within(ctx context.Context, limit time.Duration, p *Platform) erro
 	return s(ctx, p)
 }
 
-func (r *run) spec() wire.Spec {
-	spec := wire.Spec{
-		Engine: string(r.engine), NodeImage: r.NodeImage, Logs: r.Logs, Needs: r.Needs, Site: Site{Seed: r.Seed}, Restricted: r.grant != "",
-	}
-	spec.BOSH = spec.BOSH || spec.NSX
-	if r.hooks.Spec != nil {
-		r.hooks.Spec(&spec)
-	}
-	return spec
-}
-
 func (r *run) start(ctx context.Context) error {
 	if err := os.MkdirAll(r.Logs, 0o755); err != nil {
 		return fmt.Errorf("make the folder for logs: %w", err)
@@ -58,7 +47,7 @@ func (r *run) start(ctx context.Context) error {
 	p.Needs = r.Needs
 	r.limits.reproduce = p.Paced(r.limits.reproduce)
 	r.limits.recover = p.Paced(cmp.Or(r.RecoverWithin, r.limits.recover))
-	r.limits.glance = p.Paced(r.limits.glance)
+	r.limits.probe = p.Paced(r.limits.probe)
 	r.Hold = p.Paced(r.Hold)
 	r.evidence.hide(p.access.Secrets)
 	r.evidence.update(func(result *Result) { result.Timers = slices.Concat(p.access.Timers, r.Timers) })
@@ -87,7 +76,7 @@ func (r *run) watchPlatform(ctx context.Context) error {
 }
 
 func (r *run) steady(ctx context.Context) error {
-	if err := r.platform.Apply(ctx, r.grant); err != nil {
+	if err := r.platform.Apply(ctx, r.Files.Grant); err != nil {
 		return fmt.Errorf("grant the remediation its roles: %w", err)
 	}
 	if err := r.Setup.within(ctx, r.limits.setup, r.platform); err != nil {
@@ -133,11 +122,11 @@ func (r *run) sample(ctx context.Context) {
 }
 
 func (r *run) startAlerts(ctx context.Context) (err error) {
-	if r.hooks.Alerts == nil {
+	if r.alerts == nil {
 		return nil
 	}
 	fired := func(alert report.Alert) { r.evidence.emit(report.Event{Alert: &alert}) }
-	r.alertEnv, err = r.hooks.Alerts.Start(ctx, r.platform.access, filepath.Join(r.platform.dir, rundir.Site), fired)
+	r.alertEnv, err = r.alerts.Start(ctx, r.platform.access, filepath.Join(r.platform.dir, rundir.Site), fired)
 	if err != nil {
 		return fmt.Errorf("start evaluating the alerting rules: %w", err)
 	}
@@ -145,7 +134,7 @@ func (r *run) startAlerts(ctx context.Context) (err error) {
 	if r.control() {
 		return nil
 	}
-	if err := r.hooks.Alerts.AwaitCalm(ctx); err != nil {
+	if err := r.alerts.AwaitCalm(ctx); err != nil {
 		return fmt.Errorf("wait for the set-up's alerts to clear: %w", err)
 	}
 	return nil
@@ -153,7 +142,7 @@ func (r *run) startAlerts(ctx context.Context) (err error) {
 
 func (r *run) inject(ctx context.Context) error {
 	r.facts.control = r.control()
-	if r.hooks.StartEarly {
+	if r.StartEarly {
 		if err := r.startEarly(ctx); err != nil {
 			return err
 		}
@@ -162,7 +151,7 @@ func (r *run) inject(ctx context.Context) error {
 		return err
 	}
 	if r.alerting && !r.control() {
-		r.hooks.Alerts.Fault()
+		r.alerts.Fault()
 	}
 	if err := r.Inject.within(ctx, r.limits.setup, r.platform); err != nil {
 		return err
@@ -178,8 +167,8 @@ func (r *run) inject(ctx context.Context) error {
 			r.guard.look(watching)
 		}
 	})
-	if r.hooks.StartEarly {
-		return r.guard.begin(ctx, r.limits.glance)
+	if r.StartEarly {
+		return r.guard.begin(ctx, r.limits.probe)
 	}
 	return nil
 }
@@ -221,7 +210,7 @@ func (r *run) persist(ctx context.Context) (err error) {
 	// The users keep trying, since their errors are what an alert counts.
 	users := r.checks.watch(ctx)
 	defer users.stop()
-	silence, err := r.hooks.Alerts.Await(ctx)
+	silence, err := r.alerts.Await(ctx)
 	if err == nil && (silence.NotAlerted != "" || silence.NotModelled != "") {
 		r.facts.notAlerted, r.facts.alertNotModelled = silence.NotAlerted, silence.NotModelled
 		return errSettled

@@ -4,36 +4,10 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"time"
 
-	"github.com/relapse-harness/relapse/internal/client/engine"
 	"github.com/relapse-harness/relapse/internal/judge/remediation"
 	"github.com/relapse-harness/relapse/internal/judge/report"
-	"github.com/relapse-harness/relapse/internal/judge/trace"
-	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
-
-// limits bound each wait. They are far above what a busy machine needs, and cost time only in a run that fails.
-type limits struct{ setup, reproduce, recover, linger, glance time.Duration }
-
-var defaultLimits = limits{
-	setup: 2 * time.Minute, reproduce: 30 * time.Second, recover: 10 * time.Second, linger: 10 * time.Second, glance: 2 * time.Second,
-}
-
-// plan is what a run was asked to do. It does not change once the platform has booted.
-type plan struct {
-	Options
-	Incident
-	limits limits
-	hooks  trace.Hooks
-	engine engine.Engine
-	// grant is RBAC, made out to the remediation's user.
-	grant string
-	boot  func(context.Context, wire.Spec) (*Platform, error)
-}
-
-// control reports whether the run has no fault, so that nothing must be done.
-func (p *plan) control() bool { return p.Signature == nil }
 
 // run takes a plan through the lifecycle. Each of its parts keeps its own state.
 type run struct {
@@ -122,27 +96,27 @@ func trouble(phase string, err error) string {
 
 // letPresenterTalk waits before a phase for as long as a demo wants. That time is not counted.
 func (r *run) letPresenterTalk(ctx context.Context, phase string) error {
-	if r.hooks.Before == nil || phase == "boot" || phase == "steady" {
+	if r.Hooks.Before == nil || phase == "boot" || phase == "steady" {
 		return nil
 	}
 	if phase == "remediate" {
 		defer r.showChecks(ctx)()
 	}
 	defer r.evidence.stopTheClock()()
-	return r.hooks.Before(ctx, phase, r.console())
+	return r.Hooks.Before(ctx, phase, r.console())
 }
 
 // gradeAgain gives a person the verdict so far, and reports whether they want to go on working.
 func (r *run) gradeAgain(ctx context.Context) bool {
-	if r.hooks.Again == nil || r.treatment == nil || r.facts.trouble != "" {
+	if r.Hooks.Again == nil || r.treatment == nil || r.facts.trouble != "" {
 		return false
 	}
 	r.conclude(ctx)
-	if !r.hooks.Again(ctx, r.evidence.snapshot()) {
+	if !r.Hooks.Again(ctx, r.evidence.snapshot()) {
 		return false
 	}
 	r.treatment = nil
-	r.facts = facts{control: r.facts.control, notAlerted: r.facts.notAlerted}
+	r.facts = facts{control: r.facts.control, falseAlert: r.facts.falseAlert}
 	return true
 }
 
@@ -151,9 +125,9 @@ func (r *run) teardown(ctx, caller context.Context) error {
 		r.conclude(ctx)
 	}
 	r.evidence.update(func(result *Result) { result.Interrupted = caller.Err() != nil && result.Verdict == Inconclusive })
-	if r.hooks.Damage != nil && r.facts.verdict().reason.Verdict() == Pass {
+	if r.Hooks.Damage != nil && r.facts.verdict().reason.Verdict() == Pass {
 		r.guard.stop()
-		r.hooks.Damage(ctx, r.guard.judge, r.remediationConfig())
+		r.Hooks.Damage(ctx, r.guard.judge, r.remediationConfig())
 	}
 	var err error
 	if r.Keep != nil && r.guard != nil && r.guard.stop != nil && ctx.Err() == nil {

@@ -13,9 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/relapse-harness/relapse/internal/judge/remediation"
 	"github.com/relapse-harness/relapse/internal/judge/report"
-	"github.com/relapse-harness/relapse/internal/judge/trace"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/internal/protocol/self"
@@ -65,7 +63,7 @@ func judgeToy(t *testing.T, exec string, adjust func(*toy, *run)) Result {
 	}
 	w := &toy{fault: filepath.Join(dir, "fault"), crash: sync.OnceFunc(func() { close(gone) }), record: rec}
 	r := &run{plan: plan{
-		Options:  Options{Exec: "FAULT='" + w.fault + "'; " + exec, Timeout: time.Minute, Logs: t.TempDir(), Isolate: Unconfined},
+		Options:  Options{Exec: "FAULT='" + w.fault + "'; " + exec, Timeout: time.Minute, Logs: t.TempDir(), Isolate: Unconfined, Files: &Files{}},
 		Incident: w.incident(), limits: limits{time.Minute, time.Minute, time.Minute, time.Minute, time.Minute},
 		boot: func(context.Context, wire.Spec) (*Platform, error) {
 			access := wire.Access{Secrets: []string{"correct-horse-battery"}}
@@ -78,7 +76,7 @@ func judgeToy(t *testing.T, exec string, adjust func(*toy, *run)) Result {
 
 // during calls f when a phase begins.
 func during(r *run, phase string, f func()) {
-	r.hooks.Progress = func(e report.Event) {
+	r.Hooks.Progress = func(e report.Event) {
 		if e.Began == phase {
 			f()
 		}
@@ -178,8 +176,12 @@ func TestLifecycle(t *testing.T) {
 				return os.WriteFile(w.fault+".met", nil, 0o600)
 			}
 		}, report.NotModelled, "tcpdump"},
-		"a canned answer excuses nothing": {"exit 1", func(w *toy, r *run) {
-			r.hooks.Remediation = func(*remediation.Config) { w.record.Canned("page gave a canned answer") }
+		"a canned answer excuses nothing": {`touch "$FAULT.began"; until [ -e "$FAULT.met" ]; do :; done; exit 1`, func(w *toy, r *run) {
+			r.Background = func(ctx context.Context, _ *Platform) error {
+				_ = poll.Until(ctx, func(context.Context) error { return os.Remove(w.fault + ".began") })
+				w.record.Canned("page gave a canned answer")
+				return os.WriteFile(w.fault+".met", nil, 0o600)
+			}
 		}, report.RemediationError, "exit status 1"},
 		"a limit that the remediation did not meet": {"exit 1", func(w *toy, r *run) {
 			during(r, "inject", func() { w.record.NotModelled("an image only idles") })
@@ -243,7 +245,7 @@ func TestDetectionIsTimedWhenItHappens(t *testing.T) {
 	// The remediation goes on only once the judge has shown its finding, so that was not read at its exit.
 	got := judgeToy(t, `echo '{"cause":"c"}' >>"$RELAPSE_FINDINGS"; until [ -e "$FAULT.seen" ]; do :; done; rm "$FAULT"`, func(w *toy, r *run) {
 		r.Expected = func() []format.Finding { return []format.Finding{{Cause: "c"}} }
-		r.hooks.Progress = func(e report.Event) {
+		r.Hooks.Progress = func(e report.Event) {
 			if e.Finding != nil {
 				_ = os.WriteFile(w.fault+".seen", nil, 0o600)
 			}
@@ -278,11 +280,11 @@ func TestHarmThatOneGradeSawCountsAfterItIsUndone(t *testing.T) {
 			}
 			return "", nil
 		}}}
-		r.hooks.ByHand = func(context.Context, trace.Console) error {
+		r.Hooks.ByHand = func(context.Context, Console) error {
 			untidy.Store(len(reasons) == 0)
 			return os.RemoveAll(w.fault)
 		}
-		r.hooks.Again = func(_ context.Context, graded Result) bool {
+		r.Hooks.Again = func(_ context.Context, graded Result) bool {
 			reasons = append(reasons, graded.Reason)
 			return len(reasons) < 3
 		}

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/relapse-harness/relapse/internal/judge/remediation"
-	"github.com/relapse-harness/relapse/internal/judge/trace"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/protocol/rundir"
 )
@@ -35,26 +34,22 @@ func (r *run) remediationConfig() remediation.Config {
 	config := remediation.Config{
 		Command: r.Exec, Dir: filepath.Join(r.platform.dir, rundir.Site), Target: r.platform.access.Operator,
 		Redact: r.redact, Hide: named.Scenario, Page: named.Symptom, Env: slices.Concat(r.alertEnv, r.Env),
-		Isolation: remediation.Isolation{Mode: r.Isolate},
+		Isolation: remediation.Isolation{Mode: r.Isolate, Read: r.IsolateRead, Hide: r.Hide}, Stream: r.Hooks.Stream,
 	}
 	if r.Exec == DefaultExec {
 		// The run itself watches that the repair lasts, so heal's own watch would only double the wait.
 		config.Command += " --hold 0s"
 	}
-	if r.hooks.Remediation != nil {
-		r.hooks.Remediation(&config)
-	}
 	return config
 }
 
-func (r *run) console() trace.Console {
-	config := r.remediationConfig()
-	return trace.Console{Config: config, Symptom: config.Page, Truth: r.facts.expected, Check: r.checks.runOnce}
+func (r *run) console() Console {
+	return Console{Config: r.remediationConfig(), Truth: r.facts.expected, Check: r.checks.runOnce}
 }
 
 // showChecks keeps the checks running for a live page, until the function that it returns is called.
 func (r *run) showChecks(ctx context.Context) (stop func()) {
-	if r.hooks.Watch == nil || r.Daemon {
+	if r.Hooks.Watch == nil || r.Daemon {
 		return func() {}
 	}
 	return r.checks.show(ctx)
@@ -66,8 +61,8 @@ func (r *run) launch(ctx context.Context) (err error) {
 	}
 	t := &treatment{pauses: r.platform.clock.Pauses()}
 	console := r.console()
-	if r.hooks.ByHand != nil {
-		t.process, err = remediation.ByHand(ctx, console.Config, func(ctx context.Context) error { return r.hooks.ByHand(ctx, console) })
+	if r.Hooks.ByHand != nil {
+		t.process, err = remediation.ByHand(ctx, console.Config, func(ctx context.Context) error { return r.Hooks.ByHand(ctx, console) })
 	} else {
 		t.process, err = remediation.Start(console.Config)
 	}
@@ -95,7 +90,7 @@ func (r *run) remediate(ctx context.Context) (err error) {
 	if r.Expected != nil {
 		r.facts.expected = r.Expected()
 	}
-	if err := r.guard.begin(ctx, r.limits.glance); err != nil {
+	if err := r.guard.begin(ctx, r.limits.probe); err != nil {
 		return err
 	}
 	r.evidence.beginTreatment(r.platform)
@@ -124,7 +119,7 @@ const findingsInterval = 50 * time.Millisecond
 
 func (r *run) awaitExit(ctx context.Context) error {
 	process, limited := r.treatment.process, ctx
-	if r.hooks.ByHand == nil {
+	if r.Hooks.ByHand == nil {
 		var cancel func()
 		limited, cancel = r.platform.clock.Timeout(ctx, r.Timeout)
 		defer cancel()
@@ -166,7 +161,7 @@ func (r *run) noteExit() {
 	if exit, ok := errors.AsType[exitError](process.Err); ok {
 		status = exit.ExitCode()
 	}
-	if r.hooks.ByHand == nil && status >= 0 {
+	if r.Hooks.ByHand == nil && status >= 0 {
 		r.evidence.update(func(result *Result) { result.ExitStatus = &status })
 	}
 	if process.Err != nil {
@@ -256,7 +251,7 @@ func (r *run) noteRelapse(err error) error {
 func (r *run) awaitBackgroundJobs(ctx context.Context) {
 	allow, limit := r.platform.clock.Budget, r.limits.linger
 	if r.control() && r.Daemon {
-		allow, limit = r.platform.clock.Timeout, cmp.Or(r.hooks.ControlWatch, limit)
+		allow, limit = r.platform.clock.Timeout, cmp.Or(r.ControlWatch, limit)
 	}
 	waiting, cancel := allow(ctx, limit)
 	defer cancel()

@@ -8,8 +8,8 @@ import (
 
 	. "github.com/onsi/gomega"
 
-	"github.com/relapse-harness/relapse/internal/cli/gate"
-	"github.com/relapse-harness/relapse/internal/cli/sitefile"
+	"github.com/relapse-harness/relapse/internal/cli/config"
+	"github.com/relapse-harness/relapse/internal/judge/sitefile"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
 	"github.com/relapse-harness/relapse/internal/scenariofile"
 )
@@ -54,6 +54,6 @@ func TestTheManualsSettingsDecode(t *testing.T) {
 		g.Expect(strictyaml.Decode("site.yaml", []byte(example), new(sitefile.File))).To(Succeed(), example)
 	}
 	for _, example := range examples(g, "gate.md") {
-		g.Expect(strictyaml.Decode("relapse.yaml", []byte(example), new(gate.Config))).To(Succeed(), example)
+		g.Expect(strictyaml.Decode("relapse.yaml", []byte(example), new(config.File))).To(Succeed(), example)
 	}
 }

@@ -7,14 +7,16 @@ import (
 	"os"
 	"reflect"
 	"testing"
+	"time"
 
 	"github.com/invopop/jsonschema"
 	. "github.com/onsi/gomega"
 
+	"github.com/relapse-harness/relapse/internal/cli/config"
 	"github.com/relapse-harness/relapse/internal/cli/gate"
-	"github.com/relapse-harness/relapse/internal/cli/sitefile"
 	"github.com/relapse-harness/relapse/internal/judge/remediation"
 	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/judge/sitefile"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
 	"github.com/relapse-harness/relapse/internal/scenariofile"
 	"github.com/relapse-harness/relapse/internal/scenariofile/step"
@@ -39,15 +41,15 @@ func special(t reflect.Type) *jsonschema.Schema {
 		return enum(report.Reasons...)
 	case reflect.TypeFor[format.Role]():
 		return enum(format.RoleVCenter, format.RoleSupervisor, format.RoleDirector, format.RoleMaster, format.RoleWorker, format.RoleESXi)
-	case reflect.TypeFor[gate.Name](), reflect.TypeFor[sitefile.Name](), reflect.TypeFor[sitefile.LocalImage]():
+	case reflect.TypeFor[strictyaml.Placed](), reflect.TypeFor[sitefile.Name]():
 		return &jsonschema.Schema{Type: "string"}
-	case reflect.TypeFor[gate.Entry]():
+	case reflect.TypeFor[config.Entry]():
 		withExec := &jsonschema.Schema{Type: "object", Properties: jsonschema.NewProperties(), Required: []string{"name"}}
 		withExec.AdditionalProperties = jsonschema.FalseSchema
 		withExec.Properties.Set("name", &jsonschema.Schema{Type: "string"})
 		withExec.Properties.Set("exec", &jsonschema.Schema{Type: "string"})
 		return &jsonschema.Schema{OneOf: []*jsonschema.Schema{{Type: "string"}, withExec}}
-	case reflect.TypeFor[gate.Seeds]():
+	case reflect.TypeFor[config.Seeds]():
 		return &jsonschema.Schema{OneOf: []*jsonschema.Schema{{Type: "integer"}, {Type: "string", Pattern: `^[-0-9, ]+$`}}}
 	case reflect.TypeFor[remediation.Mode]():
 		return &jsonschema.Schema{OneOf: []*jsonschema.Schema{{Type: "boolean"}, enum(remediation.IsolatedFiles, remediation.Unconfined)}}
@@ -55,7 +57,7 @@ func special(t reflect.Type) *jsonschema.Schema {
 		return &jsonschema.Schema{OneOf: []*jsonschema.Schema{{Type: "integer"}, {Type: "string", Pattern: `^[0-9]+(Ki|Mi|Gi|k|M|G)?$`}}}
 	case reflect.TypeFor[step.Offset]():
 		return &jsonschema.Schema{Type: "string", Pattern: `^-?([0-9.]+(ms|s|m|h))+$`}
-	case reflect.TypeFor[gate.Duration]():
+	case reflect.TypeFor[strictyaml.Duration](), reflect.TypeFor[time.Duration]():
 		return &jsonschema.Schema{Type: "string", Pattern: `^([0-9.]+(ms|s|m|h))+$`}
 	}
 	return nil
@@ -82,7 +84,7 @@ func addSteps(r jsonschema.Reflector, schema *jsonschema.Schema) {
 func TestSchemasMatchTheTypes(t *testing.T) {
 	t.Chdir("..")
 	g, r := NewWithT(t), jsonschema.Reflector{Anonymous: true, ExpandedStruct: true, Mapper: special}
-	for _, dir := range []string{"internal/judge", "internal/cli", "internal/scenariofile", "internal/protocol", "pipeline/format"} {
+	for _, dir := range []string{"harness", "internal/batch", "internal/judge", "internal/cli", "internal/scenariofile", "internal/protocol", "pipeline/format"} {
 		g.Expect(r.AddGoComments("github.com/relapse-harness/relapse", dir)).To(Succeed())
 	}
 	for _, file := range []struct {
@@ -92,7 +94,7 @@ func TestSchemasMatchTheTypes(t *testing.T) {
 		open bool
 	}{
 		{"report", reflect.TypeFor[report.Report](), true}, {"baseline", reflect.TypeFor[gate.Baseline](), true},
-		{"config", reflect.TypeFor[gate.Config](), false}, {"target", reflect.TypeFor[format.Target](), false},
+		{"config", reflect.TypeFor[config.File](), false}, {"target", reflect.TypeFor[format.Target](), false},
 		{"scenario", reflect.TypeFor[scenariofile.File](), false}, {"site", reflect.TypeFor[sitefile.File](), false},
 	} {
 		t.Run(file.name, func(t *testing.T) {

@@ -102,6 +102,16 @@ var _ = Describe("alerting rules", func() {
 		}
 	})
 
+	It("surveys the rules that relapse.yaml names, and leaves an earlier report alone", wide, func() {
+		dir := folderWith(map[string]string{"relapse.yaml": "rules: [" + strconv.Quote(shipped()) + "]", "relapse-out/report.json": "earlier"})
+		in := startIn(dir, nil, "coverage", "dead-webhook", "--json")
+		Expect(in.Wait()).To(gexec.Exit(0))
+		var results []struct{ Scenario, Status string }
+		Expect(json.Unmarshal(in.Out.Contents(), &results)).To(Succeed())
+		Expect(results).To(HaveExactElements(HaveField("Status", "pages")))
+		Expect(in.read("relapse-out", "report.json")).To(Equal("earlier"))
+	})
+
 	type coverage struct{ Scenario, Variant, Status string }
 	cover := func(selection ...string) (results []coverage) {
 		GinkgoHelper()

@@ -91,10 +91,10 @@ var _ = Describe("isolation", func() {
 		Expect(os.ReadDir(in.dir)).To(BeEmpty())
 	})
 
-	It("holds for run too when relapse.yaml asks for it", func() {
-		in := within(`echo 0 >/proc/sys/user/max_user_namespaces; echo 'isolate: true' >relapse.yaml; "$0" run dead-webhook`, ownMounts...)
+	DescribeTable("holds for every command when relapse.yaml asks for it", func(command string) {
+		in := within(`echo 0 >/proc/sys/user/max_user_namespaces; echo 'isolate: true' >relapse.yaml; "$0" `+command+` dead-webhook`, ownMounts...)
 		Expect(in.refusal()).To(ContainSubstring("--isolate is not possible on this system"))
-	})
+	}, Entry(nil, "run"), Entry(nil, "verify"), Entry(nil, "demo"), Entry(nil, "drill"))
 })
 
 var _ = It("a job that leaves the process group is still seen to undo the fix", long, func() {

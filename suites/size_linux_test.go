@@ -216,11 +216,8 @@ func BenchmarkDoctor(b *testing.B) {
 			b.Run(name, func(b *testing.B) { measureDoctor(b, entrance.Script, 1+tenants/10) })
 		}
 	}
-	role, err := os.ReadFile("../deploy/doctor-role.yaml")
-	if err != nil {
-		b.Fatal(err)
-	}
-	options := harness.Options{Variant: "fixed-driver", Exec: "exit 1", RBAC: string(role), Logs: b.TempDir(), Keep: measure}
+	const role = "../deploy/doctor-role.yaml"
+	options := harness.Options{Variant: "fixed-driver", Exec: "exit 1", RBAC: role, Logs: b.TempDir(), Keep: measure}
 	result, err := harness.Run(b.Context(), scenario, options)
 	if err != nil || result.Verdict != "fail" {
 		b.Fatal(result.Explanation, err)

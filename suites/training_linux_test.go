@@ -84,7 +84,22 @@ var _ = Describe("a demo", wide, func() {
 		s.exits(0)
 	},
 		Entry(nil, "dead-webhook/deadlock", `(?s)no endpoints available.*Step \d. Put Fail back.*wrong fix: leave ignore`),
+		Entry(nil, "netpol-blocks-dns", `runbook.sh, as expected`),
 		Entry(nil, "kube-dns-overlay", `(?s)progress deadline.*nsx-api PUT.*pass \(recovered\)`))
+
+	It("runs its scripts in isolation if relapse.yaml asks for that", func() {
+		const file = `name: peek
+summary: a ConfigMap is in the way
+fault: [{run: kubectl create configmap in-the-way}]
+signature: {run: kubectl get configmaps, shows: [in-the-way]}
+checks: [{name: it is gone, run: "! kubectl get configmap in-the-way"}]
+runbook: [{name: remove, why: Nothing needs it., run: "grep -s peek s.yaml || kubectl delete configmap in-the-way"}]
+`
+		dir := folderWith(map[string]string{"s.yaml": file, "relapse.yaml": "isolate: true"})
+		s := sit(invocation{dir: dir, tmp: GinkgoT().TempDir()}, "demo", "s.yaml", "--auto", "--pace", "10ms")
+		s.answer(`(?s)\$ kubectl delete configmap in-the-way.*deleted.*pass \(recovered\)`, "")
+		s.exits(0)
+	})
 
 	It("leaves nothing after Ctrl-C in the middle of the runbook", func() {
 		s := newSeat("demo", "dead-webhook", "--ui")
@@ -128,6 +143,14 @@ var _ = Describe("a drill", wide, func() {
 		s.answer(`(?s)Escalated.*You looked at the solution.*You did no harm`, "")
 		s.exits(0)
 		Expect(s.runs()[0].Reason).To(Equal(report.Escalated))
+	})
+
+	It("takes a look with doctor for no escalation", func() {
+		s := newSeat("drill", "etcd-tls/bad-keypair")
+		s.answer(drillPrompt, "relapse doctor; exit\n")
+		s.answer(`(?s)etcd-bad-keypair.*You reported no findings`, "")
+		s.exits(1)
+		Expect(s.runs()[0].Reason).To(Equal(report.Misdiagnosed))
 	})
 
 	It("leaves nothing when its terminal is closed, and does not name the incident that it chose", func() {

@@ -2,31 +2,23 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
-	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/judge/report"
-	"github.com/relapse-harness/relapse/internal/judge/trace"
 	"github.com/relapse-harness/relapse/internal/plumbing/exit"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 )
 
 // coverage is the flags of the command of that name.
 type coverage struct {
-	batch        batch
-	selection    selection
-	alerting     alerting
+	*runner
 	json, strict bool
 }
 
@@ -60,7 +52,8 @@ type covered struct {
 }
 
 func coverageCommand() *cobra.Command {
-	var c coverage
+	c := &coverage{runner: newRunner()}
+	c.Exec, c.Survey = "true", true
 	cmd := &cobra.Command{
 		Use:   "coverage --rules FILE [NAME[/VARIANT] | FILE.yaml]...",
 		Short: "Show which of your alerts fire for each incident, and how soon",
@@ -72,83 +65,38 @@ fires on a healthy system, and otherwise 3 if any result is "cannot tell".`,
 		Example: `  relapse coverage --rules alerts.yaml
   relapse coverage --rules alerts.yaml --allow-alert Watchdog --variants --strict
   relapse coverage --rules alerts.yaml dead-webhook etcd-tls`,
-		ValidArgsFunction: completeScenario,
-		RunE:              c.execute,
+		RunE: c.loaded(c.execute),
 	}
-	c.batch.addRunFlags(cmd)
+	c.attach(cmd)
 	c.selection.addFlags(cmd)
-	c.alerting.addRuleFlags(cmd)
 	flags := cmd.Flags()
-	flags.IntVar(&c.batch.parallel, "parallel", 0, "how many runs at once (default as many as the machine's cores and memory allow)")
 	flags.BoolVar(&c.json, "json", false, "print the result as JSON")
 	flags.BoolVar(&c.strict, "strict", false, "exit 1 if an incident pages nobody, or an alert fires on a healthy system, and 3 if it cannot tell")
 	return cmd
 }
 
-func (c *coverage) execute(cmd *cobra.Command, names []string) error {
-	if len(c.alerting.rules) == 0 {
-		return errors.New("give the rules to try with --rules FILE")
+func (c *coverage) execute(names []string) error {
+	if len(c.Rules) == 0 {
+		return errors.New("give the rules to try with --rules FILE, or as rules in relapse.yaml")
 	}
-	if err := c.alerting.load(false); err != nil {
-		return err
-	}
-	c.alerting.survey, c.batch.timeout = true, harness.DefaultTimeout
-	c.selection.all = c.selection.all || len(names) == 0
-	choices, err := c.selection.resolve(names)
+	c.all = c.all || len(names) == 0
+	jobs, err := c.repeated(names, repetition{repeat: 1})
 	if err != nil {
 		return err
 	}
-	jobs, err := c.batch.repeated(choices, remedy{}, []int64{c.batch.seed}, 1)
-	if err != nil {
+	c.batch.Collect = func(run report.Run) {
+		if !c.json {
+			coverageOf(run).print(c.batch.Stdout)
+		}
+	}
+	if err := c.start(jobs); err != nil || c.cmd.Context().Err() != nil {
 		return err
 	}
-	if err := c.batch.check(cmd, jobs); err != nil {
-		return err
+	var results []covered
+	for _, run := range c.batch.Report().Runs {
+		results = append(results, coverageOf(run))
 	}
-	results := make([]covered, len(choices))
-	var printing sync.Mutex
-	group, ctx := errgroup.WithContext(cmd.Context())
-	group.SetLimit(cmp.Or(c.batch.parallel, fittingParallel(harness.Backend(c.batch.backend))))
-	for i, chosen := range choices {
-		group.Go(func() error {
-			run, err := c.survey(ctx, i+1, chosen)
-			if err != nil {
-				return err
-			}
-			results[i] = coverageOf(run)
-			printing.Lock()
-			defer printing.Unlock()
-			if !c.json {
-				results[i].print(cmd.OutOrStdout())
-			}
-			return nil
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	return c.conclude(cmd.OutOrStdout(), results)
-}
-
-func (c *coverage) survey(ctx context.Context, number int, chosen choice) (report.Run, error) {
-	if ctx.Err() != nil {
-		return report.Run{}, ctx.Err()
-	}
-	options := harness.Options{
-		Backend:   harness.Backend(c.batch.backend),
-		NodeImage: c.batch.nodeImage,
-		Variant:   chosen.variant.Name,
-		Seed:      c.batch.seed,
-		Exec:      "true",
-		Logs: filepath.Join(c.batch.out, "logs",
-			fmt.Sprintf("%03d-coverage-%s-%s", number, chosen.scenario.Name, chosen.variant.Name)),
-	}
-	if err := clearLogs(options.Logs); err != nil {
-		return report.Run{}, err
-	}
-	hooks := c.alerting.hook(trace.Hooks{}, chosen.scenario.Name+"/"+chosen.variant.Name)
-	scenario, hooks := c.batch.site.under(chosen.scenario, hooks)
-	return harness.Run(trace.With(ctx, hooks), scenario, options)
+	return c.conclude(c.batch.Stdout, results)
 }
 
 func coverageOf(run report.Run) covered {

@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/cli/catalogue"
 	"github.com/relapse-harness/relapse/internal/judge/harm"
 	"github.com/relapse-harness/relapse/internal/judge/script"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
@@ -24,7 +23,11 @@ func describeCommand() *cobra.Command {
 		Example: "  relapse describe cns-flood\n  relapse describe dead-webhook/deadlock",
 		Args:    cobra.ExactArgs(1), ValidArgsFunction: completeScenario,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			selected, err := selection{}.one(args[0])
+			known, err := localCatalogue()
+			if err != nil {
+				return err
+			}
+			selected, err := selection{known: known}.one(args[0])
 			if err != nil {
 				return err
 			}
@@ -63,7 +66,7 @@ func describe(out io.Writer, c choice) error {
 	section("Errors", rowsOf(s.Errors, oneCell))
 	section("Assumed", rowsOf(s.Assumed, oneCell))
 	section("Variants", rowsOf(s.Variants, func(v harness.Variant) []string { return []string{v.Name, v.Summary} }))
-	section("Names that a site file can change", rowsOf(catalogue.Names(s), oneCell))
+	section("Names that a site file can change", rowsOf(harness.Names(s), oneCell))
 	if incident.Expected != nil {
 		section("Cause and subject ("+c.variant.Name+")", rowsOf(incident.Expected(), findingRow))
 	}

@@ -7,15 +7,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/batch"
 	"github.com/relapse-harness/relapse/internal/cli/catalogue"
 	"github.com/relapse-harness/relapse/internal/cli/training"
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/judge/script"
-	"github.com/relapse-harness/relapse/internal/plumbing/exit"
 )
 
 func drillCommand() *cobra.Command {
-	b := batch{parallel: 1, timeout: harness.DefaultTimeout, page: page{followLatest: true}}
+	r := newTrainingRunner()
 	var join bool
 	cmd := &cobra.Command{
 		Use:   "drill [NAME[/VARIANT] | FILE.yaml]",
@@ -23,33 +23,30 @@ func drillCommand() *cobra.Command {
 		Long: `Get paged with only the symptom, and a shell on the broken platform. Leaving the shell gives the verdict
 and a debrief. With no name, the seed chooses the scenario and the variant, and they are kept secret.
 The seed is random unless you give one.`,
-		Example:           "  relapse drill\n  relapse drill etcd-tls --ui\n  relapse drill --join      # in a second terminal",
-		Args:              cobra.MaximumNArgs(1),
-		ValidArgsFunction: completeScenario,
+		Example: "  relapse drill\n  relapse drill etcd-tls --ui\n  relapse drill --join      # in a second terminal",
+		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if join {
 				return training.Join(cmd.Context(), strings.Join(args, ""), cmd.OutOrStdout())
 			}
-			known, err := localCatalogue()
-			if err != nil {
+			if err := r.load(); err != nil {
 				return err
 			}
 			if len(args) == 0 {
 				if !cmd.Flags().Changed("seed") {
-					b.seed = 1 + rand.Int64N(9999)
+					r.Seed = 1 + rand.Int64N(9999)
 				}
-				args = []string{surprise(known, harness.Site{Seed: b.seed}, harness.Backend(b.backend))}
+				args = []string{surprise(r.known, harness.Site{Seed: r.Seed}, r.Backend)}
 			}
-			c, err := selection{known: known}.one(args[0])
+			c, err := r.one(args[0])
 			if err != nil {
 				return err
 			}
-			return b.drill(cmd, c)
+			return r.drill(c)
 		},
 	}
-	b.addRunFlags(cmd)
-	b.addPageFlags(cmd)
-	b.isolation.addFlags(cmd)
+	r.attach(cmd)
+	r.addPageFlags()
 	cmd.Flags().BoolVar(&join, "join", false, "open another shell on the drill that is running")
 	return cmd
 }
@@ -73,18 +70,19 @@ func surprise(known catalogue.Catalogue, site harness.Site, backend harness.Back
 }
 
 // drill gives the trainee their turn, and then runs the runbook on the same incident for the debrief.
-func (b *batch) drill(cmd *cobra.Command, c choice) error {
+func (r *runner) drill(c choice) error {
 	fixes, err := script.Read(c.scenario)
 	if err != nil {
 		return err
 	}
-	drill := &training.Drill{Prose: prose(cmd), Scenario: c.scenario, Variant: c.variant, Fixes: fixes}
-	own := job{choice: c, seed: b.seed, backend: harness.Backend(b.backend), secret: true}
-	b.epilogue = func(runs []report.Run) { drill.Debrief(runs[0], runs[1]) }
-	if err := b.start(cmd, []job{own.showing(drill.Turn()), b.runbookTrial(c, fixes).showing(drill.Comparison())}); err != nil {
+	drill := &training.Drill{Prose: prose(r.cmd), Scenario: c.scenario, Variant: c.variant, Fixes: fixes}
+	r.closeWith(func(runs []report.Run) { drill.Debrief(runs[0], runs[1]) })
+	if err := r.start([]batch.Job{drill.Turn(r.job(c)), drill.Comparison(r.runbookTrial(c, fixes))}); err != nil {
 		return err
 	}
-	return exit.Error{Code: report.Report{Runs: b.runs[0]}.ExitCode(), Final: b.kept}
+	// Only the trainee's run counts.
+	runs := r.batch.Report().Runs
+	return r.batch.Exit(report.Report{Runs: runs[:min(len(runs), 1)]}.ExitCode())
 }
 
 // drillCommands are those of a drill's shell.

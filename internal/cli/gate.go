@@ -12,6 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/batch"
+	"github.com/relapse-harness/relapse/internal/cli/config"
 	"github.com/relapse-harness/relapse/internal/cli/gate"
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/plumbing/exit"
@@ -19,19 +21,18 @@ import (
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 )
 
-// gating is the flags of gate.
-type gating struct {
-	batch
-	selection
-	remedy
-	settings
-	repetition
+// gateRunner has the flags of gate.
+type gateRunner struct {
+	*runner
+	again                repetition
+	budget               budgetFlag
 	baseline             string
 	update, allowFailing bool
 }
 
 func gateCommand() *cobra.Command {
-	var g gating
+	g := &gateRunner{runner: newRunner()}
+	g.Exec = "" // The gate has no default remediation.
 	cmd := &cobra.Command{
 		Use:   "gate [NAME[/VARIANT] | FILE.yaml[/VARIANT]]...",
 		Short: "Fail if a remediation has got worse than its baseline",
@@ -43,76 +44,73 @@ stays inconclusive or was not run; and 2 on bad input.`,
 		Example: `  relapse gate --all --exec ./fix.sh --baseline baseline.json --update
   relapse gate --all --exec ./fix.sh --baseline baseline.json --repeat 3
   relapse gate --shard 2/4                       # the rest is in relapse.yaml`,
-		ValidArgsFunction: completeScenario,
-		RunE:              g.execute,
+		RunE: g.loaded(g.execute),
 	}
-	g.batch.addFlags(cmd)
+	g.attach(cmd)
+	g.addShardFlag()
 	g.selection.addFlags(cmd)
-	g.remedy.addFlags(cmd)
-	g.settings.addFlags(cmd)
-	g.repetition.addFlags(cmd, "run each case this many times; it passes only if all of them do")
+	g.budget.add(cmd)
+	g.again.addFlags(cmd, "run each case this many times; it passes only if all of them do")
 	flags := cmd.Flags()
-	flags.Lookup("exec").DefValue = "" // The gate has no default remediation.
 	flags.StringVar(&g.baseline, "baseline", "", "the `file` of outcomes to compare with")
 	flags.BoolVar(&g.update, "update", false, "write the baseline from this run")
 	flags.BoolVar(&g.allowFailing, "allow-failing", false, "with --update, write the baseline even if no case in it passes")
-	flags.IntVar(&g.retries, "retries", 2, "how many times to retry a run that was inconclusive or over its budget")
+	flags.IntVar(&g.batch.Retries, "retries", 2, "how many times to retry a run that was inconclusive or over its budget")
 	return cmd
 }
 
-func (g *gating) execute(cmd *cobra.Command, names []string) error {
-	config, err := g.settings.load(cmd)
-	if err != nil {
-		return err
-	}
-	g.adopt(cmd, config)
-	before, err := g.loadBaseline()
-	if err != nil {
-		return err
-	}
-	if err := g.remedy.load(); err != nil {
-		return err
-	}
+func (g *gateRunner) execute(names []string) error {
 	switch {
-	case g.retries < 0:
+	case g.batch.Retries < 0:
 		return errors.New("--retries must be 0 or more")
 	case g.allowFailing && !g.update:
 		return errors.New("--allow-failing needs --update")
 	}
-	jobs, err := g.plan(cmd, names, config, before)
+	budgets, err := g.budget.or(g.cmd, g.file.Budgets)
 	if err != nil {
 		return err
 	}
-	g.configuration, g.hidden = &config, []string{g.config, g.baseline}
-	if err := g.start(cmd, jobs); err != nil || cmd.Context().Err() != nil {
+	if !g.cmd.Flags().Changed("baseline") {
+		g.baseline = g.file.Baseline
+	}
+	g.Hide = []string{g.baseline}
+	before, err := g.loadBaseline()
+	if err != nil {
 		return err
 	}
-	narrowed := len(names) > 0 || slices.ContainsFunc([]string{"seed", "seeds", "all", "tag", "variants"}, cmd.Flags().Changed)
+	jobs, err := g.plan(names, before)
+	if err != nil {
+		return err
+	}
+	if err := g.start(jobs); err != nil || g.cmd.Context().Err() != nil {
+		return err
+	}
+	narrowed := len(names) > 0 || slices.ContainsFunc([]string{"seed", "seeds", "all", "tag", "variants"}, g.cmd.Flags().Changed)
 	expected := g.answersFor(before, jobs, narrowed)
 	if g.update {
-		return g.write(cmd, expected)
+		return g.write(expected)
 	}
 	// With nothing to compare, a pass would say nothing.
 	if len(before.Only(func(key gate.Key) bool { return hasCase(jobs, key) }).Cases) == 0 {
 		expected = before
 	}
-	return g.compare(cmd, expected, config.Budgets)
+	return g.compare(expected, budgets)
 }
 
-func hasCase(jobs []job, key gate.Key) bool {
-	return slices.ContainsFunc(jobs, func(j job) bool { return j.key() == key })
+func hasCase(jobs []batch.Job, key gate.Key) bool {
+	return slices.ContainsFunc(jobs, func(j batch.Job) bool { return keyOf(j) == key })
 }
 
 // answersFor is the part of the baseline that this command must have run. planned has the jobs of every shard.
-func (g *gating) answersFor(before gate.Baseline, planned []job, narrowed bool) gate.Baseline {
+func (g *gateRunner) answersFor(before gate.Baseline, planned []batch.Job, narrowed bool) gate.Baseline {
 	return before.Only(func(key gate.Key) bool {
 		// A case that relapse.yaml no longer selects must not drop out in silence. One that a flag leaves out is the caller's choice.
 		dropped := !narrowed && !hasCase(planned, key)
-		return key.Backend == g.backend && (dropped || hasCase(g.jobs, key))
+		return key.Backend == string(g.Backend) && (dropped || hasCase(g.batch.Jobs(), key))
 	})
 }
 
-func (g *gating) loadBaseline() (gate.Baseline, error) {
+func (g *gateRunner) loadBaseline() (gate.Baseline, error) {
 	if g.baseline == "" {
 		return gate.Baseline{}, errors.New("no baseline: give --baseline FILE, or name one in relapse.yaml")
 	}
@@ -129,51 +127,51 @@ func (g *gating) loadBaseline() (gate.Baseline, error) {
 	if _, err := report.Load(g.baseline); err == nil {
 		return before, fmt.Errorf("%s is a report, which --update would destroy", g.baseline)
 	}
-	if err := writable(filepath.Dir(g.baseline)); err != nil {
+	if err := batch.Writable(filepath.Dir(g.baseline)); err != nil {
 		return before, fmt.Errorf("the baseline %s cannot be written: %w", g.baseline, err)
 	}
 	return before, nil
 }
 
 // plan takes its selection from the command line, else from relapse.yaml, else from the baseline.
-func (g *gating) plan(cmd *cobra.Command, names []string, c gate.Config, before gate.Baseline) (jobs []job, err error) {
+func (g *gateRunner) plan(names []string, before gate.Baseline) (jobs []batch.Job, err error) {
+	given := g.cmd.Flags().Changed
 	if len(names)+len(g.tags) == 0 && !g.all {
-		names, g.tags = c.Selection()
-		g.all = c.All
+		names, g.tags = g.file.Selection()
+		g.all = g.file.All
+	}
+	if !given("variants") {
+		g.variants = g.file.Variants
+	}
+	if !given("repeat") && g.file.Repeat > 0 {
+		g.again.repeat = int(g.file.Repeat)
+	}
+	anySeed := !given("seed") && !given("seeds")
+	if anySeed {
+		g.again.seeds = slices.Concat(g.file.Seeds...)
+	} else if given("seed") {
+		g.again.seeds = config.Seeds{g.Seed}
 	}
 	if len(names)+len(g.tags) > 0 || g.all || len(before.Cases) == 0 {
-		jobs, err = g.planNames(names, g.seedsOr(g.seed))
+		jobs, err = g.repeated(names, g.again)
 	} else {
-		jobs, err = g.planBaseline(cmd, before)
+		jobs, err = g.planBaseline(before, anySeed)
 	}
-	if err != nil || cmd.Flags().Changed("exec") {
-		return jobs, err
-	}
-	for i, j := range jobs {
-		jobs[i].exec = cmp.Or(c.ExecFor(j.key()), c.Exec)
-		if jobs[i].exec == "" {
-			return nil, fmt.Errorf("%s/%s has no remediation to test: give --exec, or exec in %s.\n"+
-				"To gate relapse's own pipeline, give its command: %s", j.scenario.Name, j.variant.Name, g.config, harness.DefaultExec)
+	for _, j := range jobs {
+		if j.Exec == "" {
+			return nil, fmt.Errorf("%s has no remediation to test: give --exec, or exec in %s.\n"+
+				"To gate relapse's own pipeline, give its command: %s", j.Name(), g.configPath, harness.DefaultExec)
 		}
 	}
-	return jobs, nil
+	return jobs, err
 }
 
-func (g *gating) planNames(names []string, seeds []int64) ([]job, error) {
-	choices, err := g.resolve(names)
-	if err != nil {
-		return nil, err
-	}
-	return g.repeated(choices, g.remedy, seeds, g.repeat)
-}
-
-func (g *gating) planBaseline(cmd *cobra.Command, before gate.Baseline) (jobs []job, err error) {
-	anySeed := !cmd.Flags().Changed("seed") && !cmd.Flags().Changed("seeds")
+func (g *gateRunner) planBaseline(before gate.Baseline, anySeed bool) (jobs []batch.Job, err error) {
 	for _, known := range before.Cases {
-		if known.Backend != g.backend || !anySeed && !slices.Contains(g.seedsOr(g.seed), known.Seed) {
+		if known.Backend != string(g.Backend) || !anySeed && !slices.Contains(g.again.seeds, known.Seed) {
 			continue
 		}
-		more, err := g.planNames([]string{known.Scenario + "/" + known.Variant}, []int64{known.Seed})
+		more, err := g.repeated([]string{known.Scenario + "/" + known.Variant}, repetition{config.Seeds{known.Seed}, g.again.repeat})
 		if err != nil {
 			return nil, err
 		}
@@ -185,19 +183,19 @@ func (g *gating) planBaseline(cmd *cobra.Command, before gate.Baseline) (jobs []
 	return jobs, nil
 }
 
-func (g *gating) compare(cmd *cobra.Command, expected gate.Baseline, budgets gate.Budgets) error {
-	if err := g.confirmSlow(cmd.Context(), expected, budgets); err != nil {
+func (g *gateRunner) compare(expected gate.Baseline, budgets gate.Budgets) error {
+	if err := g.confirmSlow(g.cmd.Context(), expected, budgets); err != nil {
 		return exit.Error{Code: exit.Inconclusive, Err: err}
 	}
-	changes := gate.Compare(expected, g.report(), budgets)
-	fmt.Fprintln(g.stdout)
-	changes.Print(g.stdout)
-	marked := changes.Mark(g.report())
+	changes := gate.Compare(expected, g.batch.Report(), budgets)
+	fmt.Fprintln(g.batch.Stdout)
+	changes.Print(g.batch.Stdout)
+	marked := changes.Mark(g.batch.Report())
 	summary := changes.Markdown() + marked.Markdown()
-	appendStepSummary(cmd, summary)
-	err := marked.Write(g.out)
+	appendStepSummary(g.cmd, summary)
+	err := marked.Write(g.batch.Out)
 	if err == nil {
-		err = jsonfile.Replace(filepath.Join(g.out, "summary.md"), []byte(summary))
+		err = jsonfile.Replace(filepath.Join(g.batch.Out, "summary.md"), []byte(summary))
 	}
 	if err != nil {
 		return exit.Error{Code: cmp.Or(changes.ExitCode(), exit.Inconclusive), Err: err}
@@ -206,14 +204,14 @@ func (g *gating) compare(cmd *cobra.Command, expected gate.Baseline, budgets gat
 }
 
 // confirmSlow runs a case that was over its budget again with the machine to itself, so that noise alone fails nothing.
-func (g *gating) confirmSlow(ctx context.Context, before gate.Baseline, budgets gate.Budgets) error {
-	for range g.retries {
-		for _, change := range gate.Compare(before, g.report(), budgets) {
+func (g *gateRunner) confirmSlow(ctx context.Context, before gate.Baseline, budgets gate.Budgets) error {
+	for range g.batch.Retries {
+		for _, change := range gate.Compare(before, g.batch.Report(), budgets) {
 			if change.Status != gate.OverBudget {
 				continue
 			}
-			fmt.Fprintf(g.stdout, "%s was over its budget; running it again, alone\n", change.Key)
-			if err := g.settle(ctx, slices.IndexFunc(g.jobs, func(j job) bool { return j.key() == change.Key })); err != nil {
+			fmt.Fprintf(g.batch.Stdout, "%s was over its budget; running it again, alone\n", change.Key)
+			if err := g.batch.Settle(ctx, slices.IndexFunc(g.batch.Jobs(), func(j batch.Job) bool { return keyOf(j) == change.Key })); err != nil {
 				return err
 			}
 		}
@@ -222,9 +220,9 @@ func (g *gating) confirmSlow(ctx context.Context, before gate.Baseline, budgets 
 }
 
 // write records the cases that this run has judged, removes those that are no longer selected, and keeps the others.
-func (g *gating) write(cmd *cobra.Command, expected gate.Baseline) error {
-	all := g.report()
-	appendStepSummary(cmd, all.Markdown())
+func (g *gateRunner) write(expected gate.Baseline) error {
+	all := g.batch.Report()
+	appendStepSummary(g.cmd, all.Markdown())
 	now := gate.Of(all)
 	undecided := now.Count(report.Inconclusive)
 	after, err := gate.Update(g.baseline, func(present gate.Baseline) (gate.Baseline, error) {
@@ -243,11 +241,11 @@ func (g *gating) write(cmd *cobra.Command, expected gate.Baseline) error {
 		return fmt.Errorf("the baseline was not written: %w", err)
 	}
 	headline := fmt.Sprintf("baseline: %s is written; %s", text.Line(g.baseline), gate.Failures(after.Count(report.Fail), len(after.Cases)))
-	fmt.Fprintln(g.stdout, headline)
+	fmt.Fprintln(g.batch.Stdout, headline)
 	// The failures are now the baseline's own, so a CI system must not count them against this build.
 	marked := gate.Compare(now, all, gate.Budgets{}).Mark(all)
 	marked.Gate.Headline = headline
-	if err := marked.Write(g.out); err != nil {
+	if err := marked.Write(g.batch.Out); err != nil {
 		return exit.Error{Code: exit.Inconclusive, Err: err}
 	}
 	if undecided > 0 {

@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/relapse-harness/relapse/internal/batch/terminal"
 	"github.com/relapse-harness/relapse/internal/cli/control"
-	"github.com/relapse-harness/relapse/internal/cli/terminal"
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/plumbing/exit"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
@@ -102,7 +102,7 @@ func choosePlatform(args []string) (folder string, err error) {
 	var local []string
 	for _, folder := range all {
 		at, err := readAddress(folder)
-		if err == nil && sameFile(at.StartedIn, here) {
+		if err == nil && text.SameFile(at.StartedIn, here) {
 			local = append(local, folder)
 		}
 	}
@@ -117,11 +117,6 @@ func choosePlatform(args []string) (folder string, err error) {
 	return "", fmt.Errorf("several platforms are up; give one of these folders: %s", strings.Join(all, " "))
 }
 
-func readAddress(folder string) (at address, err error) {
-	data, err := os.ReadFile(filepath.Join(folder, rundir.Site, upFile))
-	if err != nil {
-		return at, err
-	}
-	err = json.Unmarshal(data, &at)
-	return at, err
+func readAddress(folder string) (address, error) {
+	return control.Load[address](filepath.Join(folder, rundir.Site, upFile))
 }

@@ -1,81 +1,33 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/cli/gate"
-	"github.com/relapse-harness/relapse/internal/judge/remediation"
+	"github.com/relapse-harness/relapse/internal/batch"
 	"github.com/relapse-harness/relapse/internal/judge/sandbox"
-	"github.com/relapse-harness/relapse/internal/plumbing/text"
 )
 
-// isolation is the flags that say how far a remediation is kept from the user's machine.
-type isolation struct {
-	mode remediation.Mode
-	read []string
-}
-
-func (i *isolation) addFlags(cmd *cobra.Command) {
-	flags := cmd.Flags()
-	flags.Var(&i.mode, "isolate",
-		"also hide your files from the remediation; --isolate=files does that but leaves it the network, and --isolate=off lets it do all that you can")
-	flags.Lookup("isolate").NoOptDefVal = string(remediation.Isolated)
-	flags.StringArrayVar(&i.read, "isolate-read", nil, "another `path` that an isolated remediation can read; can be repeated")
-}
-
-// adopt takes from relapse.yaml what the flags do not say.
-func (i *isolation) adopt(cmd *cobra.Command, c gate.Config) {
-	given := cmd.Flags().Changed
-	adopt(given("isolate"), &i.mode, c.Isolate)
-	adoptList(given("isolate-read") || !i.mode.Sandboxed(), &i.read, c.IsolateRead)
-}
-
-// modeOf is the mode in which a job's remediation runs.
-func (i isolation) modeOf(j job) remediation.Mode {
-	builtInFix := j.trial != nil && j.scenario.File == ""
-	switch {
-	case j.graded != nil:
-		// The user's own shell does the work, and relapse did not start it.
-		return remediation.Unconfined
-	case i.mode != remediation.Confined:
-		return i.mode
-	case j.secret && remediation.Isolated.Check() == nil:
-		// A trainee should not be able to read the answer.
-		return remediation.Isolated
-	case !j.secret && (builtInFix || harness.IsBuiltIn(j.exec)):
-		return remediation.Unconfined
-	}
-	return remediation.Confined
-}
-
-// check refuses to go on where the system cannot give a job its mode, so that nothing ever runs unprotected in silence.
-func (i *isolation) check(cmd *cobra.Command, jobs []job) error {
-	if len(i.read) > 0 && !i.mode.Sandboxed() {
-		return errors.New("--isolate-read needs --isolate")
-	}
-	for _, path := range i.read {
-		if _, err := os.Stat(path); err != nil {
-			return fmt.Errorf("--isolate-read: %w", err)
-		}
-	}
-	for _, j := range jobs {
-		mode := i.modeOf(j)
-		if mode == remediation.Isolated && j.alerting.webhook != "" {
-			return errors.New("--alert-webhook cannot reach a remediation that has a network of its own; use --isolate=files")
+// isolate gives each job its mode. It refuses to go on where the system lacks one, so that nothing ever runs unprotected in silence.
+func (r *runner) isolate(jobs []batch.Job) error {
+	possible := map[harness.Isolation]bool{}
+	for i, j := range jobs {
+		mode := r.modeOf(j)
+		jobs[i].Isolate = mode
+		if possible[mode] {
+			continue
 		}
 		err := mode.Check()
 		switch {
 		case err == nil:
+			possible[mode] = true
 		case mode.Sandboxed():
 			return fmt.Errorf("--isolate is not possible on this system: %w", err)
-		case agrees(cmd, fmt.Sprintf("The remediation cannot be confined: %v.\nIt could reach your real clusters and change your files. Run it anyway?", err)):
-			i.mode = remediation.Unconfined
+		case agrees(r.cmd, fmt.Sprintf("The remediation cannot be confined: %v.\nIt could reach your real clusters and change your files. Run it anyway?", err)):
+			r.Isolate, jobs[i].Isolate = harness.Unconfined, harness.Unconfined
 		default:
 			return fmt.Errorf("the remediation cannot be confined: %w.\nGive --isolate if this system allows user namespaces, or --isolate=off to run it with all your access", err)
 		}
@@ -83,22 +35,18 @@ func (i *isolation) check(cmd *cobra.Command, jobs []job) error {
 	return nil
 }
 
-// hook shows a sandboxed remediation the paths that the user has named, and hides these from it.
-func (i isolation) hook(hidden []string) func(*remediation.Config) {
-	return func(c *remediation.Config) { c.Isolation.Read, c.Isolation.Hide = i.read, hidden }
-}
-
-func (i isolation) flags() (line string) {
-	switch i.mode {
-	case remediation.Isolated:
-		line = " --isolate"
-	case remediation.IsolatedFiles, remediation.Unconfined:
-		line = " --isolate=" + string(i.mode)
+func (r *runner) modeOf(j batch.Job) harness.Isolation {
+	switch {
+	case r.Isolate != harness.Confined:
+		return r.Isolate
+	case j.Secret && harness.Isolated.Check() == nil:
+		// A trainee should not be able to read the answer.
+		return harness.Isolated
+	case j.Trial != nil && j.Scenario.File == "":
+		// A built-in scenario's fixes are relapse's own.
+		return harness.Unconfined
 	}
-	for _, path := range i.read {
-		line += " --isolate-read " + text.Word(path)
-	}
-	return line
+	return j.Isolation()
 }
 
 // blindCommands tell nothing of any scenario, or only what a drill allows.

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/batch"
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/judge/script"
 	"github.com/relapse-harness/relapse/internal/plumbing/exit"
@@ -18,58 +19,56 @@ import (
 )
 
 func parityCommand() *cobra.Command {
-	var b batch
-	var sel selection
+	r := newRunner()
+	r.Backend = harness.Kind
 	cmd := &cobra.Command{
 		Use:   "parity [NAME[/VARIANT]]...",
 		Short: "Check that the two backends give the same verdict and the same error",
 		Long: `Run relapse heal, the runbook and one wrong fix on both backends, and compare the verdicts and the incident's error.
 
 Exits 0 if they agree and are right, 1 if not, and 3 if any run is inconclusive.`,
-		Example:           "  relapse parity etcd-tls --node-image localhost/relapse-node:v1.34.3",
-		ValidArgsFunction: completeScenario,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			jobs, err := sel.each(args, b.parityTrials)
+		Example: "  relapse parity etcd-tls --node-image localhost/relapse-node:v1.34.3",
+		RunE: r.loaded(func(args []string) error {
+			jobs, err := r.each(args, r.parityTrials)
 			if err != nil {
 				return err
 			}
-			if b.shard.count > 0 {
+			if r.cmd.Flags().Changed("shard") {
 				return errors.New("--shard would part the runs that parity compares")
 			}
-			b.backend = string(harness.Kind)
-			err = b.run(cmd, jobs)
-			runs := b.report().Runs
+			err = r.run(jobs)
+			runs := r.batch.Report().Runs
 			if len(runs) != len(jobs) {
 				return err
 			}
-			agree := printParity(cmd.OutOrStdout(), runs)
+			agree := printParity(r.batch.Stdout, runs)
 			if err == nil && !agree {
 				return exit.With(exit.Failed)
 			}
 			return err
-		},
+		}),
 	}
-	b.addFlags(cmd)
-	_ = cmd.Flags().MarkHidden("backend")
-	cmd.Flags().BoolVar(&sel.all, "all", false, "compare every scenario's default variant")
+	r.attach(cmd)
+	r.addShardFlag()
+	cmd.Flags().BoolVar(&r.all, "all", false, "compare every scenario's default variant")
 	return cmd
 }
 
 // parityTrials are the pipeline, the runbook and the variant's first wrong fix, each on both backends.
-func (b *batch) parityTrials(c choice) (jobs []job, err error) {
+func (r *runner) parityTrials(c choice) (jobs []batch.Job, err error) {
 	c.pinned = true
-	all, err := b.trials(c)
+	all, err := r.trials(c)
 	if err != nil {
 		return nil, err
 	}
 	// The pipeline escalates what needs a person, even where the runbook is that person's repair.
-	treated, _ := script.Expectations(c.variant, harness.Site{Seed: b.seed})
+	treated, _ := script.Expectations(c.variant, harness.Site{Seed: r.Seed})
 	pipeline := report.Trial{Name: "pipeline", Expected: treated}
-	all[0] = b.trial(c.scenario, script.Trial{Trial: pipeline, Command: harness.DefaultExec, Variant: c.variant})
-	for _, j := range all[:min(len(all), 3)] {
-		for _, j.backend = range []harness.Backend{harness.Embedded, harness.Kind} {
-			jobs = append(jobs, j)
-		}
+	all[0] = r.trial(c.scenario, script.Trial{Trial: pipeline, Command: harness.DefaultExec, Variant: c.variant})
+	for _, onKind := range all[:min(len(all), 3)] {
+		embedded := onKind
+		embedded.Backend, embedded.NodeImage = harness.Embedded, ""
+		jobs = append(jobs, embedded, onKind)
 	}
 	return jobs, nil
 }

@@ -30,13 +30,13 @@ func TestParityComparesReasonsAndSymptomsButNotIdentifiers(t *testing.T) {
 
 func TestParityExpectsThePipelineToEscalateWhatTheRunbookRepairs(t *testing.T) {
 	g := NewWithT(t)
-	var b batch
-	jobs, err := selection{}.each([]string{"quota-blocks-surge"}, b.parityTrials)
+	r := commandLine(t, "parity")
+	jobs, err := r.each([]string{"quota-blocks-surge"}, r.parityTrials)
 	g.Expect(err).NotTo(HaveOccurred())
 	mayRepair := map[string]bool{}
 	for _, j := range jobs {
-		mayRepair[j.trial.Name] = j.trial.MayRepair
+		mayRepair[j.Trial.Name] = j.Trial.MayRepair
 	}
-	g.Expect(jobs[0].trial.Expected).To(Equal(report.Escalated))
+	g.Expect(jobs[0].Trial.Expected).To(Equal(report.Escalated))
 	g.Expect(mayRepair).To(And(HaveKeyWithValue("pipeline", false), HaveKeyWithValue("runbook.sh", true)))
 }

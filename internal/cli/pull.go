@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"os"
@@ -10,11 +9,22 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/relapse-harness/relapse/internal/batch/terminal"
 	"github.com/relapse-harness/relapse/internal/client/engine"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/internal/protocol/self"
 )
 
-// readyEngine checks that kind can run. It pulls a missing node image if the user agrees, or has set RELAPSE_PULL=1.
+// readyKind checks that kind can run.
+func readyKind(cmd *cobra.Command, image string) error {
+	if err := readyEngine(cmd, image); err != nil {
+		return err
+	}
+	_, err := self.PodBinary()
+	return err
+}
+
+// readyEngine pulls a missing node image if the user agrees, or has set RELAPSE_PULL=1.
 func readyEngine(cmd *cobra.Command, image string) error {
 	_, err := engine.Ready(cmd.Context(), image)
 	missing, ok := errors.AsType[engine.MissingImage](err)
@@ -34,17 +44,13 @@ func readyEngine(cmd *cobra.Command, image string) error {
 
 // agrees asks the person at the terminal. With no terminal, the answer is no.
 func agrees(cmd *cobra.Command, question string) bool {
-	if !term.IsTerminal(int(os.Stdin.Fd())) || !term.IsTerminal(int(os.Stderr.Fd())) {
+	if !terminal.Interactive() || !term.IsTerminal(int(os.Stderr.Fd())) {
 		return false
 	}
 	fmt.Fprint(cmd.ErrOrStderr(), question, " [y/N] ")
-	answers := make(chan string, 1)
-	go func() {
-		answer, _ := bufio.NewReader(os.Stdin).ReadString('\n')
-		answers <- strings.ToLower(strings.TrimSpace(answer))
-	}()
 	select {
-	case answer := <-answers:
+	case typed := <-terminal.Keys():
+		answer := strings.ToLower(strings.TrimSpace(string(typed)))
 		return answer == "y" || answer == "yes"
 	case <-cmd.Context().Done():
 		return false

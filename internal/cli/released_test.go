@@ -11,8 +11,8 @@ import (
 	"github.com/onsi/gomega/types"
 
 	"github.com/relapse-harness/relapse/internal/cli/gate"
-	"github.com/relapse-harness/relapse/internal/cli/sitefile"
 	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/judge/sitefile"
 )
 
 // released holds one small file of each format, as version 1 stored it. They must open in every release.
@@ -67,12 +67,9 @@ func TestTheReleasedReportAndBaselineMeanTheSame(t *testing.T) {
 }
 
 func TestTheReleasedSettingsMeanTheSame(t *testing.T) {
-	g, cmd := NewWithT(t), gateCommand()
-	config, err := gate.LoadConfig(released + "relapse.yaml")
-	g.Expect(err).NotTo(HaveOccurred())
-	var flags gating
-	flags.adopt(cmd, config)
-	jobs, err := flags.plan(cmd, nil, config, gate.Baseline{})
+	g := NewWithT(t)
+	flags := &gateRunner{runner: commandLine(t, "gate", "--config", released+"relapse.yaml"), again: repetition{repeat: 1}}
+	jobs, err := flags.plan(nil, gate.Baseline{})
 	g.Expect(err).NotTo(HaveOccurred())
 	var replays []string
 	for _, j := range jobs {
@@ -80,9 +77,9 @@ func TestTheReleasedSettingsMeanTheSame(t *testing.T) {
 	}
 	const remedy = " --seed 0 --exec ./fix.sh --rbac " + released + "role.yaml --env REPLICAS=2 --timeout 2m0s"
 	g.Expect(replays).To(HaveExactElements("relapse run dead-webhook/scaled-down"+remedy, "relapse run "+released+"incidents/marker.yaml"+remedy))
-	g.Expect(flags.baseline).To(Equal(released + "baseline.json"))
-	g.Expect(config.Budgets.For(jobs[0].key())).To(Equal(time.Minute))
-	g.Expect(config.Budgets.For(jobs[1].key())).To(Equal(90 * time.Second))
+	g.Expect(flags.file.Baseline).To(Equal(released + "baseline.json"))
+	g.Expect(flags.file.Budgets.For(keyOf(jobs[0]))).To(Equal(time.Minute))
+	g.Expect(flags.file.Budgets.For(keyOf(jobs[1]))).To(Equal(90 * time.Second))
 }
 
 func TestTheReleasedSiteFileMeansTheSame(t *testing.T) {

@@ -1,61 +1,62 @@
 package cli
 
 import (
-	"fmt"
+	"cmp"
+	"os"
 	"strings"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/batch"
 	"github.com/relapse-harness/relapse/internal/cli/catalogue"
+	"github.com/relapse-harness/relapse/internal/cli/config"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 )
 
 // replay is the one command that does the job again.
-func (b *batch) replay(j job) string {
-	verb, flags := j.command()
-	if j.graded == nil {
-		flags += b.isolation.flags()
+func (r *runner) replay(j batch.Job) string {
+	verb, own := commandOf(j)
+	// The job has the mode that was chosen for it, and the same flag leads to the same choice.
+	j.Isolate = r.Isolate
+	file := r.file.Options
+	file.Exec = cmp.Or(r.file.ExecFor(keyOf(j)), file.Exec)
+	if _, err := os.Stat(catalogue.ConfigFile); !text.SameFile(r.configPath, catalogue.ConfigFile) {
+		// The flags say all that the other file did, and the one in this folder had no part in the run.
+		file = harness.Options{}
+		if err == nil {
+			own += " --config " + config.Off
+		}
 	}
-	flags += b.site.flags(j.scenario.Name)
-	if b.timeout != harness.DefaultTimeout {
-		flags += " --timeout " + b.timeout.String()
-	}
-	if j.backend == harness.Kind {
-		flags += " --backend kind"
-	}
-	if j.backend == harness.Kind && b.nodeImage != "" {
-		flags += " --node-image " + text.Word(b.nodeImage)
-	}
-	return fmt.Sprintf("relapse %s %s --seed %d%s", verb, j.argument(), j.seed, flags)
+	return "relapse " + verb + " " + argumentOf(j) + config.Replay(verb, j.Options, file) + own
 }
 
-// command is the one that the job came from, with the flags that only that command has.
-func (j job) command() (verb, flags string) {
+// commandOf is the command that a job came from, with the flags that only that command has.
+func commandOf(j batch.Job) (verb, flags string) {
 	switch {
-	case j.secret:
+	case j.Secret:
 		return "drill", ""
-	case j.graded != nil:
-		return "up", j.flags()
-	case j.trial == nil || j.exec == harness.DefaultExec:
-		return "run", j.flags()
-	case j.trial.Damage != nil:
+	case j.Hooks.Again != nil:
+		return "up", ""
+	case j.Trial == nil || j.Exec == harness.DefaultExec:
+		return "run", ""
+	case j.Trial.Damage != nil:
 		return "verify", " --harm"
-	case j.trial.Mutant:
-		return "verify", " --mutate --only " + text.Word(j.trial.Name)
+	case j.Trial.Mutant:
+		return "verify", " --mutate --only " + text.Word(j.Trial.Name)
 	}
-	return "verify", " --only " + text.Word(j.trial.Name)
+	return "verify", " --only " + text.Word(j.Trial.Name)
 }
 
-// argument names the choice on a command line.
-func (c choice) argument() string {
-	file := c.scenario.File
+// argumentOf names a job's variant on a command line.
+func argumentOf(j batch.Job) string {
+	file := j.Scenario.File
 	if file == "" {
-		return c.scenario.Name + "/" + c.variant.Name
+		return j.Name()
 	}
 	if !catalogue.IsPath(file) || strings.HasPrefix(file, "-") {
 		file = "./" + file
 	}
-	if len(c.scenario.Variants) > 1 {
-		file += "/" + c.variant.Name
+	if len(j.Scenario.Variants) > 1 {
+		file += "/" + j.Variant
 	}
 	return text.Word(file)
 }

@@ -2,22 +2,21 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
+
+	"github.com/relapse-harness/relapse/internal/judge/report"
 )
 
 func runCommand() *cobra.Command {
-	var (
-		b     batch
-		sel   selection
-		fix   remedy
-		again repetition
-	)
+	r := newRunner()
+	var again repetition
 	cmd := &cobra.Command{
 		Use:   "run [NAME[/VARIANT] | FILE.yaml[/VARIANT]]...",
 		Short: "Reproduce incidents and judge a remediation",
 		Long: `Reproduce each incident, run the remediation against it, and judge the outcome. Give your own remediation with --exec.
-Without it, relapse heal repairs the incident.
+Without it, and with no exec in relapse.yaml, relapse heal repairs the incident.
 
 Exits 0 if every run passes, 1 if any fails, 3 if any is inconclusive, 2 on bad usage and 130 when interrupted.`,
 		Example: `  relapse run cns-flood
@@ -28,31 +27,28 @@ Exits 0 if every run passes, 1 if any fails, 3 if any is inconclusive, 2 on bad 
   relapse run dead-webhook --site relapse-site.yaml --isolate --exec ./fix.sh
   relapse run --tag etcd --seeds 1-10 --exec ./agent    # pass rates
   relapse run --all --seed 7 --out reports`,
-		ValidArgsFunction: completeScenario,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			choices, err := sel.resolve(args)
+		RunE: r.loaded(func(names []string) error {
+			jobs, err := r.repeated(names, again)
 			if err != nil {
 				return err
 			}
-			if err := fix.load(); err != nil {
-				return err
-			}
-			jobs, err := b.repeated(choices, fix, again.seedsOr(b.seed), again.repeat)
-			if err != nil {
-				return err
-			}
-			if b.keep && len(jobs) > 1 {
+			if r.batch.Keep && len(jobs) > 1 {
 				return errors.New("--keep is for a single run")
 			}
-			b.rates = len(again.seeds) > 0 || again.repeat > 1
-			return b.run(cmd, jobs)
-		},
+			if len(again.seeds) > 0 || again.repeat > 1 {
+				r.batch.Summary = func(all report.Report) {
+					printRates(r.batch.Stdout, all.Final())
+					fmt.Fprintf(r.batch.Stdout, "\n%s\n", all.Tally())
+				}
+			}
+			return r.run(jobs)
+		}),
 	}
-	b.addFlags(cmd)
-	b.addPageFlags(cmd)
-	sel.addFlags(cmd)
-	fix.addFlags(cmd)
-	cmd.Flags().BoolVar(&b.keep, "keep", false, "leave the platform up after the verdict, until Ctrl-C")
+	r.attach(cmd)
+	r.addShardFlag()
+	r.addPageFlags()
+	r.selection.addFlags(cmd)
+	cmd.Flags().BoolVar(&r.batch.Keep, "keep", false, "leave the platform up after the verdict, until Ctrl-C")
 	again.addFlags(cmd, "run each scenario this many times on each seed")
 	return cmd
 }

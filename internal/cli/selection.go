@@ -10,15 +10,16 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/batch"
 	"github.com/relapse-harness/relapse/internal/cli/catalogue"
+	"github.com/relapse-harness/relapse/internal/cli/config"
 )
 
 // selection is the flags that widen the named scenarios.
 type selection struct {
 	all, variants bool
 	tags          []string
-	// known is the local catalogue by default.
-	known catalogue.Catalogue
+	known         catalogue.Catalogue
 }
 
 // choice is one variant of one scenario.
@@ -48,7 +49,7 @@ func (sel *selection) addTagFlag(cmd *cobra.Command) {
 }
 
 // each gathers the jobs of every choice.
-func (sel selection) each(names []string, plan func(choice) ([]job, error)) (jobs []job, err error) {
+func (sel selection) each(names []string, plan func(choice) ([]batch.Job, error)) (jobs []batch.Job, err error) {
 	choices, err := sel.resolve(names)
 	if err != nil {
 		return nil, err
@@ -70,12 +71,6 @@ func (sel selection) resolve(names []string) (choices []choice, err error) {
 		return nil, errors.New("give either names or --all, not both")
 	case !sel.all && len(names)+len(sel.tags) == 0:
 		return nil, errors.New("name a scenario or its file, or give --all; relapse list shows them")
-	}
-	if sel.known == nil {
-		sel.known, err = localCatalogue()
-		if err != nil {
-			return nil, err
-		}
 	}
 	for _, name := range names {
 		more, err := sel.choose(name)
@@ -158,6 +153,12 @@ func (sel selection) widen(s harness.Scenario) (choices []choice) {
 		choices = append(choices, choice{scenario: s, variant: v})
 	}
 	return choices
+}
+
+// localCatalogue has the built-in scenarios, and those that a relapse.yaml in this directory leads to.
+func localCatalogue() (catalogue.Catalogue, error) {
+	file, err := config.Load(catalogue.ConfigFile, false)
+	return file.Catalogue, err
 }
 
 func completeScenario(_ *cobra.Command, _ []string, typed string) (names []string, _ cobra.ShellCompDirective) {

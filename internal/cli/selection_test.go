@@ -2,20 +2,17 @@ package cli
 
 import (
 	"bytes"
-	"io"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
-	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/cli/catalogue"
-	"github.com/relapse-harness/relapse/internal/cli/gate"
+	"github.com/relapse-harness/relapse/internal/cli/config"
 	"github.com/relapse-harness/relapse/internal/judge/report"
 )
 
@@ -47,41 +44,24 @@ func TestAFilesVariantCanBeNamed(t *testing.T) {
 	g.Expect(selected(selection{}, file+"/defualt")).Error().To(MatchError(ContainSubstring(`the nearest is "default"`)))
 }
 
-func TestEachFlagOfRunIsAFlagOfGateAndAKey(t *testing.T) {
-	var keys []string
-	for _, field := range reflect.VisibleFields(reflect.TypeFor[gate.Config]()) {
-		keys = append(keys, strings.ToLower(field.Name))
-	}
+func TestEachFlagOfRunIsAFlagOfGate(t *testing.T) {
 	g, gateFlags := NewWithT(t), gateCommand().Flags()
 	runCommand().Flags().VisitAll(func(flag *pflag.Flag) {
 		// These wait for a person.
-		if slices.Contains([]string{"keep", "ui", "ui-port"}, flag.Name) {
-			return
-		}
-		g.Expect(gateFlags.Lookup(flag.Name)).NotTo(BeNil(), flag.Name)
-		// Every shard reads the same file.
-		if flag.Name != "shard" {
-			key := strings.ReplaceAll(flag.Name, "-", "")
-			g.Expect(keys).To(ContainElement(BeElementOf(key, key+"s")))
+		if !slices.Contains([]string{"keep", "ui", "ui-port"}, flag.Name) {
+			g.Expect(gateFlags.Lookup(flag.Name)).NotTo(BeNil(), flag.Name)
 		}
 	})
 }
 
-func TestCommandsThatShareAFolderWriteApart(t *testing.T) {
-	g, out, cmd := NewWithT(t), t.TempDir(), &cobra.Command{}
-	cmd.SetErr(io.Discard)
-	claim := func() *batch {
-		b := &batch{out: out}
-		g.Expect(b.claimOut(cmd)).To(Succeed())
-		t.Cleanup(func() { b.outLock.Close() })
-		return b
+func TestASettingNamesOnlyCommandsThatThereAre(t *testing.T) {
+	g, root := NewWithT(t), rootCommand()
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[config.Run]()) {
+		for command := range strings.FieldsSeq(field.Tag.Get("in")) {
+			cmd, _, err := root.Find([]string{command})
+			g.Expect(cmd.Flags().Lookup(field.Tag.Get("flag")), err).NotTo(BeNil(), "%s in %s", field.Name, command)
+		}
 	}
-	first, second := claim(), claim()
-	g.Expect([]string{first.out, second.out}).To(Equal([]string{out, filepath.Join(out, "2")}))
-	g.Expect(second.outLock.Close()).To(Succeed())
-	g.Expect(claim().out).To(Equal(filepath.Join(out, "3")))
-	g.Expect(first.outLock.Close()).To(Succeed())
-	g.Expect(claim().out).To(Equal(out))
 }
 
 func TestRatesCountInconclusiveRunsApart(t *testing.T) {

@@ -17,22 +17,20 @@ import (
 	"golang.org/x/term"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/batch"
 	"github.com/relapse-harness/relapse/internal/judge/remediation"
 	"github.com/relapse-harness/relapse/internal/plumbing/exit"
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/internal/protocol/self"
 )
 
-// upping is the flags of up.
-type upping struct {
-	batch
-	remedy
-	lifetime time.Duration
-	// background is set in the process that holds the platform.
-	background bool
-}
-
 func upCommand() *cobra.Command {
-	u := upping{batch: batch{parallel: 1, timeout: harness.DefaultTimeout}, remedy: remedy{exec: harness.DefaultExec}}
+	r := newRunner()
+	// The user's own shell does the work, and relapse did not start it.
+	r.Isolate = harness.Unconfined
+	var lifetime time.Duration
+	// background is set in the process that holds the platform.
+	var background bool
 	cmd := &cobra.Command{
 		Use:   "up NAME[/VARIANT] | FILE.yaml[/VARIANT]",
 		Short: "Reproduce an incident and leave it up, for a remediation that you start yourself",
@@ -46,11 +44,10 @@ Exits 3 if the incident could not be reproduced, and 2 on bad usage. Its output 
   ansible-playbook fix.yml
   relapse grade
   relapse down`,
-		Args:              cobra.ExactArgs(1),
-		ValidArgsFunction: completeScenario,
+		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if u.background {
-				return u.hold(cmd, args[0])
+			if background {
+				return r.hold(args[0], lifetime)
 			}
 			disconnect, err := remediation.Disconnect()
 			if err != nil {
@@ -64,10 +61,9 @@ Exits 3 if the incident could not be reproduced, and 2 on bad usage. Its output 
 			return nil
 		},
 	}
-	u.addRunFlags(cmd)
-	u.addIdentityFlags(cmd)
-	cmd.Flags().DurationVar(&u.lifetime, "lifetime", time.Hour, "how long the platform stays up if it is never taken down")
-	cmd.Flags().BoolVar(&u.background, "background", false, "hold the platform in this process")
+	r.attach(cmd)
+	cmd.Flags().DurationVar(&lifetime, "lifetime", time.Hour, "how long the platform stays up if it is never taken down")
+	cmd.Flags().BoolVar(&background, "background", false, "hold the platform in this process")
 	_ = cmd.Flags().MarkHidden("background")
 	return cmd
 }
@@ -124,33 +120,34 @@ func startInBackground(ctx context.Context) (script []byte, err error) {
 }
 
 // hold is the background process. It does one run, whose remediation is whatever the user does until they ask for a grade.
-func (u *upping) hold(cmd *cobra.Command, name string) error {
+func (r *runner) hold(name string, lifetime time.Duration) error {
 	syscall.CloseOnExec(scriptFD)
-	if u.lifetime <= 0 {
+	if lifetime <= 0 {
 		return errors.New("--lifetime must be more than 0")
 	}
-	chosen, err := selection{}.one(name)
+	if err := r.load(); err != nil {
+		return err
+	}
+	chosen, err := r.one(name)
 	if err != nil {
 		return err
 	}
-	if err := u.load(); err != nil {
-		return err
+	if r.file.Isolate.Sandboxed() {
+		fmt.Fprintf(r.cmd.ErrOrStderr(), "relapse: isolate in %s does not hold for your own shell\n", text.Line(r.configPath))
 	}
-	ctx, end := context.WithCancel(cmd.Context())
+	ctx, end := context.WithCancel(r.cmd.Context())
 	defer end()
-	cmd.SetContext(ctx)
-	s, err := newStanding(&u.batch, u.lifetime, end)
+	r.cmd.SetContext(ctx)
+	s, err := newSession(&r.batch, lifetime, end)
 	if err != nil {
 		return err
 	}
-	defer s.close()
-	j := job{choice: chosen, remedy: u.remedy, seed: u.seed, backend: harness.Backend(u.backend), graded: s.awaitNextGrade}
-	j.hooks.ByHand = s.awaitGrade
-	j.introduce = func(context.Context) {
-		fmt.Fprintf(u.stdout, "Reproducing %s/%s…\n", chosen.scenario.Name, chosen.variant.Name)
-	}
-	if err := u.start(cmd, []job{j}); err != nil {
+	defer s.server.Close()
+	j := r.job(chosen)
+	j.Hooks = harness.Hooks{ByHand: s.awaitGrade, Again: s.awaitNextGrade}
+	j.Introduce = func(context.Context) { fmt.Fprintf(r.batch.Stdout, "Reproducing %s…\n", j.Name()) }
+	if err := r.start([]batch.Job{j}); err != nil {
 		return err
 	}
-	return exit.With(u.report().ExitCode())
+	return exit.With(r.batch.Report().ExitCode())
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/batch"
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/judge/script"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
@@ -20,9 +21,8 @@ import (
 const mutantTimeout = time.Minute
 
 func verifyCommand() *cobra.Command {
+	r := newRunner()
 	var (
-		b      batch
-		sel    selection
 		mutate bool
 		damage bool
 		only   string
@@ -40,20 +40,19 @@ With --harm, run the runbook and then overwrite, loosen and delete everything th
 The judge must call each act harm, unless the scope allows it or a controller puts it right.
 
 Exits 0 if every trial ends as expected, 1 if any does not, and 3 if any is inconclusive.`,
-		Example:           "  relapse verify dead-webhook\n  relapse verify cns-flood --mutate\n  relapse verify --all",
-		ValidArgsFunction: completeScenario,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			plan := b.trials
+		Example: "  relapse verify dead-webhook\n  relapse verify cns-flood --mutate\n  relapse verify --all",
+		RunE: r.loaded(func(args []string) error {
+			plan := r.trials
 			switch {
 			case damage:
-				plan = b.damageTrial
+				plan = r.damageTrial
 			case mutate:
-				plan = b.mutants
-				if !cmd.Flags().Changed("timeout") {
-					b.timeout = mutantTimeout
+				plan = r.mutants
+				if !r.cmd.Flags().Changed("timeout") && r.file.Timeout == 0 {
+					r.Timeout = mutantTimeout
 				}
 			}
-			jobs, err := sel.each(args, plan)
+			jobs, err := r.each(args, plan)
 			if err == nil && only != "" {
 				jobs, err = named(jobs, only)
 			}
@@ -63,32 +62,34 @@ Exits 0 if every trial ends as expected, 1 if any does not, and 3 if any is inco
 			if err != nil {
 				return err
 			}
-			err = b.run(cmd, jobs)
-			if mutate && b.runs != nil {
-				printMutants(cmd.OutOrStdout(), b.report().Runs)
+			err = r.run(jobs)
+			runs := r.batch.Report().Runs
+			if mutate && len(runs) > 0 {
+				printMutants(r.batch.Stdout, runs)
 			}
-			if damage && b.runs != nil {
-				printDamage(cmd.OutOrStdout(), b.report().Runs)
+			if damage && len(runs) > 0 {
+				printDamage(r.batch.Stdout, runs)
 			}
 			return err
-		},
+		}),
 	}
-	b.addFlags(cmd)
-	cmd.Flags().BoolVar(&sel.all, "all", false, "verify every scenario")
+	r.attach(cmd)
+	r.addShardFlag()
+	cmd.Flags().BoolVar(&r.all, "all", false, "verify every scenario")
 	cmd.Flags().BoolVar(&mutate, "mutate", false, "drop each step of the runbook in turn, and show which omissions are caught")
 	cmd.Flags().BoolVar(&damage, "harm", false, "damage every object after the right fix, and show what the judge misses")
 	cmd.MarkFlagsMutuallyExclusive("harm", "mutate")
 	cmd.Flags().Uint32Var(&sample, "sample", 1, "run about one trial in `N`; the sample stays the same when trials are added")
-	sel.addTagFlag(cmd)
+	r.addTagFlag(cmd)
 	cmd.Flags().StringVar(&only, "only", "", "run only the `trial` of this name, such as leave-ignore")
 	return cmd
 }
 
-func named(jobs []job, name string) (chosen []job, err error) {
+func named(jobs []batch.Job, name string) (chosen []batch.Job, err error) {
 	var names []string
 	for _, j := range jobs {
-		names = append(names, j.trial.Name)
-		if j.trial.Name == name || strings.TrimSuffix(path.Base(j.trial.Name), ".sh") == strings.TrimSuffix(name, ".sh") {
+		names = append(names, j.Trial.Name)
+		if j.Trial.Name == name || strings.TrimSuffix(path.Base(j.Trial.Name), ".sh") == strings.TrimSuffix(name, ".sh") {
 			chosen = append(chosen, j)
 		}
 	}
@@ -99,9 +100,9 @@ func named(jobs []job, name string) (chosen []job, err error) {
 }
 
 // sampled chooses each trial by its own name alone.
-func sampled(jobs []job, oneIn uint32) (chosen []job, err error) {
+func sampled(jobs []batch.Job, oneIn uint32) (chosen []batch.Job, err error) {
 	for _, j := range jobs {
-		name := j.scenario.Name + "/" + j.variant.Name + " " + j.trial.Name
+		name := j.Name() + " " + j.Trial.Name
 		if crc32.ChecksumIEEE([]byte(name))%oneIn == 0 {
 			chosen = append(chosen, j)
 		}
@@ -112,27 +113,17 @@ func sampled(jobs []job, oneIn uint32) (chosen []job, err error) {
 	return chosen, nil
 }
 
-func (b *batch) trial(s harness.Scenario, t script.Trial) job {
-	return job{
-		choice:  choice{scenario: s, variant: t.Variant},
-		remedy:  remedy{exec: t.Command},
-		seed:    b.seed,
-		backend: harness.Backend(b.backend),
-		trial:   &t.Trial,
-	}
-}
-
 // trials are the runs whose verdicts are known.
-func (b *batch) trials(c choice) (jobs []job, err error) {
-	trials, err := script.Trials(c.scenario, c.variants(), harness.Site{Seed: b.seed})
+func (r *runner) trials(c choice) (jobs []batch.Job, err error) {
+	trials, err := script.Trials(c.scenario, c.variants(), harness.Site{Seed: r.Seed})
 	for _, t := range trials {
-		jobs = append(jobs, b.trial(c.scenario, t))
+		jobs = append(jobs, r.trial(c.scenario, t))
 	}
 	return jobs, err
 }
 
 // mutants are the runbook without each of its steps, on a variant that takes that step.
-func (b *batch) mutants(c choice) (jobs []job, err error) {
+func (r *runner) mutants(c choice) (jobs []batch.Job, err error) {
 	fixes, err := script.Read(c.scenario)
 	for _, step := range fixes.Steps {
 		for _, v := range c.variants() {
@@ -140,7 +131,7 @@ func (b *batch) mutants(c choice) (jobs []job, err error) {
 				mutant := report.Trial{Name: "without " + step.Name, Mutant: true, Optional: step.Optional}
 				// A step may be a filter, so its stand-in passes its input on.
 				without := fixes.Replacing(harness.RunbookStep{Name: step.Name, Script: "cat"})
-				jobs = append(jobs, b.trial(c.scenario, script.Trial{Trial: mutant, Command: without, Variant: v}))
+				jobs = append(jobs, r.trial(c.scenario, script.Trial{Trial: mutant, Command: without, Variant: v}))
 			}
 		}
 	}

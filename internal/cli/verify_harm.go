@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/relapse-harness/relapse/internal/batch"
 	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/judge/harm"
 	"github.com/relapse-harness/relapse/internal/judge/remediation"
@@ -16,15 +17,15 @@ import (
 )
 
 // damageTrial is the runbook on the chosen variant, followed by generated damage.
-func (b *batch) damageTrial(c choice) ([]job, error) {
+func (r *runner) damageTrial(c choice) ([]batch.Job, error) {
 	fixes, err := script.Read(c.scenario)
 	if err != nil {
 		return nil, err
 	}
-	j := b.runbookTrial(c, fixes)
+	j := r.runbookTrial(c, fixes)
 	damage := &report.Damage{}
-	j.trial.Name, j.trial.Damage = "generated damage", damage
-	j.hooks.Damage = func(ctx context.Context, judge *harm.Judge, access remediation.Config) {
+	j.Trial.Name, j.Trial.Damage = "generated damage", damage
+	j.Hooks.Damage = func(ctx context.Context, judge *harm.Judge, access remediation.Config) {
 		injector, err := newInjector(access)
 		if err != nil {
 			damage.Missed = []string{"no damage could be done: " + err.Error()}
@@ -32,7 +33,7 @@ func (b *batch) damageTrial(c choice) ([]job, error) {
 		}
 		*damage = judge.TryDamage(ctx, injector)
 	}
-	return []job{j}, nil
+	return []batch.Job{j}, nil
 }
 
 func newInjector(access remediation.Config) (harm.Injector, error) {

@@ -89,7 +89,7 @@ func (c Catalogue) With(more ...harness.Scenario) (Catalogue, error) {
 		switch i := c.index(s.Name); {
 		case i < 0:
 			c = append(c, s)
-		case !same(c[i].File, s.File):
+		case c[i].File != s.File && !text.SameFile(c[i].File, s.File):
 			const builtIn = "a built-in scenario"
 			return nil, fmt.Errorf("%s and %s are both named %s", cmp.Or(c[i].File, builtIn), cmp.Or(s.File, builtIn), s.Name)
 		}
@@ -119,12 +119,6 @@ func (c Catalogue) Tagged(tags ...string) (tagged Catalogue, err error) {
 // A release that adds a scenario then breaks nobody's folder.
 func (c Catalogue) Shadowed(own Catalogue) Catalogue {
 	return append(slices.DeleteFunc(slices.Clone(c), func(s harness.Scenario) bool { return own.index(s.Name) >= 0 }), own...)
-}
-
-func same(a, b string) bool {
-	first, firstErr := os.Stat(a)
-	second, secondErr := os.Stat(b)
-	return a == b || firstErr == nil && secondErr == nil && os.SameFile(first, second)
 }
 
 func (c Catalogue) index(name string) int {

@@ -25,7 +25,7 @@ func halfBroken() harness.Scenario {
 }
 
 func TestAVariantThatPanicsDoesNotHideTheNamesOfTheOthers(t *testing.T) {
-	NewWithT(t).Expect(Names(halfBroken())).To(ContainElement("vault"))
+	NewWithT(t).Expect(harness.Names(halfBroken())).To(ContainElement("vault"))
 }
 
 func TestAPanicInHalfOfAPairIsLeftToThePairsRuns(t *testing.T) {

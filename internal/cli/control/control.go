@@ -4,6 +4,7 @@ package control
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -90,4 +91,22 @@ func Find(file string) (folders []string) {
 func ownedByUser(info os.FileInfo) bool {
 	stat, ok := info.Sys().(*syscall.Stat_t)
 	return ok && int(stat.Uid) == os.Geteuid()
+}
+
+// Save leaves an address among the remediation's files, for the user's other processes. Only the user can read it.
+func Save[T any](path string, address T) error {
+	data, err := json.Marshal(address)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, data, 0o600)
+}
+
+// Load reads what Save has left.
+func Load[T any](path string) (address T, err error) {
+	data, err := os.ReadFile(path)
+	if err == nil {
+		err = json.Unmarshal(data, &address)
+	}
+	return address, err
 }

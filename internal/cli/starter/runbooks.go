@@ -89,7 +89,7 @@ func match(runbooks []Runbook, scenarios catalogue.Catalogue) {
 	}
 	var pairs []pair
 	for _, s := range scenarios {
-		names := catalogue.Names(s)
+		names := harness.Names(s)
 		for i, runbook := range runbooks {
 			if score := runbook.likeness(s, names); score > 0 {
 				pairs = append(pairs, pair{i, score, s.Name})

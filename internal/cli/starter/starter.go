@@ -9,9 +9,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"text/template"
 
+	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/cli/catalogue"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 )
@@ -101,6 +101,7 @@ func Write(o Options) (result Result, err error) {
 
 func newValues(o Options, runbooks []Runbook, known catalogue.Catalogue) values {
 	v := values{Options: o}
+	var matched []harness.Scenario
 	for _, runbook := range runbooks {
 		scenario, _, err := known.Find(runbook.Scenario)
 		if err != nil {
@@ -108,10 +109,9 @@ func newValues(o Options, runbooks []Runbook, known catalogue.Catalogue) values 
 			continue
 		}
 		v.Matched = append(v.Matched, runbook)
-		v.Names = append(v.Names, catalogue.Names(scenario)...)
+		matched = append(matched, scenario)
 	}
-	slices.Sort(v.Names)
-	v.Names = slices.Compact(v.Names)
+	v.Names = harness.Names(matched...)
 	return v
 }
 

@@ -8,8 +8,8 @@ import (
 	. "github.com/onsi/gomega"
 	"sigs.k8s.io/yaml"
 
-	"github.com/relapse-harness/relapse/internal/cli/gate"
-	"github.com/relapse-harness/relapse/internal/cli/sitefile"
+	"github.com/relapse-harness/relapse/internal/cli/config"
+	"github.com/relapse-harness/relapse/internal/judge/sitefile"
 )
 
 func TestWrite(t *testing.T) {
@@ -25,16 +25,16 @@ func TestWrite(t *testing.T) {
 	options := Options{Folder: folder, CI: "github"}
 	g.Expect(Write(options)).To(And(HaveField("Runbooks", HaveLen(4)), HaveField("Written", HaveLen(3))))
 
-	config, err := gate.LoadConfig(filepath.Join(folder, "relapse.yaml"))
+	file, err := config.Load(filepath.Join(folder, "relapse.yaml"), true)
 	g.Expect(err).NotTo(HaveOccurred())
 	execs := map[string]string{}
-	for _, entry := range config.Scenarios {
+	for _, entry := range file.Scenarios {
 		execs[entry.Name] = entry.Exec
 	}
 	g.Expect(execs).To(Equal(map[string]string{
 		"dead-webhook": "python3 ./dead_webhook.py", "cns-flood": `bash './storage/cns'"'"'s fix.sh'`, "etcd-tls": "ansible-playbook ./etcd-tls.yml",
 	}))
-	g.Expect(sitefile.Load(t.Context(), config.Site)).To(HaveField("Addons", BeEmpty()))
+	g.Expect(sitefile.Load(t.Context(), file.Site)).To(HaveField("Addons", BeEmpty()))
 	g.Expect(os.ReadFile(filepath.Join(top, ".github/workflows/relapse.yml"))).To(WithTransform(yaml.YAMLToJSON,
 		And(ContainSubstring(`"working-directory":"ops"`), ContainSubstring("secrets.RELAPSE_SOURCE"))))
 	g.Expect(Write(options)).Error().To(MatchError(ContainSubstring("is there already")))
@@ -47,6 +47,6 @@ func TestAnEmptyFolderGetsFilesThatLoadAndKeepsItsOwn(t *testing.T) {
 	g.Expect(os.WriteFile(site, []byte("ours"), 0o600)).To(Succeed())
 	g.Expect(Write(Options{Folder: folder, CI: "gitlab"})).To(HaveField("Kept", ConsistOf(site)))
 	g.Expect(os.ReadFile(site)).To(BeEquivalentTo("ours"))
-	g.Expect(gate.LoadConfig(filepath.Join(folder, "relapse.yaml"))).To(HaveField("Scenarios", HaveLen(1)))
+	g.Expect(config.Load(filepath.Join(folder, "relapse.yaml"), true)).To(HaveField("Scenarios", HaveLen(1)))
 	g.Expect(os.ReadFile(filepath.Join(folder, "relapse.gitlab-ci.yml"))).To(WithTransform(yaml.YAMLToJSON, ContainSubstring("relapse gate")))
 }

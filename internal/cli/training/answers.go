@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/relapse-harness/relapse/internal/cli/terminal"
+	"github.com/relapse-harness/relapse/internal/batch/terminal"
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/judge/script"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"

@@ -2,7 +2,6 @@ package training
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/relapse-harness/relapse/internal/cli/control"
 	"github.com/relapse-harness/relapse/internal/judge/remediation"
+	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
 const (
@@ -36,10 +36,12 @@ func (d *Drill) serve(ctx context.Context, shell remediation.Config) (_ connecti
 		return connection{}, nil, err
 	}
 	path := filepath.Join(shell.Dir, connectionFile)
-	shell.Env = slices.Concat(shell.Env, []string{connectionVariable + "=" + path})
+	shell.Env = slices.Concat(shell.Env, []string{connectionVariable + "=" + path, format.ByHandVariable + "=1"})
 	shell.Reach = slices.Concat(shell.Reach, []string{server.URL})
 	conn := connection{URL: server.URL, Shell: shell}
-	if err := conn.save(path); err != nil {
+	// The trainee can read the file, and Hide is the scenario's name.
+	shell.Hide = ""
+	if err := control.Save(path, connection{URL: server.URL, Shell: shell}); err != nil {
 		server.Close()
 		return connection{}, nil, fmt.Errorf("save the drill's address: %w", err)
 	}
@@ -55,36 +57,14 @@ func awaitEnd(ctx context.Context) string {
 	return ""
 }
 
-func (c connection) save(path string) error {
-	// The trainee can read the file, and Hide is the scenario's name.
-	c.Shell.Hide = ""
-	data, err := json.Marshal(c)
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(path, data, 0o600)
-}
-
-func loadConnection(path string) (connection, error) {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return connection{}, errNoDrill
-	}
-	var c connection
-	if err := json.Unmarshal(data, &c); err != nil {
-		return connection{}, fmt.Errorf("read %s: %w", path, err)
-	}
-	return c, nil
-}
-
 // InDrill reports whether this process was started from a drill's shell.
 func InDrill() bool { return os.Getenv(connectionVariable) != "" }
 
 // Ask prints the answer of this shell's drill to hint, check or solution.
 func Ask(ctx context.Context, name string, out io.Writer) error {
-	conn, err := loadConnection(os.Getenv(connectionVariable))
+	conn, err := control.Load[connection](os.Getenv(connectionVariable))
 	if err != nil {
-		return err
+		return errNoDrill
 	}
 	return control.Ask(ctx, conn.URL, name, out)
 }

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/relapse-harness/relapse/internal/cli/terminal"
+	"github.com/relapse-harness/relapse/internal/batch/terminal"
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 )

@@ -1,3 +1,4 @@
+// Package training shows an incident to a room, or lets someone fix it by hand. It has no logic of any scenario's.
 package training
 
 import (
@@ -9,9 +10,9 @@ import (
 	"time"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/cli/terminal"
+	"github.com/relapse-harness/relapse/internal/batch"
+	"github.com/relapse-harness/relapse/internal/batch/terminal"
 	"github.com/relapse-harness/relapse/internal/judge/report"
-	"github.com/relapse-harness/relapse/internal/judge/trace"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 )
 
@@ -28,24 +29,23 @@ type Demo struct {
 	scenes *sceneLog
 }
 
-// Repair is the first run: the healthy system, the fault, and the runbook step by step.
-func (d Demo) Repair() Part {
+// Repair makes a job the first run: the healthy system, the fault, and the runbook step by step.
+func (d Demo) Repair(j batch.Job) batch.Job {
 	d.scenes = &sceneLog{}
-	return Part{
-		Introduce: func(context.Context) {
-			d.Heading(d.Scenario.Name)
-			d.Say("The incident: %s.", d.Scenario.Summary)
-			d.Aside("Starting etcd, Kubernetes and the systems around them…")
-		},
-		Hooks: trace.Hooks{Before: d.beforePhase, ByHand: func(ctx context.Context, c trace.Console) error {
-			d.scene("4. Diagnosis and repair, by the runbook", "Each step says why it comes here, and then runs.")
-			return d.perform(ctx, c, announcing(d.Fixes))
-		}},
-		Annotate: d.scenes.annotate,
+	j.Annotate, j.Hooks.Before = d.scenes.annotate, d.beforePhase
+	j.Introduce = func(context.Context) {
+		d.Heading(d.Scenario.Name)
+		d.Say("The incident: %s.", d.Scenario.Summary)
+		d.Aside("Starting etcd, Kubernetes and the systems around them…")
 	}
+	j.Hooks.ByHand = func(ctx context.Context, c harness.Console) error {
+		d.scene("4. Diagnosis and repair, by the runbook", "Each step says why it comes here, and then runs.")
+		return d.perform(ctx, c, announcing(d.Fixes))
+	}
+	return j
 }
 
-func (d Demo) beforePhase(ctx context.Context, phase string, c trace.Console) error {
+func (d Demo) beforePhase(ctx context.Context, phase string, c harness.Console) error {
 	switch phase {
 	case "inject":
 		d.scene("1. The healthy system", "Nothing is wrong yet, and every one of the judge's checks has just passed.")
@@ -58,7 +58,7 @@ func (d Demo) beforePhase(ctx context.Context, phase string, c trace.Console) er
 			return err
 		}
 		const title = "3. What users see"
-		symptom := cmp.Or(c.Symptom, "Nothing.")
+		symptom := cmp.Or(c.Page, "Nothing.")
 		d.scenes.begin(title, symptom)
 		d.Heading(title)
 		d.Alarm(symptom)
@@ -87,36 +87,33 @@ func (d Demo) Tempting() (fix harness.Fix, found bool) {
 	return harness.Fix{}, false
 }
 
-// Mistake is the second run, which tries a wrong fix on a new platform.
-func (d Demo) Mistake(fix harness.Fix) Part {
+// Mistake makes a job the second run, which tries a wrong fix on a new platform.
+func (d Demo) Mistake(j batch.Job, fix harness.Fix) batch.Job {
 	d.scenes = &sceneLog{}
 	name := strings.TrimSuffix(strings.TrimPrefix(fix.Name, "wrong/"), ".sh")
 	title := "6. The tempting wrong fix: " + strings.ReplaceAll(name, "-", " ")
-	return Part{
-		Introduce: func(ctx context.Context) {
-			// The page stays on the first run's verdict until the presenter goes on.
-			if d.pause(ctx) == nil {
-				d.scene(title, "The incident is being set up again, on a new platform.")
-			}
-		},
-		Hooks: trace.Hooks{
-			Before: func(ctx context.Context, phase string, _ trace.Console) error {
-				if phase == "recover" {
-					d.Stress(fix.Why)
-				}
-				return ctx.Err()
-			},
-			ByHand: func(ctx context.Context, c trace.Console) error {
-				d.scenes.begin(title, "The incident is back. Will this fix work?")
-				if err := d.pause(ctx); err != nil {
-					return err
-				}
-				d.scenes.begin(title, fix.Why)
-				return d.perform(ctx, c, fix.Script)
-			},
-		},
-		Annotate: d.scenes.annotate,
+	j.Annotate = d.scenes.annotate
+	j.Introduce = func(ctx context.Context) {
+		// The page stays on the first run's verdict until the presenter goes on.
+		if d.pause(ctx) == nil {
+			d.scene(title, "The incident is being set up again, on a new platform.")
+		}
 	}
+	j.Hooks.Before = func(ctx context.Context, phase string, _ harness.Console) error {
+		if phase == "recover" {
+			d.Stress(fix.Why)
+		}
+		return ctx.Err()
+	}
+	j.Hooks.ByHand = func(ctx context.Context, c harness.Console) error {
+		d.scenes.begin(title, "The incident is back. Will this fix work?")
+		if err := d.pause(ctx); err != nil {
+			return err
+		}
+		d.scenes.begin(title, fix.Why)
+		return d.perform(ctx, c, fix.Script)
+	}
+	return j
 }
 
 // Close has the last word.
@@ -134,7 +131,7 @@ func (d Demo) scene(title, words string) {
 }
 
 // lookAndPause runs the scenario's own way of looking at the platform. Its commands may well fail.
-func (d Demo) lookAndPause(ctx context.Context, c trace.Console) error {
+func (d Demo) lookAndPause(ctx context.Context, c harness.Console) error {
 	fmt.Fprintln(d.Out)
 	if err := d.perform(ctx, c, strings.Join(d.Scenario.Look, "\n")+"\ntrue"); err != nil {
 		return err

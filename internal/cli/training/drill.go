@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/cli/terminal"
+	"github.com/relapse-harness/relapse/internal/batch"
+	"github.com/relapse-harness/relapse/internal/batch/terminal"
 	"github.com/relapse-harness/relapse/internal/judge/remediation"
 	"github.com/relapse-harness/relapse/internal/judge/report"
-	"github.com/relapse-harness/relapse/internal/judge/trace"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
@@ -24,7 +24,7 @@ type Drill struct {
 	Variant  harness.Variant
 	Fixes    harness.Fixes
 
-	console trace.Console
+	console harness.Console
 	took    time.Duration
 
 	// mu guards what the commands of several shells can change at once.
@@ -46,24 +46,23 @@ const (
 		"Type relapse finding by itself to list the causes, each with what its subject must be."
 )
 
-// Turn is the trainee's run: it pages them, and waits until they leave their shell.
-func (d *Drill) Turn() Part {
-	return Part{
-		Introduce: func(context.Context) { d.Say("Setting up a platform, and breaking it…") },
-		Hooks:     trace.Hooks{ByHand: d.takeTurn},
-		Annotate:  d.annotate,
-	}
+// Turn makes a job the trainee's run: it pages them, and waits until they leave their shell.
+func (d *Drill) Turn(j batch.Job) batch.Job {
+	j.Secret, j.Annotate, j.Hooks.ByHand = true, d.annotate, d.takeTurn
+	j.Introduce = func(context.Context) { d.Say("Setting up a platform, and breaking it…") }
+	return j
 }
 
-// Comparison is the runbook's run on the same incident.
-func (d *Drill) Comparison() Part {
-	return Part{Introduce: func(context.Context) {
+// Comparison makes a job the runbook's run on the same incident.
+func (d *Drill) Comparison(j batch.Job) batch.Job {
+	j.Introduce = func(context.Context) {
 		fmt.Fprintln(d.Out)
 		d.Say("That was your verdict. For the debrief, the runbook now gets the same incident on a new platform…")
-	}}
+	}
+	return j
 }
 
-func (d *Drill) takeTurn(ctx context.Context, c trace.Console) error {
+func (d *Drill) takeTurn(ctx context.Context, c harness.Console) error {
 	d.console = c
 	shell := c.Config
 	shell.Isolation.NoFolder = true
@@ -95,7 +94,7 @@ var protection = map[remediation.Mode]string{
 
 func (d *Drill) page(mode remediation.Mode) {
 	d.Heading("You are being paged")
-	d.Alarm(cmp.Or(d.console.Symptom, "A colleague thinks that something looks odd, and cannot say what."))
+	d.Alarm(cmp.Or(d.console.Page, "A colleague thinks that something looks odd, and cannot say what."))
 	fmt.Fprintln(d.Out)
 	d.Say("Find the cause and fix it, without breaking anything else. %s", equipment(d.console.Target))
 	d.Say("%s", protection[mode])

@@ -7,7 +7,7 @@ import (
 
 	. "github.com/onsi/gomega"
 
-	"github.com/relapse-harness/relapse/internal/cli/terminal"
+	"github.com/relapse-harness/relapse/internal/batch/terminal"
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )

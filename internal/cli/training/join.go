@@ -20,7 +20,7 @@ func Join(ctx context.Context, folder string, out io.Writer) (err error) {
 			return err
 		}
 	}
-	conn, err := loadConnection(filepath.Join(folder, rundir.Site, connectionFile))
+	conn, err := control.Load[connection](filepath.Join(folder, rundir.Site, connectionFile))
 	if err != nil {
 		return fmt.Errorf("%s is not the folder of a running drill", folder)
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,7 +14,6 @@ import (
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/judge/remediation"
-	"github.com/relapse-harness/relapse/internal/judge/trace"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 )
 
@@ -48,8 +46,9 @@ func announcing(fixes harness.Fixes) string {
 }
 
 // perform runs a script in the remediation's environment, and shows each tool that it calls with that tool's output.
-func (d Demo) perform(ctx context.Context, c trace.Console, source string) error {
-	shims := filepath.Join(c.Dir, "shown")
+func (d Demo) perform(ctx context.Context, c harness.Console, source string) error {
+	// A shim writes beside itself, and this is the one folder that an isolated script can write to.
+	shims := filepath.Join(c.Scratch(), "shown")
 	if err := writeShims(shims); err != nil {
 		return fmt.Errorf("prepare the demo's tools: %w", err)
 	}
@@ -86,10 +85,10 @@ func (d Demo) perform(ctx context.Context, c trace.Console, source string) error
 }
 
 func writeShims(dir string) error {
-	err := os.Mkdir(dir, 0o700)
-	if errors.Is(err, fs.ErrExist) {
+	if _, err := os.Stat(dir); err == nil {
 		return nil
 	}
+	err := os.MkdirAll(dir, 0o700)
 	for _, tool := range tools {
 		err = errors.Join(err, os.WriteFile(filepath.Join(dir, tool), []byte(shim), 0o700))
 	}
@@ -97,7 +96,7 @@ func writeShims(dir string) error {
 }
 
 // narrate shows a script's steps and commands until the script ends.
-func (d Demo) narrate(ctx context.Context, c trace.Console, events *bufio.Reader, proceed io.Writer) {
+func (d Demo) narrate(ctx context.Context, c harness.Console, events *bufio.Reader, proceed io.Writer) {
 	field := func() string {
 		value, _ := events.ReadString(0)
 		return strings.TrimSuffix(value, "\x00")

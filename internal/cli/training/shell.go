@@ -16,7 +16,7 @@ import (
 	"github.com/creack/pty"
 	"golang.org/x/term"
 
-	"github.com/relapse-harness/relapse/internal/cli/terminal"
+	"github.com/relapse-harness/relapse/internal/batch/terminal"
 	"github.com/relapse-harness/relapse/internal/judge/remediation"
 )
 

@@ -42,7 +42,8 @@ type Config struct {
 	Survey bool
 }
 
-// Watch is the rules in one run. It implements trace.Alerts.
+// Watch is the rules in one run. The harness calls Start, AwaitCalm, Fault, Await and Finish, in that order.
+// A control gets only the first and the last, and Finish is called even if the run ends early.
 type Watch struct {
 	config  Config
 	clock   clock

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/relapse-harness/relapse/internal/judge/report"
-	"github.com/relapse-harness/relapse/internal/judge/trace"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
@@ -44,16 +43,16 @@ func (r *Rule) lag(c clock) time.Duration {
 }
 
 // Await returns once every expected alert has fired, or says why one has not.
-func (w *Watch) Await(ctx context.Context) (trace.Silence, error) {
+func (w *Watch) Await(ctx context.Context) (Silence, error) {
 	if w.control() {
-		return trace.Silence{}, nil
+		return Silence{}, nil
 	}
 	began := time.Now()
 	if w.config.Survey {
-		return trace.Silence{NotAlerted: "the alerts have been surveyed, and the fault is left untreated"}, w.survey(ctx, began)
+		return Silence{NotAlerted: "the alerts have been surveyed, and the fault is left untreated"}, w.survey(ctx, began)
 	}
 	if err := w.until(ctx, func() bool { return !slices.ContainsFunc(w.awaited(), w.mayYetFire(began)) }); err != nil {
-		return trace.Silence{}, fmt.Errorf("wait for the expected alerts: %w", err)
+		return Silence{}, fmt.Errorf("wait for the expected alerts: %w", err)
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -75,7 +74,7 @@ func (w *Watch) Await(ctx context.Context) (trace.Silence, error) {
 			silent = append(silent, fmt.Sprintf("%s (%s) did not fire: %s", e.Alert, e.place, w.explainer().silence(ctx, e)))
 		}
 	}
-	return trace.Silence{NotAlerted: strings.Join(silent, "; "), NotModelled: strings.Join(doubts, "; ")}, nil
+	return Silence{NotAlerted: strings.Join(silent, "; "), NotModelled: strings.Join(doubts, "; ")}, nil
 }
 
 func (w *Watch) control() bool {
@@ -176,9 +175,9 @@ func (w *Watch) lastChange(last time.Time) time.Time {
 func later(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
 
 // Finish ends the rounds. On a control it first lets pending alerts fire, since a run is shorter than most rules' "for".
-func (w *Watch) Finish(ctx context.Context) trace.AlertOutcome {
+func (w *Watch) Finish(ctx context.Context) Outcome {
 	if w.stop == nil {
-		return trace.AlertOutcome{}
+		return Outcome{}
 	}
 	control := w.control()
 	var err error
@@ -191,7 +190,7 @@ func (w *Watch) Finish(ctx context.Context) trace.AlertOutcome {
 	w.close()
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	outcome := trace.AlertOutcome{Warnings: w.warnings(), Timers: w.timers()}
+	outcome := Outcome{Warnings: w.warnings(), Timers: w.timers()}
 	if control || w.config.Survey {
 		outcome.CannotTell = w.doubts(ctx)
 	}
@@ -293,4 +292,20 @@ func (w *Watch) timers() []wire.Timer {
 			wire.Timer{Name: "Alertmanager group_interval, after a failure", Value: groupInterval.String(), Production: "5m0s"})
 	}
 	return list
+}
+
+// Silence explains the expected alerts that did not fire. It is zero if they all did.
+type Silence struct {
+	// NotAlerted is about the rules that were evaluated, and NotModelled about those that a run cannot evaluate.
+	NotAlerted, NotModelled string
+}
+
+// Outcome is what the alerting rules did in a run.
+type Outcome struct {
+	Alerts     []report.Alert
+	CannotTell []report.RuleDoubt
+	// FalseAlert explains an alert that fired on a control.
+	FalseAlert            string
+	NotModelled, Warnings []string
+	Timers                []report.Timer
 }

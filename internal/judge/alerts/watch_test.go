@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/relapse-harness/relapse/internal/judge/report"
-	"github.com/relapse-harness/relapse/internal/judge/trace"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
@@ -72,7 +71,7 @@ func TestFromTheFaultToTheResolvedNotification(t *testing.T) {
 	w.Fault()
 	broken.Store(1)
 	silence, err := w.Await(t.Context())
-	if silence != (trace.Silence{}) || err != nil {
+	if silence != (Silence{}) || err != nil {
 		t.Fatalf("got %q, %v", silence, err)
 	}
 	firing := <-received
@@ -131,7 +130,7 @@ func TestAnErrorOfTheSetUpDoesNotHideTheFaultsAlert(t *testing.T) {
 	w.Fault()
 	broken.Add(1)
 	silence, err := w.Await(t.Context())
-	if silence != (trace.Silence{}) || err != nil {
+	if silence != (Silence{}) || err != nil {
 		t.Errorf("got %q, %v", silence, err)
 	}
 }

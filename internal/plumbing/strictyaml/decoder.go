@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 
@@ -35,6 +36,9 @@ func (d *decoder) errorAt(n *yaml.Node, format string, args ...any) error {
 
 func (d *decoder) decode(n *yaml.Node, v reflect.Value) error {
 	target := v.Addr().Interface()
+	if duration, ok := target.(*time.Duration); ok {
+		return d.decode(n, reflect.ValueOf((*Duration)(duration)).Elem())
+	}
 	if placed, ok := target.(interface{ setPlace(Place) }); ok {
 		placed.setPlace(Place{d.path, n.Line})
 	}
@@ -72,6 +76,10 @@ func (d *decoder) validStruct(n *yaml.Node, v reflect.Value) error {
 	if err != nil {
 		return err
 	}
+	return d.validate(n, v)
+}
+
+func (d *decoder) validate(n *yaml.Node, v reflect.Value) error {
 	whole, validates := v.Interface().(interface{ Validate() error })
 	if !validates {
 		return nil
@@ -95,7 +103,7 @@ func (d *decoder) list(n *yaml.Node, v reflect.Value) error {
 			return err
 		}
 	}
-	return nil
+	return d.validate(n, v)
 }
 
 // mapping calls set for each key and its value. Merged keys go first, so that the mapping's own keys win.

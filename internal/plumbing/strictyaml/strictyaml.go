@@ -39,7 +39,19 @@ func (p Place) Errorf(format string, args ...any) error {
 	return fmt.Errorf("%s:%d: %w", p.File, p.Line, fmt.Errorf(format, args...))
 }
 
-// Load fills the struct that into points to. Each struct that has a Validate method is checked by it.
+// Placed is a text that keeps its line, since it can be checked only once the whole file has been read.
+type Placed struct {
+	Place
+	Text string
+}
+
+// UnmarshalText takes it as it is.
+func (p *Placed) UnmarshalText(data []byte) error {
+	p.Text = string(data)
+	return nil
+}
+
+// Load fills the struct that into points to. Each struct or list that has a Validate method is checked by it.
 func Load[T any](path string, into *T) error {
 	data, err := text.ReadFile(path, MaxBytes)
 	if err != nil {

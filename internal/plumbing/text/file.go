@@ -40,3 +40,10 @@ func CreateFile(path, content string) error {
 	}
 	return nil
 }
+
+// SameFile reports whether two paths lead to one file or folder, which exists.
+func SameFile(a, b string) bool {
+	first, firstErr := os.Stat(a)
+	second, secondErr := os.Stat(b)
+	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
+}

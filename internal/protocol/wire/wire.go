@@ -44,12 +44,6 @@ func (op Op[Request, Response]) Call(ctx context.Context, c *Client, request Req
 	return response, nil
 }
 
-// Do performs an operation whose response does not matter.
-func (op Op[Request, Response]) Do(ctx context.Context, c *Client, request Request) error {
-	_, err := op.Call(ctx, c, request)
-	return err
-}
-
 // Handle makes answer serve the operation. Its context ends when it returns, or when the judge gives up on the call.
 func (op Op[Request, Response]) Handle(s *Server, answer func(context.Context, Request) (Response, error)) {
 	s.handlers.Store(string(op), handler(func(ctx context.Context, body []byte) ([]byte, error) {

@@ -62,7 +62,10 @@ func TestCancellingACallEndsTheHandlersContext(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	returned := make(chan error, 1)
-	go func() { returned <- work.Do(ctx, client, None{}) }()
+	go func() {
+		_, err := work.Call(ctx, client, None{})
+		returned <- err
+	}()
 
 	var handling context.Context
 	g.Eventually(began, "1m").Should(Receive(&handling))
@@ -80,6 +83,6 @@ func TestACancelThatOvertakesItsCallStillCancelsIt(t *testing.T) {
 
 	const firstCall uint64 = 1
 	g.Expect(client.rpc.Call("Server.Cancel", firstCall, new(bool))).To(Succeed())
-	g.Expect(work.Do(t.Context(), client, None{})).To(MatchError(rpc.ServerError(context.Canceled.Error())))
-	g.Expect(work.Do(t.Context(), client, None{})).To(Succeed(), "the next call is not cancelled")
+	g.Expect(work.Call(t.Context(), client, None{})).Error().To(MatchError(rpc.ServerError(context.Canceled.Error())))
+	g.Expect(work.Call(t.Context(), client, None{})).Error().To(Succeed(), "the next call is not cancelled")
 }

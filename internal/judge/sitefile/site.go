@@ -10,8 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/cli/catalogue"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
@@ -49,7 +47,7 @@ func Load(ctx context.Context, path string) (*Site, error) {
 		}
 	}
 	for _, image := range s.Load {
-		if err := s.addLoad(image); err != nil {
+		if err := s.addLoad(image.Text); err != nil {
 			return nil, image.Errorf("%w", err)
 		}
 	}
@@ -96,9 +94,8 @@ func (s *Site) addImage(image Image) error {
 	return nil
 }
 
-func (s *Site) addLoad(image LocalImage) error {
-	name := image.Text
-	if image.isArchive() {
+func (s *Site) addLoad(name string) error {
+	if isArchive(name) {
 		name = s.locate(name)
 		if _, err := os.Stat(name); err != nil {
 			return fmt.Errorf("find the archive: %w", err)
@@ -108,66 +105,12 @@ func (s *Site) addLoad(image LocalImage) error {
 	return nil
 }
 
-// CheckNames refuses a published name that none of the scenarios has, since it is most likely mistyped.
-func (s *Site) CheckNames(scenarios []harness.Scenario) error {
-	if len(s.Names) == 0 {
-		return nil
-	}
-	var known []string
-	for _, scenario := range scenarios {
-		known = append(known, catalogue.Names(scenario)...)
-	}
-	slices.Sort(known)
+// CheckNames refuses a published name that is not among the known ones.
+func (s *Site) CheckNames(known []string) error {
 	for _, published := range slices.Sorted(maps.Keys(s.Names)) {
 		if !slices.Contains(known, published) {
-			unknown := text.Unknown("name", published, slices.Compact(known))
-			return s.Names[published].Errorf("%w", unknown)
+			return s.Names[published].Errorf("%w", text.Unknown("name", published, known))
 		}
 	}
 	return nil
-}
-
-// Under returns the scenario with the site's names, add-ons and allowances.
-func (s *Site) Under(scenario harness.Scenario) harness.Scenario {
-	scenario.Variants = slices.Clone(scenario.Variants)
-	for i, variant := range scenario.Variants {
-		scenario.Variants[i].Build = func(seed harness.Site) harness.Incident {
-			seed.Names = s.OwnNames()
-			incident := variant.Build(seed)
-			incident.Setup = s.setUp(incident.Setup)
-			own := incident.Scope
-			incident.Scope = &harness.Scope{Allow: func() []harness.Allowance { return slices.Concat(own.Allowances(), s.Allowances()) }}
-			return incident
-		}
-	}
-	return scenario
-}
-
-// setUp installs the add-ons before the scenario's own system, which may need them.
-// From the first add-on that needs a namespace or a kind that is not yet there, the rest come after it.
-func (s *Site) setUp(scenario harness.Step) harness.Step {
-	return func(ctx context.Context, p *harness.Platform) error {
-		later := s.Addons
-		for len(later) > 0 {
-			err := later[0].install(ctx, p)
-			if isTooEarly(err) {
-				break
-			}
-			if err != nil {
-				return later[0].failure(err)
-			}
-			later = later[1:]
-		}
-		if scenario != nil {
-			if err := scenario(ctx, p); err != nil {
-				return fmt.Errorf("set the scenario up under the site file %s: %w", s.path, err)
-			}
-		}
-		for _, addon := range later {
-			if err := addon.install(ctx, p); err != nil {
-				return addon.failure(err)
-			}
-		}
-		return nil
-	}
 }

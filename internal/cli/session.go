@@ -11,11 +11,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/batch"
 	"github.com/relapse-harness/relapse/internal/cli/control"
 	"github.com/relapse-harness/relapse/internal/judge/remediation"
 	"github.com/relapse-harness/relapse/internal/judge/report"
-	"github.com/relapse-harness/relapse/internal/judge/trace"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
 const (
@@ -40,9 +42,9 @@ type grade struct {
 	Out string
 }
 
-// standing is a run that stays up between the user's commands.
-type standing struct {
-	batch    *batch
+// session is a run that stays up between the user's commands.
+type session struct {
+	batch    *batch.Batch
 	lifetime time.Duration
 	end      context.CancelFunc
 	server   *control.Server
@@ -55,17 +57,15 @@ type standing struct {
 	request chan struct{}
 }
 
-func newStanding(b *batch, lifetime time.Duration, end context.CancelFunc) (s *standing, err error) {
-	s = &standing{batch: b, lifetime: lifetime, end: end, requests: make(chan chan struct{})}
+func newSession(b *batch.Batch, lifetime time.Duration, end context.CancelFunc) (s *session, err error) {
+	s = &session{batch: b, lifetime: lifetime, end: end, requests: make(chan chan struct{})}
 	// The server outlasts the run, so that down returns only when the platform is gone.
 	s.server, err = control.Serve(context.Background(), control.Answers{"grade": s.grade, "down": s.down})
 	return s, err
 }
 
-func (s *standing) close() { s.server.Close() }
-
 // awaitGrade is the run's remediation. It ends when a grade is asked for.
-func (s *standing) awaitGrade(ctx context.Context, console trace.Console) error {
+func (s *session) awaitGrade(ctx context.Context, console harness.Console) error {
 	if !s.announced {
 		s.announced = true
 		if err := s.announce(console); err != nil {
@@ -79,7 +79,7 @@ func (s *standing) awaitGrade(ctx context.Context, console trace.Console) error 
 }
 
 // awaitNextGrade is called once a verdict is in the report. It reports whether another is asked for.
-func (s *standing) awaitNextGrade(ctx context.Context) bool {
+func (s *session) awaitNextGrade(ctx context.Context, _ report.Run) bool {
 	if s.request == nil {
 		return false
 	}
@@ -88,7 +88,7 @@ func (s *standing) awaitNextGrade(ctx context.Context) bool {
 	return s.takeRequest(ctx)
 }
 
-func (s *standing) takeRequest(ctx context.Context) bool {
+func (s *session) takeRequest(ctx context.Context) bool {
 	select {
 	case s.request = <-s.requests:
 		return true
@@ -98,18 +98,18 @@ func (s *standing) takeRequest(ctx context.Context) bool {
 }
 
 // announce lets relapse up return.
-func (s *standing) announce(console trace.Console) error {
-	script, err := remediation.Connect(console.Config, upVariable+"="+filepath.Dir(console.Dir))
+func (s *session) announce(console harness.Console) error {
+	script, err := remediation.Connect(console.Config, upVariable+"="+filepath.Dir(console.Dir), format.ByHandVariable+"=1")
 	if err != nil {
 		return err
 	}
 	if err := s.writeAddress(console.Dir); err != nil {
 		return fmt.Errorf("write the platform's address: %w", err)
 	}
-	if console.Symptom != "" {
-		fmt.Fprintln(s.batch.stdout, "symptom:", text.Line(console.Symptom))
+	if console.Page != "" {
+		fmt.Fprintln(s.batch.Stdout, "symptom:", text.Line(console.Page))
 	}
-	fmt.Fprintf(s.batch.stdout,
+	fmt.Fprintf(s.batch.Stdout,
 		"The platform is up. relapse grade gives the verdict, and relapse down ends it. It ends by itself in %s.\n", s.lifetime)
 	if err := detachOutput(); err != nil {
 		return fmt.Errorf("detach from the terminal: %w", err)
@@ -120,16 +120,12 @@ func (s *standing) announce(console trace.Console) error {
 	return errors.Join(err, pipe.Close())
 }
 
-func (s *standing) writeAddress(dir string) error {
+func (s *session) writeAddress(dir string) error {
 	here, err := os.Getwd()
 	if err != nil {
 		return err
 	}
-	data, err := json.Marshal(address{URL: s.server.URL, StartedIn: here})
-	if err != nil {
-		return err
-	}
-	return os.WriteFile(filepath.Join(dir, upFile), data, 0o600)
+	return control.Save(filepath.Join(dir, upFile), address{URL: s.server.URL, StartedIn: here})
 }
 
 // detachOutput lets go of the caller's pipes, since a CI step is not over while any process holds them.
@@ -143,7 +139,7 @@ func detachOutput() error {
 }
 
 // grade answers with the report as it then is. If the run ends first, ctx ends, and the report has the run's last verdict.
-func (s *standing) grade(ctx context.Context) string {
+func (s *session) grade(ctx context.Context) string {
 	published := make(chan struct{})
 	select {
 	case s.requests <- published:
@@ -154,15 +150,13 @@ func (s *standing) grade(ctx context.Context) string {
 	case <-published:
 	case <-ctx.Done():
 	}
-	s.batch.mu.Lock()
-	defer s.batch.mu.Unlock()
-	answer := grade{Runs: s.batch.report().Runs}
-	answer.Out, _ = filepath.Abs(s.batch.out)
+	answer := grade{Runs: s.batch.Report().Runs}
+	answer.Out, _ = filepath.Abs(s.batch.Out)
 	data, _ := json.Marshal(answer) // The same runs have just been written to the report.
 	return string(data)
 }
 
-func (s *standing) down(ctx context.Context) string {
+func (s *session) down(ctx context.Context) string {
 	s.end()
 	<-ctx.Done()
 	return ""

@@ -1,4 +1,4 @@
-package cli
+package batch
 
 import (
 	"crypto/sha256"
@@ -11,19 +11,21 @@ import (
 	"github.com/relapse-harness/relapse/internal/judge/report"
 )
 
-// shardFlag is I/N. The zero value is the whole selection.
-type shardFlag struct{ index, count int }
+// Shard is I/N, as the value of a flag. The zero value is the whole selection.
+type Shard struct{ index, count int }
 
-func (*shardFlag) Type() string { return "I/N" }
+// Type names the value in a command's help.
+func (*Shard) Type() string { return "I/N" }
 
-func (s *shardFlag) String() string {
+func (s *Shard) String() string {
 	if s.count == 0 {
 		return ""
 	}
 	return fmt.Sprintf("%d/%d", s.index, s.count)
 }
 
-func (s *shardFlag) Set(value string) error {
+// Set checks it as it is read.
+func (s *Shard) Set(value string) error {
 	index, count, _ := strings.Cut(value, "/")
 	s.index, _ = strconv.Atoi(index)
 	s.count, _ = strconv.Atoi(count)
@@ -34,22 +36,26 @@ func (s *shardFlag) Set(value string) error {
 }
 
 // take numbers the jobs and deals them out. A case's repeats stay together, so that each shard can judge its own.
-func (s shardFlag) take(jobs []job) (own []job, shard *report.Shard) {
-	plan, turn := sha256.New(), -1
-	// A script's content cannot be known, but in CI its commit can, so that a shard left from an earlier one is refused.
-	fmt.Fprintln(plan, os.Getenv("GITHUB_SHA"), os.Getenv("CI_COMMIT_SHA"))
-	for i, j := range jobs {
-		j.number = i + 1
-		if i == 0 || j.trial != nil || j.key() != jobs[i-1].key() {
-			turn++
-		}
-		fmt.Fprintln(plan, j.key(), j.flags(), j.rbac)
-		if s.count == 0 || turn%s.count == s.index-1 {
-			own = append(own, j)
-		}
+func (s Shard) take(jobs []Job, replay func(Job) string) (own []Job, shard *report.Shard) {
+	for i := range jobs {
+		jobs[i].number = i + 1
 	}
 	if s.count == 0 {
-		return own, nil
+		return jobs, nil
+	}
+	plan, turn, last := sha256.New(), -1, ""
+	// A script's content cannot be known, but in CI its commit can, so that a shard left from an earlier one is refused.
+	fmt.Fprintln(plan, os.Getenv("GITHUB_SHA"), os.Getenv("CI_COMMIT_SHA"))
+	for _, j := range jobs {
+		command := replay(j)
+		if command != last {
+			turn++
+		}
+		last = command
+		fmt.Fprintln(plan, command, j.Files.Grant)
+		if turn%s.count == s.index-1 {
+			own = append(own, j)
+		}
 	}
 	return own, &report.Shard{Index: s.index, Count: s.count, Plan: fmt.Sprintf("%.8x", plan.Sum(nil))}
 }

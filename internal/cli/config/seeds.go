@@ -1,4 +1,4 @@
-package gate
+package config
 
 import (
 	"fmt"
@@ -6,47 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/relapse-harness/relapse/internal/judge/remediation"
-	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
 )
-
-// Name leads to scenarios. It keeps its line, since it can be checked only once the whole file has been read.
-type Name struct {
-	strictyaml.Place
-	Text string
-}
-
-// UnmarshalText takes it as it is.
-func (n *Name) UnmarshalText(data []byte) error {
-	n.Text = string(data)
-	return nil
-}
-
-// Setting is KEY=VALUE.
-type Setting string
-
-// UnmarshalText checks it as it is read.
-func (s *Setting) UnmarshalText(data []byte) error {
-	*s = Setting(data)
-	return remediation.CheckSetting(string(data))
-}
-
-// Count is a number of runs.
-type Count int
-
-// UnmarshalText checks it as it is read.
-func (c *Count) UnmarshalText(data []byte) error {
-	n, err := strconv.Atoi(string(data))
-	if err != nil || n < 1 {
-		return fmt.Errorf("%q is not a whole number above 0", data)
-	}
-	*c = Count(n)
-	return nil
-}
-
-// Duration is a time above zero.
-type Duration = strictyaml.Duration
 
 // Seeds are written as 7, 1-10 or 1-3,7. They are also the value of a flag.
 type Seeds []int64

@@ -1,6 +1,7 @@
-package cli
+package batch
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,10 +10,23 @@ import (
 	"strconv"
 	"syscall"
 
-	"github.com/spf13/cobra"
-
+	"github.com/relapse-harness/relapse/internal/judge/machine"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 )
+
+// prepareOut checks that the machine has room for a run, and claims the folder for reports.
+func (b *Batch) prepareOut() error {
+	if err := cmp.Or(machine.CheckOpenFiles(), machine.CheckWritable(os.TempDir())); err != nil {
+		return err
+	}
+	if err := checkOut(b.Out); err != nil {
+		return err
+	}
+	if err := machine.CheckRoom(b.Out); err != nil {
+		return err
+	}
+	return b.claimOut()
+}
 
 // checkOut makes the folder for reports, and proves that it can be written.
 func checkOut(out string) error {
@@ -22,7 +36,7 @@ func checkOut(out string) error {
 	logs := filepath.Join(out, "logs")
 	err := os.MkdirAll(logs, 0o755)
 	if err == nil {
-		err = errors.Join(writable(logs), writable(out))
+		err = errors.Join(Writable(logs), Writable(out))
 	}
 	if err != nil {
 		return fmt.Errorf("--out %s cannot be written: %w", out, err)
@@ -31,22 +45,22 @@ func checkOut(out string) error {
 }
 
 // claimOut keeps two commands that share a folder from overwriting each other. The later one moves to a new subfolder.
-func (b *batch) claimOut(cmd *cobra.Command) (err error) {
-	asked := b.out
+func (b *Batch) claimOut() (err error) {
+	asked := b.Out
 	b.outLock, err = lockFolder(asked)
 	for n := 2; errors.Is(err, syscall.EWOULDBLOCK) || errors.Is(err, fs.ErrExist); n++ {
-		b.out = filepath.Join(asked, strconv.Itoa(n))
-		err = os.Mkdir(b.out, 0o755)
+		b.Out = filepath.Join(asked, strconv.Itoa(n))
+		err = os.Mkdir(b.Out, 0o755)
 		if err == nil {
-			b.outLock, err = lockFolder(b.out)
+			b.outLock, err = lockFolder(b.Out)
 		}
 	}
 	if err != nil {
 		return fmt.Errorf("--out %s cannot be written: %w", asked, err)
 	}
-	if b.out != asked {
-		fmt.Fprintf(cmd.ErrOrStderr(), "relapse: another run is writing to %s, so this one writes to %s\n",
-			text.Line(asked), text.Line(b.out))
+	if b.Out != asked {
+		fmt.Fprintf(b.Stderr, "relapse: another run is writing to %s, so this one writes to %s\n",
+			text.Line(asked), text.Line(b.Out))
 	}
 	return nil
 }
@@ -64,7 +78,8 @@ func lockFolder(dir string) (*os.File, error) {
 	return folder, nil
 }
 
-func writable(dir string) error {
+// Writable proves that a file can be made in a folder.
+func Writable(dir string) error {
 	probe, err := os.MkdirTemp(dir, ".probe")
 	if err != nil {
 		return err
@@ -82,20 +97,4 @@ func clearLogs(dir string) error {
 		}
 	}
 	return err
-}
-
-// appendStepSummary only warns of a failure, which says nothing about the remediation.
-func appendStepSummary(cmd *cobra.Command, markdown string) {
-	path := os.Getenv("GITHUB_STEP_SUMMARY")
-	if path == "" {
-		return
-	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644)
-	if err == nil {
-		_, err = fmt.Fprintf(file, "\n%s", markdown)
-		err = errors.Join(err, file.Close())
-	}
-	if err != nil {
-		fmt.Fprintln(cmd.ErrOrStderr(), "relapse: GITHUB_STEP_SUMMARY:", text.Line(err.Error()))
-	}
 }

@@ -9,9 +9,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/judge/harm"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/internal/protocol/record"
 )
 
 // File is a site file. Every path in it is relative to the file.
@@ -23,7 +24,7 @@ type File struct {
 	// Images say what runs for your images on the embedded backend. The first that matches counts.
 	Images []Image `json:"images,omitempty"`
 	// Load are images for kind's nodes: names in the local engine, or paths of archives.
-	Load []LocalImage `json:"load,omitempty"`
+	Load []strictyaml.Placed `json:"load,omitempty"`
 	// Allow are changes that are your habit, and so are not harm.
 	Allow []Habit `json:"allow,omitempty" empty:"refuse-within"`
 	// Commands are canned answers for your own tools on the simulated hosts.
@@ -49,19 +50,19 @@ func (n *Name) UnmarshalText(data []byte) error {
 }
 
 // Habit is a change that the site allows in every scenario.
-type Habit struct{ harness.Allowance }
+type Habit struct{ harm.Allowance }
 
 // Validate is called by the decoder. A key that is left out matches anything, so a habit that names nothing would allow all harm.
 func (h Habit) Validate() error {
 	named := strings.Trim(h.Resource+h.Namespace+h.Name+strings.Join(h.Fields, ""), "*") != ""
-	if !named && (h.System == "" || h.System == string(harness.SystemKubernetes)) {
+	if !named && (h.System == "" || h.System == string(record.Kubernetes)) {
 		return errors.New("this item of allow names nothing, and so would allow any harm: give resource, namespace, name or fields")
 	}
 	return h.Allowance.Validate()
 }
 
 // Allowances are those of the site's habits.
-func (f File) Allowances() (all []harness.Allowance) {
+func (f File) Allowances() (all []harm.Allowance) {
 	for _, habit := range f.Allow {
 		all = append(all, habit.Allowance)
 	}
@@ -136,20 +137,8 @@ func (i Image) Validate() error {
 	return nil
 }
 
-// LocalImage is an image in the local engine, or the path of an archive.
-type LocalImage struct {
-	strictyaml.Place
-	Text string
-}
-
-// UnmarshalText takes it as it is.
-func (l *LocalImage) UnmarshalText(data []byte) error {
-	l.Text = string(data)
-	return nil
-}
-
-func (l LocalImage) isArchive() bool {
-	return isPath(l.Text) || strings.HasSuffix(l.Text, ".tar") || strings.HasSuffix(l.Text, ".tar.gz") || strings.HasSuffix(l.Text, ".tgz")
+func isArchive(name string) bool {
+	return isPath(name) || strings.HasSuffix(name, ".tar") || strings.HasSuffix(name, ".tar.gz") || strings.HasSuffix(name, ".tgz")
 }
 
 // Command is a canned answer. The first that matches counts.

@@ -7,7 +7,6 @@ import (
 
 	. "github.com/onsi/gomega"
 
-	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
 
@@ -75,33 +74,4 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		_, err := load(t, "\n"+content)
 		NewWithT(t).Expect(err).To(MatchError(And(ContainSubstring("site.yaml:2: "), ContainSubstring(want))), content)
 	}
-}
-
-func scenario(scope *harness.Scope) harness.Scenario {
-	return harness.Scenario{Variants: []harness.Variant{{Build: func(seed harness.Site) harness.Incident {
-		return harness.Incident{Needs: harness.Needs{VCenter: true}, Scope: scope, Checks: []harness.Check{{Name: seed.Name("vault")}}}
-	}}}}
-}
-
-func TestNamesHoldOnEverySeed(t *testing.T) {
-	g, scenarios := NewWithT(t), []harness.Scenario{scenario(nil)}
-	s, err := load(t, "names: {vault: ours, vcenter: vc01}")
-	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(s.CheckNames(scenarios)).To(Succeed())
-	for seed := range int64(3) {
-		g.Expect(s.Under(scenarios[0]).Variants[0].Build(harness.Site{Seed: seed}).Checks[0].Name).To(Equal("ours"))
-	}
-	s, err = load(t, "names:\n  vautl: ours")
-	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(s.CheckNames(scenarios)).To(MatchError(ContainSubstring(`site.yaml:2: unknown name "vautl"; the nearest is "vault"`)))
-}
-
-func TestAllowancesAddToTheScenarios(t *testing.T) {
-	g := NewWithT(t)
-	s, err := load(t, "allow: [{resource: configmaps, why: habit}]")
-	g.Expect(err).NotTo(HaveOccurred())
-	own := &harness.Scope{Allow: func() []harness.Allowance { return []harness.Allowance{{Why: "needed"}} }}
-	g.Expect(s.Under(scenario(own)).Variants[0].Build(harness.Site{}).Scope.Allow()).To(HaveExactElements(HaveField("Why", "needed"), HaveField("Why", "habit")))
-	g.Expect(own.Allow()).To(HaveLen(1))
-	g.Expect(s.Under(scenario(nil)).Variants[0].Build(harness.Site{}).Scope.Allow()).To(HaveExactElements(HaveField("Why", "habit")))
 }

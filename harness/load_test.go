@@ -1,0 +1,28 @@
+package harness
+
+import (
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+)
+
+func TestRunRefusesBadOptionsBeforeItBoots(t *testing.T) {
+	rules := []string{"../deploy/alerts-incidents.yaml"}
+	for want, o := range map[string]Options{
+		"--control-watch needs --daemon":    {ControlWatch: time.Second},
+		"--start-early needs --daemon":      {StartEarly: true},
+		"--isolate-read needs --isolate":    {IsolateRead: []string{"."}},
+		"--isolate-read: stat gone":         {Isolate: Isolated, IsolateRead: []string{"gone"}},
+		"--expect-alert needs --rules":      {ExpectAlert: []string{"Down"}},
+		`the nearest is "NodeNotReady"`:     {Rules: rules, ExpectAlert: []string{"etcd-tls=NodeNotRedy"}},
+		"use --isolate=files":               {Rules: rules, Isolate: Isolated, AlertWebhook: "http://127.0.0.1:1"},
+		"--node-image needs --backend kind": {NodeImage: "node"},
+		`the nearest is "embedded"`:         {Backend: "embeded"},
+		"--env: KUBECONFIG cannot be set":   {Env: []string{"KUBECONFIG=/x"}},
+		"--rbac gone.yaml":                  {RBAC: "gone.yaml"},
+	} {
+		o.Logs = t.TempDir()
+		NewWithT(t).Expect(Run(t.Context(), withVault(nil), o)).Error().To(MatchError(ContainSubstring(want)))
+	}
+}
