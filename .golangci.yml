@@ -23,6 +23,7 @@ linters:
             - {pkg: github.com/relapse-harness/relapse/internal/protocol, desc: that is between the judge and the platform}
             - {pkg: github.com/relapse-harness/relapse/internal/judge, desc: the pipeline gets no more than a user's script}
             - {pkg: github.com/relapse-harness/relapse/internal/scenariofile, desc: the pipeline never learns the scenario}
+            - {pkg: github.com/relapse-harness/relapse/internal/batch, desc: the pipeline never learns the scenario}
             - {pkg: github.com/relapse-harness/relapse/internal/cli$, desc: the pipeline never learns the scenario}
             - {pkg: github.com/relapse-harness/relapse/internal/cli/, desc: the pipeline never learns the scenario}
         judge-sees-only-formats:

@@ -26,3 +26,10 @@ func TestRunRefusesBadOptionsBeforeItBoots(t *testing.T) {
 		NewWithT(t).Expect(Run(t.Context(), withVault(nil), o)).Error().To(MatchError(ContainSubstring(want)))
 	}
 }
+
+func TestTheHiddenPathsDoNotTellWhichScenarioRuns(t *testing.T) {
+	g, o := NewWithT(t), Options{Logs: t.TempDir(), Hide: []string{"a.yaml", "b.yaml"}}
+	first, err := newPlan(t.Context(), Scenario{File: "a.yaml"}, o)
+	g.Expect(first.Hide, err).To(ContainElements("a.yaml", "b.yaml", o.Logs))
+	g.Expect(newPlan(t.Context(), Scenario{File: "b.yaml"}, o)).To(HaveField("Hide", first.Hide))
+}

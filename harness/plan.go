@@ -86,7 +86,10 @@ func newPlan(ctx context.Context, s Scenario, o Options) (p plan, err error) {
 		}
 	}
 	o.Exec, o.Timeout, o.Backend = cmp.Or(o.Exec, DefaultExec), cmp.Or(o.Timeout, DefaultTimeout), cmp.Or(o.Backend, Embedded)
-	o.Isolate, o.Hide = o.Isolation(), slices.Concat(o.Hide, []string{o.Logs, o.Site, s.File})
+	o.Hide = slices.Concat(o.Hide, []string{o.Logs, o.Site, s.File})
+	// A drill's trainee can read the list, so neither order nor repetition may tell which file is this scenario's.
+	slices.Sort(o.Hide)
+	o.Hide, o.Isolate = slices.Compact(o.Hide), o.Isolation()
 	if err := o.Isolate.Check(); err != nil {
 		return p, fmt.Errorf("keep the remediation from this machine: %w", err)
 	}

@@ -68,7 +68,7 @@ fires on a healthy system, and otherwise 3 if any result is "cannot tell".`,
 		RunE: c.loaded(c.execute),
 	}
 	c.attach(cmd)
-	c.selection.addFlags(cmd)
+	c.addSelectionFlags(cmd)
 	flags := cmd.Flags()
 	flags.BoolVar(&c.json, "json", false, "print the result as JSON")
 	flags.BoolVar(&c.strict, "strict", false, "exit 1 if an incident pages nobody, or an alert fires on a healthy system, and 3 if it cannot tell")

@@ -48,7 +48,7 @@ stays inconclusive or was not run; and 2 on bad input.`,
 	}
 	g.attach(cmd)
 	g.addShardFlag()
-	g.selection.addFlags(cmd)
+	g.addSelectionFlags(cmd)
 	g.budget.add(cmd)
 	g.again.addFlags(cmd, "run each case this many times; it passes only if all of them do")
 	flags := cmd.Flags()

@@ -47,7 +47,7 @@ Exits 0 if every run passes, 1 if any fails, 3 if any is inconclusive, 2 on bad 
 	r.attach(cmd)
 	r.addShardFlag()
 	r.addPageFlags()
-	r.selection.addFlags(cmd)
+	r.addSelectionFlags(cmd)
 	cmd.Flags().BoolVar(&r.batch.Keep, "keep", false, "leave the platform up after the verdict, until Ctrl-C")
 	again.addFlags(cmd, "run each scenario this many times on each seed")
 	return cmd

@@ -176,7 +176,6 @@ func (r *runner) complete(jobs []batch.Job, selected catalogue.Catalogue) {
 	for _, s := range slices.Concat(r.known, selected) {
 		hidden = append(hidden, s.File)
 	}
-	hidden = slices.Compact(slices.Sorted(slices.Values(hidden)))
 	lacksNames := map[string]bool{}
 	for _, s := range selected {
 		lacksNames[s.Name] = r.Files.CheckNames(s) != nil

@@ -38,7 +38,7 @@ func (c choice) variants() []harness.Variant {
 	return c.scenario.Variants
 }
 
-func (sel *selection) addFlags(cmd *cobra.Command) {
+func (sel *selection) addSelectionFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&sel.all, "all", false, "run every scenario's default variant")
 	cmd.Flags().BoolVar(&sel.variants, "variants", false, "run every variant of what is selected")
 	sel.addTagFlag(cmd)
