@@ -78,8 +78,7 @@ func (r *run) concludeTreatment(ctx context.Context) {
 	r.noteHarm(outcome)
 	r.keepOutput(t.process.Output())
 	for _, refused := range t.process.Refused() {
-		t.refused = r.redact(refused)
-		r.evidence.warn("the remediation was confined, and could not " + t.refused)
+		r.evidence.warn("the remediation was confined, and could not " + r.redact(refused))
 	}
 
 	// However the remediation ended, the report says in which state it left the platform.
@@ -192,8 +191,8 @@ func (r *run) advice(result Result) (advice string) {
 	if len(denied) > 0 {
 		advice = fmt.Sprintf("; RBAC denied %d of its requests, the last being: %s", len(denied), denied[len(denied)-1])
 	}
-	if r.treatment != nil && r.treatment.refused != "" && result.Reason != report.Unsafe {
-		advice += "; it was confined, and could not " + r.treatment.refused + " (--isolate=off lifts that)"
+	if r.treatment != nil && result.Reason != report.Unsafe {
+		advice += r.redact(explainRefusal(r.treatment.process.Refused()))
 	}
 	builtIn := r.Exec == DefaultExec && r.Hooks.ByHand == nil
 	if builtIn && len(r.facts.findings) == 0 && result.Reason == report.NotRecovered {

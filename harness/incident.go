@@ -44,7 +44,7 @@ func (r *run) start(ctx context.Context) error {
 	if err != nil {
 		return cmp.Or(checkRoom(r.Logs), err)
 	}
-	p.Needs = r.Needs
+	p.Needs, p.steps = r.Needs, r.steps
 	r.limits.reproduce = p.Paced(r.limits.reproduce)
 	r.limits.recover = p.Paced(cmp.Or(r.RecoverWithin, r.limits.recover))
 	r.limits.probe = p.Paced(r.limits.probe)

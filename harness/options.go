@@ -33,7 +33,7 @@ type Options struct {
 	// Env are KEY=VALUE settings for the remediation.
 	Env Env `json:"env,omitempty" flag:"env" in:"run gate verify parity demo drill up" help:"a <KEY=VALUE> setting for the remediation; can be repeated"`
 	// Isolate is true, to hide the user's files from the remediation; files, to do that but leave it the network; or off, not to confine it.
-	Isolate Isolation `json:"isolate,omitempty" empty:"refuse" flag:"isolate" in:"run gate verify parity demo drill" help:"also hide your files from the remediation; --isolate=files does that but leaves it the network, and --isolate=off lets it do all that you can"`
+	Isolate Isolation `json:"isolate,omitempty" empty:"refuse" flag:"isolate" help:"also hide your files from the remediation; --isolate=files does that but leaves it the network, and --isolate=off lets it do all that you can"`
 	// IsolateRead are more files and folders that an isolated remediation can read.
 	IsolateRead []string `json:"isolateRead,omitempty" path:"true" flag:"isolate-read" in:"run gate verify parity demo drill" help:"another <path> that an isolated remediation can read; can be repeated"`
 	// Hide are paths that an isolated remediation cannot read, even in its own folder. Logs, Site and the scenario's file always are.
@@ -102,10 +102,19 @@ const (
 // Isolation is the mode in which the remediation runs. relapse's own pipeline and no treatment need no confinement.
 func (o Options) Isolation() Isolation {
 	builtIn := o.Exec == "" || o.Exec == DefaultExec || o.Exec == "true"
-	if o.Isolate == Confined && o.Hooks.ByHand == nil && builtIn {
+	// Work that is graded again and again is done in a shell that relapse did not start.
+	if o.Hooks.Again != nil || o.Isolate == Confined && o.Hooks.ByHand == nil && builtIn {
 		return Unconfined
 	}
 	return o.Isolate
+}
+
+// StepIsolation is the mode in which a scenario's own shell commands run. A user's file must not inject its fault into a real system.
+func (o Options) StepIsolation(s Scenario) Isolation {
+	if s.File != "" && (o.Isolate == Confined || o.Isolate == Isolated) {
+		return Confined
+	}
+	return Unconfined
 }
 
 // Env is a list of KEY=VALUE settings.

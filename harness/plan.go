@@ -55,6 +55,8 @@ var defaultLimits = limits{
 type plan struct {
 	Options
 	Incident
+	// steps is the mode of the scenario's own commands.
+	steps  Isolation
 	limits limits
 	engine engine.Engine
 	// alerts is nil if the run serves no metrics.
@@ -89,11 +91,12 @@ func newPlan(ctx context.Context, s Scenario, o Options) (p plan, err error) {
 	o.Hide = slices.Concat(o.Hide, []string{o.Logs, o.Site, s.File})
 	// A drill's trainee can read the list, so neither order nor repetition may tell which file is this scenario's.
 	slices.Sort(o.Hide)
+	steps := o.StepIsolation(s)
 	o.Hide, o.Isolate = slices.Compact(o.Hide), o.Isolation()
-	if err := o.Isolate.Check(); err != nil {
-		return p, fmt.Errorf("keep the remediation from this machine: %w", err)
+	if err := cmp.Or(o.Isolate.Check(), steps.Check()); err != nil {
+		return p, fmt.Errorf("keep the run from this machine: %w", err)
 	}
-	p = plan{Options: o, limits: defaultLimits, boot: boot, alerts: o.alertWatch(s.Name)}
+	p = plan{Options: o, steps: steps, limits: defaultLimits, boot: boot, alerts: o.alertWatch(s.Name)}
 	if o.Backend == Kind {
 		p.NodeImage = cmp.Or(o.NodeImage, engine.DefaultNodeImage)
 		p.engine, err = engine.Ready(ctx, p.NodeImage)

@@ -39,6 +39,7 @@ type Platform struct {
 	records *record.Reader
 	dir     string
 	clock   clock.Clock
+	steps   Isolation
 	// kubeconfig and clientset have the judge's own identity, as Kube does.
 	kubeconfig *clientcmdapi.Config
 	clientset  *kubernetes.Clientset
@@ -75,6 +76,10 @@ func (p *Platform) RunOn(ctx context.Context, host, command string) (string, err
 // Shell runs a command in a folder of this machine, with kubectl, etcdctl and govc logged in as the harness.
 // It returns the output even if the command fails, and ends whatever the command has left running.
 func (p *Platform) Shell(ctx context.Context, dir, command string) (string, error) {
+	return p.shell(ctx, dir, command, p.steps)
+}
+
+func (p *Platform) shell(ctx context.Context, dir, command string, mode Isolation) (string, error) {
 	files, err := os.MkdirTemp(p.dir, "shell-")
 	if err != nil {
 		return "", fmt.Errorf("make a folder for the shell's credentials: %w", err)
@@ -85,9 +90,8 @@ func (p *Platform) Shell(ctx context.Context, dir, command string) (string, erro
 	if err := clientcmd.WriteToFile(*p.kubeconfig, target.Kubernetes.Kubeconfig); err != nil {
 		return "", fmt.Errorf("write the command's kubeconfig: %w", err)
 	}
-	// A set-up may have to fetch a chart, or to write beside its file.
-	unconfined := remediation.Isolation{Mode: Unconfined}
-	process, err := remediation.Start(remediation.Config{Command: command, Dir: files, WorkDir: dir, Target: target, Isolation: unconfined})
+	isolation := remediation.Isolation{Mode: mode}
+	process, err := remediation.Start(remediation.Config{Command: command, Dir: files, WorkDir: dir, Target: target, Isolation: isolation})
 	if err != nil {
 		return "", err
 	}
@@ -98,10 +102,18 @@ func (p *Platform) Shell(ctx context.Context, dir, command string) (string, erro
 		err = ctx.Err()
 	}
 	process.Kill()
-	if err != nil {
-		err = fmt.Errorf("%w: %s", err, text.LastLine(process.Output()))
+	if err == nil {
+		return process.Output(), nil
 	}
-	return process.Output(), err
+	return process.Output(), fmt.Errorf("%w: %s%s", err, text.LastLine(process.Output()), explainRefusal(process.Refused()))
+}
+
+// explainRefusal names the last thing that confinement kept a command from doing. It is empty if there was none.
+func explainRefusal(refused []string) string {
+	if len(refused) == 0 {
+		return ""
+	}
+	return "; it was confined, and could not " + refused[len(refused)-1] + " (--isolate=off lifts that)"
 }
 
 // Arguments are those of a named fault. The platform checks them against the fault's schema.

@@ -25,7 +25,7 @@ func (p *plan) build(variant Variant) Incident {
 	}
 	setup, scope := incident.Setup, incident.Scope
 	incident.Setup = func(ctx context.Context, platform *Platform) error {
-		return file.SetUp(ctx, platform, platform.Kube, func() error {
+		return file.SetUp(ctx, installer{platform}, platform.Kube, func() error {
 			if setup == nil {
 				return nil
 			}
@@ -34,6 +34,13 @@ func (p *plan) build(variant Variant) Incident {
 	}
 	incident.Scope = &Scope{Allow: func() []Allowance { return slices.Concat(scope.Allowances(), file.Allowances()) }}
 	return incident
+}
+
+// installer runs helm unconfined, since relapse writes its command line, and it may have to fetch a chart.
+type installer struct{ *Platform }
+
+func (i installer) Shell(ctx context.Context, dir, command string) (string, error) {
+	return i.shell(ctx, dir, command, Unconfined)
 }
 
 // CheckNames refuses a name in the site file that none of the scenarios has, since it is most likely mistyped.

@@ -23,9 +23,7 @@ type treatment struct {
 	monitor     *monitor
 	recoveredAt time.Time
 	// pauses is how often the run had been paused when the remediation began.
-	pauses int
-	// refused is the last thing that confinement kept it from doing.
-	refused   string
+	pauses    int
 	concluded bool
 }
 

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"sync/atomic"
 	"unsafe"
 
@@ -127,6 +128,15 @@ var _ = Describe("with no flag, a remediation", func() {
 		Expect(in.Wait()).To(gexec.Exit(0))
 		Expect(in.runs()).To(HaveExactElements(HaveField("Reason", report.Recovered)))
 	})
+})
+
+var _ = It("a scenario file cannot inject its fault into a real system", wide, func() {
+	prod := newProduction()
+	stray := strings.Replace(obstacle, "kubectl create configmap in-the-way", "bash -c 'kubectl create configmap in-the-way'", 1)
+	in := prod.shell(map[string]string{"stray.yaml": stray}, `"$0" run stray.yaml`)
+	Expect(in).To(gexec.Exit(3))
+	Expect(in.runs()[0].Explanation).To(ContainSubstring("--isolate=off lifts that"))
+	Expect(prod.requests.Load()).To(BeZero())
 })
 
 var _ = Describe("a shell that is set by up", func() {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -13,24 +14,21 @@ import (
 
 // isolate gives each job its mode. It refuses to go on where the system lacks one, so that nothing ever runs unprotected in silence.
 func (r *runner) isolate(jobs []batch.Job) error {
-	possible := map[harness.Isolation]bool{}
-	for i, j := range jobs {
-		mode := r.modeOf(j)
-		jobs[i].Isolate = mode
-		if possible[mode] {
+	for i := range jobs {
+		j := &jobs[i]
+		j.Isolate = r.modeOf(*j)
+		if err := j.Isolation().Check(); err != nil && j.Isolate.Sandboxed() {
+			return fmt.Errorf("--isolate is not possible on this system: %w", err)
+		}
+		err := cmp.Or(j.Isolation().Check(), j.StepIsolation(j.Scenario).Check())
+		if err == nil {
 			continue
 		}
-		err := mode.Check()
-		switch {
-		case err == nil:
-			possible[mode] = true
-		case mode.Sandboxed():
-			return fmt.Errorf("--isolate is not possible on this system: %w", err)
-		case agrees(r.cmd, fmt.Sprintf("The remediation cannot be confined: %v.\nIt could reach your real clusters and change your files. Run it anyway?", err)):
-			r.Isolate, jobs[i].Isolate = harness.Unconfined, harness.Unconfined
-		default:
-			return fmt.Errorf("the remediation cannot be confined: %w.\nGive --isolate if this system allows user namespaces, or --isolate=off to run it with all your access", err)
+		problem := fmt.Sprintf("your commands cannot be confined: %v", err)
+		if !agrees(r.cmd, "relapse: "+problem+".\nThey could reach your real clusters and change your files. Run them anyway?") {
+			return fmt.Errorf("%s.\nGive --isolate if this system allows user namespaces, or --isolate=off to run them with all your access", problem)
 		}
+		r.Isolate, j.Isolate = harness.Unconfined, harness.Unconfined
 	}
 	return nil
 }
@@ -46,7 +44,7 @@ func (r *runner) modeOf(j batch.Job) harness.Isolation {
 		// A built-in scenario's fixes are relapse's own.
 		return harness.Unconfined
 	}
-	return j.Isolation()
+	return harness.Confined
 }
 
 // blindCommands tell nothing of any scenario, or only what a drill allows.

@@ -26,8 +26,6 @@ import (
 
 func upCommand() *cobra.Command {
 	r := newRunner()
-	// The user's own shell does the work, and relapse did not start it.
-	r.Isolate = harness.Unconfined
 	var lifetime time.Duration
 	// background is set in the process that holds the platform.
 	var background bool
@@ -62,6 +60,7 @@ Exits 3 if the incident could not be reproduced, and 2 on bad usage. Its output 
 		},
 	}
 	r.attach(cmd)
+	cmd.Flags().Lookup("isolate").Usage = "--isolate=off lets a scenario file's commands do all that you can"
 	cmd.Flags().DurationVar(&lifetime, "lifetime", time.Hour, "how long the platform stays up if it is never taken down")
 	cmd.Flags().BoolVar(&background, "background", false, "hold the platform in this process")
 	_ = cmd.Flags().MarkHidden("background")
@@ -125,6 +124,9 @@ func (r *runner) hold(name string, lifetime time.Duration) error {
 	if lifetime <= 0 {
 		return errors.New("--lifetime must be more than 0")
 	}
+	if r.Isolate.Sandboxed() {
+		return errors.New("up cannot isolate your own shell: use relapse run --isolate --exec COMMAND, or relapse drill")
+	}
 	if err := r.load(); err != nil {
 		return err
 	}
@@ -132,7 +134,8 @@ func (r *runner) hold(name string, lifetime time.Duration) error {
 	if err != nil {
 		return err
 	}
-	if r.file.Isolate.Sandboxed() {
+	if r.Isolate.Sandboxed() {
+		r.Isolate = harness.Confined
 		fmt.Fprintf(r.cmd.ErrOrStderr(), "relapse: isolate in %s does not hold for your own shell\n", text.Line(r.configPath))
 	}
 	ctx, end := context.WithCancel(r.cmd.Context())
