@@ -6,14 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/exit"
 	"github.com/relapse-harness/relapse/internal/plumbing/rehearsal"
-	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/rules"
 	"github.com/relapse-harness/relapse/pipeline/internal/survey"
@@ -98,18 +96,11 @@ func (d *doctor) survey(ctx context.Context, systems *access.Systems) survey.Sur
 
 func (d *doctor) show(out io.Writer, s survey.Survey) error {
 	if d.asJSON {
-		return errors.Join(s.WriteJSON(out), publish(s))
+		return errors.Join(s.WriteJSON(out), survey.PublishLook(s.Diagnoses...))
 	}
 	if d.watch {
 		fmt.Fprintf(out, "\n%s\n", time.Now().Format(time.RFC3339))
 	}
 	s.Print(out, true)
-	return publish(s)
-}
-
-func publish(s survey.Survey) error {
-	if os.Getenv(format.ByHandVariable) != "" {
-		return nil
-	}
-	return survey.Publish(s.Diagnoses...)
+	return survey.PublishLook(s.Diagnoses...)
 }

@@ -23,7 +23,6 @@ import (
 type healer struct {
 	looking
 	heal.Healer
-	yes   bool
 	allow []string
 }
 
@@ -42,7 +41,7 @@ and 3 if a configured system could not be checked, unless the reason for that wa
 	}
 	h.addFlags(cmd)
 	flags := cmd.Flags()
-	flags.BoolVar(&h.yes, "yes", false, "apply the plan without asking")
+	flags.BoolVar(&h.Yes, "yes", false, "apply the plan without asking")
 	flags.StringSliceVar(&h.allow, "allow", nil, "disruptive: also take steps that weaken a policy or affect other tenants")
 	flags.BoolVar(&h.Stepwise, "step", false, "ask before each step")
 	again := fmt.Sprintf("repair even what was repaired in the last %.0f minutes and is back", heal.Memory.Minutes())
@@ -88,7 +87,7 @@ func (h *healer) run(cmd *cobra.Command, _ []string) error {
 }
 
 func (h *healer) consent(ctx context.Context) bool {
-	if h.yes {
+	if h.Yes {
 		return true
 	}
 	if term.IsTerminal(int(os.Stdin.Fd())) && h.Ask(ctx, "Apply this to "+text.Line(h.Systems.Title())+"?") {

@@ -157,7 +157,7 @@ var _ = Describe("the gate", func() {
 
 var _ = It("a grade takes a look with doctor for no escalation", wide, func() {
 	script := `eval "$("$0" up etcd-tls/bad-keypair)"; trap '"$0" down' EXIT
-		relapse doctor | grep etcd-bad-keypair; relapse grade; relapse heal --yes; relapse grade`
+		relapse doctor | grep etcd-bad-keypair; relapse heal; relapse grade; relapse heal --yes; relapse grade`
 	in := launch(GinkgoT().TempDir(), nil, exec.Command("sh", "-c", script, binary))
 	Expect(in.Wait()).To(gbytes.Say(`(?s)etcd-bad-keypair.*fail \(misdiagnosed\).*pass \(escalated\)`))
 })

@@ -32,6 +32,8 @@ type Healer struct {
 	Consent  func(context.Context) bool
 	Ask      func(ctx context.Context, question string) bool
 	Stepwise bool
+	// Yes says that consent was given beforehand.
+	Yes bool
 	// Disruptive allows steps that affect other tenants, and Again a repair that was made only lately.
 	Disruptive, Again bool
 	// Abandon drops an unfinished plan as it stands.
@@ -177,11 +179,18 @@ func (h *Healer) conclude(d plan.Diagnosis, err error) error {
 	return err
 }
 
+func (h *Healer) publish(diagnoses ...plan.Diagnosis) error {
+	if h.Yes {
+		return survey.Publish(diagnoses...)
+	}
+	return survey.PublishLook(diagnoses...)
+}
+
 // handOver escalates a plan that heal will not carry on with. It returns errEscalated once it has.
 func (h *Healer) handOver(d plan.Diagnosis, why string) error {
 	d = d.HandOver(h.Systems, h.Systems.Redact(why))
 	survey.PrintDiagnosis(h.Out, h.Systems, d, true)
-	if err := survey.Publish(d); err != nil {
+	if err := h.publish(d); err != nil {
 		return err
 	}
 	return errEscalated

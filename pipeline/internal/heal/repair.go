@@ -32,7 +32,7 @@ func (h *Healer) repair(ctx context.Context, s survey.Survey) error {
 		plans = append(plans, d)
 	}
 	s.Print(h.Out, false)
-	if err := survey.Publish(s.Diagnoses...); err != nil {
+	if err := h.publish(s.Diagnoses...); err != nil {
 		return err
 	}
 	if len(plans) > 0 && !h.Consent(ctx) {

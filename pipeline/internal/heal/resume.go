@@ -39,7 +39,7 @@ func (h *Healer) withoutJournal(ctx context.Context) error {
 	lost := h.Store.DescribeLoss(ctx)
 	survey.PrintDiagnosis(h.Out, h.Systems, lost, true)
 	if !h.Abandon {
-		if err := survey.Publish(lost); err != nil {
+		if err := h.publish(lost); err != nil {
 			return err
 		}
 		return errors.New("no copy of the journal can be read: put right what is listed above, and then give --abandon")
@@ -55,7 +55,7 @@ func (h *Healer) resume(ctx context.Context, open *journal.Progress) error {
 	fmt.Fprintf(h.Out, "This plan began at %s, and has got as far as step %d:\n", open.Began.Format(time.RFC3339), open.Step+1)
 	// A step's name is only the journal's word for it, while its commands come from the action that would be taken.
 	survey.PrintDiagnosis(h.Out, h.Systems, open.Plan, true)
-	if err := survey.Publish(open.Plan); err != nil {
+	if err := h.publish(open.Plan); err != nil {
 		return err
 	}
 	if err := h.begin(ctx); err != nil {

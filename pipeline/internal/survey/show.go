@@ -37,6 +37,14 @@ func Publish(diagnoses ...plan.Diagnosis) error {
 	return nil
 }
 
+// PublishLook is Publish for a command that may only be looking. What a person looks at is not yet their finding.
+func PublishLook(diagnoses ...plan.Diagnosis) error {
+	if os.Getenv(format.ByHandVariable) != "" {
+		return nil
+	}
+	return Publish(diagnoses...)
+}
+
 type jsonFinding struct {
 	format.Finding
 	Severity string           `json:"severity"`
