@@ -60,6 +60,8 @@ type Options struct {
 	AllowUnusedNames bool `json:"allowUnusedNames,omitempty" flag:"allow-unused-names" help:"accept names in the site file that no selected scenario has"`
 	// Timeout is how long the remediation may take.
 	Timeout time.Duration `json:"timeout,omitempty" empty:"refuse" flag:"timeout" in:"run gate verify parity" help:"how long the remediation may take"`
+	// Patient waits for a recovery even after a remediation that did nothing, which shows a fault that heals by itself.
+	Patient bool `json:"-"`
 	// Backend is embedded, which is the default, or kind.
 	Backend Backend `json:"backend,omitempty" flag:"backend" in:"run gate verify demo drill up coverage" help:"where the cluster runs: embedded or kind"`
 	// NodeImage is the image of kind's nodes. The default is kind's stock image.

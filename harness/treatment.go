@@ -180,6 +180,11 @@ func (r *run) recover(ctx context.Context) error {
 	t.monitor = r.checks.watch(ctx)
 	budget, cancel := r.platform.clock.Budget(ctx, r.limits.recover)
 	defer cancel()
+	r.background.Go(func() {
+		if r.nothingToWaitFor(budget, t.process) {
+			cancel()
+		}
+	})
 	err := t.monitor.awaitRecovery(budget)
 	if err == nil {
 		r.facts.recovered = true
@@ -191,6 +196,23 @@ func (r *run) recover(ctx context.Context) error {
 		r.facts.relapsed = "after recovering, " + err.Error()
 	}
 	return errSettled
+}
+
+// nothingToWaitFor reports whether the remediation did nothing that could bring a recovery, and the incident's error is still there.
+func (r *run) nothingToWaitFor(ctx context.Context, process *remediation.Process) bool {
+	// Work by hand may go on in processes that relapse does not know.
+	if r.Patient || r.control() || r.Hooks.ByHand != nil || process.Lingers() {
+		return false
+	}
+	// The checks get time to say what they see, and the last write gets time to be recorded.
+	waiting, cancel := r.platform.clock.Budget(ctx, r.limits.probe/2)
+	defer cancel()
+	<-waiting.Done()
+	if ctx.Err() != nil || !r.platform.records.Idle() {
+		return false
+	}
+	_, err := r.Signature(ctx, r.platform)
+	return err == nil
 }
 
 // awaitOwedChecks waits for the checks that an escalation does not excuse.

@@ -24,6 +24,7 @@ func Verify(ctx context.Context, s harness.Scenario, options harness.Options) er
 	var unexpected []error
 	for i, trial := range trials {
 		o := options
+		o.Patient = true
 		o.Variant, o.Exec, o.Logs = trial.Variant.Name, trial.Command, filepath.Join(options.Logs, strconv.Itoa(i+1))
 		result, err := harness.Run(ctx, s, o)
 		if err != nil {

@@ -58,6 +58,8 @@ type auditor struct {
 	first map[objectRef]string
 	// repeated has the writes since the last mark that are kept only once, since a flood makes hundreds in a second.
 	repeated map[repetition]bool
+	// calledPod is true once the remediation has connected to a pod, which can change it with no write.
+	calledPod bool
 }
 
 type objectRef struct{ resource, namespace, name string }
@@ -80,6 +82,9 @@ func (a *auditor) parse(line []byte) (rec Record, ok bool, err error) {
 	}
 	if actor == Remediation && e.entersPod() {
 		a.entered[podRef{e.ObjectRef.Namespace, e.ObjectRef.Name}] = true
+	}
+	if actor == Remediation && slices.Contains([]string{"exec", "attach", "portforward", "proxy"}, e.ObjectRef.Subresource) {
+		a.calledPod = true
 	}
 	denied := e.ResponseStatus.Code == http.StatusForbidden && e.Annotations.Decision == "forbid"
 	if e.Stage == "ResponseStarted" || !denied && !e.changedSomething() {

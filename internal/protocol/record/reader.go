@@ -73,6 +73,15 @@ func (r *Reader) Begin() error {
 	return err
 }
 
+// Idle reports whether the records show that the remediation has changed nothing, and has called nothing in a pod.
+func (r *Reader) Idle() bool {
+	records, err := r.All()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	changes := func(rec Record) bool { return !rec.Denied && !rec.Consequence }
+	return err == nil && !r.auditor.calledPod && !slices.ContainsFunc(records, changes)
+}
+
 type tail struct {
 	path   string
 	offset int64
