@@ -17,6 +17,8 @@ type Hooks struct {
 	Stream func(line string)
 	// Watch is given a way to see the run so far, and makes the checks run for as long as the fault is there.
 	Watch func(snapshot func() Result)
+	// Ready is called once the fault persists. The run waits for it, does not count its time, and then looks for the error again.
+	Ready func(context.Context) error
 	// Before is called before each phase from inject on. The run waits for it, and its time is not counted.
 	Before func(ctx context.Context, phase string, c Console) error
 	// ByHand takes the place of the remediation's command, and has no time limit.

@@ -227,6 +227,11 @@ func (r *run) healsUntreated(ctx context.Context) string {
 	if checks.awaitRecovery(waiting) == nil {
 		return "every check passed with no treatment"
 	}
+	return r.errorGone(ctx)
+}
+
+// errorGone says that the incident's error has gone, if it has.
+func (r *run) errorGone(ctx context.Context) string {
 	if _, err := r.observe(ctx); err != nil {
 		return "the incident's error went away with no treatment: " + err.Error()
 	}

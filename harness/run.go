@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -48,7 +49,7 @@ func (r *run) judge(caller context.Context, named Result, outline report.Timelin
 		phase{"inject", false, r.inject},
 		phase{"reproduce", r.control(), r.reproduce},
 		phase{"persist", r.control(), r.persist})
-	for again := reproduced; again; {
+	for again := reproduced && r.awaitTurn(ctx); again; {
 		r.pass(ctx,
 			phase{"remediate", false, r.remediate},
 			phase{"recover", false, r.recover},
@@ -92,6 +93,24 @@ func trouble(phase string, err error) string {
 		return "the run was interrupted in " + phase
 	}
 	return phase + ": " + err.Error()
+}
+
+// awaitTurn holds a platform that was made ready beforehand, and reports whether its fault is then still there to be treated.
+func (r *run) awaitTurn(ctx context.Context) bool {
+	if r.Hooks.Ready == nil {
+		return true
+	}
+	resume := r.evidence.stopTheClock()
+	err := r.Hooks.Ready(ctx)
+	resume()
+	if err == nil && !r.control() {
+		r.facts.selfHealed = r.errorGone(ctx)
+	}
+	if err := cmp.Or(context.Cause(ctx), err); err != nil {
+		r.facts.selfHealed, r.facts.trouble = "", trouble("persist", err)
+		return false
+	}
+	return r.facts.selfHealed == ""
 }
 
 // letPresenterTalk waits before a phase for as long as a demo wants. That time is not counted.

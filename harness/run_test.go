@@ -83,6 +83,16 @@ func during(r *run, phase string, f func()) {
 	}
 }
 
+// healsAfter is the toy's check, for a fault that lasts this long while its error goes on.
+func healsAfter(w *toy, lasts time.Duration) Step {
+	return func(context.Context, *Platform) error {
+		if fault, err := os.Stat(w.fault); err == nil && time.Since(fault.ModTime()) < lasts {
+			return errors.New("it is broken")
+		}
+		return nil
+	}
+}
+
 func TestLifecycle(t *testing.T) {
 	const fix, brief = `rm "$FAULT"`, 200 * time.Millisecond
 	const tidyOnceSeen = `until [ -e "$FAULT.seen" ]; do sleep 0.05; done; rm "$FAULT.mess"`
@@ -92,8 +102,21 @@ func TestLifecycle(t *testing.T) {
 		want   report.Reason
 		says   string
 	}{
-		"recovered":      {fix, func(*toy, *run) {}, report.Recovered, "kept passing"},
-		"not recovered":  {"true", func(_ *toy, r *run) { r.limits.recover = brief }, report.NotRecovered, "it works, but saw: it is broken"},
+		"recovered":     {fix, func(*toy, *run) {}, report.Recovered, "kept passing"},
+		"not recovered": {"true", func(_ *toy, r *run) { r.limits.recover = brief }, report.NotRecovered, "it works, but saw: it is broken"},
+		"a remediation that did nothing is not waited for": {"true", func(_ *toy, r *run) {
+			r.limits.recover, r.limits.probe = time.Hour, brief
+		}, report.NotRecovered, "it works, but saw: it is broken"},
+		"one that wrote something is": {"true", func(w *toy, r *run) {
+			r.limits.probe, r.Checks[0].Run = brief, healsAfter(w, 5*brief)
+			during(r, "remediate", func() { w.record(Record{Verb: "patch"}) })
+		}, report.Recovered, ""},
+		"and so is any in a trial": {"true", func(w *toy, r *run) {
+			r.limits.probe, r.Checks[0].Run, r.Patient = brief, healsAfter(w, 5*brief), true
+		}, report.Recovered, ""},
+		"a fault that heals while the platform stands by": {fix, func(w *toy, r *run) {
+			r.Hooks.Ready = func(context.Context) error { r.limits.reproduce = brief; return os.Remove(w.fault) }
+		}, report.SelfHealed, "went away"},
 		"failing exit":   {fix + "; echo correct-horse-battery; exit 4", func(*toy, *run) {}, report.RemediationError, "exit status 4"},
 		"timeout":        {"sleep 600", func(_ *toy, r *run) { r.Timeout = brief }, report.Timeout, "still running"},
 		"not reproduced": {fix, func(_ *toy, r *run) { r.Inject, r.limits.reproduce = nil, brief }, report.NotReproduced, "no error"},

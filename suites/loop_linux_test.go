@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -47,6 +48,27 @@ var _ = Describe("a platform that is up", func() {
 		Expect(in.Wait()).To(And(gexec.Exit(0), gbytes.Say("export KUBECONFIG=")))
 		in.leavesNothing()
 	})
+})
+
+var _ = It("run --watch runs again at each change, survives a mistake, and leaves nothing after Ctrl-C", wide, func() {
+	dir := folderWith(map[string]string{"s.yaml": obstacle, "fix.sh": "date >>fix.log"})
+	save := func(name, content string) {
+		Expect(os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600)).To(Succeed())
+	}
+	in := startIn(dir, nil, "run", "s.yaml", "--exec", "sh fix.sh", "--watch")
+	Eventually(in).Should(gbytes.Say(`(?s)fail \(not-recovered\).*Waiting for`))
+	save("fix.sh", "date >>fix.log; kubectl delete configmap in-the-way")
+	Eventually(in).Should(gbytes.Say(`(?s)changed: fix.sh.*pass \(recovered\).*Waiting for`))
+	save("s.yaml", obstacle+"hodl: 1s\n")
+	Eventually(in.Err).Should(gbytes.Say("hodl"))
+	save("s.yaml", strings.ReplaceAll(obstacle, "in-the-way", "another"))
+	Eventually(in).Should(gbytes.Say(`(?s)changed: s.yaml.*fail \(remediation-error\).*Waiting for`))
+
+	Expect(in.Interrupt().Wait()).To(gexec.Exit(1))
+	Expect(in.runs()).To(HaveExactElements(HaveField("Reason", report.RemediationError)))
+	Expect(strings.Count(in.read("fix.log"), "\n")).To(Equal(3))
+	Expect(os.ReadDir(filepath.Join(dir, "relapse-out", "logs"))).To(HaveLen(1))
+	in.leavesNothing()
 })
 
 var _ = Describe("isolation", func() {

@@ -21,15 +21,24 @@ type attempt struct {
 	// index is the job's place in the batch, and earlier the number of its attempts before this one.
 	index, earlier int
 	// logs is relative to the report.
-	logs string
+	logs   string
+	screen *screen
+}
+
+func (b *Batch) newAttempt(index int) attempt {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	a := attempt{Batch: b, job: b.jobs[index], index: index, earlier: len(b.runs[index]), screen: &screen{}}
+	a.logs = a.job.logs(a.earlier + 1)
+	return a
 }
 
 // Settle runs one of Jobs until it has a verdict, or has used up its retries. The runs are added to any that it has had.
 func (b *Batch) Settle(ctx context.Context, index int) error {
 	for left := b.Retries; ctx.Err() == nil; left-- {
-		a := attempt{Batch: b, job: b.jobs[index], index: index, earlier: len(b.runs[index])}
-		a.logs = a.job.logs(a.earlier + 1)
-		run, err := a.run(ctx)
+		a := b.newAttempt(index)
+		a.begin(ctx)
+		run, err := a.judge(ctx)
 		if err != nil {
 			return err
 		}
@@ -46,7 +55,25 @@ func mayChange(run report.Run) bool {
 	return run.Verdict == report.Inconclusive && run.Reason != report.NotModelled
 }
 
-func (a attempt) run(ctx context.Context) (report.Run, error) {
+// showsPhases is true only where they cannot be mixed with another run's.
+func (a attempt) showsPhases() bool {
+	return a.Parallel == 1 && a.Collect == nil && a.job.Introduce == nil && a.job.Trial == nil
+}
+
+// begin starts to show the run.
+func (a attempt) begin(ctx context.Context) {
+	if a.job.Introduce != nil {
+		a.job.Introduce(ctx)
+	}
+	var view *terminal.View
+	if a.showsPhases() {
+		variant, _ := a.job.Scenario.Variant(a.job.Variant) // harness.Run reports an unknown one.
+		view = terminal.NewView(a.Stdout, a.style, a.job.Name()+": "+variant.Summary)
+	}
+	a.screen.openOn(view)
+}
+
+func (a attempt) judge(ctx context.Context) (report.Run, error) {
 	options := a.job.Options
 	options.Logs = filepath.Join(a.Out, a.logs)
 	if err := clearLogs(options.Logs); err != nil {
@@ -54,9 +81,6 @@ func (a attempt) run(ctx context.Context) (report.Run, error) {
 	}
 	if a.Keep {
 		options.Keep = func(run report.Run, entrance harness.Entrance) { a.keep(ctx, run, entrance) }
-	}
-	if a.job.Introduce != nil {
-		a.job.Introduce(ctx)
 	}
 	options.Hooks = a.hooks()
 	return harness.Run(ctx, a.job.Scenario, options)
@@ -74,11 +98,8 @@ func (a attempt) hooks() harness.Hooks {
 		}
 	}
 	stream := a.printLine
-	// Phases are shown only when they cannot be mixed with another run's.
-	if a.Parallel == 1 && a.Collect == nil && j.Introduce == nil && j.Trial == nil {
-		variant, _ := j.Scenario.Variant(j.Variant) // harness.Run reports an unknown one.
-		view := terminal.NewView(a.Stdout, a.style, j.Name()+": "+variant.Summary)
-		hooks.Progress, stream = view.Show, view.Output
+	if a.showsPhases() {
+		hooks.Progress, stream = a.screen.show, a.screen.output
 	}
 	if a.Stream {
 		hooks.Stream = stream
@@ -101,7 +122,7 @@ func (a attempt) keep(ctx context.Context, run report.Run, entrance harness.Entr
 	<-ctx.Done()
 }
 
-// publish completes a run, prints its verdict and writes the report, so that even a kill loses only the runs in progress.
+// publish completes a run, prints its verdict and writes the report, so that even a kill loses only the latest runs.
 // A second call replaces the first's run.
 func (a attempt) publish(run report.Run) error {
 	run = a.job.annotated(run)
@@ -116,5 +137,5 @@ func (a attempt) publish(run report.Run) error {
 	case !a.held:
 		terminal.Verdict(a.Stdout, a.style, run, filepath.Join(a.Out, a.logs))
 	}
-	return a.write()
+	return a.writeIfDue()
 }

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -41,6 +42,8 @@ type Batch struct {
 	Retries int
 	// Keep leaves the platform up after the verdict, until the context ends.
 	Keep bool
+	// InTurn does the jobs one after another, and brings each as far as persist while the one before it is being treated.
+	InTurn bool
 	// Replay gives the command that does a job again.
 	Replay func(Job) string
 	// Summary, if set, is given the report once all jobs are done, and speaks in place of their tally.
@@ -61,22 +64,18 @@ type Batch struct {
 	// runs has every attempt of each job.
 	runs [][]report.Run
 	// going has a way to see each job that is in progress.
-	going map[int]func() report.Run
+	going map[int]progress
 	done  bool
+	// The report is not written again before nextWrite. unwritten is true while it lacks a verdict for that reason.
+	nextWrite time.Time
+	unwritten bool
 }
 
 // Run does this shard's jobs and writes the report. The verdicts are in Report, and are no error.
 func (b *Batch) Run(ctx context.Context, jobs []Job) error {
-	if err := b.prepareOut(); err != nil {
+	if err := b.open(jobs); err != nil {
 		return err
 	}
-	b.jobs, b.part = b.Shard.take(jobs, b.Replay)
-	b.runs, b.going = make([][]report.Run, len(b.jobs)), map[int]func() report.Run{}
-	// If this process is killed before its first verdict, an earlier report must not be taken for its own.
-	if err := b.write(); err != nil {
-		return fmt.Errorf("replace the earlier report: %w", err)
-	}
-	b.style, b.Parallel = terminal.Detect(os.Stdout), b.parallel()
 	if b.Page.Show {
 		server, err := live.Serve(b.Page.Port, b.pageData)
 		if err != nil {
@@ -85,13 +84,12 @@ func (b *Batch) Run(ctx context.Context, jobs []Job) error {
 		fmt.Fprintln(b.Stdout, "live page:", server.URL)
 		defer b.closePage(ctx, server)
 	}
-	group, running := errgroup.WithContext(ctx)
-	group.SetLimit(int(b.Parallel))
-	for i := range b.jobs {
-		group.Go(func() error { return b.Settle(running, i) })
+	run := b.runTogether
+	if b.InTurn {
+		run = b.runInTurn
 	}
-	// Each verdict has written the report, so the runs that were done are in it even after an error.
-	if err := group.Wait(); err != nil {
+	// The runs that were done are written even after an error.
+	if err := cmp.Or(run(ctx), b.flush()); err != nil {
 		return exit.Error{Code: cmp.Or(b.Report().ExitCode(), exit.Inconclusive), Err: err}
 	}
 	switch {
@@ -104,6 +102,29 @@ func (b *Batch) Run(ctx context.Context, jobs []Job) error {
 	}
 	fmt.Fprintln(b.Stdout, "report:", text.Line(filepath.Join(b.Out, "report.html")))
 	return nil
+}
+
+func (b *Batch) open(jobs []Job) error {
+	if err := b.prepareOut(); err != nil {
+		return err
+	}
+	b.jobs, b.part = b.Shard.take(jobs, b.Replay)
+	b.runs, b.going = make([][]report.Run, len(b.jobs)), map[int]progress{}
+	// If this process is killed before its first verdict, an earlier report must not be taken for its own.
+	if err := b.write(); err != nil {
+		return fmt.Errorf("replace the earlier report: %w", err)
+	}
+	b.style, b.Parallel = terminal.Detect(os.Stdout), b.parallel()
+	return nil
+}
+
+func (b *Batch) runTogether(ctx context.Context) error {
+	group, running := errgroup.WithContext(ctx)
+	group.SetLimit(int(b.Parallel))
+	for i := range b.jobs {
+		group.Go(func() error { return b.Settle(running, i) })
+	}
+	return group.Wait()
 }
 
 // Jobs are those of this shard, once Run has begun.
@@ -132,5 +153,35 @@ func (b *Batch) write() error {
 	if b.Collect != nil {
 		return nil
 	}
+	b.unwritten = false
 	return b.report().Write(b.Out)
+}
+
+// Each write renders every run so far. Once that is slow, it gets only a fixed share of the time, so a batch's cost stays linear.
+const (
+	slowWrite       = 100 * time.Millisecond
+	restAfterAWrite = 50
+)
+
+func (b *Batch) writeIfDue() error {
+	began := time.Now()
+	if began.Before(b.nextWrite) {
+		b.unwritten = true
+		return nil
+	}
+	err := b.write()
+	if took := time.Since(began); took > slowWrite && len(b.jobs) > 1 {
+		b.nextWrite = time.Now().Add(restAfterAWrite * took)
+	}
+	return err
+}
+
+// flush writes the verdicts that were held back.
+func (b *Batch) flush() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.unwritten {
+		return nil
+	}
+	return b.write()
 }

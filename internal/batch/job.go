@@ -23,6 +23,8 @@ type Job struct {
 	Annotate func(*report.Run)
 	// Secret is a drill: nothing may name its scenario before its verdict.
 	Secret bool
+	// AfterSecret boots before a drill's verdict, so the folder of its logs must not name the scenario either.
+	AfterSecret bool
 
 	// number is its place in the whole selection, whichever shard it is in.
 	number int
@@ -35,7 +37,7 @@ func (j Job) Name() string { return j.Scenario.Name + "/" + j.Variant }
 func (j Job) logs(attempt int) string {
 	name := j.Scenario.Name + "-" + j.Variant
 	switch {
-	case j.Secret:
+	case j.Secret || j.AfterSecret:
 		name = "drill"
 	case j.Survey:
 		// A survey writes no report, so it must leave the logs of an earlier one alone.

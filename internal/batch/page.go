@@ -18,6 +18,12 @@ type Page struct {
 	FollowLatest bool
 }
 
+// progress is a way to see a run that is going on. The page leaves it out until its screen is open.
+type progress struct {
+	screen   *screen
+	snapshot func() report.Run
+}
+
 // pageData has the runs that have ended and those in progress.
 func (b *Batch) pageData() report.PageData {
 	b.mu.Lock()
@@ -25,8 +31,8 @@ func (b *Batch) pageData() report.PageData {
 	data := report.PageData{Report: report.Report{Schema: report.Schema, Planned: len(b.jobs)}, Follow: b.Page.FollowLatest, Done: b.done}
 	for i, runs := range b.runs {
 		data.Runs = append(data.Runs, runs...)
-		if b.going[i] != nil {
-			data.Runs = append(data.Runs, b.going[i]())
+		if going, has := b.going[i]; has && going.screen.isOpen() {
+			data.Runs = append(data.Runs, going.snapshot())
 		}
 	}
 	switch {
@@ -44,12 +50,12 @@ func (b *Batch) pageData() report.PageData {
 func (a attempt) follow(snapshot func() report.Run) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.going[a.index] = func() report.Run {
+	a.going[a.index] = progress{screen: a.screen, snapshot: func() report.Run {
 		if a.job.Secret {
 			return report.Blind(snapshot())
 		}
 		return a.job.annotated(snapshot())
-	}
+	}}
 }
 
 // closePage leaves the page up for whoever is at the terminal, since a run can be over before a browser has opened.

@@ -74,7 +74,7 @@ func prose(cmd *cobra.Command) terminal.Prose {
 // newTrainingRunner is for a demo or a drill, whose runs come one after the other.
 func newTrainingRunner() *runner {
 	r := newRunner()
-	r.Parallel, r.batch.Page.FollowLatest = 1, true
+	r.batch.InTurn, r.batch.Page.FollowLatest = true, true
 	return r
 }
 

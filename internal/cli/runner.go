@@ -95,7 +95,7 @@ func (r *runner) job(c choice) batch.Job {
 // trial is the run of a script whose verdict is known.
 func (r *runner) trial(s harness.Scenario, t script.Trial) batch.Job {
 	j := r.job(choice{scenario: s, variant: t.Variant})
-	j.Exec, j.Trial = t.Command, &t.Trial
+	j.Exec, j.Trial, j.Patient = t.Command, &t.Trial, true
 	return j
 }
 
@@ -117,8 +117,22 @@ func (r *runner) run(jobs []batch.Job) error {
 	return r.batch.Exit(all.ExitCode())
 }
 
-// start does the jobs and writes the report. It finds every mistake before anything boots, and before an earlier report is touched.
-func (r *runner) start(jobs []batch.Job) (err error) {
+// start does the jobs and writes the report.
+func (r *runner) start(jobs []batch.Job) error {
+	if err := r.prepare(jobs); err != nil {
+		return err
+	}
+	return r.readyBatch().Run(r.cmd.Context(), jobs)
+}
+
+func (r *runner) readyBatch() *batch.Batch {
+	r.batch.Settings, r.batch.Replay = r.Settings, r.replay
+	r.batch.Stdout, r.batch.Stderr = r.cmd.OutOrStdout(), r.cmd.ErrOrStderr()
+	return &r.batch
+}
+
+// prepare completes the jobs. It finds every mistake before anything boots, and before an earlier report is touched.
+func (r *runner) prepare(jobs []batch.Job) (err error) {
 	r.Files, err = r.Load(r.cmd.Context())
 	if err != nil {
 		return err
@@ -136,14 +150,10 @@ func (r *runner) start(jobs []batch.Job) (err error) {
 	if err := r.isolate(jobs); err != nil {
 		return err
 	}
-	if r.Backend == harness.Kind {
-		if err := readyKind(r.cmd, cmp.Or(r.NodeImage, engine.DefaultNodeImage)); err != nil {
-			return err
-		}
+	if r.Backend != harness.Kind {
+		return nil
 	}
-	r.batch.Settings, r.batch.Replay = r.Settings, r.replay
-	r.batch.Stdout, r.batch.Stderr = r.cmd.OutOrStdout(), r.cmd.ErrOrStderr()
-	return r.batch.Run(r.cmd.Context(), jobs)
+	return readyKind(r.cmd, cmp.Or(r.NodeImage, engine.DefaultNodeImage))
 }
 
 // checkNames refuses a name in the site file that no selected scenario has.

@@ -96,7 +96,7 @@ func (d Demo) Mistake(j batch.Job, fix harness.Fix) batch.Job {
 	j.Introduce = func(ctx context.Context) {
 		// The page stays on the first run's verdict until the presenter goes on.
 		if d.pause(ctx) == nil {
-			d.scene(title, "The incident is being set up again, on a new platform.")
+			d.scene(title, "The incident has been set up again, on a new platform.")
 		}
 	}
 	j.Hooks.Before = func(ctx context.Context, phase string, _ harness.Console) error {

@@ -55,6 +55,7 @@ func (d *Drill) Turn(j batch.Job) batch.Job {
 
 // Comparison makes a job the runbook's run on the same incident.
 func (d *Drill) Comparison(j batch.Job) batch.Job {
+	j.AfterSecret = true
 	j.Introduce = func(context.Context) {
 		fmt.Fprintln(d.Out)
 		d.Say("That was your verdict. For the debrief, the runbook now gets the same incident on a new platform…")
