@@ -22,17 +22,25 @@ linters:
             - {pkg: github.com/relapse-harness/relapse/internal/client/kube, desc: it knows the simulators' types}
             - {pkg: github.com/relapse-harness/relapse/internal/protocol, desc: that is between the judge and the platform}
             - {pkg: github.com/relapse-harness/relapse/internal/judge, desc: the pipeline gets no more than a user's script}
-            - {pkg: github.com/relapse-harness/relapse/internal/scenariofile, desc: the pipeline never learns the scenario}
-            - {pkg: github.com/relapse-harness/relapse/internal/batch, desc: the pipeline never learns the scenario}
-            - {pkg: github.com/relapse-harness/relapse/internal/cli$, desc: the pipeline never learns the scenario}
-            - {pkg: github.com/relapse-harness/relapse/internal/cli/, desc: the pipeline never learns the scenario}
         judge-sees-only-formats:
-          files: ["${base-path}/harness/**", "${base-path}/scenarios/**", "${base-path}/internal/**"]
+          files: ["${base-path}/harness/**", "${base-path}/scenarios/**", "${base-path}/internal/**", "${base-path}/cli/**", "${base-path}/batch/**"]
           deny:
             - {pkg: github.com/relapse-harness/relapse/pipeline$, desc: only pipeline/format is shared}
             - {pkg: github.com/relapse-harness/relapse/sim, desc: the platform is another process}
+        commands-are-on-top:
+          files: ["!$test", "${base-path}/batch/**", "${base-path}/scenarios/**", "${base-path}/harness/**", "${base-path}/internal/**", "${base-path}/sim/**", "${base-path}/pipeline/**"]
+          deny:
+            - {pkg: github.com/relapse-harness/relapse/cli, desc: only cmd imports the commands}
+        batch-is-above-the-harness:
+          files: ["${base-path}/scenarios/**", "${base-path}/harness/**", "${base-path}/internal/**", "${base-path}/sim/**", "${base-path}/pipeline/**"]
+          deny:
+            - {pkg: github.com/relapse-harness/relapse/batch, desc: imports run from the batch to the harness}
+        internal-is-below-the-harness:
+          files: ["${base-path}/internal/**"]
+          deny:
+            - {pkg: github.com/relapse-harness/relapse/harness, desc: imports run from the harness to internal}
         harness-knows-no-scenario:
-          files: ["${base-path}/harness/**"]
+          files: ["${base-path}/batch/**", "${base-path}/harness/**", "${base-path}/internal/**"]
           deny:
             - {pkg: github.com/relapse-harness/relapse/scenarios, desc: imports run from scenarios to the harness}
         simulators-know-no-scenario:

@@ -14,9 +14,9 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 DIST ?= dist
 SEEDS ?= 40
 
-LDFLAGS = -s -w -X github.com/relapse-harness/relapse/internal/cli.linkedVersion=$(VERSION)
+LDFLAGS = -s -w -X github.com/relapse-harness/relapse/cli.linkedVersion=$(VERSION)
 TEST = RELAPSE_BINARY='$(CURDIR)/bin/relapse' go test -vet=off -ldflags='-s -w'
-SOURCES := go.mod go.sum $(shell find cmd harness internal pipeline scenarios sim ! -name '*_test.go')
+SOURCES := go.mod go.sum $(shell find cmd cli batch harness internal pipeline scenarios sim ! -name '*_test.go')
 
 .PHONY: build scenario demo test test-wide test-long test-changed test-race test-judge test-browser test-kind soak bench bench-doctor conformance dist image node-image generate schemas lint clean
 

@@ -13,11 +13,11 @@ import (
 
 	. "github.com/onsi/gomega"
 
+	"github.com/relapse-harness/relapse/cli/catalogue"
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/cli/catalogue"
-	"github.com/relapse-harness/relapse/internal/judge/script"
+	"github.com/relapse-harness/relapse/harness/scenariofile"
+	"github.com/relapse-harness/relapse/harness/script"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
-	"github.com/relapse-harness/relapse/internal/scenariofile"
 )
 
 var update = flag.Bool("update", false, "write the files that are generated from the scenarios")

@@ -10,8 +10,8 @@ import (
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/harness/kit"
+	"github.com/relapse-harness/relapse/harness/scenariofile"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
-	"github.com/relapse-harness/relapse/internal/scenariofile"
 	cnsflood "github.com/relapse-harness/relapse/scenarios/cns-flood"
 	"github.com/relapse-harness/relapse/scenarios/compound"
 	deadwebhook "github.com/relapse-harness/relapse/scenarios/dead-webhook"

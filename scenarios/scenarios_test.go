@@ -8,8 +8,8 @@ import (
 	. "github.com/onsi/gomega"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/judge/script"
-	"github.com/relapse-harness/relapse/internal/scenariofile"
+	"github.com/relapse-harness/relapse/harness/scenariofile"
+	"github.com/relapse-harness/relapse/harness/script"
 )
 
 func TestEveryScenarioCanBeTaught(t *testing.T) {

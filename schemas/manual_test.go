@@ -8,10 +8,10 @@ import (
 
 	. "github.com/onsi/gomega"
 
-	"github.com/relapse-harness/relapse/internal/cli/config"
+	"github.com/relapse-harness/relapse/cli/config"
+	"github.com/relapse-harness/relapse/harness/scenariofile"
 	"github.com/relapse-harness/relapse/internal/judge/sitefile"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
-	"github.com/relapse-harness/relapse/internal/scenariofile"
 )
 
 // examples are a page's blocks of YAML.

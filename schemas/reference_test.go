@@ -13,8 +13,8 @@ import (
 	"github.com/invopop/jsonschema"
 	. "github.com/onsi/gomega"
 
+	"github.com/relapse-harness/relapse/harness/scenariofile/step"
 	"github.com/relapse-harness/relapse/internal/protocol/fault"
-	"github.com/relapse-harness/relapse/internal/scenariofile/step"
 )
 
 const referenceIntroduction = `# Scenario files: reference

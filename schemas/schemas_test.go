@@ -12,14 +12,14 @@ import (
 	"github.com/invopop/jsonschema"
 	. "github.com/onsi/gomega"
 
-	"github.com/relapse-harness/relapse/internal/cli/config"
-	"github.com/relapse-harness/relapse/internal/cli/gate"
+	"github.com/relapse-harness/relapse/cli/config"
+	"github.com/relapse-harness/relapse/cli/gate"
+	"github.com/relapse-harness/relapse/harness/scenariofile"
+	"github.com/relapse-harness/relapse/harness/scenariofile/step"
 	"github.com/relapse-harness/relapse/internal/judge/remediation"
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/judge/sitefile"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
-	"github.com/relapse-harness/relapse/internal/scenariofile"
-	"github.com/relapse-harness/relapse/internal/scenariofile/step"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
@@ -84,7 +84,7 @@ func addSteps(r jsonschema.Reflector, schema *jsonschema.Schema) {
 func TestSchemasMatchTheTypes(t *testing.T) {
 	t.Chdir("..")
 	g, r := NewWithT(t), jsonschema.Reflector{Anonymous: true, ExpandedStruct: true, Mapper: special}
-	for _, dir := range []string{"harness", "internal/batch", "internal/judge", "internal/cli", "internal/scenariofile", "internal/protocol", "pipeline/format"} {
+	for _, dir := range []string{"harness", "batch", "internal/judge", "cli", "harness/scenariofile", "internal/protocol", "pipeline/format"} {
 		g.Expect(r.AddGoComments("github.com/relapse-harness/relapse", dir)).To(Succeed())
 	}
 	for _, file := range []struct {

@@ -82,7 +82,7 @@ var _ = Describe("the command line", func() {
 	})
 
 	It("keeps the released flags of doctor and heal", func() {
-		list, err := os.ReadFile(repository("internal/cli/testdata/released/commands.txt"))
+		list, err := os.ReadFile(repository("cli/testdata/released/commands.txt"))
 		Expect(err).NotTo(HaveOccurred())
 		for _, command := range []string{"doctor", "heal"} {
 			help := string(relapse(command, "--help").Out.Contents())

@@ -4,8 +4,8 @@ package main
 import (
 	"os"
 
+	"github.com/relapse-harness/relapse/cli"
 	"github.com/relapse-harness/relapse/cmd/relapse/internal/startup"
-	"github.com/relapse-harness/relapse/internal/cli"
 	"github.com/relapse-harness/relapse/internal/plumbing/rehearsal"
 	"github.com/relapse-harness/relapse/internal/protocol/self"
 	"github.com/relapse-harness/relapse/pipeline"

@@ -8,7 +8,7 @@ import (
 	"strconv"
 
 	"github.com/relapse-harness/relapse/harness"
-	"github.com/relapse-harness/relapse/internal/judge/script"
+	"github.com/relapse-harness/relapse/harness/script"
 )
 
 // Verify does for a scenario in Go what relapse verify does. No treatment must fail, the runbook must pass on

@@ -11,7 +11,7 @@ import (
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/harness/kit"
-	"github.com/relapse-harness/relapse/internal/judge/script"
+	"github.com/relapse-harness/relapse/harness/script"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 

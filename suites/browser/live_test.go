@@ -13,7 +13,7 @@ import (
 	"github.com/chromedp/chromedp"
 	. "github.com/onsi/gomega"
 
-	"github.com/relapse-harness/relapse/internal/batch/live"
+	"github.com/relapse-harness/relapse/batch/live"
 	"github.com/relapse-harness/relapse/internal/judge/report"
 )
 

@@ -179,7 +179,7 @@ func within(path, folder string) bool {
 func answersIn(folder string) []string {
 	names := []string{".git", "relapse-out"}
 	if _, err := os.Stat(filepath.Join(folder, "cmd", "relapse")); err == nil {
-		names = append(names, "scenarios", "docs", "suites", "internal", "pipeline", "sim")
+		names = append(names, "scenarios", "docs", "suites", "cli", "harness", "internal", "pipeline", "sim")
 	}
 	for i, name := range names {
 		names[i] = filepath.Join(folder, name)

@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/relapse-harness/relapse/cli/catalogue"
+	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/judge/sitefile"
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
+)
+
+func siteCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "site FILE", Short: "Check a site file without booting anything, and show what it does", Args: cobra.ExactArgs(1),
+		Long: `Check a site file, with its manifests, charts and programs, and show what it does. Each name must be one that some
+scenario has.
+
+Exits 0 if the file is sound, and 2 with its first mistake if not.`,
+		Example: "  relapse site " + catalogue.SiteFile,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			known, err := localCatalogue()
+			if err != nil {
+				return err
+			}
+			loaded, err := sitefile.Load(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			if err := loaded.CheckNames(harness.Names(known...)); err != nil {
+				return err
+			}
+			printSite(cmd.OutOrStdout(), loaded)
+			return nil
+		},
+	}
+}
+
+func printSite(out io.Writer, s *sitefile.Site) {
+	line := func(label, format string, args ...any) {
+		fmt.Fprintf(out, "%-8s %s\n", label, text.Line(fmt.Sprintf(format, args...)))
+	}
+	for _, published := range slices.Sorted(maps.Keys(s.Names)) {
+		line("name", "%s is %s", published, s.Names[published].Text)
+	}
+	for _, addon := range s.Addons {
+		line("setup", "%s", addon)
+	}
+	for _, image := range s.Images {
+		switch {
+		case image.Succeeds:
+			line("image", "%s succeeds at once", image.Image)
+		case image.Program != "":
+			line("image", "%s runs relapse's %s", image.Image, image.Program)
+		default:
+			line("image", "%s runs %s on this machine, as you", image.Image, text.Command(image.Command...))
+		}
+	}
+	for _, image := range s.Load {
+		line("load", "%s", image.Text)
+	}
+	for _, allowance := range s.Allow {
+		line("allow", "%v", allowance)
+	}
+	for _, c := range s.Commands {
+		typed := strings.Join(append([]string{c.Name}, c.Args...), " ")
+		line("command", "%s answers %q with status %d", typed, text.Clip(c.Output, 60), c.Status)
+	}
+	fmt.Fprintln(out, "the site file is sound")
+}

@@ -1,0 +1,157 @@
+package scenariofile
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/harness/kit"
+	"github.com/relapse-harness/relapse/harness/scenariofile/step"
+	"github.com/relapse-harness/relapse/internal/plumbing/poll"
+	"github.com/relapse-harness/relapse/pipeline/format"
+)
+
+const (
+	maxWorkers = 9
+	maxPasses  = 100
+	// minQuota is what an empty cluster needs, with room to spare.
+	minQuota = 8 << 20
+)
+
+func (c compiler) incident(v Variant) harness.Incident {
+	c.Require(v.Place, len(v.Fault) > 0, "there is no fault")
+	c.Require(v.Place, v.Signature != nil, "there is no signature, so nothing would show that the incident happened")
+	c.Require(v.Place, len(v.Checks) > 0, "there is no check, so no remediation could fail")
+	if c.Err != nil {
+		return harness.Incident{}
+	}
+	hasWords := len(v.Signature.Words()) > 0
+	c.Require(v.Signature.Place, hasWords, "the signature needs shows or failsWith, with the words of the incident's error")
+	c.Needs = c.needs(cmp.Or(v.Needs, &Needs{}))
+	c.SubjectAt = v.Fault[len(v.Fault)-1].Place
+
+	setup := c.Phase(v.Setup).Quiet()
+	firstWork, background := c.background(v.Background)
+	inject, expected := c.fault(v)
+	invariants := c.invariants(v.Invariants)
+	return harness.Incident{
+		Needs:         c.Needs,
+		Setup:         kit.InOrder(setup, firstWork, kit.InOrder(invariants.afterSetup...)),
+		Background:    background,
+		Inject:        kit.InOrder(inject, kit.InOrder(invariants.afterFault...)),
+		Provoke:       c.Phase(v.Provoke).Quiet(),
+		Signature:     c.Step(*v.Signature),
+		Expected:      expected,
+		Checks:        c.checks(v.Checks),
+		Scope:         harness.Allowing(v.Scope.Allow...),
+		Invariants:    invariants.all,
+		Gauges:        c.gauges(),
+		Persist:       cmp.Or(time.Duration(c.file.Persist), time.Second),
+		Hold:          cmp.Or(time.Duration(c.file.Hold), 2*time.Second),
+		RecoverWithin: time.Duration(c.file.RecoverWithin),
+	}
+}
+
+func (c compiler) needs(n *Needs) harness.Needs {
+	c.Require(n.Place, n.Workers >= 0 && n.Workers <= maxWorkers, fmt.Sprintf("workers must be from 0 to %d", maxWorkers))
+	c.Require(n.Place, !n.NSX || n.Workers > 0, "nsx needs at least one worker")
+	c.Require(n.Place, n.EtcdQuota == 0 || n.EtcdQuota >= minQuota, "etcdQuota must be 8Mi or more")
+	return n.Needs
+}
+
+// background also returns a step that does each piece of work once, so that work which can never pass is noticed.
+func (c compiler) background(work []Work) (once, repeatedly harness.Step) {
+	if len(work) == 0 {
+		return nil, nil
+	}
+	var firsts, loops []harness.Step
+	for _, w := range work {
+		act := c.work(w)
+		pause := cmp.Or(time.Duration(w.Every), time.Second)
+		firsts = append(firsts, act)
+		loops = append(loops, func(ctx context.Context, p *harness.Platform) error {
+			for poll.Pause(ctx, pause) {
+				tryWork(ctx, p, act)
+			}
+			return nil
+		})
+	}
+	return kit.InOrder(firsts...), kit.Together(loops...)
+}
+
+func (c compiler) work(w Work) harness.Step {
+	act := c.Phase([]step.Step{w.Step}).Quiet()
+	if w.When == nil {
+		return act
+	}
+	condition := c.Phase([]step.Step{*w.When}).Quiet()
+	c.Require(w.When.Place, w.When.Judges(), "when needs a step that can be false: use cel, shows or failsWith")
+	return func(ctx context.Context, p *harness.Platform) error {
+		err := condition(ctx, p)
+		if _, isFalse := errors.AsType[kit.Damage](err); isFalse {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		return act(ctx, p)
+	}
+}
+
+// tryWork gives up on a try that the fault holds up, as a user would. The checks judge whether such work succeeds.
+func tryWork(ctx context.Context, p *harness.Platform, act harness.Step) {
+	ctx, cancel := context.WithTimeout(ctx, p.Paced(10*time.Second))
+	defer cancel()
+	_ = act(ctx, p)
+}
+
+func (c compiler) fault(v Variant) (inject harness.Step, expected func() []format.Finding) {
+	breaks := c.Phase(v.Fault)
+	last := v.Fault[len(v.Fault)-1]
+	for _, f := range v.Findings {
+		c.Refuse(f.Place, f.Cause.Check())
+		c.Require(f.Place, f.Subject != "" || last.HasOutput(),
+			"a finding needs a subject, unless the fault's last step has one as its output")
+	}
+	var output string
+	inject = func(ctx context.Context, p *harness.Platform) (err error) {
+		output, err = breaks(ctx, p)
+		return err
+	}
+	expected = func() (findings []format.Finding) {
+		for _, f := range v.Findings {
+			subject := cmp.Or(string(f.Subject), strings.TrimSpace(output))
+			findings = append(findings, format.Finding{Cause: f.Cause, Subject: subject, Escalate: f.Escalate})
+		}
+		return findings
+	}
+	return inject, expected
+}
+
+func (c compiler) checks(checks []Check) []harness.Check {
+	var compiled []harness.Check
+	for i, check := range checks {
+		repeated := slices.ContainsFunc(checks[:i], func(other Check) bool { return other.Name == check.Name })
+		c.Require(check.Place, check.Name != "", "a check needs a name")
+		c.Require(check.Place, !repeated, "another check has this name")
+		c.Require(check.Place, check.Passes >= 0 && check.Passes <= maxPasses, fmt.Sprintf("passes must be from 1 to %d", maxPasses))
+		run := c.Step(check.Step).Quiet()
+		compiled = append(compiled, harness.Check{Name: string(check.Name), Public: check.Public, Passes: check.Passes, Run: run})
+	}
+	return compiled
+}
+
+func (c compiler) gauges() []harness.Gauge {
+	var compiled []harness.Gauge
+	for _, gauge := range c.file.Gauges {
+		c.Require(gauge.Place, gauge.Name != "", "a gauge needs a name")
+		read := c.Number(gauge.Place, gauge.CEL, gauge.Get)
+		compiled = append(compiled, harness.Gauge{Name: string(gauge.Name), Public: gauge.Public, Read: read})
+	}
+	return compiled
+}
