@@ -76,7 +76,9 @@ func (in *invocation) parse() error {
 	onlyOperands := false
 	for word := 0; word < len(in.Args); word++ {
 		arg := in.Args[word]
-		_, isWholeFlag := in.takes(arg)
+		// Only a program such as find has flags with no dash.
+		_, isListed := in.takes(arg)
+		isWholeFlag := isListed && in.WholeWords
 		switch {
 		case arg == "--" && !onlyOperands:
 			onlyOperands = true

@@ -374,7 +374,14 @@ func (in *interpreter) open(ctx context.Context, name string, flag int, _ fs.Fil
 		if file, ok := input.(*os.File); ok {
 			return file, nil
 		}
-		return redirection{input, unclosed{io.Discard}}, nil
+		if name == "-" || name == "/dev/stdin" {
+			return redirection{input, unclosed{io.Discard}}, nil
+		}
+		file, err := c.pipes.seekable(input)
+		if err != nil {
+			return failed(err)
+		}
+		return file, nil
 	}
 	file, err := c.create(name, flag&os.O_APPEND != 0)
 	if err != nil {

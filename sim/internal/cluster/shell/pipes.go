@@ -3,6 +3,7 @@ package shell
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"io"
 	"os"
 	"path"
@@ -42,6 +43,23 @@ func (f pipeFolder) has(name string) bool {
 	}
 	info, err := os.Lstat(name)
 	return err == nil && info.Mode().Type() == os.ModeNamedPipe
+}
+
+// seekable copies a redirected file into a real one that has no name. head then leaves the rest of it for the next command.
+func (f pipeFolder) seekable(content io.Reader) (*os.File, error) {
+	f.create()
+	file, err := os.CreateTemp(string(f), "input-")
+	if err != nil {
+		return nil, err
+	}
+	removeErr := os.Remove(file.Name())
+	_, copyErr := io.Copy(file, content)
+	_, seekErr := file.Seek(0, io.SeekStart)
+	if err := errors.Join(removeErr, copyErr, seekErr); err != nil {
+		file.Close()
+		return nil, err
+	}
+	return file, nil
 }
 
 // drain gives a command such as >(sort) a moment to print, after the script that fed it has ended.

@@ -131,7 +131,7 @@ sort:
   writesWith: -o --output
 stat: {flags: -L -c= --dereference --format= --printf=}
 strings: {flags: -a -n=}
-tac: {flags: -br -s= --separator=}
+tac: {flags: -br -s= --separator=, writes: true}  # It keeps a pipe's content in a temporary file.
 tail: {flags: -0123456789qvz -c= -n= --bytes= --lines= --quiet --silent --verbose}
 tar:
   flags: -Ochmptvxz -C/ -f/ --create --directory/ --exclude= --extract --file/ --gzip --ignore-failed-read --list --no-same-owner

@@ -149,7 +149,7 @@ func find(ctx context.Context, in *invocation) error {
 		return status
 	}
 	for _, match := range matches {
-		in.Exec(ctx, replaceIn(command[:len(command)-1], "{}", match))
+		_ = in.Exec(ctx, replaceIn(command[:len(command)-1], "{}", match)) // With a semicolon, its status is not find's.
 	}
 	return status
 }
