@@ -113,7 +113,7 @@ func explainRefusal(refused []string) string {
 	if len(refused) == 0 {
 		return ""
 	}
-	return "; it was confined, and could not " + refused[len(refused)-1] + " (--isolate=off lifts that)"
+	return "; it was confined, and could not " + refused[len(refused)-1] + " (if it needs that, give --isolate=off)"
 }
 
 // Arguments are those of a named fault. The platform checks them against the fault's schema.

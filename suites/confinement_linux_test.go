@@ -112,7 +112,7 @@ var _ = Describe("with no flag, a remediation", func() {
 		in := prod.shell(map[string]string{"fix.sh": `kubectl --server "$VAULT_ADDR" get --raw / && kubectl delete configmap in-the-way`},
 			`"$0" run s.yaml --exec 'sh fix.sh' --out first || "$0" run s.yaml --exec 'sh fix.sh' --isolate=off`)
 		Expect(in).To(gexec.Exit(0))
-		Expect(in.read("first", "report.json")).To(MatchRegexp(`confined, and could not connect to 127.0.0.1:\d+ \(--isolate=off lifts that\)`))
+		Expect(in.read("first", "report.json")).To(MatchRegexp(`confined, and could not connect to 127.0.0.1:\d+ \(if it needs that, give --isolate=off\)`))
 		Expect(in.runs()).To(HaveExactElements(HaveField("Replay", ContainSubstring(" --isolate=off"))))
 		Expect(prod.requests.Load()).NotTo(BeZero())
 	})
@@ -135,7 +135,7 @@ var _ = It("a scenario file cannot inject its fault into a real system", wide, f
 	stray := strings.Replace(obstacle, "kubectl create configmap in-the-way", "bash -c 'kubectl create configmap in-the-way'", 1)
 	in := prod.shell(map[string]string{"stray.yaml": stray}, `"$0" run stray.yaml`)
 	Expect(in).To(gexec.Exit(3))
-	Expect(in.runs()[0].Explanation).To(ContainSubstring("--isolate=off lifts that"))
+	Expect(in.runs()[0].Explanation).To(ContainSubstring("give --isolate=off"))
 	Expect(prod.requests.Load()).To(BeZero())
 })
 

@@ -1,6 +1,7 @@
 package remediation
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -47,10 +48,15 @@ func (c Config) confinement() (*confine.Policy, error) {
 // cacheVariables move what programs write for themselves out of the home, which a confined remediation can only read.
 func (c Config) cacheVariables() []string {
 	cache := filepath.Join(c.Dir, "cache")
-	return []string{
-		"XDG_CACHE_HOME=" + cache, "XDG_STATE_HOME=" + cache, "PYTHONDONTWRITEBYTECODE=1",
+	variables := []string{
+		"XDG_CACHE_HOME=" + cache, "XDG_STATE_HOME=" + cache, "PYTHONDONTWRITEBYTECODE=1", "GIT_OPTIONAL_LOCKS=0",
 		"ANSIBLE_LOCAL_TEMP=" + cache + "/ansible", "ANSIBLE_SSH_CONTROL_PATH_DIR=" + cache + "/ansible",
 		// Ansible uses these two on every host, this machine included.
 		fmt.Sprint("ANSIBLE_REMOTE_TEMP=/tmp/ansible-", os.Getuid()), fmt.Sprint("ANSIBLE_ASYNC_DIR=/tmp/ansible-", os.Getuid()),
 	}
+	// Ansible makes its folder if there is none. One that exists may hold the user's collections.
+	if _, err := os.Stat(cmp.Or(os.Getenv("ANSIBLE_HOME"), filepath.Join(os.Getenv("HOME"), ".ansible"))); err != nil {
+		variables = append(variables, "ANSIBLE_HOME="+cache+"/ansible")
+	}
+	return variables
 }

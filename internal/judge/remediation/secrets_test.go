@@ -10,6 +10,10 @@ import (
 func TestSecretsAreFoundInSettingsAndInWhatIsInherited(t *testing.T) {
 	for setting, secret := range map[string]string{
 		"GITHUB_TOKEN=plain-words":                                   "plain-words",
+		`LOGIN={"user":"a","password": "letmein"}`:                   "letmein",
+		"SENTRY=http://letmein@sentry.example/1":                     "letmein",
+		"AUTH_HEADER=Bearer letmein":                                 "letmein",
+		"BASIC_AUTH=bob:letmein":                                     "letmein",
 		"DB_PASS=letmein":                                            "letmein",
 		"MYSQL_PWD=letmein":                                          "letmein",
 		"DATABASE_URL=postgres://app:let%20me%20in@db/app":           "let me in",
@@ -35,6 +39,10 @@ func TestOrdinaryValuesStayReadable(t *testing.T) {
 	for _, setting := range []string{"AUTHOR=someone", "URL=https://vault.example:8200/v1", "HOOK=vault-agent-injector-cfg-2", "PWD=/tmp/a1B2c3D4e5F6g7H8i9J0k1"} {
 		g.Expect(HoldsSecret(setting)).To(BeFalse(), setting)
 	}
-	t.Setenv("SECRET_NAMESPACE", "kube-system")
-	g.Expect(Secrets(nil)).NotTo(ContainElement("kube-system"))
+	for name, value := range map[string]string{
+		"SECRET_NAMESPACE": "kube-system", "KEYSPACE": "default", "AUTH_MODE": "kubernetes", "GITHUB_SHA": "0f8fad5bd9cb469fa16570867728950e",
+	} {
+		t.Setenv(name, value)
+		g.Expect(Secrets(nil)).NotTo(ContainElement(value))
+	}
 }
