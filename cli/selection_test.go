@@ -48,7 +48,7 @@ func TestEachFlagOfRunIsAFlagOfGate(t *testing.T) {
 	g, gateFlags := NewWithT(t), gateCommand().Flags()
 	runCommand().Flags().VisitAll(func(flag *pflag.Flag) {
 		// These wait for a person.
-		if !slices.Contains([]string{"keep", "ui", "ui-port"}, flag.Name) {
+		if !slices.Contains([]string{"keep", "ui", "ui-port", "watch"}, flag.Name) {
 			g.Expect(gateFlags.Lookup(flag.Name)).NotTo(BeNil(), flag.Name)
 		}
 	})

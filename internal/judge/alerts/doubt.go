@@ -91,9 +91,9 @@ func (x explainer) doubt(ctx context.Context, expr parser.Expr) string {
 
 func (x explainer) selectorDoubt(ctx context.Context, e *parser.VectorSelector) string {
 	name, lacking := metricName(e.LabelMatchers), x.metrics.lacks(e)
-	switch {
-	case lacking == "":
-	case lacking == name:
+	switch lacking {
+	case "":
+	case name:
 		return fmt.Sprintf("the platform does not have it: %v", text.Unknown("metric", name, x.metrics.names()))
 	default:
 		return "the platform does not have " + lacking + x.labelHint(e)

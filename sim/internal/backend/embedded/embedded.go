@@ -156,7 +156,7 @@ func (c *Cluster) Start(ctx context.Context, store format.Etcd, admin *rest.Conf
 	if err := c.startNodes(ctx, client, factory); err != nil {
 		return fmt.Errorf("start the nodes: %w", err)
 	}
-	if err := c.Network.EnforcePolicies(factory); err != nil {
+	if err := c.EnforcePolicies(factory); err != nil {
 		return fmt.Errorf("enforce network policies: %w", err)
 	}
 	if err := c.reportServices(factory); err != nil {
@@ -200,7 +200,7 @@ func (c *Cluster) connectAPIServer() error {
 		c.notModelled("the API server's call to " + address + " is not modelled: it can reach only the cluster")
 	}))
 	loopback := netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), uint16(c.Port))
-	return c.Network.Forward(place, network.APIServerEndpoint.Port(), loopback)
+	return c.Forward(place, network.APIServerEndpoint.Port(), loopback)
 }
 
 // publishEndpoint shows the address that a NetworkPolicy has to allow. The API server itself would publish its port on this machine.
@@ -257,7 +257,7 @@ func (c *Cluster) startNodes(ctx context.Context, client *kubernetes.Clientset, 
 
 // Expose listens at the address itself, in the virtual network.
 func (c *Cluster) Expose(address netip.AddrPort) (net.Listener, string, error) {
-	l, err := c.Network.Listen(network.Place{IP: address.Addr()}, address.Port())
+	l, err := c.Listen(network.Place{IP: address.Addr()}, address.Port())
 	return l, address.String(), err
 }
 
@@ -268,7 +268,7 @@ func (c *Cluster) SetKubelet(_ context.Context, worker int, running bool) error 
 
 // SetOverlay makes the virtual network obey NSX.
 func (c *Cluster) SetOverlay(o nsx.Overlay) {
-	c.Network.SetOverlayMTU(o.MTU)
+	c.SetOverlayMTU(o.MTU)
 	for worker, err := range o.Sandbox {
 		c.nodes[1+worker].SetSandboxError(err)
 	}

@@ -66,7 +66,7 @@ func (c *Cluster) changeOutage(name string, change func(*outage)) error {
 	after := before
 	change(&after)
 	c.outages[name] = after
-	c.Network.Isolate(name, after.off || after.isolated)
+	c.Isolate(name, after.off || after.isolated)
 	if after.off != before.off {
 		n.SetPower(!after.off)
 	}
@@ -77,7 +77,7 @@ func (c *Cluster) changeOutage(name string, change func(*outage)) error {
 // watchSilentNodes shortens the node controller's wait, the first time that a node cannot reach the API server.
 // The controller itself then marks the node. It has to be restarted for that, since it reads its flags only once.
 func (c *Cluster) watchSilentNodes() {
-	silent := slices.ContainsFunc(c.nodes, func(n *node.Node) bool { return !c.Network.Reaches(n.Place(), network.APIServerEndpoint) })
+	silent := slices.ContainsFunc(c.nodes, func(n *node.Node) bool { return !c.Reaches(n.Place(), network.APIServerEndpoint) })
 	if silent && !c.shortNodeGrace.Swap(true) {
 		for _, n := range c.nodes {
 			n.ShortenHeartbeat()
