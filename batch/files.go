@@ -138,8 +138,7 @@ func (f *files) burst(stop <-chan struct{}) sets.Set[string] {
 				paths.Insert(event.Name)
 				quiet = time.After(settling)
 			}
-		case <-f.events.Errors:
-			// Events were lost, so anything may have changed.
+		case <-f.events.Errors: //nolint:errcheck // Whatever it says, events were lost, and anything may have changed.
 			return f.named.Clone()
 		case <-quiet:
 			return paths
