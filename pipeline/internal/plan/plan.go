@@ -17,7 +17,11 @@ func (u Unseen) Error() string { return string(u) }
 
 // Undecided is a sign of failure that doctor could neither confirm nor rule out. Its system counts as not checked, unless another
 // rule has a finding with that subject.
-type Undecided struct{ Subject, Question string }
+type Undecided struct {
+	Subject, Question string
+	// ExplainedBy is the cause and subject of a finding in another system that settles it too.
+	ExplainedBy format.Finding
+}
 
 func (u Undecided) Error() string { return u.Question }
 

@@ -50,6 +50,12 @@ type result struct {
 	err   error
 }
 
+// settles reports whether the rule's findings answer a question about a system.
+func (r result) settles(question plan.Undecided, system rule.System) bool {
+	explains := r.rule.Cause == question.ExplainedBy.Cause && r.names(question.ExplainedBy.Subject)
+	return explains || r.rule.System == system && r.names(question.Subject)
+}
+
 func (r result) names(subject string) bool {
 	return slices.ContainsFunc(r.found, func(d plan.Diagnosis) bool { return d.Names(subject) })
 }
@@ -127,7 +133,7 @@ func (s *Survey) account(system rule.System, results []result) {
 		var missed []Gap
 		for _, err := range rule.Flatten(r.err) {
 			question, undecided := errors.AsType[plan.Undecided](err)
-			if undecided && slices.ContainsFunc(results, func(r result) bool { return r.rule.System == system && r.names(question.Subject) }) {
+			if undecided && slices.ContainsFunc(results, func(r result) bool { return r.settles(question, system) }) {
 				continue
 			}
 			gap := Gap{System: string(system), Reason: s.quote(err.Error()), Undecided: undecided}

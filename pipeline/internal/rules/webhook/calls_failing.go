@@ -15,6 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
@@ -133,7 +134,8 @@ func (b *backend) undecided(lastError string) error {
 	if b.ignored && !b.slow() {
 		return plan.Unseen(question)
 	}
-	return plan.Undecided{Subject: b.owner.Name, Question: question}
+	strangers := format.Finding{Cause: selectsStrangers, Subject: b.service.String()}
+	return plan.Undecided{Subject: b.owner.Name, Question: question, ExplainedBy: strangers}
 }
 
 // diagnoseRising goes by the calls between two readings. decided is false if there were none.
