@@ -111,6 +111,9 @@ func TestLifecycle(t *testing.T) {
 			r.limits.probe, r.Checks[0].Run = brief, healsAfter(w, 5*brief)
 			during(r, "remediate", func() { w.record(Record{Verb: "patch"}) })
 		}, report.Recovered, ""},
+		"and so is any beside a site's own programs": {"true", func(w *toy, r *run) {
+			r.limits.probe, r.Checks[0].Run, r.Site = brief, healsAfter(w, 5*brief), "site.yaml"
+		}, report.Recovered, ""},
 		"and so is any in a trial": {"true", func(w *toy, r *run) {
 			r.limits.probe, r.Checks[0].Run, r.Patient = brief, healsAfter(w, 5*brief), true
 		}, report.Recovered, ""},

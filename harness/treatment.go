@@ -201,7 +201,10 @@ func (r *run) recover(ctx context.Context) error {
 // nothingToWaitFor reports whether the remediation did nothing that could bring a recovery, and the incident's error is still there.
 func (r *run) nothingToWaitFor(ctx context.Context, process *remediation.Process) bool {
 	// Work by hand may go on in processes that relapse does not know.
-	if r.Patient || r.control() || r.Hooks.ByHand != nil || process.Lingers() {
+	mayGoOn := r.Hooks.ByHand != nil || process.Lingers()
+	// A user's own program in a pod may act on a call from a host, of which there is no record.
+	mayBeUnrecorded := r.Site != "" || r.Backend == Kind
+	if r.Patient || r.control() || mayGoOn || mayBeUnrecorded {
 		return false
 	}
 	// The checks get time to say what they see, and the last write gets time to be recorded.

@@ -89,7 +89,7 @@ func (d *Drill) takeTurn(ctx context.Context, c harness.Console) error {
 var protection = map[remediation.Mode]string{
 	remediation.Isolated:      "This shell is isolated: it cannot reach your files, your network or any real cluster.",
 	remediation.IsolatedFiles: "This shell cannot reach your files, but it has your network.",
-	remediation.Confined:      "This shell is confined: it cannot reach your network or any real cluster, and writes only here and to temporary folders.",
+	remediation.Confined:      "This shell cannot reach your network or any real cluster, and writes only here and to temporary folders.",
 	remediation.Unconfined:    "These tools point at the drill's platform. The shell is NOT isolated, so take care: it can reach all that you can.",
 }
 
