@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -31,8 +32,7 @@ var Image = program.Image{Name: "cluster-api-controller", Tags: []string{fixture
 const serialAnnotation = "machineset.cluster.x-k8s.io/serial"
 
 func run(ctx context.Context, p *program.Process) error {
-	// A cache that lags would make it create a Machine twice.
-	m, live, err := p.Manager(manager.Options{})
+	m, _, err := p.Manager(manager.Options{Client: program.OwnWrites()})
 	if err != nil {
 		return err
 	}
@@ -41,7 +41,7 @@ func run(ctx context.Context, p *program.Process) error {
 	}
 	err = program.PerNamespace(m, "capi", watched...).
 		Complete(reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-			return reconcile.Result{}, Reconcile(ctx, live, req.Namespace, p.Tag)
+			return reconcile.Result{}, Reconcile(ctx, m.GetClient(), req.Namespace, p.Tag)
 		}))
 	if err != nil {
 		return err
@@ -68,6 +68,9 @@ func Reconcile(ctx context.Context, c client.Client, namespace, version string) 
 			return err
 		}
 	}
+	// A cache lists in any order, and the first Machine is the one that a smaller set gives up.
+	slices.SortFunc(p.machines.Items, func(a, b clusterv1.Machine) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(p.sets.Items, func(a, b clusterv1.MachineSet) int { return strings.Compare(a.Name, b.Name) })
 	var errs []error
 	for _, machine := range p.machines.Items {
 		errs = append(errs, p.machine(ctx, &machine))

@@ -33,6 +33,12 @@ func (p *Process) Manager(options manager.Options) (m manager.Manager, live clie
 	return m, live, err
 }
 
+// OwnWrites makes a manager's client wait until its cache has what that client has written, so that it does nothing twice.
+// Such a client has to be allowed to watch every kind that it writes.
+func OwnWrites() client.Options {
+	return client.Options{Cache: &client.CacheOptions{EnableReadYourWritesConsistency: new(true), Unstructured: true}}
+}
+
 // PerNamespace builds a controller that takes up a whole namespace whenever one of
 // its watched objects changes. It retries within half a second, however long it has failed.
 func PerNamespace(m manager.Manager, name string, watched ...client.Object) *builder.Builder {

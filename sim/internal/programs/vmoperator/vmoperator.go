@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -34,8 +36,8 @@ var Image = program.Image{Name: "vmoperator", Tags: []string{"v1.8.6"}, Main: ru
 const finalizer = "virtualmachine.vmoperator.vmware.com"
 
 type operator struct {
-	cached    client.Reader
-	live      client.Client
+	kube      client.Client
+	live      client.Reader
 	inventory *inventory
 }
 
@@ -44,11 +46,11 @@ func run(ctx context.Context, p *program.Process) error {
 	if err != nil {
 		return err
 	}
-	m, live, err := p.Manager(manager.Options{})
+	m, live, err := p.Manager(manager.Options{Client: program.OwnWrites()})
 	if err != nil {
 		return err
 	}
-	o := &operator{cached: m.GetClient(), live: live, inventory: &inventory{session: session}}
+	o := &operator{kube: m.GetClient(), live: live, inventory: &inventory{session: session}}
 	changes := make(chan event.GenericEvent)
 	// A flood rewrites the errors of attachments many times a second, which is of no interest here.
 	settled := builder.WithPredicates(predicate.Funcs{UpdateFunc: func(event.UpdateEvent) bool { return false }})
@@ -73,7 +75,7 @@ func (o *operator) follow(ctx context.Context, changes chan<- event.GenericEvent
 	for poll.Pause(ctx, 200*time.Millisecond) {
 		var vms api.VirtualMachineList
 		now, err := o.inventory.list(ctx)
-		if err != nil || maps.Equal(now, last) || o.cached.List(ctx, &vms) != nil {
+		if err != nil || maps.Equal(now, last) || o.kube.List(ctx, &vms) != nil {
 			continue
 		}
 		last = now
@@ -88,9 +90,11 @@ func (o *operator) follow(ctx context.Context, changes chan<- event.GenericEvent
 
 func (o *operator) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	var vms api.VirtualMachineList
-	if err := o.live.List(ctx, &vms, client.InNamespace(req.Namespace)); err != nil {
+	if err := o.kube.List(ctx, &vms, client.InNamespace(req.Namespace)); err != nil {
 		return reconcile.Result{}, err
 	}
+	// A cache lists in any order, and the first of two equal nodes gets a volume.
+	slices.SortFunc(vms.Items, func(a, b api.VirtualMachine) int { return strings.Compare(a.Name, b.Name) })
 	actual, err := o.inventory.list(ctx)
 	if err != nil {
 		return reconcile.Result{}, err
@@ -107,8 +111,8 @@ func (o *operator) keep(ctx context.Context, vm *api.VirtualMachine, actual map[
 	if owner := metav1.GetControllerOf(vm); owner != nil && vm.DeletionTimestamp == nil {
 		// The garbage collector takes half a minute to learn of new kinds.
 		key := client.ObjectKey{Namespace: vm.Namespace, Name: owner.Name}
-		if o.cached.Get(ctx, key, &clusterv1.Machine{}) != nil && apierrors.IsNotFound(o.live.Get(ctx, key, &clusterv1.Machine{})) {
-			return o.live.Delete(ctx, vm)
+		if o.kube.Get(ctx, key, &clusterv1.Machine{}) != nil && apierrors.IsNotFound(o.live.Get(ctx, key, &clusterv1.Machine{})) {
+			return o.kube.Delete(ctx, vm)
 		}
 	}
 	found, exists := actual[vm.Name]
@@ -117,7 +121,7 @@ func (o *operator) keep(ctx context.Context, vm *api.VirtualMachine, actual map[
 	switch deleting := vm.DeletionTimestamp != nil; {
 	case deleting && !exists:
 		controllerutil.RemoveFinalizer(vm, finalizer)
-		return o.live.Update(ctx, vm)
+		return o.kube.Update(ctx, vm)
 	case deleting && found.connection != "connected":
 		status.Error = "cannot delete a VM that is " + found.connection
 	case deleting:
@@ -127,7 +131,7 @@ func (o *operator) keep(ctx context.Context, vm *api.VirtualMachine, actual map[
 		}
 	case status.BiosUUID == "":
 		if controllerutil.AddFinalizer(vm, finalizer) {
-			if err := o.live.Update(ctx, vm); err != nil {
+			if err := o.kube.Update(ctx, vm); err != nil {
 				return err
 			}
 		}
@@ -146,7 +150,7 @@ func (o *operator) keep(ctx context.Context, vm *api.VirtualMachine, actual map[
 	}
 	if status != vm.Status {
 		vm.Status = status
-		err = errors.Join(err, o.live.Update(ctx, vm))
+		err = errors.Join(err, o.kube.Update(ctx, vm))
 	}
 	return err
 }

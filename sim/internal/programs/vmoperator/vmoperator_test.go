@@ -58,7 +58,7 @@ func TestKeep(t *testing.T) {
 	g, ctx, vm := NewWithT(t), t.Context(), new(node("g", "a", "connected"))
 	vm.Finalizers = []string{finalizer}
 	c := fake.NewClientBuilder().WithScheme(kube.Scheme()).WithObjects(vm).Build()
-	o, lost := &operator{cached: c, live: c}, map[string]machine{"a": {connection: "inaccessible"}}
+	o, lost := &operator{kube: c, live: c}, map[string]machine{"a": {connection: "inaccessible"}}
 	keep := func(actual map[string]machine) []api.VirtualMachine {
 		var list api.VirtualMachineList
 		g.Expect(c.Get(ctx, client.ObjectKeyFromObject(vm), vm)).To(Succeed())

@@ -17,14 +17,14 @@ import (
 func (o *operator) volumes(ctx context.Context, namespace string, vms []api.VirtualMachine) error {
 	var claims corev1.PersistentVolumeClaimList
 	var attachments api.CnsNodeVmAttachmentList
-	if err := o.cached.List(ctx, &claims, client.InNamespace(namespace), client.HasLabels{clusterv1.ClusterNameLabel}); err != nil {
+	if err := o.kube.List(ctx, &claims, client.InNamespace(namespace), client.HasLabels{clusterv1.ClusterNameLabel}); err != nil {
 		return err
 	}
-	if err := o.cached.List(ctx, &attachments, client.InNamespace(namespace)); err != nil {
+	if err := o.kube.List(ctx, &attachments, client.InNamespace(namespace)); err != nil {
 		return err
 	}
 	for _, vm := range place(claims.Items, vms, attachments.Items) {
-		if err := o.live.Update(ctx, vm); err != nil {
+		if err := o.kube.Update(ctx, vm); err != nil {
 			return err
 		}
 	}
@@ -36,7 +36,7 @@ func (o *operator) volumes(ctx context.Context, namespace string, vms []api.Virt
 			if slices.ContainsFunc(attachments.Items, func(a api.CnsNodeVmAttachment) bool { return a.Name == name }) {
 				continue
 			}
-			err := o.live.Create(ctx, &api.CnsNodeVmAttachment{
+			err := o.kube.Create(ctx, &api.CnsNodeVmAttachment{
 				ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, OwnerReferences: []metav1.OwnerReference{
 					*metav1.NewControllerRef(&vm, api.VMOperator.WithKind("VirtualMachine")),
 				}},
@@ -49,7 +49,7 @@ func (o *operator) volumes(ctx context.Context, namespace string, vms []api.Virt
 	}
 	for _, a := range attachments.Items {
 		if metav1.GetControllerOf(&a) != nil && !wanted[a.Name] && a.DeletionTimestamp == nil {
-			if err := o.live.Delete(ctx, &a); client.IgnoreNotFound(err) != nil {
+			if err := o.kube.Delete(ctx, &a); client.IgnoreNotFound(err) != nil {
 				return err
 			}
 		}
