@@ -9,7 +9,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"syscall"
 
@@ -38,12 +37,13 @@ func Main(args []string) (status int, handled bool) {
 	var err error
 	switch args[1] {
 	case self.Platform:
-		debug.SetGCPercent(self.ThriftyGC)
+		collectFrom(otherHeap)
 		err = platform.Main()
 	case self.APIServer:
+		collectFrom(apiServerHeap)
 		err = controlplane.APIServer(args[2:])
 	case self.Controllers:
-		debug.SetGCPercent(self.ThriftyGC)
+		collectFrom(otherHeap)
 		err = controlplane.Controllers(args[2:])
 	case self.Pod:
 		err = platform.Pod(args[2], args[3:])

@@ -41,8 +41,8 @@ const (
 // MetricsSocket is where controller-manager or the scheduler serves its metrics.
 func MetricsSocket(component string) string { return "private/" + component + ".sock" }
 
-// ThriftyGC is the GOGC of a role that is up. Lower saves little more memory, and slows the busy scenarios.
-const ThriftyGC = 50
+// NewCluster is the variable that is "true" for the API server's first start, when etcd is empty.
+const NewCluster = "RELAPSE_NEW_CLUSTER"
 
 // IsRelapse is set by the relapse binary. Any other program, such as a test, has to find one.
 var IsRelapse bool

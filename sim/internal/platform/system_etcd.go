@@ -74,7 +74,6 @@ func prepareEtcd(p *platform) error {
 }
 
 func startEtcd(ctx context.Context, p *platform) error {
-	p.shortened("etcd heartbeat-interval", etcd.Heartbeat.String(), "100ms")
 	p.shortened("etcd election-timeout", etcd.Election.String(), "1s")
 	if p.EtcdQuota > 0 {
 		p.shortened("etcd quota-backend-bytes", strconv.FormatInt(int64(p.EtcdQuota), 10), "2147483648")

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"runtime/debug"
+	"os"
 
 	"github.com/spf13/pflag"
 	"k8s.io/apiserver/pkg/admission"
@@ -14,8 +14,6 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
-	rbacrest "k8s.io/kubernetes/pkg/registry/rbac/rest"
-	schedulingrest "k8s.io/kubernetes/pkg/registry/scheduling/rest"
 
 	"github.com/relapse-harness/relapse/internal/protocol/self"
 )
@@ -23,8 +21,7 @@ import (
 // APIServer runs kube-apiserver with these flags.
 func APIServer(args []string) error {
 	self.ExitWithParent()
-	// Start-up is short of time, and the rest of a run of memory.
-	debug.SetGCPercent(150)
+	shareEtcdConnections()
 	ctx := context.Background()
 	o := options.NewServerRunOptions()
 	flags := pflag.NewFlagSet("kube-apiserver", pflag.ContinueOnError)
@@ -52,11 +49,14 @@ func APIServer(args []string) error {
 		return fmt.Errorf("configure the server: %w", err)
 	}
 	generic := config.KubeAPIs.ControlPlane.Generic
-	generic.DisabledPostStartHooks.Insert(rbacrest.PostStartHookName, schedulingrest.PostStartHookName)
 	generic.SkipOpenAPIInstallation = true
 	guard := hostPathGuard{admission.NewHandler(admission.Create, admission.Update)}
 	generic.AdmissionControl = admission.NewChainHandler(generic.AdmissionControl, guard)
-	generic.AddPostStartHookOrDie("relapse/bootstrap", bootstrap)
+	if os.Getenv(self.NewCluster) == "true" {
+		if err := storeDefaults(ctx, generic, complete.Etcd.StorageConfig.Transport); err != nil {
+			return fmt.Errorf("store the default objects: %w", err)
+		}
+	}
 	completed, err := config.Complete()
 	if err != nil {
 		return fmt.Errorf("complete the configuration: %w", err)

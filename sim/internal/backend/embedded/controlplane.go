@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -210,8 +211,8 @@ func (p *plane) run(ctx context.Context, names []string, log io.Writer) error {
 		args = append(args, flags...)
 	}
 	cmd := exec.CommandContext(ctx, binary, args...)
-	// The API server opens a connection to etcd for each resource. On loopback, a post-quantum key exchange only costs time.
-	cmd.Env = append(os.Environ(), "GODEBUG=tlsmlkem=0")
+	// On loopback, a post-quantum key exchange only costs time.
+	cmd.Env = append(os.Environ(), "GODEBUG=tlsmlkem=0", self.NewCluster+"="+strconv.FormatBool(!p.booted.Load()))
 	cmd.Stdout, cmd.Stderr = log, log
 	// cmd holds the other end open until this process is gone.
 	if _, err := cmd.StdinPipe(); err != nil {

@@ -24,6 +24,10 @@ import (
 // retryDelay is the longest wait before a failed mount, sandbox or status update is tried again.
 const retryDelay = 500 * time.Millisecond
 
+// quickStart is how long a new pod has to start a container before it is reported as ContainerCreating.
+// Most need far less, which saves a write that every controller would have to look at.
+const quickStart = 100 * time.Millisecond
+
 // relistPeriod is how long a real kubelet can take to notice that a container has ended.
 const relistPeriod = time.Second
 
@@ -89,7 +93,7 @@ func (p *pod) where() network.Place {
 
 func (p *pod) syncLoop() {
 	begin := sync.OnceFunc(func() { go p.run(p.lifetime) })
-	for {
+	for starting := true; ; {
 		var again <-chan time.Time
 		if p.node.Connected() {
 			p.applySpec()
@@ -98,7 +102,9 @@ func (p *pod) syncLoop() {
 				p.node.forget(p.latest.Load().UID)
 				return
 			}
-			if err := p.syncStatus(); err != nil {
+			if starting {
+				starting, again = false, time.After(quickStart)
+			} else if err := p.syncStatus(); err != nil {
 				again = time.After(retryDelay)
 			}
 		}

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 
 	"go.etcd.io/etcd/server/v3/storage/wal"
+	"go.etcd.io/raft/v3/raftpb"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/pki"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
@@ -70,12 +71,25 @@ func (c *Cluster) Start(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := c.callElection(ctx); err != nil {
+		return fmt.Errorf("call the first election: %w", err)
+	}
 	for _, m := range c.Members {
 		if err := m.AwaitReady(ctx); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// callElection spares a new cluster the election timeout, with the message by which a leader hands over to a follower.
+func (c *Cluster) callElection(ctx context.Context) error {
+	first := c.Members[0].server.Load()
+	if first == nil {
+		return errors.New("member 0 has stopped")
+	}
+	id := uint64(first.Server.MemberID())
+	return first.Server.Process(ctx, &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), From: &id, To: &id})
 }
 
 // Endpoints are the members' client URLs at a host.

@@ -25,9 +25,9 @@ const (
 	SettingsFile = "etcd.env"
 )
 
-// The raft timers. Production has 100 ms and 1 s.
+// The raft timers. Production has the same heartbeat, and waits 1 s before an election.
 const (
-	Heartbeat = 50 * time.Millisecond
+	heartbeat = 100 * time.Millisecond
 	Election  = 500 * time.Millisecond
 )
 

@@ -135,7 +135,7 @@ func (m *Member) embedConfig() (*embed.Config, error) {
 		CertFile: filepath.Join(m.dir, "peer.crt"), KeyFile: filepath.Join(m.dir, "peer.key"),
 		TrustedCAFile: filepath.Join(m.dir, CAFile), ClientCertAuth: true,
 	}
-	c.TickMs, c.ElectionMs = uint(Heartbeat.Milliseconds()), uint(Election.Milliseconds())
+	c.TickMs, c.ElectionMs = uint(heartbeat.Milliseconds()), uint(Election.Milliseconds())
 	c.UnsafeNoFsync, c.EnableGRPCGateway = true, false
 	c.GRPCAdditionalServerOptions = m.interceptors(m.stopping)
 	c.ZapLoggerBuilder = embed.NewZapLoggerBuilder(m.logger(m.logLevel))
