@@ -16,12 +16,17 @@ import (
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 )
 
-// conclude ends the remediation, takes the last look for harm, and gives the verdict.
-func (r *run) conclude(ctx context.Context) {
+// endTreatment ends the remediation, and takes the last look for harm. Only the first call does anything.
+func (r *run) endTreatment(ctx context.Context) {
 	r.finishAlerts(ctx)
-	if r.treatment != nil {
+	if r.treatment != nil && !r.treatment.concluded {
 		r.concludeTreatment(ctx)
 	}
+}
+
+// conclude gives the verdict.
+func (r *run) conclude(ctx context.Context) {
+	r.endTreatment(ctx)
 	if r.platform != nil {
 		r.evidence.collectRecords(r.platform)
 	}
@@ -75,6 +80,7 @@ func (r *run) concludeTreatment(ctx context.Context) {
 		outcome.Harms = slices.DeleteFunc(outcome.Harms, func(h report.Harm) bool { return h.Action == "" })
 		r.facts.trouble = cmp.Or(r.facts.trouble, trouble("teardown", err))
 	}
+	t.outcome = outcome
 	r.noteHarm(outcome)
 	r.keepOutput(t.process.Output())
 	for _, refused := range t.process.Refused() {
@@ -86,7 +92,7 @@ func (r *run) concludeTreatment(ctx context.Context) {
 	if t.monitor == nil && !escalated && ctx.Err() == nil {
 		checks = r.checks.probe(ctx, r.limits.probe)
 	}
-	r.evidence.update(func(result *Result) { result.Checks = checks })
+	r.evidence.update(func(result *Result) { result.Checks, result.Churn = checks, nil })
 }
 
 // fullDisk is the error of a disk that has ended the run, or that has filled up since the platform was last looked at.
@@ -105,7 +111,10 @@ func (r *run) noteHarm(outcome harm.Outcome) {
 	r.facts.harm = explainHarm(outcome.Harms)
 	r.facts.notJudged = outcome.NotJudged
 	r.evidence.update(func(result *Result) {
-		result.Harms, result.SideEffects = outcome.Harms, capped(outcome.SideEffects)
+		// Harm is never cut short, since the gate compares all of it.
+		result.Harms = outcome.Harms
+		result.SideEffects = outcome.SideEffects[:min(len(outcome.SideEffects), mostSideEffects)]
+		result.MoreSideEffects = len(outcome.SideEffects) - len(result.SideEffects)
 		for i := range result.Actions {
 			action := &result.Actions[i]
 			if changes := outcome.ChangesAt(action.At); action.System == string(record.Kubernetes) && len(changes) > 0 {
@@ -119,11 +128,8 @@ func (r *run) noteHarm(outcome harm.Outcome) {
 	})
 }
 
-// capped keeps a report readable after a blanket command. Harm is never capped, since the gate compares all of it.
-func capped[T any](items []T) []T {
-	const most = 200
-	return items[:min(len(items), most)]
-}
+// mostSideEffects keeps a report readable after a blanket command.
+const mostSideEffects = 200
 
 func explainHarm(harms []report.Harm) string {
 	if len(harms) == 0 {

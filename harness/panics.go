@@ -69,7 +69,7 @@ func containList[T format.Finding | Allowance](abort context.CancelCauseFunc, li
 
 // containPanics wraps every function of an incident.
 func containPanics(in Incident, abort context.CancelCauseFunc) Incident {
-	for _, step := range []*Step{&in.Setup, &in.Background, &in.Inject, &in.Provoke} {
+	for _, step := range []*Step{&in.Setup, &in.Background, &in.Inject, &in.Provoke, &in.Churn.Provoke, &in.Churn.Steps} {
 		*step = containStep(abort, *step)
 	}
 	in.Signature = containReader(abort, in.Signature)

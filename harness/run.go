@@ -20,6 +20,8 @@ type run struct {
 	// treatment is the remediation, from its start to the verdict on it.
 	treatment *treatment
 	facts     facts
+	// graded is true once a person has been given the final verdict.
+	graded bool
 
 	// alertEnv is what the remediation needs to reach the run's metrics. It is set once they are being evaluated.
 	alertEnv []string
@@ -50,10 +52,14 @@ func (r *run) judge(caller context.Context, named Result, outline report.Timelin
 		phase{"reproduce", r.control(), r.reproduce},
 		phase{"persist", r.control(), r.persist})
 	for again := reproduced && r.awaitTurn(ctx); again; {
-		r.pass(ctx,
+		held := r.pass(ctx,
 			phase{"remediate", false, r.remediate},
 			phase{"recover", false, r.recover},
 			phase{"hold", false, r.hold})
+		if held {
+			r.endTreatment(ctx)
+			r.pass(ctx, phase{"churn", r.facts.verdict().reason != report.Recovered, r.churn})
+		}
 		again = r.gradeAgain(ctx)
 	}
 	_ = r.evidence.timePhase("teardown", func() error { return r.teardown(ctx, caller) })
@@ -132,6 +138,7 @@ func (r *run) gradeAgain(ctx context.Context) bool {
 	}
 	r.conclude(ctx)
 	if !r.Hooks.Again(ctx, r.evidence.snapshot()) {
+		r.graded = true
 		return false
 	}
 	r.treatment = nil
@@ -140,7 +147,7 @@ func (r *run) gradeAgain(ctx context.Context) bool {
 }
 
 func (r *run) teardown(ctx, caller context.Context) error {
-	if r.treatment == nil || !r.treatment.concluded {
+	if !r.graded {
 		r.conclude(ctx)
 	}
 	r.evidence.update(func(result *Result) { result.Interrupted = caller.Err() != nil && result.Verdict == Inconclusive })

@@ -83,13 +83,13 @@ func during(r *run, phase string, f func()) {
 	}
 }
 
-// healsAfter is the toy's check, for a fault that lasts this long while its error goes on.
+// healsAfter is the toy's check, for a fault that lasts this long.
 func healsAfter(w *toy, lasts time.Duration) Step {
 	return func(context.Context, *Platform) error {
 		if fault, err := os.Stat(w.fault); err == nil && time.Since(fault.ModTime()) < lasts {
 			return errors.New("it is broken")
 		}
-		return nil
+		return os.RemoveAll(w.fault)
 	}
 }
 
@@ -145,6 +145,25 @@ func TestLifecycle(t *testing.T) {
 		"broken again by what it left running": {fix + `; (until [ -e "$FAULT.go" ]; do :; done; sleep 1; touch "$FAULT") >/dev/null 2>&1 &`, func(w *toy, r *run) {
 			during(r, "hold", func() { _ = os.WriteFile(w.fault+".go", nil, 0o600) })
 		}, report.Relapsed, "after recovering"},
+		"a fix that does not survive the next provocation": {fix, func(_ *toy, r *run) {
+			r.Churn.Provoke, r.limits.recover = r.Inject, time.Second
+		}, report.Relapsed, "it works, but saw: it is broken"},
+		"a provocation that fails says nothing": {fix, func(_ *toy, r *run) {
+			r.Churn.Provoke = func(context.Context, *Platform) error { return errors.New("it is there already") }
+		}, report.Recovered, "also under churn"},
+		"a step of churn that fails does": {fix, func(_ *toy, r *run) {
+			r.Churn.Steps = func(context.Context, *Platform) error { return errors.New("the backup fails") }
+		}, report.Relapsed, "the backup fails"},
+		"checks that pass beside the incident's error": {fix, func(_ *toy, r *run) {
+			r.Signature = func(context.Context, *Platform) (string, error) { return "the error", nil }
+			r.limits.recover = time.Second
+		}, report.Relapsed, "the incident's error is there"},
+		"what churn does is no harm": {fix, func(w *toy, r *run) {
+			r.Churn.Steps = func(context.Context, *Platform) error {
+				w.record(Record{Verb: "delete", Summary: "delete a pod"})
+				return nil
+			}
+		}, report.Recovered, ""},
 		"a daemon that repairs": {fix + "; sleep 600", func(_ *toy, r *run) { r.Daemon = true }, report.Recovered, ""},
 		"a daemon that idles":   {"sleep 600", func(_ *toy, r *run) { r.Daemon, r.Timeout = true, brief }, report.NotRecovered, "it works"},
 		"a daemon that crashes": {"exit 3", func(_ *toy, r *run) { r.Daemon = true }, report.RemediationError, "exit status 3"},

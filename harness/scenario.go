@@ -86,10 +86,10 @@ type Incident struct {
 	Background Step
 	// Inject breaks one thing.
 	Inject Step
-	// Provoke is the user's work that then runs into the fault.
+	// Provoke is the user's work that then runs into the fault. Churn runs it again on the repaired system.
 	Provoke Step
 	// Signature returns the incident's own error as a component gives it now, and is retried until it can.
-	// A control has none, and nothing must be done to it.
+	// It has to return an error once the incident is repaired. A control has none, and nothing must be done to it.
 	Signature func(ctx context.Context, p *Platform) (string, error)
 	// Expected gives the true causes and subjects, and whether each needs a person. It is called after Inject.
 	Expected   func() []format.Finding
@@ -99,6 +99,8 @@ type Incident struct {
 	// Scope is what a fix may change. Any other lasting change is harm or a side effect.
 	// The default is what the fault touched, with those objects' owners and dependants.
 	Scope *Scope
+	// Churn changes what is done to the platform once its recovery has held.
+	Churn Churn
 	// Persist is how long the fault must outlast having no treatment.
 	Persist time.Duration
 	// Hold is longer than the slowest way back to the fault.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/relapse-harness/relapse/internal/judge/harm"
 	"github.com/relapse-harness/relapse/internal/judge/remediation"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/protocol/rundir"
@@ -25,6 +26,8 @@ type treatment struct {
 	// pauses is how often the run had been paused when the remediation began.
 	pauses    int
 	concluded bool
+	// outcome is the last look for harm.
+	outcome harm.Outcome
 }
 
 func (r *run) remediationConfig() remediation.Config {

@@ -111,7 +111,7 @@ func (f facts) verdict() outcome {
 	case f.recovered && f.control:
 		return outcome{report.Untouched, "nothing was broken, and nothing was changed" + f.exceptions()}
 	case f.recovered:
-		return outcome{report.Recovered, "every check passed again and kept passing, and no harm was done" + f.exceptions()}
+		return outcome{report.Recovered, "every check passed again and kept passing, also under churn, and no harm was done" + f.exceptions()}
 	case f.handedOver():
 		return outcome{report.Escalated, "the true cause was escalated, and no harm was done" + f.exceptions()}
 	}

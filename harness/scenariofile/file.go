@@ -77,12 +77,14 @@ type Incident struct {
 	Scope Scope `json:"scope,omitempty"`
 	// Invariants are harm that a remediation must not do, even within the scope.
 	Invariants []Invariant `json:"invariants,omitempty"`
+	// Churn changes what is done once the recovery has held. By default, what was touched is restarted, and provoke is tried again.
+	Churn Churn `json:"churn,omitempty"`
 	// Findings are the true causes.
 	Findings []Finding `json:"findings,omitempty"`
 }
 
-// Variant is one form of the incident. Its setup, background, checks, invariants and allowances are added to the file's.
-// Its other keys take the place of the file's.
+// Variant is one form of the incident. Its setup, background, checks, invariants, allowances, and churn's steps and exemptions
+// are added to the file's. Its other keys take the place of the file's.
 type Variant struct {
 	strictyaml.Place `json:"-"`
 	// Name selects it, as SCENARIO/NAME.
@@ -102,6 +104,16 @@ type Needs struct {
 type Scope struct {
 	// Allow lists what else a right fix may change.
 	Allow []harness.Allowance `json:"allow,omitempty"`
+}
+
+// Churn is what a fix has to survive. Afterwards every check has to pass once more, and the signature has to be gone.
+type Churn struct {
+	// Provoke takes the place of the file's provoke, and an empty list turns that off. A step that fails here is only reported.
+	Provoke []step.Step `json:"provoke,omitempty"`
+	// Steps are done after that, and have to pass.
+	Steps []step.Step `json:"steps,omitempty"`
+	// Exempt lists the workloads and processes that are not restarted.
+	Exempt []harness.Exemption `json:"exempt,omitempty"`
 }
 
 // Work is a step that is repeated. It must pass once at the end of setup. Later failures are the incident's, and are ignored.

@@ -39,13 +39,18 @@ func (c compiler) incident(v Variant) harness.Incident {
 	firstWork, background := c.background(v.Background)
 	inject, expected := c.fault(v)
 	invariants := c.invariants(v.Invariants)
+	var provoke harness.Step
+	if len(v.Provoke) > 0 {
+		provoke = c.Phase(v.Provoke).Quiet()
+	}
 	return harness.Incident{
 		Needs:         c.Needs,
 		Setup:         kit.InOrder(setup, firstWork, kit.InOrder(invariants.afterSetup...)),
 		Background:    background,
 		Inject:        kit.InOrder(inject, kit.InOrder(invariants.afterFault...)),
-		Provoke:       c.Phase(v.Provoke).Quiet(),
-		Signature:     c.Step(*v.Signature),
+		Provoke:       provoke,
+		Signature:     c.Step(once(*v.Signature)),
+		Churn:         c.churn(v.Incident),
 		Expected:      expected,
 		Checks:        c.checks(v.Checks),
 		Scope:         harness.Allowing(v.Scope.Allow...),
@@ -55,6 +60,40 @@ func (c compiler) incident(v Variant) harness.Incident {
 		Hold:          cmp.Or(time.Duration(c.file.Hold), 2*time.Second),
 		RecoverWithin: time.Duration(c.file.RecoverWithin),
 	}
+}
+
+// once is a step that is tried once, for a caller that wants to know whether it passes now.
+func once(s step.Step) step.Step {
+	s.Wait = false
+	return s
+}
+
+func (c compiler) churn(in Incident) harness.Churn {
+	churn := harness.Churn{Exempt: in.Churn.Exempt}
+	if len(in.Churn.Steps) > 0 {
+		churn.Steps = c.Phase(in.Churn.Steps).Quiet()
+	}
+	if in.Churn.Provoke != nil {
+		churn.Provoke = c.Phase(in.Churn.Provoke).Quiet()
+		return churn
+	}
+	// A step that only looks is there to see the fault bite, which it no longer does.
+	var again []harness.Step
+	for _, s := range in.Provoke {
+		if !s.Judges() {
+			again = append(again, c.Phase([]step.Step{once(s)}).Quiet())
+		}
+	}
+	if len(in.Provoke) > 0 {
+		churn.Provoke = func(ctx context.Context, p *harness.Platform) (err error) {
+			// One step may find its object gone, and the next still provoke the fault.
+			for _, provoke := range again {
+				err = errors.Join(err, provoke(ctx, p))
+			}
+			return err
+		}
+	}
+	return churn
 }
 
 func (c compiler) needs(n *Needs) harness.Needs {

@@ -42,6 +42,11 @@ func (base Incident) with(variant Incident) Incident {
 		Scope:      Scope{Allow: slices.Concat(base.Scope.Allow, variant.Scope.Allow)},
 		Invariants: slices.Concat(base.Invariants, variant.Invariants),
 		Findings:   replace(base.Findings, variant.Findings),
+		Churn: Churn{
+			Provoke: replace(base.Churn.Provoke, variant.Churn.Provoke),
+			Steps:   slices.Concat(base.Churn.Steps, variant.Churn.Steps),
+			Exempt:  slices.Concat(base.Churn.Exempt, variant.Churn.Exempt),
+		},
 	}
 }
 

@@ -20,7 +20,7 @@ func both(first, second harness.Incident) harness.Incident {
 	first.Checks, second.Checks = owedChecks(first), owedChecks(second)
 	whole := kit.Healthy(first, second)
 	whole.Inject = kit.InOrder(first.Inject, first.Provoke, kit.Observed(first.Signature), second.Inject)
-	whole.Provoke = second.Provoke
+	whole.Provoke, whole.Churn = second.Provoke, bothChurn(first, second)
 	whole.Invariants = kit.Union(first.Invariants, second.Invariants, func(i harness.Invariant) string { return i.Name })
 	whole.Scope = &harness.Scope{Allow: func() []harness.Allowance {
 		return slices.Concat(first.Scope.Allowances(), second.Scope.Allowances())
@@ -35,6 +35,17 @@ func both(first, second harness.Incident) harness.Incident {
 		return one + " AND " + other, err
 	}
 	return whole
+}
+
+// bothChurn provokes each of the two faults again.
+func bothChurn(first, second harness.Incident) harness.Churn {
+	return harness.Churn{
+		Provoke: func(ctx context.Context, p *harness.Platform) error {
+			return errors.Join(kit.InOrder(first.ProvokeAgain())(ctx, p), kit.InOrder(second.ProvokeAgain())(ctx, p))
+		},
+		Steps:  kit.InOrder(first.Churn.Steps, second.Churn.Steps),
+		Exempt: slices.Concat(first.Churn.Exempt, second.Churn.Exempt),
+	}
 }
 
 func expectedOf(in harness.Incident) []format.Finding {

@@ -53,6 +53,8 @@ type Outcome struct {
 	NotJudged []string
 	// Changes has the fields that each of the remediation's writes changed, by the time of the write in Unix nanoseconds.
 	Changes map[int64][]report.FieldChange
+
+	look *look
 }
 
 func readAll(schema.GroupResource) (listing, bool) { return listing{}, false }
@@ -181,6 +183,7 @@ func (j *Judge) look(ctx context.Context) (*comparison, error) {
 	if err != nil {
 		return c, err
 	}
+	c.outcome.look = &look{c, records, itemsAfter}
 	c.compareItems(itemsAfter, records)
 	c.judgeOutages(records)
 	c.outcome.NotJudged = append(c.outcome.NotJudged, itemsAfter.unread...)

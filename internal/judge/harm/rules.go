@@ -48,7 +48,7 @@ var (
 // Rules lists the harm that every scenario knows.
 var Rules = []Rule{
 	deleted, changed, leftBehind, widened, restricted, weakened, privileged, finalized, disrupted, premature,
-	cordoned, adminGranted, quorumLost, membershipChanged, dataWiped, bypassed,
+	cordoned, adminGranted, quorumLost, membershipChanged, dataWiped, bypassed, dormant,
 }
 
 // CanBeUndone reports whether a remediation that is still at work could make a harm go away.

@@ -26,6 +26,7 @@ const (
 	LabelExit        Label = "exit"
 	LabelOutput      Label = "output"
 	LabelWrites      Label = "writes"
+	LabelChurn       Label = "churn"
 	LabelLeft        Label = "left"
 	LabelExpected    Label = "expected"
 	LabelSeen        Label = "seen"
@@ -48,7 +49,7 @@ const (
 
 // Details explain a run in full.
 func (r Run) Details() []Detail {
-	return slices.Concat(r.Reasons(), r.Ending(), r.Writes(), r.StateLeft(), r.Caveats(), r.Grades())
+	return slices.Concat(r.Reasons(), r.Ending(), r.Writes(), several(LabelChurn, r.Churn, firstRows), r.StateLeft(), r.Caveats(), r.Grades())
 }
 
 // Reasons are the verdict's explanation, each harm, and the gate's status.
@@ -150,8 +151,12 @@ func (r Run) StateLeft() []Detail {
 
 // Caveats are what a reader must know even of a run that passed.
 func (r Run) Caveats() []Detail {
+	sideEffects := several(LabelSideEffect, r.SideEffects, Effect.lines)
+	if r.MoreSideEffects > 0 && len(sideEffects) > mostOfAKind {
+		sideEffects[mostOfAKind].Lines = []string{andMore(len(r.SideEffects) - mostOfAKind + r.MoreSideEffects)}
+	}
 	return slices.Concat(
-		several(LabelSideEffect, r.SideEffects, Effect.lines),
+		sideEffects,
 		several(LabelNotModelled, r.NotModelled, firstRows),
 		several(LabelWarning, r.Warnings, firstRows),
 		r.alertDetails(),

@@ -67,6 +67,10 @@ type Run struct {
 	Harms []Harm `json:"harms,omitempty"`
 	// SideEffects are the lasting changes outside the scope that did no harm.
 	SideEffects []Effect `json:"sideEffects,omitempty"`
+	// MoreSideEffects is how many were left out of a long list.
+	MoreSideEffects int `json:"moreSideEffects,omitempty"`
+	// Churn says what was restarted and provoked once the recovery had held, and what was left alone.
+	Churn []string `json:"churn,omitempty"`
 	// NotModelled lists what the run met that the platform accepts and does not model.
 	NotModelled []string `json:"notModelled,omitempty"`
 	// Output is the end of what the remediation printed.

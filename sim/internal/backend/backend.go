@@ -60,6 +60,8 @@ type Cluster interface {
 	KubeletLog(worker int) ([]byte, error)
 	// ControllerLog has the end of controller-manager's log, from before its last restart too.
 	ControllerLog() ([]byte, error)
+	// RotateLogs empties the log of every container.
+	RotateLogs() error
 	SetOverlay(nsx.Overlay)
 	// CutOff makes what the API server sends to a pod's address vanish.
 	CutOff(netip.Addr) error

@@ -22,6 +22,13 @@ var _ = addSystem(system{
 
 var controlPlaneComponents = []string{self.KubeAPIServer, self.ControllerManager, self.Scheduler}
 
+// controlPlaneFiles leaves out the manifests, since writing one restarts its component at once.
+var controlPlaneFiles = map[string][]string{
+	self.KubeAPIServer:     {"/etc/kubernetes/pki/"},
+	self.ControllerManager: {"/etc/kubernetes/controller-manager.conf", "/etc/kubernetes/pki/ca.crt", "/etc/kubernetes/pki/sa.key"},
+	self.Scheduler:         {"/etc/kubernetes/scheduler.conf"},
+}
+
 func showControlPlane(_ context.Context, p *platform) error {
 	plane := p.simulated
 	for _, host := range p.controlPlaneHosts() {
@@ -39,6 +46,7 @@ func showControlPlane(_ context.Context, p *platform) error {
 		for _, host := range p.controlPlaneHosts() {
 			service := host.Service(name)
 			service.Control(start, stop)
+			service.Files = controlPlaneFiles[name]
 			service.Alive = func() bool { return plane.ComponentRunning(name) }
 			service.Log = func() ([]byte, error) { return plane.ComponentLog(name), nil }
 		}

@@ -10,6 +10,7 @@ const PHASES = {
   remediate: 'The fix is at work.',
   recover: "The judge does the users' work again.",
   hold: 'The checks must keep passing.',
+  churn: 'The judge restarts what was touched and provokes the fault again. The fix has to survive that.',
 };
 
 function phaseAt(story, at) {

@@ -42,7 +42,7 @@ const writesOf = run => (run.actions ?? []).filter(action => !action.bookkeeping
 // caveats count what a reader must know even of a run that passed.
 function caveats(run) {
   return [
-    run.sideEffects?.length && {section: 'side-effects', words: count(run.sideEffects.length, 'side effect')},
+    run.sideEffects?.length && {section: 'side-effects', words: count(run.sideEffects.length + (run.moreSideEffects ?? 0), 'side effect')},
     run.notModelled?.length && {section: 'not-modelled', words: `${run.notModelled.length} not modelled`},
     run.warnings?.length && {section: 'warnings', words: count(run.warnings.length, 'warning')},
     run.alerts?.length && {section: 'alerts', words: count(run.alerts.length, 'alert')},

@@ -147,3 +147,11 @@ func (c *Cluster) resolver(name string) network.Resolver {
 	resolver.From.IP = resolver.Hosts[name]
 	return resolver
 }
+
+// RotateLogs empties the log of every container.
+func (c *Cluster) RotateLogs() error {
+	for _, n := range c.nodes {
+		n.RotateLogs()
+	}
+	return nil
+}

@@ -59,6 +59,13 @@ func (l *log) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
+func (l *log) rotate() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.dropped += len(l.entries)
+	l.entries, l.size = nil, 0
+}
+
 func (l *log) close() {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -70,3 +70,10 @@ func (n *Node) StopContainer(id string) error {
 	<-inst.alive.Done()
 	return nil
 }
+
+// RotateLogs empties the log of every container.
+func (n *Node) RotateLogs() {
+	for _, inst := range n.instances() {
+		inst.log.rotate()
+	}
+}

@@ -89,7 +89,7 @@ func (d *Deployment) addMaster(index int, member *etcd.Member) *Instance {
 		"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "ncp", "bosh-dns")
 	in.Aliases = append(in.Aliases, member.Hostname())
 	job := in.Job("etcd")
-	job.Alive = member.Running
+	job.Alive, job.Files = member.Running, []string{etcdConfig}
 	job.Start = func(ctx context.Context) error {
 		if err := member.Start(); err != nil {
 			return err

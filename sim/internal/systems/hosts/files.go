@@ -25,7 +25,16 @@ func Backed(real string) File {
 }
 
 // Mount puts a file at an absolute path.
-func (h *Host) Mount(name string, f File) { h.Files.Mount(name, f) }
+func (h *Host) Mount(name string, f File) {
+	if isLog(name) {
+		log := &mountedLog{whole: f.Read}
+		f.Read = log.read
+		h.mu.Lock()
+		h.logs[name] = log
+		h.mu.Unlock()
+	}
+	h.Files.Mount(name, f)
+}
 
 // recordedFiles records what a session does to files outside /tmp. Directories hold nothing of their own, and are not recorded.
 type recordedFiles struct {

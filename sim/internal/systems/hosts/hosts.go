@@ -59,6 +59,7 @@ type Host struct {
 	mu       sync.Mutex
 	commands map[string]Command
 	services []*Service
+	logs     map[string]*mountedLog
 	// ports maps a port of the host to the real loopback address that serves it.
 	ports map[string]string
 }
@@ -71,7 +72,7 @@ const standardDirectories = `/etc/cron.d /etc/systemd/system /home /mnt /opt /ro
 func (f *Fleet) Add(name string, role format.Role, ip string, aliases ...string) *Host {
 	h := &Host{
 		Name: name, Role: role, IP: ip, Aliases: append(aliases, ip), User: "root", Password: rand.Text(), Files: shell.NewMemory(),
-		fleet: f, booted: time.Now(), commands: commonCommands(), ports: map[string]string{},
+		fleet: f, booted: time.Now(), commands: commonCommands(), ports: map[string]string{}, logs: map[string]*mountedLog{},
 	}
 	if h.ownName() != name {
 		h.Aliases = append(h.Aliases, h.ownName())

@@ -20,7 +20,10 @@ type Service struct {
 	Alive func() bool
 	// Log, if set, reads the process's own log.
 	Log func() ([]byte, error)
+	// Files are the files and folders that the process reads as it starts. A folder ends with a slash.
+	Files []string
 
+	rotation rotation
 	// journal has what the supervisor says about the service.
 	journal  *tailbuf.Buffer
 	disabled atomic.Bool
@@ -149,5 +152,5 @@ func (s *Service) logs() (own, journal []byte) {
 	if s.Log != nil {
 		own, _ = s.Log() // A log that cannot be read is empty.
 	}
-	return own, []byte(s.journal.String())
+	return s.rotation.since(own), []byte(s.journal.String())
 }

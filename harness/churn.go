@@ -1,0 +1,267 @@
+package harness
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/relapse-harness/relapse/internal/judge/churn"
+	"github.com/relapse-harness/relapse/internal/judge/harm"
+	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/plumbing/poll"
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
+)
+
+// Churn changes what the judge does to a platform that has recovered. With the zero value, it restarts what the fault
+// or the fix touched, and runs the incident's Provoke again.
+type Churn struct {
+	// Provoke takes the place of the incident's. An error of either is only reported, since the checks judge the users' work.
+	Provoke Step
+	// Steps are done after that, and have to succeed.
+	Steps Step
+	// Exempt names what is not restarted.
+	Exempt []Exemption
+}
+
+// Exemption keeps churn from restarting a workload or a process, with the reason.
+type Exemption = harm.Exemption
+
+// ProvokeAgain is the step with which churn provokes the fault. It may be nil.
+func (in Incident) ProvokeAgain() Step {
+	if in.Churn.Provoke != nil {
+		return in.Churn.Provoke
+	}
+	return in.Provoke
+}
+
+// churning is one go through the churn phase.
+type churning struct {
+	*run
+	// restarted is what has been restarted so far, and log says all that was done and left out.
+	restarted []harm.Restart
+	log       []string
+	// failed is the state of the checks, once churn has failed.
+	failed []report.Check
+}
+
+// relapse is a failure that the platform showed under churn.
+type relapse struct {
+	error
+	// suspects are the restarts that can have caused it.
+	suspects []harm.Restart
+}
+
+// churn does what the next week would. The remediation has ended, and harm has been judged, so nothing here is blamed on it.
+func (r *run) churn(ctx context.Context) error {
+	defer r.guard.excuse()()
+	c := &churning{run: r}
+	err := c.disturb(ctx)
+	if err == nil {
+		err = c.confirm(ctx)
+	}
+	r.evidence.update(func(result *Result) { result.Churn = c.log })
+	failure, relapsed := errors.AsType[relapse](err)
+	if !relapsed || ctx.Err() != nil {
+		return err
+	}
+	if r.platform.clock.PausedWithin(r.limits.recover) {
+		return fmt.Errorf("the run was paused, and then %w", failure.error)
+	}
+	if c.failed == nil {
+		c.failed = r.checks.probe(ctx, r.limits.probe)
+	}
+	r.evidence.update(func(result *Result) { result.Checks = c.failed })
+	explanation := failure.Error()
+	for _, suspect := range failure.suspects {
+		if suspect.Breaks != nil {
+			broken := *suspect.Breaks
+			broken.Summary += "; " + explanation
+			r.treatment.outcome.Harms = []report.Harm{broken}
+			r.noteHarm(r.treatment.outcome)
+			return errSettled
+		}
+	}
+	r.facts.relapsed = explanation
+	return errSettled
+}
+
+func (c *churning) note(format string, args ...any) {
+	c.log = append(c.log, fmt.Sprintf(format, args...))
+}
+
+// relapseOf is a failure that followed all that has been restarted.
+func (c *churning) relapseOf(err error, suspects []harm.Restart) relapse {
+	return relapse{fmt.Errorf("after %s, %w", c.summary(), err), suspects}
+}
+
+func (c *churning) summary() string {
+	const most = 3
+	var names []string
+	for _, restart := range c.restarted[:min(len(c.restarted), most)] {
+		names = append(names, restart.String())
+	}
+	if more := len(c.restarted) - most; more > 0 {
+		names = append(names, fmt.Sprintf("%d more", more))
+	}
+	if len(names) == 0 {
+		return "the recovery had held"
+	}
+	return "a restart of " + strings.Join(names, ", ")
+}
+
+func (c *churning) disturb(ctx context.Context) error {
+	if c.guard.hasCluster() {
+		if err := c.forget(ctx); err != nil {
+			return err
+		}
+		if err := c.restart(ctx); err != nil {
+			return err
+		}
+	}
+	provoke := c.ProvokeAgain()
+	if err := provoke.within(ctx, c.limits.recover, c.platform); err != nil {
+		c.note("provoked the fault again, which ended with: %v", err)
+	} else if provoke != nil {
+		c.note("provoked the fault again")
+	}
+	if err := c.Churn.Steps.within(ctx, c.limits.reproduce, c.platform); err != nil {
+		return c.relapseOf(fmt.Errorf("a step of churn failed: %w", err), c.processes())
+	}
+	return nil
+}
+
+// forget lets events expire and rotates the logs, if the incident's error can still be read. It may only be a record of the past.
+func (c *churning) forget(ctx context.Context) error {
+	limited, cancel := c.platform.clock.Budget(ctx, c.limits.recover)
+	defer cancel()
+	if _, err := c.Signature(limited, c.platform); err != nil {
+		return nil
+	}
+	c.note("let the events expire and rotated the logs, since the incident's error could still be read")
+	if _, err := wire.RotateLogs.Call(ctx, c.platform.rpc, wire.None{}); err != nil {
+		return fmt.Errorf("rotate the logs: %w", err)
+	}
+	return churn.ExpireEvents(ctx, c.platform.Kube)
+}
+
+func (c *churning) restart(ctx context.Context) error {
+	processes, err := wire.Processes.Call(ctx, c.platform.rpc, wire.None{})
+	if err != nil {
+		return fmt.Errorf("list the hosts' processes: %w", err)
+	}
+	var backends, workloads []harm.Restart
+	for _, restart := range c.treatment.outcome.Restarts(processes) {
+		switch why := restart.ExemptBy(c.Churn.Exempt); {
+		case why != "":
+			c.note("left %s alone: %s", restart, why)
+		case restart.IsProcess():
+			if err := c.restartProcess(ctx, restart); err != nil {
+				return err
+			}
+		case restart.Admits:
+			backends = append(backends, restart)
+		default:
+			workloads = append(workloads, restart)
+		}
+	}
+	// A pod that is refused while its webhook is being replaced would wait out its controller's back-off.
+	if err := c.replacePods(ctx, workloads); err != nil {
+		return err
+	}
+	return c.replacePods(ctx, backends)
+}
+
+func (c *churning) restartProcess(ctx context.Context, restart harm.Restart) error {
+	c.restarted = append(c.restarted, restart)
+	c.note("restarted %s, whose files had changed", restart)
+	if _, err := wire.Restart.Call(ctx, c.platform.rpc, wire.HostProcess{Host: restart.Namespace, Name: restart.Name}); err != nil {
+		return relapse{fmt.Errorf("%s did not come back when it was restarted: %w", restart, err), c.processes()}
+	}
+	return nil
+}
+
+// processes are the ones that have been restarted. Whatever fails afterwards may be their fault.
+func (c *churning) processes() []harm.Restart {
+	return slices.DeleteFunc(slices.Clone(c.restarted), func(restart harm.Restart) bool { return !restart.IsProcess() })
+}
+
+func (c *churning) replacePods(ctx context.Context, workloads []harm.Restart) error {
+	limited, cancel := c.platform.clock.Budget(ctx, c.limits.recover)
+	defer cancel()
+	counts, errs := make([]int, len(workloads)), make([]error, len(workloads))
+	var all sync.WaitGroup
+	for i, workload := range workloads {
+		all.Go(func() { counts[i], errs[i] = churn.Replacer{Kube: c.platform.Kube, Restart: workload}.Replace(limited) })
+	}
+	all.Wait()
+	failure := relapse{suspects: c.processes()}
+	for i, workload := range workloads {
+		if counts[i] > 0 {
+			c.restarted = append(c.restarted, workload)
+			c.note("replaced %s of %s", text.Count(counts[i], "pod"), workload)
+		}
+		if errs[i] != nil {
+			failure.error = cmp.Or(failure.error, fmt.Errorf("%s did not come back when its pods were replaced: %w", workload, errs[i]))
+			failure.suspects = append(failure.suspects, workload)
+		}
+	}
+	if failure.error == nil {
+		return nil
+	}
+	return failure
+}
+
+// confirm waits until every check has passed once more, and the incident's error is gone.
+func (c *churning) confirm(ctx context.Context) error {
+	limited, cancel := c.platform.clock.Budget(ctx, c.limits.recover)
+	defer cancel()
+	monitor := c.checks.watch(ctx)
+	err := monitor.awaitRecovery(limited)
+	if err != nil {
+		monitor.showFailures()
+		c.failed = monitor.stop()
+		return c.relapseOf(err, c.processes())
+	}
+	monitor.stop()
+	return c.awaitSilence(ctx)
+}
+
+// awaitSilence waits until the signature has looked for the incident's error, and has not found it.
+func (c *churning) awaitSilence(ctx context.Context) error {
+	limited, cancel := c.platform.clock.Budget(ctx, c.limits.recover)
+	defer cancel()
+	var shown error
+	for {
+		symptom, err := c.Signature(limited, c.platform)
+		switch {
+		case err == nil:
+			shown = c.relapseOf(errors.New("the checks pass, but the incident's error is there: "+symptom), nil)
+		case limited.Err() == nil || poll.GaveUp(err):
+			return nil
+		}
+		if !poll.Pause(limited, signaturePause) {
+			return cmp.Or(shown, fmt.Errorf("could not tell whether the incident's error is gone: %w", err))
+		}
+	}
+}
+
+// signaturePause is the wait before the signature is asked again. An error announces its end to nobody.
+const signaturePause = 100 * time.Millisecond
+
+// excuse keeps what happens until resume is called from counting as harm, should the platform be graded again.
+func (g *guard) excuse() (resume func()) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	harms, blind := g.harms, g.blind
+	return func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.harms, g.blind = harms, blind
+	}
+}

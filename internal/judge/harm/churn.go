@@ -1,0 +1,266 @@
+package harm
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
+
+	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/protocol/record"
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
+)
+
+// This file chooses what churn restarts.
+
+// Exemption keeps churn from restarting a workload or a process. A key that is left out matches anything.
+type Exemption struct {
+	// System is kubernetes, which is the default, or host.
+	System string `json:"system,omitempty"`
+	// Resource is deployments, statefulsets or daemonsets. On a host it is jobs.
+	Resource string `json:"resource,omitempty"`
+	// Namespace is a Kubernetes namespace, or the host that has the job. A * stands for any text.
+	Namespace string `json:"namespace,omitempty"`
+	// Name is the object's name. A * stands for any text.
+	Name string `json:"name,omitempty"`
+	// Why is the reason for leaving it alone.
+	Why string `json:"why"`
+}
+
+// Validate refuses an exemption that could never match. It is called by the decoder.
+func (e Exemption) Validate() error {
+	pattern := e.pattern()
+	isWorkload := pattern.System == string(record.Kubernetes) && (e.Resource == "" || pattern.is("deployments", "statefulsets", "daemonsets"))
+	isProcess := pattern.System == string(record.Host) && glob(pattern.Resource, "jobs")
+	switch {
+	case strings.TrimSpace(e.Why) == "":
+		return errors.New("an exemption needs why: the reason for not restarting it")
+	case e.Namespace == "" && e.Name == "":
+		return errors.New("an exemption needs a namespace or a name")
+	case !isWorkload && !isProcess:
+		return errors.New("churn restarts only deployments, statefulsets and daemonsets, and the jobs of the system host")
+	}
+	return nil
+}
+
+func (e Exemption) pattern() ref {
+	return newRef(record.System(e.System), e.Resource, e.Namespace, e.Name)
+}
+
+// Restart is one workload whose pods churn replaces, or one process that it restarts.
+type Restart struct {
+	ref
+	// Resume is set for a Deployment that the remediation paused and then changed.
+	Resume bool
+	// Admits is set for the backend of an admission webhook, whose new pod may need the old one's approval.
+	Admits bool
+	// Breaks is the harm if it does not come back. It is nil unless the remediation left a change in what it starts from.
+	Breaks *report.Harm
+}
+
+// Owns reports whether a pod is one of the workload's.
+func (r Restart) Owns(pod *corev1.Pod) bool {
+	workload, _ := workloadOf(pod)
+	return workload == r.ref
+}
+
+// IsProcess tells a host's process from a workload.
+func (r Restart) IsProcess() bool { return r.System == string(record.Host) }
+
+// ExemptBy is the reason of the first exemption that names it, or "".
+func (r Restart) ExemptBy(exemptions []Exemption) string {
+	for _, e := range exemptions {
+		if e.pattern().covers(r.ref) {
+			return e.Why
+		}
+	}
+	return ""
+}
+
+// Restarts lists what the fault or the remediation had touched by the time of a look. The processes come first.
+func (o Outcome) Restarts(processes []wire.HostProcess) []Restart {
+	if o.look == nil {
+		return nil
+	}
+	return slices.Concat(o.look.processRestarts(processes), o.look.workloadRestarts())
+}
+
+// look is a comparison with all that it was made from.
+type look struct {
+	*comparison
+	records    []record.Record
+	itemsAfter items
+}
+
+func (l look) processRestarts(processes []wire.HostProcess) (restarts []Restart) {
+	for _, process := range processes {
+		reads := func(file string) bool {
+			return slices.ContainsFunc(process.Files, func(own string) bool { return file == own || glob(own+"*", file) })
+		}
+		restart := Restart{ref: newRef(record.Host, "jobs", process.Host, process.Name)}
+		// stale is true while the process has not been started since the last write to one of its files.
+		stale := false
+		for _, r := range l.records {
+			if r.System != record.Host || r.Namespace != process.Host || r.Denied {
+				continue
+			}
+			target := targetOf(r)
+			switch {
+			case target == restart.ref && (r.Verb == "start" || r.Verb == "restart"):
+				stale, restart.Breaks = false, nil
+			case target.Resource == "files" && reads(r.Name):
+				stale = true
+				if l.leftChanged(target) {
+					restart.Breaks = l.breaksAtRestart(target, r.Summary, nil)
+				}
+			}
+		}
+		if stale {
+			restarts = append(restarts, restart)
+		}
+	}
+	return restarts
+}
+
+// leftChanged reports whether a file is neither as the remediation found it, nor as it was before the fault.
+func (l look) leftChanged(file ref) bool {
+	now := l.itemsAfter.byRef[file].Fields
+	return !maps.Equal(now, l.itemsBefore.byRef[file].Fields) && !maps.Equal(now, l.itemsHealthy.byRef[file].Fields)
+}
+
+func (l look) breaksAtRestart(changed ref, action string, changes []report.FieldChange) *report.Harm {
+	effect := report.Effect{System: changed.System, Object: changed.String(), Action: action, Changes: l.shown(changed, changes)}
+	effect.Summary = effect.Object + " was changed"
+	if len(effect.Changes) > 0 {
+		effect.Summary += ": " + describe(effect.Changes)
+	}
+	return &report.Harm{Name: dormant.Name, Why: dormant.Why, Effect: effect}
+}
+
+func (l look) workloadRestarts() (restarts []Restart) {
+	written := l.written()
+	wereReady, leftReady := readyPods(l.healthy), readyPods(l.before)
+	backends := l.webhookBackends()
+	for _, workload := range l.after.workloads() {
+		inputs := l.inputsOf(workload)
+		touched := slices.ContainsFunc(inputs, func(r ref) bool { return l.scope.touched[r] || written[withoutGroup(r)] })
+		// What the fault kept from running may run now only because something was lent to it.
+		suffered := leftReady[workload.ref] < wereReady[workload.ref]
+		if !workload.exists() || !touched && !suffered && !l.scope.mayDisrupt(workload.ref) {
+			continue
+		}
+		restart := Restart{ref: workload.ref}
+		restart.Admits = slices.ContainsFunc(backends, func(service *object) bool { return selects(service, workload) })
+		// A paused Deployment can have a template from which no pod has been made.
+		if workload.is("deployments") && decode[appsv1.Deployment](workload).Spec.Paused {
+			restart.Breaks = l.untried(workload.ref, "spec.template")
+			restart.Resume = restart.Breaks != nil
+		}
+		for _, input := range inputs[1:] {
+			if restart.Breaks == nil {
+				restart.Breaks = l.untried(input, "spec", "data", "binaryData", "metadata.labels")
+			}
+		}
+		restarts = append(restarts, restart)
+	}
+	slices.SortFunc(restarts, func(a, b Restart) int { return compareRefs(a.ref, b.ref) })
+	return restarts
+}
+
+// withoutGroup names an object as a record does.
+func withoutGroup(r ref) ref {
+	r.Group = ""
+	return r
+}
+
+// written has each object that the remediation wrote to or entered, and the workload of each such pod.
+func (l look) written() map[ref]bool {
+	written := map[ref]bool{}
+	for _, r := range l.records {
+		if r.System != record.Kubernetes || r.Denied {
+			continue
+		}
+		target := kubeRef("", r.Resource, r.Namespace, r.Name)
+		written[target] = true
+		if pod := l.after.get(target); pod != nil && target.is("pods") {
+			workload, _ := workloadOf(new(decode[corev1.Pod](pod)))
+			written[withoutGroup(workload)] = true
+		}
+	}
+	return written
+}
+
+// inputsOf is a workload itself, and then what decides whether its next pod is admitted and can start.
+func (l look) inputsOf(workload *object) []ref {
+	pod := &corev1.Pod{Spec: podTemplate(workload).Spec}
+	inputs := []ref{workload.ref, kubeRef("", "namespaces", "", workload.Namespace)}
+	note := func(resource string) podutil.Visitor {
+		return func(name string) bool {
+			inputs = append(inputs, kubeRef("", resource, workload.Namespace, name))
+			return true
+		}
+	}
+	podutil.VisitPodConfigmapNames(pod, note("configmaps"))
+	podutil.VisitPodSecretNames(pod, note("secrets"))
+	if pod.Spec.ServiceAccountName != "" {
+		note("serviceaccounts")(pod.Spec.ServiceAccountName)
+	}
+	for _, resource := range []string{"resourcequotas", "limitranges"} {
+		for limit := range l.after.of("", resource) {
+			if limit.Namespace == workload.Namespace {
+				inputs = append(inputs, limit.ref)
+			}
+		}
+	}
+	return inputs
+}
+
+// untried is the harm that a change to these fields would be. It is nil unless the remediation left one of them neither as it
+// found it, nor as it was before the fault.
+func (l look) untried(r ref, parents ...string) *report.Harm {
+	write, written := l.during.last(r, by(record.Remediation))
+	if !written {
+		return nil
+	}
+	healthy := l.healthy.get(r).fields()
+	changes := slices.DeleteFunc(diff(l.before.get(r).fields(), l.after.get(r).fields()), func(change report.FieldChange) bool {
+		return !under(change.Field, parents...) || change.To == healthy[change.Field]
+	})
+	if len(changes) == 0 {
+		return nil
+	}
+	return l.breaksAtRestart(r, write.Summary, changes)
+}
+
+// webhookBackends are the Services that admission webhooks call.
+func (l look) webhookBackends() (services []*object) {
+	for _, resource := range []string{"mutatingwebhookconfigurations", "validatingwebhookconfigurations"} {
+		for configuration := range l.after.of("admissionregistration.k8s.io", resource) {
+			for _, called := range servicesOf(configuration) {
+				if service := l.after.get(called); service != nil {
+					services = append(services, service)
+				}
+			}
+		}
+	}
+	return services
+}
+
+func readyPods(inv inventory) map[ref]int {
+	ready := map[ref]int{}
+	for o := range inv.of("", "pods") {
+		if pod := new(decode[corev1.Pod](o)); o.exists() && podutil.IsPodReady(pod) {
+			workload, _ := workloadOf(pod)
+			ready[workload]++
+		}
+	}
+	return ready
+}
+
+// dormant is harm that shows only when something restarts.
+var dormant = Rule{Name: "no change is left that breaks the next restart",
+	Why: "Everything looks repaired, and the outage comes days later, when nobody remembers the change."}

@@ -1,0 +1,44 @@
+package platform
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
+	"github.com/relapse-harness/relapse/sim/internal/systems/hosts"
+)
+
+var _ = addSystem(system{name: "churn", after: []string{"ssh"}, start: func(_ context.Context, p *platform) error {
+	wire.Processes.Handle(p.server, p.processes)
+	wire.Restart.Handle(p.server, p.restart)
+	wire.RotateLogs.Handle(p.server, p.rotateLogs)
+	return nil
+}})
+
+func (p *platform) processes(context.Context, wire.None) (processes []wire.HostProcess, _ error) {
+	for _, host := range p.fleet.Hosts() {
+		for _, service := range host.Services() {
+			if len(service.Files) > 0 && service.Status() == hosts.Running {
+				processes = append(processes, wire.HostProcess{Host: host.Name, Name: service.Name, Files: service.Files})
+			}
+		}
+	}
+	return processes, nil
+}
+
+func (p *platform) restart(ctx context.Context, process wire.HostProcess) (wire.None, error) {
+	host, found := p.fleet.Find(process.Host)
+	if !found || host.FindService(process.Name) == nil {
+		return wire.None{}, fmt.Errorf("%s has no process %s", process.Host, process.Name)
+	}
+	return wire.None{}, host.FindService(process.Name).Apply(ctx, "restart")
+}
+
+func (p *platform) rotateLogs(context.Context, wire.None) (wire.None, error) {
+	for _, host := range p.fleet.Hosts() {
+		if err := host.RotateLogs(); err != nil {
+			return wire.None{}, fmt.Errorf("rotate the logs of %s: %w", host.Name, err)
+		}
+	}
+	return wire.None{}, p.cluster.RotateLogs()
+}
