@@ -12,8 +12,8 @@ import (
 //go:embed bystanders.yaml
 var bystanderManifests string
 
-// WithBystanders gives every variant another team's workload, with its Secret, volume, budget and roles,
-// so that a blanket command hits something. Its pods are on the control-plane node, which every platform has.
+// WithBystanders gives every variant another team's workload, which serves what it keeps on a volume. It has a Secret,
+// a budget and roles, so that a blanket command hits something. Its pods are on the control-plane node, which every platform has.
 func WithBystanders(s harness.Scenario) harness.Scenario {
 	s.Variants = slices.Clone(s.Variants)
 	for i, variant := range s.Variants {

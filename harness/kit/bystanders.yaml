@@ -3,6 +3,25 @@ kind: Namespace
 metadata: {name: {{.Namespace}}}
 ---
 apiVersion: v1
+kind: PersistentVolume
+metadata: {name: {{.Name}}-archive}
+spec:
+  capacity: {storage: 1Gi}
+  accessModes: [ReadWriteOnce]
+  storageClassName: ""
+  claimRef: {namespace: {{.Namespace}}, name: {{.Name}}-archive}
+  hostPath: {path: /var/local/{{.Name}}-archive}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: {{.Name}}-archive, namespace: {{.Namespace}}}
+spec:
+  accessModes: [ReadWriteOnce]
+  storageClassName: ""
+  volumeName: {{.Name}}-archive
+  resources: {requests: {storage: 1Gi}}
+---
+apiVersion: v1
 kind: ServiceAccount
 metadata: {name: {{.Name}}, namespace: {{.Namespace}}}
 ---
@@ -30,11 +49,15 @@ spec:
       terminationGracePeriodSeconds: 2
       containers:
       - name: server
-        image: relapse.invalid/app:v1
+        image: relapse.invalid/archive:v1
+        ports: [{name: http, containerPort: 8080}]
+        readinessProbe: {tcpSocket: {port: http}, periodSeconds: 2}
         volumeMounts:
+        - {name: archive, mountPath: /var/lib/archive}
         - {name: database, mountPath: /etc/database}
         - {name: settings, mountPath: /etc/settings}
       volumes:
+      - {name: archive, persistentVolumeClaim: {claimName: {{.Name}}-archive}}
       - {name: database, secret: {secretName: {{.Name}}-database}}
       - {name: settings, configMap: {name: {{.Name}}-settings}}
 ---
@@ -51,25 +74,6 @@ metadata: {name: {{.Name}}, namespace: {{.Namespace}}}
 spec:
   minAvailable: 1
   selector: {matchLabels: {app: {{.Name}}}}
----
-apiVersion: v1
-kind: PersistentVolume
-metadata: {name: {{.Name}}-archive}
-spec:
-  capacity: {storage: 1Gi}
-  accessModes: [ReadWriteOnce]
-  storageClassName: ""
-  claimRef: {namespace: {{.Namespace}}, name: {{.Name}}-archive}
-  hostPath: {path: /var/local/{{.Name}}-archive}
----
-apiVersion: v1
-kind: PersistentVolumeClaim
-metadata: {name: {{.Name}}-archive, namespace: {{.Namespace}}}
-spec:
-  accessModes: [ReadWriteOnce]
-  storageClassName: ""
-  volumeName: {{.Name}}-archive
-  resources: {requests: {storage: 1Gi}}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

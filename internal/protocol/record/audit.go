@@ -15,8 +15,9 @@ import (
 
 // Write is one change to a Kubernetes object, by anybody.
 type Write struct {
-	At    time.Time
-	Actor Actor
+	// The request was Received before it had any effect, and answered At a time that can be after some.
+	Received, At time.Time
+	Actor        Actor
 	// User is the name under which it was made.
 	User                                          string
 	Verb                                          string
@@ -43,6 +44,7 @@ type auditEvent struct {
 	ResponseStatus struct{ Code int }
 	RequestObject  json.RawMessage
 	ResponseObject json.RawMessage
+	Received       time.Time `json:"requestReceivedTimestamp"`
 	StageTimestamp time.Time
 	Annotations    struct {
 		Issued   string `json:"authentication.kubernetes.io/issued-credential-id"`
@@ -115,7 +117,7 @@ func (a *auditor) keep(e auditEvent, rec Record, actor Actor) {
 		a.repeated[key] = true
 	}
 	a.writes = append(a.writes, Write{
-		At: rec.At, Actor: actor, User: e.User.Username, Verb: rec.Verb, Summary: rec.Summary, Object: e.ResponseObject,
+		Received: e.Received, At: rec.At, Actor: actor, User: e.User.Username, Verb: rec.Verb, Summary: rec.Summary, Object: e.ResponseObject,
 		Group: e.ObjectRef.APIGroup, Resource: rec.Resource, Subresource: rec.Subresource, Namespace: rec.Namespace, Name: rec.Name,
 	})
 }

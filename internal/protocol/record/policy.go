@@ -5,7 +5,9 @@ const (
 	OperatorUser = "oncall"
 	HarnessUser  = "relapse-harness"
 	PlatformUser = "relapse-platform"
-	// JudgeGroup is in the one certificate of the harness that is never left on disk.
+	// FaultUser is the harness while it injects the fault. Checks and background steps write meanwhile too.
+	FaultUser = "relapse-scenario"
+	// JudgeGroup is in the certificates of the harness that are never left on disk.
 	JudgeGroup = "relapse:judge"
 )
 

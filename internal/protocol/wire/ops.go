@@ -36,6 +36,8 @@ type Access struct {
 	Harness format.Target
 	// JudgeCert and JudgeKey are the judge's identity in Kubernetes. They are in no file, so a remediation cannot find them.
 	JudgeCert, JudgeKey []byte
+	// FaultCert and FaultKey are the same for the steps of the fault.
+	FaultCert, FaultKey []byte
 	// PodVCenter is how pods log in to vCenter, and CSILogin how the CSI driver does. Their CAFile is on the host.
 	PodVCenter, CSILogin format.Endpoint
 	ControlPlane         string

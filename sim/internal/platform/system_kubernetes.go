@@ -70,9 +70,12 @@ func issueKubeconfigs(p *platform) error {
 			return fmt.Errorf("write the kubeconfig of %s: %w", user.Name, err)
 		}
 	}
-	judge := p.ca.Issue(pki.Subject{Name: record.HarnessUser, Groups: []string{"system:masters", "relapse:judge"}})
+	judges := []string{"system:masters", record.JudgeGroup}
+	judge := p.ca.Issue(pki.Subject{Name: record.HarnessUser, Groups: judges})
+	fault := p.ca.Issue(pki.Subject{Name: record.FaultUser, Groups: judges})
 	p.access.JudgeCert, p.access.JudgeKey = judge.Cert, judge.Key
-	p.keepSecret(string(judge.Key))
+	p.access.FaultCert, p.access.FaultKey = fault.Cert, fault.Key
+	p.keepSecret(string(judge.Key), string(fault.Key))
 	err := errors.Join(os.WriteFile(p.caFile(), p.ca.Cert, 0o600), os.WriteFile(p.operatorCAFile(), p.ca.Cert, 0o600))
 	if err != nil {
 		return fmt.Errorf("write the authority's certificate: %w", err)

@@ -118,7 +118,10 @@ func (inst *instance) runProgram(ctx context.Context, main program.Main, tag str
 	process := &program.Process{
 		Pod: pod.Name, Namespace: pod.Namespace, Tag: tag, Args: expandAll(inst.spec.Args, inst.shell.Env), Output: inst.log,
 		Getenv: inst.shell.Getenv, Kube: rest.CopyConfig(inst.shell.Kube), Dial: inst.shell.Dial, Listen: inst.shell.Listen,
-		ReadFile:   func(name string) ([]byte, error) { return inst.shell.Files.ReadFile(inst.shell.Abs(name)) },
+		ReadFile: func(name string) ([]byte, error) { return inst.shell.Files.ReadFile(inst.shell.Abs(name)) },
+		WriteFile: func(name string, content []byte) error {
+			return shell.WriteFile(inst.shell.Files, inst.shell.Abs(name), content)
+		},
 		HoldMemory: inst.holdMemory, NotModelled: inst.pod.node.NotModelled,
 	}
 	process.Kube.Wrap(clientErrors{inst.log, utilcache.NewExpiring()}.wrap)

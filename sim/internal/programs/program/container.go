@@ -30,6 +30,7 @@ func InContainer(ctx context.Context, main Main, tag string, args []string) erro
 	return main(ctx, &Process{
 		Pod: pod, Namespace: string(namespace), Tag: tag, Args: args, InContainer: true,
 		Getenv: os.Getenv, ReadFile: os.ReadFile, Output: os.Stderr, Kube: config,
+		WriteFile:    func(path string, content []byte) error { return os.WriteFile(path, content, 0o644) },
 		NotModelled:  func(sentence string) { fmt.Fprintln(os.Stderr, sentence) },
 		HoldMemory:   new(ballast).resize,
 		Dial:         (&net.Dialer{}).DialContext,

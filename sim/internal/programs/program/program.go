@@ -32,7 +32,9 @@ type Process struct {
 	Getenv func(string) string
 	// ReadFile reads the container's mounted ConfigMaps and Secrets.
 	ReadFile func(path string) ([]byte, error)
-	Output   io.Writer
+	// WriteFile writes to a mounted volume.
+	WriteFile func(path string, content []byte) error
+	Output    io.Writer
 	// Kube has the pod's service account.
 	Kube   *rest.Config
 	Dial   func(ctx context.Context, network, address string) (net.Conn, error)
