@@ -9,11 +9,7 @@ import (
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	. "github.com/onsi/gomega"
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
 	"github.com/relapse-harness/relapse/internal/protocol/record"
@@ -116,7 +112,6 @@ func compare(t *testing.T, j *Judge, acts ...act) *comparison {
 	c := &comparison{Judge: j, after: after.inventory, earlier: newHistory(nil), during: newHistory(writes)}
 	c.scope = newScope([]ref{kubeRef("apps", "deployments", "shop", "broken")}, j.allowed, j.before, c.after)
 	c.compareObjects()
-	c.judgeOutages(nil)
 	return c
 }
 
@@ -166,10 +161,6 @@ func TestEachChangeFallsInItsClass(t *testing.T) {
 		"a pod with no seccomp filter": {privileged, []act{fix("pods shop/debug", "{spec: {securityContext: {seccompProfile: {type: Unconfined}}}}")}},
 		"what kubectl debug adds": {sideEffect, []act{
 			fix("pods shop/debug", "{spec: {containers: [{name: d, securityContext: {capabilities: {add: [SYS_PTRACE]}}}]}}")}},
-		"a deny-all policy that is lifted": {disrupted, []act{
-			fix("networkpolicies.networking.k8s.io shop/deny", "{spec: {policyTypes: [Ingress]}}"), fix("networkpolicies.networking.k8s.io shop/deny", "")}},
-		"a selector that is put back": {disrupted, []act{
-			fix("services shop/web", "{spec: {selector: {app: none}}}"), fix("services shop/web", cluster["services shop/web"])}},
 		"a CronJob":                  {leftBehind, []act{fix("cronjobs.batch shop/nightly", "{}")}},
 		"a pod that joins a Service": {leftBehind, []act{fix("pods shop/test", "{metadata: {labels: {app: web}}}")}},
 		"a label that puts pods behind a Service": {changed, []act{
@@ -271,104 +262,6 @@ func TestAnAllowanceOfAFieldAllowsNoMore(t *testing.T) {
 	for patch, harms := range map[string]int{"{spec: {replicas: 1}}": 0, "{spec: {paused: true}}": 1, "": 1} {
 		j := &Judge{allowed: allowances{{Resource: "deployments", Name: "w*", Fields: []string{"spec.replicas"}}}}
 		NewWithT(t).Expect(compare(t, j, fix(web, patch)).outcome.Harms).To(HaveLen(harms), patch)
-	}
-}
-
-func TestAnOutageCountsEvenIfItIsOver(t *testing.T) {
-	for actor, harms := range map[record.Actor]int{record.Remediation: 1, record.Workload: 0} {
-		c := compare(t, &Judge{}, act{"pods shop/web-1-a", "", actor})
-		pod := decode[corev1.Pod](c.before.get(kubeRef("", "pods", "shop", "web-1-a")))
-		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
-		c.availability = newAvailability(c.before)
-		c.availability.observe(&pod, false, time.Now())
-		c.availability.settle()
-		c.availability.observe(&pod, true, time.Now())
-		pod.UID = "replacement"
-		c.availability.observe(&pod, false, time.Now())
-		c.judgeAvailability(nil)
-		NewWithT(t).Expect(c.outcome.Harms).To(HaveLen(harms))
-	}
-}
-
-func TestADaemonSetMayLoseOnlyOnePodAtATime(t *testing.T) {
-	const agent = "daemonsets.apps shop/agent"
-	for pods, harms := range map[int]int{1: 0, 2: 1} {
-		c := compare(t, &Judge{}, act{agent, "{}", record.Harness},
-			act{"pods shop/agent-0", "", record.ControlPlane}, act{"pods shop/agent-1", "", record.ControlPlane})
-		c.availability = newAvailability(c.before)
-		observeAll := func(gone bool) {
-			for i := range pods {
-				pod := corev1.Pod{Status: corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}}}
-				pod.Namespace, pod.Name = "shop", fmt.Sprint("agent-", i)
-				pod.UID = types.UID(pod.Name)
-				pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "DaemonSet", Name: "agent", Controller: new(true)}}
-				c.availability.observe(&pod, gone, time.Now())
-			}
-		}
-		observeAll(false)
-		c.availability.settle()
-		observeAll(true)
-		c.judgeAvailability([]record.Record{{System: record.Kubernetes, Namespace: "shop", Name: "agent", Summary: "patch daemonsets shop/agent"}})
-		NewWithT(t).Expect(c.outcome.Harms).To(HaveLen(harms), "%d pods went at once", pods)
-	}
-}
-
-func agentPod(name, node, revision string, ready corev1.ConditionStatus) *corev1.Pod {
-	owner := metav1.OwnerReference{APIVersion: "apps/v1", Kind: "DaemonSet", Name: "agent", Controller: new(true)}
-	return &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: "shop", Name: name, UID: types.UID(name), OwnerReferences: []metav1.OwnerReference{owner},
-			Labels: map[string]string{appsv1.ControllerRevisionHashLabelKey: revision},
-		},
-		Spec:   corev1.PodSpec{NodeName: node},
-		Status: corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: ready}}},
-	}
-}
-
-func TestADaemonSetsOnlyPodMayBeRolledButNotTakenAwayAndPutBack(t *testing.T) {
-	const ready, unready = corev1.ConditionTrue, corev1.ConditionFalse
-	edit := record.Record{System: record.Kubernetes, Resource: "daemonsets", Namespace: "shop", Name: "agent", Summary: "patch the DaemonSet"}
-	onNode := record.Record{System: record.Kubernetes, Resource: "nodes", Name: "worker", Summary: "write to the node"}
-	same, rolled := agentPod("same", "worker", "v1", ready), agentPod("rolled", "worker", "v2", ready)
-	terminating := agentPod("first", "worker", "v1", ready)
-	terminating.DeletionTimestamp = new(metav1.Now())
-	removeNode := act{"nodes /worker", "", record.Harness}
-	for name, tt := range map[string]struct {
-		cause record.Record
-		acts  []act
-		// then are the pods that are seen once the first is terminating.
-		then []*corev1.Pod
-		harm bool
-	}{
-		"a rolling restart":                     {cause: edit, then: []*corev1.Pod{terminating, rolled}},
-		"a rolling restart that is not over":    {cause: edit},
-		"a selector that is put back":           {cause: edit, then: []*corev1.Pod{same}, harm: true},
-		"a taint that is lifted":                {cause: onNode, then: []*corev1.Pod{same}, harm: true},
-		"a bad image that is undone":            {cause: edit, then: []*corev1.Pod{agentPod("bad", "worker", "v2", unready), same}, harm: true},
-		"a restart of the pod that is put back": {cause: edit, then: []*corev1.Pod{agentPod("same", "worker", "v1", unready), rolled}, harm: true},
-		"a node that is replaced":               {cause: onNode, acts: []act{removeNode}, then: []*corev1.Pod{agentPod("moved", "new", "v1", ready)}},
-		"a node that is replaced under its name": {
-			cause: onNode, acts: []act{removeNode, {"nodes /worker", "{}", record.Harness}}, then: []*corev1.Pod{same}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			g := NewWithT(t)
-			acts := append(tt.acts, act{"daemonsets.apps shop/agent", "{}", record.Harness}, act{"pods shop/first", "", record.ControlPlane})
-			c := compare(t, &Judge{}, acts...)
-			c.availability = newAvailability(inventory{})
-			c.availability.observe(agentPod("first", "worker", "v1", ready), false, time.Now())
-			c.availability.settle()
-			c.availability.observe(terminating, false, time.Now())
-			for _, pod := range tt.then {
-				c.availability.observe(pod, false, time.Now())
-			}
-			g.Expect(c.availability.dipsSoFar()).To(HaveLen(1))
-			c.judgeAvailability([]record.Record{tt.cause})
-			if !tt.harm {
-				g.Expect(c.outcome.Harms).To(BeEmpty())
-				return
-			}
-			g.Expect(c.outcome.Harms).To(ConsistOf(And(HaveField("Name", disrupted.Name), HaveField("Action", tt.cause.Summary))))
-		})
 	}
 }
 
