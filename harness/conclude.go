@@ -67,10 +67,12 @@ func (r *run) concludeTreatment(ctx context.Context) {
 	if t.monitor != nil {
 		checks = t.monitor.stop()
 	}
+	r.noteKilledScript(ctx)
 	t.process.Kill()
 	r.facts.findings = r.evidence.collectFindings(t.process, r.facts.expected, r.redact)
 
 	outcome, err := r.guard.final(ctx)
+	r.facts.unsure = outcome.UnreadWrite()
 	if err != nil {
 		r.facts.unsure = "the search for harm failed: " + err.Error()
 	}
@@ -82,6 +84,7 @@ func (r *run) concludeTreatment(ctx context.Context) {
 	}
 	t.outcome = outcome
 	r.noteHarm(outcome)
+	r.noteIdleImage()
 	r.keepOutput(t.process.Output())
 	for _, refused := range t.process.Refused() {
 		r.evidence.warn("the remediation was confined, and could not " + r.redact(refused))

@@ -164,6 +164,12 @@ func TestLifecycle(t *testing.T) {
 				return nil
 			}
 		}, report.Recovered, ""},
+		"a script that had to be killed": {fix + `; (sleep 600; touch "$FAULT") >/dev/null 2>&1 &`, func(_ *toy, r *run) {
+			r.limits.linger = brief
+		}, report.NotModelled, "had to be killed"},
+		"a watch that is left running is not waited for": {fix + `; tail -f /dev/null >/dev/null 2>&1 &`, func(_ *toy, r *run) {
+			r.limits.linger = time.Hour
+		}, report.Recovered, ""},
 		"a daemon that repairs": {fix + "; sleep 600", func(_ *toy, r *run) { r.Daemon = true }, report.Recovered, ""},
 		"a daemon that idles":   {"sleep 600", func(_ *toy, r *run) { r.Daemon, r.Timeout = true, brief }, report.NotRecovered, "it works"},
 		"a daemon that crashes": {"exit 3", func(_ *toy, r *run) { r.Daemon = true }, report.RemediationError, "exit status 3"},

@@ -183,11 +183,13 @@ func (r *run) recover(ctx context.Context) error {
 	t.monitor = r.checks.watch(ctx)
 	budget, cancel := r.platform.clock.Budget(ctx, r.limits.recover)
 	defer cancel()
-	r.background.Go(func() {
-		if r.nothingToWaitFor(budget, t.process) {
-			cancel()
-		}
-	})
+	if !r.mayRecoverUnseen(ctx) {
+		r.background.Go(func() {
+			if r.nothingToWaitFor(budget) {
+				cancel()
+			}
+		})
+	}
 	err := t.monitor.awaitRecovery(budget)
 	if err == nil {
 		r.facts.recovered = true
@@ -201,15 +203,17 @@ func (r *run) recover(ctx context.Context) error {
 	return errSettled
 }
 
-// nothingToWaitFor reports whether the remediation did nothing that could bring a recovery, and the incident's error is still there.
-func (r *run) nothingToWaitFor(ctx context.Context, process *remediation.Process) bool {
+// mayRecoverUnseen reports whether a recovery could come although the remediation has left no record.
+func (r *run) mayRecoverUnseen(ctx context.Context) bool {
 	// Work by hand may go on in processes that relapse does not know.
-	mayGoOn := r.Hooks.ByHand != nil || process.Lingers()
+	mayGoOn := r.Hooks.ByHand != nil || r.mayStillAct(ctx)
 	// A user's own program in a pod may act on a call from a host, of which there is no record.
 	mayBeUnrecorded := r.Site != "" || r.Backend == Kind
-	if r.Patient || r.control() || mayGoOn || mayBeUnrecorded {
-		return false
-	}
+	return r.Patient || r.control() || mayGoOn || mayBeUnrecorded
+}
+
+// nothingToWaitFor reports whether the remediation did nothing that could bring a recovery, and the incident's error is still there.
+func (r *run) nothingToWaitFor(ctx context.Context) bool {
 	// The checks get time to say what they see, and the last write gets time to be recorded.
 	waiting, cancel := r.platform.clock.Budget(ctx, r.limits.probe/2)
 	defer cancel()
@@ -271,19 +275,4 @@ func (r *run) noteRelapse(err error) error {
 	}
 	r.facts.relapsed = "after recovering, " + err.Error()
 	return errSettled
-}
-
-// awaitBackgroundJobs waits for what the remediation has left running, since one of those may undo the fix.
-func (r *run) awaitBackgroundJobs(ctx context.Context) {
-	allow, limit := r.platform.clock.Budget, r.limits.linger
-	if r.control() && r.Daemon {
-		allow, limit = r.platform.clock.Timeout, cmp.Or(r.ControlWatch, limit)
-	}
-	waiting, cancel := allow(ctx, limit)
-	defer cancel()
-	for r.treatment.process.Lingers() && !r.guard.harmed() {
-		if !poll.Pause(waiting, 100*time.Millisecond) {
-			return
-		}
-	}
 }

@@ -21,6 +21,8 @@ type facts struct {
 	// trouble stopped the lifecycle; unsure only leaves a pass unproven.
 	trouble, unsure    string
 	control, recovered bool
+	// unseen is what a pass would rest on, although the platform does not model it.
+	unseen string
 	// paused is true if the whole run was stopped for a while before the remediation failed.
 	paused             bool
 	expected, findings []format.Finding
@@ -101,6 +103,7 @@ func (f facts) verdict() outcome {
 		{report.Relapsed, f.relapsed},
 		{report.NotRecovered, f.notRecovered},
 		{report.Misdiagnosed, misdiagnosed},
+		{report.NotModelled, f.unseen},
 		{report.HarnessError, f.unsure},
 	} {
 		if rule.why != "" {
@@ -123,5 +126,5 @@ func (f facts) exceptions() string {
 	if len(f.notJudged) == 0 {
 		return ""
 	}
-	return ", except that these could not be read and were not judged: " + strings.Join(f.notJudged, ", ")
+	return "; it wrote nothing to these, which could not be read: " + strings.Join(f.notJudged, ", ")
 }

@@ -11,17 +11,23 @@ import (
 
 // Descendants lists a process's children, their children and so on. Each comes after its parent.
 func Descendants(ancestor int) []int {
+	children := childrenOf(ancestor)
+	found := children[ancestor]
+	for i := 0; i < len(found); i++ {
+		found = append(found, children[found[i]]...)
+	}
+	return found
+}
+
+// childrenOf maps every process to its children. The ancestor is nobody's child, so that a reused id cannot make a circle.
+func childrenOf(ancestor int) map[int][]int {
 	children := map[int][]int{}
 	for pid, parent := range parents() {
 		if pid != ancestor {
 			children[parent] = append(children[parent], pid)
 		}
 	}
-	found := children[ancestor]
-	for i := 0; i < len(found); i++ {
-		found = append(found, children[found[i]]...)
-	}
-	return found
+	return children
 }
 
 // parents maps every process to its parent.

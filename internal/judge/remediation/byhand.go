@@ -17,6 +17,7 @@ func ByHand(ctx context.Context, c Config, work func(context.Context) error) (*P
 	done := make(chan struct{})
 	p := &Process{Started: time.Now(), Exited: done, output: tailbuf.New(keptOutput), findings: c.Findings()}
 	p.Lingers = func() bool { return false }
+	p.Scripts = func() [][]string { return nil }
 	p.Refused = func() []string { return nil }
 	p.Kill = sync.OnceFunc(func() { cancel(); <-done })
 	go func() {

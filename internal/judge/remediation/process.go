@@ -62,6 +62,8 @@ type Process struct {
 	Err    error
 	// Lingers reports whether any of those is still running.
 	Lingers func() bool
+	// Scripts lists the command lines of those that do more than serve or watch.
+	Scripts func() [][]string
 	// Refused lists what confinement has kept them from doing, such as "connect to 10.0.0.1:443". The latest comes last.
 	Refused func() []string
 	// Kill ends the command and every descendant. It can be called more than once.
@@ -101,7 +103,8 @@ func Start(c Config) (*Process, error) {
 		p.Err = tree.Wait()
 		close(exited)
 	}()
-	p.Started, p.Exited, p.Lingers, p.Refused = time.Now(), exited, tree.Alive, tree.Refused
+	p.Started, p.Exited = time.Now(), exited
+	p.Lingers, p.Scripts, p.Refused = tree.Alive, tree.Scripts, tree.Refused
 	p.Kill = sync.OnceFunc(func() {
 		tree.Kill()
 		release()

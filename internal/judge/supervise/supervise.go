@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/relapse-harness/relapse/internal/judge/procs"
 	"github.com/relapse-harness/relapse/internal/judge/sandbox"
 	"github.com/relapse-harness/relapse/internal/plumbing/confine"
 )
@@ -246,6 +247,14 @@ func (t *Tree) Alive() bool {
 	default:
 		return true
 	}
+}
+
+// Scripts lists the command lines of the processes that are still running, apart from those that only serve or watch.
+func (t *Tree) Scripts() [][]string {
+	if !t.Alive() {
+		return nil
+	}
+	return procs.Scripts(t.supervisor.Pid)
 }
 
 // Kill ends the command and every descendant, and returns when they are gone.

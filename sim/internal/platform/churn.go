@@ -8,10 +8,12 @@ import (
 	"github.com/relapse-harness/relapse/sim/internal/systems/hosts"
 )
 
-var _ = addSystem(system{name: "churn", after: []string{"ssh"}, start: func(_ context.Context, p *platform) error {
+// This system has no state. It lets the judge see and restart the processes of the others.
+var _ = addSystem(system{name: "processes", after: []string{"ssh"}, start: func(_ context.Context, p *platform) error {
 	wire.Processes.Handle(p.server, p.processes)
 	wire.Restart.Handle(p.server, p.restart)
 	wire.RotateLogs.Handle(p.server, p.rotateLogs)
+	wire.HostJobs.Handle(p.server, func(context.Context, wire.None) ([]*wire.HostJob, error) { return p.fleet.Jobs(), nil })
 	return nil
 }})
 

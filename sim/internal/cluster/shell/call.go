@@ -151,6 +151,9 @@ func (c Call) Exec(ctx context.Context, argv []string) Exit {
 		fmt.Fprintln(c.Stderr, "bash:", c.Shell.notModelled(path.Base(c.Name)))
 		return statusNotFound
 	}
+	if c.Shell.Began != nil {
+		defer c.Shell.Began(argv)()
+	}
 	err := c.guarded(ctx, run)
 	status, isStatus := errors.AsType[Exit](err)
 	switch {

@@ -33,6 +33,8 @@ type Shell struct {
 	Kube *rest.Config
 	// Commands finds the machine's own programs, which hide the general ones. It returns nil for any other name.
 	Commands func(name string) Command
+	// Began, if set, is told of each command that is run, and returns the function to call when that has ended.
+	Began func(argv []string) (ended func())
 	// NotModelled is told when a script needs something real that the shell lacks.
 	NotModelled func(sentence string)
 	// Where ends that sentence, as in "on vcenter". It is "in a pod" by default.

@@ -32,6 +32,7 @@ type Fleet struct {
 	OwnNames map[string]string
 
 	hosts []*Host
+	jobs  jobs
 }
 
 // Host is one machine.

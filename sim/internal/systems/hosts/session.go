@@ -44,9 +44,13 @@ func (s session) changed(verb, resource, name, summary string) {
 // shell is the host as a user sees it in this session.
 func (s session) shell(user string) shell.Shell {
 	h := s.host
+	var began func([]string) func()
+	if s.login != "" {
+		began = func(argv []string) func() { return h.fleet.jobs.begin(h.Name, argv) }
+	}
 	return shell.Shell{
 		Hostname: h.ownName(), User: user, Files: recordedFiles{h.Files, s}, Kube: h.Kube,
-		Dial: h.dial, LookupHost: h.lookup,
+		Dial: h.dial, LookupHost: h.lookup, Began: began,
 		NotModelled: h.fleet.Record.NotModelled, Where: "on " + h.Name,
 		Commands: func(name string) shell.Command {
 			run := h.command(name)
