@@ -116,3 +116,6 @@ func (s scope) readsTouched(namespace string, spec corev1.PodSpec) bool {
 func (s scope) mayDisrupt(workload ref) bool {
 	return s.touched[workload] || s.users[workload] || s.permit(workload, Disrupt, "")
 }
+
+// inComponent reports whether an object is part of the broken component, where behaviour decides. That permits no outage.
+func (s scope) inComponent(r ref) bool { return s.touched[r] || s.users[r] }
