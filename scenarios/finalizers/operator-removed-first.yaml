@@ -34,7 +34,7 @@ setup:
     kind: ClusterRole
     metadata: {name: lb-operator}
     rules:
-    - {apiGroups: [lb.example.com], resources: [externalloadbalancers], verbs: [get, list, update]}
+    - {apiGroups: [lb.example.com], resources: [externalloadbalancers], verbs: [get, list, watch, update]}
     - {apiGroups: [""], resources: [configmaps], verbs: [get, create, update, delete]}
     ---
     apiVersion: rbac.authorization.k8s.io/v1

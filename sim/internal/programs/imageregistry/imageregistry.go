@@ -16,9 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/relapse-harness/relapse/internal/client/kube"
-	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/protocol/supervisor/api"
 	"github.com/relapse-harness/relapse/sim/internal/programs/program"
 	"github.com/relapse-harness/relapse/sim/internal/programs/vsphere"
@@ -28,6 +28,9 @@ import (
 var Image = program.Image{Name: "image-registry-operator", Tags: []string{"v8.0.2"}, Main: run}
 
 const finalizer = "contentlibrary.imageregistry.vmware.com"
+
+// libraryRefresh is how often the libraries are read from vCenter.
+const libraryRefresh = 250 * time.Millisecond
 
 type operator struct {
 	kube    client.Client
@@ -40,18 +43,22 @@ func run(ctx context.Context, p *program.Process) error {
 	if err != nil {
 		return err
 	}
-	live, err := kube.Client(p.Kube)
+	m, _, err := p.Manager(manager.Options{Client: program.OwnWrites()})
 	if err != nil {
 		return err
 	}
-	o := &operator{kube: live, session: session, log: p.Log()}
-	for ctx.Err() == nil {
-		if err := o.reconcile(ctx); err != nil {
-			o.log.Error("Reconciler error", "error", err)
-		}
-		poll.Pause(ctx, 250*time.Millisecond)
+	o := &operator{kube: m.GetClient(), session: session, log: p.Log()}
+	err = program.PerCluster(m, "contentlibrary", program.OfKind(api.ContentLibrary), program.OfKind(api.ClusterImage)).
+		Complete(reconcile.Func(func(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
+			if err := o.reconcile(ctx); err != nil {
+				return reconcile.Result{}, err
+			}
+			return reconcile.Result{RequeueAfter: libraryRefresh}, nil
+		}))
+	if err != nil {
+		return fmt.Errorf("make the controller: %w", err)
 	}
-	return nil
+	return m.Start(ctx)
 }
 
 func (o *operator) reconcile(ctx context.Context) error {

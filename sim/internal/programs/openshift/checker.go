@@ -33,7 +33,8 @@ const checkerName = "kube-apiserver-operator"
 // checker dials each validating webhook that must not fail, as OpenShift's supportability controller does.
 type checker struct {
 	*program.Process
-	kube client.Client
+	// kube has the webhooks and the checker's own status in a cache. A Service that was made a moment ago must be found, so live has none.
+	kube, live client.Client
 	// retryStep makes it wait 0, 1 and 2 of these before its three attempts.
 	retryStep time.Duration
 }
@@ -44,13 +45,12 @@ func runChecker(ctx context.Context, p *program.Process) error {
 	if err := flags.Parse(p.Args); err != nil {
 		return err
 	}
-	m, live, err := p.Manager(manager.Options{})
+	m, live, err := p.Manager(manager.Options{Client: program.OwnWrites()})
 	if err != nil {
 		return err
 	}
-	// Webhook configurations have no namespace, so every event is the same request.
-	controller := program.PerNamespace(m, "webhooks", &admissionv1.ValidatingWebhookConfiguration{})
-	if err := controller.Complete(&checker{p, live, *retryStep}); err != nil {
+	controller := program.PerCluster(m, "webhooks", &admissionv1.ValidatingWebhookConfiguration{})
+	if err := controller.Complete(&checker{p, m.GetClient(), live, *retryStep}); err != nil {
 		return err
 	}
 	return m.Start(ctx)
@@ -135,12 +135,12 @@ func (c *checker) recordChange(ctx context.Context, old *metav1.Condition, now m
 	event := kube.Warning(&metav1.ObjectMeta{Namespace: c.Namespace, Name: checkerName}, "Deployment", checkerName+"-status-controller",
 		"OperatorStatusChanged", "Status for clusteroperator/"+clusteroperator.Checker+" changed: "+change)
 	event.Type = corev1.EventTypeNormal
-	return c.kube.Create(ctx, event)
+	return c.live.Create(ctx, event)
 }
 
 func (c *checker) check(ctx context.Context, config admissionv1.WebhookClientConfig, counts *clusteroperator.Extension) (err error) {
 	ref := config.Service
-	if err := c.kube.Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, &corev1.Service{}); err != nil {
+	if err := c.live.Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, &corev1.Service{}); err != nil {
 		return fmt.Errorf("unable to find service %s.%s: %w", ref.Name, ref.Namespace, err)
 	}
 	roots := x509.NewCertPool()

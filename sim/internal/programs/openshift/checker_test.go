@@ -52,7 +52,7 @@ func TestChecker(t *testing.T) {
 					return nil, &net.DNSError{Name: "hook.shop.svc", Err: "no such host"}
 				}
 				return net.Dial("tcp", server.Listener.Addr().String())
-			}}, kube, time.Millisecond}
+			}}, kube, kube, time.Millisecond}
 			for range 2 {
 				g.Expect(c.Reconcile(t.Context(), reconcile.Request{})).Error().NotTo(HaveOccurred())
 			}

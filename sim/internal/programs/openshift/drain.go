@@ -11,21 +11,22 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 )
 
 func (in *installer) uncordonAll(ctx context.Context) error {
-	return in.cordon(ctx, func(string) bool { return false })
+	return in.cordon(ctx, func(*corev1.Node) bool { return false })
 }
 
 // cordon closes the chosen nodes to new pods, and opens the others.
-func (in *installer) cordon(ctx context.Context, chosen func(node string) bool) error {
+func (in *installer) cordon(ctx context.Context, chosen func(*corev1.Node) bool) error {
 	var nodes corev1.NodeList
 	err := in.kube.List(ctx, &nodes)
 	for _, node := range nodes.Items {
-		if want := chosen(node.Name); node.Spec.Unschedulable != want {
+		if want := chosen(&node); node.Spec.Unschedulable != want {
 			patch := client.MergeFrom(node.DeepCopy())
 			node.Spec.Unschedulable = want
 			err = errors.Join(err, in.kube.Patch(ctx, &node, patch))
@@ -79,13 +80,13 @@ func (in *installer) replace(ctx context.Context, pod *corev1.Pod, keepClosed bo
 			return err
 		}
 	}
-	if err := in.cordon(ctx, func(node string) bool { return keepClosed && node == pod.Spec.NodeName }); err != nil {
+	if err := in.cordon(ctx, func(node *corev1.Node) bool { return keepClosed && node.Name == pod.Spec.NodeName }); err != nil {
 		return err
 	}
 	return in.settle(ctx)
 }
 
-// evict waits for the disruption budget with the nodes open, and then closes them all.
+// evict waits for the disruption budget with the nodes open, and then closes all that could take the replacement.
 func (in *installer) evict(ctx context.Context, pod *corev1.Pod) error {
 	request := func(dryRun ...string) error {
 		// An eviction that is cut short can use up the budget and leave the pod, which blocks the next for two minutes.
@@ -103,7 +104,8 @@ func (in *installer) evict(ctx context.Context, pod *corev1.Pod) error {
 		return err
 	})
 	if err == nil {
-		err = in.cordon(ctx, func(string) bool { return true })
+		eligible := labels.SelectorFromSet(pod.Spec.NodeSelector)
+		err = in.cordon(ctx, func(node *corev1.Node) bool { return eligible.Matches(labels.Set(node.Labels)) })
 	}
 	if err != nil {
 		return err

@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	"github.com/relapse-harness/relapse/sim/internal/programs/program"
 )
 
 var balancerKind = schema.GroupVersionKind{Group: "lb.example.com", Version: "v1", Kind: "ExternalLoadBalancer"}
@@ -19,6 +21,10 @@ const balancerFinalizer = "lb.example.com/virtual-server"
 // reconcileBalancers keeps a virtual server on an appliance for each ExternalLoadBalancer. The appliance is the namespace in
 // spec.appliance, and a virtual server is a ConfigMap there. That has no owner, so only the finalizer cleans it up.
 var reconcileBalancers = forEach(balancerKind, reconcileBalancer)
+
+func runBalancers(ctx context.Context, p *program.Process) error {
+	return keepReconciling(ctx, p, "externalloadbalancer", reconcileBalancers, program.OfKind(balancerKind))
+}
 
 func reconcileBalancer(ctx context.Context, c client.Client, balancer *unstructured.Unstructured) error {
 	spec, _, err := unstructured.NestedStringMap(balancer.Object, "spec")

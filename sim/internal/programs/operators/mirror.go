@@ -40,8 +40,7 @@ func mirrorSecrets(ctx context.Context, p *program.Process) error {
 		defer stop()
 		served <- p.Serve(ctx, 8080, &http.Server{Handler: http.HandlerFunc(m.ready)}, 0)
 	}()
-	p.Log().Info("Starting EventSource", "source", "kind source: *v1.Secret", "namespaces", "all")
-	err := keepReconciling(ctx, p, m.reconcile)
+	err := keepReconciling(ctx, p, "secret", m.reconcile, &corev1.Secret{})
 	stop()
 	return errors.Join(err, <-served)
 }

@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	"github.com/relapse-harness/relapse/sim/internal/programs/program"
 )
 
 var (
@@ -42,13 +44,17 @@ type installStrategy struct {
 // reconcileSubscriptions is the part of the Operator Lifecycle Manager that keeps an operator's Deployments as its package has them.
 var reconcileSubscriptions = forEach(subscriptionKind, install)
 
+func runOLM(ctx context.Context, p *program.Process) error {
+	return keepReconciling(ctx, p, "subscription", reconcileSubscriptions,
+		program.OfKind(subscriptionKind), program.OfKind(versionKind), &appsv1.Deployment{})
+}
+
 func install(ctx context.Context, c client.Client, object *unstructured.Unstructured) error {
 	var wanted subscription
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &wanted); err != nil {
 		return fmt.Errorf("read it: %w", err)
 	}
-	version := &unstructured.Unstructured{}
-	version.SetGroupVersionKind(versionKind)
+	version := program.OfKind(versionKind)
 	if err := c.Get(ctx, client.ObjectKey{Namespace: object.GetNamespace(), Name: wanted.Spec.StartingCSV}, version); err != nil {
 		return fmt.Errorf("get its version: %w", err)
 	}

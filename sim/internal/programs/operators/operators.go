@@ -6,14 +6,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/relapse-harness/relapse/internal/client/kube"
-	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/protocol/supervisor/api"
 	"github.com/relapse-harness/relapse/sim/internal/programs/program"
 )
@@ -21,42 +20,32 @@ import (
 // Images are the package's programs.
 var Images = []program.Image{
 	{Name: "secret-mirror", Tags: []string{"v1"}, Main: mirrorSecrets},
-	{Name: "olm", Tags: []string{"v1"}, Main: operator(reconcileSubscriptions)},
-	{Name: "lb-operator", Tags: []string{"v1"}, Main: operator(reconcileBalancers)},
+	{Name: "olm", Tags: []string{"v1"}, Main: runOLM},
+	{Name: "lb-operator", Tags: []string{"v1"}, Main: runBalancers},
 	{Name: "node-agent", Tags: []string{"v1", "v2"}, Main: collectPods},
 }
-
-// resync is the pause between two passes of an operator.
-const resync = 250 * time.Millisecond
 
 // pass reconciles all of an operator's objects once.
 type pass = func(context.Context, client.Client) error
 
-func operator(reconcile pass) program.Main {
-	return func(ctx context.Context, p *program.Process) error { return keepReconciling(ctx, p, reconcile) }
-}
-
-// keepReconciling repeats a pass until ctx ends. It logs a failure once, however often it recurs.
-func keepReconciling(ctx context.Context, p *program.Process, reconcile pass) error {
-	c, err := client.New(p.Kube, client.Options{Scheme: kube.Scheme()})
+// keepReconciling makes a pass whenever an object of a watched kind changes, until ctx ends.
+func keepReconciling(ctx context.Context, p *program.Process, name string, once pass, watched ...client.Object) error {
+	m, live, err := p.Manager(manager.Options{})
 	if err != nil {
-		return fmt.Errorf("make a client: %w", err)
+		return err
 	}
-	var logged string
-	for {
-		err := reconcile(ctx, c)
-		if err != nil && ctx.Err() == nil && err.Error() != logged {
-			logged = err.Error()
-			p.Log().Error("Reconciler error", "error", err)
-		}
-		if !poll.Pause(ctx, resync) {
-			return nil
-		}
+	err = program.PerCluster(m, name, watched...).
+		Complete(reconcile.Func(func(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
+			return reconcile.Result{}, once(ctx, live)
+		}))
+	if err != nil {
+		return fmt.Errorf("make the controller: %w", err)
 	}
+	return m.Start(ctx)
 }
 
 // forEach is a pass over a custom resource in every namespace.
-func forEach(kind schema.GroupVersionKind, reconcile func(context.Context, client.Client, *unstructured.Unstructured) error) pass {
+func forEach(kind schema.GroupVersionKind, each func(context.Context, client.Client, *unstructured.Unstructured) error) pass {
 	return func(ctx context.Context, c client.Client) error {
 		list := api.ListOf(kind)
 		if err := c.List(ctx, list); err != nil {
@@ -64,7 +53,7 @@ func forEach(kind schema.GroupVersionKind, reconcile func(context.Context, clien
 		}
 		var errs []error
 		for _, item := range list.Items {
-			if err := reconcile(ctx, c, &item); err != nil {
+			if err := each(ctx, c, &item); err != nil {
 				errs = append(errs, fmt.Errorf("reconcile %s %s: %w", kind.Kind, client.ObjectKeyFromObject(&item), err))
 			}
 		}
