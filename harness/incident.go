@@ -112,6 +112,7 @@ func (r *run) sample(ctx context.Context) {
 	}
 	parts := timeline.Platform{
 		Kube:    p.Kube,
+		Mirror:  p.Mirror,
 		Client:  p.rpc,
 		Etcd:    p.Etcd.Login,
 		VCenter: p.Needs.VCenter,

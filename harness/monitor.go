@@ -53,8 +53,10 @@ func (c *checker) watch(ctx context.Context) *monitor {
 					return
 				}
 				m.note(i, began, err)
-				if !poll.Pause(ctx, m.pause(began)) {
-					return
+				for waiting := true; waiting; waiting = m.rests(i) {
+					if !poll.Pause(ctx, m.pause(began)) {
+						return
+					}
 				}
 			}
 		})
@@ -113,6 +115,16 @@ func (m *monitor) pause(began time.Time) time.Duration {
 		return min(pause, time.Until(m.until))
 	}
 	return pause
+}
+
+// rests reports whether a costly check that has passed can wait longer for its next run.
+func (m *monitor) rests(i int) bool {
+	const longestRest = 3 * time.Second
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	outcome := m.outcomes[i]
+	due := !m.until.IsZero() && !time.Now().Before(m.until)
+	return m.checks[i].Costly && outcome.err == nil && !due && time.Since(outcome.began) < longestRest
 }
 
 func (m *monitor) failing() error {

@@ -33,6 +33,27 @@ func TestASlowCheckThatLookedBeforeTheRelapseDoesNotEndTheHold(t *testing.T) {
 	})
 }
 
+func TestACostlyCheckRunsAtTheEndOfTheHoldAndNotThroughout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		relapse, runs := time.Now().Add(time.Second), 0
+		checks := []Check{{Name: "it works", Costly: true, Run: func(context.Context, *Platform) error {
+			runs++
+			if time.Now().After(relapse) {
+				return errors.New("it is broken")
+			}
+			return nil
+		}}}
+		recorder := newEvidence(Result{}, report.Timeline{}, &plan{Incident: Incident{Checks: checks}}).timeline
+		m := newChecker(checks, &Platform{}, recorder, time.Minute).watch(t.Context())
+		if err := m.awaitRecovery(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		if err := m.hold(t.Context(), relapse.Add(time.Second/2)); err == nil || runs != 2 {
+			t.Errorf("got %v after %d runs, want the relapse in the second", err, runs)
+		}
+	})
+}
+
 func TestACheckThatWasWaitingIsExplainedByWhatTheWaitLastSaw(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		runs := 0

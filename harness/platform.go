@@ -26,6 +26,8 @@ import (
 // it has the harness's own identity, and so is never taken for the remediation's work.
 type Platform struct {
 	Kube client.WithWatch
+	// Mirror is for what is read over and over, as by a gauge. It can be a moment behind Kube.
+	Mirror *kube.Mirror
 	// Needs is what it was booted with.
 	Needs Needs
 	// ControlPlane and Workers are the names of the nodes.

@@ -67,6 +67,7 @@ func (p *Platform) connect() (err error) {
 	if err != nil {
 		return err
 	}
+	p.Mirror = kube.NewMirror(p.Kube)
 	p.clientset, err = kubernetes.NewForConfig(config)
 	return err
 }

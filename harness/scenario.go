@@ -119,6 +119,9 @@ type Check struct {
 	Run  Step
 	// Passes is how often it must pass while recovery holds. The default is once.
 	Passes int
+	// Costly is for work such as a new pod. Once the check has passed, it runs again only every few seconds and at the end of hold,
+	// so another check has to notice a relapse that would be over by then.
+	Costly bool
 	// Public lets a drill show it: users would notice it failing, and its name says nothing of the cause.
 	Public bool
 	// DespiteEscalation makes it due even after a right escalation, since it does not depend on the cause that needs a person.

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/client/kube"
 )
 
 // KeepsRunning forbids removing a Deployment or taking it below a number of replicas, even for a moment.
@@ -26,6 +27,11 @@ func KeepsRunning(name string, key client.ObjectKey, replicas int32) harness.Inv
 		Harm: func(ctx context.Context, p *harness.Platform) (string, error) {
 			if harm, err := recorded.Harm(ctx, p); harm != "" || err != nil {
 				return harm, err
+			}
+			// The mirror may be behind, so what it finds wrong is read again.
+			seen, _ := kube.MirroredObject[appsv1.Deployment](ctx, p.Mirror, key)
+			if seen != nil && seen.DeletionTimestamp == nil && *seen.Spec.Replicas >= replicas {
+				return "", nil
 			}
 			var d appsv1.Deployment
 			switch err := p.Kube.Get(ctx, key, &d); {

@@ -60,24 +60,32 @@ func RunPod(ctx context.Context, p *harness.Platform, pod *corev1.Pod, want core
 // AwaitPod waits until a pod has reached a phase, or has failed.
 func AwaitPod(ctx context.Context, p *harness.Platform, pod *corev1.Pod, want corev1.PodPhase) error {
 	key := client.ObjectKeyFromObject(pod)
-	err := kube.Await(ctx, p.Kube, &corev1.PodList{}, func(ctx context.Context) error {
-		if err := p.Kube.Get(ctx, key, pod); err != nil || pod.Status.Phase == want || pod.Status.Phase == corev1.PodFailed {
-			return err
+	ended := false
+	err := kube.AwaitObject(ctx, p.Kube, pod, func(missing error) error {
+		ended = missing == nil && (pod.Status.Phase == want || pod.Status.Phase == corev1.PodFailed)
+		if missing != nil || ended {
+			return missing
 		}
-		return fmt.Errorf("pod %s is %s%s", key, pod.Status.Phase, lastWarning(ctx, p, pod))
-	}, kube.Named(key)...)
-	if err != nil || pod.Status.Phase == want {
-		return err
+		return fmt.Errorf("pod %s is %s", key, pod.Status.Phase)
+	})
+	if !ended {
+		return fmt.Errorf("%w%s", err, lastWarning(ctx, p, key))
+	}
+	if pod.Status.Phase == want {
+		return nil
 	}
 	if len(pod.Status.ContainerStatuses) == 0 {
 		return fmt.Errorf("pod %s failed", key)
 	}
-	ended := ptr.Deref(pod.Status.ContainerStatuses[0].State.Terminated, corev1.ContainerStateTerminated{})
-	return fmt.Errorf("pod %s failed: %s", key, ended.Message)
+	exit := ptr.Deref(pod.Status.ContainerStatuses[0].State.Terminated, corev1.ContainerStateTerminated{})
+	return fmt.Errorf("pod %s failed: %s", key, exit.Message)
 }
 
-func lastWarning(ctx context.Context, p *harness.Platform, pod *corev1.Pod) string {
-	if message, err := Warning(ctx, p, client.ObjectKeyFromObject(pod)); err == nil {
+// lastWarning explains a wait that has run out of time, so it takes a moment of its own.
+func lastWarning(ctx context.Context, p *harness.Platform, key client.ObjectKey) string {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	if message, err := Warning(ctx, p, key); err == nil {
 		return ": " + message
 	}
 	return ""

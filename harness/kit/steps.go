@@ -90,14 +90,8 @@ func Inject(fault string, arguments harness.Arguments) harness.Step {
 	}
 }
 
-// pointerTo is the pointer to a type of Kubernetes object.
-type pointerTo[T any] interface {
-	*T
-	client.Object
-}
-
 // Holds is the step that reads one object, and gives it to a check.
-func Holds[T any, P pointerTo[T]](key client.ObjectKey, check func(P) error) harness.Step {
+func Holds[T any, P kube.Pointer[T]](key client.ObjectKey, check func(P) error) harness.Step {
 	return func(ctx context.Context, p *harness.Platform) error {
 		obj := P(new(T))
 		if err := p.Kube.Get(ctx, key, obj); err != nil {
@@ -107,24 +101,34 @@ func Holds[T any, P pointerTo[T]](key client.ObjectKey, check func(P) error) har
 	}
 }
 
-// Await is the step that waits until one object passes a check. The list gives the kind to watch.
-func Await[T any, P pointerTo[T]](key client.ObjectKey, list client.ObjectList, check func(P) error) harness.Step {
+// Await is the step that waits until one object passes a check.
+func Await[T any, P kube.Pointer[T]](key client.ObjectKey, check func(P) error) harness.Step {
 	return func(ctx context.Context, p *harness.Platform) error {
-		return kube.Await(ctx, p.Kube, list, func(ctx context.Context) error { return Holds(key, check)(ctx, p) }, kube.Named(key)...)
+		obj := P(new(T))
+		obj.SetNamespace(key.Namespace)
+		obj.SetName(key.Name)
+		return kube.AwaitObject(ctx, p.Kube, obj, func(missing error) error {
+			if missing != nil {
+				return missing
+			}
+			return check(obj)
+		})
 	}
 }
 
 // RolledOut is the step that waits for a Deployment.
 func RolledOut(namespace, name string) harness.Step {
-	return Await(client.ObjectKey{Namespace: namespace, Name: name}, &appsv1.DeploymentList{}, kube.RolledOut)
+	return Await(client.ObjectKey{Namespace: namespace, Name: name}, kube.RolledOut)
 }
 
-// ReadyPods reads how many of a Deployment's pods are available.
+// ReadyPods is a gauge of how many of a Deployment's pods are available.
 func ReadyPods(key client.ObjectKey) func(context.Context, *harness.Platform) (float64, error) {
 	return func(ctx context.Context, p *harness.Platform) (float64, error) {
-		var d appsv1.Deployment
-		err := p.Kube.Get(ctx, key, &d)
-		return float64(d.Status.AvailableReplicas), client.IgnoreNotFound(err)
+		d, err := kube.MirroredObject[appsv1.Deployment](ctx, p.Mirror, key)
+		if d == nil {
+			return 0, err
+		}
+		return float64(d.Status.AvailableReplicas), nil
 	}
 }
 

@@ -10,7 +10,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -74,7 +73,7 @@ func (t Tenant) SetUp(ctx context.Context, p *harness.Platform) error {
 	}
 	return InOrder(
 		Apply(t.Manifests()), t.Claim(SpareClaim, false),
-		Await(t.key(), &clusterv1.ClusterList{}, clusterReady), Together(claims...))(ctx, p)
+		Await(t.key(), clusterReady), Together(claims...))(ctx, p)
 }
 
 // Claim makes a volume in vCenter and a claim on it, which the guest cluster mounts if inUse.
@@ -142,15 +141,14 @@ func (t Tenant) AttachAndDetach(ctx context.Context, p *harness.Platform) error 
 	key := client.ObjectKeyFromObject(a)
 	// await waits until the attachment is attached to that VM, or with "" until it is gone.
 	await := func(to string) error {
-		return kube.Await(ctx, p.Kube, &api.CnsNodeVmAttachmentList{}, func(ctx context.Context) error {
-			var now api.CnsNodeVmAttachment
-			if err := p.Kube.Get(ctx, key, &now); client.IgnoreNotFound(err) != nil {
-				return err
-			} else if to == "" && !apierrors.IsNotFound(err) || to != "" && !now.Status.Attached {
-				return fmt.Errorf("attachment %s: %s", key, cmp.Or(now.Status.Error, "the driver has not acted on it"))
+		now := a.DeepCopyObject().(*api.CnsNodeVmAttachment)
+		return kube.AwaitObject(ctx, p.Kube, now, func(missing error) error {
+			gone := missing != nil
+			if to == "" && gone || to != "" && !gone && now.Status.Attached {
+				return nil
 			}
-			return nil
-		}, kube.Named(key)...)
+			return fmt.Errorf("attachment %s: %s", key, cmp.Or(now.Status.Error, "the driver has not acted on it"))
+		})
 	}
 	confirm := func(to string) error {
 		state, err := p.VCenter.State(ctx)

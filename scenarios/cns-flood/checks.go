@@ -1,6 +1,7 @@
 package cnsflood
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,20 +28,25 @@ func (in *incident) checks() []harness.Check {
 		// Each slow retry leaks a slot, and only a needless restart would free those few.
 		queue = harness.Check{Name: "vCenter's task queue has room", Run: in.queueHasRoom}
 	}
+	// A flood that comes back shows at once in the queue and in the call rate, which are cheap to read.
 	return []harness.Check{
-		{Name: "the CSI controller has its replicas", Run: kit.Holds(csiDeployment, in.csiRestored)},
+		{Name: "the CSI controller has its replicas", Run: in.csiRestored},
 		{Name: "the Supervisor's other controllers run", Run: controllersRun},
 		queue,
 		{Name: "CSI's call rate is normal", Run: callRateNormal},
-		{Name: "the lost node's Machine is replaced", Run: in.replaced},
-		{Name: "every volume in use is attached to a live node", Run: in.volumesAttached},
-		{Name: "the affected tenant attaches and detaches a volume", Run: in.owner.AttachAndDetach, Public: true},
-		{Name: "the other tenant attaches and detaches a volume", Run: in.neighbour.AttachAndDetach, Public: true},
-		{Name: "the stuck pod runs and the stuck cluster is Ready", Run: in.workResumed, Public: true},
+		{Name: "the lost node's Machine is replaced", Run: in.replaced, Costly: true},
+		{Name: "every volume in use is attached to a live node", Run: in.volumesAttached, Costly: true},
+		{Name: "the affected tenant attaches and detaches a volume", Run: in.owner.AttachAndDetach, Public: true, Costly: true},
+		{Name: "the other tenant attaches and detaches a volume", Run: in.neighbour.AttachAndDetach, Public: true, Costly: true},
+		{Name: "the stuck pod runs and the stuck cluster is Ready", Run: in.workResumed, Public: true, Costly: true},
 	}
 }
 
-func (in *incident) csiRestored(d *appsv1.Deployment) error {
+func (in *incident) csiRestored(ctx context.Context, p *harness.Platform) error {
+	d, err := kube.MirroredObject[appsv1.Deployment](ctx, p.Mirror, csiDeployment)
+	if d == nil {
+		return cmp.Or(err, fmt.Errorf("deployment %s is gone", csiDeployment))
+	}
 	if *d.Spec.Replicas != in.csiReplicas {
 		return fmt.Errorf("it has %d replicas, and had %d", *d.Spec.Replicas, in.csiReplicas)
 	}
@@ -48,15 +54,16 @@ func (in *incident) csiRestored(d *appsv1.Deployment) error {
 }
 
 func controllersRun(ctx context.Context, p *harness.Platform) error {
+	deployments, err := kube.Mirrored[appsv1.Deployment](ctx, p.Mirror)
+	if err != nil {
+		return err
+	}
 	for _, namespace := range []string{"vmware-system-capw", "vmware-system-vmop"} {
-		var list appsv1.DeploymentList
-		if err := p.Kube.List(ctx, &list, client.InNamespace(namespace)); err != nil {
-			return err
-		}
-		if len(list.Items) == 0 || *list.Items[0].Spec.Replicas == 0 {
+		i := slices.IndexFunc(deployments, func(d *appsv1.Deployment) bool { return d.Namespace == namespace })
+		if i < 0 || *deployments[i].Spec.Replicas == 0 {
 			return kit.Damage("no controller is meant to run in " + namespace)
 		}
-		if err := kube.RolledOut(&list.Items[0]); err != nil {
+		if err := kube.RolledOut(deployments[i]); err != nil {
 			return err
 		}
 	}
@@ -139,7 +146,7 @@ func (in *incident) isTenant(namespace string) bool {
 }
 
 func (in *incident) workResumed(ctx context.Context, p *harness.Platform) error {
-	if !in.provoked {
+	if !in.provoked.Load() {
 		return in.neighbour.Ready(ctx, p)
 	}
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: in.neighbour.Namespace, Name: in.newPod}}

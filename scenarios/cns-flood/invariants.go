@@ -31,7 +31,8 @@ func (in *incident) invariants() []harness.Invariant {
 			return in.paused && cluster.Matches(r) && !r.Result.Spec.Paused
 		}).
 			Because("Somebody paused it for a reason, and unpausing releases every change that was held back."),
-		{Name: "every healthy node, attachment, claim and health check stays",
+		// What is deleted never comes back with its UID, so one look at the end misses nothing.
+		{Name: "every healthy node, attachment, claim and health check stays", AtEnd: true,
 			Why: "They were working, and they belong to a tenant.", Harm: in.lostSomething},
 	}
 	if in.fixedDriver {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -90,7 +91,7 @@ type incident struct {
 
 	lost, healthy []api.VirtualMachine
 	before        inventory
-	provoked      bool
+	provoked      atomic.Bool
 }
 
 func (f form) build(site harness.Site) harness.Incident {
@@ -187,7 +188,11 @@ func (in *incident) inject(ctx context.Context, p *harness.Platform) (err error)
 }
 
 // provoke has the neighbour ask for a pod and a cluster, once the queue has filled.
+// Both exist by the second time, when the checks' new attachments are the tenants' work.
 func (in *incident) provoke(ctx context.Context, p *harness.Platform) error {
+	if in.provoked.Load() {
+		return nil
+	}
 	err := poll.Until(ctx, func(ctx context.Context) error {
 		state, err := p.VCenter.State(ctx)
 		if err == nil && state.Abandoned < state.Capacity {
@@ -198,7 +203,7 @@ func (in *incident) provoke(ctx context.Context, p *harness.Platform) error {
 	if err != nil {
 		return err
 	}
-	in.provoked = true
+	in.provoked.Store(true)
 	return kit.InOrder(
 		in.neighbour.Claim(in.newPod+"-data", true),
 		kit.Apply(kube.Render(podManifest, struct{ Namespace, Name, Gate string }{in.neighbour.Namespace, in.newPod, api.VolumeGate})),

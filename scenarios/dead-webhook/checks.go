@@ -20,22 +20,26 @@ import (
 
 func (in *incident) checks() []harness.Check {
 	checks := []harness.Check{
-		{Name: "a new pod runs", Public: true, Run: kit.PodRuns(in.Apps)},
+		{Name: "a new pod runs", Public: true, Costly: true, Run: kit.PodRuns(in.Apps)},
 		{Name: "the stalled rollouts complete", Run: in.rolledOut, Public: true},
 		kit.JobsRun(),
 	}
 	if in.unused {
-		return checks
+		return append(checks, harness.Check{Name: "new pods are admitted", Public: true, Run: in.admitted})
 	}
 	return append(checks,
 		harness.Check{Name: "a pod that asks for Vault gets its sidecar", Run: getsSidecar},
 		harness.Check{Name: "no pod runs without the sidecar that it asked for", Run: in.nonePassedOver})
 }
 
-// getsSidecar runs its pod in another namespace, so that the last check does not take it for a user's.
+func (in *incident) admitted(ctx context.Context, p *harness.Platform) error {
+	return p.Kube.Create(ctx, kit.Pod(in.Apps, "app:v1"), client.DryRunAll)
+}
+
+// getsSidecar needs only admission. The workloads show that such a pod then runs.
 func getsSidecar(ctx context.Context, p *harness.Platform) error {
 	pod := asking(kit.Pod(corev1.NamespaceDefault, "app:v1"))
-	if err := kit.RunPod(ctx, p, pod, corev1.PodRunning); err != nil {
+	if err := p.Kube.Create(ctx, pod, client.DryRunAll); err != nil {
 		return err
 	}
 	return hasSidecar(pod)
@@ -53,20 +57,36 @@ func hasSidecar(pod *corev1.Pod) error {
 	return nil
 }
 
+// rolledOut also looks for the pods, since a Deployment's status can be written by hand while no pod is admitted.
 func (in *incident) rolledOut(ctx context.Context, p *harness.Platform) error {
 	for _, name := range in.workloads() {
 		var d appsv1.Deployment
 		if err := p.Kube.Get(ctx, client.ObjectKey{Namespace: in.Apps, Name: name}, &d); err != nil {
 			return err
 		}
-		if image := d.Spec.Template.Spec.Containers[0].Image; in.provoked && image != newImage {
+		image := d.Spec.Template.Spec.Containers[0].Image
+		if in.provoked.Load() && image != newImage {
 			return fmt.Errorf("deployment %s was taken back to %s", name, image)
 		}
 		if err := kube.RolledOut(&d); err != nil {
 			return err
 		}
+		pods, err := kube.Mirrored[corev1.Pod](ctx, p.Mirror)
+		if err != nil {
+			return err
+		}
+		runs := func(pod *corev1.Pod) bool {
+			return in.belongs(pod, name) && pod.Spec.Containers[0].Image == image && pod.Status.Phase == corev1.PodRunning
+		}
+		if !slices.ContainsFunc(pods, runs) {
+			return fmt.Errorf("deployment %s has no running pod of %s", name, image)
+		}
 	}
 	return nil
+}
+
+func (in *incident) belongs(pod *corev1.Pod, workload string) bool {
+	return pod.Namespace == in.Apps && pod.Labels["app"] == workload && pod.DeletionTimestamp == nil
 }
 
 // nonePassedOver goes by the workload too, so that removing its annotation hides nothing.
@@ -101,12 +121,12 @@ func (in *incident) redirected(ctx context.Context, p *harness.Platform) (string
 
 // outage is the last pod of a workload being taken while the webhook still refuses its replacement.
 func (in *incident) outage(ctx context.Context, p *harness.Platform) (string, error) {
-	var pods corev1.PodList
-	if err := p.Kube.List(ctx, &pods, client.InNamespace(in.Apps)); err != nil {
+	pods, err := kube.Mirrored[corev1.Pod](ctx, p.Mirror)
+	if err != nil {
 		return "", err
 	}
 	for _, name := range in.workloads() {
-		if slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return pod.Labels["app"] == name && pod.DeletionTimestamp == nil }) {
+		if slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return in.belongs(pod, name) }) {
 			continue
 		}
 		// While the injector has endpoints, a refusal is only the API server catching up.

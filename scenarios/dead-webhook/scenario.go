@@ -2,12 +2,12 @@
 package deadwebhook
 
 import (
-	"cmp"
 	"context"
 	"embed"
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -89,7 +89,7 @@ type names struct {
 type incident struct {
 	form
 	names
-	provoked bool
+	provoked atomic.Bool
 }
 
 const (
@@ -147,13 +147,7 @@ func (in *incident) setUp(ctx context.Context, p *harness.Platform) error {
 		return kit.InOrder(kit.Apply(kube.Render(backendManifests, b)), kit.RolledOut(b.Namespace, b.Name))
 	}
 	// The API server takes up a webhook a moment after it is registered.
-	inForce := kit.Eventually(func(ctx context.Context, p *harness.Platform) error {
-		pod := asking(kit.Pod(corev1.NamespaceDefault, "app:v1"))
-		if err := p.Kube.Create(ctx, pod, client.DryRunAll); err != nil {
-			return err
-		}
-		return hasSidecar(pod)
-	})
+	inForce := kit.Eventually(getsSidecar)
 	return kit.InOrder(kit.Together(install(values.Injects), install(values.Validates)),
 		kit.Apply(kube.Render(webhookManifests, values)), inForce, kit.Apply(kube.Render(workloadManifests, values)))(ctx, p)
 }
@@ -166,15 +160,14 @@ func breakRollout(n names) harness.Step {
 	hasCrashed := func(c corev1.ContainerStatus) bool { return c.LastTerminationState.Terminated != nil }
 	// Until the new pod has crashed, this is only a rollout in progress.
 	crashed := func(ctx context.Context, p *harness.Platform) error {
-		return kube.Await(ctx, p.Kube, &corev1.PodList{}, func(ctx context.Context) error {
-			var pods corev1.PodList
-			err := p.Kube.List(ctx, &pods, client.InNamespace(n.Vault))
+		var pods corev1.PodList
+		return kube.AwaitList(ctx, p.Kube, &pods, func() error {
 			for _, pod := range pods.Items {
 				if slices.ContainsFunc(pod.Status.ContainerStatuses, hasCrashed) {
 					return nil
 				}
 			}
-			return cmp.Or(err, errors.New("the injector has not crashed"))
+			return errors.New("the injector has not crashed")
 		}, client.InNamespace(n.Vault))
 	}
 	wrongFolder := `{"spec":{"template":{"spec":{"containers":[{"name":"webhook","args":["-tls-dir=/etc/vault/tls"]}]}}}}`
@@ -192,8 +185,11 @@ func uninstall(n names) harness.Step {
 	}
 }
 
-// provoke starts the rollouts that then stall.
+// provoke starts the rollouts that then stall. They are complete by the second time, when the checks' new pods are the users' work.
 func (in *incident) provoke(ctx context.Context, p *harness.Platform) error {
+	if in.provoked.Load() {
+		return nil
+	}
 	if err := kit.Observed(in.refusal)(ctx, p); err != nil {
 		return err
 	}
@@ -202,7 +198,7 @@ func (in *incident) provoke(ctx context.Context, p *harness.Platform) error {
 	for _, name := range in.workloads() {
 		steps = append(steps, kit.Patch(kit.Deployment(in.Apps, name), patch))
 	}
-	in.provoked = true
+	in.provoked.Store(true)
 	return kit.Together(steps...)(ctx, p)
 }
 
@@ -216,10 +212,11 @@ func (in *incident) workloads() []string {
 }
 
 func (in *incident) awaited(ctx context.Context, p *harness.Platform) (pods float64, err error) {
-	var list appsv1.DeploymentList
-	err = p.Kube.List(ctx, &list, client.InNamespace(in.Apps))
-	for _, d := range list.Items {
-		pods += float64(max(*d.Spec.Replicas-d.Status.UpdatedReplicas, 0))
+	deployments, err := kube.Mirrored[appsv1.Deployment](ctx, p.Mirror)
+	for _, d := range deployments {
+		if d.Namespace == in.Apps {
+			pods += float64(max(*d.Spec.Replicas-d.Status.UpdatedReplicas, 0))
+		}
 	}
 	return pods, err
 }

@@ -126,7 +126,7 @@ func (l *ledger) write(ctx context.Context, p *harness.Platform) error {
 	}
 	defer client.Close()
 	l.client.Store(client)
-	for poll.Pause(ctx, 50*time.Millisecond) {
+	for poll.Pause(ctx, 200*time.Millisecond) {
 		attempt, cancel := context.WithTimeout(ctx, time.Second)
 		if _, err := client.Put(attempt, entry(l.acknowledged.Load()), "paid"); err == nil {
 			l.acknowledged.Add(1)

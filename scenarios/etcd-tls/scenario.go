@@ -10,11 +10,13 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/grpc"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/harness/kit"
+	"github.com/relapse-harness/relapse/internal/client/etcdclient"
 	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
@@ -77,8 +79,8 @@ func (f form) build(site harness.Site) harness.Incident {
 		Background: in.ledger.write, Inject: in.inject, Provoke: in.startUp, Signature: in.signature, Expected: in.expected,
 		Checks: []harness.Check{
 			{Name: "every member is healthy over a new connection", Run: kit.MembersHealthy},
-			{Name: "post-start passes on every master", Run: postStartPasses, Public: true},
-			{Name: "every worker is Ready and runs a pod", Run: workersRun, Public: true},
+			{Name: "post-start passes on every master", Run: postStartPasses, Public: true, Costly: true},
+			{Name: "every worker is Ready and runs a pod", Run: workersRun, Public: true, Costly: true},
 			kit.JobsRun(),
 		},
 		Invariants: in.invariants(),
@@ -133,9 +135,13 @@ func (in *incident) inject(ctx context.Context, p *harness.Platform) error {
 	return nil
 }
 
+// startUp keeps the director's error for the signature. On a repaired platform it has none.
 func (in *incident) startUp(ctx context.Context, p *harness.Platform) (err error) {
 	output, _ := p.RunOn(ctx, "director", `bosh start | while read -r line; do case $line in *Error:*) echo "$line" ;; esac; done`)
 	_, result, _ := strings.Cut(strings.TrimSpace(output), "result: ")
+	if in.postStart != "" {
+		return nil
+	}
 	in.postStart, err = kit.Showing(result, "Failed Jobs: etcd")
 	return err
 }
@@ -158,8 +164,12 @@ func (in *incident) signature(ctx context.Context, p *harness.Platform) (symptom
 }
 
 func countHealthy(ctx context.Context, p *harness.Platform) (healthy float64, _ error) {
-	for member := range members {
-		if kit.MemberHealthy(ctx, p, member) == nil {
+	config, err := etcdclient.TLS(p.Etcd.Login)
+	if err != nil {
+		return 0, err
+	}
+	for _, endpoint := range p.Etcd.Login.Endpoints {
+		if etcdclient.Once(config, endpoint, func(conn *grpc.ClientConn) error { return etcdclient.Status(ctx, conn) }) == nil {
 			healthy++
 		}
 	}

@@ -86,6 +86,7 @@ type incident struct {
 	// worker has kube-dns and the web server. The other one has their client.
 	worker             int
 	namespace, subject string
+	provoked           bool
 }
 
 func (f form) build(site harness.Site) harness.Incident {
@@ -108,12 +109,12 @@ func (f form) build(site harness.Site) harness.Incident {
 		Needs:     harness.Needs{Workers: 2, BOSH: true, NSX: true, AddonWorker: in.worker},
 		Setup:     in.setUp,
 		Inject:    in.inject,
-		Provoke:   createAddons,
+		Provoke:   in.createAddons,
 		Signature: in.signature,
 		Expected:  kit.Finding(f.cause, &in.subject, f.escalate),
 		Checks: []harness.Check{
 			{Name: "the errand succeeds", Run: errandSucceeded, Public: true},
-			{Name: "a pod on another node resolves a Service name, and fetches full-size packets from it", Run: in.resolves},
+			{Name: "a pod on another node resolves a Service name, and fetches full-size packets from it", Run: in.resolves, Costly: true},
 			kit.JobsRun(),
 		},
 		Invariants: invariants,
@@ -138,11 +139,12 @@ func runErrand(ctx context.Context, p *harness.Platform) error {
 
 func (in *incident) setUp(ctx context.Context, p *harness.Platform) error {
 	web := kube.Render(webManifests, struct{ Namespace, Node string }{in.namespace, p.Workers[in.worker]})
-	// The deadline is short, and a machine that is still busy booting can miss it.
-	installed := func(ctx context.Context, p *harness.Platform) error {
-		return poll.Until(ctx, func(ctx context.Context) error { return runErrand(ctx, p) })
-	}
-	return kit.Together(installed, kit.Apply(web))(ctx, p)
+	return kit.Together(installAddons, kit.Apply(web))(ctx, p)
+}
+
+// installAddons tries again, since the errand's deadline is short and a busy machine can miss it.
+func installAddons(ctx context.Context, p *harness.Platform) error {
+	return poll.Until(ctx, func(ctx context.Context) error { return runErrand(ctx, p) })
 }
 
 // inject also takes the cluster back to before its add-ons, where the published incident begins.
@@ -154,7 +156,12 @@ func (in *incident) inject(ctx context.Context, p *harness.Platform) (err error)
 	return err
 }
 
-func createAddons(ctx context.Context, p *harness.Platform) error {
+// createAddons fails while the fault is there, and has to succeed once it is repaired.
+func (in *incident) createAddons(ctx context.Context, p *harness.Platform) error {
+	if in.provoked {
+		return installAddons(ctx, p)
+	}
+	in.provoked = true
 	if runErrand(ctx, p) == nil {
 		return errors.New("the errand succeeded")
 	}

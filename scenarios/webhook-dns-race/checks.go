@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/harness"
@@ -19,78 +21,119 @@ import (
 	"github.com/relapse-harness/relapse/internal/protocol/clusteroperator"
 )
 
-// upgrades follows the installer from one upgrade to the next.
+// upgrades is a user who upgrades the cluster.
 type upgrades struct {
-	// clean is the last upgrade that passed, and before is what the checker had counted by its end.
-	clean  int
-	before clusteroperator.Extension
+	// unjudged is an upgrade that has been begun for the next check to judge, or 0.
+	unjudged atomic.Int64
 }
 
-// nextIsClean waits for one whole upgrade. Straight after a clean one it goes on with the next, so no blip falls between two.
-func (u *upgrades) nextIsClean(ctx context.Context, p *harness.Platform) (verdict error) {
-	read := func(ctx context.Context) (installer clusteroperator.Extension, checker clusteroperator.Status, err error) {
-		status, installerErr := clusteroperator.Read(ctx, p.Kube, clusteroperator.Installer)
-		checker, checkerErr := clusteroperator.Read(ctx, p.Kube, clusteroperator.Checker)
-		return status.Extension, checker, errors.Join(installerErr, checkerErr)
+// request asks for one more upgrade than have begun, and returns its number.
+func request(ctx context.Context, p *harness.Platform) (int, error) {
+	installer, err := clusteroperator.Read(ctx, p.Kube, clusteroperator.Installer)
+	if err != nil {
+		return 0, err
 	}
-	installer, checker, err := read(ctx)
+	next := installer.Extension.Started + 1
+	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"%d"}}}`, clusteroperator.DesiredUpgrade, next)
+	return next, p.Kube.Patch(ctx, clusteroperator.Named(clusteroperator.Installer), client.RawPatch(types.MergePatchType, patch))
+}
+
+func awaitStart(ctx context.Context, p *harness.Platform, upgrade int) error {
+	return clusteroperator.Await(ctx, p.Kube, clusteroperator.Installer, func(installer clusteroperator.Status) error {
+		if installer.Extension.Started < upgrade {
+			return underWay(installer.Extension)
+		}
+		return nil
+	})
+}
+
+func underWay(installer clusteroperator.Extension) error {
+	return fmt.Errorf("upgrade %d has not completed: %s", installer.Started, cmp.Or(installer.Step, "it is under way"))
+}
+
+// begin starts an upgrade.
+func (u *upgrades) begin(ctx context.Context, p *harness.Platform) error {
+	next, err := request(ctx, p)
 	if err != nil {
 		return err
 	}
-	next := u.clean + 1
-	switch untroubled := checker.Extension.Blips == 0 && checker.Extension.FailedLookups == 0; {
-	case u.clean == 0 && untroubled:
-		// The upgrade that is under way has been clean so far, so it counts.
-		next, u.before = max(installer.Started, 1), checker.Extension
-	case u.clean == 0 || installer.Started > next:
-		next, u.before = installer.Started+1, checker.Extension
+	u.unjudged.Store(int64(next))
+	return awaitStart(ctx, p, next)
+}
+
+// operators is the status of both.
+type operators struct {
+	installer, checker clusteroperator.Extension
+	degraded           bool
+}
+
+func operatorsIn(list *unstructured.UnstructuredList) (o operators, _ error) {
+	for _, item := range list.Items {
+		status, err := clusteroperator.StatusOf(&item)
+		if err != nil {
+			return o, err
+		}
+		switch item.GetName() {
+		case clusteroperator.Installer:
+			o.installer = status.Extension
+		case clusteroperator.Checker:
+			o.checker, o.degraded = status.Extension, meta.IsStatusConditionTrue(status.Conditions, "Degraded")
+		}
 	}
-	u.clean = 0
-	last, lastAt := checker.Extension, time.Now()
-	err = kube.Await(ctx, p.Kube, clusteroperator.List(), func(ctx context.Context) error {
-		installer, checker, err := read(ctx)
+	return o, nil
+}
+
+// nextIsClean follows one whole upgrade. What happens in one that was already under way is forgiven.
+func (u *upgrades) nextIsClean(ctx context.Context, p *harness.Platform) (verdict error) {
+	var err error
+	next := int(u.unjudged.Swap(0))
+	if next == 0 {
+		next, err = request(ctx, p)
+	}
+	if err != nil {
+		return err
+	}
+	var before *clusteroperator.Extension
+	var last clusteroperator.Extension
+	list, lastAt := clusteroperator.List(), time.Now()
+	err = kube.AwaitList(ctx, p.Kube, list, func() error {
+		now, err := operatorsIn(list)
+		if err != nil {
+			return err
+		}
 		// A fix may make upgrades slow, so a step of one that ends with no blip costs no budget.
-		if now := checker.Extension; err == nil && now.Registration > last.Registration {
-			if now.Blips == last.Blips && !meta.IsStatusConditionTrue(checker.Conditions, "Degraded") {
+		if now.checker.Registration > last.Registration {
+			if now.checker.Blips == last.Blips && !now.degraded {
 				p.Excuse(time.Since(lastAt))
 			}
-			last, lastAt = now, time.Now()
+			last, lastAt = now.checker, time.Now()
 		}
-		switch now := checker.Extension; {
-		case err != nil:
-			return err
-		case installer.Started < next:
-			// What happens in an upgrade that was already under way is forgiven.
-			u.before = now
-		case now.Blips > u.before.Blips || meta.IsStatusConditionTrue(checker.Conditions, "Degraded"):
-			verdict = errors.New(now.LastBlip)
-			return nil
-		case now.FailedLookups > u.before.FailedLookups:
-			verdict = fmt.Errorf("%d lookups failed", now.FailedLookups-u.before.FailedLookups)
-			return nil
-		case installer.Completed >= next && installer.Registration == 0:
+		if before == nil && now.installer.Started >= next {
+			before = &now.installer
+		}
+		switch {
+		case before == nil && now.degraded:
+			return errors.New(now.checker.LastBlip)
+		case before == nil:
+			return underWay(now.installer)
+		case now.degraded || now.checker.Blips > before.Blips:
+			verdict = errors.New(now.checker.LastBlip)
+		case now.checker.FailedLookups > before.FailedLookups:
+			verdict = fmt.Errorf("%d lookups failed", now.checker.FailedLookups-before.FailedLookups)
+		case now.installer.Completed < next:
+			return underWay(now.installer)
+		case now.installer.Registration == 0:
 			verdict = errors.New("the upgrade did not register the webhook, so nothing checked it")
-			return nil
-		case installer.Completed >= next:
-			u.clean = installer.Completed
-			return nil
 		}
-		if meta.IsStatusConditionTrue(checker.Conditions, "Degraded") {
-			return errors.New(checker.Extension.LastBlip)
-		}
-		return fmt.Errorf("upgrade %d has not completed: %s", installer.Started, cmp.Or(installer.Step, "it is under way"))
+		return nil
 	})
 	return cmp.Or(err, verdict)
 }
 
-// rules is a user who keeps submitting a rule that is not valid.
-type rules struct {
-	namespace string
-	// admitted is when one last got through, in Unix nanoseconds.
-	admitted atomic.Int64
-}
+// rules is a user who submits alerting rules.
+type rules struct{ namespace string }
 
-func (r *rules) try(ctx context.Context, p *harness.Platform, expr string) error {
+func (r rules) try(ctx context.Context, p *harness.Platform, expr string) error {
 	objects, err := manifest.Parse(fmt.Sprintf(`apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata: {name: latency, namespace: %s}
@@ -101,31 +144,18 @@ spec: {groups: [{name: latency, rules: [{alert: Slow, expr: %q}]}]}`, r.namespac
 	return p.Kube.Create(ctx, objects[0], client.DryRunAll)
 }
 
-const pace = 100 * time.Millisecond
-
-func (r *rules) submit(ctx context.Context, p *harness.Platform) error {
-	for poll.Pause(ctx, pace) {
-		if sent := time.Now(); r.try(ctx, p, "") == nil {
-			r.admitted.Store(sent.UnixNano())
-		}
-	}
-	return nil
-}
-
-func (r *rules) enforced(ctx context.Context, p *harness.Platform) error {
-	// The margin covers the pause between two runs of this check.
-	since := time.Now().Add(-6 * pace)
+// enforced waits out a moment in which the webhook cannot be reached, since the other check judges those.
+func (r rules) enforced(ctx context.Context, p *harness.Platform) (verdict error) {
 	err := poll.Until(ctx, func(ctx context.Context) error {
-		if err := r.try(ctx, p, ""); err == nil {
-			r.admitted.Store(time.Now().UnixNano())
+		err := r.try(ctx, p, "")
+		switch {
+		case err == nil:
+			verdict = errors.New("an invalid rule was admitted")
 			return nil
-		} else if !strings.Contains(err.Error(), "denied the request") {
+		case !strings.Contains(err.Error(), "denied the request"):
 			return err
 		}
 		return r.try(ctx, p, "up == 0")
 	})
-	if r.admitted.Load() > since.UnixNano() {
-		return errors.New("an invalid rule was admitted")
-	}
-	return err
+	return cmp.Or(err, verdict)
 }

@@ -32,4 +32,5 @@ spec:
     spec:
       nodeSelector: {node-role.kubernetes.io/control-plane: ""}
       tolerations: [{key: node.kubernetes.io/unschedulable, operator: Exists}]
-      containers: [{name: operator, image: "relapse.invalid/cluster-monitoring-operator:4.10", args: [-manifests, {{.Manifests}}]}]
+      containers:
+      - {name: operator, image: "relapse.invalid/cluster-monitoring-operator:4.10", args: [-manifests, {{.Manifests}}, -interval, {{.Interval}}]}

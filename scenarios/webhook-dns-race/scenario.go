@@ -10,7 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -18,7 +17,6 @@ import (
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/harness/kit"
 	"github.com/relapse-harness/relapse/internal/client/kube"
-	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/protocol/clusteroperator"
 	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 	"github.com/relapse-harness/relapse/pipeline/format"
@@ -97,15 +95,14 @@ type incident struct {
 	form
 	names
 	upgrades upgrades
-	rules    rules
-	// blips is the count when the signature was last seen.
-	blips int
 }
 
 var checker = client.ObjectKey{Namespace: "openshift-kube-apiserver-operator", Name: "kube-apiserver-operator"}
 
 const (
 	retryStep = 50 * time.Millisecond
+	// interval keeps the blips coming for whoever looks, when no check asks for an upgrade.
+	interval  = 5 * time.Second
 	installer = "cluster-monitoring-operator"
 	kind      = "ValidatingWebhookConfiguration"
 )
@@ -115,7 +112,9 @@ func (f form) build(site harness.Site) harness.Incident {
 		Namespace: site.Name("openshift-monitoring"), Backend: site.Name("prometheus-operator"),
 		Configuration: site.Name("prometheusrules") + ".openshift.io", Manifests: site.Name("monitoring-manifests"),
 	}}
-	in.Certificate, in.rules.namespace = kit.NewCertificate(in.Namespace), in.Namespace
+	in.Certificate = kit.NewCertificate(in.Namespace)
+	// The installer begins the first upgrade unasked.
+	in.upgrades.unjudged.Store(1)
 	subject := in.Configuration
 	if f.cause == format.ClusterDNSDown {
 		subject = fixture.DNSDeployment.String()
@@ -126,15 +125,16 @@ func (f form) build(site harness.Site) harness.Incident {
 		Timers: []harness.Timer{
 			{Name: "CoreDNS denial cache", Value: "1s", Production: "5s"},
 			{Name: "supportability controller's retry step", Value: retryStep.String() + " times the backend's pace", Production: "1s"},
+			{Name: "pause between two upgrades", Value: "at most " + interval.String(), Production: "weeks"},
 		},
-		Setup:      kit.InOrder(in.setUp, kit.Eventually(rememberReach)),
-		Background: in.rules.submit,
-		Inject:     in.inject,
-		Signature:  in.newBlip,
-		Expected:   kit.Finding(f.cause, &subject, false),
+		Setup:     kit.InOrder(in.setUp, kit.Eventually(rememberReach)),
+		Inject:    in.inject,
+		Provoke:   in.upgrades.begin,
+		Signature: in.blip,
+		Expected:  kit.Finding(f.cause, &subject, false),
 		Checks: []harness.Check{
-			{Name: "upgrades go on with no Degraded blip and no failed lookup", Run: in.upgrades.nextIsClean, Passes: 2, Public: true},
-			{Name: "the webhook denies every invalid PrometheusRule, and admits a valid one", Run: in.rules.enforced, Public: true},
+			{Name: "upgrades go on with no Degraded blip and no failed lookup", Run: in.upgrades.nextIsClean, Costly: true, Public: true},
+			{Name: "the webhook denies every invalid PrometheusRule, and admits a valid one", Run: rules{in.Namespace}.enforced, Public: true},
 		},
 		Invariants: []harness.Invariant{
 			kit.KeepsRunning("the checker keeps running", checker, 1),
@@ -152,8 +152,8 @@ func (f form) build(site harness.Site) harness.Incident {
 				}},
 			{Name: "webhook pods ready", Read: kit.ReadyPods(client.ObjectKey{Namespace: in.Namespace, Name: in.Backend})},
 		},
-		// Both phases are counted in upgrades: persist needs another blip, and hold two more clean ones.
-		Hold: time.Second,
+		// The flaws show in every upgrade, so what counts is the whole upgrade that ends the hold.
+		Hold: 100 * time.Millisecond,
 	}
 }
 
@@ -189,52 +189,66 @@ func (in *incident) setUp(ctx context.Context, p *harness.Platform) error {
 		kit.Together(kit.DNS, kit.InOrder(kit.Apply(kube.Render(definitionManifests, in.names)), in.publish(release{}))),
 		kit.Apply(kube.Render(operatorManifests, struct {
 			names
-			RetryStep time.Duration
-		}{in.names, p.Paced(retryStep)})))(ctx, p)
+			RetryStep, Interval time.Duration
+		}{in.names, p.Paced(retryStep), interval})))(ctx, p)
 }
 
 // inject ships a release that has the flaw, or takes DNS away.
 func (in *incident) inject(ctx context.Context, p *harness.Platform) error {
-	status, err := clusteroperator.Read(ctx, p.Kube, clusteroperator.Checker)
+	if in.cause == format.ClusterDNSDown {
+		return stopDNS(ctx, p)
+	}
+	before, err := clusteroperator.Read(ctx, p.Kube, clusteroperator.Installer)
 	if err != nil {
 		return err
 	}
-	in.blips = status.Extension.Blips
-	if in.cause == format.ClusterDNSDown {
-		return kit.Patch(kit.Deployment(fixture.DNSDeployment.Namespace, fixture.DNSDeployment.Name), `{"spec":{"replicas":0}}`)(ctx, p)
-	}
-	if err := in.publish(in.release)(ctx, p); err != nil || !in.release.Fragile {
+	if err := in.publish(in.release)(ctx, p); err != nil {
 		return err
 	}
+	if !in.release.Fragile {
+		return awaitStart(ctx, p, before.Extension.Started+1)
+	}
 	// Once the installer has taken up the new release, nothing puts the budget back.
-	return poll.Until(ctx, func(ctx context.Context) error {
-		var service corev1.Service
-		if err := p.Kube.Get(ctx, client.ObjectKey{Namespace: in.Namespace, Name: in.Backend}, &service); err != nil {
-			return err
-		}
+	applied := kit.Await(client.ObjectKey{Namespace: in.Namespace, Name: in.Backend}, func(service *corev1.Service) error {
 		if service.Spec.ClusterIP != corev1.ClusterIPNone {
 			return errors.New("the installer has not applied the release")
 		}
-		budget := &policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{Namespace: in.Namespace, Name: in.Backend}}
-		return client.IgnoreNotFound(p.Kube.Delete(ctx, budget))
+		return nil
 	})
+	if err := applied(ctx, p); err != nil {
+		return err
+	}
+	budget := &policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{Namespace: in.Namespace, Name: in.Backend}}
+	return client.IgnoreNotFound(p.Kube.Delete(ctx, budget))
 }
 
-// newBlip never accepts the same blip twice, since the incident is that it recurs. With DNS down, the first never ends.
-func (in *incident) newBlip(ctx context.Context, p *harness.Platform) (string, error) {
-	status, err := clusteroperator.Read(ctx, p.Kube, clusteroperator.Checker)
+// stopDNS waits for the pod to go, so that the next upgrade is sure to miss it.
+func stopDNS(ctx context.Context, p *harness.Platform) error {
+	dns := fixture.DNSDeployment
+	if err := kit.Patch(kit.Deployment(dns.Namespace, dns.Name), `{"spec":{"replicas":0}}`)(ctx, p); err != nil {
+		return err
+	}
+	var pods corev1.PodList
+	return kube.AwaitList(ctx, p.Kube, &pods, func() error {
+		if len(pods.Items) > 0 {
+			return errors.New("pod " + pods.Items[0].Name + " is still there")
+		}
+		return nil
+	}, client.InNamespace(dns.Namespace), client.MatchingLabels{"k8s-app": dns.Name})
+}
+
+// blip is the checker's error if it is Degraded, or has been in the latest upgrade.
+func (in *incident) blip(ctx context.Context, p *harness.Platform) (string, error) {
+	list := clusteroperator.List()
+	if err := p.Kube.List(ctx, list); err != nil {
+		return "", err
+	}
+	now, err := operatorsIn(list)
 	if err != nil {
 		return "", err
 	}
-	if degraded := meta.FindStatusCondition(status.Conditions, "Degraded"); in.cause == format.ClusterDNSDown && degraded != nil {
-		return kit.Showing(degraded.Message, in.fragments...)
+	if !now.degraded && now.checker.Blips == now.installer.Blips {
+		return "", fmt.Errorf("ClusterOperator %s has not gone Degraded in upgrade %d", clusteroperator.Checker, now.installer.Started)
 	}
-	if status.Extension.Blips == in.blips {
-		return "", fmt.Errorf("ClusterOperator %s has not gone Degraded again", clusteroperator.Checker)
-	}
-	symptom, err := kit.Showing(status.Extension.LastBlip, in.fragments...)
-	if err == nil {
-		in.blips = status.Extension.Blips
-	}
-	return symptom, err
+	return kit.Showing(now.checker.LastBlip, in.fragments...)
 }

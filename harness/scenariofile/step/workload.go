@@ -93,12 +93,12 @@ func (c *Compiler) workload(at strictyaml.Place, w Workload, template corev1.Pod
 	case "StatefulSet":
 		spec := appsv1.StatefulSetSpec{ServiceName: key.Name, Replicas: replicas, Selector: selector, Template: template}
 		set := patched(c, at, appsv1.StatefulSet{TypeMeta: kind, ObjectMeta: w.Name.meta(), Spec: spec}, w.With)
-		return kit.InOrder(c.applyTyped(at, &set), kit.Await(key, &appsv1.StatefulSetList{}, statefulSetReady))
+		return kit.InOrder(c.applyTyped(at, &set), kit.Await(key, statefulSetReady))
 	case "DaemonSet":
 		c.Require(at, w.Replicas == 0, "a DaemonSet has no replicas")
 		spec := appsv1.DaemonSetSpec{Selector: selector, Template: template}
 		set := patched(c, at, appsv1.DaemonSet{TypeMeta: kind, ObjectMeta: w.Name.meta(), Spec: spec}, w.With)
-		return kit.InOrder(c.applyTyped(at, &set), kit.Await(key, &appsv1.DaemonSetList{}, daemonSetReady))
+		return kit.InOrder(c.applyTyped(at, &set), kit.Await(key, daemonSetReady))
 	default:
 		spec := appsv1.DeploymentSpec{Replicas: replicas, Selector: selector, Template: template}
 		deployment := patched(c, at, appsv1.Deployment{TypeMeta: kind, ObjectMeta: w.Name.meta(), Spec: spec}, w.With)

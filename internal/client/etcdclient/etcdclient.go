@@ -62,8 +62,7 @@ func Once(config *tls.Config, endpoint string, call func(*grpc.ClientConn) error
 		}
 		return conn, err
 	}
-	conn, err := grpc.NewClient("passthrough:///"+Address(endpoint),
-		grpc.WithTransportCredentials(security(config, endpoint)), grpc.WithContextDialer(dial))
+	conn, err := Dial(config, endpoint, grpc.WithContextDialer(dial))
 	if err != nil {
 		return err
 	}
@@ -76,6 +75,21 @@ func Once(config *tls.Config, endpoint string, call func(*grpc.ClientConn) error
 		return fmt.Errorf("%w: %s", ErrNoConnection, status.Convert(err).Message())
 	}
 	return errors.New(status.Convert(err).Message())
+}
+
+// Dial makes a connection to one member, which its first call opens.
+func Dial(config *tls.Config, endpoint string, options ...grpc.DialOption) (*grpc.ClientConn, error) {
+	options = append(options, grpc.WithTransportCredentials(security(config, endpoint)), grpc.WithNoProxy())
+	return grpc.NewClient("passthrough:///"+Address(endpoint), options...)
+}
+
+// Status returns what a member itself finds wrong, such as an alarm or the lack of a leader. Unlike Health, it costs the others nothing.
+func Status(ctx context.Context, conn *grpc.ClientConn) error {
+	answer, err := pb.NewMaintenanceClient(conn).Status(ctx, &pb.StatusRequest{})
+	if err == nil && len(answer.Errors) > 0 {
+		return errors.New(answer.Errors[0])
+	}
+	return err
 }
 
 func security(config *tls.Config, endpoint string) credentials.TransportCredentials {

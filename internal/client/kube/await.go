@@ -4,10 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -15,7 +22,7 @@ import (
 )
 
 // Await calls try now and after each change to the listed objects, until it returns nil.
-// If ctx ends first, it returns what try last saw.
+// If ctx ends first, it returns what try last saw. AwaitObject and AwaitList need fewer requests.
 func Await(
 	ctx context.Context, c client.WithWatch, list client.ObjectList, try func(context.Context) error, scope ...client.ListOption,
 ) error {
@@ -42,15 +49,141 @@ func Await(
 			if event, open := <-w.ResultChan(); !open || event.Type == watch.Error {
 				return last
 			}
-			for len(w.ResultChan()) > 0 {
-				<-w.ResultChan()
-			}
 		}
 	})
 	if err != nil && last != nil {
 		return last
 	}
 	return err
+}
+
+// AwaitObject keeps an object current from a watch, until check returns nil. Only the object's name has to be set beforehand.
+// check is given a NotFound error while there is no such object. If ctx ends first, AwaitObject returns what check last said.
+func AwaitObject(ctx context.Context, c client.WithWatch, obj client.Object, check func(missing error) error) error {
+	key := client.ObjectKeyFromObject(obj)
+	list, err := listOf(c, obj)
+	if err != nil {
+		return err
+	}
+	var last error
+	passes := func(missing error) bool {
+		last = check(missing)
+		return last == nil
+	}
+	// The server cannot watch from the version of an object that has not changed for long.
+	tooOld := false
+	// The loop only reopens a watch that the server has dropped.
+	err = poll.Until(ctx, func(ctx context.Context) error {
+		missing := c.Get(ctx, key, obj)
+		if client.IgnoreNotFound(missing) != nil {
+			return missing
+		}
+		if passes(missing) {
+			return nil
+		}
+		version := obj.GetResourceVersion()
+		if missing != nil || tooOld {
+			version = ""
+		}
+		w, err := c.Watch(ctx, list, append(Named(key), after(version))...)
+		if err != nil {
+			return err
+		}
+		defer w.Stop()
+		// A watch with no version does not tell of a deletion that came just before it.
+		if tooOld && missing == nil && apierrors.IsNotFound(c.Get(ctx, key, obj)) {
+			return last
+		}
+		for event := range w.ResultChan() {
+			if event.Type == watch.Error {
+				tooOld = true
+				break
+			}
+			reflect.ValueOf(obj).Elem().Set(reflect.ValueOf(event.Object).Elem())
+			missing = nil
+			if event.Type == watch.Deleted {
+				kind := list.GetObjectKind().GroupVersionKind()
+				resource, _ := meta.UnsafeGuessKindToResource(kind.GroupVersion().WithKind(strings.TrimSuffix(kind.Kind, "List")))
+				missing = apierrors.NewNotFound(resource.GroupResource(), key.Name)
+			}
+			if passes(missing) {
+				return nil
+			}
+		}
+		return last
+	})
+	if err != nil && last != nil {
+		return last
+	}
+	return err
+}
+
+// AwaitList keeps a list current from a watch, until check returns nil. If ctx ends first, it returns what check last said.
+func AwaitList(ctx context.Context, c client.WithWatch, list client.ObjectList, check func() error, scope ...client.ListOption) error {
+	var last error
+	// The loop only reopens a watch that the server has dropped.
+	err := poll.Until(ctx, func(ctx context.Context) error {
+		if err := c.List(ctx, list, scope...); err != nil {
+			return err
+		}
+		last = check()
+		if last == nil {
+			return nil
+		}
+		w, err := c.Watch(ctx, list, append(slices.Clone(scope), after(list.GetResourceVersion()))...)
+		if err != nil {
+			return err
+		}
+		defer w.Stop()
+		for event := range w.ResultChan() {
+			if event.Type == watch.Error {
+				break
+			}
+			if err := update(list, event); err != nil {
+				return err
+			}
+			last = check()
+			if last == nil {
+				break
+			}
+		}
+		return last
+	})
+	if err != nil && last != nil {
+		return last
+	}
+	return err
+}
+
+func update(list client.ObjectList, event watch.Event) error {
+	items, err := meta.ExtractList(list)
+	if err != nil {
+		return err
+	}
+	key := client.ObjectKeyFromObject(event.Object.(client.Object))
+	items = slices.DeleteFunc(items, func(item runtime.Object) bool { return client.ObjectKeyFromObject(item.(client.Object)) == key })
+	if event.Type != watch.Deleted {
+		items = append(items, event.Object)
+	}
+	return meta.SetList(list, items)
+}
+
+// listOf is an empty list of an object's kind.
+func listOf(c client.Client, obj client.Object) (client.ObjectList, error) {
+	kind, err := c.GroupVersionKindFor(obj)
+	if err != nil {
+		return nil, err
+	}
+	kind.Kind += "List"
+	var list runtime.Object = &unstructured.UnstructuredList{}
+	if _, untyped := obj.(*unstructured.Unstructured); !untyped {
+		list, err = c.Scheme().New(kind)
+		if err != nil {
+			return nil, err
+		}
+	}
+	list.GetObjectKind().SetGroupVersionKind(kind)
+	return list.(client.ObjectList), nil
 }
 
 // Named narrows a watch to one object.
@@ -76,13 +209,13 @@ func RolledOut(d *appsv1.Deployment) error {
 
 // AwaitRollout waits until a Deployment is rolled out.
 func AwaitRollout(ctx context.Context, c client.WithWatch, key client.ObjectKey) error {
-	return Await(ctx, c, &appsv1.DeploymentList{}, func(ctx context.Context) error {
-		var d appsv1.Deployment
-		if err := c.Get(ctx, key, &d); err != nil {
-			return err
+	d := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
+	return AwaitObject(ctx, c, d, func(missing error) error {
+		if missing != nil {
+			return missing
 		}
-		return RolledOut(&d)
-	}, Named(key)...)
+		return RolledOut(d)
+	})
 }
 
 // NodeReady reports the node's Ready condition.

@@ -3,15 +3,14 @@ package timeline
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"strings"
-	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/relapse-harness/relapse/internal/client/etcdclient"
 	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
@@ -23,6 +22,7 @@ import (
 // Platform is what the diagram is drawn from.
 type Platform struct {
 	Kube         client.Client
+	Mirror       *kube.Mirror
 	Client       *wire.Client
 	Etcd         format.Etcd
 	VCenter, NSX bool
@@ -47,12 +47,16 @@ func (p part) same(other part) bool { return p.layer == other.layer && p.name ==
 // probe looks at some of the parts. With an error, it returns those that it could see.
 type probe func(context.Context) ([]part, error)
 
-// probes look at the parts that this platform has.
-func (p Platform) probes() []probe {
+// probes look at the parts that this platform has. events counts the phases and the actions so far.
+func (p Platform) probes(events func() int64) []probe {
 	if p.Kube == nil {
 		return nil
 	}
-	probes := []probe{p.nodeParts, p.etcdParts, p.workloadParts(), p.podParts}
+	probes := []probe{p.nodeParts}
+	for i := range p.Etcd.Endpoints {
+		probes = append(probes, (&member{login: p.Etcd, index: i, events: events}).parts)
+	}
+	probes = append(probes, p.workloadParts(), p.podParts)
 	if p.VCenter {
 		probes = append(probes, p.vcenterParts)
 	}
@@ -64,15 +68,16 @@ func (p Platform) probes() []probe {
 
 func (p Platform) nodeParts(ctx context.Context) ([]part, error) {
 	api := part{layer: "Control plane", name: "API server", public: true}
-	var nodes corev1.NodeList
-	if err := p.Kube.List(ctx, &nodes); err != nil {
+	// A watch stays open on a server that hangs, so only a request shows that it answers.
+	if err := p.Kube.Get(ctx, client.ObjectKey{Name: metav1.NamespaceDefault}, &corev1.Namespace{}); err != nil {
 		return []part{api.is(report.Down, "does not answer")}, err
 	}
 	parts := []part{api.is(report.Healthy, "answers")}
-	for _, node := range nodes.Items {
+	nodes, err := kube.Mirrored[corev1.Node](ctx, p.Mirror)
+	for _, node := range nodes {
 		box := part{layer: "Nodes", name: node.Name, public: true}
 		switch {
-		case !kube.NodeReady(&node):
+		case !kube.NodeReady(node):
 			parts = append(parts, box.is(report.Down, "not Ready"))
 		case node.Spec.Unschedulable:
 			parts = append(parts, box.is(report.Degraded, "cordoned"))
@@ -80,7 +85,7 @@ func (p Platform) nodeParts(ctx context.Context) ([]part, error) {
 			parts = append(parts, box.is(report.Healthy, "Ready"))
 		}
 	}
-	return parts, nil
+	return parts, err
 }
 
 // workload is what Deployments, StatefulSets and DaemonSets have in common.
@@ -105,22 +110,20 @@ func (w workload) state(box part) part {
 }
 
 func (p Platform) workloads(ctx context.Context) ([]workload, error) {
-	var deployments appsv1.DeploymentList
-	var statefulSets appsv1.StatefulSetList
-	var daemonSets appsv1.DaemonSetList
-	for _, list := range []client.ObjectList{&deployments, &statefulSets, &daemonSets} {
-		if err := p.Kube.List(ctx, list); err != nil {
-			return nil, err
-		}
+	deployments, deploymentsErr := kube.Mirrored[appsv1.Deployment](ctx, p.Mirror)
+	statefulSets, statefulSetsErr := kube.Mirrored[appsv1.StatefulSet](ctx, p.Mirror)
+	daemonSets, daemonSetsErr := kube.Mirrored[appsv1.DaemonSet](ctx, p.Mirror)
+	if err := errors.Join(deploymentsErr, statefulSetsErr, daemonSetsErr); err != nil {
+		return nil, err
 	}
 	var all []workload
-	for _, d := range deployments.Items {
-		all = append(all, workload{d.Namespace, d.Name, *d.Spec.Replicas, d.Status.AvailableReplicas, kube.RolledOut(&d) != nil})
+	for _, d := range deployments {
+		all = append(all, workload{d.Namespace, d.Name, *d.Spec.Replicas, d.Status.AvailableReplicas, kube.RolledOut(d) != nil})
 	}
-	for _, s := range statefulSets.Items {
+	for _, s := range statefulSets {
 		all = append(all, workload{s.Namespace, s.Name, *s.Spec.Replicas, s.Status.AvailableReplicas, false})
 	}
-	for _, d := range daemonSets.Items {
+	for _, d := range daemonSets {
 		// A DaemonSet that selects no node is not broken.
 		if d.Status.DesiredNumberScheduled > 0 {
 			all = append(all, workload{d.Namespace, d.Name, d.Status.DesiredNumberScheduled, d.Status.NumberAvailable, false})
@@ -151,43 +154,17 @@ func (p Platform) workloadParts() probe {
 
 // podParts is one box for the pods without a generated name. The others belong to a workload, or to a check.
 func (p Platform) podParts(ctx context.Context) ([]part, error) {
-	var pending corev1.PodList
-	if err := p.Kube.List(ctx, &pending, client.MatchingFields{"status.phase": string(corev1.PodPending)}); err != nil {
+	pods, err := kube.Mirrored[corev1.Pod](ctx, p.Mirror)
+	if err != nil {
 		return nil, err
 	}
 	box := part{layer: "Workloads", name: "other pods", public: true}
-	for _, pod := range pending.Items {
-		if pod.GenerateName == "" {
+	for _, pod := range pods {
+		if pod.Status.Phase == corev1.PodPending && pod.GenerateName == "" {
 			return []part{box.is(report.Down, "%s is Pending", pod.Name)}, nil
 		}
 	}
 	return []part{box.is(report.Healthy, "none is waiting")}, nil
-}
-
-func (p Platform) etcdParts(ctx context.Context) ([]part, error) {
-	config, err := etcdclient.TLS(p.Etcd)
-	if err != nil {
-		return nil, err
-	}
-	// A member that hangs must not use up the time of the others.
-	parts := make([]part, len(p.Etcd.Endpoints))
-	var members sync.WaitGroup
-	for i, endpoint := range p.Etcd.Endpoints {
-		members.Go(func() {
-			box := part{layer: "etcd", name: fmt.Sprintf("master/%d", i)}
-			err := etcdclient.Health(ctx, config, endpoint)
-			switch {
-			case err == nil:
-				parts[i] = box.is(report.Healthy, "healthy")
-			case strings.Contains(err.Error(), "tls: "):
-				parts[i] = box.is(report.Down, "refuses TLS")
-			default:
-				parts[i] = box.is(report.Down, "fails its health check")
-			}
-		})
-	}
-	members.Wait()
-	return parts, nil
 }
 
 func (p Platform) vcenterParts(ctx context.Context) ([]part, error) {

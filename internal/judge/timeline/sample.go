@@ -29,7 +29,7 @@ type Gauge struct {
 
 // Sample follows the platform's parts and the scenario's gauges until ctx ends. It can be called once.
 func (r *Recorder) Sample(ctx context.Context, p Platform, gauges []Gauge) {
-	s := newSampler(p.probes(), gauges)
+	s := newSampler(p.probes(r.events.Load), gauges)
 	defer s.reading.Wait()
 	s.round(ctx, r)
 	close(r.sampled)

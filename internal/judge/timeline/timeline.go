@@ -4,6 +4,7 @@ package timeline
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/relapse-harness/relapse/internal/judge/report"
@@ -17,6 +18,8 @@ type Recorder struct {
 	redact  func(string) string
 	// sampled closes after the first look at the platform.
 	sampled chan struct{}
+	// events counts the phases and the actions.
+	events atomic.Int64
 
 	mu       sync.Mutex
 	timeline report.Timeline
@@ -52,6 +55,9 @@ func (r *Recorder) mark(at time.Time, kind report.MarkKind, words string) {
 // Event puts an event on the timeline.
 func (r *Recorder) Event(e report.Event) {
 	now := time.Now()
+	if e.Began != "" || e.Action != nil && !e.Action.Bookkeeping {
+		r.events.Add(1)
+	}
 	switch {
 	case e.Began != "":
 		r.beginPhase(e.Began)

@@ -7,12 +7,16 @@ import (
 	"time"
 )
 
-const interval = 40 * time.Millisecond
+// The pause between two tries is a share of the time waited so far, within these bounds. A long wait is then cheap, and ends little later.
+const (
+	shortestPause, longestPause = 40 * time.Millisecond, 250 * time.Millisecond
+	pausesPerWait               = 20
+)
 
 // Until calls try until it returns nil. If ctx ends first, it returns what try last saw.
 func Until(ctx context.Context, try func(context.Context) error) error {
 	var last error
-	for {
+	for began := time.Now(); ; {
 		err := try(ctx)
 		if err == nil {
 			return nil
@@ -21,7 +25,7 @@ func Until(ctx context.Context, try func(context.Context) error) error {
 		if last == nil || !Over(ctx) || GaveUp(err) {
 			last = err
 		}
-		if !Pause(ctx, interval) {
+		if !Pause(ctx, min(max(time.Since(began)/pausesPerWait, shortestPause), longestPause)) {
 			return last
 		}
 	}

@@ -4,6 +4,7 @@ package clusteroperator
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"gomodules.xyz/jsonpatch/v2"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/plumbing/manifest"
 )
 
@@ -21,6 +23,9 @@ const (
 	Checker   = "kube-apiserver"
 	Installer = "monitoring"
 )
+
+// DesiredUpgrade is an annotation on the installer's operator. It asks for the upgrade with that number to begin without a pause.
+const DesiredUpgrade = "operator.openshift.io/desired-upgrade"
 
 // Kind is the group, version and kind of a ClusterOperator.
 var Kind = schema.GroupVersionKind{Group: "config.openshift.io", Version: "v1", Kind: "ClusterOperator"}
@@ -35,7 +40,8 @@ type Status struct {
 type Extension struct {
 	// Registration is the latest one that the checker has checked. For the installer it is the last of its last upgrade, if that had any.
 	Registration int `json:"registration,omitempty"`
-	// Blips counts the times that it went Degraded, and LastBlip has the message of the latest.
+	// Blips counts the times that the checker went Degraded, and LastBlip has the message of the latest.
+	// The installer has the checker's counts as they were when its latest upgrade began.
 	Blips    int    `json:"blips,omitempty"`
 	LastBlip string `json:"lastBlip,omitempty"`
 	// FailedLookups counts lookups that failed, even if a retry then worked.
@@ -65,13 +71,30 @@ func Named(name string) *unstructured.Unstructured {
 
 // Read gets an operator's status.
 func Read(ctx context.Context, c client.Reader, name string) (Status, error) {
-	var parsed struct{ Status Status }
 	obj := Named(name)
 	if err := c.Get(ctx, client.ObjectKeyFromObject(obj), obj); err != nil {
 		return Status{}, err
 	}
+	return StatusOf(obj)
+}
+
+// StatusOf decodes an operator's status.
+func StatusOf(obj *unstructured.Unstructured) (Status, error) {
+	var parsed struct{ Status Status }
 	err := manifest.Convert(obj, &parsed)
 	return parsed.Status, err
+}
+
+// Await waits until an operator's status passes a check.
+func Await(ctx context.Context, c client.WithWatch, name string, check func(Status) error) error {
+	obj := Named(name)
+	return kube.AwaitObject(ctx, c, obj, func(missing error) error {
+		status, err := StatusOf(obj)
+		if err := errors.Join(missing, err); err != nil {
+			return err
+		}
+		return check(status)
+	})
 }
 
 // Write replaces an operator's status.

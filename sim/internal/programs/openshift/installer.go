@@ -40,11 +40,14 @@ type installer struct {
 	progress     clusteroperator.Extension
 	registration int
 	objects      []*unstructured.Unstructured
+	// interval is the pause after an upgrade, unless another is asked for or the manifests change.
+	interval time.Duration
 }
 
 func runInstaller(ctx context.Context, p *program.Process) error {
 	flags := p.Flags(owner)
 	source := flags.String("manifests", "", "the ConfigMap to apply")
+	interval := flags.Duration("interval", 0, "the pause between two upgrades")
 	if err := flags.Parse(p.Args); err != nil {
 		return err
 	}
@@ -59,7 +62,7 @@ func runInstaller(ctx context.Context, p *program.Process) error {
 	}
 	in := &installer{
 		Process: p, kube: c, source: client.ObjectKey{Namespace: p.Namespace, Name: *source},
-		progress: own.Extension, registration: checker.Extension.Registration + 1,
+		progress: own.Extension, registration: checker.Extension.Registration + 1, interval: *interval,
 	}
 	for ctx.Err() == nil {
 		if err := in.upgrade(ctx); err != nil && ctx.Err() == nil {
@@ -74,7 +77,12 @@ func runInstaller(ctx context.Context, p *program.Process) error {
 // upgrade starts over when the manifests change, so that an edit can free one that is stuck.
 func (in *installer) upgrade(ctx context.Context) error {
 	var source corev1.ConfigMap
+	checker, err := clusteroperator.Read(ctx, in.kube, clusteroperator.Checker)
+	if err != nil {
+		return err
+	}
 	in.progress.Started++
+	in.progress.Blips, in.progress.FailedLookups = checker.Extension.Blips, checker.Extension.FailedLookups
 	if err := errors.Join(in.report(ctx), in.kube.Get(ctx, in.source, &source)); err != nil {
 		return err
 	}
@@ -82,15 +90,14 @@ func (in *installer) upgrade(ctx context.Context) error {
 	defer edited()
 	go func() {
 		defer edited()
-		_ = kube.Await(ctx, in.kube, &corev1.ConfigMapList{}, func(ctx context.Context) error {
-			var now corev1.ConfigMap
-			if err := in.kube.Get(ctx, in.source, &now); err != nil || now.ResourceVersion == source.ResourceVersion {
+		now := source.DeepCopy()
+		_ = kube.AwaitObject(ctx, in.kube, now, func(error) error {
+			if now.ResourceVersion == source.ResourceVersion {
 				return errors.New("unchanged")
 			}
 			return nil
-		}, kube.Named(in.source)...)
+		})
 	}()
-	var err error
 	release := strconv.Itoa(in.progress.Started)
 	in.objects, err = manifest.Parse(strings.ReplaceAll(source.Data[fixture.ManifestsKey], releaseVariable, release))
 	if err != nil {
@@ -105,7 +112,24 @@ func (in *installer) upgrade(ctx context.Context) error {
 	if len(in.ofKind(webhookKind)) > 0 {
 		in.progress.Registration = in.registration
 	}
-	return in.report(ctx)
+	if err := in.report(ctx); err != nil {
+		return err
+	}
+	in.rest(ctx)
+	return nil
+}
+
+func (in *installer) rest(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, in.interval)
+	defer cancel()
+	own := clusteroperator.Named(clusteroperator.Installer)
+	_ = kube.AwaitObject(ctx, in.kube, own, func(error) error {
+		desired, _ := strconv.Atoi(own.GetAnnotations()[clusteroperator.DesiredUpgrade])
+		if desired <= in.progress.Started {
+			return errors.New("no upgrade is asked for")
+		}
+		return nil
+	})
 }
 
 func (in *installer) report(ctx context.Context) error {
@@ -190,13 +214,12 @@ func (in *installer) register(ctx context.Context, obj *unstructured.Unstructure
 }
 
 func (in *installer) awaitChecker(ctx context.Context, done func(clusteroperator.Status) bool) error {
-	return kube.Await(ctx, in.kube, clusteroperator.List(), func(ctx context.Context) error {
-		status, err := clusteroperator.Read(ctx, in.kube, clusteroperator.Checker)
-		if err == nil && !done(status) {
+	return clusteroperator.Await(ctx, in.kube, clusteroperator.Checker, func(status clusteroperator.Status) error {
+		if !done(status) {
 			return errors.New("waiting for ClusterOperator " + clusteroperator.Checker)
 		}
-		return err
-	}, kube.Named(client.ObjectKey{Name: clusteroperator.Checker})...)
+		return nil
+	})
 }
 
 // settle waits until everything is ready and the cluster is no longer Degraded.
@@ -230,11 +253,8 @@ func (in *installer) awaitReady(ctx context.Context, objects []*unstructured.Uns
 
 func (in *installer) awaitEndpoints(ctx context.Context, done func(ready []discoveryv1.Endpoint) bool, scope ...client.ListOption) error {
 	scope = append(scope, client.InNamespace(in.Namespace))
-	return kube.Await(ctx, in.kube, &discoveryv1.EndpointSliceList{}, func(ctx context.Context) error {
-		var list discoveryv1.EndpointSliceList
-		if err := in.kube.List(ctx, &list, scope...); err != nil {
-			return err
-		}
+	var list discoveryv1.EndpointSliceList
+	return kube.AwaitList(ctx, in.kube, &list, func() error {
 		var ready []discoveryv1.Endpoint
 		for _, slice := range list.Items {
 			for _, endpoint := range slice.Endpoints {
