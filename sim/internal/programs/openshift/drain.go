@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
@@ -35,20 +37,32 @@ func (in *installer) cordon(ctx context.Context, chosen func(*corev1.Node) bool)
 	return err
 }
 
-// drainAll takes the nodes in turn. A replacement that lands on a later node is evicted again, as in a real upgrade.
+// drainAll takes the nodes in turn. A workload's replicas are alike, so it passes over a node whose workloads have all been through a drain.
 func (in *installer) drainAll(ctx context.Context) error {
-	var nodes corev1.NodeList
-	if err := in.kube.List(ctx, &nodes); err != nil {
-		return fmt.Errorf("list the nodes: %w", err)
+	var list corev1.PodList
+	if err := in.kube.List(ctx, &list, client.InNamespace(in.Namespace)); err != nil {
+		return fmt.Errorf("list the pods: %w", err)
 	}
-	for _, node := range nodes.Items {
-		pods, err := in.podsOn(ctx, node.Name)
-		if err != nil {
-			return err
+	replicas, onNode := map[types.UID]int{}, map[string][]corev1.Pod{}
+	for _, pod := range list.Items {
+		if pod.Name != in.Pod && pod.DeletionTimestamp == nil && pod.Spec.NodeName != "" {
+			replicas[workloadOf(pod)]++
+			onNode[pod.Spec.NodeName] = append(onNode[pod.Spec.NodeName], pod)
+		}
+	}
+	drained := map[types.UID]bool{}
+	for _, node := range slices.Sorted(maps.Keys(onNode)) {
+		pods := onNode[node]
+		if !slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return !drained[workloadOf(pod)] }) {
+			continue
 		}
 		for i, pod := range pods {
+			drained[workloadOf(pod)] = true
+			// A pod with no other replica meets the worst order of events that a real upgrade can have: no node takes its replacement.
+			alone, eligible := replicas[workloadOf(pod)] == 1, labels.SelectorFromSet(pod.Spec.NodeSelector)
+			closed := func(n *corev1.Node) bool { return n.Name == node || alone && eligible.Matches(labels.Set(n.Labels)) }
 			// The node stays closed until its last pod has left.
-			if err := in.replace(ctx, &pod, i < len(pods)-1); err != nil {
+			if err := in.replace(ctx, &pod, closed, i < len(pods)-1); err != nil {
 				return err
 			}
 		}
@@ -56,17 +70,16 @@ func (in *installer) drainAll(ctx context.Context) error {
 	return nil
 }
 
-// podsOn lists the namespace's pods on a node, except the installer's own.
-func (in *installer) podsOn(ctx context.Context, node string) ([]corev1.Pod, error) {
-	var list corev1.PodList
-	err := in.kube.List(ctx, &list, client.InNamespace(in.Namespace), client.MatchingFields{"spec.nodeName": node})
-	return slices.DeleteFunc(list.Items, func(p corev1.Pod) bool { return p.Name == in.Pod || p.DeletionTimestamp != nil }), err
+func workloadOf(pod corev1.Pod) types.UID {
+	if owner := metav1.GetControllerOf(&pod); owner != nil {
+		return owner.UID
+	}
+	return pod.UID
 }
 
-// replace evicts a pod and registers the webhooks again while no node takes its replacement:
-// the worst order of events that a real upgrade can have.
-func (in *installer) replace(ctx context.Context, pod *corev1.Pod, keepClosed bool) error {
-	if err := in.evict(ctx, pod); err != nil {
+// replace evicts a pod, and registers the webhooks again before it opens the nodes.
+func (in *installer) replace(ctx context.Context, pod *corev1.Pod, closed func(*corev1.Node) bool, keepClosed bool) error {
+	if err := in.evict(ctx, pod, closed); err != nil {
 		return err
 	}
 	err := in.awaitEndpoints(ctx, func(ready []discoveryv1.Endpoint) bool {
@@ -86,8 +99,8 @@ func (in *installer) replace(ctx context.Context, pod *corev1.Pod, keepClosed bo
 	return in.settle(ctx)
 }
 
-// evict waits for the disruption budget with the nodes open, and then closes all that could take the replacement.
-func (in *installer) evict(ctx context.Context, pod *corev1.Pod) error {
+// evict waits for the disruption budget with the nodes open, and then closes the chosen ones.
+func (in *installer) evict(ctx context.Context, pod *corev1.Pod, closed func(*corev1.Node) bool) error {
 	request := func(dryRun ...string) error {
 		// An eviction that is cut short can use up the budget and leave the pod, which blocks the next for two minutes.
 		ctx := context.WithoutCancel(ctx)
@@ -104,8 +117,7 @@ func (in *installer) evict(ctx context.Context, pod *corev1.Pod) error {
 		return err
 	})
 	if err == nil {
-		eligible := labels.SelectorFromSet(pod.Spec.NodeSelector)
-		err = in.cordon(ctx, func(node *corev1.Node) bool { return eligible.Matches(labels.Set(node.Labels)) })
+		err = in.cordon(ctx, closed)
 	}
 	if err != nil {
 		return err

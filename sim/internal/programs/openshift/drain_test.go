@@ -24,7 +24,7 @@ func TestAnEditDoesNotCutAnEvictionShort(t *testing.T) {
 			return ctx.Err()
 		},
 	}).Build()}
-	if err := in.evict(ctx, &corev1.Pod{}); err != nil || evictions != 1 {
+	if err := in.evict(ctx, &corev1.Pod{}, func(*corev1.Node) bool { return true }); err != nil || evictions != 1 {
 		t.Errorf("%d evictions, error %v; want one that finishes", evictions, err)
 	}
 }
