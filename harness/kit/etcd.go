@@ -34,23 +34,6 @@ func MembersHealthy(ctx context.Context, p *harness.Platform) error {
 	return nil
 }
 
-// DatabaseSize is that of the largest member's file, in bytes.
-func DatabaseSize(ctx context.Context, p *harness.Platform) (size int64, err error) {
-	client, err := etcdclient.New(p.Etcd.Login)
-	if err != nil {
-		return 0, fmt.Errorf("connect to etcd: %w", err)
-	}
-	defer client.Close()
-	for _, endpoint := range p.Etcd.Login.Endpoints {
-		status, err := client.Status(ctx, endpoint)
-		if err != nil {
-			return 0, fmt.Errorf("ask %s for its status: %w", endpoint, err)
-		}
-		size = max(size, status.DbSize)
-	}
-	return size, nil
-}
-
 // FillHistory rewrites one key until etcd has no room for another revision of it.
 func FillHistory(key string) harness.Step {
 	return func(ctx context.Context, p *harness.Platform) error {

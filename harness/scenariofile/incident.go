@@ -112,10 +112,16 @@ func (c compiler) background(work []Work) (once, repeatedly harness.Step) {
 	for _, w := range work {
 		act := c.work(w)
 		pause := cmp.Or(time.Duration(w.Every), time.Second)
+		var due harness.Step
+		if w.When != nil {
+			due = c.Await(*w.When)
+		}
 		firsts = append(firsts, act)
 		loops = append(loops, func(ctx context.Context, p *harness.Platform) error {
 			for poll.Pause(ctx, pause) {
-				tryWork(ctx, p, act)
+				if due == nil || due(ctx, p) == nil {
+					tryWork(ctx, p, act)
+				}
 			}
 			return nil
 		})

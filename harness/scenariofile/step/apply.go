@@ -14,7 +14,8 @@ import (
 func init() {
 	declare(definition[string]{
 		key: "apply", group: kubernetes,
-		doc:     "Applies manifests that are given as text. An object with no namespace goes into default.",
+		doc: "Applies manifests that are given as text. An object with no namespace goes into default. " +
+			"One with only a generateName is created anew each time.",
 		example: "apply: |\n  apiVersion: v1\n  kind: Namespace\n  metadata: {name: shop}",
 		compile: func(c *Compiler, s Step, documents string) Action { return c.apply(s.Place, documents) },
 	})
@@ -34,16 +35,23 @@ func (c *Compiler) apply(at strictyaml.Place, documents string) Action {
 	}
 	return withoutOutput(func(ctx context.Context, p *harness.Platform) error {
 		for _, obj := range objects {
-			document, err := inDefaultNamespace(p, obj).MarshalJSON()
-			if err != nil {
-				return fmt.Errorf("encode %s %s: %w", obj.GetKind(), obj.GetName(), err)
-			}
-			if err := p.Apply(ctx, string(document)); err != nil {
+			if err := applyObject(ctx, p, inDefaultNamespace(p, obj)); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
+}
+
+func applyObject(ctx context.Context, p *harness.Platform, obj *unstructured.Unstructured) error {
+	if obj.GetName() == "" {
+		return p.Kube.Create(ctx, obj)
+	}
+	document, err := obj.MarshalJSON()
+	if err != nil {
+		return fmt.Errorf("encode %s %s: %w", obj.GetKind(), obj.GetName(), err)
+	}
+	return p.Apply(ctx, string(document))
 }
 
 // warnOfLimits says what the embedded backend would accept in an object and not model.

@@ -14,7 +14,9 @@ import (
 	celtypes "github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/ext"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/harness/kit"
@@ -53,9 +55,20 @@ type variables = map[string]any
 var baseEnv = sync.OnceValues(func() (*cel.Env, error) {
 	options := []cel.EnvOption{
 		ext.Strings(), cel.OptionalTypes(), cel.CrossTypeNumericComparisons(true), cel.Variable("now", cel.TimestampType),
+		cel.Function("ready", cel.Overload("ready_pod", []*cel.Type{cel.DynType}, cel.BoolType, cel.UnaryBinding(ready))),
 	}
 	return cel.NewEnv(append(options, envLimits()...)...)
 })
+
+// ready is the function of that name in an expression.
+func ready(value ref.Val) ref.Val {
+	fields, isObject := value.Value().(map[string]any)
+	var pod corev1.Pod
+	if !isObject || fields["kind"] != "Pod" || runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &pod) != nil {
+		return celtypes.NewErr("ready needs a Pod")
+	}
+	return celtypes.Bool(isReady(&pod))
+}
 
 func envFor(queries []Query) (*cel.Env, error) {
 	var declarations []cel.EnvOption

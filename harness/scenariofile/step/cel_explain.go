@@ -116,7 +116,7 @@ func (x *explainer) facts(ctx context.Context, e celast.Expr, read variables) []
 		return facts
 	case operators.All, operators.Exists, operators.ExistsOne:
 		return x.itemFacts(ctx, e, read)
-	case operators.Has, operators.Conditional, operators.Index, "orValue":
+	case operators.Has, operators.Conditional, operators.Index, "orValue", "ready":
 		return x.values(ctx, read, e)
 	}
 	if call.IsMemberFunction() {

@@ -41,6 +41,7 @@ func TestAFalseExpressionShowsItsValuesAndObjects(t *testing.T) {
 	for _, c := range []struct{ kind, expression, want string }{
 		{"Pod", "objects.all(p, p.status.phase == 'Running')",
 			`no (Pod shop/b: p.status.phase is "Pending"; Pod shop/c: p.status.phase is "Failed")`},
+		{"Pod", "objects.filter(p, p.metadata.name == 'b').exists(p, ready(p))", "no (Pod shop/b: ready(p) is false)"},
 		{"Pod", "!objects.exists(p, p.status.phase == 'Failed')", `no (Pod shop/c: p.status.phase is "Failed")`},
 		{"Pod", "objects.size() == 3 && objects[0].status.?ready.orValue(0) > 0", "no (objects[0].status.?ready.orValue(0) is 0)"},
 		{"Pod", "objects.filter(p, p.metadata.name == 'a').size() == 2",

@@ -87,6 +87,7 @@ func (c *Compiler) Step(s Step) Action {
 	at := s.Place
 	blank := func(words string) bool { return strings.TrimSpace(words) == "" }
 	c.Require(at, s.On == "" || s.has("run"), "on goes with run")
+	c.Require(at, s.In == "" || s.has("run") && s.On == "", "in goes with run, and not with on")
 	c.Require(at, s.has("cel") || len(s.Get) == 0 && s.Otherwise == "", "get and otherwise go with cel")
 	c.Require(at, len(s.Shows) == 0 || len(s.FailsWith) == 0, "give only one of shows and failsWith")
 	c.Require(at, len(s.Shows) == 0 || s.HasOutput(), "this step has no output for shows to look at; its error is for failsWith")
@@ -98,7 +99,7 @@ func (c *Compiler) Step(s Step) Action {
 	c.uses(at, chosen.needs)
 	act := s.expect(chosen.compile(c, s))
 	if s.Wait {
-		return act.untilItPasses
+		return act.untilItPasses(s.watched())
 	}
 	return act
 }

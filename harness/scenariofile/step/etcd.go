@@ -5,8 +5,12 @@ import (
 	"fmt"
 	"slices"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"google.golang.org/grpc"
+
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/harness/kit"
+	"github.com/relapse-harness/relapse/internal/client/etcdclient"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
 )
 
@@ -24,6 +28,18 @@ func init() {
 		doc:     "Checks that no member's database has reached this size.",
 		example: "etcdBelow: 8Mi",
 		compile: etcdBelow,
+	})
+	declare(definition[int]{
+		key: "etcdFree", group: etcd, judges: always[int],
+		doc:     "Checks that each member has this percentage of its quota free, whatever that quota is by now.",
+		example: "etcdFree: 50",
+		compile: etcdFree,
+	})
+	declare(definition[int]{
+		key: "etcdMembers", group: etcd, judges: always[int],
+		doc:     "Checks that every member answers, belongs to the same cluster, and lists this many members.",
+		example: "etcdMembers: 3",
+		compile: etcdMembers,
 	})
 	declare(definition[string]{
 		key: "fillEtcd", group: etcd,
@@ -70,15 +86,62 @@ func (c *Compiler) onMember(at strictyaml.Place, host, fault string, arguments h
 	}
 }
 
-func etcdBelow(_ *Compiler, _ Step, limit strictyaml.Size) Action {
-	return withoutOutput(func(ctx context.Context, p *harness.Platform) error {
-		size, err := kit.DatabaseSize(ctx, p)
-		if err != nil {
+// askMembers makes one call to each member, over a new connection.
+func askMembers[T any](ctx context.Context, p *harness.Platform, call func(*grpc.ClientConn) (T, error)) ([]T, error) {
+	config, err := etcdclient.TLS(p.Etcd.Login)
+	if err != nil {
+		return nil, fmt.Errorf("load the certificates for etcd: %w", err)
+	}
+	answers := make([]T, len(p.Etcd.Login.Endpoints))
+	for i, endpoint := range p.Etcd.Login.Endpoints {
+		err := etcdclient.Once(config, endpoint, func(conn *grpc.ClientConn) (err error) {
+			answers[i], err = call(conn)
 			return err
+		})
+		if err != nil {
+			return nil, fmt.Errorf("ask master/%d: %w", i, err)
 		}
-		if size >= int64(limit) {
-			return kit.Damage(fmt.Sprintf("a member's database has %d MiB", size>>20))
+	}
+	return answers, nil
+}
+
+// databasesFit checks each member's database against a limit, which may depend on that member's quota.
+func databasesFit(limit func(quota int64) int64) Action {
+	return withoutOutput(func(ctx context.Context, p *harness.Platform) error {
+		statuses, err := askMembers(ctx, p, func(conn *grpc.ClientConn) (*pb.StatusResponse, error) {
+			return pb.NewMaintenanceClient(conn).Status(ctx, &pb.StatusRequest{})
+		})
+		for _, status := range statuses {
+			if status.DbSize >= limit(status.DbSizeQuota) {
+				return kit.Damage(fmt.Sprintf("a member's database has %d MiB, of a quota of %d", status.DbSize>>20, status.DbSizeQuota>>20))
+			}
 		}
-		return nil
+		return err
+	})
+}
+
+func etcdBelow(_ *Compiler, _ Step, limit strictyaml.Size) Action {
+	return databasesFit(func(int64) int64 { return int64(limit) })
+}
+
+func etcdFree(c *Compiler, s Step, percent int) Action {
+	c.Require(s.Place, percent > 0 && percent < 100, "etcdFree is a percentage, from 1 to 99")
+	return databasesFit(func(quota int64) int64 { return quota / 100 * int64(100-percent) })
+}
+
+func etcdMembers(_ *Compiler, _ Step, want int) Action {
+	return withoutOutput(func(ctx context.Context, p *harness.Platform) error {
+		lists, err := askMembers(ctx, p, func(conn *grpc.ClientConn) (*pb.MemberListResponse, error) {
+			return pb.NewClusterClient(conn).MemberList(ctx, &pb.MemberListRequest{})
+		})
+		for i, list := range lists {
+			if list.Header.ClusterId != lists[0].Header.ClusterId {
+				return kit.Damage(fmt.Sprintf("master/0 and master/%d belong to different clusters", i))
+			}
+			if len(list.Members) != want {
+				return kit.Damage(fmt.Sprintf("master/%d lists %d members", i, len(list.Members)))
+			}
+		}
+		return err
 	})
 }

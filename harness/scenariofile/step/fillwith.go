@@ -25,7 +25,7 @@ func fillWith(c *Compiler, s Step, document string) Action {
 	const padding = 250 << 10
 	c.requireSmallQuota(s.Place, "fillWith")
 	objects := c.manifests(s.Place, document)
-	c.Require(s.Place, len(objects) == 1, "fillWith takes one object")
+	c.Require(s.Place, len(objects) == 1 && objects[0].GetName() != "", "fillWith takes one object, with a name")
 	return withoutOutput(func(ctx context.Context, p *harness.Platform) error {
 		for n := 0; ; n++ {
 			obj := inDefaultNamespace(p, objects[0])

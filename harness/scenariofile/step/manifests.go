@@ -39,7 +39,7 @@ func (c *Compiler) manifests(at strictyaml.Place, documents string) []*unstructu
 	}
 	c.Require(at, len(objects) > 0, "these manifests have no object")
 	for _, obj := range objects {
-		named := obj.GetAPIVersion() != "" && obj.GetName() != ""
+		named := obj.GetAPIVersion() != "" && obj.GetName()+obj.GetGenerateName() != ""
 		c.Require(at, named, "a "+text.Clip(obj.GetKind(), 80)+" in these manifests lacks apiVersion or metadata.name")
 	}
 	return objects

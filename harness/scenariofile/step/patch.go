@@ -17,6 +17,8 @@ type Patch struct {
 	Objects
 	// With is YAML or JSON, as text: a merge patch as for kubectl patch, or a list, which is a JSON patch.
 	With string `json:"with"`
+	// DryRun only asks whether the API server would take the patch. Admission runs, and nothing is stored.
+	DryRun bool `json:"dryRun,omitempty"`
 }
 
 func init() {
@@ -32,6 +34,10 @@ func patchObjects(c *Compiler, _ Step, patch Patch) Action {
 	data := c.toJSON(patch.Place, patch.With)
 	isList := bytes.HasPrefix(data, []byte("["))
 	c.Require(patch.Place, isList || bytes.HasPrefix(data, []byte("{")), "with must hold keys and values, or a list of operations")
+	var options []client.PatchOption
+	if patch.DryRun {
+		options = append(options, client.DryRunAll)
+	}
 	return c.each(patch.Objects, func(ctx context.Context, p *harness.Platform, obj *unstructured.Unstructured) error {
 		patchType := types.MergePatchType
 		if isList {
@@ -39,6 +45,6 @@ func patchObjects(c *Compiler, _ Step, patch Patch) Action {
 		} else if clientgoscheme.Scheme.Recognizes(obj.GroupVersionKind()) {
 			patchType = types.StrategicMergePatchType
 		}
-		return p.Kube.Patch(ctx, obj, client.RawPatch(patchType, data))
+		return p.Kube.Patch(ctx, obj, client.RawPatch(patchType, data), options...)
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/relapse-harness/relapse/harness"
@@ -17,7 +18,7 @@ func init() {
 	declare(definition[string]{
 		key: "run", group: general, output: true,
 		doc: "Runs a shell command in the file's folder, with kubectl, etcdctl and govc logged in as the harness. " +
-			"With on, it runs on that simulated host instead, as root.",
+			"With on, it runs on that simulated host instead, as root. With in, it runs in each pod of that workload.",
 		example: "{on: master/0, run: monit summary, shows: [running]}",
 		compile: shell,
 	})
@@ -37,6 +38,11 @@ func CheckShell(source string) error {
 
 func shell(c *Compiler, s Step, command string) Action {
 	c.Refuse(s.Place, CheckShell(command))
+	if s.In != "" {
+		return eachPod(s.In, func(ctx context.Context, p *harness.Platform, pod *corev1.Pod) (string, error) {
+			return p.RunIn(ctx, pod, "set -e\n"+command)
+		})
+	}
 	if s.On == "" {
 		return func(ctx context.Context, p *harness.Platform) (string, error) {
 			return p.Shell(ctx, c.Dir, "set -e\n"+command)

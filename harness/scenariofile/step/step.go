@@ -13,7 +13,6 @@ import (
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/harness/kit"
-	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 )
@@ -24,6 +23,8 @@ type Step struct {
 
 	// On is the simulated host on which run is done, as root.
 	On string `json:"on,omitempty"`
+	// In is a workload, as NAMESPACE/NAME, in each of whose pods run is done. The command has that pod's network and identity.
+	In Key `json:"in,omitempty"`
 	// Get reads the objects for cel.
 	Get []Query `json:"get,omitempty"`
 	// Otherwise says what it means when cel is false.
@@ -116,14 +117,6 @@ func (a Action) Quiet() harness.Step {
 
 func withoutOutput(step harness.Step) Action {
 	return func(ctx context.Context, p *harness.Platform) (string, error) { return "", step(ctx, p) }
-}
-
-func (a Action) untilItPasses(ctx context.Context, p *harness.Platform) (output string, err error) {
-	err = poll.Nested(ctx, func(ctx context.Context) (err error) {
-		output, err = a(ctx, p)
-		return err
-	})
-	return output, err
 }
 
 // expect applies shows and failsWith. The output is then the lines that hold the words.

@@ -21,6 +21,10 @@ import (
 
 // perform compiles a step and does it on a platform that has one worker.
 func perform(source string, cluster client.WithWatch) error {
+	return performUntil(context.Background(), source, cluster)
+}
+
+func performUntil(ctx context.Context, source string, cluster client.WithWatch) error {
 	var s Step
 	if err := strictyaml.Decode("s.yaml", []byte(source), &s); err != nil {
 		return err
@@ -30,7 +34,7 @@ func perform(source string, cluster client.WithWatch) error {
 	if c.Err != nil {
 		return c.Err
 	}
-	return act.Quiet()(context.Background(), &harness.Platform{Kube: cluster, Workers: []string{"worker-0"}})
+	return act.Quiet()(ctx, &harness.Platform{Kube: cluster, Workers: []string{"worker-0"}})
 }
 
 func TestAnAuthorityCanExpireBeforeItsCertificate(t *testing.T) {

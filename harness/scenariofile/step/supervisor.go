@@ -2,10 +2,16 @@ package step
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/harness/kit"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
 	"github.com/relapse-harness/relapse/internal/protocol/fixture"
@@ -55,12 +61,9 @@ func init() {
 	})
 	declare(definition[Claim]{
 		key: "claim", group: vsphere, needs: "vcenter",
-		doc:     "Gives a tenant's cluster one more volume, which the driver then attaches.",
+		doc:     "Gives a tenant's cluster one more volume, which the driver then attaches. It does nothing if the claim exists.",
 		example: "claim: {cluster: tenant-a/payments, name: ledger}",
-		compile: func(c *Compiler, s Step, claim Claim) Action {
-			c.Require(s.Place, claim.Name != "", "a claim needs a name")
-			return withoutOutput(c.tenant(s.Place, claim.Cluster).Claim(string(claim.Name), true))
-		},
+		compile: claimVolume,
 	})
 	declare(definition[Key]{
 		key: "attachVolume", group: vsphere, needs: "vcenter",
@@ -101,6 +104,18 @@ func init() {
 func (c *Compiler) tenant(at strictyaml.Place, cluster Key) kit.Tenant {
 	c.Require(at, cluster != "", "a tenant needs its cluster, as NAMESPACE/CLUSTER")
 	return kit.Tenant{Namespace: cluster.Object().Namespace, Cluster: cluster.Object().Name}
+}
+
+func claimVolume(c *Compiler, s Step, claim Claim) Action {
+	c.Require(s.Place, claim.Name != "", "a claim needs a name")
+	tenant := c.tenant(s.Place, claim.Cluster)
+	return withoutOutput(func(ctx context.Context, p *harness.Platform) error {
+		err := p.Kube.Get(ctx, client.ObjectKey{Namespace: tenant.Namespace, Name: string(claim.Name)}, &corev1.PersistentVolumeClaim{})
+		if !apierrors.IsNotFound(err) {
+			return err
+		}
+		return tenant.Claim(string(claim.Name), true)(ctx, p)
+	})
 }
 
 func installSupervisor(c *Compiler, s Step, given Supervisor) Action {
