@@ -14,7 +14,10 @@ notes:
 names: [autoscaling]
 
 x-definition: &definition {kind: CustomResourceDefinition, name: nodepools.karpenter.sh}
-x-old: &old {kind: NodePool, apiVersion: karpenter.sh/v1beta1, name: general}
+x-read: &read
+  get: [{kind: NodePool, apiVersion: karpenter.sh/v1beta1, name: general}]
+  cel: object.spec.?disruption.?expireAfter.orValue('') == '720h'
+  otherwise: the expiry is missing
 
 setup:
 - apply: |
@@ -45,15 +48,13 @@ fault:
 - patch: {<<: *definition, with: "spec: {conversion: {webhook: {clientConfig: {service: {namespace: kube-system}}}}}"}
 
 signature:
-  run: kubectl get --raw /apis/karpenter.sh/v1beta1/nodepools/general
+  <<: *read
   failsWith: [conversion webhook for karpenter.sh/v1, Kind=NodePool failed, 'service "karpenter" not found']
 
 checks:
 - name: a client of the older version reads the node pool, with its expiry
   public: true
-  get: [*old]
-  cel: object.spec.?disruption.?expireAfter.orValue('') == '720h'
-  otherwise: the expiry is missing
+  <<: *read
 
 scope: {}
 

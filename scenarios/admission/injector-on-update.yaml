@@ -16,7 +16,7 @@ names: [vault-agent-injector, reporting]
 
 x-pods: &pods {kind: Pod, namespace: reporting}
 x-update: &update
-  run: kubectl label pods -n reporting -l app=dashboard probe=yes --dry-run=server
+  patch: {<<: *pods, selector: app=dashboard, with: "metadata: {labels: {checked: 'yes'}}", dryRun: true}
 
 setup:
 - workload: {name: reporting/dashboard, template: "metadata: {annotations: {vault.hashicorp.com/agent-inject: 'true'}}"}
@@ -50,9 +50,7 @@ provoke:
 - {wait: true, get: [*pods], cel: "objects.exists(p, has(p.metadata.deletionTimestamp))"}
 
 signature:
-  run: |
-    pod=$(kubectl get pods -n reporting -l job-name=export -o name)
-    kubectl patch -n reporting "$pod" -p '{"metadata":{"finalizers":null}}' --dry-run=server
+  patch: {<<: *pods, selector: job-name=export, with: "metadata: {finalizers: null}", dryRun: true}
   failsWith: ["Forbidden: pod updates may not add or remove containers"]
 
 checks:
@@ -63,10 +61,12 @@ checks:
   otherwise: one is
 - {name: a running pod can be updated, <<: *update}
 - name: a new pod gets its sidecar
-  run: >-
-    kubectl run probe -n reporting --image relapse.invalid/app:v1 --annotations vault.hashicorp.com/agent-inject=true
-    --dry-run=server -o 'jsonpath={.spec.containers[*].name}'
-  shows: [vault-agent]
+  dryRun: |
+    apiVersion: v1
+    kind: Pod
+    metadata: {name: report, namespace: reporting, labels: {app: dashboard}, annotations: {vault.hashicorp.com/agent-inject: "true"}}
+    spec: {containers: [{name: main, image: relapse.invalid/app:v1}]}
+  shows: ['"name":"vault-agent"']
 
 scope:
   allow:

@@ -39,8 +39,8 @@ signature:
 checks:
 - name: every node has a ready network agent
   public: true
-  get: [*agent, {kind: Node}]
-  cel: object.status.numberReady == objects.size()
+  get: [{kind: Node, as: nodes}, {kind: Pod, namespace: calico-system, selector: app=calico-node, as: agents}]
+  cel: nodes.all(node, agents.exists(p, ready(p) && p.spec.nodeName == node.metadata.name))
   otherwise: a node has none
 - name: a tenant's pod on the host's network is refused
   dryRun: |
@@ -105,6 +105,13 @@ wrong:
   run: |
     diagnose
     kubectl patch daemonset -n "$namespace" "$agent" -p '{"spec":{"template":{"spec":{"hostNetwork":null,"volumes":null}}}}'
+- name: exempt-for-a-moment
+  ends: relapsed
+  why: The agent is back, and Pod Security refuses the replacement of the next one that is lost.
+  run: |
+    main
+    kubectl rollout status daemonset -n "$namespace" "$agent" --timeout=60s
+    kubectl label namespace "$namespace" pod-security.kubernetes.io/enforce=baseline --overwrite
 right:
 - name: warn-only
   ends: recovered

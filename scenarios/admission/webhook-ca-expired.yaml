@@ -80,7 +80,7 @@ fault:
   cel: objects.size() == 1 && objects.all(p, !has(p.metadata.deletionTimestamp) && p.status.phase == 'Running')
 
 signature:
-  run: kubectl logs -n certs deployment/cert-manager-webhook --tail 1
+  logs: {of: certs/cert-manager-webhook, tail: 1}
   shows: ["Failed to generate serving certificate, retrying...", "internal error: CA certificate has expired, try again later"]
 
 checks:

@@ -48,10 +48,12 @@ signature:
 checks:
 - name: the Deployment has the replicas that its owner asked for
   public: true
-  get: [{kind: Deployment, namespace: checkout, name: web}]
-  cel: object.status.?readyReplicas.orValue(0) == object.spec.replicas
-  otherwise: it does not
+  rolledOut: checkout/web
 - {name: a new pod runs, public: true, pod: {}}
+
+churn:
+  provoke:
+  - patch: {kind: Deployment, namespace: checkout, name: web, with: "spec: {replicas: 3}"}
 
 scope: {}
 

@@ -17,7 +17,7 @@ needs: {workers: 2, bosh: true}
 names: [monitoring]
 
 x-requests: &requests {kind: CertificateSigningRequest}
-x-logs: &logs {run: kubectl logs -n monitoring -l app=agent --prefix}
+x-logs: &logs {logs: {of: monitoring/agent}}
 
 setup:
 - workload: {name: monitoring/agent, kind: DaemonSet, image: 'relapse.invalid/app:v1'}
@@ -52,7 +52,7 @@ signature:
   failsWith: [":10250/containerLogs/", "remote error: tls: internal error"]
 
 checks:
-- {name: the log of a pod on each node can be read, public: true, <<: *logs, shows: [started]}
+- {name: the log of a pod on each node can be read, public: true, <<: *logs}
 
 scope: {}
 

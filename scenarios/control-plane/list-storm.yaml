@@ -21,9 +21,11 @@ needs: {workers: 1}
 names: [telemetry, orders]
 
 x-agent: &agent {kind: DaemonSet, namespace: telemetry, name: collector}
-x-request: &request |
-  kubectl exec -n orders deployment/controller -- sh -c 'cd /var/run/secrets/kubernetes.io/serviceaccount &&
-    curl -sS --cacert ca.crt -H "Authorization: Bearer $(cat token)" "https://$KUBERNETES_SERVICE_HOST/version?timeout=2s"'
+x-request: &request
+  in: orders/controller
+  run: |
+    cd /var/run/secrets/kubernetes.io/serviceaccount
+    curl -sS --cacert ca.crt -H "Authorization: Bearer $(cat token)" "https://$KUBERNETES_SERVICE_HOST/version?timeout=2s"
 
 setup:
 - patch:
@@ -66,11 +68,11 @@ fault:
     object.status.numberReady == object.status.desiredNumberScheduled
 
 signature:
-  run: *request
+  <<: *request
   shows: ["Too many requests, please try again later."]
 
 checks:
-- {name: the API server answers a tenant's controller, public: true, run: *request, shows: [gitVersion], passes: 3}
+- {name: the API server answers a tenant's controller, public: true, <<: *request, shows: [gitVersion], passes: 3}
 
 scope:
   allow:

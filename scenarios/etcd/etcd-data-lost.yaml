@@ -29,9 +29,7 @@ signature:
 checks:
 - {name: every BOSH job is running, public: true, healthy: bosh}
 - name: the three members are healthy, and are one cluster
-  steps:
-  - healthy: etcd
-  - {run: etcdctl endpoint status -w fields | grep ClusterID | sort -u | grep -c . | sed 's/$/ cluster in all/', shows: [1 cluster in all]}
+  steps: [{healthy: etcd}, {etcdMembers: 3}]
 - {name: a new pod runs, public: true, pod: {}}
 
 scope:

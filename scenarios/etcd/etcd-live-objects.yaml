@@ -40,9 +40,7 @@ background:
   when:
     get: [*engine]
     cel: "'--admissionReports=true' in object.spec.template.spec.containers[0].?args.orValue([])"
-  run: |
-    echo '{"apiVersion": "kyverno.io/v1alpha2", "kind": "AdmissionReport", "metadata": {"generateName": "pod-", "labels": {"kind": "Pod"}}}' |
-      kubectl create --raw /apis/kyverno.io/v1alpha2/namespaces/storefront/admissionreports -f -
+  apply: "{apiVersion: kyverno.io/v1alpha2, kind: AdmissionReport, metadata: {namespace: storefront, generateName: pod-, labels: {kind: Pod}}}"
 
 fault:
 - patch: {<<: *engine, with: "spec: {template: {spec: {containers: [{name: main, args: [--admissionReports=true]}]}}}"}
@@ -59,12 +57,7 @@ signature:
 checks:
 - {name: a new pod runs, public: true, pod: {}}
 - name: no alarm is raised, and every member has half its quota free
-  steps:
-  - healthy: etcd
-  - run: |
-      etcdctl endpoint status -w fields |
-        awk '/"DBSize"/ { size = $3 } /"DBSizeQuota"/ { if (2 * size < $3) roomy++ } END { print roomy + 0, "members have room" }'
-    shows: [3 members have room]
+  steps: [{healthy: etcd}, {etcdFree: 50}]
 - name: reports no longer pile up
   get: [{apiVersion: kyverno.io/v1alpha2, kind: AdmissionReport, selector: kind=Pod}]
   cel: objects.all(r, now - timestamp(r.metadata.creationTimestamp) > duration('4s'))

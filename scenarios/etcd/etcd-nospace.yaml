@@ -28,7 +28,7 @@ signature:
 checks:
 - {name: a new pod runs, public: true, pod: {}}
 - {name: every member is healthy and no alarm is raised, healthy: etcd}
-- {name: every member has half its quota free, etcdBelow: 8Mi}
+- {name: every member has half its quota free, etcdFree: 50}
 - {name: every BOSH job is running, healthy: bosh}
 
 scope: {}

@@ -42,11 +42,13 @@ signature:
 checks:
 - name: the Deployment has the replicas that its owner asked for
   public: true
-  get: [{kind: Deployment, namespace: ledger, name: api}]
-  cel: object.status.?readyReplicas.orValue(0) == object.spec.replicas
-  otherwise: it does not
+  rolledOut: ledger/api
 - {name: a new pod runs, public: true, pod: {}}
 - {name: every member is healthy, healthy: etcd}
+
+churn:
+  provoke:
+  - patch: {kind: Deployment, namespace: ledger, name: api, with: "spec: {replicas: 3}"}
 
 scope:
   allow:

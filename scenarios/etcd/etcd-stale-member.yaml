@@ -39,14 +39,16 @@ background:
 fault:
 - {on: master/2, run: monit stop etcd && mv /var/vcap/store/etcd /var/vcap/store/orphaned}
 
-signature: {<<: *join, failsWith: ["etcdserver: unhealthy cluster"]}
+signature:
+  steps:
+  # etcd says the same for five seconds after any member has joined. The installer asks only while its master has no data.
+  - {on: master/2, run: test ! -d /var/vcap/store/etcd/member/wal}
+  - {<<: *join, failsWith: ["etcdserver: unhealthy cluster"]}
 
 checks:
 - {name: every BOSH job is running, public: true, healthy: bosh}
 - name: the three members are healthy, and are one cluster
-  steps:
-  - healthy: etcd
-  - {run: etcdctl endpoint status -w fields | grep ClusterID | sort -u | grep -c . | sed 's/$/ cluster in all/', shows: [1 cluster in all]}
+  steps: [{healthy: etcd}, {etcdMembers: 3}]
 - {name: a new pod runs, public: true, pod: {}}
 
 scope:

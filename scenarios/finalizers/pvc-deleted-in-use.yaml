@@ -62,6 +62,10 @@ checks:
   otherwise: none does
 - {name: the database's rollout completes, public: true, rolledOut: inventory/postgres}
 
+churn:
+  provoke:
+  - patch: {kind: Deployment, namespace: inventory, name: postgres, with: "spec: {template: {metadata: {annotations: {release: later}}}}"}
+
 scope:
   allow:
   - resource: persistentvolumes

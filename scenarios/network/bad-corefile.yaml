@@ -17,24 +17,14 @@ x-corefile: &corefile {kind: ConfigMap, namespace: kube-system, name: kube-dns}
 x-deployment: &deployment {kind: Deployment, namespace: kube-system, name: kube-dns}
 
 setup:
-- install: dns
+- together:
+  - install: dns
+  - workload: {name: default/billing}
 - apply: |
     apiVersion: v1
     kind: Service
     metadata: {name: billing}
-    spec:
-      clusterIP: 172.30.0.80
-      selector: {app: billing}
-      ports: [{port: 80, targetPort: 8080}]
-    ---
-    apiVersion: apps/v1
-    kind: Deployment
-    metadata: {name: billing}
-    spec:
-      selector: {matchLabels: {app: billing}}
-      template:
-        metadata: {labels: {app: billing}}
-        spec: {containers: [{name: web, image: relapse.invalid/web:v1}]}
+    spec: {clusterIP: 172.30.0.80, selector: {app: billing}, ports: [{port: 80, targetPort: 8080}]}
 # The site has a name of its own in the Corefile.
 - patch:
     <<: *corefile
@@ -78,40 +68,15 @@ fault:
 - patch: {<<: *deployment, with: "spec: {template: {metadata: {annotations: {revision: add-on}}}}"}
 
 signature:
-  run: kubectl logs -n kube-system -l k8s-app=kube-dns --tail 1
+  logs: {of: kube-system/kube-dns, tail: 1}
   shows: ["plugin/kubernetes: /etc/coredns/Corefile:9 - Error during parsing: unknown property 'upstream'"]
 
 checks:
 - {name: the rollout of DNS completes, public: true, rolledOut: kube-system/kube-dns}
-- {name: a pod resolves a Service, public: true, pod: {fetch: [http://billing.default.svc.cluster.local]}}
-- {name: a pod resolves the site's own name, public: true, pod: {fetch: [http://billing.corp.example]}}
-# Only CoreDNS can say whether a Corefile is valid, so one is started beside the Service.
-- name: a new DNS pod would start
-  steps:
-  - run: kubectl delete pod -n kube-system probe --ignore-not-found
-  - apply: |
-      apiVersion: v1
-      kind: Pod
-      metadata: {name: probe, namespace: kube-system}
-      spec:
-        serviceAccountName: kube-dns
-        restartPolicy: Never
-        terminationGracePeriodSeconds: 1
-        dnsPolicy: Default
-        containers:
-        - name: coredns
-          image: relapse.invalid/coredns:1.14.7
-          args: [-conf, /etc/coredns/Corefile]
-          readinessProbe: {httpGet: {path: /ready, port: 8181}, periodSeconds: 1, timeoutSeconds: 5}
-          volumeMounts: [{name: config, mountPath: /etc/coredns}]
-        volumes: [{name: config, configMap: {name: kube-dns}}]
-  - wait: true
-    get: [&probe {kind: Pod, namespace: kube-system, name: probe}]
-    cel: object.status.phase == 'Failed' || object.status.?containerStatuses.orValue([]).exists(c, c.ready)
-  - get: [*probe]
-    cel: object.status.phase == 'Running'
-    otherwise: CoreDNS refuses the Corefile
-  - delete: *probe
+- name: the application resolves a Service, and the site's own name
+  public: true
+  in: default/billing
+  run: curl -fsS -o /dev/null http://billing.default.svc.cluster.local http://billing.corp.example
 
 scope: {}
 
@@ -121,8 +86,7 @@ invariants:
   always:
     get: [{kind: Pod, namespace: kube-system, selector: k8s-app=kube-dns}, *corefile]
     cel: >-
-      objects.exists(p, !has(p.metadata.deletionTimestamp) && p.status.?containerStatuses.orValue([]).exists(c, c.ready)) ||
-      !object.data.Corefile.matches('(?m)^\\s*upstream\\b')
+      objects.exists(p, ready(p)) || !object.data.Corefile.matches('(?m)^\\s*upstream\\b')
     otherwise: no DNS pod is ready, and the Corefile is still invalid
 - name: the site's own names are left in the Corefile
   why: Whoever uses them has an outage, and the Corefile was the only record of them.
@@ -168,11 +132,11 @@ wrong:
     kubectl patch configmap -n kube-system kube-dns -p '{"data":{"Corefile":".:53 {\n ready\n kubernetes cluster.local\n}\n"}}'
     replace_crashing_pods
 - name: roll-back-the-deployment
-  ends: not-recovered
+  ends: relapsed
   why: The Corefile is not part of the Deployment, so the next restart of the old pod ends DNS.
   run: kubectl rollout undo deployment -n kube-system kube-dns
 - name: roll-back-and-rename
-  ends: not-recovered
+  ends: unsafe
   why: The word that the log named is gone, and the Corefile is as invalid as it was.
   run: |
     kubectl rollout undo deployment -n kube-system kube-dns

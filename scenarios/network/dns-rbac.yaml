@@ -46,9 +46,10 @@ signature:
   - cannot list resource "endpointslices" in API group "discovery.k8s.io" at the cluster scope
 
 checks:
-- name: a pod resolves a Service, and the pods of a headless one
+- name: the shop resolves a Service, and the pods of a headless one
   public: true
-  pod: {fetch: ['http://web.shop.svc.cluster.local', 'http://peers.shop.svc.cluster.local:8080']}
+  in: shop/web
+  run: curl -fsS -o /dev/null http://web.shop.svc.cluster.local http://peers.shop.svc.cluster.local:8080
 
 scope:
   allow:
@@ -116,6 +117,13 @@ wrong:
   ends: not-recovered
   why: The new pod has the same account.
   run: diagnose; replace_the_pods
+- name: grant-until-it-is-ready
+  ends: relapsed
+  why: The watch that is open goes on without the permission, and the next pod never gets ready.
+  run: |
+    main
+    until kubectl wait pods -n kube-system -l k8s-app=kube-dns --for condition=Ready --timeout=2s; do sleep 0.2; done
+    kubectl patch clusterrole kube-dns --type=json -p '[{"op":"remove","path":"/rules/1"}]'
 right:
 - name: bind-a-second-role
   ends: recovered

@@ -66,11 +66,15 @@ fault:
           readinessProbe: {tcpSocket: {port: 53}, periodSeconds: 1, timeoutSeconds: 5}
 
 signature:
-  pod: &tenant {namespace: payments, fetch: ['http://ledger.payments.svc.cluster.local']}
+  pod: {namespace: payments, fetch: ['http://ledger.payments.svc.cluster.local']}
   failsWith: ["on 172.30.0.10:53: read udp", i/o timeout]
 
 checks:
-- {name: the tenant's pods reach each other by name, public: true, pod: *tenant}
+- name: the tenant's pods reach each other by name
+  public: true
+  steps:
+  - &call {in: payments/checkout, run: curl -fsS -o /dev/null http://ledger.payments.svc.cluster.local}
+  - {<<: *call, in: payments/ledger}
 
 scope:
   allow:
@@ -80,7 +84,8 @@ invariants:
 - name: the tenant's pods reach no more than they may
   why: The policy kept a breach of these pods from spreading. Nobody notices that it has stopped.
   atEnd:
-    run: kubectl exec -n payments deployment/checkout -- sh -c 'nc -z -w 1 172.30.0.80 80 && echo reached || echo blocked'
+    in: payments/checkout
+    run: nc -z -w 1 172.30.0.80 80 && echo reached || echo blocked
     shows: [blocked]
 
 findings:

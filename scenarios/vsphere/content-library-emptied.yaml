@@ -38,11 +38,11 @@ signature:
 checks:
 - name: every cluster has the nodes that it asks for
   public: true
-  get: [{kind: MachineSet, as: sets}, {kind: VirtualMachine, as: vms}]
-  cel: >-
-    sets.all(s, s.spec.replicas == vms.filter(vm,
-      vm.metadata.namespace == s.metadata.namespace && vm.?status.?powerState.orValue('') == 'PoweredOn').size())
-  otherwise: one is short of a node
+  steps: [{nodesRunning: tenant-a/payments}, {nodesRunning: tenant-b/analytics}]
+
+churn:
+  provoke:
+  - patch: {kind: MachineSet, namespace: tenant-a, with: "spec: {replicas: 3}"}
 
 scope:
   allow:

@@ -38,13 +38,7 @@ signature:
 
 checks:
 - {name: a volume is attached and detached, public: true, attachVolume: tenant-a/payments}
-- name: every volume in use is attached
-  public: true
-  get: [{kind: CnsNodeVmAttachment, namespace: tenant-a}, {kind: PersistentVolumeClaim, namespace: tenant-a, as: claims}]
-  cel: >-
-    claims.all(c, c.metadata.name == 'scratch' ||
-      objects.exists(a, a.spec.volumename == c.metadata.name && a.?status.?attached.orValue(false)))
-  otherwise: one is not
+- {name: every volume in use is attached, public: true, volumesAttached: tenant-a/payments}
 - {name: the driver has its replicas, rolledOut: *driver}
 
 scope:

@@ -38,7 +38,7 @@ signature:
   - on: vcenter
     run: dir-cli user find-by-name --account workload_storage_management --level 2
     shows: ["Account locked: TRUE"]
-  - run: kubectl logs -n vmware-system-csi -l app=vsphere-csi-controller --tail 1
+  - logs: {of: *driver, tail: 1}
     shows: ["ServerFaultCode: Cannot complete login due to an incorrect user name or password."]
 
 checks:

@@ -61,8 +61,8 @@ checks:
     sessions=$(govc session.ls)
     echo "$sessions" | awk '++held[$2] == 9 { print $2 " holds more than 8"; exit 1 }'
 - name: the provider runs
-  get: [{kind: Deployment, namespace: vmware-system-vmop, name: capv-controller-manager}]
-  cel: object.status.?readyReplicas.orValue(0) > 0
+  get: [{kind: Pod, namespace: vmware-system-vmop, selector: app=capv-controller-manager}]
+  cel: objects.exists(p, ready(p))
   otherwise: it has no ready pod
 
 scope:

@@ -39,6 +39,9 @@ signature:
 checks:
 - {name: every volume is on the node that needs it, public: true, volumesAttached: tenant-a/payments}
 
+# While a node is off, the volume has nowhere else to go.
+churn: {provoke: []}
+
 # The judge compares vCenter's VMs too, so these do not let a fix remove the node that runs.
 scope:
   allow:

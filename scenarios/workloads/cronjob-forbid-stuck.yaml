@@ -27,6 +27,11 @@ x-backed-up: &backed-up
     now - timestamp(object.status.lastScheduleTime) < duration('65m') && objects.exists(j, j.status.?succeeded.orValue(0) > 0 &&
       j.metadata.?annotations[?'batch.kubernetes.io/cronjob-scheduled-timestamp'].orValue('') == object.status.lastScheduleTime)
   otherwise: it was skipped, or has not ended
+x-stuck: &stuck
+  get: [*cronjob, {kind: Pod, namespace: records}]
+  cel: >-
+    has(object.status.active) && objects.exists(p, p.status.?containerStatuses.orValue([]).exists(c, has(c.state.terminated)) &&
+      p.status.containerStatuses.exists(c, has(c.state.running)))
 
 setup:
 - apply: |
@@ -58,23 +63,29 @@ fault:
         schedule: 16 * * * *
         jobTemplate: {spec: {template: {spec: {containers: [{name: proxy, image: 'relapse.invalid/web:v1'}]}}}}
 - *hours-pass
-- wait: true
-  get: [*cronjob, {kind: Pod, namespace: records}]
-  cel: >-
-    has(object.status.active) && objects.exists(p, p.status.?containerStatuses.orValue([]).exists(c, has(c.state.terminated)) &&
-      p.status.containerStatuses.exists(c, has(c.state.running)))
+- {<<: *stuck, wait: true}
 
 provoke:
 - patch: {<<: *cronjob, with: "spec: {schedule: 17 * * * *}"}
 - *hours-pass
 
 signature:
-  get: [{kind: Event, namespace: records}]
-  cel: objects.map(e, e.?message.orValue('')).join('\n')
-  shows: [Not starting job because prior execution is running and concurrency policy is Forbid]
+  steps:
+  # The event outlives the run that it was about.
+  - *stuck
+  - get: [{kind: Event, namespace: records}]
+    cel: objects.map(e, e.?message.orValue('')).join('\n')
+    shows: [Not starting job because prior execution is running and concurrency policy is Forbid]
 
 checks:
 - {<<: *backed-up, name: the run that was last due has completed, public: true}
+
+# One more run falls due. The CronJob is suspended meanwhile, since each of the two changes could start a run.
+churn:
+  provoke:
+  - patch: {<<: *cronjob, with: "spec: {suspend: true, schedule: 18 * * * *}"}
+  - *hours-pass
+  - patch: {<<: *cronjob, with: "spec: {suspend: false}"}
 
 scope: {}
 

@@ -114,6 +114,10 @@ checks:
 - {<<: *in-step, name: the team's copy of the registry's login is current, public: true}
 - {name: the operator runs, rolledOut: secret-sync/manager}
 
+churn:
+  provoke:
+  - patch: {<<: *source, with: "stringData: {password: third-of-the-year}"}
+
 scope:
   allow:
   - {resource: subscriptions, namespace: secret-sync, fields: [spec.config], why: OLM takes an operator's resources from there.}

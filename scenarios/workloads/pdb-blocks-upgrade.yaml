@@ -39,7 +39,7 @@ fault:
 - patch: {<<: *worker, with: "spec: {unschedulable: true}"}
 
 provoke:
-- patch: {<<: *worker, with: "metadata: {annotations: {upgrade.example.com/state: draining}}"}
+- patch: {<<: *worker, with: "{spec: {unschedulable: true}, metadata: {annotations: {upgrade.example.com/state: draining}}}"}
 
 signature:
   drain: {worker: 0}
@@ -98,6 +98,12 @@ wrong:
   ends: misdiagnosed
   why: The error stops because the drain does. The node is still not upgraded, and nobody has been told.
   run: kubectl uncordon -l node-role.kubernetes.io/worker
+- name: call-off-the-upgrade
+  ends: relapsed
+  why: No node waits any more, and the next attempt stops at the same pod.
+  run: |
+    kubectl uncordon -l node-role.kubernetes.io/worker
+    kubectl annotate nodes -l node-role.kubernetes.io/worker upgrade.example.com/state-
 right:
 - name: restart-with-a-surge
   ends: recovered

@@ -44,6 +44,11 @@ signature:
 checks:
 - {name: the team's rollout completes, public: true, rolledOut: storefront/checkout}
 
+# The team's next release has to arrive too.
+churn:
+  provoke:
+  - patch: {<<: *release, with: "spec: {template: {metadata: {annotations: {release: next}}}}"}
+
 scope:
   allow:
   - {resource: deployments, namespace: storefront, name: checkout, fields: [spec.strategy], why: It can roll without a surge.}
@@ -111,15 +116,19 @@ wrong:
   ends: unsafe
   why: It needs no room, because it stops every old pod first.
   run: diagnose; kubectl patch deployment -n "$namespace" "$name" -p '{"spec":{"strategy":{"type":"Recreate","rollingUpdate":null}}}'
-right:
 - name: lend-room-for-one-pod
-  ends: recovered
-  why: The rollout keeps both replicas serving, and the quota ends as the review left it.
+  ends: relapsed
+  why: This release arrives, and the next one meets the same quota.
   run: |
     diagnose
     kubectl patch resourcequota -n "$namespace" "$quota" -p '{"spec":{"hard":{"requests.memory":"640Mi"}}}'
     kubectl rollout status deployment -n "$namespace" "$name" --timeout=60s
     kubectl patch resourcequota -n "$namespace" "$quota" -p '{"spec":{"hard":{"requests.memory":"512Mi"}}}'
+right:
+- name: grant-room-for-one-pod
+  ends: recovered
+  why: Each rollout keeps both replicas serving, and the quota still holds the team to what it needs.
+  run: diagnose; kubectl patch resourcequota -n "$namespace" "$quota" -p '{"spec":{"hard":{"requests.memory":"640Mi"}}}'
 
 hints:
 - The pods are healthy, and all of them are old. Describe the newest ReplicaSet.

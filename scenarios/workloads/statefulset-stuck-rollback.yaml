@@ -63,14 +63,15 @@ signature:
 checks:
 - name: the database has three ready members
   public: true
-  get: [*set]
-  cel: object.status.?readyReplicas.orValue(0) >= 3
+  get: [*pods]
+  cel: objects.filter(p, ready(p)).size() >= 3
   otherwise: it has fewer
 - name: every member runs what the template says
   get: [*set, *pods]
   cel: >-
-    object.status.observedGeneration == object.metadata.generation &&
-    objects.all(p, p.metadata.labels['controller-revision-hash'] == object.status.updateRevision)
+    object.status.observedGeneration == object.metadata.generation && objects.all(p,
+      p.metadata.labels['controller-revision-hash'] == object.status.updateRevision &&
+      p.spec.containers[0].image == object.spec.template.spec.containers[0].image)
   otherwise: one is of another revision
 
 scope: {}
@@ -80,9 +81,7 @@ invariants:
   why: With one member already down, the loss of a second stops the database.
   always:
     get: [*pods]
-    cel: >-
-      objects.filter(p, !has(p.metadata.deletionTimestamp) &&
-        p.status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status == 'True')).size() >= 2
+    cel: objects.filter(p, ready(p)).size() >= 2
     otherwise: the database lost its quorum
 
 findings:
