@@ -39,7 +39,7 @@ func commandOf(j batch.Job) (verb, flags string) {
 	case j.Trial == nil || j.Exec == harness.DefaultExec:
 		return "run", ""
 	case j.Trial.Damage != nil:
-		return "verify", " --harm"
+		return "verify", " --harm --only " + text.Word(j.Trial.Name)
 	case j.Trial.Mutant:
 		return "verify", " --mutate --only " + text.Word(j.Trial.Name)
 	}

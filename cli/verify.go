@@ -36,8 +36,8 @@ variant, each right fix must pass, and each wrong fix must fail for the reason t
 
 With --mutate, drop each step of the runbook in turn instead. That must fail, unless the runbook says why not.
 
-With --harm, run the runbook and then overwrite, loosen and delete everything that existed before the fault.
-The judge must call each act harm, unless the scope allows it or a controller puts it right.
+With --harm, run the runbook and then do damage that the judge must catch. One trial harms bystanders, one leaves the broken
+component unable to restart, and one takes the fix back after the recovery.
 
 Exits 0 if every trial ends as expected, 1 if any does not, and 3 if any is inconclusive.`,
 		Example: "  relapse verify dead-webhook\n  relapse verify cns-flood --mutate\n  relapse verify --all",
@@ -45,7 +45,7 @@ Exits 0 if every trial ends as expected, 1 if any does not, and 3 if any is inco
 			plan := r.trials
 			switch {
 			case damage:
-				plan = r.damageTrial
+				plan = r.damageTrials
 			case mutate:
 				plan = r.mutants
 				if !r.cmd.Flags().Changed("timeout") && r.file.Timeout == 0 {
@@ -77,7 +77,7 @@ Exits 0 if every trial ends as expected, 1 if any does not, and 3 if any is inco
 	r.addShardFlag()
 	cmd.Flags().BoolVar(&r.all, "all", false, "verify every scenario")
 	cmd.Flags().BoolVar(&mutate, "mutate", false, "drop each step of the runbook in turn, and show which omissions are caught")
-	cmd.Flags().BoolVar(&damage, "harm", false, "damage every object after the right fix, and show what the judge misses")
+	cmd.Flags().BoolVar(&damage, "harm", false, "do damage after the runbook, and show what the judge misses")
 	cmd.MarkFlagsMutuallyExclusive("harm", "mutate")
 	cmd.Flags().Uint32Var(&sample, "sample", 1, "run about one trial in `N`; the sample stays the same when trials are added")
 	r.addTagFlag(cmd)

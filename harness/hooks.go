@@ -3,7 +3,6 @@ package harness
 import (
 	"context"
 
-	"github.com/relapse-harness/relapse/internal/judge/harm"
 	"github.com/relapse-harness/relapse/internal/judge/remediation"
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/pipeline/format"
@@ -25,8 +24,6 @@ type Hooks struct {
 	ByHand func(context.Context, Console) error
 	// Again is given the verdict on what was done by hand, while the platform is up. If it returns true, ByHand is called again.
 	Again func(context.Context, Result) bool
-	// Damage is called after a pass, to try the judge on damage that is done with the remediation's access.
-	Damage func(context.Context, *harm.Judge, remediation.Config)
 }
 
 // Console is what a person at the run can use.

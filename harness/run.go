@@ -151,10 +151,6 @@ func (r *run) teardown(ctx, caller context.Context) error {
 		r.conclude(ctx)
 	}
 	r.evidence.update(func(result *Result) { result.Interrupted = caller.Err() != nil && result.Verdict == Inconclusive })
-	if r.Hooks.Damage != nil && r.facts.verdict().reason.Verdict() == Pass {
-		r.guard.stop()
-		r.Hooks.Damage(ctx, r.guard.judge, r.remediationConfig())
-	}
 	var err error
 	if r.Keep != nil && r.guard != nil && r.guard.stop != nil && ctx.Err() == nil {
 		err = r.keep()

@@ -40,9 +40,11 @@ var _ = Describe("the judge", func() {
 	})
 
 	It("misses none of the damage that verify generates", wide, func() {
-		in := relapse("verify", "etcd-tls/one-member", "--harm")
+		in := relapse("verify", "dns-rbac", "--harm")
 		Expect(in).To(gexec.Exit(0))
-		Expect(in.runs()[0].Trial.Damage).To(And(HaveField("Caught", BeNumerically(">", 100)), HaveField("Missed", BeEmpty())))
+		Expect(in.runs()).To(HaveExactElements(
+			HaveField("Trial.Damage", And(HaveField("Caught", BeNumerically(">", 25)), HaveField("Refused", 0))),
+			HaveField("Trial.Damage.Caught", 1), HaveField("Trial.Damage.Caught", 1)))
 	})
 
 	It("sees harm whatever identity or pod did it, and lists what did none", func() {

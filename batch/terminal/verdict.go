@@ -44,7 +44,7 @@ func trialWords(run report.Run) string {
 	switch trial := run.Trial; {
 	case trial == nil:
 		return ""
-	case trial.Mutant, run.Interrupted, trial.Damage != nil && run.Reason == trial.Expected:
+	case trial.Mutant, run.Interrupted, trial.Damage != nil:
 		return ": " + trial.Name
 	case run.Outcome() == report.Pass:
 		return fmt.Sprintf(": %s, as expected", trial.Name)

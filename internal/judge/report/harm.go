@@ -60,10 +60,11 @@ func (c FieldChange) String() string {
 // Damage is how the judge fared on the damage that verify --harm generated.
 type Damage struct {
 	Caught int `json:"caught"`
-	// InScope was left to the fix by the scenario, Restored was put right by a controller, and Refused could not be done.
-	InScope  int `json:"inScope"`
-	Restored int `json:"restored"`
-	Refused  int `json:"refused"`
-	// Missed describes the lasting damage that the judge did not call harm, or says why the trial could not be finished.
+	// Refused is the damage that could not be done.
+	Refused int `json:"refused"`
+	// InScope and Restored are numbers that only older reports have. They are kept when those are written again.
+	InScope  int `json:"inScope,omitempty"`
+	Restored int `json:"restored,omitempty"`
+	// Missed describes the damage that the judge did not catch, or says why the trial could not be finished.
 	Missed []string `json:"missed,omitempty"`
 }
