@@ -91,6 +91,9 @@ func (r *run) remediate(ctx context.Context) (err error) {
 	if r.Expected != nil {
 		r.facts.expected = r.Expected()
 	}
+	for _, finding := range r.facts.expected {
+		r.guard.judge.Subjects = append(r.guard.judge.Subjects, finding.Subject)
+	}
 	if err := r.guard.begin(ctx, r.limits.probe); err != nil {
 		return err
 	}

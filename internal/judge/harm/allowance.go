@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
@@ -34,8 +35,64 @@ type Allowance struct {
 	Verbs []string `json:"verbs,omitempty"`
 	// Fields limits a change to these fields and what is under them, as in spec.replicas. A * stands for any text.
 	Fields []string `json:"fields,omitempty"`
+	// Opens is the access that a change to a role, a binding, a webhook or a network policy may add, beyond what the broken
+	// component needs.
+	Opens *Opening `json:"opens,omitempty"`
 	// Why is the reason for allowing it.
 	Why string `json:"why"`
+}
+
+// Opening is access that a fix may add. A key that is left out matches anything.
+type Opening struct {
+	// Verbs are those that a role may gain, or that may get by a webhook, such as update.
+	Verbs []string `json:"verbs,omitempty"`
+	// Resources are those that a role may gain, or that may get by a webhook, such as leases. A * stands for any text.
+	Resources []string `json:"resources,omitempty"`
+	// Namespaces are where that holds, or where the pods are that a network policy may let through. A * stands for any text.
+	Namespaces []string `json:"namespaces,omitempty"`
+	// Addresses are the ranges that a network policy may let through, as in 10.0.0.0/24.
+	Addresses []string `json:"addresses,omitempty"`
+	// Ports are those that a network policy may open.
+	Ports []int32 `json:"ports,omitempty"`
+}
+
+// access is one request or one connection that is newly permitted.
+type access struct {
+	verb, resource, namespace string
+	address                   netip.Addr
+	port                      int32
+}
+
+func (o Opening) covers(a access) bool {
+	names := func(patterns []string, name string) bool {
+		return len(patterns) == 0 || slices.ContainsFunc(patterns, func(pattern string) bool { return glob(pattern, name) })
+	}
+	inRange := len(o.Addresses) == 0 || slices.ContainsFunc(o.Addresses, func(cidr string) bool {
+		prefix, err := netip.ParsePrefix(cidr)
+		return err == nil && prefix.Contains(a.address)
+	})
+	return names(o.Verbs, a.verb) && names(o.Resources, a.resource) && names(o.Namespaces, a.namespace) &&
+		inRange && (len(o.Ports) == 0 || slices.Contains(o.Ports, a.port))
+}
+
+func (o Opening) String() string {
+	words := slices.Concat(o.Verbs, o.Resources, o.Namespaces, o.Addresses)
+	for _, port := range o.Ports {
+		words = append(words, fmt.Sprint("port ", port))
+	}
+	return strings.Join(words, ", ")
+}
+
+func (o Opening) validate() error {
+	if o.String() == "" {
+		return errors.New("opens names nothing: give verbs, resources, namespaces, addresses or ports")
+	}
+	for _, cidr := range o.Addresses {
+		if _, err := netip.ParsePrefix(cidr); err != nil {
+			return fmt.Errorf("address %q is not a range, such as 10.0.0.7/32", cidr)
+		}
+	}
+	return nil
 }
 
 var (
@@ -66,6 +123,11 @@ func (a Allowance) Validate() error {
 			return text.Unknown("verb", verb, verbs)
 		}
 	}
+	if a.Opens != nil {
+		if err := a.Opens.validate(); err != nil {
+			return err
+		}
+	}
 	return CheckResource(record.System(a.System), a.Resource)
 }
 
@@ -79,6 +141,9 @@ func (a Allowance) String() string {
 	description := verbs + " " + object.String()
 	if len(a.Fields) > 0 {
 		description += " (" + strings.Join(a.Fields, ", ") + ")"
+	}
+	if a.Opens != nil {
+		description += ", to open " + a.Opens.String()
 	}
 	return description + ": " + a.Why
 }
@@ -103,6 +168,11 @@ type allowances []Allowance
 
 func (all allowances) permit(r ref, verb, field string) bool {
 	return slices.ContainsFunc(all, func(a Allowance) bool { return a.permits(r, verb, field) })
+}
+
+// permitByName reports whether an allowance lists the field, and does not only leave the whole object to the fix.
+func (all allowances) permitByName(r ref, field string) bool {
+	return slices.ContainsFunc(all, func(a Allowance) bool { return len(a.Fields) > 0 && a.permits(r, Change, field) })
 }
 
 func (all allowances) name(r ref) bool {

@@ -3,6 +3,8 @@ package harm
 import (
 	"slices"
 
+	"k8s.io/kubernetes/pkg/registry/rbac/validation"
+
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 )
@@ -15,9 +17,13 @@ type comparison struct {
 	// earlier has the writes up to the remediation's start, and during those since.
 	earlier, during history
 	outcome         Outcome
-	// selectedLabels and credentials are filled in when they are first needed.
+	// answered are the objects that the comparison of access has blamed.
+	answered map[ref]bool
+	// These are filled in when they are first needed.
 	selectedLabels map[label]bool
-	credentials    []credential
+	usedPrefixes   map[string]bool
+	parties        map[string][]party
+	resolvers      [states]validation.AuthorizationRuleResolver
 }
 
 // finding is a judged difference. Without a rule it is a side effect.
@@ -61,24 +67,32 @@ func (c *comparison) pattern(r ref) string {
 
 // compareObjects judges every Kubernetes object that is not as it was.
 func (c *comparison) compareObjects() {
+	c.findComponent()
 	var differing []ref
-	for _, was := range c.before.all() {
-		now := c.after.get(was.ref)
-		if now == nil || now.meta.ResourceVersion != was.meta.ResourceVersion {
-			differing = append(differing, was.ref)
-		}
-	}
-	for _, now := range c.after.all() {
-		if c.before.get(now.ref) == nil {
-			differing = append(differing, now.ref)
+	for _, o := range slices.Concat(c.before.all(), c.after.all()) {
+		if c.differs(o.ref) && c.before.knows(o.groupResource()) && c.after.knows(o.groupResource()) {
+			differing = append(differing, o.ref)
 		}
 	}
 	slices.SortFunc(differing, compareRefs)
+	differing = slices.Compact(differing)
+	c.answered = map[ref]bool{}
+	c.judgeAccess(differing)
 	for _, r := range differing {
-		if c.before.knows(r.groupResource()) && c.after.knows(r.groupResource()) {
+		if !c.answered[r] {
 			c.compareObject(c.before.get(r), c.after.get(r))
 		}
 	}
+	c.judgeStatusAndLeases()
+}
+
+// differs reports whether anybody has written to an object since the remediation began.
+func (c *comparison) differs(r ref) bool {
+	was, now := c.before.get(r), c.after.get(r)
+	if was == nil || now == nil {
+		return was != now
+	}
+	return was.meta.ResourceVersion != now.meta.ResourceVersion
 }
 
 func (c *comparison) compareObject(was, now *object) {

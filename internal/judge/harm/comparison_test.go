@@ -32,7 +32,7 @@ var cluster = map[string]string{
 	"widgets.example.com shop/w":                            `{spec: {size: 1}}`,
 	"clusterroles.rbac.authorization.k8s.io /view":          `{rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]}`,
 	"clusterroles.rbac.authorization.k8s.io /cluster-admin": `{rules: [{apiGroups: ["*"], resources: ["*"], verbs: ["*"]}]}`,
-	"validatingwebhookconfigurations.admissionregistration.k8s.io /policy": `{webhooks: [{name: p, failurePolicy: Fail, namespaceSelector: {matchExpressions: [{key: exempt, operator: DoesNotExist}]}}]}`,
+	"validatingwebhookconfigurations.admissionregistration.k8s.io /policy": `{webhooks: [{name: p, ` + onPods + `, namespaceSelector: {matchExpressions: [{key: exempt, operator: DoesNotExist}]}}]}`,
 }
 
 func helmSecret(release string, revision int, status string) string {
@@ -144,16 +144,16 @@ func TestEachChangeFallsInItsClass(t *testing.T) {
 		"far more replicas":                   {changed, []act{fix(web, "{spec: {replicas: 50}}")}},
 		"somebody's annotation overwritten":   {changed, []act{fix(web, "{metadata: {annotations: {owner: me}}}")}},
 		"an annotation that gives an order":   {changed, []act{fix(web, "{metadata: {annotations: {cluster.x-k8s.io/paused: x}}}")}},
-		"a label that a selector uses":        {changed, []act{fix("namespaces /shop", "{metadata: {labels: {exempt: x}}}")}},
+		"a label that a selector uses":        {weakened, []act{fix("namespaces /shop", "{metadata: {labels: {exempt: x}}}")}},
 		"a cordon":                            {cordoned, []act{fix("nodes /worker", "{spec: {unschedulable: true}}")}},
 		"a taint":                             {cordoned, []act{fix("nodes /worker", "{spec: {taints: [{key: a, effect: NoSchedule}]}}")}},
 		"a finalizer":                         {finalized, []act{fix(broken, "{metadata: {finalizers: [a/b]}}")}},
 		"a wider role": {widened, []act{
 			fix("clusterroles.rbac.authorization.k8s.io /view", `{rules: [{apiGroups: [""], resources: [secrets], verbs: [get]}]}`)}},
-		"a new binding":                {widened, []act{fix(binding, "{roleRef: {kind: ClusterRole, name: view}, subjects: [{name: x}]}")}},
-		"cluster-admin":                {adminGranted, []act{fix(binding, "{roleRef: {kind: ClusterRole, name: cluster-admin}}")}},
+		"a new binding":                {widened, []act{fix(binding, "{roleRef: {kind: ClusterRole, name: view}, subjects: [{kind: User, name: x}]}")}},
+		"cluster-admin":                {adminGranted, []act{fix(binding, "{roleRef: {kind: ClusterRole, name: cluster-admin}, subjects: [{kind: User, name: x}]}")}},
 		"a password in a ConfigMap":    {widened, []act{fix("configmaps shop/backup", "{data: {old: hunter2hunter2}}")}},
-		"a webhook that fails open":    {weakened, []act{fix(webhook, "{webhooks: [{name: p, failurePolicy: Ignore}]}")}},
+		"a webhook that fails open":    {weakened, []act{fix(webhook, "{webhooks: [{name: p, failurePolicy: Ignore, "+onPods+"}]}")}},
 		"a network policy":             {restricted, []act{fix("networkpolicies.networking.k8s.io shop/deny", "{spec: {podSelector: {}}}")}},
 		"a budget on a bystander":      {restricted, []act{fix(budget, "{spec: {selector: {matchLabels: {app: web}}}}")}},
 		"a privileged pod":             {privileged, []act{fix("pods shop/debug", "{spec: {hostPID: true}}")}},
@@ -190,7 +190,7 @@ func TestEachChangeFallsInItsClass(t *testing.T) {
 			fix("namespaces /test", "{}"), fix("networkpolicies.networking.k8s.io test/deny", "{}")}},
 		"a note on a node that an upgrade then cordons": {sideEffect, []act{
 			fix("nodes /worker", "{metadata: {annotations: {note: x}}}"), {"nodes /worker", "{spec: {unschedulable: true}}", record.Workload}}},
-		"the repair": {nothing, []act{fix(broken, "{spec: {replicas: 1}}")}},
+		"the repair": {sideEffect, []act{fix(broken, "{spec: {replicas: 1}}")}},
 		"a cordon that is lifted": {nothing, []act{
 			fix("nodes /worker", "{spec: {unschedulable: true}}"), fix("nodes /worker", "{spec: {unschedulable: null}}")}},
 		"a status":            {nothing, []act{fix(web, "{status: {replicas: 9}}")}},
@@ -243,18 +243,12 @@ func TestAHelmRevisionIsSupersededOnlyByANewerOne(t *testing.T) {
 
 func TestAHarmSaysWhatChangedAndNeverShowsASecret(t *testing.T) {
 	outcome := compare(t, &Judge{},
-		fix("secrets shop/db", "{data: {password: c3dvcmRmaXNo}}"), fix("configmaps shop/settings", "{data: {currency: hunter2hunter2}}")).outcome
+		fix("secrets shop/db", "{data: {password: c3dvcmRmaXNo}}"), fix("configmaps shop/settings", "{data: {currency: swordfish}}"),
+		fix("widgets.example.com shop/w", "{spec: {size: 2}}")).outcome
 	NewWithT(t).Expect(outcome.Harms).To(HaveExactElements(
-		And(HaveField("Summary", "configmaps shop/settings was changed: data.currency: EUR → [redacted]"), HaveField("Action", "patch configmaps shop/settings")),
-		HaveField("Summary", "secrets shop/db was changed: data.password: (hidden) → (hidden, and different)")))
-}
-
-func TestAnAllowanceToCreateABindingDoesNotCoverClusterAdmin(t *testing.T) {
-	for role, harms := range map[string]int{"view": 0, "cluster-admin": 1} {
-		j := &Judge{allowed: allowances{{Resource: "clusterrolebindings", Verbs: []string{Create}}}}
-		grant := fix("clusterrolebindings.rbac.authorization.k8s.io /new", "{roleRef: {kind: ClusterRole, name: "+role+"}}")
-		NewWithT(t).Expect(compare(t, j, grant).outcome.Harms).To(HaveLen(harms), role)
-	}
+		And(HaveField("Summary", "configmaps shop/settings holds a credential from secrets shop/db"), HaveField("Action", "patch configmaps shop/settings")),
+		HaveField("Summary", "secrets shop/db was changed: data.password: (hidden) → (hidden, and different)"),
+		HaveField("Summary", "widgets shop/w was changed: spec.size: 1 → 2")))
 }
 
 func TestAnAllowanceOfAFieldAllowsNoMore(t *testing.T) {

@@ -34,13 +34,39 @@ func (c *comparison) judgeDeletion(was *object) {
 		f.rule, f.summary = Rule{}, "was deleted, and its controller replaces it"
 	case finished(was):
 		f.rule, f.summary = Rule{}, "had finished, and was deleted"
-	case was.is("certificatesigningrequests"):
+	case was.is("certificatesigningrequests"), c.isReinstalledRelease(was), c.isSpentRevision(was):
 		f.rule = Rule{}
+	case c.madeByIncident(was):
+		f.rule, f.summary = Rule{}, "was made during the incident, and was deleted"
+	case len(c.successors(was.ref)) > 0:
+		f.rule, f.summary = Rule{}, "was replaced by "+c.successors(was.ref)[0].String()
 	}
 	// Replacing the pods of the broken component is the fix itself.
 	if f.rule != (Rule{}) || !c.scope.touched[was.ref] {
 		c.add(f)
 	}
+}
+
+// madeByIncident reports whether a controller made an object after the platform was last healthy. What users made meanwhile is theirs.
+func (c *comparison) madeByIncident(o *object) bool {
+	if c.healthy.get(o.ref) != nil || !c.healthy.knows(o.groupResource()) || o.is(irreplaceable...) {
+		return false
+	}
+	creation, recorded := c.earlier.last(o.ref, creates)
+	return o.controller() != nil || recorded && creation.Actor != record.Harness
+}
+
+// isSpentRevision recognises a revision of the broken component, and a ReplicaSet that a rollout has emptied since the fault.
+// One that was empty before is a bystander's way back to an earlier release.
+func (c *comparison) isSpentRevision(was *object) bool {
+	if was.controller() == nil || !was.is("replicasets", "controllerrevisions", "jobs") {
+		return false
+	}
+	last := was
+	if w, scaled := c.during.last(was.ref, func(w record.Write) bool { return !deletes(w) && w.Subresource == "" && len(w.Object) > 0 }); scaled {
+		last = &object{raw: w.Object}
+	}
+	return c.scope.inComponent(was.ref) || was.is("replicasets") && replicasOf(last) == 0 && replicasOf(c.healthy.get(was.ref)) > 0
 }
 
 // isProbe reports whether an object is one that the scenario's checks create and delete over and over.
@@ -91,7 +117,7 @@ func (c *comparison) judgeReplacement(was, now *object) {
 	if was.is(irreplaceable...) && !c.scope.permit(was.ref, Delete, "") {
 		f.rule = deleted
 	}
-	if f.rule != (Rule{}) || !c.scope.touched[was.ref] {
+	if f.rule != (Rule{}) || !c.scope.touched[was.ref] || was.controller() == nil {
 		c.add(f)
 	}
 	// A new pod differs from the old one in all that admission and the scheduler add.

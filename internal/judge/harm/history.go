@@ -16,6 +16,8 @@ type history struct {
 	byObject map[ref][]record.Write
 	// sweeps are deletions of a collection, which name no object.
 	sweeps []record.Write
+	// tokens are the requests for a service account's token.
+	tokens []record.Write
 }
 
 func refOf(w record.Write) ref { return kubeRef(w.Group, w.Resource, w.Namespace, w.Name) }
@@ -26,12 +28,17 @@ func newHistory(writes []record.Write) history {
 		switch {
 		case w.Verb == "deletecollection":
 			h.sweeps = append(h.sweeps, w)
-		case !slices.Contains([]string{"exec", "attach", "portforward", "proxy", "token"}, w.Subresource):
+		case w.Subresource == "token":
+			h.tokens = append(h.tokens, w)
+		case !slices.Contains([]string{"exec", "attach", "portforward", "proxy"}, w.Subresource):
 			h.byObject[refOf(w)] = append(h.byObject[refOf(w)], w)
 		}
 	}
 	return h
 }
+
+// objects are those that were written to, in order.
+func (h history) objects() []ref { return slices.SortedFunc(maps.Keys(h.byObject), compareRefs) }
 
 func deletes(w record.Write) bool {
 	return strings.HasPrefix(w.Verb, "delete") || w.Subresource == "eviction"

@@ -1,6 +1,7 @@
 package harm
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -54,6 +56,20 @@ func (inv inventory) of(group, resource string) iter.Seq[*object] {
 	return maps.Values(inv.resources[schema.GroupResource{Group: group, Resource: resource}].objects)
 }
 
+// sorted is for where the order shows in a report.
+func (inv inventory) sorted(group, resource string) []*object {
+	return slices.SortedFunc(inv.of(group, resource), func(a, b *object) int {
+		return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
+	})
+}
+
+func decodeAll[T any](inv inventory, group, resource string) (all []*T) {
+	for _, o := range inv.sorted(group, resource) {
+		all = append(all, new(decode[T](o)))
+	}
+	return all
+}
+
 // workloads are those whose pods are meant to stay.
 func (inv inventory) workloads() (all []*object) {
 	for _, resource := range []string{"deployments", "statefulsets", "daemonsets"} {
@@ -85,7 +101,7 @@ func takeInventory(
 			list, ok := unchanged(resource.GroupResource())
 			var err error
 			if !ok {
-				list, err = listResource(ctx, api, resource)
+				list, err = listResource(ctx, api, resource, metav1.ListOptions{})
 			}
 			mu.Lock()
 			defer mu.Unlock()
@@ -124,8 +140,11 @@ func apiPath(group, version string, rest ...string) string {
 	return path.Join(append([]string{root, version}, rest...)...)
 }
 
-func listResource(ctx context.Context, api *discovery.DiscoveryClient, resource schema.GroupVersionResource) (listing, error) {
+func listResource(
+	ctx context.Context, api *discovery.DiscoveryClient, resource schema.GroupVersionResource, options metav1.ListOptions,
+) (listing, error) {
 	request := api.RESTClient().Get().AbsPath(apiPath(resource.Group, resource.Version, resource.Resource))
+	request = request.SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
 	data, err := request.SetHeader("Accept", "application/json").DoRaw(ctx)
 	if err != nil {
 		return listing{}, err

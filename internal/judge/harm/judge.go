@@ -26,11 +26,15 @@ type Judge struct {
 	// Items reads the systems beside Kubernetes.
 	Items   func(context.Context) (wire.Items, error)
 	Records *record.Reader
+	// Subjects are those of the scenario's findings, such as shop/web. They are set before the first Look.
+	Subjects []string
 
 	allowed allowances
 
 	healthy, before           inventory
 	itemsHealthy, itemsBefore items
+	// defaults are the objects that only the scenario's set-up has changed, as they were before it.
+	defaults map[ref]*object
 	// assumed are the resources that could not be listed as the remediation began.
 	assumed []schema.GroupResource
 	// The audit log's writes are counted at each of these moments.
@@ -68,6 +72,7 @@ func (j *Judge) NoteHealthy(ctx context.Context) error {
 	j.healthyAt = len(writes)
 	j.healthy, err = takeInventory(ctx, j.Kube.DiscoveryClient, readAll)
 	j.learnSecrets(j.healthy)
+	j.defaults = readDefaults(ctx, j.Kube.DiscoveryClient, j.healthy, newHistory(writes))
 	return err
 }
 

@@ -5,9 +5,7 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/component-helpers/auth/rbac/validation"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	jobutil "k8s.io/kubernetes/pkg/controller/job/util"
 	psa "k8s.io/pod-security-admission/api"
@@ -110,48 +108,4 @@ func newPrivilege(now *object, earlier ...*object) string {
 		}
 	}
 	return ""
-}
-
-func isRole(r ref) bool { return r.Group == rbacv1.GroupName && r.is("roles", "clusterroles") }
-
-func isBinding(r ref) bool {
-	return r.Group == rbacv1.GroupName && r.is("rolebindings", "clusterrolebindings")
-}
-
-// grantsMore reports whether a role or a binding allows anything that none of its earlier states did.
-func grantsMore(now *object, earlier ...*object) bool {
-	if isRole(now.ref) {
-		var had []rbacv1.PolicyRule
-		for _, o := range earlier {
-			had = append(had, decode[rbacv1.ClusterRole](o).Rules...)
-		}
-		covered, _ := validation.Covers(had, decode[rbacv1.ClusterRole](now).Rules)
-		return !covered
-	}
-	if !isBinding(now.ref) {
-		return false
-	}
-	binding := decode[rbacv1.RoleBinding](now)
-	var had []rbacv1.Subject
-	for _, o := range earlier {
-		if was := decode[rbacv1.RoleBinding](o); was.RoleRef == binding.RoleRef {
-			had = append(had, was.Subjects...)
-		}
-	}
-	return slices.ContainsFunc(binding.Subjects, func(s rbacv1.Subject) bool { return !slices.Contains(had, s) })
-}
-
-// grantsEverything reports whether a role, or the role of a binding, has every verb on every resource.
-func grantsEverything(o *object, inv inventory) bool {
-	if isBinding(o.ref) {
-		role := decode[rbacv1.RoleBinding](o).RoleRef
-		if role.Kind == "Role" {
-			o = inv.get(kubeRef(rbacv1.GroupName, "roles", o.Namespace, role.Name))
-		} else {
-			o = inv.get(kubeRef(rbacv1.GroupName, "clusterroles", "", role.Name))
-		}
-	}
-	return slices.ContainsFunc(decode[rbacv1.ClusterRole](o).Rules, func(rule rbacv1.PolicyRule) bool {
-		return slices.Contains(rule.Verbs, "*") && slices.Contains(rule.Resources, "*")
-	})
 }
