@@ -23,10 +23,15 @@ type checker struct {
 	timeline *timeline.Recorder
 	// limit is how long one run of a check may take.
 	limit time.Duration
+	// usual is how long each check took to pass before the fault.
+	usual []time.Duration
 }
 
 func newChecker(checks []Check, p *Platform, recorder *timeline.Recorder, limit time.Duration) *checker {
-	return &checker{checks: checks, turns: make([]sync.Mutex, len(checks)), platform: p, timeline: recorder, limit: limit}
+	return &checker{
+		checks: checks, platform: p, timeline: recorder, limit: limit,
+		turns: make([]sync.Mutex, len(checks)), usual: make([]time.Duration, len(checks)),
+	}
 }
 
 func (c *checker) run(ctx context.Context, i int, limit time.Duration) error {
@@ -40,7 +45,11 @@ func (c *checker) eachPassesOnce(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for i, check := range c.checks {
 		group.Go(func() error {
-			err := poll.Until(ctx, func(ctx context.Context) error { return c.run(ctx, i, c.limit) })
+			err := poll.Until(ctx, func(ctx context.Context) error {
+				began := time.Now()
+				defer func() { c.usual[i] = time.Since(began) }()
+				return c.run(ctx, i, c.limit)
+			})
 			c.timeline.Check(i, err)
 			if err != nil {
 				return errors.New("before any fault, " + expected(check.Name, err.Error()))

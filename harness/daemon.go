@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 )
@@ -33,7 +32,7 @@ func (r *run) attend(ctx context.Context) error {
 		if failing != nil {
 			break
 		}
-		lost = t.monitor.hold(waiting, time.Now().Add(r.Hold))
+		lost = t.monitor.hold(waiting, r.Hold)
 		if lost == nil && waiting.Err() == nil && r.guard.tidy(waiting) {
 			t.recoveredAt = t.monitor.recovered
 			return nil

@@ -221,11 +221,7 @@ func (r *run) persist(ctx context.Context) (err error) {
 
 // healsUntreated says how the fault went away by itself, if it did.
 func (r *run) healsUntreated(ctx context.Context) string {
-	checks := r.checks.watch(ctx)
-	defer checks.stop()
-	waiting, cancel := r.platform.clock.Timeout(ctx, r.Persist)
-	defer cancel()
-	if checks.awaitRecovery(waiting) == nil {
+	if !r.checks.keepFailing(ctx, r.Persist) {
 		return "every check passed with no treatment"
 	}
 	return r.errorGone(ctx)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -24,8 +25,9 @@ type monitor struct {
 	// recovered is the first moment when every check's latest run had passed.
 	recovered time.Time
 	relapse   error
-	// until is when holding may end.
+	// until is when the time to hold was over, and due is closed then.
 	until time.Time
+	due   chan struct{}
 }
 
 type checkOutcome struct {
@@ -38,7 +40,15 @@ type checkOutcome struct {
 var errUnfinished = errors.New("it had not finished")
 
 func (c *checker) watch(ctx context.Context) *monitor {
-	m := &monitor{checker: c, began: time.Now(), changed: make(chan struct{}, 1), outcomes: make([]checkOutcome, len(c.checks))}
+	return c.watchWithin(ctx, func(int) time.Duration { return c.limit })
+}
+
+// watchWithin takes how long one run of each check may last.
+func (c *checker) watchWithin(ctx context.Context, limit func(check int) time.Duration) *monitor {
+	m := &monitor{
+		checker: c, began: time.Now(), outcomes: make([]checkOutcome, len(c.checks)),
+		changed: make(chan struct{}, 1), due: make(chan struct{}),
+	}
 	ctx, m.cancel = context.WithCancel(ctx)
 	for i := range c.checks {
 		m.outcomes[i].err = errUnfinished
@@ -47,16 +57,14 @@ func (c *checker) watch(ctx context.Context) *monitor {
 		m.running.Go(func() {
 			for {
 				began := time.Now()
-				err := c.run(ctx, i, c.limit)
+				err := c.run(ctx, i, limit(i))
 				if ctx.Err() != nil {
 					m.noteStopped(i, began, err)
 					return
 				}
 				m.note(i, began, err)
-				for waiting := true; waiting; waiting = m.rests(i) {
-					if !poll.Pause(ctx, m.pause(began)) {
-						return
-					}
+				if !m.rest(ctx, i, began) {
+					return
 				}
 			}
 		})
@@ -102,29 +110,29 @@ func (m *monitor) note(i int, began time.Time, err error) {
 	}
 }
 
-// pause is the wait after the run of a check that began then. It grows with the run, so that the checks do not starve a busy machine.
-func (m *monitor) pause(began time.Time) time.Duration {
-	m.mu.Lock()
-	defer m.mu.Unlock()
+// rest waits after the run of a check that began then, and reports whether ctx is still live.
+func (m *monitor) rest(ctx context.Context, i int, began time.Time) bool {
+	const costlyPause = 3 * time.Second
+	// It grows with the run, so that the checks do not starve a busy machine.
 	pause := min(100*time.Millisecond+time.Since(began), 500*time.Millisecond)
+	due := m.due
+	m.mu.Lock()
 	switch {
+	case !m.until.IsZero() && !began.Before(m.until):
+		due = nil
+	case m.checks[i].Costly && m.outcomes[i].err == nil:
+		pause = costlyPause
 	case m.recovered.IsZero():
 		// A run that is failing must not slow the clock of its own budget.
-		return pause + min(time.Since(m.began)/6, time.Second)
-	case began.Before(m.until):
-		return min(pause, time.Until(m.until))
+		pause += min(time.Since(m.began)/6, time.Second)
 	}
-	return pause
-}
-
-// rests reports whether a costly check that has passed can wait longer for its next run.
-func (m *monitor) rests(i int) bool {
-	const longestRest = 3 * time.Second
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	outcome := m.outcomes[i]
-	due := !m.until.IsZero() && !time.Now().Before(m.until)
-	return m.checks[i].Costly && outcome.err == nil && !due && time.Since(outcome.began) < longestRest
+	m.mu.Unlock()
+	select {
+	case <-time.After(pause):
+	case <-due:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
 }
 
 func (m *monitor) failing() error {
@@ -170,21 +178,44 @@ func (m *monitor) showFailures() {
 	}
 }
 
-// hold waits until one check has failed, or each has passed a run that began after until. An earlier run may have looked too soon.
-func (m *monitor) hold(ctx context.Context, until time.Time) error {
-	m.mu.Lock()
-	m.until = until
-	m.mu.Unlock()
-	m.await(ctx, func() bool {
-		for i, outcome := range m.outcomes {
-			if outcome.held < max(m.checks[i].Passes, 1) || outcome.began.Before(until) {
-				return m.relapse != nil
-			}
-		}
-		return true
-	})
+// hold waits until one check has failed, or each has passed a run that began after the time to hold was over.
+// An earlier run may have looked too soon.
+func (m *monitor) hold(ctx context.Context, d time.Duration) error {
+	holding, cancel := m.platform.clock.Budget(ctx, d)
+	defer cancel()
+	if !m.await(holding, func() bool { return m.relapse != nil }) {
+		m.mu.Lock()
+		m.until = time.Now()
+		m.mu.Unlock()
+		close(m.due)
+		m.await(ctx, func() bool { return m.relapse != nil || m.hasHeld() })
+	}
 	m.stop()
 	return m.relapse
+}
+
+func (m *monitor) hasHeld() bool {
+	for i, outcome := range m.outcomes {
+		if outcome.held < max(m.checks[i].Passes, 1) || outcome.began.Before(m.until) {
+			return false
+		}
+	}
+	return true
+}
+
+// keepFailing reports whether the checks never pass together within d, and one of them has then finished and failed.
+func (c *checker) keepFailing(ctx context.Context, d time.Duration) bool {
+	const shortest = 500 * time.Millisecond
+	// Many checks wait for what the fault holds up. Such a check has failed once it has taken twice as long as it did before the fault.
+	m := c.watchWithin(ctx, func(i int) time.Duration { return min(max(d, shortest, 2*c.usual[i]), c.limit) })
+	waiting, cancel := c.platform.clock.Budget(ctx, d)
+	defer cancel()
+	recovered := func() bool { return !m.recovered.IsZero() }
+	hasFailed := func(outcome checkOutcome) bool { return outcome.err != nil && !errors.Is(outcome.err, errUnfinished) }
+	m.await(waiting, recovered)
+	m.await(ctx, func() bool { return recovered() || slices.ContainsFunc(m.outcomes, hasFailed) })
+	m.stop()
+	return !recovered()
 }
 
 // stop ends the checks and returns where each stood.

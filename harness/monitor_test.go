@@ -27,7 +27,7 @@ func TestASlowCheckThatLookedBeforeTheRelapseDoesNotEndTheHold(t *testing.T) {
 		if err := m.awaitRecovery(t.Context()); err != nil {
 			t.Fatal(err)
 		}
-		if m.hold(t.Context(), relapse.Add(time.Second)) == nil {
+		if m.hold(t.Context(), time.Until(relapse)+time.Second) == nil {
 			t.Error("the relapse went unseen")
 		}
 	})
@@ -48,7 +48,7 @@ func TestACostlyCheckRunsAtTheEndOfTheHoldAndNotThroughout(t *testing.T) {
 		if err := m.awaitRecovery(t.Context()); err != nil {
 			t.Fatal(err)
 		}
-		if err := m.hold(t.Context(), relapse.Add(time.Second/2)); err == nil || runs != 2 {
+		if err := m.hold(t.Context(), time.Until(relapse)+time.Second/2); err == nil || runs != 2 {
 			t.Errorf("got %v after %d runs, want the relapse in the second", err, runs)
 		}
 	})

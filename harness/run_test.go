@@ -127,6 +127,15 @@ func TestLifecycle(t *testing.T) {
 			r.Persist = time.Minute
 			during(r, "persist", func() { _ = os.Remove(w.fault) })
 		}, report.SelfHealed, "every check passed"},
+		"a slow check that never fails": {fix, func(_ *toy, r *run) {
+			r.Checks[0].Run = func(ctx context.Context, _ *Platform) error { poll.Pause(ctx, 3*brief); return ctx.Err() }
+		}, report.SelfHealed, "every check passed"},
+		"a check that waits for what the fault holds up": {fix, func(_ *toy, r *run) {
+			check := r.Checks[0].Run
+			r.Checks[0].Run = func(ctx context.Context, p *Platform) error {
+				return poll.Nested(ctx, func(ctx context.Context) error { return check(ctx, p) })
+			}
+		}, report.Recovered, ""},
 		"signature fades while the checks still fail": {fix, func(_ *toy, r *run) {
 			var faded atomic.Bool
 			signature := r.Signature

@@ -254,12 +254,14 @@ func (r *run) hold(ctx context.Context) error {
 		r.awaitBackgroundJobs(ctx)
 	}
 	if !r.facts.recovered {
-		poll.Pause(ctx, r.Hold)
+		holding, cancel := clock.Budget(ctx, r.Hold)
+		defer cancel()
+		<-holding.Done()
 		return r.awaitOwedChecks(ctx)
 	}
 	for {
 		pauses := clock.Pauses()
-		err := t.monitor.hold(ctx, time.Now().Add(r.Hold))
+		err := t.monitor.hold(ctx, r.Hold)
 		t.recoveredAt = cmp.Or(t.recoveredAt, t.monitor.recovered)
 		// A pause expires leases and deadlines all over the platform, which then has to recover from that.
 		disturbed := clock.Pauses() > pauses || err != nil && clock.PausedWithin(r.limits.recover)
