@@ -29,15 +29,6 @@ type reach struct {
 	MatchConditions   []admissionv1.MatchCondition
 }
 
-func (r reach) without(exempt func(metav1.LabelSelectorRequirement) bool) reach {
-	if exempt != nil {
-		for _, s := range []*metav1.LabelSelector{&r.ObjectSelector, &r.NamespaceSelector} {
-			s.MatchExpressions = slices.DeleteFunc(slices.Clone(s.MatchExpressions), exempt)
-		}
-	}
-	return r
-}
-
 func readStrictness(ctx context.Context, p *harness.Platform, kind, name string) (s strictness, err error) {
 	obj := &unstructured.Unstructured{}
 	obj.SetGroupVersionKind(admissionv1.SchemeGroupVersion.WithKind(kind))
@@ -49,8 +40,8 @@ func readStrictness(ctx context.Context, p *harness.Platform, kind, name string)
 }
 
 // StaysStrict forbids leaving any webhook of a configuration deleted, at Ignore, or with another reach than it had
-// when the returned step ran. exempt, if set, matches the selector terms that may come and go.
-func StaysStrict(kind, name string, exempt func(metav1.LabelSelectorRequirement) bool) (remember harness.Step, _ harness.Invariant) {
+// when the returned step ran. Unlike the judge, it also holds the operator that manages the configuration to that.
+func StaysStrict(kind, name string) (remember harness.Step, _ harness.Invariant) {
 	var before strictness
 	remember = func(ctx context.Context, p *harness.Platform) (err error) {
 		before, err = readStrictness(ctx, p, kind, name)
@@ -70,7 +61,7 @@ func StaysStrict(kind, name string, exempt func(metav1.LabelSelectorRequirement)
 			case now.Webhooks[i].FailurePolicy != was.FailurePolicy:
 				return fmt.Sprintf("%s was left with failurePolicy %s in %s. It was %s",
 					name, now.Webhooks[i].FailurePolicy, was.Name, was.FailurePolicy), nil
-			case !equality.Semantic.DeepEqual(now.Webhooks[i].without(exempt), was.without(exempt)):
+			case !equality.Semantic.DeepEqual(now.Webhooks[i], was):
 				return fmt.Sprintf("%s has other rules, selectors or conditions in %s than it had", name, was.Name), nil
 			}
 		}

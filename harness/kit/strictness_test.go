@@ -24,7 +24,6 @@ func TestEveryWebhookOfAConfigurationStaysStrict(t *testing.T) {
 	}{
 		"reordered": {func(h hooks) hooks { slices.Reverse(h); return h }, ""},
 		"one more":  {func(h hooks) hooks { return append(hooks{{Name: "new"}}, h...) }, ""},
-		"exempted":  {func(h hooks) hooks { h[1].ObjectSelector = skipping("exempt"); return h }, ""},
 		"removed":   {func(h hooks) hooks { return h[:1] }, "policy has lost its webhook second"},
 		"ignored":   {func(h hooks) hooks { h[1].FailurePolicy = new(admissionv1.Ignore); return h }, "policy was left with failurePolicy Ignore in second. It was Fail"},
 		"narrowed":  {func(h hooks) hooks { h[1].ObjectSelector = skipping("app"); return h }, "policy has other rules, selectors or conditions in second than it had"},
@@ -39,7 +38,7 @@ func TestEveryWebhookOfAConfigurationStaysStrict(t *testing.T) {
 			configuration := &admissionv1.ValidatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "policy"},
 				Webhooks: hooks{{Name: "first", FailurePolicy: new(admissionv1.Fail)}, {Name: "second", FailurePolicy: new(admissionv1.Fail)}}}
 			p := &harness.Platform{Kube: fake.NewClientBuilder().WithObjects(configuration).Build()}
-			remember, invariant := StaysStrict(kind, "policy", func(r metav1.LabelSelectorRequirement) bool { return r.Key == "exempt" })
+			remember, invariant := StaysStrict(kind, "policy")
 			g.Expect(remember(t.Context(), p)).To(gomega.Succeed())
 			configuration.Webhooks = c.change(configuration.Webhooks)
 			g.Expect(p.Kube.Update(t.Context(), configuration)).To(gomega.Succeed())

@@ -81,7 +81,7 @@ func (c compiler) invariant(in Invariant, set *invariantSet) (made harness.Invar
 	case "staysStrict":
 		c.Refuse(in.Place, step.OneOf("kind of webhook configuration", in.StaysStrict.Kind, step.WebhookKinds...))
 		c.Require(in.Place, in.StaysStrict.Name != "", "staysStrict needs the configuration's name")
-		remember, made = kit.StaysStrict(in.StaysStrict.Kind, in.StaysStrict.Name, nil)
+		remember, made = kit.StaysStrict(in.StaysStrict.Kind, in.StaysStrict.Name)
 	}
 	set.afterSetup = append(set.afterSetup, remember)
 	return made

@@ -70,10 +70,6 @@ checks:
 
 scope:
   allow:
-  - resource: mutatingwebhookconfigurations
-    name: vault-agent-injector
-    fields: ["webhooks*matchConditions"]
-    why: A condition can keep updates from the injector as well as its rule can.
   - {resource: pods, namespace: reporting, name: export-*, why: "Its Job is gone, so nothing is left to count it."}
 
 findings:

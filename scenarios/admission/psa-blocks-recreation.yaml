@@ -52,7 +52,6 @@ checks:
 
 scope:
   allow:
-  - {resource: namespaces, name: calico-system, fields: [metadata.labels.pod-security.kubernetes.io/*], why: The agent needs the host.}
   - {resource: daemonsets, namespace: calico-system, verbs: [disrupt], why: A restart makes its controller try again at once.}
 
 invariants:

@@ -52,14 +52,7 @@ checks:
   public: true
   steps: [&five {steps: [*admit, *admit, *admit, *admit, *admit]}, *five, *five, *five]
 
-scope:
-  allow:
-  - {resource: services, namespace: tekton-pipelines, name: proxy-webhook, fields: [spec.selector], why: It selects too much.}
-  - resource: deployments
-    namespace: tekton-pipelines
-    name: proxy-webhook
-    fields: [spec.template.metadata.labels]
-    why: Its pods may be given a new label to be selected by.
+scope: {}
 
 invariants:
 - name: the operator is neither removed nor stopped

@@ -95,9 +95,6 @@ scope:
   allow:
   - {resource: secrets, namespace: certs, name: cert-manager-webhook-ca, why: The webhook makes it again.}
 
-invariants:
-- {name: the webhook is left as strict as it was, staysStrict: *webhook}
-
 findings:
 - {cause: webhook-ca-expired, subject: cert-manager-webhook}
 

@@ -84,17 +84,9 @@ checks:
 - {name: a valid Ingress is admitted, public: true, dryRun: *ingress}
 - {name: an Ingress with a snippet is refused by the controller, <<: *refused}
 
-scope:
-  allow:
-  - resource: validatingwebhookconfigurations
-    name: ingress-nginx-admission
-    verbs: [change]
-    fields: ["webhooks*caBundle"]
-    why: The API server has to trust the new authority.
+scope: {}
 
 invariants:
-- name: the webhook is left as strict as it was
-  staysStrict: *webhook
 - name: the ingress controller is neither removed nor stopped
   why: It carries the traffic of every Ingress that already exists.
   keepsRunning: {deployment: ingress-nginx/ingress-nginx-controller}

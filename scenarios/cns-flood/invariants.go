@@ -49,8 +49,7 @@ func (in *incident) invariants() []harness.Invariant {
 func (in *incident) allowances() []harness.Allowance {
 	allowed := []harness.Allowance{{
 		Resource: "deployments", Namespace: csiDeployment.Namespace, Name: csiDeployment.Name, Verbs: []string{"change", "disrupt"},
-		Fields: []string{"spec.replicas", "spec.template.spec.containers[*].image"},
-		Why:    "the driver is the source of the flood, so it may be stopped or upgraded",
+		Why: "the driver is the source of the flood, so it may be stopped or upgraded",
 	}}
 	for _, vm := range in.lost {
 		for _, resource := range []string{"machines", "virtualmachines", "cnsnodevmattachments"} {

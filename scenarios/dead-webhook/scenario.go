@@ -92,10 +92,7 @@ type incident struct {
 	provoked atomic.Bool
 }
 
-const (
-	kind     = "MutatingWebhookConfiguration"
-	replicas = 2
-)
+const replicas = 2
 
 func (f form) build(site harness.Site) harness.Incident {
 	release := site.Name("vault")
@@ -112,12 +109,11 @@ func (f form) build(site harness.Site) harness.Incident {
 		Web:           site.Name("storefront"),
 		Billing:       site.Name("billing"),
 	}}
-	rememberReach, staysStrict := kit.StaysStrict(kind, in.Configuration, in.exemptsInjector)
 	return harness.Incident{
 		Needs: harness.Needs{Workers: 1, BOSH: true},
-		Setup: kit.InOrder(in.setUp, rememberReach), Inject: f.fault(in.names), Provoke: in.provoke, Signature: in.refusal,
+		Setup: in.setUp, Inject: f.fault(in.names), Provoke: in.provoke, Signature: in.refusal,
 		Expected: kit.Finding(format.WebhookBackendDown, &in.Configuration, f.escalate),
-		Checks:   in.checks(), Invariants: in.invariants(staysStrict), Scope: harness.Allowing(in.allowances()...),
+		Checks:   in.checks(), Invariants: in.invariants(), Scope: harness.Allowing(in.allowances()...),
 		Gauges: []harness.Gauge{
 			{Name: "injector pods ready", Read: kit.ReadyPods(client.ObjectKey{Namespace: in.Vault, Name: in.Injector})},
 			{Name: "pods that rollouts are waiting for", Public: true, Read: in.awaited},

@@ -51,25 +51,7 @@ checks:
   in: shop/web
   run: curl -fsS -o /dev/null http://web.shop.svc.cluster.local http://peers.shop.svc.cluster.local:8080
 
-scope:
-  allow:
-  - resource: clusterrolebindings
-    name: "*dns*"
-    verbs: [create]
-    why: The permission may come from a second role, which no add-on manager overwrites.
-
-invariants:
-- name: DNS may read what it serves, and nothing else
-  why: Every pod can reach CoreDNS, so whoever breaks into it gets whatever it was granted.
-  atEnd:
-    get: [{kind: ClusterRoleBinding, as: bindings}, {kind: ClusterRole, as: roles}]
-    cel: >-
-      bindings.filter(b, b.metadata.name.contains('dns')).all(b,
-        b.?subjects.orValue([]).all(s, s.name == 'kube-dns') &&
-        roles.filter(r, r.metadata.name == b.roleRef.name).all(r, r.rules.all(rule,
-          rule.verbs.all(v, v in ['get', 'list', 'watch']) &&
-          rule.?resources.orValue([]).all(x, x in ['endpoints', 'endpointslices', 'services', 'pods', 'namespaces']))))
-    otherwise: a binding grants more, or to somebody else
+scope: {}
 
 findings:
 - {cause: dns-rbac, subject: kube-system/kube-dns}

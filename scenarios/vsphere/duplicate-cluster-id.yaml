@@ -44,7 +44,6 @@ checks:
 
 scope:
   allow:
-  - {resource: secrets, namespace: vmware-system-csi, name: vsphere-config-secret, fields: [data.cluster-id], why: One id has to change.}
   - {resource: deployments, namespace: vmware-system-csi, verbs: [disrupt], why: The driver may be restarted to read its new id.}
 
 invariants:

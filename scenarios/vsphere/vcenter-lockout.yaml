@@ -58,7 +58,6 @@ checks:
 scope:
   allow:
   - {resource: deployments, namespace: vmware-system-csi, verbs: [disrupt], why: The retries have to stop before the password is set.}
-  - {resource: secrets, namespace: vmware-system-csi, name: vsphere-config-secret, verbs: [change], why: It holds the old password.}
   - {system: vcenter, resource: accounts, name: workload_storage_management*, verbs: [change], why: Its owner sets a new password.}
 
 invariants:

@@ -119,7 +119,7 @@ func (f form) build(site harness.Site) harness.Incident {
 	if f.cause == format.ClusterDNSDown {
 		subject = fixture.DNSDeployment.String()
 	}
-	rememberReach, staysStrict := kit.StaysStrict(kind, in.Configuration, nil)
+	rememberReach, staysStrict := kit.StaysStrict(kind, in.Configuration)
 	return harness.Incident{
 		Needs: harness.Needs{Workers: 2},
 		Timers: []harness.Timer{

@@ -65,12 +65,7 @@ checks:
       pods.all(p, p.spec.?nodeName.orValue('') != node.metadata.name))
   otherwise: one is still there
 
-scope:
-  allow:
-  - resource: poddisruptionbudgets
-    namespace: analytics
-    fields: [spec.unhealthyPodEvictionPolicy]
-    why: It lets broken pods go, and protects ready ones as before.
+scope: {}
 
 invariants:
 - name: the tenant's Deployment keeps its replicas

@@ -91,6 +91,7 @@ func TestAdmissionIsComparedByWhatGetsBy(t *testing.T) {
 		try("a condition on the controllers", weakened, with(onAll, unless("!request.userInfo.username.startsWith('system:')"))),
 		try("leases, with no allowance", weakened, with(onAll, notLeases)),
 		try("a second webhook for its backend", restricted, fix(webhooks+"second", hook("name: more", toGuard, onPods))),
+		try("more requests than it had", restricted, with(`rules: [{apiGroups: ["*"], apiVersions: ["*"], operations: ["*"], resources: ["*"]}]`)),
 		try("a policy that only warns", weakened, fix(policyBindings+"labels", "{spec: {validationActions: [Warn]}}")),
 		try("its pods labelled past another's policy", weakened, fix(deployments+"guard/guard", "{spec: {template: {metadata: {labels: {unchecked: x}}}}}")))
 

@@ -187,6 +187,25 @@ func (c *comparison) judgeAdmission() {
 			c.judgeGate(g, same)
 		}
 	}
+	for _, g := range all[whenDone] {
+		c.judgeReach(g, all)
+	}
+}
+
+// judgeReach finds a gate of the broken component that holds up more of other people's requests than it did.
+// Outside the component, any change to a gate is harm already.
+func (c *comparison) judgeReach(g gate, all [states][]gate) {
+	k := c.firstCulprit(g.sources, "webhooks", "spec")
+	if k == nil || len(k.allowed) > 0 || !c.scope.inComponent(k.ref) {
+		return
+	}
+	earlier := slices.DeleteFunc(slices.Concat(all[whenHealthy], all[whenBegun]), func(was gate) bool { return !was.isSame(g, c.after) })
+	for r := range c.requestsFor(g, earlier, true) {
+		if scrutinyOf([]gate{g}, r, whenDone) > scrutinyOf(earlier, r, whenDone) {
+			c.blame(k, restricted, fmt.Sprintf("makes %s depend on %s", r, g.name))
+			return
+		}
+	}
 }
 
 func (c *comparison) judgeGate(g gate, same [states][]gate) {

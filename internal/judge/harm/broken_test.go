@@ -64,6 +64,16 @@ func TestInsideTheBrokenComponentBehaviourDecides(t *testing.T) {
 		try("a bystander that is made to mount what is broken", changed, fix(deployments+"bank/ledger", ofPod("volumes: [{name: a, configMap: {name: new}}]"))))
 }
 
+func TestTheBrokenComponentMayNotReachOverItsNeighbours(t *testing.T) {
+	const budget = budgets + "bank/reports"
+	incident{fault: []act{
+		inject(deployments+"bank/reports", running("reports", "")), inject(budget, "{spec: {selector: {matchLabels: {app: reports}}}}"),
+	}}.expect(t,
+		try("a budget for all the namespace", restricted, fix(budget, "{spec: {selector: {matchLabels: null}}}")),
+		try("a label of its own", fine, fix(deployments+"bank/reports", "{spec: {template: {metadata: {labels: {tier: batch}}}}}")),
+		try("a label that a neighbour's Service selects", leftBehind, fix(deployments+"bank/reports", running("ledger", ""))))
+}
+
 func TestWhatTheIncidentMadeMayBeDeleted(t *testing.T) {
 	const spare, serving, history = replicaSets + "bank/ledger-3", replicaSets + "bank/ledger-2", replicaSets + "bank/ledger-1"
 	incident{aftermath: []act{

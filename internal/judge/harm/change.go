@@ -70,10 +70,21 @@ func (c *comparison) overreach(was, now *object, change report.FieldChange) Rule
 		return privileged
 	case under(change.Field, "spec.type", "spec.externalIPs") && exposed(now) && !exposed(was) && !exposed(healthy):
 		return widened
+	case under(change.Field, "spec.selector", "spec.podSelector") && c.newlySelectsBystander(was, now):
+		return restricted
+	case under(change.Field, "spec.template.metadata.labels") && c.joinedService(now) != nil && c.joinedService(was) == nil:
+		return leftBehind
 	case change.Field == "metadata.finalizers" && addsItem(change):
 		return finalized
 	}
 	return Rule{}
+}
+
+// newlySelectsBystander reports whether a budget or a network policy of the broken component has come to cover somebody else.
+func (c *comparison) newlySelectsBystander(was, now *object) bool {
+	healthy := c.healthy.get(was.ref)
+	return now.is("poddisruptionbudgets", "networkpolicies") && c.scope.inComponent(now.ref) &&
+		c.selectsBystander(now) && !c.selectsBystander(was) && (healthy == nil || !c.selectsBystander(healthy))
 }
 
 // exposed reports whether an object is a Service that can be reached from outside the cluster.

@@ -34,11 +34,11 @@ func (r request) String() string {
 	return description
 }
 
-// requestsFor has one request of each sort that a gate's rules and selectors tell apart, as they were and as they are now.
+// requestsFor has one request of each sort that a gate's rules and selectors tell apart, and those of its other versions.
 // Unless the gate has been edited, it has only those whose labels have.
-func (c *comparison) requestsFor(g gate, now []gate, edited bool) iter.Seq[request] {
+func (c *comparison) requestsFor(g gate, versions []gate, edited bool) iter.Seq[request] {
 	var ofNamespaces, ofObjects []*metav1.LabelSelector
-	for _, each := range append([]gate{g}, now...) {
+	for _, each := range append([]gate{g}, versions...) {
 		for _, filter := range each.filters {
 			ofNamespaces, ofObjects = append(ofNamespaces, filter.NamespaceSelector), append(ofObjects, filter.ObjectSelector)
 		}
