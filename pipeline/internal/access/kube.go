@@ -8,7 +8,6 @@ import (
 	"path"
 	"reflect"
 	"slices"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -24,7 +23,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/manifest"
-	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 )
 
 // Each lists one page at a time, so that neither side holds a large cluster's objects all at once.
@@ -200,18 +198,4 @@ func Serves(ctx context.Context, c client.Reader, service client.ObjectKey) (ser
 // Selects reports whether a Service takes pods with these labels.
 func Selects(service *corev1.Service, podLabels labels.Set) bool {
 	return len(service.Spec.Selector) > 0 && labels.SelectorFromValidatedSet(service.Spec.Selector).Matches(podLabels)
-}
-
-// Wait retries a probe until it passes or ctx ends. The pause grows, to spare a system that is struggling.
-func Wait(ctx context.Context, probe func(context.Context) error) error {
-	var last error
-	for pause := 25 * time.Millisecond; ; pause = min(pause*5/4, 2*time.Second) {
-		// A probe that was cut short says less than the one before it.
-		if err := probe(ctx); err == nil || last == nil || ctx.Err() == nil {
-			last = err
-		}
-		if last == nil || !poll.Pause(ctx, pause) {
-			return last
-		}
-	}
 }

@@ -43,6 +43,12 @@ type Goal interface {
 	Met(context.Context, *access.Systems) error
 }
 
+// Watched is a Goal that is met by a change to some objects of the cluster, so that the wait for it can follow their events.
+type Watched interface {
+	Goal
+	Watches() access.Selection
+}
+
 // Save keeps a copy of something as it is now. The name ends in the file's extension.
 type Save func(name string, content io.WriterTo) error
 

@@ -9,6 +9,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/kubectl/pkg/polymorphichelpers"
@@ -33,6 +34,13 @@ func (a AwaitService) Met(ctx context.Context, s *access.Systems) error {
 		return NeedsPerson(hopeless)
 	}
 	return fmt.Errorf("service %s has no ready endpoint", a.Service.Name)
+}
+
+func (a AwaitService) Watches() access.Selection {
+	return access.Selection{
+		Resource:  discoveryv1.SchemeGroupVersion.WithResource("endpointslices"),
+		Namespace: a.Service.Namespace, Labels: discoveryv1.LabelServiceName + "=" + a.Service.Name,
+	}
 }
 
 // unschedulable says why none of the Service's pods will get a node. It is empty if one may, or if that cannot be read.
@@ -79,6 +87,13 @@ func (a AwaitRollout) Met(ctx context.Context, s *access.Systems) error {
 		return err
 	}
 	return errors.New(strings.TrimSpace(status))
+}
+
+func (a AwaitRollout) Watches() access.Selection {
+	return access.Selection{
+		Resource:  appsv1.SchemeGroupVersion.WithResource("deployments"),
+		Namespace: a.Deployment.Namespace, Fields: "metadata.name=" + a.Deployment.Name,
+	}
 }
 
 // AwaitSettled waits until a webhook's backend is available, and no cluster operator is Degraded about the webhook.

@@ -142,7 +142,13 @@ func (h *Healer) take(ctx context.Context, step plan.Step, save action.Save, wat
 	if !waits {
 		return nil
 	}
-	unmet, stopped := h.await(ctx, func(ctx context.Context) error { return goal.Met(ctx, h.Systems) }, watch)
+	wait := access.Wait
+	if watched, has := goal.(action.Watched); has {
+		wait = func(ctx context.Context, probe func(context.Context) error) error {
+			return h.Systems.WaitOn(ctx, watched.Watches(), probe)
+		}
+	}
+	unmet, stopped := h.await(ctx, wait, func(ctx context.Context) error { return goal.Met(ctx, h.Systems) }, watch)
 	if unmet != nil {
 		return setback(fmt.Sprintf("heal's remedy did not work within %s: %s: %v", h.Patience, step.Name, unmet))
 	}
@@ -177,10 +183,12 @@ func (h *Healer) act(ctx context.Context, step plan.Step, save action.Save) erro
 
 // await repeats a probe until it passes. unmet is the probe's last error, if the patience ran out.
 // stopped is set if waiting became pointless: either the probe said that it needs a person, or watch failed.
-func (h *Healer) await(ctx context.Context, probe, watch func(context.Context) error) (unmet, stopped error) {
+func (h *Healer) await(
+	ctx context.Context, wait func(context.Context, func(context.Context) error) error, probe, watch func(context.Context) error,
+) (unmet, stopped error) {
 	ctx, cancel := context.WithTimeout(ctx, h.Patience)
 	defer cancel()
-	unmet = access.Wait(ctx, func(ctx context.Context) error {
+	unmet = wait(ctx, func(ctx context.Context) error {
 		err := probe(ctx)
 		if err == nil {
 			return nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/journal"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
@@ -20,7 +21,7 @@ import (
 // verify runs the plan's rules again until they find its subject well, and then watches it for as long as Hold says.
 func (h *Healer) verify(ctx context.Context, p *journal.Progress) error {
 	watch := func(ctx context.Context) error { return h.reverted(ctx, p, len(p.Plan.Steps)) }
-	unmet, stopped := h.await(ctx, func(ctx context.Context) error { return h.gone(ctx, p.Plan) }, watch)
+	unmet, stopped := h.await(ctx, access.Wait, func(ctx context.Context) error { return h.gone(ctx, p.Plan) }, watch)
 	switch {
 	case errors.Is(unmet, ErrUnverified):
 		return unmet

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 )
 
@@ -47,7 +49,7 @@ func (x *Index) Explain(ctx context.Context, service *corev1.Service) Backend {
 	}
 	for _, w := range workloads {
 		if i := slices.IndexFunc(w.Pods, Live); i >= 0 {
-			return x.starting(ctx, backend, w.Pods[i])
+			return x.starting(ctx, backend, w, w.Pods[i])
 		}
 	}
 	switch {
@@ -68,7 +70,7 @@ func (x *Index) Explain(ctx context.Context, service *corev1.Service) Backend {
 	return backend
 }
 
-func (x *Index) starting(ctx context.Context, backend Backend, pod *corev1.Pod) Backend {
+func (x *Index) starting(ctx context.Context, backend Backend, w *Workload, pod *corev1.Pod) Backend {
 	words := "pod " + pod.Name + " is not ready"
 	warning, found := x.LastWarning(ObjectOf("Pod", pod), "Unhealthy", "FailedCreatePodSandBox", "FailedMount", "FailedScheduling")
 	if Ready(pod) {
@@ -77,8 +79,20 @@ func (x *Index) starting(ctx context.Context, backend Backend, pod *corev1.Pod) 
 		words += ": " + warning.Message
 	}
 	backend.Words = x.WithLog(ctx, &Trouble{Pod: pod, Words: words, Container: UnreadyContainer(pod)})
-	backend.Starting = !Ready(pod) || x.view.Since(Condition(pod, corev1.PodReady).LastTransitionTime.Time) < StartUp
+	backend.Starting = !overdue(w, pod)
+	if Ready(pod) {
+		backend.Starting = x.view.Since(Condition(pod, corev1.PodReady).LastTransitionTime.Time) < StartUp
+	}
 	backend.Chain = append(backend.Chain, ObjectOf("Pod", pod))
 	backend.Blames = append(Surroundings(pod), plan.AnyFindingOf("pod-network-failing"))
 	return backend
+}
+
+// overdue reports whether a pod's Deployment has given up waiting for it.
+func overdue(w *Workload, pod *corev1.Pod) bool {
+	if w.Deployment == nil {
+		return false
+	}
+	progress := action.Condition(w.Deployment, appsv1.DeploymentProgressing)
+	return progress.Reason == "ProgressDeadlineExceeded" && !progress.LastUpdateTime.Before(&pod.CreationTimestamp)
 }

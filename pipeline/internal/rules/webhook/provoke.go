@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
-	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -83,7 +82,7 @@ func (b *backend) example(ctx context.Context, hook admissionv1.ValidatingWebhoo
 	if request.Operation == admissionv1.Update {
 		verb = "patch"
 	}
-	if !b.may(ctx, verb, request.Resource.GroupResource()) {
+	if !b.May(ctx, verb, request.Resource.GroupResource(), "") {
 		return nil
 	}
 	list := &unstructured.UnstructuredList{}
@@ -122,7 +121,7 @@ func (b *backend) example(ctx context.Context, hook admissionv1.ValidatingWebhoo
 func (b *backend) readEachVersion(ctx context.Context) (sent bool, failure error) {
 	resource := schema.ParseGroupResource(b.owner.Name)
 	kinds, err := b.Kube.RESTMapper().KindsFor(resource.WithVersion(""))
-	if err != nil || !b.may(ctx, "list", resource) {
+	if err != nil || !b.May(ctx, "list", resource, "") {
 		return false, nil
 	}
 	for _, kind := range kinds {
@@ -132,11 +131,4 @@ func (b *backend) readEachVersion(ctx context.Context) (sent bool, failure error
 		}
 	}
 	return true, nil
-}
-
-// may asks first, so that a read-only caller leaves no denied write in the audit log.
-func (b *backend) may(ctx context.Context, verb string, resource schema.GroupResource) bool {
-	review := &authorizationv1.SelfSubjectAccessReview{}
-	review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{Verb: verb, Group: resource.Group, Resource: resource.Resource}
-	return b.Kube.Create(ctx, review) == nil && review.Status.Allowed
 }
