@@ -81,8 +81,11 @@ BENCH_FLAGS := -baseline '$(CURDIR)/$(BASELINE)/bin'
 $(BASELINE):
 	micromamba create --quiet --yes --prefix '$(CURDIR)/$@' --channel conda-forge etcd kubernetes-server kubernetes-client
 
+# BENCH=Large measures an incident at ten times its size.
+BENCH ?= Embedded|Doctor
+RUNS ?= 1
 bench: bin/relapse | $(BASELINE)
-	$(TEST) -timeout 1h -run '^$$' -bench Embedded -benchtime 3x ./suites $(BENCH_FLAGS)
+	$(TEST) -timeout 1h -run '^$$' -bench '$(BENCH)' -benchtime $(RUNS)x ./suites $(BENCH_FLAGS)
 	$(if $(NODE_IMAGE),$(TEST) -timeout 1h -run '^$$' -bench Kind -benchtime 1x ./suites $(BENCH_FLAGS) -node-image '$(NODE_IMAGE)',@echo "kind is left out: give NODE_IMAGE.")
 
 bench-doctor: bin/relapse

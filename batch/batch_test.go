@@ -3,11 +3,14 @@ package batch
 import (
 	"io"
 	"path/filepath"
+	"strconv"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/judge/report"
 )
 
 func TestShardsCoverEveryJobOnceAndKeepRepeatsTogether(t *testing.T) {
@@ -47,4 +50,30 @@ func TestCommandsThatShareAFolderWriteApart(t *testing.T) {
 	g.Expect(claim().Out).To(Equal(filepath.Join(out, "3")))
 	g.Expect(first.outLock.Close()).To(Succeed())
 	g.Expect(claim().Out).To(Equal(out))
+}
+
+// BenchmarkWritingAsRunsEnd gives the time that a batch's reports take for each run, when a run ends every 10 ms.
+// The cost is linear if that does not grow with the runs.
+func BenchmarkWritingAsRunsEnd(b *testing.B) {
+	released, err := report.Load("../internal/judge/report/testdata/released.json")
+	NewWithT(b).Expect(err).NotTo(HaveOccurred())
+	for _, runs := range []int{250, 500, 2000} {
+		b.Run(strconv.Itoa(runs), func(b *testing.B) {
+			var writing time.Duration
+			for b.Loop() {
+				batch := &Batch{Settings: Settings{Out: b.TempDir()}, jobs: make([]Job, runs)}
+				for range runs {
+					time.Sleep(10 * time.Millisecond)
+					batch.runs = append(batch.runs, released.Runs[:1])
+					began := time.Now()
+					NewWithT(b).Expect(batch.writeIfDue()).To(Succeed())
+					writing += time.Since(began)
+				}
+				began := time.Now()
+				NewWithT(b).Expect(batch.flush()).To(Succeed())
+				writing += time.Since(began)
+			}
+			b.ReportMetric(writing.Seconds()*1000/float64(b.N*runs), "ms/run")
+		})
+	}
 }

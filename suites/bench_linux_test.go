@@ -1,6 +1,8 @@
 package suites_test
 
 import (
+	"bufio"
+	"bytes"
 	"context"
 	"encoding/json"
 	"flag"
@@ -9,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -54,8 +57,11 @@ func BenchmarkEmbedded(b *testing.B) {
 		b.Run(name, func(b *testing.B) { measure(b, name) })
 	}
 	b.Run("together", func(b *testing.B) { measure(b, five...) })
-	b.Run("cns-flood-large", func(b *testing.B) { measure(b, "cns-flood/large") })
+	b.Run("untreated", measureUntreated)
+	b.Run("watch", measureWatch)
 }
+
+func BenchmarkLarge(b *testing.B) { measure(b, "cns-flood/large") }
 
 func BenchmarkKind(b *testing.B) {
 	for _, name := range five {
@@ -82,10 +88,7 @@ func measure(b *testing.B, args ...string) {
 		}
 	}
 	n := float64(b.N)
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(whole.Seconds()/n, "all-s")
-	b.ReportMetric(baselines.Seconds()/n, "baseline-s")
-	b.ReportMetric(whole.Seconds()/baselines.Seconds(), "x-baseline")
+	reportTime(b, whole, baselines)
 	b.ReportMetric(cpu/n, "cpu-s")
 	b.ReportMetric(float64(peakMemory(b, args))/1e6, "peak-MB")
 	for name, seconds := range phases {
@@ -93,13 +96,102 @@ func measure(b *testing.B, args ...string) {
 	}
 }
 
-func runToPass(b *testing.B, args []string) []report.Run {
+func reportTime(b *testing.B, took, baselines time.Duration) {
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(took.Seconds()/float64(b.N), "all-s")
+	b.ReportMetric(baselines.Seconds()/float64(b.N), "baseline-s")
+	b.ReportMetric(took.Seconds()/baselines.Seconds(), "x-baseline")
+}
+
+func measureUntreated(b *testing.B) {
+	var whole, baselines time.Duration
+	for b.Loop() {
+		baselines += baseline(b)
+		began := time.Now()
+		output, _ := runCommand(b, b.TempDir(), "dead-webhook", "--exec", "true").CombinedOutput() // It exits with 1.
+		whole += time.Since(began)
+		if !bytes.Contains(output, []byte("fail (not-recovered)")) {
+			b.Fatalf("want not-recovered:\n%s", output)
+		}
+	}
+	reportTime(b, whole, baselines)
+}
+
+// measureWatch reports the time from a save to the verdict, and the cores that the platform uses while it waits for the save.
+func measureWatch(b *testing.B) {
+	dir := b.TempDir()
+	save := func() {
+		fix := "kubectl scale -n vault deployment/vault-agent-injector --replicas=1\n"
+		if err := os.WriteFile(filepath.Join(dir, "fix.sh"), []byte(fix), 0o600); err != nil {
+			b.Fatal(err)
+		}
+	}
+	save()
+	cmd := runCommand(b, b.TempDir(), "dead-webhook", "--watch", "--exec", "sh fix.sh")
+	cmd.Dir, cmd.Stderr = dir, os.Stderr
+	output, err := cmd.StdoutPipe()
+	if err != nil {
+		b.Fatal(err)
+	}
+	if err := cmd.Start(); err != nil {
+		b.Fatal(err)
+	}
+	defer func() {
+		_ = cmd.Process.Signal(os.Interrupt)
+		_ = cmd.Wait() // The verdicts have been read.
+	}()
+	lines := bufio.NewScanner(output)
+	awaitPass := func() {
+		for lines.Scan() && !strings.Contains(lines.Text(), "Waiting for a file") {
+			if strings.Contains(lines.Text(), "pass (recovered)") {
+				return
+			}
+		}
+		b.Fatal("the run did not pass")
+	}
+	awaitRest := func() {
+		for lines.Scan() && !strings.Contains(lines.Text(), "Waiting for a file") {
+		}
+		// The next platform says nothing when it is ready.
+		for tries := 0; busyCores(b, time.Second) > 0.5; tries++ {
+			if tries == 60 {
+				b.Fatal("the machine does not become idle")
+			}
+		}
+	}
+	awaitPass()
+	var whole, baselines time.Duration
+	var idle float64
+	for b.Loop() {
+		awaitRest()
+		idle += busyCores(b, 10*time.Second)
+		baselines += baseline(b)
+		began := time.Now()
+		save()
+		awaitPass()
+		whole += time.Since(began)
+	}
+	reportTime(b, whole, baselines)
+	b.ReportMetric(idle/float64(b.N), "idle-cores")
+}
+
+func busyCores(b *testing.B, over time.Duration) float64 {
+	before := machineCPU(b)
+	time.Sleep(over)
+	return (machineCPU(b) - before) / over.Seconds()
+}
+
+func runCommand(b *testing.B, out string, args ...string) *exec.Cmd {
 	relapse, err := self.Binary()
 	if err != nil {
 		b.Fatal(err)
 	}
+	return exec.Command(relapse, append([]string{"run", "--out", out}, args...)...)
+}
+
+func runToPass(b *testing.B, args []string) []report.Run {
 	out := b.TempDir()
-	output, err := exec.Command(relapse, append([]string{"run", "--out", out}, args...)...).CombinedOutput()
+	output, err := runCommand(b, out, args...).CombinedOutput()
 	if err != nil {
 		b.Fatalf("%v\n%s", err, output)
 	}
@@ -129,19 +221,19 @@ func machineCPU(b *testing.B) float64 {
 }
 
 // peakMemory takes a run of its own, because reading the processes' memory slows them down.
-func peakMemory(b *testing.B, args []string) (bytes int) {
+func peakMemory(b *testing.B, args []string) (size int) {
 	before := processIDs()
 	running, stop := context.WithCancel(b.Context())
 	var sampler sync.WaitGroup
 	sampler.Go(func() {
 		for poll.Pause(running, 250*time.Millisecond) {
-			bytes = max(bytes, memoryBeyond(before))
+			size = max(size, memoryBeyond(before))
 		}
 	})
 	runToPass(b, args)
 	stop()
 	sampler.Wait()
-	return bytes
+	return size
 }
 
 func processIDs() map[int]bool {
@@ -158,7 +250,7 @@ func processIDs() map[int]bool {
 var pss = regexp.MustCompile(`\nPss:\s+(\d+) kB`)
 
 // memoryBeyond sums the PSS of every process that is newer than those given, since kind's containers are nobody's children.
-func memoryBeyond(before map[int]bool) (bytes int) {
+func memoryBeyond(before map[int]bool) (size int) {
 	for id := range processIDs() {
 		if before[id] {
 			continue
@@ -166,8 +258,8 @@ func memoryBeyond(before map[int]bool) (bytes int) {
 		rollup, _ := os.ReadFile(filepath.Join("/proc", strconv.Itoa(id), "smaps_rollup"))
 		if match := pss.FindSubmatch(rollup); match != nil {
 			kB, _ := strconv.Atoi(string(match[1]))
-			bytes += kB << 10
+			size += kB << 10
 		}
 	}
-	return bytes
+	return size
 }
