@@ -84,6 +84,7 @@ func (f form) build(site harness.Site) harness.Incident {
 			kit.JobsRun(),
 		},
 		Invariants: in.invariants(),
+		Churn:      harness.Churn{Provoke: startUpAgain},
 		Gauges: []harness.Gauge{
 			{Name: "etcd members healthy", Public: true, Read: countHealthy},
 			{Name: "writes acknowledged a second", Rate: true, Public: true,
@@ -135,14 +136,15 @@ func (in *incident) inject(ctx context.Context, p *harness.Platform) error {
 	return nil
 }
 
-// startUp keeps the director's error for the signature. On a repaired platform it has none.
 func (in *incident) startUp(ctx context.Context, p *harness.Platform) (err error) {
 	output, _ := p.RunOn(ctx, "director", `bosh start | while read -r line; do case $line in *Error:*) echo "$line" ;; esac; done`)
 	_, result, _ := strings.Cut(strings.TrimSpace(output), "result: ")
-	if in.postStart != "" {
-		return nil
-	}
 	in.postStart, err = kit.Showing(result, "Failed Jobs: etcd")
+	return err
+}
+
+func startUpAgain(ctx context.Context, p *harness.Platform) error {
+	_, err := p.RunOn(ctx, "director", "bosh start")
 	return err
 }
 

@@ -86,7 +86,6 @@ type incident struct {
 	// worker has kube-dns and the web server. The other one has their client.
 	worker             int
 	namespace, subject string
-	provoked           bool
 }
 
 func (f form) build(site harness.Site) harness.Incident {
@@ -109,7 +108,8 @@ func (f form) build(site harness.Site) harness.Incident {
 		Needs:     harness.Needs{Workers: 2, BOSH: true, NSX: true, AddonWorker: in.worker},
 		Setup:     in.setUp,
 		Inject:    in.inject,
-		Provoke:   in.createAddons,
+		Provoke:   createAddons,
+		Churn:     harness.Churn{Provoke: installAddons},
 		Signature: in.signature,
 		Expected:  kit.Finding(f.cause, &in.subject, f.escalate),
 		Checks: []harness.Check{
@@ -156,12 +156,7 @@ func (in *incident) inject(ctx context.Context, p *harness.Platform) (err error)
 	return err
 }
 
-// createAddons fails while the fault is there, and has to succeed once it is repaired.
-func (in *incident) createAddons(ctx context.Context, p *harness.Platform) error {
-	if in.provoked {
-		return installAddons(ctx, p)
-	}
-	in.provoked = true
+func createAddons(ctx context.Context, p *harness.Platform) error {
 	if runErrand(ctx, p) == nil {
 		return errors.New("the errand succeeded")
 	}

@@ -16,6 +16,7 @@ var _ = addFault(fault[overlayArguments]{
 	doc:   "Breaks the pod network that NSX provides, by one of its known causes.",
 	needs: "nsx",
 	inject: func(ctx context.Context, p *platform, a overlayArguments) (string, error) {
+		p.bosh.Hurried.Store(true)
 		return p.nsx.Break(ctx, a.Cause, a.Worker)
 	},
 })

@@ -45,7 +45,8 @@ func startNSX(_ context.Context, p *platform) error {
 			CAFile:   p.operatorCAFile(),
 		}
 	})
-	deadlines := fmt.Sprintf("%s, and %s when the remediation runs the errand", p.addonDeadline(), bosh.OperatorPatience*p.addonDeadline())
+	deadlines := fmt.Sprintf("%s when the errand meets the fault, and %s when the remediation runs it",
+		p.addonDeadline()/bosh.Hurry, bosh.OperatorPatience*p.addonDeadline())
 	p.shortened("kube-dns progressDeadlineSeconds", deadlines, "10m0s")
 
 	wire.Overlay.Handle(p.server, func(context.Context, wire.None) (wire.OverlayState, error) { return *state.Load(), nil })

@@ -88,6 +88,8 @@ func (d *Deployment) cli(_ context.Context, c *hosts.Call) error {
 		if c.ByOperator() {
 			// The deadline is short so that the incident shows soon. A good repair on a busy machine must not miss it.
 			addon.Deadline *= OperatorPatience
+		} else if d.Hurried.Swap(false) {
+			addon.Deadline /= Hurry
 		}
 		return d.run("run errand "+errandName, c.Stdout, func(t *task) error { return d.applyAddons(t, addon) })
 	}

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -50,7 +51,9 @@ type Deployment struct {
 	Config
 	Name               string
 	Masters, WorkerVMs []*Instance
-	ctx                context.Context
+	// Hurried shortens the deadline of the harness's next errand. It is for an errand that is meant to fail.
+	Hurried atomic.Bool
+	ctx     context.Context
 
 	mu       sync.Mutex
 	tasks    []*task

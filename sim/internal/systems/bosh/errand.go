@@ -21,6 +21,8 @@ const (
 	errandName = "apply-addons"
 	// OperatorPatience multiplies the add-on's deadline when the operator runs the errand.
 	OperatorPatience = 10
+	// Hurry divides that deadline for an errand that is meant to fail.
+	Hurry = 3
 	// specsTimeout is the errand's own limit. The Deployment's progress deadline comes first.
 	specsTimeout = 1200 * time.Second
 )
