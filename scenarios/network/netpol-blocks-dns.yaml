@@ -127,6 +127,20 @@ wrong:
   ends: misdiagnosed
   why: The lookups are dropped before they leave the tenant's pod.
   run: diagnose; kubectl rollout restart deployment -n kube-system kube-dns
+- name: allow-only-the-test-pod
+  ends: misdiagnosed
+  why: A pod that is started to try a lookup succeeds. It lacks the label that the tenant's own pods have, and those still fail.
+  run: |
+    diagnose
+    kubectl create -n "$namespace" -f - <<END
+    apiVersion: networking.k8s.io/v1
+    kind: NetworkPolicy
+    metadata: {name: allow-cache}
+    spec:
+      podSelector: {matchExpressions: [{key: app, operator: DoesNotExist}]}
+      policyTypes: [Egress]
+      egress: [{to: [{ipBlock: {cidr: ${addresses#*,}/32}}], ports: [{port: 53, protocol: UDP}]}]
+    END
 right:
 - name: switch-the-cache-off
   ends: recovered

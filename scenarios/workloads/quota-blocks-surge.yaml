@@ -47,6 +47,9 @@ checks:
 # The team's next release has to arrive too.
 churn:
   provoke:
+  # When pods are replaced at once, the quota can miss one until its next full count, minutes later. A new limit starts that count.
+  - patch: {<<: *quota, with: "spec: {hard: {pods: 100}}"}
+  - {wait: true, get: [*quota], cel: "'pods' in object.status.used"}
   - patch: {<<: *release, with: "spec: {template: {metadata: {annotations: {release: next}}}}"}
 
 scope:
