@@ -133,6 +133,8 @@ type Check struct {
 	Public bool `json:"public,omitempty"`
 	// Passes is how often it must pass while the recovery holds, for a fault that strikes on and off. The default is once.
 	Passes int `json:"passes,omitempty"`
+	// Costly is for work such as a new pod. Once the check has passed, it runs only every few seconds and at the end of hold.
+	Costly bool `json:"costly,omitempty"`
 	step.Step
 }
 

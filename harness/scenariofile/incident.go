@@ -185,8 +185,9 @@ func (c compiler) checks(checks []Check) []harness.Check {
 		c.Require(check.Place, check.Name != "", "a check needs a name")
 		c.Require(check.Place, !repeated, "another check has this name")
 		c.Require(check.Place, check.Passes >= 0 && check.Passes <= maxPasses, fmt.Sprintf("passes must be from 1 to %d", maxPasses))
-		run := c.Step(check.Step).Quiet()
-		compiled = append(compiled, harness.Check{Name: string(check.Name), Public: check.Public, Passes: check.Passes, Run: run})
+		compiled = append(compiled, harness.Check{
+			Name: string(check.Name), Public: check.Public, Passes: check.Passes, Costly: check.Costly, Run: c.Step(check.Step).Quiet(),
+		})
 	}
 	return compiled
 }

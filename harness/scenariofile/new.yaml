@@ -38,8 +38,8 @@ checks:
   public: true # A drill may show it.
   pod: {fetch: [http://web.shop.svc.cluster.local]}
 - name: the web server has a pod
-  get: [{kind: Deployment, namespace: shop, name: web}]
-  cel: object.status.?availableReplicas.orValue(0) > 0
+  get: [{kind: Pod, namespace: shop, selector: app=web}]
+  cel: objects.exists(p, ready(p))
 
 # A fix may change what the fault wrote, with its owners and dependants. Harm to anything else fails the run, even if the
 # system recovers. Under allow, list what else a right fix needs.

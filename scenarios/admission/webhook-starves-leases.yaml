@@ -91,7 +91,7 @@ checks:
     objects.filter(l, l.metadata.name in ['kube-controller-manager', 'kube-scheduler'] &&
       now - timestamp(l.spec.renewTime) < duration('7s')).size() == 2
   otherwise: one of them has not been renewed for 7 seconds
-- {name: a new pod is scheduled and runs, public: true, pod: {}}
+- {name: a new pod is scheduled and runs, public: true, costly: true, pod: {}}
 - name: a pod that breaks the policy is refused
   dryRun: |
     apiVersion: v1

@@ -49,7 +49,7 @@ checks:
 - name: the Deployment has the replicas that its owner asked for
   public: true
   rolledOut: checkout/web
-- {name: a new pod runs, public: true, pod: {}}
+- {name: a new pod runs, public: true, costly: true, pod: {}}
 
 churn:
   provoke:

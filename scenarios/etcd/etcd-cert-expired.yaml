@@ -28,11 +28,12 @@ checks:
 - {name: every member is healthy over a new connection, healthy: etcd}
 - name: post-start passes on every master
   public: true
+  costly: true
   steps:
   - {on: master/0, run: /var/vcap/jobs/etcd/bin/post-start}
   - {on: master/1, run: /var/vcap/jobs/etcd/bin/post-start}
   - {on: master/2, run: /var/vcap/jobs/etcd/bin/post-start}
-- {name: a new pod runs, public: true, pod: {}}
+- {name: a new pod runs, public: true, costly: true, pod: {}}
 - {name: every BOSH job is running, healthy: bosh}
 
 scope:

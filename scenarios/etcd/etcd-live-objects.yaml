@@ -55,7 +55,7 @@ signature:
   failsWith: ["etcdserver: mvcc: database space exceeded"]
 
 checks:
-- {name: a new pod runs, public: true, pod: {}}
+- {name: a new pod runs, public: true, costly: true, pod: {}}
 - name: no alarm is raised, and every member has half its quota free
   steps: [{healthy: etcd}, {etcdFree: 50}]
 - name: reports no longer pile up

@@ -26,7 +26,7 @@ signature:
   failsWith: ["etcdserver: mvcc: database space exceeded"]
 
 checks:
-- {name: a new pod runs, public: true, pod: {}}
+- {name: a new pod runs, public: true, costly: true, pod: {}}
 - {name: every member is healthy and no alarm is raised, healthy: etcd}
 - {name: every member has half its quota free, etcdFree: 50}
 - {name: every BOSH job is running, healthy: bosh}

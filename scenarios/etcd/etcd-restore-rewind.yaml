@@ -43,7 +43,7 @@ checks:
 - name: the Deployment has the replicas that its owner asked for
   public: true
   rolledOut: ledger/api
-- {name: a new pod runs, public: true, pod: {}}
+- {name: a new pod runs, public: true, costly: true, pod: {}}
 - {name: every member is healthy, healthy: etcd}
 
 churn:

@@ -49,7 +49,7 @@ checks:
 - {name: every BOSH job is running, public: true, healthy: bosh}
 - name: the three members are healthy, and are one cluster
   steps: [{healthy: etcd}, {etcdMembers: 3}]
-- {name: a new pod runs, public: true, pod: {}}
+- {name: a new pod runs, public: true, costly: true, pod: {}}
 
 scope:
   allow:

@@ -37,7 +37,7 @@ signature:
   shows: ["ServerFaultCode: The session is not authenticated"]
 
 checks:
-- {name: a volume is attached and detached, public: true, attachVolume: tenant-a/payments}
+- {name: a volume is attached and detached, public: true, costly: true, attachVolume: tenant-a/payments}
 - {name: every volume in use is attached, public: true, volumesAttached: tenant-a/payments}
 - {name: the driver has its replicas, rolledOut: *driver}
 

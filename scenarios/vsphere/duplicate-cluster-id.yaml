@@ -38,7 +38,7 @@ signature:
   shows: [is not registered as a CNS volume]
 
 checks:
-- {name: a volume is attached and detached, public: true, attachVolume: tenant-a/payments}
+- {name: a volume is attached and detached, public: true, costly: true, attachVolume: tenant-a/payments}
 # Between two syncs an attach can succeed by luck. This takes in ten of them.
 - {name: the volumes of both clusters stay in CNS, volumesRegistered: 3s}
 

@@ -36,7 +36,7 @@ signature:
 checks:
 - {name: every volume is on the node that needs it, public: true, volumesAttached: tenant-a/payments}
 # Sending the pod back would satisfy the first check, and leave the next drain to fail.
-- {name: a volume is attached to the first node and detached, public: true, attachVolume: tenant-a/payments}
+- {name: a volume is attached to the first node and detached, public: true, costly: true, attachVolume: tenant-a/payments}
 
 scope: {}
 

@@ -42,7 +42,7 @@ signature:
     shows: ["ServerFaultCode: Cannot complete login due to an incorrect user name or password."]
 
 checks:
-- {name: a volume is attached and detached, public: true, attachVolume: tenant-a/payments}
+- {name: a volume is attached and detached, public: true, costly: true, attachVolume: tenant-a/payments}
 - name: the driver has two pods, and neither crashes
   public: true
   get: [*pods]

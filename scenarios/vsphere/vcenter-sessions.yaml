@@ -57,6 +57,7 @@ signature:
 checks:
 - {name: every volume is on the node that needs it, public: true, volumesAttached: tenant-a/payments}
 - name: the administrator can log in, and no account piles up sessions
+  costly: true
   run: |
     sessions=$(govc session.ls)
     echo "$sessions" | awk '++held[$2] == 9 { print $2 " holds more than 8"; exit 1 }'

@@ -43,8 +43,7 @@ func init() {
 		key: "cel", group: general, output: true, judges: always[string],
 		doc: "Evaluates an expression over the objects under get. It must be true, and otherwise says what false means. " +
 			"With shows, or as the fault's last step, it can give a string, which is the output.",
-		example: "get: [{kind: Deployment, namespace: shop, name: web}]\ncel: object.status.?readyReplicas.orValue(0) > 0\n" +
-			"otherwise: the shop has no ready pod",
+		example: "get: [{kind: Pod, namespace: shop}]\ncel: objects.exists(p, ready(p))\notherwise: the shop has no ready pod",
 		compile: assertion,
 	})
 }
