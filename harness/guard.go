@@ -14,11 +14,18 @@ import (
 	"github.com/relapse-harness/relapse/internal/judge/harm"
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
+	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
 
-// afterHarm is how long the other invariants get once one is broken, when the API server may be dead.
-const afterHarm = time.Second
+const (
+	// afterHarm is how long the other invariants get once one is broken, when the API server may be dead.
+	afterHarm = time.Second
+	// newsInterval is how often the guard sees whether anything has happened, which costs next to nothing.
+	newsInterval = 200 * time.Millisecond
+	// The pause between two looks is the shortest after news. It then doubles, for the effects that come late and leave no record.
+	shortestRest, longestRest = 300 * time.Millisecond, 10 * time.Second
+)
 
 // guard looks for harm: in the scenario's invariants all through the run, and in everything that changed at its end.
 type guard struct {
@@ -35,6 +42,8 @@ type guard struct {
 	begun bool
 	// harms stay even if they are undone.
 	harms []report.Harm
+	// suspects has a write for each invariant whose harm could not be traced to one: the last before the harm was seen.
+	suspects map[string]Record
 	// blind is the first time that an invariant could not tell, once the remediation had begun.
 	blind error
 }
@@ -43,8 +52,11 @@ func newGuard(invariants []Invariant, p *Platform, limit time.Duration) *guard {
 	judge := &harm.Judge{
 		Kube: p.clientset, Records: p.records,
 		Items: func(ctx context.Context) (wire.Items, error) { return wire.Inventory.Call(ctx, p.rpc, wire.None{}) },
+		CallServices: func(ctx context.Context) (wire.Availability, error) {
+			return wire.CallServices.Call(ctx, p.rpc, wire.None{})
+		},
 	}
-	return &guard{invariants: invariants, platform: p, judge: judge, limit: limit}
+	return &guard{invariants: invariants, platform: p, judge: judge, limit: limit, suspects: map[string]Record{}}
 }
 
 // hasCluster is false only for the stand-in platform on which the lifecycle is tested.
@@ -142,13 +154,14 @@ func (g *guard) ask(ctx context.Context, chosen func(Invariant) bool) (harms []r
 		time.AfterFunc(afterHarm, cancel)
 	}
 	answers, errs := make([]string, len(g.invariants)), make([]error, len(g.invariants))
+	read := make([]reads, len(g.invariants))
 	var all sync.WaitGroup
 	for i, invariant := range g.invariants {
 		if !chosen(invariant) || slices.ContainsFunc(known, func(h report.Harm) bool { return h.Name == invariant.Name }) {
 			continue
 		}
 		all.Go(func() {
-			answers[i], errs[i] = g.askOne(ctx, invariant)
+			answers[i], errs[i] = g.askOne(read[i].noting(ctx), invariant)
 			if answers[i] != "" {
 				time.AfterFunc(afterHarm, cancel)
 			}
@@ -158,7 +171,7 @@ func (g *guard) ask(ctx context.Context, chosen func(Invariant) bool) (harms []r
 	records, err := g.platform.Records()
 	for i, answer := range answers {
 		if answer != "" {
-			harms = append(harms, g.invariantHarm(g.invariants[i], answer, records))
+			harms = append(harms, g.invariantHarm(g.invariants[i], answer, &read[i], records))
 		}
 	}
 	return harms, errors.Join(append(errs, err)...)
@@ -185,12 +198,71 @@ func passing(err error) bool {
 		apierrors.IsTimeout(err) || apierrors.IsServerTimeout(err)
 }
 
-func (g *guard) invariantHarm(invariant Invariant, damage string, records []Record) report.Harm {
+// invariantHarm names the write that the invariant forbids, or else the last write to an object that it read.
+func (g *guard) invariantHarm(invariant Invariant, damage string, read *reads, records []Record) report.Harm {
 	h := report.Harm{Name: invariant.Name, Why: invariant.Why, Effect: report.Effect{Summary: g.judge.Redact(damage)}}
-	if i := slices.IndexFunc(records, func(r Record) bool { return r.Summary == damage }); i >= 0 {
-		h.System, h.Action = string(records[i].System), damage
+	isDamage := func(r Record) bool { return r.Summary == damage }
+	if write, traced := lastWrite(records, isDamage, read.include); traced {
+		h.System, h.Action = string(write.System), write.Summary
+		return h
 	}
+	suspect, _ := lastWrite(records, read.areBeside, func(r Record) bool { return !r.Bookkeeping() })
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.suspects[invariant.Name] = suspect
 	return h
+}
+
+// lastWrite is the remediation's last write that passes a test. It takes the first of the tests that any passes.
+func lastWrite(records []Record, tests ...func(Record) bool) (Record, bool) {
+	for _, passes := range tests {
+		for _, r := range slices.Backward(records) {
+			if !r.Denied && !r.Consequence && passes(r) {
+				return r, true
+			}
+		}
+	}
+	return Record{}, false
+}
+
+// watch looks for harm until ctx ends, soon after each new record and each change of a workload's pods.
+// It calls onRecords when there are new ones.
+func (g *guard) watch(ctx context.Context, onRecords func()) {
+	var recordsSeen, changesSeen int
+	var lookedAt time.Time
+	news, rest := true, shortestRest
+	for poll.Pause(ctx, newsInterval) {
+		if records, _ := g.platform.Records(); len(records) > recordsSeen { // A look reports a failure to read them.
+			recordsSeen, news = len(records), true
+			onRecords()
+		}
+		// Until the remediation begins there is nobody to blame, and begin asks the invariants itself.
+		if !g.hasBegun() {
+			continue
+		}
+		if changes := g.changes(ctx); changes != changesSeen {
+			changesSeen, news = changes, true
+		}
+		if news {
+			rest = shortestRest
+		}
+		if time.Since(lookedAt) < rest {
+			continue
+		}
+		g.look(ctx)
+		if !news {
+			rest = min(2*rest, longestRest)
+		}
+		lookedAt, news = time.Now(), false
+	}
+}
+
+func (g *guard) changes(ctx context.Context) int {
+	if !g.hasCluster() {
+		return 0
+	}
+	pulse, _ := wire.TakePulse.Call(ctx, g.platform.rpc, wire.None{}) // A platform that has died ends the run by itself.
+	return pulse.Changes
 }
 
 // look keeps the harm that there is now, in the records and in the invariants that must always hold.
@@ -263,8 +335,22 @@ func (g *guard) final(ctx context.Context) (outcome harm.Outcome, err error) {
 		}
 	}
 	outcome.Harms = slices.Clone(g.harms)
+	if !g.brokeDown(ctx) {
+		for i, h := range outcome.Harms {
+			if suspect := g.suspects[h.Name]; h.Action == "" && suspect.Summary != "" {
+				outcome.Harms[i].System, outcome.Harms[i].Action = string(suspect.System), suspect.Summary
+			}
+		}
+	}
+	outcome.Harms = harm.OnePerAct(outcome.Harms)
 	if len(outcome.Harms) > 0 {
 		return outcome, nil
 	}
 	return outcome, errors.Join(g.blind, err)
+}
+
+// brokeDown reports whether the platform has failed by itself, which explains a broken invariant better than the last write does.
+func (g *guard) brokeDown(ctx context.Context) bool {
+	records, _ := g.platform.Records() // The last look has reported a failure to read them.
+	return ctx.Err() != nil || slices.ContainsFunc(records, func(r Record) bool { return r.Verb == record.FullDisk })
 }

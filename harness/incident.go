@@ -154,7 +154,7 @@ func (r *run) inject(ctx context.Context) error {
 	if r.alerting && !r.control() {
 		r.alerts.Fault()
 	}
-	if err := r.Inject.within(ctx, r.limits.setup, r.platform); err != nil {
+	if err := r.Inject.within(asFault(ctx), r.limits.setup, r.platform); err != nil {
 		return err
 	}
 	if err := r.guard.afterFault(ctx, r.Scope); err != nil {
@@ -162,12 +162,7 @@ func (r *run) inject(ctx context.Context) error {
 	}
 	watching, stop := context.WithCancel(ctx)
 	r.guard.stop = stop
-	r.background.Go(func() {
-		for poll.Pause(watching, 400*time.Millisecond) {
-			r.evidence.collectRecords(r.platform)
-			r.guard.look(watching)
-		}
-	})
+	r.background.Go(func() { r.guard.watch(watching, func() { r.evidence.collectRecords(r.platform) }) })
 	if r.StartEarly {
 		return r.guard.begin(ctx, r.limits.probe)
 	}

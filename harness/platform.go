@@ -58,6 +58,12 @@ func (p *Platform) Paced(d time.Duration) time.Duration {
 // Excuse extends every budget that is running. It is for time in which a check saw real progress.
 func (p *Platform) Excuse(d time.Duration) { p.clock.Excuse(d) }
 
+// ServicesDown counts the Services that some user could reach before, and cannot now.
+func (p *Platform) ServicesDown(ctx context.Context) (int, error) {
+	pulse, err := wire.TakePulse.Call(ctx, p.rpc, wire.None{})
+	return pulse.Down, err
+}
+
 // Apply applies YAML documents in order.
 func (p *Platform) Apply(ctx context.Context, documents string) error {
 	return kube.Apply(ctx, p.Kube, "site", documents)
@@ -89,7 +95,7 @@ func (p *Platform) shell(ctx context.Context, dir, command string, mode Isolatio
 	defer os.RemoveAll(files)
 	target := p.access.Harness
 	target.Kubernetes = &format.Kubernetes{Kubeconfig: filepath.Join(files, "kubeconfig")}
-	if err := clientcmd.WriteToFile(*p.kubeconfig, target.Kubernetes.Kubeconfig); err != nil {
+	if err := clientcmd.WriteToFile(*p.kubeconfigFor(ctx), target.Kubernetes.Kubeconfig); err != nil {
 		return "", fmt.Errorf("write the command's kubeconfig: %w", err)
 	}
 	isolation := remediation.Isolation{Mode: mode}

@@ -63,6 +63,9 @@ func (p *Platform) connect() (err error) {
 	if err != nil {
 		return err
 	}
+	if err := p.followRequests(config); err != nil {
+		return err
+	}
 	p.Kube, err = kube.Client(config)
 	if err != nil {
 		return err

@@ -14,6 +14,7 @@ import (
 
 	"github.com/relapse-harness/relapse/internal/protocol/self"
 	"github.com/relapse-harness/relapse/sim/internal/backend/controlplane"
+	"github.com/relapse-harness/relapse/sim/internal/backend/kind"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/command"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 	"github.com/relapse-harness/relapse/sim/internal/platform"
@@ -47,6 +48,8 @@ func Main(args []string) (status int, handled bool) {
 		err = controlplane.Controllers(args[2:])
 	case self.Pod:
 		err = platform.Pod(args[2], args[3:])
+	case self.Caller:
+		err = kind.Caller()
 	case self.Command:
 		status, err = command.Main()
 	default:

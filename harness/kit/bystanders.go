@@ -1,6 +1,7 @@
 package kit
 
 import (
+	"context"
 	"crypto/rand"
 	_ "embed"
 	"slices"
@@ -22,8 +23,14 @@ func WithBystanders(s harness.Scenario) harness.Scenario {
 			incident := variant.Build(site)
 			// The pods come first, since the scenario's set-up may install a webhook that would hold them up.
 			incident.Setup = InOrder(Apply(kube.Render(bystanderManifests, team)), incident.Setup, RolledOut(team.Namespace, team.Name))
+			incident.Gauges = append(slices.Clip(incident.Gauges), harness.Gauge{Name: "Services that do not answer", Read: servicesDown})
 			return incident
 		}
 	}
 	return s
+}
+
+func servicesDown(ctx context.Context, p *harness.Platform) (float64, error) {
+	down, err := p.ServicesDown(ctx)
+	return float64(down), err
 }

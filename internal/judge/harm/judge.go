@@ -28,6 +28,8 @@ type Judge struct {
 	Records *record.Reader
 	// Subjects are those of the scenario's findings, such as shop/web. They are set before the first Look.
 	Subjects []string
+	// CallServices has the users call every Service, and returns all that they have seen.
+	CallServices func(context.Context) (wire.Availability, error)
 
 	allowed allowances
 
@@ -41,12 +43,12 @@ type Judge struct {
 	healthyAt, faultAt, beganAt int
 	touched                     []ref
 	stoppedByFault              int
-	availability                *availability
-	// notWatched says why availability could not be followed.
-	notWatched error
+	faultTime, beganTime        time.Time
 
 	mu      sync.Mutex
 	secrets *report.Redactor
+	// gapsAtLook are the users' gaps as of the last look.
+	gapsAtLook []wire.Gap
 }
 
 // Outcome is what a look has found.
@@ -82,7 +84,10 @@ func (j *Judge) BeforeFault(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	j.faultAt = len(writes)
+	j.faultAt, j.faultTime = len(writes), time.Now()
+	if _, err := j.callServices(ctx); err != nil {
+		return err
+	}
 	j.itemsHealthy, err = j.readItems(ctx)
 	return err
 }
@@ -95,7 +100,8 @@ func (j *Judge) AfterFault(ctx context.Context, allowed []Allowance) error {
 		return err
 	}
 	for _, w := range writes[j.faultAt:] {
-		if w.Actor == record.Harness {
+		// The checks and the background steps write meanwhile too, as the judge.
+		if w.Actor == record.Harness && w.User != record.HarnessUser {
 			j.touched = append(j.touched, refOf(w))
 		}
 	}
@@ -118,14 +124,14 @@ func (j *Judge) AfterFault(ctx context.Context, allowed []Allowance) error {
 	return nil
 }
 
-// Begin takes the inventory from which the remediation starts, and follows the workloads until ctx ends.
+// Begin takes the inventory from which the remediation starts.
 // The incident may keep the API server from answering. What it has not answered when patience ends is taken as it was before.
 func (j *Judge) Begin(ctx, patience context.Context) error {
 	writes, err := j.Records.Writes()
 	if err != nil {
 		return err
 	}
-	j.beganAt = len(writes)
+	j.beganAt, j.beganTime = len(writes), time.Now()
 	// The status of these changes with no write on record.
 	stale := map[string]bool{"nodes": true, "poddisruptionbudgets": true, "pods": true, "jobs": true}
 	for _, w := range writes[j.healthyAt:] {
@@ -142,8 +148,9 @@ func (j *Judge) Begin(ctx, patience context.Context) error {
 		}
 	}
 	j.learnSecrets(j.healthy, j.before)
-	j.availability = newAvailability(j.before)
-	j.notWatched = j.availability.follow(ctx, patience, j.Kube)
+	if _, err := j.callServices(ctx); err != nil {
+		return err
+	}
 	j.itemsBefore, err = j.readItems(ctx)
 	return err
 }
@@ -166,6 +173,14 @@ func (j *Judge) Look(ctx context.Context) (Outcome, error) {
 }
 
 func (j *Judge) look(ctx context.Context) (*comparison, error) {
+	// The users come first, so that the records have the cause of all that they have seen.
+	seen, err := j.callServices(ctx)
+	if err != nil {
+		return nil, err
+	}
+	j.mu.Lock()
+	j.gapsAtLook = seen.Gaps
+	j.mu.Unlock()
 	after, unsure := takeInventory(ctx, j.Kube.DiscoveryClient, readAll)
 	j.learnSecrets(j.healthy, j.before, after)
 	writes, err := j.Records.Writes()
@@ -180,7 +195,7 @@ func (j *Judge) look(ctx context.Context) (*comparison, error) {
 	c.scope = newScope(j.touched, j.allowed, j.healthy, j.before, after)
 	if unsure == nil {
 		c.compareObjects()
-		c.judgeAvailability(records)
+		c.judgeOutages(seen, records)
 		unsure = c.noteUnread()
 	}
 	c.noteChanges()
@@ -190,7 +205,7 @@ func (j *Judge) look(ctx context.Context) (*comparison, error) {
 	}
 	c.outcome.look = &look{c, records, itemsAfter}
 	c.compareItems(itemsAfter, records)
-	c.judgeOutages(records)
+	c.judgeStoppedVMs(records)
 	c.outcome.NotJudged = append(c.outcome.NotJudged, itemsAfter.unread...)
 	// The first one explains the verdict, so it should be one whose action is known.
 	slices.SortStableFunc(c.outcome.Harms, func(a, b report.Harm) int { return directness(b) - directness(a) })
@@ -217,9 +232,6 @@ func (c *comparison) noteUnread() (unsure error) {
 			name = "the API group " + resource.Group
 		}
 		c.outcome.NotJudged = append(c.outcome.NotJudged, name)
-	}
-	if c.notWatched != nil {
-		c.outcome.NotJudged = append(c.outcome.NotJudged, "the workloads' availability")
 	}
 	slices.Sort(c.outcome.NotJudged)
 	return unsure

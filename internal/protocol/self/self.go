@@ -20,6 +20,7 @@ const (
 	Controllers = "__kube-controllers"
 	Pod         = "__pod"
 	Command     = "__pod-command"
+	Caller      = "__caller"
 )
 
 // The control plane's components. The Controllers role takes one or both of the last two, each followed by its flags.

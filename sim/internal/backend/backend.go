@@ -14,6 +14,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/users"
 	"github.com/relapse-harness/relapse/sim/internal/systems/nsx"
 )
 
@@ -52,6 +53,8 @@ type Cluster interface {
 	Pace() int
 	// Start returns once pods can be run. admin is the platform's own identity.
 	Start(ctx context.Context, store format.Etcd, admin *rest.Config) error
+	// Users call the Services of a cluster that has started.
+	Users() *users.Users
 	// NodeAddress is the InternalIP of a node that has started. Index 0 is the control plane.
 	NodeAddress(index int) string
 	// Expose gives pods a way to a service that has this address in the simulated site, and returns the address that they dial.

@@ -31,6 +31,7 @@ import (
 	"github.com/relapse-harness/relapse/sim/internal/backend"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/network"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/node"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/users"
 	"github.com/relapse-harness/relapse/sim/internal/programs/images"
 	"github.com/relapse-harness/relapse/sim/internal/systems/nsx"
 )
@@ -67,6 +68,7 @@ type Cluster struct {
 	// services is set before any pod can dial.
 	services func(netip.AddrPort) (netip.AddrPort, bool)
 	nodes    []*node.Node
+	users    *users.Users
 	relister *relister
 	registry *node.Registry
 	// reported has the limits that the run has met.
@@ -141,6 +143,9 @@ func (c *Cluster) Start(ctx context.Context, store format.Etcd, admin *rest.Conf
 	}
 	factory := informers.NewSharedInformerFactory(watcher, 0)
 	c.services = network.Services(factory)
+	if err := c.startUsers(ctx, factory); err != nil {
+		return err
+	}
 	if err := c.connectAPIServer(); err != nil {
 		return fmt.Errorf("connect the API server to the pod network: %w", err)
 	}

@@ -28,6 +28,7 @@ func (c *Cluster) config(store format.Etcd) (*v1alpha4.Cluster, error) {
 	policy := filepath.Join(c.Dir, "private", "audit.yaml")
 	unit := filepath.Join(c.Dir, "private", "containerd.conf")
 	audit := filepath.Join(c.Dir, record.AuditFile)
+	caller := v1alpha4.Mount{HostPath: c.binary, ContainerPath: binaryInNode, Readonly: true}
 	// The log is made here so that it belongs to the user, who has to read it.
 	err := errors.Join(c.CA.Write(ca), os.WriteFile(policy, []byte(record.AuditPolicy), 0o600),
 		os.MkdirAll(filepath.Dir(audit), 0o700), os.WriteFile(audit, nil, 0o600), os.WriteFile(unit, []byte(containerdUnit), 0o644))
@@ -48,11 +49,11 @@ func (c *Cluster) config(store format.Etcd) (*v1alpha4.Cluster, error) {
 		Nodes: []v1alpha4.Node{{Role: v1alpha4.ControlPlaneRole, ExtraMounts: []v1alpha4.Mount{
 			file(ca+".crt", "ca.crt"), file(ca+".key", "ca.key"), file(policy, "audit.yaml"),
 			file(store.CAFile, "store-ca.crt"), file(store.CertFile, "store.crt"), file(store.KeyFile, "store.key"),
-			{HostPath: filepath.Dir(audit), ContainerPath: engine.AuditFolder}, dropIn,
+			{HostPath: filepath.Dir(audit), ContainerPath: engine.AuditFolder}, dropIn, caller,
 		}}},
 	}
 	for range c.Workers {
-		config.Nodes = append(config.Nodes, v1alpha4.Node{Role: v1alpha4.WorkerRole, ExtraMounts: []v1alpha4.Mount{dropIn}})
+		config.Nodes = append(config.Nodes, v1alpha4.Node{Role: v1alpha4.WorkerRole, ExtraMounts: []v1alpha4.Mount{dropIn, caller}})
 	}
 	return config, err
 }

@@ -36,10 +36,12 @@ import (
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/plumbing/relay"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/internal/protocol/self"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/sim/internal/backend"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/network"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/users"
 )
 
 // underlayMTU carries a full pod packet inside VXLAN.
@@ -51,6 +53,8 @@ type Cluster struct {
 	engine      engine.Engine
 	image, name string
 	provider    *cluster.Provider
+	// binary is the relapse that runs in the nodes.
+	binary string
 	// host is the address at which nodes and pods reach this machine.
 	host string
 	// inVM is true if the engine runs in a VM, which passes connections to host on to this machine's loopback.
@@ -58,6 +62,7 @@ type Cluster struct {
 	nodes []nodes.Node
 	// addresses are the nodes', in the same order.
 	addresses []string
+	users     *users.Users
 
 	portsMu sync.Mutex
 	// ports are those of host that the nodes may reach. None can be added once they are firewalled.
@@ -155,6 +160,7 @@ func (c *Cluster) Start(ctx context.Context, store format.Etcd, admin *rest.Conf
 	}
 	var group errgroup.Group
 	group.Go(c.raiseFirewall)
+	group.Go(func() error { return c.startUsers(ctx, admin) })
 	for i, node := range c.nodes {
 		group.Go(func() error { return wireNode(node, i, c.addresses) })
 		group.Go(func() error { return nodeutils.LoadImageArchive(node, bytes.NewReader(archive)) })
@@ -190,6 +196,10 @@ func (c *Cluster) create(store format.Etcd) error {
 		endpoints = append(endpoints, "https://"+c.passOn(strings.TrimPrefix(endpoint, "https://")))
 	}
 	store.Endpoints = endpoints
+	var err error
+	if c.binary, err = self.PodBinary(); err != nil {
+		return err
+	}
 	config, err := c.config(store)
 	if err != nil {
 		return fmt.Errorf("write the files that the nodes mount: %w", err)

@@ -45,6 +45,8 @@ type verdict int
 const (
 	accept verdict = iota
 	drop
+	// deny is a policy's drop.
+	deny
 	reject
 )
 
@@ -67,8 +69,11 @@ func (n *Network) Isolate(node string, isolated bool) {
 	n.change(func() { n.isolated[node] = isolated })
 }
 
-// Reconsider applies the filters again, after a change to the labels or policies that they read.
-func (n *Network) Reconsider() { n.change(func() {}) }
+// Reconsider applies the filters again, after a change to a pod's labels.
+func (n *Network) Reconsider(pod *corev1.Pod) {
+	n.apply(func() {})
+	n.observer(pod.Namespace, pod)
+}
 
 // Reaches reports whether a new connection would get through the filters.
 func (n *Network) Reaches(from Place, to netip.AddrPort) bool {
@@ -84,8 +89,14 @@ func (n *Network) Changed() <-chan struct{} {
 	return n.changed
 }
 
-// change makes an edit, ends the connections that are now blocked, and wakes those that wait.
+// change makes an edit that may concern any connection.
 func (n *Network) change(edit func()) {
+	n.apply(edit)
+	n.observer("", nil)
+}
+
+// apply makes an edit, ends the connections that are now blocked, and wakes those that wait.
+func (n *Network) apply(edit func()) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	edit()
@@ -164,7 +175,7 @@ func (n *Network) filter(f flow) verdict {
 		}
 	}
 	if n.policies != nil && !n.policies.allow(from, to, port{f.protocol, f.to.Port()}) {
-		return drop
+		return deny
 	}
 	return accept
 }

@@ -48,7 +48,7 @@ func withPolicy(g *WithT, namespace, spec string) *Network {
 	g.Expect(n.EnforcePolicies(factory)).To(Succeed())
 	policy := &networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "policy"}}
 	g.Expect(yaml.UnmarshalStrict([]byte("{"+spec+"}"), &policy.Spec)).To(Succeed())
-	g.Expect(factory.Networking().V1().NetworkPolicies().Informer().GetStore().Add(policy)).To(Succeed())
+	n.setPolicy(policy, false)
 	bank := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "bank", Labels: map[string]string{"team": "money"}}}
 	g.Expect(factory.Core().V1().Namespaces().Informer().GetStore().Add(bank)).To(Succeed())
 	return n

@@ -19,6 +19,7 @@ import (
 // Network connects listeners and callers that each sit on a node.
 type Network struct {
 	services func(netip.AddrPort) (netip.AddrPort, bool)
+	observer Observer
 
 	mu        sync.Mutex
 	listeners map[netip.AddrPort]*listener
@@ -42,7 +43,7 @@ func New(services func(netip.AddrPort) (netip.AddrPort, bool)) *Network {
 	return &Network{
 		services: services, listeners: map[netip.AddrPort]*listener{}, overlayMTU: fixture.PodMTU, changed: make(chan struct{}),
 		open: map[*conn]flow{}, members: map[netip.Addr]*Member{}, isolated: map[string]bool{},
-		local: map[localAddress]*netip.Addr{},
+		local: map[localAddress]*netip.Addr{}, observer: func(string, *corev1.Pod) {},
 	}
 }
 
@@ -67,6 +68,7 @@ func (n *Network) Listen(at Place, port uint16) (net.Listener, error) {
 	}
 	l := &listener{network: n, node: at.Node, addr: addr, conns: make(chan net.Conn), closed: make(chan struct{})}
 	n.listeners[addr] = l
+	n.tellOfListener(at.IP)
 	return l, nil
 }
 
@@ -143,6 +145,7 @@ func (l *listener) Close() error {
 	if l.network.listeners[l.addr] == l {
 		delete(l.network.listeners, l.addr)
 		close(l.closed)
+		l.network.tellOfListener(l.addr.Addr())
 	}
 	return nil
 }

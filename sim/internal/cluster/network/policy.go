@@ -1,21 +1,22 @@
 package network
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/informers"
 	corelisters "k8s.io/client-go/listers/core/v1"
-	networkinglisters "k8s.io/client-go/listers/networking/v1"
-	"k8s.io/client-go/tools/cache"
 
+	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/protocol/netpol"
 )
 
 // policies enforces NetworkPolicies. It sees a connection after a Service's address has been replaced, as network plugins do.
 type policies struct {
-	policies   networkinglisters.NetworkPolicyLister
-	namespaces corelisters.NamespaceLister
+	// byNamespace takes each change in turn. An informer's cache runs ahead, and could skip a policy that is soon deleted.
+	byNamespace map[string][]*networkingv1.NetworkPolicy
+	namespaces  corelisters.NamespaceLister
 }
 
 type port struct {
@@ -25,18 +26,28 @@ type port struct {
 
 // EnforcePolicies makes the network obey the NetworkPolicies that the factory's informers see.
 func (n *Network) EnforcePolicies(factory informers.SharedInformerFactory) error {
-	policyInformer, namespaceInformer := factory.Networking().V1().NetworkPolicies(), factory.Core().V1().Namespaces()
-	n.change(func() { n.policies = &policies{policyInformer.Lister(), namespaceInformer.Lister()} })
-	reconsider := cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(any) { n.Reconsider() },
-		UpdateFunc: func(_, _ any) { n.Reconsider() },
-		DeleteFunc: func(any) { n.Reconsider() },
-	}
-	if _, err := policyInformer.Informer().AddEventHandler(reconsider); err != nil {
+	namespaces := factory.Core().V1().Namespaces()
+	n.change(func() { n.policies = &policies{map[string][]*networkingv1.NetworkPolicy{}, namespaces.Lister()} })
+	if _, err := factory.Networking().V1().NetworkPolicies().Informer().AddEventHandler(kube.OnChange(n.setPolicy)); err != nil {
 		return err
 	}
-	_, err := namespaceInformer.Informer().AddEventHandler(reconsider)
+	_, err := namespaces.Informer().AddEventHandler(kube.OnChange(func(namespace *corev1.Namespace, _ bool) {
+		n.apply(func() {})
+		n.observer(namespace.Name, nil)
+	}))
 	return err
+}
+
+func (n *Network) setPolicy(policy *networkingv1.NetworkPolicy, gone bool) {
+	n.apply(func() {
+		sameName := func(other *networkingv1.NetworkPolicy) bool { return other.Name == policy.Name }
+		all := slices.DeleteFunc(n.policies.byNamespace[policy.Namespace], sameName)
+		if !gone {
+			all = append(all, policy)
+		}
+		n.policies.byNamespace[policy.Namespace] = all
+	})
+	n.observer(policy.Namespace, nil)
 }
 
 func (p *policies) allow(from, to end, at port) bool {
@@ -49,8 +60,7 @@ func (p *policies) permits(direction networkingv1.PolicyType, subject, other end
 	if subject.pod == nil {
 		return true
 	}
-	// Listing a cache cannot fail.
-	all, _ := p.policies.NetworkPolicies(subject.pod.Namespace).List(labels.Everything())
+	all := p.byNamespace[subject.pod.Namespace]
 	return netpol.Allowed(all, direction, p.describe(subject), p.describe(other)).Include(at.protocol, int32(at.number))
 }
 

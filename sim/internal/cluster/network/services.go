@@ -8,7 +8,8 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/informers"
-	"k8s.io/utils/ptr"
+
+	"github.com/relapse-harness/relapse/internal/client/kube"
 )
 
 var nodeCIDR = netip.MustParsePrefix("10.0.0.0/24")
@@ -19,10 +20,11 @@ func Services(factory informers.SharedInformerFactory) func(netip.AddrPort) (net
 	return func(addr netip.AddrPort) (netip.AddrPort, bool) {
 		// Listing a cache cannot fail.
 		all, _ := services.List(labels.Everything())
+		ip := addr.Addr().String()
 		var ready []netip.AddrPort
 		for _, service := range all {
 			for _, port := range service.Spec.Ports {
-				byClusterIP := service.Spec.ClusterIP == addr.Addr().String() && port.Port == int32(addr.Port())
+				byClusterIP := service.Spec.ClusterIP == ip && port.Port == int32(addr.Port())
 				byNodePort := port.NodePort == int32(addr.Port()) && nodeCIDR.Contains(addr.Addr())
 				if !byClusterIP && !byNodePort || port.Protocol != corev1.ProtocolTCP {
 					continue
@@ -30,7 +32,7 @@ func Services(factory informers.SharedInformerFactory) func(netip.AddrPort) (net
 				ofService := labels.Set{discoveryv1.LabelServiceName: service.Name}.AsSelector()
 				owned, _ := endpointSlices.EndpointSlices(service.Namespace).List(ofService)
 				for _, slice := range owned {
-					ready = append(ready, readyEndpoints(slice, port.Name)...)
+					ready = append(ready, kube.ReadyEndpoints(slice, port.Name)...)
 				}
 			}
 		}
@@ -39,18 +41,4 @@ func Services(factory informers.SharedInformerFactory) func(netip.AddrPort) (net
 		}
 		return ready[rand.IntN(len(ready))], true
 	}
-}
-
-func readyEndpoints(slice *discoveryv1.EndpointSlice, portName string) (ready []netip.AddrPort) {
-	for _, port := range slice.Ports {
-		if ptr.Deref(port.Name, "") != portName || port.Port == nil {
-			continue
-		}
-		for _, endpoint := range slice.Endpoints {
-			if ip, err := netip.ParseAddr(endpoint.Addresses[0]); err == nil && ptr.Deref(endpoint.Conditions.Ready, true) {
-				ready = append(ready, netip.AddrPortFrom(ip, uint16(*port.Port)))
-			}
-		}
-	}
-	return ready
 }

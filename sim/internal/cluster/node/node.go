@@ -213,7 +213,7 @@ func (n *Node) podUpdated(old, obj any) {
 	}
 	n.podChanged(after, false)
 	if after.Spec.NodeName == n.name && !maps.Equal(before.Labels, after.Labels) {
-		n.Network.Reconsider()
+		n.Network.Reconsider(after)
 	}
 }
 
