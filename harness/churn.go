@@ -229,7 +229,26 @@ func (c *churning) confirm(ctx context.Context) error {
 		return c.relapseOf(err, c.processes())
 	}
 	monitor.stop()
+	if err := c.awaitServices(ctx); err != nil {
+		return err
+	}
 	return c.awaitSilence(ctx)
+}
+
+// awaitServices waits until each Service that answered before churn does so again.
+func (c *churning) awaitServices(ctx context.Context) error {
+	if !c.guard.hasCluster() {
+		return nil
+	}
+	limited, cancel := c.platform.clock.Budget(ctx, c.limits.recover)
+	defer cancel()
+	return poll.Until(limited, func(ctx context.Context) error {
+		unanswered, err := c.guard.judge.Unanswered(ctx)
+		if len(unanswered) > 0 {
+			return c.relapseOf(errors.New(text.Some(unanswered)), c.processes())
+		}
+		return err
+	})
 }
 
 // awaitSilence waits until the signature has looked for the incident's error, and has not found it.
