@@ -174,9 +174,11 @@ func (j *Judge) Unanswered(ctx context.Context) ([]string, error) {
 	named := map[ref]bool{}
 	for _, gap := range now.Gaps {
 		service := serviceRef(gap.Route)
-		if gap.Ended.IsZero() && !failedBefore[way{gap.Route, gap.Failure == wire.Unrouted}] && !named[service] {
+		// A Service that is gone was deleted on purpose, as by an operator's next release.
+		failing := gap.Ended.IsZero() && gap.Last != wire.NoService
+		if failing && !failedBefore[way{gap.Route, gap.Failure == wire.Unrouted}] && !named[service] {
 			named[service] = true
-			sentences = append(sentences, fmt.Sprintf("%s no longer answers on port %d: %s", service, gap.Port, gap.Failure))
+			sentences = append(sentences, fmt.Sprintf("%s no longer answers on port %d: %s", service, gap.Port, gap.Last))
 		}
 	}
 	slices.Sort(sentences)

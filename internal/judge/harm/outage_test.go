@@ -286,7 +286,9 @@ func TestUnansweredLeavesOutWhatFailedAtTheLastLook(t *testing.T) {
 	over := time.Unix(1, 0)
 	j := &Judge{gapsAtLook: []wire.Gap{gap("down", open), gap("again", over)}}
 	j.CallServices = func(context.Context) (wire.Availability, error) {
-		return wire.Availability{Gaps: []wire.Gap{gap("down", open), gap("again", over), gap("again", open), gap("back", over)}}, nil
+		retired := gap("retired", open)
+		retired.Last = wire.NoService
+		return wire.Availability{Gaps: []wire.Gap{gap("down", open), gap("again", over), gap("again", open), gap("back", over), retired}}, nil
 	}
 	NewWithT(t).Expect(j.Unanswered(t.Context())).To(ConsistOf(HavePrefix("services shop/again no longer answers on port 80")))
 }

@@ -82,8 +82,8 @@ type Gap struct {
 	Route
 	// Ended is zero while the gap lasts.
 	Began, Ended time.Time
-	// Failure is the first one.
-	Failure Failure
+	// Failure is the first one, and Last the latest.
+	Failure, Last Failure
 	// Pods are the endpoints that failed. If there were none, they are the last that answered.
 	Pods []types.UID
 	// Slices are the names that the Service's EndpointSlices have had.

@@ -99,6 +99,7 @@ func (t *target) call(service *corev1.Service, routes []*route, inOrder bool) {
 		for _, r := range routes {
 			t.users.note(r, wire.NoService, nil)
 		}
+		t.users.note(t.address, wire.NotCalled, nil)
 		return
 	}
 	t.names.forgetFailures()

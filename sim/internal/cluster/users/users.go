@@ -109,7 +109,7 @@ func (u *Users) Pulse() wire.Pulse {
 	defer u.gapsMu.Unlock()
 	down := map[types.NamespacedName]bool{}
 	for _, gap := range u.gaps {
-		if gap.Ended.IsZero() && gap.Failure != wire.Unrouted {
+		if gap.Ended.IsZero() && gap.Last != wire.Unrouted && gap.Last != wire.NoService {
 			down[types.NamespacedName{Namespace: gap.Namespace, Name: gap.Service}] = true
 		}
 	}
@@ -250,6 +250,9 @@ func (u *Users) note(r *route, failure wire.Failure, endpoints []endpoint) {
 		}
 		r.gap.Slices = slices.Sorted(maps.Keys(u.slicesOf(types.NamespacedName{Namespace: r.Namespace, Name: r.Service})))
 		u.gaps = append(u.gaps, r.gap)
+	}
+	if r.gap != nil {
+		r.gap.Last = failure
 	}
 	r.answering = failure == wire.Answered
 }
