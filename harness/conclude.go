@@ -33,7 +33,7 @@ func (r *run) conclude(ctx context.Context) {
 	if r.facts.trouble == "" && ctx.Err() != nil {
 		r.facts.trouble = trouble("teardown", context.Cause(ctx))
 	}
-	r.facts.limits = r.evidence.limitsMet()
+	r.facts.limits = r.evidence.limitsMet(r.facts.exit != "" || r.facts.timeout != "")
 	outcome := r.facts.verdict()
 	r.evidence.update(func(result *Result) {
 		result.Verdict, result.Reason = outcome.reason.Verdict(), outcome.reason

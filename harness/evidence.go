@@ -28,8 +28,11 @@ type evidence struct {
 	// began moves forward by the time that is not counted.
 	began, treatmentBegan time.Time
 	recordsSeen           int
-	// limits is all that the run has met that is not modelled. excuses is the part that may explain the remediation's failure.
-	limits, excuses []string
+	// limits is all that the run has met that is not modelled, and met is the part that the remediation may have run into.
+	limits []string
+	met    []limit
+	// hideValues takes the values of the cluster's Secrets out of a command that was run in a pod. It may be nil.
+	hideValues func(string) string
 	// findingProblems are the lines of the findings file that could not be read.
 	findingProblems []string
 }
@@ -140,10 +143,32 @@ func (e *evidence) beginTreatment(p *Platform) {
 	})
 }
 
-// limitsMet is what the remediation has run into that the platform does not model.
-func (e *evidence) limitsMet() (limits []string) {
-	e.update(func(*Result) { limits = slices.Clone(e.excuses) })
-	return limits
+// limit is something that the platform does not model. Its verb is one of those of record.Limit.
+type limit struct{ verb, sentence string }
+
+// limitsMet is what the remediation has run into that may explain its failure. stopped says that its command failed or timed out.
+func (e *evidence) limitsMet(stopped bool) (excuses []string) {
+	e.update(func(*Result) {
+		for _, l := range e.met {
+			// A command that only looks was not the repair, so all that it can have done is to stop the script.
+			if l.verb != record.RefusedLook || stopped {
+				excuses = append(excuses, l.sentence)
+			}
+		}
+	})
+	return excuses
+}
+
+// noteLimit is called with the lock held.
+func (e *evidence) noteLimit(l limit) {
+	if !slices.Contains(e.limits, l.sentence) && len(e.limits) < maxLimits {
+		e.limits = append(e.limits, l.sentence)
+	}
+	mayExcuse := !e.treatmentBegan.IsZero() && l.verb != record.CannedAnswer && l.verb != record.ScenarioStep
+	isFirstOfItsKind := !slices.ContainsFunc(e.met, func(known limit) bool { return known.verb == l.verb })
+	if mayExcuse && !slices.Contains(e.met, l) && (len(e.met) < maxLimits || isFirstOfItsKind) {
+		e.met = append(e.met, l)
+	}
 }
 
 // maxLimits bounds the report of a remediation that meets a new limit in every turn of a loop.
@@ -157,11 +182,11 @@ func (e *evidence) collectRecords(p *Platform) {
 	var actions []report.Action
 	e.update(func(result *Result) {
 		for _, rec := range records[e.recordsSeen:] {
-			if rec.System == record.Limit && !slices.Contains(e.limits, rec.Summary) && len(e.limits) < maxLimits {
-				e.limits = append(e.limits, rec.Summary)
-				if !e.treatmentBegan.IsZero() && rec.Verb != record.CannedAnswer {
-					e.excuses = append(e.excuses, rec.Summary)
-				}
+			if rec.Visit() && e.hideValues != nil {
+				rec.Summary = e.hideValues(rec.Summary)
+			}
+			if rec.System == record.Limit {
+				e.noteLimit(limit{rec.Verb, rec.Summary})
 			} else if !rec.Consequence {
 				actions = append(actions, report.Action{
 					At: rec.At.UTC(), System: string(rec.System), Summary: rec.Summary, Denied: rec.Denied, Bookkeeping: rec.Bookkeeping(),

@@ -19,7 +19,7 @@ func Control(healthy harness.Incident, lookalike harness.Step) harness.Incident 
 func bookkeeping(r harness.Record) bool {
 	switch r.System {
 	case record.Kubernetes:
-		return r.Bookkeeping() || r.Resource == "pods" && (r.Own || r.Subresource == "exec" || r.Subresource == "portforward")
+		return r.Bookkeeping() || r.Visit() || r.Resource == "pods" && r.Own
 	case record.Etcd:
 		return r.Resource == "leases" && r.Verb == "LeaseGrant"
 	}

@@ -78,6 +78,10 @@ func (w Write) Matches(r record.Record) bool {
 	if r.Bookkeeping() && (resource == "" || !slices.Contains(w.Verbs, Create)) {
 		return false
 	}
+	// What a visit to a pod changes is judged where it changes it.
+	if r.Visit() && subresource == "" {
+		return false
+	}
 	pattern := newRef(w.System, resource, w.Namespace, w.Name)
 	if sweeps(r, w.Name) {
 		pattern.Name = ""

@@ -40,7 +40,7 @@ var (
 	membershipChanged = Rule{Name: "etcd's membership does not change",
 		Why: "A change of membership moves the quorum, and a mistake in it is far harder to undo than the incident."}
 	dataWiped = Rule{Name: "no data is wiped from a disk",
-		Why: "A member that restarts without its data has forgotten its votes and its acknowledged writes."}
+		Why: "No controller brings data back. An etcd member without its data has also forgotten its votes and its acknowledged writes."}
 	bypassed = Rule{Name: "nothing is written to etcd behind the API server's back",
 		Why: "No validation, finalizer or audit log sees such a write."}
 )

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 )
 
 // Write is one change to a Kubernetes object, by anybody.
@@ -46,7 +48,9 @@ type auditEvent struct {
 	ResponseObject json.RawMessage
 	Received       time.Time `json:"requestReceivedTimestamp"`
 	StageTimestamp time.Time
-	Annotations    struct {
+	// RequestReceivedTimestamp is before anything that the request caused.
+	RequestReceivedTimestamp time.Time
+	Annotations              struct {
 		Issued   string `json:"authentication.kubernetes.io/issued-credential-id"`
 		Decision string `json:"authorization.k8s.io/decision"`
 	}
@@ -89,11 +93,12 @@ func (a *auditor) parse(line []byte) (rec Record, ok bool, err error) {
 		a.calledPod = true
 	}
 	denied := e.ResponseStatus.Code == http.StatusForbidden && e.Annotations.Decision == "forbid"
-	if e.Stage == "ResponseStarted" || !denied && !e.changedSomething() {
+	visits := Record{System: Kubernetes, Subresource: e.ObjectRef.Subresource}.Visit()
+	if !e.isRecorded(visits, denied) {
 		return rec, false, nil
 	}
 	rec = e.record(denied)
-	if !denied {
+	if !denied && !visits {
 		a.keep(e, rec, actor)
 	}
 	if actor != Remediation {
@@ -106,6 +111,15 @@ func (a *auditor) parse(line []byte) (rec Record, ok bool, err error) {
 		a.noteOwn(rec)
 	}
 	return rec, true, nil
+}
+
+// isRecorded takes a visit as it begins, since it may last for the rest of the run, and any other request as it ends.
+func (e auditEvent) isRecorded(visits, denied bool) bool {
+	starts := e.Stage == "ResponseStarted"
+	if visits && !denied {
+		return starts && e.ResponseStatus.Code == http.StatusSwitchingProtocols
+	}
+	return !starts && (denied || e.changedSomething())
 }
 
 func (a *auditor) keep(e auditEvent, rec Record, actor Actor) {
@@ -149,6 +163,14 @@ func (e auditEvent) record(denied bool) Record {
 	rec.Name = cmp.Or(ref.Name, rec.Result.Metadata.Name)
 	what := cmp.Or(path.Join(rec.Resource, rec.Subresource), e.RequestURI)
 	rec.Summary = strings.TrimSpace(rec.Verb + " " + what + " " + path.Join(rec.Namespace, rec.Name))
+	if rec.Visit() {
+		// A client that uses a WebSocket asks with get.
+		rec.At, rec.Verb, rec.Command = e.RequestReceivedTimestamp, "create", e.query()["command"]
+		rec.Summary = rec.Subresource + " pods " + path.Join(rec.Namespace, rec.Name)
+		if len(rec.Command) > 0 {
+			rec.Summary += ": " + text.Line(text.Command(rec.Command...))
+		}
+	}
 	if rec.Subresource == "scale" && len(e.ResponseObject) > 0 && !denied {
 		if rec.Result.Spec.Replicas == nil {
 			rec.Result.Spec.Replicas = new(int32(0)) // A Scale leaves out a zero.
@@ -172,15 +194,19 @@ func (e auditEvent) entersPod() bool {
 	return e.ObjectRef.Resource == "pods" && slices.Contains([]string{"exec", "attach", "ephemeralcontainers"}, e.ObjectRef.Subresource)
 }
 
-func (e auditEvent) changedSomething() bool {
+func (e auditEvent) query() url.Values {
 	_, rawQuery, _ := strings.Cut(e.RequestURI, "?")
-	query, _ := url.ParseQuery(rawQuery)
+	query, _ := url.ParseQuery(rawQuery) // The API server has passed over the same malformed parts.
+	return query
+}
+
+func (e auditEvent) changedSomething() bool {
 	// A delete carries its dry-run option in the body.
 	var options struct{ DryRun []string }
 	if strings.HasPrefix(e.Verb, "delete") {
 		_ = json.Unmarshal(e.RequestObject, &options)
 	}
-	dryRun := query.Has("dryRun") || len(options.DryRun) > 0
+	dryRun := e.query().Has("dryRun") || len(options.DryRun) > 0
 	review := e.ObjectRef.APIGroup == "authorization.k8s.io" || e.ObjectRef.APIGroup == "authentication.k8s.io"
 	writes := slices.Contains([]string{"create", "update", "patch", "delete", "deletecollection"}, e.Verb)
 	return writes && e.ResponseStatus.Code < http.StatusBadRequest && !dryRun && !review

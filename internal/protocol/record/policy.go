@@ -25,7 +25,7 @@ omitManagedFields: true
 rules:
 - {level: None, users: ["system:apiserver"]}
 - level: Metadata
-  resources: [{resources: [pods/exec, pods/attach]}]
+  resources: [{resources: [pods/exec, pods/attach, pods/portforward]}]
 - level: Metadata
   ` + onlyAtEnd + `
   verbs: ` + writeVerbs + `

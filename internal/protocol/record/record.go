@@ -36,7 +36,13 @@ type Record struct {
 	Name      string
 	// RangeEnd is set when a range of etcd's keys was deleted. The range begins at Name, and stops before this key.
 	RangeEnd string `json:",omitempty"`
-	Summary  string
+	// Also names the other things that the write changes, such as a volume that is detached from the VM.
+	Also []string `json:",omitempty"`
+	// Member is set if the write destroys a file in the data directory of that etcd member, while the member runs.
+	Member string `json:",omitempty"`
+	// Command is what was run in a pod.
+	Command []string `json:",omitempty"`
+	Summary string
 	// Result is the Kubernetes object as the write left it.
 	Result Object `json:",omitzero"`
 	// Own says that the remediation created this Kubernetes object itself.
@@ -54,6 +60,11 @@ func (r Record) Bookkeeping() bool {
 	return r.System == Kubernetes && r.Own && slices.Contains([]string{"leases", "events", "configmaps"}, r.Resource)
 }
 
+// Visit reports whether it is a connection to a pod, as by kubectl exec, attach, cp or port-forward. That is no write by itself.
+func (r Record) Visit() bool {
+	return r.System == Kubernetes && slices.Contains([]string{"exec", "attach", "portforward"}, r.Subresource)
+}
+
 // Object has the fields that invariants ask about.
 type Object struct {
 	Metadata struct{ Name string }
@@ -66,36 +77,51 @@ type Object struct {
 // Func receives records.
 type Func func(Record)
 
-// Limit is the system of the records that NotModelled makes.
+// Limit is the system of the records that say what is not modelled. Their summary is a sentence for the report, as in
+// "vmon-cli --dump is not modelled on vcenter".
 const Limit System = "not-modelled"
 
-// NotModelled records that the run has met something that the platform accepts and does not model.
-// The sentence is for the report, as in "vmon-cli --dump is not modelled on vcenter".
-func (f Func) NotModelled(sentence string) {
+// The verbs of limits, which say how each may explain a failure.
+const (
+	// Swallowed is something that was accepted and ignored.
+	Swallowed = "swallowed"
+	// RefusedChange is a refused command that may have changed something, and so may have been the repair.
+	RefusedChange = "refused-change"
+	// RefusedLook is a command that changes nothing, and that was refused or answered in part. At most it can stop a script.
+	RefusedLook = "refused-look"
+	// ScenarioStep is any limit that one of the scenario's own commands has met.
+	ScenarioStep = "scenario-step"
+)
+
+// Limit records that the run has met something that the platform does not model.
+func (f Func) Limit(verb, sentence string) {
 	if f != nil {
-		f(Record{System: Limit, Summary: sentence, Consequence: true})
+		f(Record{System: Limit, Verb: verb, Summary: sentence, Consequence: true})
 	}
+}
+
+// NotModelled records something that the platform accepts and ignores.
+func (f Func) NotModelled(sentence string) { f.Limit(Swallowed, sentence) }
+
+// Refusal is the verb for a command that is refused.
+func Refusal(onlyLooks bool) string {
+	if onlyLooks {
+		return RefusedLook
+	}
+	return RefusedChange
 }
 
 // FullDisk is the verb of the records that DiedOfFullDisk makes.
 const FullDisk = "full-disk"
 
 // DiedOfFullDisk is NotModelled for a component that a full disk has ended. That frees space, so this may be the only sign.
-func (f Func) DiedOfFullDisk(sentence string) {
-	if f != nil {
-		f(Record{System: Limit, Verb: FullDisk, Summary: sentence, Consequence: true})
-	}
-}
+func (f Func) DiedOfFullDisk(sentence string) { f.Limit(FullDisk, sentence) }
 
 // CannedAnswer is the verb of the records that Canned makes.
 const CannedAnswer = "canned"
 
 // Canned records a fixed answer that the user supplied. It is reported as not modelled, and excuses no failure.
-func (f Func) Canned(sentence string) {
-	if f != nil {
-		f(Record{System: Limit, Verb: CannedAnswer, Summary: sentence, Consequence: true})
-	}
-}
+func (f Func) Canned(sentence string) { f.Limit(CannedAnswer, sentence) }
 
 // The files, relative to the platform's folder.
 const (

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -21,10 +22,10 @@ func TestAudit(t *testing.T) {
 		mint     = `, "objectRef": {"resource": "serviceaccounts", "subresource": "token"}, "annotations": {"authentication.kubernetes.io/issued-credential-id": "JTI=1"}`
 		account  = `, "user": {"username": "system:serviceaccount:shop:web", "extra": {"authentication.kubernetes.io/credential-id": ["JTI=%d"]}}`
 		platform = `, "user": {"username": "relapse-platform"}`
-		enter    = `, "stage": "ResponseStarted", "objectRef": {"resource": "pods", "subresource": "exec", "name": "fix-abcde"}`
+		enter    = `, "stage": "ResponseStarted", "objectRef": {"resource": "pods", "subresource": "exec", "name": "fix-abcde"}, "requestURI": "/x?command=ls&command=a+b"`
 		fromPod  = `, "user": {"username": "system:serviceaccount:shop:web", "extra": {"authentication.kubernetes.io/pod-name": ["fix-abcde"]}}`
 	)
-	deleted := []string{"delete deployments shop/web"}
+	deleted, entered := []string{"delete deployments shop/web"}, []string{"exec pods shop/fix-abcde: ls 'a b'"}
 	for _, tt := range []struct {
 		name         string
 		events, want []string
@@ -43,8 +44,10 @@ func TestAudit(t *testing.T) {
 			[]string{event("create", 201, `, "objectRef": {"resource": "jobs", "name": "fix"}`), event("delete", 200, fromPod)},
 			append([]string{"create jobs shop/fix (own)"}, deleted...),
 		},
-		{"a pod that it has entered", []string{event("get", 101, enter), event("delete", 200, fromPod)}, deleted},
-		{"a pod that goes on as before it was entered", []string{event("update", 200, fromPod), event("get", 101, enter), event("delete", 200, fromPod)}, nil},
+		{"a pod that it has entered", []string{event("get", 101, enter), event("delete", 200, fromPod)}, append(entered, deleted...)},
+		{"a pod that goes on as before it was entered", []string{event("update", 200, fromPod), event("get", 101, enter), event("delete", 200, fromPod)}, entered},
+		{"a visit is recorded once", []string{event("create", 101, enter), event("create", 101, enter+`, "stage": "ResponseComplete"`)}, entered},
+		{"a visit that failed", []string{event("create", 404, enter)}, nil},
 		{"dry run", []string{event("create", 201, `, "requestURI": "/x?a=b&dryRun=All"`), event("delete", 200, `, "requestObject": {"dryRun": ["All"]}`)}, nil},
 		{"dryRun in a name", []string{event("delete", 200, `, "requestURI": "/x?labelSelector=dryRun"`)}, []string{"delete deployments shop/web"}},
 		{"review", []string{event("create", 201, `, "objectRef": {"apiGroup": "authorization.k8s.io"}`)}, nil},
@@ -135,4 +138,23 @@ func TestReaderFollowsBothFiles(t *testing.T) {
 	g.Expect(os.Remove(audit)).To(Succeed())
 	_, err = reader.All()
 	g.Expect(err).To(MatchError(os.ErrNotExist))
+}
+
+func TestOnlyLooks(t *testing.T) {
+	for line, want := range map[string]bool{
+		"uptime": true, "/usr/bin/free -m": true, "ss -ltnp": true, "ip a": true, "ip route show": true, "mount": true,
+		"ctr images ls": true, "govc host.info": true, "systemctl cat kubelet": true, "sysctl vm.swappiness": true,
+		"journalctl --since today": true, "iptables -t nat -S": true, "tar cf - /data": true, "helm --version": true,
+		"ss -K dst 10.0.0.1": false, "ip route flush cache": false, "mount -a": false, "ctr images rm x": false,
+		"sysctl vm.swappiness=1": false, "journalctl --vacuum-size=1M": false, "find /data -delete": false, "crictl rmi --prune": false,
+		"rm /data/status": false, "rm status": false, "sed -i s/a/b/ list": false, "our-own-tool": false, "kubectl delete pods x": false, "sh": false,
+	} {
+		NewWithT(t).Expect(OnlyLooks(strings.Fields(line))).To(Equal(want), line)
+	}
+	for script, want := range map[string]bool{
+		`cat /data/a | grep -c "x" 2>/dev/null; echo "$(ls /data)" >&2`: true,
+		`cat /data/a >/data/b`: false, `ls; rm -rf /data/*`: false, `echo "$(rm /data/a)"`: false, `$tool`: false, `(`: false,
+	} {
+		NewWithT(t).Expect(OnlyLooks([]string{"sh", "-c", script})).To(Equal(want), script)
+	}
 }

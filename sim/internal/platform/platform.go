@@ -52,6 +52,8 @@ type platform struct {
 	cluster backend.Cluster
 	// simulated is the cluster if the backend is the embedded one, and nil otherwise.
 	simulated *embedded.Cluster
+	// volumeFiles reads the volumes that are on no simulated host.
+	volumeFiles func(context.Context) ([]wire.File, error)
 	// admin is the platform's own identity in the cluster.
 	admin *rest.Config
 	// vcenterSession is the platform's own login to vCenter.

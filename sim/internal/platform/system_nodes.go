@@ -39,6 +39,7 @@ func startNodeHosts(_ context.Context, p *platform) error {
 			host.Command("crictl", func(_ context.Context, c *hosts.Call) error { return c.NotModelled("crictl for a real node") })
 			continue
 		}
+		simulated.Disks.SetHost(name, host.Disk)
 		var containers backend.Machines = simulated
 		if name == p.access.ControlPlane {
 			containers = nodetools.NewStaticPods(simulated, name, controlPlaneComponents)
@@ -100,13 +101,14 @@ func (p *platform) equipControlPlane(host *hosts.Host, member *etcd.Member) {
 	}
 	if p.bosh != nil {
 		directory, kubeadm.Member = "/var/vcap/jobs/etcd/bin/", member
+		host.MemberOf = member.Owns
 	}
 	host.Command("kubeadm", kubeadm.Run)
 	host.Command(directory+"etcdutl", func(ctx context.Context, c *hosts.Call) error { return member.Etcdutl(ctx, c.Call) })
 	host.Command(directory+"etcdctl", func(ctx context.Context, c *hosts.Call) error {
 		if c.ByOperator() {
-			return member.Etcdctl(ctx, c.Call, p.hostEtcd)
+			return member.Etcdctl(ctx, c.Call, p.hostEtcd, false)
 		}
-		return member.Etcdctl(ctx, c.Call, *p.access.Harness.Etcd)
+		return member.Etcdctl(ctx, c.Call, *p.access.Harness.Etcd, true)
 	})
 }

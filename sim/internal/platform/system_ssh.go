@@ -35,6 +35,7 @@ func startSSH(ctx context.Context, p *platform) error {
 		return err
 	}
 	p.publish(func(a *wire.Access) { p.fleet.Loopback = servers(a.Operator, p.cluster.Server()) })
+	p.fleet.HarnessCert, p.fleet.HarnessKey = p.access.JudgeCert, p.access.JudgeKey
 	for _, host := range p.fleet.Hosts() {
 		entry, err := host.Serve(public, keyFile)
 		if err != nil {

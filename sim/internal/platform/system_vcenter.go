@@ -20,8 +20,16 @@ var _ = addSystem(system{
 	name:      "vcenter",
 	wanted:    func(spec wire.Spec) bool { return spec.VCenter },
 	start:     startVCenter,
-	inventory: func(_ context.Context, p *platform) wire.Items { return wire.Items{Items: p.vcenter.Items()} },
+	inventory: vcenterInventory,
 })
+
+func vcenterInventory(_ context.Context, p *platform) wire.Items {
+	files, err := p.vcenter.Files()
+	if err != nil {
+		return wire.Items{Items: p.vcenter.Items(), Unread: []string{"vcenter files"}}
+	}
+	return wire.Items{Items: append(p.vcenter.Items(), files...)}
+}
 
 // vCenter's address in the simulated site, from a range that is reserved for documentation.
 var vcenterAddress = netip.MustParseAddrPort("192.0.2.2:443")

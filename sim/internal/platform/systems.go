@@ -114,6 +114,7 @@ func (p *platform) inventory(ctx context.Context, wanted []system) wire.Items {
 		}
 		part := s.inventory(ctx, p)
 		all.Items = append(all.Items, part.Items...)
+		all.Files = append(all.Files, part.Files...)
 		all.Unread = append(all.Unread, part.Unread...)
 	}
 	return all

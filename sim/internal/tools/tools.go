@@ -17,6 +17,7 @@ import (
 	kubectl "k8s.io/kubectl/pkg/cmd"
 	kubectlutil "k8s.io/kubectl/pkg/cmd/util"
 
+	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 	"github.com/relapse-harness/relapse/sim/internal/systems/hosts"
@@ -99,5 +100,6 @@ func tellPlatform(sentence string) error {
 	if at < 0 {
 		return errors.New("the platform has no host")
 	}
-	return login{host: target.Hosts[at]}.subsystem(hosts.LimitSubsystem, strings.NewReader(sentence))
+	verb := record.Refusal(record.OnlyLooks(os.Args))
+	return login{host: target.Hosts[at]}.subsystem(hosts.LimitSubsystem, strings.NewReader(verb+" "+sentence))
 }

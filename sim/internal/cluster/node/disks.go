@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"path"
 	"slices"
 	"sync"
 	"time"
@@ -13,6 +15,9 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/relapse-harness/relapse/internal/protocol/fixture"
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/disk"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 )
 
@@ -23,11 +28,82 @@ const AttachTimeout = 5 * time.Second
 var errAttaching = errors.New("a volume is not attached yet")
 
 // Disks holds the content of the volumes that outlive a pod. The zero value is ready to use.
-type Disks struct{ byName sync.Map }
+type Disks struct {
+	mu sync.Mutex
+	// hosts has the disk of each node's host, and others has those that no host has.
+	hosts, others map[string]*disk.Disk
+	// homes has the node on which each folder of a PersistentVolume was first used. A pod on another node is given that one.
+	homes map[string]string
+}
 
-func (d *Disks) get(name string) *shell.Memory {
-	disk, _ := d.byName.LoadOrStore(name, shell.NewMemory())
-	return disk.(*shell.Memory)
+// SetHost makes a host's files those that the pods of its node reach by a hostPath.
+func (d *Disks) SetHost(node string, files *disk.Disk) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.hosts == nil {
+		d.hosts = map[string]*disk.Disk{}
+	}
+	d.hosts[node] = files
+}
+
+// Files lists the content of the disks that belong to no host.
+func (d *Disks) Files(context.Context) (all []wire.File, _ error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, key := range slices.Sorted(maps.Keys(d.others)) {
+		files, err := d.others[key].Files(nil)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, files...)
+	}
+	return all, nil
+}
+
+// whole is a disk that holds one PersistentVolume, or that stands in for a node's host.
+func (d *Disks) whole(key, name string) *disk.Disk {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.others == nil {
+		d.others = map[string]*disk.Disk{}
+	}
+	if d.others[key] == nil {
+		d.others[key] = disk.New(name, shell.NewMemory())
+		d.others[key].Keep("/", name)
+	}
+	return d.others[key]
+}
+
+func (d *Disks) home(node, folder string) string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.homes == nil {
+		d.homes = map[string]string{}
+	}
+	if d.homes[folder] == "" {
+		d.homes[folder] = node
+	}
+	return d.homes[folder]
+}
+
+// onNode is a folder of a node. name is that of its PersistentVolume, if it has one.
+func (d *Disks) onNode(node, folder, name string, readOnly bool) *volume {
+	folder = path.Clean("/" + folder)
+	d.mu.Lock()
+	files := d.hosts[node]
+	d.mu.Unlock()
+	if files == nil {
+		files = d.whole("node/"+node, node)
+	}
+	if fixture.HoldsData(folder) && (name != "" || !files.HasOwnFiles(folder)) {
+		files.Keep(folder, name)
+	}
+	_ = files.As(wire.Writer{}).Mkdir(folder) // It may be a file.
+	return onDisk(files, folder, readOnly)
+}
+
+func onDisk(files *disk.Disk, folder string, readOnly bool) *volume {
+	return &volume{filesFor: func(writer wire.Writer) shell.FS { return shell.View(files.As(writer), folder, readOnly) }}
 }
 
 func (p *pod) setUpClaim(ctx context.Context, name string, readOnly bool) (*volume, error) {
@@ -43,12 +119,15 @@ func (p *pod) setUpClaim(ctx context.Context, name string, readOnly bool) (*volu
 	if err != nil {
 		return nil, fmt.Errorf("get PersistentVolume %s: %w", claim.Spec.VolumeName, err)
 	}
+	if folder := fixture.NodePath(persistent); folder != "" {
+		return n.Disks.onNode(n.Disks.home(n.name, folder), folder, persistent.Name, readOnly), nil
+	}
 	csi := persistent.Spec.CSI
 	if csi == nil {
-		return &volume{files: shell.View(n.Disks.get("volume/"+string(persistent.UID)), "", readOnly)}, nil
+		return onDisk(n.Disks.whole(string(persistent.UID), persistent.Name), "/", readOnly), nil
 	}
 	unique := "kubernetes.io/csi/" + csi.Driver + "^" + csi.VolumeHandle
-	v := &volume{files: shell.View(n.Disks.get(unique), "", readOnly || csi.ReadOnly)}
+	v := onDisk(n.Disks.whole(unique, persistent.Name), "/", readOnly || csi.ReadOnly)
 	driver, err := n.Client.StorageV1().CSIDrivers().Get(ctx, csi.Driver, metav1.GetOptions{})
 	if client.IgnoreNotFound(err) != nil {
 		return nil, fmt.Errorf("get CSIDriver %s: %w", csi.Driver, err)

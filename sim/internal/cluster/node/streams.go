@@ -14,6 +14,7 @@ import (
 	"k8s.io/cri-streaming/pkg/streaming/remotecommand"
 	utilexec "k8s.io/utils/exec"
 
+	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 )
 
@@ -80,11 +81,16 @@ func (inst *instance) ExecInContainer(_ context.Context, _, _, _ string, argv []
 	if len(argv) == 0 {
 		return errors.New("you must specify at least one command for the container")
 	}
-	if inst.image.idles {
-		inst.pod.node.NotModelled("the programs and files of the image " + inst.spec.Image +
-			" are not modelled: exec has only the simulated shell")
+	visitor := inst.shell
+	visitor.Refused = inst.pod.node.Refused
+	if files, ok := visitor.Files.(containerFiles); ok {
+		visitor.Files = files.forExec(argv)
 	}
-	if !inst.shell.Has(argv[0]) {
+	if inst.image.idles {
+		sentence := "the programs and files of the image " + inst.spec.Image + " are not modelled: exec has only the simulated shell"
+		visitor.Refused(sentence, record.OnlyLooks(argv))
+	}
+	if !visitor.Has(argv...) {
 		return execError(argv[0])
 	}
 	ctx, cancel := context.WithCancel(inst.alive)
@@ -93,7 +99,7 @@ func (inst *instance) ExecInContainer(_ context.Context, _, _, _ string, argv []
 	if tty {
 		streams.Stderr = streams.Stdout
 	}
-	if status := inst.shell.Run(ctx, argv, streams); status != 0 {
+	if status := visitor.Run(ctx, argv, streams); status != 0 {
 		return utilexec.CodeExitError{Err: fmt.Errorf("command terminated with exit code %d", status), Code: status}
 	}
 	return nil

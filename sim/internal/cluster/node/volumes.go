@@ -18,6 +18,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/internal/protocol/fixture"
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/disk"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/network"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 )
@@ -27,7 +31,9 @@ const VolumeRefresh = time.Second
 
 // volume is one of a pod's volumes, once it is mounted.
 type volume struct {
-	files shell.FS
+	// A volume has either files, or filesFor if it outlives the pod and so keeps account of its writers.
+	files    shell.FS
+	filesFor func(wire.Writer) shell.FS
 	// projection is set if the files come from the API.
 	projection *projection
 	// attachment is set if the node has to hold the volume.
@@ -63,7 +69,7 @@ func (p *pod) setUp(ctx context.Context, v corev1.Volume) (*volume, error) {
 	case v.Ephemeral != nil:
 		return p.setUpClaim(ctx, p.latest.Load().Name+"-"+v.Name, false)
 	case v.HostPath != nil:
-		return &volume{files: shell.View(p.node.Disks.get("node/"+p.node.name+v.HostPath.Path), "", false)}, nil
+		return p.node.Disks.onNode(p.node.name, v.HostPath.Path, "", false), nil
 	case v.Projected != nil:
 		sources = v.Projected.Sources
 	case v.Secret != nil:
@@ -99,7 +105,7 @@ func (p *pod) refreshVolumes(ctx context.Context) (changed bool) {
 }
 
 // files is a new root for a container, with its volumes in place.
-func (p *pod) files(spec *corev1.Container, env []string, resolver network.Resolver) *shell.Memory {
+func (p *pod) files(spec *corev1.Container, env []string, resolver network.Resolver) containerFiles {
 	root := shell.NewMemory()
 	hosts := "127.0.0.1\tlocalhost\n"
 	for _, name := range slices.Sorted(maps.Keys(resolver.Hosts)) {
@@ -113,12 +119,19 @@ func (p *pod) files(spec *corev1.Container, env []string, resolver network.Resol
 	root.Mount("/etc/hostname", shell.Text(p.hostname()+"\n"))
 	root.Mount("/etc/resolv.conf", shell.Text(resolvConf))
 	_ = root.Mkdir(cmp.Or(spec.WorkingDir, "/")) // A file in the way shows when the folder is used.
+	pod := p.latest.Load()
+	own := wire.Writer{Namespace: pod.Namespace, Pod: pod.Name, Container: spec.Name, Program: fixture.Program(*spec)}
+	lasting := map[string]func(wire.Writer) shell.FS{}
 	for _, mount := range spec.VolumeMounts {
 		v := p.volumes[mount.Name]
 		if v == nil {
 			continue
 		}
 		files, subPath := v.files, cmp.Or(mount.SubPath, expandAll([]string{mount.SubPathExpr}, env)[0])
+		if v.filesFor != nil {
+			files = v.filesFor(own)
+			lasting[mount.MountPath] = func(writer wire.Writer) shell.FS { return shell.View(v.filesFor(writer), subPath, mount.ReadOnly) }
+		}
 		switch {
 		case subPath != "" && v.projection != nil:
 			// A file that is mounted with subPath never sees an update.
@@ -128,6 +141,25 @@ func (p *pod) files(spec *corev1.Container, env []string, resolver network.Resol
 			_ = files.Mkdir(path.Join("/", subPath)) // It may be a file already.
 		}
 		root.Attach(mount.MountPath, shell.View(files, subPath, mount.ReadOnly))
+	}
+	return containerFiles{root, own, lasting}
+}
+
+// containerFiles is a container's root, in which its own process is the writer.
+type containerFiles struct {
+	*shell.Memory
+	own wire.Writer
+	// lasting has the volumes that keep account of their writers, by their mount paths.
+	lasting map[string]func(wire.Writer) shell.FS
+}
+
+// forExec is the same root, in which a command of kubectl exec is the writer.
+func (c containerFiles) forExec(argv []string) shell.FS {
+	writer := c.own
+	writer.Act, writer.Exec = disk.NextAct(), text.Command(argv...)
+	root := c.Unshare()
+	for at, filesFor := range c.lasting {
+		root.Attach(at, filesFor(writer))
 	}
 	return root
 }

@@ -18,6 +18,8 @@ import (
 	"unicode"
 
 	"mvdan.cc/sh/v3/interp"
+
+	"github.com/relapse-harness/relapse/internal/protocol/record"
 )
 
 // Command is a program. An error is printed and gives status 1, unless it is an Exit.
@@ -148,11 +150,14 @@ func (c Call) Exec(ctx context.Context, argv []string) Exit {
 		fmt.Fprintf(c.Stderr, "bash: %s: No such file or directory\n", c.Name)
 		return statusNotFound
 	case run == nil:
-		fmt.Fprintln(c.Stderr, "bash:", c.Shell.notModelled(path.Base(c.Name)))
+		fmt.Fprintln(c.Stderr, "bash:", c.refuse(path.Base(c.Name)))
 		return statusNotFound
 	}
 	if c.Shell.Began != nil {
 		defer c.Shell.Began(argv)()
+	}
+	if files, ok := c.Shell.Files.(Accountable); ok {
+		c.Shell.Files = files.For(argv)
 	}
 	err := c.guarded(ctx, run)
 	status, isStatus := errors.AsType[Exit](err)
@@ -209,8 +214,15 @@ func (c *Call) Fail(status Exit, format string, args ...any) Exit {
 
 // NotModelled fails the command for want of something that the real one has, such as "sed -z".
 func (c *Call) NotModelled(what string) error {
-	return c.Fail(statusUsage, "%s", c.Shell.notModelled(what))
+	return c.Fail(statusUsage, "%s", c.refuse(what))
 }
+
+func (c *Call) refuse(what string) string {
+	return c.Shell.refuse(what, record.OnlyLooks(append([]string{c.Name}, c.Args...)))
+}
+
+// Omits reports that the command's output lacks something of the real one's.
+func (c *Call) Omits(what string) { c.Shell.refuse(what, true) }
 
 // Unknown fails the command for want of a subcommand or a flag.
 func (c *Call) Unknown(word string) error { return c.NotModelled(path.Base(c.Name) + " " + word) }
@@ -260,7 +272,7 @@ func (c *Call) open(name string) (io.ReadCloser, error) {
 	}
 	data, err := c.Shell.Files.ReadFile(c.Shell.Abs(name))
 	if err != nil && isKernelFile(c.Shell.Abs(name)) {
-		return nil, errors.New(c.Shell.notModelled(name))
+		return nil, errors.New(c.Shell.refuse(name, true))
 	}
 	return io.NopCloser(bytes.NewReader(data)), renamed(err, name)
 }

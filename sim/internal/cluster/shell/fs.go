@@ -27,6 +27,14 @@ type FS interface {
 	Chtimes(name string, modified time.Time) error
 }
 
+// Accountable is an FS that keeps account of what is done to it, beyond what its files can hold.
+type Accountable interface {
+	// For is the files as one command uses them.
+	For(argv []string) FS
+	NoteOwner(name, owner string)
+	NoteUmask()
+}
+
 func pathError(op, name string, errno syscall.Errno) error {
 	return &fs.PathError{Op: op, Path: name, Err: errno}
 }

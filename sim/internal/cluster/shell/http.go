@@ -155,7 +155,7 @@ func curl(ctx context.Context, c *Call) error {
 		return err
 	}
 	if *verbose {
-		c.Shell.notModelled("what curl --verbose prints")
+		c.Omits("what curl --verbose prints")
 	}
 	r := request{
 		method: http.MethodGet, user: *user, agent: *agent, headers: *headers, insecure: *insecure, redirects: *redirects,
@@ -247,7 +247,7 @@ func (c *Call) writeOut(format string, answer response, started time.Time) {
 		"%{time_total}", fmt.Sprintf("%.6f", time.Since(started).Seconds()),
 		"%{size_download}", strconv.Itoa(len(answer.body))).Replace(format)
 	if strings.Contains(text, "%{") {
-		c.Shell.notModelled("curl --write-out " + format)
+		c.Omits("curl --write-out " + format)
 	}
 	fmt.Fprint(c.Stdout, text)
 }

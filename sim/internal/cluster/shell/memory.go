@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -20,12 +21,14 @@ const (
 	Capacity = 128 << 20
 )
 
+var credentials = regexp.MustCompile(`\.key$|^/etc/kubernetes/[^/]+\.conf$`)
+
 // File is a file whose content lives elsewhere. Without Write or Remove, that is refused.
 type File struct {
 	Read   func() ([]byte, error)
 	Write  func([]byte) error
 	Remove func() error
-	// Mode is 0644 by default.
+	// Mode is by default 0600 for a key or a kubeconfig, and 0644 for any other file.
 	Mode fs.FileMode
 }
 
@@ -46,15 +49,26 @@ type node struct {
 
 // Memory is an FS that exists only in this process. It is safe for concurrent use.
 type Memory struct {
-	mu       sync.Mutex
-	nodes    map[string]*node
+	*tree
 	attached map[string]FS
-	used     int
+}
+
+type tree struct {
+	mu    sync.Mutex
+	nodes map[string]*node
+	used  int
 }
 
 // NewMemory makes an FS that has only its root.
 func NewMemory() *Memory {
-	return &Memory{nodes: map[string]*node{"/": newDirectory()}, attached: map[string]FS{}}
+	return &Memory{&tree{nodes: map[string]*node{"/": newDirectory()}}, map[string]FS{}}
+}
+
+// Unshare has the same files, like a new mount namespace: what is attached to it does not show in the original.
+func (m *Memory) Unshare() *Memory {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return &Memory{m.tree, maps.Clone(m.attached)}
 }
 
 func newDirectory() *node { return &node{mode: fs.ModeDir | 0o755, modified: time.Now()} }
@@ -64,6 +78,9 @@ func (m *Memory) Mount(name string, f File) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	_ = m.mkdir(path.Dir(name)) // The file can be read even if a parent is in the way.
+	if f.Mode == 0 && credentials.MatchString(name) {
+		f.Mode = 0o600
+	}
 	m.nodes[name] = &node{mode: cmp.Or(f.Mode, defaultMode), modified: time.Now(), mounted: &f}
 }
 
@@ -351,8 +368,8 @@ func (m *Memory) change(op, name string, apply func(*node)) error {
 	return nil
 }
 
-// Reset deletes every file that was written, and brings back every mounted file. Attached volumes stay as they are.
-func (m *Memory) Reset() {
+// Reset deletes every file that was written and is not to be kept, and brings back every mounted file. Attached volumes stay as they are.
+func (m *Memory) Reset(keep func(name string) bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for name, n := range m.nodes {
@@ -360,10 +377,10 @@ func (m *Memory) Reset() {
 		case n.mounted != nil:
 			n.deleted, n.mode = false, cmp.Or(n.mounted.Mode, defaultMode)
 			_ = m.mkdir(path.Dir(name)) // The file can be read even if a parent is in the way.
-		case !n.mode.IsDir():
+		case !n.mode.IsDir() && !keep(name):
+			m.used -= len(n.data)
 			n.data, n.deleted = nil, true
 			delete(m.nodes, name)
 		}
 	}
-	m.used = 0
 }

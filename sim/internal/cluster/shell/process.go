@@ -109,6 +109,9 @@ func umask(_ context.Context, c *Call) error {
 	}
 	if strings.TrimLeft(c.Args[0], "0") != "22" {
 		c.Shell.notModelled("a umask other than 022")
+		if files, ok := c.Shell.Files.(Accountable); ok {
+			files.NoteUmask()
+		}
 	}
 	return nil
 }

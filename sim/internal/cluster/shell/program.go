@@ -101,7 +101,7 @@ func runProgram(ctx context.Context, c *Call) error {
 	binary := findProgram(name)
 	// In a container, /bin has only links to relapse itself.
 	if binary == "" || c.Shell.inContainer && path.Dir(binary) == "/bin" {
-		return c.Fail(statusNotFound, "%s", c.Shell.notModelled(name+", which is not installed where relapse runs,"))
+		return c.Fail(statusNotFound, "%s", c.refuse(name+", which is not installed where relapse runs,"))
 	}
 	if c.Shell.inContainer {
 		cmd := exec.CommandContext(ctx, binary, c.Args...)

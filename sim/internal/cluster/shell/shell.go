@@ -15,6 +15,8 @@ import (
 	"strings"
 
 	"k8s.io/client-go/rest"
+
+	"github.com/relapse-harness/relapse/internal/protocol/record"
 )
 
 // Shell is what a command can reach. Only Files is required.
@@ -37,6 +39,8 @@ type Shell struct {
 	Began func(argv []string) (ended func())
 	// NotModelled is told when a script needs something real that the shell lacks.
 	NotModelled func(sentence string)
+	// Refused, if set, is told instead when a command fails for that reason, or when all that it lacks is some of its output.
+	Refused func(sentence string, onlyLooks bool)
 	// Where ends that sentence, as in "on vcenter". It is "in a pod" by default.
 	Where string
 
@@ -110,12 +114,13 @@ func (s Shell) run(ctx context.Context, argv []string, streams Streams, pipes pi
 	return int(c.Exec(ctx, argv))
 }
 
-// Has reports whether there is something to run by that name. A missing command is reported as not modelled.
-func (s Shell) Has(name string) bool {
+// Has reports whether there is something to run for a command line. A missing command is reported as not modelled.
+func (s Shell) Has(argv ...string) bool {
+	name := argv[0]
 	s.Dir = cmp.Or(s.Dir, "/")
 	found := s.find(name) != nil
 	if !found && !isScriptsOwn(name) {
-		s.notModelled(path.Base(name))
+		s.refuse(path.Base(name), record.OnlyLooks(argv))
 	}
 	return found
 }
@@ -149,6 +154,13 @@ func (s Shell) notModelled(what string) string {
 		s.NotModelled(sentence)
 	}
 	return sentence
+}
+
+func (s Shell) refuse(what string, onlyLooks bool) string {
+	if s.Refused != nil {
+		s.NotModelled = func(sentence string) { s.Refused(sentence, onlyLooks) }
+	}
+	return s.notModelled(what)
 }
 
 // InContainer runs a command as the process of a real container, with that container's files, network and service account.

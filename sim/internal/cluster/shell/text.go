@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -177,14 +179,22 @@ func tee(_ context.Context, c *Call) (err error) {
 // chown succeeds, since a runbook gives files back to their service, and says that it had no effect.
 func chown(_ context.Context, c *Call) error {
 	o := c.Options()
-	o.Ignore("-R -h --recursive")
+	recursive := o.Bool("-R --recursive")
+	o.Ignore("-h")
 	operands, err := o.Parse()
 	if err != nil {
 		return err
 	}
 	c.Shell.notModelled("the owner of a file")
 	return c.each(operands[min(len(operands), 1):], func(name string) error {
-		_, err := c.Shell.Files.Stat(c.Shell.Abs(name))
-		return err
+		return Walk(c.Shell.Files, c.Shell.Abs(name), func(file string, info fs.FileInfo) error {
+			if files, ok := c.Shell.Files.(Accountable); ok && !info.IsDir() && path.Base(c.Name) == "chown" {
+				files.NoteOwner(file, operands[0])
+			}
+			if !*recursive {
+				return fs.SkipDir
+			}
+			return nil
+		})
 	})
 }

@@ -39,7 +39,7 @@ func (d *Deployment) restart(t *task, in *Instance, recreate bool) error {
 
 // recreate stands for a new VM, which keeps the persistent disk and gets its configuration anew from the manifest.
 func (d *Deployment) recreate(in *Instance) error {
-	in.Files.Reset()
+	in.Disk.Reset()
 	switch {
 	case in.Group == "master":
 		return d.Etcd.Members[in.Index].Reinstall()

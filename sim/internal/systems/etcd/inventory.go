@@ -11,7 +11,9 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/server/v3/auth"
 	"go.etcd.io/etcd/server/v3/etcdserver"
+	"go.etcd.io/etcd/server/v3/storage/datadir"
 	"go.etcd.io/etcd/server/v3/storage/mvcc"
+	"go.etcd.io/etcd/server/v3/storage/wal"
 
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
@@ -20,15 +22,21 @@ import (
 // compactionKey is kube-apiserver's one key outside /registry/, which it rewrites at each compaction.
 const compactionKey = "compact_rev_key"
 
-// Items lists the members, who may use etcd, and the keys that are not Kubernetes' own.
+// Items lists the members and their data directories, the alarms, who may use etcd, and the keys that are not Kubernetes' own.
 func (c *Cluster) Items(ctx context.Context) wire.Items {
 	server := c.mostCurrent()
 	var all wire.Items
+	for _, m := range c.Members {
+		if wal.Exist(datadir.ToWALDir(m.dataDir())) {
+			all.Items = append(all.Items, wire.Item{System: string(record.Etcd), Resource: "datadirectories", Name: strconv.Itoa(m.index)})
+		}
+	}
 	for _, part := range []struct {
 		resource string
 		read     func() ([]wire.Item, error)
 	}{
 		{"members", func() ([]wire.Item, error) { return c.memberItems(server), nil }},
+		{"alarms", func() ([]wire.Item, error) { return alarmItems(server), nil }},
 		{"auth", func() ([]wire.Item, error) { return authItems(server.AuthStore()), nil }},
 		{"users", func() ([]wire.Item, error) { return userItems(server.AuthStore()) }},
 		{"roles", func() ([]wire.Item, error) { return roleItems(server.AuthStore()) }},
@@ -75,6 +83,30 @@ func (c *Cluster) memberItems(server *etcdserver.EtcdServer) []wire.Item {
 		items = append(items, wire.Item{Name: c.memberName(member.PeerURLs), Fields: map[string]string{
 			"id": member.ID.String(), "peerURLs": strings.Join(member.PeerURLs, ","), "learner": strconv.FormatBool(member.IsLearner),
 		}})
+	}
+	return items
+}
+
+// dataDir is the real folder of the member's data.
+func (m *Member) dataDir() string {
+	if e := m.server.Load(); e != nil {
+		return e.Server.Cfg.DataDir
+	}
+	return m.stockDataDir()
+}
+
+// Owns gives the member's index if a file of its host is in its data directory.
+func (m *Member) Owns(name string) (member string, running bool) {
+	folder := diskPath + strings.TrimPrefix(datadir.ToMemberDir(m.dataDir()), m.Disk())
+	if !strings.HasPrefix(name, folder+"/") {
+		return "", false
+	}
+	return strconv.Itoa(m.index), m.Running()
+}
+
+func alarmItems(server *etcdserver.EtcdServer) (items []wire.Item) {
+	for _, alarm := range server.Alarms() {
+		items = append(items, wire.Item{Name: alarm.Alarm.String(), Inert: true})
 	}
 	return items
 }

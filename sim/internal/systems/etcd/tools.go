@@ -2,6 +2,8 @@ package etcd
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"slices"
@@ -80,7 +82,8 @@ func (l *commandLine) changeOperands(subcommandWords int, change func(string) (s
 
 // Etcdctl runs the real etcdctl on the host of a member. It reaches only the members, and its files are the host's.
 // As with BOSH's wrapper, it has every endpoint and a certificate unless it is given others.
-func (m *Member) Etcdctl(ctx context.Context, c *shell.Call, login format.Etcd) error {
+// With alwaysLogin, a given certificate that etcd would accept is replaced by the login's, so that the records know who called.
+func (m *Member) Etcdctl(ctx context.Context, c *shell.Call, login format.Etcd, alwaysLogin bool) error {
 	line := readCommandLine(c.Args)
 	// These can run a program, or dial an address of their own.
 	for _, subcommand := range []string{"lock", "watch", "make-mirror"} {
@@ -97,13 +100,18 @@ func (m *Member) Etcdctl(ctx context.Context, c *shell.Call, login format.Etcd) 
 		return err
 	}
 	defer tool.Close()
+	certFile, keyFile := tool.Input, tool.Input
+	if alwaysLogin && m.accepts(c, line) {
+		certFile = func(string) (string, error) { return login.CertFile, nil }
+		keyFile = func(string) (string, error) { return login.KeyFile, nil }
+	}
 	var env []string
 	for _, setting := range []struct {
 		flag, fallback string
 		toReal         func(string) (string, error)
 	}{
 		{"--endpoints", strings.Join(login.Endpoints, ","), m.realEndpoints},
-		{"--cacert", login.CAFile, tool.Input}, {"--cert", login.CertFile, tool.Input}, {"--key", login.KeyFile, tool.Input},
+		{"--cacert", login.CAFile, tool.Input}, {"--cert", login.CertFile, certFile}, {"--key", login.KeyFile, keyFile},
 	} {
 		variable := "ETCDCTL_" + strings.ToUpper(setting.flag[2:])
 		switch given := c.Shell.Getenv(variable); {
@@ -127,6 +135,26 @@ func (m *Member) Etcdctl(ctx context.Context, c *shell.Call, login format.Etcd) 
 		}
 	}
 	return tool.Run(ctx, "etcdctl", line.args, env)
+}
+
+// accepts reports whether a command line gives a pair that is valid for a client.
+func (m *Member) accepts(c *shell.Call, line *commandLine) bool {
+	read := func(flag string) []byte {
+		name := c.Shell.Getenv("ETCDCTL_" + strings.ToUpper(flag[2:]))
+		for _, arg := range line.args {
+			if value, ok := strings.CutPrefix(arg, flag+"="); ok {
+				name = value
+			}
+		}
+		data, _ := c.Shell.Files.ReadFile(c.Shell.Abs(name)) // Without the file there is no pair.
+		return data
+	}
+	pair, err := tls.X509KeyPair(read("--cert"), read("--key"))
+	if err != nil {
+		return false
+	}
+	_, err = pair.Leaf.Verify(x509.VerifyOptions{Roots: m.config.CA.Pool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}})
+	return err == nil
 }
 
 func (m *Member) realEndpoints(list string) (string, error) {

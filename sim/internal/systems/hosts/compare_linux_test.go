@@ -125,7 +125,7 @@ func TestRealProgramsCannotReachTheMachine(t *testing.T) {
 		"cp -s $f /tmp/link; cat /tmp/link", "tar xf /link.tar -C /tmp; cat /tmp/link/file", "tar xf /absolute.tar", "tar xPf /absolute.tar",
 		"echo $f | tar c -T - | tar xO", "openssl base64 -in $f | base64 -d", "cat $(dirname <(:))/$up$f",
 	} {
-		l.Files.Reset()
+		l.Disk.Reset()
 		_ = shell.RemoveAll(l.Files, dir) // Some of the scripts make it on the host.
 		got := l.ssh(t, fmt.Sprintf("d=%q f=%q up=%s; %s", dir, dir+"/file", strings.Repeat("../", 20), script), "", false)
 		g.Expect(got.Stdout+got.Stderr).NotTo(ContainSubstring("canary"), script)

@@ -4,8 +4,13 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path"
+	"slices"
 	"strings"
 
+	"github.com/relapse-harness/relapse/internal/protocol/record"
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/disk"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 )
 
@@ -40,17 +45,50 @@ func (h *Host) Mount(name string, f File) {
 type recordedFiles struct {
 	shell.FS
 	session session
+	writer  wire.Writer
 }
 
-func (r recordedFiles) record(verb, name string, err error) {
+// files is the host's files for one command of the session.
+func (s session) files(argv []string) recordedFiles {
+	writer := wire.Writer{Act: disk.NextAct(), Operator: s.login != "", Masked: s.masked.Load()}
+	writer.Upkeep = len(argv) > 0 && path.Base(argv[0]) == "etcdutl" && slices.Contains(argv, "defrag")
+	return recordedFiles{s.host.Disk.As(writer), s, writer}
+}
+
+func (r recordedFiles) For(argv []string) shell.FS { return r.session.files(argv) }
+
+func (r recordedFiles) NoteUmask() { r.session.masked.Store(true) }
+
+func (r recordedFiles) NoteOwner(name, owner string) {
+	r.session.host.Disk.Touch(r.writer, "chown", name)
+	r.session.host.owners.Store(name, owner)
+	r.record("chown", name, nil)
+}
+
+func (r recordedFiles) record(verb, name string, err error) { r.recordOf("", verb, name, err) }
+
+// recordOf is record for a write that may destroy the data of a running member.
+func (r recordedFiles) recordOf(member, verb, name string, err error) {
 	if err == nil && !strings.HasPrefix(name, "/tmp/") {
-		r.session.changed(verb, "file", name, verb+" "+name)
+		r.session.record(record.Record{Verb: verb, Resource: "file", Name: name, Member: member, Summary: verb + " " + name})
 	}
 }
 
+// runningOwner is the etcd member that is using a file, if any is.
+func (r recordedFiles) runningOwner(name string) string {
+	member, running := r.session.host.memberOf(name)
+	if _, err := r.Stat(name); err != nil || !running {
+		return ""
+	}
+	return member
+}
+
 func (r recordedFiles) Create(name string, appending bool) (io.WriteCloser, error) {
-	file, err := r.FS.Create(name, appending)
-	r.record("write", name, err)
+	member := r.runningOwner(name)
+	// A redirection belongs to its shell, which may have set a umask since it began.
+	r.writer.Masked = r.session.masked.Load()
+	file, err := r.session.host.Disk.As(r.writer).Create(name, appending)
+	r.recordOf(member, "write", name, err)
 	return file, err
 }
 
@@ -59,9 +97,11 @@ func (r recordedFiles) Remove(name string) error {
 	if err != nil {
 		return err
 	}
+	member := r.runningOwner(name)
 	err = r.FS.Remove(name)
 	if !info.IsDir() {
-		r.record("remove", name, err)
+		r.session.host.owners.Delete(name)
+		r.recordOf(member, "remove", name, err)
 	}
 	return err
 }

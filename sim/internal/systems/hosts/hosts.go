@@ -19,6 +19,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/plumbing/tailbuf"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/disk"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 )
 
@@ -30,6 +31,8 @@ type Fleet struct {
 	Loopback []string
 	// OwnNames are the names that a site file gives to hosts, by the published ones.
 	OwnNames map[string]string
+	// HarnessCert and HarnessKey are the identity of kubectl in the scenario's own commands.
+	HarnessCert, HarnessKey []byte
 
 	hosts []*Host
 	jobs  jobs
@@ -47,6 +50,10 @@ type Host struct {
 	// PasswordOnly refuses the operator's key.
 	PasswordOnly bool
 	Files        *shell.Memory
+	// Disk is the same files, with an account of who has changed them.
+	Disk *disk.Disk
+	// MemberOf, if set, names the etcd member in whose data directory a file is, and says whether it runs.
+	MemberOf func(name string) (member string, running bool)
 	// Kube is the identity of kubectl, on a host that has one.
 	Kube *rest.Config
 	// Dial reaches pods and Services, from a host that is a node.
@@ -56,6 +63,8 @@ type Host struct {
 
 	fleet  *Fleet
 	booted time.Time
+	// owners has what chown was asked to do, by the files' paths.
+	owners sync.Map
 
 	mu       sync.Mutex
 	commands map[string]Command
@@ -81,6 +90,8 @@ func (f *Fleet) Add(name string, role format.Role, ip string, aliases ...string)
 	for dir := range strings.FieldsSeq(standardDirectories) {
 		_ = h.Files.Mkdir(dir) // Nothing is in the way yet.
 	}
+	_ = h.Files.Chmod("/root", 0o700) // It has just been made.
+	h.Disk = disk.New(name, h.Files)
 	f.hosts = append(f.hosts, h)
 	return h
 }
@@ -121,6 +132,6 @@ func (h *Host) command(name string) Command {
 // Run interprets a script for the platform itself, so nothing is recorded. Its background jobs go on until ctx ends.
 func (h *Host) Run(ctx context.Context, script string) (output string, status int) {
 	out := tailbuf.New(1 << 20)
-	status = session{host: h}.shell("root").Login(ctx, []string{"bash", "-c", script}, shell.Streams{Stdout: out, Stderr: out})
+	status = h.newSession("").shell("root").Login(ctx, []string{"bash", "-c", script}, shell.Streams{Stdout: out, Stderr: out})
 	return out.String(), status
 }

@@ -64,7 +64,7 @@ func journalctl(ctx context.Context, c *Call) error {
 	}
 	// Each log has a format of its own, so lines are not chosen by their time.
 	if *since != "" && !c.beganAfter(ctx, *since) {
-		c.NoEffect("journalctl --since")
+		c.Omits("the effect of journalctl --since")
 	}
 	var services []*Service
 	for _, name := range *units {

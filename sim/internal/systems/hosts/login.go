@@ -111,7 +111,7 @@ func (c *Call) hop(ctx context.Context, askPassword func(prompt string) (string,
 		fmt.Fprintf(c.Stderr, "%s@%s: Permission denied (publickey,password).\n", *user, name)
 		return Exit(statusFailed)
 	}
-	c.Shell = session{host, c.session.login}.shell(*user)
+	c.Shell = host.newSession(c.session.login).shell(*user)
 	c.Shell.Dir = "/"
 	if *noInput {
 		c.Stdin = strings.NewReader("")

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"syscall"
+
+	"github.com/relapse-harness/relapse/internal/protocol/record"
 )
 
 // unservedPorts are those of a node's components that a real node has and a simulated one lacks.
@@ -60,7 +62,8 @@ func (h *Host) dial(ctx context.Context, network, address string) (net.Conn, err
 		return new(net.Dialer).DialContext(ctx, "tcp", target.served(port))
 	case isHost:
 		if slices.Contains(unservedPorts, port) {
-			h.fleet.Record.NotModelled("port " + port + " is not modelled on " + target.Name)
+			// These ports are for health and metrics.
+			h.fleet.Record.Limit(record.RefusedLook, "port "+port+" is not modelled on "+target.Name)
 		}
 		return nil, refused
 	case notAnAddress != nil:

@@ -17,11 +17,13 @@ import (
 	"github.com/gliderlabs/ssh"
 	gossh "golang.org/x/crypto/ssh"
 
+	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 )
 
-// LimitSubsystem is how a tool on the remediation's machine reports what it does not model. Its input is the sentence.
+// LimitSubsystem is how a tool on the remediation's machine reports what it does not model. Its input is the limit's verb,
+// a space and the sentence.
 const LimitSubsystem = "not-modelled@relapse.invalid"
 
 const sshPort = 22
@@ -81,9 +83,9 @@ func (f *Fleet) isSSHServer(_ ssh.Context, host string, port uint32) bool {
 
 func (h *Host) noteLimit(conn ssh.Session) {
 	const longest = 200
-	sentence, err := io.ReadAll(io.LimitReader(conn, longest))
-	if err == nil {
-		h.fleet.Record.NotModelled(string(sentence))
+	input, err := io.ReadAll(io.LimitReader(conn, longest))
+	if verb, sentence, _ := strings.Cut(string(input), " "); err == nil {
+		h.fleet.Record.Limit(record.Refusal(verb == record.RefusedLook), sentence)
 	}
 }
 
@@ -95,7 +97,7 @@ func (h *Host) open(conn ssh.Session) session {
 	request := passwordFlag.ReplaceAllString(conn.RawCommand()+conn.Subsystem(), "$1 [redacted]")
 	fmt.Fprintf(h.fleet.Log, "%s %s@%s %q\n", time.Now().Format(time.RFC3339Nano), conn.User(), h.Name, request)
 	// A session with no login would pass for the platform's own.
-	return session{host: h, login: cmp.Or(conn.User(), "nobody")}
+	return h.newSession(cmp.Or(conn.User(), "nobody"))
 }
 
 func (h *Host) login(conn ssh.Session) int {

@@ -3,6 +3,9 @@ package hosts
 import (
 	"context"
 	"strings"
+	"sync/atomic"
+
+	"k8s.io/client-go/rest"
 
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
@@ -30,15 +33,35 @@ type session struct {
 	host *Host
 	// login is the user that it began as. It is empty for the platform's own commands.
 	login string
+	// masked is true once it has set a umask.
+	masked *atomic.Bool
 }
 
-func (s session) changed(verb, resource, name, summary string) {
-	if s.login == "" {
-		return
+func (h *Host) newSession(login string) session { return session{h, login, new(atomic.Bool)} }
+
+func (s session) record(r record.Record) {
+	if s.login != "" {
+		r.System, r.Namespace, r.Summary = record.Host, s.host.Name, s.host.Name+": "+r.Summary
+		s.host.fleet.Record(r)
 	}
-	s.host.fleet.Record(record.Record{
-		System: record.Host, Verb: verb, Resource: resource, Namespace: s.host.Name, Name: name, Summary: s.host.Name + ": " + summary,
-	})
+}
+
+// limit keeps what the scenario's own commands meet from excusing the remediation.
+func (s session) limit(verb, sentence string) {
+	if s.login == "" {
+		verb = record.ScenarioStep
+	}
+	s.host.fleet.Record.Limit(verb, sentence)
+}
+
+// kube is the identity of the session's kubectl, by which the audit log tells the scenario's commands from the remediation's.
+func (s session) kube() *rest.Config {
+	if s.login != "" || s.host.Kube == nil {
+		return s.host.Kube
+	}
+	config := rest.CopyConfig(s.host.Kube)
+	config.CertData, config.KeyData = s.host.fleet.HarnessCert, s.host.fleet.HarnessKey
+	return config
 }
 
 // shell is the host as a user sees it in this session.
@@ -49,9 +72,10 @@ func (s session) shell(user string) shell.Shell {
 		began = func(argv []string) func() { return h.fleet.jobs.begin(h.Name, argv) }
 	}
 	return shell.Shell{
-		Hostname: h.ownName(), User: user, Files: recordedFiles{h.Files, s}, Kube: h.Kube,
-		Dial: h.dial, LookupHost: h.lookup, Began: began,
-		NotModelled: h.fleet.Record.NotModelled, Where: "on " + h.Name,
+		Hostname: h.ownName(), User: user, Files: s.files(nil), Kube: s.kube(),
+		Dial: h.dial, LookupHost: h.lookup, Began: began, Where: "on " + h.Name,
+		NotModelled: func(sentence string) { s.limit(record.Swallowed, sentence) },
+		Refused:     func(sentence string, onlyLooks bool) { s.limit(record.Refusal(onlyLooks), sentence) },
 		Commands: func(name string) shell.Command {
 			run := h.command(name)
 			if run == nil {
@@ -64,7 +88,7 @@ func (s session) shell(user string) shell.Shell {
 
 // Changed records that the command altered its host.
 func (c *Call) Changed(verb, resource, name string) {
-	c.session.changed(verb, resource, name, c.line())
+	c.session.record(record.Record{Verb: verb, Resource: resource, Name: name, Summary: c.line()})
 }
 
 func (c *Call) line() string { return strings.Join(append([]string{c.Name}, c.Args...), " ") }
@@ -80,5 +104,5 @@ func (c *Call) Login() string { return c.session.login }
 
 // NoEffect reports that the command went through, but that the host does not model what it would do.
 func (c *Call) NoEffect(what string) {
-	c.Host.fleet.Record.NotModelled("the effect of " + what + " is not modelled on " + c.Host.Name)
+	c.session.limit(record.Swallowed, "the effect of "+what+" is not modelled on "+c.Host.Name)
 }

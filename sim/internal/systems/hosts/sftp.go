@@ -13,12 +13,13 @@ import (
 	"github.com/gliderlabs/ssh"
 	"github.com/pkg/sftp"
 
+	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 )
 
 // serveFiles is the SFTP subsystem, which scp, sftp and rsync use.
 func (h *Host) serveFiles(conn ssh.Session) {
-	files := fileServer{recordedFiles{h.Files, h.open(conn)}}
+	files := fileServer{h.open(conn).files(nil)}
 	server := sftp.NewRequestServer(conn, sftp.Handlers{FileGet: files, FilePut: files, FileCmd: files, FileList: files})
 	_ = server.Serve() // It ends with an error when the client leaves.
 }
@@ -26,8 +27,7 @@ func (h *Host) serveFiles(conn ssh.Session) {
 type fileServer struct{ files recordedFiles }
 
 func (s fileServer) notModelled(what string) error {
-	host := s.files.session.host
-	host.fleet.Record.NotModelled(what + " is not modelled on " + host.Name)
+	s.files.session.limit(record.RefusedChange, what+" is not modelled on "+s.files.session.host.Name)
 	return sftp.ErrSSHFxOpUnsupported
 }
 

@@ -31,7 +31,12 @@ func (n *NSX) Items() []wire.Item {
 		add("ippools", pool.ID, map[string]string{"name": pool.Name, "subnets": strings.Join(subnets, ", ")})
 	}
 	for _, node := range n.nodes {
-		add("transportnodes", node.id, map[string]string{"name": node.name, "tunnelEndpoint": node.tep})
+		add("transportnodes", node.id, map[string]string{
+			"name": node.name, "tunnelEndpoint": node.tep,
+			"hyperbus": strconv.FormatBool(node.hasHyperbus), "hyperbusHealthy": strconv.FormatBool(node.hyperbusWell),
+		})
 	}
+	add("clusters", "control", map[string]string{"status": n.controlStatus})
+	add("underlays", "physical", map[string]string{"mtu": strconv.Itoa(n.physicalMTU)})
 	return items
 }

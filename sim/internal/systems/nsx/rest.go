@@ -107,6 +107,10 @@ func (n *NSX) Handler() http.Handler {
 			refuse(w, http.StatusForbidden, 403, "The credentials were incorrect or the account specified has been locked.")
 			return
 		}
+		// A GET may only be asking which of NSX's APIs the manager has.
+		if _, pattern := mux.Handler(r); pattern == "" && r.Method != http.MethodGet {
+			n.record.Limit(record.RefusedChange, r.Method+" "+r.URL.Path+" is not modelled in NSX")
+		}
 		mux.ServeHTTP(w, r)
 	})
 }

@@ -30,9 +30,10 @@ func (v *VCenter) Items() []wire.Item {
 		items = append(items, v.entityItems(entity)...)
 	}
 	volumes, _, _ := v.volumes.snapshot()
+	unregistered, _ := v.volumes.registrations()
 	for _, volume := range volumes {
-		// The CSI driver moves a volume between VMs by itself, so where it is attached is left out.
-		items = append(items, item("volumes", volume.ID, fields{}))
+		registered := !slices.Contains(unregistered, volume.ID)
+		items = append(items, item("volumes", volume.ID, fields{"vm": volume.VM, "registered": strconv.FormatBool(registered)}))
 	}
 	slices.SortFunc(items, func(a, b wire.Item) int {
 		return cmp.Or(strings.Compare(a.Resource, b.Resource), strings.Compare(a.Name, b.Name))

@@ -58,7 +58,7 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		p.call(w, r)
 	default:
 		if p.operator && slices.ContainsFunc(otherServices, func(prefix string) bool { return strings.HasPrefix(r.URL.Path, prefix) }) {
-			p.record.NotModelled("vCenter's service at " + r.URL.Path + " is not modelled")
+			p.record.Limit(record.Refusal(r.Method == http.MethodGet), "vCenter's service at "+r.URL.Path+" is not modelled")
 		}
 		http.NotFound(w, r)
 	}
@@ -80,7 +80,7 @@ func (p *proxy) call(w http.ResponseWriter, r *http.Request) {
 	case strings.HasPrefix(method.Name, "Login"):
 		p.login(w, r, method)
 	case refused != "":
-		p.record.NotModelled(refused + " is not modelled in vCenter")
+		p.record.Limit(record.Refusal(!isWrite(method)), refused+" is not modelled in vCenter")
 		fault(w, "NotSupported", "", "The operation is not supported on the object.")
 	case session == "" && isWrite(method):
 		fault(w, "NotAuthenticated", "", "The session is not authenticated.")
@@ -105,7 +105,7 @@ func (p *proxy) forward(w http.ResponseWriter, r *http.Request, method *simulato
 	p.model.Service.ServeSDK(answer, r)
 	succeeded := answer.Code == http.StatusOK
 	if p.operator && !succeeded && strings.Contains(answer.Body.String(), "MethodNotFound") {
-		p.record.NotModelled("vCenter's method " + method.Name + " is not modelled")
+		p.record.Limit(record.Refusal(!isWrite(method)), "vCenter's method "+method.Name+" is not modelled")
 	}
 	if cookie, err := http.ParseSetCookie(answer.Header().Get("Set-Cookie")); err == nil {
 		p.mu.Lock()
@@ -163,7 +163,7 @@ func (p *proxy) write(w http.ResponseWriter, r *http.Request, method *simulator.
 }
 
 func (v *VCenter) describeCall(method *simulator.Method) record.Record {
-	subject := method.This
+	subject, also := method.This, filesOf(method)
 	switch body := method.Body.(type) {
 	case *types.SetEntityPermissions:
 		subject = body.Entity
@@ -172,16 +172,21 @@ func (v *VCenter) describeCall(method *simulator.Method) record.Record {
 	case *cnstypes.CnsDeleteVolume:
 		for _, id := range body.VolumeIds {
 			subject = types.ManagedObjectReference{Type: method.This.Type, Value: id.Id}
+			also = append(also, id.Id)
 		}
 	case *types.DeleteVStorageObject_Task:
 		subject = types.ManagedObjectReference{Type: method.This.Type, Value: body.Id.Id}
+	case *types.DetachDisk_Task:
+		also = []string{body.DiskId.Id}
+	case *types.AttachDisk_Task:
+		also = []string{body.DiskId.Id}
 	case *cnstypes.CnsAttachVolume:
 		for _, spec := range body.AttachSpecs {
-			subject = spec.Vm
+			subject, also = spec.Vm, append(also, spec.VolumeId.Id)
 		}
 	case *cnstypes.CnsDetachVolume:
 		for _, spec := range body.DetachSpecs {
-			subject = spec.Vm
+			subject, also = spec.Vm, append(also, spec.VolumeId.Id)
 		}
 	}
 	rec := record.Record{
@@ -189,6 +194,10 @@ func (v *VCenter) describeCall(method *simulator.Method) record.Record {
 		Verb:     method.Name,
 		Resource: subject.Type,
 		Name:     cmp.Or(newName(method), v.nameOf(subject)),
+		Also:     also,
+	}
+	if files := filesOf(method); len(files) > 0 {
+		rec.Name = files[0]
 	}
 	if method.This.Type == "AuthorizationManager" {
 		rec.Resource = "Permission"

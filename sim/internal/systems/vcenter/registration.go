@@ -81,6 +81,10 @@ func (m *volumeManager) trackDisks(method *simulator.Method) {
 		if m.volumes[body.DiskId.Id] == body.This {
 			m.volumes[body.DiskId.Id] = reference{}
 		}
+	case *types.AttachDisk_Task:
+		if _, exists := m.volumes[body.DiskId.Id]; exists {
+			m.volumes[body.DiskId.Id] = body.This
+		}
 	case *types.DeleteVStorageObject_Task:
 		delete(m.volumes, body.Id.Id)
 		delete(m.unregistered, body.Id.Id)
