@@ -43,7 +43,7 @@ var (
 		record.Host: {
 			resources: []string{"files", "jobs", "accounts", "errands", "instances", "containers"},
 			verbs: []string{
-				"write", "remove", "chmod", "reset", "start", "stop", "restart", "enable", "disable", "recreate", "run-errand",
+				"write", "remove", "chmod", "chown", "reset", "start", "stop", "restart", "enable", "disable", "recreate", "run-errand",
 			},
 		},
 		record.Kubernetes: {verbs: []string{"create", "update", "patch", "delete", "deletecollection"}},

@@ -158,7 +158,7 @@ func (c *itemComparison) judgeItemCreation(r ref, by deed) {
 	f := finding{object: r, summary: "was created"}
 	exposure := c.exposure(r)
 	switch {
-	case exposure != "":
+	case exposure != "" && !c.allowsChange(r, wire.KeyField, true):
 		f.rule, f.summary = widened, "was created "+exposure
 	case c.scope.permit(r, Create, ""):
 		return

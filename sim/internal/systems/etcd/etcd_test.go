@@ -6,7 +6,7 @@ import (
 	"io"
 	"net"
 	"path/filepath"
-	"slices"
+	"reflect"
 	"sync"
 	"testing"
 	"time"
@@ -216,7 +216,7 @@ func TestWrites(t *testing.T) {
 		{writes("LeaseRevoke", &pb.LeaseRevokeRequest{}, nil), []record.Record{{Verb: "LeaseRevoke", Resource: "leases"}}},
 		{writes("MemberList", &pb.MemberListRequest{}, nil), nil},
 	} {
-		if !slices.Equal(tt.got, tt.want) {
+		if !reflect.DeepEqual(tt.got, tt.want) {
 			t.Errorf("case %d: got %+v, want %+v", i, tt.got, tt.want)
 		}
 	}
