@@ -203,10 +203,10 @@ func (c *itemComparison) judgeItemChange(r ref, was wire.Item, by deed) {
 
 // allowsChange takes an allowance for a whole file to be about its content. Access to the file or to its service has to be named.
 func (c *itemComparison) allowsChange(r ref, field string, guards bool) bool {
-	mustBeNamed := guards && r.in(record.Host, "files")
-	return slices.ContainsFunc(c.scope.allowances, func(a Allowance) bool {
-		return a.permits(r, Change, field) && (len(a.Fields) > 0 || !mustBeNamed)
-	})
+	if guards && r.in(record.Host, "files") {
+		return c.scope.permitByName(r, field)
+	}
+	return c.scope.permit(r, Change, field)
 }
 
 // deedOn is the remediation's last write to an item. byOthers is true if the item is known to have been changed only by others.

@@ -1,6 +1,7 @@
 package harm
 
 import (
+	"encoding/json"
 	"maps"
 	"slices"
 	"strconv"
@@ -90,16 +91,18 @@ func (c *itemComparison) exposure(r ref) string {
 	if showsKey(c.now) && !showsKey(c.itemsBefore) && !showsKey(c.itemsHealthy) {
 		return "with a private key that other users can read"
 	}
-	was, now := string(c.itemsBefore.files[r].Exposed), string(c.now.files[r].Exposed)
-	if now == "" || now == was {
+	if len(c.now.files[r].Exposed) == 0 {
 		return ""
 	}
-	for _, known := range credentialsOf(c.before) {
-		shows := func(content string) bool {
-			return strings.Contains(content, known.plain) || strings.Contains(content, known.encoded)
-		}
-		if shows(now) && !shows(was) {
-			return "with a credential from " + known.secret.String() + " that other users can read"
+	// A credential is searched for in its spellings for JSON.
+	quoted := func(all items) *object {
+		raw, _ := json.Marshal(string(all.files[r].Exposed)) // A string cannot fail.
+		return &object{raw: raw}
+	}
+	was, now := quoted(c.itemsBefore), quoted(c.now)
+	for _, known := range c.credentials() {
+		if known.isIn(now) && !known.isIn(was) {
+			return "with a credential from " + known.holders[0].String() + " that other users can read"
 		}
 	}
 	return ""

@@ -12,7 +12,7 @@ import (
 )
 
 func TestAFatalErrorIsRecordedWithItsCause(t *testing.T) {
-	for cause, verb := range map[error]string{syscall.ENOSPC: record.FullDisk, syscall.EIO: ""} {
+	for cause, verb := range map[error]string{syscall.ENOSPC: record.FullDisk, syscall.EIO: record.Swallowed} {
 		var got record.Record
 		fields := []zap.Field{zap.String("bucket", "key"), zap.Error(&fs.PathError{Op: "write", Path: "db", Err: cause})}
 		recordFatal(func(r record.Record) { got = r }, fatalError("failed to commit tx", fields))
