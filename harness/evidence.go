@@ -134,7 +134,8 @@ func (e *evidence) timePhase(name string, enter func() error) error {
 }
 
 // beginTreatment starts the clock by which the remediation is timed.
-func (e *evidence) beginTreatment(p *Platform) {
+func (e *evidence) beginTreatment(p *Platform, hideValues func(string) string) {
+	e.update(func(*Result) { e.hideValues = hideValues })
 	e.collectRecords(p)
 	e.update(func(*Result) {
 		if e.treatmentBegan.IsZero() {

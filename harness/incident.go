@@ -53,7 +53,6 @@ func (r *run) start(ctx context.Context) error {
 	r.evidence.update(func(result *Result) { result.Timers = slices.Concat(p.access.Timers, r.Timers) })
 	r.checks = newChecker(r.Checks, p, r.evidence.timeline, r.limits.recover)
 	r.guard = newGuard(r.Invariants, p, r.limits.recover)
-	r.evidence.hideValues = r.guard.judge.Redact
 
 	r.background.Go(func() { p.clock.Follow(ctx) })
 	r.background.Go(func() { r.abort(r.watchPlatform(ctx)) })

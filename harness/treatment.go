@@ -97,7 +97,7 @@ func (r *run) remediate(ctx context.Context) (err error) {
 	if err := r.guard.begin(ctx, r.limits.probe); err != nil {
 		return err
 	}
-	r.evidence.beginTreatment(r.platform)
+	r.evidence.beginTreatment(r.platform, r.guard.judge.Redact)
 	if r.treatment == nil {
 		if err := r.launch(ctx); err != nil {
 			return err

@@ -39,7 +39,7 @@ func startNodeHosts(_ context.Context, p *platform) error {
 			host.Command("crictl", func(_ context.Context, c *hosts.Call) error { return c.NotModelled("crictl for a real node") })
 			continue
 		}
-		simulated.Disks.SetHost(name, host.Disk)
+		simulated.Disks().SetHost(name, host.Disk)
 		var containers backend.Machines = simulated
 		if name == p.access.ControlPlane {
 			containers = nodetools.NewStaticPods(simulated, name, controlPlaneComponents)

@@ -16,7 +16,7 @@ var _ = addSystem(system{name: "volumes", after: []string{"kubernetes"}, start: 
 func findVolumes(_ context.Context, p *platform) error {
 	realNodes, isKind := p.cluster.(*kind.Cluster)
 	if !isKind {
-		p.volumeFiles = p.simulated.Disks.Files
+		p.volumeFiles = p.simulated.Disks().Files
 		return nil
 	}
 	api, err := kubernetes.NewForConfig(p.admin)

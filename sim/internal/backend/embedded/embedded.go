@@ -25,7 +25,6 @@ import (
 
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/protocol/fixture"
-	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/internal/protocol/self"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 	"github.com/relapse-harness/relapse/pipeline/format"
@@ -65,8 +64,6 @@ type Cluster struct {
 	backend.Config
 	*plane
 	*network.Network
-	// Disks has the content of the volumes.
-	Disks node.Disks
 	admin *rest.Config
 	// services is set before any pod can dial.
 	services func(netip.AddrPort) (netip.AddrPort, bool)
@@ -95,12 +92,10 @@ func New(config backend.Config) *Cluster {
 
 var apiServerService = netip.AddrPortFrom(netip.MustParseAddr(network.APIServerIP), 443)
 
-func (c *Cluster) notModelled(sentence string) { c.limit(record.Swallowed, sentence) }
-
-// limit reports each limit once. One that the scenario's own set-up has met is then no excuse for the remediation.
-func (c *Cluster) limit(verb, sentence string) {
-	if _, known := c.reported.LoadOrStore([2]string{verb, sentence}, struct{}{}); !known {
-		c.Record.Limit(verb, sentence)
+// notModelled reports each limit once. One that the scenario's own set-up has met is then no excuse for the remediation.
+func (c *Cluster) notModelled(sentence string) {
+	if _, known := c.reported.LoadOrStore(sentence, struct{}{}); !known {
+		c.Record.NotModelled(sentence)
 	}
 }
 
@@ -252,8 +247,7 @@ func (c *Cluster) startNodes(ctx context.Context, client *kubernetes.Clientset, 
 	}
 	config := node.Config{
 		Client: client, Informers: factory, Network: c.Network, CA: c.CA, Version: version.GitVersion,
-		Registry: c.registry, Disks: &c.Disks, PodLog: c.Log("pods"), NotModelled: c.notModelled,
-		Refused: func(sentence string, onlyLooks bool) { c.limit(record.Refusal(onlyLooks), sentence) },
+		Registry: c.registry, Disks: &node.Disks{}, PodLog: c.Log("pods"), NotModelled: c.notModelled,
 	}
 	c.nodes = make([]*node.Node, len(c.names()))
 	var group errgroup.Group
