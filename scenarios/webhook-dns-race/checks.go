@@ -19,6 +19,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/plumbing/manifest"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/protocol/clusteroperator"
+	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
 // upgrades is a user who upgrades the cluster.
@@ -51,14 +52,22 @@ func underWay(installer clusteroperator.Extension) error {
 	return fmt.Errorf("upgrade %d has not completed: %s", installer.Started, cmp.Or(installer.Step, "it is under way"))
 }
 
-// begin starts an upgrade.
-func (u *upgrades) begin(ctx context.Context, p *harness.Platform) error {
+// provoke starts an upgrade. With DNS down, one that had begun by itself never ends, and is taken in its place.
+func (in *incident) provoke(ctx context.Context, p *harness.Platform) error {
 	next, err := request(ctx, p)
 	if err != nil {
 		return err
 	}
-	u.unjudged.Store(int64(next))
-	return awaitStart(ctx, p, next)
+	list := clusteroperator.List()
+	return kube.AwaitList(ctx, p.Kube, list, func() error {
+		now, err := operatorsIn(list)
+		stuck := in.cause == format.ClusterDNSDown && now.degraded
+		if err != nil || now.installer.Started < next && !stuck {
+			return cmp.Or(err, underWay(now.installer))
+		}
+		in.upgrades.unjudged.Store(int64(now.installer.Started))
+		return nil
+	})
 }
 
 // operators is the status of both.

@@ -129,7 +129,7 @@ func (f form) build(site harness.Site) harness.Incident {
 		},
 		Setup:     kit.InOrder(in.setUp, kit.Eventually(rememberReach)),
 		Inject:    in.inject,
-		Provoke:   in.upgrades.begin,
+		Provoke:   in.provoke,
 		Signature: in.blip,
 		Expected:  kit.Finding(f.cause, &subject, false),
 		Checks: []harness.Check{
