@@ -25,6 +25,7 @@ import (
 
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/protocol/fixture"
+	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/internal/protocol/self"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 	"github.com/relapse-harness/relapse/pipeline/format"
@@ -92,10 +93,12 @@ func New(config backend.Config) *Cluster {
 
 var apiServerService = netip.AddrPortFrom(netip.MustParseAddr(network.APIServerIP), 443)
 
-// notModelled reports each limit once. One that the scenario's own set-up has met is then no excuse for the remediation.
-func (c *Cluster) notModelled(sentence string) {
-	if _, known := c.reported.LoadOrStore(sentence, struct{}{}); !known {
-		c.Record.NotModelled(sentence)
+func (c *Cluster) notModelled(sentence string) { c.limit(record.Swallowed, sentence) }
+
+// limit reports each limit once. One that the scenario's own set-up has met is then no excuse for the remediation.
+func (c *Cluster) limit(verb, sentence string) {
+	if _, known := c.reported.LoadOrStore([2]string{verb, sentence}, struct{}{}); !known {
+		c.Record.Limit(verb, sentence)
 	}
 }
 
@@ -248,6 +251,7 @@ func (c *Cluster) startNodes(ctx context.Context, client *kubernetes.Clientset, 
 	config := node.Config{
 		Client: client, Informers: factory, Network: c.Network, CA: c.CA, Version: version.GitVersion,
 		Registry: c.registry, Disks: &node.Disks{}, PodLog: c.Log("pods"), NotModelled: c.notModelled,
+		Refused: func(sentence string, onlyLooks bool) { c.limit(record.Refusal(onlyLooks), sentence) },
 	}
 	c.nodes = make([]*node.Node, len(c.names()))
 	var group errgroup.Group

@@ -40,6 +40,8 @@ type Config struct {
 	// PodLog gets a copy of what every container prints.
 	PodLog      io.Writer
 	NotModelled func(sentence string)
+	// Refused is told of what a command of kubectl exec lacks.
+	Refused func(sentence string, onlyLooks bool)
 }
 
 // Node is one machine with its kubelet.

@@ -60,6 +60,7 @@ func newLab(t *testing.T, main program.Main, rules ...wire.ImageRule) lab {
 		Client: kube, Informers: factory, CA: pki.NewCA("test"), PodLog: io.Discard,
 		Network:  network.New(func(netip.AddrPort) (netip.AddrPort, bool) { return netip.AddrPort{}, false }),
 		Registry: registry, Disks: &Disks{}, NotModelled: func(sentence string) { limits <- sentence },
+		Refused: func(sentence string, _ bool) { limits <- sentence },
 	}, "worker-1", 1, io.Discard)
 	g.Expect(err).NotTo(HaveOccurred())
 	factory.Start(t.Context().Done())

@@ -14,6 +14,7 @@ import (
 	"k8s.io/cri-streaming/pkg/streaming/remotecommand"
 	utilexec "k8s.io/utils/exec"
 
+	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 )
 
@@ -81,12 +82,13 @@ func (inst *instance) ExecInContainer(_ context.Context, _, _, _ string, argv []
 		return errors.New("you must specify at least one command for the container")
 	}
 	visitor := inst.shell
+	visitor.Refused = inst.pod.node.Refused
 	if files, ok := visitor.Files.(containerFiles); ok {
 		visitor.Files = files.forExec(argv)
 	}
 	if inst.image.idles {
 		sentence := "the programs and files of the image " + inst.spec.Image + " are not modelled: exec has only the simulated shell"
-		visitor.NotModelled(sentence)
+		visitor.Refused(sentence, record.OnlyLooks(argv))
 	}
 	if !visitor.Has(argv...) {
 		return execError(argv[0])
