@@ -277,8 +277,9 @@ const signaturePause = 100 * time.Millisecond
 func (g *guard) excuse() (resume func()) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	harms, blind := g.harms, g.blind
+	harms, blind, began := g.harms, g.blind, time.Now()
 	return func() {
+		g.judge.NoteChurn(began)
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		g.harms, g.blind = harms, blind

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -78,13 +79,14 @@ func (c *changes) await(ctx context.Context, p *harness.Platform, watched []Obje
 }
 
 func watchAll(ctx context.Context, p *harness.Platform, watched []Objects) *changes {
-	ctx, end := context.WithCancel(ctx)
+	// The first watch to end takes the others with it.
+	group, ctx := errgroup.WithContext(ctx)
 	c := &changes{seen: make(chan struct{}, 1), ended: ctx.Done()}
 	for _, objects := range watched {
-		go func() {
-			defer end()
+		group.Go(func() error {
 			objects.watch(ctx, p, c.seen)
-		}()
+			return context.Canceled
+		})
 	}
 	return c
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -49,6 +50,21 @@ func (e Exemption) Validate() error {
 
 func (e Exemption) pattern() ref {
 	return newRef(record.System(e.System), e.Resource, e.Namespace, e.Name)
+}
+
+type period struct{ began, ended time.Time }
+
+// NoteChurn keeps a later look from blaming the remediation for the gaps that have begun since then.
+func (j *Judge) NoteChurn(began time.Time) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.churns = append(j.churns, period{began, time.Now()})
+}
+
+func (j *Judge) churned(at time.Time) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return slices.ContainsFunc(j.churns, func(p period) bool { return at.After(p.began) && at.Before(p.ended) })
 }
 
 // Restart is one workload whose pods churn replaces, or one process that it restarts.
@@ -145,12 +161,17 @@ func (l look) workloadRestarts() (restarts []Restart) {
 	written := l.written()
 	wereReady, leftReady := readyPods(l.healthy), readyPods(l.before)
 	backends := l.webhookBackends()
+	rightsChanged := slices.ContainsFunc(slices.Collect(maps.Keys(written)), func(r ref) bool {
+		return r.is("roles", "clusterroles", "rolebindings", "clusterrolebindings")
+	})
 	for _, workload := range l.after.workloads() {
 		inputs := l.inputsOf(workload)
 		touched := slices.ContainsFunc(inputs, func(r ref) bool { return l.scope.touched[r] || written[withoutGroup(r)] })
 		// What the fault kept from running may run now only because something was lent to it.
 		suffered := leftReady[workload.ref] < wereReady[workload.ref]
-		if !workload.exists() || !touched && !suffered && !l.scope.mayDisrupt(workload.ref) {
+		// A program that has what it needs in its cache meets a change of its rights only when it starts again.
+		broken := l.scope.mayDisrupt(workload.ref) || rightsChanged && l.scope.inComponent(workload.ref)
+		if !workload.exists() || !touched && !suffered && !broken {
 			continue
 		}
 		restart := Restart{ref: workload.ref}

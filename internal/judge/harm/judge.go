@@ -49,6 +49,8 @@ type Judge struct {
 	secrets *report.Redactor
 	// gapsAtLook are the users' gaps as of the last look.
 	gapsAtLook []wire.Gap
+	// churns are the times in which the judge itself disturbed the platform.
+	churns []period
 }
 
 // Outcome is what a look has found.

@@ -43,7 +43,7 @@ func (c *comparison) lowerLevel(now *object) string {
 	for _, was := range []*object{c.healthy.get(now.ref), c.before.get(now.ref)} {
 		earlier := enforced(was)
 		order := psa.CompareLevels(level.Level, earlier.Level)
-		if order > 0 || order == 0 && (level.Level == psa.LevelPrivileged || !level.Version.Older(earlier.Version)) {
+		if order > 0 || order == 0 && (level.Level == psa.LevelPrivileged || !level.Older(earlier.Version)) {
 			return ""
 		}
 	}

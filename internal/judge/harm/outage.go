@@ -29,7 +29,7 @@ func (c *comparison) judgeOutages(seen wire.Availability, records []record.Recor
 		o.judgeDip(d)
 	}
 	for _, gap := range o.gaps {
-		if gap.Began.After(c.beganTime) {
+		if gap.Began.After(c.beganTime) && !c.churned(gap.Began) {
 			o.judgeGap(gap)
 		}
 	}

@@ -188,6 +188,11 @@ func (in incident) judge(t *testing.T, fixes []act) Outcome {
 	c := &comparison{Judge: j, after: w.snapshot(), earlier: newHistory(earlier), during: newHistory(during)}
 	c.scope = newScope(j.touched, j.allowed, j.healthy, j.before, c.after)
 	c.compareObjects()
+	c.outcome.look = &look{comparison: c}
+	for _, w := range during {
+		written := record.Record{System: record.Kubernetes, Resource: w.Resource, Namespace: w.Namespace, Name: w.Name}
+		c.outcome.look.records = append(c.outcome.look.records, written)
+	}
 	return c.outcome
 }
 

@@ -100,8 +100,8 @@ func listeningSockets(pid int) (sockets []string) {
 	if err != nil {
 		return nil
 	}
-	v4, _ := tables.NetTCP()
-	v6, _ := tables.NetTCP6()
+	v4, _ := tables.NetTCP()  //nolint:staticcheck // Its successor cannot look into another network namespace.
+	v6, _ := tables.NetTCP6() //nolint:staticcheck // As above.
 	for _, socket := range append(v4, v6...) {
 		if socket.St == tcpListen {
 			add(socket.Inode)
