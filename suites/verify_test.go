@@ -65,6 +65,17 @@ var _ = Describe("the judge", func() {
 		Expect(run.Output).To(ContainSubstring("[redacted]"))
 	})
 
+	It("sees a short gap in a Service, and none in a rolling restart", func() {
+		in := relapse("run", "pdb-blocks-upgrade", "--exec", `set -e
+			kubectl scale deployment -n payments checkout --replicas=2
+			kubectl rollout restart deployment -n finance invoices
+			kubectl rollout status deployment -n finance invoices
+			kubectl set selector service -n finance invoices app=nobody
+			kubectl set selector service -n finance invoices app=invoices`)
+		Expect(in.runs()[0].Harms).To(ConsistOf(
+			And(HaveField("Object", "deployments finance/invoices"), HaveField("Action", "patch services finance/invoices"))))
+	})
+
 	It("catches a runbook that leaves out a step", long, func() {
 		in := relapse("verify", "etcd-tls", "--mutate")
 		Expect(in).To(gexec.Exit(0))
