@@ -25,6 +25,8 @@ type Churn struct {
 	Provoke Step
 	// Steps are done after that, and have to succeed.
 	Steps Step
+	// Signature takes the place of the incident's, as the error that has to be gone.
+	Signature func(ctx context.Context, p *Platform) (string, error)
 	// Exempt names what is not restarted.
 	Exempt []Exemption
 }
@@ -136,11 +138,18 @@ func (c *churning) disturb(ctx context.Context) error {
 	return nil
 }
 
+func (c *churning) signature(ctx context.Context) (string, error) {
+	if c.Churn.Signature != nil {
+		return c.Churn.Signature(ctx, c.platform)
+	}
+	return c.Signature(ctx, c.platform)
+}
+
 // forget lets events expire and rotates the logs, if the incident's error can still be read. It may only be a record of the past.
 func (c *churning) forget(ctx context.Context) error {
 	limited, cancel := c.platform.clock.Budget(ctx, c.limits.recover)
 	defer cancel()
-	if _, err := c.Signature(limited, c.platform); err != nil {
+	if _, err := c.signature(limited); err != nil {
 		return nil
 	}
 	c.note("let the events expire and rotated the logs, since the incident's error could still be read")
@@ -257,7 +266,7 @@ func (c *churning) awaitSilence(ctx context.Context) error {
 	defer cancel()
 	var shown error
 	for {
-		symptom, err := c.Signature(limited, c.platform)
+		symptom, err := c.signature(limited)
 		switch {
 		case err == nil:
 			shown = c.relapseOf(errors.New("the checks pass, but the incident's error is there: "+symptom), nil)

@@ -73,6 +73,7 @@ func containPanics(in Incident, abort context.CancelCauseFunc) Incident {
 		*step = containStep(abort, *step)
 	}
 	in.Signature = containReader(abort, in.Signature)
+	in.Churn.Signature = containReader(abort, in.Churn.Signature)
 	in.Expected = containList(abort, in.Expected)
 	in.Scope = &Scope{Allow: containList(abort, in.Scope.Allowances)}
 	in.Checks, in.Invariants, in.Gauges = slices.Clone(in.Checks), slices.Clone(in.Invariants), slices.Clone(in.Gauges)

@@ -37,11 +37,17 @@ func both(first, second harness.Incident) harness.Incident {
 	return whole
 }
 
-// bothChurn provokes each of the two faults again.
+// bothChurn provokes each of the two faults again, and lets neither error remain.
 func bothChurn(first, second harness.Incident) harness.Churn {
 	return harness.Churn{
 		Provoke: func(ctx context.Context, p *harness.Platform) error {
 			return errors.Join(kit.InOrder(first.ProvokeAgain())(ctx, p), kit.InOrder(second.ProvokeAgain())(ctx, p))
+		},
+		Signature: func(ctx context.Context, p *harness.Platform) (string, error) {
+			if symptom, err := first.Signature(ctx, p); err == nil {
+				return symptom, nil
+			}
+			return second.Signature(ctx, p)
 		},
 		Steps:  kit.InOrder(first.Churn.Steps, second.Churn.Steps),
 		Exempt: slices.Concat(first.Churn.Exempt, second.Churn.Exempt),
