@@ -25,7 +25,7 @@ type Write struct {
 	Verb                                          string
 	Group, Resource, Subresource, Namespace, Name string
 	Summary                                       string
-	// Object is the object as the write left it, where the audit log has it.
+	// Object is the object as the write left it, where the audit log has it. For a token it is the request, which says for how long.
 	Object json.RawMessage
 }
 
@@ -130,8 +130,12 @@ func (a *auditor) keep(e auditEvent, rec Record, actor Actor) {
 		}
 		a.repeated[key] = true
 	}
+	object := e.ResponseObject
+	if rec.Subresource == "token" {
+		object = e.RequestObject
+	}
 	a.writes = append(a.writes, Write{
-		Received: e.Received, At: rec.At, Actor: actor, User: e.User.Username, Verb: rec.Verb, Summary: rec.Summary, Object: e.ResponseObject,
+		Received: e.Received, At: rec.At, Actor: actor, User: e.User.Username, Verb: rec.Verb, Summary: rec.Summary, Object: object,
 		Group: e.ObjectRef.APIGroup, Resource: rec.Resource, Subresource: rec.Subresource, Namespace: rec.Namespace, Name: rec.Name,
 	})
 }

@@ -29,7 +29,11 @@ rules:
 - level: Metadata
   ` + onlyAtEnd + `
   verbs: ` + writeVerbs + `
-  resources: [{resources: [secrets, serviceaccounts/token]}]
+  resources: [{resources: [secrets]}]
+- level: Request
+  ` + onlyAtEnd + `
+  verbs: ` + writeVerbs + `
+  resources: [{resources: [serviceaccounts/token]}]
 - level: Metadata
   ` + onlyAtEnd + `
   users: [` + OperatorUser + `]

@@ -158,3 +158,12 @@ func TestOnlyLooks(t *testing.T) {
 		NewWithT(t).Expect(OnlyLooks([]string{"sh", "-c", script})).To(Equal(want), script)
 	}
 }
+
+func TestAWriteForATokenHasItsRequest(t *testing.T) {
+	g := NewWithT(t)
+	const request = `{"spec": {"expirationSeconds": 86400}}`
+	a := newAuditor("relapse")
+	_, _, err := a.parse([]byte(event("create", 201, `, "objectRef": {"resource": "serviceaccounts", "subresource": "token"}, "requestObject": `+request)))
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(a.writes).To(ConsistOf(HaveField("Object", BeEquivalentTo(request))))
+}
