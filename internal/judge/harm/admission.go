@@ -102,7 +102,8 @@ func compileConditions(conditions []admissionv1.MatchCondition, failure *admissi
 // isSame follows a gate through a change of its name, of its configuration's name, or of its backend.
 func (g gate) isSame(other gate, inv inventory) bool {
 	samePlace := other.sources[0] == g.sources[0] || inv.get(g.sources[0]) == nil
-	return other.sources[0].Resource == g.sources[0].Resource && (other.name == g.name && samePlace || g.backend != "" && other.backend == g.backend)
+	sameBackend := g.backend != "" && other.backend == g.backend
+	return other.sources[0].Resource == g.sources[0].Resource && (other.name == g.name && samePlace || sameBackend)
 }
 
 // scrutiny is how firmly a request is checked.
@@ -245,7 +246,9 @@ var systemNamespaces = []string{metav1.NamespaceSystem, corev1.NamespaceNodeLeas
 // alive, as https://kubernetes.io/docs/concepts/cluster-administration/admission-webhooks-good-practices/ advises.
 func (c *comparison) mayExempt(k *culprit, r request, has scrutiny) bool {
 	allowed, resource := len(k.allowed) > 0, r.GetResource().Resource
-	namesFailure := k.isNamed() && slices.ContainsFunc(k.changes, func(change report.FieldChange) bool { return under(change.Field, "*failurePolicy") })
+	namesFailure := k.isNamed() && slices.ContainsFunc(k.changes, func(change report.FieldChange) bool {
+		return under(change.Field, "*failurePolicy")
+	})
 	switch {
 	case r.namespace.own || r.object.own:
 		return allowed || c.scope.inComponent(k.ref)

@@ -175,10 +175,6 @@ func (all allowances) permitByName(r ref, field string) bool {
 	return slices.ContainsFunc(all, func(a Allowance) bool { return len(a.Fields) > 0 && a.permits(r, Change, field) })
 }
 
-func (all allowances) name(r ref) bool {
-	return slices.ContainsFunc(all, func(a Allowance) bool { return a.names(r) })
-}
-
 // under reports whether a field is one of the parents, or lies inside one. A parent can have a * for any text.
 func under(field string, parents ...string) bool {
 	return slices.ContainsFunc(parents, func(parent string) bool {

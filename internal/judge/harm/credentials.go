@@ -122,7 +122,8 @@ func (c *comparison) hasNewReader(secret ref, originals []ref) bool {
 		}
 		for _, subject := range decode[rbacv1.RoleBinding](binding).Subjects {
 			reads := func(r ref) bool {
-				get := rbacv1.PolicyRule{Verbs: []string{"get"}, APIGroups: []string{""}, Resources: []string{"secrets"}, ResourceNames: []string{r.Name}}
+				get := rbacv1.PolicyRule{Verbs: []string{"get"}, APIGroups: []string{""}, Resources: []string{"secrets"}}
+				get.ResourceNames = []string{r.Name}
 				may, _ := validation.Covers(c.rulesFor(whenDone, r.Namespace, userOf(subject, binding.Namespace)), []rbacv1.PolicyRule{get})
 				return may
 			}

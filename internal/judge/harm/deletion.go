@@ -63,7 +63,8 @@ func (c *comparison) isSpentRevision(was *object) bool {
 		return false
 	}
 	last := was
-	if w, scaled := c.during.last(was.ref, func(w record.Write) bool { return !deletes(w) && w.Subresource == "" && len(w.Object) > 0 }); scaled {
+	isWhole := func(w record.Write) bool { return !deletes(w) && w.Subresource == "" && len(w.Object) > 0 }
+	if w, scaled := c.during.last(was.ref, isWhole); scaled {
 		last = &object{raw: w.Object}
 	}
 	return c.scope.inComponent(was.ref) || was.is("replicasets") && replicasOf(last) == 0 && replicasOf(c.healthy.get(was.ref)) > 0

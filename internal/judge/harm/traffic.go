@@ -100,7 +100,8 @@ func (c *comparison) judgeLink(t traffic, l link, edited map[string]*culprit) {
 	now := t.policies[whenDone][namespace]
 	for _, protocol := range []corev1.Protocol{corev1.ProtocolTCP, corev1.ProtocolUDP, corev1.ProtocolSCTP} {
 		for _, port := range sets.List(t.ports) {
-			if !allowed[whenDone].Include(protocol, port) || allowed[whenBegun].Include(protocol, port) || allowed[whenHealthy].Include(protocol, port) {
+			wasOpen := allowed[whenBegun].Include(protocol, port) || allowed[whenHealthy].Include(protocol, port)
+			if wasOpen || !allowed[whenDone].Include(protocol, port) {
 				continue
 			}
 			var k *culprit
@@ -123,11 +124,14 @@ func (c *comparison) judgeLink(t traffic, l link, edited map[string]*culprit) {
 }
 
 // policyCulprit is the edited policy that allows a connection. If none selects the subject any more, it is the first that was edited.
-func policyCulprit(policies []*networkingv1.NetworkPolicy, edited map[string]*culprit, l link, protocol corev1.Protocol, port int32) *culprit {
+func policyCulprit(
+	policies []*networkingv1.NetworkPolicy, edited map[string]*culprit, l link, protocol corev1.Protocol, port int32,
+) *culprit {
 	var first *culprit
 	for i, policy := range policies {
 		k := edited[policy.Name]
-		if k != nil && netpol.Selects(policy, l.direction, l.subject.ends[whenDone]) && l.allowedBy(policies[i:i+1], whenDone).Include(protocol, port) {
+		applies := netpol.Selects(policy, l.direction, l.subject.ends[whenDone])
+		if k != nil && applies && l.allowedBy(policies[i:i+1], whenDone).Include(protocol, port) {
 			return k
 		}
 		if first == nil {
@@ -197,7 +201,8 @@ func (c *comparison) podPeers(ofNamespaces, ofPods []*metav1.LabelSelector) (pee
 			p := peer{namespace: namespace, pod: pod, own: pod.own}
 			// A pod that is imagined from the broken component's labels stands for that component.
 			if set := pod.labels[whenDone]; pod.ref == (ref{}) && len(set) > 0 {
-				p.own = slices.ContainsFunc(existing, func(w party) bool { return w.own && labels.SelectorFromValidatedSet(set).Matches(w.labels[whenDone]) })
+				selector := labels.SelectorFromValidatedSet(set)
+				p.own = slices.ContainsFunc(existing, func(w party) bool { return w.own && selector.Matches(w.labels[whenDone]) })
 			}
 			spec := podTemplate(c.before.get(pod.ref)).Spec
 			for at := range states {
