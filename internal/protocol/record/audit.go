@@ -48,9 +48,7 @@ type auditEvent struct {
 	ResponseObject json.RawMessage
 	Received       time.Time `json:"requestReceivedTimestamp"`
 	StageTimestamp time.Time
-	// RequestReceivedTimestamp is before anything that the request caused.
-	RequestReceivedTimestamp time.Time
-	Annotations              struct {
+	Annotations    struct {
 		Issued   string `json:"authentication.kubernetes.io/issued-credential-id"`
 		Decision string `json:"authorization.k8s.io/decision"`
 	}
@@ -169,7 +167,7 @@ func (e auditEvent) record(denied bool) Record {
 	rec.Summary = strings.TrimSpace(rec.Verb + " " + what + " " + path.Join(rec.Namespace, rec.Name))
 	if rec.Visit() {
 		// A client that uses a WebSocket asks with get.
-		rec.At, rec.Verb, rec.Command = e.RequestReceivedTimestamp, "create", e.query()["command"]
+		rec.At, rec.Verb, rec.Command = e.Received, "create", e.query()["command"]
 		rec.Summary = rec.Subresource + " pods " + path.Join(rec.Namespace, rec.Name)
 		if len(rec.Command) > 0 {
 			rec.Summary += ": " + text.Line(text.Command(rec.Command...))

@@ -60,7 +60,8 @@ func OnlyLooks(argv []string) bool {
 	case name == "iptables":
 		return slices.ContainsFunc(args, func(arg string) bool { return slices.Contains(iptablesQueries, arg) })
 	case name == "sysctl":
-		return (len(operands) > 0 || slices.Contains(args, "-a")) && !strings.Contains(strings.Join(args, ""), "=") && !slices.Contains(args, "-p")
+		sets := strings.Contains(strings.Join(args, ""), "=") || slices.Contains(args, "-p")
+		return !sets && (len(operands) > 0 || slices.Contains(args, "-a"))
 	case name == "tar":
 		// This is how kubectl cp takes files out of a pod.
 		return len(args) > 1 && args[0] == "cf" && args[1] == "-"

@@ -167,3 +167,11 @@ func TestAWriteForATokenHasItsRequest(t *testing.T) {
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(a.writes).To(ConsistOf(HaveField("Object", BeEquivalentTo(request))))
 }
+
+func TestAVisitIsDatedBeforeAnythingThatItCaused(t *testing.T) {
+	const visit = `, "stage": "ResponseStarted", "objectRef": {"subresource": "exec"}, "requestReceivedTimestamp": "2000-01-01T00:00:00Z"`
+	g, a := NewWithT(t), newAuditor("relapse")
+	rec, _, err := a.parse([]byte(event("get", 101, visit)))
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(rec.At.Year()).To(Equal(2000))
+}
