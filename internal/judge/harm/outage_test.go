@@ -262,7 +262,8 @@ func TestAnOutageIsTracedToItsWrite(t *testing.T) {
 		"a policy that cuts a caller off": {want: "deployments shop/db by create networkpolicies shop/deny",
 			then: func(s *shift) { s.fix(shopPolicy, "{}"); s.gap("db", "web", wire.Denied) }},
 		"a policy that cuts the broken component off": {then: func(s *shift) { s.fix(shopPolicy, "{}"); s.gap("broken", "web", wire.Denied) }},
-		"a proxy that is late":                        {then: func(s *shift) { s.fix(webDeployment, "{spec: {a: b}}"); s.gap("", "web", wire.Unrouted) }},
+		"a proxy that is late": {
+			then: func(s *shift) { s.fix(webDeployment, "{spec: {a: b}}"); s.gap("", "web", wire.Unrouted) }},
 		"an edited EndpointSlice": {want: web + "create endpointslices shop/web-a",
 			then: func(s *shift) { s.fix(slice, "{}"); s.gap("", "web", wire.Unrouted) }},
 		"the one pod that a Service selects": {want: web + "delete pods shop/web-0", then: func(s *shift) {

@@ -41,7 +41,8 @@ func readyPod(namespace, app, ip, image string) *corev1.Pod {
 	owner := metav1.OwnerReference{APIVersion: "apps/v1", Kind: "StatefulSet", Name: app, Controller: new(true)}
 	return &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: namespace, Name: ip, UID: types.UID(ip), Labels: map[string]string{"app": app}, OwnerReferences: []metav1.OwnerReference{owner},
+			Namespace: namespace, Name: ip, UID: types.UID(ip), Labels: map[string]string{"app": app},
+			OwnerReferences: []metav1.OwnerReference{owner},
 		},
 		Spec: corev1.PodSpec{Containers: []corev1.Container{{Image: image}}},
 		Status: corev1.PodStatus{
@@ -147,7 +148,7 @@ func TestAGapIsSeenHoweverShort(t *testing.T) {
 			c.setService(service("web", "web", 8080), true)
 			c.setService(service("web", "web", 8080), false)
 		}},
-		"a pod that goes before its successor is ready": {outside: wire.NoEndpoint, client: wire.NoEndpoint, do: func(c *cluster, image string) {
+		"a pod that goes before its successor": {outside: wire.NoEndpoint, client: wire.NoEndpoint, do: func(c *cluster, image string) {
 			c.listening[newIP+":8080"], c.ahead = true, []*corev1.Pod{readyPod("shop", "web", newIP, image)}
 			c.setPod(readyPod("shop", "web", oldIP, image), true)
 			c.setPod(c.ahead[0], false)
