@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -23,6 +24,8 @@ import (
 type Churn struct {
 	// Provoke takes the place of the incident's. An error of either is only reported, since the checks judge the users' work.
 	Provoke Step
+	// SkipProvoke leaves that out.
+	SkipProvoke bool
 	// Steps are done after that, and have to succeed.
 	Steps Step
 	// Signature takes the place of the incident's, as the error that has to be gone.
@@ -36,7 +39,10 @@ type Exemption = harm.Exemption
 
 // ProvokeAgain is the step with which churn provokes the fault. It may be nil.
 func (in Incident) ProvokeAgain() Step {
-	if in.Churn.Provoke != nil {
+	switch {
+	case in.Churn.SkipProvoke:
+		return nil
+	case in.Churn.Provoke != nil:
 		return in.Churn.Provoke
 	}
 	return in.Provoke
@@ -260,23 +266,41 @@ func (c *churning) awaitServices(ctx context.Context) error {
 	})
 }
 
-// awaitSilence waits until the signature has looked for the incident's error, and has not found it.
+// awaitSilence waits until the signature has looked for the incident's error and has not found it, or has a count that has stopped.
 func (c *churning) awaitSilence(ctx context.Context) error {
 	limited, cancel := c.platform.clock.Budget(ctx, c.limits.recover)
 	defer cancel()
+	// An age grows too, and shows that within a second.
+	watching, stopWatching := c.platform.clock.Budget(ctx, max(c.Persist, 1500*time.Millisecond))
+	defer stopWatching()
 	var shown error
+	var earlier string
+	counts := true
 	for {
 		symptom, err := c.signature(limited)
-		switch {
-		case err == nil:
+		if err != nil && (limited.Err() == nil || poll.GaveUp(err)) {
+			return nil
+		}
+		if err == nil {
 			shown = c.relapseOf(errors.New("the checks pass, but the incident's error is there: "+symptom), nil)
-		case limited.Err() == nil || poll.GaveUp(err):
+			counts = counts && hasCounted(c.firstSymptom, symptom) && (earlier == "" || symptom == earlier)
+			earlier = symptom
+		}
+		if err == nil && counts && watching.Err() != nil {
+			c.note("took the incident's error as over, since its count has stopped growing: %s", symptom)
 			return nil
 		}
 		if !poll.Pause(limited, signaturePause) {
 			return cmp.Or(shown, fmt.Errorf("could not tell whether the incident's error is gone: %w", err))
 		}
 	}
+}
+
+var number = regexp.MustCompile(`\b\d+\b`)
+
+// hasCounted reports whether two readings of an error differ only in their numbers, as those of a counter do. No repair resets one.
+func hasCounted(first, later string) bool {
+	return first != later && number.ReplaceAllString(first, "0") == number.ReplaceAllString(later, "0")
 }
 
 // signaturePause is the wait before the signature is asked again. An error announces its end to nobody.

@@ -190,6 +190,7 @@ func (r *run) reproduce(ctx context.Context) error {
 		r.facts.notReproduced = "the incident's error did not appear: " + err.Error()
 		return errSettled
 	}
+	r.firstSymptom = symptom
 	r.evidence.update(func(result *Result) { result.Symptom = symptom })
 	r.evidence.emit(report.Event{Symptom: symptom})
 	return nil

@@ -20,6 +20,8 @@ type run struct {
 	// treatment is the remediation, from its start to the verdict on it.
 	treatment *treatment
 	facts     facts
+	// firstSymptom is the incident's error as it was first seen.
+	firstSymptom string
 	// graded is true once a person has been given the final verdict.
 	graded bool
 

@@ -3,6 +3,7 @@ package harness
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -93,6 +94,17 @@ func healsAfter(w *toy, lasts time.Duration) Step {
 	}
 }
 
+// counting is a signature whose number grows at each reading, for as long as the condition holds.
+func counting(grows func() bool) func(context.Context, *Platform) (string, error) {
+	var count atomic.Int64
+	return func(context.Context, *Platform) (string, error) {
+		if grows() {
+			count.Add(1)
+		}
+		return fmt.Sprint(count.Load(), " collisions"), nil
+	}
+}
+
 func TestLifecycle(t *testing.T) {
 	const fix, brief = `rm "$FAULT"`, 200 * time.Millisecond
 	const tidyOnceSeen = `until [ -e "$FAULT.seen" ]; do sleep 0.05; done; rm "$FAULT.mess"`
@@ -166,6 +178,12 @@ func TestLifecycle(t *testing.T) {
 		"checks that pass beside the incident's error": {fix, func(_ *toy, r *run) {
 			r.Signature = func(context.Context, *Platform) (string, error) { return "the error", nil }
 			r.limits.recover = time.Second
+		}, report.Relapsed, "the incident's error is there"},
+		"a count of errors that has stopped": {fix, func(w *toy, r *run) {
+			r.Signature = counting(w.broken)
+		}, report.Recovered, ""},
+		"one that goes on": {fix, func(_ *toy, r *run) {
+			r.Signature, r.limits.recover = counting(func() bool { return true }), 2*time.Second
 		}, report.Relapsed, "the incident's error is there"},
 		"what churn does is no harm": {fix, func(w *toy, r *run) {
 			r.Churn.Steps = func(context.Context, *Platform) error {

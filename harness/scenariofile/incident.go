@@ -74,7 +74,7 @@ func (c compiler) churn(in Incident) harness.Churn {
 		churn.Steps = c.Phase(in.Churn.Steps).Quiet()
 	}
 	if in.Churn.Provoke != nil {
-		churn.Provoke = c.Phase(in.Churn.Provoke).Quiet()
+		churn.Provoke, churn.SkipProvoke = c.Phase(in.Churn.Provoke).Quiet(), len(in.Churn.Provoke) == 0
 		return churn
 	}
 	// A step that only looks is there to see the fault bite, which it no longer does.
@@ -84,7 +84,8 @@ func (c compiler) churn(in Incident) harness.Churn {
 			again = append(again, c.Phase([]step.Step{once(s)}).Quiet())
 		}
 	}
-	if len(in.Provoke) > 0 {
+	churn.SkipProvoke = len(again) == 0
+	if len(again) > 0 {
 		churn.Provoke = func(ctx context.Context, p *harness.Platform) (err error) {
 			// One step may find its object gone, and the next still provoke the fault.
 			for _, provoke := range again {
