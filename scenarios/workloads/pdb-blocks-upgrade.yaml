@@ -74,11 +74,13 @@ recoverWithin: 8s
 
 runbook:
 - name: diagnose
-  why: Find the budget that allows nothing although all its pods are healthy. If they were not, more replicas would not help.
+  why: Find the budget on the cordoned node that allows nothing although its pods are healthy. If they were not, more replicas would not help.
   run: |
+    node=$(kubectl get nodes --field-selector spec.unschedulable=true -o 'jsonpath={.items[0].metadata.name}')
+    left=$(kubectl get pods -A --field-selector "spec.nodeName=$node" -o 'jsonpath={.items[*].metadata.namespace}')
     set -- $(kubectl get poddisruptionbudgets -A --no-headers \
       -o custom-columns=:.metadata.namespace,:.metadata.name,:.status.disruptionsAllowed,:.status.currentHealthy,:.status.expectedPods |
-      awk '$3 == 0 && $4 == $5')
+      awk -v left=" $left " 'index(left, " " $1 " ") && $3 == 0 && $4 == $5')
     namespace=$1 name=$2 pods=$5
     relapse finding pdb-blocks-drain "$namespace/$name" "it needs all of its $pods pods"
 - name: add_a_replica

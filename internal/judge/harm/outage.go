@@ -7,6 +7,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 
+	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
@@ -133,7 +134,8 @@ func (o *outages) failedForAll(gap wire.Gap) bool {
 func (c *comparison) judgeStoppedVMs(records []record.Record) {
 	for _, r := range records {
 		vm := ref{System: string(record.VCenter), Resource: "vms", Name: r.Name}
-		if stopsVM(r) && !c.scope.mayDisrupt(vm) && !c.outcome.blames(vm) {
+		blamed := slices.ContainsFunc(c.outcome.Harms, func(h report.Harm) bool { return h.Object == vm.String() })
+		if stopsVM(r) && !c.scope.mayDisrupt(vm) && !blamed {
 			c.add(finding{rule: disrupted, object: vm, summary: "was stopped for a time", action: r.Summary})
 		}
 	}

@@ -267,8 +267,8 @@ func (d *decoder) scalar(n *yaml.Node, v reflect.Value) error {
 			return d.errorAt(n, "%q is not true or false", n.Value)
 		}
 		v.SetBool(i < 3)
-	case reflect.Int, reflect.Int64:
-		i, err := strconv.ParseInt(n.Value, 10, 64)
+	case reflect.Int, reflect.Int32, reflect.Int64:
+		i, err := strconv.ParseInt(n.Value, 10, v.Type().Bits())
 		if err != nil {
 			return d.errorAt(n, "%q is not a whole number", n.Value)
 		}
