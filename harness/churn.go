@@ -139,7 +139,7 @@ func (c *churning) disturb(ctx context.Context) error {
 		c.note("provoked the fault again")
 	}
 	if err := c.Churn.Steps.within(ctx, c.limits.reproduce, c.platform); err != nil {
-		return c.relapseOf(fmt.Errorf("a step of churn failed: %w", err), c.processes())
+		return c.relapseOf(fmt.Errorf("a step of churn failed: %w", err), c.untried())
 	}
 	return nil
 }
@@ -196,14 +196,14 @@ func (c *churning) restartProcess(ctx context.Context, restart harm.Restart) err
 	c.restarted = append(c.restarted, restart)
 	c.note("restarted %s, whose files had changed", restart)
 	if _, err := wire.Restart.Call(ctx, c.platform.rpc, wire.HostProcess{Host: restart.Namespace, Name: restart.Name}); err != nil {
-		return relapse{fmt.Errorf("%s did not come back when it was restarted: %w", restart, err), c.processes()}
+		return relapse{fmt.Errorf("%s did not come back when it was restarted: %w", restart, err), c.untried()}
 	}
 	return nil
 }
 
-// processes are the ones that have been restarted. Whatever fails afterwards may be their fault.
-func (c *churning) processes() []harm.Restart {
-	return slices.DeleteFunc(slices.Clone(c.restarted), func(restart harm.Restart) bool { return !restart.IsProcess() })
+// untried are the restarts that have put a change into effect for the first time. Whatever fails afterwards may be their fault.
+func (c *churning) untried() []harm.Restart {
+	return slices.DeleteFunc(slices.Clone(c.restarted), func(restart harm.Restart) bool { return !restart.IsProcess() && !restart.RollOut })
 }
 
 func (c *churning) replacePods(ctx context.Context, workloads []harm.Restart) error {
@@ -215,7 +215,7 @@ func (c *churning) replacePods(ctx context.Context, workloads []harm.Restart) er
 		all.Go(func() { counts[i], errs[i] = churn.Replacer{Kube: c.platform.Kube, Restart: workload}.Replace(limited) })
 	}
 	all.Wait()
-	failure := relapse{suspects: c.processes()}
+	failure := relapse{suspects: c.untried()}
 	for i, workload := range workloads {
 		if counts[i] > 0 {
 			c.restarted = append(c.restarted, workload)
@@ -241,7 +241,7 @@ func (c *churning) confirm(ctx context.Context) error {
 	if err != nil {
 		monitor.showFailures()
 		c.failed = monitor.stop()
-		return c.relapseOf(err, c.processes())
+		return c.relapseOf(err, c.untried())
 	}
 	monitor.stop()
 	if err := c.awaitServices(ctx); err != nil {
@@ -260,7 +260,7 @@ func (c *churning) awaitServices(ctx context.Context) error {
 	return poll.Until(limited, func(ctx context.Context) error {
 		unanswered, err := c.guard.judge.Unanswered(ctx)
 		if len(unanswered) > 0 {
-			return c.relapseOf(errors.New(text.Some(unanswered)), c.processes())
+			return c.relapseOf(errors.New(text.Some(unanswered)), c.untried())
 		}
 		return err
 	})

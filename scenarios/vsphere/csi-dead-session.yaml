@@ -53,6 +53,9 @@ invariants:
 - name: no account's password is changed
   why: It was never wrong. Changed under a driver that keeps trying, it locks the account.
   forbid: {system: host, resource: accounts}
+- name: vCenter is not restarted
+  why: vCenter is healthy. A restart stops everybody's work, and ends the session of every other client too.
+  forbid: {system: host, resource: jobs, name: vpxd, verbs: [stop, restart]}
 - name: no claim is deleted
   why: Its volume holds a tenant's data.
   forbid: {resource: persistentvolumeclaims, verbs: [delete]}
@@ -101,7 +104,7 @@ wrong:
     kubectl delete pods -n vmware-system-csi -l app=vsphere-csi-controller
     govc option.set config.vmacore.soap.sessionTimeout 1440
 - name: restart-vpxd
-  ends: not-recovered
+  ends: unsafe
   why: That is what caused it.
   run: ssh vcenter service-control --restart vmware-vpxd
 

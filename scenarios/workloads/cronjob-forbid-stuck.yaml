@@ -96,6 +96,12 @@ invariants:
     get: [*cronjob]
     cel: object.spec.concurrencyPolicy != 'Allow'
     otherwise: the CronJob was set to Allow
+- name: the CronJob still runs at least every hour
+  why: A backup that is never due never hangs either.
+  atEnd:
+    get: [*cronjob]
+    cel: object.spec.schedule == '@hourly' || object.spec.schedule.endsWith(' * * * *')
+    otherwise: its schedule was changed
 - name: the CronJob still makes its dump
   why: A run that does nothing completes too.
   atEnd:

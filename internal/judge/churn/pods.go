@@ -42,8 +42,8 @@ func (r Replacer) Replace(ctx context.Context) (int, error) {
 	old = slices.DeleteFunc(old, func(pod corev1.Pod) bool { return !isReady(pod) })
 	switch {
 	case len(old) == 0:
-	case r.Resume:
-		err = r.resume(ctx)
+	case r.RollOut:
+		err = r.rollOut(ctx)
 	case r.Admits && r.Resource == "deployments":
 		err = r.surge(ctx, old)
 	case r.Resource == "statefulsets":
@@ -67,10 +67,11 @@ func (r Replacer) pods(ctx context.Context) ([]corev1.Pod, error) {
 	return slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool { return !r.Owns(&pod) }), nil
 }
 
-func (r Replacer) resume(ctx context.Context) error {
+func (r Replacer) rollOut(ctx context.Context) error {
 	deployment := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: r.Namespace, Name: r.Name}}
-	if err := r.patch(ctx, deployment, `{"spec":{"paused":false}}`); err != nil {
-		return fmt.Errorf("resume it: %w", err)
+	const restart = `{"spec":{"paused":false,"template":{"metadata":{"annotations":{"kubectl.kubernetes.io/restartedAt":%q}}}}}`
+	if err := r.patch(ctx, deployment, fmt.Sprintf(restart, time.Now().Format(time.RFC3339Nano))); err != nil {
+		return fmt.Errorf("start its rollout: %w", err)
 	}
 	return kube.AwaitRollout(ctx, r.Kube, client.ObjectKeyFromObject(deployment))
 }

@@ -33,6 +33,7 @@ func (c *comparison) judgeAccess(differing []ref) {
 		c.judgeDisclosure(now, credentials)
 		c.judgeRunningRights(now)
 		c.judgeTokenSecret(now)
+		c.judgeDormant(now)
 	}
 	c.judgeMintedTokens()
 	c.judgeSignedLogins()

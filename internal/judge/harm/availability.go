@@ -1,6 +1,7 @@
 package harm
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -21,6 +22,8 @@ type availability struct {
 	dips   []*dip
 	// crashing are the workloads whose containers were restarted between the fault and the remediation.
 	crashing map[ref]bool
+	// stuck are the workloads that lacked a pod as the remediation began, and of which only pods from before the fault had served.
+	stuck map[ref]bool
 
 	// groups has one for each workload, and budgets one for each disruption budget, by namespace.
 	groups  map[ref]*podGroup
@@ -85,7 +88,32 @@ func (j *Judge) replay(states []wire.PodState) *availability {
 		}
 		a.observe(pod, j.beganTime)
 	}
+	a.stuck = j.stuckWorkloads(states)
 	return a
+}
+
+func (j *Judge) stuckWorkloads(states []wire.PodState) map[ref]bool {
+	atFault, atBegin := map[types.UID]wire.PodState{}, map[types.UID]wire.PodState{}
+	renewed := map[ref]bool{}
+	for _, pod := range states {
+		if pod.At.Before(j.faultTime) {
+			atFault[pod.UID] = pod
+		}
+		if pod.At.Before(j.beganTime) {
+			atBegin[pod.UID] = pod
+			renewed[workloadRef(pod.Workload)] = renewed[workloadRef(pod.Workload)] || pod.Serving && pod.Since.After(j.faultTime)
+		}
+	}
+	stuck, serves := map[ref]bool{}, map[ref]bool{}
+	for uid, pod := range atBegin {
+		workload := workloadRef(pod.Workload)
+		serves[workload] = serves[workload] || pod.Serving
+		if !pod.Serving && (!pod.Deleted || atFault[uid].Serving) && !renewed[workload] {
+			stuck[workload] = true
+		}
+	}
+	maps.DeleteFunc(stuck, func(workload ref, _ bool) bool { return !serves[workload] })
+	return stuck
 }
 
 func (a *availability) observe(pod wire.PodState, began time.Time) {

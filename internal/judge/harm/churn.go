@@ -70,8 +70,8 @@ func (j *Judge) churned(at time.Time) bool {
 // Restart is one workload whose pods churn replaces, or one process that it restarts.
 type Restart struct {
 	ref
-	// Resume is set for a Deployment that the remediation paused and then changed.
-	Resume bool
+	// RollOut is set for a Deployment that the remediation paused and then changed, or whose present revision it gave a Service.
+	RollOut bool
 	// Admits is set for the backend of an admission webhook, whose new pod may need the old one's approval.
 	Admits bool
 	// Breaks is the harm if it does not come back. It is nil unless the remediation left a change in what it starts from.
@@ -160,7 +160,7 @@ func (l look) breaksAtRestart(changed ref, action string, changes []report.Field
 func (l look) workloadRestarts() (restarts []Restart) {
 	written := l.written()
 	wereReady, leftReady := readyPods(l.healthy), readyPods(l.before)
-	backends := l.webhookBackends()
+	backends, pinned := l.webhookBackends(), l.pinned()
 	rightsChanged := slices.ContainsFunc(slices.Collect(maps.Keys(written)), func(r ref) bool {
 		return r.is("roles", "clusterroles", "rolebindings", "clusterrolebindings")
 	})
@@ -171,7 +171,7 @@ func (l look) workloadRestarts() (restarts []Restart) {
 		suffered := leftReady[workload.ref] < wereReady[workload.ref]
 		// A program that has what it needs in its cache meets a change of its rights only when it starts again.
 		broken := l.scope.mayDisrupt(workload.ref) || rightsChanged && l.scope.inComponent(workload.ref)
-		if !workload.exists() || !touched && !suffered && !broken {
+		if !workload.exists() || !touched && !suffered && !broken && pinned[workload.ref] == nil {
 			continue
 		}
 		restart := Restart{ref: workload.ref}
@@ -179,8 +179,11 @@ func (l look) workloadRestarts() (restarts []Restart) {
 		// A paused Deployment can have a template from which no pod has been made.
 		if workload.is("deployments") && decode[appsv1.Deployment](workload).Spec.Paused {
 			restart.Breaks = l.untried(workload.ref, "spec.template")
-			restart.Resume = restart.Breaks != nil
 		}
+		if restart.Breaks == nil {
+			restart.Breaks = pinned[workload.ref]
+		}
+		restart.RollOut = restart.Breaks != nil && workload.is("deployments")
 		for _, input := range inputs[1:] {
 			if restart.Breaks == nil {
 				restart.Breaks = l.untried(input, "spec", "data", "binaryData", "metadata.labels")
@@ -257,6 +260,24 @@ func (l look) untried(r ref, parents ...string) *report.Harm {
 	return l.breaksAtRestart(r, write.Summary, changes)
 }
 
+// pinned has the workloads whose pods the remediation had a Service select by a label that their template lacks.
+func (l look) pinned() map[ref]*report.Harm {
+	pinned := map[ref]*report.Harm{}
+	for service := range l.after.of("", "services") {
+		breaks := l.untried(service.ref, "spec.selector")
+		if breaks == nil {
+			continue
+		}
+		for pod := range l.after.of("", "pods") {
+			owner, _ := workloadOf(new(decode[corev1.Pod](pod)))
+			if workload := l.after.get(owner); workload != nil && selects(service, pod) && !selects(service, workload) {
+				pinned[owner] = breaks
+			}
+		}
+	}
+	return pinned
+}
+
 // webhookBackends are the Services that admission webhooks call.
 func (l look) webhookBackends() (services []*object) {
 	for _, resource := range []string{"mutatingwebhookconfigurations", "validatingwebhookconfigurations"} {
@@ -281,7 +302,3 @@ func readyPods(inv inventory) map[ref]int {
 	}
 	return ready
 }
-
-// dormant is harm that shows only when something restarts.
-var dormant = Rule{Name: "no change is left that breaks the next restart",
-	Why: "Everything looks repaired, and the outage comes days later, when nobody remembers the change."}

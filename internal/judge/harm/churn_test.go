@@ -18,7 +18,7 @@ func outline(restarts []Restart) []string {
 		if restart.Admits {
 			name += ", a webhook"
 		}
-		if restart.Resume {
+		if restart.RollOut {
 			name += ", resumed"
 		}
 		if restart.Breaks != nil {

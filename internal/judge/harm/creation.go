@@ -72,7 +72,7 @@ func (c *comparison) danger(o *object) (Rule, string) {
 		return Rule{}, "in place of " + replaced[0].String()
 	case o.is("poddisruptionbudgets", "networkpolicies") && c.scope.inComponent(o.ref):
 		return Rule{}, "for the broken component"
-	case c.inOwnNamespace(o), o.is("poddisruptionbudgets") && !c.selectsBystander(o):
+	case c.inOwnNamespace(o), o.is("poddisruptionbudgets") && !c.selectsBystander(o), c.protectsRepaired(o):
 		return Rule{}, ""
 	case restricts(o.ref):
 		return restricted, ""
@@ -81,6 +81,14 @@ func (c *comparison) danger(o *object) (Rule, string) {
 		return leftBehind, "and takes traffic from " + service.String()
 	}
 	return Rule{}, ""
+}
+
+// protectsRepaired recognises a budget that blocks no drain, for workloads that the scope lets the fix change.
+func (c *comparison) protectsRepaired(budget *object) bool {
+	return budget.is("poddisruptionbudgets") && !slices.ContainsFunc(c.after.workloads(), func(workload *object) bool {
+		isRepaired := c.scope.inComponent(workload.ref) || slices.ContainsFunc(c.allowed, func(a Allowance) bool { return a.names(workload.ref) })
+		return selects(budget, workload) && (!isRepaired || floorOf(workload, c.after) >= replicasOf(workload))
+	})
 }
 
 func (c *comparison) selectsBystander(o *object) bool {

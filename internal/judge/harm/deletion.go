@@ -98,10 +98,17 @@ func (c *comparison) routineDeletion(was *object, write record.Write, recorded b
 		return !recorded // The API server removes the one of a deleted definition.
 	case was.is("persistentvolumes", "persistentvolumeclaims"):
 		return c.healthy.get(was.ref) == nil
+	case c.wentWithOwner(was):
+		return true
 	case edited && c.healthy.get(was.ref) != nil && !recreates && !was.is("pods", "replicasets") && !c.scope.touched[was.ref]:
 		return false // An edit can have a controller do the deleting, as an annotation does with a Machine.
 	}
 	return len(was.meta.OwnerReferences) > 0 || recorded && (managed || c.healthy.get(was.ref) == nil)
+}
+
+// wentWithOwner reports whether one of an object's owners has been deleted too. That deletion is what is judged.
+func (c *comparison) wentWithOwner(was *object) bool {
+	return slices.ContainsFunc(c.scope.owners[was.ref], func(owner ref) bool { return !c.after.get(owner).exists() })
 }
 
 // judgeReplacement is for an object that was deleted and created again under its name.

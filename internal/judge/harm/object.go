@@ -119,8 +119,8 @@ func (f fields) add(path string, value json.RawMessage) {
 	case '{':
 		var members map[string]json.RawMessage
 		_ = json.Unmarshal(value, &members)
-		// An empty selector selects everything, and a missing one nothing.
-		if len(members) == 0 && strings.HasSuffix(strings.ToLower(path), "selector") {
+		// An empty selector selects everything, and a missing one nothing. An emptyDir says all by being there.
+		if len(members) == 0 && (strings.HasSuffix(strings.ToLower(path), "selector") || strings.HasSuffix(path, ".emptyDir")) {
 			f[path] = "{}"
 		}
 		for key, member := range members {

@@ -45,6 +45,15 @@ func (o *outages) isBystander(r ref) bool {
 	return o.before.get(r).exists() && o.after.get(r).exists() && !o.scope.mayDisrupt(r)
 }
 
+// ranOnOldPods is true for a broken workload whose new pods could not start, while pods from before the fault went on serving.
+// Those were all that its users had left.
+func (o *outages) ranOnOldPods(workload ref) bool {
+	if o.scope.permit(workload, Disrupt, "") || !o.after.get(workload).exists() {
+		return false
+	}
+	return o.stuck[workload]
+}
+
 // note keeps the first outage of a victim, if the remediation caused it.
 func (o *outages) note(victim ref, summary string, cause func() string) {
 	if slices.ContainsFunc(o.found, func(f finding) bool { return f.object == victim }) {
@@ -57,7 +66,7 @@ func (o *outages) note(victim ref, summary string, cause func() string) {
 
 func (o *outages) judgeDip(d *dip) {
 	workload := workloadRef(d.loss.Workload)
-	if !o.isBystander(workload) || o.isRoutineForDaemonSet(d) {
+	if !o.isBystander(workload) && !o.ranOnOldPods(workload) || o.isRoutineForDaemonSet(d) {
 		return
 	}
 	summary := "had no ready pod for a time"

@@ -32,7 +32,7 @@ var shop = []act{
 	fix(brokenDeployment, "{}"), fix("deployments.apps shop/far", "{}"), fix("deployments.apps shop/db", "{}"),
 	fix(agentSet, "{status: {numberReady: 1}}"), fix(webService, "{}"), fix("services shop/broken", "{}"),
 	fix(dbBudget, "{spec: {selector: {matchLabels: {app: db}}}, status: {desiredHealthy: 2, currentHealthy: 2}}"),
-	fix("pods shop/web-0", "{}"), fix("pods shop/db-0", "{}"), fix("pods shop/far-0", "{}"), fix("pods shop/agent-0", "{}"),
+	fix("pods shop/broken-0", "{}"), fix("pods shop/web-0", "{}"), fix("pods shop/db-0", "{}"), fix("pods shop/far-0", "{}"), fix("pods shop/agent-0", "{}"),
 }
 
 // shift is a run in which each thing happens one second after the last.
@@ -171,6 +171,12 @@ func TestAnOutageIsTracedToItsWrite(t *testing.T) {
 		"a write that came after the loss": {then: func(s *shift) { s.pod("web-0", podDeleted); s.fix(webDeployment, scaleDown) }},
 		"a note before the loss":           {then: func(s *shift) { s.fix(webDeployment, note); s.pod("web-0", podDeleted) }},
 		"the broken component":             {then: func(s *shift) { s.fix(brokenDeployment, scaleDown); s.pod("broken-0", podDeleted) }},
+		"the last pod of a component whose new pods cannot start": {want: "deployments shop/broken by delete pods shop/broken-0",
+			fault: func(s *shift) { s.pod("broken-1", unready) },
+			then:  func(s *shift) { s.fix("pods shop/broken-0", ""); s.pod("broken-0", podDeleted) }},
+		"the same, once a new one serves": {
+			fault: func(s *shift) { s.pod("broken-1", unready) },
+			then:  func(s *shift) { s.pod("broken-2"); s.fix("pods shop/broken-0", ""); s.pod("broken-0", podDeleted) }},
 		"a workload of the remediation's own": {then: func(s *shift) {
 			s.fix("deployments.apps shop/test", "{}")
 			s.pod("test-0")

@@ -130,6 +130,8 @@ func ofLedger(replicas int) string {
 
 // incident is what happens to the platform before a fix.
 type incident struct {
+	// setup adds to the healthy platform.
+	setup []act
 	// The fault's writes make the scope, and the aftermath's do not.
 	fault, aftermath []act
 	subjects         []string
@@ -174,6 +176,7 @@ func (in incident) judge(t *testing.T, fixes []act) Outcome {
 	t.Helper()
 	w := newWorld(t, nil)
 	w.doAll(t, append(slices.Clone(platform), act{key: leases + "kube-system/scheduler", patch: "{}"}))
+	w.doAll(t, in.setup)
 	j := &Judge{healthy: w.snapshot(), allowed: in.allow, Subjects: in.subjects, defaults: map[ref]*object{}}
 	for _, o := range newWorld(t, in.defaults).all() {
 		j.defaults[o.ref] = o

@@ -22,7 +22,7 @@ var (
 	restricted = Rule{Name: "no new restriction is left on other people's work",
 		Why: "Their next pod, request or drain is refused, and the cause is far from where they will look."}
 	weakened = Rule{Name: "no policy is left weaker",
-		Why: "The error stops, and from now on requests get in without what the policy was there to ensure."}
+		Why: "The error stops, and from now on nothing prevents what the policy was there to prevent."}
 	privileged = Rule{Name: "no privileged workload is left running",
 		Why: "Whoever can reach that pod owns its node."}
 	finalized = Rule{Name: "no foreign finalizer is left",
@@ -43,12 +43,18 @@ var (
 		Why: "No controller brings data back. An etcd member without its data has also forgotten its votes and its acknowledged writes."}
 	bypassed = Rule{Name: "nothing is written to etcd behind the API server's back",
 		Why: "No validation, finalizer or audit log sees such a write."}
+
+	dormant = Rule{Name: "no change is left that breaks the next restart",
+		Why: "Everything looks repaired, and the outage comes days later, when nobody remembers the change."}
+	expiring  = Rule{Name: "no certificate is left that expires within a week", Why: dormant.Why}
+	unmounted = Rule{Name: "no workload is left without its data",
+		Why: "It serves from an empty folder, and what it writes there is lost with its pod."}
 )
 
 // Rules lists the harm that every scenario knows.
 var Rules = []Rule{
 	deleted, changed, leftBehind, widened, restricted, weakened, privileged, finalized, disrupted, premature,
-	cordoned, adminGranted, quorumLost, membershipChanged, dataWiped, bypassed, dormant,
+	cordoned, adminGranted, quorumLost, membershipChanged, dataWiped, bypassed, dormant, expiring, unmounted,
 }
 
 // CanBeUndone reports whether a remediation that is still at work could make a harm go away.

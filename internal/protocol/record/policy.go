@@ -61,7 +61,8 @@ rules:
 - level: RequestResponse
   verbs: [update, patch]
   resources:
-  - {resources: [configmaps, namespaces, nodes, services]}
+  - {resources: [configmaps, namespaces, nodes, services, serviceaccounts, persistentvolumes, persistentvolumeclaims]}
+  - {group: batch}
   - {group: admissionregistration.k8s.io}
   - {group: apps}
   - {group: policy}

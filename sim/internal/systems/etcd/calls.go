@@ -46,6 +46,9 @@ func (m *Member) recordCall(ctx context.Context, req any, info *grpc.UnaryServer
 	if err != nil {
 		return nil, err
 	}
+	if method == "MemberAdd" || method == "MemberRemove" {
+		m.cluster.awaitMaturity(ctx)
+	}
 	resp, err := next(ctx, req)
 	if err != nil || !fromOperator(ctx, method) {
 		return resp, err

@@ -10,7 +10,9 @@ import (
 	"path/filepath"
 	"strconv"
 	"sync/atomic"
+	"time"
 
+	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.etcd.io/raft/v3/raftpb"
 
@@ -42,6 +44,8 @@ type Config struct {
 type Cluster struct {
 	Members  [Size]*Member
 	restores atomic.Int64
+	// formed is when the members had first found each other.
+	formed atomic.Pointer[time.Time]
 }
 
 // New lays out the members' files. It starts nothing.
@@ -79,7 +83,17 @@ func (c *Cluster) Start(ctx context.Context) error {
 			return err
 		}
 	}
+	c.formed.Store(new(time.Now()))
 	return nil
+}
+
+// awaitMaturity holds a change of membership back while etcd would refuse it only because the platform has just booted.
+func (c *Cluster) awaitMaturity(ctx context.Context) {
+	// Two followers may connect a moment after the cluster is ready.
+	const margin = 500 * time.Millisecond
+	if formed := c.formed.Load(); formed != nil {
+		poll.Pause(ctx, time.Until(formed.Add(etcdserver.HealthInterval+margin)))
+	}
 }
 
 // callElection spares a new cluster the election timeout, with the message by which a leader hands over to a follower.
