@@ -24,6 +24,7 @@ setup: [{run: "test ! -e steady || sleep 600"}]
 fault: [{run: "touch broken; test ! -e inject || sleep 600"}]
 provoke: [{run: "test ! -e reproduce || sleep 600"}]
 signature: {run: ls, shows: [broken]}
+churn: {steps: [{run: "test ! -e churn || sleep 600"}]}
 checks: [{name: it is gone, run: "test ! -e broken"}]
 findings: [{cause: test/broken, subject: file}]
 runbook: [{name: mend, why: It is in the way., run: rm broken}]
@@ -61,7 +62,7 @@ func stalledIn(phase string) invocation {
 }
 
 var _ = Describe("a signal", long, func() {
-	for _, phase := range []string{"boot", "steady", "inject", "reproduce", "persist", "remediate", "recover", "hold", "teardown"} {
+	for _, phase := range []string{"boot", "steady", "inject", "reproduce", "persist", "remediate", "recover", "hold", "churn", "teardown"} {
 		for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGKILL} {
 			It(fmt.Sprintf("leaves nothing, and no false verdict, when a run is %s in %s", signal, phase), func() {
 				in := stalledIn(phase)
