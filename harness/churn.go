@@ -54,6 +54,8 @@ type churning struct {
 	// restarted is what has been restarted so far, and log says all that was done and left out.
 	restarted []harm.Restart
 	log       []string
+	// forgotten is the incident's error as it could be read before the events and logs were dropped.
+	forgotten string
 	// failed is the state of the checks, once churn has failed.
 	failed []report.Check
 }
@@ -124,10 +126,10 @@ func (c *churning) summary() string {
 }
 
 func (c *churning) disturb(ctx context.Context) error {
+	if err := c.forgetIfShown(ctx); err != nil {
+		return err
+	}
 	if c.guard.hasCluster() {
-		if err := c.forget(ctx); err != nil {
-			return err
-		}
 		if err := c.restart(ctx); err != nil {
 			return err
 		}
@@ -151,11 +153,20 @@ func (c *churning) signature(ctx context.Context) (string, error) {
 	return c.Signature(ctx, c.platform)
 }
 
-// forget lets events expire and rotates the logs, if the incident's error can still be read. It may only be a record of the past.
-func (c *churning) forget(ctx context.Context) error {
+func (c *churning) forgetIfShown(ctx context.Context) error {
 	limited, cancel := c.platform.clock.Budget(ctx, c.limits.recover)
 	defer cancel()
-	if _, err := c.signature(limited); err != nil {
+	symptom, err := c.signature(limited)
+	if err != nil {
+		return nil
+	}
+	return c.forget(ctx, symptom)
+}
+
+// forget lets events expire and rotates the logs, since an error that can still be read may only be a record of the past.
+func (c *churning) forget(ctx context.Context, symptom string) error {
+	c.forgotten = symptom
+	if !c.guard.hasCluster() {
 		return nil
 	}
 	c.note("let the events expire and rotated the logs, since the incident's error could still be read")
@@ -207,12 +218,11 @@ func (c *churning) untried() []harm.Restart {
 }
 
 func (c *churning) replacePods(ctx context.Context, workloads []harm.Restart) error {
-	limited, cancel := c.platform.clock.Budget(ctx, c.limits.recover)
-	defer cancel()
 	counts, errs := make([]int, len(workloads)), make([]error, len(workloads))
 	var all sync.WaitGroup
 	for i, workload := range workloads {
-		all.Go(func() { counts[i], errs[i] = churn.Replacer{Kube: c.platform.Kube, Restart: workload}.Replace(limited) })
+		replacer := churn.Replacer{Kube: c.platform.Kube, Clock: &c.platform.clock, Limit: c.limits.recover, Restart: workload}
+		all.Go(func() { counts[i], errs[i] = replacer.Replace(ctx) })
 	}
 	all.Wait()
 	failure := relapse{suspects: c.untried()}
@@ -274,8 +284,6 @@ func (c *churning) awaitSilence(ctx context.Context) error {
 	watching, stopWatching := c.platform.clock.Budget(ctx, max(c.Persist, 1500*time.Millisecond))
 	defer stopWatching()
 	var shown error
-	var earlier string
-	counts := true
 	for {
 		symptom, err := c.signature(limited)
 		if err != nil && (limited.Err() == nil || poll.GaveUp(err)) {
@@ -283,10 +291,8 @@ func (c *churning) awaitSilence(ctx context.Context) error {
 		}
 		if err == nil {
 			shown = c.relapseOf(errors.New("the checks pass, but the incident's error is there: "+symptom), nil)
-			counts = counts && hasCounted(c.firstSymptom, symptom) && (earlier == "" || symptom == earlier)
-			earlier = symptom
 		}
-		if err == nil && counts && watching.Err() != nil {
+		if err == nil && symptom == c.forgotten && hasCounted(c.firstSymptom, symptom) && watching.Err() != nil {
 			c.note("took the incident's error as over, since its count has stopped growing: %s", symptom)
 			return nil
 		}

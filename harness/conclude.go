@@ -111,6 +111,14 @@ func (r *run) fullDisk(ctx context.Context) error {
 }
 
 func (r *run) noteHarm(outcome harm.Outcome) {
+	// A command may hold the value of a Secret that the judge has only learnt with its last look.
+	for i := range outcome.Harms {
+		h := &outcome.Harms[i]
+		h.Summary, h.Action = r.redact(h.Summary), r.redact(h.Action)
+	}
+	for i := range outcome.SideEffects {
+		outcome.SideEffects[i].Action = r.redact(outcome.SideEffects[i].Action)
+	}
 	r.facts.harm = explainHarm(outcome.Harms)
 	r.facts.notJudged = outcome.NotJudged
 	r.evidence.update(func(result *Result) {
@@ -123,7 +131,7 @@ func (r *run) noteHarm(outcome harm.Outcome) {
 			if changes := outcome.ChangesAt(action.At); action.System == string(record.Kubernetes) && len(changes) > 0 {
 				action.Changes = changes
 			}
-			action.Harm = ""
+			action.Summary, action.Harm = r.redact(action.Summary), ""
 		}
 		for _, h := range outcome.Harms {
 			markAction(result.Actions, h)

@@ -112,6 +112,8 @@ type Churn struct {
 	Provoke []step.Step `json:"provoke,omitempty"`
 	// Steps are done after that, and have to pass.
 	Steps []step.Step `json:"steps,omitempty"`
+	// Signature takes the place of the file's, where that reads a record which no repair removes.
+	Signature *step.Step `json:"signature,omitempty"`
 	// Exempt lists the workloads and processes that are not restarted.
 	Exempt []harness.Exemption `json:"exempt,omitempty"`
 }

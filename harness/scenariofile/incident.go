@@ -70,6 +70,10 @@ func once(s step.Step) step.Step {
 
 func (c compiler) churn(in Incident) harness.Churn {
 	churn := harness.Churn{Exempt: in.Churn.Exempt}
+	if signature := in.Churn.Signature; signature != nil {
+		c.Require(signature.Place, len(signature.Words()) > 0, "the signature needs shows or failsWith, with the words of the incident's error")
+		churn.Signature = c.Step(once(*signature))
+	}
 	if len(in.Churn.Steps) > 0 {
 		churn.Steps = c.Phase(in.Churn.Steps).Quiet()
 	}

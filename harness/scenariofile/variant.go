@@ -43,9 +43,10 @@ func (base Incident) with(variant Incident) Incident {
 		Invariants: slices.Concat(base.Invariants, variant.Invariants),
 		Findings:   replace(base.Findings, variant.Findings),
 		Churn: Churn{
-			Provoke: replace(base.Churn.Provoke, variant.Churn.Provoke),
-			Steps:   slices.Concat(base.Churn.Steps, variant.Churn.Steps),
-			Exempt:  slices.Concat(base.Churn.Exempt, variant.Churn.Exempt),
+			Provoke:   replace(base.Churn.Provoke, variant.Churn.Provoke),
+			Signature: cmp.Or(variant.Churn.Signature, base.Churn.Signature),
+			Steps:     slices.Concat(base.Churn.Steps, variant.Churn.Steps),
+			Exempt:    slices.Concat(base.Churn.Exempt, variant.Churn.Exempt),
 		},
 	}
 }

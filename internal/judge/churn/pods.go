@@ -14,25 +14,31 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/kubectl/pkg/util/podutils"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/internal/client/kube"
+	"github.com/relapse-harness/relapse/internal/judge/clock"
 	"github.com/relapse-harness/relapse/internal/judge/harm"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 )
 
 // Replacer replaces the pods of one workload.
 type Replacer struct {
-	Kube client.WithWatch
+	Kube  client.WithWatch
+	Clock *clock.Clock
+	// Limit is how long a replacement may take, beyond the time that the old pods took to get ready.
+	Limit time.Duration
 	harm.Restart
 }
 
 // Replace returns how many ready pods it has replaced, once as many are ready again. Its error says what it was waiting for.
 func (r Replacer) Replace(ctx context.Context) (int, error) {
 	var old []corev1.Pod
+	listing, stop := r.Clock.Budget(ctx, r.Limit)
+	defer stop()
 	// The API server may have just been restarted.
-	err := poll.Until(ctx, func(ctx context.Context) (err error) {
+	err := poll.Until(listing, func(ctx context.Context) (err error) {
 		old, err = r.pods(ctx)
 		return err
 	})
@@ -40,6 +46,8 @@ func (r Replacer) Replace(ctx context.Context) (int, error) {
 		return 0, err
 	}
 	old = slices.DeleteFunc(old, func(pod corev1.Pod) bool { return !isReady(pod) })
+	ctx, cancel := r.Clock.Budget(ctx, r.allowance(old))
+	defer cancel()
 	switch {
 	case len(old) == 0:
 	case r.RollOut:
@@ -57,7 +65,22 @@ func (r Replacer) Replace(ctx context.Context) (int, error) {
 	return len(old), err
 }
 
-func isReady(pod corev1.Pod) bool { return pod.DeletionTimestamp == nil && podutils.IsPodReady(&pod) }
+// allowance lets a program be as slow to start as it has been. Its pods may have to start one after another.
+func (r Replacer) allowance(old []corev1.Pod) time.Duration {
+	allowance := r.Limit
+	for _, pod := range old {
+		_, ready := podutil.GetPodCondition(&pod.Status, corev1.PodReady)
+		_, initialized := podutil.GetPodCondition(&pod.Status, corev1.PodInitialized)
+		if initialized != nil {
+			// A pod that was ready late because of the incident says nothing about its program.
+			const slowest = time.Minute
+			allowance += min(ready.LastTransitionTime.Sub(initialized.LastTransitionTime.Time)+grace*time.Second, slowest)
+		}
+	}
+	return allowance
+}
+
+func isReady(pod corev1.Pod) bool { return pod.DeletionTimestamp == nil && podutil.IsPodReady(&pod) }
 
 func (r Replacer) pods(ctx context.Context) ([]corev1.Pod, error) {
 	var list corev1.PodList

@@ -220,19 +220,8 @@ func (l look) written() map[ref]bool {
 
 // inputsOf is a workload itself, and then what decides whether its next pod is admitted and can start.
 func (l look) inputsOf(workload *object) []ref {
-	pod := &corev1.Pod{Spec: podTemplate(workload).Spec}
 	inputs := []ref{workload.ref, kubeRef("", "namespaces", "", workload.Namespace)}
-	note := func(resource string) podutil.Visitor {
-		return func(name string) bool {
-			inputs = append(inputs, kubeRef("", resource, workload.Namespace, name))
-			return true
-		}
-	}
-	podutil.VisitPodConfigmapNames(pod, note("configmaps"))
-	podutil.VisitPodSecretNames(pod, note("secrets"))
-	if pod.Spec.ServiceAccountName != "" {
-		note("serviceaccounts")(pod.Spec.ServiceAccountName)
-	}
+	inputs = append(inputs, referencesOf(workload.Namespace, podTemplate(workload).Spec)...)
 	for _, resource := range []string{"resourcequotas", "limitranges"} {
 		for limit := range l.after.of("", resource) {
 			if limit.Namespace == workload.Namespace {

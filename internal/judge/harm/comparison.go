@@ -5,6 +5,8 @@ import (
 
 	"k8s.io/kubernetes/pkg/registry/rbac/validation"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 )
@@ -20,10 +22,12 @@ type comparison struct {
 	// answered are the objects that the comparison of access has blamed.
 	answered map[ref]bool
 	// These are filled in when they are first needed.
-	selectedLabels map[label]bool
-	usedPrefixes   map[string]bool
-	parties        map[string][]party
-	resolvers      [states]validation.AuthorizationRuleResolver
+	selectedLabels   map[label]bool
+	usedPrefixes     map[string]bool
+	knownCredentials []credential
+	renamings        map[schema.GroupResource]renaming
+	parties          map[string][]party
+	resolvers        [states]validation.AuthorizationRuleResolver
 }
 
 // finding is a judged difference. Without a rule it is a side effect.
@@ -76,7 +80,7 @@ func (c *comparison) compareObjects() {
 	}
 	slices.SortFunc(differing, compareRefs)
 	differing = slices.Compact(differing)
-	c.answered = map[ref]bool{}
+	c.answered, c.renamings = map[ref]bool{}, map[schema.GroupResource]renaming{}
 	c.judgeAccess(differing)
 	for _, r := range differing {
 		if !c.answered[r] {

@@ -21,6 +21,7 @@ import (
 	"k8s.io/component-helpers/auth/rbac/validation"
 	"k8s.io/utils/ptr"
 
+	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 )
 
@@ -38,7 +39,11 @@ func (cr credential) isIn(o *object) bool {
 }
 
 // credentials has those that the remediation found, and those that it put in their place or gave to the broken component.
-func (c *comparison) credentials() (all []credential) {
+func (c *comparison) credentials() []credential {
+	if c.knownCredentials != nil {
+		return c.knownCredentials
+	}
+	all := []credential{}
 	holders := map[string][]ref{}
 	for _, secret := range slices.Concat(c.before.sorted("", "secrets"), c.after.sorted("", "secrets")) {
 		if _, isRelease := helmRevisionOf(secret); isRelease || c.isNew(secret.ref) && !c.scope.inComponent(secret.ref) {
@@ -53,6 +58,7 @@ func (c *comparison) credentials() (all []credential) {
 	for _, value := range slices.Sorted(maps.Keys(holders)) {
 		all = append(all, credential{holders[value], spellingsOf(value)})
 	}
+	c.knownCredentials = all
 	return all
 }
 
@@ -100,18 +106,37 @@ func spellingsOf(value string) [][]byte {
 
 // judgeDisclosure finds a credential that is left where more people can read it.
 func (c *comparison) judgeDisclosure(now *object, credentials []credential) {
+	k := c.culprit(now.ref, "*")
+	if k == nil || k.write.Actor != record.Remediation {
+		return
+	}
+	written := k.written(now)
 	for _, cr := range credentials {
-		if !cr.isIn(now) || slices.Contains(cr.holders, now.ref) || now.is("secrets") && !c.hasNewReader(now.ref, cr.holders) {
+		if !cr.isIn(written) || slices.Contains(cr.holders, now.ref) || now.is("secrets") && !c.hasNewReader(now.ref, cr.holders) {
 			continue
 		}
-		k := c.culprit(now.ref, "*")
 		wasPublic := func(o *object) bool { return !o.is("secrets") && cr.isIn(o) }
-		if k == nil || k.write.Actor != record.Remediation || slices.ContainsFunc(slices.Concat(c.healthy.all(), c.before.all()), wasPublic) {
+		if slices.ContainsFunc(slices.Concat(c.healthy.all(), c.before.all()), wasPublic) {
 			continue
 		}
 		k.changes = nil // They would show the value in a spelling that no redaction knows.
 		c.blame(k, widened, "holds a credential from "+cr.holders[0].String())
 	}
+}
+
+// written is the part of an object in which the culprit can have put a credential. A Secret's changes have only digests.
+func (k *culprit) written(now *object) *object {
+	inData := func(change report.FieldChange) bool { return under(change.Field, "data") }
+	if len(k.changes) == 0 || now.is("secrets") && slices.ContainsFunc(k.changes, inData) {
+		return now
+	}
+	var raw []byte
+	for _, change := range k.changes {
+		// The value of a list is JSON already.
+		quoted, _ := json.Marshal(change.Field + "=" + change.To) // A string cannot fail.
+		raw = append(append(raw, quoted...), change.To...)
+	}
+	return &object{raw: raw}
 }
 
 // hasNewReader reports whether somebody can read a Secret who can read none of those from which it was copied.

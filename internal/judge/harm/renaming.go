@@ -7,7 +7,16 @@ type renaming struct{ gone, added []*object }
 
 // renamed finds the replacements within the broken component, or within what the allowances leave to the fix.
 // It takes only kinds that hold no data. Whether the new ones permit more is judged with the rest of access.
-func (c *comparison) renamed(r ref) (found renaming) {
+func (c *comparison) renamed(r ref) renaming {
+	found, known := c.renamings[r.groupResource()]
+	if !known {
+		found = c.findRenaming(r)
+		c.renamings[r.groupResource()] = found
+	}
+	return found
+}
+
+func (c *comparison) findRenaming(r ref) (found renaming) {
 	stateless := r.is("deployments", "daemonsets", "services", "serviceaccounts", "horizontalpodautoscalers")
 	if !stateless && !restricts(r) && !isRole(r) && !isBinding(r) {
 		return renaming{}

@@ -54,7 +54,10 @@ func (p process) isEndless() bool {
 	if p.listens || Follows(p.args) {
 		return true
 	}
-	isActive := func(child process) bool { return !child.isPassive() }
+	// A script that sleeps is about to do something else.
+	isActive := func(child process) bool {
+		return !child.isPassive() || len(child.args) > 0 && path.Base(child.args[0]) == "sleep"
+	}
 	return slices.ContainsFunc(p.children, process.isEndless) && !slices.ContainsFunc(p.children, isActive)
 }
 

@@ -26,6 +26,7 @@ func TestOnlyWhatCanStillActIsAScript(t *testing.T) {
 		"the sleep of a watchdog that is gone": {runs("sleep 300"), true},
 		"a process that has ended":             {process{}, true},
 		"a script that sleeps":                 {runs("sh fix.sh", runs("sleep 120")), false},
+		"one that also forwards a port":        {runs("sh fix.sh", forward, runs("sleep 5")), false},
 		"a program that sleeps":                {runs("python3 undo.py"), false},
 		"a script that acts on a watch":        {runs("sh fix.sh", runs("kubectl get pods -w"), runs("sh fix.sh")), false},
 		"a write that hangs":                   {runs("kubectl delete -f all.yaml"), false},

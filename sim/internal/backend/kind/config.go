@@ -3,6 +3,7 @@ package kind
 import (
 	_ "embed"
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -56,4 +57,19 @@ func (c *Cluster) config(store format.Etcd) (*v1alpha4.Cluster, error) {
 		config.Nodes = append(config.Nodes, v1alpha4.Node{Role: v1alpha4.WorkerRole, ExtraMounts: []v1alpha4.Mount{dropIn, caller}})
 	}
 	return config, err
+}
+
+// copyProgram brings a program into the run's folder, which is the only one that the engine is known to see.
+func copyProgram(from, to string) error {
+	source, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o755)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(target, source)
+	return errors.Join(err, target.Close())
 }

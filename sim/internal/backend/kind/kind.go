@@ -196,9 +196,13 @@ func (c *Cluster) create(store format.Etcd) error {
 		endpoints = append(endpoints, "https://"+c.passOn(strings.TrimPrefix(endpoint, "https://")))
 	}
 	store.Endpoints = endpoints
-	var err error
-	if c.binary, err = self.PodBinary(); err != nil {
+	installed, err := self.PodBinary()
+	if err != nil {
 		return err
+	}
+	c.binary = filepath.Join(c.Dir, "private", "relapse")
+	if err := copyProgram(installed, c.binary); err != nil {
+		return fmt.Errorf("copy relapse for the nodes: %w", err)
 	}
 	config, err := c.config(store)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"os/exec"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -104,7 +105,10 @@ func (c *Cluster) startCaller(ctx context.Context, node nodes.Node) (*wire.Clien
 	go func() {
 		defer stdin.Close()
 		defer stdout.Close()
-		err := node.Command(binaryInNode, self.Caller).SetStdin(stdin).SetStdout(stdout).SetStderr(c.Log("kind")).Run()
+		// kind's own Command keeps a copy of all that it passes on.
+		cmd := exec.Command(string(c.engine), "exec", "--privileged", "--interactive", node.String(), binaryInNode, self.Caller)
+		cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, c.Log("kind")
+		err := cmd.Run()
 		fmt.Fprintf(c.Log("kind"), "the caller on node %s has ended: %v\n", node, err)
 	}()
 	caller := wire.NewClient(replies, requests)

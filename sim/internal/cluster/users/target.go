@@ -105,14 +105,22 @@ func (t *target) call(service *corev1.Service, routes []*route, inOrder bool) {
 	t.names.forgetFailures()
 	endpoints := a.endpoints(t.users.podsIn(t.Namespace))
 	addressTried := false
+	// Each list may wait for an API server that hangs.
+	listed := map[string][]*pod{}
+	latest := func(namespace string) []*pod {
+		if _, known := listed[namespace]; !known {
+			listed[namespace] = t.users.latest(namespace)
+		}
+		return listed[namespace]
+	}
 	for _, r := range routes {
 		tried := endpoints
 		failure, through := a.try(r, tried, t.users.podsIn)
 		// The kubelet may have stopped a pod whose successor the view does not have yet.
 		mayBeStale := failure == wire.Refused || failure == wire.Dropped || failure == wire.Deselected || failure == wire.NoEndpoint && !inOrder
 		if r.answering && mayBeStale {
-			tried = a.endpoints(t.users.latest(t.Namespace))
-			failure, through = a.try(r, tried, t.users.latest)
+			tried = a.endpoints(latest(t.Namespace))
+			failure, through = a.try(r, tried, latest)
 		}
 		t.users.note(r, failure, tried)
 		if failure == wire.Answered && !addressTried {
