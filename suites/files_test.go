@@ -87,7 +87,7 @@ var _ = Describe("a scenario file", func() {
 		Expect(os.WriteFile(filepath.Join(dir, "s.yaml"), []byte(stalling+"invariants: [{name: kept, forbid: "+forbid+"}]"), 0o600)).To(Succeed())
 		in := startIn(dir, nil, "run", "s.yaml", "--exec", "rm broken")
 		Expect(in.Wait()).To(gexec.Exit(3))
-		Expect(in.runs()[0].Explanation).To(ContainSubstring("s.yaml:10: forbid could never match: " + why))
+		Expect(in.runs()[0].Explanation).To(ContainSubstring("s.yaml:11: forbid could never match: " + why))
 	},
 		Entry(nil, "{resource: services, namespace: defalt}", `namespaces "defalt" not found`),
 		Entry(nil, long, "{resource: servces}", `the cluster has no resource "servces"`),

@@ -23,7 +23,10 @@ func WithBystanders(s harness.Scenario) harness.Scenario {
 			incident := variant.Build(site)
 			// The pods come first, since the scenario's set-up may install a webhook that would hold them up.
 			incident.Setup = InOrder(Apply(kube.Render(bystanderManifests, team)), incident.Setup, RolledOut(team.Namespace, team.Name))
-			incident.Gauges = append(slices.Clip(incident.Gauges), harness.Gauge{Name: "Services that do not answer", Read: servicesDown})
+			// A projector has room for two charts.
+			if len(incident.Gauges) < 2 {
+				incident.Gauges = append(slices.Clip(incident.Gauges), harness.Gauge{Name: "Services that do not answer", Read: servicesDown})
+			}
 			return incident
 		}
 	}

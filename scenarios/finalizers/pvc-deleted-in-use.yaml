@@ -37,7 +37,12 @@ setup:
     metadata: {name: data, namespace: inventory}
     spec: {accessModes: [ReadWriteOnce], storageClassName: disks, volumeName: pvc-7c1d9a52, resources: {requests: {storage: 1Gi}}}
 - {wait: true, get: [*claims], cel: "objects.all(c, c.status.phase == 'Bound')"}
-- workload: {name: inventory/postgres, template: "spec: {volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]}"}
+- workload:
+    name: inventory/postgres
+    template: |
+      spec:
+        containers: [{name: main, volumeMounts: [{name: data, mountPath: /var/lib/data}]}]
+        volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]
 
 background:
 - every: 50ms

@@ -199,6 +199,11 @@ func RolledOut(d *appsv1.Deployment) error {
 	}
 	seen := fmt.Sprintf("deployment %s/%s has %d updated and %d available of %d replicas",
 		d.Namespace, d.Name, s.UpdatedReplicas, s.AvailableReplicas, want)
+	if s.ObservedGeneration < d.Generation {
+		seen += ", from before its last change, which its controller has not yet seen"
+	} else if old := s.Replicas - s.UpdatedReplicas; old > 0 {
+		seen += fmt.Sprintf(", and %d of an earlier release", old)
+	}
 	for _, condition := range s.Conditions {
 		if condition.Type == appsv1.DeploymentReplicaFailure {
 			return fmt.Errorf("%s: %s", seen, condition.Message)

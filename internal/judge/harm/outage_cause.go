@@ -150,6 +150,10 @@ func (o *outages) dependenciesOf(pod wire.PodState) []ref {
 func (o *outages) controllersOf(pod wire.PodState) []ref {
 	workload := workloadRef(pod.Workload)
 	controllers := []ref{podRef(pod), workload}
+	// A ReplicaSet can come and go between two inventories. Its pods are named after it.
+	if suffix := strings.LastIndex(pod.Name, "-"); suffix > 0 && workload.is("deployments") {
+		controllers = append(controllers, kubeRef(workload.Group, "replicasets", workload.Namespace, pod.Name[:suffix]))
+	}
 	owners := map[types.UID]bool{pod.Owner: true}
 	for _, owned := range []*object{o.before.get(workload), o.after.get(workload)} {
 		if owned != nil && owned.controller() != nil {

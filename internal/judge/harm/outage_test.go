@@ -157,6 +157,12 @@ func TestAnOutageIsTracedToItsWrite(t *testing.T) {
 	}{
 		"the only pod is deleted, and comes back": {want: web + "delete pods shop/web-0",
 			then: func(s *shift) { s.fix("pods shop/web-0", ""); s.pod("web-0", podDeleted); s.pod("web-1") }},
+		"every ReplicaSet is deleted": {want: web + "delete them all", then: func(s *shift) {
+			sweep := record.Write{Actor: record.Remediation, Verb: "deletecollection", Group: "apps", Resource: "replicasets", Namespace: "shop"}
+			sweep.Summary, sweep.Received = "delete them all", s.tick()
+			s.writes = append(s.writes, sweep)
+			s.pod("web-0", podDeleted)
+		}},
 		"an operator deletes it": {
 			then: func(s *shift) { s.write(record.Workload, "pods shop/web-0", ""); s.pod("web-0", podDeleted) }},
 		"a rolling restart": {
