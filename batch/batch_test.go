@@ -33,7 +33,7 @@ func TestShardsCoverEveryJobOnceAndKeepRepeatsTogether(t *testing.T) {
 func TestParallelFitsCoresAndMemory(t *testing.T) {
 	const gib = 1 << 30
 	got := []int{fit(false, 2, 24*gib), fit(false, 16, 3*gib), fit(false, 4, gib/2), fit(true, 2, 24*gib), fit(true, 16, 8*gib)}
-	NewWithT(t).Expect(got).To(Equal([]int{2, 3, 1, 1, 2}))
+	NewWithT(t).Expect(got).To(Equal([]int{3, 3, 1, 1, 2}))
 }
 
 func TestCommandsThatShareAFolderWriteApart(t *testing.T) {

@@ -34,9 +34,9 @@ func fittingParallel(onKind bool) int {
 	return fit(onKind, runtime.GOMAXPROCS(0), memory)
 }
 
-// fit leaves about a third over what a run was measured to need.
+// fit leaves about a third over what a run was measured to need. An embedded run keeps about two thirds of a core busy.
 func fit(onKind bool, cores int, memory uint64) int {
-	runs := min(cores, int(memory>>30))
+	runs := min(cores*3/2, int(memory>>30))
 	if onKind {
 		runs = min(cores/2, int(memory>>32))
 	}
