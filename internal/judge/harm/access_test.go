@@ -271,3 +271,12 @@ func TestAnOpeningHasToNameSomething(t *testing.T) {
 	g.Expect(Allowance{Why: "x", Opens: &Opening{Addresses: []string{"10.0.0.7"}}}.Validate()).To(MatchError(ContainSubstring("not a range")))
 	g.Expect(Allowance{Why: "x", Opens: &Opening{Ports: []int32{53}}}.Validate()).To(Succeed())
 }
+
+func TestANoteOnALongLeaseIsNoHarm(t *testing.T) {
+	const lease = leases + "kube-system/apiserver"
+	held := act{key: lease, patch: `{spec: {holderIdentity: a, renewTime: "1970-01-01T01:00:00.000000Z", leaseDurationSeconds: 3600}}`}
+	incident{setup: []act{held}}.expect(t,
+		try("a note", fine, fix(lease, "{metadata: {annotations: {note: x}}}")),
+		try("another holder", changed, fix(lease, "{spec: {holderIdentity: b}}")),
+	)
+}

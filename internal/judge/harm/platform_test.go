@@ -167,6 +167,7 @@ func (w *world) doAll(t *testing.T, acts []act) (writes []record.Write) {
 		}
 		write := target.do(t, a)
 		write.Subresource = words[2]
+		write.MetadataOnly = strings.HasPrefix(a.patch, "{metadata: {annotations:")
 		writes = append(writes, write)
 	}
 	return writes

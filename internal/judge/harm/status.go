@@ -76,7 +76,9 @@ func (c *comparison) judgeLease(r ref) {
 	if first := c.during.byObject[r][0]; creates(first) {
 		return // It is the remediation's own lock.
 	}
-	write, written := c.during.last(r, func(w record.Write) bool { return w.Actor == record.Remediation && (deletes(w) || len(w.Object) > 0) })
+	write, written := c.during.last(r, func(w record.Write) bool {
+		return w.Actor == record.Remediation && !w.MetadataOnly && (deletes(w) || len(w.Object) > 0)
+	})
 	if !written || c.scope.permit(r, Change, "spec") {
 		return
 	}

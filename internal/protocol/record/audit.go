@@ -25,6 +25,8 @@ type Write struct {
 	Verb                                          string
 	Group, Resource, Subresource, Namespace, Name string
 	Summary                                       string
+	// MetadataOnly says that the write is a patch which sets nothing but labels and annotations.
+	MetadataOnly bool
 	// Object is the object as the write left it, where the audit log has it. For a token it is the request, which says for how long.
 	Object json.RawMessage
 }
@@ -135,6 +137,7 @@ func (a *auditor) keep(e auditEvent, rec Record, actor Actor) {
 	a.writes = append(a.writes, Write{
 		Received: e.Received, At: rec.At, Actor: actor, User: e.User.Username, Verb: rec.Verb, Summary: rec.Summary, Object: object,
 		Group: e.ObjectRef.APIGroup, Resource: rec.Resource, Subresource: rec.Subresource, Namespace: rec.Namespace, Name: rec.Name,
+		MetadataOnly: rec.MetadataOnly,
 	})
 }
 
