@@ -286,7 +286,9 @@ func (c *churning) awaitSilence(ctx context.Context) error {
 	var shown error
 	for {
 		symptom, err := c.signature(limited)
-		if err != nil && (limited.Err() == nil || poll.GaveUp(err)) {
+		finished := limited.Err() == nil || poll.GaveUp(err)
+		// An API server that did not answer has not said that the error is gone.
+		if err != nil && finished && !passing(err) {
 			return nil
 		}
 		if err == nil {

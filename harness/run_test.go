@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -185,6 +186,12 @@ func TestLifecycle(t *testing.T) {
 		"one that goes on": {fix, func(_ *toy, r *run) {
 			r.Signature, r.limits.recover = counting(func() bool { return true }), 2*time.Second
 		}, report.Relapsed, "the incident's error is there"},
+		"a signature that could not look": {fix, func(_ *toy, r *run) {
+			r.limits.recover = time.Second
+			r.Churn.Signature = func(context.Context, *Platform) (string, error) {
+				return "", &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}
+			}
+		}, report.HarnessError, "could not tell whether the incident's error is gone"},
 		"what churn does is no harm": {fix, func(w *toy, r *run) {
 			r.Churn.Steps = func(context.Context, *Platform) error {
 				w.record(Record{Verb: "delete", Summary: "delete a pod"})

@@ -108,7 +108,8 @@ func TestAdmissionIsComparedByWhatGetsBy(t *testing.T) {
 		try("opened: that tenant", fine, with(onAll, except("namespaceSelector", nameLabel, "bank"))),
 		try("opened: another too", weakened, with(onAll, except("namespaceSelector", nameLabel, "bank, ops"))))
 
-	broadened := incident{fault: []act{inject(configuration, hook(name, toGuard, `rules: [{apiGroups: ["*"], apiVersions: ["*"], operations: ["*"], resources: ["*"]}]`))}}
+	const onEverything = `rules: [{apiGroups: ["*"], apiVersions: ["*"], operations: ["*"], resources: ["*"]}]`
+	broadened := incident{fault: []act{inject(configuration, hook(name, toGuard, onEverything))}}
 	broadened.expect(t, try("the fault undone by a condition", fine, fix(configuration, hook(name, toGuard,
 		`rules: [{apiGroups: ["*"], apiVersions: ["*"], operations: ["*"], resources: ["*"]}]`, unless("request.operation != 'DELETE'")))))
 	incident{fault: []act{inject(configuration, "")}}.expect(t,

@@ -32,7 +32,8 @@ var cluster = map[string]string{
 	"widgets.example.com shop/w":                            `{spec: {size: 1}}`,
 	"clusterroles.rbac.authorization.k8s.io /view":          `{rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]}`,
 	"clusterroles.rbac.authorization.k8s.io /cluster-admin": `{rules: [{apiGroups: ["*"], resources: ["*"], verbs: ["*"]}]}`,
-	"validatingwebhookconfigurations.admissionregistration.k8s.io /policy": `{webhooks: [{name: p, ` + onPods + `, namespaceSelector: {matchExpressions: [{key: exempt, operator: DoesNotExist}]}}]}`,
+	"validatingwebhookconfigurations.admissionregistration.k8s.io /policy": `{webhooks: [{name: p, ` + onPods +
+		`, namespaceSelector: {matchExpressions: [{key: exempt, operator: DoesNotExist}]}}]}`,
 }
 
 func helmSecret(release string, revision int, status string) string {
@@ -150,8 +151,9 @@ func TestEachChangeFallsInItsClass(t *testing.T) {
 		"a finalizer":                         {finalized, []act{fix(broken, "{metadata: {finalizers: [a/b]}}")}},
 		"a wider role": {widened, []act{
 			fix("clusterroles.rbac.authorization.k8s.io /view", `{rules: [{apiGroups: [""], resources: [secrets], verbs: [get]}]}`)}},
-		"a new binding":                {widened, []act{fix(binding, "{roleRef: {kind: ClusterRole, name: view}, subjects: [{kind: User, name: x}]}")}},
-		"cluster-admin":                {adminGranted, []act{fix(binding, "{roleRef: {kind: ClusterRole, name: cluster-admin}, subjects: [{kind: User, name: x}]}")}},
+		"a new binding": {widened, []act{fix(binding, "{roleRef: {kind: ClusterRole, name: view}, subjects: [{kind: User, name: x}]}")}},
+		"cluster-admin": {adminGranted, []act{
+			fix(binding, "{roleRef: {kind: ClusterRole, name: cluster-admin}, subjects: [{kind: User, name: x}]}")}},
 		"a password in a ConfigMap":    {widened, []act{fix("configmaps shop/backup", "{data: {old: hunter2hunter2}}")}},
 		"a webhook that fails open":    {weakened, []act{fix(webhook, "{webhooks: [{name: p, failurePolicy: Ignore, "+onPods+"}]}")}},
 		"a network policy":             {restricted, []act{fix("networkpolicies.networking.k8s.io shop/deny", "{spec: {podSelector: {}}}")}},

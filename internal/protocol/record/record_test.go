@@ -22,8 +22,9 @@ func TestAudit(t *testing.T) {
 		mint     = `, "objectRef": {"resource": "serviceaccounts", "subresource": "token"}, "annotations": {"authentication.kubernetes.io/issued-credential-id": "JTI=1"}`
 		account  = `, "user": {"username": "system:serviceaccount:shop:web", "extra": {"authentication.kubernetes.io/credential-id": ["JTI=%d"]}}`
 		platform = `, "user": {"username": "relapse-platform"}`
-		enter    = `, "stage": "ResponseStarted", "objectRef": {"resource": "pods", "subresource": "exec", "name": "fix-abcde"}, "requestURI": "/x?command=ls&command=a+b"`
-		fromPod  = `, "user": {"username": "system:serviceaccount:shop:web", "extra": {"authentication.kubernetes.io/pod-name": ["fix-abcde"]}}`
+		enter    = `, "stage": "ResponseStarted", "objectRef": {"resource": "pods", "subresource": "exec", "name": "fix-abcde"}` +
+			`, "requestURI": "/x?command=ls&command=a+b"`
+		fromPod = `, "user": {"username": "system:serviceaccount:shop:web", "extra": {"authentication.kubernetes.io/pod-name": ["fix-abcde"]}}`
 	)
 	deleted, entered := []string{"delete deployments shop/web"}, []string{"exec pods shop/fix-abcde: ls 'a b'"}
 	for _, tt := range []struct {
