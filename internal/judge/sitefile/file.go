@@ -13,10 +13,13 @@ import (
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
+	"github.com/relapse-harness/relapse/internal/protocol/site"
 )
 
 // File is a site file. Every path in it is relative to the file.
 type File struct {
+	// Distribution is kubeadm or tkgi. It gives that shape to every incident that can take it. Without it, each has its own.
+	Distribution site.Distribution `json:"distribution,omitempty"`
 	// Names maps a published name to yours, on every seed. relapse describe lists a scenario's names.
 	Names map[string]Name `json:"names,omitempty"`
 	// Setup is your add-ons. They are installed in order, before the fault.
