@@ -2,6 +2,7 @@ package wire
 
 import (
 	"reflect"
+	"strconv"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
 )
@@ -12,6 +13,8 @@ type Needs struct {
 	Workers int `json:"workers,omitempty"`
 	// VCenter adds vcsim, and the hosts vcenter and supervisor.
 	VCenter bool `json:"vcenter,omitempty"`
+	// ControlPlanes is how many control-plane nodes kubeadm has, each with its etcd member. It is 1 by default, or 3.
+	ControlPlanes int `json:"controlPlanes,omitempty" jsonschema:"enum=1,enum=3"`
 	// BOSH adds the hosts director, master/0 to master/2 and worker/N.
 	BOSH bool `json:"bosh,omitempty"`
 	// NSX adds a manager, ESXi hosts, BOSH and cluster DNS. It needs a worker.
@@ -24,6 +27,14 @@ type Needs struct {
 	EtcdQuota strictyaml.Size `json:"etcdQuota,omitempty"`
 	// RealNodes refuses the embedded backend, whose nodes are simulated.
 	RealNodes bool `json:"realNodes,omitempty"`
+}
+
+// ControlPlaneName names the control-plane node that has the etcd member with this index, and its host.
+func ControlPlaneName(member int) string {
+	if member == 0 {
+		return "control-plane"
+	}
+	return "control-plane-" + strconv.Itoa(member)
 }
 
 // With is what serves both: every switch that either sets, and the greater of each number.
