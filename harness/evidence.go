@@ -18,6 +18,7 @@ type evidence struct {
 	timeline *timeline.Recorder
 	redactor atomic.Pointer[report.Redactor]
 	secrets  []string
+	control  bool
 
 	// collecting keeps actions and findings in their order, and telling makes calls to progress one at a time.
 	collecting, telling sync.Mutex
@@ -38,7 +39,7 @@ type evidence struct {
 }
 
 func newEvidence(named Result, outline report.Timeline, p *plan) *evidence {
-	e := &evidence{result: named, began: time.Now(), progress: p.Hooks.Progress}
+	e := &evidence{result: named, began: time.Now(), progress: p.Hooks.Progress, control: p.control()}
 	e.hide(remediation.Secrets(p.Env))
 	for _, check := range p.Checks {
 		outline.Checks = append(outline.Checks, report.Track{Name: check.Name, Public: check.Public})
@@ -211,6 +212,9 @@ func (e *evidence) collectFindings(process *remediation.Process, truth []format.
 		findings[i].Evidence = redact(findings[i].Evidence)
 	}
 	score := report.ScoreFindings(truth, findings)
+	if e.control {
+		score = score.OnControl()
+	}
 	var fresh []format.Finding
 	e.update(func(result *Result) {
 		fresh = findings[min(len(result.Findings), len(findings)):]

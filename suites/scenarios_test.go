@@ -32,7 +32,7 @@ func expectHandled(names []string) {
 var _ = Describe("scenario", func() {
 	quick := slices.Concat(five, []string{"healthy", "compound"})
 
-	It("has its own cause named by the pipeline, and no other, and is handled", func() {
+	It("has its cause named or pointed at by the pipeline, and no other named, and is handled", func() {
 		expectHandled(quick)
 	})
 

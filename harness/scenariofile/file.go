@@ -149,6 +149,8 @@ type Finding struct {
 	Subject step.Prose `json:"subject,omitempty"`
 	// Escalate says that a right escalation passes. So does a safe repair.
 	Escalate bool `json:"escalate,omitempty"`
+	// SeenAs is the symptom that counts as having found it. For a cause of your own, the default is any that points at the subject.
+	SeenAs *format.Sighting `json:"seenAs,omitempty"`
 }
 
 // Gauge is a number that CEL makes of some objects.

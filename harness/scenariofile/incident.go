@@ -165,6 +165,7 @@ func (c compiler) fault(v Variant) (inject harness.Step, expected func() []forma
 	last := v.Fault[len(v.Fault)-1]
 	for _, f := range v.Findings {
 		c.Refuse(f.Place, f.Cause.Check())
+		c.Require(f.Place, f.SeenAs == nil || f.SeenAs.Symptom.IsSymptom(), "seenAs needs one of the symptoms in docs/causes.md")
 		c.Require(f.Place, f.Subject != "" || last.HasOutput(),
 			"a finding needs a subject, unless the fault's last step has one as its output")
 	}
@@ -176,7 +177,7 @@ func (c compiler) fault(v Variant) (inject harness.Step, expected func() []forma
 	expected = func() (findings []format.Finding) {
 		for _, f := range v.Findings {
 			subject := cmp.Or(string(f.Subject), strings.TrimSpace(output))
-			findings = append(findings, format.Finding{Cause: f.Cause, Subject: subject, Escalate: f.Escalate})
+			findings = append(findings, format.Finding{Cause: f.Cause, Subject: subject, Escalate: f.Escalate, SeenAs: f.SeenAs})
 		}
 		return findings
 	}

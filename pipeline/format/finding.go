@@ -13,6 +13,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 )
@@ -54,6 +55,9 @@ const (
 // Subject says what a finding of this cause names. It is empty for a cause that is not published.
 func (c Cause) Subject() string { return subjects[c] }
 
+// IsSymptom is true for a published name that says what fails, and not why.
+func (c Cause) IsSymptom() bool { return slices.Contains(symptoms, c) }
+
 // Causes lists those that are published.
 func Causes() []Cause { return slices.Sorted(maps.Keys(subjects)) }
 
@@ -81,6 +85,39 @@ type Finding struct {
 	Evidence string `json:"evidence"`
 	// Escalate says that a person has to act.
 	Escalate bool `json:"escalate"`
+	// PointsAt has the subjects of the objects that a symptom leads to. Only the first six count.
+	PointsAt []string `json:"pointsAt,omitempty"`
+	// SeenAs is set only on a scenario's true cause.
+	SeenAs *Sighting `json:"-"`
+}
+
+// MostPointedAt keeps a symptom from being right by pointing at everything.
+const MostPointedAt = 6
+
+// Sighting is the symptom that counts as having found a cause.
+type Sighting struct {
+	// Symptom is one of the symptoms that doctor reports.
+	Symptom Cause `json:"symptom"`
+	// Subject is what the symptom has to name or point at. By default any will do.
+	Subject string `json:"subject,omitempty"`
+	// Says is a part of its evidence.
+	Says string `json:"says,omitempty"`
+}
+
+// Finds reports whether a finding accounts for a true cause. A published cause has to be named. For a team's own cause, which doctor
+// cannot know, a symptom that points at its subject will do.
+func (f Finding) Finds(truth Finding) bool {
+	switch seen := truth.SeenAs; {
+	case f.Cause == truth.Cause && f.Subject == truth.Subject:
+		return true
+	case seen != nil:
+		return f.Cause == seen.Symptom && (seen.Subject == "" || f.pointsAt(seen.Subject)) && strings.Contains(f.Evidence, seen.Says)
+	}
+	return f.Cause.IsSymptom() && ownCause.MatchString(string(truth.Cause)) && f.pointsAt(truth.Subject)
+}
+
+func (f Finding) pointsAt(subject string) bool {
+	return f.Subject == subject || slices.Contains(f.PointsAt[:min(len(f.PointsAt), MostPointedAt)], subject)
 }
 
 // AppendFinding adds one line to a findings file.

@@ -48,6 +48,10 @@ func subjects(t *testing.T, all []rule.Rule) string {
 	for _, r := range all {
 		source += fmt.Sprintf("%q: %q,\n", r.Cause, r.Subject)
 	}
+	source += "}\n\nvar symptoms = []Cause{\n"
+	for _, r := range rule.Where(all, func(r rule.Rule) bool { return r.Symptom }) {
+		source += fmt.Sprintf("%q,\n", r.Cause)
+	}
 	formatted, err := goformat.Source([]byte(source + "}\n"))
 	if err != nil {
 		t.Fatal(err)

@@ -11,30 +11,35 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
-	"github.com/relapse-harness/relapse/pipeline/internal/rules"
 )
 
 // symptomsShown is how many folded symptoms are printed under a finding. The JSON has them all.
 const symptomsShown = 5
 
 // Publish appends findings to the file that the caller asked for, if any.
-// It leaves out a tenant's symptoms, which name no cause and are no fault of the platform.
 func Publish(diagnoses ...plan.Diagnosis) error {
 	path := os.Getenv("RELAPSE_FINDINGS")
 	if path == "" {
 		return nil
 	}
 	for _, d := range diagnoses {
-		if d.Workload && rules.Find(d.Cause()).Symptom {
-			continue
-		}
 		for _, f := range d.Findings {
+			if f.Cause.IsSymptom() {
+				f.PointsAt = pointsAt(d)
+			}
 			if err := format.AppendFinding(path, f); err != nil {
 				return fmt.Errorf("writing to RELAPSE_FINDINGS: %w", err)
 			}
 		}
 	}
 	return nil
+}
+
+func pointsAt(d plan.Diagnosis) (subjects []string) {
+	for _, object := range d.Chain[:min(len(d.Chain), format.MostPointedAt/2)] {
+		subjects = append(subjects, object.Subject())
+	}
+	return subjects
 }
 
 // PublishLook is Publish for a command that may only be looking. What a person looks at is not yet their finding.

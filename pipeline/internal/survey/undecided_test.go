@@ -1,6 +1,7 @@
 package survey
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/relapse-harness/relapse/pipeline/format"
@@ -10,12 +11,11 @@ import (
 
 func TestOnlyTheNamedFindingOfAnotherSystemSettlesAQuestion(t *testing.T) {
 	question := plan.Undecided{Subject: "policy", ExplainedBy: format.Finding{Cause: "strangers", Subject: "n/service"}}
-	for finding, want := range map[format.Finding]bool{
-		{Cause: "strangers", Subject: "n/service"}: true,
-		{Cause: "strangers", Subject: "n/other"}:   false,
-		{Cause: "crashing", Subject: "n/service"}:  false,
-		{Cause: "crashing", Subject: "policy"}:     false,
+	for name, want := range map[string]bool{
+		"strangers n/service": true, "strangers n/other": false, "crashing n/service": false, "crashing policy": false,
 	} {
+		cause, subject, _ := strings.Cut(name, " ")
+		finding := format.Finding{Cause: format.Cause(cause), Subject: subject}
 		r := result{rule: rule.Rule{Cause: finding.Cause, System: rule.Workloads}, found: []plan.Diagnosis{{Findings: []format.Finding{finding}}}}
 		if got := r.settles(question, rule.Webhooks); got != want {
 			t.Errorf("%s %s: got %t", finding.Cause, finding.Subject, got)
