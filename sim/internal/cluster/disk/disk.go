@@ -37,6 +37,9 @@ func New(name string, files *shell.Memory) *Disk {
 	}
 }
 
+// Memory is the files themselves, for what a node's own processes write.
+func (d *Disk) Memory() *shell.Memory { return d.files }
+
 var acts atomic.Int64
 
 // NextAct numbers a command.
@@ -150,6 +153,11 @@ func (f signedFile) Write(data []byte) (int, error) {
 	// Somebody else may have had a turn since the file was opened.
 	f.disk.Touch(f.writer, "write", f.name)
 	return f.file.Write(data)
+}
+
+func (f signedFile) Reserve(bytes int64) error {
+	f.disk.Touch(f.writer, "write", f.name)
+	return shell.Grow(f.file, bytes)
 }
 
 func (f signedFile) Close() error {

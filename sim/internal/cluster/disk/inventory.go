@@ -13,8 +13,8 @@ import (
 	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 )
 
-// logDirectories change by themselves.
-var logDirectories = regexp.MustCompile(`^/var/(vcap/sys/)?log$`)
+// changingFolders change by themselves: the logs, and what a node keeps for each pod.
+var changingFolders = regexp.MustCompile(`^/var/((vcap/sys/)?log|lib/(kubelet/pods|containerd|cni/networks))$`)
 
 // Large is the size from which a file is read again only if its size or its time has changed.
 const Large = 64 << 10
@@ -39,13 +39,16 @@ func (d *Disk) digest(name string) string {
 		return ""
 	}
 	sum := fmt.Sprintf("sha256:%.8x", sha256.Sum256(data))
+	if reserved := shell.Reserved(info); reserved > 0 {
+		sum += fmt.Sprintf("+%d", reserved)
+	}
 	if info.Size() >= Large {
 		d.digests[name] = digest{info.Size(), info.ModTime(), sum}
 	}
 	return sum
 }
 
-// Files lists every file but the logs, and those that somebody has deleted. memberOf names the etcd member that owns a file, if any
+// Files lists every file outside changingFolders, and those that somebody has deleted. memberOf names the etcd member that owns a file, if any
 // does. It may be nil. Such a file changes all the time, so it gets no digest.
 func (d *Disk) Files(memberOf func(name string) string) ([]wire.File, error) {
 	d.mu.Lock()
@@ -59,7 +62,7 @@ func (d *Disk) Files(memberOf func(name string) string) ([]wire.File, error) {
 		}
 	}
 	err := shell.Walk(d.files, "/", func(name string, info fs.FileInfo) error {
-		if logDirectories.MatchString(name) {
+		if changingFolders.MatchString(name) {
 			return fs.SkipDir
 		}
 		if !info.IsDir() {

@@ -42,7 +42,11 @@ type node struct {
 	mode     fs.FileMode
 	modified time.Time
 	data     []byte
-	mounted  *File
+	// reserved bytes follow the data.
+	reserved int64
+	// writers is how often it is open.
+	writers int
+	mounted *File
 	// deleted keeps what a mounted file stood for, so that writing it again restores it.
 	deleted bool
 }
@@ -56,12 +60,22 @@ type Memory struct {
 type tree struct {
 	mu    sync.Mutex
 	nodes map[string]*node
-	used  int
+	// used counts the files' data, and reserved their reserved bytes.
+	used     int
+	reserved int64
+	space    *Space
 }
 
-// NewMemory makes an FS that has only its root.
+// NewMemory makes an FS that has only its root, on a disk of its own.
 func NewMemory() *Memory {
-	return &Memory{&tree{nodes: map[string]*node{"/": newDirectory()}}, map[string]FS{}}
+	space := &Space{}
+	space.Resize(defaultSpace)
+	return space.NewMemory()
+}
+
+// NewMemory makes an FS that has only its root, on this disk.
+func (s *Space) NewMemory() *Memory {
+	return &Memory{&tree{nodes: map[string]*node{"/": newDirectory()}, space: s}, map[string]FS{}}
 }
 
 // Unshare has the same files, like a new mount namespace: what is attached to it does not show in the original.
@@ -91,6 +105,13 @@ func (m *Memory) Attach(at string, volume FS) {
 	at = path.Clean("/" + at)
 	_ = m.mkdir(at) // The volume hides whatever is there.
 	m.attached[at] = volume
+}
+
+// Detach undoes Attach. The directory stays.
+func (m *Memory) Detach(at string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.attached, at)
 }
 
 // volume finds the attached FS that has a name, if any, and the name within it.
@@ -128,6 +149,7 @@ type info struct {
 	size     int64
 	mode     fs.FileMode
 	modified time.Time
+	reserved int64
 }
 
 func (i info) Name() string       { return i.name }
@@ -145,13 +167,13 @@ func (m *Memory) Stat(name string) (fs.FileInfo, error) {
 		if err != nil {
 			return nil, renamed(err, name)
 		}
-		return info{path.Base(name), found.Size(), found.Mode(), found.ModTime()}, nil
+		return info{path.Base(name), found.Size(), found.Mode(), found.ModTime(), Reserved(found)}, nil
 	}
 	n, err := m.load("stat", name)
 	if err != nil {
 		return nil, err
 	}
-	return info{path.Base(name), int64(len(n.data)), n.mode, n.modified}, nil
+	return info{path.Base(name), int64(len(n.data)) + n.reserved, n.mode, n.modified, n.reserved}, nil
 }
 
 func (m *Memory) ReadDir(name string) ([]fs.DirEntry, error) {
@@ -235,33 +257,46 @@ func (m *Memory) Create(name string, appending bool) (io.WriteCloser, error) {
 		return file, nil
 	}
 	if !appending {
-		m.used -= len(n.data)
-		n.data = nil
+		m.empty(n)
 	}
-	return memoryWriter{m, n}, nil
+	n.writers++
+	return &memoryWriter{Memory: m, file: n}, nil
 }
 
 // memoryWriter shows each write at once, so that another command can follow the file.
 type memoryWriter struct {
 	*Memory
-	file *node
+	file   *node
+	closed bool
 }
 
-func (w memoryWriter) Write(data []byte) (int, error) {
+func (w *memoryWriter) Write(data []byte) (int, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.file.deleted {
 		return len(data), nil
 	}
-	if w.used+len(data) > Capacity {
+	if w.used+len(data) > Capacity || int64(len(data)) > w.space.free() {
 		return 0, syscall.ENOSPC
 	}
 	w.used += len(data)
+	w.space.used.Add(int64(len(data)))
 	w.file.data, w.file.modified = append(w.file.data, data...), time.Now()
 	return len(data), nil
 }
 
-func (memoryWriter) Close() error { return nil }
+func (w *memoryWriter) Close() error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.closed {
+		w.closed = true
+		w.file.writers--
+	}
+	if w.file.deleted {
+		w.empty(w.file)
+	}
+	return nil
+}
 
 // mountedWriter hands over the whole content when it closes, so that a component never reads half a file.
 type mountedWriter struct {
@@ -334,8 +369,8 @@ func (m *Memory) Remove(name string) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if n := m.nodes[name]; n != nil {
-		m.used -= len(n.data)
-		n.data, n.deleted = nil, true
+		n.deleted = true
+		m.empty(n)
 	}
 	if found.mounted == nil {
 		delete(m.nodes, name)
@@ -378,8 +413,8 @@ func (m *Memory) Reset(keep func(name string) bool) {
 			n.deleted, n.mode = false, cmp.Or(n.mounted.Mode, defaultMode)
 			_ = m.mkdir(path.Dir(name)) // The file can be read even if a parent is in the way.
 		case !n.mode.IsDir() && !keep(name):
-			m.used -= len(n.data)
-			n.data, n.deleted = nil, true
+			n.deleted = true
+			m.empty(n)
 			delete(m.nodes, name)
 		}
 	}

@@ -137,6 +137,7 @@ func (in *invocation) writes() bool { return in.Writes || in.has(in.WritesWith) 
 
 // run starts the program on what has been staged, and applies what it changed to the host's files.
 func (in *invocation) run(ctx context.Context) error {
+	in.showReserved()
 	if err := in.scratch.seal(); err != nil {
 		return fmt.Errorf("copy files for %s: %w", in.name, err)
 	}

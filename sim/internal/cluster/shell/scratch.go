@@ -22,12 +22,16 @@ type scratch struct {
 	files FS
 	// staged has each copy as it was before the program ran, by its name on the host.
 	staged map[string]snapshot
+	// sparse is true if some copy ends in a hole. beforeHole is the most data that such a copy has.
+	sparse     bool
+	beforeHole int
 }
 
 type snapshot struct {
 	mode     fs.FileMode
 	modified time.Time
 	data     []byte
+	reserved int64
 }
 
 func newScratch(tool *Tool) *scratch {
@@ -48,7 +52,8 @@ const nullDevice = "/dev/null"
 // stage notes a file or a tree for copying, with the directories above it. What the host lacks is left for the program to miss.
 func (s *scratch) stage(name string, depth int) error {
 	if name == nullDevice {
-		s.staged["/dev"], s.staged[name] = snapshot{fs.ModeDir | 0o755, time.Now(), nil}, snapshot{defaultMode, time.Now(), nil}
+		s.staged["/dev"] = snapshot{mode: fs.ModeDir | 0o755, modified: time.Now()}
+		s.staged[name] = snapshot{mode: defaultMode, modified: time.Now()}
 		return nil
 	}
 	if _, isStaged := s.staged[path.Dir(name)]; !isStaged && name != "/" {
@@ -60,7 +65,7 @@ func (s *scratch) stage(name string, depth int) error {
 	if err != nil {
 		return nil //nolint:nilerr // See above.
 	}
-	copied := snapshot{mode: info.Mode() & (fs.ModeDir | fs.ModePerm), modified: info.ModTime()}
+	copied := snapshot{mode: info.Mode() & (fs.ModeDir | fs.ModePerm), modified: info.ModTime(), reserved: Reserved(info)}
 	var entries []fs.DirEntry
 	switch {
 	case !info.IsDir():
@@ -91,10 +96,14 @@ func (s *scratch) seal() error {
 	all := names(s.staged)
 	for _, name := range all {
 		var err error
-		if file := s.staged[name]; file.mode.IsDir() {
+		file := s.staged[name]
+		if file.mode.IsDir() {
 			err = os.Mkdir(s.real(name), 0o700)
 		} else {
 			err = os.WriteFile(s.real(name), file.data, 0o600)
+		}
+		if err == nil && file.reserved > 0 {
+			err = os.Truncate(s.real(name), int64(len(file.data))+file.reserved)
 		}
 		if err != nil {
 			return err
@@ -143,12 +152,17 @@ func (s *scratch) collect() (map[string]snapshot, error) {
 			return s.call.NotModelled("a link, a special file or a special mode, as " + name + " would have,")
 		}
 		file := snapshot{mode: info.Mode(), modified: info.ModTime()}
-		room -= info.Size()
-		if room < 0 {
-			return pathError("write", name, syscall.ENOSPC)
-		}
 		err = os.Chmod(real, 0o700)
-		if err == nil && !info.IsDir() {
+		switch {
+		case err != nil || info.IsDir():
+		case s.sparse && hasHole(info):
+			file.data, file.reserved, err = s.readSparse(real, info.Size())
+		case info.Size() > room && hasHole(info):
+			return s.call.NotModelled("a large sparse file, as " + name + " would be,")
+		case info.Size() > room:
+			return pathError("write", name, syscall.ENOSPC)
+		default:
+			room -= info.Size()
 			file.data, err = os.ReadFile(real)
 		}
 		left[name] = file
@@ -169,6 +183,9 @@ func (s *scratch) writeBack() error {
 			delete(files, nullDevice)
 			delete(files, "/dev")
 		}
+	}
+	if err := s.releaseMoved(left); err != nil {
+		return err
 	}
 	for _, name := range names(left) {
 		if err := s.write(name, left[name]); err != nil {
@@ -199,8 +216,11 @@ func (s *scratch) write(name string, file snapshot) error {
 	case file.mode.IsDir() && !before.mode.IsDir():
 		err = s.files.Mkdir(name)
 	case file.mode.IsDir():
-	case !existed || !bytes.Equal(file.data, before.data):
+	case !existed || !bytes.Equal(file.data, before.data) || file.reserved != before.reserved:
 		err = WriteFile(s.files, name, file.data)
+		if err == nil && file.reserved > 0 {
+			err = growFile(s.files, name, file.reserved, true)
+		}
 	case !file.modified.Equal(before.modified):
 		err = writeFile(s.files, name, nil, true)
 	}

@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -106,80 +104,4 @@ func pgrep(_ context.Context, c *Call) error {
 		}
 	}
 	return status
-}
-
-// PersistentDisk is where a BOSH VM has its second disk.
-const PersistentDisk = "/var/vcap/store"
-
-// usage is the size of the files in a tree.
-func usage(files shell.FS, root string) (size int64, err error) {
-	err = shell.Walk(files, root, func(_ string, file fs.FileInfo) error {
-		if !file.IsDir() {
-			size += file.Size()
-		}
-		return nil
-	})
-	return size, err
-}
-
-// humanSize rounds up, as df -h does.
-func humanSize(size int64) string {
-	value, unit := float64(size), ""
-	for _, next := range []string{"K", "M", "G"} {
-		if value >= 1024 {
-			value, unit = value/1024, next
-		}
-	}
-	if value < 10 && unit != "" {
-		return fmt.Sprintf("%.1f%s", math.Ceil(value*10)/10, unit)
-	}
-	return fmt.Sprintf("%.0f%s", math.Ceil(value), unit)
-}
-
-// df shows what the host's files take of disks whose size is made up.
-func df(_ context.Context, c *Call) error {
-	const size = 20 << 30
-	o := c.Options()
-	human := o.Bool("-h --human-readable")
-	o.Ignore("-P -k -l")
-	paths, err := o.Parse()
-	if err != nil {
-		return err
-	}
-	mounts := []string{"/"}
-	persistent, err := usage(c.Host.Files, PersistentDisk)
-	if err == nil {
-		mounts = append(mounts, PersistentDisk)
-	}
-	total, err := usage(c.Host.Files, "/")
-	if err != nil {
-		return err
-	}
-	if len(paths) > 0 {
-		mounts = nil
-	}
-	for _, name := range paths {
-		name = c.Shell.Abs(name)
-		if _, err := c.Host.Files.Stat(name); err != nil {
-			return err
-		}
-		if strings.HasPrefix(name, PersistentDisk) {
-			mounts = append(mounts, PersistentDisk)
-		} else {
-			mounts = append(mounts, "/")
-		}
-	}
-	rows := [][]string{{"Filesystem", "1K-blocks", "Used", "Available", "Use%", "Mounted on"}}
-	amount := func(bytes int64) string { return fmt.Sprint(bytes >> 10) }
-	if *human {
-		rows[0][1], rows[0][3], amount = "Size", "Avail", humanSize
-	}
-	for _, mount := range mounts {
-		device, used := "/dev/sda1", total-persistent
-		if mount == PersistentDisk {
-			device, used = "/dev/sdc1", persistent
-		}
-		rows = append(rows, []string{device, amount(size), amount(used), amount(size - used), fmt.Sprintf("%d%%", used*100/size+1), mount})
-	}
-	return c.Table(rows...)
 }
