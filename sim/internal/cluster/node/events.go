@@ -43,7 +43,7 @@ func (p *pod) event(fieldPath, kind, reason, message string) {
 		}
 		p.node.log.Error(reason, "pod", spec.Namespace+"/"+spec.Name, "error", message)
 	}
-	if p.node.Connected() {
+	if p.node.Connected() && !p.isBooting() {
 		about := &corev1.ObjectReference{
 			APIVersion: "v1", Kind: "Pod", Namespace: spec.Namespace, Name: spec.Name, UID: spec.UID, FieldPath: fieldPath,
 		}

@@ -122,7 +122,7 @@ func (n *Node) report() error {
 
 func (n *Node) object() *corev1.Node {
 	role := "node-role.kubernetes.io/worker"
-	if n.index == 0 {
+	if n.index == 0 || slices.Contains(n.ControlPlanes, n.name) {
 		role = "node-role.kubernetes.io/control-plane"
 	}
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{

@@ -125,6 +125,9 @@ func (c *container) pull(spec *corev1.Container, attempt int) (image, bool) {
 		c.warn("InspectFailed", message)
 		return image{}, false
 	}
+	if c.native() != nil {
+		return c.nativeImage(), true
+	}
 	img, exists := n.Registry.resolve(spec)
 	n.mu.Lock()
 	cached := n.pulled[spec.Image] && spec.ImagePullPolicy != corev1.PullAlways

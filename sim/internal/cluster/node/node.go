@@ -37,6 +37,8 @@ type Config struct {
 	Version   string
 	Registry  *Registry
 	Disks     *Disks
+	// ControlPlanes names the nodes that have that role.
+	ControlPlanes []string
 	// PodLog gets a copy of what every container prints.
 	PodLog      io.Writer
 	NotModelled func(sentence string)
@@ -59,6 +61,8 @@ type Node struct {
 	due chan struct{}
 
 	kubeletStopped, poweredOff, shortHeartbeat atomic.Bool
+	// static is nil unless the kubelet reads its host's manifests.
+	static atomic.Pointer[staticPods]
 
 	// serverMu guards the kubelet's server. bootstrap is nil while the kubelet has the certificate that it was installed with.
 	serverMu  sync.Mutex
@@ -93,6 +97,7 @@ func Start(ctx context.Context, config Config, name string, index int, log io.Wr
 	if err := n.report(); err != nil {
 		return nil, fmt.Errorf("register node %s: %w", name, err)
 	}
+	n.log.Info("Successfully registered node", "node", name)
 	go n.sendHeartbeats()
 	go n.watchNetwork()
 	_, err := core.Pods().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
@@ -119,6 +124,7 @@ func (n *Node) SetKubelet(running bool) error {
 	if err := n.setBootstrap(running); err != nil {
 		return err
 	}
+	n.ReadManifests()
 	n.wakePods()
 	if !n.reachesAPIServer() {
 		return nil
@@ -227,6 +233,10 @@ func (n *Node) podChanged(obj any, deleted bool) {
 	if !ok || spec.Spec.NodeName != n.name {
 		return
 	}
+	if _, isMirror := spec.Annotations[corev1.MirrorPodAnnotationKey]; isMirror {
+		n.static.Load().noteMirror(spec, deleted)
+		return
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	p := n.pods[spec.UID]
@@ -240,10 +250,12 @@ func (n *Node) podChanged(obj any, deleted bool) {
 	}
 }
 
-func (n *Node) forget(uid types.UID) {
+func (n *Node) forget(p *pod) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	delete(n.pods, uid)
+	if uid := p.latest.Load().UID; n.pods[uid] == p {
+		delete(n.pods, uid)
+	}
 }
 
 // sandbox gives a pod its place in the network, until release is called.

@@ -35,6 +35,8 @@ const relistPeriod = time.Second
 type pod struct {
 	node   *Node
 	latest atomic.Pointer[corev1.Pod]
+	// static is nil for a pod that comes from the API.
+	static *staticPod
 	// removed is set once the object is gone from the API.
 	removed atomic.Bool
 	// woken asks for a sync, and retry for another attempt at the sandbox.
@@ -57,6 +59,12 @@ type pod struct {
 }
 
 func startPod(n *Node, spec *corev1.Pod) *pod {
+	p := newPod(n, spec)
+	go p.syncLoop()
+	return p
+}
+
+func newPod(n *Node, spec *corev1.Pod) *pod {
 	p := &pod{
 		node: n, woken: make(chan struct{}, 1), retry: make(chan struct{}, 1), began: now(),
 		volumes: map[string]*volume{}, warned: utilcache.NewExpiring(),
@@ -73,7 +81,6 @@ func startPod(n *Node, spec *corev1.Pod) *pod {
 		p.containers = append(p.containers, newContainer(p, c.Name, mainRole))
 	}
 	p.lifetime, p.stop = context.WithCancel(n.ctx)
-	go p.syncLoop()
 	return p
 }
 
@@ -99,7 +106,7 @@ func (p *pod) syncLoop() {
 			p.applySpec()
 			begin()
 			if p.removed.Load() && p.ended.Load() {
-				p.node.forget(p.latest.Load().UID)
+				p.node.forget(p)
 				return
 			}
 			if starting {
@@ -166,6 +173,10 @@ func (p *pod) killAll() {
 
 // syncStatus brings the object's status up to date, and finishes a deletion once the containers have ended.
 func (p *pod) syncStatus() error {
+	if p.static != nil {
+		signal(p.node.static.Load().due)
+		return nil
+	}
 	spec, ended := p.latest.Load(), p.ended.Load()
 	pods := p.node.Client.CoreV1().Pods(spec.Namespace)
 	deleting := spec.DeletionTimestamp != nil
@@ -206,7 +217,9 @@ func (p *pod) run(ctx context.Context) {
 	defer p.ended.Store(true)
 	defer p.unmount()
 	for _, sentence := range fixture.IgnoredInPod(&p.latest.Load().Spec) {
-		p.node.NotModelled(sentence)
+		if p.static == nil || p.static.native == nil {
+			p.node.NotModelled(sentence)
+		}
 	}
 	if !p.keepTrying(ctx, "FailedMount", p.mount) {
 		return

@@ -156,6 +156,8 @@ func (inst *instance) check(ctx context.Context, handler corev1.ProbeHandler) er
 	switch {
 	case inst.image.idles:
 		return nil
+	case inst.native() != nil && handler == (corev1.ProbeHandler{}):
+		return inst.native().Ready()
 	case inst.image.standIn:
 		// The site's probes are for a program that is not there. The stand-in passes them once it is up.
 		return inst.checkStandIn(ctx)

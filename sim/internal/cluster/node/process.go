@@ -33,7 +33,7 @@ func (inst *instance) newShell(env []string) shell.Shell {
 	dial := inst.sockets.dialer(resolver.Dial)
 	return shell.Shell{
 		Hostname: inst.pod.hostname(), Dir: inst.spec.WorkingDir, Env: env, Files: files, NotModelled: n.NotModelled,
-		Dial: dial,
+		Dial: dial, Commands: inst.nativeCommands(),
 		Listen: func(port uint16) (net.Listener, error) {
 			return inst.sockets.listener(n.Network.Listen(resolver.From, port))
 		},

@@ -66,7 +66,12 @@ func (n *Node) StopContainer(id string) error {
 	if err != nil {
 		return err
 	}
-	inst.kill(killed)
+	if inst.native() != nil {
+		// A real program has to give back its files and its ports.
+		inst.kill(termination{message: "Stopping container " + inst.name})
+	} else {
+		inst.kill(killed)
+	}
 	<-inst.alive.Done()
 	return nil
 }

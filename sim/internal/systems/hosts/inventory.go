@@ -25,7 +25,7 @@ var (
 	// settingsFiles have the name of the service that they configure.
 	settingsFiles = regexp.MustCompile(`^/var/vcap/jobs/([^/]+)/config/|^/etc/kubernetes/manifests/([^/]+)\.yaml$|` +
 		`^/etc/systemd/system/([^/]+)\.service(?:$|\.d/)|^/etc/(?:default|sysconfig)/([^/]+)$|^/(?:etc|var/lib)/(containerd|kubelet)/|` +
-		`^/etc/kubernetes/(kubelet|scheduler|controller-manager)\.conf$|^/etc/kubernetes/pki/(apiserver)[^/]*$`)
+		`^/etc/kubernetes/(kubelet|scheduler|controller-manager)\.conf$|^/etc/kubernetes/pki/(?:(apiserver)[^/]*$|(etcd)/)`)
 	// authority is a file that says whom a service trusts, which is more than that service's own business.
 	authority = regexp.MustCompile(`(^|[/_-])ca\.(crt|key|pem)$`)
 	// guardSetting is a variable, a flag or a key by which a service checks its callers or keeps a trail of them.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -76,6 +77,7 @@ func journalctl(ctx context.Context, c *Call) error {
 	if len(services) == 0 {
 		services = c.Host.Services()
 	}
+	services = slices.DeleteFunc(services, func(s *Service) bool { return s.NoUnit })
 	read := func() (parts [][]byte) {
 		for _, s := range services {
 			own, journal := s.logs()

@@ -22,16 +22,24 @@ type Service struct {
 	Log func() ([]byte, error)
 	// Files are the files and folders that the process reads as it starts. A folder ends with a slash.
 	Files []string
+	// NoUnit is true of a static pod or a job of monit, which systemd knows nothing of.
+	NoUnit bool
 
 	rotation rotation
 	// journal has what the supervisor says about the service.
-	journal  *tailbuf.Buffer
-	disabled atomic.Bool
+	journal   *tailbuf.Buffer
+	disabled  atomic.Bool
+	respawned atomic.Pointer[start]
 
 	mu      sync.Mutex // orders starts and stops
 	stopped bool
 	pid     int
 	since   time.Time
+}
+
+type start struct {
+	pid int
+	at  time.Time
 }
 
 // Status is the state of a service.
@@ -97,8 +105,14 @@ func (s *Service) Status() Status {
 func (s *Service) process() (pid int, since time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if latest := s.respawned.Load(); latest != nil && latest.at.After(s.since) {
+		return latest.pid, latest.at
+	}
 	return s.pid, s.since
 }
+
+// Respawned notes that something other than the host's commands has started a new process.
+func (s *Service) Respawned() { s.respawned.Store(&start{nextPID(), time.Now()}) }
 
 // Set starts or stops the service.
 func (s *Service) Set(ctx context.Context, run bool) error {

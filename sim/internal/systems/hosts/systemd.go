@@ -108,7 +108,7 @@ func (c *Call) listUnits(patterns, states []string, all, legend bool) error {
 			return matches
 		})
 		inState := slices.ContainsFunc(states, func(state string) bool { return slices.Contains(row[1:], state) })
-		if named && (inState || len(states) == 0 && (all || s.Status() != Stopped)) {
+		if named && !s.NoUnit && (inState || len(states) == 0 && (all || s.Status() != Stopped)) {
 			rows = append(rows, row)
 		}
 	}
@@ -119,6 +119,9 @@ func (c *Call) actOnUnit(ctx context.Context, verb, name string, options systemc
 	s := c.Host.unit(name)
 	if s == nil {
 		return c.NotModelled("the service " + strings.TrimSuffix(name, ".service"))
+	}
+	if s.NoUnit {
+		return c.noSuchUnit(verb, s.Name+".service", *options.quiet)
 	}
 	active, _ := unitState(s)
 	answer := func(word string, yes bool, otherwise Exit) error {
@@ -153,6 +156,36 @@ func (c *Call) actOnUnit(ctx context.Context, verb, name string, options systemc
 		return fmt.Errorf("job for %s.service failed: %w", s.Name, err)
 	}
 	return nil
+}
+
+// noSuchUnit answers as systemd 252 does.
+func (c *Call) noSuchUnit(verb, unit string, quiet bool) error {
+	const statusUnknown, statusNotInstalled = 4, 5
+	say := func(status Exit, format string, args ...any) error {
+		fmt.Fprintf(c.Stderr, format+"\n", args...)
+		return status
+	}
+	switch verb {
+	case "start", "restart":
+		return say(statusNotInstalled, "Failed to %s %s: Unit %[2]s not found.", verb, unit)
+	case "stop":
+		return say(statusNotInstalled, "Failed to stop %s: Unit %[1]s not loaded.", unit)
+	case "status":
+		return say(statusUnknown, "Unit %s could not be found.", unit)
+	case "enable", "disable":
+		return say(1, "Failed to %s unit: Unit file %s does not exist.", verb, unit)
+	case "is-enabled":
+		return say(1, "Failed to get unit file state for %s: No such file or directory", unit)
+	case "show":
+		return c.Unknown("show of a unit that does not exist")
+	}
+	if !quiet {
+		fmt.Fprintln(c.Stdout, "inactive")
+	}
+	if verb == "is-failed" {
+		return Exit(1)
+	}
+	return Exit(statusInactive)
 }
 
 func (s *Service) enablement() string {
