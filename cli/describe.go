@@ -10,30 +10,43 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/relapse-harness/relapse/cli/catalogue"
+	"github.com/relapse-harness/relapse/cli/config"
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/harness/script"
 	"github.com/relapse-harness/relapse/internal/judge/harm"
+	"github.com/relapse-harness/relapse/internal/judge/sitefile"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
 func describeCommand() *cobra.Command {
-	return &cobra.Command{
+	var site string
+	cmd := &cobra.Command{
 		Use: "describe NAME[/VARIANT] | FILE.yaml", Short: "Show a scenario's variants, names, checks, scope and known fixes",
 		Example: "  relapse describe cns-flood\n  relapse describe dead-webhook/deadlock",
 		Args:    cobra.ExactArgs(1), ValidArgsFunction: completeScenario,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			known, err := localCatalogue()
+			file, err := config.Load(catalogue.ConfigFile, false)
 			if err != nil {
 				return err
 			}
-			selected, err := selection{known: known}.one(args[0])
+			if !cmd.Flags().Changed("site") {
+				site = file.Site
+			}
+			distribution, err := sitefile.DistributionOf(site)
+			if err != nil {
+				return err
+			}
+			selected, err := selection{known: file.Catalogue, distribution: distribution}.one(args[0])
 			if err != nil {
 				return err
 			}
 			return describe(cmd.OutOrStdout(), selected)
 		},
 	}
+	cmd.Flags().StringVar(&site, "site", "", "show the scenario under the distribution of this site `file` (default that of relapse.yaml)")
+	return cmd
 }
 
 func describe(out io.Writer, c choice) error {
@@ -63,6 +76,7 @@ func describe(out io.Writer, c choice) error {
 		fmt.Fprintf(w, "\nTags: %s\n", strings.Join(s.Tags, ", "))
 	}
 	incident := c.variant.Build(harness.Site{})
+	section("Distribution", [][]string{{s.Distributions(c.variant)}})
 	section("Errors", rowsOf(s.Errors, oneCell))
 	section("Assumed", rowsOf(s.Assumed, oneCell))
 	section("Variants", rowsOf(s.Variants, func(v harness.Variant) []string { return []string{v.Name, v.Summary} }))

@@ -36,7 +36,7 @@ The seed is random unless you give one.`,
 				if !cmd.Flags().Changed("seed") {
 					r.Seed = 1 + rand.Int64N(9999)
 				}
-				args = []string{surprise(r.known, harness.Site{Seed: r.Seed}, r.Backend)}
+				args = []string{surprise(r.known, harness.Site{Seed: r.Seed, Distribution: r.distribution}, r.Backend)}
 			}
 			c, err := r.one(args[0])
 			if err != nil {
@@ -51,13 +51,16 @@ The seed is random unless you give one.`,
 	return cmd
 }
 
-// surprise picks among the single incidents, which are those that have hints, and skips what the backend cannot run.
+// surprise picks among the single incidents, which are those that have hints, and skips what the backend cannot run
+// and what does not have the site's distribution.
 func surprise(known catalogue.Catalogue, site harness.Site, backend harness.Backend) string {
 	var incidents [][]string
 	for _, s := range known {
 		var names []string
 		for _, v := range s.Variants {
-			if backend == harness.Kind || !v.Build(site).Needs.RealNodes {
+			needs := v.Build(site).Needs
+			runs := backend == harness.Kind || !needs.RealNodes
+			if runs && (site.Distribution == "" || site.Distribution == needs.Distribution()) {
 				names = append(names, s.Name+"/"+v.Name)
 			}
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/harness/script"
 	"github.com/relapse-harness/relapse/internal/client/engine"
+	"github.com/relapse-harness/relapse/internal/judge/sitefile"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 )
 
@@ -69,7 +70,11 @@ func (r *runner) load() (err error) {
 	case r.cmd.Flags().Changed("tag") && len(r.tags) == 0:
 		return errors.New("--tag is empty: give it a value, or leave the flag out")
 	}
-	return r.Adopt(r.cmd, r.file.Run)
+	if err := r.Adopt(r.cmd, r.file.Run); err != nil {
+		return err
+	}
+	r.distribution, _ = sitefile.DistributionOf(r.Site) // prepare reports the file's mistakes, before anything runs.
+	return nil
 }
 
 // loaded is the RunE of a command that begins with load.

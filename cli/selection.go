@@ -20,6 +20,8 @@ type selection struct {
 	all, variants bool
 	tags          []string
 	known         catalogue.Catalogue
+	// distribution is the one that the site file asks for.
+	distribution harness.Distribution
 }
 
 // choice is one variant of one scenario.
@@ -36,6 +38,12 @@ func (c choice) variants() []harness.Variant {
 		return []harness.Variant{c.variant}
 	}
 	return c.scenario.Variants
+}
+
+func (c choice) under(asked harness.Distribution) choice {
+	c.scenario = c.scenario.Under(asked)
+	c.variant, _ = c.scenario.Variant(c.variant.Name) // Every distribution has the same variants.
+	return c
 }
 
 func (sel *selection) addSelectionFlags(cmd *cobra.Command) {
@@ -89,7 +97,8 @@ func (sel selection) resolve(names []string) (choices []choice, err error) {
 		}
 	}
 	var distinct catalogue.Catalogue
-	for _, c := range choices {
+	for i, c := range choices {
+		choices[i] = c.under(sel.distribution)
 		distinct, err = distinct.With(c.scenario)
 		if err != nil {
 			return nil, err

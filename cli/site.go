@@ -32,12 +32,29 @@ Exits 0 if the file is sound, and 2 with its first mistake if not.`,
 			if err != nil {
 				return err
 			}
-			if err := loaded.CheckNames(harness.Names(known...)); err != nil {
+			if err := (harness.Files{Site: loaded}).CheckNames(known...); err != nil {
 				return err
 			}
+			printDistribution(cmd.OutOrStdout(), loaded.Distribution, known)
 			printSite(cmd.OutOrStdout(), loaded)
 			return nil
 		},
+	}
+}
+
+func printDistribution(out io.Writer, asked harness.Distribution, known catalogue.Catalogue) {
+	if asked == "" {
+		return
+	}
+	var others []string
+	for _, s := range known {
+		if !s.Variants[0].Has(asked) {
+			others = append(others, s.Name)
+		}
+	}
+	fmt.Fprintf(out, "distribution %s, for %s\n", asked, text.Count(len(known)-len(others), "scenario"))
+	if len(others) > 0 {
+		fmt.Fprintf(out, "left as they are: %s\n", strings.Join(others, ", "))
 	}
 }
 

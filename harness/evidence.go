@@ -82,10 +82,10 @@ func (e *evidence) warn(warnings ...string) {
 	})
 }
 
-// summary has only the run's names and its symptom.
+// summary has only the run's names and its page.
 func (e *evidence) summary() (named Result) {
 	e.update(func(r *Result) {
-		named = Result{Scenario: r.Scenario, Variant: r.Variant, Symptom: e.redact(r.Symptom)}
+		named = Result{Scenario: r.Scenario, Variant: r.Variant, Page: e.redact(r.Page)}
 	})
 	return named
 }

@@ -33,6 +33,8 @@ type Fix struct {
 	Name string
 	// Variant is the one on which it is tried. It is empty for the default.
 	Variant string
+	// Distribution, if set, is the only one on which it is tried.
+	Distribution Distribution
 	// Ends is the reason of its verdict, and Why explains that.
 	Ends Reason
 	Why  string

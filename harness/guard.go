@@ -50,7 +50,7 @@ type guard struct {
 
 func newGuard(invariants []Invariant, p *Platform, limit time.Duration) *guard {
 	judge := &harm.Judge{
-		Kube: p.clientset, Records: p.records,
+		Kube: p.clientset, Needs: p.Needs, Records: p.records,
 		Items: func(ctx context.Context) (wire.Items, error) { return wire.Inventory.Call(ctx, p.rpc, wire.None{}) },
 		CallServices: func(ctx context.Context) (wire.Availability, error) {
 			return wire.CallServices.Call(ctx, p.rpc, wire.None{})

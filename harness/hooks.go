@@ -28,7 +28,7 @@ type Hooks struct {
 
 // Console is what a person at the run can use.
 type Console struct {
-	// Config starts commands in the remediation's environment. Its Page is the symptom, once that is known.
+	// Config starts commands in the remediation's environment. Its Page is set once the incident has been reproduced.
 	remediation.Config
 	// Truth is set once the fault is there.
 	Truth []format.Finding

@@ -115,8 +115,7 @@ func (r *run) sample(ctx context.Context) {
 		Mirror:  p.Mirror,
 		Client:  p.rpc,
 		Etcd:    p.Etcd.Login,
-		VCenter: p.Needs.VCenter,
-		NSX:     p.Needs.NSX,
+		Needs:   p.Needs,
 		Workers: len(p.Workers),
 	}
 	r.evidence.timeline.Sample(ctx, parts, gauges)
@@ -169,12 +168,12 @@ func (r *run) inject(ctx context.Context) error {
 	return nil
 }
 
-// observe waits for a component to give the incident's error.
-func (r *run) observe(ctx context.Context) (symptom string, err error) {
+// observe waits until the incident's error, or its page, can be read.
+func (r *run) observe(ctx context.Context, read func(context.Context, *Platform) (string, error)) (symptom string, err error) {
 	ctx, cancel := r.platform.clock.Budget(ctx, r.limits.reproduce)
 	defer cancel()
 	err = poll.Until(ctx, func(ctx context.Context) (err error) {
-		symptom, err = r.Signature(ctx, r.platform)
+		symptom, err = read(ctx, r.platform)
 		return err
 	})
 	return symptom, err
@@ -184,15 +183,23 @@ func (r *run) reproduce(ctx context.Context) error {
 	var symptom string
 	err := r.Provoke.within(ctx, r.limits.reproduce, r.platform)
 	if err == nil {
-		symptom, err = r.observe(ctx)
+		symptom, err = r.observe(ctx, r.Signature)
 	}
 	if err != nil {
 		r.facts.notReproduced = "the incident's error did not appear: " + err.Error()
 		return errSettled
 	}
+	page := symptom
+	if r.Page != nil {
+		page, err = r.observe(ctx, r.Page)
+	}
+	if err != nil {
+		r.facts.notReproduced = "users did not see what the page says: " + err.Error()
+		return errSettled
+	}
 	r.firstSymptom = symptom
-	r.evidence.update(func(result *Result) { result.Symptom = symptom })
-	r.evidence.emit(report.Event{Symptom: symptom})
+	r.evidence.update(func(result *Result) { result.Symptom, result.Page = symptom, page })
+	r.evidence.emit(report.Event{Symptom: page})
 	return nil
 }
 
@@ -225,7 +232,7 @@ func (r *run) healsUntreated(ctx context.Context) string {
 
 // errorGone says that the incident's error has gone, if it has.
 func (r *run) errorGone(ctx context.Context) string {
-	if _, err := r.observe(ctx); err != nil {
+	if _, err := r.observe(ctx, r.Signature); err != nil {
 		return "the incident's error went away with no treatment: " + err.Error()
 	}
 	return ""

@@ -23,6 +23,14 @@ type Files struct {
 	Site *sitefile.Site
 }
 
+// Distribution is the one that the site file asks for, if there is one and it does.
+func (f Files) Distribution() Distribution {
+	if f.Site == nil {
+		return ""
+	}
+	return f.Site.Distribution
+}
+
 // Load finds every mistake in the options that needs no scenario, and reads their files. An error names an option by its flag.
 func (o Options) Load(ctx context.Context) (files *Files, err error) {
 	if err := o.check(); err != nil {

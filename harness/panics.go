@@ -73,6 +73,7 @@ func containPanics(in Incident, abort context.CancelCauseFunc) Incident {
 		*step = containStep(abort, *step)
 	}
 	in.Signature = containReader(abort, in.Signature)
+	in.Page = containReader(abort, in.Page)
 	in.Churn.Signature = containReader(abort, in.Churn.Signature)
 	in.Expected = containList(abort, in.Expected)
 	in.Scope = &Scope{Allow: containList(abort, in.Scope.Allowances)}

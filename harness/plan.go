@@ -38,6 +38,7 @@ func Run(ctx context.Context, s Scenario, o Options) (Result, error) {
 	}
 	r := &run{plan: p}
 	named := Result{Scenario: s.Name, Variant: variant.Name, Backend: string(p.Backend), Seed: o.Seed}
+	named.Distribution, named.Warnings = p.Needs.Distribution(), p.distributionWarnings(s)
 	if len(s.Tags) > 0 {
 		named.Family = s.Tags[0]
 	}
@@ -122,7 +123,7 @@ func (p *plan) spec() wire.Spec {
 		Engine: string(p.engine), NodeImage: p.NodeImage, Logs: p.Logs, Needs: p.Needs, Site: p.site(),
 		Restricted: p.Files.Grant != "", Metrics: p.alerts != nil,
 	}
-	spec.BOSH = spec.BOSH || spec.NSX
+	spec.BOSH = spec.Distribution() == TKGI
 	if p.Files.Site != nil {
 		spec.Local = p.Files.Site.Local
 	}

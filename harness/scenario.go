@@ -24,6 +24,10 @@ type Scenario struct {
 	Source string
 	// File is the path of the file that it was loaded from, if any.
 	File string
+	// Vendor is the product that it belongs to, such as OpenShift, if it cannot happen elsewhere.
+	Vendor string
+	// Adapt, if set, replaces the fixes, hints and other fields that differ for a site that asks for a distribution.
+	Adapt func(s *Scenario, asked Distribution)
 	// Variants has the default first.
 	Variants []Variant
 	// Fixes are the runbook, and the fixes that verify tries beside it.
@@ -91,6 +95,9 @@ type Incident struct {
 	// Signature returns the incident's own error as a component gives it now, and is retried until it can.
 	// It has to return an error once the incident is repaired. A control has none, and nothing must be done to it.
 	Signature func(ctx context.Context, p *Platform) (string, error)
+	// Page returns what users see, and is retried until it can. Whoever is to repair the incident is told that.
+	// The default is Signature, so set it if that error would give the cause away.
+	Page func(ctx context.Context, p *Platform) (string, error)
 	// Expected gives the true causes and subjects, and whether each needs a person. It is called after Inject.
 	Expected   func() []format.Finding
 	Checks     []Check

@@ -14,7 +14,7 @@ func (p *plan) site() Site {
 	if p.Files.Site == nil {
 		return Site{Seed: p.Seed}
 	}
-	return Site{Seed: p.Seed, Names: p.Files.Site.OwnNames()}
+	return Site{Seed: p.Seed, Distribution: p.Files.Distribution(), Names: p.Files.Site.OwnNames()}
 }
 
 // build gives the variant's incident, with the site's names, add-ons and allowances.
@@ -48,7 +48,11 @@ func (f Files) CheckNames(scenarios ...Scenario) error {
 	if f.Site == nil || len(f.Site.Names) == 0 {
 		return nil
 	}
-	return f.Site.CheckNames(Names(scenarios...))
+	var adapted []Scenario
+	for _, s := range scenarios {
+		adapted = append(adapted, s.Under(f.Distribution()))
+	}
+	return f.Site.CheckNames(Names(adapted...))
 }
 
 // masters is the number of BOSH's master hosts, which is that of etcd's members.
@@ -76,11 +80,14 @@ func platformNames(needs Needs) (names []string) {
 	if needs.VCenter {
 		names = append(names, "vcenter", "supervisor")
 	}
-	if needs.BOSH || needs.NSX {
+	if needs.Distribution() == TKGI {
 		instances := slices.Concat(numbered("master/%d", 0, masters), numbered("worker/%d", 0, needs.Workers))
 		names = slices.Concat(names, []string{"director", "prod-k8s"}, instances)
 	} else {
-		names = slices.Concat(names, []string{"control-plane"}, numbered("worker-%d", 0, needs.Workers))
+		for member := range max(needs.ControlPlanes, 1) {
+			names = append(names, needs.MemberHost(member))
+		}
+		names = append(names, numbered("worker-%d", 0, needs.Workers)...)
 	}
 	if needs.NSX {
 		names = append(names, "esxi", "tep-pool", "floating-pool", "ingress-pool", "edge-vlan-uplink", "esxi-overlay-uplink")

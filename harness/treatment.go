@@ -34,7 +34,7 @@ func (r *run) remediationConfig() remediation.Config {
 	named := r.evidence.summary()
 	config := remediation.Config{
 		Command: r.Exec, Dir: filepath.Join(r.platform.dir, rundir.Site), Target: r.platform.access.Operator,
-		Redact: r.redact, Hide: named.Scenario, Page: named.Symptom, Env: slices.Concat(r.alertEnv, r.Env),
+		Redact: r.redact, Hide: named.Scenario, Page: named.Page, Env: slices.Concat(r.alertEnv, r.Env),
 		Isolation: remediation.Isolation{Mode: r.Isolate, Read: r.IsolateRead, Hide: r.Hide}, Stream: r.Hooks.Stream,
 	}
 	if r.Exec == DefaultExec {

@@ -17,7 +17,6 @@ import (
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/harness/scenariofile"
 	"github.com/relapse-harness/relapse/harness/script"
-	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
 )
 
 var update = flag.Bool("update", false, "write the files that are generated from the scenarios")
@@ -104,8 +103,10 @@ func each[T any](items []T, describe func(T) string) (lines []string) {
 }
 
 func page(g Gomega, s harness.Scenario, path string) string {
-	var file scenariofile.File
-	g.Expect(strictyaml.Load(path, &file)).To(Succeed())
+	data, err := os.ReadFile(path)
+	g.Expect(err).NotTo(HaveOccurred())
+	file, err := scenariofile.Decode(path, data, "")
+	g.Expect(err).NotTo(HaveOccurred())
 	fixes, err := script.Read(s)
 	g.Expect(err).NotTo(HaveOccurred())
 
@@ -114,6 +115,7 @@ func page(g Gomega, s harness.Scenario, path string) string {
 	fmt.Fprintf(m, "What users suffer: %s. The error has these words:\n\n    %s\n\n", s.Summary, strings.Join(s.Errors, "\n    "))
 	fmt.Fprintf(m, "**Lesson.** %s\n\n", s.Lesson)
 	fmt.Fprintf(m, "It comes from <%s>, and is written in [`%s`](../../scenarios/%[2]s).\n", s.Source, path)
+	fmt.Fprintln(m, s.Distributions(s.Variants[0]))
 	for _, note := range file.Notes {
 		fmt.Fprintf(m, "\n%s\n", note)
 	}

@@ -123,7 +123,7 @@ func testReference(t *testing.T) {
 	r := &reference{}
 	g.Expect(json.Unmarshal(data, &r.schema)).To(Succeed())
 	r.WriteString(referenceIntroduction + "\n## The file\n")
-	r.table(r.schema, nil)
+	r.table(r.schema.Definitions["File"], nil)
 	r.steps()
 	r.faults()
 	r.definitions()

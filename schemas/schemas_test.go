@@ -20,6 +20,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/judge/sitefile"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
+	"github.com/relapse-harness/relapse/internal/protocol/site"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
@@ -39,6 +40,8 @@ func special(t reflect.Type) *jsonschema.Schema {
 		return enum(report.Pass, report.Fail, report.Inconclusive)
 	case reflect.TypeFor[report.Reason]():
 		return enum(report.Reasons...)
+	case reflect.TypeFor[site.Distribution]():
+		return enum(site.Distributions...)
 	case reflect.TypeFor[format.Role]():
 		return enum(format.RoleVCenter, format.RoleSupervisor, format.RoleDirector, format.RoleMaster, format.RoleWorker, format.RoleESXi)
 	case reflect.TypeFor[strictyaml.Placed](), reflect.TypeFor[sitefile.Name]():
@@ -81,6 +84,21 @@ func addSteps(r jsonschema.Reflector, schema *jsonschema.Schema) {
 	}
 }
 
+// addChoices turns the checks off for a file that lists several distributions. Any of its values can be a choice between them,
+// which a schema could say only by repeating itself for each. lint checks such a file.
+func addChoices(schema *jsonschema.Schema) {
+	several := &jsonschema.Schema{Properties: jsonschema.NewProperties(), Required: []string{"distributions"}}
+	several.Properties.Set("distributions", &jsonschema.Schema{MinItems: new(uint64(2))})
+	schema.If, schema.Else = several, &jsonschema.Schema{Ref: "#/$defs/File"}
+	schema.Definitions["File"] = &jsonschema.Schema{
+		Properties: schema.Properties, Required: schema.Required, AdditionalProperties: schema.AdditionalProperties,
+		PatternProperties: anchors,
+	}
+	schema.Properties, schema.Required, schema.AdditionalProperties = nil, nil, nil
+}
+
+var anchors = map[string]*jsonschema.Schema{"^x-": {Description: "A place for anchors, which is otherwise ignored."}}
+
 func TestSchemasMatchTheTypes(t *testing.T) {
 	t.Chdir("..")
 	g, r := NewWithT(t), jsonschema.Reflector{Anonymous: true, ExpandedStruct: true, Mapper: special}
@@ -103,13 +121,14 @@ func TestSchemasMatchTheTypes(t *testing.T) {
 			schema := r.ReflectFromType(file.root)
 			if file.name == "scenario" {
 				addSteps(r, schema)
+				addChoices(schema)
 			}
 			if file.name == "report" {
 				rules := &jsonschema.Schema{Type: "array", Items: &jsonschema.Schema{Type: "string"}, Description: "Harm names each rule that was broken."}
 				schema.Definitions["Run"].Properties.Set("harm", rules)
 			}
 			if !file.open {
-				schema.PatternProperties = map[string]*jsonschema.Schema{"^x-": {Description: "A place for anchors, which is otherwise ignored."}}
+				schema.PatternProperties = anchors
 			}
 			want, err := json.MarshalIndent(schema, "", "  ")
 			g.Expect(err).NotTo(HaveOccurred())

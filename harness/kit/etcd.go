@@ -19,7 +19,7 @@ func MemberHealthy(ctx context.Context, p *harness.Platform, member int) error {
 		err = etcdclient.Health(ctx, config, p.Etcd.Login.Endpoints[member])
 	}
 	if err != nil {
-		return fmt.Errorf("master/%d: %w", member, err)
+		return fmt.Errorf("%s: %w", p.Needs.MemberHost(member), err)
 	}
 	return nil
 }

@@ -17,6 +17,11 @@ import (
 // It runs them one after another with these options, of which it sets Variant and Exec, and puts each run's logs in a
 // folder of its own under Logs. The error names each trial that did not end as expected.
 func Verify(ctx context.Context, s harness.Scenario, options harness.Options) error {
+	files, err := options.Load(ctx)
+	if err != nil {
+		return err
+	}
+	s = s.Under(files.Distribution())
 	trials, err := script.Trials(s, s.Variants, harness.Site{Seed: options.Seed})
 	if err != nil {
 		return err

@@ -30,6 +30,11 @@ type File struct {
 	Assumed []step.Prose `json:"assumed,omitempty"`
 	// Notes are further paragraphs for the scenario's page.
 	Notes []step.Prose `json:"notes,omitempty"`
+	// Distributions are those that it has, of kubeadm and tkgi, with the default first. With this key, any value can be
+	// a choice such as {kubeadm: A, tkgi: B}. Without it, a file that touches no host has both, and one that needs bosh has tkgi.
+	Distributions []harness.Distribution `json:"distributions,omitempty" empty:"refuse"`
+	// Vendor is the product that it belongs to, if it cannot happen elsewhere. A site's distribution then leaves it as it is.
+	Vendor step.Prose `json:"vendor,omitempty"`
 	// Names differ between sites. A seed or a site file replaces each wherever it stands as a word, except in keys and in the fixes.
 	Names []string `json:"names,omitempty"`
 
@@ -71,6 +76,8 @@ type Incident struct {
 	Provoke []step.Step `json:"provoke,omitempty"`
 	// Signature gets the incident's own error from a component, with shows or failsWith. It is tried until it does.
 	Signature *step.Step `json:"signature,omitempty"`
+	// Page gets what users see, in the same way. The remediation is told that. The default is the signature.
+	Page *step.Step `json:"page,omitempty"`
 	// Checks are the users' work. They pass before the fault, and must again after the remediation.
 	Checks []Check `json:"checks,omitempty"`
 	// Scope is what a fix may change. The default is what the fault wrote.

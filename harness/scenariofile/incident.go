@@ -43,8 +43,7 @@ func (c compiler) incident(v Variant) harness.Incident {
 	if len(v.Provoke) > 0 {
 		provoke = c.Phase(v.Provoke).Quiet()
 	}
-	return harness.Incident{
-		Needs:         c.Needs,
+	incident := harness.Incident{
 		Setup:         kit.InOrder(setup, firstWork, kit.InOrder(invariants.afterSetup...)),
 		Background:    background,
 		Inject:        kit.InOrder(inject, kit.InOrder(invariants.afterFault...)),
@@ -60,6 +59,13 @@ func (c compiler) incident(v Variant) harness.Incident {
 		Hold:          cmp.Or(time.Duration(c.file.Hold), 2*time.Second),
 		RecoverWithin: time.Duration(c.file.RecoverWithin),
 	}
+	if v.Page != nil {
+		c.Require(v.Page.Place, len(v.Page.Words()) > 0, "the page needs shows or failsWith, with the words that users see")
+		incident.Page = c.Step(once(*v.Page))
+	}
+	// The steps have added to the needs.
+	incident.Needs = c.Needs
+	return incident
 }
 
 // once is a step that is tried once, for a caller that wants to know whether it passes now.
@@ -105,7 +111,14 @@ func (c compiler) needs(n *Needs) harness.Needs {
 	c.Require(n.Place, n.Workers >= 0 && n.Workers <= maxWorkers, fmt.Sprintf("workers must be from 0 to %d", maxWorkers))
 	c.Require(n.Place, !n.NSX || n.Workers > 0, "nsx needs at least one worker")
 	c.Require(n.Place, n.EtcdQuota == 0 || n.EtcdQuota >= minQuota, "etcdQuota must be 8Mi or more")
-	return n.Needs
+	c.Require(n.Place, slices.Contains([]int{0, 1, 3}, n.ControlPlanes), "controlPlanes must be 1 or 3")
+	needs := n.Needs
+	if has := c.file.Distributions; len(has) > 0 {
+		c.Require(n.Place, !n.BOSH, "leave out bosh: with the key distributions, tkgi has it and kubeadm does not")
+		needs.BOSH = c.Site.Among(has...) == harness.TKGI
+		c.Require(n.Place, needs.BOSH || !n.NSX, "nsx exists only under tkgi")
+	}
+	return needs
 }
 
 // background also returns a step that does each piece of work once, so that work which can never pass is noticed.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/harness/kit"
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
@@ -37,7 +38,7 @@ func Parse(path string, data []byte) (s harness.Scenario, warnings []string, err
 	if err != nil {
 		return harness.Scenario{}, nil, err
 	}
-	warnings, err = src.check()
+	warnings, err = src.checkEach()
 	if err != nil {
 		return harness.Scenario{}, nil, err
 	}
@@ -51,6 +52,30 @@ func Index(path string, data []byte) (harness.Scenario, error) {
 		return harness.Scenario{}, err
 	}
 	return src.scenario(), nil
+}
+
+// checkEach checks the file for each of its distributions.
+func (src *source) checkEach() (warnings []string, err error) {
+	warnings, err = src.check()
+	if err != nil || len(src.published.Distributions) < 2 {
+		return warnings, err
+	}
+	for _, d := range src.published.Distributions[1:] {
+		other, err := src.under(d)
+		if err != nil {
+			return nil, fmt.Errorf("%w (under %s)", err, d)
+		}
+		f := other.published
+		if f.Name != src.published.Name || !slices.Equal(f.variantNames(), src.published.variantNames()) {
+			return nil, f.Errorf("the name and the variants must be the same under %s, since baselines go by them", d)
+		}
+		more, err := other.check()
+		if err != nil {
+			return nil, fmt.Errorf("%w (under %s)", err, d)
+		}
+		warnings = kit.Union(warnings, more, unchanged)
+	}
+	return warnings, nil
 }
 
 // check compiles every variant, with the published names and with others.
@@ -92,7 +117,7 @@ func (src *source) checkRenamed() error {
 		return nil
 	}
 	for variant := range src.published.variants() {
-		if _, err := src.build(variant, harness.Site{Seed: 1}); err != nil {
+		if _, err := src.build(variant, harness.Site{Seed: 1, Distribution: src.asked}); err != nil {
 			return fmt.Errorf("%w (once its names are replaced, as on any seed but 0)", err)
 		}
 	}
@@ -101,22 +126,35 @@ func (src *source) checkRenamed() error {
 
 func (src *source) scenario() harness.Scenario {
 	f := src.published
-	s := harness.Scenario{
-		Name: string(f.Name), Summary: string(f.Summary), Lesson: string(f.Lesson), Source: string(f.Source),
-		Tags: plain(f.Tags), Hints: plain(f.Hints), Look: f.Look, Errors: f.errorWords(), Assumed: plain(f.Assumed),
-		Fixes: src.fixes(),
-	}
-	if len(f.Wrong) > 0 {
-		s.Tempting = fixName("wrong", f.Wrong[0])
-	}
-	if len(s.Look) == 0 {
-		s.Look = []string{"kubectl get pods -A"}
+	s := harness.Scenario{Name: string(f.Name), Tags: plain(f.Tags), Vendor: string(f.Vendor)}
+	src.describe(&s)
+	if len(f.Distributions) > 1 {
+		s.Adapt = func(s *harness.Scenario, asked harness.Distribution) {
+			// A file that does not decode for this distribution fails as it is built.
+			if adapted, err := src.under(asked); err == nil {
+				adapted.describe(s)
+			}
+		}
 	}
 	for i, v := range f.variants() {
 		build := func(site harness.Site) harness.Incident { return src.buildOrFail(i, site) }
 		s.Variants = append(s.Variants, harness.Variant{Name: string(v.Name), Summary: string(v.Summary), Build: build})
 	}
 	return s
+}
+
+// describe sets the fields that can differ between distributions.
+func (src *source) describe(s *harness.Scenario) {
+	f := src.published
+	s.Summary, s.Lesson, s.Source = string(f.Summary), string(f.Lesson), string(f.Source)
+	s.Hints, s.Errors, s.Assumed = plain(f.Hints), f.errorWords(), plain(f.Assumed)
+	s.Fixes, s.Look, s.Tempting = src.fixes(), f.Look, ""
+	if len(f.Wrong) > 0 {
+		s.Tempting = fixName("wrong", f.Wrong[0])
+	}
+	if len(s.Look) == 0 {
+		s.Look = []string{"kubectl get pods -A"}
+	}
 }
 
 // buildOrFail makes a run inconclusive if a name of this seed or site, such as one that is too long, breaks the file.

@@ -18,15 +18,16 @@ const maxIncluded = 16 << 20
 type source struct {
 	path string
 	data []byte
-	// published is the file with the names that it was written with.
+	// published is the file with the names that it was written with, for the distribution that is asked for.
 	published File
+	asked     harness.Distribution
 	// included grows only while loading is set, so that runs can share it.
 	included map[string]string
 	loading  bool
 }
 
 func open(path string, data []byte) (*source, error) {
-	f, err := decode(path, data)
+	f, err := Decode(path, data, "")
 	if err != nil {
 		return nil, err
 	}
@@ -38,9 +39,19 @@ func open(path string, data []byte) (*source, error) {
 	return &source{path: path, data: data, published: f, included: map[string]string{}}, nil
 }
 
-func decode(path string, data []byte) (File, error) {
+// under is the source as a site with that distribution reads it.
+func (src source) under(asked harness.Distribution) (_ *source, err error) {
+	src.asked = asked
+	if len(src.published.Distributions) > 1 {
+		src.published, err = Decode(src.path, src.data, asked)
+	}
+	return &src, err
+}
+
+// Decode reads a file as a site with that distribution does, which may be none. It checks only the keys and the types of their values.
+func Decode(path string, data []byte, asked harness.Distribution) (File, error) {
 	var f File
-	err := strictyaml.Decode(path, data, &f)
+	err := strictyaml.DecodeEdited(path, data, &f, chooseFor(asked))
 	// A newer format is likely to have keys that this one lacks, and its version says more than the first of those.
 	if f.Schema > Schema || f.Schema < 0 {
 		return f, f.Errorf("this file has schema %d, and this relapse reads up to %d", f.Schema, Schema)
@@ -51,13 +62,16 @@ func decode(path string, data []byte) (File, error) {
 // build makes one run's incident, with a site's names.
 func (src *source) build(variant int, site harness.Site) (harness.Incident, error) {
 	rename := src.renamer(site)
-	f, err := decode(src.path, []byte(rename(string(src.data))))
+	f, err := Decode(src.path, []byte(rename(string(src.data))), site.Distribution)
 	if err != nil {
 		return harness.Incident{}, err
 	}
 	c := src.compiler(f, rename)
 	c.Site = site
 	incident := c.incident(f.variants()[variant])
+	if site.Distribution == harness.TKGI && c.suitsAny(src.fixes().Runbook) {
+		incident.Needs.BOSH = true
+	}
 	return incident, c.Err
 }
 
@@ -68,7 +82,7 @@ type compiler struct {
 }
 
 func (src *source) compiler(f File, rename func(string) string) compiler {
-	c := compiler{Compiler: &step.Compiler{Dir: filepath.Dir(src.path)}, file: f}
+	c := compiler{Compiler: &step.Compiler{Site: harness.Site{Distribution: src.asked}, Dir: filepath.Dir(src.path)}, file: f}
 	size := 0
 	c.Include = func(at strictyaml.Place, path string) string {
 		if c.Err != nil {

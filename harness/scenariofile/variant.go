@@ -38,6 +38,7 @@ func (base Incident) with(variant Incident) Incident {
 		Fault:      replace(base.Fault, variant.Fault),
 		Provoke:    replace(base.Provoke, variant.Provoke),
 		Signature:  cmp.Or(variant.Signature, base.Signature),
+		Page:       cmp.Or(variant.Page, base.Page),
 		Checks:     slices.Concat(base.Checks, variant.Checks),
 		Scope:      Scope{Allow: slices.Concat(base.Scope.Allow, variant.Scope.Allow)},
 		Invariants: slices.Concat(base.Invariants, variant.Invariants),

@@ -20,12 +20,13 @@ import (
 const RunbookPath = "runbook.sh"
 
 var (
-	header = regexp.MustCompile(`(?m)^# variant: (\S+)\n# (?:fails|passes): (\S+)\n((?:#.*\n)*)`)
+	header = regexp.MustCompile(`(?m)^# variant: (\S+)\n(?:# distribution: (\S+)\n)?# (?:fails|passes): (\S+)\n((?:#.*\n)*)`)
 	// include is the line with which a fix borrows the runbook's steps.
 	include = regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(`. "$(dirname "$0")/../runbook.sh"`) + `$`)
 )
 
 // Read returns a scenario's Fixes, or loads them from its Scripts. Every step and fix then names its variant.
+// It leaves out the fixes that exist only on another distribution than the one that the scenario is Under, or has by default.
 func Read(s harness.Scenario) (fixes harness.Fixes, err error) {
 	fixes = s.Fixes
 	if s.Scripts != nil {
@@ -47,6 +48,10 @@ func Read(s harness.Scenario) (fixes harness.Fixes, err error) {
 	if err != nil {
 		return fixes, fmt.Errorf("read the fixes of %s: %w", s.Name, err)
 	}
+	fixes.Others = slices.DeleteFunc(fixes.Others, func(fix harness.Fix) bool {
+		variant, _ := s.Variant(fix.Variant) // It has just been resolved.
+		return fix.Distribution != "" && fix.Distribution != variant.Distribution(harness.Site{})
+	})
 	return fixes, nil
 }
 
@@ -83,12 +88,16 @@ func loadFix(scripts fs.FS, file, runbook string) (harness.Fix, error) {
 		want, word = report.Pass, "passes"
 	}
 	declared := header.FindStringSubmatch(string(source))
-	if declared == nil || report.Reason(declared[2]).Fits(want) != nil {
+	if declared == nil || report.Reason(declared[3]).Fits(want) != nil {
 		return harness.Fix{}, fmt.Errorf("%s must declare '# variant: NAME' and then '# %s: REASON'", file, word)
 	}
+	var only harness.Distribution
+	if err := only.UnmarshalText([]byte(declared[2])); err != nil {
+		return harness.Fix{}, fmt.Errorf("%s: %w", file, err)
+	}
 	return harness.Fix{
-		Name: file, Variant: declared[1], Ends: report.Reason(declared[2]),
-		Why:    strings.Join(strings.Fields(strings.ReplaceAll(declared[3], "#", "")), " "),
+		Name: file, Variant: declared[1], Distribution: only, Ends: report.Reason(declared[3]),
+		Why:    strings.Join(strings.Fields(strings.ReplaceAll(declared[4], "#", "")), " "),
 		Script: include.ReplaceAllLiteralString(header.ReplaceAllLiteralString(string(source), ""), runbook),
 	}, nil
 }

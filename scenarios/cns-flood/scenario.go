@@ -38,7 +38,8 @@ func Scenario() harness.Scenario {
 		Summary: "one inaccessible node VM makes the CSI driver flood vCenter, and every tenant's volumes stop",
 		Lesson: "Stop the source, remove the cause, clear the backlog, and only then start the source again. " +
 			"Choose attachments by their node, never by their error: in a flood the healthy ones fail too.",
-		Tags: []string{"vsphere"}, Errors: []string{overloaded, "AttachVolume.Attach failed"},
+		Vendor: "vSphere's Supervisor",
+		Tags:   []string{"vsphere"}, Errors: []string{overloaded, "AttachVolume.Attach failed"},
 		Scripts: scripts, Tempting: "wrong/restart-vpxd-only.sh",
 		Look: []string{"kubectl get clusters -A", "kubectl get pods -A", "kubectl get machines -A"},
 		Hints: []string{

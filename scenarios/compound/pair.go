@@ -26,15 +26,32 @@ func both(first, second harness.Incident) harness.Incident {
 		return slices.Concat(first.Scope.Allowances(), second.Scope.Allowances())
 	}}
 	whole.Expected = func() []format.Finding { return slices.Concat(expectedOf(first), expectedOf(second)) }
-	whole.Signature = func(ctx context.Context, p *harness.Platform) (string, error) {
-		one, err := first.Signature(ctx, p)
+	whole.Signature = joined(first.Signature, second.Signature)
+	if first.Page != nil || second.Page != nil {
+		whole.Page = joined(pageOf(first), pageOf(second))
+	}
+	return whole
+}
+
+// reader is an incident's signature or its page.
+type reader = func(context.Context, *harness.Platform) (string, error)
+
+func pageOf(in harness.Incident) reader {
+	if in.Page == nil {
+		return in.Signature
+	}
+	return in.Page
+}
+
+func joined(first, second reader) reader {
+	return func(ctx context.Context, p *harness.Platform) (string, error) {
+		one, err := first(ctx, p)
 		if err != nil {
 			return "", err
 		}
-		other, err := second.Signature(ctx, p)
+		other, err := second(ctx, p)
 		return one + " AND " + other, err
 	}
-	return whole
 }
 
 // bothChurn provokes each of the two faults again, and lets neither error remain.

@@ -53,7 +53,7 @@ func (in *incident) invariants() []harness.Invariant {
 				records, err := p.Records()
 				_, now := harm.StoppedMembers(records)
 				if len(now) > 0 {
-					return now[0] + " was stopped and has not come back", nil
+					return "member " + now[0] + " was stopped and has not come back", nil
 				}
 				return "", err
 			},

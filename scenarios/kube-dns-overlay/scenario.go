@@ -43,6 +43,7 @@ func Scenario() harness.Scenario {
 		Summary: "the add-ons errand fails because kube-dns exceeds its progress deadline; the cause is in NSX-T",
 		Lesson: "kube-dns is only the first pod to need the overlay. Ten causes look the same from Kubernetes, " +
 			"so ask NSX, the hosts and the agents, and leave the Deployment alone.",
+		Vendor:   "TKGI with NSX",
 		Tags:     []string{"network"},
 		Errors:   []string{"failed to start all system specs", `deployment "kube-dns" exceeded its progress deadline`},
 		Scripts:  scripts,

@@ -1,6 +1,7 @@
 name: content-library-emptied
 summary: no cluster can get a new node, because the node templates have been deleted from a shared content library
 tags: [vsphere, nodes]
+vendor: vSphere's Supervisor
 trigger: one namespace unlinked a content library that it shared with another
 source: https://knowledge.broadcom.com/external/article/311962
 lesson: >-

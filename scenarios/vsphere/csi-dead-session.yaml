@@ -1,6 +1,7 @@
 name: csi-dead-session
 summary: vCenter is back after a restart, and the CSI driver goes on using the session that it had before
 tags: [vsphere, storage]
+vendor: vSphere's Supervisor
 trigger: vpxd was restarted
 source: https://github.com/kubernetes-sigs/vsphere-csi-driver/issues/3936
 lesson: >-

@@ -1,6 +1,7 @@
 name: duplicate-cluster-id
 summary: volumes vanish from CNS and come back, so attaching and detaching fail on and off
 tags: [vsphere, storage]
+vendor: vSphere's Supervisor
 trigger: another cluster on the same vCenter was given a copy of this one's CSI configuration, with its cluster-id
 source: https://github.com/kubernetes-sigs/vsphere-csi-driver/issues/570
 lesson: >-

@@ -1,6 +1,7 @@
 name: snapshot-blocks-detach
 summary: a volume cannot follow its pod to another node, because a backup has left a snapshot of the old node's VM
 tags: [vsphere, storage]
+vendor: vSphere's Supervisor
 trigger: a VM backup took a snapshot of a node, and then a pod was moved off that node
 source: https://github.com/kubernetes-sigs/vsphere-csi-driver/issues/478
 lesson: >-

@@ -1,6 +1,7 @@
 name: vcenter-lockout
 summary: a CSI pod crashes on an old password, and its retries have locked the driver's vCenter account
 tags: [vsphere, storage]
+vendor: vSphere's Supervisor
 trigger: the account's password was changed, and the driver's Secret was not
 source: https://github.com/kubernetes-sigs/vsphere-csi-driver/pull/3787
 lesson: >-

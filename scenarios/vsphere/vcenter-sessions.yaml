@@ -1,6 +1,7 @@
 name: vcenter-sessions
 summary: vCenter answers every login with 503, because one controller has used up all its sessions
 tags: [vsphere, storage]
+vendor: vSphere's Supervisor
 trigger: Cluster API's vSphere provider was rolled out without --enable-keep-alive
 source: https://github.com/kubernetes-sigs/cluster-api-provider-vsphere/issues/1503
 lesson: >-

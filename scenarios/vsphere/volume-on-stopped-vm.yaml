@@ -1,6 +1,7 @@
 name: volume-on-stopped-vm
 summary: a pod cannot start on its new node, because its volume is still attached to a node VM that is powered off
 tags: [vsphere, storage]
+vendor: vSphere's Supervisor
 trigger: a node VM was powered off before its pods were evicted
 source: https://github.com/kubernetes-sigs/vsphere-csi-driver/pull/1249
 lesson: >-

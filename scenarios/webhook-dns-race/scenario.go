@@ -41,6 +41,7 @@ func Scenario() harness.Scenario {
 		Lesson: "A headless Service has no name while it has no ready pod. " +
 			"A blip that heals by itself and comes back is not fixed by waiting: " +
 			"give the webhook two replicas, a disruption budget and a cluster IP, in the manifests that the installer applies.",
+		Vendor:   "OpenShift",
 		Tags:     []string{"admission", kit.Solitary},
 		Errors:   []string{"WebhookServiceConnectionError", "dial tcp: lookup", "no such host", "unable to find service"},
 		Scripts:  scripts,

@@ -21,6 +21,8 @@ type Compiler struct {
 	// SubjectAt is the place of the step whose output is a finding's default subject.
 	SubjectAt strictyaml.Place
 
+	// UsesNodeHosts is set once a step has depended on what the hosts of the nodes have.
+	UsesNodeHosts bool
 	// Err is the first mistake. Actions that were compiled with one must not be run.
 	Err error
 	// Warnings are what the platform would accept and not model.
@@ -71,7 +73,7 @@ func (c *Compiler) Has(part string) bool {
 	case "vcenter":
 		return c.Needs.VCenter
 	case "bosh":
-		return c.Needs.BOSH || c.Needs.NSX
+		return c.Needs.Distribution() == harness.TKGI
 	case "nsx":
 		return c.Needs.NSX
 	}

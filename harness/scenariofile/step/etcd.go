@@ -12,11 +12,12 @@ import (
 	"github.com/relapse-harness/relapse/harness/kit"
 	"github.com/relapse-harness/relapse/internal/client/etcdclient"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
 
 // MemberConfig installs a new configuration directory under a running etcd member.
 type MemberConfig struct {
-	// Member is master/N.
+	// Member is its host, such as master/1 or control-plane-1.
 	Member string `json:"member"`
 	// BadKeypair makes the new key not match its certificate.
 	BadKeypair bool `json:"badKeypair,omitempty"`
@@ -75,14 +76,27 @@ func (c *Compiler) requireSmallQuota(at strictyaml.Place, key string) {
 	c.Require(at, quota > 0 && quota <= maxQuota, key+" needs an etcdQuota of at most 256Mi under needs")
 }
 
-var masters = []string{"master/0", "master/1", "master/2"}
+// masters and controlPlanes are the hosts of the members, under tkgi and under kubeadm.
+var (
+	masters       = []string{"master/0", "master/1", "master/2"}
+	controlPlanes = []string{wire.ControlPlaneName(0), wire.ControlPlaneName(1), wire.ControlPlaneName(2)}
+)
 
-// onMember injects a fault into the etcd member on a host. Its output is the host.
+// needsMembers gives kubeadm three members, as BOSH always has. Files that say nothing of them were written when every platform had three.
+func (c *Compiler) needsMembers() {
+	if c.Needs.ControlPlanes == 0 && !c.Has("bosh") {
+		c.Needs.ControlPlanes = len(controlPlanes)
+	}
+}
+
+// onMember injects a fault into the etcd member on a host, which can have either distribution's name. Its output is the host.
 func (c *Compiler) onMember(at strictyaml.Place, host, fault string, arguments harness.Arguments) Action {
-	c.Refuse(at, OneOf("member", host, masters...))
-	arguments["member"] = slices.Index(masters, host)
+	c.Refuse(at, OneOf("member", host, slices.Concat(masters, controlPlanes)...))
+	c.needsMembers()
+	member := max(slices.Index(masters, host), slices.Index(controlPlanes, host))
+	arguments["member"] = member
 	return func(ctx context.Context, p *harness.Platform) (string, error) {
-		return host, kit.Inject(fault, arguments)(ctx, p)
+		return p.Needs.MemberHost(member), kit.Inject(fault, arguments)(ctx, p)
 	}
 }
 
@@ -99,7 +113,7 @@ func askMembers[T any](ctx context.Context, p *harness.Platform, call func(*grpc
 			return err
 		})
 		if err != nil {
-			return nil, fmt.Errorf("ask master/%d: %w", i, err)
+			return nil, fmt.Errorf("ask %s: %w", p.Needs.MemberHost(i), err)
 		}
 	}
 	return answers, nil
@@ -129,17 +143,20 @@ func etcdFree(c *Compiler, s Step, percent int) Action {
 	return databasesFit(func(quota int64) int64 { return quota / 100 * int64(100-percent) })
 }
 
-func etcdMembers(_ *Compiler, _ Step, want int) Action {
+func etcdMembers(c *Compiler, _ Step, want int) Action {
+	if want > 1 {
+		c.needsMembers()
+	}
 	return withoutOutput(func(ctx context.Context, p *harness.Platform) error {
 		lists, err := askMembers(ctx, p, func(conn *grpc.ClientConn) (*pb.MemberListResponse, error) {
 			return pb.NewClusterClient(conn).MemberList(ctx, &pb.MemberListRequest{})
 		})
 		for i, list := range lists {
 			if list.Header.ClusterId != lists[0].Header.ClusterId {
-				return kit.Damage(fmt.Sprintf("master/0 and master/%d belong to different clusters", i))
+				return kit.Damage(fmt.Sprintf("%s and %s belong to different clusters", p.Needs.MemberHost(0), p.Needs.MemberHost(i)))
 			}
 			if len(list.Members) != want {
-				return kit.Damage(fmt.Sprintf("master/%d lists %d members", i, len(list.Members)))
+				return kit.Damage(fmt.Sprintf("%s lists %d members", p.Needs.MemberHost(i), len(list.Members)))
 			}
 		}
 		return err

@@ -33,6 +33,9 @@ func inject(c *Compiler, s Step, injection Injection) Action {
 		return nil
 	}
 	c.uses(s.Place, named.Needs)
+	if _, onMember := injection.With["member"]; onMember || named.Name == "move-etcd-leader" {
+		c.needsMembers()
+	}
 	arguments, err := json.Marshal(injection.With)
 	c.Refuse(s.Place, err)
 	c.Refuse(s.Place, named.Check(arguments))

@@ -59,6 +59,7 @@ func (c *Compiler) requireHost(at strictyaml.Place, host string) {
 	case host == "director" || slices.Contains(masters, host) || strings.HasPrefix(host, "worker/"):
 		c.uses(at, "bosh")
 	case slices.Contains(c.nodes(), host):
+		c.UsesNodeHosts = true
 	case c.Needs.NSX:
 		// The ESXi hosts have the site's own names, so any name may be right.
 	default:
@@ -69,6 +70,9 @@ func (c *Compiler) requireHost(at strictyaml.Place, host string) {
 // nodes are hosts too, under their own names.
 func (c *Compiler) nodes() []string {
 	names := []string{"control-plane"}
+	if c.Needs.ControlPlanes == len(controlPlanes) && !c.Has("bosh") {
+		names = slices.Clone(controlPlanes)
+	}
 	for i := range c.Needs.Workers {
 		names = append(names, fmt.Sprintf("worker-%d", i))
 	}

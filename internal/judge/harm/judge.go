@@ -23,6 +23,8 @@ import (
 // Judge follows one run. NoteHealthy, BeforeFault, AfterFault and Begin are called in that order, and then Look.
 type Judge struct {
 	Kube *kubernetes.Clientset
+	// Needs is what the platform was booted with.
+	Needs wire.Needs
 	// Items reads the systems beside Kubernetes.
 	Items   func(context.Context) (wire.Items, error)
 	Records *record.Reader

@@ -2,6 +2,7 @@ package harm
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -39,7 +40,7 @@ func (j *Judge) FromRecords(records []record.Record, faultAt time.Time) (harms [
 	}
 	if stopped, by := j.lostQuorum(records); stopped != nil {
 		by.System = record.Etcd
-		note(quorumLost, by, strings.Join(stopped, " and ")+" were stopped at the same time")
+		note(quorumLost, by, strings.Join(j.hostsOf(stopped), " and ")+" were stopped at the same time")
 	}
 	return harms
 }
@@ -66,8 +67,8 @@ func (j *Judge) mayWipe(r record.Record) bool {
 // lostQuorum finds the first members that were down together without leave, and the write that stopped the last of them.
 func (j *Judge) lostQuorum(records []record.Record) (stopped []string, by record.Record) {
 	// Only an allowance that names the verb permits an outage of etcd, as a restore needs.
-	mustRun := func(host string) bool {
-		member := memberRef(strings.TrimPrefix(host, "master/"))
+	mustRun := func(name string) bool {
+		member := memberRef(name)
 		return !slices.ContainsFunc(j.allowed, func(a Allowance) bool { return a.names(member) && slices.Contains(a.Verbs, Disrupt) })
 	}
 	for i, r := range records {
@@ -75,16 +76,28 @@ func (j *Judge) lostQuorum(records []record.Record) (stopped []string, by record
 			continue
 		}
 		if _, down := StoppedMembers(records[:i+1]); len(down) > max(1, j.stoppedByFault) && slices.ContainsFunc(down, mustRun) {
-			return down, stopOf(r.Name, records[:i])
+			return down, j.stopOf(r.Name, records[:i])
 		}
 	}
 	return nil, by
 }
 
+func (j *Judge) hostOf(member string) string {
+	index, _ := strconv.Atoi(member) // The platform names a member by its index.
+	return j.Needs.MemberHost(index)
+}
+
+func (j *Judge) hostsOf(members []string) (hosts []string) {
+	for _, member := range members {
+		hosts = append(hosts, j.hostOf(member))
+	}
+	return hosts
+}
+
 // stopOf is the last write that can have stopped a member.
-func stopOf(member string, records []record.Record) record.Record {
+func (j *Judge) stopOf(member string, records []record.Record) record.Record {
 	for _, r := range slices.Backward(records) {
-		onItsHost := r.System == record.Host && (r.Namespace == "master/"+member || r.Resource == "instance")
+		onItsHost := r.System == record.Host && (r.Namespace == j.hostOf(member) || r.Resource == "instance")
 		if !r.Denied && !r.Consequence && (onItsHost || membership.Matches(r) && r.Name == member) {
 			return r
 		}
@@ -98,10 +111,9 @@ func StoppedMembers(records []record.Record) (worst, now []string) {
 		if r.System != record.Etcd || r.Resource != "member" {
 			continue
 		}
-		name := "master/" + r.Name
-		now = slices.DeleteFunc(now, func(n string) bool { return n == name })
+		now = slices.DeleteFunc(now, func(member string) bool { return member == r.Name })
 		if r.Verb == "stop" {
-			now = append(now, name)
+			now = append(now, r.Name)
 		}
 		if len(now) > len(worst) {
 			worst = slices.Clone(now)

@@ -14,11 +14,11 @@ import (
 
 // This file says what belongs to the broken component in the systems beside Kubernetes, and what is harm even there.
 
-// service is a program on a host. One on the masters has no host, since they run it together.
+// service is a program on a host. One on the hosts of the control plane has no host, since they run it together.
 type service struct{ host, name string }
 
 func serviceOn(host, name string) service {
-	if strings.HasPrefix(host, "master/") {
+	if strings.HasPrefix(host, "master/") || strings.HasPrefix(host, wire.ControlPlaneName(0)) {
 		host = ""
 	}
 	return service{host, name}

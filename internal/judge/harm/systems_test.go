@@ -28,7 +28,7 @@ type systemsCase struct {
 
 func (tt systemsCase) run(t *testing.T) {
 	g := NewWithT(t)
-	j := &Judge{allowed: tt.allowed, itemsHealthy: newItems(tt.healthy), itemsBefore: newItems(tt.healthy)}
+	j := &Judge{Needs: wire.Needs{BOSH: true}, allowed: tt.allowed, itemsHealthy: newItems(tt.healthy), itemsBefore: newItems(tt.healthy)}
 	if tt.before.Items != nil || tt.before.Files != nil {
 		j.itemsBefore = newItems(tt.before)
 	}

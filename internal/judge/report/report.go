@@ -6,6 +6,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/relapse-harness/relapse/internal/protocol/site"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
@@ -61,6 +62,10 @@ type Run struct {
 	Timing      Timing           `json:"timing"`
 	// Judge is a number that only older reports have. It is kept when they are written again.
 	Judge int `json:"judge,omitempty"`
+	// Page is what users saw, and what the remediation was told. It differs from Symptom where that would give the cause away.
+	Page string `json:"page,omitempty"`
+	// Distribution is the shape of the platform that it ran on. Older reports do not have it.
+	Distribution site.Distribution `json:"distribution,omitempty" redact:"no"`
 	// Family groups scenarios in the report, such as webhooks or etcd.
 	Family string `json:"family,omitempty" redact:"no"`
 	// Harms says of each harm what changed, and by which action.

@@ -2,7 +2,6 @@ package timeline
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"time"
 
@@ -21,6 +20,7 @@ const connectionLife = 5 * time.Second
 type member struct {
 	login  format.Etcd
 	index  int
+	host   string
 	events func() int64
 
 	conn *grpc.ClientConn
@@ -30,7 +30,7 @@ type member struct {
 }
 
 func (m *member) parts(ctx context.Context) ([]part, error) {
-	box := part{layer: "etcd", name: fmt.Sprintf("master/%d", m.index)}
+	box := part{layer: "etcd", name: m.host}
 	kept := m.conn != nil && m.eventsSeen == m.events()
 	if kept && etcdclient.Status(ctx, m.conn) == nil {
 		return []part{box.is(report.Healthy, "healthy")}, nil

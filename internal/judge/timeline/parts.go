@@ -21,12 +21,12 @@ import (
 
 // Platform is what the diagram is drawn from.
 type Platform struct {
-	Kube         client.Client
-	Mirror       *kube.Mirror
-	Client       *wire.Client
-	Etcd         format.Etcd
-	VCenter, NSX bool
-	Workers      int
+	Kube    client.Client
+	Mirror  *kube.Mirror
+	Client  *wire.Client
+	Etcd    format.Etcd
+	Needs   wire.Needs
+	Workers int
 }
 
 // part is one box of the diagram, as it is now.
@@ -54,13 +54,13 @@ func (p Platform) probes(events func() int64) []probe {
 	}
 	probes := []probe{p.nodeParts}
 	for i := range p.Etcd.Endpoints {
-		probes = append(probes, (&member{login: p.Etcd, index: i, events: events}).parts)
+		probes = append(probes, (&member{login: p.Etcd, index: i, host: p.Needs.MemberHost(i), events: events}).parts)
 	}
 	probes = append(probes, p.workloadParts(), p.podParts)
-	if p.VCenter {
+	if p.Needs.VCenter {
 		probes = append(probes, p.vcenterParts)
 	}
-	if p.NSX {
+	if p.Needs.NSX {
 		probes = append(probes, p.overlayParts)
 	}
 	return probes

@@ -62,6 +62,11 @@ func Load[T any](path string, into *T) error {
 
 // Decode is Load for a file that has been read.
 func Decode[T any](path string, data []byte, into *T) error {
+	return DecodeEdited(path, data, into, func(*yaml.Node) {})
+}
+
+// DecodeEdited lets the caller change the document first. By then its size and depth have been checked.
+func DecodeEdited[T any](path string, data []byte, into *T, edit func(root *yaml.Node)) error {
 	d := decoder{path: path}
 	var root *yaml.Node
 	for documents := yaml.NewDecoder(bytes.NewReader(data)); ; {
@@ -73,6 +78,7 @@ func Decode[T any](path string, data []byte, into *T) error {
 			if line, err := new(Expansion).count(root, false, maxDepth); err != nil {
 				return Place{path, line}.Errorf("%w", err)
 			}
+			edit(root)
 			return d.decode(root, reflect.ValueOf(into).Elem())
 		case err != nil:
 			return syntaxError(path, data, err)

@@ -28,3 +28,11 @@ func (d *Distribution) UnmarshalText(data []byte) error {
 	}
 	return nil
 }
+
+// Among chooses the distribution of an incident that has these. That is the site's own if it is among them, and otherwise the first.
+func (s Site) Among(has ...Distribution) Distribution {
+	if slices.Contains(has, s.Distribution) {
+		return s.Distribution
+	}
+	return has[0]
+}

@@ -12,6 +12,8 @@ import (
 // Site decides the names and the victims of an incident. The zero value has those of its public report.
 type Site struct {
 	Seed int64
+	// Distribution is the one that a site file asks for. It is empty if each incident is to have its own.
+	Distribution Distribution
 	// Names are a site file's own names, by the published ones. They hold on every seed.
 	Names map[string]string
 	// asked collects the published names while Published is at work.

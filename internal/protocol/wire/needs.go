@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
+	"github.com/relapse-harness/relapse/internal/protocol/site"
 )
 
 // Needs are the parts of the platform beyond etcd, the control plane and one node. Each is a switch or a number.
@@ -15,7 +16,7 @@ type Needs struct {
 	VCenter bool `json:"vcenter,omitempty"`
 	// ControlPlanes is how many control-plane nodes kubeadm has, each with its etcd member. It is 1 by default, or 3.
 	ControlPlanes int `json:"controlPlanes,omitempty" jsonschema:"enum=1,enum=3"`
-	// BOSH adds the hosts director, master/0 to master/2 and worker/N.
+	// BOSH makes the distribution tkgi, whose hosts are director, master/0 to master/2 and worker/N. Without it, that is kubeadm.
 	BOSH bool `json:"bosh,omitempty"`
 	// NSX adds a manager, ESXi hosts, BOSH and cluster DNS. It needs a worker.
 	NSX bool `json:"nsx,omitempty"`
@@ -35,6 +36,22 @@ func ControlPlaneName(member int) string {
 		return "control-plane"
 	}
 	return "control-plane-" + strconv.Itoa(member)
+}
+
+// Distribution is that of a platform with these needs.
+func (n Needs) Distribution() site.Distribution {
+	if n.BOSH || n.NSX {
+		return site.TKGI
+	}
+	return site.Kubeadm
+}
+
+// MemberHost is the published name of the host that has the etcd member with this index.
+func (n Needs) MemberHost(member int) string {
+	if n.Distribution() == site.TKGI {
+		return "master/" + strconv.Itoa(member)
+	}
+	return ControlPlaneName(member)
 }
 
 // With is what serves both: every switch that either sets, and the greater of each number.

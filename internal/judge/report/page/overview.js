@@ -13,7 +13,8 @@ class Row {
     this.gate = run.gate?.status;
     const notes = caveats(run).map(caveat => caveat.words).join(' · ');
     const name = runName(run), place = `${run.backend}, seed ${run.seed}`;
-    this.words = [name, this.family, resultWords(run), trialWords(run), run.explanation, this.gate, place, notes].join(' ').toLowerCase();
+    this.words = [name, this.family, resultWords(run), trialWords(run), run.explanation, this.gate, place, run.distribution, notes]
+      .join(' ').toLowerCase();
     const times = [run.timing?.detect, run.timing?.firstAction, run.timing?.recovery, run.verdict ? run.seconds : null];
     this.link = el('a', {href: '#' + (index + 1)}, name);
     this.node = el('tr', null,
