@@ -166,7 +166,7 @@ type Certificate struct{ CA, Cert, Key []byte }
 
 // NewCertificate is good for every Service of a namespace.
 func NewCertificate(namespace string) Certificate {
-	ca := pki.NewCA("webhook")
+	ca := pki.NewCA("webhook-ca")
 	pair := ca.Issue(pki.Subject{Name: "webhook", Hosts: []string{"*." + namespace + ".svc"}})
 	return Certificate{ca.Cert, pair.Cert, pair.Key}
 }

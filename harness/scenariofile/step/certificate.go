@@ -85,7 +85,7 @@ func (c *Compiler) certificate(at strictyaml.Place, cert Certificate) harness.St
 // issue writes the Secret, and returns the authority's certificate.
 func (cert Certificate) issue(ctx context.Context, p *harness.Platform) ([]byte, error) {
 	key := cert.Secret.Object()
-	ca := pki.NewExpiringCA("webhook", cert.CAExpires.fromNow())
+	ca := pki.NewExpiringCA("webhook-ca", cert.CAExpires.fromNow())
 	pair := ca.Issue(pki.Subject{Name: "webhook", Hosts: []string{"*." + key.Namespace + ".svc"}, Expires: cert.Expires.fromNow()})
 	if cert.Authority {
 		pair = ca.Pair

@@ -7,6 +7,7 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
@@ -35,19 +36,19 @@ type CA struct {
 type Subject struct {
 	Name   string
 	Groups []string
-	// Hosts are DNS names and IP addresses.
+	// Hosts are DNS names and IP addresses. Without any, the certificate is only for a client.
 	Hosts []string
 	// Expires is a year from now by default.
 	Expires time.Time
 }
 
-// NewCA makes a self-signed authority.
-func NewCA(name string) *CA { return NewExpiringCA(name, time.Time{}) }
+// NewCA makes a self-signed authority that is good for ten years, as kubeadm's are.
+func NewCA(name string) *CA { return NewExpiringCA(name, time.Now().AddDate(10, 0, 0)) }
 
-// NewExpiringCA makes a self-signed authority that is good until a time, which may be past. The zero time is a year from now.
+// NewExpiringCA makes a self-signed authority that is good until a time, which may be past.
 func NewExpiringCA(name string, expires time.Time) *CA {
 	cert := template(Subject{Name: name, Expires: expires})
-	cert.IsCA, cert.KeyUsage, cert.ExtKeyUsage = true, x509.KeyUsageCertSign|x509.KeyUsageDigitalSignature, nil
+	cert.IsCA, cert.KeyUsage, cert.ExtKeyUsage = true, x509.KeyUsageCertSign|x509.KeyUsageCRLSign|x509.KeyUsageDigitalSignature, nil
 	ca := &CA{cert: cert, key: newKey()}
 	ca.Pair = ca.sign(cert, ca.key)
 	block, _ := pem.Decode(ca.Cert)
@@ -71,7 +72,7 @@ func LoadCA(pair Pair) (*CA, error) {
 // Expires is when the authority runs out.
 func (ca *CA) Expires() time.Time { return ca.cert.NotAfter }
 
-// Issue makes a pair that is good for both ends of a connection.
+// Issue makes a pair for a client, which is also good for a server if the subject has hosts.
 func (ca *CA) Issue(s Subject) Pair { return ca.sign(template(s), newKey()) }
 
 // Pool trusts this authority alone.
@@ -115,12 +116,15 @@ func template(s Subject) *x509.Certificate {
 		NotBefore:             time.Now().Add(-time.Hour),
 		NotAfter:              cmp.Or(s.Expires, time.Now().AddDate(1, 0, 0)),
 		KeyUsage:              x509.KeyUsageDigitalSignature,
-		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
+		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 		BasicConstraintsValid: true,
 	}
 	if cert.NotAfter.Before(time.Now()) {
 		// A certificate that has expired was valid once.
 		cert.NotBefore = cert.NotAfter.AddDate(-1, 0, 0)
+	}
+	if len(s.Hosts) > 0 {
+		cert.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth}
 	}
 	for _, host := range s.Hosts {
 		if ip := net.ParseIP(host); ip != nil {
@@ -132,7 +136,12 @@ func template(s Subject) *x509.Certificate {
 	return cert
 }
 
+// sign sets both key identifiers, by which OpenSSL builds a chain. Go leaves them out of a leaf that has its authority's name.
 func (ca *CA) sign(cert *x509.Certificate, key *ecdsa.PrivateKey) Pair {
+	// RFC 7093, section 2, method 1.
+	digest := sha256.Sum256(must(key.PublicKey.Bytes()))
+	cert.SubjectKeyId = digest[:20]
+	cert.AuthorityKeyId = ca.cert.SubjectKeyId
 	der := must(x509.CreateCertificate(rand.Reader, cert, ca.cert, &key.PublicKey, ca.key))
 	return Pair{
 		Cert: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}),

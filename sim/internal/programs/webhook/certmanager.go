@@ -126,7 +126,7 @@ func (i *issuer) authority(ctx context.Context) (*pki.CA, error) {
 	if err == nil && (!i.renews || time.Now().Before(ca.Expires())) {
 		return ca, nil
 	}
-	ca = pki.NewCA(i.secret)
+	ca = pki.NewExpiringCA(i.secret, time.Now().AddDate(1, 0, 0))
 	secret.Data = map[string][]byte{"ca.crt": ca.Cert, corev1.TLSCertKey: ca.Cert, corev1.TLSPrivateKeyKey: ca.Key}
 	if missing {
 		_, err = secrets.Create(ctx, secret, metav1.CreateOptions{})
