@@ -237,7 +237,11 @@ func runNative(ctx context.Context, inst *instance) int {
 		Args: expandAll(slices.Concat(inst.spec.Command, inst.spec.Args)[1:], inst.shell.Env), Env: inst.shell.Env,
 		HostPath: inst.hostPath, Log: inst.log,
 	}
-	if err := inst.native().Run(ctx, process); err != nil {
+	err := inst.native().Run(ctx, process)
+	if status, said := errors.AsType[shell.Exit](err); said {
+		return int(status)
+	}
+	if err != nil {
 		fmt.Fprintln(inst.log, err)
 		return 1
 	}

@@ -64,6 +64,8 @@ type tree struct {
 	used     int
 	reserved int64
 	space    *Space
+	// watchers are told of each file that has been written or removed.
+	watchers []func(name string)
 }
 
 // NewMemory makes an FS that has only its root, on a disk of its own.
@@ -260,13 +262,14 @@ func (m *Memory) Create(name string, appending bool) (io.WriteCloser, error) {
 		m.empty(n)
 	}
 	n.writers++
-	return &memoryWriter{Memory: m, file: n}, nil
+	return &memoryWriter{Memory: m, file: n, name: name}, nil
 }
 
 // memoryWriter shows each write at once, so that another command can follow the file.
 type memoryWriter struct {
 	*Memory
 	file   *node
+	name   string
 	closed bool
 }
 
@@ -286,6 +289,7 @@ func (w *memoryWriter) Write(data []byte) (int, error) {
 }
 
 func (w *memoryWriter) Close() error {
+	defer w.notify(w.name)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !w.closed {
@@ -366,6 +370,7 @@ func (m *Memory) Remove(name string) error {
 			return renamed(err, name)
 		}
 	}
+	defer m.notify(name)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if n := m.nodes[name]; n != nil {
