@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -28,7 +27,11 @@ and a CI workflow. The workflow goes to the top of the folder's Git repository. 
 			}
 			out := cmd.OutOrStdout()
 			for _, runbook := range result.Runbooks {
-				fmt.Fprintf(out, "found  %s, for %s\n", text.Line(runbook.Path), cmp.Or(runbook.Scenario, "no scenario yet"))
+				guess := "no scenario yet"
+				if runbook.Scenario != "" {
+					guess = fmt.Sprintf("%s (%s: %s)", runbook.Scenario, runbook.Certainty, runbook.Why)
+				}
+				fmt.Fprintf(out, "found  %s, for %s\n", text.Line(runbook.Path), text.Line(guess))
 			}
 			for _, path := range result.Kept {
 				fmt.Fprintf(out, "kept   %s, which was there already\n", text.Line(path))

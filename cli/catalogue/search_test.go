@@ -20,7 +20,7 @@ func TestSearchPutsTheClosestErrorFirst(t *testing.T) {
 		matches := BuiltIn().Search(query)
 		NewWithT(t).Expect(matches).To(ContainElement(HaveField("Scenario.Name", want)), query)
 		for _, match := range matches {
-			if match.Scenario.Name == want && match.shared != matches[0].shared {
+			if match.Scenario.Name == want && match.Shared != matches[0].Shared {
 				t.Errorf("%q: %s comes before %s", query, matches[0].Scenario.Name, want)
 			}
 		}

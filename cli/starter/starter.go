@@ -20,7 +20,9 @@ import (
 var sources embed.FS
 
 // GitHub's own expressions are in braces, so the templates use brackets.
-var templates = template.Must(template.New("").Delims("[[", "]]").Funcs(template.FuncMap{"quote": quote}).ParseFS(sources, "templates/*"))
+var templates = template.Must(template.New("").Delims("[[", "]]").Funcs(functions).ParseFS(sources, "templates/*"))
+
+var functions = template.FuncMap{"quote": quote, "line": text.Line}
 
 // quote makes any text one YAML string, on one line.
 func quote(s string) (string, error) {
@@ -48,7 +50,7 @@ type Result struct {
 // values are what the templates are filled with.
 type values struct {
 	Options
-	Matched, Unmatched []Runbook
+	Matched, Doubtful, Unmatched []Runbook
 	// Names are the published names of each matched scenario.
 	Names []string
 	// Directory is the folder's path in its repository.
@@ -106,6 +108,10 @@ func newValues(o Options, runbooks []Runbook, known catalogue.Catalogue) values 
 		scenario, _, err := known.Find(runbook.Scenario)
 		if err != nil {
 			v.Unmatched = append(v.Unmatched, runbook)
+			continue
+		}
+		if runbook.Certainty == Doubtful {
+			v.Doubtful = append(v.Doubtful, runbook)
 			continue
 		}
 		v.Matched = append(v.Matched, runbook)

@@ -16,7 +16,7 @@ func TestWrite(t *testing.T) {
 	g, top := NewWithT(t), t.TempDir()
 	folder := filepath.Join(top, "ops")
 	for path, content := range map[string]string{
-		"../.git/HEAD": "", "dead_webhook.py": "", "storage/cns's fix.sh": "#!/bin/bash\n", "etcd-tls.yml": "- hosts: localhost\n",
+		"../.git/HEAD": "", "dead_webhook.py": "", "storage/cns-flood's fix.sh": "#!/bin/bash\n", "etcd-tls.yml": "- hosts: localhost\n",
 		"tidy\nup.sh": "", "values.yaml": "replicas: 2\n", "README.md": "", ".hidden/vault.sh": "",
 	} {
 		g.Expect(os.MkdirAll(filepath.Dir(filepath.Join(folder, path)), 0o700)).To(Succeed())
@@ -32,7 +32,8 @@ func TestWrite(t *testing.T) {
 		execs[entry.Name] = entry.Exec
 	}
 	g.Expect(execs).To(Equal(map[string]string{
-		"dead-webhook": "python3 ./dead_webhook.py", "cns-flood": `bash './storage/cns'"'"'s fix.sh'`, "etcd-tls": "ansible-playbook ./etcd-tls.yml",
+		"dead-webhook": "python3 ./dead_webhook.py", "cns-flood": `bash './storage/cns-flood'"'"'s fix.sh'`,
+		"etcd-tls": "ansible-playbook ./etcd-tls.yml",
 	}))
 	g.Expect(sitefile.Load(t.Context(), file.Site)).To(HaveField("Addons", BeEmpty()))
 	g.Expect(os.ReadFile(filepath.Join(top, ".github/workflows/relapse.yml"))).To(WithTransform(yaml.YAMLToJSON,

@@ -4,16 +4,21 @@
 [[- end]]
 scenarios:
 [[- range .Matched]]
+# This is [[.Certainty]]: [[line .Why]].
 - {name: [[.Scenario]], exec: [[quote .Exec]]}
 [[- else]]
-[[- with .Unmatched]]
-# No runbook's name or text led to an incident. On a healthy system, a runbook must change nothing.
+[[- with or .Doubtful .Unmatched]]
+# No runbook's name or text led clearly to an incident. On a healthy system, a runbook must change nothing.
 - {name: healthy, exec: [[quote (index . 0).Exec]]}
 [[- else]]
 # No runbook was found. The gate needs one: give its command as exec.
 - dead-webhook
 # exec: ./fix.sh
 [[- end]]
+[[- end]]
+[[- range .Doubtful]]
+# This is doubtful: [[line .Why]].
+# - {name: [[.Scenario]], exec: [[quote .Exec]]}
 [[- end]]
 [[- with .Unmatched]]
 # Give these runbooks a scenario, or write one with relapse new.
