@@ -24,7 +24,7 @@ runs:
     run: |
       cd "$GITHUB_ACTION_PATH/../.."
       echo "root=$PWD" >>"$GITHUB_OUTPUT"
-      echo "digest=$(find go.mod go.sum Makefile cmd harness internal pipeline scenarios sim -type f -print0 | sort -z | xargs -0 cat | git hash-object --stdin)" >>"$GITHUB_OUTPUT"
+      echo "digest=$(find go.mod go.sum Makefile cmd cli batch harness internal pipeline scenarios sim -type f -print0 | sort -z | xargs -0 cat | git hash-object --stdin)" >>"$GITHUB_OUTPUT"
       echo "$PWD/bin" >>"$GITHUB_PATH"
   - id: cache
     uses: actions/cache/restore@v4
