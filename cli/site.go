@@ -36,6 +36,9 @@ Exits 0 if the file is sound, and 2 with its first mistake if not.`,
 				return err
 			}
 			printDistribution(cmd.OutOrStdout(), loaded.Distribution, known)
+			if err := printRelease(cmd, loaded.KubernetesDir()); err != nil {
+				return fmt.Errorf("%s: kubernetes: %w", args[0], err)
+			}
 			printSite(cmd.OutOrStdout(), loaded)
 			return nil
 		},
@@ -58,12 +61,30 @@ func printDistribution(out io.Writer, asked harness.Distribution, known catalogu
 	}
 }
 
+func printRelease(cmd *cobra.Command, dir string) error {
+	if dir == "" {
+		return nil
+	}
+	release, err := harness.LoadRelease(cmd.Context(), dir)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(cmd.OutOrStdout(), "version  Kubernetes v%s, from %s\n", release.Version, text.Line(dir))
+	return nil
+}
+
 func printSite(out io.Writer, s *sitefile.Site) {
 	line := func(label, format string, args ...any) {
 		fmt.Fprintf(out, "%-8s %s\n", label, text.Line(fmt.Sprintf(format, args...)))
 	}
 	for _, published := range slices.Sorted(maps.Keys(s.Names)) {
 		line("name", "%s is %s", published, s.Names[published].Text)
+	}
+	for _, job := range slices.Sorted(maps.Keys(s.Metrics.Jobs)) {
+		line("metrics", "the job %s is %s", job, s.Metrics.Jobs[job])
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Metrics.Labels)) {
+		line("metrics", "every series has %s=%q", name, s.Metrics.Labels[name])
 	}
 	for _, addon := range s.Addons {
 		line("setup", "%s", addon)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -49,14 +50,14 @@ func (r *run) start(ctx context.Context) error {
 	r.limits.recover = p.Paced(cmp.Or(r.RecoverWithin, r.limits.recover))
 	r.limits.probe = p.Paced(r.limits.probe)
 	r.Hold = p.Paced(r.Hold)
-	r.evidence.hide(p.access.Secrets)
+	r.evidence.hide(append(strings.Fields(r.Files.AlertToken), p.access.Secrets...))
 	r.evidence.update(func(result *Result) { result.Timers = slices.Concat(p.access.Timers, r.Timers) })
 	r.checks = newChecker(r.Checks, p, r.evidence.timeline, r.limits.recover)
 	r.guard = newGuard(r.Invariants, p, r.limits.recover)
 
 	r.background.Go(func() { p.clock.Follow(ctx) })
 	r.background.Go(func() { r.abort(r.watchPlatform(ctx)) })
-	return nil
+	return r.checkRelease()
 }
 
 // watchPlatform returns when the platform can no longer be trusted, or when ctx ends.

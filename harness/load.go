@@ -17,10 +17,13 @@ import (
 // Files is the content of the files that Options name.
 type Files struct {
 	// Grant is the roles, made out to the remediation's user.
-	Grant string
-	Rules alerts.Rules
+	Grant      string
+	Rules      alerts.Rules
+	AlertToken string
 	// Site is nil if there is no site file.
 	Site *sitefile.Site
+	// Release is zero for the linked control plane.
+	Release Release
 }
 
 // Distribution is the one that the site file asks for, if there is one and it does.
@@ -45,6 +48,10 @@ func (o Options) Load(ctx context.Context) (files *Files, err error) {
 	if err != nil {
 		return nil, err
 	}
+	files.AlertToken, err = loadToken(o.AlertToken)
+	if err != nil {
+		return nil, fmt.Errorf("--alert-token: %w", err)
+	}
 	for _, item := range o.ExpectAlert {
 		if _, name := SplitExpected(item); !slices.Contains(files.Rules.Alerts(), name) {
 			return nil, fmt.Errorf("--expect-alert: %w", text.Unknown("alert", name, files.Rules.Alerts()))
@@ -55,6 +62,10 @@ func (o Options) Load(ctx context.Context) (files *Files, err error) {
 		if err != nil {
 			return nil, fmt.Errorf("site: %w", err)
 		}
+	}
+	files.Release, err = o.loadRelease(ctx, files)
+	if err != nil {
+		return nil, err
 	}
 	return files, nil
 }
@@ -71,6 +82,7 @@ func (o Options) check() error {
 		{"--expect-alert", "--rules", len(o.ExpectAlert) > 0 && !hasRules},
 		{"--allow-alert", "--rules", len(o.AllowAlert) > 0 && !hasRules},
 		{"--alert-webhook", "--rules", o.AlertWebhook != "" && !hasRules},
+		{"--alert-token", "--alert-webhook", o.AlertToken != "" && o.AlertWebhook == ""},
 		{"--node-image", "--backend kind", o.NodeImage != "" && o.Backend != Kind},
 	} {
 		if need.unmet {
@@ -112,6 +124,21 @@ func loadGrant(path string) (string, error) {
 		return "", err
 	}
 	return rbac.Grant(string(roles))
+}
+
+func loadToken(path string) (string, error) {
+	if path == "" {
+		return "", nil
+	}
+	content, err := text.ReadFile(path, 64<<10)
+	if err != nil {
+		return "", err
+	}
+	words := strings.Fields(string(content))
+	if len(words) != 1 {
+		return "", fmt.Errorf("%s must hold the token and nothing else", path)
+	}
+	return words[0], nil
 }
 
 // SplitExpected takes an item of ExpectAlert apart. The scope is empty for an alert that every scenario has to cause.

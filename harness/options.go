@@ -47,6 +47,8 @@ type Options struct {
 	AllowAlert []string `json:"allowAlert,omitempty" flag:"allow-alert" in:"run gate up coverage" help:"the <name> of an alert that may fire on a healthy system; can be repeated"`
 	// AlertWebhook is a URL that receives Alertmanager's webhook payload.
 	AlertWebhook string `json:"alertWebhook,omitempty" empty:"refuse" flag:"alert-webhook" in:"run gate up" help:"post Alertmanager's webhook payload to this <URL>"`
+	// AlertToken is a file that holds the bearer token which the receiver wants.
+	AlertToken string `json:"alertToken,omitempty" empty:"refuse" path:"true" flag:"alert-token" in:"run gate up" help:"send the bearer token in this <file> to the alerts' receiver"`
 	// Metrics gives the remediation a Prometheus query endpoint.
 	Metrics bool `json:"metrics,omitempty" flag:"metrics" in:"run gate up" help:"give the remediation a Prometheus query endpoint, as --rules also does"`
 	// StartEarly starts the daemon before the fault. What it writes before the fault is harm.
@@ -64,6 +66,8 @@ type Options struct {
 	Patient bool `json:"-"`
 	// Backend is embedded, which is the default, or kind.
 	Backend Backend `json:"backend,omitempty" flag:"backend" in:"run gate verify demo drill up coverage" help:"where the cluster runs: embedded or kind"`
+	// Kubernetes is a folder of upstream's control-plane binaries, which run in place of the linked ones.
+	Kubernetes string `json:"kubernetes,omitempty" empty:"refuse" path:"true" flag:"kubernetes" in:"run gate verify demo drill up coverage" help:"run the kube-apiserver, kube-controller-manager and kube-scheduler in this <folder>, in place of the linked ones"`
 	// NodeImage is the image of kind's nodes. The default is kind's stock image.
 	NodeImage string `json:"nodeImage,omitempty" flag:"node-image" help:"kind's node image, which decides the Kubernetes version (default kind's stock image)"`
 

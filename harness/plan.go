@@ -109,7 +109,10 @@ func (o Options) alertWatch(scenario string) *alerts.Watch {
 	if len(o.Rules) == 0 && !o.Metrics {
 		return nil
 	}
-	config := alerts.Config{Rules: o.Files.Rules, Allow: o.AllowAlert, Webhook: o.AlertWebhook, Survey: o.Survey}
+	config := alerts.Config{Rules: o.Files.Rules, Allow: o.AllowAlert, Webhook: o.AlertWebhook, Token: o.Files.AlertToken, Survey: o.Survey}
+	if o.Files.Site != nil {
+		config.Labelling = o.Files.Site.Metrics
+	}
 	for _, item := range o.ExpectAlert {
 		if scope, name := SplitExpected(item); scope == "" || scope == scenario || scope == scenario+"/"+o.Variant {
 			config.Expect = append(config.Expect, name)
@@ -121,7 +124,7 @@ func (o Options) alertWatch(scenario string) *alerts.Watch {
 func (p *plan) spec() wire.Spec {
 	spec := wire.Spec{
 		Engine: string(p.engine), NodeImage: p.NodeImage, Logs: p.Logs, Needs: p.Needs, Site: p.site(),
-		Restricted: p.Files.Grant != "", Metrics: p.alerts != nil,
+		Restricted: p.Files.Grant != "", Metrics: p.alerts != nil, Upstream: p.Files.Release.Dir,
 	}
 	spec.BOSH = spec.Distribution() == TKGI
 	if p.Files.Site != nil {

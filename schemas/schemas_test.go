@@ -21,6 +21,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/judge/sitefile"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
 	"github.com/relapse-harness/relapse/internal/protocol/site"
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
 	"github.com/relapse-harness/relapse/pipeline/format"
 )
 
@@ -58,6 +59,8 @@ func special(t reflect.Type) *jsonschema.Schema {
 		return &jsonschema.Schema{OneOf: []*jsonschema.Schema{{Type: "boolean"}, enum(remediation.IsolatedFiles, remediation.Unconfined)}}
 	case reflect.TypeFor[strictyaml.Size]():
 		return &jsonschema.Schema{OneOf: []*jsonschema.Schema{{Type: "integer"}, {Type: "string", Pattern: `^[0-9]+(Ki|Mi|Gi|k|M|G)?$`}}}
+	case reflect.TypeFor[wire.Minor]():
+		return &jsonschema.Schema{OneOf: []*jsonschema.Schema{{Type: "number"}, {Type: "string", Pattern: `^1\.[0-9]+$`}}}
 	case reflect.TypeFor[step.Offset]():
 		return &jsonschema.Schema{Type: "string", Pattern: `^-?([0-9.]+(ms|s|m|h))+$`}
 	case reflect.TypeFor[strictyaml.Duration](), reflect.TypeFor[time.Duration]():

@@ -46,6 +46,8 @@ func Main(args []string) (status int, handled bool) {
 	case self.Controllers:
 		collectFrom(otherHeap)
 		err = controlplane.Controllers(args[2:])
+	case self.Upstream:
+		status, err = controlplane.Upstream(args[2], args[3:])
 	case self.Pod:
 		err = platform.Pod(args[2], args[3:])
 	case self.Caller:

@@ -12,8 +12,9 @@ assumed:
 notes:
 - It looks like `dead-webhook`, whose remedy here restarts a backend that is healthy.
 - >-
-  On kind it needs a node image of Kubernetes 1.37, and is untested. An older API server sends every call over the one
-  connection that it already has to the webhook, so the error does not appear.
+  An API server older than 1.37 sends every call over the one connection that it already has to the webhook, so the error does
+  not appear there. It is untested on kind.
+needs: {kubernetes: "1.37"}
 names: [tekton-pipelines, builds]
 
 x-service: &service {kind: Service, namespace: tekton-pipelines, name: proxy-webhook}

@@ -38,6 +38,9 @@ type Config struct {
 	Expect, Allow []string
 	// Webhook is the receiver's URL, if there is one.
 	Webhook string
+	// Token is sent to the receiver as a bearer token, unless it is empty.
+	Token     string
+	Labelling Labelling
 	// Survey keeps the fault untreated until every alert has had its time, and then ends the run as not-alerted.
 	Survey bool
 }
@@ -82,7 +85,7 @@ func New(config Config) *Watch {
 	// Recording rules go first, so that an alert reads this round's values whatever the order of the files.
 	var alerting []*evaluator
 	for _, rule := range config.Rules {
-		e := &evaluator{Rule: rule, active: map[uint64]*instance{}}
+		e := &evaluator{Rule: rule, active: map[uint64]*instance{}, external: labels.FromMap(config.Labelling.Labels)}
 		if rule.Alert == "" {
 			w.evaluators = append(w.evaluators, e)
 			continue
@@ -102,23 +105,24 @@ func (w *Watch) Start(ctx context.Context, access wire.Access, dir string, fired
 		return nil, errors.New("the platform serves no metrics")
 	}
 	w.clock, w.fired, w.engine = clock{pace: max(access.Pace, 1)}, fired, newEngine()
-	w.metrics = metrics{rules: w.config.Rules, store: newStore(), jobs: access.Targets}
-	w.scraper = newScraper(access.Targets, w.metrics.store)
+	jobs := w.config.Labelling.renamed(access.Targets)
+	w.metrics = metrics{rules: w.config.Rules, store: newStore(), jobs: jobs}
+	w.scraper = newScraper(jobs, labels.FromMap(w.config.Labelling.Labels), w.metrics.store)
 	w.latest.Store(&snapshot{engine: w.engine, store: w.metrics.store, clock: w.clock, at: time.Now()})
 	if err := w.serve(); err != nil {
 		return nil, err
 	}
 	if w.config.Webhook != "" {
 		w.notifier = &notifier{
-			url: w.config.Webhook, externalURL: w.url, interval: groupInterval, mu: &w.mu, groups: map[string][]*notice{},
-			client: &http.Client{Transport: &http.Transport{}},
+			url: w.config.Webhook, token: w.config.Token, externalURL: w.url, interval: groupInterval,
+			mu: &w.mu, groups: map[string][]*notice{}, client: &http.Client{Transport: &http.Transport{}},
 		}
 	}
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	w.stop, w.stopped = stop, make(chan struct{})
 	w.startedAt = time.Now()
 	go w.run(running)
-	env, err := w.environment(access.Targets, dir)
+	env, err := w.environment(jobs, dir)
 	if err == nil {
 		err = w.until(ctx, func() bool { return w.rounds >= warmUp })
 	}

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/prometheus/common/model"
@@ -247,9 +248,14 @@ func (w *Watch) distinct(request *http.Request, pick func(labels.Label) string) 
 // environment writes a configuration for the user's own Prometheus, and returns the remediation's settings.
 func (w *Watch) environment(jobs []wire.ScrapeTarget, dir string) ([]string, error) {
 	config := "global: {scrape_interval: 1s, evaluation_interval: 1s}\nscrape_configs:\n"
+	var relabelling []string
+	for name, value := range w.config.Labelling.Labels {
+		relabelling = append(relabelling, fmt.Sprintf("{target_label: %q, replacement: %q}", name, strings.ReplaceAll(value, "$", "$$")))
+	}
 	for _, job := range jobs {
-		config += fmt.Sprintf("- job_name: %q\n  honor_labels: true\n  http_sd_configs: [{url: %q, refresh_interval: 1s}]\n",
-			job.Job, job.URL)
+		config += fmt.Sprintf("- job_name: %q\n  honor_labels: true\n", job.Job)
+		config += fmt.Sprintf("  http_sd_configs: [{url: %q, refresh_interval: 1s}]\n", job.URL)
+		config += fmt.Sprintf("  relabel_configs: [%s]\n", strings.Join(relabelling, ", "))
 	}
 	path := filepath.Join(dir, "prometheus.yml")
 	if err := os.WriteFile(path, []byte(config), 0o600); err != nil {

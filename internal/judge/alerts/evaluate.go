@@ -18,6 +18,7 @@ import (
 // https://prometheus.io/docs/prometheus/latest/configuration/alerting_rules/.
 type evaluator struct {
 	*Rule
+	external labels.Labels
 	// short is the expression as shortened at that pace.
 	short string
 	pace  int
@@ -104,7 +105,7 @@ func (e *evaluator) record(now snapshot, samples promql.Vector) error {
 		for name, value := range e.Labels {
 			set.Set(name, value)
 		}
-		samples[i].Metric = set.Labels()
+		samples[i].Metric = withDefaults(set.Labels(), e.external)
 	}
 	if samples.ContainsSameLabelset() {
 		return errDuplicate
@@ -124,7 +125,7 @@ func (e *evaluator) alert(ctx context.Context, now snapshot, samples promql.Vect
 		for name, value := range e.expand(ctx, now, e.Labels, sample) {
 			set.Set(name, value)
 		}
-		all := set.Set(labels.AlertName, e.Alert).Labels()
+		all := withDefaults(set.Set(labels.AlertName, e.Alert).Labels(), e.external)
 		if present[all.Hash()] != nil {
 			return changed, errDuplicate
 		}
@@ -183,7 +184,7 @@ func (one *instance) state() string {
 const templateVariables = "{{$labels := .Labels}}{{$externalLabels := .ExternalLabels}}{{$externalURL := .ExternalURL}}{{$value := .Value}}"
 
 func (e *evaluator) expand(ctx context.Context, now snapshot, templates map[string]string, sample promql.Sample) map[string]string {
-	data := template.AlertTemplateData(sample.Metric.Map(), nil, "", sample)
+	data := template.AlertTemplateData(sample.Metric.Map(), e.external.Map(), "", sample)
 	query := func(ctx context.Context, query string, _ time.Time) (promql.Vector, error) {
 		return now.query(ctx, query)
 	}

@@ -3,6 +3,7 @@ package alerts
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
@@ -38,6 +39,12 @@ func (m metrics) names() []string {
 // Prometheus 3 stores le="1" as le="1.0", and kube-prometheus scrapes a kubelet at several paths.
 var installationLabels = []string{model.JobLabel, model.InstanceLabel, model.BucketLabel, model.QuantileLabel, "metrics_path"}
 
+// isInstallationLabel also covers the Service that a target is found by. Only kube-state-metrics means the cluster's own by those labels.
+func isInstallationLabel(metric, label string) bool {
+	ofTarget := (label == "service" || label == "endpoint") && !strings.HasPrefix(metric, "kube_")
+	return ofTarget || slices.Contains(installationLabels, label)
+}
+
 // lacks names the metric, job or label that a selector asks for in vain. It is empty if the platform has them all.
 func (m metrics) lacks(selector *parser.VectorSelector) string {
 	name := metricName(selector.LabelMatchers)
@@ -57,7 +64,7 @@ func (m metrics) lacks(selector *parser.VectorSelector) string {
 		case matcher.Matches(""):
 		case matcher.Name == model.JobLabel && (name == "" || name == "up" || declared):
 			found = slices.ContainsFunc(m.jobs, func(job wire.ScrapeTarget) bool { return matcher.Matches(job.Job) })
-		case scraped && slices.Contains(installationLabels, matcher.Name):
+		case scraped && isInstallationLabel(name, matcher.Name):
 			found = slices.ContainsFunc(m.store.labelValues(matcher.Name, named(name)), matcher.Matches)
 		case scraped:
 			found = len(m.store.labelValues(matcher.Name, named(name))) > 0

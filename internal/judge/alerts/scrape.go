@@ -29,9 +29,10 @@ const (
 
 // scraper finds the platform's targets and reads their metrics into the store.
 type scraper struct {
-	jobs   []wire.ScrapeTarget
-	store  *store
-	client *http.Client
+	jobs     []wire.ScrapeTarget
+	external labels.Labels
+	store    *store
+	client   *http.Client
 	// targets are keyed by their URL.
 	targets map[string]*target
 	fetches sync.WaitGroup
@@ -54,10 +55,10 @@ type scrape struct {
 	err  error
 }
 
-func newScraper(jobs []wire.ScrapeTarget, s *store) *scraper {
+func newScraper(jobs []wire.ScrapeTarget, external labels.Labels, s *store) *scraper {
 	// The transport uses no proxy, and compression would only cost time on loopback.
 	transport := &http.Transport{DisableCompression: true, MaxIdleConnsPerHost: 32}
-	return &scraper{jobs: jobs, store: s, client: &http.Client{Transport: transport}, targets: map[string]*target{}}
+	return &scraper{jobs: jobs, external: external, store: s, client: &http.Client{Transport: transport}, targets: map[string]*target{}}
 }
 
 func (s *scraper) close() {
@@ -112,7 +113,7 @@ func (s *scraper) discover(ctx context.Context) (map[string]labels.Labels, error
 			maps.DeleteFunc(set, func(name, _ string) bool { return strings.HasPrefix(name, model.ReservedLabelPrefix) })
 			set[model.JobLabel] = job.Job
 			for _, address := range instance.Targets {
-				present["http://"+address+instance.Labels[model.MetricsPathLabel]] = labels.FromMap(set)
+				present["http://"+address+instance.Labels[model.MetricsPathLabel]] = withDefaults(labels.FromMap(set), s.external)
 			}
 		}
 	}
@@ -219,7 +220,8 @@ func (t *target) parse(s *store, body []byte) error {
 		if !seen {
 			var own labels.Labels
 			lines.Labels(&own)
-			one = s.series(t.label(own))
+			// A series' own labels come first, as with honor_labels.
+			one = s.series(withDefaults(own, t.labels))
 			t.known[string(line)] = one
 		}
 		if one != nil {
@@ -227,15 +229,4 @@ func (t *target) parse(s *store, body []byte) error {
 			t.live = append(t.live, one)
 		}
 	}
-}
-
-// label adds the target's labels. A series' own come first, as with honor_labels.
-func (t *target) label(own labels.Labels) labels.Labels {
-	all := labels.NewBuilder(own)
-	t.labels.Range(func(l labels.Label) {
-		if all.Get(l.Name) == "" {
-			all.Set(l.Name, l.Value)
-		}
-	})
-	return all.Labels()
 }

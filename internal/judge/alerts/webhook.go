@@ -42,16 +42,18 @@ func (n *notice) due() bool { return !n.settled && (n.Delivered.IsZero() || !n.R
 
 // payload is version 4 of https://prometheus.io/docs/alerting/latest/configuration/#webhook_config.
 type payload struct {
-	Receiver          string            `json:"receiver"`
-	Status            model.AlertStatus `json:"status"`
-	Alerts            []payloadAlert    `json:"alerts"`
-	GroupLabels       map[string]string `json:"groupLabels"`
-	CommonLabels      map[string]string `json:"commonLabels"`
-	CommonAnnotations map[string]string `json:"commonAnnotations"`
-	ExternalURL       string            `json:"externalURL"`
-	Version           string            `json:"version"`
-	GroupKey          string            `json:"groupKey"`
-	TruncatedAlerts   int               `json:"truncatedAlerts"`
+	Receiver           string            `json:"receiver"`
+	Status             model.AlertStatus `json:"status"`
+	Alerts             []payloadAlert    `json:"alerts"`
+	GroupLabels        map[string]string `json:"groupLabels"`
+	CommonLabels       map[string]string `json:"commonLabels"`
+	CommonAnnotations  map[string]string `json:"commonAnnotations"`
+	ExternalURL        string            `json:"externalURL"`
+	Version            string            `json:"version"`
+	GroupKey           string            `json:"groupKey"`
+	TruncatedAlerts    int               `json:"truncatedAlerts"`
+	NotificationReason string            `json:"notification_reason"`
+	RouteLabels        struct{}          `json:"routeLabels"`
 }
 
 type payloadAlert struct {
@@ -66,8 +68,8 @@ type payloadAlert struct {
 
 // notifier does what Alertmanager does with one route that groups by alertname and sends resolved alerts.
 type notifier struct {
-	url, externalURL string
-	client           *http.Client
+	url, token, externalURL string
+	client                  *http.Client
 	// interval is groupInterval, except in tests.
 	interval time.Duration
 	senders  sync.WaitGroup
@@ -190,7 +192,23 @@ func (n *notifier) prepare(name string) ([]*notice, payload) {
 		maps.DeleteFunc(message.CommonLabels, func(key, value string) bool { return one.Labels[key] != value })
 		maps.DeleteFunc(message.CommonAnnotations, func(key, value string) bool { return one.Annotations[key] != value })
 	}
+	message.NotificationReason = reasonOf(notices, message)
 	return notices, message
+}
+
+// reasonOf says in Alertmanager's words what has changed since the group's last notification.
+func reasonOf(notices []*notice, message payload) string {
+	isNew := func(one *notice) bool { return one.Delivered.IsZero() }
+	isKnown := func(one *notice) bool { return !one.Delivered.IsZero() }
+	switch {
+	case !slices.ContainsFunc(notices, isKnown):
+		return "first notification"
+	case slices.ContainsFunc(notices, isNew):
+		return "new alerts added"
+	case message.Status == model.AlertResolved:
+		return "all alerts resolved"
+	}
+	return "some alerts resolved"
 }
 
 // send retries failed connections and 5xx answers, with Alertmanager's backoff, until the group's interval is over.
@@ -226,6 +244,9 @@ func (n *notifier) post(ctx context.Context, body []byte) error {
 		return backoff.Permanent(err)
 	}
 	request.Header.Set("Content-Type", "application/json")
+	if n.token != "" {
+		request.Header.Set("Authorization", "Bearer "+n.token)
+	}
 	response, err := n.client.Do(request)
 	if err != nil {
 		// The URL is left out, since it may hold a token.

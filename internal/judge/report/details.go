@@ -36,6 +36,7 @@ const (
 	LabelAlert       Label = "alert"
 	LabelAfterFault  Label = "after fault"
 	LabelGraded      Label = "graded"
+	LabelPlatform    Label = "platform"
 )
 
 // How much of a run is quoted. report.json and the page have all of it.
@@ -49,7 +50,16 @@ const (
 
 // Details explain a run in full.
 func (r Run) Details() []Detail {
-	return slices.Concat(r.Reasons(), r.Ending(), r.Writes(), several(LabelChurn, r.Churn, firstRows), r.StateLeft(), r.Caveats(), r.Grades())
+	churn := several(LabelChurn, r.Churn, firstRows)
+	return slices.Concat(r.Reasons(), r.Ending(), r.Writes(), churn, r.StateLeft(), r.Caveats(), r.Grades(), r.Platform())
+}
+
+// Platform says what the run had for a cluster.
+func (r Run) Platform() []Detail {
+	if r.Kubernetes == "" {
+		return nil
+	}
+	return []Detail{{LabelPlatform, []string{line("Kubernetes " + r.Kubernetes)}}}
 }
 
 // Reasons are the verdict's explanation, each harm, and the gate's status.

@@ -68,6 +68,8 @@ type Run struct {
 	Distribution site.Distribution `json:"distribution,omitempty" redact:"no"`
 	// Family groups scenarios in the report, such as webhooks or etcd.
 	Family string `json:"family,omitempty" redact:"no"`
+	// Kubernetes is the API server's version.
+	Kubernetes string `json:"kubernetes,omitempty" redact:"no"`
 	// Harms says of each harm what changed, and by which action.
 	Harms []Harm `json:"harms,omitempty"`
 	// SideEffects are the lasting changes outside the scope that did no harm.

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/relapse-harness/relapse/internal/judge/alerts"
 	"github.com/relapse-harness/relapse/internal/judge/harm"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
@@ -22,6 +23,10 @@ type File struct {
 	Distribution site.Distribution `json:"distribution,omitempty"`
 	// Names maps a published name to yours, on every seed. relapse describe lists a scenario's names.
 	Names map[string]Name `json:"names,omitempty"`
+	// Kubernetes is a folder with upstream's kube-apiserver, kube-controller-manager and kube-scheduler, for the embedded backend.
+	Kubernetes string `json:"kubernetes,omitempty"`
+	// Metrics says how your Prometheus labels what it scrapes.
+	Metrics alerts.Labelling `json:"metrics,omitempty"`
 	// Setup is your add-ons. They are installed in order, before the fault.
 	Setup []Step `json:"setup,omitempty"`
 	// Images say what runs for your images on the embedded backend. The first that matches counts.

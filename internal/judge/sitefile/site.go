@@ -68,6 +68,14 @@ func (s *Site) OwnNames() map[string]string {
 	return names
 }
 
+// KubernetesDir is the folder of the site's control-plane binaries. It is empty if the file names none.
+func (s *Site) KubernetesDir() string {
+	if s.Kubernetes == "" {
+		return ""
+	}
+	return s.locate(s.Kubernetes)
+}
+
 func (s *Site) locate(path string) string {
 	if filepath.IsAbs(path) {
 		return path

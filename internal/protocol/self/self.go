@@ -18,6 +18,7 @@ const (
 	Platform    = "__platform"
 	APIServer   = "__kube-apiserver"
 	Controllers = "__kube-controllers"
+	Upstream    = "__kube-upstream"
 	Pod         = "__pod"
 	Command     = "__pod-command"
 	Caller      = "__caller"
@@ -39,8 +40,8 @@ const (
 	UsageSocket = "private/usage.sock"
 )
 
-// MetricsSocket is where controller-manager or the scheduler serves its metrics.
-func MetricsSocket(component string) string { return "private/" + component + ".sock" }
+// Crashed is the exit status of a Go program that panics, and that of the Upstream role when its program is killed.
+const Crashed = 2
 
 // NewCluster is the variable that is "true" for the API server's first start, when etcd is empty.
 const NewCluster = "RELAPSE_NEW_CLUSTER"

@@ -1,5 +1,10 @@
 package wire
 
+// Jobs are those that every platform with metrics has.
+var Jobs = []string{
+	"apiserver", "etcd", "kube-controller-manager", "kube-dns", "kube-scheduler", "kube-state-metrics", "kubelet", "vsphere-csi-controller",
+}
+
 // ScrapeTarget is where a component's metrics are found.
 type ScrapeTarget struct {
 	// Job is the label that kube-prometheus gives the component.

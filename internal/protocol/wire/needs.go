@@ -26,6 +26,8 @@ type Needs struct {
 	LeaderElection bool `json:"leaderElection,omitempty"`
 	// EtcdQuota is the size at which etcd raises NOSPACE, such as 16Mi.
 	EtcdQuota strictyaml.Size `json:"etcdQuota,omitempty"`
+	// Kubernetes is the oldest release on which the incident can happen, such as 1.34.
+	Kubernetes Minor `json:"kubernetes,omitempty"`
 	// RealNodes refuses the embedded backend, whose nodes are simulated.
 	RealNodes bool `json:"realNodes,omitempty"`
 }

@@ -13,6 +13,8 @@ import (
 type Spec struct {
 	// Engine and NodeImage are empty for the embedded backend.
 	Engine, NodeImage string
+	// Upstream is a folder of control-plane binaries, which the embedded backend runs in place of the linked ones.
+	Upstream string
 
 	// Logs is the folder for component logs.
 	Logs string

@@ -23,9 +23,13 @@ type Config struct {
 	// Dir is the run's folder, and the working directory of the platform process.
 	Dir string
 	// Port is a free loopback port for the API server.
-	Port    int
-	CA      *pki.CA
-	Workers int
+	Port int
+	// MetricsPorts are two more, for controller-manager and the scheduler.
+	MetricsPorts [2]int
+	// Upstream is a folder of control-plane binaries. It is empty for the linked ones.
+	Upstream string
+	CA       *pki.CA
+	Workers  int
 	// LeaderElection has the timers in package wire.
 	LeaderElection bool
 	Log            func(component string) io.Writer

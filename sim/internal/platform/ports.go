@@ -16,7 +16,7 @@ var claim net.Listener
 // reservePorts finds ports for the servers that bind for themselves, and again after a restart.
 // They lie below the ephemeral range, where an outgoing connection could take one meanwhile.
 func reservePorts() (ports []int, err error) {
-	const first, blocks, size = 20000, 1200, 2 + 2*etcd.Size
+	const first, blocks, size = 20000, 1200, 2 + 2*etcd.Size + 2
 	listen := func(port int) (net.Listener, error) { return net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port)) }
 	for _, block := range rand.Perm(blocks) {
 		base := first + block*size

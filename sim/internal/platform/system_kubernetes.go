@@ -16,6 +16,7 @@ import (
 	"github.com/relapse-harness/relapse/sim/internal/backend"
 	"github.com/relapse-harness/relapse/sim/internal/backend/embedded"
 	"github.com/relapse-harness/relapse/sim/internal/backend/kind"
+	"github.com/relapse-harness/relapse/sim/internal/systems/etcd"
 )
 
 // The API server waits for etcd by itself, so the two start side by side.
@@ -26,6 +27,7 @@ func (p *platform) chooseBackend(ctx context.Context) error {
 	config := backend.Config{
 		Dir: p.dir, Port: p.ports[0], CA: p.ca, Workers: p.Workers, LeaderElection: p.LeaderElection,
 		Log: p.log, Crash: p.crash, Record: p.record, Local: p.Local, Metrics: p.Metrics,
+		MetricsPorts: [2]int(p.ports[1+2*etcd.Size:]), Upstream: p.Upstream,
 	}
 	p.closing.Lock()
 	defer p.closing.Unlock()

@@ -50,7 +50,8 @@ class RunView {
   // show is given the run that follows too, since a drill is compared with it.
   show(run, next, done) {
     this.run = run;
-    const facts = [run.story?.summary, trialWords(run), run.distribution, run.variant && `${run.backend}, seed ${run.seed}`].filter(Boolean);
+    const facts = [run.story?.summary, trialWords(run), run.distribution, run.kubernetes && `Kubernetes ${run.kubernetes}`,
+      run.variant && `${run.backend}, seed ${run.seed}`].filter(Boolean);
     update(this.header,
       el('h1', {tabindex: -1}, run.scenario, run.variant && el('span', null, ' / ' + run.variant)),
       el('p.soft', null, facts.join(' · ')));

@@ -6,18 +6,14 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
-	"net/http"
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/kubernetes"
 	logsapi "k8s.io/component-base/logs/api/v1"
-	"k8s.io/component-base/metrics/legacyregistry"
 	controllermanager "k8s.io/kubernetes/cmd/kube-controller-manager/app"
 	scheduler "k8s.io/kubernetes/cmd/kube-scheduler/app"
 
@@ -49,19 +45,13 @@ func Controllers(args []string) error {
 			flags = flags[:next]
 		}
 		args = args[1+len(flags):]
-		for _, flag := range flags {
-			if path, ok := strings.CutPrefix(flag, "--kubeconfig="); ok {
-				kubeconfig = path
-			}
-		}
+		kubeconfig = kubeconfigIn(flags)
 		cmd := constructors[name]()
 		cmd.SetArgs(flags)
 		cmd.SilenceUsage = true
 		commands = append(commands, cmd)
 	}
-	if len(commands) == 1 {
-		go serveMetrics(self.MetricsSocket(commands[0].Name()))
-	} else if err := settleFeatureGates(commands); err != nil {
+	if err := settleFeatureGates(commands); err != nil {
 		return err
 	}
 	if err := awaitAPIServer(kubeconfig); err != nil {
@@ -85,15 +75,14 @@ func settleFeatureGates(commands []*cobra.Command) error {
 	return nil
 }
 
-// serveMetrics replaces the component's own secure port, which would need a port and a certificate for each run.
-func serveMetrics(socket string) {
-	_ = os.Remove(socket) // An earlier process may have left it.
-	l, err := net.Listen("unix", socket)
-	if err == nil {
-		server := &http.Server{Handler: legacyregistry.Handler(), ReadHeaderTimeout: time.Minute}
-		err = server.Serve(l)
+// kubeconfigIn is empty for the API server's flags.
+func kubeconfigIn(flags []string) string {
+	for _, flag := range flags {
+		if path, ok := strings.CutPrefix(flag, "--kubeconfig="); ok {
+			return path
+		}
 	}
-	fmt.Fprintln(os.Stderr, "serve metrics:", err)
+	return ""
 }
 
 // awaitAPIServer spares the components their own waits, which go in whole seconds.

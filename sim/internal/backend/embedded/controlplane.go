@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -26,7 +27,7 @@ import (
 var components = []string{self.KubeAPIServer, self.ControllerManager, self.Scheduler}
 
 // plane runs the control plane's processes, and restarts one that exits, as a kubelet would.
-// Controller-manager and the scheduler share a process to save memory, until one of them is stopped or scraped.
+// The linked controller-manager and scheduler share a process to save memory, until one of them is stopped or scraped.
 type plane struct {
 	config       backend.Config
 	store        format.Etcd
@@ -66,7 +67,7 @@ func (p *plane) start(store format.Etcd) error {
 	defer p.mu.Unlock()
 	// The controllers wait for the API server themselves, so all the processes load side by side.
 	p.launch(self.KubeAPIServer)
-	if p.config.Metrics {
+	if p.config.Metrics || p.config.Upstream != "" {
 		p.launch(self.ControllerManager)
 		p.launch(self.Scheduler)
 	} else {
@@ -179,9 +180,8 @@ func (p *plane) supervise(ctx context.Context, child *process) {
 // exitedByItself tells a component that gave up, over a lost lease or a bad file, from one that the machine killed or that panicked.
 // Only the first belongs to the incident. After the second, the run cannot be trusted.
 func exitedByItself(err error) bool {
-	const panicked = 2
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		return exit.Exited() && exit.ExitCode() != panicked
+		return exit.Exited() && exit.ExitCode() != self.Crashed
 	}
 	return errors.Is(err, errSettings) || errors.Is(err, errFinished)
 }
@@ -203,9 +203,12 @@ func (p *plane) run(ctx context.Context, names []string, log io.Writer) error {
 		if err != nil {
 			return fmt.Errorf("%w: %w", errSettings, err)
 		}
-		if name == self.KubeAPIServer {
+		switch {
+		case p.config.Upstream != "":
+			args = []string{self.Upstream, filepath.Join(p.config.Upstream, name)}
+		case name == self.KubeAPIServer:
 			args = []string{self.APIServer}
-		} else {
+		default:
 			args = append(args, name)
 		}
 		args = append(args, flags...)
@@ -238,7 +241,8 @@ func (p *plane) startConfined(cmd *exec.Cmd, component string) error {
 		p.config.Record.NotModelled(component + " tried to " + action + ", which is not modelled")
 	}
 	err := policy.Start(confine.Observer{Refused: refused}, cmd.Start)
-	if errors.Is(err, confine.ErrUnavailable) {
+	// Only the linked API server refuses the volumes through which controller-manager would delete the machine's files.
+	if errors.Is(err, confine.ErrUnavailable) && p.config.Upstream == "" {
 		return cmd.Start()
 	}
 	return err

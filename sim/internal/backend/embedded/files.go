@@ -69,7 +69,10 @@ func (p *plane) writeFiles() error {
 	if err != nil {
 		return fmt.Errorf("encode the service accounts' public key: %w", err)
 	}
+	metrics := p.config.CA.Issue(pki.Subject{Name: "metrics", Hosts: []string{"127.0.0.1"}})
 	files := map[string][]byte{
+		private("metrics.crt"):                 metrics.Cert,
+		private("metrics.key"):                 metrics.Key,
 		private(pkiDir + "ca.crt"):             p.config.CA.Cert,
 		private(pkiDir + "front-proxy-ca.crt"): p.frontProxyCA.Cert,
 		private(pkiDir + "sa.key"):             accounts.Key,

@@ -68,14 +68,13 @@ func (p *plane) settings(component string) []string {
 func (p *plane) wiring(component string) []string {
 	switch component {
 	case self.Scheduler:
-		return []string{"--kubeconfig=" + private(component+".conf"), "--secure-port=0"}
+		return append(p.serving(component), "--kubeconfig="+private(component+".conf"))
 	case self.ControllerManager:
-		flags := []string{
-			"--kubeconfig=" + private(component+".conf"), "--secure-port=0", "--controller-start-interval=0s",
-			"--cluster-signing-cert-file=" + private("signer.crt"), "--cluster-signing-key-file=" + private("signer.key"),
+		flags := append(p.serving(component),
+			"--kubeconfig="+private(component+".conf"), "--controller-start-interval=0s",
+			"--cluster-signing-cert-file="+private("signer.crt"), "--cluster-signing-key-file="+private("signer.key"),
 			// By default the controller would make a folder under /usr.
-			"--flex-volume-plugin-dir=" + private("flexvolume"),
-		}
+			"--flex-volume-plugin-dir="+private("flexvolume"))
 		if p.shortNodeGrace.Load() {
 			flags = append(flags, "--node-monitor-grace-period="+nodeGrace, "--node-monitor-period=500ms")
 		}
@@ -90,6 +89,29 @@ func (p *plane) wiring(component string) []string {
 		"--audit-policy-file=" + private("audit.yaml"), "--audit-log-path=" + record.AuditFile, "--audit-log-maxsize=100000",
 		"--egress-selector-config-file=" + private("egress.yaml"), "--kubelet-preferred-address-types=InternalIP",
 	}
+}
+
+// serving opens the port of controller-manager or the scheduler to administrators, in a run that scrapes it.
+func (p *plane) serving(component string) []string {
+	if !p.config.Metrics {
+		return []string{"--secure-port=0"}
+	}
+	return []string{
+		"--bind-address=127.0.0.1", "--secure-port=" + p.metricsPort(component), "--client-ca-file=" + private("signer.crt"),
+		"--tls-cert-file=" + private("metrics.crt"), "--tls-private-key-file=" + private("metrics.key"),
+	}
+}
+
+func (p *plane) metricsPort(component string) string {
+	if component == self.ControllerManager {
+		return strconv.Itoa(p.config.MetricsPorts[0])
+	}
+	return strconv.Itoa(p.config.MetricsPorts[1])
+}
+
+// MetricsURL is where controller-manager or the scheduler is scraped.
+func (p *plane) MetricsURL(component string) string {
+	return "https://127.0.0.1:" + p.metricsPort(component) + "/metrics"
 }
 
 func manifestPath(component string) string { return configDir + "manifests/" + component + ".yaml" }

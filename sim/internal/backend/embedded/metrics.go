@@ -43,6 +43,10 @@ func (c *Cluster) WriteKubeletMetrics(index int, w io.Writer) error {
 
 // serveUsage answers for metrics.k8s.io, behind the API server's authentication and authorization.
 func (c *Cluster) serveUsage() error {
+	if c.Upstream != "" {
+		c.notModelled("metrics.k8s.io needs the linked API server, so kubectl top and autoscalers get no metrics")
+		return nil
+	}
 	l, err := net.Listen("unix", self.UsageSocket)
 	if err != nil {
 		return err

@@ -14,7 +14,6 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/relapse-harness/relapse/internal/protocol/self"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
 
@@ -73,10 +72,7 @@ func through(dial func(ctx context.Context, network, address string) (net.Conn, 
 func (c cluster) component(name string, port int) func() []instance {
 	if c.Simulated != nil {
 		controlPlane, _ := c.Simulated.Nodes()
-		socket := through(func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "unix", self.MetricsSocket(name))
-		})
-		return fixed(instance{name: controlPlane, scrape: get(socket, "http://"+name+"/metrics")})
+		return fixed(instance{name: controlPlane, scrape: get(c.api, c.Simulated.MetricsURL(name))})
 	}
 	return func() (found []instance) {
 		for _, pod := range c.selectPods("component", name) {

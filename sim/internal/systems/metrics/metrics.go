@@ -35,6 +35,8 @@ type Simulated interface {
 	Nodes() (controlPlane string, workers []string)
 	// WriteKubeletMetrics takes the index of a node, of which the control plane is the first.
 	WriteKubeletMetrics(index int, w io.Writer) error
+	// MetricsURL is that of controller-manager or the scheduler.
+	MetricsURL(component string) string
 	Dialer(node string) func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
@@ -50,6 +52,27 @@ type instance struct {
 	labels map[string]string
 	// scrape writes the metrics in Prometheus's text format.
 	scrape func(context.Context, io.Writer) error
+}
+
+// service is how the Prometheus Operator finds a job's instances.
+type service struct{ namespace, name, port string }
+
+// monitored leaves out kube-state-metrics, for which kube-prometheus drops these labels.
+var monitored = map[string]*service{
+	"apiserver":               {"default", "kubernetes", "https"},
+	"etcd":                    {"kube-system", "etcd", "metrics"},
+	"kube-controller-manager": {"kube-system", "kube-controller-manager", "https-metrics"},
+	"kube-scheduler":          {"kube-system", "kube-scheduler", "https-metrics"},
+	"kubelet":                 {"kube-system", "kubelet", "https-metrics"},
+	"kube-dns":                {"kube-system", "kube-dns", "metrics"},
+	"vsphere-csi-controller":  {"vmware-system-csi", "vsphere-csi-controller", "ctlr"},
+}
+
+func (s *service) labels() map[string]string {
+	if s == nil {
+		return nil
+	}
+	return map[string]string{"namespace": s.namespace, "service": s.name, "endpoint": s.port}
 }
 
 func fixed(instances ...instance) func() []instance { return func() []instance { return instances } }
@@ -93,6 +116,7 @@ func (j job) list(w http.ResponseWriter, address, path string) {
 	list := []wire.Instance{}
 	for _, one := range j.instances() {
 		labels := map[string]string{model.InstanceLabel: one.name, model.MetricsPathLabel: path + "/" + url.PathEscape(one.name)}
+		maps.Copy(labels, monitored[j.name].labels())
 		maps.Copy(labels, one.labels)
 		list = append(list, wire.Instance{Targets: []string{address}, Labels: labels})
 	}
