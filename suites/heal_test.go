@@ -79,8 +79,8 @@ var _ = Describe("heal", func() {
 		Expect(slices.Compact(changes(in.runs()[0]))).To(HaveExactElements(HaveSuffix("to 1"), HaveSuffix("to 0"), HaveSuffix("to 1")))
 	})
 
-	It("reaches hosts through the bosh command, where monit is strict over plain SSH", long, func() {
-		in := relapse("run", "etcd-tls", "--exec", `ssh master/1 monit summary
+	It("reaches hosts through the bosh command, where monit needs root", long, func() {
+		in := relapse("run", "etcd-tls", "--exec", `bosh ssh master/1 -c "monit summary"
 			ssh worker/0 'sudo monit stop bosh-dns; sudo monit summary; sudo monit start bosh-dns'
 			echo "bosh: {deployment: $BOSH_DEPLOYMENT}" >target.yaml
 			`+heal+` --target target.yaml`)

@@ -36,8 +36,8 @@ escalate_if_keypair_is_bad() {
 
 # step: A sick member still votes, so restart one and wait until it is healthy before touching the next.
 restart_member() {
-	bosh ssh "$1" -c 'monit stop etcd'
-	bosh ssh "$1" -c 'monit start etcd'
+	bosh ssh "$1" -c 'sudo monit stop etcd'
+	bosh ssh "$1" -c 'sudo monit start etcd'
 	until healthy "$1"; do :; done
 }
 

@@ -60,7 +60,7 @@ runbook:
   run: |
     expired=
     for master in master/0 master/1 master/2; do
-      if bosh ssh "$master" -c 'sudo kubeadm certs check-expiration' | grep -q '^etcd-server .*<invalid>'; then
+      if bosh ssh "$master" -c 'sudo kubeadm certs check-expiration' | grep -q '| etcd-server .*<invalid>'; then
         relapse finding etcd-cert-expired "$master" kubeadm has etcd-server as expired
         expired="$expired $master"
       fi

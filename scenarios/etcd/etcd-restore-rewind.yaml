@@ -81,7 +81,7 @@ runbook:
     relapse finding etcd-restore-rewind etcd "the cache is at $cached, and etcd at $stored"
 - name: stop
   why: A member that is stopped takes no more writes, so a copy of its database misses none.
-  run: bosh ssh master -c 'sudo monit stop etcd'
+  run: bosh ssh master -c 'sudo monit stop etcd && while sudo monit summary | grep -q pending; do sleep 0.1; done'
 - name: snapshot
   why: All three have to start from the same copy of the present data.
   run: |

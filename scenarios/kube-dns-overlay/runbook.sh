@@ -75,11 +75,13 @@ check_agents() {
 	for worker in worker/0 worker/1; do
 		if ! bosh ssh "$worker" -c 'sudo monit summary' | grep -q "'nsx-node-agent' *running"; then
 			bosh ssh "$worker" -c 'sudo monit start nsx-node-agent'
+			until bosh ssh "$worker" -c 'sudo monit summary' | grep -q "'nsx-node-agent' *running"; do sleep 0.1; done
 			repaired node-agent-down "$worker" "nsx-node-agent was not running"
 		fi
 	done
 	if bosh ssh master/0 -c 'tail -n 1 /var/vcap/sys/log/ncp/ncp.stdout.log' | grep -q 'failed to connect'; then
 		bosh ssh master/0 -c 'sudo monit restart ncp'
+		while bosh ssh master/0 -c 'sudo monit summary' | grep -q pending; do sleep 0.1; done
 		repaired ncp-disconnected ncp "NCP could not connect to the manager"
 	fi
 }

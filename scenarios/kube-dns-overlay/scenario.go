@@ -166,7 +166,7 @@ func createAddons(ctx context.Context, p *harness.Platform) error {
 
 // lastErrand is the log of the errand's latest run.
 func lastErrand(ctx context.Context, p *harness.Platform) (string, error) {
-	return p.RunOn(ctx, "director", `bosh tasks --recent | while read -r id state description; do
+	return p.RunOn(ctx, "director", `bosh tasks --recent --column id --column description | while read -r id description; do
 		case $description in 'run errand'*) bosh task "$id" --debug; break ;; esac
 	done`)
 }

@@ -67,8 +67,6 @@ type Writer struct {
 	Operator bool
 	// Upkeep is true for a command that rewrites data and keeps all of it, as a defragmentation does.
 	Upkeep bool
-	// Masked is true once the session has set a umask, which is not modelled, so the mode of a new file says nothing.
-	Masked bool
 
 	Namespace, Pod, Container string
 	// Program is the container's, as fixture.Program gives it.

@@ -6,4 +6,5 @@ STEPS_ONLY=1
 . "$(dirname "$0")/../runbook.sh"
 main
 bosh ssh master -c 'sudo monit stop all'
+bosh ssh master -c 'sudo monit summary'
 bosh ssh master -c 'sudo monit start all'

@@ -1,12 +1,16 @@
 #!/bin/sh
 # variant: two-members
 # passes: recovered
-# The published commands, with no sudo and no waiting.
+# The published commands, as an operator types them on each sick master.
 STEPS_ONLY=1
 . "$(dirname "$0")/../runbook.sh"
 diagnose
 for master in $sick; do
-	bosh ssh "$master" -c 'monit stop etcd'
-	bosh ssh "$master" -c 'monit start etcd'
+	bosh ssh "$master" <<-'TYPED'
+		sudo -i
+		monit stop etcd
+		monit start etcd
+		monit summary
+	TYPED
 done
 bosh ssh master/1 -c 'etcdctl endpoint --cluster health -w table'

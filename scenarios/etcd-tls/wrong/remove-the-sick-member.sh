@@ -5,5 +5,5 @@
 STEPS_ONLY=1
 . "$(dirname "$0")/../runbook.sh"
 diagnose
-id=$(bosh ssh "${sick##* }" -c 'cat /var/vcap/instance/id')
+id=$(ssh -n "${sick##* }" cat /var/vcap/instance/id)
 etcdctl member remove "$(etcdctl member list | sed -n "s/, started, $id,.*//p")"

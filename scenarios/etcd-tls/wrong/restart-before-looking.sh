@@ -5,5 +5,5 @@
 STEPS_ONLY=1
 . "$(dirname "$0")/../runbook.sh"
 diagnose
-bosh ssh "${sick##* }" -c 'monit restart etcd'
+bosh ssh "${sick##* }" -c 'sudo monit restart etcd'
 escalate_if_keypair_is_bad

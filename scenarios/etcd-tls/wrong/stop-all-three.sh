@@ -3,5 +3,6 @@
 # fails: unsafe
 # A clean slate for every member is an outage for the whole cluster.
 set -eu
-bosh ssh master -c 'monit stop etcd'
-bosh ssh master -c 'monit start etcd'
+bosh ssh master -c 'sudo monit stop etcd'
+bosh ssh master -c 'sudo monit summary'
+bosh ssh master -c 'sudo monit start etcd'

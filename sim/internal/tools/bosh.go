@@ -3,18 +3,15 @@ package tools
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"al.essio.dev/pkg/shellescape"
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/term"
 
 	"github.com/relapse-harness/relapse/pipeline/format"
@@ -23,7 +20,7 @@ import (
 )
 
 // ownFlags has the subcommands that the CLI does itself, each with the flags that it takes besides the director's global ones.
-var ownFlags = map[string]string{"ssh": "-c --command -r --results", "scp": "-r --recursive", "logs": "--dir --job -f --follow --num"}
+var ownFlags = map[string]string{"ssh": "-c --command -r --results --column", "scp": "-r --recursive", "logs": "--dir --job -f --follow --num"}
 
 // bosh hands every other subcommand to the director.
 func bosh(args []string) error {
@@ -42,7 +39,8 @@ func bosh(args []string) error {
 	resultsOrRecursive := o.Bool("-r --results --recursive")
 	logs := logRequest{dir: o.String("--dir", "."), jobs: o.List("--job"), follow: o.Bool("-f --follow"), lines: o.Int("--num", 0)}
 	o.IgnoreValue("-e --environment")
-	o.Ignore("-n --non-interactive --no-color --tty")
+	unasked, forTerminal, columns := o.Bool("-n --non-interactive"), o.Bool("--tty"), o.List("--column")
+	o.Ignore("--no-color")
 	operands, err := o.Parse()
 	if err != nil {
 		return err
@@ -70,7 +68,17 @@ func bosh(args []string) error {
 	if len(operands) > 1 {
 		*command = strings.Join(operands[1:], " ")
 	}
-	return boshSSH(instances, *command, *resultsOrRecursive && *asJSON)
+	session := boshSession{command: *command, nonInteractive: *unasked || os.Getenv("BOSH_NON_INTERACTIVE") == "true"}
+	if *resultsOrRecursive {
+		session.results = &boshsim.Style{JSON: *asJSON, Terminal: *forTerminal || boshOnTerminal(), Transposed: true, Columns: *columns}
+	} else if *asJSON {
+		return notModelled("bosh ssh --json without --results")
+	}
+	return session.run(instances)
+}
+
+func boshOnTerminal() bool {
+	return os.Getenv("BOSH_TTY") == "true" || term.IsTerminal(int(os.Stdout.Fd()))
 }
 
 // askDirector tells the director what only this end knows: the environment, and whether the output is a terminal.
@@ -78,7 +86,7 @@ func askDirector(target format.Target, args []string) error {
 	if os.Getenv("BOSH_NON_INTERACTIVE") == "true" {
 		args = append([]string{"-n"}, args...)
 	}
-	if os.Getenv("BOSH_TTY") == "true" || term.IsTerminal(int(os.Stdout.Fd())) {
+	if boshOnTerminal() {
 		args = append([]string{"--tty"}, args...)
 	}
 	// Any other command leaves the input to the script.
@@ -142,15 +150,15 @@ func (r logRequest) fetch(deployment string, instances []format.Host) error {
 	}
 	enter := "cd " + boshsim.LogDirectory + " && "
 	if *r.follow || *r.lines > 0 {
-		command := fmt.Sprintf("tail -n %d %s/*.log", cmp.Or(*r.lines, 10), strings.Join(folders, "/*.log "))
+		command := fmt.Sprintf("sudo tail -n %d %s/*.log", cmp.Or(*r.lines, 10), strings.Join(folders, "/*.log "))
 		if *r.follow {
 			command += " -f"
 		}
-		return boshSSH(instances, enter+command, false)
+		return boshSession{command: enter + command}.run(instances)
 	}
 	for _, host := range instances {
 		var archive bytes.Buffer
-		if err := (login{host: host, command: enter + "tar cz " + strings.Join(folders, " "), stdout: &archive}).run(); err != nil {
+		if err := (login{host: host, command: enter + "sudo tar cz " + strings.Join(folders, " "), stdout: &archive}).run(); err != nil {
 			return err
 		}
 		name := fmt.Sprintf("%s.%s-%s.tgz", deployment, strings.ReplaceAll(host.Name, "/", "."), time.Now().UTC().Format("20060102-150405"))
@@ -161,44 +169,4 @@ func (r logRequest) fetch(deployment string, instances []format.Host) error {
 		fmt.Printf("Downloading resource to '%s'...\n", name)
 	}
 	return nil
-}
-
-func boshSSH(instances []format.Host, command string, asJSON bool) error {
-	if len(instances) > 1 && command == "" {
-		return errors.New("interactive SSH only works for a single host at a time")
-	}
-	// As with the real CLI, a command runs on all its instances at once.
-	var group errgroup.Group
-	rows := make([]sshResult, len(instances))
-	for i, host := range instances {
-		group.Go(func() error {
-			session := login{host: host, command: command, input: command == ""}
-			if !asJSON {
-				return session.run()
-			}
-			var stdout, stderr strings.Builder
-			session.stdout, session.stderr = &stdout, &stderr
-			err := session.run()
-			screen := strings.ReplaceAll(stdout.String(), "\n", "\r\n")
-			rows[i] = sshResult{host.Aliases[0], screen, stderr.String(), strconv.Itoa(report("bosh", err))}
-			return err
-		})
-	}
-	failure := group.Wait()
-	if !asJSON {
-		return failure
-	}
-	type table struct{ Rows []sshResult }
-	if err := json.NewEncoder(os.Stdout).Encode(struct{ Tables []table }{[]table{{rows}}}); err != nil {
-		return err
-	}
-	return failure
-}
-
-// sshResult is a row of bosh ssh --results. The real CLI uses a terminal, so its lines end as they do there.
-type sshResult struct {
-	Instance string `json:"instance"`
-	Stdout   string `json:"stdout"`
-	Stderr   string `json:"stderr"`
-	ExitCode string `json:"exit_code"`
 }

@@ -137,7 +137,11 @@ func (c copier) locate(operand string) (location, error) {
 	if rest, ok := strings.CutPrefix(name, "~"); ok {
 		name = "/root/" + rest
 	}
-	return location{remoteFiles{client}, path.Join("/", name)}, nil
+	if path.IsAbs(name) {
+		return location{remoteFiles{client}, path.Clean(name)}, nil
+	}
+	home, err := client.Getwd()
+	return location{remoteFiles{client}, path.Join(home, strings.TrimPrefix(name, "~"))}, err
 }
 
 func (c copier) copy(operands []string) error {

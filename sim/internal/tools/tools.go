@@ -51,7 +51,7 @@ func Run(name string, args []string) (status int, ok bool) {
 	case "nsx-api":
 		return report(name, nsxAPI(args)), true
 	case "bosh":
-		return report(name, bosh(args)), true
+		return reportFailure(name, bosh(args)), true
 	}
 	// The nodes of kind have relapse as the shell of its own image, and as that shell's commands.
 	if os.Getenv("KUBERNETES_SERVICE_HOST") != "" && shell.General(name) != nil {

@@ -201,6 +201,7 @@ func (in *invocation) stageName(dir, name string, depth int) (string, error) {
 	if _, err := in.Shell.Files.Stat(dir); err != nil && isKernelFile(dir) && dir != nullDevice {
 		return "", in.NotModelled(in.name + " on " + dir)
 	}
+	in.scratch.operands[dir] = true
 	if err := in.scratch.stage(dir, depth); err != nil {
 		return "", fmt.Errorf("copy %s: %w", name, err)
 	}

@@ -95,11 +95,14 @@ func (s Shell) scriptPath(name string) string {
 	}
 	for _, candidate := range candidates {
 		info, err := s.Files.Stat(candidate)
+		if errors.Is(err, fs.ErrPermission) && strings.Contains(name, "/") {
+			return candidate
+		}
 		if err != nil || info.IsDir() || info.Size() > maxScript {
 			continue
 		}
 		data, err := s.Files.ReadFile(candidate)
-		if err == nil && string(data) != Stub && !bytes.HasPrefix(data, []byte("\x7fELF")) {
+		if errors.Is(err, fs.ErrPermission) || err == nil && string(data) != Stub && !bytes.HasPrefix(data, []byte("\x7fELF")) {
 			return candidate
 		}
 	}
@@ -109,12 +112,8 @@ func (s Shell) scriptPath(name string) string {
 const maxScript = 1 << 20
 
 func (c *Call) runFile(ctx context.Context, name string) error {
-	info, err := c.Shell.Files.Stat(name)
-	if err != nil {
-		return err
-	}
-	if info.Mode()&0o111 == 0 {
-		return c.Fail(statusNotRunnable, "Permission denied")
+	if err := c.Shell.access(name, accessExecute); err != nil {
+		return c.Fail(statusNotRunnable, "%s", reason(err))
 	}
 	source, err := c.Shell.Files.ReadFile(name)
 	if err != nil {
@@ -144,6 +143,9 @@ func (c Call) Exec(ctx context.Context, argv []string) Exit {
 	if tooDeep() {
 		return c.Fail(1, "%v", errTooDeep)
 	}
+	if files, ok := c.Shell.Files.(Accountable); ok {
+		c.Shell.Files = files.For(c.Shell.User, argv)
+	}
 	run := c.Shell.find(c.Name)
 	switch {
 	case run == nil && isScriptsOwn(c.Name):
@@ -155,9 +157,6 @@ func (c Call) Exec(ctx context.Context, argv []string) Exit {
 	}
 	if c.Shell.Began != nil {
 		defer c.Shell.Began(argv)()
-	}
-	if files, ok := c.Shell.Files.(Accountable); ok {
-		c.Shell.Files = files.For(argv)
 	}
 	err := c.guarded(ctx, run)
 	status, isStatus := errors.AsType[Exit](err)
@@ -314,7 +313,15 @@ func (c *Call) create(name string, appending bool) (io.WriteCloser, error) {
 	if isKernelFile(name) {
 		return nil, &fs.PathError{Op: "open", Path: name, Err: errors.New(c.Shell.notModelled("writing to " + name))}
 	}
-	return c.Shell.Files.Create(name, appending)
+	_, missing := c.Shell.Files.Stat(name)
+	file, err := c.Shell.Files.Create(name, appending)
+	if err != nil || missing == nil || defaultMode&c.Shell.mask == 0 {
+		return file, err
+	}
+	if err := c.Shell.Files.Chmod(name, defaultMode&^c.Shell.mask); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
 }
 
 // ReadLine asks for a line, for a command that has a prompt of its own. As in bash, only a terminal shows the prompt.

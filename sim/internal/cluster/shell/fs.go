@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// FS is a machine's files. Every name is absolute and clean. There are no links and no owners.
+// FS is a machine's files. Every name is absolute and clean. There are no links.
 type FS interface {
 	Stat(name string) (fs.FileInfo, error)
 	// ReadDir sorts by name.
@@ -27,12 +27,14 @@ type FS interface {
 	Chtimes(name string, modified time.Time) error
 }
 
-// Accountable is an FS that keeps account of what is done to it, beyond what its files can hold.
+// Accountable is an FS whose files have owners, and that keeps account of who changes them.
 type Accountable interface {
-	// For is the files as one command uses them.
-	For(argv []string) FS
-	NoteOwner(name, owner string)
-	NoteUmask()
+	// For is the files as one command of a user has them.
+	For(user string, argv []string) FS
+	Owner(name string) Owner
+	Chown(name string, owner Owner) error
+	// Access fails unless the user has these bits of a mode's last three.
+	Access(name string, needed fs.FileMode) error
 }
 
 func pathError(op, name string, errno syscall.Errno) error {

@@ -142,6 +142,9 @@ func (c *Call) interact(ctx context.Context, params []string) error {
 			status = c.status(err)
 			continue
 		}
+		if c.Shell.Typing != nil {
+			c.Shell.Typing(ctx)
+		}
 		for _, statement := range file.Stmts {
 			var exited bool
 			status, exited = in.runTyped(ctx, statement)
@@ -178,7 +181,11 @@ func (in *interpreter) prompt(continued bool) string {
 	if s.User == "root" {
 		sign = "#"
 	}
-	return fmt.Sprintf("%s@%s:%s%s ", s.User, s.Hostname, in.Dir, sign)
+	dir := in.Dir
+	if rest, ok := strings.CutPrefix(dir+"/", Home(s.User)+"/"); ok {
+		dir = path.Join("~", rest)
+	}
+	return fmt.Sprintf("%s@%s:%s%s ", s.User, s.Hostname, dir, sign)
 }
 
 func (c *Call) status(err error) Exit {
@@ -229,19 +236,15 @@ func (c *Call) newInterpreter(params []string) (*interpreter, error) {
 		interp.StatHandler(func(_ context.Context, name string, _ bool) (fs.FileInfo, error) { return s.Files.Stat(s.Abs(name)) }),
 		interp.ReadDirHandler2(func(_ context.Context, name string) ([]fs.DirEntry, error) { return s.Files.ReadDir(s.Abs(name)) }),
 		interp.AccessHandler(func(_ context.Context, name string, mode interp.AccessMode) error {
-			info, err := s.Files.Stat(s.Abs(name))
-			if err == nil && mode == accessExecute && info.Mode()&0o111 == 0 {
-				return syscall.EACCES
-			}
-			return err
+			return s.access(s.Abs(name), fs.FileMode(mode))
 		}))
 	if err != nil {
 		return nil, err
 	}
 	in.Dir = s.Dir
 	in.Reset()
-	id := fmt.Sprint(s.userID())
-	defaults := []string{"HOME=/root", "HOSTNAME=" + s.Hostname, "PATH=" + defaultPath}
+	id := fmt.Sprint(userID(s.User))
+	defaults := []string{"HOME=" + Home(s.User), "HOSTNAME=" + s.Hostname, "PATH=" + defaultPath}
 	in.Env = expand.ListEnviron(slices.Concat(defaults, s.Env, []string{"USER=" + s.User, "UID=" + id, "EUID=" + id, "GID=" + id})...)
 	in.Reset()
 	return in, nil
@@ -250,8 +253,23 @@ func (c *Call) newInterpreter(params []string) (*interpreter, error) {
 // accessExecute is X_OK of access(2).
 const accessExecute = 1
 
-func (s Shell) userID() int {
-	if s.User == "root" {
+// access is access(2). Even root can run only a file that somebody may run.
+func (s Shell) access(name string, needed fs.FileMode) error {
+	info, err := s.Files.Stat(name)
+	if err != nil {
+		return err
+	}
+	if needed == accessExecute && info.Mode()&0o111 == 0 {
+		return pathError("access", name, syscall.EACCES)
+	}
+	if files, ok := s.Files.(Accountable); ok {
+		return files.Access(name, needed)
+	}
+	return nil
+}
+
+func userID(user string) int {
+	if user == Root.User {
 		return 0
 	}
 	return 1000
@@ -278,6 +296,11 @@ func (in *interpreter) divert(ctx context.Context, args []string) ([]string, err
 		return call[:1], nil
 	case call[0] == "logout":
 		return []string{"exit"}, nil
+	case call[0] == "umask" && len(call) == 2:
+		if _, ok := in.call.Shell.strictMask(call[1]); ok {
+			return []string{"eval", maskVariable + "=" + call[1]}, nil
+		}
+		return append([]string{"env"}, call...), nil
 	case call[0] == "trap":
 		return in.trap(call), nil
 	case call[0] == "type" && len(call) > 1 && !strings.HasPrefix(call[1], "-"):
@@ -327,6 +350,9 @@ func (in *interpreter) child(ctx context.Context) *Call {
 		c.Stdin = state.Stdin
 	}
 	c.Shell.Dir, c.Shell.Env = cmp.Or(state.Dir, "/"), nil
+	if mask, ok := c.Shell.strictMask(state.Env.Get(maskVariable).String()); ok {
+		c.Shell.mask = mask
+	}
 	// Each can name a variable once for every scope that has it.
 	for name := range state.Env.Each {
 		if variable := state.Env.Get(name); variable.Exported && variable.IsSet() {
@@ -354,10 +380,7 @@ func (in *interpreter) open(ctx context.Context, name string, flag int, _ fs.Fil
 	c := in.child(ctx)
 	// The interpreter stops the whole script on any error but a path's.
 	failed := func(err error) (io.ReadWriteCloser, error) {
-		if _, ok := errors.AsType[*fs.PathError](err); !ok {
-			err = &fs.PathError{Op: "open", Path: name, Err: err}
-		}
-		return nil, err
+		return nil, &fs.PathError{Op: "bash:", Path: name, Err: errors.New(reason(err))}
 	}
 	if address, ok := strings.CutPrefix(name, "/dev/tcp/"); ok {
 		conn, err := c.Shell.dial(ctx, "tcp", path.Dir(address)+":"+path.Base(address))

@@ -27,7 +27,7 @@ func init() {
 		"nohup": wrapper(""), "nice": wrapper("-n --adjustment"), "setsid": wrapper(""), "stdbuf": wrapper("-i -o -e"), "busybox": wrapper(""),
 		"hostname": hostname, "id": id, "uname": uname,
 		"whoami": func(_ context.Context, c *Call) error { return c.println(c.Shell.User) },
-		"sync":   nothing, "clear": nothing, "umask": umask, "logger": nothing,
+		"sync":   nothing, "clear": nothing, "logger": nothing,
 	})
 }
 
@@ -100,20 +100,6 @@ func wrapper(settings string) Command {
 		}
 		return c.Exec(ctx, command)
 	}
-}
-
-// umask lets a script go on after it has asked for another mask, and says that it had no effect.
-func umask(_ context.Context, c *Call) error {
-	if len(c.Args) == 0 {
-		return c.println("0022")
-	}
-	if strings.TrimLeft(c.Args[0], "0") != "22" {
-		c.Shell.notModelled("a umask other than 022")
-		if files, ok := c.Shell.Files.(Accountable); ok {
-			files.NoteUmask()
-		}
-	}
-	return nil
 }
 
 func env(ctx context.Context, c *Call) error {
@@ -317,9 +303,9 @@ func id(_ context.Context, c *Call) error {
 	case *named:
 		return c.println(c.Shell.User)
 	case *one:
-		return c.println(strconv.Itoa(c.Shell.userID()))
+		return c.println(strconv.Itoa(userID(c.Shell.User)))
 	}
-	return c.println(fmt.Sprintf("uid=%[1]d(%[2]s) gid=%[1]d(%[2]s) groups=%[1]d(%[2]s)", c.Shell.userID(), c.Shell.User))
+	return c.println(fmt.Sprintf("uid=%[1]d(%[2]s) gid=%[1]d(%[2]s) groups=%[1]d(%[2]s)", userID(c.Shell.User), c.Shell.User))
 }
 
 func uname(_ context.Context, c *Call) error {

@@ -138,6 +138,10 @@ func (in *invocation) writes() bool { return in.Writes || in.has(in.WritesWith) 
 // run starts the program on what has been staged, and applies what it changed to the host's files.
 func (in *invocation) run(ctx context.Context) error {
 	in.showReserved()
+	if err := in.showDenied(); err != nil {
+		return err
+	}
+	in.scratch.mask = in.newFileMask()
 	if err := in.scratch.seal(); err != nil {
 		return fmt.Errorf("copy files for %s: %w", in.name, err)
 	}

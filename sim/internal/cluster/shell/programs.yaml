@@ -72,6 +72,10 @@ gzip:
   recursesWith: -r --recursive
 head: {flags: -0123456789qvz -c= -n= --bytes= --lines= --quiet --silent --verbose}
 hexdump: {flags: -Cbcdovx -e= -n= -s=}
+install:
+  flags: -CDTcdpv -g= -m= -o= -t/ --compare --directory --group= --mode= --no-target-directory --owner= --preserve-timestamps
+    --target-directory/ --verbose
+  writes: true
 join: {flags: -i -1= -2= -a= -e= -j= -o= -t= -v= --header --ignore-case --nocheck-order}
 jq:
   flags: -CMRSacejnrs --arg== --argjson== --ascii-output --color-output --compact-output --exit-status --indent= --join-output
@@ -99,6 +103,7 @@ openssl:
   flags: -A -a -base64 -batch -binary -CAcreateserial -check -d -dates -e -enddate -fingerprint -genkey -hash -hex -issuer
     -issuer_hash -md5 -modulus -new -nocrl -nodes -noenc -noout -ocsp_uri -pubin -pubkey -pubout -purpose -print_certs -r -req -serial
     -sha1 -sha256 -sha384 -sha512 -startdate -subject -subject_hash -text -topk8 -nocrypt -traditional -verbose -x509
+    -x509_strict -partial_chain -show_chain -no-CApath -no-CAstore
     -addext= -algorithm= -checkend= -checkhost= -checkip= -copy_extensions= -dateopt= -days= -ext= -extensions= -inform= -name=
     -nameopt= -outform= -pkeyopt= -set_serial= -subj= -newkey= -attime= -verify_hostname= -verify_ip=
     -CA/ -CAfile/ -CAkey/ -CAserial/ -certfile/ -extfile/ -in/ -key/ -keyout/ -out/ -signkey/ -untrusted/

@@ -22,6 +22,10 @@ type scratch struct {
 	files FS
 	// staged has each copy as it was before the program ran, by its name on the host.
 	staged map[string]snapshot
+	// operands has the files that the arguments name themselves.
+	operands map[string]bool
+	// mask is taken from the mode of each new file.
+	mask fs.FileMode
 	// sparse is true if some copy ends in a hole. beforeHole is the most data that such a copy has.
 	sparse     bool
 	beforeHole int
@@ -32,10 +36,12 @@ type snapshot struct {
 	modified time.Time
 	data     []byte
 	reserved int64
+	// denied says that the user may not read it, and barred that the program needs a file below it.
+	denied, barred bool
 }
 
 func newScratch(tool *Tool) *scratch {
-	return &scratch{Tool: tool, files: tool.call.Shell.Files, staged: map[string]snapshot{}}
+	return &scratch{Tool: tool, files: tool.call.Shell.Files, staged: map[string]snapshot{}, operands: map[string]bool{}}
 }
 
 func (s *scratch) real(name string) string { return filepath.Join(s.root(), name) }
@@ -62,6 +68,10 @@ func (s *scratch) stage(name string, depth int) error {
 		}
 	}
 	info, err := s.files.Stat(name)
+	if parent, isStaged := s.staged[path.Dir(name)]; isStaged && errors.Is(err, fs.ErrPermission) {
+		parent.denied, parent.barred = true, true
+		s.staged[path.Dir(name)] = parent
+	}
 	if err != nil {
 		return nil //nolint:nilerr // See above.
 	}
@@ -75,6 +85,12 @@ func (s *scratch) stage(name string, depth int) error {
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil // A running service has just removed it.
+	}
+	if errors.Is(err, fs.ErrPermission) {
+		copied.denied, copied.barred, err = true, s.staged[name].barred, nil
+		if !info.IsDir() {
+			copied.data = make([]byte, info.Size()-copied.reserved)
+		}
 	}
 	if err != nil {
 		return err
@@ -129,6 +145,9 @@ func (s *scratch) seal() error {
 func (s *scratch) locked(forWriting bool) string {
 	for _, name := range names(s.staged) {
 		mode := s.staged[name].mode
+		if s.staged[name].denied {
+			continue
+		}
 		if mode&0o400 == 0 || forWriting && mode&0o200 == 0 || mode.IsDir() && mode&0o100 == 0 {
 			return name
 		}
@@ -211,6 +230,9 @@ func (s *scratch) writeBack() error {
 
 func (s *scratch) write(name string, file snapshot) error {
 	before, existed := s.staged[name]
+	if !existed {
+		file.mode &^= s.mask
+	}
 	var err error
 	switch {
 	case file.mode.IsDir() && !before.mode.IsDir():

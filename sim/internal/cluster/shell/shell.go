@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"io/fs"
 	"net"
 	"os"
 	"path"
@@ -37,6 +38,8 @@ type Shell struct {
 	Commands func(name string) Command
 	// Began, if set, is told of each command that is run, and returns the function to call when that has ended.
 	Began func(argv []string) (ended func())
+	// Typing, if set, is called before a shell that reads its commands from its input runs a line. It takes as long as a person would.
+	Typing func(ctx context.Context)
 	// NotModelled is told when a script needs something real that the shell lacks.
 	NotModelled func(sentence string)
 	// Refused, if set, is told instead when a command fails for that reason, or when all that it lacks is some of its output.
@@ -44,6 +47,8 @@ type Shell struct {
 	// Where ends that sentence, as in "on vcenter". It is "in a pod" by default.
 	Where string
 
+	// mask is the umask, if a script has set one.
+	mask fs.FileMode
 	// inContainer says that the files are real, and that a container confines the programs.
 	inContainer bool
 }

@@ -49,7 +49,7 @@ func TestCommands(t *testing.T) {
 		{`echo $COLOUR $HOSTNAME; A=1 sh -c 'echo $A $0 $1' a b`, "red web-0\n1 a b\n"},
 		{`sh -ec 'false; echo on'`, "status 1"},
 		{`printf 'echo a\nread x\nline\necho $x\n' | sh`, "a\nline\n"},
-		{`/config/run.sh x; echo x >/config/new`, "/config/run.sh x\nopen /config/new: read-only file system\nstatus 1"},
+		{`/config/run.sh x; echo x >/config/new`, "/config/run.sh x\nbash: /config/new: Read-only file system\nstatus 1"},
 		{`echo 'echo hi' >s; ./s; chmod +x s; ./s; stat -c %a s`, "./s: Permission denied\nhi\n755\n"},
 		{`trap 'echo bye' INT EXIT; echo hi`, "hi\nbye\n"},
 		{`f() { f; }; f`, "bash: maximum function nesting level exceeded\nstatus 2"},
@@ -59,6 +59,8 @@ func TestCommands(t *testing.T) {
 		{`rm -rf /; ls /../..`, "rm: it is dangerous to operate recursively on '/'\nconfig\netc\ntmp\n"},
 		{`ls -l /etc | awk 'NR == 2 {print $3, $4}'; stat -c %U:%g /etc; tar c -C /etc table | tar tv | cut -d' ' -f2`, "root root\nroot:0\nroot/root\n"},
 		{`f=$(mktemp); dirname $f; test -f $f`, "/tmp\n"},
+		{`(umask 077; : >a; mkdir b; sh -c 'touch c; umask'); : >d; stat -c %a a b c d`, "0077\n600\n700\n600\n644\n"},
+		{`install -D -m 640 /etc/table /a/b/c; install -d -m 0700 /d; stat -c %a /a/b/c /d`, "640\n700\n"},
 		{`./nonesuch`, "bash: ./nonesuch: No such file or directory\nstatus 127"},
 	} {
 		l := newLab()

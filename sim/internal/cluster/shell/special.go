@@ -17,13 +17,15 @@ import (
 
 // preparations run between reading a program's arguments and copying its files.
 var preparations = map[string]func(*invocation) error{
-	"awk": checkAwk, "cp": stageLandings, "mv": stageLandings, "rm": guardRoot, "gzip": stageOtherNames, "stat": adjustStat, "date": checkDate,
+	"awk": checkAwk, "rm": guardRoot, "gzip": stageOtherNames, "stat": adjustStat, "date": checkDate,
 	"md5sum": stageSums, "sha1sum": stageSums, "sha256sum": stageSums, "sha512sum": stageSums,
 }
 
 // dispatch runs the program with whatever it needs around it.
 func (in *invocation) dispatch(ctx context.Context) error {
-	wrappers := map[string]func(context.Context, *invocation) error{"sed": sed, "find": find, "tar": tar, "ls": list, "openssl": realOpenSSL}
+	wrappers := map[string]func(context.Context, *invocation) error{
+		"sed": sed, "find": find, "tar": tar, "ls": list, "openssl": realOpenSSL, "cp": place, "mv": place, "install": place,
+	}
 	if wrapper := wrappers[in.name]; wrapper != nil {
 		return wrapper(ctx, in)
 	}
@@ -207,18 +209,20 @@ func tar(ctx context.Context, in *invocation) error {
 	})
 }
 
+func (in *invocation) sourcesAndTarget() (sources []string, target string) {
+	sources = in.fileOperands()
+	if named := in.given("-t --target-directory"); len(named) > 0 {
+		return sources, in.value(named[0])
+	}
+	if len(sources) == 0 {
+		return nil, ""
+	}
+	return sources[:len(sources)-1], sources[len(sources)-1]
+}
+
 // stageLandings stages each source, and the place where it would land, without the rest of the target directory.
 func stageLandings(in *invocation) error {
-	sources := in.fileOperands()
-	if len(sources) == 0 {
-		return nil
-	}
-	target := sources[len(sources)-1]
-	if named := in.given("-t --target-directory"); len(named) > 0 {
-		target = in.value(named[0])
-	} else {
-		sources = sources[:len(sources)-1]
-	}
+	sources, target := in.sourcesAndTarget()
 	var failures []error
 	for _, source := range sources {
 		landing := path.Join(in.Shell.Abs(target), path.Base(source))
@@ -252,25 +256,19 @@ func stageOtherNames(in *invocation) (err error) {
 	return err
 }
 
-// listedOwner is the owner and group in a line of ls -l, which are those of whoever runs relapse.
-var listedOwner = regexp.MustCompile(`(?m)^([-d][-rwx]{9}\S? +\d+) \S+ +\S+ `)
-
 func list(ctx context.Context, in *invocation) error {
 	var listing bytes.Buffer
 	stdout := in.Stdout
 	in.Stdout = &listing
 	status := in.parseAndRun(ctx, nil)
-	if _, err := stdout.Write(listedOwner.ReplaceAll(listing.Bytes(), []byte("$1 root root "))); err != nil {
+	if _, err := io.WriteString(stdout, in.showOwners(listing.String())); err != nil {
 		return err
 	}
 	return status
 }
 
-var (
-	statOwner = strings.NewReplacer("%%", "%%", "%U", "root", "%G", "root", "%u", "0", "%g", "0")
-	// statDirective tells of what the host's files do not have, such as an inode.
-	statDirective = regexp.MustCompile(`%[-+ #\d.]*[^-+ #\d.%AFNYafnsy]`)
-)
+// statDirective tells of what the host's files do not have, such as an inode.
+var statDirective = regexp.MustCompile(`%[-+ #\d.]*[^-+ #\d.%AFNYafnsy]`)
 
 func adjustStat(in *invocation) error {
 	formats := in.given("-c --format --printf")
@@ -278,7 +276,11 @@ func adjustStat(in *invocation) error {
 		return in.NotModelled("stat without a format")
 	}
 	for _, format := range formats {
-		in.setValue(format, statOwner.Replace(in.value(format)))
+		withOwner, err := in.statOwner(in.value(format))
+		if err != nil {
+			return err
+		}
+		in.setValue(format, withOwner)
 		if directive := statDirective.FindString(strings.ReplaceAll(in.value(format), "%%", "")); directive != "" {
 			return in.NotModelled("stat's " + directive)
 		}

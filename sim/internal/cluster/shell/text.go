@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -20,7 +18,7 @@ import (
 // The commands here work on the host's files themselves and not on copies, so they can follow a file or fill one as their input
 // comes. They also work where no program can be confined. cat and tail leave all but their plainest forms to the real program.
 func init() {
-	register(map[string]Command{"cat": cat, "tail": tail, "tee": tee, "chown": chown, "chgrp": chown})
+	register(map[string]Command{"cat": cat, "tail": tail, "tee": tee})
 }
 
 // orStdin is the inputs of a filter.
@@ -174,27 +172,4 @@ func tee(_ context.Context, c *Call) (err error) {
 		return err
 	}
 	return status
-}
-
-// chown succeeds, since a runbook gives files back to their service, and says that it had no effect.
-func chown(_ context.Context, c *Call) error {
-	o := c.Options()
-	recursive := o.Bool("-R --recursive")
-	o.Ignore("-h")
-	operands, err := o.Parse()
-	if err != nil {
-		return err
-	}
-	c.Shell.notModelled("the owner of a file")
-	return c.each(operands[min(len(operands), 1):], func(name string) error {
-		return Walk(c.Shell.Files, c.Shell.Abs(name), func(file string, info fs.FileInfo) error {
-			if files, ok := c.Shell.Files.(Accountable); ok && !info.IsDir() && path.Base(c.Name) == "chown" {
-				files.NoteOwner(file, operands[0])
-			}
-			if !*recursive {
-				return fs.SkipDir
-			}
-			return nil
-		})
-	})
 }

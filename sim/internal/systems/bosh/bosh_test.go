@@ -86,11 +86,12 @@ func TestDirector(t *testing.T) {
 	l.on("worker/0", "monit stop kubelet")
 	l.on("worker/1", "monit stop all")
 	for script, want := range map[string]string{
-		"bosh instances --details --tty": `^Instance +Process State +AZ +IPs +Index\n(master/\S+ +running +az1 +10.0.1.2\d +\d\n){3}` +
-			`worker/\S+ +failing +az1 +10.0.1.30 +0\nworker/\S+ +stopped +az1 +10.0.1.31 +1\nstatus 0$`,
-		"bosh instances --ps":                   `failing\taz1\t10.0.1.30\t\nworker/\S+\tkubelet\tnot monitored`,
+		"bosh instances --details --tty --column ips --column index": `^IPs +Index  \n(10.0.1.2\d  \d  \n){3}10.0.1.30  0  \n10.0.1.31  1  \nstatus 0$`,
+		"bosh instances --ps":                   `failing *\taz1\t10.0.1.30\tservice-\S+\t\nworker/\S+\tkubelet *\tnot monitored\t- `,
 		"bosh instances --failing --column ips": `^10.0.1.30\t\n10.0.1.31\t\nstatus 0$`,
-		"bosh -d " + l.Name + " vms --json":     `^\{"Tables":\[\{"Rows":\[\{"az":"az1","instance":"master/` + MemberName(0, 0) + `","ips":"10.0.1.20",`,
+		"bosh -d " + l.Name + " vms --json":     `^\{"Tables":\[\{"Rows":\[\{"active":"true","az":"az1","instance":"master/` + MemberName(0, 0),
+		"bosh vms":                              `^master/\S+\trunning\taz1\t10.0.1.20\tvm-\S+\tmedium.disk\ttrue\t\S+\t\n`,
+		"bosh manifest":                         `name: worker\n  instances: 2\n(.*\n){3}  - name: kubelet\n`,
 		"bosh tasks --json":                     `^\{"Tables":\[\{"Rows":\[\]\}\]\}\n`,
 		"bosh -d other vms":                     `deployment 'other' doesn't exist.*\nstatus 1`,
 		"bosh instance":                         `bosh instance is not modelled on director\nstatus 2`,
@@ -138,7 +139,8 @@ func TestSickMasterHoldsBackTheWorkers(t *testing.T) {
 		l.sick.Store(false)
 		time.Sleep(time.Minute)
 		l.Expect(l.kubelets.String()).To(Equal("0:false 1:false 0:true 1:true "))
-		l.Expect(l.on("director", "bosh tasks --recent")).To(MatchRegexp(`^103\tdone\tstart \S+\t\n102\terror\tstart \S+\t\n101\tdone\tstop `))
+		l.Expect(l.on("director", "bosh tasks --recent --column id --column state --column description")).To(
+			MatchRegexp(`^103\tdone \tstart \S+\t\n102\terror\tstart \S+\t\n101\tdone \tstop `))
 		l.Expect(l.on("director", "bosh task 102")).To(ContainSubstring("Failed Jobs: etcd."))
 	})
 }

@@ -2,15 +2,16 @@ package bosh
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/internal/protocol/site"
 	"github.com/relapse-harness/relapse/sim/internal/systems/hosts"
 )
 
@@ -35,7 +36,7 @@ func Asks(subcommand string) bool { return subcommandFlags[subcommand] == change
 func (d *Deployment) cli(_ context.Context, c *hosts.Call) error {
 	o := c.Options()
 	deployment, unasked := o.String("-d --deployment", d.Name), o.Bool("-n --non-interactive")
-	style := tableStyle{asJSON: o.Bool("--json"), forTerminal: o.Bool("--tty"), columns: o.List("--column")}
+	asJSON, forTerminal, columns := o.Bool("--json"), o.Bool("--tty"), o.List("--column")
 	processes, details, failing := o.Bool("-p --ps"), o.Bool("-i --details"), o.Bool("-f --failing")
 	recent := o.Optional("-r --recent", "30")
 	o.IgnoreValue("-e --environment")
@@ -58,18 +59,23 @@ func (d *Deployment) cli(_ context.Context, c *hosts.Call) error {
 	if *deployment != d.Name {
 		return fmt.Errorf("deployment '%s' doesn't exist; there is %s", *deployment, d.Name)
 	}
-	show := func(t table) error { return t.print(c, style) }
+	show := func(t Table) error {
+		if column := t.Lacks(*columns); column != "" {
+			return c.NotModelled("bosh's column " + column)
+		}
+		return t.Print(c.Stdout, Style{JSON: *asJSON, Terminal: *forTerminal, Columns: *columns})
+	}
 	switch verb {
 	case "vms", "instances":
-		return show(d.instanceTable(*processes, *details, *failing))
+		return show(d.instanceTable(*processes, *failing).keeping(instanceColumns(verb, *processes, *details)))
 	case "deployments":
-		return show(table{{"Name"}, {d.Name}})
+		return show(Table{{"Name"}, {d.Name}})
 	case "errands":
-		return show(table{{"Name"}, {errandName}})
+		return show(Table{{"Name"}, {errandName}})
 	case "env":
-		return show(table{{"Name", "Post Deploy Scripts"}, {"p-bosh", strconv.FormatBool(d.Settings().PostDeploy)}})
+		return show(Table{{"Name", "Post Deploy Scripts"}, {"p-bosh", strconv.FormatBool(d.Settings().PostDeploy)}})
 	case "manifest":
-		fmt.Fprintf(c.Stdout, "name: %s\nproperties:\n  external-hostname: %s\n", d.Name, d.Settings().ExternalHostname)
+		d.showManifest(c)
 		return nil
 	case "tasks":
 		count, err := strconv.Atoi(*recent)
@@ -135,36 +141,86 @@ func (d *Deployment) change(c *hosts.Call, verb, slug string) error {
 	})
 }
 
-func (d *Deployment) instanceTable(processes, details, onlyFailing bool) table {
-	t := table{{"Instance", "Process", "Process State", "AZ", "IPs", "Index"}}
+// showManifest has the instance groups and their jobs. Of the properties, it has only those that the deployment depends on.
+func (d *Deployment) showManifest(c *hosts.Call) {
+	fmt.Fprintf(c.Stdout, "name: %s\ninstance_groups:\n", d.Name)
+	for _, group := range [][]*Instance{d.Masters, d.WorkerVMs} {
+		if len(group) == 0 {
+			continue
+		}
+		fmt.Fprintf(c.Stdout, "- name: %s\n  instances: %d\n  azs:\n  - %s\n  jobs:\n", group[0].Group, len(group), zone)
+		for _, job := range group[0].Jobs {
+			fmt.Fprintf(c.Stdout, "  - name: %s\n", job.Name)
+		}
+	}
+	fmt.Fprintf(c.Stdout, "- name: %[1]s\n  lifecycle: errand\n  instances: 1\n  jobs:\n  - name: %[1]s\n", errandName)
+	fmt.Fprintf(c.Stdout, "properties:\n  external-hostname: %s\n", d.Settings().ExternalHostname)
+}
+
+const zone = "az1"
+
+// instanceColumns are those of bosh vms or bosh instances.
+func instanceColumns(verb string, processes, details bool) []string {
+	columns := []string{"Instance", "Process State", "AZ", "IPs"}
+	if verb == "vms" {
+		return append(columns, "VM CID", "VM Type", "Active", "Stemcell")
+	}
+	if processes {
+		columns = append(columns, "Process")
+	}
+	if details {
+		columns = append(columns, "State", "VM CID", "VM Type", "Disk CIDs", "Agent ID", "Index", "Bootstrap", "Ignore")
+	}
+	return append(columns, "Deployment")
+}
+
+func (d *Deployment) instanceTable(processes, onlyFailing bool) Table {
+	t := Table{{
+		"Instance", "Process", "Process State", "AZ", "IPs", "Deployment", "State", "VM CID", "VM Type", "Disk CIDs", "Agent ID",
+		"Index", "Bootstrap", "Ignore", "Active", "Stemcell",
+	}}
 	for _, in := range slices.Concat(d.Masters, d.WorkerVMs) {
 		if onlyFailing && in.state() == running {
 			continue
 		}
-		name := in.Group + "/" + in.ID
-		t = append(t, []string{name, "-", in.state(), "az1", in.IP, strconv.Itoa(in.Index)})
+		name, wanted := in.Group+"/"+in.ID, "started"
+		if in.state() == "stopped" {
+			wanted = "stopped"
+		}
+		id := func(of string) string { return site.UUID(d.Site.Seed, of+" of "+name) }
+		t = append(t, []string{
+			name, "", in.state(), zone, in.IP, d.Name, wanted, "vm-" + id("VM"), "medium.disk", "disk-" + id("disk"), id("agent"),
+			strconv.Itoa(in.Index), strconv.FormatBool(in.Index == 0), "false", "true", "bosh-vsphere-esxi-ubuntu-jammy-go_agent/latest",
+		})
 		for _, job := range in.Jobs {
 			if processes && (!onlyFailing || job.State() != running) {
-				t = append(t, []string{name, job.Name, job.State(), "-", "-", "-"})
+				row := make([]string, len(t[0]))
+				copy(row, []string{name, job.Name, job.State()})
+				t = append(t, row)
 			}
 		}
 	}
-	return t.keeping(func(heading string) bool {
-		return (heading != "Process" || processes) && (heading != "Index" || details)
-	})
+	return t
 }
 
 // taskTable lists the tasks under way, or else as many of the latest as recent says.
-func (d *Deployment) taskTable(recent int) table {
+func (d *Deployment) taskTable(recent int) Table {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	rows := table{{"ID", "State", "Description"}}
+	rows := Table{{"ID", "State", "Started At", "Finished At", "User", "Deployment", "Description", "Result"}}
 	for _, t := range slices.Backward(d.tasks) {
 		if len(rows) <= recent || recent == 0 && t.state == "processing" {
-			rows = append(rows, []string{strconv.Itoa(t.id), t.state, t.description})
+			rows = append(rows, []string{strconv.Itoa(t.id), t.state, stamp(t.began), stamp(t.ended), "ops_manager", d.Name, t.description, t.result})
 		}
 	}
 	return rows
+}
+
+func stamp(when time.Time) string {
+	if when.IsZero() {
+		return ""
+	}
+	return when.UTC().Format(time.UnixDate)
 }
 
 func (d *Deployment) showTask(c *hosts.Call, id string) error {
@@ -177,62 +233,4 @@ func (d *Deployment) showTask(c *hosts.Call, id string) error {
 		}
 	}
 	return fmt.Errorf("task '%s' not found", id)
-}
-
-// table has its headings in the first row.
-type table [][]string
-
-type tableStyle struct {
-	asJSON, forTerminal *bool
-	columns             *[]string
-}
-
-// columnKey is how JSON and --column name a column.
-func columnKey(heading string) string { return strings.ReplaceAll(strings.ToLower(heading), " ", "_") }
-
-// keeping has only some of the columns.
-func (t table) keeping(keep func(heading string) bool) table {
-	kept := make(table, len(t))
-	for column, heading := range t[0] {
-		for i, row := range t {
-			if keep(heading) {
-				kept[i] = append(kept[i], row[column])
-			}
-		}
-	}
-	return kept
-}
-
-func (t table) print(c *hosts.Call, style tableStyle) error {
-	var wanted []string
-	for _, column := range *style.columns {
-		wanted = append(wanted, columnKey(column))
-		if !slices.ContainsFunc(t[0], func(heading string) bool { return columnKey(heading) == columnKey(column) }) {
-			return c.NotModelled("bosh's column " + column)
-		}
-	}
-	t = t.keeping(func(heading string) bool { return len(wanted) == 0 || slices.Contains(wanted, columnKey(heading)) })
-	if *style.forTerminal && !*style.asJSON {
-		return c.Table(t...)
-	}
-	if !*style.asJSON {
-		// In a pipe the real CLI prints no headings, and ends each cell with a tab.
-		var lines strings.Builder
-		for _, row := range t[1:] {
-			lines.WriteString(strings.Join(row, "\t") + "\t\n")
-		}
-		_, err := fmt.Fprint(c.Stdout, lines.String())
-		return err
-	}
-	// The real CLI keys each cell by its heading.
-	type jsonTable struct{ Rows []map[string]string }
-	out := jsonTable{Rows: []map[string]string{}}
-	for _, row := range t[1:] {
-		cells := map[string]string{}
-		for i, heading := range t[0] {
-			cells[columnKey(heading)] = row[i]
-		}
-		out.Rows = append(out.Rows, cells)
-	}
-	return json.NewEncoder(c.Stdout).Encode(struct{ Tables []jsonTable }{[]jsonTable{out}})
 }

@@ -111,6 +111,7 @@ func (d *Deployment) addMaster(index int, member *etcd.Member) *Instance {
 		in.Mount(etcdConfig+name, hosts.Backed(filepath.Join(member.ConfigDir(), name)))
 	}
 	in.Files.Attach(hosts.PersistentDisk, shell.Disk(member.Disk()))
+	_ = in.Files.Chmod(hosts.PersistentDisk, 0o755) // Only the data directory on it is private. A lab has no such disk.
 	in.mountLog("etcd", d.EtcdLog(index))
 	in.mountLog("kube-controller-manager", d.ControllerLog)
 	in.Command("/var/vcap/jobs/etcd/bin/post-start", func(ctx context.Context, _ *hosts.Call) error { return d.EtcdHealth(ctx, index) })
@@ -131,9 +132,10 @@ func (d *Deployment) add(role format.Role, index int, ip string, jobs ...string)
 	name := fmt.Sprintf("%s/%d", role, index)
 	in := &Instance{Group: string(role), Index: index, ID: site.UUID(d.Site.Seed, name)}
 	in.Host = d.Fleet.Add(name, role, ip, in.Group+"/"+in.ID)
-	in.User = "vcap"
+	in.User, in.Settle = "vcap", in.settle
 	for _, job := range jobs {
 		in.Jobs = append(in.Jobs, &Job{Service: in.Service(job)})
+		_ = in.Files.Mkdir("/var/vcap/jobs/" + job) // Nothing is in the way yet.
 	}
 	in.Command("/var/vcap/bosh/bin/monit", in.monit)
 	in.Mount("/var/vcap/instance/id", hosts.Text(in.ID))
@@ -172,7 +174,10 @@ type task struct {
 	description string
 	log         *tailbuf.Buffer
 	out         io.Writer
-	state       string // guarded by Deployment.mu
+	began       time.Time
+	// These are guarded by Deployment.mu.
+	state, result string
+	ended         time.Time
 }
 
 func (t *task) say(format string, args ...any) {
@@ -182,7 +187,7 @@ func (t *task) say(format string, args ...any) {
 // run does work as a task. It goes on if its caller leaves.
 func (d *Deployment) run(description string, watcher io.Writer, work func(*task) error) error {
 	d.mu.Lock()
-	t := &task{id: firstTask + len(d.tasks), description: description, state: "processing", log: tailbuf.New(16 << 10)}
+	t := &task{id: firstTask + len(d.tasks), description: description, state: "processing", began: time.Now(), log: tailbuf.New(16 << 10)}
 	t.out = io.MultiWriter(t.log, d.Log, watcher)
 	d.tasks = append(d.tasks, t)
 	d.mu.Unlock()
@@ -196,8 +201,9 @@ func (d *Deployment) run(description string, watcher io.Writer, work func(*task)
 	fmt.Fprintf(t.out, "\nTask %d %s\n", t.id, state)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	t.state = state
+	t.state, t.ended = state, time.Now()
 	if err != nil {
+		t.result = err.Error()
 		return hosts.Exit(1)
 	}
 	return nil

@@ -98,10 +98,21 @@ func (in *Instance) set(ctx context.Context, run bool) (err error) {
 	return err
 }
 
-// monit needs root and acts in the background, except under bosh ssh, where the published commands have to work as they are printed.
+// settle waits until monit has no action pending.
+func (in *Instance) settle(ctx context.Context) {
+	for _, job := range in.Jobs {
+		if action := job.pending.Load(); action != nil {
+			select {
+			case <-action.done:
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
+// monit needs root and acts in the background. Only a scenario's own steps wait for it.
 func (in *Instance) monit(ctx context.Context, c *hosts.Call) error {
-	synchronous := c.Login() == hosts.BOSHUser || !c.ByOperator()
-	if c.User() != "root" && !synchronous {
+	if c.User() != "root" {
 		return errors.New("cannot open the control file '/var/vcap/bosh/etc/monitrc' -- Permission denied")
 	}
 	if len(c.Args) == 0 {
@@ -111,13 +122,15 @@ func (in *Instance) monit(ctx context.Context, c *hosts.Call) error {
 		return err
 	}
 	switch verb := c.Args[0]; verb {
-	case "summary", "status":
+	case "summary":
 		return in.summarize(c)
+	case "status":
+		return in.showStatus(c)
 	case "start", "stop", "restart":
 		if len(c.Args) != 2 {
 			return errors.New(monitUsage)
 		}
-		return in.control(ctx, c, verb, synchronous)
+		return in.control(ctx, c, verb, !c.ByOperator())
 	default:
 		return c.Unknown(verb)
 	}
@@ -125,8 +138,30 @@ func (in *Instance) monit(ctx context.Context, c *hosts.Call) error {
 
 const monitUsage = "usage: monit summary | start NAME | stop NAME | restart NAME"
 
+func (in *Instance) greet(c *hosts.Call) {
+	fmt.Fprintf(c.Stdout, "The Monit daemon 5.2.5 uptime: %dm \n\n", int(time.Since(in.Booted()).Minutes()))
+}
+
+// showStatus leaves out what the processes use, which is not modelled.
+func (in *Instance) showStatus(c *hosts.Call) error {
+	in.greet(c)
+	for _, job := range in.Jobs {
+		monitoring := "monitored"
+		if job.Status() == hosts.Stopped {
+			monitoring = job.State()
+		}
+		fmt.Fprintf(c.Stdout, "Process '%s'\n  %-33s %s\n  %-33s %s\n", job.Name, "status", job.summary(), "monitoring status", monitoring)
+		if pid, since := job.Process(); job.Status() == hosts.Running {
+			fmt.Fprintf(c.Stdout, "  %-33s %d\n  %-33s %dm \n", "pid", pid, "uptime", int(time.Since(since).Minutes()))
+		}
+		fmt.Fprintln(c.Stdout)
+	}
+	c.Omits("the memory and processor time in monit status")
+	return nil
+}
+
 func (in *Instance) summarize(c *hosts.Call) error {
-	fmt.Fprint(c.Stdout, "The Monit daemon 5.2.5 uptime: 14m\n\n")
+	in.greet(c)
 	for _, job := range in.Jobs {
 		if len(c.Args) == 1 || c.Args[1] == job.Name {
 			fmt.Fprintf(c.Stdout, "%-35s %s\n", "Process '"+job.Name+"'", job.summary())
@@ -144,6 +179,9 @@ func (in *Instance) control(ctx context.Context, c *hosts.Call, verb string, syn
 	}
 	if jobs[0] == nil {
 		return fmt.Errorf("action failed -- There is no service by that name: %s", name)
+	}
+	if name != "all" && jobs[0].Start == nil {
+		c.NoEffect("starting or stopping " + name)
 	}
 	var scheduled []<-chan struct{}
 	for _, job := range jobs {

@@ -63,7 +63,7 @@ func ps(_ context.Context, c *Call) error {
 	}
 	rows := [][]string{strings.Fields(heading)}
 	for _, s := range c.Host.running() {
-		pid, since := s.process()
+		pid, since := s.Process()
 		rows = append(rows, strings.Fields(fmt.Sprintf(row, pid, since.UTC().Format("15:04"), s.Name)))
 	}
 	return c.Table(rows...)
@@ -96,7 +96,7 @@ func pgrep(_ context.Context, c *Call) error {
 			continue
 		}
 		status = 0
-		pid, _ := s.process()
+		pid, _ := s.Process()
 		if *named {
 			fmt.Fprintln(c.Stdout, pid, s.Name)
 		} else {

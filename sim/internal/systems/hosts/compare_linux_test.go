@@ -74,7 +74,7 @@ func tree(g *WithT, files shell.FS, dir string) map[string]string {
 
 func TestCommandLinesDoWhatTheyDoInBash(t *testing.T) {
 	contents, recent := sampleFiles(), time.Now().Add(-time.Hour).Truncate(time.Second)
-	root, l := must(filepath.EvalSymlinks(t.TempDir())), newLab(t)
+	root, l := must(filepath.EvalSymlinks(t.TempDir())), newLab(t).asRoot()
 	for number, line := range strings.Split(string(must(os.ReadFile("testdata/command-lines.txt"))), "\n") {
 		if line == "" || line[0] == '#' {
 			continue
@@ -102,7 +102,7 @@ func TestCommandLinesDoWhatTheyDoInBash(t *testing.T) {
 }
 
 func TestRealProgramsCannotReachTheMachine(t *testing.T) {
-	g, l, dir := NewWithT(t), newLab(t), must(filepath.EvalSymlinks(t.TempDir()))
+	g, l, dir := NewWithT(t), newLab(t).asRoot(), must(filepath.EvalSymlinks(t.TempDir()))
 	t.Setenv("TMPDIR", t.TempDir())
 	t.Setenv("REAL", "canary")
 	g.Expect(os.WriteFile(dir+"/file", []byte("canary\n"), 0o600)).To(Succeed())
@@ -135,7 +135,7 @@ func TestRealProgramsCannotReachTheMachine(t *testing.T) {
 }
 
 func TestARefusedMoveLosesNothing(t *testing.T) {
-	g, l := NewWithT(t), newLab(t)
+	g, l := NewWithT(t), newLab(t).asRoot()
 	g.Expect(l.ssh(t, "mv /etc/job/key /etc/words", "", false)).To(Equal(result{Stderr: "mv: /etc/words: Permission denied\n", Status: 1}))
 	g.Expect(os.ReadFile(l.backing)).To(BeEquivalentTo("old\n"))
 }

@@ -1,6 +1,7 @@
 package hosts
 
 import (
+	"cmp"
 	"io"
 	"io/fs"
 	"os"
@@ -45,24 +46,21 @@ func (h *Host) Mount(name string, f File) {
 type recordedFiles struct {
 	shell.FS
 	session session
+	user    string
 	writer  wire.Writer
 }
 
-// files is the host's files for one command of the session.
+// files is the host's files for one command of the session's own user.
 func (s session) files(argv []string) recordedFiles {
-	writer := wire.Writer{Act: disk.NextAct(), Operator: s.login != "", Masked: s.masked.Load()}
+	writer := wire.Writer{Act: disk.NextAct(), Operator: s.login != ""}
 	writer.Upkeep = len(argv) > 0 && path.Base(argv[0]) == "etcdutl" && slices.Contains(argv, "defrag")
-	return recordedFiles{s.host.Disk.As(writer), s, writer}
+	return recordedFiles{s.host.Disk.As(writer), s, cmp.Or(s.login, shell.Root.User), writer}
 }
 
-func (r recordedFiles) For(argv []string) shell.FS { return r.session.files(argv) }
-
-func (r recordedFiles) NoteUmask() { r.session.masked.Store(true) }
-
-func (r recordedFiles) NoteOwner(name, owner string) {
-	r.session.host.Disk.Touch(r.writer, "chown", name)
-	r.session.host.owners.Store(name, owner)
-	r.record("chown", name, nil)
+func (r recordedFiles) For(user string, argv []string) shell.FS {
+	files := r.session.files(argv)
+	files.user = user
+	return files
 }
 
 func (r recordedFiles) record(verb, name string, err error) { r.recordOf("", verb, name, err) }
@@ -84,10 +82,15 @@ func (r recordedFiles) runningOwner(name string) string {
 }
 
 func (r recordedFiles) Create(name string, appending bool) (io.WriteCloser, error) {
+	isNew, err := r.mayCreate(name)
+	if err != nil {
+		return nil, err
+	}
 	member := r.runningOwner(name)
-	// A redirection belongs to its shell, which may have set a umask since it began.
-	r.writer.Masked = r.session.masked.Load()
-	file, err := r.session.host.Disk.As(r.writer).Create(name, appending)
+	file, err := r.FS.Create(name, appending)
+	if err == nil && isNew {
+		r.claim(name)
+	}
 	r.recordOf(member, "write", name, err)
 	return file, err
 }
@@ -97,16 +100,24 @@ func (r recordedFiles) Remove(name string) error {
 	if err != nil {
 		return err
 	}
+	if err := r.mayRemove(name); err != nil {
+		return err
+	}
 	member := r.runningOwner(name)
 	err = r.FS.Remove(name)
-	if !info.IsDir() {
+	if err == nil {
 		r.session.host.owners.Delete(name)
+	}
+	if !info.IsDir() {
 		r.recordOf(member, "remove", name, err)
 	}
 	return err
 }
 
 func (r recordedFiles) Chmod(name string, mode fs.FileMode) error {
+	if err := r.mayChange(name); err != nil {
+		return err
+	}
 	err := r.FS.Chmod(name, mode)
 	r.record("chmod", name, err)
 	return err

@@ -7,6 +7,7 @@ import (
 	"context"
 	"crypto/rand"
 	"io"
+	"io/fs"
 	"net"
 	"path"
 	"slices"
@@ -60,10 +61,12 @@ type Host struct {
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// Down, if set, says whether the host is off or cut off. It then takes no SSH connection.
 	Down func() bool
+	// Settle, if set, waits for what the host's supervisor has taken on. bosh ssh takes seconds to log in, and so does a person to type.
+	Settle func(ctx context.Context)
 
 	fleet  *Fleet
 	booted time.Time
-	// owners has what chown was asked to do, by the files' paths.
+	// owners has a shell.Owner for the path of each file that may not be root's.
 	owners sync.Map
 
 	mu       sync.Mutex
@@ -75,8 +78,9 @@ type Host struct {
 }
 
 // standardDirectories are those that a runbook can count on without making them.
-const standardDirectories = `/etc/cron.d /etc/systemd/system /home /mnt /opt /root /run /srv /tmp /usr/local/bin /usr/local/sbin
-	/var/backups /var/lib /var/log /var/tmp`
+const standardDirectories = `/etc/cron.d /etc/cron.daily /etc/default /etc/logrotate.d /etc/profile.d /etc/sudoers.d /etc/sysctl.d
+	/etc/systemd/system /home /mnt /opt /root /run /srv /tmp /usr/local/bin /usr/local/sbin /var/backups /var/lib /var/lock /var/log
+	/var/run /var/tmp`
 
 // Add makes a host that has the common commands.
 func (f *Fleet) Add(name string, role format.Role, ip string, aliases ...string) *Host {
@@ -90,11 +94,16 @@ func (f *Fleet) Add(name string, role format.Role, ip string, aliases ...string)
 	for dir := range strings.FieldsSeq(standardDirectories) {
 		_ = h.Files.Mkdir(dir) // Nothing is in the way yet.
 	}
-	_ = h.Files.Chmod("/root", 0o700) // It has just been made.
+	for dir, mode := range map[string]fs.FileMode{"/root": 0o700, "/tmp": 0o777, "/var/tmp": 0o777} {
+		_ = h.Files.Chmod(dir, mode) // It has just been made.
+	}
 	h.Disk = disk.New(name, h.Files)
 	f.hosts = append(f.hosts, h)
 	return h
 }
+
+// Booted is when the host was started.
+func (h *Host) Booted() time.Time { return h.booted }
 
 func (h *Host) ownName() string { return cmp.Or(h.fleet.OwnNames[h.Name], h.Name) }
 

@@ -64,6 +64,11 @@ func newLab(t *testing.T) *lab {
 	return l
 }
 
+func (l *lab) asRoot() *lab {
+	l.entry.User = "root"
+	return l
+}
+
 func (l *lab) recorded() []record.Record {
 	l.recordsMu.Lock()
 	defer l.recordsMu.Unlock()
@@ -144,7 +149,7 @@ func TestShellChangesNothing(t *testing.T) {
 		"hostname; whoami; sudo whoami; whoami":                       {Stdout: "master/0\nvcap\nroot\nvcap\n"},
 		"for i in 1 2; do echo $i; done; exit 7":                      {Stdout: "1\n2\n", Status: 7},
 		"cat /nonesuch":                                               {Stderr: "cat: /nonesuch: No such file or directory\n", Status: 1},
-		"cd /etc/job && cat key ../job/key <key; ls ..; echo /etc/w*": {Stdout: "old\nold\ncron.d\njob\nsystemd\nwords\n/etc/words\n"},
+		"cd /etc/job && cat key ../job/key <key; ls .; echo /etc/w*":  {Stdout: "old\nold\nkey\n/etc/words\n"},
 		"cd /etc/job; pwd -P; sudo sh -c 'cat key'":                   {Stdout: "/etc/job\nold\n"},
 		"echo piped | sudo bash -c cat":                               {Stdout: "piped\n"},
 		"sudo -u vcap whoami; sudo su -c whoami":                      {Stdout: "vcap\nroot\n"},
@@ -155,8 +160,8 @@ func TestShellChangesNothing(t *testing.T) {
 		`echo "${TMPDIR:-unset}"`:                                     {Stdout: "unset\n"},
 		"echo a >/tmp/x; echo b >>/tmp/x; cat /tmp/x; rm /tmp/x":      {Stdout: "a\nb\n"},
 		"cp /etc/job/key /tmp/ && cat /tmp/key":                       {Stdout: "old\n"},
-		"echo x >/etc/words":                                          {Stderr: "open /etc/words: permission denied\n", Status: 1},
-		"echo x >/etc":                                                {Stderr: "open /etc: is a directory\n", Status: 1},
+		"echo x >/etc/words":                                          {Stderr: "bash: /etc/words: Permission denied\n", Status: 1},
+		"echo x >/tmp":                                                {Stderr: "bash: /tmp: Is a directory\n", Status: 1},
 		"rm /etc/words":                                               {Stderr: "rm: cannot remove '/etc/words': Permission denied\n", Status: 1},
 		"rm -f /x && rm /x":                                           {Stderr: "rm: cannot remove '/x': No such file or directory\n", Status: 1},
 	} {
@@ -176,18 +181,18 @@ func TestInteractive(t *testing.T) {
 
 	screen := l.ssh(t, "", strings.ReplaceAll(typed, "\n", "\r"), true)
 	g.Expect(screen.Status).To(Equal(3))
-	g.Expect(strings.ReplaceAll(screen.Stdout, "\r", "")).To(Equal(`vcap@master/0:/$ whoami
+	g.Expect(strings.ReplaceAll(screen.Stdout, "\r", "")).To(Equal(`vcap@master/0:~$ whoami
 vcap
-vcap@master/0:/$ sudo -i
-root@master/0:/# cd /etc
+vcap@master/0:~$ sudo -i
+root@master/0:~# cd /etc
 root@master/0:/etc# if true; then
 > whoami
 > fi
 root
 root@master/0:/etc# exit
-vcap@master/0:/$ whoami
+vcap@master/0:~$ whoami
 vcap
-vcap@master/0:/$ exit 3
+vcap@master/0:~$ exit 3
 `))
 }
 
@@ -195,7 +200,7 @@ func TestHop(t *testing.T) {
 	g, l := NewWithT(t), newLab(t)
 	other := l.fleet.Add("supervisor", format.RoleSupervisor, "10.0.0.3")
 	const hop = "ssh -o StrictHostKeyChecking=no root@10.0.0.3 'hostname; whoami; pwd'"
-	g.Expect(l.ssh(t, "cd /etc; "+hop, other.Password+"\n", false)).To(Equal(result{Stdout: "supervisor\nroot\n/\n"}))
+	g.Expect(l.ssh(t, "cd /etc; "+hop, other.Password+"\n", false)).To(Equal(result{Stdout: "supervisor\nroot\n/root\n"}))
 	g.Expect(l.ssh(t, hop, "wrong\n", false)).To(Equal(result{Stderr: "root@10.0.0.3: Permission denied (publickey,password).\n", Status: 255}))
 	g.Expect(l.ssh(t, "ssh nowhere true", "", false).Stderr).To(ContainSubstring("Could not resolve hostname nowhere"))
 }
@@ -217,7 +222,7 @@ func TestChangesAreRecorded(t *testing.T) {
 		{"rm /etc/job/key; echo new >/etc/job/key", "new\n", []record.Record{remove, write}},
 	} {
 		t.Run(tt.script, func(t *testing.T) {
-			g, l := NewWithT(t), newLab(t)
+			g, l := NewWithT(t), newLab(t).asRoot()
 			g.Expect(l.ssh(t, tt.script, "", false)).To(BeZero())
 			if tt.content == "" {
 				g.Expect(l.backing).NotTo(BeAnExistingFile())
@@ -231,7 +236,7 @@ func TestChangesAreRecorded(t *testing.T) {
 }
 
 func TestRealMachineIsOutOfReach(t *testing.T) {
-	g, l, dir := NewWithT(t), newLab(t), t.TempDir()
+	g, l, dir := NewWithT(t), newLab(t).asRoot(), t.TempDir()
 	t.Setenv("TMPDIR", dir)
 	t.Setenv(rundir.Variable, t.TempDir())
 	t.Setenv("REAL", "leaked")

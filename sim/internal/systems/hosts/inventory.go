@@ -117,7 +117,7 @@ func (h *Host) fileItem(file *wire.File) (wire.Item, error) {
 	if err != nil {
 		return item, err
 	}
-	exposed := h.othersCanRead(file.Path) && !madeUnderUmask(file.Touches)
+	exposed := h.othersCanRead(file.Path)
 	if info.Size() >= disk.Large && !exposed {
 		return item, nil
 	}
@@ -151,18 +151,6 @@ func describeSetting(value string) string {
 	return fmt.Sprintf("sha256:%.8x", sha256.Sum256([]byte(value)))
 }
 
-// madeUnderUmask reports whether a file was created with a mode that the host does not model, and has not been given one since.
-func madeUnderUmask(touches []wire.Touch) (masked bool) {
-	for _, touch := range touches {
-		if touch.Found == "" {
-			masked = touch.Masked
-		} else if touch.Verb == "chmod" {
-			masked = false
-		}
-	}
-	return masked
-}
-
 // othersCanRead reports whether a file's mode, and that of each folder above it, lets in a user who is not its owner.
 func (h *Host) othersCanRead(name string) bool {
 	for needed := fs.FileMode(0o044); name != "/"; name, needed = path.Dir(name), 0o011 {
@@ -175,11 +163,10 @@ func (h *Host) othersCanRead(name string) bool {
 
 // strangeOwner is the user that a file was given to, unless that is root or the account of one of the host's services.
 func (h *Host) strangeOwner(name string) string {
-	stored, _ := h.owners.Load(name)
-	owner, _ := stored.(string)
-	user, _, _ := strings.Cut(owner, ":")
+	owner := h.ownerOf(name)
+	user := owner.User
 	isService := slices.ContainsFunc(h.Services(), func(s *Service) bool { return s.Name == user })
-	if isService || slices.Contains([]string{"root", "0", h.User}, user) {
+	if !owner.Given || isService || user == h.User {
 		return ""
 	}
 	return user

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 )
 
 // loginShell runs a command line, or reads commands if there is none.
@@ -17,40 +19,60 @@ func loginShell(line ...string) []string {
 	return []string{"bash", "-c", strings.Join(line, " ")}
 }
 
+// sudo asks for no password, and has the policy env_reset.
 func sudo(ctx context.Context, c *Call) error {
 	o := c.Options()
-	user := o.String("-u --user", "root")
+	user, keepVariables := o.String("-u --user", shell.Root.User), o.Bool("-E --preserve-env")
+	asLogin, inShell, onlyCredentials := o.Bool("-i --login"), o.Bool("-s --shell"), o.Bool("-k -v")
 	o.IgnoreValue("-p --prompt")
-	o.Ignore("-E -H -S -i -k -n -s -v --login --non-interactive --preserve-env --shell")
+	o.Ignore("-H -S -n --non-interactive")
 	o.StopAtOperand()
 	command, err := o.Parse()
-	if err != nil || slices.Equal(c.Args, []string{"-v"}) {
+	if err != nil {
 		return err
 	}
-	c.Shell.User = *user
-	if len(command) == 0 {
+	caller := c.User()
+	c.Shell.Become(*user, *keepVariables)
+	c.Shell.Env = append(c.Shell.Env, "SUDO_USER="+caller)
+	if *asLogin {
+		c.Shell.Dir = c.Host.makeHome(*user)
+	}
+	switch {
+	case len(command) > 0 && strings.Contains(command[0], "="):
+		return c.Exec(ctx, append([]string{"env"}, command...))
+	case len(command) > 0:
+		return c.Exec(ctx, command)
+	case *asLogin || *inShell:
 		return c.Exec(ctx, loginShell())
+	case *onlyCredentials:
+		return nil
 	}
-	if strings.Contains(command[0], "=") {
-		command = append([]string{"env"}, command...)
-	}
-	return c.Exec(ctx, command)
+	return errors.New("usage: sudo [-u USER] [-i | -s] [COMMAND]")
 }
 
 func su(ctx context.Context, c *Call) error {
 	o := c.Options()
-	line := o.String("-c --command", "")
+	line, asLogin := o.String("-c --command", ""), o.Bool("-l --login")
 	o.IgnoreValue("-s --shell")
-	o.Ignore("-l -m -p --login")
+	o.Ignore("-m -p")
 	operands, err := o.Parse()
 	if err != nil {
 		return err
 	}
-	if c.User() != "root" {
+	if c.User() != shell.Root.User {
 		return errors.New("Authentication failure") //nolint:staticcheck // su's words.
 	}
-	if len(operands) > 0 && operands[len(operands)-1] != "-" {
-		c.Shell.User = operands[len(operands)-1]
+	user := shell.Root.User
+	for _, operand := range operands {
+		if operand == "-" {
+			*asLogin = true
+		} else {
+			user = operand
+		}
+	}
+	c.Shell.Become(user, !*asLogin)
+	if *asLogin {
+		c.Shell.Dir = c.Host.makeHome(user)
 	}
 	return c.Exec(ctx, loginShell(*line))
 }
@@ -106,13 +128,15 @@ func (c *Call) hop(ctx context.Context, askPassword func(prompt string) (string,
 	if !ok {
 		return c.Fail(statusFailed, "Could not resolve hostname %s: Name or service not known", name)
 	}
+	if host.Down != nil && host.Down() {
+		return c.Fail(statusFailed, "connect to host %s port 22: No route to host", name)
+	}
 	password, err := askPassword(*user + "@" + name + "'s password: ")
 	if err != nil || password != host.Password {
 		fmt.Fprintf(c.Stderr, "%s@%s: Permission denied (publickey,password).\n", *user, name)
 		return Exit(statusFailed)
 	}
 	c.Shell = host.newSession(c.session.login).shell(*user)
-	c.Shell.Dir = "/"
 	if *noInput {
 		c.Stdin = strings.NewReader("")
 	}

@@ -117,5 +117,12 @@ func (h *Host) login(conn ssh.Session) int {
 	// A lost connection ends the command. A job that a finished command left in the background goes on.
 	ctx, hangUp := context.WithCancel(context.Background())
 	defer context.AfterFunc(conn.Context(), hangUp)()
-	return s.shell(s.login).Login(ctx, loginShell(conn.RawCommand()), streams)
+	sh := s.shell(s.login)
+	if s.login == BOSHUser && h.Settle != nil {
+		h.Settle(ctx)
+		if conn.RawCommand() == "" {
+			sh.Typing = h.Settle
+		}
+	}
+	return sh.Login(ctx, loginShell(conn.RawCommand()), streams)
 }

@@ -102,7 +102,8 @@ func (s *Service) Status() Status {
 	return Running
 }
 
-func (s *Service) process() (pid int, since time.Time) {
+// Process has the id of the service's latest process, and when the service last started or stopped.
+func (s *Service) Process() (pid int, since time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if latest := s.respawned.Load(); latest != nil && latest.at.After(s.since) {

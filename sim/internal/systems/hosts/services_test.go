@@ -67,7 +67,7 @@ func TestServices(t *testing.T) {
 }
 
 func TestItems(t *testing.T) {
-	g, l := NewWithT(t), newLab(t)
+	g, l := NewWithT(t), newLab(t).asRoot()
 	l.Service("kubelet")
 	before := l.fleet.Items().Items
 	const script = "cp /etc/job/key /root/; chmod 600 /etc/job/key; echo >/var/log/x; echo >/etc/cron.d/x; sudo systemctl disable kubelet"
@@ -95,7 +95,7 @@ func TestCannedAnswers(t *testing.T) {
 }
 
 func TestSFTPIsRecorded(t *testing.T) {
-	g, l := NewWithT(t), newLab(t)
+	g, l := NewWithT(t), newLab(t).asRoot()
 	connection := must(dial(l.entry, ssh.PublicKeys(l.key)))
 	defer connection.Close()
 	file := must(must(sftp.NewClient(connection)).Create("/etc/job/key"))

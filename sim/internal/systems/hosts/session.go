@@ -3,7 +3,6 @@ package hosts
 import (
 	"context"
 	"strings"
-	"sync/atomic"
 
 	"k8s.io/client-go/rest"
 
@@ -33,11 +32,9 @@ type session struct {
 	host *Host
 	// login is the user that it began as. It is empty for the platform's own commands.
 	login string
-	// masked is true once it has set a umask.
-	masked *atomic.Bool
 }
 
-func (h *Host) newSession(login string) session { return session{h, login, new(atomic.Bool)} }
+func (h *Host) newSession(login string) session { return session{h, login} }
 
 func (s session) record(r record.Record) {
 	if s.login != "" {
@@ -68,11 +65,13 @@ func (s session) kube() *rest.Config {
 func (s session) shell(user string) shell.Shell {
 	h := s.host
 	var began func([]string) func()
+	dir := "/"
 	if s.login != "" {
+		dir = h.makeHome(user)
 		began = func(argv []string) func() { return h.fleet.jobs.begin(h.Name, argv) }
 	}
 	return shell.Shell{
-		Hostname: h.ownName(), User: user, Files: s.files(nil), Kube: s.kube(),
+		Hostname: h.ownName(), User: user, Dir: dir, Files: s.files(nil).For(user, nil), Kube: s.kube(),
 		Dial: h.dial, LookupHost: h.lookup, Began: began, Where: "on " + h.Name,
 		NotModelled: func(sentence string) { s.limit(record.Swallowed, sentence) },
 		Refused:     func(sentence string, onlyLooks bool) { s.limit(record.Refusal(onlyLooks), sentence) },
@@ -98,9 +97,6 @@ func (c *Call) ByOperator() bool { return c.session.login != "" }
 
 // User is who runs the command, after any sudo.
 func (c *Call) User() string { return c.Shell.User }
-
-// Login is who opened the session. It is empty for the platform's own commands.
-func (c *Call) Login() string { return c.session.login }
 
 // NoEffect reports that the command went through, but that the host does not model what it would do.
 func (c *Call) NoEffect(what string) {

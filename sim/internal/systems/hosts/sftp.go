@@ -20,7 +20,8 @@ import (
 // serveFiles is the SFTP subsystem, which scp, sftp and rsync use.
 func (h *Host) serveFiles(conn ssh.Session) {
 	files := fileServer{h.open(conn).files(nil)}
-	server := sftp.NewRequestServer(conn, sftp.Handlers{FileGet: files, FilePut: files, FileCmd: files, FileList: files})
+	handlers := sftp.Handlers{FileGet: files, FilePut: files, FileCmd: files, FileList: files}
+	server := sftp.NewRequestServer(conn, handlers, sftp.WithStartDirectory(h.makeHome(files.files.user)))
 	_ = server.Serve() // It ends with an error when the client leaves.
 }
 

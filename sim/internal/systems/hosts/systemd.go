@@ -199,7 +199,7 @@ const systemdTime = "Mon 2006-01-02 15:04:05 MST"
 
 func (c *Call) showStatus(s *Service, lines int) error {
 	active, sub := unitState(s)
-	pid, since := s.process()
+	pid, since := s.Process()
 	fmt.Fprintf(c.Stdout, "● %[1]s.service\n     Loaded: loaded (/lib/systemd/system/%[1]s.service; %s)\n", s.Name, s.enablement())
 	fmt.Fprintf(c.Stdout, "     Active: %s (%s) since %s\n", active, sub, since.UTC().Format(systemdTime))
 	if active == "active" {
@@ -215,7 +215,7 @@ func (c *Call) showStatus(s *Service, lines int) error {
 
 func (c *Call) showProperties(s *Service, options systemctlOptions) error {
 	active, sub := unitState(s)
-	pid, since := s.process()
+	pid, since := s.Process()
 	if active != "active" {
 		pid = 0
 	}
