@@ -2,6 +2,8 @@ package backend
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"time"
 )
 
@@ -17,6 +19,8 @@ type Machines interface {
 	ContainerLog(node, id string) ([]byte, error)
 	// StopContainer ends a container. The kubelet starts it again if its pod's restart policy says so.
 	StopContainer(node, id string) error
+	// PruneImages deletes the images that no container uses, and names them.
+	PruneImages(node string) []string
 }
 
 // Container is a container as its node's runtime sees it.
@@ -26,6 +30,11 @@ type Container struct {
 	State    string
 	Restarts int
 	Started  time.Time
+}
+
+// SandboxID is the runtime's ID of a pod.
+func SandboxID(namespace, pod string) string {
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(namespace+"/"+pod)))
 }
 
 // Network is the virtual network.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/sim/internal/backend"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/node"
 	"github.com/relapse-harness/relapse/sim/internal/systems/etcd"
 	"github.com/relapse-harness/relapse/sim/internal/systems/hosts"
 	"github.com/relapse-harness/relapse/sim/internal/systems/nodetools"
@@ -73,6 +74,10 @@ func (p *platform) nodeHost(worker int, name, address string) *hosts.Host {
 	host := p.fleet.Add(name, format.RoleWorker, address)
 	kubelet := host.Service("kubelet")
 	host.Service("containerd")
+	if worker >= 0 && p.simulated != nil {
+		_ = host.Files.WriteFile(node.ConfigFile, []byte(node.DefaultConfig)) // The host is new.
+		kubelet.Files = []string{node.ConfigFile}
+	}
 	if worker >= 0 {
 		kubelet.Log = func() ([]byte, error) { return p.cluster.KubeletLog(worker) }
 		kubelet.Start = func(ctx context.Context) error { return p.setKubelet(ctx, worker, true) }

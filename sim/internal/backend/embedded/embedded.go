@@ -55,6 +55,8 @@ func (*Cluster) Timers() []wire.Timer {
 			Production: "10s to 5m0s",
 		},
 		{Name: "kubelet refresh of mounted files", Value: node.VolumeRefresh.String(), Production: "1m0s"},
+		{Name: "kubelet look for a reason to evict", Value: node.EvictionPeriod.String(), Production: "10s"},
+		{Name: "kubelet evictionPressureTransitionPeriod", Value: node.PressureLasts.String(), Production: "5m0s"},
 		{Name: "kubelet wait for a volume to attach", Value: node.AttachTimeout.String(), Production: "2m3s"},
 		{Name: "a pod's wait for a blocked name server", Value: network.LookupTimeout.String(), Production: "10s"},
 	}

@@ -7,6 +7,8 @@ import (
 	"net/netip"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/internal/protocol/self"
 	"github.com/relapse-harness/relapse/sim/internal/backend"
@@ -116,8 +118,29 @@ func (c *Cluster) StopContainer(name, id string) error {
 	return n.StopContainer(id)
 }
 
-// SetRegistry declares which foreign images can be pulled.
-func (c *Cluster) SetRegistry(images []string) { c.registry.Declare(images) }
+// PruneImages deletes the images that no container of a node uses.
+func (c *Cluster) PruneImages(name string) []string {
+	n, err := c.node(name)
+	if err != nil {
+		return nil
+	}
+	return n.PruneImages()
+}
+
+// SetRegistry declares which foreign images can be pulled, and with which login.
+func (c *Cluster) SetRegistry(images []string, login node.Login) {
+	c.registry.RequireLogin(login)
+	c.registry.Declare(images)
+}
+
+// ResizeNode changes a node's CPU, memory or disk.
+func (c *Cluster) ResizeNode(name string, size corev1.ResourceList) error {
+	n, err := c.node(name)
+	if err != nil {
+		return err
+	}
+	return n.Resize(size)
+}
 
 // SetFirewall adds a rule to the virtual network.
 func (c *Cluster) SetFirewall(rule backend.Firewall) error {

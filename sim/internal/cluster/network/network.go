@@ -44,6 +44,7 @@ func New(services func(netip.AddrPort) (netip.AddrPort, bool)) *Network {
 		services: services, listeners: map[netip.AddrPort]*listener{}, overlayMTU: fixture.PodMTU, changed: make(chan struct{}),
 		open: map[*conn]flow{}, members: map[netip.Addr]*Member{}, isolated: map[string]bool{},
 		local: map[localAddress]*netip.Addr{}, observer: func(string, *corev1.Pod) {},
+		gateways: []*gateway{{Place{IP: SiteDNS}, dialSiteDNS}},
 	}
 }
 

@@ -33,18 +33,22 @@ const LookupTimeout = 2 * time.Second
 type Resolver struct {
 	Network *Network
 	From    Place
-	// Server is not valid where only the node's own name server is asked, which knows no name in the cluster.
-	Server netip.Addr
-	Search []string
-	Hosts  map[string]netip.Addr
+	// ResolvConf has no server for a node's own processes, which know only the names in Hosts.
+	ResolvConf
+	Hosts map[string]netip.Addr
 	// apiServer tells the API server from the other processes of its node, for the firewalls.
 	apiServer bool
 }
 
 // Resolver is what a pod in that namespace has by default.
 func (n *Network) Resolver(from Place, namespace string) Resolver {
-	return Resolver{
-		Network: n, From: from, Server: netip.MustParseAddr(fixture.DNSIP),
+	return Resolver{Network: n, From: from, ResolvConf: InCluster(namespace)}
+}
+
+// InCluster is the resolv.conf of a pod in that namespace, before its node's search domains are added.
+func InCluster(namespace string) ResolvConf {
+	return ResolvConf{
+		Servers: []netip.Addr{netip.MustParseAddr(fixture.DNSIP)}, Options: []string{"ndots:5"},
 		Search: []string{namespace + ".svc.cluster.local", "svc.cluster.local", "cluster.local"},
 	}
 }
@@ -81,8 +85,7 @@ func (r Resolver) Dial(ctx context.Context, network, address string) (net.Conn, 
 	return nil, err
 }
 
-// Lookup uses Go's own resolver. It asks only for rooted names, and corrects the server in an error,
-// because Go reads the host's resolv.conf even when it is told whom to dial.
+// Lookup asks each name server in turn, until one knows the name or denies it.
 func (r Resolver) Lookup(ctx context.Context, host string) (ips []netip.Addr, err error) {
 	if ip, err := netip.ParseAddr(host); err == nil {
 		return []netip.Addr{ip}, nil
@@ -93,11 +96,26 @@ func (r Resolver) Lookup(ctx context.Context, host string) (ips []netip.Addr, er
 	if ip, ok := r.Hosts[host]; ok {
 		return []netip.Addr{ip}, nil
 	}
-	if !r.Server.IsValid() {
-		return nil, &net.DNSError{Err: "no such host", Name: host, IsNotFound: true}
+	failure := &net.DNSError{Err: "no such host", Name: host, IsNotFound: true}
+	for _, server := range r.Servers {
+		ips, err = r.ask(ctx, netip.AddrPortFrom(server, 53), host)
+		if !errors.As(err, &failure) {
+			return ips, err
+		}
+		if failure.IsNotFound {
+			break
+		}
 	}
-	server := netip.AddrPortFrom(r.Server, 53)
+	return nil, failure
+}
+
+// ask uses Go's own resolver. It asks only for rooted names, and corrects the server in an error,
+// because Go reads the host's resolv.conf even when it is told whom to dial.
+func (r Resolver) ask(ctx context.Context, server netip.AddrPort, host string) (ips []netip.Addr, err error) {
 	query := flow{from: r.From, to: server, protocol: corev1.ProtocolUDP}
+	if server.Addr().IsLoopback() {
+		query.to = netip.AddrPortFrom(r.From.IP, server.Port())
+	}
 	if r.dropped(ctx, query) {
 		problem := fmt.Sprintf("read udp %s:49152->%s: i/o timeout", r.From.IP, server)
 		return nil, &net.DNSError{Err: problem, Name: host, Server: server.String(), IsTimeout: true}
@@ -112,7 +130,8 @@ func (r Resolver) Lookup(ctx context.Context, host string) (ips []netip.Addr, er
 			return ips, err
 		}
 		failure.Name, failure.Server = host, server.String()
-		if !failure.IsNotFound {
+		// A server that fails on one domain, as when its upstream is down, may still know the next.
+		if !failure.IsNotFound && failure.Err != "server misbehaving" {
 			break
 		}
 	}
@@ -125,14 +144,4 @@ func (r Resolver) dropped(ctx context.Context, query flow) bool {
 	defer cancel()
 	_, err := r.Network.route(ctx, query)
 	return errors.Is(err, os.ErrDeadlineExceeded)
-}
-
-func (r Resolver) candidates(host string) (names []string) {
-	bare, rooted := strings.CutSuffix(host, ".")
-	if !rooted && !strings.HasSuffix(bare, ".cluster.local") {
-		for _, domain := range r.Search {
-			names = append(names, bare+"."+strings.TrimSuffix(domain, ".")+".")
-		}
-	}
-	return append(names, bare+".")
 }

@@ -34,9 +34,16 @@ type Disks struct {
 	hosts, others map[string]*disk.Disk
 	// homes has the node on which each folder of a PersistentVolume was first used. A pod on another node is given that one.
 	homes map[string]string
+	nodes []*Node
 }
 
-// SetHost makes a host's files those that the pods of its node reach by a hostPath.
+func (d *Disks) add(n *Node) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.nodes = append(d.nodes, n)
+}
+
+// SetHost makes a host's files those of its node.
 func (d *Disks) SetHost(node string, files *disk.Disk) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -44,6 +51,11 @@ func (d *Disks) SetHost(node string, files *disk.Disk) {
 		d.hosts = map[string]*disk.Disk{}
 	}
 	d.hosts[node] = files
+	for _, n := range d.nodes {
+		if n.name == node {
+			n.install(files.Memory())
+		}
+	}
 }
 
 // Files lists the content of the disks that belong to no host.
@@ -177,6 +189,9 @@ func (p *pod) unmount() {
 	for _, v := range p.volumes {
 		if v.attachment != "" {
 			p.node.hold(v.attachment, -1)
+		}
+		if v.remove != nil {
+			v.remove()
 		}
 	}
 }

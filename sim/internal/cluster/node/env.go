@@ -176,7 +176,7 @@ func (p *pod) resourceField(selector *corev1.ResourceFieldSelector, own *corev1.
 		return "", fmt.Errorf("container %s not found", selector.ContainerName)
 	}
 	own = own.DeepCopy()
-	podresource.MergeContainerResourceLimits(own, capacity)
+	podresource.MergeContainerResourceLimits(own, p.node.capacity())
 	return podresource.ExtractContainerResourceValue(selector, own)
 }
 

@@ -5,12 +5,12 @@ import (
 	"maps"
 	"runtime"
 	"slices"
+	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 
@@ -21,11 +21,6 @@ const (
 	heartbeat            = 10 * time.Second
 	shortHeartbeatPeriod = time.Second
 )
-
-var capacity = corev1.ResourceList{
-	corev1.ResourceCPU: resource.MustParse("16"), corev1.ResourceMemory: resource.MustParse("64Gi"),
-	corev1.ResourceEphemeralStorage: resource.MustParse("100Gi"), corev1.ResourcePods: resource.MustParse("250"),
-}
 
 // ShortenHeartbeat makes the kubelet renew its lease every second, for a controller that waits only a few.
 func (n *Node) ShortenHeartbeat() {
@@ -90,10 +85,13 @@ func (n *Node) outOfDate() bool {
 	if err != nil {
 		return false
 	}
-	unknown := slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue
+	memory, disk := n.pressure()
+	known := map[corev1.NodeConditionType]bool{corev1.NodeReady: true, corev1.NodeMemoryPressure: memory, corev1.NodeDiskPressure: disk}
+	wrong := slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		holds, isKnown := known[c.Type]
+		return isKnown && holds != (c.Status == corev1.ConditionTrue)
 	})
-	return unknown || !slices.Equal(node.Status.VolumesInUse, n.volumesInUse())
+	return wrong || !slices.Equal(node.Status.VolumesInUse, n.volumesInUse())
 }
 
 func (n *Node) volumesInUse() []corev1.UniqueVolumeName {
@@ -141,7 +139,7 @@ func (n *Node) describe(status *corev1.NodeStatus) {
 	if status.Capacity == nil {
 		status.Capacity = corev1.ResourceList{}
 	}
-	maps.Copy(status.Capacity, capacity)
+	maps.Copy(status.Capacity, n.capacity())
 	status.Allocatable = status.Capacity.DeepCopy()
 	status.VolumesInUse = n.volumesInUse()
 	status.Addresses = []corev1.NodeAddress{
@@ -164,11 +162,22 @@ func (n *Node) describe(status *corev1.NodeStatus) {
 		}
 		if status.Conditions[i].Status == value {
 			condition.LastTransitionTime = status.Conditions[i].LastTransitionTime
+		} else if change, isPressure := strings.CutPrefix(reason, "KubeletHas"); isPressure {
+			n.events.Eventf(n.reference(), corev1.EventTypeNormal, "NodeHas"+change, "Node %s status is now: NodeHas%s", n.name, change)
 		}
 		status.Conditions[i] = condition
 	}
-	set(corev1.NodeMemoryPressure, corev1.ConditionFalse, "KubeletHasSufficientMemory", "kubelet has sufficient memory available")
-	set(corev1.NodeDiskPressure, corev1.ConditionFalse, "KubeletHasNoDiskPressure", "kubelet has no disk pressure")
+	memory, disk := n.pressure()
+	if memory {
+		set(corev1.NodeMemoryPressure, corev1.ConditionTrue, "KubeletHasInsufficientMemory", "kubelet has insufficient memory available")
+	} else {
+		set(corev1.NodeMemoryPressure, corev1.ConditionFalse, "KubeletHasSufficientMemory", "kubelet has sufficient memory available")
+	}
+	if disk {
+		set(corev1.NodeDiskPressure, corev1.ConditionTrue, "KubeletHasDiskPressure", "kubelet has disk pressure")
+	} else {
+		set(corev1.NodeDiskPressure, corev1.ConditionFalse, "KubeletHasNoDiskPressure", "kubelet has no disk pressure")
+	}
 	set(corev1.NodePIDPressure, corev1.ConditionFalse, "KubeletHasSufficientPID", "kubelet has sufficient PID available")
 	if n.kubeletRunning() {
 		set(corev1.NodeReady, corev1.ConditionTrue, "KubeletReady", "kubelet is posting ready status")

@@ -23,6 +23,7 @@ type Registry struct {
 	rules    []wire.ImageRule
 	// declared is nil while every foreign image is taken to exist.
 	declared atomic.Pointer[[]string]
+	login    atomic.Pointer[Login]
 }
 
 // NewRegistry has relapse's programs and a site's rules, of which the first that matches an image counts.
@@ -149,8 +150,12 @@ func (c *container) pull(spec *corev1.Container, attempt int) (image, bool) {
 	if attempt == 0 {
 		c.note("Pulling", fmt.Sprintf("Pulling image %q", spec.Image))
 	}
+	if err := c.pod.logIn(n.ctx, spec.Image); err != nil {
+		c.failPull(spec.Image, attempt, "Unknown", err.Error())
+		return image{}, false
+	}
 	if !exists || !n.Registry.serves(spec.Image) {
-		c.failPull(spec.Image, attempt)
+		c.failPull(spec.Image, attempt, "NotFound", spec.Image+": not found")
 		return image{}, false
 	}
 	n.mu.Lock()
@@ -161,10 +166,10 @@ func (c *container) pull(spec *corev1.Container, attempt int) (image, bool) {
 }
 
 // failPull goes straight to ImagePullBackOff, where a real pod spends nearly all its time.
-func (c *container) failPull(reference string, attempt int) {
+func (c *container) failPull(reference string, attempt int, code, problem string) {
 	// The words are containerd's.
-	cause := fmt.Sprintf("rpc error: code = NotFound desc = failed to pull and unpack image %[1]q: "+
-		"failed to resolve reference %[1]q: %[1]s: not found", reference)
+	cause := fmt.Sprintf("rpc error: code = %s desc = failed to pull and unpack image %[2]q: failed to resolve reference %[2]q: %s",
+		code, reference, problem)
 	backOff := fmt.Sprintf("Back-off pulling image %q", reference)
 	c.update(func(s *corev1.ContainerStatus) {
 		s.Image, s.State = reference, waiting("ImagePullBackOff", backOff+": ErrImagePull: "+cause)

@@ -53,6 +53,8 @@ type instance struct {
 	finish context.CancelFunc
 	// graceful and abrupt each hold the first request of their kind to end the instance.
 	graceful, abrupt chan termination
+	// removeRoot gives the node back the room that the container's own files took.
+	removeRoot func()
 	// startErr is set by a program that could not be started, before it returns.
 	startErr error
 }
@@ -96,6 +98,7 @@ func (c *container) newInstance(ctx context.Context, spec *corev1.Container, img
 	inst.shell = inst.newShell(env)
 	inst.use, err = declaredUse(inst.shell, img)
 	if err != nil {
+		inst.removeRoot()
 		return nil, err
 	}
 	if spec.Stdin {
@@ -143,6 +146,7 @@ func (inst *instance) run(ctx context.Context) *corev1.ContainerStateTerminated 
 	if end.status == 0 {
 		exit.Reason = "Completed"
 	}
+	inst.removeRoot()
 	inst.log.close()
 	inst.finish()
 	return exit

@@ -4,7 +4,6 @@ package node
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -26,6 +25,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/plumbing/tailbuf"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/network"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 )
 
 // Config is what the nodes of a cluster share.
@@ -61,6 +61,12 @@ type Node struct {
 	due chan struct{}
 
 	kubeletStopped, poweredOff, shortHeartbeat atomic.Bool
+
+	// host has the files of the node's host, or some of its own until it has one.
+	host      atomic.Pointer[shell.Memory]
+	size      atomic.Pointer[corev1.ResourceList]
+	settings  atomic.Pointer[settings]
+	evictions evictions
 	// static is nil unless the kubelet reads its host's manifests.
 	static atomic.Pointer[staticPods]
 
@@ -90,6 +96,10 @@ func Start(ctx context.Context, config Config, name string, index int, log io.Wr
 		inUse: map[corev1.UniqueVolumeName]int{},
 	}
 	n.events = n.newRecorder()
+	n.size.Store(new(defaultSize.DeepCopy()))
+	n.settings.Store(defaultSettings())
+	n.install(shell.NewMemory())
+	n.Disks.add(n)
 	n.Network.Join(IP(index), network.Member{Node: name})
 	if err := n.serve(n.CA.Server(IP(index).String())); err != nil {
 		return nil, fmt.Errorf("serve the kubelet API of %s: %w", name, err)
@@ -119,6 +129,12 @@ func (n *Node) Log() []byte { return []byte(n.recent.String()) }
 
 // SetKubelet starts or stops the kubelet. Containers keep running without it.
 func (n *Node) SetKubelet(running bool) error {
+	if running {
+		if err := n.loadSettings(); err != nil {
+			n.log.Error("command failed", "err", err)
+			return err
+		}
+	}
 	n.kubeletStopped.Store(!running)
 	n.log.Info("kubelet", "running", running)
 	if err := n.setBootstrap(running); err != nil {
@@ -145,14 +161,6 @@ func (n *Node) SetPower(on bool) {
 		// This is how containerd describes a container that it finds gone after a reboot.
 		c.kill(termination{abrupt: true, status: 255, reason: "Unknown"})
 	}
-}
-
-// SetSandboxError makes the node's network plugin refuse new pods, or work again with nil.
-func (n *Node) SetSandboxError(err error) {
-	n.mu.Lock()
-	n.sandboxErr = err
-	n.mu.Unlock()
-	n.wakePods()
 }
 
 func (n *Node) kubeletRunning() bool { return !n.kubeletStopped.Load() && !n.poweredOff.Load() }
@@ -256,32 +264,4 @@ func (n *Node) forget(p *pod) {
 	if uid := p.latest.Load().UID; n.pods[uid] == p {
 		delete(n.pods, uid)
 	}
-}
-
-// sandbox gives a pod its place in the network, until release is called.
-func (n *Node) sandbox(p *pod) (place network.Place, release func(), err error) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	if p.latest.Load().Spec.HostNetwork {
-		return n.Place(), func() {}, nil
-	}
-	if n.sandboxErr != nil {
-		return place, nil, n.sandboxErr
-	}
-	for range 253 {
-		n.lastHost = n.lastHost%253 + 1
-		ip := netip.AddrFrom4([4]byte{10, 244, byte(n.index), n.lastHost + 1})
-		if n.addresses[ip] {
-			continue
-		}
-		n.addresses[ip] = true
-		leave := n.Network.Join(ip, network.Member{Node: n.name, Pod: p.latest.Load})
-		return network.Place{Node: n.name, IP: ip}, func() {
-			leave()
-			n.mu.Lock()
-			defer n.mu.Unlock()
-			delete(n.addresses, ip)
-		}, nil
-	}
-	return place, nil, errors.New("no IP addresses available in range set")
 }

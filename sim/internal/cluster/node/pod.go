@@ -42,8 +42,11 @@ type pod struct {
 	// woken asks for a sync, and retry for another attempt at the sandbox.
 	woken, retry chan struct{}
 	began        metav1.Time
-	// ended is set once nothing runs or will run.
+	// ended is set, and done is closed, once nothing runs or will run.
 	ended atomic.Bool
+	done  chan struct{}
+	// failure gives the last status of a pod that the kubelet has evicted or rejected.
+	failure atomic.Pointer[func(*corev1.PodStatus)]
 	// volumes is complete before any container starts.
 	volumes map[string]*volume
 	warned  *utilcache.Expiring
@@ -51,6 +54,7 @@ type pod struct {
 	mu         sync.Mutex
 	containers []*container
 	place      network.Place
+	dns        network.ResolvConf
 
 	// The rest belongs to the goroutine that syncs.
 	stop     context.CancelFunc
@@ -67,7 +71,7 @@ func startPod(n *Node, spec *corev1.Pod) *pod {
 func newPod(n *Node, spec *corev1.Pod) *pod {
 	p := &pod{
 		node: n, woken: make(chan struct{}, 1), retry: make(chan struct{}, 1), began: now(),
-		volumes: map[string]*volume{}, warned: utilcache.NewExpiring(),
+		volumes: map[string]*volume{}, warned: utilcache.NewExpiring(), done: make(chan struct{}),
 	}
 	p.latest.Store(spec)
 	for _, c := range spec.Spec.InitContainers {
@@ -214,8 +218,12 @@ func nameComesBack(spec *corev1.Pod) bool {
 // run is the pod's lifecycle: volumes, sandbox, init containers in order, and then the others together.
 func (p *pod) run(ctx context.Context) {
 	defer p.wake()
+	defer close(p.done)
 	defer p.ended.Store(true)
 	defer p.unmount()
+	if !p.admit(ctx) {
+		return
+	}
 	for _, sentence := range fixture.IgnoredInPod(&p.latest.Load().Spec) {
 		if p.static == nil || p.static.native == nil {
 			p.node.NotModelled(sentence)
@@ -226,14 +234,11 @@ func (p *pod) run(ctx context.Context) {
 	}
 	var release func()
 	ok := p.keepTrying(ctx, "FailedCreatePodSandBox", func(context.Context) error {
-		place, free, err := p.node.sandbox(p)
-		if err != nil {
+		var err error
+		if release, err = p.createSandbox(); err != nil {
 			//nolint:staticcheck // An event.
-			return fmt.Errorf("Failed to create pod sandbox: failed to setup network for sandbox: %w", err)
+			return fmt.Errorf("Failed to create pod sandbox: %w", err)
 		}
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.place, release = place, free
 		return nil
 	})
 	if !ok {

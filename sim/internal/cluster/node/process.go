@@ -8,7 +8,6 @@ import (
 	"net/netip"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/rest"
 
@@ -24,7 +23,9 @@ const accountDir = "/var/run/secrets/kubernetes.io/serviceaccount/"
 // newShell is the container's world, which its program, its probes and kubectl exec share.
 func (inst *instance) newShell(env []string) shell.Shell {
 	n, resolver := inst.pod.node, inst.pod.resolver()
-	files := inst.pod.files(inst.spec, env, resolver)
+	root, remove := n.scratchFolder("/var/lib/containerd/io.containerd.snapshotter.v1.overlayfs/snapshots/"+inst.id[:12], "fs")
+	inst.removeRoot = remove
+	files := inst.pod.files(root, inst.spec, env, resolver)
 	token, _ := files.ReadFile(accountDir + "token") // A pod need not have one.
 	ca, err := files.ReadFile(accountDir + "ca.crt")
 	if err != nil {
@@ -57,29 +58,6 @@ func (p *pod) hostname() string {
 		return p.node.name
 	}
 	return cmp.Or(pod.Spec.Hostname, pod.Name)
-}
-
-func (p *pod) resolver() network.Resolver {
-	pod := p.latest.Load()
-	r := p.node.Network.Resolver(p.where(), pod.Namespace)
-	policy := pod.Spec.DNSPolicy
-	if policy == corev1.DNSDefault || policy == corev1.DNSNone || policy == corev1.DNSClusterFirst && pod.Spec.HostNetwork {
-		r.Server, r.Search = netip.Addr{}, nil
-	}
-	// The API server has checked these addresses.
-	if config := pod.Spec.DNSConfig; config != nil {
-		r.Search = append(r.Search, config.Searches...)
-		if !r.Server.IsValid() && len(config.Nameservers) > 0 {
-			r.Server, _ = netip.ParseAddr(config.Nameservers[0])
-		}
-	}
-	r.Hosts = map[string]netip.Addr{p.hostname(): r.From.IP}
-	for _, alias := range pod.Spec.HostAliases {
-		for _, name := range alias.Hostnames {
-			r.Hosts[name], _ = netip.ParseAddr(alias.IP)
-		}
-	}
-	return r
 }
 
 // execError is how runc says that a command is not in the image.

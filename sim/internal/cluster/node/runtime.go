@@ -3,6 +3,7 @@ package node
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -74,6 +75,20 @@ func (n *Node) StopContainer(id string) error {
 	}
 	<-inst.alive.Done()
 	return nil
+}
+
+// PruneImages forgets the pulled images that no container uses, and names them.
+func (n *Node) PruneImages() (pruned []string) {
+	instances := n.instances()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, image := range slices.Sorted(maps.Keys(n.pulled)) {
+		if !slices.ContainsFunc(instances, func(inst *instance) bool { return inst.spec.Image == image }) {
+			delete(n.pulled, image)
+			pruned = append(pruned, image)
+		}
+	}
+	return pruned
 }
 
 // RotateLogs empties the log of every container.

@@ -41,7 +41,9 @@ func (p *pod) describe(pod *corev1.Pod, ended bool) {
 		}
 	}
 
-	switch {
+	switch fail := p.failure.Load(); {
+	case ended && fail != nil:
+		(*fail)(status)
 	case ended && p.overdue:
 		status.Phase, status.Reason, status.Message = corev1.PodFailed, "DeadlineExceeded", deadlineExceeded
 	case ended && succeeded:

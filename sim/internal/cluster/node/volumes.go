@@ -9,7 +9,6 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -36,6 +35,9 @@ type volume struct {
 	filesFor func(wire.Writer) shell.FS
 	// projection is set if the files come from the API.
 	projection *projection
+	// emptyDir is set if the files count as the pod's use of the node's disk, until remove is called.
+	emptyDir *shell.Memory
+	remove   func()
 	// attachment is set if the node has to hold the volume.
 	attachment corev1.UniqueVolumeName
 }
@@ -69,7 +71,10 @@ func (p *pod) setUp(ctx context.Context, v corev1.Volume) (*volume, error) {
 	case v.Ephemeral != nil:
 		return p.setUpClaim(ctx, p.latest.Load().Name+"-"+v.Name, false)
 	case v.HostPath != nil:
-		return p.node.Disks.onNode(p.node.name, v.HostPath.Path, "", false), nil
+		return p.setUpHostPath(v.HostPath)
+	case v.EmptyDir != nil && v.EmptyDir.Medium == corev1.StorageMediumDefault:
+		files, remove := p.node.scratchFolder("/var/lib/kubelet/pods/"+string(p.latest.Load().UID), "volumes/kubernetes.io~empty-dir/"+v.Name)
+		return &volume{files: files, emptyDir: files, remove: remove}, nil
 	case v.Projected != nil:
 		sources = v.Projected.Sources
 	case v.Secret != nil:
@@ -104,20 +109,15 @@ func (p *pod) refreshVolumes(ctx context.Context) (changed bool) {
 	return changed
 }
 
-// files is a new root for a container, with its volumes in place.
-func (p *pod) files(spec *corev1.Container, env []string, resolver network.Resolver) containerFiles {
-	root := shell.NewMemory()
+// files puts a container's volumes in place.
+func (p *pod) files(root *shell.Memory, spec *corev1.Container, env []string, resolver network.Resolver) containerFiles {
 	hosts := "127.0.0.1\tlocalhost\n"
 	for _, name := range slices.Sorted(maps.Keys(resolver.Hosts)) {
 		hosts += resolver.Hosts[name].String() + "\t" + name + "\n"
 	}
-	var resolvConf string
-	if resolver.Server.IsValid() {
-		resolvConf = fmt.Sprintf("search %s\nnameserver %s\noptions ndots:5\n", strings.Join(resolver.Search, " "), resolver.Server)
-	}
 	root.Mount("/etc/hosts", shell.Text(hosts))
 	root.Mount("/etc/hostname", shell.Text(p.hostname()+"\n"))
-	root.Mount("/etc/resolv.conf", shell.Text(resolvConf))
+	root.Mount("/etc/resolv.conf", shell.Text(resolver.Text()))
 	_ = root.Mkdir(cmp.Or(spec.WorkingDir, "/")) // A file in the way shows when the folder is used.
 	pod := p.latest.Load()
 	own := wire.Writer{Namespace: pod.Namespace, Pod: pod.Name, Container: spec.Name, Program: fixture.Program(*spec)}

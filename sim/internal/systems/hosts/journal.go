@@ -47,6 +47,7 @@ func journalctl(ctx context.Context, c *Call) error {
 	units, count, follow := o.List("-u --unit -t --identifier"), o.Int("-n --lines", -1), o.Bool("-f --follow")
 	since, search, format := o.String("-S --since", ""), o.String("-g --grep", ""), o.String("-o --output", "cat")
 	quiet, toEnd := o.Bool("-q --quiet"), o.Bool("-e --pager-end")
+	vacuumSize := o.String("--vacuum-size", "")
 	o.Ignore("-a -b -l -x --all --boot --catalog --full --no-hostname --no-pager --utc")
 	operands, err := o.Parse()
 	switch {
@@ -54,6 +55,8 @@ func journalctl(ctx context.Context, c *Call) error {
 		return err
 	case len(operands) > 0:
 		return c.Unknown(operands[0])
+	case *vacuumSize != "":
+		return c.vacuum(*vacuumSize)
 	case *format != "cat" && *format != "short":
 		return c.Unknown("--output " + *format)
 	case *search == strings.ToLower(*search):

@@ -3,7 +3,6 @@ package nodetools
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"regexp"
@@ -22,7 +21,7 @@ import (
 // crictlFlags has each subcommand's own flags.
 var crictlFlags = map[string]string{
 	"ps": "-a --all -q --quiet --name -s --state --no-trunc", "pods": "-q --quiet --name --no-trunc",
-	"logs": "--tail", "stop": "", "rm": "-f --force",
+	"logs": "--tail", "stop": "", "rm": "-f --force", "inspectp": "", "rmi": "--prune",
 }
 
 // crictl is one run of the command on a node.
@@ -45,6 +44,7 @@ func Crictl(machines backend.Machines, node string) hosts.Command {
 			name: o.String("--name", ""), state: o.String("-s --state", ""), tail: o.Int("--tail", -1),
 		}
 		run.wholeIDs, run.force = o.Bool("--no-trunc"), o.Bool("-f --force")
+		prune := o.Bool("--prune")
 		const globalFlags = "-r -t --runtime-endpoint --timeout "
 		o.IgnoreValue(globalFlags)
 		operands, err := o.Parse()
@@ -70,6 +70,10 @@ func Crictl(machines backend.Machines, node string) hosts.Command {
 			return run.listContainers()
 		case "pods":
 			return run.listPods()
+		case "inspectp":
+			return run.inspectPods(ids)
+		case "rmi":
+			return run.pruneImages(*prune && len(ids) == 0)
 		case "logs":
 			return run.each(ids, run.showLog)
 		case "rm":
@@ -87,9 +91,7 @@ func (c crictl) shown(id string) string {
 	return id[:min(len(id), 13)]
 }
 
-func podID(x backend.Container) string {
-	return fmt.Sprintf("%x", sha256.Sum256([]byte(x.Namespace+"/"+x.Pod)))
-}
+func podID(x backend.Container) string { return backend.SandboxID(x.Namespace, x.Pod) }
 
 func age(since time.Time) string { return units.HumanDuration(time.Since(since)) + " ago" }
 
@@ -136,6 +138,36 @@ func (c crictl) listPods() error {
 		}
 	}
 	return c.list("POD ID,CREATED,STATE,NAME,NAMESPACE", 3, rows)
+}
+
+func (c crictl) inspectPods(ids []string) error {
+	if len(ids) == 0 {
+		return c.NotModelled("crictl inspectp without an ID")
+	}
+	containers := c.machines.Containers(c.node)
+	for _, id := range ids {
+		at := slices.IndexFunc(containers, func(x backend.Container) bool { return id != "" && strings.HasPrefix(podID(x), id) })
+		if at < 0 {
+			return fmt.Errorf("getting the pod sandbox status for %q: an error occurred when try to find sandbox: not found", id)
+		}
+		c.Omits("all but a sandbox's names and state in crictl inspectp")
+		x := containers[at]
+		fmt.Fprintf(c.Stdout, `{"status": {"id": %q, "metadata": {"name": %q, "namespace": %q}, "state": "SANDBOX_READY"}}`+"\n",
+			podID(x), x.Pod, x.Namespace)
+	}
+	return nil
+}
+
+// pruneImages frees no room, since an image takes none. The node has to pull each of them again.
+func (c crictl) pruneImages(onlyUnused bool) error {
+	if !onlyUnused {
+		return c.NotModelled("crictl rmi without --prune")
+	}
+	for _, image := range c.machines.PruneImages(c.node) {
+		c.Changed("remove", "image", image)
+		fmt.Fprintln(c.Stdout, "Deleted:", image)
+	}
+	return nil
 }
 
 // each finds containers by the beginning of their ids.

@@ -43,6 +43,8 @@ func (k Kubeadm) Run(_ context.Context, c *hosts.Call) error {
 		return k.checkExpiration(c)
 	case len(words) == 3 && words[0] == "certs" && words[1] == "renew":
 		return k.renew(c, words[2])
+	case slices.Equal(words, []string{"init", "phase", "certs", "sa"}) && k.ControlPlane != nil:
+		return makeAccountKey(c)
 	case len(words) == 0:
 		return errors.New("usage: kubeadm certs check-expiration | certs renew NAME")
 	}
