@@ -32,6 +32,8 @@ type Config struct {
 	Workers  int
 	// LeaderElection has the timers in package wire.
 	LeaderElection bool
+	// SmallAPIServer has the limits in package wire.
+	SmallAPIServer bool
 	Log            func(component string) io.Writer
 	// Crash ends the platform, when a part of it has died.
 	Crash func(error)

@@ -25,7 +25,7 @@ var _ = addSystem(system{name: "kubernetes", credentials: issueKubeconfigs, star
 // chooseBackend makes the cluster and starts nothing.
 func (p *platform) chooseBackend(ctx context.Context) error {
 	config := backend.Config{
-		Dir: p.dir, Port: p.ports[0], CA: p.ca, Workers: p.Workers, LeaderElection: p.LeaderElection,
+		Dir: p.dir, Port: p.ports[0], CA: p.ca, Workers: p.Workers, LeaderElection: p.LeaderElection, SmallAPIServer: p.SmallAPIServer,
 		Log: p.log, Crash: p.crash, Record: p.record, Local: p.Local, Metrics: p.Metrics,
 		MetricsPorts: [2]int(p.ports[1+2*etcd.Size:]), Upstream: p.Upstream,
 	}
@@ -91,6 +91,10 @@ func startKubernetes(ctx context.Context, p *platform) error {
 		p.shortened("leader-elect-lease-duration", wire.LeaseDuration.String(), "15s")
 		p.shortened("leader-elect-renew-deadline", wire.RenewDeadline.String(), "10s")
 		p.shortened("leader-elect-retry-period", wire.RetryPeriod.String(), "2s")
+	}
+	if p.SmallAPIServer {
+		p.shortened("max-requests-inflight", wire.FewRequests, "400")
+		p.shortened("max-mutating-requests-inflight", wire.FewRequests, "200")
 	}
 	return p.cluster.Start(ctx, p.store, p.admin)
 }

@@ -155,6 +155,10 @@ func (p *plane) flags(component string) ([]string, error) {
 	}
 	container := pod.Spec.Containers[0]
 	var flags []string
+	if component == self.KubeAPIServer && p.config.SmallAPIServer {
+		// These stand for the defaults, so they are in no manifest, and a flag there wins.
+		flags = []string{"--max-requests-inflight=" + wire.FewRequests, "--max-mutating-requests-inflight=" + wire.FewRequests}
+	}
 	for _, flag := range slices.Concat(container.Command[1:], container.Args) {
 		confined, ok := confineFlag(flag)
 		if !ok {

@@ -46,7 +46,12 @@ func (c *Cluster) config(store format.Etcd) (*v1alpha4.Cluster, error) {
 			Endpoints               []string
 			LeaderElection, Metrics bool
 			Lease, Renew, Retry     time.Duration
-		}{store.Endpoints, c.LeaderElection, c.Metrics, wire.LeaseDuration, wire.RenewDeadline, wire.RetryPeriod}), "---\n"),
+			SmallAPIServer          bool
+			FewRequests             string
+		}{
+			store.Endpoints, c.LeaderElection, c.Metrics, wire.LeaseDuration, wire.RenewDeadline, wire.RetryPeriod,
+			c.SmallAPIServer, wire.FewRequests,
+		}), "---\n"),
 		Nodes: []v1alpha4.Node{{Role: v1alpha4.ControlPlaneRole, ExtraMounts: []v1alpha4.Mount{
 			file(ca+".crt", "ca.crt"), file(ca+".key", "ca.key"), file(policy, "audit.yaml"),
 			file(store.CAFile, "store-ca.crt"), file(store.CertFile, "store.crt"), file(store.KeyFile, "store.key"),

@@ -15,6 +15,10 @@ apiServer:
     audit-policy-file: /etc/kubernetes/pki/audit.yaml
     audit-log-path: /audit/audit.log
     audit-log-maxsize: "100000"
+    {{- if .SmallAPIServer}}
+    max-requests-inflight: "{{.FewRequests}}"
+    max-mutating-requests-inflight: "{{.FewRequests}}"
+    {{- end}}
   extraVolumes:
   - {name: audit, hostPath: /audit, mountPath: /audit}
 controllerManager:
