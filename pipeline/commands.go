@@ -16,8 +16,10 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/survey"
 )
 
-// Commands are doctor and heal.
-func Commands() []*cobra.Command { return []*cobra.Command{doctorCommand(), healCommand()} }
+// Commands are doctor, heal and capture.
+func Commands() []*cobra.Command {
+	return []*cobra.Command{doctorCommand(), healCommand(), captureCommand()}
+}
 
 // looking is the flags that both have.
 type looking struct {

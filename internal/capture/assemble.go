@@ -24,6 +24,8 @@ type Summary struct {
 	Listed []*metav1.APIResourceList `json:"listed"`
 	// LeftOut has a sentence for each thing that was not saved.
 	LeftOut []string `json:"leftOut"`
+	// Redacted has the objects and logs from which a credential was taken.
+	Redacted []string `json:"redacted"`
 }
 
 // note is a small file that is about the capture or the cluster.

@@ -7,12 +7,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// content is what a file holds.
-type content int
+// holds is what a file holds.
+type holds int
 
 const (
 	// aList has all objects of one kind, in one namespace or in the cluster.
-	aList content = iota
+	aList holds = iota
 	someObjects
 	aLog
 	// podLogs has the logs of all of a pod's containers.
@@ -24,7 +24,7 @@ const (
 // place is what a file's path says about it.
 type place struct {
 	layout    Layout
-	content   content
+	content   holds
 	resource  schema.GroupResource
 	namespace string
 	log       LogName
@@ -34,7 +34,7 @@ type place struct {
 // pattern matches the end of a path, since a capture's top folders can have any names.
 type pattern struct {
 	layout  Layout
-	content content
+	content holds
 	path    *regexp.Regexp
 }
 

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+
+	"github.com/relapse-harness/relapse/internal/plumbing/secretforms"
 )
 
 // fill sets every field under v, and every string to s, except for relapse's own words.
@@ -47,8 +49,8 @@ func TestRedactorReachesEveryField(t *testing.T) {
 	g, r := NewWithT(t), NewRedactor([]string{password})
 	run, event := filled[Run](password), filled[Event](password)
 	g.Expect([]string{run.Output, run.Harms[0].Changes[0].To, run.Alerts[0].Labels[password]}).To(HaveEach(password))
-	g.Expect(r.Run(run)).To(Equal(filled[Run](mask)))
-	g.Expect(r.Event(event)).To(Equal(filled[Event](mask)))
+	g.Expect(r.Run(run)).To(Equal(filled[Run](secretforms.Mask)))
+	g.Expect(r.Event(event)).To(Equal(filled[Event](secretforms.Mask)))
 	g.Expect(run).To(Equal(filled[Run](password)), "the original is still needed for judging")
 	g.Expect(event).To(Equal(filled[Event](password)))
 }
@@ -83,7 +85,7 @@ func TestRedactorKnowsTheFormsOfASecret(t *testing.T) {
 		"bash -x":          `p@ss "w'\''o/rd$<é\`,
 		"a key in a query": `first%2Bline%2Fof-key`,
 	} {
-		g.Expect(r.Text("["+printed+"]")).To(Equal("["+mask+"]"), printer)
+		g.Expect(r.Text("["+printed+"]")).To(Equal("["+secretforms.Mask+"]"), printer)
 	}
 	for _, user := range []string{"a:", "ab:", "abc:"} {
 		g.Expect(r.Text(encode(user + password + "\n"))).To(MatchRegexp(`^.{1,7}\[redacted\].{1,6}$`))

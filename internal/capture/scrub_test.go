@@ -1,0 +1,82 @@
+package capture
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	"sigs.k8s.io/yaml"
+)
+
+const password = "hunter2-Zq"
+
+func scrubbed(t *testing.T, s *scrubber, document string) (after string, fields []string) {
+	var object map[string]any
+	NewWithT(t).Expect(yaml.Unmarshal([]byte(strings.ReplaceAll(document, "XX", password)), &object)).To(Succeed())
+	fields = s.object(object)
+	data, _ := json.Marshal(object)
+	return string(data), fields
+}
+
+func TestCredentialsAreTakenOut(t *testing.T) {
+	for _, document := range []string{
+		`env: [{name: DB_PASSWORD, value: XX}]`,
+		`env: [{name: ENCRYPTION_KEY, value: XX}]`,
+		`env: [{name: DATABASE_URL, value: "postgres://app:XX@db/shop"}]`,
+		`env: [{name: SOURCE, value: "app:XX@tcp(db)/shop"}]`,
+		`env: [{name: JAVA_OPTS, value: "-Xmx1g -Dtrust.password=XX"}]`,
+		`args: [--api-key=XX]`,
+		`args: [--token, XX]`,
+		`command: [sh, -c, "mysql -u root -pXX"]`,
+		`command: [sh, -c, "curl -s -u me:XX https://a"]`,
+		`command: [sh, -c, "login --password XX && run"]`,
+		`httpHeaders: [{name: Authorization, value: Bearer XX}]`,
+		`data: {app.yaml: "db:\n  password: two words XX\n"}`,
+		`data: {app.yaml: "db:\n  password: |\n    XX\n"}`,
+		`data: {app.yaml: "url: https://a/?x=1&token=XX"}`,
+		`data: {values: "env:\n- name: API_TOKEN\n  value: XX\n"}`,
+		`data: {app.json: '{"db": {"clientSecret": "XX"}}'}`,
+		`data: {app.json: '[{"pass": "XX"}]'}`,
+		`data: {app.ini: "[db]\npassword = \"XX\"\n"}`,
+		`data: {app.xml: "<db><password>XX</password></db>"}`,
+		`data: {redis.conf: "port 1\nrequirepass XX\n"}`,
+		`data: {id: "-----BEGIN RSA PRIVATE KEY-----\nXX\n-----END RSA PRIVATE KEY-----"}`,
+		`data: {ci: ghp_XXaaaaaaaaaaaaaaaaaaaa}`,
+		`{kind: ConfigMap, binaryData: {store.jks: XX}}`,
+		`metadata: {annotations: {example.com/api-token: XX}}`,
+		`metadata: {annotations: {last-applied: '{"spec":{"env":[{"value":"XX","name":"TOKEN"}]}}'}}`,
+		`spec: {database: {adminPassword: XX}}`,
+		`message: 'login with password="XX" failed'`,
+	} {
+		after, fields := scrubbed(t, newScrubber(), document)
+		NewWithT(t).Expect(after).NotTo(ContainSubstring(password), document)
+		NewWithT(t).Expect(fields).NotTo(BeEmpty(), document)
+	}
+}
+
+func TestOrdinaryValuesStay(t *testing.T) {
+	for _, document := range []string{
+		`env: [{name: DB_PASSWORD, valueFrom: {secretKeyRef: {name: db, key: password}}}, {name: TOKEN_TTL, value: 1h}]`,
+		`env: [{name: PASSWORD, value: $(OTHER)}, {name: COMMIT, value: 0123456789abcdef0123456789abcdef01234567}]`,
+		`args: [--tls-private-key-file=/tls/key, --token-file, /t, --enable-token=true, --secret-name=db, --auth, --v=2]`,
+		`spec: {volumes: [{secret: {secretName: db}}], tolerations: [{key: a}], topologyKey: zone, selector: {secret: a}}`,
+		`data: {Corefile: ".:53 {\n  forward . /etc/resolv.conf\n}\n"}`,
+		`message: 'MountVolume.SetUp failed for volume "tls" : secret "tls" not found'`,
+		`message: 'Basic authentication is off'`,
+		`spec: {versions: [{schema: {openAPIV3Schema: {description: "password: the user's"}}}]}`,
+	} {
+		_, fields := scrubbed(t, newScrubber(), document)
+		NewWithT(t).Expect(fields).To(BeEmpty(), document)
+	}
+}
+
+func TestASecretsValueIsFoundElsewhere(t *testing.T) {
+	g, s := NewWithT(t), newScrubber()
+	encoded := base64.StdEncoding.EncodeToString([]byte(password))
+	after, _ := scrubbed(t, s, `{kind: Secret, data: {db: `+encoded+`}, metadata: {name: s, annotations: {copy: "was XX", team: shop}}}`)
+	g.Expect(after).To(Equal(`{"data":{"db":""},"kind":"Secret","metadata":{"annotations":{"team":"shop"},"name":"s"}}`))
+	s.learn()
+	g.Expect(s.text("connecting with " + password + " and " + encoded)).To(Equal("connecting with [redacted] and [redacted]"))
+}
