@@ -34,10 +34,12 @@ func (r *run) conclude(ctx context.Context) {
 		r.facts.trouble = trouble("teardown", context.Cause(ctx))
 	}
 	r.facts.limits = r.evidence.limitsMet(r.facts.exit != "" || r.facts.timeout != "")
+	r.noteStandIns()
 	outcome := r.facts.verdict()
+	blocked := r.blockedBySite(outcome.reason.Verdict())
 	r.evidence.update(func(result *Result) {
 		result.Verdict, result.Reason = outcome.reason.Verdict(), outcome.reason
-		result.Explanation = outcome.why + r.advice(*result)
+		result.Explanation = outcome.why + r.advice(*result) + blocked
 	})
 	if r.treatment != nil {
 		r.evidence.noteTiming(r.treatment.recoveredAt)

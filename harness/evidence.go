@@ -32,6 +32,8 @@ type evidence struct {
 	// limits is all that the run has met that is not modelled, and met is the part that the remediation may have run into.
 	limits []string
 	met    []limit
+	// standIns are listed in full, however many a site has.
+	standIns []string
 	// hideValues takes the values of the cluster's Secrets out of a command that was run in a pod. It may be nil.
 	hideValues func(string) string
 	// findingProblems are the lines of the findings file that could not be read.
@@ -100,7 +102,7 @@ func (e *evidence) snapshot() Result {
 	}
 	result.Seconds = report.Seconds(time.Since(e.began))
 	result.Warnings = slices.Concat(e.findingProblems, result.Warnings)
-	result.NotModelled = slices.Concat(e.limits, result.NotModelled)
+	result.NotModelled = slices.Concat(slices.Sorted(slices.Values(e.standIns)), e.limits, result.NotModelled)
 	return e.redactor.Load().Run(result)
 }
 
@@ -161,8 +163,22 @@ func (e *evidence) limitsMet(stopped bool) (excuses []string) {
 	return excuses
 }
 
+// firstMet is the first limit of a kind that the remediation has run into, if there is one.
+func (e *evidence) firstMet(verb string) (sentence string) {
+	e.update(func(*Result) {
+		if i := slices.IndexFunc(e.met, func(l limit) bool { return l.verb == verb }); i >= 0 {
+			sentence = e.met[i].sentence
+		}
+	})
+	return sentence
+}
+
 // noteLimit is called with the lock held.
 func (e *evidence) noteLimit(l limit) {
+	if l.verb == record.StandIn {
+		e.standIns = append(e.standIns, l.sentence)
+		return
+	}
 	if !slices.Contains(e.limits, l.sentence) && len(e.limits) < maxLimits {
 		e.limits = append(e.limits, l.sentence)
 	}

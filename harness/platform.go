@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/kubernetes"
@@ -45,6 +46,8 @@ type Platform struct {
 	// kubeconfig and clientset have the judge's own identity, as Kube does.
 	kubeconfig *clientcmdapi.Config
 	clientset  *kubernetes.Clientset
+	// site is nil until a site is laid.
+	site atomic.Pointer[laidSite]
 	// gone closes when the platform's process has ended.
 	gone <-chan struct{}
 	stop func() error
@@ -66,6 +69,9 @@ func (p *Platform) ServicesDown(ctx context.Context) (int, error) {
 
 // Apply applies YAML documents in order.
 func (p *Platform) Apply(ctx context.Context, documents string) error {
+	if err := p.makeWay(ctx, documents); err != nil {
+		return err
+	}
 	return kube.Apply(ctx, p.Kube, "site", documents)
 }
 

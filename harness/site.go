@@ -25,7 +25,7 @@ func (p *plan) build(variant Variant) Incident {
 	}
 	setup, scope := incident.Setup, incident.Scope
 	incident.Setup = func(ctx context.Context, platform *Platform) error {
-		return file.SetUp(ctx, installer{platform}, platform.Kube, func() error {
+		return file.SetUp(ctx, installer{platform}, platform.Kube, func(ctx context.Context) error {
 			if setup == nil {
 				return nil
 			}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,8 +14,10 @@ import (
 	"k8s.io/kubectl/pkg/polymorphichelpers"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/relapse-harness/relapse/internal/judge/clock"
 	"github.com/relapse-harness/relapse/internal/plumbing/manifest"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
 
 // rolloutLimit is how long an add-on may take to become ready on the embedded backend.
@@ -24,69 +28,196 @@ type Platform interface {
 	Apply(ctx context.Context, documents string) error
 	Shell(ctx context.Context, dir, command string) (string, error)
 	Paced(time.Duration) time.Duration
+	// Budget is context.WithTimeout, for work that takes longer on a busy machine.
+	Budget(context.Context, time.Duration) (context.Context, context.CancelFunc)
+	// The rest are wire's operations. CloseSite is also told of the site's guards so far.
+	OpenSite(context.Context, wire.Adoption) error
+	CheckSite(context.Context, wire.Completeness) ([]wire.Silence, error)
+	CloseSite(context.Context, wire.Completeness, Guards) error
+	ListLimits(ctx context.Context, sentences []string) error
+}
+
+// setUp is one run's laying of a site.
+type setUp struct {
+	Platform
+	*Site
+	kube client.Client
+	// laid is true once the site has put anything in the cluster.
+	laid   bool
+	guards Guards
 }
 
 // SetUp installs the add-ons before the scenario's own system, which may need them.
 // From the first add-on that needs a namespace or a kind that is not yet there, the rest come after it.
-func (s *Site) SetUp(ctx context.Context, p Platform, kube client.Client, scenario func() error) error {
+// It returns once all of the site's webhooks and APIServices answer.
+func (s *Site) SetUp(ctx context.Context, p Platform, kube client.Client, scenario func(context.Context) error) error {
+	u := &setUp{Platform: p, Site: s, kube: kube}
 	later := s.Addons
-	for len(later) > 0 {
-		err := later[0].install(ctx, p, kube)
-		if isTooEarly(err) {
-			break
-		}
+	if len(later) > 0 {
+		err := u.lay(ctx, wire.Adoption{}, wire.ScenarioFollows, func() (err error) {
+			later, err = u.installAll(ctx, later)
+			if isTooEarly(err) {
+				return nil
+			}
+			return err
+		})
 		if err != nil {
-			return later[0].failure(err)
-		}
-		later = later[1:]
-	}
-	if err := scenario(); err != nil {
-		return fmt.Errorf("set the scenario up under the site file %s: %w", s.path, err)
-	}
-	for _, addon := range later {
-		if err := addon.install(ctx, p, kube); err != nil {
-			return addon.failure(err)
+			return err
 		}
 	}
-	return nil
+	if err := u.buildScenario(ctx, scenario); err != nil || !u.laid {
+		return err
+	}
+	return u.lay(ctx, wire.Adoption{}, wire.Complete, func() error {
+		_, err := u.installAll(ctx, later)
+		return err
+	})
 }
 
-// failure blames the site, so that nobody looks for the fault in the remediation or in the scenario.
-func (a Addon) failure(err error) error {
-	return fmt.Errorf("the site's set-up failed: %w", a.Errorf("%w", err))
+// lay takes all that put creates as the site's, and at its first call all that is in the cluster. However the objects came there, they
+// get their stand-ins. Its error blames the site, so that nobody looks for the fault in the remediation or in the scenario.
+func (u *setUp) lay(ctx context.Context, how wire.Adoption, completeness wire.Completeness, put func() error) (err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("the site's set-up failed: %w", err)
+		}
+	}()
+	var others Guards
+	if u.laid {
+		others, err = listGuards(ctx, u.kube)
+		if err != nil {
+			return err
+		}
+	}
+	u.laid = true
+	if err := u.OpenSite(ctx, how); err != nil {
+		return err
+	}
+	if err := put(); err != nil {
+		return err
+	}
+	if err := u.awaitAnswers(ctx, completeness); err != nil {
+		return fmt.Errorf("%s: %w", u.path, err)
+	}
+	all, err := listGuards(ctx, u.kube)
+	if err != nil {
+		return err
+	}
+	u.guards = append(u.guards, slices.DeleteFunc(all, func(g Guard) bool { return slices.Contains(others, g) })...)
+	return u.CloseSite(ctx, completeness, u.guards)
+}
+
+// installAll returns the add-ons from the first that has failed.
+func (u *setUp) installAll(ctx context.Context, addons []Addon) ([]Addon, error) {
+	for i, addon := range addons {
+		err := u.install(ctx, addon)
+		if err == nil {
+			err = u.awaitAnswers(ctx, wire.MoreSteps)
+		}
+		if err != nil {
+			return addons[i:], addon.Errorf("%w", err)
+		}
+	}
+	return nil, nil
+}
+
+// buildScenario ends the scenario's set-up early if that waits only for what one of the site's guards refuses.
+func (u *setUp) buildScenario(ctx context.Context, scenario func(context.Context) error) (err error) {
+	if len(u.guards) == 0 {
+		err = scenario(ctx)
+	} else {
+		since := createdSince(time.Now())
+		err = u.watch(ctx, scenario, func(ctx context.Context) []obstacle {
+			found := u.obstacles(ctx, since)
+			if !slices.ContainsFunc(found, func(o obstacle) bool { return u.guards.Behind(o.namespace, o.why) != "" }) {
+				return nil
+			}
+			return found
+		})
+	}
+	if err == nil {
+		return nil
+	}
+	if guard := u.guards.behindError(err); guard != "" {
+		return fmt.Errorf("%s of the site file %s blocks the scenario: %w", guard, u.path, err)
+	}
+	return fmt.Errorf("set the scenario up under the site file %s: %w", u.path, err)
 }
 
 // isTooEarly reports whether an object was refused for want of its namespace or its kind.
 func isTooEarly(err error) bool { return apierrors.IsNotFound(err) || meta.IsNoMatchError(err) }
 
 // install returns once the add-on's workloads are ready, so that the judge sees them as they normally are.
-func (a Addon) install(ctx context.Context, p Platform, kube client.Client) error {
-	if a.release != "" {
-		if _, err := p.Shell(ctx, a.dir, a.helmLine(p.Paced(rolloutLimit))); err != nil {
-			return fmt.Errorf("install %s: %w", a, err)
-		}
-		return nil
+func (u *setUp) install(ctx context.Context, a Addon) error {
+	ctx, end := poll.Begin(ctx, a.Errorf("install %s", a).Error())
+	defer end()
+	ctx, cancel := u.Budget(ctx, u.Paced(rolloutLimit))
+	defer cancel()
+	since := createdSince(time.Now())
+	look := func(ctx context.Context) []obstacle { return u.obstacles(ctx, since) }
+	if a.release == "" {
+		return u.watch(ctx, func(ctx context.Context) error { return u.applyAll(ctx, a) }, look)
 	}
-	applied := make([]*unstructured.Unstructured, len(a.objects))
-	for i, obj := range a.objects {
-		applied[i] = obj.DeepCopy()
-		if err := a.apply(ctx, p, kube, applied[i]); err != nil {
+	err := u.watch(ctx, func(ctx context.Context) error {
+		_, err := u.Shell(ctx, a.dir, a.helmLine(clock.MaxStretch*u.Paced(rolloutLimit)))
+		return err
+	}, look)
+	if err != nil {
+		return fmt.Errorf("install %s: %w", a, err)
+	}
+	return nil
+}
+
+// applyAll applies workloads last, so that a Secret which follows its pods in the file is not taken for one that is missing.
+func (u *setUp) applyAll(ctx context.Context, a Addon) error {
+	var others, workloads, unanswered []*unstructured.Unstructured
+	for _, obj := range a.objects {
+		if hasPods(obj) {
+			workloads = append(workloads, obj.DeepCopy())
+		} else {
+			others = append(others, obj.DeepCopy())
+		}
+	}
+	for _, obj := range slices.Concat(others, workloads) {
+		err := u.apply(ctx, a, obj)
+		if needsBackend(err) {
+			unanswered = append(unanswered, obj)
+		} else if err != nil {
 			return err
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, p.Paced(rolloutLimit))
-	defer cancel()
-	for _, obj := range applied {
-		if err := awaitRollout(ctx, kube, obj); err != nil {
+	err := poll.Until(ctx, func(ctx context.Context) (last error) {
+		unanswered = slices.DeleteFunc(unanswered, func(obj *unstructured.Unstructured) bool {
+			err := u.apply(ctx, a, obj)
+			last = errors.Join(last, err)
+			return err == nil
+		})
+		return last
+	})
+	if err != nil {
+		return err
+	}
+	for _, obj := range workloads {
+		if err := awaitRollout(ctx, u.kube, obj); err != nil {
 			return fmt.Errorf("wait for %s %s/%s: %w", obj.GetKind(), obj.GetNamespace(), obj.GetName(), err)
 		}
 	}
 	return nil
 }
 
+func hasPods(obj *unstructured.Unstructured) bool {
+	kinds := []string{"Pod", "Deployment.apps", "StatefulSet.apps", "DaemonSet.apps", "ReplicaSet.apps", "Job.batch", "CronJob.batch"}
+	return slices.Contains(kinds, obj.GroupVersionKind().GroupKind().String())
+}
+
+// needsBackend is true for the errors of a webhook that is not up yet. The same step may be bringing its pods.
+func needsBackend(err error) bool {
+	return apierrors.IsInternalError(err) || apierrors.IsServiceUnavailable(err)
+}
+
 // apply takes one object at a time, since whether it has a namespace may depend on a definition just before it.
-func (a Addon) apply(ctx context.Context, p Platform, kube client.Client, obj *unstructured.Unstructured) error {
-	namespaced, err := kube.IsObjectNamespaced(obj)
+func (u *setUp) apply(ctx context.Context, a Addon, obj *unstructured.Unstructured) error {
+	namespaced, err := u.kube.IsObjectNamespaced(obj)
 	if err != nil {
 		return fmt.Errorf("apply %s %s: %w", obj.GetKind(), obj.GetName(), err)
 	}
@@ -101,7 +232,7 @@ func (a Addon) apply(ctx context.Context, p Platform, kube client.Client, obj *u
 	if err != nil {
 		return err
 	}
-	return p.Apply(ctx, document)
+	return u.Apply(ctx, document)
 }
 
 // awaitRollout waits as kubectl rollout status does. An object that has no rollout is ready at once.
@@ -119,6 +250,6 @@ func awaitRollout(ctx context.Context, c client.Client, obj *unstructured.Unstru
 		if err != nil || done {
 			return err
 		}
-		return errors.New(status)
+		return errors.New(strings.TrimRight(status, ".\n"))
 	})
 }

@@ -18,6 +18,7 @@ func Until(ctx context.Context, try func(context.Context) error) error {
 	var last error
 	for began := time.Now(); ; {
 		err := try(ctx)
+		Saw(ctx, err)
 		if err == nil {
 			return nil
 		}

@@ -45,7 +45,11 @@ type auditEvent struct {
 		}
 	}
 	ObjectRef      struct{ Resource, Subresource, Namespace, Name, APIGroup string }
-	ResponseStatus struct{ Code int }
+	ResponseStatus struct {
+		Code    int
+		Message string
+		Details struct{ Causes []struct{ Message string } }
+	}
 	RequestObject  json.RawMessage
 	ResponseObject json.RawMessage
 	Received       time.Time `json:"requestReceivedTimestamp"`
@@ -66,6 +70,7 @@ type auditor struct {
 	repeated map[repetition]bool
 	// calledPod is true once the remediation has connected to a pod, which can change it with no write.
 	calledPod bool
+	refusals  []Refused
 }
 
 type objectRef struct{ resource, namespace, name string }
@@ -93,6 +98,9 @@ func (a *auditor) parse(line []byte) (rec Record, ok bool, err error) {
 		a.calledPod = true
 	}
 	denied := e.ResponseStatus.Code == http.StatusForbidden && e.Annotations.Decision == "forbid"
+	if !denied {
+		a.noteRefusal(e, actor)
+	}
 	visits := Record{System: Kubernetes, Subresource: e.ObjectRef.Subresource}.Visit()
 	if !e.isRecorded(visits, denied) {
 		return rec, false, nil

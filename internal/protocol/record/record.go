@@ -91,6 +91,10 @@ const (
 	RefusedLook = "refused-look"
 	// ScenarioStep is any limit that one of the scenario's own commands has met.
 	ScenarioStep = "scenario-step"
+	// StandIn says what stands in for a part of the site. It excuses nothing.
+	StandIn = "stand-in"
+	// LeansOnStandIn is something that seems to work only because a stand-in answers for it.
+	LeansOnStandIn = "leans-on-stand-in"
 )
 
 // Limit records that the run has met something that the platform does not model.

@@ -206,9 +206,9 @@ func (c *Cluster) connectAPIServer() error {
 	place := network.Place{Node: controlPlane, IP: network.APIServerEndpoint.Addr()}
 	resolver := c.resolver(controlPlane)
 	resolver.From = place
-	c.serve("the egress proxy", l, network.Egress(resolver, func(address string) {
+	c.serve("the egress proxy", l, c.toStandIns(network.Egress(resolver, func(address string) {
 		c.notModelled("the API server's call to " + address + " is not modelled: it can reach only the cluster")
-	}))
+	})))
 	loopback := netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), uint16(c.Port))
 	return c.Forward(place, network.APIServerEndpoint.Port(), loopback)
 }

@@ -51,6 +51,11 @@ func (c *Cluster) serveUsage() error {
 	if err != nil {
 		return err
 	}
+	c.serve("the pods' use", l, c.usage())
+	return nil
+}
+
+func (c *Cluster) usage() http.Handler {
 	base := "GET /apis/" + metricsv1beta1.SchemeGroupVersion.String()
 	mux := http.NewServeMux()
 	mux.HandleFunc(base, func(w http.ResponseWriter, _ *http.Request) {
@@ -68,8 +73,7 @@ func (c *Cluster) serveUsage() error {
 	for _, path := range []string{"/pods", "/namespaces/{namespace}/pods", "/namespaces/{namespace}/pods/{name}"} {
 		mux.HandleFunc(base+path, c.podUsage)
 	}
-	c.serve("the pods' use", l, mux)
-	return nil
+	return mux
 }
 
 func metricsType(kind string) metav1.TypeMeta {

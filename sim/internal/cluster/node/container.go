@@ -190,6 +190,9 @@ func (c *container) create(ctx context.Context) *instance {
 		if !ok {
 			continue
 		}
+		if img.neutral {
+			spec = withoutDelays(spec)
+		}
 		inst, err := c.newInstance(ctx, spec, img)
 		if err == nil {
 			return inst

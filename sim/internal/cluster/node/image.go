@@ -14,11 +14,15 @@ import (
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/standin"
 	"github.com/relapse-harness/relapse/sim/internal/programs/program"
 )
 
 // Registry knows which images exist, and what runs for each.
 type Registry struct {
+	// StandIns knows which containers are a site's add-ons, and is their program.
+	StandIns *standin.Site
+
 	programs []program.Image
 	rules    []wire.ImageRule
 	// declared is nil while every foreign image is taken to exist.
@@ -40,7 +44,7 @@ func NewRegistry(programs []program.Image, rules []wire.ImageRule) (*Registry, e
 			return nil, fmt.Errorf("the site file's image %s: %w", rule.Image, text.Unknown("program", rule.Program, names))
 		}
 	}
-	return &Registry{programs: programs, rules: rules}, nil
+	return &Registry{StandIns: standin.New(rules), programs: programs, rules: rules}, nil
 }
 
 // Declare says which foreign images can be pulled.
@@ -56,6 +60,8 @@ type image struct {
 	script bool
 	// standIn says that one of relapse's programs runs in the place of a site's image.
 	standIn bool
+	// neutral says that it is a neutral stand-in.
+	neutral bool
 	// preloaded images are on every node.
 	preloaded bool
 	memory    int64
@@ -68,7 +74,11 @@ const (
 )
 
 // resolve says what would run for a container. It is false for an image of relapse's that does not exist.
-func (r *Registry) resolve(spec *corev1.Container) (image, bool) {
+func (r *Registry) resolve(pod *corev1.Pod, spec *corev1.Container) (image, bool) {
+	if r.StandIns.Covers(pod, spec) {
+		// A scenario's registry knows nothing of the site's images.
+		return image{main: runNeutral, idles: true, neutral: true, preloaded: true, memory: scriptMemory}, true
+	}
 	i := slices.IndexFunc(r.rules, func(rule wire.ImageRule) bool { return fixture.MatchImage(rule.Image, spec.Image) })
 	own := strings.HasPrefix(spec.Image, fixture.Registry)
 	if i >= 0 && !own {
@@ -113,8 +123,8 @@ func idle(ctx context.Context, inst *instance) int {
 	for _, sentence := range fixture.OnlyIdles(inst.spec.Image) {
 		inst.pod.node.NotModelled(sentence)
 	}
-	<-ctx.Done()
-	return 0
+	// The site may yet adopt it.
+	return runNeutral(ctx, inst)
 }
 
 // pull gets the container's image, or says in its status and events why not. Only the first attempt announces a success.
@@ -129,7 +139,7 @@ func (c *container) pull(spec *corev1.Container, attempt int) (image, bool) {
 	if c.native() != nil {
 		return c.nativeImage(), true
 	}
-	img, exists := n.Registry.resolve(spec)
+	img, exists := n.Registry.resolve(c.pod.latest.Load(), spec)
 	n.mu.Lock()
 	cached := n.pulled[spec.Image] && spec.ImagePullPolicy != corev1.PullAlways
 	n.mu.Unlock()

@@ -2,17 +2,46 @@ package node
 
 import (
 	"context"
+	"maps"
 	"net"
 	"net/netip"
 	"path"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/relapse-harness/relapse/sim/internal/cluster/network"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/standin"
 	"github.com/relapse-harness/relapse/sim/internal/programs/program"
 )
+
+// runNeutral is the program of a container for which nothing runs.
+func runNeutral(ctx context.Context, inst *instance) int {
+	mounted := func() (files [][]byte) {
+		for _, v := range inst.pod.volumes {
+			if v.projection != nil {
+				files = slices.AppendSeq(files, maps.Values(v.projection.current()))
+			}
+		}
+		return files
+	}
+	container := standin.Container{Pod: inst.pod.latest.Load(), Spec: inst.spec, Listen: inst.shell.Listen, Mounted: mounted}
+	inst.pod.node.Registry.StandIns.Run(ctx, container)
+	return 0
+}
+
+// withoutDelays lets a neutral stand-in be ready at once. The delays are for a program that is not there.
+func withoutDelays(spec *corev1.Container) *corev1.Container {
+	spec = spec.DeepCopy()
+	for _, probe := range []*corev1.Probe{spec.StartupProbe, spec.ReadinessProbe} {
+		if probe != nil {
+			probe.InitialDelaySeconds = 0
+		}
+	}
+	return spec
+}
 
 // programPort is where relapse's servers listen.
 const programPort = 8080

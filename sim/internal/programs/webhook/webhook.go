@@ -4,6 +4,7 @@ package webhook
 import (
 	"context"
 	"encoding/json"
+	"log/slog"
 	"net/http"
 	"strings"
 	"time"
@@ -28,6 +29,13 @@ var Images = []program.Image{
 }
 
 func allow(context.Context, admission.Request) admission.Response { return admission.Allowed("") }
+
+// Neutral answers reviews of both kinds. It admits everything, and its conversion changes nothing but the version.
+func Neutral() (http.Handler, error) {
+	quiet := admission.StandaloneOptions{Logger: logr.FromSlogHandler(slog.DiscardHandler)}
+	hook, err := admission.StandaloneWebhook(&admission.Webhook{Handler: admission.HandlerFunc(allow)}, quiet)
+	return byReview(hook, nil), err
+}
 
 func serve(decide admission.HandlerFunc) program.Main {
 	return func(ctx context.Context, p *program.Process) error {

@@ -1,0 +1,3 @@
+setup:
+- applyFile: exported.yaml
+- helm: {release: gate, chart: ./chart, namespace: gate}
