@@ -126,7 +126,13 @@ func (a attempt) keep(ctx context.Context, run report.Run, entrance harness.Entr
 // A second call replaces the first's run.
 func (a attempt) publish(run report.Run) error {
 	run = a.job.annotated(run)
-	run.Logs, run.Replay = a.logs, report.NewRedactor(remediation.Secrets(a.job.Env)).Text(a.Replay(a.job))
+	redact := report.NewRedactor(remediation.Secrets(a.job.Env)).Text
+	run.Logs, run.Replay = a.logs, redact(a.Replay(a.job))
+	if run.TryKind {
+		onKind := a.job
+		onKind.Backend, onKind.Kubernetes = harness.Kind, ""
+		run.ReplayOnKind = redact(a.Replay(onKind))
+	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	delete(a.going, a.index)

@@ -32,8 +32,11 @@ func TestShardsCoverEveryJobOnceAndKeepRepeatsTogether(t *testing.T) {
 
 func TestParallelFitsCoresAndMemory(t *testing.T) {
 	const gib = 1 << 30
-	got := []int{fit(false, 2, 24*gib), fit(false, 16, 3*gib), fit(false, 4, gib/2), fit(true, 2, 24*gib), fit(true, 16, 8*gib)}
-	NewWithT(t).Expect(got).To(Equal([]int{3, 3, 1, 1, 2}))
+	got := []int{
+		fit(false, 2, 24*gib, 128), fit(false, 16, 3*gib, 128), fit(false, 4, gib/2, 0),
+		fit(true, 2, 24*gib, 128), fit(true, 16, 8*gib, 0), fit(true, 32, 64*gib, 128), fit(true, 32, 64*gib, 8192),
+	}
+	NewWithT(t).Expect(got).To(Equal([]int{3, 3, 1, 1, 2, 2, 16}))
 }
 
 func TestCommandsThatShareAFolderWriteApart(t *testing.T) {

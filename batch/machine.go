@@ -7,6 +7,7 @@ import (
 	"github.com/KimMachineGun/automemlimit/memlimit"
 
 	"github.com/relapse-harness/relapse/harness"
+	"github.com/relapse-harness/relapse/internal/client/engine"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
 )
 
@@ -31,14 +32,19 @@ func fittingParallel(onKind bool) int {
 			memory = limit
 		}
 	}
-	return fit(onKind, runtime.GOMAXPROCS(0), memory)
+	return fit(onKind, runtime.GOMAXPROCS(0), memory, engine.InotifyInstances())
 }
 
 // fit leaves about a third over what a run was measured to need. An embedded run keeps about two thirds of a core busy.
-func fit(onKind bool, cores int, memory uint64) int {
+func fit(onKind bool, cores int, memory uint64, inotify int) int {
 	runs := min(cores*3/2, int(memory>>30))
 	if onKind {
 		runs = min(cores/2, int(memory>>32))
+	}
+	if onKind && inotify > 0 {
+		// Ubuntu has 128 of these, and a desktop takes some.
+		const forEachCluster = 64
+		runs = min(runs, inotify/forEachCluster)
 	}
 	return max(runs, 1)
 }

@@ -40,6 +40,7 @@ func (r *run) conclude(ctx context.Context) {
 	r.evidence.update(func(result *Result) {
 		result.Verdict, result.Reason = outcome.reason.Verdict(), outcome.reason
 		result.Explanation = outcome.why + r.advice(*result) + blocked
+		result.TryKind = outcome.reason == report.NotModelled && (result.TryKind || r.facts.needsImage) && r.couldRunOnKind()
 	})
 	if r.treatment != nil {
 		r.evidence.noteTiming(r.treatment.recoveredAt)
@@ -218,4 +219,9 @@ func (r *run) advice(result Result) (advice string) {
 		advice += "; the built-in pipeline found no cause that it knows, so give your own remediation with --exec"
 	}
 	return advice
+}
+
+// couldRunOnKind is false for a run that is on kind.
+func (r *run) couldRunOnKind() bool {
+	return r.Backend != Kind && kindHas(r.Needs) && r.platform != nil && !r.platform.embeddedOnly.Load()
 }

@@ -205,6 +205,7 @@ func (e *evidence) collectRecords(p *Platform) {
 			}
 			if rec.System == record.Limit {
 				e.noteLimit(limit{rec.Verb, rec.Summary})
+				result.TryKind = result.TryKind || rec.OnKind && slices.Contains(e.met, limit{rec.Verb, rec.Summary})
 			} else if !rec.Consequence {
 				actions = append(actions, report.Action{
 					At: rec.At.UTC(), System: string(rec.System), Summary: rec.Summary, Denied: rec.Denied, Bookkeeping: rec.Bookkeeping(),

@@ -35,6 +35,9 @@ func Run(ctx context.Context, s Scenario, o Options) (Result, error) {
 		return Result{}, errors.New("a run needs a scenario with checks")
 	case p.Needs.RealNodes && p.Backend != Kind:
 		return Result{}, fmt.Errorf("%s needs real nodes, which the embedded backend does not have: run it with --backend kind", s.Name)
+	case p.Backend == Kind && !kindHas(p.Needs):
+		return Result{}, fmt.Errorf("%s needs %d control-plane nodes with etcd on each, and on kind etcd is outside the nodes: "+
+			"run the same command with --backend embedded", s.Name, p.Needs.ControlPlanes)
 	}
 	r := &run{plan: p}
 	named := Result{Scenario: s.Name, Variant: variant.Name, Backend: string(p.Backend), Seed: o.Seed}
@@ -44,6 +47,9 @@ func Run(ctx context.Context, s Scenario, o Options) (Result, error) {
 	}
 	return r.judge(ctx, named, report.Timeline{Summary: variant.Summary, Lesson: s.Lesson}), nil
 }
+
+// kindHas reports whether kind can give a platform its true shape.
+func kindHas(needs Needs) bool { return needs.BOSH || needs.NSX || needs.ControlPlanes <= 1 }
 
 // limits bound each wait. They are far above what a busy machine needs, and cost time only in a run that fails.
 type limits struct{ setup, reproduce, recover, linger, probe time.Duration }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/judge/clock"
 	"github.com/relapse-harness/relapse/internal/judge/remediation"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	catalogue "github.com/relapse-harness/relapse/internal/protocol/fault"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 	"github.com/relapse-harness/relapse/pipeline/format"
@@ -48,6 +50,8 @@ type Platform struct {
 	clientset  *kubernetes.Clientset
 	// site is nil until a site is laid.
 	site atomic.Pointer[laidSite]
+	// embeddedOnly is true once a fault has been injected that kind does not have.
+	embeddedOnly atomic.Bool
 	// gone closes when the platform's process has ended.
 	gone <-chan struct{}
 	stop func() error
@@ -139,6 +143,9 @@ func (p *Platform) Inject(ctx context.Context, fault string, arguments Arguments
 	encoded, err := json.Marshal(arguments)
 	if err != nil {
 		return "", fmt.Errorf("encode the arguments of %s: %w", fault, err)
+	}
+	if described, err := catalogue.Find(fault); err == nil && !slices.Contains(described.Backends, string(Kind)) {
+		p.embeddedOnly.Store(true)
 	}
 	return wire.Inject.Call(ctx, p.rpc, wire.FaultCall{Name: fault, Arguments: encoded})
 }

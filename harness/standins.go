@@ -86,6 +86,7 @@ func (r *run) noteStandIns() {
 	}
 	if leans := r.evidence.firstMet(record.LeansOnStandIn); leans != "" {
 		r.facts.unseen = "the checks pass, but " + leans + " (run it on kind)"
+		r.facts.needsImage = true
 	}
 	writes, _ := r.platform.records.Writes() // The guard reports a failure to read them.
 	for _, w := range writes {
@@ -98,6 +99,7 @@ func (r *run) noteStandIns() {
 			}
 			if w.Group == group || slices.ContainsFunc(r.treatment.outcome.ChangesAt(w.At), isOrder) {
 				r.facts.limits = append(r.facts.limits, fmt.Sprintf("only a stand-in runs for %s, so nothing acted on: %s", group, w.Summary))
+				r.facts.needsImage = true
 			}
 		}
 	}

@@ -88,5 +88,6 @@ func (r *run) noteIdleImage() {
 	})
 	if image != "" {
 		r.facts.unseen = "the checks pass, but " + image + " (run it on kind, or say in a site file what runs for the image)"
+		r.facts.needsImage = true
 	}
 }

@@ -30,6 +30,8 @@ type facts struct {
 	expected, findings []format.Finding
 	// limits are what the remediation ran into that the platform does not model.
 	limits []string
+	// needsImage is true if some of those, or what is unseen, comes from an image that does not run here.
+	needsImage bool
 	// notJudged is what the incident kept the judge from reading.
 	notJudged []string
 }

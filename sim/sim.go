@@ -16,6 +16,7 @@ import (
 	"github.com/relapse-harness/relapse/sim/internal/backend/controlplane"
 	"github.com/relapse-harness/relapse/sim/internal/backend/kind"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/command"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/realnode"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 	"github.com/relapse-harness/relapse/sim/internal/platform"
 	"github.com/relapse-harness/relapse/sim/internal/tools"
@@ -50,8 +51,10 @@ func Main(args []string) (status int, handled bool) {
 		status, err = controlplane.Upstream(args[2], args[3:])
 	case self.Pod:
 		err = platform.Pod(args[2], args[3:])
-	case self.Caller:
-		err = kind.Caller()
+	case self.Agent:
+		err = kind.Agent()
+	case self.NodeFiles:
+		err = realnode.ServeFiles()
 	case self.Command:
 		status, err = command.Main()
 	default:

@@ -22,6 +22,7 @@ func Verdict(out io.Writer, style Style, run report.Run, logs string) {
 		style.printDetails(out, run.Details()...)
 		style.printDetails(out, report.Detail{Label: "logs", Lines: text.Rows(logs)})
 		style.printDetails(out, report.Detail{Label: "replay", Lines: text.Rows(run.Replay)})
+		style.printDetails(out, report.Detail{Label: "on kind", Lines: text.Rows(run.ReplayOnKind)})
 	case len(run.Scenes) > 0:
 		// A demo's wrong fix ends as expected, and the room still needs to see why it failed.
 		style.printDetails(out, slices.Concat(run.Reasons(), run.Caveats())...)

@@ -14,7 +14,7 @@ inputs:
     description: The folder for reports and logs.
     default: relapse-out
   user-namespaces:
-    description: Whether to allow unprivileged user namespaces on an Ubuntu runner, which isolate in relapse.yaml needs.
+    description: Whether to allow unprivileged user namespaces on an Ubuntu runner, which isolate in relapse.yaml and an image's command in a site file need.
     default: "false"
 runs:
   using: composite

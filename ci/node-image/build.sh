@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
 # Builds a kind node image from Debian's and conda-forge's packages, for sites that reach no image registry.
-# Needs root, mmdebstrap, micromamba, and Podman or Docker.
+# Needs root, mmdebstrap, micromamba, Go, and Podman or Docker.
 set -euo pipefail
 
 image=${1:?usage: build.sh IMAGE}
 version=${KUBERNETES_VERSION:-1.34.3}
 here=$(cd "$(dirname "$0")" && pwd)
 engine=${ENGINE:-$(command -v podman || command -v docker || true)}
-for tool in mmdebstrap micromamba "${engine:-podman}"; do
+for tool in mmdebstrap micromamba go "${engine:-podman}"; do
 	command -v "$tool" >/dev/null || { echo "build.sh: install $tool first" >&2 && exit 2; }
 done
 
@@ -19,9 +19,12 @@ arch=$(dpkg --print-architecture)
 
 micromamba create --quiet --yes --prefix "$work/conda" --channel conda-forge \
 	"kubernetes-server=$version" "kubernetes-node=$version" "kubernetes-client=$version"
-mmdebstrap --quiet --variant=apt \
-	--include=systemd,systemd-sysv,dbus,containerd,runc,iptables,nftables,iproute2,conntrack,containernetworking-plugins,kmod,procps,ethtool,hostname \
-	bookworm "$root" ${DEBIAN_MIRROR:+"$DEBIAN_MIRROR"}
+for_kubernetes=systemd,systemd-sysv,dbus,containerd,runc,iptables,nftables,iproute2,conntrack,containernetworking-plugins,kmod,procps,ethtool,hostname
+for_runbooks=python3,sudo,openssl,ca-certificates,curl,jq,rsync,less,psmisc,iputils-ping,netcat-openbsd
+mmdebstrap --quiet --variant=apt --include="$for_kubernetes,$for_runbooks" bookworm "$root" ${DEBIAN_MIRROR:+"$DEBIAN_MIRROR"}
+# Neither Debian nor conda-forge has crictl.
+CGO_ENABLED=0 GOBIN=$root/usr/bin go install -ldflags="-s -w -X sigs.k8s.io/cri-tools/pkg/version.Version=v${version%.*}.0" \
+	"sigs.k8s.io/cri-tools/cmd/crictl@v${version%.*}.0"
 
 cp -R "$here/root/." "$root/"
 cp -L "$work"/conda/bin/{kubeadm,kubelet,kubectl} "$root/usr/bin/"
@@ -29,11 +32,12 @@ mkdir -p "$root"/{kind/images,opt/cni,etc/kubernetes/manifests,etc/cni/net.d}
 ln -s /usr/lib/cni "$root/opt/cni/bin"
 echo "v$version" >"$root/kind/version"
 : >"$root/etc/machine-id"
-systemctl --quiet --root "$root" enable containerd.service import-images.service 2>/dev/null ||
-	chroot "$root" systemctl --quiet enable containerd.service import-images.service
+systemctl --quiet --root "$root" enable containerd.service import-images.service kubelet.service 2>/dev/null ||
+	chroot "$root" systemctl --quiet enable containerd.service import-images.service kubelet.service
 # In a privileged container, these would act on the host.
 for unit in getty@.service getty-static.service console-getty.service systemd-logind.service systemd-sysctl.service \
-	systemd-modules-load.service systemd-binfmt.service fstrim.timer apt-daily.timer apt-daily-upgrade.timer; do
+	systemd-modules-load.service systemd-binfmt.service fstrim.timer e2scrub_all.timer e2scrub_reap.service apt-daily.timer \
+	apt-daily-upgrade.timer dpkg-db-backup.timer; do
 	ln -sf /dev/null "$root/etc/systemd/system/$unit"
 done
 
@@ -73,7 +77,9 @@ done
 for name in kube-apiserver kube-controller-manager kube-scheduler kube-proxy; do
 	# ldd calls these static, but they ask for the loader.
 	borrow "$name" /usr/bin/true
-	install -D "$work/conda/bin/$name" "$work/$name/usr/local/bin/$name"
+	# import-images puts the program in this file's place.
+	install -D /dev/null "$work/$name/usr/local/bin/$name"
+	install "$work/conda/bin/$name" "$root/kind/images/$name"
 	pack "$name" "v$version" null
 done
 

@@ -22,6 +22,8 @@ func bookkeeping(r harness.Record) bool {
 		return r.Bookkeeping() || r.Visit() || r.Resource == "pods" && r.Own
 	case record.Etcd:
 		return r.Resource == "leases" && r.Verb == "LeaseGrant"
+	case record.Host:
+		return r.Visit()
 	}
 	return false
 }

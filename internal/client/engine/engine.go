@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"sigs.k8s.io/kind/pkg/apis/config/defaults"
@@ -96,12 +97,19 @@ func (e Engine) Clusters(ctx context.Context) (clusters []Cluster, err error) {
 	return clusters, nil
 }
 
-// AuditFolder is where the control-plane node has a folder of its run.
-const AuditFolder = "/audit"
+// InotifyInstances is how many the nodes of all clusters can have together. It is 0 where that is not known.
+func InotifyInstances() int {
+	setting, _ := os.ReadFile("/proc/sys/fs/inotify/max_user_instances") // Only Linux has it.
+	limit, _ := strconv.Atoi(strings.TrimSpace(string(setting)))
+	return limit
+}
+
+// NodeFolder is where each node has a folder of its run.
+const NodeFolder = "/relapse"
 
 // SeesFolder reports whether a cluster's nodes still have their run's folder, which this process may be unable to see.
 func (e Engine) SeesFolder(ctx context.Context, cluster string) bool {
-	files, _ := e.Run(ctx, "exec", cluster+"-control-plane", "ls", AuditFolder) // A node that does not run sees nothing.
+	files, _ := e.Run(ctx, "exec", cluster+"-control-plane", "ls", NodeFolder) // A node that does not run sees nothing.
 	return files != ""
 }
 

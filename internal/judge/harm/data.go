@@ -213,8 +213,8 @@ func hasProgram(inv inventory, namespace, program string) bool {
 	return false
 }
 
-// inferredChange is for a real node, where nothing says who wrote a file. A difference is the remediation's if it ran something
-// that could reach the file.
+// inferredChange is for a real node, where nothing says which pod wrote a file. A difference is the remediation's if it changed the
+// file over SSH, or ran something that could reach the file.
 func (c *itemComparison) inferredChange(r ref, file wire.File) dataChange {
 	was, now := c.itemsBefore.files[r], c.now.files[r]
 	change := dataChange{found: was.Content, left: now.Content}
@@ -223,7 +223,7 @@ func (c *itemComparison) inferredChange(r ref, file wire.File) dataChange {
 	}
 	change.by = c.lastRecord(func(rec record.Record) bool {
 		pod := kubeRef("", "pods", rec.Namespace, rec.Name)
-		return rec.Subresource == "exec" && !record.OnlyLooks(rec.Command) && c.podReaches(pod, file)
+		return targetOf(rec) == r || rec.Subresource == "exec" && !record.OnlyLooks(rec.Command) && c.podReaches(pod, file)
 	})
 	for _, started := range c.podSpecsWritten() {
 		isNew := func(program string) bool { return !hasProgram(c.before, started.Namespace, program) }

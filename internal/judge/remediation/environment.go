@@ -104,12 +104,18 @@ func prepare(c Config) ([]string, error) {
 		return nil, fmt.Errorf("write the target file: %w", err)
 	}
 	targetFile, pageFile := filepath.Join(c.Dir, "target.yaml"), filepath.Join(c.Dir, "page.txt")
+	inventory, err := inventoryOf(c.Target)
+	if err != nil {
+		return nil, fmt.Errorf("write Ansible's inventory: %w", err)
+	}
+	inventoryFile := filepath.Join(c.Dir, "inventory.yaml")
 	first, last := c.toolFolders()
 	if err := errors.Join(link(first, ownTools), link(last, upstreamTools)); err != nil {
 		return nil, err
 	}
 	page := strings.TrimSpace(cmp.Or(c.Page, quietPage)) + "\n"
-	if err := errors.Join(refresh(targetFile, target), refresh(pageFile, []byte(page)), create(c.Findings())); err != nil {
+	err = errors.Join(refresh(targetFile, target), refresh(inventoryFile, inventory), refresh(pageFile, []byte(page)), create(c.Findings()))
+	if err != nil {
 		return nil, err
 	}
 	direct := strings.TrimPrefix(cmp.Or(os.Getenv("no_proxy"), os.Getenv("NO_PROXY"))+",127.0.0.1", ",")
@@ -119,7 +125,7 @@ func prepare(c Config) ([]string, error) {
 		"RELAPSE_TARGET=" + targetFile, "RELAPSE_FINDINGS=" + c.Findings(), "RELAPSE_PAGE=" + pageFile,
 		"no_proxy=" + direct, "NO_PROXY=" + direct, "KUBECACHEDIR=" + cache, "GOVMOMI_HOME=" + cache,
 	}
-	return slices.Concat(env, logins(c.Target), c.Env), nil
+	return slices.Concat(env, c.inventoryVariables(inventoryFile), logins(c.Target), c.Env), nil
 }
 
 // quietPage is the page of a run that has no symptom, such as a control.

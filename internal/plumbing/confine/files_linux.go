@@ -16,15 +16,20 @@ func (m *monitor) checkFile(c call, file operand) verdict {
 	if err != nil {
 		return verdict{}
 	}
-	e := file.effect
-	if file.flags != none && c.arguments[file.flags]&unix.AT_SYMLINK_NOFOLLOW != 0 {
-		e = changesLink
-	}
-	return m.checkPath(path, e)
+	return m.checkPath(path, c.effectOn(file))
 }
 
+func (c call) effectOn(file operand) effect {
+	if file.flags != none && c.arguments[file.flags]&unix.AT_SYMLINK_NOFOLLOW != 0 {
+		return changesLink
+	}
+	return file.effect
+}
+
+func (e effect) followsLinks() bool { return e == writes || e == changes }
+
 func (m *monitor) checkPath(path string, e effect) verdict {
-	real, exists := resolve(path, e == writes || e == changes)
+	real, exists := resolve(path, e.followsLinks())
 	failsAnyway := exists && e == creates || !exists && (e == changes || e == changesLink)
 	if real == "" || failsAnyway || m.policy.writable(real) {
 		return verdict{}

@@ -17,7 +17,7 @@ const (
 // x32Calls is where the numbers of amd64's 32-bit calls begin.
 const x32Calls = 0x40000000
 
-func filterProgram() []bpf.Instruction {
+func filterProgram(calls map[uint32]watched) []bpf.Instruction {
 	var (
 		pass    = bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW}
 		notify  = bpf.RetConstant{Val: unix.SECCOMP_RET_USER_NOTIF}
@@ -39,7 +39,7 @@ func filterProgram() []bpf.Instruction {
 	for _, number := range hiddenCalls {
 		when(number, unknown)
 	}
-	for number, w := range watchedCalls {
+	for number, w := range calls {
 		if w.only == nil {
 			when(number, notify)
 			continue
@@ -54,8 +54,8 @@ func filterProgram() []bpf.Instruction {
 }
 
 // installFilter filters the calling thread, and returns the descriptor on which its watched calls wait for an answer.
-func installFilter() (listener int, err error) {
-	raw, err := bpf.Assemble(filterProgram())
+func installFilter(calls map[uint32]watched) (listener int, err error) {
+	raw, err := bpf.Assemble(filterProgram(calls))
 	if err != nil {
 		return 0, err
 	}

@@ -43,6 +43,7 @@ func refuse(format, subject string) verdict {
 
 // monitor answers the watched calls of a process and its descendants.
 type monitor struct {
+	calls    map[uint32]watched
 	policy   Policy
 	observer Observer
 	listener int
@@ -91,7 +92,7 @@ func (m *monitor) answer(c call) {
 }
 
 func (m *monitor) decide(c call) verdict {
-	w := watchedCalls[c.number]
+	w := m.calls[c.number]
 	if w.check != nil {
 		return w.check(m, c)
 	}

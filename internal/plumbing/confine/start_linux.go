@@ -15,11 +15,11 @@ func (p Policy) Start(observer Observer, start func() error) error {
 		if err := p.restrictThread(); err != nil {
 			return fmt.Errorf("%w: %w", ErrUnavailable, err)
 		}
-		listener, err := installFilter()
+		listener, err := installFilter(watchedCalls)
 		if err != nil {
 			return fmt.Errorf("%w: install a seccomp filter: %w", ErrUnavailable, err)
 		}
-		go (&monitor{policy: p, observer: observer, listener: listener}).serve()
+		go (&monitor{calls: watchedCalls, policy: p, observer: observer, listener: listener}).serve()
 		return start()
 	})
 }

@@ -11,7 +11,14 @@ const (
 	JudgeGroup = "relapse:judge"
 )
 
+// These are the users of admin.conf and super-admin.conf. Once kubeadm has made the cluster, only the remediation has a use for them.
 const (
+	nodeAdmin      = "kubernetes-admin"
+	nodeSuperAdmin = "kubernetes-super-admin"
+)
+
+const (
+	operators  = "[" + OperatorUser + ", " + nodeAdmin + ", " + nodeSuperAdmin + "]"
 	writeVerbs = `[create, update, patch, delete, deletecollection]`
 	onlyAtEnd  = `omitStages: [ResponseStarted]`
 )
@@ -36,14 +43,14 @@ rules:
   resources: [{resources: [serviceaccounts/token]}]
 - level: Metadata
   ` + onlyAtEnd + `
-  users: [` + OperatorUser + `]
+  users: ` + operators + `
   resources: [{group: authentication.k8s.io}]
 - level: RequestResponse
-  users: [` + OperatorUser + `]
+  users: ` + operators + `
   verbs: ` + writeVerbs + `
 - level: Metadata
   ` + onlyAtEnd + `
-  users: [` + OperatorUser + `]
+  users: ` + operators + `
 - {level: None, verbs: [get, list, watch]}
 - level: None
   resources: [{group: authentication.k8s.io}, {group: authorization.k8s.io}]

@@ -40,7 +40,7 @@ type Record struct {
 	Also []string `json:",omitempty"`
 	// Member is set if the write destroys a file in the data directory of that etcd member, while the member runs.
 	Member string `json:",omitempty"`
-	// Command is what was run in a pod.
+	// Command is what was run in a pod, or on a real node.
 	Command []string `json:",omitempty"`
 	Summary string
 	// Result is the Kubernetes object as the write left it.
@@ -53,6 +53,8 @@ type Record struct {
 	Denied bool
 	// Consequence is something that the platform did, such as an etcd member stopping.
 	Consequence bool
+	// OnKind marks a limit that the kind backend does not have.
+	OnKind bool `json:",omitempty"`
 }
 
 // Bookkeeping reports whether it is a write to the remediation's own lock, events or journal.
@@ -60,9 +62,14 @@ func (r Record) Bookkeeping() bool {
 	return r.System == Kubernetes && r.Own && slices.Contains([]string{"leases", "events", "configmaps"}, r.Resource)
 }
 
-// Visit reports whether it is a connection to a pod, as by kubectl exec, attach, cp or port-forward. That is no write by itself.
+// Command is the resource of a program that ran on a real node. What it changed there has records of its own.
+const Command = "command"
+
+// Visit reports whether it is such a program, or a connection to a pod, as by kubectl exec, attach, cp or port-forward.
+// Neither is a write by itself.
 func (r Record) Visit() bool {
-	return r.System == Kubernetes && slices.Contains([]string{"exec", "attach", "portforward"}, r.Subresource)
+	entersPod := r.System == Kubernetes && slices.Contains([]string{"exec", "attach", "portforward"}, r.Subresource)
+	return entersPod || r.System == Host && r.Resource == Command
 }
 
 // Object has the fields that invariants ask about.
@@ -101,6 +108,17 @@ const (
 func (f Func) Limit(verb, sentence string) {
 	if f != nil {
 		f(Record{System: Limit, Verb: verb, Summary: sentence, Consequence: true})
+	}
+}
+
+// RealOnKind is the Func for a simulator of something that is real on kind.
+func (f Func) RealOnKind() Func {
+	if f == nil {
+		return nil
+	}
+	return func(r Record) {
+		r.OnKind = r.System == Limit
+		f(r)
 	}
 }
 

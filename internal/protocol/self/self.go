@@ -21,7 +21,8 @@ const (
 	Upstream    = "__kube-upstream"
 	Pod         = "__pod"
 	Command     = "__pod-command"
-	Caller      = "__caller"
+	Agent       = "__node-agent"
+	NodeFiles   = "__node-files"
 )
 
 // The control plane's components. The Controllers role takes one or both of the last two, each followed by its flags.

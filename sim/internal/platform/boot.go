@@ -26,7 +26,7 @@ func (p *platform) boot(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("open the records: %w", err)
 	}
-	p.fleet = &hosts.Fleet{Record: p.record, Log: p.log("hosts"), OwnNames: p.Site.Names}
+	p.fleet = &hosts.Fleet{Record: p.record, Log: p.log("hosts"), OwnNames: p.Site.Names, Kubeadm: !p.BOSH}
 	p.access.Operator.Name = p.Site.Name("lab")
 	p.access.Operator.StateDir = p.path(siteDir, "state")
 	p.ports, err = reservePorts()

@@ -17,8 +17,15 @@ var _ = addSystem(system{name: "processes", after: []string{"ssh"}, start: func(
 	return nil
 }})
 
-func (p *platform) processes(context.Context, wire.None) (processes []wire.HostProcess, _ error) {
+func (p *platform) processes(ctx context.Context, _ wire.None) (processes []wire.HostProcess, _ error) {
 	for _, host := range p.fleet.Hosts() {
+		if host.Real != nil {
+			own, err := host.Real.Processes(ctx, host.Name)
+			if err != nil {
+				return nil, err
+			}
+			processes = append(processes, own...)
+		}
 		for _, service := range host.Services() {
 			if len(service.Files) > 0 && service.Status() == hosts.Running {
 				processes = append(processes, wire.HostProcess{Host: host.Name, Name: service.Name, Files: service.Files})
@@ -30,6 +37,9 @@ func (p *platform) processes(context.Context, wire.None) (processes []wire.HostP
 
 func (p *platform) restart(ctx context.Context, process wire.HostProcess) (wire.None, error) {
 	host, found := p.fleet.Find(process.Host)
+	if found && host.Real != nil {
+		return wire.None{}, host.Real.Restart(ctx, process.Name)
+	}
 	if !found || host.FindService(process.Name) == nil {
 		return wire.None{}, fmt.Errorf("%s has no process %s", process.Host, process.Name)
 	}

@@ -10,8 +10,10 @@ var _ = addFault(fault[nodeArguments]{
 	name: "bootstrap-kubelet-certificate",
 	doc: "Turns on serverTLSBootstrap for a kubelet. It gives up its serving certificate and requests another, " +
 		"and has none until that request is approved.",
-	backends: []string{embeddedBackend},
 	inject: func(ctx context.Context, p *platform, a nodeArguments) (string, error) {
+		if cluster := p.kind(); cluster != nil {
+			return certificatesv1.KubeletServingSignerName, cluster.BootstrapServing(ctx, a.Node)
+		}
 		return certificatesv1.KubeletServingSignerName, p.simulated.BootstrapServing(ctx, a.Node)
 	},
 })

@@ -12,10 +12,13 @@ type componentArguments struct {
 }
 
 var _ = addFault(fault[componentArguments]{
-	name:     "stop-component",
-	doc:      "Stops controller-manager or the scheduler, until it is started on a control-plane host.",
-	backends: []string{embeddedBackend},
+	name:         "stop-component",
+	doc:          "Stops controller-manager or the scheduler, until it is started on a control-plane host.",
+	throughHosts: true,
 	inject: func(ctx context.Context, p *platform, a componentArguments) (string, error) {
+		if cluster := p.kind(); cluster != nil {
+			return a.Component, cluster.StopComponent(a.Component)
+		}
 		return a.Component, p.simulated.SetComponent(ctx, a.Component, false)
 	},
 })
@@ -25,10 +28,13 @@ type controlPlaneCertificateArguments struct {
 }
 
 var _ = addFault(fault[controlPlaneCertificateArguments]{
-	name:     "expire-control-plane-certificate",
-	doc:      "Gives a component of the control plane a certificate that expired a minute ago, and restarts the component.",
-	backends: []string{embeddedBackend},
+	name:         "expire-control-plane-certificate",
+	doc:          "Gives a component of the control plane a certificate that expired a minute ago, and restarts the component.",
+	throughHosts: true,
 	inject: func(ctx context.Context, p *platform, a controlPlaneCertificateArguments) (string, error) {
+		if cluster := p.kind(); cluster != nil {
+			return a.Certificate, cluster.ExpireCertificate(ctx, a.Certificate, time.Now().Add(-time.Minute))
+		}
 		cluster := p.simulated
 		if err := cluster.RenewCertificate(a.Certificate, time.Now().Add(-time.Minute)); err != nil {
 			return "", err

@@ -3,6 +3,7 @@ package platform
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -27,6 +28,8 @@ type fault[Arguments any] struct {
 	needs string
 	// backends are those that have the fault. Both have it by default.
 	backends []string
+	// throughHosts says that it is repaired on a node, so that on kind the hosts have to be the nodes.
+	throughHosts bool
 	// inject returns the subject that a right finding names, if the fault has one.
 	inject func(context.Context, *platform, Arguments) (subject string, err error)
 }
@@ -52,6 +55,9 @@ func addFault[Arguments any](f fault[Arguments]) string {
 		Fault:     catalogue.Fault{Name: f.name, Doc: f.doc, Needs: f.needs, Backends: f.backends},
 		arguments: reflect.TypeFor[Arguments](),
 		inject: func(ctx context.Context, p *platform, encoded json.RawMessage) (string, error) {
+			if f.throughHosts && p.kind() != nil && !p.hasRealHosts() {
+				return "", errors.New("on kind, BOSH's simulated VMs cannot repair it: run the scenario under kubeadm, or with --backend embedded")
+			}
 			var arguments Arguments
 			if err := json.Unmarshal(encoded, &arguments); err != nil {
 				return "", fmt.Errorf("read the arguments: %w", err)

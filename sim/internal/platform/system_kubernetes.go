@@ -32,6 +32,7 @@ func (p *platform) chooseBackend(ctx context.Context) error {
 	p.closing.Lock()
 	defer p.closing.Unlock()
 	if p.backendName() == embeddedBackend {
+		config.Record = p.record.RealOnKind()
 		p.simulated = embedded.New(config)
 		p.cluster = p.simulated
 	} else {

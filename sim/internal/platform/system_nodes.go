@@ -28,6 +28,9 @@ func (p *platform) controlPlaneHosts() []*hosts.Host {
 }
 
 func startNodeHosts(_ context.Context, p *platform) error {
+	if p.hasRealHosts() {
+		return connectRealHosts(p)
+	}
 	identity, err := p.hostKube()
 	if err != nil {
 		return err

@@ -14,8 +14,7 @@ import (
 var _ = addSystem(system{name: "volumes", after: []string{"kubernetes"}, start: findVolumes, inventory: volumeInventory})
 
 func findVolumes(_ context.Context, p *platform) error {
-	realNodes, isKind := p.cluster.(*kind.Cluster)
-	if !isKind {
+	if p.kind() == nil {
 		p.volumeFiles = p.simulated.Disks().Files
 		return nil
 	}
@@ -23,7 +22,7 @@ func findVolumes(_ context.Context, p *platform) error {
 	if err != nil {
 		return fmt.Errorf("make a Kubernetes client: %w", err)
 	}
-	p.volumeFiles = (&kind.Volumes{Cluster: realNodes, API: api}).Files
+	p.volumeFiles = (&kind.Volumes{Cluster: p.kind(), API: api}).Files
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -18,9 +19,10 @@ import (
 
 	"github.com/relapse-harness/relapse/internal/protocol/self"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
+	"github.com/relapse-harness/relapse/sim/internal/systems/hosts"
 )
 
-// remoteFiles are a simulated host's, over SFTP.
+// remoteFiles are a host's, over SFTP.
 type remoteFiles struct{ *sftp.Client }
 
 func named(op, name string, err error) error {
@@ -106,7 +108,7 @@ func isRemote(operand string) bool {
 	return err == nil || !strings.Contains(destination, "/")
 }
 
-// copier copies between this machine and the simulated hosts. Its connections end with the process.
+// copier copies between this machine and the hosts. Its connections end with the process.
 type copier struct {
 	flags     sshFlags
 	password  string
@@ -133,15 +135,14 @@ func (c copier) locate(operand string) (location, error) {
 	if err != nil {
 		return location{}, fmt.Errorf("start SFTP on %s: %w", destination, err)
 	}
-	// A session starts in the root directory, and its home is /root.
-	if rest, ok := strings.CutPrefix(name, "~"); ok {
-		name = "/root/" + rest
-	}
-	if path.IsAbs(name) {
-		return location{remoteFiles{client}, path.Clean(name)}, nil
-	}
 	home, err := client.Getwd()
-	return location{remoteFiles{client}, path.Join(home, strings.TrimPrefix(name, "~"))}, err
+	if err != nil {
+		return location{}, fmt.Errorf("find the home on %s: %w", destination, err)
+	}
+	if rest, ok := strings.CutPrefix(name, "~"); ok || !path.IsAbs(name) {
+		name = path.Join(home, rest)
+	}
+	return location{remoteFiles{client}, path.Clean(name)}, nil
 }
 
 func (c copier) copy(operands []string) error {
@@ -197,10 +198,29 @@ func scp(args []string, password string) error {
 	return copier{flags: flags, password: password, recursive: *recursive}.copy(operands)
 }
 
-// rsync copies whole files. A copy that involves no other machine is left to the real rsync, if there is one.
+// hasRsync reports whether an operand's host is a real node with the program.
+func hasRsync(operand string) bool {
+	destination, _, _ := strings.Cut(operand, ":")
+	host, err := findHost(destination)
+	if err != nil || host.KeyFile == "" {
+		return false
+	}
+	connection, err := login{host: host}.connect()
+	if err != nil {
+		return false
+	}
+	defer connection.Close()
+	if !bytes.HasSuffix(connection.ServerVersion(), []byte(hosts.RealVersion)) {
+		return false
+	}
+	session, err := connection.NewSession()
+	return err == nil && session.Run("test -x /usr/bin/rsync") == nil
+}
+
+// rsync copies whole files, unless both ends have the real rsync. That one finds relapse's ssh on the PATH.
 func rsync(args []string, password string) error {
-	isRemoteOperand := func(arg string) bool { return !strings.HasPrefix(arg, "-") && isRemote(arg) }
-	if _, real := onPath("rsync"); real != "" && !slices.ContainsFunc(args, isRemoteOperand) {
+	needsStandIn := func(arg string) bool { return !strings.HasPrefix(arg, "-") && isRemote(arg) && !hasRsync(arg) }
+	if _, real := onPath("rsync"); real != "" && !slices.ContainsFunc(args, needsStandIn) {
 		return syscall.Exec(real, append([]string{real}, args...), os.Environ())
 	}
 	o := options("rsync", args)

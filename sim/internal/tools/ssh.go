@@ -37,6 +37,8 @@ func findHost(destination string) (format.Host, error) {
 	}
 	at := strings.LastIndex(destination, "@")
 	user, name := destination[:max(at, 0)], destination[at+1:]
+	// Ansible puts any name in brackets, as scp and sftp need for an IPv6 address.
+	name = strings.Trim(name, "[]")
 	if host, ok := target.Host(name); ok {
 		host.User = cmp.Or(user, host.User)
 		return host, nil

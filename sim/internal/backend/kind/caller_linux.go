@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/realnode"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/users"
 )
 
@@ -26,8 +27,8 @@ const (
 	podNamespaces = "/run/netns/*"
 )
 
-// Caller makes the users' calls in a node, from the network namespaces of its pods. It serves the platform on standard input and output.
-func Caller() error {
+// Agent serves the platform in a node, on standard input and output. It makes the users' calls from the network namespaces of the pods.
+func Agent() error {
 	server, sockets := &wire.Server{}, &podSockets{}
 	connect.Handle(server, func(_ context.Context, call users.Call) (wire.Failure, error) {
 		fd, err := sockets.open(call.From)
@@ -43,6 +44,7 @@ func Caller() error {
 	query.Handle(server, func(ctx context.Context, call users.Call) (wire.Failure, error) {
 		return users.Resolve(ctx, new(net.Dialer).DialContext, call), nil
 	})
+	realnode.Handle(server)
 	return server.Serve(os.Stdin, os.Stdout)
 }
 

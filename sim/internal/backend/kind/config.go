@@ -3,6 +3,7 @@ package kind
 import (
 	_ "embed"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -11,32 +12,58 @@ import (
 
 	"sigs.k8s.io/kind/pkg/apis/config/v1alpha4"
 
-	"github.com/relapse-harness/relapse/internal/client/engine"
 	"github.com/relapse-harness/relapse/internal/client/kube"
+	"github.com/relapse-harness/relapse/internal/plumbing/pki"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
+	"github.com/relapse-harness/relapse/internal/protocol/self"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/network"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/realnode"
 )
 
 //go:embed kubeadm.yaml
 var kubeadmPatches string
 
-// config gives kubeadm the run's own authority, so the run's kubeconfigs work, and the embedded members as its etcd.
-func (c *Cluster) config(store format.Etcd) (*v1alpha4.Cluster, error) {
-	const pki = "/etc/kubernetes/pki/"
-	ca := filepath.Join(c.Dir, "private", "ca")
-	policy := filepath.Join(c.Dir, "private", "audit.yaml")
-	unit := filepath.Join(c.Dir, "private", "containerd.conf")
-	audit := filepath.Join(c.Dir, record.AuditFile)
-	caller := v1alpha4.Mount{HostPath: c.binary, ContainerPath: binaryInNode, Readonly: true}
-	// The log is made here so that it belongs to the user, who has to read it.
-	err := errors.Join(c.CA.Write(ca), os.WriteFile(policy, []byte(record.AuditPolicy), 0o600),
-		os.MkdirAll(filepath.Dir(audit), 0o700), os.WriteFile(audit, nil, 0o600), os.WriteFile(unit, []byte(containerdUnit), 0o644))
-	file := func(host, node string) v1alpha4.Mount {
-		return v1alpha4.Mount{HostPath: host, ContainerPath: pki + node, Readonly: true}
+// apiServerFolder has what the API server needs of the run. kubeadm mounts it, since etcd's certificates are there.
+const apiServerFolder = "apiserver"
+
+// shared is a path in the folder that the nodes mount. The run's folder is the only one that the engine is known to see.
+func (c *Cluster) shared(parts ...string) string {
+	return filepath.Join(c.Dir, "private", "nodes", filepath.Join(parts...))
+}
+
+// share fills that folder.
+func (c *Cluster) share(store format.Etcd) error {
+	binary, err := self.PodBinary()
+	if err != nil {
+		return err
 	}
-	dropIn := v1alpha4.Mount{HostPath: unit, ContainerPath: "/etc/systemd/system/containerd.service.d/relapse.conf", Readonly: true}
+	auditURL, auditCA, err := c.serveAuditLog()
+	if err != nil {
+		return fmt.Errorf("serve the audit log: %w", err)
+	}
+	inNode := realnode.Private + "/" + apiServerFolder + "/"
+	return errors.Join(
+		c.CA.Write(c.shared("ca")),
+		auditCA.Issue(pki.Subject{Name: self.KubeAPIServer}).Write(c.shared(apiServerFolder, "audit")),
+		os.WriteFile(c.shared(apiServerFolder, "audit-ca.crt"), auditCA.Cert, 0o600),
+		kube.WriteConfig(c.shared(apiServerFolder, "audit.conf"), auditURL, inNode+"audit-ca.crt", inNode+"audit"),
+		os.WriteFile(c.shared(apiServerFolder, "audit.yaml"), []byte(record.AuditPolicy), 0o600),
+		copyFile(store.CAFile, c.shared(apiServerFolder, "etcd-ca.crt")),
+		copyFile(store.CertFile, c.shared(apiServerFolder, "etcd.crt")),
+		copyFile(store.KeyFile, c.shared(apiServerFolder, "etcd.key")),
+		os.WriteFile(c.shared("containerd.conf"), []byte(sharedKernel+"Group="+pullGroup+"\n"), 0o644),
+		os.WriteFile(c.shared("sudo"), []byte(sudoScript), 0o644),
+		copyFile(binary, c.shared("relapse")))
+}
+
+// config gives kubeadm the embedded members as its etcd.
+func (c *Cluster) config(endpoints []string) *v1alpha4.Cluster {
+	mounts := []v1alpha4.Mount{
+		{HostPath: c.shared(), ContainerPath: realnode.Private, Readonly: true},
+		{HostPath: c.shared("containerd.conf"), ContainerPath: "/usr/lib/systemd/system/containerd.service.d/kind.conf", Readonly: true},
+	}
 	config := &v1alpha4.Cluster{
 		Networking: v1alpha4.Networking{
 			APIServerAddress: "127.0.0.1", APIServerPort: int32(c.Port), DisableDefaultCNI: true,
@@ -44,34 +71,35 @@ func (c *Cluster) config(store format.Etcd) (*v1alpha4.Cluster, error) {
 		},
 		KubeadmConfigPatches: strings.Split(kube.Render(kubeadmPatches, struct {
 			Endpoints               []string
+			Folder                  string
 			LeaderElection, Metrics bool
 			Lease, Renew, Retry     time.Duration
 			SmallAPIServer          bool
 			FewRequests             string
 		}{
-			store.Endpoints, c.LeaderElection, c.Metrics, wire.LeaseDuration, wire.RenewDeadline, wire.RetryPeriod,
-			c.SmallAPIServer, wire.FewRequests,
+			endpoints, realnode.Private + "/" + apiServerFolder, c.LeaderElection, c.Metrics,
+			wire.LeaseDuration, wire.RenewDeadline, wire.RetryPeriod, c.SmallAPIServer, wire.FewRequests,
 		}), "---\n"),
-		Nodes: []v1alpha4.Node{{Role: v1alpha4.ControlPlaneRole, ExtraMounts: []v1alpha4.Mount{
-			file(ca+".crt", "ca.crt"), file(ca+".key", "ca.key"), file(policy, "audit.yaml"),
-			file(store.CAFile, "store-ca.crt"), file(store.CertFile, "store.crt"), file(store.KeyFile, "store.key"),
-			{HostPath: filepath.Dir(audit), ContainerPath: engine.AuditFolder}, dropIn, caller,
-		}}},
+		Nodes: []v1alpha4.Node{{Role: v1alpha4.ControlPlaneRole, ExtraMounts: mounts}},
 	}
 	for range c.Workers {
-		config.Nodes = append(config.Nodes, v1alpha4.Node{Role: v1alpha4.WorkerRole, ExtraMounts: []v1alpha4.Mount{dropIn, caller}})
+		config.Nodes = append(config.Nodes, v1alpha4.Node{Role: v1alpha4.WorkerRole, ExtraMounts: mounts})
 	}
-	return config, err
+	return config
 }
 
-// copyProgram brings a program into the run's folder, which is the only one that the engine is known to see.
-func copyProgram(from, to string) error {
+// copyFile makes a link where it can, since the binary is large.
+func copyFile(from, to string) error {
+	from, err := filepath.EvalSymlinks(from)
+	if err != nil || os.Link(from, to) == nil {
+		return err
+	}
 	source, err := os.Open(from)
 	if err != nil {
 		return err
 	}
 	defer source.Close()
-	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o755)
+	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o755)
 	if err != nil {
 		return err
 	}

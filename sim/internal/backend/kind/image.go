@@ -4,7 +4,6 @@ import (
 	"archive/tar"
 	"bytes"
 	"fmt"
-	"os"
 	"runtime"
 	"slices"
 
@@ -15,9 +14,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/static"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/google/go-containerregistry/pkg/v1/types"
-	"sigs.k8s.io/kind/pkg/cluster/nodes"
+	"sigs.k8s.io/kind/pkg/cluster/nodeutils"
 
-	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 	"github.com/relapse-harness/relapse/internal/protocol/self"
 	podshell "github.com/relapse-harness/relapse/sim/internal/cluster/shell"
@@ -31,27 +29,33 @@ programs=$(for name; do if [ -x "/usr/bin/$name" ]; then echo "/usr/bin/$name"; 
 libraries=$(ldd $programs 2>/dev/null | grep '^[[:space:]]' | grep -o '/[^ ]*' | sort -u)
 tar --create --dereference --hard-dereference --ignore-failed-read $programs $libraries /usr/lib/ssl/openssl.cnf`
 
-// nodeTools takes sed, awk and the shell's other real programs from a node, as a layer.
-func nodeTools(node nodes.Node) ([]byte, error) {
-	var archive, complaints bytes.Buffer
-	args := append([]string{"-ec", toolsScript, "sh"}, podshell.Programs()...)
-	if err := node.Command("sh", args...).SetStdout(&archive).SetStderr(&complaints).Run(); err != nil {
-		return nil, fmt.Errorf("take the shell's programs from node %s: %w: %s", node, err, text.LastLine(complaints.String()))
+// fillScript puts the binary in the place of the layer's empty file. containerd would take seconds to hash it and to write it twice.
+const fillScript = `cd /var/lib/containerd
+for place in io.containerd.snapshotter.*/snapshots/*/fs/relapse io.containerd.snapshotter.*/snapshots/*/relapse; do
+	if [ -f "$place" ] && [ ! -s "$place" ]; then cat "$1" >"$place"; filled=yes; fi
+done
+[ -n "$filled" ] || { echo "the node's containerd keeps its layers in a way that relapse does not know" >&2; exit 1; }`
+
+func loadPrograms(n *node, archive func() ([]byte, error)) error {
+	content, err := archive()
+	if err != nil {
+		return err
 	}
-	return archive.Bytes(), nil
+	if err := nodeutils.LoadImageArchive(n.container, bytes.NewReader(content)); err != nil {
+		return fmt.Errorf("import them on node %s: %w", n, err)
+	}
+	_, err = shell(n, fillScript, binaryInNode)
+	return err
 }
 
 // imageArchive has one image for each program. They share their layers, which are not compressed since they go nowhere.
-func imageArchive(tools []byte) ([]byte, error) {
-	path, err := self.PodBinary()
+// The first has sed, awk and the shell's other real programs, from a node.
+func imageArchive(n *node) ([]byte, error) {
+	tools, err := shell(n, toolsScript, podshell.Programs()...)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("take the shell's programs: %w", err)
 	}
-	binary, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	files, err := layerFiles(binary)
+	files, err := layerFiles()
 	if err != nil {
 		return nil, fmt.Errorf("pack the programs' layer: %w", err)
 	}
@@ -76,25 +80,21 @@ func imageArchive(tools []byte) ([]byte, error) {
 	return archive.Bytes(), err
 }
 
-// layerFiles are the binary, and a link to it for the shell and for each of the shell's commands.
-func layerFiles(binary []byte) ([]byte, error) {
+// layerFiles are a place for the binary, and a link to it for the shell and for each of the shell's commands.
+func layerFiles() ([]byte, error) {
 	headers := []tar.Header{{Typeflag: tar.TypeDir, Name: "tmp/", Mode: 0o1777}, {Typeflag: tar.TypeDir, Name: "bin/", Mode: 0o755}}
 	commands := append(podshell.Names(), podshell.Programs()...)
 	slices.Sort(commands)
 	for _, command := range slices.Compact(commands) {
 		headers = append(headers, tar.Header{Typeflag: tar.TypeSymlink, Name: "bin/" + command, Linkname: "/relapse", Mode: 0o777})
 	}
-	headers = append(headers, tar.Header{Name: "relapse", Mode: 0o755, Size: int64(len(binary))})
+	headers = append(headers, tar.Header{Name: "relapse", Mode: 0o755})
 	var files bytes.Buffer
-	files.Grow(len(binary) + 1<<20)
 	w := tar.NewWriter(&files)
 	for _, header := range headers {
 		if err := w.WriteHeader(&header); err != nil {
 			return nil, err
 		}
-	}
-	if _, err := w.Write(binary); err != nil {
-		return nil, err
 	}
 	err := w.Close()
 	return files.Bytes(), err

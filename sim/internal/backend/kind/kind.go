@@ -2,17 +2,14 @@
 package kind
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/netip"
 	"os"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,7 +24,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/kind/pkg/cluster"
 	"sigs.k8s.io/kind/pkg/cluster/nodes"
-	"sigs.k8s.io/kind/pkg/cluster/nodeutils"
 	"sigs.k8s.io/kind/pkg/cmd"
 	"sigs.k8s.io/kind/pkg/exec"
 
@@ -36,7 +32,6 @@ import (
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/plumbing/relay"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
-	"github.com/relapse-harness/relapse/internal/protocol/self"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/sim/internal/backend"
@@ -53,16 +48,13 @@ type Cluster struct {
 	engine      engine.Engine
 	image, name string
 	provider    *cluster.Provider
-	// binary is the relapse that runs in the nodes.
-	binary string
 	// host is the address at which nodes and pods reach this machine.
 	host string
 	// inVM is true if the engine runs in a VM, which passes connections to host on to this machine's loopback.
-	inVM  bool
-	nodes []nodes.Node
-	// addresses are the nodes', in the same order.
-	addresses []string
-	users     *users.Users
+	inVM bool
+	// nodes has the control plane first.
+	nodes []*node
+	users *users.Users
 
 	portsMu sync.Mutex
 	// ports are those of host that the nodes may reach. None can be added once they are firewalled.
@@ -125,67 +117,79 @@ func (*Cluster) Timers() []wire.Timer {
 	}
 }
 
-// Nodes has kind's names for them.
+// Nodes have the same names as on the embedded backend.
 func (c *Cluster) Nodes() (controlPlane string, workers []string) {
 	for i := range c.Workers {
-		name := c.name + "-worker"
-		if i > 0 {
-			name += strconv.Itoa(i + 1)
-		}
-		workers = append(workers, name)
+		workers = append(workers, "worker-"+strconv.Itoa(i))
 	}
-	return c.name + "-control-plane", workers
+	return wire.ControlPlaneName(0), workers
 }
 
 // Start creates the cluster, wires its pod network and loads the programs.
 func (c *Cluster) Start(ctx context.Context, store format.Etcd, admin *rest.Config) error {
-	if err := c.create(store); err != nil {
+	if err := c.create(ctx, store); err != nil {
 		return err
 	}
-	tools, err := nodeTools(c.nodes[0])
-	if err != nil {
-		return err
-	}
-	archive, err := imageArchive(tools)
-	if err != nil {
-		return err
-	}
-	c.addresses = make([]string, len(c.nodes))
-	err = c.onEachNode(func(i int, node nodes.Node) (err error) {
-		c.addresses[i], _, err = node.IP()
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("find the nodes' addresses: %w", err)
-	}
+	archive := sync.OnceValues(func() ([]byte, error) { return imageArchive(c.nodes[0]) })
 	var group errgroup.Group
-	group.Go(c.raiseFirewall)
-	group.Go(func() error { return c.startUsers(ctx, admin) })
-	for i, node := range c.nodes {
-		group.Go(func() error { return wireNode(node, i, c.addresses) })
-		group.Go(func() error { return nodeutils.LoadImageArchive(node, bytes.NewReader(archive)) })
-	}
+	group.Go(func() error {
+		err := c.onEachNode(func(_ int, n *node) error { return loadPrograms(n, archive) })
+		if err != nil {
+			return fmt.Errorf("load relapse's images: %w", err)
+		}
+		return c.loadSiteImages(ctx)
+	})
+	group.Go(func() error { return c.install(ctx, admin) })
 	if err := group.Wait(); err != nil {
-		return fmt.Errorf("prepare the nodes: %w", err)
-	}
-	if err := c.loadSiteImages(ctx); err != nil {
-		return err
+		return errors.Join(err, inotifyShortage())
 	}
 	return c.awaitNodes(ctx, admin)
 }
 
-// NodeAddress is a node's address on the engine's network.
-func (c *Cluster) NodeAddress(index int) string { return c.addresses[index] }
-
-func (c *Cluster) onEachNode(do func(index int, node nodes.Node) error) error {
+// install has a node's network ready before its kubelet starts, which would look for it again only after 5 seconds.
+func (c *Cluster) install(ctx context.Context, admin *rest.Config) error {
+	err := c.onEachNode(func(i int, n *node) error {
+		if err := errors.Join(c.prepare(n), c.wire(i)); err != nil {
+			return fmt.Errorf("prepare the node: %w", err)
+		}
+		if i > 0 {
+			return nil
+		}
+		return c.kubeadm(n, initScript)
+	})
+	if err != nil {
+		return err
+	}
 	var group errgroup.Group
-	for i, node := range c.nodes {
-		group.Go(func() error { return do(i, node) })
+	for _, worker := range c.nodes[1:] {
+		group.Go(func() error { return c.join(ctx, worker, admin) })
+	}
+	group.Go(func() error { return c.kubeadm(c.nodes[0], storageScript) })
+	group.Go(c.raiseFirewall)
+	group.Go(func() error { return c.startUsers(ctx, admin) })
+	return group.Wait()
+}
+
+// NodeAddress is a node's address on the engine's network.
+func (c *Cluster) NodeAddress(index int) string { return c.nodes[index].address }
+
+func (c *Cluster) addresses() (addresses []string) {
+	for _, n := range c.nodes {
+		addresses = append(addresses, n.address)
+	}
+	return addresses
+}
+
+func (c *Cluster) onEachNode(do func(index int, n *node) error) error {
+	var group errgroup.Group
+	for i, n := range c.nodes {
+		group.Go(func() error { return do(i, n) })
 	}
 	return group.Wait()
 }
 
-func (c *Cluster) create(store format.Etcd) error {
+// create starts the containers, and the agent in each.
+func (c *Cluster) create(ctx context.Context, store format.Etcd) error {
 	c.creating.Lock()
 	defer c.creating.Unlock()
 	if c.closed.Load() {
@@ -195,37 +199,41 @@ func (c *Cluster) create(store format.Etcd) error {
 	for _, endpoint := range store.Endpoints {
 		endpoints = append(endpoints, "https://"+c.passOn(strings.TrimPrefix(endpoint, "https://")))
 	}
-	store.Endpoints = endpoints
-	installed, err := self.PodBinary()
-	if err != nil {
-		return err
-	}
-	c.binary = filepath.Join(c.Dir, "private", "relapse")
-	if err := copyProgram(installed, c.binary); err != nil {
-		return fmt.Errorf("copy relapse for the nodes: %w", err)
-	}
-	config, err := c.config(store)
-	if err != nil {
+	if err := c.share(store); err != nil {
 		return fmt.Errorf("write the files that the nodes mount: %w", err)
 	}
-	err = c.provider.Create(c.name, cluster.CreateWithV1Alpha4Config(config), cluster.CreateWithNodeImage(c.image),
-		cluster.CreateWithKubeconfigPath(filepath.Join(c.Dir, "private", "kind.conf")), cluster.CreateWithRetain(true))
-	failed := exec.RunErrorForError(err)
-	if failed != nil {
+	err := c.provider.Create(c.name, cluster.CreateWithV1Alpha4Config(c.config(endpoints)), cluster.CreateWithNodeImage(c.image),
+		cluster.CreateWithStopBeforeSettingUpKubernetes(true), cluster.CreateWithRetain(true))
+	if failed := exec.RunErrorForError(err); failed != nil {
 		fmt.Fprintf(c.Log("kind"), "%s\n%s\n", failed.PrettyCommand(), failed.Output)
-		// kubeadm ends with a stack trace.
-		why := cmp.Or(string(regexp.MustCompile(`(?m)^error.*`).Find(failed.Output)), text.LastLine(string(failed.Output)))
-		err = fmt.Errorf("%s: %s; see kind.log", strings.SplitN(err.Error(), ":", 2)[0], why)
+		err = fmt.Errorf("%s: %s; see kind.log", strings.SplitN(err.Error(), ":", 2)[0], text.LastLine(string(failed.Output)))
 	}
-	all, listErr := c.provider.ListNodes(c.name)
+	if err != nil {
+		return errors.Join(err, inotifyShortage())
+	}
+	containers, err := c.provider.ListNodes(c.name)
+	if err != nil {
+		return fmt.Errorf("list the nodes: %w", err)
+	}
 	controlPlane, workers := c.Nodes()
-	for _, name := range append([]string{controlPlane}, workers...) {
-		i := slices.IndexFunc(all, func(n nodes.Node) bool { return n.String() == name })
-		if i >= 0 {
-			c.nodes = append(c.nodes, all[i])
-		}
+	names := append([]string{controlPlane}, workers...)
+	if len(containers) != len(names) {
+		return fmt.Errorf("%s lists %d of the %d nodes", c.engine, len(containers), len(names))
 	}
-	return cmp.Or(err, listErr)
+	// Theirs end in control-plane, worker, worker2 and so on.
+	slices.SortFunc(containers, func(a, b nodes.Node) int { return strings.Compare(a.String(), b.String()) })
+	for i, container := range containers {
+		c.nodes = append(c.nodes, &node{container: container, name: names[i]})
+	}
+	return c.onEachNode(func(_ int, n *node) (err error) {
+		if n.address, _, err = n.container.IP(); err != nil {
+			return fmt.Errorf("find the address of node %s: %w", n, err)
+		}
+		if err := c.startAgent(ctx, n); err != nil {
+			return fmt.Errorf("start the agent on node %s: %w", n, err)
+		}
+		return nil
+	})
 }
 
 // awaitNodes also waits for kube-proxy, without which no pod reaches the API server.
@@ -251,7 +259,7 @@ func (c *Cluster) awaitNodes(ctx context.Context, admin *rest.Config) error {
 			return api.Patch(ctx, &n, client.RawPatch(types.MergePatchType, []byte(patch)))
 		})
 		if err == nil {
-			_, err = shell(node, "until iptables-save -t nat | grep -q "+network.APIServerIP+"/32; do sleep 0.2; done")
+			_, err = shell(node, "until iptables-save -t nat | grep -q "+network.APIServerIP+"/32; do sleep 0.1; done")
 		}
 		if err != nil {
 			return fmt.Errorf("wait for node %s: %w", node, err)
@@ -335,22 +343,6 @@ func (c *Cluster) Close() error {
 		c.engine.KillNodes(ctx, c.name)
 		poll.Pause(ctx, 200*time.Millisecond)
 	}
-	var saving sync.WaitGroup
-	for _, node := range c.nodes {
-		saving.Go(func() {
-			log, _ := shell(node, "journalctl --no-pager --unit kubelet --unit containerd --lines 2000; tail -n 500 /var/log/containers/*")
-			_, _ = c.Log("node" + strings.TrimPrefix(node.String(), c.name)).Write(log)
-		})
-	}
-	saving.Wait()
+	c.saveLogs()
 	return c.engine.Remove(ctx, c.name)
-}
-
-func shell(node nodes.Node, script string) ([]byte, error) {
-	var output bytes.Buffer
-	err := node.Command("timeout", "120", "sh", "-ec", script).SetStdout(&output).SetStderr(&output).Run()
-	if err != nil {
-		return output.Bytes(), fmt.Errorf("on node %s: %s", node, cmp.Or(text.LastLine(output.String()), "a command failed or timed out"))
-	}
-	return output.Bytes(), nil
 }

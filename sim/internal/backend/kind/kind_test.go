@@ -11,9 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/relapse-harness/relapse/internal/client/engine"
-	"github.com/relapse-harness/relapse/internal/plumbing/pki"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
-	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/sim/internal/backend"
 )
 
@@ -89,11 +87,7 @@ func TestNewWorksOrSaysWhatToDo(t *testing.T) {
 
 func TestTheControlPlaneOpensItsMetricsOnlyWhenAsked(t *testing.T) {
 	for metrics, want := range map[bool]int{false: 0, true: 2} {
-		c := &Cluster{Config: backend.Config{Dir: t.TempDir(), CA: pki.NewCA("test"), Metrics: metrics}}
-		config, err := c.config(format.Etcd{})
-		if err != nil {
-			t.Fatal(err)
-		}
+		config := (&Cluster{Config: backend.Config{Metrics: metrics}}).config(nil)
 		for _, patch := range config.KubeadmConfigPatches {
 			if _, err := yaml.YAMLToJSONStrict([]byte(patch)); err != nil {
 				t.Errorf("%v in\n%s", err, patch)

@@ -5,22 +5,20 @@ etcd:
     {{- range .Endpoints}}
     - {{quote .}}
     {{- end}}
-    caFile: /etc/kubernetes/pki/store-ca.crt
-    certFile: /etc/kubernetes/pki/store.crt
-    keyFile: /etc/kubernetes/pki/store.key
+    caFile: {{.Folder}}/etcd-ca.crt
+    certFile: {{.Folder}}/etcd.crt
+    keyFile: {{.Folder}}/etcd.key
 apiServer:
   extraArgs:
     enable-aggregator-routing: "true"
     etcd-compaction-interval: 20s
-    audit-policy-file: /etc/kubernetes/pki/audit.yaml
-    audit-log-path: /audit/audit.log
-    audit-log-maxsize: "100000"
+    audit-policy-file: {{.Folder}}/audit.yaml
+    audit-webhook-config-file: {{.Folder}}/audit.conf
+    audit-webhook-mode: blocking
     {{- if .SmallAPIServer}}
     max-requests-inflight: "{{.FewRequests}}"
     max-mutating-requests-inflight: "{{.FewRequests}}"
     {{- end}}
-  extraVolumes:
-  - {name: audit, hostPath: /audit, mountPath: /audit}
 controllerManager:
   extraArgs:
     leader-elect: "{{.LeaderElection}}"
@@ -31,6 +29,8 @@ controllerManager:
     bind-address: 0.0.0.0
     authorization-always-allow-paths: /healthz,/readyz,/livez,/metrics
     {{- end}}
+    # Otherwise it ends at once if its certificate has expired, and the kubelet's next try would load the renewed one.
+    authentication-tolerate-lookup-failure: "true"
     min-resync-period: 5s
     namespace-sync-period: 5s
     pvclaimbinder-sync-period: 1s

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 
-	"sigs.k8s.io/kind/pkg/cluster/nodes"
 	"sigs.k8s.io/kind/pkg/cluster/nodeutils"
 
 	"github.com/relapse-harness/relapse/internal/client/engine"
@@ -42,15 +42,15 @@ func (c *Cluster) loadSiteImages(ctx context.Context) error {
 // load takes the path of an archive, or the name of an image in the engine.
 func (c *Cluster) load(ctx context.Context, image string) error {
 	if filepath.IsAbs(image) {
-		return c.onEachNode(func(_ int, node nodes.Node) error { return importArchive(node, image) })
+		return c.onEachNode(func(_ int, n *node) error { return importArchive(n, image) })
 	}
 	archive := filepath.Join(c.Dir, "private", "image.tar")
 	defer os.Remove(archive)
-	if _, err := c.engine.Run(ctx, "save", "--output", archive, "--", image); err != nil {
+	if err := c.save(ctx, image, archive); err != nil {
 		return err
 	}
-	return c.onEachNode(func(_ int, node nodes.Node) error {
-		if err := importArchive(node, archive); err != nil {
+	return c.onEachNode(func(_ int, n *node) error {
+		if err := importArchive(n, archive); err != nil {
 			return err
 		}
 		if c.engine != engine.Podman || strings.HasPrefix(image, "localhost/") {
@@ -59,17 +59,31 @@ func (c *Cluster) load(ctx context.Context, image string) error {
 		// Podman calls an image that was built as shop:1 localhost/shop:1, and a kubelet looks for docker.io/library/shop:1.
 		local := engine.Qualify("localhost/" + image)
 		ctr := "ctr --namespace k8s.io images "
-		_, err := shell(node, fmt.Sprintf("if %[1]slist --quiet | grep -qxF %[2]s; then %[1]stag --force %[2]s %[3]s; fi",
+		_, err := shell(n, fmt.Sprintf("if %[1]slist --quiet | grep -qxF %[2]s; then %[1]stag --force %[2]s %[3]s; fi",
 			ctr, text.Word(local), text.Word(engine.Qualify(image))))
 		return err
 	})
 }
 
-func importArchive(node nodes.Node, path string) error {
+// save asks Docker for the nodes' platform only. Its containerd store would list others that it has not pulled, and the nodes
+// refuse such an archive: https://github.com/kubernetes-sigs/kind/issues/3795
+func (c *Cluster) save(ctx context.Context, image, archive string) error {
+	args := []string{"--output", archive, "--", image}
+	if c.engine == engine.Docker {
+		// This fails before Docker 28, and for an image that was built for another platform.
+		if _, err := c.engine.Run(ctx, append([]string{"save", "--platform", "linux/" + runtime.GOARCH}, args...)...); err == nil {
+			return nil
+		}
+	}
+	_, err := c.engine.Run(ctx, append([]string{"save"}, args...)...)
+	return err
+}
+
+func importArchive(n *node, path string) error {
 	archive, err := os.Open(path)
 	if err != nil {
 		return err
 	}
 	defer archive.Close()
-	return nodeutils.LoadImageArchive(node, archive)
+	return nodeutils.LoadImageArchive(n.container, archive)
 }

@@ -6,7 +6,6 @@ import (
 	"net/netip"
 
 	"al.essio.dev/pkg/shellescape"
-	"sigs.k8s.io/kind/pkg/cluster/nodes"
 
 	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/protocol/fixture"
@@ -20,19 +19,19 @@ var wireScript string
 // vxlanOverhead happens to equal Geneve's, which the kernel may lack.
 const vxlanOverhead = 50
 
-// wireNode gives a node its pod subnet and a tunnel to each other node. Index 0 is the control plane.
-func wireNode(node nodes.Node, index int, addresses []string) error {
-	_, err := shell(node, kube.Render(wireScript, struct {
+// wire gives a node its pod subnet and a tunnel to each other node. Index 0 is the control plane.
+func (c *Cluster) wire(index int) error {
+	_, err := shell(c.nodes[index], kube.Render(wireScript, struct {
 		Index     int
 		Addresses []string
 		PodCIDR   string
-	}{index, addresses, network.PodCIDR}))
+	}{index, c.addresses(), network.PodCIDR}))
 	return err
 }
 
 // SetOverlay makes the underlay drop what NSX's MTU would not carry, and the network plugin refuse what NSX would.
 func (c *Cluster) SetOverlay(o nsx.Overlay) {
-	err := c.onEachNode(func(i int, node nodes.Node) error {
+	err := c.onEachNode(func(i int, n *node) error {
 		script := "nft flush chain ip underlay arriving; rm -f /run/nsx-refusal"
 		if o.MTU < fixture.PodMTU {
 			script += fmt.Sprintf("; nft 'add rule ip underlay arriving udp dport 4789 meta length > %d drop; "+
@@ -41,7 +40,7 @@ func (c *Cluster) SetOverlay(o nsx.Overlay) {
 		if i > 0 && o.Sandbox[i-1] != nil {
 			script += "; echo " + shellescape.Quote(o.Sandbox[i-1].Error()) + " >/run/nsx-refusal"
 		}
-		_, err := shell(node, script)
+		_, err := shell(n, script)
 		return err
 	})
 	if err != nil && !c.closed.Load() {

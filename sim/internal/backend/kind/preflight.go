@@ -91,3 +91,15 @@ func (c *Cluster) unreachable(host string, bound bool) error {
 			"run relapse where the engine runs, or use --backend embedded", host, c.engine)
 	}
 }
+
+// inotifyShortage is advice for nodes that have failed on a machine with few inotify instances. With none left, systemd, containerd and
+// the kubelet fail: https://kind.sigs.k8s.io/docs/user/known-issues/#pod-errors-due-to-too-many-open-files
+func inotifyShortage() error {
+	const advised = 512
+	limit := engine.InotifyInstances()
+	if limit == 0 || limit >= advised {
+		return nil
+	}
+	return fmt.Errorf("if a log says \"too many open files\", this machine's %d inotify instances have run out: "+
+		"give a lower --parallel, or run sudo sysctl fs.inotify.max_user_instances=%d", limit, advised)
+}

@@ -5,8 +5,6 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
-	"os"
-	"os/exec"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,24 +12,20 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/kind/pkg/cluster/nodes"
 
-	"github.com/relapse-harness/relapse/internal/protocol/self"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/network"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/users"
 )
 
 const (
-	// binaryInNode is where each node has relapse mounted.
-	binaryInNode = "/usr/local/bin/relapse"
 	// callPeriod is the longest pause between two rounds of calls.
 	callPeriod = 500 * time.Millisecond
 	// listLimit keeps an API server that is down from holding up the calls.
 	listLimit = 5 * time.Second
 )
 
-// The operations of a node's caller.
+// The operations with which a node's agent calls for the users.
 const (
 	connect wire.Op[users.Call, wire.Failure] = "connect"
 	query   wire.Op[users.Call, wire.Failure] = "query"
@@ -46,11 +40,8 @@ func (c *Cluster) startUsers(ctx context.Context, admin *rest.Config) error {
 		return fmt.Errorf("make a Kubernetes client: %w", err)
 	}
 	callers := map[string]*wire.Client{}
-	for _, node := range c.nodes {
-		callers[node.String()], err = c.startCaller(ctx, node)
-		if err != nil {
-			return fmt.Errorf("start the caller on node %s: %w", node, err)
-		}
+	for _, n := range c.nodes {
+		callers[n.name] = n.Agent
 	}
 	onNode := func(op wire.Op[users.Call, wire.Failure]) func(context.Context, users.Call) wire.Failure {
 		return func(ctx context.Context, call users.Call) wire.Failure {
@@ -90,27 +81,4 @@ func listPods(ctx context.Context, client kubernetes.Interface, namespace string
 		pods = append(pods, &list.Items[i])
 	}
 	return pods, nil
-}
-
-// startCaller runs Caller in a node, where it ends with the node or with this process.
-func (c *Cluster) startCaller(ctx context.Context, node nodes.Node) (*wire.Client, error) {
-	stdin, requests, err := os.Pipe()
-	if err != nil {
-		return nil, err
-	}
-	replies, stdout, err := os.Pipe()
-	if err != nil {
-		return nil, err
-	}
-	go func() {
-		defer stdin.Close()
-		defer stdout.Close()
-		// kind's own Command keeps a copy of all that it passes on.
-		cmd := exec.Command(string(c.engine), "exec", "--privileged", "--interactive", node.String(), binaryInNode, self.Caller)
-		cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, c.Log("kind")
-		err := cmd.Run()
-		fmt.Fprintf(c.Log("kind"), "the caller on node %s has ended: %v\n", node, err)
-	}()
-	caller := wire.NewClient(replies, requests)
-	return caller, caller.CheckVersion(ctx)
 }

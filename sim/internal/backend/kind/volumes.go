@@ -1,7 +1,6 @@
 package kind
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"maps"
@@ -14,7 +13,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
-	"sigs.k8s.io/kind/pkg/cluster/nodes"
 
 	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
@@ -43,14 +41,12 @@ func (v *Volumes) Files(ctx context.Context) ([]wire.File, error) {
 	}
 	folders := slices.Sorted(maps.Keys(v.folders))
 	found := make([][]wire.File, len(v.Cluster.nodes))
-	err := v.Cluster.onEachNode(func(i int, node nodes.Node) error {
-		var listing bytes.Buffer
-		command := node.CommandContext(ctx, "sh", append([]string{"-ec", listFiles, "sh"}, folders...)...)
-		if err := command.SetStdout(&listing).Run(); err != nil {
-			return fmt.Errorf("list the volumes of node %s: %w", node, err)
+	err := v.Cluster.onEachNode(func(i int, n *node) error {
+		listing, err := shell(n, listFiles, folders...)
+		if err != nil {
+			return fmt.Errorf("list the volumes: %w", err)
 		}
-		var err error
-		found[i], err = parseListing(node.String(), listing.String(), v.folders)
+		found[i], err = parseListing(n.name, string(listing), v.folders)
 		return err
 	})
 	return slices.Concat(found...), err

@@ -49,7 +49,8 @@ const (
 const failureDescriptor = 3
 
 // ErrUnavailable says that this machine could not start the program in a sandbox.
-var ErrUnavailable = errors.New("its command could not be started in a sandbox, which needs Linux with Landlock and user namespaces")
+var ErrUnavailable = errors.New("its command could not be started in a sandbox, which needs Linux with Landlock and user namespaces " +
+	"(Ubuntu allows those after: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0)")
 
 // Process is a program that has been started.
 type Process struct {

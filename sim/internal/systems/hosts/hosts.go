@@ -30,6 +30,8 @@ type Fleet struct {
 	Log    io.Writer
 	// Loopback has the real addresses that the remediation is given, which every host can reach too.
 	Loopback []string
+	// Kubeadm says that the masters and workers are nodes, which are real on kind.
+	Kubeadm bool
 	// OwnNames are the names that a site file gives to hosts, by the published ones.
 	OwnNames map[string]string
 	// HarnessCert and HarnessKey are the identity of kubectl in the scenario's own commands.
@@ -55,6 +57,8 @@ type Host struct {
 	Disk *disk.Disk
 	// MemberOf, if set, names the etcd member in whose data directory a file is, and says whether it runs.
 	MemberOf func(name string) (member string, running bool)
+	// Real is set if the host is not simulated.
+	Real *Real
 	// Kube is the identity of kubectl, on a host that has one.
 	Kube *rest.Config
 	// Dial reaches pods and Services, from a host that is a node.
@@ -141,6 +145,10 @@ func (h *Host) command(name string) Command {
 // Run interprets a script for the platform itself, so nothing is recorded. Its background jobs go on until ctx ends.
 func (h *Host) Run(ctx context.Context, script string) (output string, status int) {
 	out := tailbuf.New(1 << 20)
+	if h.Real != nil {
+		status = h.realRun(ctx, script, out)
+		return out.String(), status
+	}
 	status = h.newSession("").shell("root").Login(ctx, []string{"bash", "-c", script}, shell.Streams{Stdout: out, Stderr: out})
 	return out.String(), status
 }

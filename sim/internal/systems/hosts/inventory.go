@@ -41,6 +41,13 @@ var (
 func (f *Fleet) Items() wire.Items {
 	var all wire.Items
 	for _, h := range f.hosts {
+		if h.Real != nil {
+			if err := h.addRealItems(&all); err != nil {
+				fmt.Fprintln(f.Log, err)
+				all.Unread = []string{string(record.Host) + " files", string(record.Host) + " jobs"}
+			}
+			continue
+		}
 		if err := h.addFiles(&all); err != nil {
 			all.Unread = []string{string(record.Host) + " files", wire.UnreadVolumes}
 		}
@@ -180,7 +187,7 @@ func (h *Host) describe(name string, data []byte) string {
 			return "the key of " + path.Base(base) + ".crt"
 		}
 	}
-	if strings.HasSuffix(name, ".conf") {
+	if strings.HasSuffix(name, ".conf") || strings.HasSuffix(name, "/.kube/config") {
 		data = withoutKeys(data)
 	}
 	return describeContent(data)

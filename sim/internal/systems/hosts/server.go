@@ -56,6 +56,11 @@ func (h *Host) Serve(operator gossh.PublicKey, keyFile string) (format.Host, err
 		ConnCallback:                h.admit,
 		LocalPortForwardingCallback: h.fleet.isSSHServer,
 	}
+	if h.Real != nil {
+		server.Version = RealVersion
+		server.Handler = func(conn ssh.Session) { _ = conn.Exit(h.realLogin(conn)) }
+		server.SubsystemHandlers["sftp"] = ssh.SubsystemHandler(server.Handler)
+	}
 	go server.Serve(l) //nolint:errcheck // It serves until the process ends.
 	entry := format.Host{
 		Name: h.Name, Aliases: h.Aliases, Role: h.Role, Address: l.Addr().String(), User: h.User,

@@ -7,6 +7,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/relapse-harness/relapse/internal/protocol/record"
+	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 )
 
@@ -48,7 +49,11 @@ func (s session) limit(verb, sentence string) {
 	if s.login == "" {
 		verb = record.ScenarioStep
 	}
-	s.host.fleet.Record.Limit(verb, sentence)
+	note := s.host.fleet.Record
+	if isNode := s.host.Role == format.RoleMaster || s.host.Role == format.RoleWorker; isNode && s.host.fleet.Kubeadm {
+		note = note.RealOnKind()
+	}
+	note.Limit(verb, sentence)
 }
 
 // kube is the identity of the session's kubectl, by which the audit log tells the scenario's commands from the remediation's.
