@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -39,6 +40,7 @@ Exits 0 if the file is sound, and 2 with its first mistake if not.`,
 			if err := printRelease(cmd, loaded.KubernetesDir()); err != nil {
 				return fmt.Errorf("%s: kubernetes: %w", args[0], err)
 			}
+			printCapture(cmd.OutOrStdout(), loaded, harness.Names(known...))
 			printSite(cmd.OutOrStdout(), loaded)
 			return nil
 		},
@@ -71,6 +73,38 @@ func printRelease(cmd *cobra.Command, dir string) error {
 	}
 	fmt.Fprintf(cmd.OutOrStdout(), "version  Kubernetes v%s, from %s\n", release.Version, text.Line(dir))
 	return nil
+}
+
+// printCapture takes the names that scenarios use, since only a run shows which objects its scenario has.
+func printCapture(out io.Writer, s *sitefile.Site, scenarioNames []string) {
+	laid := s.Replica
+	if laid == nil {
+		return
+	}
+	lines := func(label string, all ...string) {
+		for _, line := range all {
+			fmt.Fprintf(out, "%-8s %s\n", label, text.Line(line))
+		}
+	}
+	lines("capture", fmt.Sprintf("%s is a %s of Kubernetes %s", s.Capture.Text, laid.Layout, cmp.Or(laid.Version, "of an unknown version")))
+	for _, kind := range slices.Sorted(maps.Keys(laid.Loaded)) {
+		lines("loaded", fmt.Sprintf("%d %s", len(laid.Loaded[kind]), kind))
+	}
+	lines("stand-in", "every container: it idles or ends with 0, and none of the capture's commands is run",
+		fmt.Sprintf("%s with no hosts, which only the capture's pods use", text.Count(len(laid.Nodes), "simulated node")))
+	lines("stand-in", laid.StandsIn.Lines()...)
+	lines("left out", "events, finalizers and the values of Secrets")
+	lines("left out", laid.LeftOut.Lines()...)
+	for _, problem := range laid.Problems {
+		lines("skipped", problem.String())
+	}
+	shared := slices.DeleteFunc(laid.Namespaces(), func(name string) bool {
+		return !slices.ContainsFunc(scenarioNames, func(published string) bool { return cmp.Or(s.OwnNames()[published], published) == name })
+	})
+	if len(shared) > 0 {
+		lines("collides", "scenarios have namespaces of the same names: "+strings.Join(shared, ", "))
+	}
+	lines("collides", "where the scenario has an object of the same name, the scenario wins, and the run's report lists the object")
 }
 
 func printSite(out io.Writer, s *sitefile.Site) {

@@ -103,6 +103,9 @@ func newPlan(ctx context.Context, s Scenario, o Options) (p plan, err error) {
 	if err := cmp.Or(o.Isolate.Check(), steps.Check()); err != nil {
 		return p, fmt.Errorf("keep the run from this machine: %w", err)
 	}
+	if err := o.checkCapture(); err != nil {
+		return p, err
+	}
 	p = plan{Options: o, steps: steps, limits: defaultLimits, boot: boot, alerts: o.alertWatch(s.Name)}
 	if o.Backend == Kind {
 		p.NodeImage = cmp.Or(o.NodeImage, engine.DefaultNodeImage)

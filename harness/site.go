@@ -23,6 +23,7 @@ func (p *plan) build(variant Variant) Incident {
 	if file == nil {
 		return incident
 	}
+	p.makeRoomForCapture(&incident.Needs)
 	setup, scope := incident.Setup, incident.Scope
 	incident.Setup = func(ctx context.Context, platform *Platform) error {
 		return file.SetUp(ctx, installer{platform}, platform.Kube, func(ctx context.Context) error {

@@ -21,6 +21,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
 
 // Objects are one Kubernetes object by its name, or else all of a kind that match.
@@ -83,7 +84,9 @@ func (c *Compiler) reader(o Objects) reader {
 			var list unstructured.UnstructuredList
 			list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
 			err := p.Kube.List(ctx, &list, client.InNamespace(o.Namespace), client.MatchingLabelsSelector{Selector: selector})
-			return list.Items, err
+			// A scenario means the nodes of its own platform, and not those of a site's capture.
+			captured := func(obj unstructured.Unstructured) bool { return obj.GetLabels()[wire.CapturedNode] != "" }
+			return slices.DeleteFunc(list.Items, captured), err
 		}
 		var one unstructured.Unstructured
 		one.SetGroupVersionKind(kind)

@@ -27,6 +27,8 @@ type File struct {
 	Kubernetes string `json:"kubernetes,omitempty"`
 	// Metrics says how your Prometheus labels what it scrapes.
 	Metrics alerts.Labelling `json:"metrics,omitempty"`
+	// Capture is a cluster to lay beside every scenario: a file of relapse capture, a must-gather, a support bundle or a cluster-info dump.
+	Capture strictyaml.Placed `json:"capture,omitempty"`
 	// Setup is your add-ons. They are installed in order, before the fault.
 	Setup []Step `json:"setup,omitempty"`
 	// Images say what runs for your images on the embedded backend. The first that matches counts.

@@ -53,7 +53,7 @@ type setUp struct {
 func (s *Site) SetUp(ctx context.Context, p Platform, kube client.Client, scenario func(context.Context) error) error {
 	u := &setUp{Platform: p, Site: s, kube: kube}
 	later := s.Addons
-	if len(later) > 0 {
+	if len(later) > 0 || s.Replica != nil {
 		err := u.lay(ctx, wire.Adoption{}, wire.ScenarioFollows, func() (err error) {
 			later, err = u.installAll(ctx, later)
 			if isTooEarly(err) {
@@ -66,6 +66,9 @@ func (s *Site) SetUp(ctx context.Context, p Platform, kube client.Client, scenar
 		}
 	}
 	if err := u.buildScenario(ctx, scenario); err != nil || !u.laid {
+		return err
+	}
+	if err := u.layCapture(ctx); err != nil {
 		return err
 	}
 	return u.lay(ctx, wire.Adoption{}, wire.Complete, func() error {

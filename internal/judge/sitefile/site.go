@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/relapse-harness/relapse/internal/judge/replica"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
@@ -22,6 +23,8 @@ type Site struct {
 	Local wire.Local
 	// Addons has one for each step of Setup.
 	Addons []Addon
+	// Replica is nil unless the file names a capture.
+	Replica *replica.Plan
 
 	path string
 	// dir is the file's folder, as an absolute path.
@@ -55,6 +58,9 @@ func Load(ctx context.Context, path string) (*Site, error) {
 		if err := s.addAddon(ctx, step); err != nil {
 			return nil, step.Errorf("%w", err)
 		}
+	}
+	if err := s.addCapture(ctx); err != nil {
+		return nil, err
 	}
 	return s, nil
 }

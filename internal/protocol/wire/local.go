@@ -1,11 +1,15 @@
 package wire
 
+import corev1 "k8s.io/api/core/v1"
+
 // Local is what a site file adds to the platform.
 type Local struct {
 	Images   []ImageRule
 	Commands []CannedCommand
 	// Load are images for kind's nodes: names in the local engine, or absolute paths of archives.
 	Load []string
+	// Nodes stand for those of a capture, beside the scenario's.
+	Nodes []corev1.Node
 }
 
 // ImageRule says what runs for an image on the embedded backend. One of Program, Succeeds and Command is set.

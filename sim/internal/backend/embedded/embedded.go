@@ -189,12 +189,14 @@ func (c *Cluster) Start(ctx context.Context, store format.Etcd, admin *rest.Conf
 	// A node loses its not-ready taint once controller-manager is at work.
 	return poll.Until(ctx, func(ctx context.Context) error {
 		nodes, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
-		if err == nil && slices.ContainsFunc(nodes.Items, func(n corev1.Node) bool { return len(n.Spec.Taints) > 0 }) {
+		if err == nil && slices.ContainsFunc(nodes.Items, func(n corev1.Node) bool { return slices.ContainsFunc(n.Spec.Taints, isNotReady) }) {
 			return errors.New("a node is still tainted")
 		}
 		return err
 	})
 }
+
+func isNotReady(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeNotReady }
 
 // connectAPIServer joins the API server to the virtual network, in both directions.
 func (c *Cluster) connectAPIServer() error {
@@ -255,11 +257,17 @@ func (c *Cluster) startNodes(ctx context.Context, client *kubernetes.Clientset, 
 		Registry: c.registry, Disks: &node.Disks{}, PodLog: c.Log("pods"), NotModelled: c.notModelled,
 		Refused: func(sentence string, onlyLooks bool) { c.limit(record.Refusal(onlyLooks), sentence) },
 	}
-	c.nodes = make([]*node.Node, len(c.names()))
+	c.nodes = make([]*node.Node, len(c.names())+len(c.Local.Nodes))
 	var group errgroup.Group
 	for i, name := range c.names() {
 		group.Go(func() (err error) {
 			c.nodes[i], err = node.Start(ctx, config, name, i, c.Log("kubelet-"+name))
+			return err
+		})
+	}
+	for i := len(c.names()); i < len(c.nodes); i++ {
+		group.Go(func() (err error) {
+			c.nodes[i], err = c.startCaptured(ctx, config, i)
 			return err
 		})
 	}

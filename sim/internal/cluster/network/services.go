@@ -10,9 +10,10 @@ import (
 	"k8s.io/client-go/informers"
 
 	"github.com/relapse-harness/relapse/internal/client/kube"
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
 
-var nodeCIDR = netip.MustParsePrefix("10.0.0.0/24")
+var nodeCIDR = netip.MustParsePrefix(wire.NodeNetwork)
 
 // Services does kube-proxy's job: it maps a Service's address to a ready endpoint.
 func Services(factory informers.SharedInformerFactory) func(netip.AddrPort) (netip.AddrPort, bool) {
