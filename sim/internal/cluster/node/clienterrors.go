@@ -49,7 +49,7 @@ func (c clientErrors) wrap(next http.RoundTripper) http.RoundTripper {
 }
 
 func (c clientErrors) print(req *http.Request, problem string) {
-	if !repeated(c.printed, problem) {
+	if !repeated(c.printed, problem, repeatAfter) {
 		fmt.Fprintf(c.log, "[ERROR] %s %s: %s\n", req.Method, req.URL.Path, problem)
 	}
 }

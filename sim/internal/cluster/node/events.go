@@ -16,11 +16,11 @@ import (
 // repeatAfter is how soon the same warning is counted again. The retries here are far quicker than a kubelet's.
 const repeatAfter = 2 * time.Second
 
-// repeated reports whether a message has been given within repeatAfter, and notes it otherwise.
-func repeated(given *utilcache.Expiring, message string) bool {
+// repeated reports whether a message has been given within a time, and notes it otherwise.
+func repeated(given *utilcache.Expiring, message string, within time.Duration) bool {
 	_, recent := given.Get(message)
 	if !recent {
-		given.Set(message, nil, repeatAfter)
+		given.Set(message, nil, within)
 	}
 	return recent
 }
@@ -38,7 +38,12 @@ func (n *Node) newRecorder() record.EventRecorder {
 func (p *pod) event(fieldPath, kind, reason, message string) {
 	spec := p.latest.Load()
 	if kind == corev1.EventTypeWarning {
-		if repeated(p.warned, fieldPath+message) {
+		within := repeatAfter
+		if reason == "FailedCreatePodSandBox" {
+			// Its count is all that tells a lasting failure from a passing one.
+			within = retryDelay
+		}
+		if repeated(p.warned, fieldPath+message, within) {
 			return
 		}
 		p.node.log.Error(reason, "pod", spec.Namespace+"/"+spec.Name, "error", message)
