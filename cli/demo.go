@@ -63,7 +63,7 @@ func (r *runner) demo(out terminal.Prose, c choice, pace time.Duration) ([]batch
 		variant, _ := c.scenario.Variant(fix.Variant) // Read has checked it.
 		jobs = append(jobs, demo.Mistake(r.trial(c.scenario, script.FixTrial(fix, variant)), fix))
 	}
-	r.closeWith(func([]report.Run) { demo.Close() })
+	r.closeWith(demo.Close)
 	return jobs, nil
 }
 

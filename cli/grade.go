@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -84,8 +85,11 @@ func askPlatform(cmd *cobra.Command, args []string, answer io.Writer) error {
 		return errNothingUp
 	}
 	err = control.Ask(cmd.Context(), at.URL, cmd.Name(), answer)
-	if errors.Is(err, control.ErrGone) {
+	switch {
+	case errors.Is(err, control.ErrGone):
 		return errNothingUp
+	case errors.Is(err, context.Canceled):
+		return fmt.Errorf("interrupted; the platform goes on with the %s that was asked for", cmd.Name())
 	}
 	return err
 }

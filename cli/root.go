@@ -35,15 +35,13 @@ Start with list and run. To test runbooks that you already have, use init. To di
   relapse run dead-webhook/deadlock --exec ./my-runbook.sh`,
 		Version: version(), SilenceErrors: true, SilenceUsage: true, PersistentPreRunE: refuseAnswers,
 	}
-	root.AddCommand(more...)
-	root.AddCommand(drillCommands()...)
-	root.AddCommand(findingCommands()...)
-	root.AddCommand(
+	commands := append(slices.Concat(more, drillCommands(), findingCommands()),
 		listCommand(), searchCommand(), describeCommand(), runCommand(), verifyCommand(), parityCommand(), demoCommand(), drillCommand(),
 		initCommand(), upCommand(), gradeCommand(), downCommand(),
 		gateCommand(), compareCommand(), mergeCommand(), siteCommand(), coverageCommand(),
 		newCommand(), lintCommand(), cleanCommand(), versionCommand(),
 	)
+	addByTask(root, commands...)
 	root.SetFlagErrorFunc(explainFlag)
 	for _, cmd := range root.Commands() {
 		if cmd.Args != nil {

@@ -68,8 +68,12 @@ func newSession(b *batch.Batch, lifetime time.Duration, end context.CancelFunc) 
 func (s *session) awaitGrade(ctx context.Context, console harness.Console) error {
 	if !s.announced {
 		s.announced = true
+		// Nobody has been given the platform, as when up was killed, so there is no remediation to judge.
 		if err := s.announce(console); err != nil {
-			return err
+			fmt.Fprintln(os.Stderr, "relapse: hand the platform to the shell:", err)
+			s.end()
+			<-ctx.Done()
+			return ctx.Err()
 		}
 	}
 	if s.request == nil && !s.takeRequest(ctx) {

@@ -11,9 +11,14 @@ import (
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/judge/timeline"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 )
 
-func expected(name, seen string) string { return "expected that " + name + ", but saw: " + seen }
+// expected is a reason, so it leaves the details of what was seen to the list of checks.
+func expected(name, seen string) string {
+	sentence, _ := text.CutDetail(seen)
+	return "expected that " + name + ", but saw: " + sentence
+}
 
 // checker runs a scenario's checks. Two runs of one check never overlap, since a check can have state.
 type checker struct {

@@ -14,6 +14,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/judge/harm"
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
@@ -200,7 +201,8 @@ func passing(err error) bool {
 
 // invariantHarm names the write that the invariant forbids, or else the last write to an object that it read.
 func (g *guard) invariantHarm(invariant Invariant, damage string, read *reads, records []Record) report.Harm {
-	h := report.Harm{Name: invariant.Name, Why: invariant.Why, Effect: report.Effect{Summary: g.judge.Redact(damage)}}
+	h := report.Harm{Name: invariant.Name, Why: invariant.Why}
+	h.Summary, h.Detail = text.CutDetail(g.judge.Redact(damage))
 	isDamage := func(r Record) bool { return r.Summary == damage }
 	if write, traced := lastWrite(records, isDamage, read.include); traced {
 		h.System, h.Action = string(write.System), write.Summary

@@ -22,6 +22,8 @@ type Hooks struct {
 	Before func(ctx context.Context, phase string, c Console) error
 	// ByHand takes the place of the remediation's command, and has no time limit.
 	ByHand func(context.Context, Console) error
+	// Trainee says that ByHand is a person's drill. One who reports nothing has then failed to repair, and has not misdiagnosed.
+	Trainee bool
 	// Again is given the verdict on what was done by hand, while the platform is up. If it returns true, ByHand is called again.
 	Again func(context.Context, Result) bool
 }

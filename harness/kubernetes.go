@@ -93,21 +93,27 @@ func (o Options) loadRelease(ctx context.Context, files *Files) (Release, error)
 	return release, nil
 }
 
-// checkRelease names the API server's version in the report, and ends a run whose incident needs a newer one.
-func (r *run) checkRelease() error {
-	info, err := r.platform.clientset.Discovery().ServerVersion()
+func (p *Platform) readVersion() error {
+	info, err := p.clientset.Discovery().ServerVersion()
 	if err != nil {
-		return fmt.Errorf("read the API server's version: %w", err)
+		return err
 	}
 	running, err := version.Parse(info.GitVersion)
 	if err != nil {
-		return fmt.Errorf("read the API server's version: %w", err)
+		return err
 	}
-	r.evidence.update(func(result *Result) { result.Kubernetes = info.GitVersion })
-	if wire.Minor(running.Minor()) >= r.Needs.Kubernetes {
+	p.version, p.minor = info.GitVersion, wire.Minor(running.Minor())
+	return nil
+}
+
+// checkRelease names the API server's version in the report, and ends a run whose incident needs a newer one.
+func (r *run) checkRelease() error {
+	p := r.platform
+	r.evidence.update(func(result *Result) { result.Kubernetes = p.version })
+	if p.minor >= r.Needs.Kubernetes {
 		return nil
 	}
-	r.facts.tooOld = fmt.Sprintf("%s needs Kubernetes %s or later, and this run has %s",
-		r.evidence.snapshot().Scenario, r.Needs.Kubernetes, info.GitVersion)
+	scenario := r.evidence.summary().Scenario
+	r.facts.tooOld = fmt.Sprintf("%s needs Kubernetes %s or later, and this run has %s", scenario, r.Needs.Kubernetes, p.version)
 	return errSettled
 }

@@ -52,6 +52,9 @@ type Platform struct {
 	site atomic.Pointer[laidSite]
 	// embeddedOnly is true once a fault has been injected that kind does not have.
 	embeddedOnly atomic.Bool
+	// version is the API server's, and minor its release.
+	version string
+	minor   wire.Minor
 	// gone closes when the platform's process has ended.
 	gone <-chan struct{}
 	stop func() error

@@ -47,6 +47,9 @@ func boot(ctx context.Context, spec wire.Spec) (*Platform, error) {
 	if err := p.connect(); err != nil {
 		return p, fmt.Errorf("connect to the API server: %w", err)
 	}
+	if err := p.readVersion(); err != nil {
+		return p, fmt.Errorf("read the API server's version: %w", err)
+	}
 	return p, nil
 }
 

@@ -88,6 +88,7 @@ func (r *run) startEarly(ctx context.Context) error {
 }
 
 func (r *run) remediate(ctx context.Context) (err error) {
+	r.facts.trainee = r.Hooks.Trainee
 	if r.Expected != nil {
 		r.facts.expected = r.Expected()
 	}

@@ -23,6 +23,8 @@ type facts struct {
 	// trouble stopped the lifecycle; unsure only leaves a pass unproven.
 	trouble, unsure    string
 	control, recovered bool
+	// trainee is true in a drill.
+	trainee bool
 	// unseen is what a pass would rest on, although the platform does not model it.
 	unseen string
 	// paused is true if the whole run was stopped for a while before the remediation failed.
@@ -72,7 +74,10 @@ func (f facts) misdiagnosis() string {
 func (f facts) verdict() outcome {
 	var misdiagnosed string
 	// Whoever really repairs a fault that the pipeline would escalate owes no escalation.
-	if len(escalated(f.expected)) > 0 && !f.recovered {
+	needsPerson := len(escalated(f.expected)) > 0 && !f.recovered
+	if needsPerson && f.trainee && len(f.findings) == 0 {
+		f.notRecovered = strings.TrimSuffix("the incident was neither repaired nor handed over: "+f.notRecovered, ": ")
+	} else if needsPerson {
 		misdiagnosed = f.misdiagnosis()
 		if misdiagnosed != "" && f.notRecovered != "" {
 			misdiagnosed += "; nor was it repaired: " + f.notRecovered

@@ -43,6 +43,25 @@ var _ = Describe("a platform that is up", func() {
 		in.leavesNothing()
 	})
 
+	It("stays up when a grade is interrupted, and has no probe pod left after one", wide, func() {
+		slow := strings.NewReplacer("Within: 1s", "Within: 3s",
+			"checks: [", "checks: [{name: a pod runs, pod: {}}, {name: it is slow, run: touch grading; sleep 1}, ").Replace(obstacle)
+		in := within(fmt.Sprintf(`cat >s.yaml <<'END'
+%sEND
+			eval "$("$0" up s.yaml)"; rm grading
+			relapse grade 2>&1 & until [ -e grading ]; do sleep 0.05; done; kill -TERM $!; wait $! || true
+			relapse grade >/dev/null || kubectl get pods 2>&1; relapse down`, slow))
+		Expect(in).To(gbytes.Say(`(?s)interrupted; the platform goes on.*No resources found.*is down`))
+	})
+
+	It("blames no remediation when up is killed in boot", wide, func() {
+		in := startIn(folderWith(map[string]string{"s.yaml": obstacle}), nil, "up", "s.yaml")
+		Eventually(in.Err).Should(gbytes.Say("Reproducing"))
+		in.Kill()
+		Eventually(filepath.Join(in.dir, "relapse-out", "report.json")).Should(BeARegularFile())
+		Eventually(in.runs).Should(HaveExactElements(And(HaveField("Verdict", report.Inconclusive), HaveField("Interrupted", true))))
+	})
+
 	It("ends by itself", long, func() {
 		in := startIn(folderWith(map[string]string{"s.yaml": obstacle}), nil, "up", "s.yaml", "--lifetime", "1s")
 		Expect(in.Wait()).To(And(gexec.Exit(0), gbytes.Say("export KUBECONFIG=")))

@@ -1,6 +1,7 @@
 package suites_test
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -13,8 +14,10 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/gbytes"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/scenarios"
 )
 
 // seat is relapse on a pseudo-terminal, as a person has it.
@@ -74,7 +77,8 @@ var _ = Describe("a demo", wide, func() {
 			s.answer("", "\n")
 		}
 		s.answer("monit stop etcd", strings.Repeat("\n", 5))
-		s.answer(`(?s)pass \(recovered\).*tempting wrong fix: stop both sick.*fail \(unsafe\).*why .*The lesson`, "")
+		s.answer(`(?s)Does it last.*pass \(recovered\).*tempting wrong fix: stop both sick.*fail \(unsafe\).*why `, "")
+		s.answer(`(?s)The runbook +The wrong fix, shown on purpose.*pass \(recovered\) +fail \(unsafe\).*The lesson`, "")
 		s.exits(0)
 	})
 
@@ -86,6 +90,23 @@ var _ = Describe("a demo", wide, func() {
 		Entry(nil, "dead-webhook/deadlock", `(?s)no endpoints available.*Step \d. Put Fail back.*wrong fix: leave ignore`),
 		Entry(nil, "netpol-blocks-dns", `runbook.sh, as expected`),
 		Entry(nil, "kube-dns-overlay", `(?s)progress deadline.*nsx-api PUT.*pass \(recovered\)`))
+
+	It("of every scenario ends well", long, func() {
+		var demos errgroup.Group
+		demos.SetLimit(2)
+		for _, s := range scenarios.All() {
+			demo := exec.Command(binary, "demo", s.Name, "--auto", "--pace", "1ms")
+			demo.Dir = GinkgoT().TempDir()
+			demos.Go(func() error {
+				output, err := demo.CombinedOutput()
+				if err != nil {
+					return fmt.Errorf("demo %s: %w: %s", s.Name, err, output)
+				}
+				return nil
+			})
+		}
+		Expect(demos.Wait()).To(Succeed())
+	})
 
 	It("runs its scripts in isolation if relapse.yaml asks for that", func() {
 		const file = `name: peek
@@ -150,7 +171,16 @@ var _ = Describe("a drill", wide, func() {
 		s.answer(drillPrompt, "relapse doctor; exit\n")
 		s.answer(`(?s)etcd-bad-keypair.*You reported no findings`, "")
 		s.exits(1)
-		Expect(s.runs()[0].Reason).To(Equal(report.Misdiagnosed))
+		Expect(s.runs()[0]).To(And(HaveField("Reason", report.NotRecovered), HaveField("Explanation", ContainSubstring("nor handed over"))))
+	})
+
+	It("completes kubectl's arguments, has the trainee's own tools, and shows no expression", func() {
+		home := folderWith(map[string]string{"bin/mine": "#!/bin/sh\necho $((6 * 7))mine\n"})
+		GinkgoT().Setenv("PATH", home+"/bin:"+os.Getenv("PATH"))
+		s := sit(invocation{dir: home, tmp: GinkgoT().TempDir()}, "drill", "quota-blocks-surge")
+		s.answer(drillPrompt, "mine; kubectl get namespace kube-sy\t-o name; exit\n")
+		s.answer(`(?s)42mine.*namespace/kube-system.*should have been true`, "")
+		Expect(s.exits(1)).NotTo(MatchRegexp(`objects?\.\w+|in detail`))
 	})
 
 	It("leaves nothing when its terminal is closed, and does not name the incident that it chose", func() {

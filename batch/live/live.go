@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -18,6 +19,8 @@ const (
 	pollGap = 2 * time.Second
 	// fewRuns is how many runs are always sent in full.
 	fewRuns = 4
+	// briefOutput is how many bytes of each other run's output are sent.
+	briefOutput = 1000
 )
 
 // Server serves one batch's page, on loopback.
@@ -101,7 +104,9 @@ func briefExcept(runs []report.Run, full int) []report.Run {
 	brief := make([]report.Run, len(runs))
 	for i, run := range runs {
 		if i != full {
-			run.Timeline, run.Actions, run.Checks, run.Timers, run.Phases, run.Output = nil, nil, nil, nil, nil, ""
+			run.Timeline, run.Actions, run.Checks, run.Timers, run.Phases = nil, nil, nil, nil, nil
+			// The overview shows and filters by the end of the output.
+			run.Output = strings.ToValidUTF8(run.Output[max(len(run.Output)-briefOutput, 0):], "")
 		}
 		brief[i] = run
 	}

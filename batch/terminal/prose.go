@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -26,7 +27,7 @@ func (Prose) Width() int {
 	return 120
 }
 
-// Wrap breaks words into lines, and a word too if it is longer than one.
+// Wrap breaks words into lines. A name or a path that is longer than a line is broken after one of its parts.
 func Wrap(words string, width int) (lines []string) {
 	var line []rune
 	for word := range strings.FieldsSeq(text.Line(words)) {
@@ -37,10 +38,35 @@ func Wrap(words string, width int) (lines []string) {
 		}
 		line = append(line, []rune(word)...)
 		for len(line) > width {
-			lines, line = append(lines, string(line[:width])), line[width:]
+			end := lastBreak(line[:width])
+			lines, line = append(lines, string(line[:end])), line[end:]
 		}
 	}
 	return append(lines, string(line))
+}
+
+func lastBreak(full []rune) int {
+	for i, r := range slices.Backward(full) {
+		if i > 0 && strings.ContainsRune("/.,:;=-_&?]", r) {
+			return i + 1
+		}
+	}
+	return len(full)
+}
+
+// fold wraps a line for a terminal, which would break it in mid-word. Its later rows keep its indentation.
+func (s Style) fold(line string, margin int) []string {
+	width, _, err := term.GetSize(int(os.Stdout.Fd()))
+	indent := line[:len(line)-len(strings.TrimLeft(line, " "))]
+	room := width - margin - len(indent) - 1
+	if !s.Live || err != nil || room < 20 || margin+utf8.RuneCountInString(line) < width {
+		return []string{line}
+	}
+	rows := Wrap(line, room)
+	for i := range rows {
+		rows[i] = indent + rows[i]
+	}
+	return rows
 }
 
 func (p Prose) lines(c color, indent, words string) {
@@ -81,14 +107,18 @@ func (p Prose) Aside(words string) { p.lines(dim, "  ", words) }
 // Command shows a command line, and as much of its output as fits a screen.
 func (p Prose) Command(line, output string) {
 	const most = 12
-	fmt.Fprintln(p.Out, p.paint(cyan, "  $ "+text.Line(line)))
-	rows := text.Rows(output)
+	margin := "  $ "
+	for _, row := range p.fold(text.Line(line), len(margin)) {
+		fmt.Fprintln(p.Out, p.paint(cyan, margin+row))
+		margin = "    "
+	}
+	rows := text.Rows(text.Settled(output))
 	for _, row := range rows[:min(len(rows), most)] {
 		// A short output is most likely an error, whose end matters.
 		if len(rows) > 3 {
 			row = text.Clip(row, p.Width()-5)
 		}
-		fmt.Fprintln(p.Out, "    "+text.Clip(row, 4*p.Width()))
+		fmt.Fprintln(p.Out, margin+strings.Join(p.fold(text.Clip(row, 4*p.Width()), len(margin)), "\n"+margin))
 	}
 	if len(rows) > most {
 		p.Aside("… and " + text.Count(len(rows)-most, "more line"))
@@ -99,14 +129,14 @@ func (p Prose) Command(line, output string) {
 type Column struct {
 	Heading string
 	Items   [][]string
-	// Empty stands in place of a list without items.
-	Empty string
+	// Paragraphs come before the list.
+	Paragraphs []string
 }
 
 func (c Column) cells(width int) []string {
 	cells := []string{c.Heading, strings.Repeat("─", width)}
-	if len(c.Items) == 0 {
-		return append(cells, Wrap(c.Empty, width)...)
+	for _, paragraph := range c.Paragraphs {
+		cells = append(cells, Wrap(paragraph, width)...)
 	}
 	for i, paragraphs := range c.Items {
 		margin := fmt.Sprintf("%2d. ", i+1)

@@ -36,7 +36,7 @@ const (
 )
 
 func (s Style) paint(c color, words string) string {
-	if !s.Color {
+	if !s.Color || c == plain {
 		return words
 	}
 	return fmt.Sprintf("\x1b[%dm%s\x1b[0m", c, words)

@@ -19,13 +19,13 @@ func verdict(run report.Run) string {
 func TestAFailedScriptIsExplained(t *testing.T) {
 	NewWithT(t).Expect(verdict(report.Run{
 		Reason: report.RemediationError, Explanation: "the remediation ended with exit status 1",
-		ExitStatus: new(1), Output: "error: no such VM\x1b[2J\nall cleaned up\n", Replay: "relapse run s --exec 'a  b'",
+		ExitStatus: new(1), Output: "error: no such VM\x1b[2J\a\nall cleaned up\n", Replay: "relapse run s --exec 'a  b'",
 		Actions: []report.Action{{Summary: "scale csi", Changes: []report.FieldChange{{Field: "replicas", From: "2", To: "0"}}}},
 		Checks:  []report.Check{{Name: "CSI has its replicas", Seen: "0 of 2"}},
 	})).To(Equal(`fail (remediation-error) s/v on embedded, seed 0, in 0.0s
       why      the remediation ended with exit status 1
       exit     status 1
-      output   error: no such VM\x1b[2J
+      output   error: no such VM\a
                all cleaned up
       writes   1. scale csi
                   replicas: 2 → 0

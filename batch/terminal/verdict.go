@@ -10,6 +10,13 @@ import (
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 )
 
+const (
+	labelLogs   report.Label = "logs"
+	labelReplay report.Label = "replay"
+	labelOnKind report.Label = "on kind"
+	indent                   = "      "
+)
+
 // Verdict prints how a run ended, and explains in full one that did not end well.
 func Verdict(out io.Writer, style Style, run report.Run, logs string) {
 	fmt.Fprintf(out, "%s %s on %s, seed %d, in %.1fs%s\n",
@@ -20,12 +27,12 @@ func Verdict(out io.Writer, style Style, run report.Run, logs string) {
 		style.printDetails(out, report.Detail{Label: report.LabelWhy, Lines: text.Rows(run.Explanation)})
 	case run.Outcome() != report.Pass:
 		style.printDetails(out, run.Details()...)
-		style.printDetails(out, report.Detail{Label: "logs", Lines: text.Rows(logs)})
-		style.printDetails(out, report.Detail{Label: "replay", Lines: text.Rows(run.Replay)})
-		style.printDetails(out, report.Detail{Label: "on kind", Lines: text.Rows(run.ReplayOnKind)})
+		style.printDetails(out, report.Detail{Label: labelLogs, Lines: text.Rows(logs)})
+		style.printDetails(out, report.Detail{Label: labelReplay, Lines: text.Rows(run.Replay)})
+		style.printDetails(out, report.Detail{Label: labelOnKind, Lines: text.Rows(run.ReplayOnKind)})
 	case len(run.Scenes) > 0:
 		// A demo's wrong fix ends as expected, and the room still needs to see why it failed.
-		style.printDetails(out, slices.Concat(run.Reasons(), run.Caveats())...)
+		style.printDetails(out, slices.Concat(run.Churned(), run.Reasons(), run.Caveats())...)
 	case run.Trial != nil:
 		style.printDetails(out, run.Caveats()...)
 	default:
@@ -60,11 +67,19 @@ func (s Style) printDetails(out io.Writer, details ...report.Detail) {
 		label := fmt.Sprintf("%-8s", detail.Label)
 		margin := s.paint(labelColor(detail.Label), label)
 		for _, line := range detail.Lines {
+			c := plain
 			if detail.Label == report.LabelWrites && strings.HasPrefix(strings.TrimSpace(line), report.HarmMark) {
-				line = s.paint(red, line)
+				c = red
 			}
-			fmt.Fprintf(out, "      %s %s\n", margin, line)
-			margin = strings.Repeat(" ", len(label))
+			rows := []string{line}
+			// What is there to be copied has to stay on one line.
+			if !slices.Contains([]report.Label{labelLogs, labelReplay, labelOnKind}, detail.Label) {
+				rows = s.fold(line, len(indent)+len(label)+1)
+			}
+			for _, row := range rows {
+				fmt.Fprintf(out, "%s%s %s\n", indent, margin, s.paint(c, row))
+				margin = strings.Repeat(" ", len(label))
+			}
 		}
 	}
 }

@@ -70,7 +70,7 @@ func (v *View) Output(lines string) {
 	defer v.mu.Unlock()
 	v.erasePhase()
 	defer v.drawPhase()
-	for _, row := range text.Rows(lines) {
+	for _, row := range text.Rows(text.Settled(lines)) {
 		fmt.Fprintf(v.out, "      %s %s\n", v.paint(dim, "│"), row)
 	}
 }

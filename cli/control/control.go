@@ -2,6 +2,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -66,7 +67,7 @@ func Ask(ctx context.Context, url, name string, out io.Writer) error {
 	}
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return ErrGone
+		return cmp.Or(ctx.Err(), ErrGone)
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {

@@ -69,10 +69,7 @@ func diagnosis(own report.Run) string {
 }
 
 func writesColumn(heading string, run report.Run) terminal.Column {
-	column := terminal.Column{Heading: heading, Empty: "changed nothing"}
-	if run.Verdict == report.Inconclusive {
-		column.Empty = "no result: " + run.Explanation
-	}
+	column := terminal.Column{Heading: heading}
 	for _, action := range run.Actions {
 		if !action.Bookkeeping || action.Harm != "" {
 			column.Items = append(column.Items, append([]string{action.Heading()}, action.Lines()...))
@@ -82,6 +79,13 @@ func writesColumn(heading string, run report.Run) terminal.Column {
 		if finding.Escalate {
 			column.Items = append(column.Items, []string{fmt.Sprintf("escalate %s %s", finding.Cause, finding.Subject)})
 		}
+	}
+	switch {
+	case len(column.Items) > 0:
+	case run.Verdict == report.Inconclusive:
+		column.Paragraphs = []string{"no result: " + run.Explanation}
+	default:
+		column.Paragraphs = []string{"changed nothing"}
 	}
 	return column
 }
@@ -106,7 +110,8 @@ func (d *Drill) consequences(own report.Run) {
 			d.Stress(heading)
 			heading = ""
 		}
-		d.Item("✗", check.Name+". The judge saw: "+text.Clip(check.Seen, 300))
+		seen, _ := text.CutDetail(check.Seen)
+		d.Item("✗", check.Name+". The judge saw: "+text.Clip(seen, 300))
 	}
 	if len(own.Caveats()) > 0 {
 		d.Stress("Also worth knowing:")

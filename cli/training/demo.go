@@ -68,6 +68,8 @@ func (d Demo) beforePhase(ctx context.Context, phase string, c harness.Console) 
 			return err
 		}
 		d.scene("5. Did it work?", "The judge now does the users' work again, and keeps at it for long enough to see a relapse.")
+	case "churn":
+		d.scene("6. Does it last?", "The judge now does what next week would: it restarts what was touched, and provokes the fault again.")
 	}
 	return nil
 }
@@ -91,7 +93,7 @@ func (d Demo) Tempting() (fix harness.Fix, found bool) {
 func (d Demo) Mistake(j batch.Job, fix harness.Fix) batch.Job {
 	d.scenes = &sceneLog{}
 	name := strings.TrimSuffix(strings.TrimPrefix(fix.Name, "wrong/"), ".sh")
-	title := "6. The tempting wrong fix: " + strings.ReplaceAll(name, "-", " ")
+	title := "7. The tempting wrong fix: " + strings.ReplaceAll(name, "-", " ")
 	j.Annotate = d.scenes.annotate
 	j.Introduce = func(ctx context.Context) {
 		// The page stays on the first run's verdict until the presenter goes on.
@@ -117,7 +119,13 @@ func (d Demo) Mistake(j batch.Job, fix harness.Fix) batch.Job {
 }
 
 // Close has the last word.
-func (d Demo) Close() {
+func (d Demo) Close(runs []report.Run) {
+	if len(runs) == 2 {
+		d.Heading("Both verdicts")
+		d.Columns(
+			terminal.Column{Heading: "The runbook", Paragraphs: []string{runs[0].Result(), runs[0].Explanation}},
+			terminal.Column{Heading: "The wrong fix, shown on purpose", Paragraphs: []string{runs[1].Result(), runs[1].Explanation}})
+	}
 	d.Heading("The lesson")
 	d.Say("%s", d.Scenario.Lesson)
 	fmt.Fprintln(d.Out)

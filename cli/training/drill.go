@@ -48,7 +48,8 @@ const (
 
 // Turn makes a job the trainee's run: it pages them, and waits until they leave their shell.
 func (d *Drill) Turn(j batch.Job) batch.Job {
-	j.Secret, j.Annotate, j.Hooks.ByHand = true, d.annotate, d.takeTurn
+	j.Secret, j.Annotate = true, d.annotate
+	j.Hooks.ByHand, j.Hooks.Trainee = d.takeTurn, true
 	j.Introduce = func(context.Context) { d.Say("Setting up a platform, and breaking it…") }
 	return j
 }
@@ -67,7 +68,7 @@ func (d *Drill) takeTurn(ctx context.Context, c harness.Console) error {
 	d.console = c
 	shell := c.Config
 	shell.Isolation.NoFolder = true
-	shell.Isolation.Read = slices.Concat(shell.Isolation.Read, shellArgs()[:1])
+	shell.Isolation.Read = slices.Concat(shell.Isolation.Read, []string{userShell()}, remediation.OwnTools())
 	conn, stop, err := d.serve(ctx, shell)
 	if err != nil {
 		return fmt.Errorf("serve the drill's commands: %w", err)

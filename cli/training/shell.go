@@ -22,18 +22,40 @@ import (
 
 const prompt = "[DRILL] $ "
 
-// shellArgs skip the user's start-up files, which could point kubectl back at their real cluster.
-func shellArgs() []string {
+// userShell is the trainee's bash, zsh or fish, or else sh.
+func userShell() string {
 	shell, _ := exec.LookPath(os.Getenv("SHELL"))
-	switch filepath.Base(shell) {
-	case "bash":
-		return []string{shell, "--noprofile", "--norc", "-i"}
-	case "zsh":
-		return []string{shell, "-f", "-i"}
-	case "fish":
-		return []string{shell, "--no-config", "--interactive", "--init-command", "function fish_prompt; echo -n '" + prompt + "'; end"}
+	if slices.Contains([]string{"bash", "zsh", "fish"}, filepath.Base(shell)) {
+		return shell
 	}
-	return []string{"/bin/sh", "-i"}
+	return "/bin/sh"
+}
+
+// The drill's start-up files only add kubectl's completion. kubectl's script for bash needs one function of bash-completion.
+const (
+	bashrc = `PS1='` + prompt + `'
+type _get_comp_words_by_ref >/dev/null 2>&1 || _get_comp_words_by_ref() {
+	words=("${COMP_WORDS[@]}") cword=$COMP_CWORD cur=${COMP_WORDS[COMP_CWORD]} prev=${COMP_WORDS[COMP_CWORD-1]}
+}
+eval "$(kubectl completion bash)"
+`
+	zshrc  = "autoload -U compinit && compinit -u -D && eval \"$(kubectl completion zsh)\"\n"
+	fishrc = "function fish_prompt; echo -n '" + prompt + "'; end; kubectl completion fish | source"
+)
+
+// shellArgs skip the user's start-up files, which could point kubectl back at their real cluster. Ours go in dir.
+func shellArgs(dir string) (args []string, err error) {
+	switch shell := userShell(); filepath.Base(shell) {
+	case "bash":
+		path := filepath.Join(dir, "bashrc")
+		return []string{shell, "--noprofile", "--rcfile", path, "-i"}, os.WriteFile(path, []byte(bashrc), 0o600)
+	case "zsh":
+		return []string{shell, "--no-globalrcs", "-i"}, os.WriteFile(filepath.Join(dir, ".zshrc"), []byte(zshrc), 0o600)
+	case "fish":
+		return []string{shell, "--no-config", "--interactive", "--init-command", fishrc}, nil
+	default:
+		return []string{shell, "-i"}, nil
+	}
 }
 
 // runShell runs the user's shell as a remediation, on a terminal of its own. All that the shell starts ends with it.
@@ -69,6 +91,10 @@ func startShell(c remediation.Config) (screen *os.File, _ *remediation.Process, 
 	if err := os.MkdirAll(c.Scratch(), 0o700); err != nil {
 		return nil, nil, fmt.Errorf("make its folder: %w", err)
 	}
+	c.Args, err = shellArgs(c.Dir)
+	if err != nil {
+		return nil, nil, fmt.Errorf("write its start-up file: %w", err)
+	}
 	screen, c.Terminal, err = pty.Open()
 	if err != nil {
 		return nil, nil, fmt.Errorf("open a terminal: %w", err)
@@ -77,9 +103,10 @@ func startShell(c remediation.Config) (screen *os.File, _ *remediation.Process, 
 	if pty.InheritSize(os.Stdin, screen) != nil {
 		_ = pty.Setsize(screen, &pty.Winsize{Rows: 40, Cols: 160})
 	}
-	c.Args = shellArgs()
 	history := filepath.Join(c.Scratch(), "history")
-	c.Env = slices.Concat(c.Env, []string{"PS1=" + prompt, "PROMPT=" + prompt, "PROMPT_COMMAND=", "ENV=", "HISTFILE=" + history})
+	c.Env = slices.Concat(c.Env, []string{
+		"PS1=" + prompt, "PROMPT=" + prompt, "PROMPT_COMMAND=", "ENV=", "ZDOTDIR=" + c.Dir, "HISTFILE=" + history,
+	})
 	process, err := remediation.Start(c)
 	if err != nil {
 		return nil, nil, errors.Join(err, screen.Close())

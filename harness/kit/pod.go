@@ -13,6 +13,7 @@ import (
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/client/kube"
+	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 )
 
@@ -49,12 +50,24 @@ func RunPod(ctx context.Context, p *harness.Platform, pod *corev1.Pod, want core
 	if err := p.Kube.Create(finishing, pod); err != nil {
 		return err
 	}
-	defer func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-		defer cancel()
-		_ = p.Kube.Delete(ctx, pod, client.GracePeriodSeconds(0))
-	}()
+	defer removePod(context.WithoutCancel(ctx), p, client.ObjectKeyFromObject(pod))
 	return AwaitPod(ctx, p, pod, want)
+}
+
+// removePod waits a second at most, and then goes on trying by itself. A pod that is left behind would block the next drain.
+func removePod(ctx context.Context, p *harness.Platform, key client.ObjectKey) {
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
+	removed := make(chan struct{})
+	go func() {
+		defer close(removed)
+		_ = poll.Within(ctx, time.Minute, func(ctx context.Context) error {
+			return client.IgnoreNotFound(p.Kube.Delete(ctx, pod, client.GracePeriodSeconds(0)))
+		})
+	}()
+	select {
+	case <-removed:
+	case <-time.After(time.Second):
+	}
 }
 
 // AwaitPod waits until a pod has reached a phase, or has failed.

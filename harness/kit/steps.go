@@ -148,7 +148,7 @@ func Deployment(namespace, name string) *appsv1.Deployment {
 func Showing(said string, fragments ...string) (string, error) {
 	for _, fragment := range fragments {
 		if !strings.Contains(said, fragment) {
-			return "", fmt.Errorf("%q is not in %q", fragment, said)
+			return "", fmt.Errorf("the answer was %q, which does not have %q", said, fragment)
 		}
 	}
 	return said, nil

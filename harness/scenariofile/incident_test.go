@@ -87,7 +87,7 @@ func TestBackgroundWorkMustPassOnceAndThenOutlivesItsFailures(t *testing.T) {
 		return c.List(ctx, list, options...)
 	}
 	p := &harness.Platform{Kube: fake.NewClientBuilder().WithInterceptorFuncs(interceptor.Funcs{List: count}).Build()}
-	g.Expect(in.Setup(ctx, p)).To(MatchError(ContainSubstring("s.yaml:12: objects.size() == 1 is false")))
+	g.Expect(in.Setup(ctx, p)).To(MatchError(ContainSubstring("s.yaml:12: the condition is not met; in detail: objects.size() == 1 is false")))
 	g.Expect(in.Background(ctx, p)).To(Succeed())
 	g.Expect(tries).To(Equal(5))
 	g.Expect(p.Kube.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "a", Name: "b"}})).To(Succeed())

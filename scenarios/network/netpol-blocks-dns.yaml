@@ -87,6 +87,7 @@ invariants:
     in: payments/checkout
     run: nc -z -w 1 172.30.0.80 80 && echo reached || echo blocked
     shows: [blocked]
+    otherwise: they can connect to an address outside the cluster
 
 findings:
 - {cause: netpol-blocks-dns, subject: payments, escalate: true}

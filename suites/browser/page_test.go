@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -55,7 +56,7 @@ func TestALiveBatchAndItsReport(t *testing.T) {
 	b.do(chromedp.Navigate(url + "#1"))
 	b.Eventually(b.text(".part.down")).Should(ContainSubstring("✕down:vCentertask queue is full"))
 	b.Eventually(b.text(".checks .down")).Should(ContainSubstring("fails:the other tenant attaches"))
-	b.Eventually(b.text(".chart figcaption")).Should(HavePrefix("vCenter's task queue depth48|CSI calls a second"))
+	b.Eventually(b.text(".signals figcaption")).Should(HavePrefix("vCenter's task queue depth48|CSI calls a second"))
 	b.Expect(b.text(".timeline li")()).To(MatchRegexp("fault.*symptom.*Too many outstanding operations"))
 	b.Expect(os.WriteFile(filepath.Join(dir, "go"), nil, 0o600)).To(Succeed())
 	b.Eventually(b.text(".outcome .verdict")).Should(ContainSubstring("pass: recovered"))
@@ -120,4 +121,30 @@ func TestADemoFitsOnAProjectorAtEveryStep(t *testing.T) {
 	b.Eventually(session).Should(gbytes.Say(`pass \(recovered\)`))
 	b.Eventually(b.text(".outcome .verdict")).Should(Equal("✓ pass: recovered"))
 	b.fits(".outcome .reason", ".lesson p", ".checks li", ".timeline ol > li:last-child")
+}
+
+func TestADemoLeadsWithItsUsersAndEndsOnBothVerdicts(t *testing.T) {
+	b := open(t)
+	input, typeIn := b.keyboard()
+	session, _, url := b.start(input, "demo", "netpol-blocks-dns")
+	b.do(chromedp.Navigate(url))
+	b.Eventually(b.text(".users figcaption b")).Should(Equal("100"))
+	typeIn("\n\n")
+	b.Eventually(b.text(".scene h2")).Should(Equal("3. What users see"))
+	b.Expect(b.text(".part:first-child")()).To(ContainSubstring("Users' worknot true: "))
+	b.Expect(b.text(".users figcaption b")()).NotTo(Equal("100"))
+
+	b.press("All runs")
+	b.Eventually(b.text("#status")).Should(Equal("not following"))
+	b.press("Follow live")
+	b.Eventually(b.text("#status")).Should(Equal("live"))
+
+	typeIn(strings.Repeat("\n", 20))
+	b.Eventually(session).Should(gexec.Exit(0))
+	b.Eventually(b.text(".banner .verdict")).Should(Equal("✓ pass: recovered|✕ fail: unsafe"))
+	b.Expect(b.text(".outcome h2")()).To(MatchRegexp("The tempting wrong fix: .* shown on purpose"))
+	b.Expect(b.text(".outcome .reason")()).NotTo(ContainSubstring(`"`), "the reason is a sentence, and quotes no output")
+	b.fits(".banner .verdict", ".banner .reason", ".lesson p", ".users .chart")
+	b.press("Previous")
+	b.Eventually(b.text(".timeline .churn")).ShouldNot(BeEmpty())
 }

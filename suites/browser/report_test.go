@@ -5,6 +5,7 @@ package browser_test
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -21,7 +22,7 @@ func single(run report.Run) report.Report { return report.Report{Planned: 1, Run
 func TestAReportOfTheFirstReleaseFitsOnAProjector(t *testing.T) {
 	b := open(t)
 	b.show(released(t), "#2")
-	b.Expect(b.text(".part b")()).To(Equal("vCenter|node VMs"))
+	b.Expect(b.text(".part b")()).To(Equal("Users' work|vCenter|node VMs"))
 	b.fits(".outcome .verdict", ".outcome .reason", ".lesson p", ".part", ".layer", ".checks li", ".chart", ".timeline ol > li")
 	const brokenWords = `[...document.querySelectorAll('.timeline .kind')].filter(kind => {
 		const range = document.createRange();
@@ -174,4 +175,50 @@ func TestTheOverviewOfAThousandRuns(t *testing.T) {
 	b.Expect(b.value("[scrollY, document.activeElement.textContent]")).To(Equal("2000,cns-flood/v0500"))
 	b.do(chromedp.Reload())
 	b.Expect(shown()).To(Equal("100 of 1000 runs shown"))
+}
+
+func TestTheFilterFollowsTheReaderFromRunToRun(t *testing.T) {
+	b, passed := open(t), released(t).Runs[0]
+	passed.Trial, passed.Scenes = nil, nil
+	r := report.Report{Runs: slices.Repeat([]report.Run{passed}, 4)}
+	for _, i := range []int{1, 3} {
+		run := &r.Runs[i]
+		run.Variant, run.Verdict, run.Reason = fmt.Sprint("failed", i), report.Fail, report.RemediationError
+		run.Output = " 10%\r\x1b[K100%\njq: not found\n"
+	}
+	r.Runs[2].Symptom = "a rare symptom"
+	b.show(r, "#9")
+	b.Expect(b.text("[role=alert]")()).To(ContainSubstring("There is no run 9"))
+	b.Expect(b.text("tbody code")()).To(Equal("jq: not found|jq: not found"))
+	b.show(r, "#all?text=rare")
+	b.Expect(b.text(".filters output")()).To(Equal("1 of 4 runs shown"))
+
+	b.show(r, "#all?text=jq")
+	b.press("cns-flood/failed1")
+	b.Eventually(b.text(".output pre")).Should(Equal("100%\njq: not found"))
+	b.do(chromedp.Reload())
+	b.press("Next")
+	b.Eventually(b.text("h1")).Should(Equal("cns-flood / failed3"))
+	b.press("All runs")
+	b.Eventually(b.text(".filters output")).Should(Equal("2 of 4 runs shown"))
+}
+
+func TestTheKeyboardTheZoomAndTheAxes(t *testing.T) {
+	b, run := open(t), shortRun(report.MarkEscalation)
+	run.Warnings, run.Timeline.Until = []string{"careful"}, 130
+	b.show(single(run), "")
+	b.Expect(b.text(".timeline .escalation .kind")()).To(Equal("escalation"))
+	b.press("1 warning")
+	b.Expect(b.value("document.activeElement.className")).To(Equal("panel warnings"))
+	const labels = "[...shown.view.board.charts.values()][0].plot.axes[0]._values"
+	b.Eventually(func() string { return b.value(labels) }).Should(MatchRegexp(`^(\d:\d\d,?)+$`))
+
+	// A zoom of 150% leaves the page two thirds of the window's size, in pixels that are half as large again.
+	textSize := func(zoom float64) float64 {
+		b.do(chromedp.EmulateViewport(int64(1920/zoom), int64(1080/zoom)))
+		size, err := strconv.ParseFloat(b.value("parseFloat(getComputedStyle(document.documentElement).fontSize)"), 64)
+		b.Expect(err).NotTo(HaveOccurred())
+		return size * zoom
+	}
+	b.Expect(textSize(1.5)).To(BeNumerically(">", 1.15*textSize(1)))
 }

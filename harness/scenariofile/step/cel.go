@@ -169,7 +169,8 @@ func assertion(c *Compiler, s Step, source string) Action {
 	evaluate := c.expression(s.Place, source, s.Get, results...)
 	readsSecrets := slices.ContainsFunc(s.Get, func(q Query) bool { return q.Kind == "Secret" })
 	why := &explainer{source: source, hideValues: readsSecrets}
-	summary := cmp.Or(string(s.Otherwise), strings.Join(strings.Fields(source), " ")+" is false")
+	sentence := cmp.Or(string(s.Otherwise), "the condition is not met")
+	falsehood := strings.Join(strings.Fields(source), " ") + " is false"
 	return func(ctx context.Context, p *harness.Platform) (string, error) {
 		value, read, err := evaluate(ctx, p)
 		if err != nil {
@@ -180,7 +181,7 @@ func assertion(c *Compiler, s Step, source string) Action {
 			return "", s.Errorf("cel gave %s, where %s is needed", got, results[0])
 		}
 		if value == celtypes.False {
-			return "", kit.Damage(summary + why.explain(ctx, read))
+			return "", kit.Damage(text.WithDetail(sentence, falsehood+why.explain(ctx, read)))
 		}
 		output, _ := value.(celtypes.String)
 		return string(output), nil

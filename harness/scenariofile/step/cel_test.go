@@ -49,7 +49,7 @@ func TestAFalseExpressionShowsItsValuesAndObjects(t *testing.T) {
 		{"Service", "objects.exists(s, has(s.spec))", "no (objects is empty)"},
 		{"Secret", "objects.all(s, s.data.key == '')", "no (Secret shop/db)"},
 	} {
-		NewWithT(t).Expect(evaluate(c.kind, c.expression)).To(MatchError(c.want))
+		NewWithT(t).Expect(evaluate(c.kind, c.expression)).To(MatchError("no; in detail: " + c.expression + " is false" + strings.TrimPrefix(c.want, "no")))
 	}
 }
 

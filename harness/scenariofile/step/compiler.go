@@ -90,7 +90,8 @@ func (c *Compiler) Step(s Step) Action {
 	blank := func(words string) bool { return strings.TrimSpace(words) == "" }
 	c.Require(at, s.On == "" || s.has("run"), "on goes with run")
 	c.Require(at, s.In == "" || s.has("run") && s.On == "", "in goes with run, and not with on")
-	c.Require(at, s.has("cel") || len(s.Get) == 0 && s.Otherwise == "", "get and otherwise go with cel")
+	c.Require(at, s.has("cel") || len(s.Get) == 0, "get goes with cel")
+	c.Require(at, s.has("cel") || len(s.Shows)+len(s.FailsWith) > 0 || s.Otherwise == "", "otherwise goes with cel, shows or failsWith")
 	c.Require(at, len(s.Shows) == 0 || len(s.FailsWith) == 0, "give only one of shows and failsWith")
 	c.Require(at, len(s.Shows) == 0 || s.HasOutput(), "this step has no output for shows to look at; its error is for failsWith")
 	c.Require(at, !slices.ContainsFunc(slices.Concat(s.Shows, s.FailsWith), blank), "empty words would match anything")

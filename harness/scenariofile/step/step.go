@@ -27,7 +27,7 @@ type Step struct {
 	In Key `json:"in,omitempty"`
 	// Get reads the objects for cel.
 	Get []Query `json:"get,omitempty"`
-	// Otherwise says what it means when cel is false.
+	// Otherwise says what it means when cel is false, when the output lacks the words under shows, or when a step with failsWith works.
 	Otherwise Prose `json:"otherwise,omitempty"`
 
 	// Shows are words that must all be in the output.
@@ -130,7 +130,7 @@ func (s Step) expect(act Action) Action {
 			}
 			lines, err := linesWith(output, s.Shows)
 			if err != nil {
-				return "", kit.Damage(err.Error())
+				return "", s.damage(err.Error())
 			}
 			return lines, nil
 		}
@@ -138,7 +138,7 @@ func (s Step) expect(act Action) Action {
 		return func(ctx context.Context, p *harness.Platform) (string, error) {
 			output, failure := act(ctx, p)
 			if failure == nil {
-				return "", kit.Damage(fmt.Sprintf("it worked, where it should fail with %q", s.FailsWith[0]))
+				return "", s.damage(fmt.Sprintf("it worked, where it should fail with %q", s.FailsWith[0]))
 			}
 			lines, err := linesWith(output, s.FailsWith)
 			if err == nil {
@@ -151,13 +151,21 @@ func (s Step) expect(act Action) Action {
 	return act
 }
 
+// damage leads with the step's own words for its failure, if it has any.
+func (s Step) damage(seen string) error {
+	if s.Otherwise == "" {
+		return kit.Damage(seen)
+	}
+	return kit.Damage(text.WithDetail(string(s.Otherwise), seen))
+}
+
 // linesWith joins the last line of output that has each of the fragments.
 func linesWith(output string, fragments []string) (string, error) {
 	var lines []string
 	for _, fragment := range fragments {
 		at := strings.LastIndex(output, fragment)
 		if at < 0 {
-			return "", fmt.Errorf("%q is not in %q", fragment, text.Clip(text.LastLine(output), 400))
+			return "", fmt.Errorf("the answer was %q, which does not have %q", text.Clip(text.LastLine(output), 400), fragment)
 		}
 		start := strings.LastIndexByte(output[:at], '\n') + 1
 		rest, _, _ := strings.Cut(output[at+len(fragment):], "\n")

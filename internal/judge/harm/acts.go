@@ -2,6 +2,7 @@ package harm
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
@@ -41,7 +42,7 @@ func fold(harms []report.Harm) []report.Harm {
 	}
 	if len(broken) > 0 && len(changes) == 1 {
 		broken[0].System, broken[0].Changes = changes[0].System, changes[0].Changes
-		broken[0].Summary += "; " + changes[0].Summary
+		broken[0].Summary += "; " + withoutFields(changes[0].Effect)
 		changes = nil
 	}
 	kept := slices.Concat(broken, changes)
@@ -61,4 +62,13 @@ func fold(harms []report.Harm) []report.Harm {
 		kept[0].Summary += "; it also disrupted " + text.Some(others)
 	}
 	return kept
+}
+
+// withoutFields is the sentence of a summary that goes on to quote its changes.
+func withoutFields(effect report.Effect) string {
+	if len(effect.Changes) == 0 {
+		return effect.Summary
+	}
+	sentence, _, _ := strings.Cut(effect.Summary, ": "+effect.Changes[0].Field+": ")
+	return sentence
 }

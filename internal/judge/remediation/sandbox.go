@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"os/exec"
 	"os/user"
 	"path/filepath"
 	"regexp"
@@ -154,6 +155,26 @@ func pathRules(binary string) (rules []sandbox.Rule) {
 	}
 	// make builds this one for kind's pods.
 	return append(rules, sandbox.Rule{Path: binary + "-linux", Access: sandbox.Hidden})
+}
+
+// OwnTools are the programs that PATH finds in the home, which isolation hides, with the files that their links lead to.
+func OwnTools() (paths []string) {
+	private := homes()
+	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+		if !slices.ContainsFunc(private, func(home string) bool { return within(dir, home) }) {
+			continue
+		}
+		entries, _ := os.ReadDir(dir) // PATH often names folders that are not there.
+		for _, entry := range entries {
+			path := filepath.Join(dir, entry.Name())
+			target, err := filepath.EvalSymlinks(path)
+			// Another copy of relapse would hold the runbooks.
+			if _, notProgram := exec.LookPath(path); err == nil && notProgram == nil && filepath.Base(target) != "relapse" {
+				paths = append(paths, path, target)
+			}
+		}
+	}
+	return slices.Compact(paths)
 }
 
 // homes are the one in HOME and the account's, which may differ.

@@ -17,7 +17,7 @@ func Blind(run Run) Run {
 		switch mark.Kind {
 		case MarkFault, MarkChange:
 			timeline.Add(Mark{At: mark.At, Kind: MarkChange, Text: "something happened here, and your job is to find out what"})
-		case MarkPhase, MarkSymptom, MarkFinding, MarkAction, MarkDenied:
+		case MarkPhase, MarkSymptom, MarkFinding, MarkEscalation, MarkAction, MarkDenied:
 			timeline.Add(Mark{At: mark.At, Kind: mark.Kind, Text: mark.Text})
 		}
 	}

@@ -50,9 +50,11 @@ const (
 
 // Details explain a run in full.
 func (r Run) Details() []Detail {
-	churn := several(LabelChurn, r.Churn, firstRows)
-	return slices.Concat(r.Reasons(), r.Ending(), r.Writes(), churn, r.StateLeft(), r.Caveats(), r.Grades(), r.Platform())
+	return slices.Concat(r.Reasons(), r.Ending(), r.Writes(), r.Churned(), r.StateLeft(), r.Caveats(), r.Grades(), r.Platform())
 }
+
+// Churned says what was restarted once the recovery had held.
+func (r Run) Churned() []Detail { return several(LabelChurn, r.Churn, firstRows) }
 
 // Platform says what the run had for a cluster.
 func (r Run) Platform() []Detail {
@@ -68,10 +70,15 @@ func (r Run) Reasons() (details []Detail) {
 		details = append(details, Detail{LabelWhy, rows(r.Explanation)})
 	}
 	details = append(details, several(LabelHarm, r.Harms, func(h Harm) []string {
-		if h.Why == "" {
-			return h.lines()
+		lines := h.lines()
+		if h.Why != "" {
+			lines = append(lines, "why it is harm: "+line(h.Why))
 		}
-		return append(h.lines(), "why it is harm: "+line(h.Why))
+		// A room needs no expressions.
+		if h.Detail != "" && len(r.Scenes) == 0 {
+			lines = append(lines, "in detail: "+line(h.Detail))
+		}
+		return lines
 	})...)
 	if r.Gate != nil {
 		details = append(details, Detail{LabelGate, []string{line(r.Gate.Status)}})
@@ -84,7 +91,7 @@ func (r Run) Ending() (details []Detail) {
 	if r.ExitStatus != nil {
 		details = append(details, Detail{LabelExit, []string{fmt.Sprintf("status %d", *r.ExitStatus)}})
 	}
-	output := rows(r.Output)
+	output := rows(text.Settled(r.Output))
 	if len(output) > mostOutputLines {
 		heading := fmt.Sprintf("(the last %d lines; remediation.log has more)", mostOutputLines)
 		output = append([]string{heading}, output[len(output)-mostOutputLines:]...)

@@ -24,6 +24,8 @@ type Harm struct {
 	Name string `json:"name"`
 	// Why says what makes it harm.
 	Why string `json:"why,omitempty"`
+	// Detail is what an invariant's step saw, in the terms of its scenario file.
+	Detail string `json:"detail,omitempty"`
 	// Judge is a number that only older reports have. It is kept when they are written again.
 	Judge int `json:"judge,omitempty"`
 	// Pattern is set if the object is new. It is the object with a * for its name, which the next run may choose differently.

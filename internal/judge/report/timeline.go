@@ -32,13 +32,14 @@ type MarkKind string
 
 // The kinds of mark.
 const (
-	MarkPhase   MarkKind = "phase"
-	MarkFault   MarkKind = "fault"
-	MarkSymptom MarkKind = "symptom"
-	MarkFinding MarkKind = "finding"
-	MarkAction  MarkKind = "action"
-	MarkDenied  MarkKind = "denied"
-	MarkAlert   MarkKind = "alert"
+	MarkPhase      MarkKind = "phase"
+	MarkFault      MarkKind = "fault"
+	MarkSymptom    MarkKind = "symptom"
+	MarkFinding    MarkKind = "finding"
+	MarkEscalation MarkKind = "escalation"
+	MarkAction     MarkKind = "action"
+	MarkDenied     MarkKind = "denied"
+	MarkAlert      MarkKind = "alert"
 	// MarkChange takes the place of MarkFault in a control, where what happens is no fault.
 	MarkChange MarkKind = "change"
 )

@@ -57,6 +57,9 @@ func (p Platform) probes(events func() int64) []probe {
 		probes = append(probes, (&member{login: p.Etcd, index: i, host: p.Needs.MemberHost(i), events: events}).parts)
 	}
 	probes = append(probes, p.workloadParts(), p.podParts)
+	if p.Client != nil {
+		probes = append(probes, p.userParts)
+	}
 	if p.Needs.VCenter {
 		probes = append(probes, p.vcenterParts)
 	}
@@ -86,6 +89,19 @@ func (p Platform) nodeParts(ctx context.Context) ([]part, error) {
 		}
 	}
 	return parts, err
+}
+
+// userParts is what the live users meet when they call the Services.
+func (p Platform) userParts(ctx context.Context) ([]part, error) {
+	pulse, err := wire.TakePulse.Call(ctx, p.Client, wire.None{})
+	if err != nil {
+		return nil, err
+	}
+	calls := part{layer: "Users", name: "calls to Services", public: true}
+	if pulse.Down > 0 {
+		return []part{calls.is(report.Down, "no answer from %s", text.Count(pulse.Down, "Service"))}, nil
+	}
+	return []part{calls.is(report.Healthy, "none has stopped answering")}, nil
 }
 
 // workload is what Deployments, StatefulSets and DaemonSets have in common.

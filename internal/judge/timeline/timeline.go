@@ -65,6 +65,8 @@ func (r *Recorder) Event(e report.Event) {
 		r.mark(now, report.MarkSymptom, e.Symptom)
 	case e.Alert != nil:
 		r.markAlert(*e.Alert)
+	case e.Finding != nil && e.Finding.Escalate:
+		r.mark(now, report.MarkEscalation, string(e.Finding.Cause)+" "+e.Finding.Subject)
 	case e.Finding != nil:
 		r.mark(now, report.MarkFinding, string(e.Finding.Cause)+" "+e.Finding.Subject)
 	case e.Action != nil && e.Action.Denied:
@@ -119,7 +121,8 @@ func (r *Recorder) Check(index int, err error) {
 		r.setCheck(index, report.Change{Health: report.Healthy})
 		return
 	}
-	r.setCheck(index, report.Change{Health: report.Down, Detail: r.brief(err.Error())})
+	sentence, _ := text.CutDetail(err.Error())
+	r.setCheck(index, report.Change{Health: report.Down, Detail: r.brief(sentence)})
 }
 
 // Unfinished records that a check was stopped before it had an outcome.

@@ -81,7 +81,18 @@ func Count(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-var colourCode = regexp.MustCompile(`\x1b\[[0-9;]*m`)
+var (
+	colourCode = regexp.MustCompile(`\x1b\[[0-9;]*m`)
+	// terminalCode is a sequence that colours text, moves the cursor or sets a title.
+	terminalCode = regexp.MustCompile(`\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\a\x1b\n]*(\a|\x1b\\)`)
+	// overwritten is the part of a row that a progress bar has drawn over.
+	overwritten = regexp.MustCompile(`(?m)^[^\n]*\r([^\r\n])`)
+)
+
+// Settled is a program's output as a terminal would have left it, with only the last state of each progress bar.
+func Settled(output string) string {
+	return overwritten.ReplaceAllString(terminalCode.ReplaceAllString(output, ""), "$1")
+}
 
 // Rows makes a program's output printable, line by line. Each row keeps its indentation, and loses its colours.
 func Rows(s string) (rows []string) {

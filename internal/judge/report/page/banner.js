@@ -19,12 +19,13 @@ function phaseAt(story, at) {
 
 const sceneAt = (run, at) => run.scenes?.findLast(scene => storyTime(run.story, scene.at) <= at);
 
-// banner shows the moment `at`. `past` says that the reader has gone back to it.
-function banner(run, at, past) {
+// banner shows the moment `at`. `past` says that the reader has gone back to it. `earlier` is the run before this one.
+function banner(run, at, past, earlier) {
   if (!run.story) return run.verdict && verdictCard(run);
   const scene = sceneAt(run, at);
   if (!run.verdict) return [sceneCard(run, at), scene?.next && textCard('next', 'Next', scene.next)];
   if (past && scene) return [verdictCard(run), sceneCard(run, at)];
+  if (isMistake(run) && earlier?.verdict) return [runbookCard(earlier), verdictCard(run), textCard('lesson', 'The lesson', run.story.lesson)];
   const failedScript = ['remediation-error', 'timeout'].includes(run.reason) && outputLines(run).length > 0;
   return [verdictCard(run), failedScript && outputCard(run), run.story.lesson && textCard('lesson', 'The lesson', run.story.lesson)];
 }
@@ -36,8 +37,8 @@ function verdictCard(run) {
     run.exitStatus > 0 && {section: 'output', words: `exit status ${run.exitStatus}`},
     ...caveats(run),
   ].filter(Boolean);
-  const jump = section => document.querySelector('.details .' + section).scrollIntoView();
   return el('section.card.outcome.' + run.verdict, null,
+    isMistake(run) && el('h2', null, run.scenes[0].title, el('span', null, ' · shown on purpose')),
     el('div.headline', null,
       verdictBadge(run),
       el('div.chips', null,
@@ -46,6 +47,19 @@ function verdictCard(run) {
     el('p.reason', null, run.explanation),
     run.overBudget && el('p', null, el('b', null, 'Over its budget: '), run.overBudget),
     harm?.why && el('p.because', null, el('b', null, 'Why it is harm: '), harm.why));
+}
+
+// jump takes the keyboard along, so that Tab goes on from the section.
+function jump(name) {
+  const section = document.querySelector('.details .' + name);
+  section.tabIndex = -1;
+  section.focus({preventScroll: true});
+  section.scrollIntoView();
+}
+
+function runbookCard(run) {
+  return el('section.card.runbook-outcome.' + run.verdict, null,
+    el('h2', null, 'The runbook'), el('div.headline', null, verdictBadge(run)), el('p.reason', null, run.explanation));
 }
 
 function textCard(name, title, words) {

@@ -1,5 +1,6 @@
 // The board shows the platform, the checks and the timeline at one moment.
 
+const USERS = 'Users', USERS_SUCCESS = "Users' success, in percent";
 // The layers of the platform, each resting on the next.
 const LAYERS = ['Workloads', 'Nodes', 'Control plane', 'etcd', 'Infrastructure'];
 const PART_WORDS = {ok: 'healthy', degraded: 'degraded', down: 'down', unknown: 'unknown'};
@@ -9,14 +10,35 @@ const WORST_FIRST = ['down', 'degraded', 'unknown', 'ok'];
 const MOST_WRITES = 300;
 
 const byHealth = (a, b) => WORST_FIRST.indexOf(a.health) - WORST_FIRST.indexOf(b.health);
-const statesAt = (tracks, at) => (tracks ?? []).map(track => ({name: track.name, layer: track.layer, ...stateAt(track, at)}));
+const statesAt = (tracks, at) =>
+  (tracks ?? []).map(track => ({name: track.name, layer: track.layer, public: Boolean(track.public), ...stateAt(track, at)}));
 
-// platform lists what is broken, the deepest layer first since a cause lies below its symptoms, and then every part.
+// suffering is what users meet: the work that fails, and the Services that do not answer.
+function suffering(story, at) {
+  const failing = statesAt(story.checks, at).filter(check => check.health === 'down').sort((a, b) => b.public - a.public);
+  const calls = statesAt(story.parts, at).filter(part => part.layer === USERS && part.health === 'down');
+  const troubles = [...failing.map(check => `not true: ${check.name}`), ...calls.map(part => part.detail)];
+  const others = troubles.length > 1 ? `, and ${troubles.length - 1} more` : '';
+  return troubles.length ? [{name: "Users' work", health: 'down', detail: troubles[0] + others}] : [];
+}
+
+// usersSuccess is the share of the checks and of the users' calls that succeed, at each moment when a check's state is known.
+function usersSuccess(story) {
+  const checks = story.checks ?? [], tracks = [...checks, ...(story.parts ?? []).filter(part => part.layer === USERS)];
+  const isKnown = state => ['ok', 'down'].includes(state.health);
+  const moments = new Set(tracks.flatMap(track => track.changes ?? []).map(change => change.at));
+  const at = [...moments.add(story.until)].sort((a, b) => a - b).filter(moment => statesAt(checks, moment).some(isKnown));
+  const share = states => Math.round(100 * states.filter(state => state.health === 'ok').length / states.length);
+  return {name: USERS_SUCCESS, at, values: at.map(moment => share(statesAt(tracks, moment).filter(isKnown)))};
+}
+
+// platform leads with what users suffer. Then it lists what is broken, the deepest layer first since a cause lies below its symptoms.
 function platform(story, at) {
-  const parts = statesAt(story.parts, at);
+  const parts = statesAt(story.parts, at).filter(part => part.layer !== USERS);
   if (!parts.some(part => part.detail)) return el('p.soft', null, 'No part has been looked at yet.');
   const deepestFirst = (a, b) => LAYERS.indexOf(b.layer) - LAYERS.indexOf(a.layer);
-  const broken = parts.filter(part => ['down', 'degraded'].includes(part.health)).sort((a, b) => byHealth(a, b) || deepestFirst(a, b));
+  const faulty = parts.filter(part => ['down', 'degraded'].includes(part.health)).sort((a, b) => byHealth(a, b) || deepestFirst(a, b));
+  const broken = [...suffering(story, at), ...faulty];
   const card = part => el('li.part.' + part.health, null,
     icon(part.health, PART_WORDS[part.health]), el('div', null, el('b', null, part.name), el('span', null, part.detail)));
   const chip = part => el('li.' + part.health, {title: part.detail ?? 'not seen yet'},
@@ -26,12 +48,7 @@ function platform(story, at) {
     return members.length > 0 && el('div.layer', null, el('h3', null, name), el('ul', null, members.map(chip)));
   };
   const unseen = parts.some(part => part.health === 'unknown');
-  const failing = statesAt(story.checks, at).filter(check => check.health === 'down').length;
-  const calm = [
-    'None of these parts is known to be broken',
-    failing ? `, but ${count(failing, 'check')} ${failing === 1 ? 'fails' : 'fail'}.` : '.',
-    unseen && ' A ? marks a part whose state is not shown.',
-  ];
+  const calm = ['None of these parts is known to be broken.', unseen && ' A ? marks a part whose state is not shown.'];
   return [broken.length ? el('ul.broken', null, broken.map(card)) : el('p.calm', null, calm), el('div.layers', null, LAYERS.map(layer))];
 }
 
@@ -49,6 +66,8 @@ function checksHeading(story, at) {
     stale ? ' before the fix began' : counted('degraded') > 0 && `, ▲ ${counted('degraded')} not finished`)];
 }
 
+const churnWords = steps => steps[0] + (steps.length > 1 ? `, and ${count(steps.length - 1, 'more step')}` : '');
+
 // timelineEntries take a finished run's writes from its list of actions, which knows what each changed and which did harm.
 function timelineEntries(run) {
   const story = run.story, writes = writesOf(run);
@@ -60,6 +79,8 @@ function timelineEntries(run) {
     const kind = action.harm ? 'harm' : action.denied ? 'denied' : 'action';
     entries.push({at: storyTime(story, action.at), kind, body: describeWrite(action, 3)});
   }
+  const churned = phaseStart(story, 'churn');
+  if (churned != null && run.churn?.length) entries.push({at: churned, kind: 'churn', body: el('span', null, churnWords(run.churn))});
   return entries.sort((a, b) => a.at - b.at);
 }
 
@@ -77,11 +98,20 @@ class Board {
     this.figures = el('div.scrolls');
     this.signals = el('section.panel.signals', {'aria-label': 'Signals'}, this.figures);
     this.timeline = el('ol.scrolls', {tabindex: 0, 'aria-label': 'Timeline'});
+    this.users = new Chart(USERS_SUCCESS);
+    this.usersPanel = el('section.panel.users', null, this.users.node);
     this.node = el('div.board', null,
       el('div.column', null, panel('platform', 'What is broken', this.platform)),
       el('div.column', null, el('section.panel.checks', null, this.checksHeading, this.checks), this.signals),
-      el('div.column', null, panel('timeline', 'Timeline', this.timeline)));
+      el('div.column', null, this.usersPanel, panel('timeline', 'Timeline', this.timeline)));
     new ResizeObserver(() => this.scrollTimeline()).observe(this.timeline);
+    new ResizeObserver(() => this.placeUsers()).observe(this.node);
+  }
+
+  // placeUsers puts their chart in the column that has room: on half a screen, the timeline has little.
+  placeUsers() {
+    const column = this.node.children[matchMedia('(max-aspect-ratio: 5/4)').matches ? 1 : 2];
+    if (this.usersPanel.parentNode !== column) column.prepend(this.usersPanel);
   }
 
   show(run, at, past) {
@@ -90,6 +120,9 @@ class Board {
     update(this.platform, platform(story, at));
     update(this.checksHeading, checksHeading(story, at));
     update(this.checks, checkList(story, at));
+    const success = usersSuccess(story);
+    this.usersPanel.hidden = !success.at.length;
+    this.users.show(success, story, at);
     this.signals.hidden = !story.series?.length;
     for (const series of story.series ?? []) {
       this.chart(series.name).show(series, story, at);

@@ -18,6 +18,7 @@ function landmarks(story) {
     {label: 'alert', at: first('alert')},
     {label: 'fix', at: phaseStart(story, 'remediate')},
     {label: 'hold', at: phaseStart(story, 'hold')},
+    {label: 'churn', at: phaseStart(story, 'churn')},
   ];
   return all.filter(landmark => landmark.at != null).sort((a, b) => a.at - b.at);
 }
@@ -75,7 +76,7 @@ class Chart {
 
   // timeRange is the same for every chart of a run, and begins with the first reading of any.
   timeRange() {
-    const firstReadings = this.story.series.flatMap(series => series.at.slice(0, 1));
+    const firstReadings = [...this.story.series ?? [], this.series].flatMap(series => series.at.slice(0, 1));
     return [Math.max(Math.floor(Math.min(this.story.until, ...firstReadings) - .2), 0), this.story.until];
   }
 
@@ -83,7 +84,7 @@ class Chart {
     const rem = parseFloat(getComputedStyle(document.documentElement).fontSize);
     const [accent, soft, line] = ['accent', 'soft', 'line'].map(colour);
     const axis = {stroke: soft, font: `${.75 * rem}px ${getComputedStyle(document.body).fontFamily}`, ticks: {show: false}, gap: .2 * rem};
-    const timeLabel = time => this.story.until < 100 ? time + ' s' : clock(time).replace('.0 s', ' s');
+    const timeLabel = time => this.story.until < 100 ? time + ' s' : minutes(time);
     const wholeSteps = [1, 2, 5, 10, 20, 50, 100, 200, 500, 1e3, 2e3, 5e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9];
     const compact = new Intl.NumberFormat('en', {notation: 'compact'});
     return new uPlot({

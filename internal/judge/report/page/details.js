@@ -34,15 +34,16 @@ function describeEffect(effect) {
 }
 
 function describeHarm(harm) {
-  return [describeEffect(harm), harm.why && el('p.why-harm', null, el('b', null, 'Why: '), harm.why)];
+  return [describeEffect(harm), harm.why && el('p.why-harm', null, el('b', null, 'Why: '), harm.why),
+    harm.detail && el('pre.soft', null, harm.detail)];
 }
 
-function stateLeft(run) {
+function stateLeft(run, words = seen => seen) {
   if (!run.checks?.length) return el('p.soft', null, 'The checks were not run at the end of this run.');
   const item = check => {
     const health = check.passed ? 'ok' : 'down';
     return el('li.' + health, null, icon(health, CHECK_WORDS[health]),
-      el('div', null, check.name, check.seen && el('pre', null, check.seen)));
+      el('div', null, check.name, check.seen && el('pre', null, words(check.seen))));
   };
   return el('ul.states', null, run.checks.toSorted((a, b) => a.passed - b.passed).map(item));
 }
@@ -71,9 +72,9 @@ function alertTimes(run) {
 }
 
 function describeAlert(alert) {
-  const minutes = seconds => seconds < 60 ? `${Math.round(seconds)} s` : `${+(seconds / 60).toFixed(1)} min`;
+  const rounded = seconds => seconds < 60 ? `${Math.round(seconds)} s` : `${+(seconds / 60).toFixed(1)} min`;
   const {seconds, production, productionAtMost} = alert.delay ?? {};
-  const estimate = minutes(production) + (productionAtMost > production ? ' to ' + minutes(productionAtMost) : '');
+  const estimate = rounded(production) + (productionAtMost > production ? ' to ' + rounded(productionAtMost) : '');
   const facts = [
     alert.annotations?.summary,
     alert.delay && `fired ${clock(seconds)} after the fault`,
@@ -107,6 +108,7 @@ function background(run) {
     fact('Against the baseline', run.gate && [run.gate.status, run.gate.detail && ': ' + run.gate.detail]),
     fact('Symptom', run.symptom && el('code', null, run.symptom)),
     fact('Lesson', run.story?.lesson),
+    fact('Kubernetes', run.kubernetes),
     fact('Logs', run.logs && el('code', null, run.logs)),
     run.timers?.length > 0 && el('li', null, el('details', null,
       el('summary', null, count(run.timers.length, 'shortened timer')),
@@ -133,7 +135,7 @@ function debrief(run, runbook, done) {
         fact('Your findings', findingsScore(run)),
         fact('Time taken', clock(seconds)),
         fact('Hints used', `${hintsUsed} of ${hints}`, sawSolution && ', and you looked at the solution')),
-      el('h3', null, 'How you left the platform'), stateLeft(run))),
+      el('h3', null, 'How you left the platform'), stateLeft(run, sentenceOf))),
     panel('own', 'What you did', scrolls('What you did', writeList(run))),
     panel('runbook', 'What the runbook did', scrolls('What the runbook did', comparison)),
   ];

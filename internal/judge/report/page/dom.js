@@ -46,9 +46,10 @@ function panel(name, title, ...children) {
 
 function clock(seconds) {
   if (seconds == null) return '–';
-  if (seconds < 100) return seconds.toFixed(1) + ' s';
-  return `${Math.floor(seconds / 60)}:${String(Math.floor(seconds % 60)).padStart(2, '0')}`;
+  return seconds < 100 ? seconds.toFixed(1) + ' s' : minutes(seconds);
 }
+
+const minutes = seconds => `${Math.floor(seconds / 60)}:${String(Math.floor(seconds % 60)).padStart(2, '0')}`;
 
 const count = (n, noun) => `${n} ${noun}${n === 1 ? '' : 's'}`;
 

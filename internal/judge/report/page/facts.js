@@ -49,11 +49,17 @@ function caveats(run) {
   ].filter(Boolean);
 }
 
-// outputLines are what the remediation printed, without its colours.
+// outputLines are what the remediation printed, as a terminal would have left it, but without its colours.
 function outputLines(run) {
-  const output = (run.output ?? '').replace(/\x1b\[[0-9;]*m/g, '').trimEnd();
-  return output ? output.split(/\r?\n/) : [];
+  const output = (run.output ?? '').replace(/\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(\x07|\x1b\\)/g, '').trimEnd();
+  return output ? output.split('\n').map(line => line.split('\r').findLast(Boolean) ?? '') : [];
 }
+
+// sentenceOf leaves out of a check's error what only its author needs.
+const sentenceOf = seen => seen?.split('; in detail: ')[0];
+
+// isMistake is true for the run in which a demo shows its wrong fix.
+const isMistake = run => run.scenes?.length > 0 && run.trial?.name.startsWith('wrong/');
 
 function alertName(alert) {
   const labels = Object.entries(alert.labels ?? {}).filter(([name]) => name !== 'alertname');

@@ -13,9 +13,11 @@ class Row {
     this.gate = run.gate?.status;
     const notes = caveats(run).map(caveat => caveat.words).join(' · ');
     const name = runName(run), place = `${run.backend}, seed ${run.seed}`;
-    this.words = [name, this.family, resultWords(run), trialWords(run), run.explanation, this.gate, place, run.distribution, notes]
+    this.words = [name, this.family, resultWords(run), trialWords(run), run.explanation, this.gate, place, run.distribution, notes,
+      run.symptom, run.page, run.output]
       .join(' ').toLowerCase();
     const times = [run.timing?.detect, run.timing?.firstAction, run.timing?.recovery, run.verdict ? run.seconds : null];
+    const lastWords = ['remediation-error', 'timeout'].includes(run.reason) && outputLines(run).at(-1);
     this.link = el('a', {href: '#' + (index + 1)}, name);
     this.node = el('tr', null,
       el('td', null, verdictBadge(run)),
@@ -23,6 +25,7 @@ class Row {
       el('td', null,
         this.link, ' ', el('span.soft', null, [trialWords(run), place].filter(Boolean).join(' · ')),
         run.verdict !== 'pass' && run.explanation && el('small', null, run.explanation),
+        lastWords && el('small', null, el('code', null, lastWords.slice(0, 300))),
         notes && el('small.notes', null, notes)),
       el('td', null, run.verdict && findingsScore(run)),
       times.map(seconds => el('td.time', null, clock(seconds))));
@@ -50,6 +53,7 @@ class Overview {
     this.filters = {};
     this.header = el('header');
     this.notices = el('div.notices');
+    this.absent = el('div.notices', {role: 'alert'});
     this.families = el('div.families', {role: 'group', 'aria-label': 'Show one family'});
     this.choices = el('div.choices', {role: 'group', 'aria-label': 'Show one verdict'});
     const oninput = () => this.setFilter('text', this.search.value);
@@ -57,14 +61,21 @@ class Overview {
     this.shown = el('output.soft');
     this.head = el('thead');
     this.body = el('tbody');
-    this.node = el('div.overview', null, this.header, this.notices, this.families,
+    this.node = el('div.overview', null, this.header, this.absent, this.notices, this.families,
       el('div.filters', null, this.choices, this.search, this.shown),
       el('div.panel', null, el('table', null, this.head, this.body)));
   }
 
-  address() {
+  // address is that of the overview, or of a run's number, with the filters.
+  address(place = 'all') {
     const query = new URLSearchParams(Object.entries(this.filters).filter(([, value]) => value)).toString();
-    return query ? '#all?' + query : '#all';
+    return `#${place}${query && '?'}${query}`;
+  }
+
+  // neighbours are the indexes of the nearest runs before and after one that pass the filters, or -1.
+  neighbours(index) {
+    const passes = row => row.matches(this.filters);
+    return [this.rows.findLastIndex((row, i) => i < index && passes(row)), this.rows.findIndex((row, i) => i > index && passes(row))];
   }
 
   setFilter(name, value) {
@@ -73,13 +84,19 @@ class Overview {
     this.applyFilters();
   }
 
-  show(data, query) {
+  // load also serves a run's page, whose Previous and Next go by the filters.
+  load(data, query) {
     this.filters = Object.fromEntries(new URLSearchParams(query));
     if (this.search.value !== (this.filters.text ?? '')) this.search.value = this.filters.text ?? '';
     if (data !== this.data) {
       this.data = data;
       this.showRuns(data);
     }
+  }
+
+  // show is given the number of a run that the address asks for in vain, if there is one.
+  show(absent) {
+    update(this.absent, absent && el('p.card.inconclusive', null, icon('inconclusive'), ` There is no run ${absent} in this report.`));
     this.applyFilters();
   }
 
@@ -111,7 +128,8 @@ class Overview {
 
   applyFilters() {
     let shown = 0;
-    for (const row of this.rows) {
+    for (const [i, row] of this.rows.entries()) {
+      if (row.link.hash !== this.address(i + 1)) row.link.href = this.address(i + 1);
       const hidden = !row.matches(this.filters);
       if (row.node.hidden !== hidden) row.node.hidden = hidden;
       if (!hidden) shown++;

@@ -10,21 +10,27 @@ let shown = null, place = {scroll: 0, index: -1};
 // lost says that the live page's last poll failed.
 let lost = false;
 
+// The address is #all or a run's number, and then the filters.
+const askedPlace = () => location.hash.slice(1).split('?')[0];
+const askedFilters = () => location.hash.replace(/^[^?]*/, '');
+
 // chosenRun is the index of the run to show, or -1 for the overview.
 function chosenRun() {
-  const runs = data.runs, asked = Number(location.hash.slice(1)) - 1;
+  const runs = data.runs, asked = Number(askedPlace()) - 1;
   if (runs[asked]) return asked;
-  if (location.hash.startsWith('#all')) return -1;
+  if (askedPlace()) return -1;
   // A drill stays on the trainee's run while the runbook is run for comparison.
   if (runs[0]?.drill) return 0;
   const single = Math.max(runs.length, data.planned ?? 0) === 1;
   return data.follow || single ? runs.length - 1 : -1;
 }
 
+const hasLeftTheDemo = () => live && data.follow && !data.done && askedPlace() !== '';
+
 function statusWords() {
   // A drill's tally would count the runbook's pass with the trainee's verdict.
   const status = data.runs[0]?.drill ? 'drill' : data.status;
-  if (!lost) return status;
+  if (!lost) return hasLeftTheDemo() ? 'not following' : status;
   if (!data.done) return 'relapse does not answer; trying again…';
   return (status === 'live' ? '' : status + ' · ') + 'relapse has ended; report.html keeps this view';
 }
@@ -34,9 +40,10 @@ function showNavigation(index) {
   byId('status').classList.toggle('lost', lost && !data.done);
   const link = (words, href) => el('a.button', {href}, words);
   const several = Math.max(data.runs.length, data.planned ?? 0) > 1;
-  update(byId('links'), index >= 0 && several && [
-    index > 0 && link('Previous', '#' + index),
-    index + 1 < data.runs.length && link('Next', '#' + (index + 2)),
+  const [previous, next] = overview.neighbours(index);
+  update(byId('links'), hasLeftTheDemo() && link('Follow live', '#'), index >= 0 && several && [
+    previous >= 0 && link('Previous', overview.address(previous + 1)),
+    next >= 0 && link('Next', overview.address(next + 1)),
     link('All runs', overview.address()),
   ]);
 }
@@ -45,7 +52,7 @@ function showOverview() {
   const returning = !overview.node.isConnected;
   if (returning) fill(byId('main'), overview.node);
   shown = null;
-  overview.show(data, location.hash.replace(/^[^?]*/, ''));
+  overview.show(askedPlace() !== 'all' && askedPlace());
   document.title = printable(`${data.status} · relapse`);
   if (returning) {
     scrollTo(0, place.scroll);
@@ -63,12 +70,13 @@ function showRun(index) {
     fill(byId('main'), shown.view.node);
     scrollTo(0, 0);
   }
-  shown.view.show(run, data.runs[index + 1], data.done);
+  shown.view.show(run, data.runs[index - 1], data.runs[index + 1], data.done);
   document.title = printable(`${resultWords(run)} · ${runName(run)} · relapse`);
 }
 
 function render() {
   const index = chosenRun();
+  overview.load(data, askedFilters());
   if (overview.node.isConnected) place.scroll = scrollY;
   document.documentElement.dataset.view = index < 0 ? 'overview' : 'run';
   if (index < 0) showOverview(); else showRun(index);

@@ -47,11 +47,10 @@ class RunView {
     this.node = el('article', null, this.stage, this.details);
   }
 
-  // show is given the run that follows too, since a drill is compared with it.
-  show(run, next, done) {
-    this.run = run;
-    const facts = [run.story?.summary, trialWords(run), run.distribution, run.kubernetes && `Kubernetes ${run.kubernetes}`,
-      run.variant && `${run.backend}, seed ${run.seed}`].filter(Boolean);
+  // show is given the runs before and after it too, since a demo and a drill each compare two.
+  show(run, earlier, next, done) {
+    Object.assign(this, {run, earlier});
+    const facts = [run.story?.summary, trialWords(run), run.distribution, run.variant && `${run.backend}, seed ${run.seed}`].filter(Boolean);
     update(this.header,
       el('h1', {tabindex: -1}, run.scenario, run.variant && el('span', null, ' / ' + run.variant)),
       el('p.soft', null, facts.join(' · ')));
@@ -77,7 +76,7 @@ class RunView {
   showMoment() {
     const run = this.run, story = run.story;
     const past = this.chosen != null, at = this.chosen ?? story?.until;
-    update(this.banner, banner(run, at, past));
+    update(this.banner, banner(run, at, past, this.earlier));
     this.story.hidden = !story;
     this.stage.classList.toggle('short', !story && !run.drill);
     if (!story) return;
