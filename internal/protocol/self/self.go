@@ -47,6 +47,9 @@ const Crashed = 2
 // NewCluster is the variable that is "true" for the API server's first start, when etcd is empty.
 const NewCluster = "RELAPSE_NEW_CLUSTER"
 
+// HeldPort is the variable that is "true" if the API server is to serve on descriptor 3, where callers are already waiting.
+const HeldPort = "RELAPSE_HELD_PORT"
+
 // IsRelapse is set by the relapse binary. Any other program, such as a test, has to find one.
 var IsRelapse bool
 

@@ -30,6 +30,8 @@ type Config struct {
 	Upstream string
 	CA       *pki.CA
 	Workers  int
+	// ControlPlanes is the number of control-plane nodes, or 0 for one.
+	ControlPlanes int
 	// LeaderElection has the timers in package wire.
 	LeaderElection bool
 	// SmallAPIServer has the limits in package wire.

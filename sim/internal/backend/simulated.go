@@ -4,32 +4,45 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"io"
 	"time"
+
+	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 )
 
-// Simulated is what the tools on a host can also do when the cluster's nodes are simulated.
-type Simulated interface {
-	Machines
-	ControlPlane
-}
-
-// Machines acts on the containers of nodes, by the nodes' names.
-type Machines interface {
-	Containers(node string) []Container
-	ContainerLog(node, id string) ([]byte, error)
+// Runtime acts on the containers of a simulated node. It takes a container's whole ID.
+type Runtime interface {
+	// Containers has the newest first.
+	Containers() []Container
+	// ContainerLog writes the last lines of a log. If follow is set, it goes on until the container or ctx ends.
+	ContainerLog(ctx context.Context, id string, lines int, follow bool, to io.Writer) error
 	// StopContainer ends a container. The kubelet starts it again if its pod's restart policy says so.
-	StopContainer(node, id string) error
+	StopContainer(id string) error
+	// Exec runs a command in a container, for somebody on the host, and returns its status.
+	Exec(ctx context.Context, id string, argv []string, streams shell.Streams, byOperator bool) (int, error)
 	// PruneImages deletes the images that no container uses, and names them.
-	PruneImages(node string) []string
+	PruneImages() []string
 }
 
 // Container is a container as its node's runtime sees it.
 type Container struct {
-	ID, Namespace, Pod, Name, Image string
+	ID, Name, Image string
 	// State is Running or Exited.
 	State    string
 	Restarts int
 	Started  time.Time
+	// Native is true of a real program of the control plane. Each of those logs to its standard error.
+	Native  bool
+	Sandbox Sandbox
+}
+
+// Sandbox is a pod as its node's runtime sees it.
+type Sandbox struct {
+	ID, UID, Namespace, Name string
+	Labels                   map[string]string
+	Created                  time.Time
+	// Ready is false once the pod has ended.
+	Ready, Static bool
 }
 
 // SandboxID is the runtime's ID of a pod.
@@ -62,33 +75,4 @@ type Peer struct {
 	// Namespace and Selector, a label selector, match pods.
 	Namespace, Selector string
 	CIDR                string
-}
-
-// ControlPlane acts on kube-apiserver, kube-controller-manager and kube-scheduler.
-type ControlPlane interface {
-	// ControlPlaneFiles are the components' keys, certificates and manifests, at kubeadm's paths.
-	ControlPlaneFiles() []File
-	// SetComponent starts or stops a component. A component reads its files as it starts.
-	SetComponent(ctx context.Context, name string, running bool) error
-	ComponentRunning(name string) bool
-	ComponentLog(name string) []byte
-	// Certificates lists what RenewCertificate takes, by kubeadm's names.
-	Certificates() []Certificate
-	// RenewCertificate issues a certificate anew. The zero time is a year from now.
-	RenewCertificate(name string, expires time.Time) error
-}
-
-// File is a file of the control plane. As with a static pod, writing a manifest restarts its component, and removing it stops it.
-type File struct {
-	Path   string
-	Read   func() ([]byte, error)
-	Write  func([]byte) error
-	Remove func() error
-}
-
-// Certificate is one row of kubeadm certs check-expiration.
-type Certificate struct {
-	Name, Authority string
-	// Expires is zero if the certificate cannot be read.
-	Expires time.Time
 }

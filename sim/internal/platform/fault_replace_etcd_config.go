@@ -11,9 +11,13 @@ type replaceConfigArguments struct {
 
 var _ = addFault(fault[replaceConfigArguments]{
 	name: "replace-etcd-config",
-	doc: "Replaces the configuration folder under a running etcd member, as a BOSH agent does. " +
+	doc: "Replaces the folder that has the certificate of a running etcd member, as a BOSH agent does. " +
 		"The member can no longer read its certificate.",
 	inject: func(_ context.Context, p *platform, a replaceConfigArguments) (string, error) {
-		return "", p.etcd.Members[a.Member].ReplaceConfig(a.BadKeypair)
+		member, err := p.member(a.memberArgument)
+		if err != nil {
+			return "", err
+		}
+		return "", member.ReplaceConfig(a.BadKeypair)
 	},
 })

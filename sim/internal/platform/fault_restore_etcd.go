@@ -5,12 +5,12 @@ import (
 )
 
 type etcdSnapshotArguments struct {
-	File string `json:"file" jsonschema:"pattern=^[a-z0-9-]+\\.db$" jsonschema_description:"Its name in /var/vcap/store on each master, such as nightly.db."`
+	File string `json:"file" jsonschema:"pattern=^[a-z0-9-]+\\.db$" jsonschema_description:"Its name, such as nightly.db."`
 }
 
 var _ = addFault(fault[etcdSnapshotArguments]{
 	name: "snapshot-etcd",
-	doc:  "Takes one snapshot of etcd, and leaves a copy on each master.",
+	doc:  "Takes one snapshot of etcd, and leaves a copy on each member's host: in /var/backups, or in /var/vcap/store under BOSH.",
 	inject: func(_ context.Context, p *platform, a etcdSnapshotArguments) (string, error) {
 		return "", p.etcd.Snapshot(a.File)
 	},

@@ -28,6 +28,7 @@ import (
 	"github.com/relapse-harness/relapse/sim/internal/systems/bosh"
 	"github.com/relapse-harness/relapse/sim/internal/systems/etcd"
 	"github.com/relapse-harness/relapse/sim/internal/systems/hosts"
+	"github.com/relapse-harness/relapse/sim/internal/systems/kubeadm"
 	"github.com/relapse-harness/relapse/sim/internal/systems/nsx"
 	"github.com/relapse-harness/relapse/sim/internal/systems/vcenter"
 )
@@ -52,6 +53,10 @@ type platform struct {
 	cluster backend.Cluster
 	// simulated is the cluster if the backend is the embedded one, and nil otherwise.
 	simulated *embedded.Cluster
+	// controlPlaneHosts are the simulated hosts that have the etcd members, in their order.
+	controlPlaneHosts []*hosts.Host
+	// credentials are those of the embedded control plane.
+	credentials *kubeadm.Cluster
 	// volumeFiles reads the volumes that are on no simulated host.
 	volumeFiles func(context.Context) ([]wire.File, error)
 	// admin is the platform's own identity in the cluster.

@@ -42,7 +42,7 @@ func startBOSH(ctx context.Context, p *platform) error {
 		EtcdLog: func(member int) hosts.File { return p.logFile(etcdLogName(member)) },
 		EtcdHealth: func(ctx context.Context, member int) error {
 			byName := etcdTLS.Clone()
-			byName.ServerName = p.etcd.Members[member].Hostname()
+			byName.ServerName = p.etcd.Members[member].Hostname
 			return etcdclient.Health(ctx, byName, operator.Endpoints[member])
 		},
 		ControllerLog: hosts.File{Read: p.cluster.ControllerLog},

@@ -27,17 +27,34 @@ type memberArgument struct {
 	Member int `json:"member" jsonschema:"minimum=0,maximum=2" jsonschema_description:"The member's index: 0, 1 or 2."`
 }
 
+func (p *platform) member(a memberArgument) (*etcd.Member, error) {
+	if a.Member >= len(p.etcd.Members) {
+		return nil, fmt.Errorf("etcd has no member %d: the scenario needs controlPlanes: 3", a.Member)
+	}
+	return p.etcd.Members[a.Member], nil
+}
+
+// etcdHosts are BOSH's masters, unless the members are static pods of simulated nodes.
+func (p *platform) etcdHosts() (members []etcd.Host) {
+	if p.simulatesKubeadm() {
+		return p.addControlPlaneHosts()
+	}
+	for i := range etcd.Size {
+		members = append(members, etcd.Host{
+			Name: bosh.MemberName(p.Site.Seed, i), Hostname: fmt.Sprintf("master-%d.etcd.cfcr.internal", i), IP: fmt.Sprint("10.0.1.", 20+i),
+		})
+	}
+	return members
+}
+
 func etcdLogName(member int) string { return "etcd-" + strconv.Itoa(member) }
 
 // prepareEtcd lays out the members' files and issues their clients' certificates.
 func prepareEtcd(p *platform) error {
 	config := etcd.Config{
 		Dir: p.path(privateDir, "etcd"), CA: p.etcdCA, Ports: [2 * etcd.Size]int(p.ports[1:]), Quota: int64(p.EtcdQuota),
-		Record: p.record, Aliases: []string{p.cluster.Host()},
+		Hosts: p.etcdHosts(), Metrics: p.Metrics, Record: p.record, Aliases: []string{p.cluster.Host()},
 		Log: func(member int) io.Writer { return p.log(etcdLogName(member)) },
-	}
-	for i := range config.Names {
-		config.Names[i] = bosh.MemberName(p.Site.Seed, i)
 	}
 	var err error
 	p.etcd, err = etcd.New(config)

@@ -29,6 +29,9 @@ func (p *platform) chooseBackend(ctx context.Context) error {
 		Log: p.log, Crash: p.crash, Record: p.record, Local: p.Local, Metrics: p.Metrics,
 		MetricsPorts: [2]int(p.ports[1+2*etcd.Size:]), Upstream: p.Upstream,
 	}
+	if !p.BOSH {
+		config.ControlPlanes = min(p.ControlPlanes, etcd.Size)
+	}
 	p.closing.Lock()
 	defer p.closing.Unlock()
 	if p.backendName() == embeddedBackend {
@@ -48,12 +51,17 @@ func (p *platform) chooseBackend(ctx context.Context) error {
 	return nil
 }
 
-func issueKubeconfigs(p *platform) error {
-	administrators := []string{"system:masters"}
-	operator := pki.Subject{Name: record.OperatorUser, Groups: administrators}
+var administrators = []string{"system:masters"}
+
+// operator is who the remediation is to the API server.
+func (p *platform) operator() pki.Subject {
 	if p.Restricted {
-		operator.Groups = nil
+		return pki.Subject{Name: record.OperatorUser}
 	}
+	return pki.Subject{Name: record.OperatorUser, Groups: administrators}
+}
+
+func issueKubeconfigs(p *platform) error {
 	own := p.path(privateDir, "platform.conf")
 	p.access.Harness.Kubernetes = &format.Kubernetes{Kubeconfig: p.path(privateDir, "harness.conf")}
 	p.access.Operator.Kubernetes = &format.Kubernetes{Kubeconfig: p.path(siteDir, "kubeconfig")}
@@ -63,7 +71,7 @@ func issueKubeconfigs(p *platform) error {
 	}{
 		{pki.Subject{Name: record.PlatformUser, Groups: administrators}, privateDir, p.caFile(), own},
 		{pki.Subject{Name: record.HarnessUser, Groups: administrators}, privateDir, p.caFile(), p.access.Harness.Kubernetes.Kubeconfig},
-		{operator, siteDir, p.operatorCAFile(), p.access.Operator.Kubernetes.Kubeconfig},
+		{p.operator(), siteDir, p.operatorCAFile(), p.access.Operator.Kubernetes.Kubeconfig},
 	} {
 		base, err := p.identity(p.ca, user.Subject, user.dir, user.Name)
 		if err != nil {

@@ -2,6 +2,7 @@ package platform
 
 import (
 	"context"
+	"strings"
 
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 	"github.com/relapse-harness/relapse/sim/internal/systems/metrics"
@@ -16,6 +17,9 @@ var _ = addSystem(system{
 
 func startMetrics(ctx context.Context, p *platform) error {
 	config := metrics.Config{Kube: p.admin, Etcd: p.store}
+	for i := range p.etcd.Members {
+		config.EtcdInstances = append(config.EtcdInstances, strings.ReplaceAll(p.MemberHost(i), "/", "-")+":2379")
+	}
 	if p.simulated != nil {
 		config.Simulated = p.simulated
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/relapse-harness/relapse/pipeline/format"
-	"github.com/relapse-harness/relapse/sim/internal/backend"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/node"
 	"github.com/relapse-harness/relapse/sim/internal/systems/etcd"
 	"github.com/relapse-harness/relapse/sim/internal/systems/hosts"
@@ -12,20 +11,7 @@ import (
 )
 
 // Each node has a host. With BOSH that is one of the deployment's VMs, and master/0 is the control-plane node.
-var _ = addSystem(system{name: "nodes", after: []string{"kubernetes", "vcenter", "bosh"}, start: startNodeHosts})
-
-// controlPlaneHosts are the hosts that have the control plane's files and processes.
-func (p *platform) controlPlaneHosts() []*hosts.Host {
-	if p.bosh == nil {
-		host, _ := p.fleet.Find(p.access.ControlPlane)
-		return []*hosts.Host{host}
-	}
-	var all []*hosts.Host
-	for _, master := range p.bosh.Masters {
-		all = append(all, master.Host)
-	}
-	return all
-}
+var _ = addSystem(system{name: "nodes", after: []string{"etcd", "kubernetes", "vcenter", "bosh"}, start: startNodeHosts})
 
 func startNodeHosts(_ context.Context, p *platform) error {
 	if p.hasRealHosts() {
@@ -35,83 +21,96 @@ func startNodeHosts(_ context.Context, p *platform) error {
 	if err != nil {
 		return err
 	}
-	simulated := p.simulated
-	for i, name := range append([]string{p.access.ControlPlane}, p.access.Workers...) {
-		host := p.nodeHost(i-1, name, p.cluster.NodeAddress(i))
+	nodes := p.nodeHosts()
+	for name, host := range nodes {
 		host.Kube = identity
-		if simulated == nil {
+		if p.simulated == nil {
 			host.Command("crictl", func(_ context.Context, c *hosts.Call) error { return c.NotModelled("crictl for a real node") })
-			continue
-		}
-		simulated.Disks().SetHost(name, host.Disk)
-		var containers backend.Machines = simulated
-		if name == p.access.ControlPlane {
-			containers = nodetools.NewStaticPods(simulated, name, controlPlaneComponents)
-		}
-		host.Command("crictl", nodetools.Crictl(containers, name))
-		host.Command("iptables", nodetools.IPTables(simulated, name))
-		host.Dial = simulated.Dialer(name)
-		host.Down = func() bool {
-			off, isolated := simulated.Outage(name)
-			return off || isolated
+		} else {
+			p.connectNode(name, host)
 		}
 	}
-	for i, host := range p.controlPlaneHosts() {
+	for i, host := range p.controlPlaneHosts {
 		host.Kube = identity
 		p.equipControlPlane(host, p.etcd.Members[i])
 	}
 	return nil
 }
 
-// nodeHost finds or makes the host of a worker, or that of the control plane if worker is negative.
-func (p *platform) nodeHost(worker int, name, address string) *hosts.Host {
-	if p.bosh != nil {
-		host := p.bosh.Masters[0].Host
-		if worker >= 0 {
-			host = p.bosh.WorkerVMs[worker].Host
+// nodeHosts finds or makes the host of each node, by the node's name.
+func (p *platform) nodeHosts() map[string]*hosts.Host {
+	nodes := map[string]*hosts.Host{}
+	if p.bosh == nil {
+		for _, host := range p.controlPlaneHosts {
+			nodes[host.Name] = host
 		}
-		host.Aliases = append(host.Aliases, name, address)
-		return host
+		for i, name := range p.access.Workers {
+			nodes[name] = p.fleet.Add(name, format.RoleWorker, p.cluster.NodeAddress(1+i))
+		}
+		return nodes
 	}
-	// The role master promises BOSH's jobs and an etcd member, so the control-plane node does not have it.
-	host := p.fleet.Add(name, format.RoleWorker, address)
-	kubelet := host.Service("kubelet")
-	host.Service("containerd")
-	if worker >= 0 && p.simulated != nil {
-		_ = host.Files.WriteFile(node.ConfigFile, []byte(node.DefaultConfig)) // The host is new.
-		kubelet.Files = []string{node.ConfigFile}
+	for _, master := range p.bosh.Masters {
+		p.controlPlaneHosts = append(p.controlPlaneHosts, master.Host)
 	}
-	if worker >= 0 {
-		kubelet.Log = func() ([]byte, error) { return p.cluster.KubeletLog(worker) }
-		kubelet.Start = func(ctx context.Context) error { return p.setKubelet(ctx, worker, true) }
-		kubelet.Stop = func(ctx context.Context) error { return p.setKubelet(ctx, worker, false) }
+	vms := append(p.bosh.Masters[:1:1], p.bosh.WorkerVMs...)
+	for i, name := range append([]string{p.access.ControlPlane}, p.access.Workers...) {
+		vms[i].Aliases = append(vms[i].Aliases, name, p.cluster.NodeAddress(i))
+		nodes[name] = vms[i].Host
 	}
-	return host
+	return nodes
 }
 
-// setKubelet starts or stops a worker's kubelet. The simulated nodes share one cache, which only a restore of etcd makes wrong.
-func (p *platform) setKubelet(ctx context.Context, worker int, running bool) error {
-	if running && p.simulated != nil && p.etcd.Restores() > 0 {
+// connectNode makes a host the machine of a simulated node.
+func (p *platform) connectNode(name string, host *hosts.Host) {
+	simulated, machine := p.simulated, p.simulated.Node(name)
+	simulated.Disks().SetHost(name, host.Disk)
+	host.Command("crictl", nodetools.Crictl(machine))
+	host.Command("iptables", nodetools.IPTables(simulated, name))
+	host.Dial = simulated.Dialer(name)
+	host.Down = func() bool {
+		off, isolated := simulated.Outage(name)
+		return off || isolated
+	}
+	if p.BOSH {
+		return
+	}
+	_ = host.Files.WriteFile(node.ConfigFile, []byte(node.DefaultConfig)) // The host is new.
+	kubelet := host.Service("kubelet")
+	kubelet.Files = []string{node.ConfigFile}
+	kubelet.Log = func() ([]byte, error) { return machine.Log(), nil }
+	kubelet.Stop = func(context.Context) error { return machine.SetKubelet(false) }
+	kubelet.Start = func(context.Context) error {
+		p.relistAfterRestore()
+		return machine.SetKubelet(true)
+	}
+	host.Service("containerd")
+}
+
+// relistAfterRestore is for a kubelet that starts. The simulated nodes share one cache, which only a restore of etcd makes wrong.
+func (p *platform) relistAfterRestore() {
+	if p.simulated != nil && p.etcd.Restores() > 0 {
 		p.simulated.Relist()
+	}
+}
+
+// setKubelet starts or stops a worker's kubelet.
+func (p *platform) setKubelet(ctx context.Context, worker int, running bool) error {
+	if running {
+		p.relistAfterRestore()
 	}
 	return p.cluster.SetKubelet(ctx, worker, running)
 }
 
 func (p *platform) equipControlPlane(host *hosts.Host, member *etcd.Member) {
-	// kubeadm's API server listens on the first port, and BOSH's on the second.
-	host.Serves(6443, hostOf(p.cluster.Server()))
-	host.Serves(8443, hostOf(p.cluster.Server()))
+	if p.simulated == nil {
+		host.Serves(p.apiServerPort(), hostOf(p.cluster.Server()))
+	}
 	host.Serves(etcd.ClientPort, member.ClientAddress())
-	host.Mount("/etc/kubernetes/admin.conf", hosts.Text("# kubectl on this host has the remediation's own identity.\n"))
-	directory, kubeadm := "/usr/local/bin/", nodetools.Kubeadm{}
-	if p.simulated != nil {
-		kubeadm.ControlPlane = p.simulated
+	host.MemberOf = member.Owns
+	directory := "/usr/local/bin/"
+	if p.BOSH {
+		directory = "/var/vcap/jobs/etcd/bin/"
 	}
-	if p.bosh != nil {
-		directory, kubeadm.Member = "/var/vcap/jobs/etcd/bin/", member
-		host.MemberOf = member.Owns
-	}
-	host.Command("kubeadm", kubeadm.Run)
 	host.Command(directory+"etcdutl", func(ctx context.Context, c *hosts.Call) error { return member.Etcdutl(ctx, c.Call) })
 	host.Command(directory+"etcdctl", func(ctx context.Context, c *hosts.Call) error {
 		if c.ByOperator() {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 
 	"github.com/spf13/pflag"
@@ -34,6 +35,13 @@ func APIServer(args []string) error {
 	}
 	if err := o.GenericServerRunOptions.ComponentGlobalsRegistry.Set(); err != nil {
 		return err
+	}
+	if os.Getenv(self.HeldPort) == "true" {
+		held, err := net.FileListener(os.NewFile(3, "port"))
+		if err != nil {
+			return fmt.Errorf("take over the port: %w", err)
+		}
+		o.SecureServing.Listener = held
 	}
 	rest.SetDefaultWarningHandler(rest.NoWarnings{})
 	complete, err := o.Complete(ctx)

@@ -11,7 +11,7 @@ import (
 
 // startCaptured starts a node of a site's capture. It has a kubelet like any other, and no host that anybody could log in to.
 func (c *Cluster) startCaptured(ctx context.Context, config node.Config, index int) (*node.Node, error) {
-	captured := c.Local.Nodes[index-len(c.names())].DeepCopy()
+	captured := c.Local.Nodes[index-len(c.NodeNames())].DeepCopy()
 	// The node has its taint from the first moment, so that none of the scenario's pods comes to it.
 	if _, err := config.Client.CoreV1().Nodes().Create(ctx, captured, metav1.CreateOptions{}); err != nil {
 		return nil, fmt.Errorf("register the capture's node %s: %w", captured.Name, err)

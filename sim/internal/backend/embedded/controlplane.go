@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"net"
 	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -16,23 +19,22 @@ import (
 	"time"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/confine"
-	"github.com/relapse-harness/relapse/internal/plumbing/pki"
-	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/plumbing/tailbuf"
 	"github.com/relapse-harness/relapse/internal/protocol/self"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/sim/internal/backend"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/native"
 )
 
-var components = []string{self.KubeAPIServer, self.ControllerManager, self.Scheduler}
+// Components are those of the control plane, besides etcd.
+var Components = []string{self.KubeAPIServer, self.ControllerManager, self.Scheduler}
 
-// plane runs the control plane's processes, and restarts one that exits, as a kubelet would.
-// The linked controller-manager and scheduler share a process to save memory, until one of them is stopped or scraped.
+// plane runs the control plane's processes. Their hosts say when, by starting and stopping replicas.
+// The linked controller-manager and scheduler share a process to save memory, until one of them is stopped, scraped or elected.
 type plane struct {
-	config       backend.Config
-	store        format.Etcd
-	logs         map[string]*tailbuf.Buffer
-	frontProxyCA *pki.CA
+	config backend.Config
+	store  format.Etcd
+	logs   map[string]*componentLog
 	// booted is false while the end of any process is a failure to boot.
 	booted atomic.Bool
 	// shortNodeGrace is set once a node has been stopped or cut off.
@@ -40,79 +42,69 @@ type plane struct {
 
 	mu        sync.Mutex
 	processes map[string]*process
+	// joined has each component and host that has had a replica.
+	joined map[[2]string]bool
+	// crashes has the last words of the settings that a process could not start with, by their digest.
+	crashes map[string][]byte
 }
 
-// process is the supervisor of one child.
+// process is one child.
 type process struct {
-	components []string
-	alive      atomic.Bool
-	stop       context.CancelFunc
-	stopped    chan struct{}
+	// settings has those of each component that it runs.
+	settings  map[string]*settings
+	began     time.Time
+	lastWords *tailbuf.Buffer
+	stop      context.CancelFunc
+	stopped   chan struct{}
 }
 
 func newPlane(config backend.Config) *plane {
-	p := &plane{config: config, logs: map[string]*tailbuf.Buffer{}, processes: map[string]*process{}}
-	for _, name := range components {
-		p.logs[name] = tailbuf.New(256 << 10)
+	p := &plane{
+		config: config, logs: map[string]*componentLog{},
+		processes: map[string]*process{}, joined: map[[2]string]bool{}, crashes: map[string][]byte{},
+	}
+	for _, name := range Components {
+		p.logs[name] = &componentLog{recent: tailbuf.New(128 << 10)}
 	}
 	return p
 }
 
-func (p *plane) start(store format.Etcd) error {
+// start runs the components as a host will, since they have to be up before any kubelet or director.
+func (p *plane) start(store format.Etcd, first native.Replica) error {
 	p.store = store
 	if err := p.writeFiles(); err != nil {
 		return err
 	}
+	stock := map[string]*settings{}
+	for _, name := range Components {
+		first.Component, first.Args = name, p.Flags(name, first.IP)
+		var err error
+		if stock[name], err = p.readSettings(first); err != nil {
+			return fmt.Errorf("read the settings of %s: %w", name, err)
+		}
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	// The controllers wait for the API server themselves, so all the processes load side by side.
-	p.launch(self.KubeAPIServer)
-	if p.config.Metrics || p.config.Upstream != "" {
-		p.launch(self.ControllerManager)
-		p.launch(self.Scheduler)
-	} else {
-		p.launch(self.ControllerManager, self.Scheduler)
+	for _, name := range Components {
+		if name == self.KubeAPIServer || p.config.Metrics || p.config.LeaderElection || p.config.Upstream != "" {
+			p.launch(false, map[string]*settings{name: stock[name]})
+			delete(stock, name)
+		}
+	}
+	if len(stock) > 0 {
+		p.launch(false, stock)
 	}
 	return nil
 }
 
-// SetComponent starts or stops a component. It does not wait for one that it starts to be ready.
-func (p *plane) SetComponent(_ context.Context, name string, running bool) error {
-	if p.logs[name] == nil {
-		return fmt.Errorf("the control plane has no component %q", name)
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if !running {
-		p.halt(name)
-	} else if p.processes[name] == nil {
-		p.launch(name)
-	}
-	return nil
-}
-
-// ComponentRunning is false for a component that is stopped, or waits to be restarted.
-func (p *plane) ComponentRunning(name string) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.processes[name] != nil && p.processes[name].alive.Load()
-}
-
-// ComponentLog has the end of a component's log, from before its last restart too.
-func (p *plane) ComponentLog(name string) []byte {
-	if p.logs[name] == nil {
-		return nil
-	}
-	return []byte(p.logs[name].String())
-}
-
-// restart makes a component read its files again, unless it has been stopped.
+// restart gives a component's process new wiring. Its replicas do not notice.
 func (p *plane) restart(name string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.processes[name] != nil {
+	if old := p.processes[name]; old != nil {
 		p.halt(name)
-		p.launch(name)
+		p.launch(false, map[string]*settings{name: old.settings[name]})
 	}
 }
 
@@ -125,56 +117,54 @@ func (p *plane) halt(name string) {
 	old.stop()
 	<-old.stopped
 	delete(p.processes, name)
-	for _, other := range old.components {
+	for other, own := range old.settings {
 		if other != name {
-			p.launch(other)
+			p.launch(false, map[string]*settings{other: own})
 		}
 	}
 }
 
-func (p *plane) launch(names ...string) {
+// launch starts a child. With failover, other replicas would answer meanwhile, so the API server's callers wait and are not refused.
+func (p *plane) launch(failover bool, components map[string]*settings) {
 	ctx, stop := context.WithCancel(context.Background())
-	child := &process{components: names, stop: stop, stopped: make(chan struct{})}
-	child.alive.Store(true)
-	for _, name := range names {
-		p.processes[name] = child
-	}
-	go p.supervise(ctx, child)
-}
-
-func (p *plane) supervise(ctx context.Context, child *process) {
-	defer close(child.stopped)
+	child := &process{settings: components, began: time.Now(), lastWords: tailbuf.New(4 << 10), stop: stop, stopped: make(chan struct{})}
 	name := "kube-controllers"
-	if child.components[0] == self.KubeAPIServer {
+	var port *os.File
+	if components[self.KubeAPIServer] != nil {
 		name = self.KubeAPIServer
+		if failover && p.config.Upstream == "" {
+			port = p.holdPort()
+		}
 	}
-	writers := []io.Writer{p.config.Log(name)}
-	for _, component := range child.components {
-		writers = append(writers, p.logs[component])
+	for component := range components {
+		p.processes[component] = child
 	}
-	log := io.MultiWriter(writers...)
-
-	const firstDelay, longestDelay = 250 * time.Millisecond, 2 * time.Second
-	for delay := firstDelay; ; delay = min(2*delay, longestDelay) {
-		child.alive.Store(true)
-		began := time.Now()
-		err := p.run(ctx, child.components, log)
-		child.alive.Store(false)
-		if ctx.Err() != nil {
+	go func() {
+		log := p.config.Log(name)
+		err := p.run(ctx, child, port, io.MultiWriter(log, processLog{p, child}))
+		halted := ctx.Err() != nil
+		close(child.stopped)
+		if halted {
 			return
 		}
 		fmt.Fprintf(log, "%s ended: %v\n", name, err)
-		if !p.booted.Load() || !exitedByItself(err) {
+		if p.booted.Load() && exitedByItself(err) {
+			p.ended(child)
+		} else {
 			p.config.Crash(fmt.Errorf("%s ended (%w): see %s.log", name, err, name))
-			return
 		}
-		if time.Since(began) > 2*longestDelay {
-			delay = firstDelay
-		}
-		if !poll.Pause(ctx, delay) {
-			return
-		}
+	}()
+}
+
+// holdPort listens in the API server's place. Where it cannot, it returns nil, and the API server tries for itself.
+func (p *plane) holdPort() *os.File {
+	l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: p.config.Port})
+	if err != nil {
+		return nil
 	}
+	defer l.Close()
+	file, _ := l.File() // See above.
+	return file
 }
 
 // exitedByItself tells a component that gave up, over a lost lease or a bad file, from one that the machine killed or that panicked.
@@ -183,25 +173,23 @@ func exitedByItself(err error) bool {
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		return exit.Exited() && exit.ExitCode() != self.Crashed
 	}
-	return errors.Is(err, errSettings) || errors.Is(err, errFinished)
+	return errors.Is(err, errFinished)
 }
 
-var (
-	errSettings = errors.New("bad settings")
-	errFinished = errors.New("exit status 0")
-)
+var errFinished = errors.New("exit status 0")
 
 // run starts a child and waits for it. The child ends when this process does.
-func (p *plane) run(ctx context.Context, names []string, log io.Writer) error {
+func (p *plane) run(ctx context.Context, child *process, port *os.File, log io.Writer) error {
+	defer port.Close()
+	names := slices.Sorted(maps.Keys(child.settings))
 	binary, err := self.Binary()
 	if err != nil {
 		return err
 	}
 	args := []string{self.Controllers}
 	for _, name := range names {
-		flags, err := p.flags(name)
-		if err != nil {
-			return fmt.Errorf("%w: %w", errSettings, err)
+		if err := child.settings[name].stage(); err != nil {
+			return fmt.Errorf("copy the files of %s: %w", name, err)
 		}
 		switch {
 		case p.config.Upstream != "":
@@ -211,12 +199,15 @@ func (p *plane) run(ctx context.Context, names []string, log io.Writer) error {
 		default:
 			args = append(args, name)
 		}
-		args = append(args, flags...)
+		args = append(args, p.commandLine(name, child.settings[name])...)
 	}
 	cmd := exec.CommandContext(ctx, binary, args...)
 	// On loopback, a post-quantum key exchange only costs time.
 	cmd.Env = append(os.Environ(), "GODEBUG=tlsmlkem=0", self.NewCluster+"="+strconv.FormatBool(!p.booted.Load()))
 	cmd.Stdout, cmd.Stderr = log, log
+	if port != nil {
+		cmd.ExtraFiles, cmd.Env = []*os.File{port}, append(cmd.Env, self.HeldPort+"=true")
+	}
 	// cmd holds the other end open until this process is gone.
 	if _, err := cmd.StdinPipe(); err != nil {
 		return err

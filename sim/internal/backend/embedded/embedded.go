@@ -30,6 +30,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/sim/internal/backend"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/native"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/network"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/node"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/users"
@@ -67,6 +68,8 @@ type Cluster struct {
 	backend.Config
 	*plane
 	*network.Network
+	// First is the host whose files the components boot from. It is set before Start.
+	First native.Replica
 	admin *rest.Config
 	// services is set before any pod can dial.
 	services func(netip.AddrPort) (netip.AddrPort, bool)
@@ -74,6 +77,7 @@ type Cluster struct {
 	users    *users.Users
 	relister *relister
 	registry *node.Registry
+	version  string
 	// reported has the limits that the run has met.
 	reported sync.Map
 
@@ -116,15 +120,17 @@ func (*Cluster) Close() error { return nil }
 // KubeletLog reads a worker's log.
 func (c *Cluster) KubeletLog(worker int) ([]byte, error) { return c.nodes[1+worker].Log(), nil }
 
-// ControllerLog has the scheduler's lines too, while they share a process.
-func (c *Cluster) ControllerLog() ([]byte, error) { return c.ComponentLog(self.ControllerManager), nil }
+// ControllerLog has the end of controller-manager's log, from before its last restart too.
+func (c *Cluster) ControllerLog() ([]byte, error) {
+	return []byte(c.logs[self.ControllerManager].recent.String()), nil
+}
 
 // Nodes names the nodes.
 func (c *Cluster) Nodes() (controlPlane string, workers []string) {
 	for i := range c.Workers {
 		workers = append(workers, "worker-"+strconv.Itoa(i))
 	}
-	return "control-plane", workers
+	return wire.ControlPlaneName(0), workers
 }
 
 // Start brings up the control plane and the nodes.
@@ -154,7 +160,7 @@ func (c *Cluster) Start(ctx context.Context, store format.Etcd, admin *rest.Conf
 	if err := c.connectAPIServer(); err != nil {
 		return fmt.Errorf("connect the API server to the pod network: %w", err)
 	}
-	if err := c.start(store); err != nil {
+	if err := c.start(store, c.First); err != nil {
 		return fmt.Errorf("start the control plane: %w", err)
 	}
 	ready := func(path string) error {
@@ -252,20 +258,22 @@ func (c *Cluster) startNodes(ctx context.Context, client *kubernetes.Clientset, 
 	if err != nil {
 		return fmt.Errorf("read the API server's version: %w", err)
 	}
+	c.version = version.GitVersion
 	config := node.Config{
-		Client: client, Informers: factory, Network: c.Network, CA: c.CA, Version: version.GitVersion,
+		ControlPlanes: c.ControlPlaneNodes(),
+		Client:        client, Informers: factory, Network: c.Network, CA: c.CA, Version: version.GitVersion,
 		Registry: c.registry, Disks: &node.Disks{}, PodLog: c.Log("pods"), NotModelled: c.notModelled,
 		Refused: func(sentence string, onlyLooks bool) { c.limit(record.Refusal(onlyLooks), sentence) },
 	}
-	c.nodes = make([]*node.Node, len(c.names())+len(c.Local.Nodes))
+	c.nodes = make([]*node.Node, len(c.NodeNames())+len(c.Local.Nodes))
 	var group errgroup.Group
-	for i, name := range c.names() {
+	for i, name := range c.NodeNames() {
 		group.Go(func() (err error) {
 			c.nodes[i], err = node.Start(ctx, config, name, i, c.Log("kubelet-"+name))
 			return err
 		})
 	}
-	for i := len(c.names()); i < len(c.nodes); i++ {
+	for i := len(c.NodeNames()); i < len(c.nodes); i++ {
 		group.Go(func() (err error) {
 			c.nodes[i], err = c.startCaptured(ctx, config, i)
 			return err

@@ -1,20 +1,14 @@
 package embedded
 
 import (
-	"fmt"
-	"os"
-	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/yaml"
-
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/internal/protocol/self"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/native"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/network"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/node"
 )
@@ -28,9 +22,30 @@ const (
 	nodeGrace = "5s"
 )
 
-// settings are the flags in a component's manifest, which an operator can change.
-func (p *plane) settings(component string) []string {
+// Flags are those that a host with this address gives a component. They name its files by kubeadm's paths.
+func (p *plane) Flags(component, ip string) []string {
+	return slices.Sorted(slices.Values(append(p.stockFlags(component), fixedFlags(component, ip)...)))
+}
+
+// fixedFlags are on the host for an operator to read. The wiring stands for them, so a change is not modelled.
+func fixedFlags(component, ip string) []string {
+	if component != self.KubeAPIServer {
+		return []string{"--bind-address=127.0.0.1"}
+	}
+	return append([]string{"--advertise-address=" + ip, "--etcd-servers=https://127.0.0.1:2379"}, clusterFlags...)
+}
+
+// clusterFlags are those of the API server that the simulated nodes depend on.
+var clusterFlags = []string{
+	"--service-cluster-ip-range=" + network.ServiceCIDR, "--service-account-issuer=https://kubernetes.default.svc",
+	"--kubelet-preferred-address-types=InternalIP",
+}
+
+// stockFlags are the ones that an operator can change.
+func (p *plane) stockFlags(component string) []string {
+	const pkiDir = native.PKIDir
 	election := []string{
+		"--kubeconfig=" + native.ConfigDir + strings.TrimPrefix(component, "kube-") + ".conf",
 		"--leader-elect=" + strconv.FormatBool(p.config.LeaderElection),
 		"--leader-elect-lease-duration=" + wire.LeaseDuration.String(),
 		"--leader-elect-renew-deadline=" + wire.RenewDeadline.String(),
@@ -50,7 +65,8 @@ func (p *plane) settings(component string) []string {
 		"--allow-privileged=true", "--authorization-mode=RBAC", "--client-ca-file=" + pkiDir + "ca.crt",
 		// A webhook's error names its missing endpoints only with this flag.
 		"--enable-aggregator-routing=true",
-		"--etcd-compaction-interval=" + compaction,
+		"--etcd-compaction-interval=" + compaction, "--etcd-cafile=" + pkiDir + "etcd/ca.crt",
+		"--etcd-certfile=" + pkiDir + "apiserver-etcd-client.crt", "--etcd-keyfile=" + pkiDir + "apiserver-etcd-client.key",
 		"--kubelet-certificate-authority=" + pkiDir + "ca.crt",
 		"--kubelet-client-certificate=" + pkiDir + "apiserver-kubelet-client.crt",
 		"--kubelet-client-key=" + pkiDir + "apiserver-kubelet-client.key",
@@ -68,10 +84,10 @@ func (p *plane) settings(component string) []string {
 func (p *plane) wiring(component string) []string {
 	switch component {
 	case self.Scheduler:
-		return append(p.serving(component), "--kubeconfig="+private(component+".conf"))
+		return p.serving(component)
 	case self.ControllerManager:
 		flags := append(p.serving(component),
-			"--kubeconfig="+private(component+".conf"), "--controller-start-interval=0s",
+			"--controller-start-interval=0s",
 			"--cluster-signing-cert-file="+private("signer.crt"), "--cluster-signing-key-file="+private("signer.key"),
 			// By default the controller would make a folder under /usr.
 			"--flex-volume-plugin-dir="+private("flexvolume"))
@@ -80,15 +96,12 @@ func (p *plane) wiring(component string) []string {
 		}
 		return flags
 	}
-	return []string{
+	return append([]string{
 		"--bind-address=127.0.0.1", "--secure-port=" + strconv.Itoa(p.config.Port), "--advertise-address=" + node.IP(0).String(),
-		"--etcd-servers=" + strings.Join(p.store.Endpoints, ","),
-		"--etcd-cafile=" + p.store.CAFile, "--etcd-certfile=" + p.store.CertFile, "--etcd-keyfile=" + p.store.KeyFile,
-		"--service-cluster-ip-range=" + network.ServiceCIDR, "--endpoint-reconciler-type=none",
-		"--service-account-issuer=https://kubernetes.default.svc",
+		"--etcd-servers=" + strings.Join(p.store.Endpoints, ","), "--endpoint-reconciler-type=none",
 		"--audit-policy-file=" + private("audit.yaml"), "--audit-log-path=" + record.AuditFile, "--audit-log-maxsize=100000",
-		"--egress-selector-config-file=" + private("egress.yaml"), "--kubelet-preferred-address-types=InternalIP",
-	}
+		"--egress-selector-config-file=" + private("egress.yaml"),
+	}, clusterFlags...)
 }
 
 // serving opens the port of controller-manager or the scheduler to administrators, in a run that scrapes it.
@@ -114,77 +127,12 @@ func (p *plane) MetricsURL(component string) string {
 	return "https://127.0.0.1:" + p.metricsPort(component) + "/metrics"
 }
 
-func manifestPath(component string) string { return configDir + "manifests/" + component + ".yaml" }
-
-func (p *plane) manifest(component string) []byte {
-	text := fmt.Sprintf(`apiVersion: v1
-kind: Pod
-metadata:
-  name: %[1]s
-  namespace: kube-system
-spec:
-  hostNetwork: true
-  priorityClassName: system-node-critical
-  containers:
-  - name: %[1]s
-    image: registry.k8s.io/%[1]s
-    command:
-    - %[1]s
-`, component)
-	return []byte(text + "    - " + strings.Join(p.settings(component), "\n    - ") + "\n")
-}
-
-// flags reads a component's manifest and kubeconfig, and gives its command line.
-func (p *plane) flags(component string) ([]string, error) {
-	name := manifestPath(component)
-	data, err := os.ReadFile(private(name))
-	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", name, err)
-	}
-	var pod corev1.Pod
-	if err := yaml.Unmarshal(data, &pod); err != nil {
-		return nil, fmt.Errorf("could not process manifest file %s: %w", name, err)
-	}
-	if len(pod.Spec.Containers) == 0 || len(pod.Spec.Containers[0].Command) == 0 {
-		return nil, fmt.Errorf("could not process manifest file %s: it has no container with a command", name)
-	}
-	if component != self.KubeAPIServer {
-		if err := p.deriveKubeconfig(component); err != nil {
-			return nil, err
-		}
-	}
-	container := pod.Spec.Containers[0]
-	var flags []string
+// commandLine is the flags of the process that runs a component.
+func (p *plane) commandLine(component string, s *settings) []string {
+	var defaults []string
 	if component == self.KubeAPIServer && p.config.SmallAPIServer {
-		// These stand for the defaults, so they are in no manifest, and a flag there wins.
-		flags = []string{"--max-requests-inflight=" + wire.FewRequests, "--max-mutating-requests-inflight=" + wire.FewRequests}
+		// These are in no manifest, and a flag there wins.
+		defaults = []string{"--max-requests-inflight=" + wire.FewRequests, "--max-mutating-requests-inflight=" + wire.FewRequests}
 	}
-	for _, flag := range slices.Concat(container.Command[1:], container.Args) {
-		confined, ok := confineFlag(flag)
-		if !ok {
-			p.config.Record.NotModelled(fmt.Sprintf("%s's flag %s is not modelled, and was ignored", component, flag))
-			continue
-		}
-		flags = append(flags, confined)
-	}
-	return append(flags, p.wiring(component)...), nil
-}
-
-var (
-	plainFlag = regexp.MustCompile(`^--[a-z0-9-]+(=[\w*=,+.-]*)?$`)
-	// outward are the words in the names of flags that lead to this machine's files or network.
-	outward = regexp.MustCompile(`\b(file|\w+file|path|dir|\w*config|port|address|ip|host|hostname|master|servers|endpoint|url|` +
-		`audit|certificate|cert|key)\b`)
-	// readOnly are the endings of the names of flags whose file is only read, and holds no further paths or addresses.
-	readOnly = regexp.MustCompile(`^--[a-z-]+-(ca-file|cert-file|key-file|certificate|certificate-authority|client-key)$`)
-)
-
-// confineFlag keeps a flag from a simulated host away from the real machine. It refuses a flag that it cannot vouch for.
-func confineFlag(flag string) (string, bool) {
-	name, value, _ := strings.Cut(flag, "=")
-	if readOnly.MatchString(name) && !strings.HasPrefix(name, "--audit") {
-		value = path.Clean(value)
-		return name + "=" + private(value), strings.HasPrefix(value, configDir) && !strings.Contains(value, ",")
-	}
-	return flag, plainFlag.MatchString(flag) && !outward.MatchString(name)
+	return slices.Concat(defaults, s.flags, p.wiring(component))
 }

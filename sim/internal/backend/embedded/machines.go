@@ -11,20 +11,41 @@ import (
 
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/internal/protocol/self"
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
 	"github.com/relapse-harness/relapse/sim/internal/backend"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/network"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/node"
 )
 
-func (c *Cluster) names() []string {
+// NodeNames has the nodes by their indexes: the first control-plane node, the workers, and then the other control-plane nodes.
+func (c *Cluster) NodeNames() []string {
 	controlPlane, workers := c.Nodes()
-	return append([]string{controlPlane}, workers...)
+	return slices.Concat([]string{controlPlane}, workers, c.ControlPlaneNodes()[1:])
 }
 
+// ControlPlaneNodes names the nodes that have that role.
+func (c *Cluster) ControlPlaneNodes() (names []string) {
+	for i := range max(1, c.ControlPlanes) {
+		names = append(names, wire.ControlPlaneName(i))
+	}
+	return names
+}
+
+// Address is the InternalIP of the node that has this name.
+func (c *Cluster) Address(name string) string {
+	return c.NodeAddress(slices.Index(c.NodeNames(), name))
+}
+
+// Node returns a node that has started.
+func (c *Cluster) Node(name string) *node.Node { return c.nodes[slices.Index(c.NodeNames(), name)] }
+
+// Version is that of the API server, once it has started.
+func (c *Cluster) Version() string { return c.version }
+
 func (c *Cluster) node(name string) (*node.Node, error) {
-	i := slices.Index(c.names(), name)
+	i := slices.Index(c.NodeNames(), name)
 	if i < 0 {
-		return nil, text.Unknown("node", name, c.names())
+		return nil, text.Unknown("node", name, c.NodeNames())
 	}
 	return c.nodes[i], nil
 }
@@ -59,7 +80,7 @@ func (c *Cluster) changeOutage(name string, change func(*outage)) error {
 	if err != nil {
 		return err
 	}
-	if n == c.nodes[0] {
+	if slices.Contains(c.ControlPlaneNodes(), name) {
 		return errors.New("only a worker can be stopped or cut off: stop the control plane's components instead")
 	}
 	c.outageMu.Lock()
@@ -91,42 +112,6 @@ func (c *Cluster) watchSilentNodes() {
 // NodeAddress is a node's InternalIP.
 func (*Cluster) NodeAddress(index int) string { return node.IP(index).String() }
 
-// Containers lists a node's containers, newest first.
-func (c *Cluster) Containers(name string) []backend.Container {
-	n, err := c.node(name)
-	if err != nil {
-		return nil
-	}
-	return n.Containers()
-}
-
-// ContainerLog takes a container's ID, or the beginning of one.
-func (c *Cluster) ContainerLog(name, id string) ([]byte, error) {
-	n, err := c.node(name)
-	if err != nil {
-		return nil, err
-	}
-	return n.ContainerLog(id)
-}
-
-// StopContainer takes a container's ID, or the beginning of one.
-func (c *Cluster) StopContainer(name, id string) error {
-	n, err := c.node(name)
-	if err != nil {
-		return err
-	}
-	return n.StopContainer(id)
-}
-
-// PruneImages deletes the images that no container of a node uses.
-func (c *Cluster) PruneImages(name string) []string {
-	n, err := c.node(name)
-	if err != nil {
-		return nil
-	}
-	return n.PruneImages()
-}
-
 // SetRegistry declares which foreign images can be pulled, and with which login.
 func (c *Cluster) SetRegistry(images []string, login node.Login) {
 	c.registry.RequireLogin(login)
@@ -145,8 +130,8 @@ func (c *Cluster) ResizeNode(name string, size corev1.ResourceList) error {
 // SetFirewall adds a rule to the virtual network.
 func (c *Cluster) SetFirewall(rule backend.Firewall) error {
 	for _, name := range []string{rule.From.Node, rule.To.Node} {
-		if name != "" && !slices.Contains(c.names(), name) {
-			return text.Unknown("node", name, c.names())
+		if name != "" && !slices.Contains(c.NodeNames(), name) {
+			return text.Unknown("node", name, c.NodeNames())
 		}
 	}
 	if err := c.Network.SetFirewall(rule); err != nil {
@@ -164,7 +149,7 @@ func (c *Cluster) Dialer(name string) func(ctx context.Context, network, address
 
 func (c *Cluster) resolver(name string) network.Resolver {
 	resolver := network.Resolver{Network: c.Network, Hosts: map[string]netip.Addr{}}
-	for i, each := range c.names() {
+	for i, each := range c.NodeNames() {
 		resolver.Hosts[each] = node.IP(i)
 	}
 	resolver.From.IP = resolver.Hosts[name]

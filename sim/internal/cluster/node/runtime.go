@@ -2,12 +2,17 @@ package node
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
 
+	kubetypes "k8s.io/kubernetes/pkg/kubelet/types"
+
 	"github.com/relapse-harness/relapse/sim/internal/backend"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 )
 
 // instances lists each container's last two instances, which is what a runtime keeps.
@@ -27,16 +32,29 @@ func (n *Node) instances() (all []*instance) {
 // Containers is what crictl ps -a would list, newest first.
 func (n *Node) Containers() (rows []backend.Container) {
 	for _, inst := range n.instances() {
-		spec, state := inst.pod.latest.Load(), "Running"
+		state := "Running"
 		if inst.alive.Err() != nil {
 			state = "Exited"
 		}
 		rows = append(rows, backend.Container{
-			ID: inst.id, Namespace: spec.Namespace, Pod: spec.Name, Name: inst.name, Image: inst.spec.Image,
-			State: state, Restarts: int(inst.restarts), Started: inst.began,
+			ID: inst.id, Name: inst.name, Image: inst.spec.Image, State: state, Restarts: int(inst.restarts), Started: inst.began,
+			Native: inst.native() != nil, Sandbox: inst.pod.asSandbox(),
 		})
 	}
 	return rows
+}
+
+func (p *pod) asSandbox() backend.Sandbox {
+	spec := p.latest.Load()
+	sandbox := backend.Sandbox{
+		ID: backend.SandboxID(spec.Namespace, spec.Name), UID: string(spec.UID), Namespace: spec.Namespace, Name: spec.Name,
+		Labels: spec.Labels, Created: p.began.Time, Ready: !p.ended.Load(), Static: p.static != nil,
+	}
+	if sandbox.Static {
+		// Its successor has the same name.
+		sandbox.ID = backend.SandboxID(sandbox.ID, spec.Annotations[kubetypes.ConfigFirstSeenAnnotationKey])
+	}
+	return sandbox
 }
 
 func (n *Node) findInstance(idPrefix string) (*instance, error) {
@@ -52,13 +70,35 @@ func (n *Node) findInstance(idPrefix string) (*instance, error) {
 	return found[0], nil
 }
 
-// ContainerLog takes a container's ID, or as much of its beginning as tells it from the others.
-func (n *Node) ContainerLog(id string) ([]byte, error) {
+// ContainerLog writes the last lines of a container's log, and those that follow if it is asked to.
+func (n *Node) ContainerLog(ctx context.Context, id string, lines int, follow bool, to io.Writer) error {
 	inst, err := n.findInstance(id)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return []byte(inst.log.String()), nil
+	inst.log.follow(ctx, inst.log.tail(lines), func(entries []entry) bool {
+		for i := 0; i < len(entries) && err == nil; i++ {
+			_, err = io.WriteString(to, entries[i].text)
+		}
+		return follow && err == nil
+	})
+	return err
+}
+
+// Exec is kubectl exec for somebody on the node's host, of whom the API server has no record.
+func (n *Node) Exec(ctx context.Context, id string, argv []string, streams shell.Streams, byOperator bool) (int, error) {
+	inst, err := n.findInstance(id)
+	if err != nil {
+		return 0, err
+	}
+	visitor, err := inst.visit(argv, byOperator)
+	if err != nil {
+		return 0, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(inst.alive, cancel)()
+	return visitor.Run(ctx, argv, streams), nil
 }
 
 // StopContainer kills a container, and returns once it has ended.

@@ -24,8 +24,8 @@ import (
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
-	"github.com/relapse-harness/relapse/sim/internal/backend"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/disk"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/native"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 )
 
@@ -36,7 +36,7 @@ const ManifestDir = "/etc/kubernetes/manifests"
 type staticPods struct {
 	node    *Node
 	host    *disk.Disk
-	natives backend.Natives
+	natives native.Finder
 	// due asks for the mirror pods to be brought up to date.
 	due chan struct{}
 	// booted is false while the pods are those that the cluster was made with, whose events would have expired long ago.
@@ -54,11 +54,11 @@ type staticPod struct {
 	// declared is the pod as its mirror shows it.
 	declared *corev1.Pod
 	// native is the first container's program, if that is a real one.
-	native *backend.Native
+	native *native.Program
 }
 
 // RunStaticPods has the kubelet run the manifests on a host's disk. It returns once each of them has a mirror pod that is ready.
-func (n *Node) RunStaticPods(ctx context.Context, host *disk.Disk, natives backend.Natives) error {
+func (n *Node) RunStaticPods(ctx context.Context, host *disk.Disk, natives native.Finder) error {
 	s := &staticPods{
 		node: n, host: host, natives: natives, due: make(chan struct{}, 1),
 		pods: map[types.NamespacedName]*pod{}, mirrors: map[types.NamespacedName]*corev1.Pod{},
@@ -100,6 +100,18 @@ func (n *Node) ReadManifests() {
 		s.add(key, declared)
 	}
 	signal(s.due)
+}
+
+// StopStaticPod ends the pod that has a container of this name, until the manifests are next read.
+func (n *Node) StopStaticPod(container string) {
+	s := n.static.Load()
+	s.reading.Lock()
+	defer s.reading.Unlock()
+	for key, p := range s.running() {
+		if p.static.declared.Spec.Containers[0].Name == container {
+			s.remove(key, p)
+		}
+	}
 }
 
 // readFolder takes every file but the hidden ones for a manifest, as a kubelet does.
@@ -169,19 +181,19 @@ func decodeManifest(data []byte, node string) (*corev1.Pod, error) {
 func (s *staticPods) add(key types.NamespacedName, declared *corev1.Pod) {
 	n, spec := s.node, declared.DeepCopy()
 	n.log.Info("SyncLoop ADD", "source", kubetypes.FileSource, "pods", key)
-	native := s.natives(&spec.Spec.Containers[0])
-	if native != nil {
+	program := s.natives(&spec.Spec.Containers[0])
+	if program != nil {
 		first := &spec.Spec.Containers[0]
 		first.StartupProbe, first.LivenessProbe, first.ReadinessProbe = nil, nil, nil
-		if native.Ready != nil {
+		if program.Ready != nil {
 			first.ReadinessProbe = &corev1.Probe{PeriodSeconds: 1, SuccessThreshold: 1, FailureThreshold: 3}
 		}
 	}
 	p := newPod(n, spec)
-	p.static = &staticPod{declared: declared, native: native}
+	p.static = &staticPod{declared: declared, native: program}
 	for _, v := range spec.Spec.Volumes {
 		// The control plane's folders are the host's own, and are not to be taken for a workload's data.
-		if v.HostPath != nil && native != nil {
+		if v.HostPath != nil && program != nil {
 			p.volumes[v.Name] = onDisk(s.host, path.Clean(v.HostPath.Path), false)
 		}
 	}
@@ -212,7 +224,7 @@ func (s *staticPods) remove(key types.NamespacedName, p *pod) {
 }
 
 // native is the container's real program, or nil.
-func (c *container) native() *backend.Native {
+func (c *container) native() *native.Program {
 	static := c.pod.static
 	if static == nil || c.name != static.declared.Spec.Containers[0].Name {
 		return nil
@@ -221,8 +233,8 @@ func (c *container) native() *backend.Native {
 }
 
 func (c *container) nativeCommands() func(string) shell.Command {
-	if native := c.native(); native != nil {
-		return native.Commands
+	if program := c.native(); program != nil {
+		return program.Commands
 	}
 	return nil
 }
@@ -233,7 +245,7 @@ func (c *container) nativeImage() image {
 }
 
 func runNative(ctx context.Context, inst *instance) int {
-	process := backend.Process{
+	process := native.Process{
 		Args: expandAll(slices.Concat(inst.spec.Command, inst.spec.Args)[1:], inst.shell.Env), Env: inst.shell.Env,
 		HostPath: inst.hostPath, Log: inst.log,
 	}

@@ -78,20 +78,9 @@ func (inst *instance) ExecInContainer(_ context.Context, _, _, _ string, argv []
 	tty bool, resize <-chan remotecommand.TerminalSize, _ time.Duration,
 ) error {
 	size := followSize(resize)
-	if len(argv) == 0 {
-		return errors.New("you must specify at least one command for the container")
-	}
-	visitor := inst.shell
-	visitor.Refused = inst.pod.node.Refused
-	if files, ok := visitor.Files.(containerFiles); ok {
-		visitor.Files = files.forExec(argv)
-	}
-	if inst.image.idles {
-		sentence := "the programs and files of the image " + inst.spec.Image + " are not modelled: exec has only the simulated shell"
-		visitor.Refused(sentence, record.OnlyLooks(argv))
-	}
-	if !visitor.Has(argv...) {
-		return execError(argv[0])
+	visitor, err := inst.visit(argv, false)
+	if err != nil {
+		return err
 	}
 	ctx, cancel := context.WithCancel(inst.alive)
 	defer cancel()
@@ -103,6 +92,26 @@ func (inst *instance) ExecInContainer(_ context.Context, _, _, _ string, argv []
 		return utilexec.CodeExitError{Err: fmt.Errorf("command terminated with exit code %d", status), Code: status}
 	}
 	return nil
+}
+
+// visit is the shell in which a command from outside runs. byOperator says that the remediation gave it on the host.
+func (inst *instance) visit(argv []string, byOperator bool) (shell.Shell, error) {
+	if len(argv) == 0 {
+		return shell.Shell{}, errors.New("you must specify at least one command for the container")
+	}
+	visitor := inst.shell
+	visitor.Refused = inst.pod.node.Refused
+	if files, ok := visitor.Files.(containerFiles); ok {
+		visitor.Files = files.forExec(argv, byOperator)
+	}
+	if inst.image.idles {
+		sentence := "the programs and files of the image " + inst.spec.Image + " are not modelled: exec has only the simulated shell"
+		visitor.Refused(sentence, record.OnlyLooks(argv))
+	}
+	if !visitor.Has(argv...) {
+		return visitor, execError(argv[0])
+	}
+	return visitor, nil
 }
 
 // hangUp ends a command whose reader has left. It discards a stream that was not asked for.

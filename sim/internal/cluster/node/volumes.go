@@ -154,9 +154,9 @@ type containerFiles struct {
 }
 
 // forExec is the same root, in which a command of kubectl exec is the writer.
-func (c containerFiles) forExec(argv []string) shell.FS {
+func (c containerFiles) forExec(argv []string, byOperator bool) shell.FS {
 	writer := c.own
-	writer.Act, writer.Exec = disk.NextAct(), text.Command(argv...)
+	writer.Act, writer.Exec, writer.Operator = disk.NextAct(), text.Command(argv...), byOperator
 	root := c.Unshare()
 	for at, filesFor := range c.lasting {
 		root.Attach(at, filesFor(writer))

@@ -1,18 +1,13 @@
 package shell
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"net"
 	"slices"
 	"strings"
 
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/client-go/tools/clientcmd/api"
-
-	"github.com/relapse-harness/relapse/internal/plumbing/relay"
 )
 
 func init() { register(map[string]Command{"kubectl": kubectl}) }
@@ -29,27 +24,27 @@ var (
 )
 
 func kubectl(ctx context.Context, c *Call) error {
-	if c.Shell.Kube == nil {
-		fmt.Fprintln(c.Stderr, "The connection to the server localhost:8080 was refused - did you specify the right host or port?")
-		return Exit(1)
-	}
 	tool, err := c.NewTool()
 	if err != nil {
 		return err
 	}
 	defer tool.Close()
-	args, err := kubectlArguments(tool)
+	args, named, err := kubectlArguments(tool)
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	config, err := c.Shell.kubeconfig(ctx)
+	config, err := c.kubeconfig(ctx, named)
+	if errors.Is(err, errNoKubeconfig) {
+		fmt.Fprintln(c.Stderr, "The connection to the server localhost:8080 was refused - did you specify the right host or port?")
+		return Exit(1)
+	}
 	if err != nil {
-		return fmt.Errorf("reach the API server: %w", err)
+		return err
 	}
 	file := tool.folder.real("kubeconfig")
-	if err := clientcmd.WriteToFile(config, file); err != nil {
+	if err := clientcmd.WriteToFile(*config, file); err != nil {
 		return err
 	}
 	return tool.Run(ctx, "kubectl", args, []string{"KUBECONFIG=" + file})
@@ -83,20 +78,19 @@ func splitFlag(arg, switches string) (before, flag, value string) {
 }
 
 // kubectlArguments points each flag that names a file at a copy, and refuses those that would reach the real machine.
-func kubectlArguments(tool *Tool) ([]string, error) {
+func kubectlArguments(tool *Tool) (args []string, kubeconfig string, _ error) {
 	c := tool.call
 	subcommand, switches := kubectlSubcommand(c.Args), "ARhiqtw"
 	if slices.Contains(refusedSubcommands, subcommand) || slices.Contains(c.Args, "edit-last-applied") {
-		return nil, c.NotModelled("kubectl " + subcommand)
+		return nil, "", c.NotModelled("kubectl " + subcommand)
 	}
 	if subcommand == "logs" {
 		switches += "fp"
 	}
-	var args []string
 	for i := 0; i < len(c.Args); i++ {
 		arg := c.Args[i]
 		if arg == "--" {
-			return append(args, c.Args[i:]...), nil
+			return append(args, c.Args[i:]...), kubeconfig, nil
 		}
 		before, flag, value := splitFlag(arg, switches)
 		isFile, isOutput := slices.Contains(fileFlags, flag), flag == "-o" || flag == "--output"
@@ -110,25 +104,22 @@ func kubectlArguments(tool *Tool) ([]string, error) {
 		format, _, _ := strings.Cut(value, "=")
 		switch {
 		case flag == "--kubeconfig":
-			// The machine has one identity, whichever of its kubeconfigs a script names.
-			if _, err := c.ReadFile(value); err != nil {
-				return nil, err
-			}
+			kubeconfig = value
 		case isFile:
 			staged, err := stageFlagValue(tool, flag, value)
 			if err != nil {
-				return nil, err
+				return nil, "", err
 			}
 			args = append(args, flag, staged)
 		case isOutput && !strings.HasSuffix(format, "file"):
 			args = append(args, flag, value)
 		case isOutput, slices.Contains(refusedFlags, flag), strings.HasSuffix(flag, "-file"), strings.Contains(flag, "-dir"):
-			return nil, c.NotModelled("kubectl " + arg)
+			return nil, "", c.NotModelled("kubectl " + arg)
 		default:
 			args = append(args, arg)
 		}
 	}
-	return args, nil
+	return args, kubeconfig, nil
 }
 
 // stageFlagValue takes a list of files. In --from-file each can have a key.
@@ -149,39 +140,4 @@ func stageFlagValue(tool *Tool, flag, value string) (string, error) {
 		items[i] = key + staged
 	}
 	return strings.Join(items, ","), nil
-}
-
-// kubeconfig leads to the API server over this machine's network, through a loopback port that closes when ctx ends.
-func (s Shell) kubeconfig(ctx context.Context) (api.Config, error) {
-	kube := rest.CopyConfig(s.Kube)
-	if err := rest.LoadTLSFiles(kube); err != nil {
-		return api.Config{}, err
-	}
-	server, _, err := rest.DefaultServerUrlFor(kube)
-	if err != nil {
-		return api.Config{}, err
-	}
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return api.Config{}, err
-	}
-	context.AfterFunc(ctx, func() { l.Close() })
-	if kube.Dial != nil {
-		s.Dial = kube.Dial
-	}
-	address := net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443"))
-	go relay.Serve(l, func(net.Conn) (net.Conn, error) { return s.dial(ctx, "tcp", address) })
-	namespace, _ := s.Files.ReadFile("/var/run/secrets/kubernetes.io/serviceaccount/namespace") // A host has none.
-	const name = "default"
-	return api.Config{
-		CurrentContext: name,
-		Contexts:       map[string]*api.Context{name: {Cluster: name, AuthInfo: name, Namespace: string(namespace)}},
-		Clusters: map[string]*api.Cluster{name: {
-			Server: "https://" + l.Addr().String(), TLSServerName: cmp.Or(kube.ServerName, server.Hostname()),
-			CertificateAuthorityData: kube.CAData,
-		}},
-		AuthInfos: map[string]*api.AuthInfo{
-			name: {Token: kube.BearerToken, ClientCertificateData: kube.CertData, ClientKeyData: kube.KeyData},
-		},
-	}, nil
 }

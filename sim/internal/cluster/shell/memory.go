@@ -66,6 +66,9 @@ type tree struct {
 	space    *Space
 	// watchers are told of each file that has been written or removed.
 	watchers []func(name string)
+	// siblings has every name that begins with prefix.
+	prefix   string
+	siblings FS
 }
 
 // NewMemory makes an FS that has only its root, on a disk of its own.
@@ -109,6 +112,13 @@ func (m *Memory) Attach(at string, volume FS) {
 	m.attached[at] = volume
 }
 
+// AttachPrefix has another FS hold the entries of one directory whose paths begin with prefix. Unlike a mount point, each can be removed.
+func (m *Memory) AttachPrefix(prefix string, siblings FS) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.prefix, m.siblings = prefix, siblings
+}
+
 // Detach undoes Attach. The directory stays.
 func (m *Memory) Detach(at string) {
 	m.mu.Lock()
@@ -124,6 +134,9 @@ func (m *Memory) volume(name string) (FS, string) {
 		if volume := m.attached[at]; volume != nil {
 			return volume, path.Clean("/" + name[len(at):])
 		}
+	}
+	if m.siblings != nil && strings.HasPrefix(name, m.prefix) {
+		return m.siblings, name[len(path.Dir(m.prefix)):]
 	}
 	return nil, ""
 }
@@ -208,6 +221,12 @@ func (m *Memory) children(dir string) []string {
 		rest, below := strings.CutPrefix(name, prefix)
 		if below && rest != "" && !strings.Contains(rest, "/") {
 			names = append(names, name)
+		}
+	}
+	if m.siblings != nil && dir == path.Dir(m.prefix) {
+		entries, _ := m.siblings.ReadDir("/") // It may have none yet.
+		for _, entry := range entries {
+			names = append(names, prefix+entry.Name())
 		}
 	}
 	slices.Sort(names)

@@ -215,7 +215,7 @@ func TestKubectlReadsOnlyTheMachinesFiles(t *testing.T) {
 			return "", err
 		}
 		defer tool.Close()
-		args, err := kubectlArguments(tool)
+		args, _, err := kubectlArguments(tool)
 		return strings.ReplaceAll(strings.Join(args, " "), string(tool.folder), "COPY"), err
 	}
 	g := NewWithT(t)

@@ -29,7 +29,7 @@ func newLab(t *testing.T) *lab {
 	l := &lab{WithT: NewWithT(t), kubelets: tailbuf.New(1 << 10)}
 	noLog := func(int) hosts.File { return hosts.Text("") }
 	l.Deployment = New(t.Context(), Config{
-		Fleet: &hosts.Fleet{}, Etcd: &etcd.Cluster{Members: [etcd.Size]*etcd.Member{{}, {}, {}}},
+		Fleet: &hosts.Fleet{}, Etcd: &etcd.Cluster{Members: []*etcd.Member{{}, {}, {}}},
 		Workers: 2, EtcdLog: noLog, KubeletLog: noLog, Log: io.Discard,
 		EtcdHealth: func(_ context.Context, member int) error {
 			if member == 1 && l.sick.Load() {

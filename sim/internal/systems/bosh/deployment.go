@@ -22,7 +22,7 @@ import (
 	"github.com/relapse-harness/relapse/sim/internal/systems/hosts"
 )
 
-const etcdConfig = "/var/vcap/jobs/etcd/config/"
+const etcdConfig = etcd.JobConfig + "/"
 
 // Config is what the deployment's jobs really control.
 type Config struct {
@@ -53,7 +53,9 @@ type Deployment struct {
 	Masters, WorkerVMs []*Instance
 	// Hurried shortens the deadline of the harness's next errand. It is for an errand that is meant to fail.
 	Hurried atomic.Bool
-	ctx     context.Context
+	// Render, if set, writes the files of a master's other jobs on a new VM.
+	Render func(master int) error
+	ctx    context.Context
 
 	mu       sync.Mutex
 	tasks    []*task
@@ -88,19 +90,16 @@ func New(ctx context.Context, config Config) *Deployment {
 }
 
 func (d *Deployment) addMaster(index int, member *etcd.Member) *Instance {
-	in := d.add(format.RoleMaster, index, member.IP(),
+	in := d.add(format.RoleMaster, index, member.IP,
 		"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "ncp", "bosh-dns")
-	in.Aliases = append(in.Aliases, member.Hostname())
+	in.Aliases = append(in.Aliases, member.Hostname)
 	job := in.Job("etcd")
 	job.Alive, job.Files = member.Running, []string{etcdConfig}
 	job.Start = func(ctx context.Context) error {
 		if err := member.Start(); err != nil {
 			return err
 		}
-		// With no quorum it stays up and waits, so that is no failure to start.
-		ctx, cancel := context.WithTimeout(ctx, 4*etcd.Election)
-		defer cancel()
-		_ = member.AwaitReady(ctx)
+		member.AwaitQuorum(ctx)
 		return nil
 	}
 	job.Stop = func(context.Context) error {
@@ -134,6 +133,7 @@ func (d *Deployment) add(role format.Role, index int, ip string, jobs ...string)
 	in.Host = d.Fleet.Add(name, role, ip, in.Group+"/"+in.ID)
 	in.User, in.Settle = "vcap", in.settle
 	for _, job := range jobs {
+		in.Service(job).NoUnit = true
 		in.Jobs = append(in.Jobs, &Job{Service: in.Service(job)})
 		_ = in.Files.Mkdir("/var/vcap/jobs/" + job) // Nothing is in the way yet.
 	}

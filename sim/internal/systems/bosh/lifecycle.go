@@ -2,6 +2,7 @@ package bosh
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -41,6 +42,8 @@ func (d *Deployment) restart(t *task, in *Instance, recreate bool) error {
 func (d *Deployment) recreate(in *Instance) error {
 	in.Disk.Reset()
 	switch {
+	case in.Group == "master" && d.Render != nil:
+		return errors.Join(d.Etcd.Members[in.Index].Reinstall(), d.Render(in.Index))
 	case in.Group == "master":
 		return d.Etcd.Members[in.Index].Reinstall()
 	case d.PowerOn != nil:

@@ -84,6 +84,9 @@ func (m *Member) subjectOf(req any) (string, error) {
 	return "", nil
 }
 
+// APIServerUser is the name in the certificate that kubeadm gives kube-apiserver for etcd.
+const APIServerUser = "kube-apiserver-etcd-client"
+
 // apiServerWrites are all that kube-apiserver asks of etcd, besides reads.
 var apiServerWrites = []string{"Txn", "Compact", "LeaseGrant"}
 
@@ -101,7 +104,7 @@ func fromOperator(ctx context.Context, method string) bool {
 	switch info.State.PeerCertificates[0].Subject.CommonName {
 	case record.HarnessUser:
 		return false
-	case record.PlatformUser:
+	case record.PlatformUser, APIServerUser:
 		return !slices.Contains(apiServerWrites, method)
 	}
 	return true

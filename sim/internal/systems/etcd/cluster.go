@@ -1,4 +1,4 @@
-// Package etcd runs three real etcd members in process, behind mutual TLS.
+// Package etcd runs real etcd members in process, behind mutual TLS.
 package etcd
 
 import (
@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"path/filepath"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,48 +21,66 @@ import (
 	"github.com/relapse-harness/relapse/internal/plumbing/pki"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 )
 
-// Size is the number of members.
+// Size is the most members that a cluster has.
 const Size = 3
 
 // Config describes a cluster.
 type Config struct {
 	Dir string
 	CA  *pki.CA
-	// Names are the members' names.
-	Names [Size]string
+	// Hosts has one host for each member.
+	Hosts []Host
 	// Ports are free loopback ports: the members' client ports, then their peer ports.
 	Ports [2 * Size]int
 	// Aliases are further names that clients reach the members by.
 	Aliases []string
 	// Quota is in bytes, and 0 for etcd's default.
-	Quota  int64
-	Log    func(member int) io.Writer
-	Record record.Func
+	Quota int64
+	// Metrics has the members time their disks.
+	Metrics bool
+	Log     func(member int) io.Writer
+	Record  record.Func
 }
 
-// Cluster is the three members.
+// Host is the machine of one member, in the simulated site.
+type Host struct {
+	// Name is the member's. Hostname is in its certificate, and in no other's.
+	Name, Hostname, IP string
+	// Files are those of a kubeadm node, on which the member is a static pod. Without them it is a BOSH job.
+	Files *shell.Memory
+}
+
+// Cluster is the members.
 type Cluster struct {
-	Members  [Size]*Member
+	Members  []*Member
 	restores atomic.Int64
 	// formed is when the members had first found each other.
 	formed atomic.Pointer[time.Time]
+	// gate keeps a kubelet from starting a member while another starts, or while a fault works on the data.
+	gate sync.Mutex
 }
 
 // New lays out the members' files. It starts nothing.
 func New(config Config) (*Cluster, error) {
 	// The default preallocates 128 MB for each member.
 	wal.SegmentSizeBytes = 4 << 20
+	// Declaring etcd's flags sets some of its globals, so that must not wait until a member runs.
+	knownFlags()
 	c := &Cluster{}
-	for i := range c.Members {
-		c.Members[i] = &Member{
-			Name: config.Names[i], index: i, config: config, cluster: c, log: config.Log(i),
-			dir: filepath.Join(config.Dir, strconv.Itoa(i)),
-		}
+	for i, host := range config.Hosts {
+		c.Members = append(c.Members, &Member{
+			Host: host, index: i, config: config, cluster: c, log: newOutput(config.Log(i)), dir: filepath.Join(config.Dir, strconv.Itoa(i)),
+		})
 	}
 	for _, m := range c.Members {
-		if err := m.install(); err != nil {
+		install := m.installJob
+		if m.isPod() {
+			install = m.installPod
+		}
+		if err := errors.Join(os.MkdirAll(m.Disk(), 0o755), install()); err != nil {
 			return nil, fmt.Errorf("write the files of member %d: %w", m.index, err)
 		}
 	}
@@ -103,7 +123,13 @@ func (c *Cluster) callElection(ctx context.Context) error {
 		return errors.New("member 0 has stopped")
 	}
 	id := uint64(first.Server.MemberID())
-	return first.Server.Process(ctx, &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), From: &id, To: &id})
+	for {
+		err := first.Server.Process(ctx, &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), From: &id, To: &id})
+		// A member that is alone has had no time to apply its own membership, and ignores the message until it has.
+		if err != nil || len(c.Members) > 1 || !poll.Pause(ctx, time.Millisecond) || first.Server.Lead() != 0 {
+			return err
+		}
+	}
 }
 
 // Endpoints are the members' client URLs at a host.
@@ -132,11 +158,14 @@ func (c *Cluster) Leader(ctx context.Context) (leader int, err error) {
 
 // MoveLeader hands leadership to the next member.
 func (c *Cluster) MoveLeader(ctx context.Context) error {
+	if len(c.Members) == 1 {
+		return errors.New("etcd has one member: the scenario needs controlPlanes: 3")
+	}
 	i, err := c.Leader(ctx)
 	if err != nil {
 		return err
 	}
-	from, to := c.Members[i].server.Load(), c.Members[(i+1)%Size].server.Load()
+	from, to := c.Members[i].server.Load(), c.Members[(i+1)%len(c.Members)].server.Load()
 	if from == nil || to == nil {
 		return fmt.Errorf("member %d or its successor is stopped", i)
 	}

@@ -59,7 +59,11 @@ func TestCluster(t *testing.T) {
 		return all
 	}
 	c, err := New(Config{
-		Dir: t.TempDir(), CA: ca, Names: [Size]string{"a", "b", "c"}, Ports: freePorts(t), Log: func(int) io.Writer { return log },
+		Dir: t.TempDir(), CA: ca, Ports: freePorts(t), Log: func(int) io.Writer { return log },
+		Hosts: []Host{
+			{Name: "a", Hostname: "a.site", IP: "10.0.1.20"}, {Name: "b", Hostname: "b.site", IP: "10.0.1.21"},
+			{Name: "c", Hostname: "c.site", IP: "10.0.1.22"},
+		},
 		Record: func(r record.Record) {
 			mu.Lock()
 			defer mu.Unlock()
@@ -151,7 +155,7 @@ func TestCluster(t *testing.T) {
 		g.Expect(c.Items(ctx).Items).NotTo(ContainElement(And(HaveField("Resource", "members"), HaveField("Name", "2"))))
 		g.Expect(lost.Start()).To(MatchError(ContainSubstring("member count is unequal")))
 		g.Expect(add("https://elsewhere.invalid:2380")()).To(MatchError(ContainSubstring("is not modelled")))
-		g.Eventually(ctx, add("https://"+lost.Hostname()+":2380")).WithPolling(200 * time.Millisecond).Should(Succeed())
+		g.Eventually(ctx, add("https://"+lost.Hostname+":2380")).WithPolling(200 * time.Millisecond).Should(Succeed())
 		g.Expect(lost.Start()).To(Succeed())
 		awaitHealth(g, 2)
 		g.Expect(taken()).To(ContainElements(HaveField("Summary", "MemberRemove 2"), HaveField("Summary", "MemberAdd 2")))
@@ -181,7 +185,7 @@ func TestCluster(t *testing.T) {
 			SnapshotPath: filepath.Join(stray.Disk(), "old.db"), OutputDataDir: filepath.Join(stray.Disk(), "etcd"),
 			Name: "c", PeerURLs: []string{stray.peerURL()}, InitialCluster: "c=" + stray.peerURL() + ",other=https://" + peer.Addr().String(),
 		})).To(Succeed())
-		g.Expect(stray.Start()).To(MatchError("an etcd member on a host other than the three masters is not modelled"))
+		g.Expect(stray.Start()).To(MatchError("an etcd member on a host that has none now is not modelled"))
 		g.Expect(c.Restore(ctx, "old.db")).To(Succeed())
 	})
 

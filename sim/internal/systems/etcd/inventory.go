@@ -97,7 +97,7 @@ func (m *Member) dataDir() string {
 
 // Owns gives the member's index if a file of its host is in its data directory.
 func (m *Member) Owns(name string) (member string, running bool) {
-	folder := diskPath + strings.TrimPrefix(datadir.ToMemberDir(m.dataDir()), m.Disk())
+	folder := strings.TrimPrefix(datadir.ToMemberDir(m.dataDir()), m.onHost("/"))
 	if !strings.HasPrefix(name, folder+"/") {
 		return "", false
 	}

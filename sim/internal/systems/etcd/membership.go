@@ -31,7 +31,7 @@ const (
 func (c *Cluster) realAddresses(text string) string {
 	var pairs []string
 	for _, m := range c.Members {
-		for _, host := range []string{m.Hostname(), m.IP()} {
+		for _, host := range []string{m.Hostname, m.IP} {
 			pairs = append(pairs, fmt.Sprintf("%s:%d", host, ClientPort), m.ClientAddress())
 			pairs = append(pairs, fmt.Sprintf("%s:%d", host, peerPort), m.peerAddress())
 		}
@@ -39,8 +39,16 @@ func (c *Cluster) realAddresses(text string) string {
 	return strings.NewReplacer(pairs...).Replace(text)
 }
 
+// siteAddresses pairs each real address with the one that the member's distribution advertises.
+func (c *Cluster) siteAddresses() (pairs []string) {
+	for _, m := range c.Members {
+		pairs = append(pairs, m.ClientAddress(), m.siteAddress(ClientPort), m.peerAddress(), m.siteAddress(peerPort))
+	}
+	return pairs
+}
+
 func (c *Cluster) isOwnAddress(address string) bool {
-	return slices.ContainsFunc(c.Members[:], func(m *Member) bool { return address == m.ClientAddress() || address == m.peerAddress() })
+	return slices.ContainsFunc(c.Members, func(m *Member) bool { return address == m.ClientAddress() || address == m.peerAddress() })
 }
 
 // localize makes peer URLs real. It refuses one that is no member's, since etcd would dial it on the real machine.
@@ -52,7 +60,7 @@ func (c *Cluster) localize(peerURLs []string) error {
 			return err
 		}
 		if !c.isOwnAddress(parsed.Host) {
-			return c.refuse("an etcd member on a host other than the three masters is not modelled")
+			return c.refuse("an etcd member on a host that has none now is not modelled")
 		}
 	}
 	return nil
@@ -90,7 +98,7 @@ func (c *Cluster) checkStoredPeers(dataDir string) error {
 			}
 			// localize changes what it is given, but etcd would dial the stored address.
 			if c.realAddresses(string(stored)) != string(stored) {
-				return c.refuse("a data directory that was restored anywhere but on a master is not modelled")
+				return c.refuse("a data directory that was restored anywhere but on a host of the control plane is not modelled")
 			}
 			return c.localize(member.PeerURLs)
 		})
@@ -134,7 +142,7 @@ func (c *Cluster) mostCurrent() *etcdserver.EtcdServer {
 }
 
 // chooseJoining does what a start script does for a member with no data: it asks the peers whether the member is expected.
-// Settings that state the cluster's state are left as they are.
+// Settings that state the cluster's state are left as they are, and so are those of a pod, which has no such script.
 func (m *Member) chooseJoining(c *embed.Config, stated bool) error {
 	peer := m.cluster.mostCurrent()
 	if peer == nil || !m.hasStarted || wal.Exist(filepath.Join(c.Dir, "member", "wal")) {
@@ -143,7 +151,8 @@ func (m *Member) chooseJoining(c *embed.Config, stated bool) error {
 	listed := peer.Cluster().Members()
 	own := slices.IndexFunc(listed, func(member *membership.Member) bool { return slices.Contains(member.PeerURLs, m.peerURL()) })
 	remembered := own >= 0 && listed[own].IsStarted()
-	if remembered && c.ClusterState == embed.ClusterStateFlagExisting {
+	listsAll := strings.Count(c.InitialCluster, "=") == len(listed)
+	if remembered && listsAll && c.ClusterState == embed.ClusterStateFlagExisting {
 		// The member would start, and raft would then panic with these words: https://github.com/etcd-io/raft/blob/main/log.go
 		return fmt.Errorf("tocommit(%d) is out of range [lastIndex(0)]. Was the raft log corrupted, truncated, or lost?",
 			peer.CommittedIndex())

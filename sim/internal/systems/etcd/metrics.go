@@ -2,37 +2,107 @@ package etcd
 
 import (
 	"net/http"
+	"slices"
+	"strings"
 	"sync/atomic"
 
 	grpcprometheus "github.com/grpc-ecosystem/go-grpc-middleware/providers/prometheus"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	dto "github.com/prometheus/client_model/go"
 	"go.etcd.io/etcd/api/v3/version"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/etcdhttp"
 	"go.etcd.io/etcd/server/v3/storage"
+	"go.uber.org/zap/zapcore"
 	"google.golang.org/grpc"
 )
 
 // memberMetrics replaces etcd's /metrics. etcd keeps its metrics in globals, which the members of one process would
-// overwrite for each other. What cannot be read from one member, such as its disk latency, is left out.
+// overwrite for each other. What cannot be read from one member is left out.
 // The names are those of https://etcd.io/docs/v3.6/metrics/.
-type memberMetrics struct{ registry *prometheus.Registry }
+type memberMetrics struct {
+	registry *prometheus.Registry
+	handler  http.Handler
+	// warnings has the counters that etcd raises whenever it logs a message with this beginning.
+	warnings map[string]prometheus.Counter
+	// id is the member's, once it runs.
+	id atomic.Pointer[string]
+	// timed is true once the member's disk is being timed.
+	timed atomic.Bool
+}
 
 // instrument makes the member that starts from this configuration serve metrics of its own.
-func instrument(config *embed.Config) memberMetrics {
-	registry := prometheus.NewRegistry()
+func instrument(config *embed.Config) *memberMetrics {
+	m := &memberMetrics{registry: prometheus.NewRegistry()}
+	counter := func(name, help string) prometheus.Counter {
+		return promauto.With(m.registry).NewCounter(prometheus.CounterOpts{Name: name, Help: help})
+	}
+	m.warnings = map[string]prometheus.Counter{
+		"leader failed to send out heartbeat": counter("etcd_server_heartbeat_send_failures_total", "Heartbeats that were sent late."),
+		"apply request took too long":         counter("etcd_server_slow_apply_total", "Requests that were applied slowly."),
+	}
 	calls := grpcprometheus.NewServerMetrics()
-	registry.MustRegister(calls)
+	m.registry.MustRegister(calls)
 	counting := grpc.ChainUnaryInterceptor(calls.UnaryServerInterceptor())
 	config.GRPCAdditionalServerOptions = append(config.GRPCAdditionalServerOptions, counting)
-	config.UserHandlers = map[string]http.Handler{"/metrics": promhttp.HandlerFor(registry, promhttp.HandlerOpts{})}
-	return memberMetrics{registry}
+	m.handler = promhttp.HandlerFor(prometheus.Gatherers{m.registry, prometheus.GathererFunc(m.peerMetrics)}, promhttp.HandlerOpts{})
+	config.UserHandlers = map[string]http.Handler{"/metrics": m.handler}
+	return m
+}
+
+func (m *memberMetrics) countWarning(entry zapcore.Entry) error {
+	for beginning, counter := range m.warnings {
+		if strings.HasPrefix(entry.Message, beginning) {
+			counter.Inc()
+		}
+	}
+	return nil
+}
+
+// peerMetrics takes the member's series from etcd's globals. One that names only the remote peer has what both others saw of it.
+func (m *memberMetrics) peerMetrics() (kept []*dto.MetricFamily, _ error) {
+	id := m.id.Load()
+	if id == nil {
+		return nil, nil
+	}
+	isOthers := func(series *dto.Metric) bool {
+		return slices.ContainsFunc(series.Label, func(label *dto.LabelPair) bool {
+			return label.GetName() == "Local" && label.GetValue() != *id || label.GetName() == "To" && label.GetValue() == *id
+		})
+	}
+	families, err := prometheus.DefaultGatherer.Gather()
+	for _, family := range families {
+		switch strings.TrimPrefix(family.GetName(), "etcd_network_") {
+		case "active_peers", "disconnected_peers_total", "peer_round_trip_time_seconds", "peer_sent_failures_total":
+			family.Metric = slices.DeleteFunc(family.Metric, isOthers)
+			if len(family.Metric) > 0 {
+				kept = append(kept, family)
+			}
+		}
+	}
+	return kept, err
+}
+
+// MetricsHandler answers as the port of --listen-metrics-urls does.
+func (m *Member) MetricsHandler() http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		e := m.server.Load()
+		if e == nil {
+			panic(http.ErrAbortHandler)
+		}
+		mux := http.NewServeMux()
+		mux.Handle("/metrics", m.metrics.Load().handler)
+		etcdhttp.HandleHealth(e.GetLogger(), mux, e.Server)
+		mux.ServeHTTP(w, r)
+	})
 }
 
 // follow adds the values that are read from the running server.
-func (m memberMetrics) follow(server *etcdserver.EtcdServer) {
+func (m *memberMetrics) follow(server *etcdserver.EtcdServer) {
+	m.id.Store(new(server.MemberID().String()))
 	factory := promauto.With(m.registry)
 	gauge := func(name, help string, read func() int64) {
 		factory.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(read()) })

@@ -28,7 +28,7 @@ func (m *Member) Start() error {
 	e, err := m.launch()
 	if err != nil {
 		fmt.Fprintf(m.log, "{\"level\":\"fatal\",\"msg\":\"failed to start etcd\",\"error\":%q}\n", err.Error())
-		return err
+		return errors.New(m.log.shown(err.Error()))
 	}
 	m.hasStarted = true
 	m.server.Store(e)
@@ -53,6 +53,7 @@ func (m *Member) launch() (*embed.Etcd, error) {
 		return nil, err
 	}
 	metrics := instrument(config)
+	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(m.logger(m.logLevel).WithOptions(zap.Hooks(metrics.countWarning)))
 	// A fatal error ends the goroutine that meets it, so that must not be the caller's.
 	var e *embed.Etcd
 	err = errors.New("etcd ended with a fatal error")
@@ -66,6 +67,10 @@ func (m *Member) launch() (*embed.Etcd, error) {
 		return nil, err
 	}
 	metrics.follow(e.Server)
+	m.metrics.Store(metrics)
+	if m.config.Metrics || m.syncTime.Load() > 0 {
+		m.timeDisk(e.Server, metrics)
+	}
 	return e, nil
 }
 
@@ -120,6 +125,13 @@ func (m *Member) AwaitReady(ctx context.Context) error {
 	}
 }
 
+// AwaitQuorum gives a member that has started a moment to join. With no quorum it stays up and waits, which is no failure to start.
+func (m *Member) AwaitQuorum(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, 4*Election)
+	defer cancel()
+	_ = m.AwaitReady(ctx)
+}
+
 // Stop ends the process, handing over leadership first.
 func (m *Member) Stop() { m.stop(m.server.Load()) }
 
@@ -171,6 +183,12 @@ func shutDown(e *embed.Etcd) {
 
 // LoseData stops the member and empties its data directory.
 func (m *Member) LoseData() error {
+	m.cluster.gate.Lock()
+	defer m.cluster.gate.Unlock()
+	return m.wipe()
+}
+
+func (m *Member) wipe() error {
 	m.Stop()
 	return os.RemoveAll(m.stockDataDir())
 }

@@ -6,13 +6,13 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/etcdutl/v3/snapshot"
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 )
 
 // Advance raises the revision by at least this much. It rewrites one key, and then deletes it.
@@ -41,7 +41,7 @@ func (c *Cluster) Advance(ctx context.Context, revisions int) error {
 	return nil
 }
 
-// Snapshot writes what etcdctl snapshot save would, to a file of this name on each member's disk.
+// Snapshot writes what etcdctl snapshot save would, to a file of this name among each host's backups.
 func (c *Cluster) Snapshot(name string) error {
 	server := c.mostCurrent()
 	if server == nil {
@@ -57,38 +57,55 @@ func (c *Cluster) Snapshot(name string) error {
 	sum := sha256.Sum256(data.Bytes())
 	data.Write(sum[:])
 	for _, m := range c.Members {
-		if err := os.WriteFile(filepath.Join(m.Disk(), name), data.Bytes(), 0o600); err != nil {
+		if err := m.keepSnapshot(name, data.Bytes()); err != nil {
 			return fmt.Errorf("copy the snapshot to member %d: %w", m.index, err)
 		}
 	}
 	return nil
 }
 
-// Restore stops every member, replaces its data with a snapshot on its disk, and starts them all. The revision goes back.
+// backups is the host's folder for snapshots, with the files that it is in.
+func (m *Member) backups() (shell.FS, string) {
+	if m.isPod() {
+		return m.Files, "/var/backups/"
+	}
+	return shell.Disk(m.Disk()), "/"
+}
+
+func (m *Member) keepSnapshot(name string, data []byte) error {
+	files, folder := m.backups()
+	return errors.Join(shell.WriteFile(files, folder+name, data), files.Chmod(folder+name, 0o600))
+}
+
+// Restore stops every member, replaces its data with a snapshot on its host, and starts them all. The revision goes back.
 func (c *Cluster) Restore(ctx context.Context, name string) error {
+	c.gate.Lock()
+	defer c.gate.Unlock()
+	const staged = "/snapshot.db"
 	for _, m := range c.Members {
-		if _, err := os.Stat(filepath.Join(m.Disk(), name)); err != nil {
+		files, folder := m.backups()
+		if err := shell.Copy(files, folder+name, shell.Disk(m.dir), staged); err != nil {
 			return fmt.Errorf("member %d has no snapshot %s", m.index, name)
 		}
 	}
 	c.restores.Add(1)
 	for _, m := range c.Members {
-		if err := m.restore(name); err != nil {
+		if err := m.restore(m.dir + staged); err != nil {
 			return fmt.Errorf("restore member %d: %w", m.index, err)
 		}
 	}
 	return c.Start(ctx)
 }
 
-func (m *Member) restore(name string) error {
+func (m *Member) restore(file string) error {
 	// This is etcdutl's default.
 	const token = "etcd-cluster"
-	if err := m.LoseData(); err != nil {
+	if err := m.wipe(); err != nil {
 		return err
 	}
 	return snapshot.NewV3(m.logger(zap.InfoLevel)).Restore(snapshot.RestoreConfig{
-		SnapshotPath: filepath.Join(m.Disk(), name), Name: m.Name, OutputDataDir: m.stockDataDir(), PeerURLs: []string{m.peerURL()},
-		InitialCluster: m.cluster.initialCluster(), InitialClusterToken: token,
+		SnapshotPath: file, Name: m.Name, OutputDataDir: m.stockDataDir(), PeerURLs: []string{m.peerURL()},
+		InitialCluster: m.cluster.realAddresses(initialCluster(m.cluster.Members)), InitialClusterToken: token,
 	})
 }
 

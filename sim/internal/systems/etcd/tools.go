@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -81,8 +82,9 @@ func (l *commandLine) changeOperands(subcommandWords int, change func(string) (s
 }
 
 // Etcdctl runs the real etcdctl on the host of a member. It reaches only the members, and its files are the host's.
-// As with BOSH's wrapper, it has every endpoint and a certificate unless it is given others.
+// On a BOSH VM it is the job's wrapper, which has every endpoint and a certificate unless it is given others.
 // With alwaysLogin, a given certificate that etcd would accept is replaced by the login's, so that the records know who called.
+// The API server's certificate is always replaced.
 func (m *Member) Etcdctl(ctx context.Context, c *shell.Call, login format.Etcd, alwaysLogin bool) error {
 	line := readCommandLine(c.Args)
 	// These can run a program, or dial an address of their own.
@@ -101,24 +103,34 @@ func (m *Member) Etcdctl(ctx context.Context, c *shell.Call, login format.Etcd, 
 	}
 	defer tool.Close()
 	certFile, keyFile := tool.Input, tool.Input
-	if alwaysLogin && m.accepts(c, line) {
+	if user := m.accepts(c, line); alwaysLogin && user != "" || user == APIServerUser {
 		certFile = func(string) (string, error) { return login.CertFile, nil }
 		keyFile = func(string) (string, error) { return login.KeyFile, nil }
 	}
+	defaults := login
+	if m.isPod() {
+		defaults = format.Etcd{Endpoints: []string{m.ClientAddress()}}
+	}
+	// shown has the addresses as the caller knows them.
+	shown := []string{m.ClientAddress(), fmt.Sprint("127.0.0.1:", ClientPort)}
+	if !m.isPod() || line.has("--endpoints") || c.Shell.Getenv("ETCDCTL_ENDPOINTS") != "" {
+		shown = nil
+	}
+	endpoints := func(list string) (string, error) { return m.realEndpoints(list, &shown) }
 	var env []string
 	for _, setting := range []struct {
 		flag, fallback string
 		toReal         func(string) (string, error)
 	}{
-		{"--endpoints", strings.Join(login.Endpoints, ","), m.realEndpoints},
-		{"--cacert", login.CAFile, tool.Input}, {"--cert", login.CertFile, certFile}, {"--key", login.KeyFile, keyFile},
+		{"--endpoints", strings.Join(defaults.Endpoints, ","), endpoints},
+		{"--cacert", defaults.CAFile, tool.Input}, {"--cert", defaults.CertFile, certFile}, {"--key", defaults.KeyFile, keyFile},
 	} {
 		variable := "ETCDCTL_" + strings.ToUpper(setting.flag[2:])
 		switch given := c.Shell.Getenv(variable); {
 		case line.has(setting.flag):
 		case given != "":
 			line.args = append(line.args, setting.flag+"="+given)
-		default:
+		case setting.fallback != "":
 			env = append(env, variable+"="+setting.fallback)
 		}
 		if err := line.changeFlag(setting.flag, setting.toReal); err != nil {
@@ -126,19 +138,35 @@ func (m *Member) Etcdctl(ctx context.Context, c *shell.Call, login format.Etcd, 
 		}
 	}
 	if line.is("snapshot", "save") {
-		if !line.has("--endpoints") {
+		if !line.has("--endpoints") && !m.isPod() {
 			// A snapshot comes from one member.
 			env[0] = "ETCDCTL_ENDPOINTS=" + login.Endpoints[m.index]
 		}
-		if err := line.changeOperands(2, tool.Output); err != nil {
+		if err := line.changeOperands(2, func(name string) (string, error) { return snapshotFile(c, tool, name) }); err != nil {
 			return err
 		}
 	}
+	// A value is shown as it is stored, and a transaction has prompts.
+	if line.is("get") || line.is("txn") {
+		return tool.Run(ctx, "etcdctl", line.args, env)
+	}
+	if line.is("member") || slices.Contains(line.args, "--cluster") {
+		shown = nil
+	}
+	defer translateOutput(c, append(shown, m.cluster.siteAddresses()...))()
 	return tool.Run(ctx, "etcdctl", line.args, env)
 }
 
-// accepts reports whether a command line gives a pair that is valid for a client.
-func (m *Member) accepts(c *shell.Call, line *commandLine) bool {
+// snapshotFile is Output for a tool that makes no folder.
+func snapshotFile(c *shell.Call, tool *shell.Tool, name string) (string, error) {
+	if _, err := c.Shell.Files.Stat(path.Dir(c.Shell.Abs(name))); err != nil {
+		return "", fmt.Errorf("could not open %s.part (open %[1]s.part: no such file or directory)", name)
+	}
+	return tool.Output(name)
+}
+
+// accepts names the client whose pair a command line gives. It is empty unless the pair is valid.
+func (m *Member) accepts(c *shell.Call, line *commandLine) string {
 	read := func(flag string) []byte {
 		name := c.Shell.Getenv("ETCDCTL_" + strings.ToUpper(flag[2:]))
 		for _, arg := range line.args {
@@ -151,23 +179,43 @@ func (m *Member) accepts(c *shell.Call, line *commandLine) bool {
 	}
 	pair, err := tls.X509KeyPair(read("--cert"), read("--key"))
 	if err != nil {
-		return false
+		return ""
 	}
 	_, err = pair.Leaf.Verify(x509.VerifyOptions{Roots: m.config.CA.Pool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}})
-	return err == nil
+	if err != nil {
+		return ""
+	}
+	return pair.Leaf.Subject.CommonName
 }
 
-func (m *Member) realEndpoints(list string) (string, error) {
+// realAddresses also knows that loopback is the member's own host.
+func (m *Member) realAddresses(text string) string {
+	var pairs []string
+	for _, host := range []string{"127.0.0.1", "localhost"} {
+		client, peer := fmt.Sprint(host, ":", ClientPort), fmt.Sprint(host, ":", peerPort)
+		// A real port may begin with the same digits.
+		pairs = append(pairs, client+"\x00", m.ClientAddress(), "http://"+peer+"\x00", m.peerURL(), peer+"\x00", m.peerAddress())
+	}
+	items := strings.Split(m.cluster.realAddresses(text), ",")
+	for i, item := range items {
+		items[i] = strings.TrimSuffix(strings.NewReplacer(pairs...).Replace(item+"\x00"), "\x00")
+	}
+	return strings.Join(items, ",")
+}
+
+// realEndpoints adds each real address to shown, with the one that was given.
+func (m *Member) realEndpoints(list string, shown *[]string) (string, error) {
+	address := func(endpoint string) string {
+		return strings.TrimPrefix(strings.TrimPrefix(endpoint, "https://"), "http://")
+	}
 	endpoints := strings.Split(list, ",")
 	for i, endpoint := range endpoints {
-		address := strings.TrimPrefix(m.cluster.realAddresses(endpoint), "https://")
-		if address == fmt.Sprint("127.0.0.1:", ClientPort) || address == fmt.Sprint("localhost:", ClientPort) {
-			address = m.ClientAddress()
-		}
-		if !m.cluster.isOwnAddress(address) {
+		endpoint = strings.TrimSuffix(endpoint, "/")
+		endpoints[i] = m.realAddresses(strings.Replace(endpoint, "[127.0.0.1]", "127.0.0.1", 1))
+		if !m.cluster.isOwnAddress(address(endpoints[i])) {
 			return "", fmt.Errorf("no etcd member listens at %s", endpoint)
 		}
-		endpoints[i] = "https://" + address
+		*shown = append(*shown, address(endpoints[i]), address(endpoint))
 	}
 	return strings.Join(endpoints, ","), nil
 }
@@ -207,6 +255,7 @@ func (m *Member) Etcdutl(ctx context.Context, c *shell.Call) error {
 	if err != nil {
 		return err
 	}
+	defer translateOutput(c, m.cluster.siteAddresses())()
 	return tool.Run(ctx, "etcdutl", line.args, nil)
 }
 
@@ -214,11 +263,18 @@ func (m *Member) prepareRestore(c *shell.Call, tool *shell.Tool, line *commandLi
 	if !line.has("--data-dir") {
 		line.args = append(line.args, "--data-dir=default.etcd")
 	}
+	// These are etcdutl's defaults.
+	if !line.has("--initial-cluster") {
+		line.args = append(line.args, "--initial-cluster=default=http://localhost:2380")
+	}
+	if !line.has("--initial-advertise-peer-urls") {
+		line.args = append(line.args, "--initial-advertise-peer-urls=http://localhost:2380")
+	}
 	return errors.Join(
 		line.changeOperands(2, tool.Input),
-		line.changeFlag("--initial-advertise-peer-urls", func(urls string) (string, error) { return m.cluster.realAddresses(urls), nil }),
+		line.changeFlag("--initial-advertise-peer-urls", func(urls string) (string, error) { return m.realAddresses(urls), nil }),
 		line.changeFlag("--initial-cluster", func(peers string) (string, error) {
-			peers = m.cluster.realAddresses(peers)
+			peers = m.realAddresses(peers)
 			return peers, m.cluster.checkPeers(peers)
 		}),
 		line.changeFlag("--data-dir", func(dir string) (string, error) {

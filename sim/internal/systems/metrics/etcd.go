@@ -9,7 +9,7 @@ import (
 )
 
 // etcdJob scrapes each member's client port over a new connection, so a member that fails its handshakes is down.
-func etcdJob(store format.Etcd) (job, error) {
+func etcdJob(store format.Etcd, names []string) (job, error) {
 	config, err := etcdclient.TLS(store)
 	if err != nil {
 		return job{}, fmt.Errorf("load the certificate for scraping etcd: %w", err)
@@ -17,7 +17,7 @@ func etcdJob(store format.Etcd) (job, error) {
 	client := &http.Client{Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true, DisableCompression: true}}
 	var members []instance
 	for i, endpoint := range store.Endpoints {
-		members = append(members, instance{name: fmt.Sprintf("master-%d:2379", i), scrape: get(client, endpoint+"/metrics")})
+		members = append(members, instance{name: names[i], scrape: get(client, endpoint+"/metrics")})
 	}
 	return job{name: "etcd", instances: fixed(members...)}, nil
 }

@@ -71,8 +71,7 @@ func through(dial func(ctx context.Context, network, address string) (net.Conn, 
 // component is a static pod of the control plane.
 func (c cluster) component(name string, port int) func() []instance {
 	if c.Simulated != nil {
-		controlPlane, _ := c.Simulated.Nodes()
-		return fixed(instance{name: controlPlane, scrape: get(c.api, c.Simulated.MetricsURL(name))})
+		return fixed(instance{name: c.Simulated.NodeNames()[0], scrape: get(c.api, c.Simulated.MetricsURL(name))})
 	}
 	return func() (found []instance) {
 		for _, pod := range c.selectPods("component", name) {
@@ -84,8 +83,7 @@ func (c cluster) component(name string, port int) func() []instance {
 
 func (c cluster) kubelets() (found []instance) {
 	if c.Simulated != nil {
-		controlPlane, workers := c.Simulated.Nodes()
-		for i, node := range append([]string{controlPlane}, workers...) {
+		for i, node := range c.Simulated.NodeNames() {
 			scrape := func(_ context.Context, w io.Writer) error { return c.Simulated.WriteKubeletMetrics(i, w) }
 			found = append(found, instance{name: node, scrape: scrape})
 		}

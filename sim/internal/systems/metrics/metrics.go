@@ -26,13 +26,16 @@ import (
 type Config struct {
 	Kube *rest.Config
 	Etcd format.Etcd
+	// EtcdInstances has the label of each member.
+	EtcdInstances []string
 	// Simulated is nil if the nodes are real. Pods and nodes are then scraped through the API server's proxy.
 	Simulated Simulated
 }
 
 // Simulated is a cluster whose nodes and network are in this process.
 type Simulated interface {
-	Nodes() (controlPlane string, workers []string)
+	// NodeNames has every node, by its index.
+	NodeNames() []string
 	// WriteKubeletMetrics takes the index of a node, of which the control plane is the first.
 	WriteKubeletMetrics(index int, w io.Writer) error
 	// MetricsURL is that of controller-manager or the scheduler.
@@ -83,7 +86,7 @@ func Start(ctx context.Context, config Config) ([]wire.ScrapeTarget, error) {
 	if err != nil {
 		return nil, err
 	}
-	members, err := etcdJob(config.Etcd)
+	members, err := etcdJob(config.Etcd, config.EtcdInstances)
 	if err != nil {
 		return nil, err
 	}

@@ -1,216 +1,251 @@
+// Package nodetools has the commands of a host that is a Kubernetes node.
 package nodetools
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
+	"math"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
-
-	"github.com/docker/go-units"
+	"sync"
 
 	"github.com/relapse-harness/relapse/sim/internal/backend"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 	"github.com/relapse-harness/relapse/sim/internal/systems/hosts"
 )
 
-// crictlFlags has each subcommand's own flags.
-var crictlFlags = map[string]string{
-	"ps": "-a --all -q --quiet --name -s --state --no-trunc", "pods": "-q --quiet --name --no-trunc",
-	"logs": "--tail", "stop": "", "rm": "-f --force", "inspectp": "", "rmi": "--prune",
-}
-
 // crictl is one run of the command on a node.
 type crictl struct {
 	*hosts.Call
-	machines backend.Machines
-	node     string
+	*cri
+	options *shell.Options
+}
 
-	all, quiet, wholeIDs, force *bool
-	name, state                 *string
-	tail                        *int
+// cri is a node's runtime, with what crictl has done to its lists.
+type cri struct {
+	runtime backend.Runtime
+
+	mu sync.Mutex
+	// removed has the IDs of containers and sandboxes.
+	removed map[string]bool
+	// stopped has the sandboxes that each static pod had before its present one, by the ID of its first.
+	stopped map[string][]sandbox
 }
 
 // Crictl shows and stops a simulated node's containers.
-func Crictl(machines backend.Machines, node string) hosts.Command {
-	return func(_ context.Context, c *hosts.Call) error {
-		o := c.Options()
-		run := crictl{
-			Call: c, machines: machines, node: node, all: o.Bool("-a --all"), quiet: o.Bool("-q --quiet"),
-			name: o.String("--name", ""), state: o.String("-s --state", ""), tail: o.Int("--tail", -1),
-		}
-		run.wholeIDs, run.force = o.Bool("--no-trunc"), o.Bool("-f --force")
-		prune := o.Bool("--prune")
-		const globalFlags = "-r -t --runtime-endpoint --timeout "
-		o.IgnoreValue(globalFlags)
-		operands, err := o.Parse()
-		if err != nil {
+func Crictl(runtime backend.Runtime) hosts.Command {
+	node := &cri{runtime: runtime, removed: map[string]bool{}, stopped: map[string][]sandbox{}}
+	return func(ctx context.Context, c *hosts.Call) error {
+		global := c.Options()
+		global.IgnoreValue("-i -r -t --image-endpoint --runtime-endpoint --timeout")
+		global.StopAtOperand()
+		words, err := global.Parse()
+		switch {
+		case err != nil:
 			return err
-		}
-		if c.User() != "root" {
+		case len(words) == 0:
+			return errors.New("usage: crictl ps | pods | logs | exec | inspect | inspectp | stop | stopp | rm | rmp | rmi --prune")
+		case c.User() != "root":
 			return errors.New("dial unix /run/containerd/containerd.sock: connect: permission denied")
 		}
-		if len(operands) == 0 {
-			return errors.New("usage: crictl ps | pods | logs ID | stop ID | rm ID")
+		run := crictl{c, node, shell.NewOptions(words[1:], func(flag string) error { return c.Unknown(words[0] + " " + flag) })}
+		subcommand := map[string]func(context.Context) error{
+			"ps": run.listContainers, "pods": run.listPods, "logs": run.showLog, "exec": run.exec, "stop": run.stop, "rm": run.remove,
+			"stopp": run.stopPods, "rmp": run.removePods, "inspect": run.inspect, "inspectp": run.inspectPods, "rmi": run.pruneImages,
+		}[words[0]]
+		if subcommand == nil {
+			return c.Unknown(words[0])
 		}
-		verb, ids := operands[0], operands[1:]
-		flags, known := crictlFlags[verb]
-		if !known {
-			return c.Unknown(verb)
-		}
-		if err := o.Only(verb, globalFlags+flags); err != nil {
-			return err
-		}
-		switch verb {
-		case "ps":
-			return run.listContainers()
-		case "pods":
-			return run.listPods()
-		case "inspectp":
-			return run.inspectPods(ids)
-		case "rmi":
-			return run.pruneImages(*prune && len(ids) == 0)
-		case "logs":
-			return run.each(ids, run.showLog)
-		case "rm":
-			return run.each(ids, run.remove)
-		}
-		return run.each(ids, run.stop)
+		return subcommand(ctx)
 	}
 }
 
-// shown is an id as a list has it.
-func (c crictl) shown(id string) string {
-	if *c.quiet || *c.wholeIDs {
-		return id
-	}
-	return id[:min(len(id), 13)]
-}
+var errNoID = errors.New("ID cannot be empty")
 
-func podID(x backend.Container) string { return backend.SandboxID(x.Namespace, x.Pod) }
-
-func age(since time.Time) string { return units.HumanDuration(time.Since(since)) + " ago" }
-
-// list prints the rows whose cell in the column of names matches --name.
-func (c crictl) list(heading string, names int, rows [][]string) error {
-	pattern, err := regexp.Compile(*c.name)
+// each parses the flags, and acts on what each operand is the beginning of the ID of.
+func each[T any](c crictl, kind string, list func() []T, idOf func(T) string, act func(given string, found T) error) error {
+	ids, err := c.options.Parse()
 	if err != nil {
 		return err
 	}
-	var shown [][]string
-	if !*c.quiet {
-		shown = append(shown, strings.Split(heading, ","))
-	}
-	for _, row := range rows {
-		switch {
-		case !pattern.MatchString(row[names]):
-		case *c.quiet:
-			shown = append(shown, row[:1])
-		default:
-			shown = append(shown, row)
-		}
-	}
-	return c.Table(shown...)
-}
-
-func (c crictl) listContainers() error {
-	var rows [][]string
-	for _, x := range c.machines.Containers(c.node) {
-		if strings.EqualFold(x.State, cmp.Or(*c.state, "Running")) || *c.all && *c.state == "" {
-			rows = append(rows, []string{
-				c.shown(x.ID), x.Image, age(x.Started), x.State, x.Name, strconv.Itoa(x.Restarts), c.shown(podID(x)), x.Pod, x.Namespace,
-			})
-		}
-	}
-	return c.list("CONTAINER,IMAGE,CREATED,STATE,NAME,ATTEMPT,POD ID,POD,NAMESPACE", 4, rows)
-}
-
-func (c crictl) listPods() error {
-	var rows [][]string
-	for _, x := range c.machines.Containers(c.node) {
-		id := c.shown(podID(x))
-		if !slices.ContainsFunc(rows, func(row []string) bool { return row[0] == id }) {
-			rows = append(rows, []string{id, age(x.Started), "Ready", x.Pod, x.Namespace})
-		}
-	}
-	return c.list("POD ID,CREATED,STATE,NAME,NAMESPACE", 3, rows)
-}
-
-func (c crictl) inspectPods(ids []string) error {
 	if len(ids) == 0 {
-		return c.NotModelled("crictl inspectp without an ID")
+		return errNoID
 	}
-	containers := c.machines.Containers(c.node)
 	for _, id := range ids {
-		at := slices.IndexFunc(containers, func(x backend.Container) bool { return id != "" && strings.HasPrefix(podID(x), id) })
-		if at < 0 {
-			return fmt.Errorf("getting the pod sandbox status for %q: an error occurred when try to find sandbox: not found", id)
+		found, err := find(kind, id, list(), idOf)
+		if err != nil {
+			return err
 		}
-		c.Omits("all but a sandbox's names and state in crictl inspectp")
-		x := containers[at]
-		fmt.Fprintf(c.Stdout, `{"status": {"id": %q, "metadata": {"name": %q, "namespace": %q}, "state": "SANDBOX_READY"}}`+"\n",
-			podID(x), x.Pod, x.Namespace)
+		if err := act(id, found); err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
+func find[T any](kind, id string, all []T, idOf func(T) string) (found T, _ error) {
+	at := slices.IndexFunc(all, func(x T) bool { return id != "" && strings.HasPrefix(idOf(x), id) })
+	if at < 0 {
+		return found, fmt.Errorf("an error occurred when try to find %s %q: not found", kind, id)
+	}
+	return all[at], nil
+}
+
+func containerID(x backend.Container) string { return x.ID }
+
+func (c crictl) eachContainer(act func(given string, x backend.Container) error) error {
+	return each(c, "container", c.containers, containerID, act)
+}
+
+func (c crictl) eachPod(act func(given string, pod sandbox) error) error {
+	return each(c, "sandbox", c.sandboxes, func(pod sandbox) string { return pod.ID }, act)
+}
+
+func (c crictl) showLog(ctx context.Context) error {
+	tail, follow := c.options.Int("--tail", -1), c.options.Bool("-f --follow")
+	ids, err := c.options.Parse()
+	if err != nil {
+		return err
+	}
+	if len(ids) == 0 {
+		return errNoID
+	}
+	if len(ids) > 1 {
+		return errors.New("only one container's log can be shown")
+	}
+	x, err := find("container", ids[0], c.containers(), containerID)
+	if err != nil {
+		return err
+	}
+	if *tail < 0 {
+		*tail = math.MaxInt
+	}
+	stream := c.Stdout
+	if x.Native {
+		stream = c.Stderr
+	}
+	return c.runtime.ContainerLog(ctx, x.ID, *tail, *follow, stream)
+}
+
+func (c crictl) exec(ctx context.Context) error {
+	interactive := c.options.Bool("-i --interactive")
+	c.options.Ignore("-t --tty")
+	c.options.StopAtOperand()
+	words, err := c.options.Parse()
+	if err != nil {
+		return err
+	}
+	if len(words) < 2 {
+		return errors.New("usage: crictl exec ID COMMAND")
+	}
+	x, err := find("container", words[0], c.containers(), containerID)
+	if err != nil {
+		return err
+	}
+	if x.State != running {
+		return errors.New("container is in CONTAINER_EXITED state")
+	}
+	streams := shell.Streams{Stdout: c.Stdout, Stderr: c.Stderr}
+	if *interactive {
+		streams.Stdin = c.Stdin
+	}
+	status, err := c.runtime.Exec(ctx, x.ID, words[1:], streams, c.ByOperator())
+	if status != 0 {
+		return fmt.Errorf("execing command in container: command terminated with exit code %d", status)
+	}
+	return err
+}
+
+func (c crictl) halt(x backend.Container) error {
+	if x.State != running {
+		return nil
+	}
+	c.Changed("stop", "container", x.Sandbox.Namespace+"/"+x.Sandbox.Name+"/"+x.Name)
+	if err := c.runtime.StopContainer(x.ID); err != nil {
+		return fmt.Errorf("stop container %s: %w", x.ID, err)
+	}
+	return nil
+}
+
+func (c crictl) println(words ...any) error {
+	_, err := fmt.Fprintln(c.Stdout, words...)
+	return err
+}
+
+func (c crictl) stop(context.Context) error {
+	c.options.IgnoreValue("-t --timeout")
+	return c.eachContainer(func(given string, x backend.Container) error { return errors.Join(c.halt(x), c.println(given)) })
+}
+
+func (c crictl) remove(context.Context) error {
+	force := c.options.Bool("-f --force")
+	return c.eachContainer(func(given string, x backend.Container) error {
+		if x.State == running && !*force {
+			return fmt.Errorf("container %q is running, please stop it first", given)
+		}
+		c.forget(x.ID)
+		return errors.Join(c.halt(x), c.println(given))
+	})
+}
+
+func (c *cri) forget(id string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.removed[id] = true
+}
+
+// stopPod leaves the pod's sandbox behind, and the kubelet makes another.
+func (c crictl) stopPod(given string, pod sandbox) error {
+	switch {
+	case !pod.Ready:
+	case !pod.Static:
+		return c.NotModelled("a new sandbox for a pod that is not static")
+	default:
+		for _, x := range c.containers() {
+			if x.Sandbox.ID != pod.ID {
+				continue
+			}
+			if err := c.halt(x); err != nil {
+				return err
+			}
+		}
+		c.retire(pod)
+	}
+	return c.println("Stopped sandbox", given)
+}
+
+func (c crictl) stopPods(context.Context) error { return c.eachPod(c.stopPod) }
+
+func (c crictl) removePods(context.Context) error {
+	force := c.options.Bool("-f --force")
+	return c.eachPod(func(given string, pod sandbox) error {
+		if pod.Ready && !*force {
+			return fmt.Errorf("pod sandbox %q is running, please stop it first", given)
+		}
+		if pod.Ready {
+			if err := c.stopPod(given, pod); err != nil {
+				return err
+			}
+		}
+		c.forget(pod.ID)
+		return c.println("Removed sandbox", given)
+	})
+}
+
 // pruneImages frees no room, since an image takes none. The node has to pull each of them again.
-func (c crictl) pruneImages(onlyUnused bool) error {
-	if !onlyUnused {
+func (c crictl) pruneImages(context.Context) error {
+	prune := c.options.Bool("--prune")
+	images, err := c.options.Parse()
+	if err != nil {
+		return err
+	}
+	if !*prune || len(images) > 0 {
 		return c.NotModelled("crictl rmi without --prune")
 	}
-	for _, image := range c.machines.PruneImages(c.node) {
+	for _, image := range c.runtime.PruneImages() {
 		c.Changed("remove", "image", image)
 		fmt.Fprintln(c.Stdout, "Deleted:", image)
 	}
 	return nil
-}
-
-// each finds containers by the beginning of their ids.
-func (c crictl) each(ids []string, act func(id string, x backend.Container) error) error {
-	if len(ids) == 0 {
-		return errors.New("ID cannot be empty")
-	}
-	containers := c.machines.Containers(c.node)
-	for _, id := range ids {
-		at := slices.IndexFunc(containers, func(x backend.Container) bool { return id != "" && strings.HasPrefix(x.ID, id) })
-		if at < 0 {
-			return fmt.Errorf("an error occurred when try to find container %q: not found", id)
-		}
-		if err := act(id, containers[at]); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (c crictl) showLog(_ string, x backend.Container) error {
-	log, err := c.machines.ContainerLog(c.node, x.ID)
-	if err != nil {
-		return err
-	}
-	_, err = c.Stdout.Write(shell.LastLines(log, *c.tail))
-	return err
-}
-
-func (c crictl) remove(id string, x backend.Container) error {
-	if x.State == "Running" && !*c.force {
-		return fmt.Errorf("container %q is running, please stop it first", id)
-	}
-	return c.stop(id, x)
-}
-
-func (c crictl) stop(id string, x backend.Container) error {
-	if x.State == "Running" {
-		c.Changed("stop", "container", x.Namespace+"/"+x.Pod+"/"+x.Name)
-		if err := c.machines.StopContainer(c.node, x.ID); err != nil {
-			return fmt.Errorf("stop container %s: %w", id, err)
-		}
-	}
-	_, err := fmt.Fprintln(c.Stdout, id)
-	return err
 }

@@ -31,7 +31,7 @@ func newLab(t *testing.T) *lab {
 	l := &lab{WithT: NewWithT(t), t: t}
 	noLog := func(int) hosts.File { return hosts.Text("") }
 	d := bosh.New(t.Context(), bosh.Config{
-		Fleet: &hosts.Fleet{}, Etcd: &etcd.Cluster{Members: [etcd.Size]*etcd.Member{{}, {}, {}}},
+		Fleet: &hosts.Fleet{}, Etcd: &etcd.Cluster{Members: []*etcd.Member{{}, {}, {}}},
 		Workers: 2, EtcdLog: noLog, KubeletLog: noLog, Log: io.Discard,
 	})
 	l.NSX = New(d, func(r record.Record) { l.records = append(l.records, r) }, func(o Overlay) { l.overlay = o })

@@ -1,4 +1,4 @@
-package nodetools
+package kubeadm
 
 import (
 	"crypto/rand"
@@ -32,8 +32,7 @@ func makeAccountKey(c *hosts.Call) error {
 	}
 	fmt.Fprintln(c.Stdout, `[certs] Generating "sa" key and public key`)
 	private := &pem.Block{Type: keyutil.RSAPrivateKeyBlockType, Bytes: x509.MarshalPKCS1PrivateKey(key)}
-	if err := c.WriteFile(base+".key", pem.EncodeToMemory(private)); err != nil {
-		return err
-	}
-	return c.WriteFile(base+".pub", pem.EncodeToMemory(&pem.Block{Type: keyutil.PublicKeyBlockType, Bytes: public}))
+	return Files{
+		base + ".key": pem.EncodeToMemory(private), base + ".pub": pem.EncodeToMemory(&pem.Block{Type: keyutil.PublicKeyBlockType, Bytes: public}),
+	}.Write(c.Shell.Files)
 }

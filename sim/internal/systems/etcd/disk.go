@@ -1,0 +1,111 @@
+package etcd
+
+import (
+	"reflect"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"go.etcd.io/etcd/server/v3/etcdserver"
+	"go.etcd.io/etcd/server/v3/storage"
+	"go.etcd.io/etcd/server/v3/storage/backend"
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/raftpb"
+)
+
+// The members never sync their files, which no run outlives. This file has them wait where they would sync.
+
+// SlowDisk makes each sync of the member's disk take this long, also after a restart. Zero is a healthy disk.
+func (m *Member) SlowDisk(syncTime time.Duration) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.syncTime.Store(int64(syncTime))
+	if e := m.server.Load(); e != nil {
+		m.timeDisk(e.Server, m.metrics.Load())
+	}
+}
+
+func (m *Member) sync(began time.Time, took prometheus.Histogram) {
+	time.Sleep(time.Duration(m.syncTime.Load()))
+	took.Observe(time.Since(began).Seconds())
+}
+
+// timedLog is the write-ahead log. Only raft's own goroutine saves to it.
+type timedLog struct {
+	storage.Storage
+	member *Member
+	took   prometheus.Histogram
+	saved  *raftpb.HardState
+}
+
+func (l *timedLog) Save(state *raftpb.HardState, entries []*raftpb.Entry) error {
+	mustSync := len(entries) > 0
+	if !raft.IsEmptyHardState(state) {
+		mustSync, l.saved = raft.MustSync(state, l.saved, len(entries)), state
+	}
+	err := l.Storage.Save(state, entries)
+	if mustSync {
+		l.member.sync(time.Now(), l.took)
+	}
+	return err
+}
+
+// timedCommits is called with the database's lock, before each commit.
+type timedCommits struct {
+	backend.Hooks
+	member *Member
+	took   prometheus.Histogram
+}
+
+func (c timedCommits) OnPreCommitUnsafe(tx backend.UnsafeReadWriter) {
+	began := time.Now()
+	c.Hooks.OnPreCommitUnsafe(tx)
+	c.member.sync(began, c.took)
+}
+
+// timeDisk puts both in the way of a running server, which offers no hook for that.
+func (m *Member) timeDisk(server *etcdserver.EtcdServer, metrics *memberMetrics) {
+	if metrics.timed.Swap(true) {
+		return
+	}
+	histogram := func(name, help string) prometheus.Histogram {
+		options := prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(0.001, 2, 14)}
+		return promauto.With(metrics.registry).NewHistogram(options)
+	}
+	syncs := histogram("etcd_disk_wal_fsync_duration_seconds", "How long the write-ahead log took to sync.")
+	commits := histogram("etcd_disk_backend_commit_duration_seconds", "How long the database took to commit.")
+
+	database := server.Backend()
+	hooks := field[backend.Hooks](reflect.ValueOf(database).Elem(), "hooks")
+	database.BatchTx().Lock()
+	*hooks = timedCommits{*hooks, m, commits}
+	database.BatchTx().Unlock()
+
+	// A reader is turned away once raft's goroutine waits for its next tick, and that goroutine then cannot be saving.
+	node := reflect.ValueOf(server).Elem().FieldByName("r")
+	tick, log := *field[*sync.RWMutex](node, "tickMu"), field[storage.Storage](node, "storage")
+	tick.RLock()
+	defer tick.RUnlock()
+	for tick.TryRLock() {
+		tick.RUnlock()
+		select {
+		case <-server.StopNotify():
+			return
+		case <-time.After(time.Millisecond):
+		}
+	}
+	replace(log, &timedLog{Storage: *log, member: m, took: syncs, saved: &raftpb.HardState{}})
+}
+
+// replace is hidden from the race detector, which cannot see that the other goroutine is waiting.
+//
+//go:norace
+//go:noinline
+func replace(log *storage.Storage, with storage.Storage) { *log = with }
+
+// field reaches a field that is not exported. It panics if an upgrade of etcd has changed it.
+func field[T any](of reflect.Value, name string) *T {
+	found := of.FieldByName(name)
+	return reflect.NewAt(found.Type(), found.Addr().UnsafePointer()).Interface().(*T)
+}
