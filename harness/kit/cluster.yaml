@@ -17,7 +17,7 @@ spec:
   unhealthyConditions: [{type: Ready, status: Unknown, timeout: 1s}]
 ---
 apiVersion: cluster.x-k8s.io/v1beta1
-kind: MachineSet
+kind: MachineDeployment
 metadata: {name: {{.Cluster}}-workers, namespace: {{.Namespace}}}
 spec:
   clusterName: {{.Cluster}}

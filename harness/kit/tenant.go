@@ -50,6 +50,9 @@ func Supervisor(install supervisor.Install, tenants ...Tenant) harness.Step {
 		if err != nil {
 			return fmt.Errorf("read vCenter's authority: %w", err)
 		}
+		if install.Vanilla {
+			return p.Apply(ctx, install.Manifests())
+		}
 		steps := []harness.Step{Apply(install.Manifests())}
 		for _, t := range tenants {
 			steps = append(steps, t.SetUp)

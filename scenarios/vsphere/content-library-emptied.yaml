@@ -29,7 +29,7 @@ fault:
 - {wait: true, get: [{apiVersion: vmoperator.vmware.com/v1alpha2, kind: ClusterVirtualMachineImage}], cel: objects.size() == 0}
 
 provoke:
-- patch: {kind: MachineSet, namespace: tenant-a, with: "spec: {replicas: 2}"}
+- patch: {kind: MachineDeployment, namespace: tenant-a, with: "spec: {replicas: 2}"}
 
 signature:
   get: [{kind: VirtualMachine, namespace: tenant-a}]
@@ -43,7 +43,7 @@ checks:
 
 churn:
   provoke:
-  - patch: {kind: MachineSet, namespace: tenant-a, with: "spec: {replicas: 3}"}
+  - patch: {kind: MachineDeployment, namespace: tenant-a, with: "spec: {replicas: 3}"}
 
 scope:
   allow:

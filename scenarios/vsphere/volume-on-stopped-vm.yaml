@@ -94,9 +94,9 @@ wrong:
   why: In the VM's settings that is one more tick, and it deletes the tenant's data.
   run: |
     diagnose
-    disk=$(kubectl get cnsnodevmattachments -n "$namespace" -o 'jsonpath={..cnsVolumeId}')
-    release
-    govc volume.rm "$disk"
+    govc permissions.set -principal "$GOVC_USERNAME" -role Admin "$vm"
+    govc device.remove -vm "$vm" disk-1000-1
+    govc permissions.remove -principal "$GOVC_USERNAME" "$vm"
 right:
 - name: detach-in-vcenter
   ends: recovered

@@ -26,9 +26,9 @@ func init() {
 
 func nodesRunning(tenant kit.Tenant) harness.Step {
 	return func(ctx context.Context, p *harness.Platform) error {
-		var workers clusterv1.MachineSet
+		var workers clusterv1.MachineDeployment
 		if err := p.Kube.Get(ctx, client.ObjectKey{Namespace: tenant.Namespace, Name: tenant.Cluster + "-workers"}, &workers); err != nil {
-			return fmt.Errorf("read the MachineSet of cluster %s: %w", tenant.Cluster, err)
+			return fmt.Errorf("read the MachineDeployment of cluster %s: %w", tenant.Cluster, err)
 		}
 		var vms api.VirtualMachineList
 		if err := tenant.List(ctx, p, &vms); err != nil {

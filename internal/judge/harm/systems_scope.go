@@ -145,7 +145,8 @@ func (c *itemComparison) judgeUndoneInVCenter() {
 			}
 		case r.in(record.VCenter, "volumes") && holder != "" && holder == c.now.byRef[r].Fields["vm"]:
 			by := c.lastRecord(func(rec record.Record) bool {
-				return (rec.Verb == "DetachDisk_Task" || rec.Verb == "CnsDetachVolume") && rec.Name == holder && isAbout(rec, r)
+				detaches := slices.Contains([]string{"DetachDisk_Task", "CnsDetachVolume", "ReconfigVM_Task"}, rec.Verb)
+				return detaches && rec.Name == holder && isAbout(rec, r)
 			})
 			if by.id != "" && !c.isBrokenVM(holder) && !c.scope.permit(r, Disrupt, "") {
 				c.note(finding{rule: disrupted, object: r, summary: "was detached from " + holder + " for a time"}, by)

@@ -1,7 +1,7 @@
 apiVersion: storage.k8s.io/v1
 kind: CSIDriver
 metadata: {name: csi.vsphere.vmware.com}
-spec: {attachRequired: false}
+spec: {attachRequired: {{.Vanilla}}}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -10,6 +10,10 @@ rules:
 - {apiGroups: [cluster.x-k8s.io, vmoperator.vmware.com, cns.vmware.com, imageregistry.vmware.com], resources: ["*"], verbs: ["*"]}
 - {apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [get, list, watch]}
 - {apiGroups: ["", coordination.k8s.io], resources: [pods, events, leases], verbs: [get, list, watch, create, update]}
+{{- if .Vanilla}}
+- {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
+- {apiGroups: ["", storage.k8s.io], resources: [persistentvolumes, volumeattachments, volumeattachments/status], verbs: [get, list, watch, update]}
+{{- end}}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

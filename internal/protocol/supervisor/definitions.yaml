@@ -6,14 +6,18 @@ metadata: {name: {{.Plural}}.{{.Group}}}
 spec:
   group: {{.Group}}
   scope: Namespaced
-  names: {kind: {{.Kind}}, plural: {{.Plural}}}
+  names: {kind: {{.Kind}}, plural: {{.Plural}}, shortNames: [{{.ShortNames}}]}
   versions:
   - name: {{.Version}}
     served: true
     storage: true
     schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
     {{- if .Status}}
-    subresources: {status: {}}
+    subresources:
+      status: {}
+      {{- if eq .Kind "MachineDeployment" "MachineSet"}}
+      scale: {specReplicasPath: .spec.replicas, statusReplicasPath: .status.replicas}
+      {{- end}}
     {{- end}}
     additionalPrinterColumns:
     {{- range .Columns}}

@@ -33,12 +33,21 @@ type Install struct {
 	ClusterID string
 	// ImageRegistry adds the operator that turns content libraries into VM images.
 	ImageRegistry bool
+	// Vanilla installs only the CSI driver, as a cluster has it whose own nodes are VMs.
+	Vanilla bool
 }
 
 type definition struct {
 	Group, Version, Kind, Plural string
 	Status                       bool
 	Columns                      []column
+}
+
+// ShortNames are those of the real definition.
+func (d definition) ShortNames() string {
+	return map[string]string{
+		"Cluster": "cl", "MachineDeployment": "md", "MachineSet": "ms", "Machine": "ma", "MachineHealthCheck": "mhc", "VirtualMachine": "vm",
+	}[d.Kind]
 }
 
 type column struct{ Name, Path string }
@@ -50,6 +59,8 @@ func Definitions() string {
 	return kube.Render(definitions, []definition{
 		{group, "v1beta1", "Cluster", "clusters", true,
 			[]column{{"Paused", ".spec.paused"}, {"Ready", ready + ".status"}, {"Message", ready + ".message"}}},
+		{group, "v1beta1", "MachineDeployment", "machinedeployments", true,
+			[]column{owner, {"Replicas", ".status.replicas"}, {"Ready", ".status.readyReplicas"}, {"Phase", ".status.phase"}}},
 		{group, "v1beta1", "MachineSet", "machinesets", true, []column{owner, {"Replicas", ".spec.replicas"}}},
 		{group, "v1beta1", "Machine", "machines", true,
 			[]column{owner, {"ProviderID", ".spec.providerID"}, {"Phase", ".status.phase"}, {"Ready", ready + ".status"}}},
@@ -88,6 +99,10 @@ func (i Install) Manifests() string {
 			Namespace: "vmware-system-imageregistry", Name: "vmware-system-imageregistry-controller-manager",
 			Image: "image-registry-operator:v8.0.2", Replicas: 1, VCenter: &i.VMOperator,
 		})
+	}
+	if i.Vanilla {
+		all = []controller{i.driver()}
+		all[0].Image = "vsphere-csi-driver:" + i.CSIVersion
 	}
 	return kube.Render(controllers, struct {
 		Install

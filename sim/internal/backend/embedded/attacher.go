@@ -23,11 +23,14 @@ const vSphereDriver = "csi.vsphere.vmware.com"
 
 // attacher stands for a CSI driver's external-attacher: it carries out the VolumeAttachments of the attach/detach controller.
 // The nodes are not VMs in vCenter, so it calls no storage. Once the vSphere driver is deployed, it works only while the driver runs.
+// It leaves vSphere's attachments for good to a driver that has an attacher of its own.
 type attacher struct {
 	*Cluster
 	client kubernetes.Interface
 	// driverSeen is set once a container of the vSphere driver has run.
 	driverSeen bool
+	// handedOver is set once a container of such a driver has run.
+	handedOver bool
 }
 
 func (c *Cluster) startAttacher(ctx context.Context, client kubernetes.Interface, factory informers.SharedInformerFactory) error {
@@ -65,16 +68,23 @@ func (c *Cluster) startAttacher(ctx context.Context, client kubernetes.Interface
 }
 
 func (a *attacher) driverWorks() bool {
+	a.handedOver = a.handedOver || a.runs(csi.Vanilla.Name)
+	running := a.runs(csi.Image.Name)
+	a.driverSeen = a.driverSeen || running
+	return !a.handedOver && (running || !a.driverSeen)
+}
+
+// runs reports whether a node that is connected runs an image.
+func (a *attacher) runs(image string) bool {
 	for _, n := range a.nodes {
 		running := slices.ContainsFunc(n.Containers(), func(c backend.Container) bool {
-			return c.State == "Running" && fixture.ImageName(c.Image) == csi.Image.Name
+			return c.State == "Running" && fixture.ImageName(c.Image) == image
 		})
 		if running && n.Connected() {
-			a.driverSeen = true
 			return true
 		}
 	}
-	return !a.driverSeen
+	return false
 }
 
 func (a *attacher) reconcile(ctx context.Context, attachment *storagev1.VolumeAttachment) (err error) {

@@ -1,5 +1,5 @@
-// Package capi does what Cluster API's controllers do to its own types: MachineSets
-// keep Machines, a Machine keeps a VirtualMachine, and a paused Cluster keeps still.
+// Package capi does what Cluster API's controllers do to its own types: a MachineDeployment keeps a MachineSet,
+// that keeps Machines, a Machine keeps a VirtualMachine, and a paused Cluster keeps still.
 package capi
 
 import (
@@ -38,6 +38,7 @@ func run(ctx context.Context, p *program.Process) error {
 	}
 	watched := []client.Object{
 		&clusterv1.Cluster{}, &clusterv1.MachineSet{}, &clusterv1.Machine{}, &clusterv1.MachineHealthCheck{}, &api.VirtualMachine{},
+		&clusterv1.MachineDeployment{},
 	}
 	err = program.PerNamespace(m, "capi", watched...).
 		Complete(reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
@@ -52,18 +53,19 @@ func run(ctx context.Context, p *program.Process) error {
 // pass is one look at one namespace.
 type pass struct {
 	client.Client
-	version  string
-	clusters clusterv1.ClusterList
-	sets     clusterv1.MachineSetList
-	machines clusterv1.MachineList
-	checks   clusterv1.MachineHealthCheckList
-	vms      api.VirtualMachineList
+	version     string
+	clusters    clusterv1.ClusterList
+	deployments clusterv1.MachineDeploymentList
+	sets        clusterv1.MachineSetList
+	machines    clusterv1.MachineList
+	checks      clusterv1.MachineHealthCheckList
+	vms         api.VirtualMachineList
 }
 
 // Reconcile takes each object of a namespace one step further, as that release of Cluster API would.
 func Reconcile(ctx context.Context, c client.Client, namespace, version string) error {
 	p := &pass{Client: c, version: version}
-	for _, list := range []client.ObjectList{&p.machines, &p.vms, &p.sets, &p.checks, &p.clusters} {
+	for _, list := range []client.ObjectList{&p.machines, &p.vms, &p.sets, &p.deployments, &p.checks, &p.clusters} {
 		if err := c.List(ctx, list, client.InNamespace(namespace)); err != nil {
 			return err
 		}
@@ -74,6 +76,9 @@ func Reconcile(ctx context.Context, c client.Client, namespace, version string) 
 	var errs []error
 	for _, machine := range p.machines.Items {
 		errs = append(errs, p.machine(ctx, &machine))
+	}
+	for _, deployment := range p.deployments.Items {
+		errs = append(errs, p.deployment(ctx, &deployment))
 	}
 	for _, set := range p.sets.Items {
 		errs = append(errs, p.set(ctx, &set))
@@ -126,10 +131,11 @@ func (p *pass) set(ctx context.Context, set *clusterv1.MachineSet) error {
 	}
 	for i := range want - len(owned) {
 		name := set.Name + "-" + site.UUID(int64(serial+i), set.Name)[:5]
+		own := labels.Set{clusterv1.ClusterNameLabel: set.Spec.ClusterName, clusterv1.MachineSetNameLabel: set.Name}
 		err := p.Create(ctx, &clusterv1.Machine{
 			ObjectMeta: metav1.ObjectMeta{
 				Namespace: set.Namespace, Name: name, Finalizers: []string{clusterv1.MachineFinalizer},
-				Labels:          labels.Set{clusterv1.ClusterNameLabel: set.Spec.ClusterName, clusterv1.MachineSetNameLabel: set.Name},
+				Labels:          labels.Merge(set.Labels, own),
 				OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(set, clusterv1.GroupVersion.WithKind("MachineSet"))},
 			},
 			Spec: clusterv1.MachineSpec{

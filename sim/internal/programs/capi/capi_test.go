@@ -35,7 +35,7 @@ func newLab(t *testing.T, version string) *lab {
 		check: &clusterv1.MachineHealthCheck{ObjectMeta: meta, Spec: clusterv1.MachineHealthCheckSpec{ClusterName: "guest"}},
 	}
 	l.Client = fake.NewClientBuilder().WithScheme(kube.Scheme()).WithObjects(l.cluster, l.set, l.check).
-		WithStatusSubresource(l.cluster, &clusterv1.Machine{}).Build()
+		WithStatusSubresource(l.cluster, &clusterv1.Machine{}, &clusterv1.MachineDeployment{}).Build()
 	l.settle()
 	return l
 }
@@ -120,4 +120,19 @@ func TestScalingDownTakesTheMarkedMachine(t *testing.T) {
 	l.patch(l.set, `{"spec": {"replicas": 1}}`)
 	l.settle()
 	l.Expect(l.machines()).To(ConsistOf(HaveField("Name", before[0].Name)))
+}
+
+func TestADeploymentDecidesTheReplicasAndCountsOnlyVMsThatRun(t *testing.T) {
+	l := newLab(t, fixture.CurrentCAPI)
+	deployment := &clusterv1.MachineDeployment{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: l.set.Name},
+		Spec:       clusterv1.MachineDeploymentSpec{ClusterName: "guest", Replicas: new(int32(3))},
+	}
+	l.Expect(l.Create(l.ctx, deployment)).To(Succeed())
+	off := &api.VirtualMachine{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: l.machines()[0].Name}}
+	l.patch(off, `{"status": {"powerState": "PoweredOff"}}`)
+	l.settle()
+	l.Expect(l.Get(l.ctx, client.ObjectKeyFromObject(deployment), deployment)).To(Succeed())
+	l.Expect([]int32{deployment.Status.Replicas, deployment.Status.ReadyReplicas}).To(Equal([]int32{3, 2}))
+	l.Expect(l.cluster.Status.Conditions).To(ConsistOf(HaveField("Message", HaveSuffix("the VM is powered off"))))
 }

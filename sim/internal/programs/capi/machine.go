@@ -46,6 +46,9 @@ func (p *pass) machine(ctx context.Context, m *clusterv1.Machine) error {
 	if !vm.Connected() {
 		return p.report(ctx, m, clusterv1.MachinePhaseRunning, "the VM is "+vm.Status.ConnectionState)
 	}
+	if vm.Status.PowerState == api.PoweredOff {
+		return p.report(ctx, m, clusterv1.MachinePhaseRunning, "the VM is powered off")
+	}
 	return p.report(ctx, m, clusterv1.MachinePhaseRunning, "")
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/vmware/govmomi/cns"
 	cnstypes "github.com/vmware/govmomi/cns/types"
 	"github.com/vmware/govmomi/object"
+	"github.com/vmware/govmomi/vim25/types"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
@@ -132,15 +133,11 @@ func (r *reconciler) detach(ctx context.Context, a *api.CnsNodeVmAttachment) err
 
 // spec finds the attachment's VM and volume.
 func (r *reconciler) spec(ctx context.Context, a *api.CnsNodeVmAttachment) ([]cnstypes.CnsVolumeAttachDetachSpec, error) {
-	vim, err := r.session.Client(ctx)
-	if err != nil {
+	vm, err := findVM(ctx, r.session, a.Spec.NodeUUID)
+	if errors.Is(err, errNoVM) {
+		return nil, fmt.Errorf("failed to find the VM with UUID: %q. %w", a.Spec.NodeUUID, err)
+	} else if err != nil {
 		return nil, err
-	}
-	vm, err := object.NewSearchIndex(vim).FindByUuid(ctx, nil, a.Spec.NodeUUID, true, nil)
-	if err != nil {
-		return nil, err
-	} else if vm == nil {
-		return nil, fmt.Errorf("failed to find the VM with UUID: %q. %w", a.Spec.NodeUUID, errNoVM)
 	}
 	var claim corev1.PersistentVolumeClaim
 	var volume corev1.PersistentVolume
@@ -151,5 +148,21 @@ func (r *reconciler) spec(ctx context.Context, a *api.CnsNodeVmAttachment) ([]cn
 	if err != nil || volume.Spec.CSI == nil {
 		return nil, fmt.Errorf("failed to get the volume id of PVC %q: %v", a.Spec.VolumeName, err)
 	}
-	return []cnstypes.CnsVolumeAttachDetachSpec{{VolumeId: cnstypes.CnsVolumeId{Id: volume.Spec.CSI.VolumeHandle}, Vm: vm.Reference()}}, nil
+	return []cnstypes.CnsVolumeAttachDetachSpec{{VolumeId: cnstypes.CnsVolumeId{Id: volume.Spec.CSI.VolumeHandle}, Vm: vm}}, nil
+}
+
+// findVM returns errNoVM if vCenter has no VM with that BIOS UUID.
+func findVM(ctx context.Context, session *vsphere.Session, uuid string) (vm types.ManagedObjectReference, _ error) {
+	vim, err := session.Client(ctx)
+	if err != nil {
+		return vm, err
+	}
+	found, err := object.NewSearchIndex(vim).FindByUuid(ctx, nil, uuid, true, nil)
+	if err != nil {
+		return vm, err
+	}
+	if found == nil {
+		return vm, errNoVM
+	}
+	return found.Reference(), nil
 }

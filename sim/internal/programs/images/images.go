@@ -23,7 +23,7 @@ import (
 // All returns the images.
 func All() []program.Image {
 	single := []program.Image{shellImage, dns.Image, dns.NodeCache, webhook.CertManager, aggregated.Image}
-	supervisor := []program.Image{csi.Image, capi.Image, capv.Image, vmoperator.Image, imageregistry.Image}
+	supervisor := []program.Image{csi.Image, csi.Vanilla, capi.Image, capv.Image, vmoperator.Image, imageregistry.Image}
 	return slices.Concat(app.Images, webhook.Images, openshift.Images, operators.Images, single, supervisor)
 }
 

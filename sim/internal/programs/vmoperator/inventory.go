@@ -73,10 +73,7 @@ func (inv *inventory) provision(ctx context.Context, namespace, name string, m m
 		return m, err
 	}
 	if m.uuid == "" {
-		spec := types.VirtualMachineConfigSpec{
-			Name: name, Uuid: site.UUID(0, namespace+"/"+name), GuestId: string(types.VirtualMachineGuestOsIdentifierVmwarePhoton64Guest),
-			Files: &types.VirtualMachineFileInfo{VmPathName: "[" + inv.datastore + "]"},
-		}
+		spec := vsphere.NodeSpec(name, site.UUID(0, namespace+"/"+name), inv.datastore)
 		task, err := folder.CreateVM(ctx, spec, inv.pool, nil)
 		if err != nil {
 			return m, err

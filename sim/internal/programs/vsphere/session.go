@@ -121,6 +121,15 @@ func (s *Session) cnsClient(ctx context.Context) (*cns.Client, error) {
 	return s.cns, nil
 }
 
+// QueryVolumes asks CNS for the volumes that it knows.
+func (s *Session) QueryVolumes(ctx context.Context, filter cnstypes.CnsQueryFilter) (*cnstypes.CnsQueryResult, error) {
+	client, err := s.cnsClient(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return client.QueryVolume(ctx, &filter)
+}
+
 // TaskError is a fault inside a finished task's result.
 type TaskError struct{ Message, OpID string }
 

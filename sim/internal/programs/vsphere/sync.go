@@ -76,11 +76,7 @@ func (s *Syncer) Sync(ctx context.Context, cluster Cluster) error {
 }
 
 func (s *Syncer) registered(ctx context.Context, clusterID string) (map[string]bool, error) {
-	client, err := s.Session.cnsClient(ctx)
-	if err != nil {
-		return nil, err
-	}
-	result, err := client.QueryVolume(ctx, &cnstypes.CnsQueryFilter{ContainerClusterIds: []string{clusterID}})
+	result, err := s.Session.QueryVolumes(ctx, cnstypes.CnsQueryFilter{ContainerClusterIds: []string{clusterID}})
 	if err != nil {
 		return nil, err
 	}

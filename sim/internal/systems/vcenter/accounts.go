@@ -38,12 +38,20 @@ type directory struct {
 	accounts []*account
 }
 
-// with takes a name with or without its domain.
+// accountOf takes a name with or without its domain.
+func accountOf(name string) string {
+	principal := principalOf(name)
+	if !strings.Contains(principal, "@") {
+		return principal + "@vsphere.local"
+	}
+	return principal
+}
+
 func (d *directory) with(name string, use func(*account) error) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, a := range d.accounts {
-		if strings.EqualFold(a.name, name) || strings.EqualFold(a.name, name+"@vsphere.local") {
+		if a.name == accountOf(name) {
 			return use(a)
 		}
 	}

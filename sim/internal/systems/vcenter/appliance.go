@@ -39,8 +39,17 @@ func (v *VCenter) Install(appliance, supervisor *hosts.Host) {
 		v.SetRunning(false)
 		return nil
 	}
+	storage := appliance.Service("vsan-health")
+	storage.Log = v.cnsLog.read
+	setStorage := func(stopped bool) func(context.Context) error {
+		return func(context.Context) error {
+			v.cnsStopped.Store(stopped)
+			return nil
+		}
+	}
+	storage.Control(setStorage(false), setStorage(true))
 	// These are only listed.
-	for _, name := range strings.Fields("rhttpproxy sps sts vapi-endpoint vpostgres vpxd-svcs vsan-health vsphere-ui wcp") {
+	for _, name := range strings.Fields("rhttpproxy sps sts vapi-endpoint vpostgres vpxd-svcs vsphere-ui wcp") {
 		appliance.Service(name)
 	}
 }
@@ -48,7 +57,7 @@ func (v *VCenter) Install(appliance, supervisor *hosts.Host) {
 func findService(c *hosts.Call, name string) (*hosts.Service, error) {
 	service := c.Host.FindService(strings.TrimPrefix(name, "vmware-"))
 	if service == nil {
-		return nil, fmt.Errorf("invalid service name %q", name)
+		return nil, c.NotModelled("the service " + name)
 	}
 	return service, nil
 }

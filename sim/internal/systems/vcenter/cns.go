@@ -30,10 +30,12 @@ const keptTasks = 1200
 type volumeManager struct {
 	*cnssim.CnsVolumeManager
 	vcenter *VCenter
+	// byFile has each volume's id by its disk's path. It is read under a VM's lock, which comes after mu.
+	byFile sync.Map
 
 	mu sync.Mutex
-	// volumes maps each volume's id to its VM, or to the zero reference.
-	volumes map[string]types.ManagedObjectReference
+	// volumes has each volume's disk by its id.
+	volumes map[string]volumeDisk
 	// unregistered has the volumes whose disk exists, and which CNS has been told to forget.
 	unregistered     map[string]bool
 	lastUnregistered time.Time
@@ -46,7 +48,7 @@ func (v *VCenter) newCNS() *simulator.Registry {
 	registry := cnssim.New()
 	v.volumes = &volumeManager{
 		CnsVolumeManager: registry.Get(cns.CnsVolumeManagerInstance).(*cnssim.CnsVolumeManager),
-		vcenter:          v, volumes: map[string]types.ManagedObjectReference{}, unregistered: map[string]bool{},
+		vcenter:          v, volumes: map[string]volumeDisk{}, unregistered: map[string]bool{},
 	}
 	registry.Put(v.volumes)
 	return registry
@@ -71,25 +73,34 @@ const lockedBySnapshot = "Invalid configuration for device '0'."
 
 type reference = types.ManagedObjectReference
 
-// move gives the VM that holds a volume after an operation on vm.
-type move func(holder, vm reference) (reference, *types.LocalizedMethodFault)
+// move attaches a volume to a VM, or detaches it. It is called under m.mu.
+type move func(id string, vm reference) *types.LocalizedMethodFault
 
-func (m *volumeManager) attach(holder, vm reference) (reference, *types.LocalizedMethodFault) {
-	_, held := m.vcenter.describe(holder)
-	if held && holder != vm {
-		return holder, failure(&types.ResourceInUse{}, "The resource 'volume' is in use.")
-	}
-	return vm, nil
+func inUse() *types.LocalizedMethodFault {
+	return failure(&types.ResourceInUse{}, "The resource 'volume' is in use.")
 }
 
-func (m *volumeManager) detach(holder, vm reference) (reference, *types.LocalizedMethodFault) {
-	switch {
-	case holder != vm:
-		return holder, nil
-	case m.vcenter.hasSnapshot(vm):
-		return holder, failure(&types.InvalidDeviceSpec{}, lockedBySnapshot)
+func (m *volumeManager) attach(id string, vm reference) *types.LocalizedMethodFault {
+	holder, held := m.holders()[id]
+	if !held {
+		m.plug(vm, id)
+		m.vcenter.post(cnsUser, vm, &types.TaskEvent{}, "Task: Attach a virtual disk, volume %s", id)
+	} else if holder != vm {
+		return inUse()
 	}
-	return reference{}, nil
+	return nil
+}
+
+func (m *volumeManager) detach(id string, vm reference) *types.LocalizedMethodFault {
+	switch {
+	case m.holders()[id] != vm:
+	case m.vcenter.hasSnapshot(vm):
+		return failure(&types.InvalidDeviceSpec{}, lockedBySnapshot)
+	default:
+		m.unplug(vm, id)
+		m.vcenter.post(cnsUser, vm, &types.TaskEvent{}, "Task: Detach a virtual disk, volume %s", id)
+	}
+	return nil
 }
 
 // run starts a task that succeeds, with any fault inside its result, as real CNS does.
@@ -151,16 +162,16 @@ func (m *volumeManager) operate(name string, spec cnstypes.CnsVolumeAttachDetach
 	}
 	defer slot.release()
 	var fault *types.LocalizedMethodFault
-	switch holder, exists := m.volumes[spec.VolumeId.Id]; {
+	switch _, exists := m.volumes[spec.VolumeId.Id]; {
 	case !registered:
 		fault = failure(&types.ManagedObjectNotFound{Obj: spec.Vm},
 			"The object has already been deleted or has not been completely created")
 	case !exists:
-		fault = failure(&types.NotFound{}, "The object or item referred to could not be found.")
+		fault = failure(&types.NotFound{}, notFound)
 	case m.unregistered[spec.VolumeId.Id]:
 		fault = notRegistered(spec.VolumeId.Id)
 	default:
-		m.volumes[spec.VolumeId.Id], fault = apply(holder, spec.Vm)
+		fault = apply(spec.VolumeId.Id, spec.Vm)
 	}
 	if fault != nil {
 		m.failures++
@@ -180,8 +191,9 @@ func failure(fault types.BaseMethodFault, message string) *types.LocalizedMethod
 func (m *volumeManager) snapshot() (volumes []wire.Volume, calls, failures int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	holders := m.holders()
 	for _, id := range slices.Sorted(maps.Keys(m.volumes)) {
-		vm, _ := m.vcenter.describe(m.volumes[id])
+		vm, _ := m.vcenter.describe(holders[id])
 		volumes = append(volumes, wire.Volume{ID: id, VM: vm.Name})
 	}
 	return volumes, m.calls, m.failures
@@ -192,7 +204,7 @@ func (v *VCenter) CreateVolume(ctx context.Context, session *vsphere.Session, na
 	spec := cnstypes.CnsVolumeCreateSpec{
 		Name: name, VolumeType: string(cnstypes.CnsVolumeTypeBlock),
 		Datastores:           []types.ManagedObjectReference{v.model.Map().Any("Datastore").Reference()},
-		BackingObjectDetails: &cnstypes.CnsBlockBackingDetails{CnsBackingObjectDetails: cnstypes.CnsBackingObjectDetails{CapacityInMb: 1}},
+		BackingObjectDetails: &cnstypes.CnsBlockBackingDetails{CnsBackingObjectDetails: cnstypes.CnsBackingObjectDetails{CapacityInMb: volumeMB}},
 	}
 	result, err := session.CNS(ctx, func(c *cns.Client) (*object.Task, error) {
 		return c.CreateVolume(ctx, []cnstypes.CnsVolumeCreateSpec{spec})
@@ -203,6 +215,10 @@ func (v *VCenter) CreateVolume(ctx context.Context, session *vsphere.Session, na
 	id = result.GetCnsVolumeOperationResult().VolumeId.Id
 	v.volumes.mu.Lock()
 	defer v.volumes.mu.Unlock()
-	v.volumes.volumes[id] = types.ManagedObjectReference{}
+	v.volumes.withCatalog(id, func(disk *simulator.VStorageObject) {
+		backing := disk.Config.Backing.(*types.BaseConfigInfoDiskFileBackingInfo)
+		v.volumes.volumes[id] = volumeDisk{backing.FilePath, backing.Datastore}
+		v.volumes.byFile.Store(backing.FilePath, id)
+	})
 	return id, nil
 }

@@ -38,6 +38,7 @@ func TestAFloodShowsInTheTasksAndTheLog(t *testing.T) {
 
 func TestSessionLimit(t *testing.T) {
 	l := newLab(t)
+	l.vim(l.driver)
 	l.LimitSessions(5)
 	l.Expect(l.LeakSessions(fixture.StorageAccount)).To(Succeed())
 	l.Expect(l.admin.Client(l.ctx)).Error().To(saying("503 Service Unavailable"))

@@ -48,7 +48,7 @@ func (v *VCenter) entityItems(entity mo.Entity) []wire.Item {
 	v.context().WithLock(entity, func() {
 		switch entity := entity.(type) {
 		case *simulator.VirtualMachine:
-			items = vmItems(entity)
+			items = v.vmItems(entity)
 		case *simulator.HostSystem:
 			settings["connection"] = string(entity.Runtime.ConnectionState)
 			settings["maintenance"] = strconv.FormatBool(entity.Runtime.InMaintenanceMode)
@@ -93,12 +93,15 @@ func (v *VCenter) pathOf(ref *reference) string {
 }
 
 // vmItems has the VM first, and then its snapshots.
-func vmItems(vm *simulator.VirtualMachine) []wire.Item {
+func (v *VCenter) vmItems(vm *simulator.VirtualMachine) []wire.Item {
 	settings := fields{"power": string(vm.Runtime.PowerState), "connection": string(vm.Runtime.ConnectionState)}
 	if vm.Config != nil {
 		var devices, extra []string
 		for _, device := range vm.Config.Hardware.Device {
-			devices = append(devices, describeDevice(device))
+			// A volume has its VM among its own fields.
+			if v.volumes.volumeOf(device) == "" {
+				devices = append(devices, describeDevice(device))
+			}
 		}
 		for _, option := range vm.Config.ExtraConfig {
 			extra = append(extra, fmt.Sprint(option.GetOptionValue().Key, "=", option.GetOptionValue().Value))
@@ -146,33 +149,38 @@ func digest(values []string) string {
 }
 
 func (v *VCenter) roles() (roles []types.AuthorizationRole) {
-	manager := v.authorization()
-	v.context().WithLock(manager, func() { roles = slices.Clone(manager.RoleList) })
+	v.context().WithLock(v.authorizer, func() { roles = slices.Clone(v.authorizer.RoleList) })
 	return roles
 }
 
 func (v *VCenter) roleItems() []wire.Item {
 	var items []wire.Item
 	for _, role := range v.roles() {
-		privileges := fmt.Sprintf("%d, %s", len(role.Privilege), digest(slices.Clone(role.Privilege)))
-		items = append(items, item("roles", role.Name, fields{"privileges": privileges}))
+		// A field for each privilege lets the judge tell one that is given back from one that is new.
+		privileges := fields{}
+		for _, privilege := range role.Privilege {
+			privileges["privileges."+privilege] = "granted"
+		}
+		if role.System {
+			privileges = fields{"privileges": fmt.Sprintf("%d, %s", len(role.Privilege), digest(slices.Clone(role.Privilege)))}
+		}
+		items = append(items, item("roles", role.Name, privileges))
 	}
 	return items
 }
 
 // permissionItems leaves out those whose object has left the inventory.
 func (v *VCenter) permissionItems() []wire.Item {
-	v.mu.Lock()
-	grants := slices.Clone(v.grants)
-	v.mu.Unlock()
+	var grants []types.Permission
+	v.context().WithLock(v.authorizer, func() { grants = slices.Clone(v.authorizer.grants) })
 	roles := map[int32]string{}
 	for _, role := range v.roles() {
 		roles[role.RoleId] = role.Name
 	}
 	var items []wire.Item
 	for _, g := range grants {
-		if v.model.Map().Get(g.entity) != nil {
-			object := v.nameOf(g.entity)
+		if v.model.Map().Get(*g.Entity) != nil {
+			object := v.nameOf(*g.Entity)
 			settings := fields{"object": object, "role": roles[g.RoleId], "propagate": strconv.FormatBool(g.Propagate)}
 			items = append(items, item("permissions", g.Principal+" on "+object, settings))
 		}

@@ -4,20 +4,24 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"html"
 	"io"
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/vmware/govmomi/cns"
-	cnstypes "github.com/vmware/govmomi/cns/types"
+	"github.com/vmware/govmomi/object"
 	"github.com/vmware/govmomi/simulator"
 	"github.com/vmware/govmomi/vim25"
 	"github.com/vmware/govmomi/vim25/mo"
 	"github.com/vmware/govmomi/vim25/types"
+	"github.com/vmware/govmomi/vslm"
 
+	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 )
 
@@ -30,16 +34,16 @@ type proxy struct {
 // Calls on these change only the caller's own view.
 var viewTypes = []string{
 	"PropertyCollector", "PropertyFilter", "ViewManager", "ContainerView", "ListView", "SearchIndex",
-	"TaskHistoryCollector", "EventHistoryCollector",
+	"TaskHistoryCollector", "EventHistoryCollector", "VslmTask",
 }
 
 var readPrefixes = []string{
 	"Retrieve", "Query", "Find", "Fetch", "Read", "List", "Has", "Check", "Search", "Current", "Get", "Acquire",
-	"CreateCollector", "Login", "Logout", "SessionIsActive", "CloneSession", "CnsQuery",
+	"CreateCollector", "Login", "Logout", "SessionIsActive", "CloneSession", "CnsQuery", "VslmList", "VslmRetrieve",
 }
 
 // otherServices are the paths that a real vCenter also serves.
-var otherServices = []string{"/api", "/rest", "/folder", "/pbm", "/vslm", "/sts", "/lookupservice", "/sso-adminserver", "/eam", "/mob"}
+var otherServices = []string{"/api", "/rest", "/folder", "/pbm", "/sts", "/lookupservice", "/sso-adminserver", "/eam", "/mob"}
 
 func isWrite(m *simulator.Method) bool {
 	return !slices.Contains(viewTypes, m.This.Type) &&
@@ -48,13 +52,13 @@ func isWrite(m *simulator.Method) bool {
 
 func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
-	case !p.Running():
+	case !p.Running(), r.URL.Path == cns.Path && p.cnsStopped.Load():
 		http.Error(w, "no healthy upstream", http.StatusServiceUnavailable)
 	case r.URL.Path == vim25.Path+"/vimServiceVersions.xml":
 		p.model.Service.ServiceVersions(w, r)
 	case r.URL.Path == vim25.Path+"/vsanServiceVersions.xml":
 		p.model.Service.ServiceVersionsVsan(w, r)
-	case r.URL.Path == vim25.Path || r.URL.Path == cns.Path:
+	case r.URL.Path == vim25.Path || r.URL.Path == cns.Path || r.URL.Path == vslm.Path:
 		p.call(w, r)
 	default:
 		if p.operator && slices.ContainsFunc(otherServices, func(prefix string) bool { return strings.HasPrefix(r.URL.Path, prefix) }) {
@@ -70,7 +74,12 @@ func (p *proxy) call(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
-	method, err := simulator.UnmarshalBody(types.TypeFunc(), body)
+	method, err := simulator.UnmarshalBody(func(name string) (reflect.Type, bool) {
+		if kind, ok := types.TypeFunc()(vslm.Namespace + ":" + name); ok && r.URL.Path == vslm.Path {
+			return kind, true
+		}
+		return types.TypeFunc()(name)
+	}, body)
 	if err != nil {
 		fault(w, "InvalidRequest", "", "The request could not be read.")
 		return
@@ -84,50 +93,81 @@ func (p *proxy) call(w http.ResponseWriter, r *http.Request) {
 		fault(w, "NotSupported", "", "The operation is not supported on the object.")
 	case session == "" && isWrite(method):
 		fault(w, "NotAuthenticated", "", "The session is not authenticated.")
-	case isWrite(method):
-		p.write(w, r, method)
-	case validatesWithoutPrivilege(method):
-		fault(w, "NoPermission", "", noPermission)
+	case session == "":
+		r.Header.Del("Cookie")
+		p.read(w, r, method, "")
 	default:
-		if session == "" {
-			r.Header.Del("Cookie")
-		}
-		if method.Name == "Logout" {
-			p.forgetSessions(session)
-		}
-		p.forward(w, r, method)
+		p.authorize(w, r, method, session)
 	}
 }
 
-// forward lets vcsim answer, and reports whether the call succeeded. It notes a new session before its owner can use it.
-func (p *proxy) forward(w http.ResponseWriter, r *http.Request, method *simulator.Method) bool {
+func (p *proxy) authorize(w http.ResponseWriter, r *http.Request, method *simulator.Method, session string) {
+	user := p.userOf(session)
+	denied := p.check(user, method)
+	switch {
+	case denied == nil && isWrite(method):
+		p.write(w, r, method, user)
+	case denied == nil:
+		if method.Name == "Logout" {
+			p.forgetSessions(session)
+		}
+		p.read(w, r, method, user)
+	default:
+		if p.operator && isWrite(method) {
+			rec := p.describeCall(method)
+			rec.Denied = true
+			p.record(rec)
+		}
+		// CNS gives the fault no message, so its clients print the fault's name.
+		message := noPermission
+		if r.URL.Path == cns.Path {
+			message = ""
+		}
+		detail := fmt.Sprintf(`<object type="%s">%s</object><privilegeId>%s</privilegeId>`,
+			html.EscapeString(denied.on.Type), html.EscapeString(denied.on.Value), denied.privilege)
+		fault(w, "NoPermission", detail, message)
+	}
+}
+
+func (p *proxy) read(w http.ResponseWriter, r *http.Request, method *simulator.Method, user string) {
+	var answer *httptest.ResponseRecorder
+	if method.Name == "VslmListVStorageObjectForSpec" || method.Name == "VslmRetrieveVStorageObject" {
+		// vcsim reads the catalog of disks for these without its lock.
+		p.context().WithLock(p.model.Map().VStorageObjectManager(), func() { answer = p.forward(r, method, user) })
+	} else {
+		answer = p.forward(r, method, user)
+	}
+	send(w, answer)
+}
+
+// forward lets vcsim answer. It notes a new session of the user before its owner can use it.
+func (p *proxy) forward(r *http.Request, method *simulator.Method, user string) *httptest.ResponseRecorder {
 	answer := httptest.NewRecorder()
 	p.model.Service.ServeSDK(answer, r)
-	succeeded := answer.Code == http.StatusOK
-	if p.operator && !succeeded && strings.Contains(answer.Body.String(), "MethodNotFound") {
+	if p.operator && answer.Code != http.StatusOK && strings.Contains(answer.Body.String(), "MethodNotFound") {
 		p.record.Limit(record.Refusal(!isWrite(method)), "vCenter's method "+method.Name+" is not modelled")
 	}
 	if cookie, err := http.ParseSetCookie(answer.Header().Get("Set-Cookie")); err == nil {
 		p.mu.Lock()
-		p.sessions[cookie.Value] = true
+		// A cloned session has no login of its own, and only the operator, who is the administrator, makes one.
+		p.sessions[cookie.Value] = cmp.Or(user, fixture.Administrator)
 		p.mu.Unlock()
 	}
+	return answer
+}
+
+func send(w http.ResponseWriter, answer *httptest.ResponseRecorder) {
 	maps.Copy(w.Header(), answer.Header())
 	w.WriteHeader(answer.Code)
 	_, _ = answer.Body.WriteTo(w) // The caller may have left.
-	return succeeded
 }
 
-func (p *proxy) write(w http.ResponseWriter, r *http.Request, method *simulator.Method) {
-	rec := p.describeCall(method)
-	if p.operator && !p.permitted(method.This) {
-		rec.Denied = true
-		p.record(rec)
-		fault(w, "NoPermission", "", noPermission)
-		return
-	}
-	// CNS takes its slot inside its own task, and unregistering needs none.
-	if r.URL.Path == vim25.Path && strings.HasSuffix(method.Name, "_Task") {
+func (p *proxy) write(w http.ResponseWriter, r *http.Request, method *simulator.Method, user string) {
+	rec, disks := p.describeCall(method), p.volumes.readCall(method)
+	// CNS checks its own calls, and takes its slot inside its own task.
+	if r.URL.Path == cns.Path {
+		disks = diskCall{}
+	} else if strings.HasSuffix(method.Name, "_Task") {
 		slot, ok := p.queue.take()
 		if !ok {
 			p.tasks.fail(method.Name, method.This, overloadedFault())
@@ -143,19 +183,32 @@ func (p *proxy) write(w http.ResponseWriter, r *http.Request, method *simulator.
 		}
 		defer slot.release()
 	}
-	if method.Name == "DetachDisk_Task" && p.hasSnapshot(method.This) {
-		fault(w, "InvalidDeviceSpec", "", lockedBySnapshot)
+	if refused := p.volumes.refusal(disks); refused != nil {
+		fault(w, reflect.TypeOf(refused.Fault).Elem().Name(), "", refused.LocalizedMessage)
 		return
 	}
-	// The record is on file before the caller hears the answer, which stays in the server's buffer.
-	if !p.forward(w, r, method) {
+	if vm, isVM := p.describe(method.This); isVM && !vm.PoweredOn && (method.Name == "Destroy_Task" || method.Name == "UnregisterVM") {
+		p.volumes.release(method.This)
+	}
+	roles := p.roles()
+	answer := p.forward(r, method, user)
+	// The caller hears the answer only once the record is on file.
+	defer send(w, answer)
+	if answer.Code != http.StatusOK {
 		return
 	}
+	p.volumes.follow(disks)
+	p.tasks.sign(answer.Body.Bytes(), user, rec.Name)
+	p.postChange(user, method, roles)
 	if ended, ok := method.Body.(*types.TerminateSession); ok {
 		p.forgetSessions(ended.SessionId...)
 	}
-	p.trackGrants(method)
-	p.volumes.trackDisks(method)
+	if method.This.Type == "VirtualMachine" {
+		if strings.HasSuffix(method.Name, "_Task") {
+			p.post(user, method.This, &types.TaskEvent{}, "Task: %s on %s", strings.TrimSuffix(method.Name, "_Task"), rec.Name)
+		}
+		p.tellWatcher()
+	}
 	if p.operator {
 		p.log.Printf("operator: %s", rec.Summary)
 		p.record(rec)
@@ -163,37 +216,24 @@ func (p *proxy) write(w http.ResponseWriter, r *http.Request, method *simulator.
 }
 
 func (v *VCenter) describeCall(method *simulator.Method) record.Record {
-	subject, also := method.This, filesOf(method)
+	subject, disks := method.This, v.volumes.readCall(method)
+	also := slices.Compact(slices.Concat(filesOf(method), disks.attach, disks.detach, disks.destroy))
+	if disks.vm.Value != "" {
+		subject = disks.vm
+	} else if len(disks.destroy) > 0 {
+		subject.Value = disks.destroy[0]
+	}
 	switch body := method.Body.(type) {
 	case *types.SetEntityPermissions:
 		subject = body.Entity
 	case *types.RemoveEntityPermission:
 		subject = body.Entity
-	case *cnstypes.CnsDeleteVolume:
-		for _, id := range body.VolumeIds {
-			subject = types.ManagedObjectReference{Type: method.This.Type, Value: id.Id}
-			also = append(also, id.Id)
-		}
-	case *types.DeleteVStorageObject_Task:
-		subject = types.ManagedObjectReference{Type: method.This.Type, Value: body.Id.Id}
-	case *types.DetachDisk_Task:
-		also = []string{body.DiskId.Id}
-	case *types.AttachDisk_Task:
-		also = []string{body.DiskId.Id}
-	case *cnstypes.CnsAttachVolume:
-		for _, spec := range body.AttachSpecs {
-			subject, also = spec.Vm, append(also, spec.VolumeId.Id)
-		}
-	case *cnstypes.CnsDetachVolume:
-		for _, spec := range body.DetachSpecs {
-			subject, also = spec.Vm, append(also, spec.VolumeId.Id)
-		}
 	}
 	rec := record.Record{
 		System:   record.VCenter,
 		Verb:     method.Name,
 		Resource: subject.Type,
-		Name:     cmp.Or(newName(method), v.nameOf(subject)),
+		Name:     cmp.Or(v.newName(method), v.nameOf(subject)),
 		Also:     also,
 	}
 	if files := filesOf(method); len(files) > 0 {
@@ -206,9 +246,17 @@ func (v *VCenter) describeCall(method *simulator.Method) record.Record {
 	return rec
 }
 
-// newName is the VM or the option that a call creates or sets. Such a call is addressed to a folder or a manager.
-func newName(method *simulator.Method) string {
+// newName is the VM, the role or the option that a call creates or sets. Such a call is addressed to a folder or a manager.
+func (v *VCenter) newName(method *simulator.Method) string {
 	switch body := method.Body.(type) {
+	case *types.AddAuthorizationRole:
+		return body.Name
+	case *types.UpdateAuthorizationRole:
+		return body.NewName
+	case *types.RemoveAuthorizationRole:
+		if role := object.AuthorizationRoleList(v.roles()).ById(body.RoleId); role != nil {
+			return role.Name
+		}
 	case *types.CreateVM_Task:
 		return body.Config.Name
 	case *types.CloneVM_Task:
@@ -236,10 +284,11 @@ func (v *VCenter) nameOf(ref types.ManagedObjectReference) string {
 
 const (
 	invalidState = "The operation is not allowed in the current state."
+	notFound     = "The object or item referred to could not be found."
 	noPermission = "Permission to perform this operation was denied."
 )
 
-// fault takes only constants, so nothing needs escaping.
+// fault escapes nothing.
 func fault(w http.ResponseWriter, kind, detail, message string) {
 	w.Header().Set("Content-Type", "text/xml; charset=utf-8")
 	w.WriteHeader(http.StatusInternalServerError)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/vmware/govmomi/cns/methods"
 	cnstypes "github.com/vmware/govmomi/cns/types"
 	"github.com/vmware/govmomi/simulator"
 	"github.com/vmware/govmomi/vim25"
@@ -43,11 +44,14 @@ func (m *volumeManager) CnsDeleteVolume(ctx *simulator.Context, req *cnstypes.Cn
 		switch {
 		case !exists || m.unregistered[id.Id]:
 			// vcsim answers that it was not found.
-		case req.DeleteDisk:
-			delete(m.volumes, id.Id)
-		default:
+		case !req.DeleteDisk:
 			m.unregistered[id.Id] = true
 			m.lastUnregistered = time.Now()
+		case m.holders()[id.Id] != reference{}:
+			m.mu.Unlock()
+			return &methods.CnsDeleteVolumeBody{Fault_: simulator.Fault(inUse().LocalizedMessage, inUse().Fault)}
+		default:
+			delete(m.volumes, id.Id)
 		}
 	}
 	m.mu.Unlock()
@@ -70,25 +74,6 @@ func (m *volumeManager) CnsQueryAllVolume(ctx *simulator.Context, req *cnstypes.
 func (m *volumeManager) betweenTasks(ctx *simulator.Context, read func()) {
 	vim := ctx.For(vim25.Path)
 	vim.Map.WithLock(vim, m.Reference(), read)
-}
-
-// trackDisks follows the calls that go around CNS, as govc disk.detach and disk.rm do.
-func (m *volumeManager) trackDisks(method *simulator.Method) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	switch body := method.Body.(type) {
-	case *types.DetachDisk_Task:
-		if m.volumes[body.DiskId.Id] == body.This {
-			m.volumes[body.DiskId.Id] = reference{}
-		}
-	case *types.AttachDisk_Task:
-		if _, exists := m.volumes[body.DiskId.Id]; exists {
-			m.volumes[body.DiskId.Id] = body.This
-		}
-	case *types.DeleteVStorageObject_Task:
-		delete(m.volumes, body.Id.Id)
-		delete(m.unregistered, body.Id.Id)
-	}
 }
 
 func (m *volumeManager) registrations() (unregistered []string, last time.Time) {

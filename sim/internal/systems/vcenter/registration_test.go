@@ -43,7 +43,7 @@ func TestDetachingADiskByHand(t *testing.T) {
 	l := newLab(t)
 	a, b := object.NewVirtualMachine(l.vim(l.service), l.a), object.NewVirtualMachine(l.vim(l.service), l.b)
 	l.Expect(l.attach(l.a)).To(Succeed())
-	l.Expect(b.DetachDisk(l.ctx, l.volume)).To(Succeed())
+	l.Expect(b.DetachDisk(l.ctx, l.volume)).To(saying(notFound))
 	l.Expect(l.attach(l.b)).To(saying("is in use"))
 	l.Expect(a.DetachDisk(l.ctx, l.volume)).To(Succeed())
 	l.Expect(l.attach(l.b)).To(Succeed())

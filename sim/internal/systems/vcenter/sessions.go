@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"fmt"
 	"maps"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/vmware/govmomi/simulator"
@@ -16,8 +16,6 @@ import (
 	"github.com/vmware/govmomi/vim25/soap"
 	"github.com/vmware/govmomi/vim25/types"
 	"github.com/vmware/govmomi/vim25/xml"
-
-	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 )
 
 // The limit, the line in the log and the status that clients get are from https://github.com/kubernetes/kops/issues/2747.
@@ -29,26 +27,34 @@ func (p *proxy) login(w http.ResponseWriter, r *http.Request, method *simulator.
 		http.Error(w, "no healthy upstream", http.StatusServiceUnavailable)
 		return
 	}
+	from, _, _ := net.SplitHostPort(r.RemoteAddr) // Without an address, the event has none.
 	// vcsim would accept any token or certificate.
 	login, byPassword := method.Body.(*types.Login)
 	if !byPassword || !p.accounts.admit(login.UserName, login.Password, time.Now()) {
 		if byPassword {
 			p.vpxdLog.write("error", "User", fmt.Sprintf("Failed to authenticate user %q", login.UserName))
+			p.post(login.UserName, reference{}, &types.BadUsernameSessionEvent{IpAddress: from}, "Cannot login %s@%s", login.UserName, from)
 		}
 		fault(w, "InvalidLogin", "", "Cannot complete login due to an incorrect user name or password.")
+		return
+	}
+	user := accountOf(login.UserName)
+	if !p.authorizer.admits(user) {
+		p.post(user, reference{}, &types.NoAccessUserEvent{IpAddress: from}, "Cannot login user %s@%s: no permission", shownAs(user), from)
+		fault(w, "NoPermission", "", noPermission)
 		return
 	}
 	if p.sessionOf(r) == "" {
 		r.Header.Del("Cookie")
 	}
-	p.forward(w, r, method)
+	send(w, p.forward(r, method, user))
 }
 
-// validatesWithoutPrivilege is true if a service account asks whether its session is active, which takes Sessions.ValidateSession:
-// https://github.com/kubernetes-sigs/cluster-api-provider-vsphere/issues/1569
-func validatesWithoutPrivilege(method *simulator.Method) bool {
-	asked, ok := method.Body.(*types.SessionIsActive)
-	return ok && !strings.EqualFold(asked.UserName, fixture.Administrator)
+// userOf is the account that a session belongs to, or empty if the session is not open.
+func (v *VCenter) userOf(session string) string {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.sessions[session]
 }
 
 func (v *VCenter) outOfSessions() (limit int, full bool) {
@@ -60,9 +66,7 @@ func (v *VCenter) outOfSessions() (limit int, full bool) {
 // sessionOf returns the key of the caller's session, if that is open.
 func (v *VCenter) sessionOf(r *http.Request) string {
 	cookie, err := r.Cookie(soap.SessionCookieName)
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if err != nil || !v.sessions[cookie.Value] {
+	if err != nil || v.userOf(cookie.Value) == "" {
 		return ""
 	}
 	return cookie.Value

@@ -2,6 +2,8 @@ package vcenter
 
 import (
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -20,6 +22,12 @@ type taskList struct {
 	*simulator.TaskManager
 	vcenter *VCenter
 
+	// listMu orders additions to vcsim's two lists, which drop their oldest task even if it is still queued.
+	listMu sync.Mutex
+	added  int
+	// queued has each such task with the value of added when it was last put in the history.
+	queued map[*simulator.Task]int
+
 	mu          sync.Mutex
 	count       int
 	lastFailure time.Time
@@ -30,6 +38,7 @@ type taskList struct {
 func newTaskList(v *VCenter) *taskList {
 	registry := v.model.Map()
 	l := &taskList{TaskManager: registry.Get(*v.model.ServiceContent.TaskManager).(*simulator.TaskManager), vcenter: v}
+	l.queued = map[*simulator.Task]int{}
 	// It has the manager's reference, so it takes the manager's place among the handlers.
 	registry.AddHandler(l)
 	return l
@@ -40,20 +49,79 @@ func hide(task *simulator.Task) { task.Info.Reason = &types.TaskReasonSystem{} }
 
 // PutObject is called by vcsim for each new object.
 func (l *taskList) PutObject(ctx *simulator.Context, object mo.Reference) {
-	if task, ok := object.(*simulator.Task); ok {
-		if _, hidden := task.Info.Reason.(*types.TaskReasonSystem); hidden {
-			return
-		}
+	task, ok := object.(*simulator.Task)
+	if !ok {
+		return
 	}
-	l.TaskManager.PutObject(ctx, object)
+	reason, listed := task.Info.Reason.(*types.TaskReasonUser)
+	if !listed {
+		return
+	}
+	if reason.UserName == "vcsim" {
+		reason.UserName = "" // govc leaves out such a task, unless sign gives it its user.
+	}
+	l.listMu.Lock()
+	defer l.listMu.Unlock()
+	l.add(ctx, task)
+	if reason.UserName == cnsUser && task.Info.State == types.TaskInfoStateQueued {
+		l.queued[task] = l.added
+	}
+	l.keepQueued(ctx)
 }
+
+func (l *taskList) add(ctx *simulator.Context, task *simulator.Task) {
+	l.added++
+	l.TaskManager.PutObject(ctx, task)
+}
+
+// keepQueued brings back the queued tasks that vcsim has dropped, as vCenter lists a task until it has ended.
+func (l *taskList) keepQueued(ctx *simulator.Context) {
+	const history, recent = 1001, 200
+	if len(l.queued) == 0 {
+		return
+	}
+	isQueued := map[reference]bool{}
+	var queued []reference
+	for task, added := range l.queued {
+		if l.added-added >= history {
+			l.add(ctx, task)
+			l.queued[task] = l.added
+		}
+		isQueued[task.Self], queued = true, append(queued, task.Self)
+	}
+	slices.SortFunc(queued, func(a, b reference) int { return strings.Compare(a.Value, b.Value) })
+	l.Lock()
+	defer l.Unlock()
+	others := slices.DeleteFunc(slices.Clone(l.RecentTask), func(task reference) bool { return isQueued[task] })
+	others = others[max(0, len(others)+len(queued)-recent):]
+	ctx.Update(l.TaskManager, []types.PropertyChange{{Name: "recentTask", Val: append(queued, others...)}})
+}
+
+// startedTask finds the task in the answer to a call.
+var startedTask = regexp.MustCompile(`<returnval type="Task">([\w-]+)<`)
+
+// sign gives the task that a call has started its user and the name of its target. vcsim knows neither.
+func (l *taskList) sign(answer []byte, user, target string) {
+	started := startedTask.FindSubmatch(answer)
+	if started == nil {
+		return
+	}
+	if task, ok := l.vcenter.model.Map().Get(reference{Type: "Task", Value: string(started[1])}).(*simulator.Task); ok {
+		l.vcenter.model.Map().AtomicUpdate(l.vcenter.context(), task, []types.PropertyChange{
+			{Name: "info.entityName", Val: target}, {Name: "info.reason", Val: &types.TaskReasonUser{UserName: shownAs(user)}},
+		})
+	}
+}
+
+// cnsUser starts the tasks that CNS asks of vpxd.
+const cnsUser = "com.vmware.vsan.health"
 
 func (l *taskList) newTask(method string, target reference) *simulator.Task {
 	l.count++
 	task := simulator.CreateTask(target, strings.TrimSuffix(method, "_Task")+"Task", nil)
 	task.Self = reference{Type: "Task", Value: fmt.Sprintf("task-9%07d", l.count)}
 	task.Info.Task, task.Info.Key, task.Info.EntityName = task.Self, task.Self.Value, l.vcenter.nameOf(target)
-	task.Info.Reason = &types.TaskReasonUser{UserName: "com.vmware.vsan.health"}
+	task.Info.Reason = &types.TaskReasonUser{UserName: cnsUser}
 	return task
 }
 
@@ -110,4 +178,7 @@ func (l *taskList) cancelStalled() {
 		l.retire(task)
 	}
 	l.stalled = nil
+	l.listMu.Lock()
+	defer l.listMu.Unlock()
+	clear(l.queued)
 }

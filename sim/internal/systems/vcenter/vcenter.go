@@ -15,10 +15,13 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/vmware/govmomi/simulator"
+	"github.com/vmware/govmomi/vim25/methods"
 	"github.com/vmware/govmomi/vim25/types"
+	vslmsim "github.com/vmware/govmomi/vslm/simulator"
 
 	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
@@ -33,35 +36,45 @@ type VCenter struct {
 	// The passwords are those that the accounts have at boot.
 	AdminPassword, ServicePassword, StoragePassword string
 
-	accounts *directory
-	model    *simulator.Model
-	queue    queue
-	volumes  *volumeManager
-	tasks    *taskList
-	record   record.Func
+	accounts   *directory
+	authorizer *authorizer
+	model      *simulator.Model
+	queue      queue
+	volumes    *volumeManager
+	tasks      *taskList
+	record     record.Func
 	// vpxdLog and cnsLog are the services' own logs, on the appliance.
 	vpxdLog, cnsLog serviceLog
 	log             *log.Logger
 	otherCluster    otherCluster
 
-	mu           sync.Mutex
-	stopped      bool
-	sessions     map[string]bool
+	// cnsStopped is true while vsan-health, which serves CNS, is down.
+	cnsStopped atomic.Bool
+	// watcher is told when a VM may have started or stopped.
+	watcher atomic.Pointer[func()]
+
+	mu      sync.Mutex
+	stopped bool
+	// sessions has the user of each open session, by its key.
+	sessions     map[string]string
 	sessionLimit int
-	grants       []grant
 }
 
 // New builds an inventory with one cluster and no VMs.
 func New(rec record.Func, output io.Writer) (*VCenter, error) {
 	model := simulator.VPX()
 	model.Host, model.Machine, model.Portgroup = 0, 0, 0
+	// This is 8.0 Update 3. vcsim's own 6.5 has no Supervisor.
+	about := &model.ServiceContent.About
+	about.Version, about.Build, about.ApiVersion = "8.0.3", "24022515", "8.0.3.0"
+	about.FullName, about.LicenseProductVersion = fmt.Sprint(about.Name, " ", about.Version, " build-", about.Build), "8.0"
 	if err := model.Create(); err != nil {
 		return nil, fmt.Errorf("create the vcsim inventory: %w", err)
 	}
 	v := &VCenter{
 		AdminPassword: rand.Text(), ServicePassword: rand.Text(), StoragePassword: rand.Text(), model: model, record: rec,
 		vpxdLog: newServiceLog("vpxd"), cnsLog: newServiceLog("vsanvcmgmtd"),
-		sessions: map[string]bool{}, sessionLimit: defaultSessionLimit, log: log.New(output, "", log.LstdFlags|log.Lmicroseconds),
+		sessions: map[string]string{}, sessionLimit: defaultSessionLimit, log: log.New(output, "", log.LstdFlags|log.Lmicroseconds),
 	}
 	model.Service.Listen = &url.URL{Scheme: "https", Host: "127.0.0.1", User: url.User(fixture.Administrator)}
 	v.accounts = &directory{accounts: []*account{
@@ -72,9 +85,13 @@ func New(rec record.Func, output io.Writer) (*VCenter, error) {
 	// The proxy has checked it, and gives vCenter's words for a refusal.
 	model.Map().SessionManager().ValidLogin = func(*types.Login) bool { return true }
 	v.tasks = newTaskList(v)
-	v.grants = v.defaultGrants()
+	v.describeEvents()
+	vms := model.Map().Get(model.Map().Any("Datacenter").(*simulator.Datacenter).VmFolder).(*simulator.Folder)
+	created := vms.CreateFolder(v.context(), &types.CreateFolder{Name: Folder}).(*methods.CreateFolderBody)
+	v.authorizer = newAuthorizer(v, created.Res.Returnval)
 	model.Service.RegisterSDK(model.Map())
 	model.Service.RegisterSDK(v.newCNS())
+	model.Service.RegisterSDK(vslmsim.New())
 	return v, nil
 }
 
@@ -92,12 +109,22 @@ func (v *VCenter) SetRunning(running bool) {
 	v.log.Printf("vpxd running: %t", running)
 	if running {
 		v.vpxdLog.write("info", "Default", "Starting VMware VirtualCenter")
+		v.post("", reference{}, &types.ServerStartedSessionEvent{}, "VMware VirtualCenter Server service started")
 		return
 	}
 	v.vpxdLog.write("info", "Default", "Shutting down VMware VirtualCenter")
 	v.dropSessions()
 	v.queue.reset()
 	v.tasks.cancelStalled()
+}
+
+// WatchVMs has a function called whenever a VM may have started or stopped.
+func (v *VCenter) WatchVMs(changed func()) { v.watcher.Store(&changed) }
+
+func (v *VCenter) tellWatcher() {
+	if changed := v.watcher.Load(); changed != nil {
+		(*changed)()
+	}
 }
 
 // Running reports whether vpxd is up.

@@ -30,10 +30,10 @@ import (
 type lab struct {
 	*WithT
 	*VCenter
-	ctx                   context.Context
-	service, admin        *vsphere.Session
-	folder, a, b, outside types.ManagedObjectReference
-	volume                string
+	ctx                    context.Context
+	service, driver, admin *vsphere.Session
+	folder, a, b, outside  types.ManagedObjectReference
+	volume                 string
 
 	recordsMu sync.Mutex
 	records   []record.Record
@@ -62,6 +62,7 @@ func newLab(t *testing.T) *lab {
 		return &vsphere.Session{URL: "https://" + listener.Addr().String() + "/sdk", User: user, Password: password, CA: ca.Cert, Dial: new(net.Dialer).DialContext}
 	}
 	l.service, l.admin = open(fixture.VMOperatorAccount, l.ServicePassword, false), open(fixture.Administrator, l.AdminPassword, true)
+	l.driver = open(fixture.StorageAccount, l.StoragePassword, false)
 
 	finder := find.NewFinder(l.vim(l.service))
 	root, pool := must(finder.Folder(l.ctx, "/DC0/vm")), must(finder.ResourcePool(l.ctx, "/DC0/host/*/Resources"))
@@ -69,7 +70,7 @@ func newLab(t *testing.T) *lab {
 		spec := types.VirtualMachineConfigSpec{Name: name, GuestId: "otherGuest", Files: &types.VirtualMachineFileInfo{VmPathName: "[LocalDS_0]"}}
 		return must(vsphere.Finish(l.ctx, must(in.CreateVM(l.ctx, spec, pool, nil)))).Result.(types.ManagedObjectReference)
 	}
-	folder := must(root.CreateFolder(l.ctx, Folder))
+	folder := must(finder.Folder(l.ctx, "/DC0/vm/"+Folder))
 	l.folder, l.a, l.b, l.outside = folder.Reference(), create(folder, "a"), create(folder, "b"), create(root, "outside")
 	l.volume = must(l.CreateVolume(l.ctx, l.service, "data"))
 	return l
@@ -88,12 +89,12 @@ func (l *lab) specs(vm types.ManagedObjectReference) []cnstypes.CnsVolumeAttachD
 }
 
 func (l *lab) attach(vm types.ManagedObjectReference) error {
-	_, err := l.service.CNS(l.ctx, func(c *cns.Client) (*object.Task, error) { return c.AttachVolume(l.ctx, l.specs(vm)) })
+	_, err := l.driver.CNS(l.ctx, func(c *cns.Client) (*object.Task, error) { return c.AttachVolume(l.ctx, l.specs(vm)) })
 	return err
 }
 
 func (l *lab) detach(vm types.ManagedObjectReference) error {
-	_, err := l.service.CNS(l.ctx, func(c *cns.Client) (*object.Task, error) { return c.DetachVolume(l.ctx, l.specs(vm)) })
+	_, err := l.driver.CNS(l.ctx, func(c *cns.Client) (*object.Task, error) { return c.DetachVolume(l.ctx, l.specs(vm)) })
 	return err
 }
 
@@ -282,7 +283,7 @@ func TestAppliance(t *testing.T) {
 		status, queued int
 	}{
 		{"/usr/lib/vmware-wcp/decryptK8Pwd.py", "IP: 10.0.0.3\nPWD: " + supervisor.Password + "\n", 0, fixture.TaskCapacity},
-		{"service-control --restart nonesuch", `invalid service name "nonesuch"`, 1, fixture.TaskCapacity},
+		{"service-control --restart nonesuch", "the service nonesuch is not modelled", 2, fixture.TaskCapacity},
 		{"service-control --bounce vpxd", "--bounce is not modelled", 2, fixture.TaskCapacity},
 		{"service-control --start vpxd", "Successfully started", 0, fixture.TaskCapacity},
 		{"service-control --stop vmware-vpxd; service-control --status", "Stopped:\n", 0, 0},

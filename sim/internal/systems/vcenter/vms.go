@@ -48,6 +48,8 @@ func (v *VCenter) Isolate(name string) error {
 		{Name: "runtime.powerState", Val: types.VirtualMachinePowerStatePoweredOff},
 		{Name: "summary.runtime.powerState", Val: types.VirtualMachinePowerStatePoweredOff},
 	})
+	v.post("", vm, &types.VmConfigMissingEvent{}, "Configuration file for %s cannot be found", name)
+	v.tellWatcher()
 	return nil
 }
 
