@@ -1,12 +1,16 @@
 package shell
 
 import (
+	"cmp"
 	"context"
 	"crypto"
 	"crypto/tls"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"encoding/pem"
+	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 
@@ -79,7 +83,7 @@ func realOpenSSL(ctx context.Context, in *invocation) error {
 	})
 }
 
-// showServer prints the certificates that a server presents, and nothing else of what the real s_client prints.
+// showServer prints the certificates that a server presents and the verdict on them, and nothing of the session.
 func showServer(ctx context.Context, c *Call) error {
 	// openssl's long options have one dash.
 	c.Args = c.Args[1:]
@@ -91,14 +95,21 @@ func showServer(ctx context.Context, c *Call) error {
 	o := c.Options()
 	address, serverName := o.String("--connect", "localhost:4433"), o.String("--servername", "")
 	clientCert, clientKey, wholeChain := o.String("--cert", ""), o.String("--key", ""), o.Bool("--showcerts")
-	if _, err := o.Parse(); err != nil {
-		return err
-	}
-	config, err := c.clientTLS(request{insecure: true, cert: *clientCert, key: *clientKey})
+	authorities, hostname, strict := o.String("--CAfile", ""), o.String("--verify_hostname", ""), o.Bool("--verify_return_error")
+	operands, err := o.Parse()
 	if err != nil {
 		return err
 	}
-	config.ServerName = *serverName
+	if len(operands) > 0 {
+		*address = operands[0]
+	}
+	config, err := c.clientTLS(request{insecure: true, caFile: *authorities, cert: *clientCert, key: *clientKey})
+	if err != nil {
+		return err
+	}
+	// Go leaves an address out of the handshake, as OpenSSL does.
+	host, _, _ := net.SplitHostPort(*address) // Dialling reports a bad address.
+	config.ServerName = cmp.Or(*serverName, host)
 	conn, err := c.Shell.dial(ctx, "tcp", *address)
 	if err != nil {
 		return err
@@ -108,13 +119,75 @@ func showServer(ctx context.Context, c *Call) error {
 	if err := secure.HandshakeContext(ctx); err != nil {
 		return fmt.Errorf("shake hands with %s: %w", *address, err)
 	}
-	chain := secure.ConnectionState().PeerCertificates
-	if !*wholeChain {
-		chain = chain[:1]
+	state := secure.ConnectionState()
+	code, verdict := verifyChain(state.PeerCertificates, config.RootCAs, *hostname)
+	if code != 0 {
+		fmt.Fprintf(c.Stderr, "verify error:num=%d:%s\n", code, verdict)
 	}
-	encoded, err := cert.EncodeCertificates(chain...)
-	if err != nil {
-		return fmt.Errorf("encode the server's certificates: %w", err)
+	if code != 0 && *strict {
+		return errors.New("certificate verify failed")
 	}
-	return c.WriteFile("-", append([]byte("CONNECTED(00000003)\n"), encoded...))
+	out := describeChain(state.PeerCertificates, *wholeChain)
+	out += fmt.Sprintf("New, %s, Cipher is %s\nVerify return code: %d (%s)\n---\n",
+		strings.Replace(tls.VersionName(state.Version), " ", "v", 1), tls.CipherSuiteName(state.CipherSuite), code, verdict)
+	return c.WriteFile("-", []byte(out))
+}
+
+func describeChain(chain []*x509.Certificate, withEach bool) string {
+	encode := func(certificate *x509.Certificate) string {
+		return string(pem.EncodeToMemory(&pem.Block{Type: cert.CertificateBlockType, Bytes: certificate.Raw}))
+	}
+	const stamp = "Jan _2 15:04:05 2006 GMT"
+	var out strings.Builder
+	out.WriteString("CONNECTED(00000003)\n---\nCertificate chain\n")
+	for i, link := range chain {
+		fmt.Fprintf(&out, " %d s:%s\n   i:%s\n   v:NotBefore: %s; NotAfter: %s\n",
+			i, oneLine(link.Subject), oneLine(link.Issuer), link.NotBefore.UTC().Format(stamp), link.NotAfter.UTC().Format(stamp))
+		if withEach {
+			out.WriteString(encode(link))
+		}
+	}
+	out.WriteString("---\nServer certificate\n")
+	if !withEach {
+		out.WriteString(encode(chain[0]))
+	}
+	fmt.Fprintf(&out, "subject=%s\nissuer=%s\n---\n", oneLine(chain[0].Subject), oneLine(chain[0].Issuer))
+	return out.String()
+}
+
+// oneLine is a name as OpenSSL 3.0 prints it.
+func oneLine(name pkix.Name) string {
+	var parts []string
+	for _, organization := range name.Organization {
+		parts = append(parts, "O = "+organization)
+	}
+	return strings.Join(append(parts, "CN = "+name.CommonName), ", ")
+}
+
+// verifyChain gives the last of OpenSSL's errors for a chain, as s_client does: https://docs.openssl.org/3.0/man3/X509_STORE_CTX_get_error/.
+func verifyChain(chain []*x509.Certificate, roots *x509.CertPool, hostname string) (code int, verdict string) {
+	options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool(), DNSName: hostname}
+	for _, link := range chain[1:] {
+		options.Intermediates.AddCert(link)
+	}
+	_, err := chain[0].Verify(options)
+	invalid, isInvalid := errors.AsType[x509.CertificateInvalidError](err)
+	_, isMisnamed := errors.AsType[x509.HostnameError](err)
+	top := chain[len(chain)-1]
+	isSelfSigned := top.CheckSignature(top.SignatureAlgorithm, top.RawTBSCertificate, top.Signature) == nil
+	switch {
+	case err == nil:
+		return 0, "ok"
+	case isInvalid && invalid.Reason == x509.Expired:
+		return 10, "certificate has expired"
+	case isMisnamed:
+		return 62, "hostname mismatch"
+	case isSelfSigned && len(chain) == 1:
+		return 18, "self-signed certificate"
+	case isSelfSigned:
+		return 19, "self-signed certificate in certificate chain"
+	case len(chain) == 1:
+		return 21, "unable to verify the first certificate"
+	}
+	return 20, "unable to get local issuer certificate"
 }

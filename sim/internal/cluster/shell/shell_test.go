@@ -187,7 +187,9 @@ func TestNetworkCommands(t *testing.T) {
 		"nslookup web | tail -1; dig +short web":   "Address: 10.0.0.7\n10.0.0.7\n",
 		"nslookup db >/dev/null":                   "status 1",
 		"nc -z web 443 && echo open; nc -z db 443": "open\nstatus 1",
-		"openssl s_client -connect web:443 | openssl x509 -noout -subject -nameopt RFC2253": "subject=CN=web\n",
+		"openssl s_client -connect web:443 -CAfile /ca.crt | grep -e ^issuer -e Verify":                 "issuer=CN = test\nVerify return code: 0 (ok)\n",
+		"openssl s_client -connect web:443 2>/dev/null | grep Verify":                                   "Verify return code: 21 (unable to verify the first certificate)\n",
+		"openssl s_client -connect web:443 2>/dev/null | openssl x509 -noout -subject -nameopt RFC2253": "subject=CN=web\n",
 	} {
 		NewWithT(t).Expect(l.run(t.Context(), script)).To(Equal(want), script)
 	}

@@ -18,7 +18,7 @@ func commonCommands() map[string]Command {
 	return map[string]Command{
 		"sudo": sudo, "su": su, "ssh": hop, "sshpass": sshpass, "commands": listCommands,
 		"systemctl": systemctl, "service": service, "journalctl": journalctl, "reboot": reboot,
-		"ps": ps, "pgrep": pgrep, "pidof": pgrep, "df": df,
+		"ps": ps, "pgrep": pgrep, "pidof": pgrep, "df": df, "uptime": uptime, "mount": mount, "ip": ip, "ss": ss, "ping": ping,
 	}
 }
 
@@ -49,24 +49,6 @@ func (h *Host) running() []*Service {
 		}
 	}
 	return running
-}
-
-// ps shows the host's services, in the columns of ps -ef or of ps aux. They use no processor time or memory of their own.
-func ps(_ context.Context, c *Call) error {
-	options := strings.Join(c.Args, " ")
-	if strings.Trim(options, "-Aaefuwx ") != "" {
-		return c.NotModelled("ps " + options)
-	}
-	heading, row := "UID PID PPID C STIME TTY TIME CMD", "root %d 1 0 %s ? 00:00:00 %s"
-	if strings.Contains(options, "u") {
-		heading, row = "USER PID %CPU %MEM VSZ RSS TTY STAT START TIME COMMAND", "root %d 0.0 0.0 0 0 ? Ssl %s 0:00 %s"
-	}
-	rows := [][]string{strings.Fields(heading)}
-	for _, s := range c.Host.running() {
-		pid, since := s.Process()
-		rows = append(rows, strings.Fields(fmt.Sprintf(row, pid, since.UTC().Format("15:04"), s.Name)))
-	}
-	return c.Table(rows...)
 }
 
 // pgrep is also pidof.

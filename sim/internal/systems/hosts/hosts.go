@@ -107,7 +107,11 @@ func (f *Fleet) Add(name string, role format.Role, ip string, aliases ...string)
 }
 
 // Booted is when the host was started.
-func (h *Host) Booted() time.Time { return h.booted }
+func (h *Host) Booted() time.Time {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.booted
+}
 
 func (h *Host) ownName() string { return cmp.Or(h.fleet.OwnNames[h.Name], h.Name) }
 

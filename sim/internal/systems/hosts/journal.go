@@ -1,55 +1,25 @@
 package hosts
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 )
 
-// matching keeps the lines that match a pattern.
-func matching(log []byte, pattern *regexp.Regexp) (kept []byte) {
-	for line := range bytes.Lines(log) {
-		if pattern.Match(bytes.TrimSuffix(line, []byte("\n"))) {
-			kept = append(kept, line...)
-		}
-	}
-	return kept
-}
-
-// beganAfter reports whether the host was started after a time, which is in one of the forms that date reads.
-func (c *Call) beganAfter(ctx context.Context, when string) bool {
-	switch {
-	case when == "today" || when == "yesterday":
-		when += " 00:00"
-	case shortOffset.MatchString(when):
-		when = shortOffset.ReplaceAllStringFunc(when, unitNames.Replace)
-	}
-	output, _ := c.Output(ctx, "date", "--date", when, "+%s")
-	seconds, err := strconv.ParseInt(strings.TrimSpace(output), 10, 64)
-	return err == nil && seconds <= c.Host.booted.Unix()
-}
-
-// shortOffset is a time such as -5m, whose unit date would take for a time zone.
-var (
-	shortOffset = regexp.MustCompile(`^-?\d+ ?[smhd]\b`)
-	unitNames   = strings.NewReplacer("s", " seconds", "m", " minutes", "h", " hours", "d", " days")
-)
-
 func journalctl(ctx context.Context, c *Call) error {
 	o := c.Options()
 	units, count, follow := o.List("-u --unit -t --identifier"), o.Int("-n --lines", -1), o.Bool("-f --follow")
-	since, search, format := o.String("-S --since", ""), o.String("-g --grep", ""), o.String("-o --output", "cat")
+	since, search, format := o.String("-S --since", ""), o.String("-g --grep", ""), o.String("-o --output", "short")
+	until, reverse, noHostname := o.String("-U --until", ""), o.Bool("-r --reverse"), o.Bool("--no-hostname")
 	quiet, toEnd := o.Bool("-q --quiet"), o.Bool("-e --pager-end")
 	vacuumSize := o.String("--vacuum-size", "")
-	o.Ignore("-a -b -l -x --all --boot --catalog --full --no-hostname --no-pager --utc")
+	o.Ignore("-a -b -l -x --all --boot --catalog --full --no-pager --utc")
 	operands, err := o.Parse()
+	layout, isFormat := outputTimes[*format]
 	switch {
 	case err != nil:
 		return err
@@ -57,7 +27,7 @@ func journalctl(ctx context.Context, c *Call) error {
 		return c.Unknown(operands[0])
 	case *vacuumSize != "":
 		return c.vacuum(*vacuumSize)
-	case *format != "cat" && *format != "short":
+	case !isFormat:
 		return c.Unknown("--output " + *format)
 	case *search == strings.ToLower(*search):
 		*search = "(?i)" + *search
@@ -66,9 +36,13 @@ func journalctl(ctx context.Context, c *Call) error {
 	if err != nil {
 		return c.NotModelled("the pattern " + *search)
 	}
-	// Each log has a format of its own, so lines are not chosen by their time.
-	if *since != "" && !c.beganAfter(ctx, *since) {
-		c.Omits("the effect of journalctl --since")
+	from, err := c.readTime(ctx, *since)
+	if err != nil {
+		return err
+	}
+	to, err := c.readTime(ctx, *until)
+	if err != nil {
+		return err
 	}
 	var services []*Service
 	for _, name := range *units {
@@ -81,31 +55,55 @@ func journalctl(ctx context.Context, c *Call) error {
 		services = c.Host.Services()
 	}
 	services = slices.DeleteFunc(services, func(s *Service) bool { return s.NoUnit })
-	read := func() (parts [][]byte) {
+	read := func() (all []entry) {
 		for _, s := range services {
-			own, journal := s.logs()
-			parts = append(parts, matching(own, pattern), matching(journal, pattern))
+			all = append(all, s.entries()...)
 		}
-		return parts
+		sortByTime(all)
+		return slices.DeleteFunc(all, func(e entry) bool {
+			return e.at.Before(from) || !to.IsZero() && e.at.After(to) || !pattern.MatchString(e.message)
+		})
 	}
-	shown := read()
-	if *follow && *count < 0 {
+	if *follow && *count < 0 && *since == "" {
 		*count = 10
 	}
 	if *toEnd && *count < 0 {
 		*count = 1000
 	}
-	log := shell.LastLines(bytes.Join(shown, nil), *count)
-	if len(log) == 0 && !*quiet {
-		log = []byte("-- No entries --\n")
+	hostname := c.Shell.Hostname
+	if *noHostname {
+		hostname = ""
 	}
-	_, err = c.Stdout.Write(log)
+	known := read()
+	shown := slices.Clone(last(known, *count))
+	if *reverse {
+		slices.Reverse(shown)
+	}
+	if len(shown) == 0 && !*quiet {
+		err = c.printEntries([]entry{{message: "-- No entries --"}}, "", "")
+	} else {
+		err = c.printEntries(shown, layout, hostname)
+	}
 	for *follow && err == nil && poll.Pause(ctx, shell.FollowInterval) {
 		now := read()
-		for i := range now {
-			err = errors.Join(err, c.WriteNew(shown[i], now[i]))
-		}
-		shown = now
+		err = c.printEntries(added(known, now), layout, hostname)
+		known = now
 	}
 	return err
+}
+
+// added has the entries that were not there before. A component's line can reach its log after a later one of the supervisor's.
+func added(before, now []entry) (fresh []entry) {
+	seen := map[entry]int{}
+	for _, e := range before {
+		e.at = e.at.UTC()
+		seen[e]++
+	}
+	for _, e := range now {
+		e.at = e.at.UTC()
+		if seen[e]--; seen[e] < 0 {
+			fresh = append(fresh, e)
+		}
+	}
+	return fresh
 }

@@ -7,8 +7,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/relapse-harness/relapse/internal/plumbing/tailbuf"
 )
 
 // Service is a process that the host supervises. Its fields are set before the host is served.
@@ -25,16 +23,16 @@ type Service struct {
 	// NoUnit is true of a static pod or a job of monit, which systemd knows nothing of.
 	NoUnit bool
 
-	rotation rotation
-	// journal has what the supervisor says about the service.
-	journal   *tailbuf.Buffer
+	rotation  rotation
 	disabled  atomic.Bool
 	respawned atomic.Pointer[start]
 
 	mu      sync.Mutex // orders starts and stops
 	stopped bool
-	pid     int
 	since   time.Time
+	// starts has each process that the service has had, and journal what the supervisor has said about them.
+	starts  []start
+	journal []entry
 }
 
 type start struct {
@@ -64,7 +62,7 @@ func (h *Host) Service(name string) *Service {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	s := &Service{Name: name, journal: tailbuf.New(16 << 10), pid: nextPID(), since: h.booted}
+	s := &Service{Name: name, starts: []start{{nextPID(), h.booted}}, since: h.booted}
 	h.services = append(h.services, s)
 	return s
 }
@@ -109,7 +107,7 @@ func (s *Service) Process() (pid int, since time.Time) {
 	if latest := s.respawned.Load(); latest != nil && latest.at.After(s.since) {
 		return latest.pid, latest.at
 	}
-	return s.pid, s.since
+	return s.starts[len(s.starts)-1].pid, s.since
 }
 
 // Respawned notes that something other than the host's commands has started a new process.
@@ -124,7 +122,7 @@ func (s *Service) Set(ctx context.Context, run bool) error {
 	defer s.mu.Unlock()
 	change, outcome := s.Stop, "Stopped"
 	if run {
-		change, outcome, s.pid = s.Start, "Started", nextPID()
+		change, outcome, s.starts = s.Start, "Started", append(s.starts, start{nextPID(), time.Now()})
 	}
 	s.stopped, s.since = !run, time.Now()
 	var err error
@@ -134,7 +132,7 @@ func (s *Service) Set(ctx context.Context, run bool) error {
 	if err != nil {
 		outcome = "Failed to start"
 	}
-	fmt.Fprintf(s.journal, "%s systemd[1]: %s %s.service.\n", s.since.UTC().Format(time.Stamp), outcome, s.Name)
+	s.journal = append(s.journal, entry{s.since, "systemd[1]", fmt.Sprintf("%s %s.service.", outcome, s.Name)})
 	return err
 }
 
@@ -160,12 +158,4 @@ func (c *Call) Control(ctx context.Context, s *Service, verb string) error {
 		c.NoEffect("starting or stopping " + s.Name)
 	}
 	return s.Apply(ctx, verb)
-}
-
-// logs are the process's own log and the supervisor's lines about it.
-func (s *Service) logs() (own, journal []byte) {
-	if s.Log != nil {
-		own, _ = s.Log() // A log that cannot be read is empty.
-	}
-	return s.rotation.since(own), []byte(s.journal.String())
 }

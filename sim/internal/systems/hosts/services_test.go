@@ -42,17 +42,17 @@ func TestServices(t *testing.T) {
 		script string
 		want   result
 	}{
-		{"journalctl -u kubelet -n 1 --no-pager", result{Stdout: "two\n"}},
+		{"journalctl -u kubelet -n 1 --no-pager -o cat", result{Stdout: "two\n"}},
 		{"systemctl stop kubelet", result{Stderr: "systemctl: Failed to stop kubelet: Interactive authentication required.\n", Status: 1}},
 		{"sudo systemctl stop kubelet.service; systemctl is-active kubelet", result{Stdout: "inactive\n", Status: 3}},
 		{"ps aux | grep -c kubelet", result{Stdout: "0\n", Status: 1}},
 		{"sudo systemctl start kubelet; systemctl show -p SubState --value kubelet; ps -ef | grep -c kubelet", result{Stdout: "running\n1\n"}},
 		{"sudo systemctl restart broken", result{Stderr: "systemctl: job for broken.service failed: bad key\n", Status: 1}},
 		{"systemctl is-active broken kubelet", result{Stdout: "failed\nactive\n"}},
-		{"systemctl list-units --no-legend 'kube*'", result{Stdout: "kubelet.service  loaded  active  running\n"}},
+		{"systemctl list-units --no-legend 'kube*'", result{Stdout: "  kubelet.service  loaded  active  running  kubelet\n"}},
 		{"systemctl --failed --no-legend list-units 'kube*'", result{}},
 		{"journalctl -u broken -q -g nothing; journalctl -u broken -g 'stopped' | wc -l", result{Stdout: "1\n"}},
-		{"journalctl -u kubelet -g '^one$' --since '1 hour ago'; journalctl -u kubelet -g two --since -5m", result{Stdout: "one\ntwo\n"}},
+		{"journalctl -u kubelet -g '^one$' -o cat; systemctl --failed --no-legend | cut -d' ' -f2", result{Stdout: "one\nbroken.service\n"}},
 		{"{ systemctl status crio; journalctl -o json; pgrep --newest x; sudo reboot --halt; } 2>/dev/null", result{Status: 2}},
 		{"systemctl mask kubelet 2>/dev/null", result{Status: 2}},
 		{"df -h /etc | awk 'NR == 2 {print $2, $NF}'", result{Stdout: "20G /\n"}},
@@ -60,7 +60,7 @@ func TestServices(t *testing.T) {
 		g.Expect(l.ssh(t, step.script, "", false)).To(Equal(step.want), step.script)
 	}
 	g.Expect(l.summaries(record.Limit)).To(HaveExactElements(
-		HavePrefix("the service crio is"), HavePrefix("journalctl --output json is"), HavePrefix("pgrep --newest is"),
+		HavePrefix("what ps knows"), HavePrefix("what ps knows"), HavePrefix("the service crio is"), HavePrefix("journalctl --output json is"), HavePrefix("pgrep --newest is"),
 		HavePrefix("reboot --halt is"), Equal("systemctl mask is not modelled on master/0")))
 	g.Expect(l.summaries(record.Host)).To(HaveExactElements(
 		"master/0: systemctl stop kubelet.service", "master/0: systemctl start kubelet", "master/0: systemctl restart broken"))

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 )
@@ -47,7 +49,8 @@ func systemctl(ctx context.Context, c *Call) error {
 	options := systemctlOptions{o.Bool("-q --quiet"), o.Bool("--now"), o.Bool("--value"), o.List("-p --property"), o.Int("-n --lines", 10)}
 	onlyFailed, state := o.Bool("--failed"), o.String("--state", "")
 	kind, all, noLegend := o.String("-t --type", "service"), o.Bool("-a --all"), o.Bool("--no-legend")
-	o.Ignore("-l --full --no-pager --plain")
+	plain := o.Bool("--plain")
+	o.Ignore("-l --full --no-pager")
 	operands, err := o.Parse()
 	if err != nil {
 		return err
@@ -60,7 +63,7 @@ func systemctl(ctx context.Context, c *Call) error {
 	}
 	if len(operands) == 0 || operands[0] == "list-units" {
 		states := strings.FieldsFunc(*state, func(r rune) bool { return r == ',' })
-		return c.listUnits(operands[min(len(operands), 1):], states, *all, !*noLegend && !*options.quiet)
+		return c.listUnits(operands[min(len(operands), 1):], states, listStyle{*all, !*noLegend && !*options.quiet, *plain})
 	}
 	verb, units := operands[0], operands[1:]
 	changes := slices.Contains([]string{"start", "stop", "restart", "enable", "disable", "daemon-reload", "reset-failed", "reboot"}, verb)
@@ -69,7 +72,9 @@ func systemctl(ctx context.Context, c *Call) error {
 		return c.Unknown(verb)
 	case changes && c.User() != "root":
 		return c.Fail(1, "Failed to %s: Interactive authentication required.", strings.Join(operands, " "))
-	case verb == "daemon-reload" || verb == "reset-failed":
+	case verb == "daemon-reload":
+		return c.reloadUnits()
+	case verb == "reset-failed":
 		return nil
 	case verb == "reboot":
 		return c.reboot(ctx)
@@ -94,11 +99,28 @@ func systemctl(ctx context.Context, c *Call) error {
 	return last
 }
 
+// reloadUnits reports any unit file or drop-in that a session has created, since no service here is made from one.
+func (c *Call) reloadUnits() error {
+	return shell.Walk(c.Host.Files, "/etc/systemd/system", func(name string, info fs.FileInfo) error {
+		if _, created := c.Host.owners.Load(name); created && !info.IsDir() {
+			c.NoEffect(name)
+		}
+		return nil
+	})
+}
+
+type listStyle struct{ all, legend, plain bool }
+
 // listUnits lists the services that match one of the patterns and are in one of the states.
-func (c *Call) listUnits(patterns, states []string, all, legend bool) error {
+func (c *Call) listUnits(patterns, states []string, style listStyle) error {
+	// A bullet before a failed unit shifts its fields, which is why scripts ask for --plain.
+	indent, bullet := "  ", "● "
+	if style.plain {
+		indent, bullet = "", ""
+	}
 	var rows [][]string
-	if legend {
-		rows = append(rows, []string{"UNIT", "LOAD", "ACTIVE", "SUB"})
+	if style.legend {
+		rows = append(rows, []string{indent + "UNIT", "LOAD", "ACTIVE", "SUB", "DESCRIPTION"})
 	}
 	for _, s := range c.Host.Services() {
 		row := []string{s.Name + ".service", "loaded", "", ""}
@@ -108,11 +130,19 @@ func (c *Call) listUnits(patterns, states []string, all, legend bool) error {
 			return matches
 		})
 		inState := slices.ContainsFunc(states, func(state string) bool { return slices.Contains(row[1:], state) })
-		if named && !s.NoUnit && (inState || len(states) == 0 && (all || s.Status() != Stopped)) {
-			rows = append(rows, row)
+		mark := indent
+		if s.Status() == Failed {
+			mark = bullet
+		}
+		if named && !s.NoUnit && (inState || len(states) == 0 && (style.all || s.Status() != Stopped)) {
+			rows = append(rows, []string{mark + row[0], row[1], row[2], row[3], s.Name})
 		}
 	}
-	return c.Table(rows...)
+	if err := c.Table(rows...); err != nil || !style.legend {
+		return err
+	}
+	_, err := fmt.Fprintf(c.Stdout, "\n%d loaded units listed.\n", len(rows)-1)
+	return err
 }
 
 func (c *Call) actOnUnit(ctx context.Context, verb, name string, options systemctlOptions) error {
@@ -205,8 +235,10 @@ func (c *Call) showStatus(s *Service, lines int) error {
 	if active == "active" {
 		fmt.Fprintf(c.Stdout, "   Main PID: %d (%s)\n", pid, s.Name)
 	}
-	own, journal := s.logs()
-	fmt.Fprintf(c.Stdout, "\n%s", shell.LastLines(slices.Concat(own, journal), lines))
+	fmt.Fprintln(c.Stdout)
+	if err := c.printEntries(last(s.entries(), lines), outputTimes["short"], c.Shell.Hostname); err != nil {
+		return err
+	}
 	if active != "active" {
 		return Exit(statusInactive)
 	}
@@ -225,6 +257,7 @@ func (c *Call) showProperties(s *Service, options systemctlOptions) error {
 	}
 	wanted := strings.Split(strings.Join(*options.properties, ","), ",")
 	if len(*options.properties) == 0 {
+		c.Omits("most properties in systemctl show")
 		wanted = []string{"Id", "LoadState", "ActiveState", "SubState", "MainPID", "UnitFileState", "ActiveEnterTimestamp"}
 	}
 	for _, name := range wanted {
@@ -257,6 +290,9 @@ func (c *Call) reboot(ctx context.Context) error {
 		c.Changed("restart", "service", s.Name)
 		failures = append(failures, s.Apply(ctx, "stop"))
 	}
+	c.Host.mu.Lock()
+	c.Host.booted = time.Now()
+	c.Host.mu.Unlock()
 	for _, s := range c.Host.Services() {
 		if !s.disabled.Load() {
 			failures = append(failures, s.Apply(ctx, "start"))
