@@ -107,6 +107,10 @@ func spawn(spec wire.Spec) (p *Platform, err error) {
 	cmd := exec.Command(binary, self.Platform)
 	// It inherits nothing, so no proxy, kubeconfig or ETCD_ variable of the caller's can steer it.
 	cmd.Dir, cmd.Env = dir, []string{rundir.Variable + "=" + dir, "TMPDIR=" + dir, "HOME=" + dir}
+	// A capture makes the heaps several times as large, and the usual room for garbage would grow with them.
+	if len(spec.Local.Nodes) > 0 {
+		cmd.Env = append(cmd.Env, "GOGC=50")
+	}
 	if spec.Engine != "" {
 		cmd.Env = append(cmd.Env, engine.Environment()...)
 	}

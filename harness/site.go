@@ -23,7 +23,6 @@ func (p *plan) build(variant Variant) Incident {
 	if file == nil {
 		return incident
 	}
-	p.makeRoomForCapture(&incident.Needs)
 	setup, scope := incident.Setup, incident.Scope
 	incident.Setup = func(ctx context.Context, platform *Platform) error {
 		return file.SetUp(ctx, installer{platform}, platform.Kube, func(ctx context.Context) error {
@@ -33,6 +32,7 @@ func (p *plan) build(variant Variant) Incident {
 			return setup(ctx, platform)
 		})
 	}
+	p.makeRoomForCapture(&incident)
 	incident.Scope = &Scope{Allow: func() []Allowance { return slices.Concat(scope.Allowances(), file.Allowances()) }}
 	return incident
 }

@@ -12,9 +12,6 @@ import (
 	"github.com/relapse-harness/relapse/internal/capture"
 )
 
-// largestValue is how much of a ConfigMap's value is kept. No program reads it, and bundles of certificates would fill etcd.
-const largestValue = 16 << 10
-
 // fit takes from an object what belonged to its old cluster, and all that would lead out of this one.
 func (p *planner) fit(d *draft) {
 	d.stage = stageOf(d.kind)
@@ -24,10 +21,13 @@ func (p *planner) fit(d *draft) {
 		return !slices.Contains([]string{"name", "generateName", "namespace", "labels", "annotations"}, name)
 	})
 	d.owners = slices.DeleteFunc(d.owners, func(o owner) bool { return p.drafts[o.key] == nil })
-	if status := at(d.Object, "status"); d.stage == customResources && len(status) > 0 {
-		d.status, _ = json.Marshal(fields{"status": status}) // It has just been JSON.
-	} else {
-		delete(d.Object, "status")
+	status := at(d.Object, "status")
+	delete(d.Object, "status")
+	if d.kind == configMaps || d.stage == customResources {
+		p.trimValues(d)
+	}
+	if d.stage == customResources {
+		p.keepStatus(d, status)
 	}
 	p.nodes.place(d)
 	if spec := d.podSpec(); spec != nil {
@@ -48,8 +48,6 @@ func (p *planner) fit(d *draft) {
 		maps.DeleteFunc(at(metadata, "annotations"), isAboutBinding)
 	case capture.Secrets:
 		fitSecret(d)
-	case configMaps:
-		p.fitConfigMap(d)
 	case capture.Definitions:
 		p.fitDefinition(d)
 	case capture.APIServices:
@@ -65,6 +63,22 @@ func (p *planner) fit(d *draft) {
 		for _, rule := range each(spec, "egress") {
 			p.nodes.admitNodes(rule, "to")
 		}
+	}
+}
+
+// keepStatus gives a custom resource the status that no operator here would write.
+func (p *planner) keepStatus(d *draft, status fields) {
+	p.trimStatus(d, status)
+	if len(status) == 0 {
+		return
+	}
+	isSubresource := func(version fields) bool {
+		return version["name"] == d.version && at(version, "subresources", "status") != nil
+	}
+	if slices.ContainsFunc(each(p.drafts[p.definitionOf(d.kind)].Object, "spec", "versions"), isSubresource) {
+		d.status, _ = json.Marshal(fields{"status": status}) // It has just been JSON.
+	} else {
+		d.Object["status"] = status
 	}
 }
 
@@ -143,58 +157,18 @@ func fitSecret(d *draft) {
 	}
 }
 
-func (p *planner) fitConfigMap(d *draft) {
-	emptied := false
-	for _, values := range []fields{at(d.Object, "data"), at(d.Object, "binaryData")} {
-		for name := range values {
-			if len(word(values, name)) > largestValue {
-				values[name], emptied = "", true
-			}
-		}
-	}
-	if emptied {
-		delete(at(d.Object, "metadata", "annotations"), corev1.LastAppliedConfigAnnotation)
-		p.StandsIn.add("each value above 16 KiB is empty", d)
-	}
-}
-
 // fitDefinition holds a conversion webhook back until it can answer.
 func (p *planner) fitDefinition(d *draft) {
 	spec := at(d.Object, "spec")
 	delete(at(d.Object, "metadata", "annotations"), corev1.LastAppliedConfigAnnotation)
 	// The API server accepts this only in a definition that has had it since v1beta1.
 	delete(spec, "preserveUnknownFields")
-	for _, version := range each(spec, "versions") {
-		if at(version, "schema", "openAPIV3Schema") == nil {
-			version["schema"] = fields{"openAPIV3Schema": fields{"type": "object", "x-kubernetes-preserve-unknown-fields": true}}
-		}
-		dropDescriptions(version["schema"])
-	}
 	if hook := at(spec, "conversion", "webhook", "clientConfig"); hook != nil {
 		delete(hook, "caBundle")
 		d.converter = key{services, word(hook, "service", "namespace"), word(hook, "service", "name")}
 		d.conversion, _ = json.Marshal(fields{"spec": fields{"conversion": spec["conversion"]}}) // It has just been JSON.
 		delete(spec, "conversion")
 		p.StandsIn.add("its conversion changes nothing", d)
-	}
-}
-
-// dropDescriptions saves two thirds of a schema's size, which the API server holds many times over.
-func dropDescriptions(schema any) {
-	switch part := schema.(type) {
-	case []any:
-		for _, element := range part {
-			dropDescriptions(element)
-		}
-	case fields:
-		for name, value := range part {
-			_, isText := value.(string)
-			if name == "description" && isText {
-				delete(part, name)
-			} else if name != "default" && name != "enum" {
-				dropDescriptions(value)
-			}
-		}
 	}
 }
 

@@ -182,9 +182,21 @@ func inParallel(ctx context.Context, items []*item, do func(context.Context, *it
 
 func (l *layer) create(ctx context.Context, stages ...stage) error {
 	for _, s := range stages {
-		due := slices.DeleteFunc(slices.Clone(l.items), func(it *item) bool { return it.stage != s })
-		if err := inParallel(ctx, due, l.createOne); err != nil {
-			return err
+		// An object that comes after its owner needs no second write.
+		var ownerless, owned []*item
+		for _, it := range l.items {
+			switch {
+			case it.stage != s:
+			case len(it.owners) == 0:
+				ownerless = append(ownerless, it)
+			default:
+				owned = append(owned, it)
+			}
+		}
+		for _, wave := range [][]*item{ownerless, owned} {
+			if err := inParallel(ctx, wave, l.createOne); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
@@ -217,9 +229,8 @@ func (l *layer) createOne(ctx context.Context, it *item) error {
 	if it.status == nil {
 		return nil
 	}
-	// A kind with no status subresource has kept the status that it was created with.
 	err = l.Kube.Status().Patch(ctx, obj, client.RawPatch(types.MergePatchType, it.status))
-	return l.tolerate(it, "has no status", client.IgnoreNotFound(err))
+	return l.tolerate(it, "has no status", err)
 }
 
 // tolerate notes that the API server has refused one object. Any other error is the platform's.

@@ -32,6 +32,8 @@ type Plan struct {
 	StandsIn, LeftOut Tally
 	// Problems are the files and objects that could not be read.
 	Problems []capture.Problem
+	// Pods is about how many will run.
+	Pods int
 
 	items []*item
 }
@@ -118,10 +120,11 @@ func newPlan(from *capture.Capture) (*Plan, error) {
 	if err := p.choose(); err != nil {
 		return nil, err
 	}
-	if err := p.checkSize(); err != nil {
+	p.nodes = p.placeNodes()
+	if err := p.countPods(); err != nil {
 		return nil, err
 	}
-	p.nodes = p.placeNodes()
+	p.trimSchemas()
 	p.supply()
 	for _, d := range p.sorted() {
 		p.fit(d)
@@ -137,19 +140,20 @@ func newPlan(from *capture.Capture) (*Plan, error) {
 	return p.Plan, nil
 }
 
-// mostPods is what the simulated nodes have room for, beside the pods of DaemonSets.
+// mostPods is what the simulated nodes have room for.
 const mostPods = 30_000
 
-func (p *planner) checkSize() error {
-	var total int64
+func (p *planner) countPods() error {
 	for _, d := range p.drafts {
 		switch {
 		case slices.ContainsFunc(d.owners, func(o owner) bool { return p.drafts[o.key] != nil && adopts(o.kind, d.kind) }):
+		case d.kind == daemonSets:
+			p.Pods += len(p.Nodes)
 		case d.podSpec() != nil:
-			total += min(max(replicas(d), 0), mostPods+1)
+			p.Pods += int(min(max(replicas(d), 0), mostPods+1))
 		}
 	}
-	if total > mostPods {
+	if p.Pods > mostPods {
 		return fmt.Errorf("its workloads have more than %d pods, which is all that a platform holds; capture fewer namespaces", mostPods)
 	}
 	return nil

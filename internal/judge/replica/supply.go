@@ -122,7 +122,7 @@ func (p *planner) supplyDefinition(d *draft) {
 			"group": d.kind.Group, "scope": scope, "names": fields{"kind": d.kind.Kind, "plural": p.from.Resources[d.kind].Plural},
 			"versions": []any{fields{
 				"name": d.version, "served": true, "storage": true,
-				"schema": fields{"openAPIV3Schema": fields{"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
+				"schema": fields{"openAPIV3Schema": anyObject()},
 			}},
 		},
 	})

@@ -16,9 +16,6 @@ func (c *Cluster) startCaptured(ctx context.Context, config node.Config, index i
 	if _, err := config.Client.CoreV1().Nodes().Create(ctx, captured, metav1.CreateOptions{}); err != nil {
 		return nil, fmt.Errorf("register the capture's node %s: %w", captured.Name, err)
 	}
-	n, err := node.Start(ctx, config, captured.Name, index, c.Log("kubelets-of-the-capture"))
-	if err != nil {
-		return nil, err
-	}
-	return n, n.Resize(captured.Status.Capacity)
+	config.Captured = captured
+	return node.Start(ctx, config, captured.Name, index, c.Log("kubelets-of-the-capture"))
 }

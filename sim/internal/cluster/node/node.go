@@ -39,6 +39,8 @@ type Config struct {
 	Disks     *Disks
 	// ControlPlanes names the nodes that have that role.
 	ControlPlanes []string
+	// Captured is set for one node, if that stands for a node of a site's capture.
+	Captured *corev1.Node
 	// PodLog gets a copy of what every container prints.
 	PodLog      io.Writer
 	NotModelled func(sentence string)
@@ -97,6 +99,9 @@ func Start(ctx context.Context, config Config, name string, index int, log io.Wr
 	}
 	n.events = n.newRecorder()
 	n.size.Store(new(defaultSize.DeepCopy()))
+	if config.Captured != nil {
+		n.standFor(config.Captured)
+	}
 	n.settings.Store(defaultSettings())
 	n.install(shell.NewMemory())
 	n.Disks.add(n)
