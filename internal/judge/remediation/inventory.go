@@ -17,16 +17,18 @@ func inventoryOf(t format.Target) ([]byte, error) {
 	type variables struct {
 		Pipelining bool   `json:"ansible_pipelining"`
 		Python     string `json:"ansible_python_interpreter"`
-		// Temporary undoes the setting that a confined remediation needs on this machine, and that two users could not share.
+		// These two undo the settings that a confined remediation needs on this machine, and that two users could not share.
 		Temporary string `json:"ansible_remote_tmp"`
+		Async     string `json:"ansible_async_dir"`
 	}
 	type group struct {
 		Hosts map[string]host `json:"hosts"`
 		Vars  variables       `json:"vars"`
 	}
+	settings := variables{Pipelining: true, Python: "/usr/bin/python3", Temporary: "~/.ansible/tmp", Async: "~/.ansible_async"}
 	groups := map[string]group{}
 	for name, role := range map[string]format.Role{"control_plane": format.RoleMaster, "workers": format.RoleWorker} {
-		groups[name] = group{map[string]host{}, variables{Pipelining: true, Python: "/usr/bin/python3", Temporary: "~/.ansible/tmp"}}
+		groups[name] = group{map[string]host{}, settings}
 		for _, h := range t.HostsOf(role) {
 			groups[name].Hosts[h.Name] = host{h.User}
 		}

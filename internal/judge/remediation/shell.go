@@ -10,6 +10,8 @@ import (
 
 	"al.essio.dev/pkg/shellescape"
 	"github.com/google/renameio/v2"
+
+	"github.com/relapse-harness/relapse/internal/protocol/self"
 )
 
 // This file points a shell that relapse did not start at a platform. Such a shell outlives the platform.
@@ -54,12 +56,12 @@ func writeRefusingTools() (folder string, err error) {
 		return err
 	}
 	if cache, err := os.UserCacheDir(); err == nil {
-		folder = filepath.Join(cache, "relapse", "stand-ins")
+		folder = filepath.Join(cache, "relapse", self.RefusingTools)
 		if os.MkdirAll(folder, 0o700) == nil && write() == nil {
 			return folder, nil
 		}
 	}
-	if folder, err = os.MkdirTemp("", "relapse-stand-ins-"); err != nil {
+	if folder, err = os.MkdirTemp("", "relapse-"+self.RefusingTools+"-"); err != nil {
 		return "", err
 	}
 	if folder, err = filepath.Abs(folder); err != nil {

@@ -10,14 +10,15 @@ import (
 
 var (
 	// observers report something, and change nothing unless they have one of their writingFlags.
-	observers = strings.Fields(`[ basename cat cd cmp column cut date df diff dig dirname dmesg du echo egrep exit false fgrep file find
+	observers = strings.Fields(`[ basename cat cd cmp column cut date df diff dig dirname dmesg du echo egrep ethtool exit false fgrep file find
 		findmnt free getent grep head host hostid htop id iostat iotop iptables-save journalctl jq last less ls lsblk lscpu lslocks lsmem
 		lsmod lsns lsof lspci md5sum more mpstat mtr netstat nproc nslookup nstat od pgrep pidof pidstat ping printenv printf ps pstree pwd
-		readlink realpath sar sha1sum sha256sum sleep ss stat strings tail tcpdump test top tr tracepath traceroute tree true type uname
-		uptime vmkping vmstat w wc which who whoami zcat zgrep`)
+		readlink realpath sar sha1sum sha256sum sleep ss stat strings tail tcpdump test top tr tracepath traceroute tree true tty type
+		uname uptime vmkping vmstat w wc which who whoami zcat zgrep`)
 	writingFlags = map[string][]string{
 		"date": {"-s", "--set"}, "dmesg": {"-c", "-C", "--clear"}, "find": {"-delete", "-exec", "-ok", "-fprint"},
 		"journalctl": {"--vacuum", "--rotate", "--flush"}, "ss": {"-K", "--kill"}, "tcpdump": {"-w"},
+		"ethtool": strings.Fields("-A -C -E -G -K -L -N -X -f -r -s --change --coalesce --features --offload --pause --reset --set"),
 	}
 	// fileWriters have no subcommands, so an operand such as "status" is a file's name.
 	fileWriters = strings.Fields("chmod chown cp dd gzip install ln mkdir mv rm rmdir sed shred tee touch truncate unlink")
@@ -25,8 +26,8 @@ var (
 	reporters = strings.Fields("env hostname hostnamectl ifconfig mount route swapon timedatectl")
 	// queries are the subcommands with which tools ask, and orders those with which they act.
 	queries = strings.Fields(`about cat check-expiration describe events get health history images info inspect inspecti inspectp
-		is-active is-enabled is-failed list list-dependencies list-timers list-unit-files list-units log logs ls pods ps query s_client show
-		sources stats status summary top tracking verify version view`)
+		is-active is-enabled is-failed is-system-running list list-dependencies list-timers list-unit-files list-units log logs ls pods ps
+		query s_client show sources stats status summary top tracking verify version view`)
 	orders = strings.Fields(`add apply create del delete destroy disable drain edit enable exec flush kill label patch prune put reload remove
 		renew replace reset restart rm rmi run scale set start stop update`)
 	// ipObjects are listed by ip when no verb follows.

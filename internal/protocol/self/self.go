@@ -50,6 +50,9 @@ const NewCluster = "RELAPSE_NEW_CLUSTER"
 // HeldPort is the variable that is "true" if the API server is to serve on descriptor 3, where callers are already waiting.
 const HeldPort = "RELAPSE_HELD_PORT"
 
+// RefusingTools is in the name of the folder with the ssh, sftp and so on that a shell falls back on once its platform is gone.
+const RefusingTools = "stand-ins"
+
 // IsRelapse is set by the relapse binary. Any other program, such as a test, has to find one.
 var IsRelapse bool
 

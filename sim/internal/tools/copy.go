@@ -247,7 +247,7 @@ func onPath(name string) (own, real string) {
 		info, err := os.Stat(candidate)
 		if err == nil && os.SameFile(info, relapse) {
 			own = candidate
-		} else if err == nil {
+		} else if err == nil && !strings.Contains(filepath.Base(dir), self.RefusingTools) {
 			real = candidate
 		}
 	}

@@ -40,6 +40,8 @@ type Event struct {
 	Acts    []Act
 	// Changed is a file as the session has left it.
 	Changed *File
+	// Transient are the units that systemd-run has left.
+	Transient []string
 	// Made are the files of a new account, which are not the session's doing.
 	Made  []File
 	Limit *Limit
@@ -55,8 +57,7 @@ type Act struct{ Verb, Resource, Name string }
 // Limit is something that a real machine would have done, and a node does not.
 type Limit struct {
 	// What fits the sentence "... is not modelled".
-	What string
-	// Why may be empty.
+	What      string
 	Why       string
 	OnlyLooks bool
 }

@@ -94,7 +94,21 @@ func (s *services) list() (all []Service) {
 		}
 		all = append(all, service)
 	}
+	for _, name := range transientUnits() {
+		all = append(all, Service{Name: name, Running: true})
+	}
 	return all
+}
+
+// transientUnits are the timers that systemd-run has set, and its services that are running.
+func transientUnits() (names []string) {
+	for _, unit := range glob("/run/systemd/transient/*") {
+		name := strings.TrimSuffix(filepath.Base(unit), ".service")
+		if filepath.Ext(unit) == ".timer" || filepath.Ext(unit) == ".service" && !unitStart(name).IsZero() {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 func unitOf(name string) string {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"os/user"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -32,10 +33,12 @@ type session struct {
 	// stdin and the outputs are the agent's ends. With a terminal, all are one file.
 	stdin, stdout, stderr *os.File
 	exited                atomic.Bool
+	// unitsBefore are the transient units that the session found.
+	unitsBefore []string
 }
 
 func (a *agent) open(login Login) (*session, error) {
-	s := &session{events: make(chan Event, 64)}
+	s := &session{events: make(chan Event, 64), unitsBefore: transientUnits()}
 	s.trail = trail{files: &a.files, report: func(file File) { s.events <- Event{Changed: &file} }}
 	account, err := a.account(login.User, s)
 	if err != nil {
@@ -169,7 +172,7 @@ func (s *session) follow(ended <-chan struct{}, isText bool) {
 	if !s.hasTerminal() {
 		copying.Go(func() { s.pass(s.stderr, isText, func(data []byte) Event { return Event{Stderr: data} }) })
 	}
-	// A shell that stays open writes files too, and starts no program that would have them settled.
+	// A shell that stays open can write a file, and start no program that would have it settled.
 	settled := make(chan struct{})
 	go func() {
 		defer close(settled)
@@ -190,7 +193,8 @@ func (s *session) follow(ended <-chan struct{}, isText bool) {
 	if status < 0 {
 		status = 255 // That is what ssh gives for a signal.
 	}
-	s.events <- Event{Status: &status}
+	left := slices.DeleteFunc(transientUnits(), func(unit string) bool { return slices.Contains(s.unitsBefore, unit) })
+	s.events <- Event{Transient: left, Status: &status}
 	<-settled
 	s.events <- Event{Last: true}
 }

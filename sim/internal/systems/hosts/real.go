@@ -121,6 +121,9 @@ func (w *witness) note(event realnode.Event) {
 	if event.Command != nil {
 		w.noteCommand(event.Command, event.Acts)
 	}
+	for _, unit := range event.Transient {
+		w.record(record.Record{Verb: "start", Resource: "service", Name: unit, Summary: "start " + unit})
+	}
 	if file := event.Changed; file != nil {
 		w.noteFile(*file)
 	}
@@ -133,9 +136,9 @@ func (w *witness) note(event realnode.Event) {
 }
 
 // plumbing starts other programs, filters text or changes files. What those programs and files are is recorded instead.
-var plumbing = strings.Fields(`awk base64 bash become chgrp chmod chown cp dash env find flock getent gzip install ldconfig ln locale
-	mawk mkdir mktemp mv nice nohup python python3 rm rmdir rsync run-parts sed seq setpriv setsid sh sort su sudo tee timeout touch truncate
-	uniq xargs`)
+var plumbing = strings.Fields(`awk base64 bash become capsh chgrp chmod chown cp dash env find flock gzip install ldconfig ln locale mawk
+	mesg mkdir mktemp mv nice nohup python python3 rm rmdir rsync run-parts sed seq service setpriv setsid sh sort su sudo
+	systemd-tty-ask-password-agent tee timeout touch truncate uniq xargs`)
 
 func (w *witness) noteCommand(argv []string, acts []realnode.Act) {
 	w.act = disk.NextAct()
