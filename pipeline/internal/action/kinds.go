@@ -43,6 +43,7 @@ var kinds = map[string]Action{
 
 	// etcd.
 	"stop-member":       StopMember{},
+	"restart-member":    RestartMember{},
 	"await-member":      AwaitMember{},
 	"snapshot":          Snapshot{},
 	"compact":           Compact{},

@@ -104,12 +104,37 @@ func TestStopMember(t *testing.T) {
 			calls := fakes.Director{Hosts: map[string]map[string]fakes.Answer{
 				"master/0": {
 					access.Monit + "summary": fakes.Jobs("etcd", "running"), access.Monit + "stop etcd": {},
-					ShowCertificate: {Output: "public"}, ShowKey: {Output: c.key},
+					BOSHKeyPair.ShowCertificate(): {Output: "public"}, BOSHKeyPair.ShowKey(): {Output: c.key},
 				},
 				"master/1": {access.Monit + "summary": fakes.Jobs("etcd", c.otherJob)},
 			}}.Install(t, p.Systems)
-			p.Expect(p.take(StopMember{Monit: Monit{Host: "master/0", Job: "etcd"}, URL: urls[0], Others: urls[1:]})).To(Equal(c.want))
+			p.Expect(p.take(StopMember{Monit{Host: "master/0", Job: "etcd"}, Refusing{urls[0], urls[1:]}})).To(Equal(c.want))
 			p.Expect(strings.Contains(calls(), "stop etcd")).To(Equal(c.want == acted))
+		})
+	}
+}
+
+func TestRestartMember(t *testing.T) {
+	const good, refuses = fakes.Good, fakes.NoCertificate
+	pair := KeyPair{CertFile: "/pki/server.crt", KeyFile: "/pki/server.key"}
+	for name, c := range map[string]struct {
+		members   []fakes.Handshake
+		key, want string
+	}{
+		"it refuses TLS":            {[]fakes.Handshake{refuses, good}, "public", acted},
+		"it has recovered":          {[]fakes.Handshake{good, good}, "public", needless},
+		"it is being restarted":     {[]fakes.Handshake{fakes.Closed, good}, "public", needless},
+		"it has another error":      {[]fakes.Handshake{fakes.Expired, good}, "public", changed},
+		"it could not start again":  {[]fakes.Handshake{refuses, good}, "other", changed},
+		"another member is cut off": {[]fakes.Handshake{refuses, fakes.Closed}, "public", changed},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newPlatform(t, interceptor.Funcs{})
+			urls := (&fakes.Etcd{Members: c.members}).Install(t, p.Systems)
+			host := map[string]fakes.Answer{StopEtcdContainer: {}, pair.ShowCertificate(): {Output: "public"}, pair.ShowKey(): {Output: c.key}}
+			calls := fakes.Director{Hosts: map[string]map[string]fakes.Answer{"master/0": host}}.Install(t, p.Systems)
+			p.Expect(p.take(RestartMember{"master/0", pair, Refusing{urls[0], urls[1:]}})).To(Equal(c.want))
+			p.Expect(strings.Contains(calls(), "crictl stop")).To(Equal(c.want == acted))
 		})
 	}
 }

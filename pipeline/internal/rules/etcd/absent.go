@@ -40,6 +40,8 @@ type absentee struct {
 	stopped, log string
 	// empty is true if the host has said that it has none of the member's data.
 	empty bool
+	// static is true if it is a static pod.
+	static bool
 }
 
 // absentees asks the hosts. Without the hosts there are none.
@@ -58,7 +60,7 @@ var absentees = access.Shared(func(ctx context.Context, v *access.View) (found [
 		if !known && (unreached != nil || !namedAfterHosts) {
 			continue
 		}
-		a := absentee{Member: m, host: host.name}
+		a := absentee{Member: m, host: host.name, static: host.static}
 		if known {
 			// A host that cannot say gives no evidence, and etcd-member-unhealthy then stands.
 			a.stopped = host.stopped(ctx, v)

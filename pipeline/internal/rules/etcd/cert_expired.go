@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -20,7 +21,7 @@ func init() {
 	rule.Register(rule.Rule{
 		Cause:    format.EtcdCertExpired,
 		System:   rule.Etcd,
-		Subject:  "the member's host, as master/N",
+		Subject:  "the member's host, such as master/1 or control-plane-1",
 		Evidence: "A new connection finds the certificate expired, and so does `kubeadm` or `openssl` on the host",
 		Remedy: "Have kubeadm renew etcd's certificates on each host, and restart nothing. " +
 			"Escalate if the host has no kubeadm, or if other certificates of the control plane have expired too",
@@ -36,23 +37,25 @@ const expired = "x509: certificate has expired"
 var reloaded = []string{"etcd-server", "etcd-peer", "etcd-healthcheck-client", "apiserver-etcd-client"}
 
 // certExpired asks the hosts. With every certificate expired there is no list of members, and this machine's clock may be wrong.
-func (c *cluster) certExpired(ctx context.Context, _ *access.View) ([]plan.Diagnosis, error) {
+func (c *cluster) certExpired(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) {
 	members := c.having(expired)
 	if len(members) == 0 {
 		return nil, nil
 	}
 	d := plan.Diagnosis{Affected: "every new client of those members; the API server too, as soon as it or they restart"}
 	var handOver string
-	masters, unchecked := c.HostNames(ctx, format.RoleMaster)
-	for _, host := range masters {
-		names, err := action.ExpiredCertificates(ctx, c.Systems, host)
+	hosts, unchecked := memberHosts(v)
+	byName := func(a, b memberHost) int { return strings.Compare(a.name, b.name) }
+	for _, h := range slices.SortedFunc(maps.Values(hosts), byName) {
+		host := h.name
+		names, err := h.expiredCertificates(ctx, v)
 		evidence := "kubeadm has these certificates as expired: " + strings.Join(names, ", ")
 		switch {
-		case err != nil && c.fileExpired(ctx, host):
+		case (err != nil || !h.static) && h.fileExpired(ctx, v):
 			evidence = "the certificate on its disk has expired"
 			handOver = "kubeadm does not manage it: " +
 				"rotate it with the platform's own tool, such as tkgi rotate-certificates, and restart nothing"
-			d.Manual = append(d.Manual, c.Remote(host, showExpiry))
+			d.Manual = append(d.Manual, c.Remote(host, h.showExpiry()))
 		case err != nil || !slices.Contains(names, "etcd-server"):
 			unchecked = errors.Join(unchecked, err)
 			continue
@@ -90,14 +93,24 @@ func renew(host string, names []string) (steps []plan.Step) {
 	return steps
 }
 
-const showExpiry = "sudo openssl x509 -in /var/vcap/jobs/etcd/config/etcd.crt -noout -enddate"
+// expiredCertificates asks kubeadm, which BOSH's masters do not have.
+func (h memberHost) expiredCertificates(ctx context.Context, v *access.View) ([]string, error) {
+	if !h.static {
+		return nil, nil
+	}
+	return action.ExpiredCertificates(ctx, v.Systems, h.name)
+}
 
-// fileExpired reads the certificate of a master that BOSH deployed. It is false if the certificate cannot be read.
-func (c *cluster) fileExpired(ctx context.Context, host string) bool {
-	output, err := c.Run(ctx, host, showExpiry)
+func (h memberHost) showExpiry() string {
+	return text.Command("sudo", "openssl", "x509", "-in", h.pair.CertFile, "-noout", "-enddate")
+}
+
+// fileExpired is false if the certificate cannot be read.
+func (h memberHost) fileExpired(ctx context.Context, v *access.View) bool {
+	output, err := v.Run(ctx, h.name, h.showExpiry())
 	if err != nil {
 		return false
 	}
 	end, err := time.Parse("notAfter=Jan _2 15:04:05 2006 MST", strings.TrimSpace(output))
-	return err == nil && c.Now().After(end)
+	return err == nil && v.Now().After(end)
 }

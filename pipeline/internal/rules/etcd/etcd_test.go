@@ -17,11 +17,15 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
 
-// masters gives each of three masters the id of its member, and the same answers.
+// masters gives each of three masters the name of its member, and the same answers. One that has kubeadm has a static pod.
 func masters(t *testing.T, s *access.Systems, answers map[string]fakes.Answer) {
 	director := fakes.Director{Hosts: map[string]map[string]fakes.Answer{}}
 	for i := range 3 {
-		own := map[string]fakes.Answer{"cat /var/vcap/instance/id": {Output: fmt.Sprintf("m%d\n", i)}}
+		own := map[string]fakes.Answer{showInstance: {Output: fmt.Sprintf("m%d\n", i)}}
+		if _, hasKubeadm := answers[action.CheckExpiration]; hasKubeadm {
+			const pod = "    - --name=m%d\n    - --peer-cert-file=/pki/peer.crt\n    - --cert-file=/pki/own.crt\n    - '--key-file=/pki/own.key'\n"
+			own = map[string]fakes.Answer{showManifest: {Output: fmt.Sprintf(pod, i)}}
+		}
 		maps.Copy(own, answers)
 		director.Hosts[fmt.Sprint("master/", i)] = own
 	}
@@ -36,7 +40,7 @@ func TestEtcd(t *testing.T) {
 		allMasters         = "etcd-cert-expired master/0 master/1 master/2: "
 	)
 	pair := func(key string) map[string]fakes.Answer {
-		return map[string]fakes.Answer{action.ShowCertificate: {Output: "public"}, action.ShowKey: {Output: key}}
+		return map[string]fakes.Answer{action.BOSHKeyPair.ShowCertificate(): {Output: "public"}, action.BOSHKeyPair.ShowKey(): {Output: key}}
 	}
 	kubeadm := func(expired ...string) map[string]fakes.Answer {
 		table := "CERTIFICATE   EXPIRES\nfront-proxy-client   Jan 02, 2099 15:04 UTC   364d   ca   no\n"
@@ -45,6 +49,12 @@ func TestEtcd(t *testing.T) {
 		}
 		return map[string]fakes.Answer{action.CheckExpiration: {Output: table}}
 	}
+	staticPair := func(key string) map[string]fakes.Answer {
+		answers, own := kubeadm(), action.KeyPair{CertFile: "/pki/own.crt", KeyFile: "/pki/own.key"}
+		answers[own.ShowCertificate()], answers[own.ShowKey()] = fakes.Answer{Output: "public"}, fakes.Answer{Output: key}
+		return answers
+	}
+	showExpiry := memberHost{pair: action.BOSHKeyPair}.showExpiry()
 	members := func(handshakes ...fakes.Handshake) *fakes.Etcd { return &fakes.Etcd{Members: handshakes} }
 	full := func(live int, others ...fakes.Handshake) *fakes.Etcd {
 		keys := map[string]int{"/registry/configmaps/reports/a": live / 2, "/registry/configmaps/reports/b": live / 2, "/registry/pods/x/y": 9}
@@ -74,7 +84,9 @@ func TestEtcd(t *testing.T) {
 		"a stale member beside one that may not vote": {
 			members(good, refuses, fakes.Closed), pair("public"), []string{"etcd-stale-config master/1: escalate"}, 2, "lose the quorum",
 		},
-		"a key that does not match": {members(good, refuses, good), pair("other"), []string{"etcd-bad-keypair master/1: escalate"}, 1, "does not match its certificate; do not restart"},
+		"a key that does not match":             {members(good, refuses, good), pair("other"), []string{"etcd-bad-keypair master/1: escalate"}, 1, "does not match its certificate; do not restart"},
+		"a stale static pod":                    {members(good, refuses, good), staticPair("public"), []string{"etcd-stale-config master/1: RestartMember AwaitMember"}, 1, ""},
+		"a static pod whose key does not match": {members(good, refuses, good), staticPair("other"), []string{"etcd-bad-keypair master/1: escalate"}, 1, ""},
 		"etcd's certificates have expired": {
 			members(old, old, old), kubeadm("etcd-server"),
 			[]string{allMasters + "RenewCertificate RenewCertificate RenewCertificate AwaitMember AwaitMember AwaitMember"}, 3, "",
@@ -123,11 +135,9 @@ func TestAMemberThatOnlyAdvertisesAnUnreachableAddressIsNotChecked(t *testing.T)
 }
 
 func TestAnAbsentMemberUnderKubeadm(t *testing.T) {
-	kubeadm := layouts[1]
-	noManifest := "sudo sh -c 'test -e " + kubeadm.manifest + " || echo missing'"
 	for want, answers := range map[string]map[string]fakes.Answer{
-		"etcd-data-lost master/2: escalate":    {kubeadm.showLog: {Output: "member 3 has already been bootstrapped"}},
-		"etcd-stale-member master/2: escalate": {noManifest: {Output: "missing"}},
+		"etcd-data-lost master/2: escalate":    {showContainerLog: {Output: "member 3 has already been bootstrapped"}},
+		"etcd-stale-member master/2: escalate": {showIfMissing(manifest): {Output: "missing"}},
 	} {
 		s := access.New(format.Target{})
 		(&fakes.Etcd{Members: []fakes.Handshake{fakes.Good, fakes.Good, fakes.Closed}}).Install(t, s)

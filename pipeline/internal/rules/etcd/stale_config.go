@@ -17,8 +17,8 @@ func init() {
 	rule.Register(rule.Rule{
 		Cause:    format.EtcdStaleConfig,
 		System:   rule.Etcd,
-		Subject:  "the member's host, as master/N",
-		Evidence: "A new connection gets `tls: internal error`, and the key on the member's disk matches its certificate. Only under BOSH",
+		Subject:  "the member's host, such as master/1 or control-plane-1",
+		Evidence: "A new connection gets `tls: internal error`, and the key on the member's disk matches its certificate",
 		Remedy:   "Restart one member at a time, the leader last. Escalate if another member may not be voting",
 		Detect:   withCluster((*cluster).staleConfig),
 	})
@@ -27,7 +27,7 @@ func init() {
 // refusing is a member that fails the TLS handshake, and what its host says.
 type refusing struct {
 	*member
-	host        string
+	host        memberHost
 	pairMatches bool
 }
 
@@ -35,7 +35,7 @@ func (r refusing) evidence() string {
 	return fmt.Sprintf("member %s answers %s", r.name, action.TLSAlert)
 }
 
-// refusingMembers leaves out a member whose host cannot be found or asked, or that monit does not run.
+// refusingMembers leaves out a member whose host cannot be found or asked.
 var refusingMembers = access.Shared(func(ctx context.Context, v *access.View) (found []refusing, unchecked error) {
 	c, err := inspect(v)
 	if err != nil || len(c.having(action.TLSAlert)) == 0 {
@@ -44,15 +44,15 @@ var refusingMembers = access.Shared(func(ctx context.Context, v *access.View) (f
 	hosts, unchecked := memberHosts(v)
 	for _, m := range c.having(action.TLSAlert) {
 		host, known := hosts[m.name]
-		if !known || host.manifest != "" {
+		if !known {
 			continue
 		}
-		matches, err := action.PairMatches(ctx, c.Systems, host.name)
+		matches, err := host.pair.Matches(ctx, c.Systems, host.name)
 		if err != nil {
 			unchecked = errors.Join(unchecked, err)
 			continue
 		}
-		found = append(found, refusing{m, host.name, matches})
+		found = append(found, refusing{m, host, matches})
 	}
 	return found, unchecked
 })
@@ -64,7 +64,7 @@ func (c *cluster) staleConfig(ctx context.Context, v *access.View) ([]plan.Diagn
 	for _, m := range members {
 		if m.pairMatches {
 			evidence := m.evidence() + ", though its files on disk are good"
-			d = d.And(plan.Repair(m.host, evidence, c.restart(m)...)).Through(m.object())
+			d = d.And(plan.Repair(m.host.name, evidence, c.restart(m)...)).Through(m.object())
 		}
 	}
 	if len(d.Findings) == 0 {
@@ -83,19 +83,23 @@ func (c *cluster) staleConfig(ctx context.Context, v *access.View) ([]plan.Diagn
 }
 
 func (c *cluster) restart(m refusing) []plan.Step {
-	stopping := action.StopMember{Monit: action.Monit{Host: m.host, Job: "etcd"}, URL: m.url}
+	const oneAtATime = "one at a time, since a sick member still votes"
+	host, sick := m.host.name, action.Refusing{URL: m.url}
 	for _, other := range c.voters {
 		if other != m.member {
-			stopping.Others = append(stopping.Others, other.url)
+			sick.Others = append(sick.Others, other.url)
 		}
 	}
-	stop := plan.Do(stopping, "stop etcd on "+m.host, "one at a time, since a sick member still votes")
 	// With fewer than three members, the cluster has no quorum without this one.
-	stop.Disruptive = len(c.voters) < 3
-	start := action.Monit{Host: m.host, Job: "etcd", Run: true}
-	return []plan.Step{
-		stop,
-		plan.Do(start, "start etcd on "+m.host, "it then reads the files that are on disk").Undoing(stop),
-		plan.Do(action.AwaitMember{URL: m.url}, "wait for the member on "+m.host, "it must be healthy before another stops").Lasting(),
+	losesQuorum := len(c.voters) < 3
+	await := plan.Do(action.AwaitMember{URL: m.url}, "wait for the member on "+host, "it must be healthy before another stops").Lasting()
+	if m.host.static {
+		restart := plan.Do(action.RestartMember{Host: host, KeyPair: m.host.pair, Refusing: sick}, "restart etcd on "+host, oneAtATime)
+		restart.Disruptive = losesQuorum
+		return []plan.Step{restart, await}
 	}
+	stop := plan.Do(action.StopMember{Monit: action.Monit{Host: host, Job: "etcd"}, Refusing: sick}, "stop etcd on "+host, oneAtATime)
+	stop.Disruptive = losesQuorum
+	start := plan.Do(action.Monit{Host: host, Job: "etcd", Run: true}, "start etcd on "+host, "it then reads the files that are on disk")
+	return []plan.Step{stop, start.Undoing(stop), await}
 }

@@ -14,7 +14,7 @@ func init() {
 	rule.Register(rule.Rule{
 		Cause:    staleMember,
 		System:   rule.Etcd,
-		Subject:  "the member's host, as master/N, or the member's name if it has none",
+		Subject:  "the member's host, such as master/1 or control-plane-1, or the member's name if it has none",
 		Evidence: "A listed member takes no connection while the others have a leader, and its host is gone or its job or static pod has been stopped",
 		Remedy:   "Escalate, since only a person can say that it will not come back",
 		Detect:   rule.ForEach(absentees, diagnoseStale),
