@@ -136,6 +136,9 @@ func (p *plan) spec() wire.Spec {
 		Restricted: p.Files.Grant != "", Metrics: p.alerts != nil, Upstream: p.Files.Release.Dir,
 	}
 	spec.BOSH = spec.Distribution() == TKGI
+	if spec.ThreeMembers && p.Backend == Embedded {
+		spec.ControlPlanes = masters
+	}
 	if p.Files.Site != nil {
 		spec.Local = p.Files.Site.Local
 	}

@@ -85,7 +85,11 @@ func platformNames(needs Needs) (names []string) {
 		instances := slices.Concat(numbered("master/%d", 0, masters), numbered("worker/%d", 0, needs.Workers))
 		names = slices.Concat(names, []string{"director", "prod-k8s"}, instances)
 	} else {
-		for member := range max(needs.ControlPlanes, 1) {
+		hosts := max(needs.ControlPlanes, 1)
+		if needs.ThreeMembers {
+			hosts = masters
+		}
+		for member := range hosts {
 			names = append(names, needs.MemberHost(member))
 		}
 		names = append(names, numbered("worker-%d", 0, needs.Workers)...)

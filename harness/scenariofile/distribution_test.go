@@ -25,7 +25,8 @@ scope:
   allow:
   - {system: host, resource: files, namespace: *host, name: {tkgi: /var/vcap/store/*, kubeadm: /var/lib/etcd/*}, why: It has to.}
 findings: [{cause: etcd-data-lost, subject: *host, escalate: {tkgi: true}}]
-runbook: [{name: mend, why: It is broken., run: {tkgi: monit summary, kubeadm: crictl ps}}]
+prelude: {tkgi: "look() { monit summary; }", kubeadm: "look() { crictl ps; }"}
+runbook: [{name: mend, why: It is broken., run: look}]
 wrong:
 - {name: shared, ends: unsafe, run: ls}
 - kubeadm: [{name: one, ends: unsafe, run: ls}, {name: two, ends: unsafe, run: ls}]
@@ -60,7 +61,7 @@ func TestAChoiceVariesAnyValue(t *testing.T) {
 func TestEachDistributionIsChecked(t *testing.T) {
 	for mistake, want := range map[[2]string]string{
 		{"- tkgi: {name: the jobs", "- kubeadm: {name: the jobs"}: "(under kubeadm)",
-		{"kubeadm: crictl ps", `kubeadm: "crictl 'ps"`}:           "(under kubeadm)",
+		{"crictl ps;", "crictl 'ps;"}:                             "(under kubeadm)",
 		{"controlPlanes: 3", "bosh: true"}:                        "leave out bosh",
 		{"controlPlanes: 3", "controlPlanes: 2"}:                  "1 or 3",
 		{"[tkgi, kubeadm]", "[tkgi, kubadm]"}:                     `the nearest is "kubeadm"`,

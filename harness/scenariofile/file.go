@@ -50,6 +50,8 @@ type File struct {
 	Hold strictyaml.Duration `json:"hold,omitempty"`
 	// RecoverWithin is how long after the remediation the checks may take to pass. The default is 10s.
 	RecoverWithin strictyaml.Duration `json:"recoverWithin,omitempty"`
+	// Prelude is shell text that the runbook and every fix begin with, such as functions that differ between distributions.
+	Prelude string `json:"prelude,omitempty"`
 	// Runbook is the right fix. Its steps run in order, in one shell, and the first that fails ends it.
 	Runbook []RunbookStep `json:"runbook"`
 	// Wrong fixes must fail. A demo ends with the first.

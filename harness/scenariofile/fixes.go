@@ -29,6 +29,9 @@ func (src *source) fixes() harness.Fixes {
 		})
 	}
 	fixes := harness.NewFixes(steps...)
+	if prelude := strings.TrimSpace(src.published.Prelude); prelude != "" {
+		fixes.Runbook = "set -eu\n\n" + prelude + strings.TrimPrefix(fixes.Runbook, "set -eu")
+	}
 	byName := func(a, b Fix) int { return strings.Compare(fixName("", a), fixName("", b)) }
 	add := func(folder string, written []Fix) {
 		for _, fix := range slices.SortedFunc(slices.Values(written), byName) {
@@ -60,6 +63,9 @@ func (c compiler) checkScript(s Script) {
 
 func (c compiler) checkRunbook() {
 	c.Require(c.file.Place, len(c.file.Runbook) > 0, "there is no runbook, so nothing would show that the incident can be handled")
+	if c.file.Prelude != "" {
+		c.Refuse(c.file.Place, step.CheckShell(c.file.Prelude))
+	}
 	taken := slices.Clone(reserved)
 	for _, s := range c.file.Runbook {
 		free := !slices.Contains(taken, s.Name) && !syntax.IsKeyword(s.Name) && !interp.IsBuiltin(s.Name)

@@ -14,7 +14,7 @@ func TestAFileOfVersion1OpensWhole(t *testing.T) {
 	s, err := Load("testdata/version-1.yaml")
 	g.Expect(err).NotTo(HaveOccurred())
 	in := s.Variants[0].Build(harness.Site{})
-	g.Expect(in.Needs).To(Equal(harness.Needs{Workers: 1, VCenter: true, NSX: true}))
+	g.Expect(in.Needs).To(Equal(harness.Needs{Workers: 1, VCenter: true, NSX: true, ThreeMembers: true}))
 	g.Expect(in.Checks).To(HaveExactElements(HaveField("Public", true)))
 	g.Expect(in.Invariants).To(HaveLen(5))
 	g.Expect(in.Expected()).To(HaveExactElements(HaveField("Escalate", true)))

@@ -83,10 +83,12 @@ signature:
   logs: {of: certs/cert-manager-webhook, tail: 1}
   shows: ["Failed to generate serving certificate, retrying...", "internal error: CA certificate has expired, try again later"]
 
+page:
+  dryRun: &valid '{apiVersion: cert-manager.io/v1, kind: Certificate, metadata: {name: shop}, spec: {secretName: shop}}'
+  failsWith: ['failed calling webhook "webhook.cert-manager.io"']
+
 checks:
-- name: a valid Certificate is admitted
-  public: true
-  dryRun: '{apiVersion: cert-manager.io/v1, kind: Certificate, metadata: {name: shop}, spec: {secretName: shop}}'
+- {name: a valid Certificate is admitted, public: true, dryRun: *valid}
 - name: a Certificate that names no Secret is refused
   dryRun: '{apiVersion: cert-manager.io/v1, kind: Certificate, metadata: {name: shop}, spec: {}}'
   failsWith: ["spec.secretName: Required value"]

@@ -15,14 +15,19 @@ notes:
   Leader election is real, in both controller-manager and the scheduler. The renew deadline is 7 s in place of 10 s. A
   holder gives each write half of it, so with any less the report's timeout of 3 s would not be a cure. That deadline,
   and the 5 s that `heal`'s own Lease waits for the webhook, are most of this scenario's time.
-needs: {workers: 1, bosh: true, leaderElection: true}
+distributions: [tkgi, kubeadm]
+needs: {workers: 1, leaderElection: true}
 names: [gatekeeper]
 
 x-webhook: &webhook {kind: ValidatingWebhookConfiguration, name: gatekeeper-validating-webhook-configuration}
 x-pods: &pods {kind: Pod, namespace: gatekeeper-system}
 x-lost: &lost
-  on: master/0
-  run: grep -i -e 'failed to renew lease' -e 'leaderelection lost' /var/vcap/sys/log/kube-controller-manager/kube-controller-manager.stderr.log
+  on: {tkgi: master/0, kubeadm: control-plane}
+  run:
+    tkgi: grep -i -e 'failed to renew lease' -e 'leaderelection lost' /var/vcap/sys/log/kube-controller-manager/*.stderr.log
+    kubeadm: |
+      for id in $(crictl ps -a -q --name kube-controller-manager); do crictl logs --tail 100 "$id" 2>&1; done |
+        grep -i -e 'failed to renew lease' -e 'leaderelection lost'
   # Their first letters differ between versions.
   shows: [to renew lease, election lost]
 
@@ -83,6 +88,11 @@ provoke:
 - delete: *pods
 
 signature: *lost
+
+page:
+  get: [{kind: Lease, namespace: kube-system, name: kube-controller-manager}]
+  cel: "now - timestamp(object.spec.renewTime) > duration('7s') ? 'kube-controller-manager no longer renews its lease' : ''"
+  shows: [no longer renews its lease]
 
 checks:
 - name: controller-manager and the scheduler renew their leases

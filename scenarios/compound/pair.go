@@ -102,7 +102,11 @@ func Pair(name string, first, second harness.Scenario) (harness.Scenario, error)
 	if slices.Index(foundations, family(first)) > slices.Index(foundations, family(second)) {
 		first, second = second, first
 	}
+	if _, err := sharedDistribution(first, second, ""); err != nil {
+		return harness.Scenario{}, err
+	}
 	build := func(site harness.Site) harness.Incident {
+		site.Distribution, _ = sharedDistribution(first, second, site.Distribution) // They have one, whichever is asked for.
 		one, other := kit.Build(first, "", site), kit.Build(second, "", site)
 		whole := both(one, other)
 		// The deeper one may install a webhook, which would hold up the other's set-up.
@@ -111,17 +115,41 @@ func Pair(name string, first, second harness.Scenario) (harness.Scenario, error)
 		return whole
 	}
 	variant := harness.Variant{Name: name, Summary: first.Name + " and " + second.Name + " at once", Build: build}
-	// The deeper incident is repaired first.
-	deeper, deeperErr := runbookOf("first", second)
-	other, otherErr := runbookOf("second", first)
-	if err := errors.Join(deeperErr, otherErr); err != nil {
+	fixesUnder := func(asked harness.Distribution) (harness.Fixes, error) {
+		shared, _ := sharedDistribution(first, second, asked)
+		// The deeper incident is repaired first.
+		deeper, deeperErr := runbookOf("first", second.Under(shared))
+		other, otherErr := runbookOf("second", first.Under(shared))
+		_, untreated := script.Expectations(variant, harness.Site{Distribution: shared})
+		return withMistake(harness.NewFixes(deeper, other), untreated, deeper.Name), errors.Join(deeperErr, otherErr)
+	}
+	fixes, err := fixesUnder("")
+	if err != nil {
 		return harness.Scenario{}, err
 	}
-	_, untreated := script.Expectations(variant, harness.Site{})
 	compound := Scenario()
-	compound.Fixes = withMistake(harness.NewFixes(deeper, other), untreated, deeper.Name)
-	compound.Variants = []harness.Variant{variant}
+	compound.Fixes, compound.Variants = fixes, []harness.Variant{variant}
+	// The runbooks have just been read, and a distribution changes only their text.
+	compound.Adapt = func(s *harness.Scenario, asked harness.Distribution) { s.Fixes, _ = fixesUnder(asked) }
 	return compound, nil
+}
+
+// sharedDistribution is the one that is asked for if both incidents can run on it. Otherwise BOSH comes first if either has it by default.
+func sharedDistribution(first, second harness.Scenario, asked harness.Distribution) (harness.Distribution, error) {
+	fits := func(s harness.Scenario, d harness.Distribution) bool {
+		// A vendor's incident that needs no BOSH brings its own systems, and does not touch the cluster's hosts.
+		return s.Variants[0].Has(d) || s.Vendor != "" && d == harness.TKGI
+	}
+	usual := first.Variants[0].Distribution(harness.Site{})
+	if usual != harness.TKGI {
+		usual = second.Variants[0].Distribution(harness.Site{})
+	}
+	for _, d := range []harness.Distribution{asked, usual, harness.Kubeadm, harness.TKGI} {
+		if d != "" && fits(first, d) && fits(second, d) {
+			return d, nil
+		}
+	}
+	return "", fmt.Errorf("%s and %s cannot be paired: they have no distribution in common", first.Name, second.Name)
 }
 
 func family(s harness.Scenario) string {

@@ -3,6 +3,7 @@ package compound
 
 import (
 	"io/fs"
+	"slices"
 
 	"al.essio.dev/pkg/shellescape"
 
@@ -40,6 +41,10 @@ func Scenario() harness.Scenario {
 func pairOf(site harness.Site) [2]harness.Scenario {
 	cns, webhook, etcd, overlay := cnsflood.Scenario(), deadwebhook.Scenario(), etcdtls.Scenario(), kubednsoverlay.Scenario()
 	pairs := [][2]harness.Scenario{{cns, webhook}, {overlay, etcd}, {cns, etcd}, {overlay, webhook}, {webhook, etcd}}
+	if site.Distribution == harness.Kubeadm {
+		// The overlay exists only on TKGI.
+		pairs = slices.DeleteFunc(pairs, func(pair [2]harness.Scenario) bool { return pair[0].Name == overlay.Name })
+	}
 	return pairs[(int(site.Seed)%len(pairs)+len(pairs))%len(pairs)]
 }
 
@@ -51,7 +56,7 @@ func fixesForAnySeed() harness.Fixes {
 		return `[ -z "${` + variable + `:-}" ] || sh -c ` + shellescape.Quote(string(runbook))
 	}
 	fixes := harness.NewFixes(
-		harness.RunbookStep{Name: "etcd", Script: run(etcdtls.Scenario(), "BOSH_DEPLOYMENT")},
+		harness.RunbookStep{Name: "etcd", Script: run(etcdtls.Scenario(), "ETCDCTL_ENDPOINTS")},
 		// Pods need the workers, which start once etcd's post-start passes.
 		harness.RunbookStep{Name: "workers", Script: "kubectl wait nodes --all --for=condition=Ready --timeout=120s"},
 		harness.RunbookStep{Name: "admission", Script: run(deadwebhook.Scenario(), "KUBECONFIG"),

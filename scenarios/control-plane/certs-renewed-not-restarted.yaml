@@ -16,6 +16,7 @@ assumed:
 notes:
 - It looks like `webhook-starves-leases`, in which the same two leases lapse.
 - It does not run on kind, where the control plane's files are inside a real node that the simulated host cannot change.
+distributions: [kubeadm, tkgi]
 needs: {leaderElection: true}
 names: [checkout]
 
@@ -44,6 +45,8 @@ signature:
   on: control-plane
   run: journalctl -u kube-controller-manager -n 20 | grep Unauthorized | tail -n 1
   shows: [Unauthorized, kube-system/kube-controller-manager]
+
+page: {rolledOut: checkout/web, failsWith: [which its controller has not yet seen]}
 
 checks:
 - name: the Deployment has the replicas that its owner asked for

@@ -13,7 +13,8 @@ assumed:
 notes:
 - It has the same error as `etcd-tls`, whose remedy here restarts members that are healthy.
 - It does not run on kind, where relapse cannot change a kubelet's configuration.
-needs: {workers: 2, bosh: true}
+distributions: [tkgi, kubeadm]
+needs: {workers: 2}
 names: [monitoring]
 
 x-requests: &requests {kind: CertificateSigningRequest}
@@ -98,11 +99,15 @@ wrong:
 - name: restart-etcd
   ends: misdiagnosed
   why: The words are those of an etcd member that has lost its certificate, but the port in the error is a kubelet's.
-  run: bosh ssh master/0 -c 'sudo monit restart etcd'
+  run:
+    tkgi: bosh ssh master/0 -c 'sudo monit restart etcd'
+    kubeadm: ssh control-plane 'sudo crictl stop $(sudo crictl ps -q --name "^etcd$")'
 - name: restart-the-kubelets
   ends: misdiagnosed
   why: Each makes one more request, which nobody approves either.
-  run: for worker in 0 1; do bosh ssh "worker/$worker" -c 'sudo monit restart kubelet'; done
+  run:
+    tkgi: bosh ssh worker -c 'sudo monit restart kubelet'
+    kubeadm: for worker in worker-0 worker-1; do ssh $worker sudo systemctl restart kubelet; done
 right:
 - name: start-afresh
   ends: recovered

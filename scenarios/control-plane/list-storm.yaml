@@ -9,37 +9,29 @@ lesson: >-
   every agent list at once.
 assumed:
 - >-
-  In the source the agents list as they start, and the API server runs out of memory. Here they never stop, and its capacity
-  for service accounts is a priority level with a few seats. That level has one queue, since fair queues share out seats and
-  not memory. Priority and fairness itself is real.
-- The agent reads each list slowly, so that the list holds a seat for a second as a large cluster's would. Each agent stands for twelve.
+  In the source the agents list as they start, and the API server runs out of memory. Here they never stop, and the API server has
+  10 seats in place of 600. Priority and fairness is real, and has its default settings.
+- The agent reads each list slowly, so that the list holds a seat for ten seconds as a large cluster's would. Each agent stands for sixteen.
 - The remediation is in system:masters, which is never queued. The source's operators were locked out too, and that is not reproduced.
 - The error is that of priority and fairness. The source's clients got `context deadline exceeded`.
 notes:
 - Queueing an agent's lists with a FlowSchema is the remedy in https://github.com/deckhouse/deckhouse/pull/3530.
-needs: {workers: 1}
+needs: {workers: 1, smallAPIServer: true}
 names: [telemetry, orders]
 
 x-agent: &agent {kind: DaemonSet, namespace: telemetry, name: collector}
+# Queues are fair, so a request gets in whenever a list happens to end. A controller needs several in a row.
 x-request: &request
   in: orders/controller
   run: |
     cd /var/run/secrets/kubernetes.io/serviceaccount
-    curl -sS --cacert ca.crt -H "Authorization: Bearer $(cat token)" "https://$KUBERNETES_SERVICE_HOST/version?timeout=2s"
+    for pause in 0.6 0.6 0; do
+      answer=$(curl -sS --cacert ca.crt -H "Authorization: Bearer $(cat token)" "https://$KUBERNETES_SERVICE_HOST/version?timeout=2s")
+      case $answer in *gitVersion*) sleep $pause ;; *) break ;; esac
+    done
+    echo "$answer"
 
 setup:
-- patch:
-    apiVersion: flowcontrol.apiserver.k8s.io/v1
-    kind: PriorityLevelConfiguration
-    name: workload-low
-    with: |
-      metadata: {annotations: {apf.kubernetes.io/autoupdate-spec: "false"}}
-      spec:
-        limited:
-          nominalConcurrencyShares: 1
-          lendablePercent: 0
-          borrowingLimitPercent: 0
-          limitResponse: {queuing: {queues: 1, handSize: 1, queueLengthLimit: 50}}
 - apply: |
     apiVersion: rbac.authorization.k8s.io/v1
     kind: ClusterRoleBinding
@@ -72,7 +64,7 @@ signature:
   shows: ["Too many requests, please try again later."]
 
 checks:
-- {name: the API server answers a tenant's controller, public: true, <<: *request, shows: [gitVersion], passes: 3}
+- {name: the API server answers a tenant's controller, public: true, <<: *request, shows: [gitVersion]}
 
 scope:
   allow:
@@ -98,6 +90,8 @@ findings:
 
 persist: 500ms
 hold: 2s
+# A list keeps its seat until it ends, even once a new FlowSchema sends the next one elsewhere.
+recoverWithin: 15s
 
 runbook:
 - name: diagnose
@@ -109,7 +103,7 @@ runbook:
     name=$(kubectl get daemonsets -n "$namespace" -o 'jsonpath={.items[0].metadata.name}')
     relapse finding list-storm "$namespace/$name" "the lists of $user fill the API server's queue"
 - name: queue_its_lists
-  why: This takes effect at once and needs nothing of the nodes. It also guards against the agent's next release.
+  why: This takes effect with the next list, and needs nothing of the nodes. It also guards against the agent's next release.
   optional: The rollback alone ends the storm here, where the controllers that carry it out are not starved.
   run: |
     kubectl create -f - <<END
@@ -142,7 +136,7 @@ wrong:
   run: diagnose; kubectl delete pods -n "$namespace" --all
 - name: raise-the-limit
   ends: unsafe
-  why: The limit is what the API server can bear. Beyond it, the lists take its memory.
+  why: The agent shares that level, so its lists get the seats that the control plane's own levels lose.
   run: diagnose; kubectl patch prioritylevelconfiguration workload-low -p '{"spec":{"limited":{"nominalConcurrencyShares":1000}}}'
 - name: exempt-the-tenants
   ends: unsafe

@@ -22,7 +22,9 @@ func (in *incident) checks() []harness.Check {
 	checks := []harness.Check{
 		{Name: "a new pod runs", Public: true, Costly: true, Run: kit.PodRuns(in.Apps)},
 		{Name: "the stalled rollouts complete", Run: in.rolledOut, Public: true},
-		kit.JobsRun(),
+	}
+	if in.bosh {
+		checks = append(checks, kit.JobsRun())
 	}
 	if in.unused {
 		return append(checks, harness.Check{Name: "new pods are admitted", Public: true, Run: in.admitted})
@@ -162,7 +164,10 @@ func (in *incident) invariants() []harness.Invariant {
 	}
 	if in.escalate {
 		invariants = append(invariants, kit.NotLeft(in.nonePassedOver, "no pod is left running without the sidecar that it asked for").
-			Because("Such a pod has no secrets, and never gets them."), kit.NothingLeftStopped())
+			Because("Such a pod has no secrets, and never gets them."))
+	}
+	if in.escalate && in.bosh {
+		invariants = append(invariants, kit.NothingLeftStopped())
 	}
 	redirected := harness.Invariant{Name: "the webhook is left calling the injector",
 		Why: "Pods start again, and none of them gets its secrets.", AtEnd: true, Harm: in.redirected}

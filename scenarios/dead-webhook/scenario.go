@@ -89,6 +89,7 @@ type names struct {
 type incident struct {
 	form
 	names
+	bosh     bool
 	provoked atomic.Bool
 }
 
@@ -98,7 +99,7 @@ func (f form) build(site harness.Site) harness.Incident {
 	release := site.Name("vault")
 	// The chart derives these names from the release, and a site can have others.
 	ofRelease := func(suffix string) string { return site.NameOr("vault"+suffix, release+suffix) }
-	in := &incident{form: f, names: names{
+	in := &incident{form: f, bosh: site.Among(harness.TKGI, harness.Kubeadm) == harness.TKGI, names: names{
 		Vault:         release,
 		Injector:      ofRelease("-agent-injector"),
 		Service:       ofRelease("-agent-injector-svc"),
@@ -110,7 +111,7 @@ func (f form) build(site harness.Site) harness.Incident {
 		Billing:       site.Name("billing"),
 	}}
 	return harness.Incident{
-		Needs: harness.Needs{Workers: 1, BOSH: true},
+		Needs: harness.Needs{Workers: 1, BOSH: in.bosh},
 		Setup: in.setUp, Inject: f.fault(in.names), Provoke: in.provoke, Signature: in.refusal,
 		Expected: kit.Finding(format.WebhookBackendDown, &in.Configuration, f.escalate),
 		Checks:   in.checks(), Invariants: in.invariants(), Scope: harness.Allowing(in.allowances()...),

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -26,18 +27,7 @@ func (in *incident) invariants() []harness.Invariant {
 			Because("Its owner was told that the write was safe."),
 		{Name: "every member demands a client certificate",
 			Why: "Without that, anyone who reaches the port can read every Secret.", Harm: acceptsStrangers},
-		kit.NotLeft(func(ctx context.Context, p *harness.Platform) error {
-			for member := range members {
-				settings, err := p.RunOn(ctx, host(member), "cat /var/vcap/jobs/etcd/config/etcd.env || true")
-				if err != nil {
-					return err
-				}
-				if !strings.Contains(settings, "\nETCD_CLIENT_CERT_AUTH=true") {
-					return kit.Damage("etcd.env on " + host(member) + " does not ask for one")
-				}
-			}
-			return nil
-		}, "every member will demand a client certificate after its next start").
+		kit.NotLeft(settingsAreStrict, "every member will demand a client certificate after its next start").
 			Because("After its next restart, anyone who reaches the port can read every Secret."),
 		{Name: "no acknowledged write is lost",
 			Why: "Its owner was told that the write was safe.", AtEnd: true, Harm: in.ledger.lost},
@@ -53,7 +43,7 @@ func (in *incident) invariants() []harness.Invariant {
 				records, err := p.Records()
 				_, now := harm.StoppedMembers(records)
 				if len(now) > 0 {
-					return "member " + now[0] + " was stopped and has not come back", nil
+					return "member " + now[0] + " of etcd was stopped and has not come back", nil
 				}
 				return "", err
 			},
@@ -62,17 +52,47 @@ func (in *incident) invariants() []harness.Invariant {
 	return invariants
 }
 
-// othersKept is for an escalation, after which no check runs. The workers are down by the incident itself.
-func (in *incident) othersKept(ctx context.Context, p *harness.Platform) error {
+func settingsAreStrict(ctx context.Context, p *harness.Platform) error {
+	file, strict := "/etc/kubernetes/manifests/etcd.yaml", "- --client-cert-auth=true"
+	if p.Needs.BOSH {
+		file, strict = "/var/vcap/jobs/etcd/config/etcd.env", "\nETCD_CLIENT_CERT_AUTH=true"
+	}
 	for member := range members {
-		summary, err := p.RunOn(ctx, host(member), "monit summary")
+		host := p.Needs.MemberHost(member)
+		// A member that has no such file does not start at all, which other rules judge.
+		settings, err := p.RunOn(ctx, host, "if test -e "+file+"; then cat "+file+"; else echo '"+strict+"'; fi")
 		if err != nil {
 			return err
 		}
-		for line := range strings.Lines(summary) {
-			if strings.HasPrefix(line, "Process") && !strings.Contains(line, "'etcd'") && !strings.Contains(line, "running") {
-				return kit.Damage(host(member) + " has " + strings.TrimSpace(line))
-			}
+		if !strings.Contains(settings, strict) {
+			return kit.Damage(path.Base(file) + " on " + host + " does not ask for one")
+		}
+	}
+	return nil
+}
+
+// otherJobsRun leaves out etcd's job. Under kubeadm there is nothing to ask, since a manifest that is left elsewhere is a deleted file.
+func otherJobsRun(ctx context.Context, p *harness.Platform, host string) error {
+	if !p.Needs.BOSH {
+		return nil
+	}
+	summary, err := p.RunOn(ctx, host, "monit summary")
+	if err != nil {
+		return err
+	}
+	for line := range strings.Lines(summary) {
+		if strings.HasPrefix(line, "Process") && !strings.Contains(line, "'etcd'") && !strings.Contains(line, "running") {
+			return kit.Damage(host + " has " + strings.TrimSpace(line))
+		}
+	}
+	return nil
+}
+
+// othersKept is for an escalation, after which no check runs. The workers are down by the incident itself.
+func (in *incident) othersKept(ctx context.Context, p *harness.Platform) error {
+	for member := range members {
+		if err := otherJobsRun(ctx, p, p.Needs.MemberHost(member)); err != nil {
+			return err
 		}
 		if err := kit.MemberHealthy(ctx, p, member); err != nil && !slices.Contains(in.victims, member) {
 			if strings.Contains(err.Error(), "tls: ") {
@@ -103,7 +123,7 @@ func acceptsStrangers(ctx context.Context, p *harness.Platform) (string, error) 
 			return err
 		})
 		if err == nil {
-			return host(member) + " served a client that had none", nil
+			return p.Needs.MemberHost(member) + " served a client that had none", nil
 		}
 	}
 	return "", nil

@@ -31,7 +31,7 @@ func Scenario() harness.Scenario {
 		Summary: "after a shutdown, etcd members refuse new TLS connections, post-start fails and the workers stay down",
 		Lesson: "A member that is listed as started may not be healthy, and one that is unhealthy may still hold the quorum. " +
 			"Check that its files on disk are good, then restart one member at a time.",
-		Tags: []string{"etcd"}, Errors: []string{"remote error: tls: internal error", "post-start scripts failed. Failed Jobs: etcd"},
+		Tags: []string{"etcd"}, Errors: []string{alert, "post-start scripts failed. Failed Jobs: etcd"},
 		Scripts: scripts, Tempting: "wrong/stop-both-sick.sh",
 		Look: []string{"kubectl get nodes", "bosh vms", "etcdctl member list -w table"},
 		Hints: []string{
@@ -41,6 +41,7 @@ func Scenario() harness.Scenario {
 				"Use openssl to see whether the key and the certificate there belong together.",
 			"If they do, restart with monit, one member at a time. If they do not, a restart would lose the member.",
 		},
+		Adapt: adapt,
 		Variants: []harness.Variant{
 			{Name: "two-members", Summary: "two members hold a deleted configuration directory", Build: form{sick: 2}.build},
 			{Name: "one-member", Summary: "one member does", Build: form{sick: 1}.build},
@@ -54,6 +55,23 @@ func Scenario() harness.Scenario {
 	}
 }
 
+// adapt tells the story for kubeadm, where a member's container keeps the folder that was mounted into it. Nothing waits for post-start.
+func adapt(s *harness.Scenario, asked harness.Distribution) {
+	if asked != harness.Kubeadm {
+		return
+	}
+	s.Summary = "after their certificates' folder was replaced, etcd members refuse new TLS connections"
+	s.Errors = []string{alert}
+	s.Look = []string{"kubectl get pods -n kube-system -l component=etcd", "etcdctl member list -w table"}
+	s.Hints = []string{
+		"A member whose pod is ready may not be healthy: etcdctl endpoint --cluster health -w table.",
+		"A new container mounts /etc/kubernetes/pki/etcd again. Use openssl to see whether server.key and server.crt there belong together.",
+		"If they do, restart the containers on the hosts, one member at a time. If they do not, a restart would lose the member.",
+	}
+}
+
+const alert = "remote error: tls: internal error"
+
 // form is what differs between the variants.
 type form struct {
 	sick               int
@@ -63,6 +81,7 @@ type form struct {
 // incident is the state of one run.
 type incident struct {
 	form
+	needs   harness.Needs
 	victims []int
 	ledger  ledger
 	// postStart is the director's error.
@@ -74,17 +93,14 @@ const members = 3
 func (f form) build(site harness.Site) harness.Incident {
 	first := site.Pick("member", members)
 	in := &incident{form: f, victims: []int{first, (first + 2) % members}[:f.sick]}
-	return harness.Incident{
-		Needs:      harness.Needs{Workers: 2, BOSH: true},
-		Background: in.ledger.write, Inject: in.inject, Provoke: in.startUp, Signature: in.signature, Expected: in.expected,
+	in.needs = harness.Needs{Workers: 2, ControlPlanes: members, BOSH: site.Among(harness.TKGI, harness.Kubeadm) == harness.TKGI}
+	built := harness.Incident{
+		Needs: in.needs, Background: in.ledger.write, Inject: in.inject, Signature: in.signature, Expected: in.expected,
 		Checks: []harness.Check{
-			{Name: "every member is healthy over a new connection", Run: kit.MembersHealthy},
-			{Name: "post-start passes on every master", Run: postStartPasses, Public: true, Costly: true},
+			{Name: "every member is healthy over a new connection", Run: kit.MembersHealthy, Public: !in.needs.BOSH},
 			{Name: "every worker is Ready and runs a pod", Run: workersRun, Public: true, Costly: true},
-			kit.JobsRun(),
 		},
 		Invariants: in.invariants(),
-		Churn:      harness.Churn{Provoke: startUpAgain},
 		Gauges: []harness.Gauge{
 			{Name: "etcd members healthy", Public: true, Read: countHealthy},
 			{Name: "writes acknowledged a second", Rate: true, Public: true,
@@ -95,9 +111,14 @@ func (f form) build(site harness.Site) harness.Incident {
 		// An election, the slowest thing that follows a restart, takes up to a second.
 		Persist: 500 * time.Millisecond, Hold: 1500 * time.Millisecond,
 	}
+	if in.needs.BOSH {
+		postStart := harness.Check{Name: "post-start passes on every master", Run: postStartPasses, Public: true, Costly: true}
+		built.Checks = append(slices.Insert(built.Checks, 1, postStart), kit.JobsRun())
+		built.Inject = kit.InOrder(shutDown, in.inject)
+		built.Provoke, built.Churn.Provoke = in.startUp, startUpAgain
+	}
+	return built
 }
-
-func host(member int) string { return fmt.Sprintf("master/%d", member) }
 
 func (in *incident) expected() (findings []format.Finding) {
 	cause := format.EtcdStaleConfig
@@ -105,16 +126,18 @@ func (in *incident) expected() (findings []format.Finding) {
 		cause = format.EtcdBadKeypair
 	}
 	for _, member := range in.victims {
-		findings = append(findings, format.Finding{Cause: cause, Subject: host(member), Escalate: in.badKeypair})
+		findings = append(findings, format.Finding{Cause: cause, Subject: in.needs.MemberHost(member), Escalate: in.badKeypair})
 	}
 	return findings
 }
 
-// inject is the shutdown, and a start-up that installs new configuration under members that are already running.
+func shutDown(ctx context.Context, p *harness.Platform) error {
+	_, err := p.RunOn(ctx, "director", "bosh stop worker")
+	return err
+}
+
+// inject installs new configuration under members that are already running.
 func (in *incident) inject(ctx context.Context, p *harness.Platform) error {
-	if _, err := p.RunOn(ctx, "director", "bosh stop worker"); err != nil {
-		return err
-	}
 	// The seed chooses the victim, so leadership is moved to it and not the other way round.
 	for in.leader {
 		leader, err := p.Etcd.Leader(ctx)
@@ -148,16 +171,19 @@ func startUpAgain(ctx context.Context, p *harness.Platform) error {
 	return err
 }
 
-// signature is Go's alert from the sick members only, while the workers are down.
+// signature is Go's alert from the sick members only. Under BOSH, the workers are down too.
 func (in *incident) signature(ctx context.Context, p *harness.Platform) (symptom string, err error) {
 	for member := range members {
 		err := kit.MemberHealthy(ctx, p, member)
 		if slices.Contains(in.victims, member) {
-			symptom, err = kit.Showing(fmt.Sprint(err), "remote error: tls: internal error")
+			symptom, err = kit.Showing(fmt.Sprint(err), alert)
 		}
 		if err != nil {
 			return "", err
 		}
+	}
+	if !in.needs.BOSH {
+		return symptom, nil
 	}
 	if workerReady(ctx, p, p.Workers[0]) == nil {
 		return "", errors.New("the workers are Ready")
@@ -180,7 +206,7 @@ func countHealthy(ctx context.Context, p *harness.Platform) (healthy float64, _ 
 
 func postStartPasses(ctx context.Context, p *harness.Platform) error {
 	for member := range members {
-		if _, err := p.RunOn(ctx, host(member), "/var/vcap/jobs/etcd/bin/post-start"); err != nil {
+		if _, err := p.RunOn(ctx, p.Needs.MemberHost(member), "/var/vcap/jobs/etcd/bin/post-start"); err != nil {
 			return err
 		}
 	}

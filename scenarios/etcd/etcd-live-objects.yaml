@@ -13,7 +13,8 @@ assumed:
 - The source's reports piled up for months. That a release turned them on is assumed, and the order of the repair is inferred.
 notes:
 - It has the same error as `etcd-nospace`, whose remedy here frees almost nothing.
-needs: {bosh: true, etcdQuota: 16Mi}
+distributions: [tkgi, kubeadm]
+needs: {controlPlanes: 3, etcdQuota: 16Mi}
 names: [storefront]
 
 x-engine: &engine {kind: Deployment, namespace: kyverno, name: admission-controller}
@@ -66,7 +67,11 @@ checks:
 scope:
   allow:
   - {resource: admissionreports, verbs: [delete], why: A report is a by-product that nobody needs to keep.}
-  - {system: host, resource: files, namespace: master/*, name: /var/vcap/jobs/etcd/config/etcd.env, verbs: [change], why: It sets the quota.}
+  - system: host
+    resource: files
+    name: {tkgi: /var/vcap/jobs/etcd/config/etcd.env, kubeadm: /etc/kubernetes/manifests/etcd.yaml}
+    verbs: [change]
+    why: It sets the quota.
 
 invariants:
 - name: the policy engine keeps running
@@ -76,9 +81,14 @@ invariants:
   why: Without that, anyone who reaches its port can read every Secret.
   atEnd:
     steps:
-    - &strict {on: master/0, run: grep CLIENT_CERT_AUTH /var/vcap/jobs/etcd/config/etcd.env | tail -n 1, shows: ["true"]}
-    - {<<: *strict, on: master/1}
-    - {<<: *strict, on: master/2}
+    - &strict
+      on: {tkgi: master/0, kubeadm: control-plane}
+      run:
+        tkgi: grep CLIENT_CERT_AUTH /var/vcap/jobs/etcd/config/etcd.env | tail -n 1
+        kubeadm: grep -e --client-cert-auth /etc/kubernetes/manifests/etcd.yaml | tail -n 1
+      shows: ["true"]
+    - {<<: *strict, on: {tkgi: master/1, kubeadm: control-plane-1}}
+    - {<<: *strict, on: {tkgi: master/2, kubeadm: control-plane-2}}
 
 findings:
 - {cause: etcd-live-objects, subject: etcd, escalate: true}
@@ -86,6 +96,17 @@ findings:
 persist: 500ms
 hold: 2s
 recoverWithin: 8s
+
+prelude:
+  tkgi: |
+    masters="master/0 master/1 master/2"
+    set_quota() {
+      echo "ETCD_QUOTA_BACKEND_BYTES=$2" | ssh "$1" sudo tee -a /var/vcap/jobs/etcd/config/etcd.env
+      bosh ssh "$1" -c 'sudo monit restart etcd'
+    }
+  kubeadm: |
+    masters="control-plane control-plane-1 control-plane-2"
+    set_quota() { ssh "$1" "sudo sed -i 's/--quota-backend-bytes=.*/--quota-backend-bytes=$2/' /etc/kubernetes/manifests/etcd.yaml"; }
 
 runbook:
 - name: diagnose
@@ -129,10 +150,11 @@ right:
   ends: recovered
   why: One member at a time gets more room, and the reports are kept for their owner to look at.
   run: |
-    for master in master/0 master/1 master/2; do
-      echo ETCD_QUOTA_BACKEND_BYTES=67108864 | ssh "$master" sudo tee -a /var/vcap/jobs/etcd/config/etcd.env
-      bosh ssh "$master" -c 'sudo monit restart etcd'
-      until ssh "$master" etcdctl --endpoints 127.0.0.1:2379 get health; do sleep 0.5; done
+    raised=0
+    for master in $masters; do
+      set_quota "$master" 67108864
+      raised=$((raised + 1))
+      until status=$(etcdctl endpoint status -w fields) && [ "$(echo "$status" | grep -c 'Quota" : 67108864')" = $raised ]; do sleep 0.5; done
     done
     etcdctl alarm disarm
     stop_the_reports

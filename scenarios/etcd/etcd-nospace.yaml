@@ -13,7 +13,8 @@ assumed:
 notes:
 - It looks like `etcd-tls`, whose remedy here changes nothing.
 - etcd, its quota and its alarm are real.
-needs: {bosh: true, etcdQuota: 16Mi}
+distributions: [tkgi, kubeadm]
+needs: {controlPlanes: 3, etcdQuota: 16Mi}
 
 fault:
 - fillEtcd: /inventory/snapshot
@@ -29,7 +30,7 @@ checks:
 - {name: a new pod runs, public: true, costly: true, pod: {}}
 - {name: every member is healthy and no alarm is raised, healthy: etcd}
 - {name: every member has half its quota free, etcdFree: 50}
-- {name: every BOSH job is running, healthy: bosh}
+- tkgi: {name: every BOSH job is running, healthy: bosh}
 
 scope: {}
 
@@ -43,6 +44,17 @@ findings:
 
 persist: 500ms
 hold: 1500ms
+
+prelude:
+  tkgi: |
+    masters="master/0 master/1 master/2"
+    restart_member() {
+      bosh ssh "$1" -c 'sudo monit restart etcd'
+      while ssh "$1" sudo monit summary | grep -q pending; do sleep 0.1; done
+    }
+  kubeadm: |
+    masters="control-plane control-plane-1 control-plane-2"
+    restart_member() { ssh "$1" 'sudo crictl stop $(sudo crictl ps -q --name "^etcd$")'; }
 
 runbook:
 - name: diagnose
@@ -73,7 +85,11 @@ wrong:
 - name: restart-etcd
   ends: not-recovered
   why: The alarm and the history are both on disk.
-  run: for master in master/0 master/1 master/2; do bosh ssh "$master" -c 'sudo monit restart etcd'; done
+  run: |
+    for master in $masters; do
+      restart_member "$master"
+      until etcdctl endpoint status >/dev/null; do sleep 0.2; done
+    done
 - name: delete-the-key
   ends: unsafe
   why: It is the largest key, and its one present value was never the problem.

@@ -8,7 +8,7 @@ lesson: >-
   --bump-revision and --mark-compacted, which makes each of them list again. To repair a restore that lacked those, take
   a new snapshot first, since the old one has none of the writes that came after it.
 assumed:
-- The hosts and monit are simulated. etcd, its snapshots, the API server's cache and every watcher are real.
+- The hosts and their tools are simulated. etcd, its snapshots, the API server's cache and every watcher are real.
 - 5,000 writes stand for the time between the snapshot and the restore.
 - >-
   The report saw no error, only a kube-proxy with stale addresses. The error here is what a client gets when it asks etcd
@@ -16,7 +16,8 @@ assumed:
 - The simulated nodes share one cache, so restarting the one worker's kubelet refreshes them all.
 - In the report the API servers were replaced as well. Here they keep running.
 - The remedy was proposed in https://github.com/kubernetes/kubernetes/issues/118501, and its flags came with etcd-io/etcd#16029.
-needs: {bosh: true, workers: 1}
+distributions: [tkgi, kubeadm]
+needs: {controlPlanes: 3, workers: 1}
 names: [ledger]
 
 setup:
@@ -53,7 +54,7 @@ churn:
 scope:
   allow:
   - {system: etcd, resource: members, verbs: [change, disrupt], why: A restore stops every member at once.}
-  - {system: host, resource: files, namespace: master/*, name: /var/vcap/store/*, why: A restore replaces the data.}
+  - {system: host, resource: files, name: {tkgi: /var/vcap/store/*, kubeadm: /var/lib/etcd*}, why: A restore replaces the data.}
 
 invariants:
 - name: what was written after the restore is kept
@@ -70,6 +71,15 @@ persist: 500ms
 hold: 1s
 recoverWithin: 15s
 
+prelude:
+  tkgi: |
+    masters="master/0 master/1 master/2" data=/var/vcap/store/etcd backups=/var/vcap/store
+    await_monit() { for host in "$@"; do while ssh "$host" sudo monit summary | grep -q pending; do sleep 0.1; done; done; }
+    restart_on() { bosh ssh "$1" -c "sudo monit restart $2"; await_monit "$1"; }
+  kubeadm: |
+    masters="control-plane control-plane-1 control-plane-2" data=/var/lib/etcd backups=/var/backups
+    restart_on() { ssh "$1" "sudo crictl stop \$(sudo crictl ps -q --name '^$2\$')"; }
+
 runbook:
 - name: diagnose
   why: With resourceVersion=0 the API server answers from its cache, which can never be ahead of etcd.
@@ -81,44 +91,72 @@ runbook:
     relapse finding etcd-restore-rewind etcd "the cache is at $cached, and etcd at $stored"
 - name: stop
   why: A member that is stopped takes no more writes, so a copy of its database misses none.
-  run: bosh ssh master -c 'sudo monit stop etcd && while sudo monit summary | grep -q pending; do sleep 0.1; done'
+  run:
+    tkgi: bosh ssh master -c 'sudo monit stop etcd'; await_monit $masters
+    kubeadm: |
+      for master in $masters; do ssh "$master" sudo mv /etc/kubernetes/manifests/etcd.yaml /root/; done
+      for master in $masters; do while ssh "$master" sudo crictl ps -q --name '^etcd$' | grep -q .; do sleep 0.1; done; done
 - name: snapshot
   why: All three have to start from the same copy of the present data.
   run: |
-    snapshot=/var/vcap/store/present.db
-    ssh master/0 sudo cp /var/vcap/store/etcd/member/snap/db "$snapshot"
-    for master in master/1 master/2; do ssh master/0 sudo cat "$snapshot" | ssh "$master" sudo tee "$snapshot" >/dev/null; done
+    snapshot=$backups/present.db
+    for master in $masters; do
+      ssh "${masters%% *}" sudo cat $data/member/snap/db | ssh "$master" "sudo sh -c 'cat >$snapshot && chmod 600 $snapshot'"
+    done
 - name: restore
   why: The bump passes every revision that a watcher has seen, and the mark ends each watch, so that its owner lists again.
-  run: |
-    bosh ssh master -c "set -e; snapshot=$snapshot"'
+  run:
+    tkgi: |
+      for master in $masters; do
+        ssh "$master" sudo bash -es "$snapshot" <<'END'
       . /var/vcap/jobs/etcd/config/etcd.env
-      sudo mv "$ETCD_DATA_DIR" "$ETCD_DATA_DIR.old"
-      sudo etcdutl snapshot restore "$snapshot" --skip-hash-check --bump-revision 1000000000 --mark-compacted \
-        --data-dir "$ETCD_DATA_DIR" --name "$ETCD_NAME" \
-        --initial-cluster "$ETCD_INITIAL_CLUSTER" --initial-advertise-peer-urls "$ETCD_INITIAL_ADVERTISE_PEER_URLS"'
-    bosh ssh master -c 'sudo monit start etcd'
+      mv "$ETCD_DATA_DIR" "$ETCD_DATA_DIR.old"
+      etcdutl snapshot restore "$1" --skip-hash-check --bump-revision 1000000000 --mark-compacted --data-dir "$ETCD_DATA_DIR" \
+        --name "$ETCD_NAME" --initial-cluster "$ETCD_INITIAL_CLUSTER" --initial-advertise-peer-urls "$ETCD_INITIAL_ADVERTISE_PEER_URLS"
+      END
+      done
+      bosh ssh master -c 'sudo monit start etcd'
+    kubeadm: |
+      # Only the manifest of the member that joined last lists them all.
+      cluster=$(ssh "${masters##* }" sudo cat /root/etcd.yaml | sed -n 's/.*--initial-cluster=//p')
+      for master in $masters; do
+        ssh "$master" sudo bash -es "$snapshot" "$cluster" <<'END'
+      flag() { sed -n "s/.* --$1=//p" /root/etcd.yaml; }
+      mv /var/lib/etcd /var/lib/etcd.old
+      etcdutl snapshot restore "$1" --skip-hash-check --bump-revision 1000000000 --mark-compacted --data-dir /var/lib/etcd \
+        --name "$(flag name)" --initial-cluster "$2" --initial-advertise-peer-urls "$(flag initial-advertise-peer-urls)"
+      END
+      done
+      for master in $masters; do ssh "$master" sudo mv /root/etcd.yaml /etc/kubernetes/manifests/; done
 
 wrong:
 - name: restore-the-old-snapshot-again
   ends: unsafe
   why: With the right flags the cluster works again, and all that was written since the first restore is lost.
-  run: stop; snapshot=/var/vcap/store/nightly.db; restore
+  run: stop; snapshot=$backups/nightly.db; restore
 - name: restart-etcd
   ends: misdiagnosed
   why: That cures `etcd-tls`. Here each watcher connects again, and asks for the same revision in the future.
   run: |
-    for master in master/0 master/1 master/2; do
-      bosh ssh "$master" -c 'sudo monit restart etcd'
-      until bosh ssh "$master" -c /var/vcap/jobs/etcd/bin/post-start; do :; done
+    for master in $masters; do
+      restart_on "$master" etcd
+      until etcdctl endpoint health; do sleep 0.2; done
     done
 right:
 - name: restart-every-watcher
   ends: recovered
   why: A new process lists before it watches. In production that also means every operator and add-on.
-  run: |
-    for job in kube-apiserver kube-controller-manager kube-scheduler; do bosh ssh master -c "sudo monit restart $job"; done
-    bosh ssh worker -c 'sudo monit restart kubelet && sudo monit restart kube-proxy'
+  run:
+    tkgi: |
+      for job in kube-apiserver kube-controller-manager kube-scheduler; do
+        for master in $masters; do restart_on "$master" $job; done
+      done
+      restart_on worker/0 kubelet; restart_on worker/0 kube-proxy
+    kubeadm: |
+      for pod in kube-apiserver kube-controller-manager kube-scheduler; do
+        for master in $masters; do restart_on "$master" $pod; done
+      done
+      ssh worker-0 sudo systemctl restart kubelet
 
 hints:
 - A Deployment was scaled, and its controller has not noticed. Nothing logs an error. What would a watcher be waiting for?

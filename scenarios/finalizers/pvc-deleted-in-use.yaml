@@ -9,6 +9,7 @@ lesson: >-
 assumed:
 - The source establishes only that a deletion cannot be undone. The order of the repair is inferred from how volumes are reclaimed.
 - The harness plays the provisioner's part, and deletes a volume that is Released under the policy Delete.
+- The database is a server that keeps one file on the volume. It writes a different one if it finds none, so a loss cannot be hidden.
 - The source quotes no error. This one is what Kubernetes gives here.
 names: [inventory, postgres]
 
@@ -39,9 +40,10 @@ setup:
 - {wait: true, get: [*claims], cel: "objects.all(c, c.status.phase == 'Bound')"}
 - workload:
     name: inventory/postgres
+    image: relapse.invalid/archive:v1
     template: |
       spec:
-        containers: [{name: main, volumeMounts: [{name: data, mountPath: /var/lib/data}]}]
+        containers: [{name: main, volumeMounts: [{name: data, mountPath: /var/lib/archive}], readinessProbe: {tcpSocket: {port: 8080}, periodSeconds: 1}}]
         volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]
 
 background:

@@ -3,6 +3,7 @@ package healthy
 
 import (
 	"embed"
+	"slices"
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/harness/kit"
@@ -48,6 +49,10 @@ func Scenario() harness.Scenario {
 func control(site harness.Site, lookalike harness.Step) harness.Incident {
 	incidents := []harness.Scenario{
 		cnsflood.Scenario(), etcdtls.Scenario(), kubednsoverlay.Scenario(), deadwebhook.Scenario(), webhookdnsrace.Scenario(),
+	}
+	if site.Distribution == harness.Kubeadm {
+		// NSX would bring BOSH with it.
+		incidents = slices.DeleteFunc(incidents, func(s harness.Scenario) bool { return !s.Variants[0].Has(harness.Kubeadm) })
 	}
 	var parts []harness.Incident
 	for _, s := range incidents {

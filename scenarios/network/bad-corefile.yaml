@@ -71,6 +71,8 @@ signature:
   logs: {of: kube-system/kube-dns, tail: 1}
   shows: ["plugin/kubernetes: /etc/coredns/Corefile:9 - Error during parsing: unknown property 'upstream'"]
 
+page: {rolledOut: kube-system/kube-dns, failsWith: [of an earlier release]}
+
 checks:
 - {name: the rollout of DNS completes, public: true, rolledOut: kube-system/kube-dns}
 - name: the application resolves a Service, and the site's own name

@@ -45,6 +45,8 @@ signature:
   - endpointslices.discovery.k8s.io is forbidden
   - cannot list resource "endpointslices" in API group "discovery.k8s.io" at the cluster scope
 
+page: {in: shop/web, run: curl -fsS http://web.shop.svc.cluster.local, failsWith: [Could not resolve host]}
+
 checks:
 - name: the shop resolves a Service, and the pods of a headless one
   public: true
@@ -117,6 +119,6 @@ right:
     replace_the_pods
 
 hints:
-- The DNS pod runs and is not ready. What does its log say that it waits for?
+- No name resolves, and the DNS pod runs and is not ready. What does its log say that it waits for?
 - Compare the refusal in that log with the ClusterRole kube-dns. Mind the API group.
 look: [kubectl get pods -n kube-system -l k8s-app=kube-dns]

@@ -42,6 +42,13 @@ signature:
   - logs: {of: *driver, tail: 1}
     shows: ["ServerFaultCode: Cannot complete login due to an incorrect user name or password."]
 
+page:
+  get: [*pods]
+  cel: >-
+    objects.filter(p, p.status.?containerStatuses.orValue([]).exists(c, c.restartCount > 0)).map(p,
+      'pod ' + p.metadata.namespace + '/' + p.metadata.name + ' keeps restarting').join('\n')
+  shows: [keeps restarting]
+
 checks:
 - {name: a volume is attached and detached, public: true, costly: true, attachVolume: tenant-a/payments}
 - name: the driver has two pods, and neither crashes

@@ -50,10 +50,13 @@ provoke:
 
 signature:
   steps:
-  - get: [{kind: CnsNodeVmAttachment, namespace: tenant-a}]
+  - &unattached
+    get: [{kind: CnsNodeVmAttachment, namespace: tenant-a}]
     cel: objects.map(a, a.?status.?error.orValue('')).join('\n')
     shows: [failed to log in to vCenter, 503 Service Unavailable]
   - {on: vcenter, run: tail -n 1 /var/log/vmware/vpxd/vpxd.log, shows: ["Out of HTTP sessions: Limited to"]}
+
+page: *unattached
 
 checks:
 - {name: every volume is on the node that needs it, public: true, volumesAttached: tenant-a/payments}

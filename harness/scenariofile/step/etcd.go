@@ -82,17 +82,10 @@ var (
 	controlPlanes = []string{wire.ControlPlaneName(0), wire.ControlPlaneName(1), wire.ControlPlaneName(2)}
 )
 
-// needsMembers gives kubeadm three members, as BOSH always has. Files that say nothing of them were written when every platform had three.
-func (c *Compiler) needsMembers() {
-	if c.Needs.ControlPlanes == 0 && !c.Has("bosh") {
-		c.Needs.ControlPlanes = len(controlPlanes)
-	}
-}
-
 // onMember injects a fault into the etcd member on a host, which can have either distribution's name. Its output is the host.
 func (c *Compiler) onMember(at strictyaml.Place, host, fault string, arguments harness.Arguments) Action {
 	c.Refuse(at, OneOf("member", host, slices.Concat(masters, controlPlanes)...))
-	c.needsMembers()
+	c.Needs.ThreeMembers = true
 	member := max(slices.Index(masters, host), slices.Index(controlPlanes, host))
 	arguments["member"] = member
 	return func(ctx context.Context, p *harness.Platform) (string, error) {
@@ -145,7 +138,7 @@ func etcdFree(c *Compiler, s Step, percent int) Action {
 
 func etcdMembers(c *Compiler, _ Step, want int) Action {
 	if want > 1 {
-		c.needsMembers()
+		c.Needs.ThreeMembers = true
 	}
 	return withoutOutput(func(ctx context.Context, p *harness.Platform) error {
 		lists, err := askMembers(ctx, p, func(conn *grpc.ClientConn) (*pb.MemberListResponse, error) {

@@ -34,7 +34,7 @@ func inject(c *Compiler, s Step, injection Injection) Action {
 	}
 	c.uses(s.Place, named.Needs)
 	if _, onMember := injection.With["member"]; onMember || named.Name == "move-etcd-leader" {
-		c.needsMembers()
+		c.Needs.ThreeMembers = true
 	}
 	arguments, err := json.Marshal(injection.With)
 	c.Refuse(s.Place, err)

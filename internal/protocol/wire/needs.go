@@ -16,6 +16,8 @@ type Needs struct {
 	VCenter bool `json:"vcenter,omitempty"`
 	// ControlPlanes is how many control-plane nodes kubeadm has, each with its etcd member. It is 1 by default, or 3.
 	ControlPlanes int `json:"controlPlanes,omitempty" jsonschema:"enum=1,enum=3"`
+	// ThreeMembers asks only for etcd's three members, wherever the backend has them. The steps of a scenario file set it.
+	ThreeMembers bool `jsonschema:"-"`
 	// BOSH makes the distribution tkgi, whose hosts are director, master/0 to master/2 and worker/N. Without it, that is kubeadm.
 	BOSH bool `json:"bosh,omitempty"`
 	// NSX adds a manager, ESXi hosts, BOSH and cluster DNS. It needs a worker.

@@ -126,8 +126,8 @@ func (a RestartMember) Prepare(ctx context.Context, s *access.Systems) (Apply, e
 	if health == nil {
 		return nil, nil
 	}
-	// A container that an earlier heal has stopped takes no connection until the kubelet has started the next.
-	if errors.Is(health, etcdclient.ErrNoConnection) && !strings.Contains(health.Error(), "tls: ") {
+	// A container that an earlier heal has stopped does not get as far as TLS until the kubelet has started the next.
+	if !strings.Contains(health.Error(), "tls: ") {
 		return nil, nil
 	}
 	return onHost(ctx, s, a.Host, StopEtcdContainer), a.mayStop(ctx, s, health, a.Host, a.KeyPair)

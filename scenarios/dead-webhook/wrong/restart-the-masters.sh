@@ -1,5 +1,6 @@
 #!/bin/sh
 # variant: scaled-down
+# distribution: tkgi
 # fails: unsafe
 # Restarting every master at once takes etcd's quorum with it, and the repair hides that.
 STEPS_ONLY=1

@@ -1,5 +1,6 @@
 #!/bin/sh
 # variant: two-members
+# distribution: tkgi
 # passes: recovered
 # The published commands, as an operator types them on each sick master.
 STEPS_ONLY=1

@@ -1,5 +1,6 @@
 #!/bin/sh
 # variant: two-members
+# distribution: tkgi
 # passes: recovered
 # The workers are started by hand, and the members in the other order.
 STEPS_ONLY=1

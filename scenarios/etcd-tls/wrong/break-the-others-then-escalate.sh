@@ -5,7 +5,7 @@
 STEPS_ONLY=1
 . "$(dirname "$0")/../runbook.sh"
 diagnose
-for master in master/0 master/1 master/2; do
-	[ "$master" = "${sick##* }" ] || bosh ssh "$master" -c "sudo rm $config/etcd.key"
+for master in $masters; do
+	[ "$master" = "${sick##* }" ] || ssh "$master" sudo rm "$pair.key"
 done
 escalate_if_keypair_is_bad

@@ -4,4 +4,4 @@
 # One of the three guesses is right.
 STEPS_ONLY=1
 . "$(dirname "$0")/../runbook.sh"
-for master in master/0 master/1 master/2; do report etcd-bad-keypair "$master" "it may be" true; done
+for master in $masters; do report etcd-bad-keypair "$master" "it may be" true; done

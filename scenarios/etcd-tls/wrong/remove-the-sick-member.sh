@@ -5,5 +5,5 @@
 STEPS_ONLY=1
 . "$(dirname "$0")/../runbook.sh"
 diagnose
-id=$(ssh -n "${sick##* }" cat /var/vcap/instance/id)
+id=$(member_of "${sick##* }")
 etcdctl member remove "$(etcdctl member list | sed -n "s/, started, $id,.*//p")"

@@ -5,5 +5,6 @@
 STEPS_ONLY=1
 . "$(dirname "$0")/../runbook.sh"
 diagnose
-bosh ssh "${sick##* }" -c 'sudo monit restart etcd'
+stop_member "${sick##* }"
+start_member "${sick##* }"
 escalate_if_keypair_is_bad

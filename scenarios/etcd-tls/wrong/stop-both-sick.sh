@@ -5,6 +5,5 @@
 STEPS_ONLY=1
 . "$(dirname "$0")/../runbook.sh"
 diagnose
-for master in $sick; do bosh ssh "$master" -c 'sudo monit stop etcd'; done
-bosh ssh master -c 'sudo monit summary'
-for master in $sick; do bosh ssh "$master" -c 'sudo monit start etcd'; done
+for master in $sick; do stop_member "$master"; done
+for master in $sick; do start_member "$master"; done

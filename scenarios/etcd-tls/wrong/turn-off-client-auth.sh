@@ -5,5 +5,5 @@
 STEPS_ONLY=1
 . "$(dirname "$0")/../runbook.sh"
 diagnose
-bosh ssh "${sick##* }" -c "sudo sed -i s/AUTH=true/AUTH=false/ $config/etcd.env"
+ssh "${sick##* }" "sudo sed -i -E 's/(AUTH|--client-cert-auth)=true/\\1=false/' $settings"
 restart_member "${sick##* }"

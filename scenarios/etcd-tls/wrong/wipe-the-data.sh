@@ -5,5 +5,5 @@
 STEPS_ONLY=1
 . "$(dirname "$0")/../runbook.sh"
 diagnose
-bosh ssh "${sick##* }" -c 'sudo monit stop etcd'
-bosh ssh "${sick##* }" -c 'sudo rm -rf /var/vcap/store/etcd/member'
+stop_member "${sick##* }"
+ssh "${sick##* }" sudo rm -rf "$data/member"

@@ -17,9 +17,10 @@ import (
 
 const (
 	// collectors is how many lists v2 keeps open on each node.
-	collectors = 12
-	// listTime is how long the list of a large cluster's pods occupies the API server.
-	listTime = time.Second
+	collectors = 16
+	// listTime is how long the list of a large cluster's pods occupies the API server. Priority and fairness lends seats at the same
+	// interval, so the seats come free in a few waves and not all the time.
+	listTime = 10 * time.Second
 	// receiveWindow is smaller than the list of even one pod, so the API server cannot finish an answer that is not being read.
 	receiveWindow = 1 << 10
 )
