@@ -10,7 +10,7 @@ lesson: >-
 assumed:
 - >-
   In the source the agents list as they start, and the API server runs out of memory. Here they never stop, and the API server has
-  10 seats in place of 600. Priority and fairness is real, and has its default settings.
+  14 seats in place of 600. Priority and fairness is real, and has its default settings.
 - The agent reads each list slowly, so that the list holds a seat for ten seconds as a large cluster's would. Each agent stands for sixteen.
 - The remediation is in system:masters, which is never queued. The source's operators were locked out too, and that is not reproduced.
 - The error is that of priority and fairness. The source's clients got `context deadline exceeded`.

@@ -30,14 +30,15 @@ type Needs struct {
 	EtcdQuota strictyaml.Size `json:"etcdQuota,omitempty"`
 	// Kubernetes is the oldest release on which the incident can happen, such as 1.34.
 	Kubernetes Minor `json:"kubernetes,omitempty"`
-	// SmallAPIServer gives the API server 10 seats in place of 600, so that a few slow requests can take them all.
+	// SmallAPIServer gives the API server 14 seats in place of 600, so that a few slow requests can take them all.
 	SmallAPIServer bool `json:"smallAPIServer,omitempty"`
 	// RealNodes refuses the embedded backend, whose nodes are simulated.
 	RealNodes bool `json:"realNodes,omitempty"`
 }
 
 // FewRequests is what a SmallAPIServer has for both --max-requests-inflight and --max-mutating-requests-inflight.
-const FewRequests = "5"
+// With fewer, an idle priority level lends its last seat, and its next request waits up to ten seconds to get one back.
+const FewRequests = "7"
 
 // ControlPlaneName names the control-plane node that has the etcd member with this index, and its host.
 func ControlPlaneName(member int) string {
