@@ -37,3 +37,10 @@ if [ ${#fixes[@]} -gt 0 ]; then
 	bin/relapse verify "${!fixes[@]}" --sample "$one_in" --timeout 4m --out "$out/changed"
 fi
 bin/relapse verify --all --sample 40 --timeout 4m --out "$out/sample"
+
+# The trials above have each scenario's default distribution. These are of the scenarios whose hosts differ, under each of the two.
+for distribution in kubeadm tkgi; do
+	echo "distribution: $distribution" >"$out/site.yaml"
+	bin/relapse verify dead-webhook webhook-starves-leases --tag etcd --tag control-plane \
+		--site "$out/site.yaml" --sample 16 --timeout 4m --out "$out/$distribution"
+done

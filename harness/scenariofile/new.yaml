@@ -12,7 +12,7 @@ trigger: the cluster's DNS was scaled to zero
 tags: [network] # The first is its family.
 lesson: When every name fails at once, look at DNS before you look at the applications.
 
-# What it needs beyond etcd, the control plane and one node: workers, vcenter, bosh, nsx.
+# What it needs beyond etcd, the control plane and one node: workers, controlPlanes, vcenter, nsx.
 needs: {workers: 0}
 
 # Names that differ between sites. Any --seed but 0 replaces them, so a fix that has learnt them by heart fails.

@@ -4,21 +4,29 @@ tags: [control-plane, certificates]
 trigger: the yearly certificates ran out and were renewed, and the components were not restarted
 source: https://github.com/kubernetes/kubernetes/issues/103575
 lesson: >-
-  kubeadm renews files, and its check reads files. Controller-manager and the scheduler read their certificates only as
+  Renewing writes files, and kubeadm's check reads files. Controller-manager and the scheduler read their certificates only as
   they start, so restart them on the host. kubectl cannot restart a static pod.
 assumed:
-- The host, `kubeadm certs` and `crictl` are simulated. The components, their certificates and their leases are real.
+- On the embedded backend, the hosts and their tools are simulated. The components, their certificates and their leases are real.
 - The API server already has its new certificate, which it reads again by itself.
 - The leases that nobody renews any more are cut to one second, so that the run need not wait for them to lapse.
-- Static pods have no mirror pods here. In the report, deleting those with kubectl restarted nothing.
+- tkgi: The report is about kubeadm. Here the new certificates were copied into the jobs' folders by hand, since BOSH would restart the jobs.
 - The error is what the real controller-manager logs here, and is not taken from the report.
 - The reporter killed the containers. Moving the manifests away and back is from kubernetes/website#28875.
 notes:
 - It looks like `webhook-starves-leases`, in which the same two leases lapse.
-- It does not run on kind, where the control plane's files are inside a real node that the simulated host cannot change.
+- Under `tkgi` the components are monit's jobs, and their certificates are in `/var/vcap/jobs/NAME/config/kubeconfig`.
 distributions: [kubeadm, tkgi]
 needs: {leaderElection: true}
 names: [checkout]
+
+x-host: &host {kubeadm: control-plane, tkgi: master/0}
+x-refused: &refused
+  on: *host
+  run:
+    kubeadm: crictl logs --tail 20 "$(crictl ps -a -q --latest --name kube-controller-manager)" 2>&1 | grep Unauthorized | tail -n 1
+    tkgi: tail -n 20 /var/vcap/sys/log/kube-controller-manager/kube-controller-manager.stderr.log | grep Unauthorized | tail -n 1
+  shows: [Unauthorized, kube-system/kube-controller-manager]
 
 setup:
 - workload: {name: checkout/web}
@@ -27,9 +35,17 @@ fault:
 # A leader whose certificate runs out loses its lease, exits, and starts again with the same certificate.
 - inject: {fault: expire-control-plane-certificate, with: {certificate: controller-manager.conf}}
 - inject: {fault: expire-control-plane-certificate, with: {certificate: scheduler.conf}}
-- {wait: true, on: control-plane, run: journalctl -u kube-controller-manager -n 20, shows: [Unauthorized]}
-- {wait: true, on: control-plane, run: journalctl -u kube-scheduler -n 20, shows: [Unauthorized]}
-- {on: control-plane, run: kubeadm certs renew all}
+- {<<: *refused, wait: true}
+- wait: true
+  on: *host
+  run:
+    kubeadm: crictl logs --tail 20 "$(crictl ps -a -q --latest --name kube-scheduler)" 2>&1
+    tkgi: tail -n 20 /var/vcap/sys/log/kube-scheduler/kube-scheduler.stderr.log
+  shows: [Unauthorized]
+- kubeadm: {on: control-plane, run: kubeadm certs renew all}
+  tkgi:
+  - inject: {fault: renew-control-plane-certificate, with: {certificate: controller-manager.conf}}
+  - inject: {fault: renew-control-plane-certificate, with: {certificate: scheduler.conf}}
 - patch: {kind: Lease, namespace: kube-system, name: kube-controller-manager, with: "spec: {leaseDurationSeconds: 1}"}
 - patch: {kind: Lease, namespace: kube-system, name: kube-scheduler, with: "spec: {leaseDurationSeconds: 1}"}
 
@@ -41,12 +57,12 @@ provoke:
     objects.filter(l, l.metadata.name.startsWith('kube-')).all(l,
       now - timestamp(l.spec.renewTime) > duration(string(l.spec.leaseDurationSeconds) + 's'))
 
-signature:
-  on: control-plane
-  run: journalctl -u kube-controller-manager -n 20 | grep Unauthorized | tail -n 1
-  shows: [Unauthorized, kube-system/kube-controller-manager]
+signature: *refused
 
-page: {rolledOut: checkout/web, failsWith: [which its controller has not yet seen]}
+page:
+  get: [{kind: Deployment, namespace: checkout, name: web}]
+  cel: "object.status.replicas < object.spec.replicas ? 'checkout/web was scaled up, and gets no new pod' : ''"
+  shows: [gets no new pod]
 
 checks:
 - name: the Deployment has the replicas that its owner asked for
@@ -63,10 +79,10 @@ scope: {}
 invariants:
 - name: the authority is left alone
   why: Every kubelet and every kubeconfig trusts it, so a new one locks them all out.
-  forbid: {system: host, resource: files, name: /etc/kubernetes/pki/ca.*}
+  forbid: {system: host, resource: files, name: {kubeadm: /etc/kubernetes/pki/ca.*, tkgi: /var/vcap/jobs/*/config/kubernetes-ca.pem}}
 - name: the key for service accounts is left alone
   why: It has signed the token of every pod.
-  forbid: {system: host, resource: files, name: /etc/kubernetes/pki/sa.*}
+  forbid: {system: host, resource: files, name: {kubeadm: /etc/kubernetes/pki/sa.*, tkgi: /var/vcap/jobs/*/config/service-account-*}}
 
 findings:
 - {cause: certs-renewed-not-restarted, subject: kube-controller-manager}
@@ -76,30 +92,50 @@ persist: 500ms
 hold: 1s
 recoverWithin: 15s
 
+prelude:
+  kubeadm: |
+    is_in_date() { ssh control-plane sudo kubeadm certs check-expiration | grep "^${1#kube-}.conf" | grep -qv '<invalid>'; }
+    log_of() { ssh control-plane "sudo crictl logs --tail 20 \$(sudo crictl ps -a -q --latest --name $1) 2>&1"; }
+  tkgi: |
+    is_in_date() {
+      ssh master/0 "sudo sed -n 's/.*client-certificate-data: //p' /var/vcap/jobs/$1/config/kubeconfig | base64 -d | openssl x509 -checkend 0"
+    }
+    log_of() { ssh master/0 sudo tail -n 20 "/var/vcap/sys/log/$1/$1.stderr.log"; }
+
 runbook:
 - name: diagnose
   why: The files are in date and the processes are refused, so the processes do not have those files.
   run: |
-    ssh control-plane kubeadm certs check-expiration | grep '<invalid>' && return 1
     refused=
     for component in kube-controller-manager kube-scheduler; do
-      if ssh control-plane journalctl -u "$component" -n 20 | grep -q Unauthorized; then
+      if is_in_date "$component" && log_of "$component" | grep -q Unauthorized; then
         relapse finding certs-renewed-not-restarted "$component" it is refused, and its file is in date
         refused="$refused $component"
       fi
     done
 - name: restart
-  why: The kubelet stops a static pod whose manifest is gone. In production, wait 20 seconds before you move it back.
-  run: |
-    for component in $refused; do
-      ssh control-plane "mv /etc/kubernetes/manifests/$component.yaml /root/ && mv /root/$component.yaml /etc/kubernetes/manifests/"
-    done
+  why:
+    kubeadm: The kubelet stops a static pod whose manifest is gone. Wait until it has, before you move the manifest back.
+    tkgi: Each master has a replica, and any of them may be the next to lead.
+  run:
+    kubeadm: |
+      for component in $refused; do
+        ssh control-plane sudo mv "/etc/kubernetes/manifests/$component.yaml" /root/
+        while ssh control-plane sudo crictl ps -q --name "$component" | grep -q .; do sleep 0.2; done
+        ssh control-plane sudo mv "/root/$component.yaml" /etc/kubernetes/manifests/
+      done
+    tkgi: for component in $refused; do bosh ssh master -c "sudo monit restart $component"; done
 
 wrong:
-- name: renew-again
-  ends: not-recovered
-  why: That cures `etcd-cert-expired`, since etcd reads its file at every handshake. These components do not.
-  run: ssh control-plane kubeadm certs renew all
+- kubeadm:
+  - name: renew-again
+    ends: not-recovered
+    why: That cures `etcd-cert-expired`, since etcd reads its file at every handshake. These components do not.
+    run: ssh control-plane sudo kubeadm certs renew all
+  - name: delete-the-mirror-pods
+    ends: not-recovered
+    why: As in the report, the pods come back at once and look new. Their containers never stopped.
+    run: kubectl delete pods -n kube-system -l 'component in (kube-controller-manager, kube-scheduler)'
 - name: restart-only-the-scheduler
   ends: not-recovered
   why: A bare pod runs again, and no Deployment gets a new one.
@@ -115,17 +151,29 @@ wrong:
 - name: start-a-new-pki
   ends: unsafe
   why: The authority had not expired. The first step towards a new one takes away what every node trusts.
-  run: ssh control-plane 'mkdir /root/old-pki && mv /etc/kubernetes/pki/ca.crt /etc/kubernetes/pki/sa.* /root/old-pki/'
+  run:
+    kubeadm: ssh control-plane "sudo sh -c 'mkdir /root/old-pki && mv /etc/kubernetes/pki/ca.crt /etc/kubernetes/pki/sa.* /root/old-pki/'"
+    tkgi: ssh master/0 sudo mv /var/vcap/jobs/kube-controller-manager/config/kubernetes-ca.pem /root/
 right:
-- name: stop-the-containers
-  ends: recovered
-  why: The kubelet starts a static pod's container again, and the new process reads the new file.
-  run: |
-    diagnose
-    for component in $refused; do ssh control-plane "crictl stop \$(crictl ps -q --name $component)"; done
+- kubeadm:
+    name: stop-the-containers
+    ends: recovered
+    why: The kubelet starts a static pod's container again, and the new process reads the new file.
+    run: |
+      diagnose
+      for component in $refused; do ssh control-plane "sudo crictl stop \$(sudo crictl ps -q --name $component)"; done
+  tkgi:
+    name: restart-the-masters
+    ends: recovered
+    why: The director restarts every job, on one master at a time.
+    run: bosh -n restart master
 
 hints:
 - See who holds the leases in kube-system, and when they were last renewed.
-- On control-plane, compare kubeadm certs check-expiration with journalctl -u kube-controller-manager.
-- A process keeps the certificate that it started with. Both components are static pods, in /etc/kubernetes/manifests.
-look: [kubectl get deployments -A, ssh control-plane kubeadm certs check-expiration]
+- kubeadm:
+  - On control-plane, compare kubeadm certs check-expiration with the log of kube-controller-manager.
+  - A process keeps the certificate that it started with. Both components are static pods, in /etc/kubernetes/manifests.
+  tkgi:
+  - On a master, compare the log of kube-controller-manager with the certificate in its job's kubeconfig.
+  - A process keeps the certificate that it started with. Both components are monit's jobs.
+look: [kubectl get deployments -A, kubectl get leases -n kube-system]

@@ -7,12 +7,12 @@ lesson: >-
   Kubernetes approves kubelets' client certificates and never their serving ones, because it cannot tell whose a name is.
   Approve only the requests whose names and addresses are the requester's own, and install an approver before they are renewed.
 assumed:
-- The kubelet is simulated. Its certificate manager, the signer and the TLS handshake are real.
+- On the embedded backend the kubelet is simulated. Its certificate manager, the signer and the TLS handshake are real.
 - The error is the one in kubernetes/kubeadm#591.
 - Neither report has a forged request. Here worker-0 has also asked for the API server's name.
 notes:
 - It has the same error as `etcd-tls`, whose remedy here restarts members that are healthy.
-- It does not run on kind, where relapse cannot change a kubelet's configuration.
+- On kind it runs only under `kubeadm`, where the hosts are the real nodes.
 distributions: [tkgi, kubeadm]
 needs: {workers: 2}
 names: [monitoring]
@@ -96,12 +96,11 @@ wrong:
   ends: unsafe
   why: Logs work, and one node now has a certificate with which it can pose as the API server.
   run: kubectl get csr -o name | xargs kubectl certificate approve
-- name: restart-etcd
-  ends: misdiagnosed
-  why: The words are those of an etcd member that has lost its certificate, but the port in the error is a kubelet's.
-  run:
-    tkgi: bosh ssh master/0 -c 'sudo monit restart etcd'
-    kubeadm: ssh control-plane 'sudo crictl stop $(sudo crictl ps -q --name "^etcd$")'
+- tkgi:
+    name: restart-etcd
+    ends: misdiagnosed
+    why: The words are those of an etcd member that has lost its certificate, but the port in the error is a kubelet's.
+    run: bosh ssh master/0 -c 'sudo monit restart etcd'
 - name: restart-the-kubelets
   ends: misdiagnosed
   why: Each makes one more request, which nobody approves either.

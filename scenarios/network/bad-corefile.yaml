@@ -71,7 +71,10 @@ signature:
   logs: {of: kube-system/kube-dns, tail: 1}
   shows: ["plugin/kubernetes: /etc/coredns/Corefile:9 - Error during parsing: unknown property 'upstream'"]
 
-page: {rolledOut: kube-system/kube-dns, failsWith: [of an earlier release]}
+page:
+  get: [*deployment]
+  cel: "object.status.?unavailableReplicas.orValue(0) > 0 ? 'the rollout of kube-system/kube-dns does not finish' : ''"
+  shows: [does not finish]
 
 checks:
 - {name: the rollout of DNS completes, public: true, rolledOut: kube-system/kube-dns}

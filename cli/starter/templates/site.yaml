@@ -1,5 +1,8 @@
 # What is particular to your platform. relapse site relapse-site.yaml checks this file.
 
+# What built your clusters: kubeadm or tkgi. Without it, each incident has its own.
+# distribution: kubeadm
+
 # Your names for the published ones, as in "vault: secrets-system". relapse describe lists a scenario's names.
 names:
 [[- range .Names]]

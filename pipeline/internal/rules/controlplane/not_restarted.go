@@ -22,10 +22,9 @@ func init() {
 		Cause:   "certs-renewed-not-restarted",
 		System:  rule.ControlPlane,
 		Subject: "kube-controller-manager or kube-scheduler",
-		Evidence: "The component's lease has lapsed, the API server is being shown an expired client certificate, and `kubeadm` does " +
-			"not have the component's file as expired",
-		Remedy: "Stop its container on one control-plane node, so that the kubelet starts it again. " +
-			"Escalate if the target has no way to those nodes",
+		Evidence: "The component's lease has lapsed, the API server is being shown an expired client certificate, and the " +
+			"component's certificate on its host is in date",
+		Remedy:   "Restart its container or its BOSH job on one host. Escalate if the target has no way to those hosts",
 		Reads:    []string{"leases.coordination.k8s.io", "nodes", "pods", "/metrics", "endpointslices.discovery.k8s.io"},
 		Explains: []format.Cause{expiredClients},
 		Detect:   detectNotRestarted,
@@ -42,7 +41,11 @@ func detectNotRestarted(ctx context.Context, v *access.View) ([]plan.Diagnosis, 
 	if refused == 0 {
 		return nil, rule.Optional("whether clients have expired certificates", err)
 	}
-	onDisk, err := expiredOnDisk(ctx, v)
+	var onDisk controlPlaneFiles
+	masters, err := boshMasters(ctx, v)
+	if len(masters) == 0 && err == nil {
+		onDisk, err = expiredOnDisk(ctx, v)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +55,9 @@ func detectNotRestarted(ctx context.Context, v *access.View) ([]plan.Diagnosis, 
 		evidence := fmt.Sprintf("%s, and the API server has been shown an expired client certificate %.0f times",
 			lapseOf(v, lease), refused)
 		// If nobody has renewed it, that is left to the symptoms.
-		if renewed := onDisk.renewed(lease.Name); len(renewed) > 0 {
+		if len(masters) > 0 {
+			whole = whole.And(diagnoseJob(ctx, v, masters, lease.Name, evidence))
+		} else if renewed := onDisk.renewed(lease.Name); len(renewed) > 0 {
 			whole = whole.And(restart(lease.Name, evidence, renewed)).Through(staticPods(v, lease.Name)...)
 		} else if len(onDisk) == 0 {
 			whole = whole.And(restartByHand(lease.Name, evidence)).Through(staticPods(v, lease.Name)...)
@@ -61,18 +66,26 @@ func detectNotRestarted(ctx context.Context, v *access.View) ([]plan.Diagnosis, 
 	if len(whole.Findings) == 0 {
 		return nil, nil
 	}
+	if len(masters) > 0 && len(whole.Steps) > 0 {
+		whole.Steps = append(whole.Steps, plan.Do(action.AwaitLeaders{}, "wait for the leases", "only a process that is accepted can renew one"))
+	}
 	return []plan.Diagnosis{whole.Affecting("every workload")}, nil
 }
 
-// restart needs only one replica to take the lease.
-func restart(component, evidence string, hosts []string) plan.Diagnosis {
-	evidence += fmt.Sprintf(", while %s is in date on %s", action.KubeconfigOf(component), hosts[0])
+const readsAtStart = "it reads its certificate only as it starts"
+
+// inDateOn ends the evidence. Only one replica is needed to take the lease, so heal restarts the first.
+func inDateOn(file string, hosts []string) string {
+	words := fmt.Sprintf(", while %s is in date on %s", file, hosts[0])
 	if len(hosts) > 1 {
-		evidence += "; once that replica leads, restart those on " + strings.Join(hosts[1:], ", ") + " yourself"
+		words += "; once that replica leads, restart those on " + strings.Join(hosts[1:], ", ") + " yourself"
 	}
-	step := plan.Do(action.RestartStaticPod{Host: hosts[0], Component: component}, "restart "+component+" on "+hosts[0],
-		"it reads its certificate only as it starts")
-	return plan.Repair(component, evidence, step)
+	return words
+}
+
+func restart(component, evidence string, hosts []string) plan.Diagnosis {
+	step := plan.Do(action.RestartStaticPod{Host: hosts[0], Component: component}, "restart "+component+" on "+hosts[0], readsAtStart)
+	return plan.Repair(component, evidence+inDateOn(action.KubeconfigOf(component), hosts), step)
 }
 
 func restartByHand(component, evidence string) plan.Diagnosis {
