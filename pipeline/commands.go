@@ -46,5 +46,5 @@ func (l *looking) open() (*access.Systems, error) {
 // look is heal's survey. It leaves out the journal, which heal reads for itself.
 func (l *looking) look(ctx context.Context, systems *access.Systems) survey.Survey {
 	list := slices.DeleteFunc(rules.All(), func(r rule.Rule) bool { return r.System == rule.Journal })
-	return survey.Take(ctx, systems, list, l.limit)
+	return survey.Study(ctx, systems, list, l.limit, survey.ChangesOfSymptoms)
 }

@@ -14,7 +14,10 @@ import (
 
 func TestFindingsRoundTrip(t *testing.T) {
 	g, path := NewWithT(t), filepath.Join(t.TempDir(), "findings")
-	want := []Finding{{OverlayMTU, "a", "two\nlines", true}, {PhysicalMTU, "b", strings.Repeat("x", 1<<17), false}}
+	want := []Finding{
+		{Cause: OverlayMTU, Subject: "a", Evidence: "two\nlines", Escalate: true},
+		{Cause: PhysicalMTU, Subject: "b", Evidence: strings.Repeat("x", 1<<17)},
+	}
 	for _, f := range want {
 		g.Expect(AppendFinding(path, f)).To(Succeed())
 	}

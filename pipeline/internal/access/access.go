@@ -25,6 +25,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/relapse-harness/relapse/internal/capture"
 	"github.com/relapse-harness/relapse/internal/client/nsxclient"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/format"
@@ -48,6 +49,8 @@ type Systems struct {
 	NSXClient func() (*nsxclient.Client, error)
 	// SecondLook is how long a new state is watched before it counts as stuck.
 	SecondLook time.Duration
+	// Capture is nil for a live platform.
+	Capture *capture.Capture
 
 	seen       observed
 	config     *rest.Config
@@ -150,6 +153,9 @@ func (s *Systems) AwaitLogin(ctx context.Context) {
 
 // Ping asks the API server one cheap question, so that a dead one costs one short wait and not one for each detector.
 func (s *Systems) Ping(ctx context.Context) error {
+	if s.Capture != nil {
+		return nil
+	}
 	if s.config == nil {
 		none, _ := s.Kube.(noCluster)
 		return none.err
@@ -185,6 +191,9 @@ func (s *Systems) Address() string { return cmp.Or(s.addresses()...) }
 
 // Title is the target's name and everything that it points at, for the user to recognise before saying yes.
 func (s *Systems) Title() string {
+	if s.Capture != nil {
+		return fmt.Sprintf("%s (a %s of %s)", s.Name, s.Capture.Layout, s.Now().UTC().Format(time.RFC3339))
+	}
 	return fmt.Sprintf("%s (%s)", cmp.Or(s.Name, s.context, "unnamed"), strings.Join(s.addresses(), ", "))
 }
 

@@ -87,7 +87,13 @@ func (b *budgeted) Close() error {
 }
 
 // Now is the time by the API server's clock, or by this machine's until the API server has answered.
-func (s *Systems) Now() time.Time { return time.Now().Add(time.Duration(s.seen.skew.Load())) }
+// For a capture it is the time at which that began, so that nothing in it looks older than it was when it was read.
+func (s *Systems) Now() time.Time {
+	if s.Capture != nil {
+		return s.Capture.Began
+	}
+	return time.Now().Add(time.Duration(s.seen.skew.Load()))
+}
 
 // Since is how long ago a time was, by the API server's clock.
 func (s *Systems) Since(t time.Time) time.Duration { return s.Now().Sub(t) }

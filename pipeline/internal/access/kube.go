@@ -51,12 +51,23 @@ func Each[T client.Object](ctx context.Context, c client.Reader, empty client.Ob
 		if token == "" {
 			return nil
 		}
+		for _, option := range options {
+			if most, limited := option.(AtMost); limited && objects >= int(most) {
+				return fmt.Errorf("only the first %d were read", objects)
+			}
+		}
 		tokens[token] = true
 		if len(items) > 0 {
 			firsts[client.ObjectKeyFromObject(items[0])] = true
 		}
 	}
 }
+
+// AtMost makes Each give up, with an error, once it has passed on that many objects.
+type AtMost int
+
+// ApplyToList makes it an option of a list.
+func (AtMost) ApplyToList(*client.ListOptions) {}
 
 // mostObjects is the largest number of pods that Kubernetes supports in a cluster.
 const mostObjects = 150_000
@@ -116,7 +127,7 @@ func (r Ref) Object() Object { return Object{r.Kind, r.Namespace, r.Name} }
 // Get reads it as it is now.
 func (r Ref) Get(ctx context.Context, c client.Reader) (*unstructured.Unstructured, error) {
 	obj := &unstructured.Unstructured{}
-	obj.SetGroupVersionKind(schema.FromAPIVersionAndKind(r.APIVersion, r.Kind))
+	obj.SetGroupVersionKind(r.GroupVersionKind())
 	return obj, c.Get(ctx, r.Key(), obj)
 }
 
@@ -143,6 +154,12 @@ type Custom[T any] struct {
 
 // ListCustom lists a kind in whichever version the server prefers. A kind that it does not serve has no objects.
 func ListCustom[T any](ctx context.Context, c client.Client, group, kind string, options ...client.ListOption) ([]Custom[T], error) {
+	return listCustom[T](ctx, c, group, kind, func(schema.GroupVersionKind, metav1.Object) {}, options)
+}
+
+func listCustom[T any](
+	ctx context.Context, c client.Client, group, kind string, note func(schema.GroupVersionKind, metav1.Object), options []client.ListOption,
+) ([]Custom[T], error) {
 	mapping, err := c.RESTMapper().RESTMapping(schema.GroupKind{Group: group, Kind: kind})
 	if meta.IsNoMatchError(err) {
 		return nil, nil
@@ -158,6 +175,7 @@ func ListCustom[T any](ctx context.Context, c client.Client, group, kind string,
 		if err := manifest.Convert(item, &object.Fields); err != nil {
 			malformed = fmt.Errorf("%s %s: %w", kind, item.GetName(), err)
 		}
+		note(mapping.GroupVersionKind, item)
 		objects = append(objects, object)
 	}, options...)
 	return objects, cmp.Or(err, malformed)

@@ -2,16 +2,14 @@ package access
 
 import (
 	"context"
-	"fmt"
-	"slices"
-	"time"
+	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -19,7 +17,13 @@ import (
 // trim, if given, drops what no rule needs, so that a large cluster fits in little memory.
 func Every[T client.Object](empty client.ObjectList, trim func(T), options ...client.ListOption) func(*View) ([]T, error) {
 	return FromCluster(func(ctx context.Context, v *View) (all []T, err error) {
+		kind, err := v.Kube.GroupVersionKindFor(empty)
+		if err != nil {
+			return nil, err
+		}
+		kind.Kind = strings.TrimSuffix(kind.Kind, "List")
 		err = Each(ctx, v.Kube, empty, func(object T) {
+			v.Note(kind, object)
 			object.SetManagedFields(nil)
 			delete(object.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
 			if trim != nil {
@@ -37,7 +41,7 @@ func Every[T client.Object](empty client.ObjectList, trim func(T), options ...cl
 // ListOf makes a ListCustom that is read at most once in each look.
 func ListOf[T any](group, kind string, options ...client.ListOption) func(*View) ([]Custom[T], error) {
 	return FromCluster(func(ctx context.Context, v *View) ([]Custom[T], error) {
-		return ListCustom[T](ctx, v.Kube, group, kind, options...)
+		return listCustom[T](ctx, v.Kube, group, kind, v.Note, options)
 	})
 }
 
@@ -49,6 +53,7 @@ var (
 	Namespaces     = Every[*corev1.Namespace](&corev1.NamespaceList{}, nil)
 	Claims         = Every[*corev1.PersistentVolumeClaim](&corev1.PersistentVolumeClaimList{}, nil)
 	ServiceList    = Every[*corev1.Service](&corev1.ServiceList{}, nil)
+	JobList        = Every(&batchv1.JobList{}, func(job *batchv1.Job) { TrimPodSpec(&job.Spec.Template.Spec) })
 	Deployments    = Every[*appsv1.Deployment](&appsv1.DeploymentList{}, nil)
 	endpointSlices = Every[*discoveryv1.EndpointSlice](&discoveryv1.EndpointSliceList{}, nil)
 )
@@ -69,43 +74,6 @@ func TrimPodSpec(spec *corev1.PodSpec) {
 	}
 }
 
-// Warning is an Event of type Warning.
-type Warning struct {
-	About           Object
-	UID             types.UID
-	Reason, Message string
-	Count           int32
-	Last            time.Time
-}
-
-func (w Warning) String() string { return fmt.Sprintf("%s: %s", w.Reason, w.Message) }
-
-// Warnings lists the Warning events, the latest first.
-var Warnings = FromCluster(func(ctx context.Context, v *View) (all []Warning, err error) {
-	err = Each(ctx, v.Kube, &corev1.EventList{}, func(event *corev1.Event) { all = append(all, warningOf(event)) },
-		client.MatchingFields{"type": corev1.EventTypeWarning})
-	// Times count whole seconds, and of two events in one second the later is listed last.
-	slices.Reverse(all)
-	slices.SortStableFunc(all, func(a, b Warning) int { return b.Last.Compare(a.Last) })
-	return all, err
-})
-
-// warningOf reads both the old and the new way in which an event says that it has been repeated.
-func warningOf(event *corev1.Event) Warning {
-	about := event.InvolvedObject
-	w := Warning{
-		About: Object{about.Kind, about.Namespace, about.Name}, UID: about.UID,
-		Reason: event.Reason, Message: event.Message, Count: max(event.Count, 1), Last: event.LastTimestamp.Time,
-	}
-	switch {
-	case event.Series != nil:
-		w.Count, w.Last = event.Series.Count, event.Series.LastObservedTime.Time
-	case w.Last.IsZero():
-		w.Last = event.CreationTimestamp.Time
-	}
-	return w
-}
-
 // Definition is what the rules need of a CustomResourceDefinition.
 type Definition struct {
 	Metadata struct{ DeletionTimestamp *metav1.Time }
@@ -115,7 +83,22 @@ type Definition struct {
 				ClientConfig admissionv1.WebhookClientConfig
 			}
 		}
-		Versions []struct{ Name string }
+		Group    string
+		Names    struct{ Kind string }
+		Versions []DefinedVersion
+	}
+}
+
+// DefinedVersion is one version of a Definition.
+type DefinedVersion struct {
+	Name            string
+	Served, Storage bool
+	Subresources    struct{ Status *struct{} }
+	Schema          struct {
+		OpenAPIV3Schema struct {
+			Open       bool `json:"x-kubernetes-preserve-unknown-fields"`
+			Properties struct{ Status *struct{} }
+		}
 	}
 }
 

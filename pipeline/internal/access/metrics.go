@@ -19,6 +19,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -75,6 +76,9 @@ const scrapesPerServer = 5
 
 // APIServerMetrics is the look's first reading. It tries to reach every API server, by opening new connections to the load balancer.
 var APIServerMetrics = Shared(func(ctx context.Context, v *View) (Metrics, error) {
+	if v.Capture != nil {
+		return nil, NotCaptured("the API server's metrics")
+	}
 	servers, err := APIServers(v)
 	if err != nil {
 		return nil, err
@@ -182,7 +186,8 @@ func (s *Systems) scrape(ctx context.Context) (map[string][]Sample, error) {
 // wantedLine keeps the API server's own metrics. Most histograms are left out, since they are nine tenths of the whole.
 func wantedLine(line []byte) bool {
 	name, _, _ := bytes.Cut(line, []byte("{"))
-	whole := []string{"apiserver_admission_webhook_", "apiserver_crd_conversion_", "apiserver_client_certificate_", "process_start_time_"}
+	whole := []string{"apiserver_admission_webhook_", "apiserver_crd_conversion_", "apiserver_client_certificate_", "process_start_time_",
+		"authentication_attempts"}
 	for _, prefix := range whole {
 		if bytes.HasPrefix(name, []byte(prefix)) {
 			return true
@@ -229,6 +234,18 @@ func parseMetrics(body io.Reader) (map[string][]Sample, error) {
 		}
 	}
 	return samples, nil
+}
+
+// Stored is the API server's count of each resource's objects, which can be a minute old. The metric was renamed in 1.34.
+func (m Metrics) Stored() map[schema.GroupResource]float64 {
+	counts := map[schema.GroupResource]float64{}
+	for _, sample := range m.Samples("apiserver_storage_objects", nil) {
+		counts[schema.ParseGroupResource(sample.Labels["resource"])] = sample.Value
+	}
+	for _, sample := range m.Samples("apiserver_resource_objects", nil) {
+		counts[schema.GroupResource{Group: sample.Labels["group"], Resource: sample.Labels["resource"]}] = sample.Value
+	}
+	return counts
 }
 
 // SlowCall is the edge of a bucket of the API server's histogram.

@@ -60,6 +60,9 @@ func (s *Systems) Fetch(ctx context.Context, limit time.Duration, path string, q
 }
 
 func (s *Systems) get(ctx context.Context, path string, query []string) (*http.Response, error) {
+	if s.Capture != nil {
+		return nil, NotCaptured("answers to probes")
+	}
 	if s.config == nil {
 		return nil, ErrNotConfigured
 	}
@@ -72,12 +75,8 @@ func (s *Systems) get(ctx context.Context, path string, query []string) (*http.R
 	if err != nil {
 		return nil, err
 	}
-	values := url.Values{}
-	for pair := range slices.Chunk(query, 2) {
-		values.Add(pair[0], pair[1])
-	}
 	target := server.JoinPath(path)
-	target.RawQuery = values.Encode()
+	target.RawQuery = valuesOf(query).Encode()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
 	if err != nil {
 		return nil, err
@@ -88,6 +87,14 @@ func (s *Systems) get(ctx context.Context, path string, query []string) (*http.R
 		return http.ErrUseLastResponse
 	}}
 	return direct.Do(request)
+}
+
+func valuesOf(query []string) url.Values {
+	values := url.Values{}
+	for pair := range slices.Chunk(query, 2) {
+		values.Add(pair[0], pair[1])
+	}
+	return values
 }
 
 // Reach is what came of the API server's attempt to reach a Service.
@@ -138,6 +145,9 @@ func isProxyFailure(words string) bool {
 // Persists reports whether a state lasts for SecondLook. It tells a state that is stuck from one that is passing,
 // where the state is too new for its age to say. It returns as soon as the state has ended.
 func (v *View) Persists(ctx context.Context, still func() (bool, error)) (bool, error) {
+	if v.Capture != nil {
+		return false, NotCaptured("a second look at a state that may pass")
+	}
 	for range 2 {
 		if !poll.Pause(ctx, v.SecondLook/2) {
 			return false, ctx.Err()

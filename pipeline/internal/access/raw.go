@@ -14,6 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/relapse-harness/relapse/internal/capture"
 )
 
 // Crash is a container that has exited with an error, and is not ready.
@@ -44,6 +46,9 @@ func (s *Systems) FindCrash(ctx context.Context, pods []corev1.Pod, words string
 
 // Log reads a container's log. query is as for Fetch.
 func (s *Systems) Log(ctx context.Context, limit time.Duration, pod *corev1.Pod, container string, query ...string) Answer {
+	if s.Capture != nil {
+		return s.capturedLog(capture.LogName{Namespace: pod.Namespace, Pod: pod.Name, Container: container}, valuesOf(query))
+	}
 	return s.Fetch(ctx, limit, "/api/v1/namespaces/"+pod.Namespace+"/pods/"+pod.Name+"/log", append(query, "container", container)...)
 }
 
@@ -104,5 +109,5 @@ func Overdue(lease *coordinationv1.Lease, now time.Time) time.Duration {
 // Lapsed lists the control plane's leases that nobody renews, by the API server's clock.
 func (s *Systems) Lapsed(ctx context.Context) ([]coordinationv1.Lease, error) {
 	leases, err := LeaderLeases(ctx, s.Kube)
-	return slices.DeleteFunc(leases, func(lease coordinationv1.Lease) bool { return Overdue(&lease, s.Now()) <= 0 }), err
+	return slices.DeleteFunc(leases, func(lease coordinationv1.Lease) bool { return Overdue(&lease, s.LeaseTime()) <= 0 }), err
 }

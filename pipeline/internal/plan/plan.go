@@ -4,6 +4,7 @@ package plan
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
@@ -44,12 +45,38 @@ type Diagnosis struct {
 	Chain []Object `json:"-"`
 	// Blames is the objects that a symptom's error points at. The symptom folds under a finding about one of them.
 	Blames []Object `json:"-"`
+	// Leads is further objects whose changes are suspect. They take no part in folding.
+	Leads []Object `json:"-"`
+	// Began is when the trouble began, if that is known.
+	Began time.Time `json:"-"`
+	// Pending is true for a state that is still within its grace period. It is shown, and is no finding.
+	Pending bool `json:"-"`
 
+	// Changes are its suspects, the likeliest first. A rule leaves them empty.
+	Changes []Change `json:"-"`
 	// System is the system of its rule, Symptoms are the findings that were folded under it, and Rehearse names
 	// the scenarios that have its cause. A rule leaves these empty.
 	System   string           `json:"-"`
 	Symptoms []format.Finding `json:"-"`
 	Rehearse []string         `json:"-"`
+}
+
+// Change is a write that may have led to a finding.
+type Change struct {
+	Object Object `json:"object"`
+	// Verb is created, changed, deleted or started.
+	Verb string `json:"verb"`
+	// Fields differ between two revisions, or else are those that the manager holds, of which it has changed at least one.
+	Fields  []string `json:"fields,omitempty"`
+	Manager string   `json:"manager,omitempty"`
+	// Note is what a revision or an event adds.
+	Note string `json:"note,omitempty"`
+	// Time is zero if nothing records it.
+	Time time.Time `json:"time,omitzero"`
+	// SecondsBefore is how long before the trouble began. It is negative for a later write, and nil if either time is unknown.
+	SecondsBefore *int64 `json:"secondsBefore,omitempty"`
+	// Relation says what the object has to do with the finding.
+	Relation string `json:"relation,omitempty"`
 }
 
 // Object names what a finding is about.
@@ -112,6 +139,12 @@ func (d Diagnosis) Blaming(objects ...Object) Diagnosis {
 	d.Blames = slices.Concat(d.Blames, objects)
 	return d
 }
+
+// Since sets Began.
+func (d Diagnosis) Since(began time.Time) Diagnosis { d.Began = began; return d }
+
+// InGrace sets Pending.
+func (d Diagnosis) InGrace(pending bool) Diagnosis { d.Pending = pending; return d }
 
 // OfTenant sets Workload.
 func (d Diagnosis) OfTenant(tenant bool) Diagnosis {

@@ -26,6 +26,7 @@ const (
 	Deletions    System = "deletions"
 	Volumes      System = "volumes"
 	Operators    System = "operators"
+	Objects      System = "objects"
 	CSI          System = "csi"
 	VCenter      System = "vcenter"
 	NSX          System = "nsx"
@@ -42,13 +43,13 @@ type Rule struct {
 	System System
 	// Symptom is true if the rule says that something fails, and not why. Its findings fold under a finding that explains them.
 	Symptom bool
+	// Weak is true for a symptom that is too unspecific to explain another, unless it refines that one.
+	Weak bool
 
 	// Subject says what a finding names, such as "the VM's name".
 	Subject string
 	// Evidence and Remedy are the rule's entry in the manual, in Markdown.
 	Evidence, Remedy string
-	// SeenOutside says where the rule has found its cause outside the simulator. It is empty if it never has.
-	SeenOutside string
 
 	// Reads lists what Detect reads in the cluster, in kubectl's words: "pods", "pods/log", "deployments.apps" or "/metrics".
 	// doctor's role is generated from it.
@@ -72,6 +73,10 @@ var registered []Rule
 func Register(r Rule) {
 	detect := r.Detect
 	r.Detect = func(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) {
+		detect := detect
+		if other := onCaptures[r.Cause]; other != nil && v.Capture != nil {
+			detect = other
+		}
 		found, err := detect(ctx, v)
 		for i, d := range found {
 			found[i] = d.Of(r.Cause)
@@ -80,6 +85,11 @@ func Register(r Rule) {
 	}
 	registered = append(registered, r)
 }
+
+var onCaptures = map[format.Cause]Detect{}
+
+// OnCaptures gives a rule that has to ask a live system another way to find its cause in a capture. It is called from init.
+func OnCaptures(cause format.Cause, detect Detect) { onCaptures[cause] = detect }
 
 // Registered lists the rules of every package that is linked. rules.All has them all, in order.
 func Registered() []Rule { return slices.Clone(registered) }

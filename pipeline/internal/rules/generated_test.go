@@ -109,7 +109,7 @@ why, and [heal](heal.md) either repairs it or escalates it, which means that it 
 
 func manual(all []rule.Rule) string {
 	out := manualHeader
-	seen := func(r rule.Rule) string { return cmp.Or(r.SeenOutside, "No") }
+	seen := func(r rule.Rule) string { return "No" }
 	for i, first := range all {
 		if i > 0 && all[i-1].System == first.System {
 			continue

@@ -36,6 +36,9 @@ type check struct {
 	// incomplete says that a configured system is not checked, for which doctor exits 3.
 	incomplete bool
 	dryRun     http.HandlerFunc
+	mayNotList string
+	// asksFirst has what is read only if the caller may, and so is not in doctor's role.
+	asksFirst []string
 	// more adds other systems to the target.
 	more func(*testing.T, *access.Systems)
 }
@@ -62,11 +65,11 @@ func run(t *testing.T, checks ...check) {
 	for _, c := range checks {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
-			server := ruletest.Cluster{Objects: c.objects, Paths: c.paths, DryRun: c.dryRun}.Start(t)
+			server := ruletest.Cluster{Objects: c.objects, Paths: c.paths, DryRun: c.dryRun, MayNotList: c.mayNotList}.Start(t)
 			if c.more != nil {
 				c.more(t, server.Systems)
 			}
-			s := survey.Take(t.Context(), server.Systems, rules.All(), time.Minute)
+			s := survey.Study(t.Context(), server.Systems, rules.All(), time.Minute, survey.AllChanges)
 			var out strings.Builder
 			s.Print(&out, true)
 			if !slices.Equal(findings(s), slices.Sorted(slices.Values(c.want))) || !strings.Contains(out.String(), c.says) ||
@@ -75,7 +78,7 @@ func run(t *testing.T, checks ...check) {
 			}
 			for _, read := range server.Read() {
 				declared := slices.ContainsFunc(rules.All(), func(r rule.Rule) bool { return slices.Contains(r.Reads, read) })
-				if !declared && read != "secrets" {
+				if !declared && read != "secrets" && !slices.Contains(c.asksFirst, read) {
 					t.Errorf("no rule declares that it reads %s", read)
 				}
 			}

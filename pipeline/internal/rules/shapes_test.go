@@ -40,7 +40,7 @@ func TestHealthyClusters(t *testing.T) {
 			notReadyNode("joining, creationTimestamp: @20s", "", "NetworkReady=false"))
 	}
 	run(t,
-		check{name: "kubeadm", says: "no findings in:",
+		check{name: "kubeadm", says: "too early to tell",
 			objects: busy(master, ruletest.Node("a", ""), leases, coreDNS(ruletest.Running, ruletest.Running),
 				daemon("kube-system", "kube-proxy"),
 				object("Pod", "kube-system/etcd-master, ownerReferences: [{kind: Node, name: master, controller: true}]",

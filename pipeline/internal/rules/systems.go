@@ -9,6 +9,7 @@ import (
 	_ "github.com/relapse-harness/relapse/pipeline/internal/rules/etcd"
 	_ "github.com/relapse-harness/relapse/pipeline/internal/rules/journal"
 	_ "github.com/relapse-harness/relapse/pipeline/internal/rules/nodes"
+	_ "github.com/relapse-harness/relapse/pipeline/internal/rules/objects"
 	_ "github.com/relapse-harness/relapse/pipeline/internal/rules/operators"
 	_ "github.com/relapse-harness/relapse/pipeline/internal/rules/overlay"
 	_ "github.com/relapse-harness/relapse/pipeline/internal/rules/volumes"

@@ -13,7 +13,7 @@ func refusedPods(message string) string {
 }
 
 func TestWorkloads(t *testing.T) {
-	web := func(pods ...string) string { return app{Namespace: "shop", Name: "web", Pods: pods}.YAML() }
+
 	withStatus := func(status string) string {
 		return app{Namespace: "shop", Name: "web", Pods: one, Status: status}.YAML()
 	}

@@ -1,6 +1,7 @@
 package survey
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
@@ -25,6 +26,9 @@ func (f finding) refines(other finding) bool {
 
 // explains reports whether a symptom is a consequence or a part of f.
 func (f finding) explains(symptom finding) bool {
+	if f.rule.Weak || symptom.refines(f) {
+		return false
+	}
 	if slices.Contains(f.rule.Explains, symptom.Cause()) || slices.ContainsFunc(symptom.Blames, f.isAbout) {
 		return true
 	}
@@ -95,6 +99,7 @@ func fold(found []finding) (diagnoses []plan.Diagnosis) {
 	for i, f := range found {
 		if top := root(i); top != i {
 			found[top].Symptoms = append(found[top].Symptoms, f.Findings...)
+			found[top].Began = cmp.Or(found[top].Began, f.Began)
 			// A tenant's fault that breaks the platform is the platform's trouble.
 			found[top].Workload = found[top].Workload && f.Workload
 		}

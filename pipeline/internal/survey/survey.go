@@ -6,11 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/relapse-harness/relapse/internal/capture"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/changes"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 	"github.com/relapse-harness/relapse/pipeline/internal/rules"
@@ -20,7 +23,11 @@ import (
 type Survey struct {
 	Systems *access.Systems
 	// Diagnoses are in the order of their rules, so each comes after those that it depends on.
-	Diagnoses  []plan.Diagnosis
+	Diagnoses []plan.Diagnosis
+	// Pending is what would be a finding once its grace period is over.
+	Pending []plan.Diagnosis
+	// Latest has the cluster's last changes, if there is no diagnosis and Study was asked for them.
+	Latest     []plan.Change
 	Checked    []string
 	NotChecked []Gap
 	// Missed has an entry for each rule that was run, with what that rule could not look at.
@@ -62,8 +69,60 @@ func (r result) names(subject string) bool {
 
 // Take runs the rules side by side, so that a system that hangs holds up no other.
 func Take(ctx context.Context, systems *access.Systems, list []rule.Rule, limit time.Duration) Survey {
+	return Study(ctx, systems, list, limit, NoChanges)
+}
+
+// Depth says for what a survey looks for changes.
+type Depth int
+
+// The depths. A rule that has found a cause has said what to do, so heal spares the time for that cause's suspects.
+const (
+	NoChanges Depth = iota
+	ChangesOfSymptoms
+	AllChanges
+)
+
+// changesLimit keeps suspects, which only add to a finding, from holding up the findings about an API server that is struggling.
+const changesLimit = 5 * time.Second
+
+// Study is Take, and then looks for the changes that came before the findings.
+func Study(ctx context.Context, systems *access.Systems, list []rule.Rule, limit time.Duration, depth Depth) Survey {
 	systems.AwaitLogin(ctx)
-	results := run(ctx, systems, list, limit)
+	looking, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	view := systems.Look(looking)
+	s := conclude(systems, run(ctx, looking, view, list, limit))
+	if depth == NoChanges || looking.Err() != nil {
+		return s
+	}
+	defer time.AfterFunc(changesLimit, cancel).Stop()
+	s.addChanges(looking, view, depth)
+	return s
+}
+
+func (s *Survey) addChanges(ctx context.Context, view *access.View, depth Depth) {
+	var platform, others []*plan.Diagnosis
+	for i, d := range s.Diagnoses {
+		switch {
+		case depth == ChangesOfSymptoms && !rules.Find(d.Cause()).Symptom:
+		case d.Workload:
+			others = append(others, &s.Diagnoses[i])
+		default:
+			platform = append(platform, &s.Diagnoses[i])
+		}
+	}
+	if depth == AllChanges {
+		for i := range s.Pending[:min(len(s.Pending), pendingShown)] {
+			others = append(others, &s.Pending[i])
+		}
+		if len(s.Diagnoses)+len(s.Pending) == 0 {
+			s.Latest = changes.Latest(ctx, view)
+		}
+	}
+	changes.Add(ctx, view, append(platform, others...))
+}
+
+func conclude(systems *access.Systems, results []result) Survey {
 	s := Survey{Systems: systems, Checked: []string{}, NotChecked: []Gap{}, Missed: map[format.Cause][]Gap{}}
 	var seen []rule.System
 	for _, r := range results {
@@ -72,7 +131,7 @@ func Take(ctx context.Context, systems *access.Systems, list []rule.Rule, limit 
 			s.account(r.rule.System, results)
 		}
 	}
-	var found []finding
+	var found, pending []finding
 	for _, r := range results {
 		for _, d := range r.found {
 			d.System, d.Unseen = string(r.rule.System), s.unseen(r.err)
@@ -80,25 +139,33 @@ func Take(ctx context.Context, systems *access.Systems, list []rule.Rule, limit 
 			for i := range d.Findings {
 				d.Findings[i].Evidence = s.quote(d.Findings[i].Evidence)
 			}
-			if len(d.Findings) > 0 {
+			switch {
+			case len(d.Findings) == 0:
+			case d.Pending:
+				pending = append(pending, finding{d, r.rule})
+			default:
 				found = append(found, finding{d, r.rule})
 			}
 		}
 	}
+	for _, p := range pending {
+		if !slices.ContainsFunc(found, func(f finding) bool { return f.explains(p) || slices.ContainsFunc(f.Chain, p.hasSubject) }) {
+			s.Pending = append(s.Pending, p.Diagnosis)
+		}
+	}
 	s.Diagnoses = fold(found)
+	s.accountForCapture()
 	return s
 }
 
-func run(ctx context.Context, systems *access.Systems, list []rule.Rule, limit time.Duration) []result {
+// run gives the rules looking, which ends at the limit.
+func run(ctx, looking context.Context, view *access.View, list []rule.Rule, limit time.Duration) []result {
 	waiting, stopWaiting := context.WithTimeout(ctx, limit+lateReport)
 	defer stopWaiting()
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	view := systems.Look(ctx)
 	answers := make([]chan result, len(list))
 	for i, r := range list {
 		answers[i] = make(chan result, 1)
-		go func() { answers[i] <- detect(ctx, view, r) }()
+		go func() { answers[i] <- detect(looking, view, r) }()
 	}
 	results := make([]result, len(list))
 	for i, r := range list {
@@ -125,6 +192,7 @@ func detect(ctx context.Context, view *access.View, r rule.Rule) (answer result)
 func (s *Survey) account(system rule.System, results []result) {
 	var looked, failed bool
 	var absent []Gap
+	var lacking []string
 	for _, r := range results {
 		if r.rule.System != system {
 			continue
@@ -138,6 +206,10 @@ func (s *Survey) account(system rule.System, results []result) {
 			}
 			gap := Gap{System: string(system), Reason: s.quote(err.Error()), Undecided: undecided}
 			_, partly := errors.AsType[plan.Unseen](err)
+			if what, uncaptured := errors.AsType[access.NotCaptured](err); uncaptured {
+				present, lacking = false, append(lacking, string(what))
+				continue
+			}
 			if !partly && errors.Is(err, access.ErrNotConfigured) {
 				present = false
 				absent, missed = append(absent, gap), append(missed, gap)
@@ -149,13 +221,38 @@ func (s *Survey) account(system rule.System, results []result) {
 			s.addGap(gap)
 		}
 		s.Missed[r.rule.Cause] = missed
-		looked = looked || present
+		looked = looked || present || len(r.found) > 0
+	}
+	if len(lacking) > 0 {
+		s.addGap(Gap{System: string(system), Reason: s.quote(access.NotCaptured(strings.Join(rule.Distinct(lacking), "; ")).Error())})
 	}
 	switch {
-	case !looked:
+	case !looked && len(lacking) == 0:
 		s.addGap(absent[0])
-	case !failed:
+	case looked && !failed:
 		s.Checked = append(s.Checked, string(system))
+	}
+}
+
+// accountForCapture lists what a capture has only in part, and the files of it that were skipped.
+func (s *Survey) accountForCapture() {
+	if s.Systems.Capture == nil {
+		return
+	}
+	if partial := s.Systems.PartlyCaptured(); len(partial) > 0 {
+		reason := "objects that it may have left out, of the kinds " + text.Some(partial)
+		if slices.Contains(partial, "Pod") {
+			namespaces := len(s.Systems.Capture.Namespaces(capture.Pods))
+			reason = fmt.Sprintf("what is outside the %s whose pods it has, and other %s", text.Count(namespaces, "namespace"), reason)
+		}
+		s.addGap(Gap{System: "capture", Reason: s.quote(reason)})
+	}
+	if problems := s.Systems.Capture.Problems; len(problems) > 0 {
+		reason := fmt.Sprintf("%s could not be read, the first being %s", text.Count(len(problems), "part"), problems[0])
+		s.addGap(Gap{System: "capture", Reason: s.quote(reason), Configured: true})
+	}
+	if len(s.Checked) == 0 {
+		s.addGap(Gap{System: "capture", Reason: "it has nothing that doctor can judge", Configured: true})
 	}
 }
 

@@ -67,6 +67,8 @@ func fingerprint(s survey.Survey) string {
 			parts = append(parts, fmt.Sprint(f.Cause, f.Subject, f.Escalate))
 		}
 	}
+	// What is pending comes and goes with every rollout, so only its presence counts.
+	parts = append(parts, fmt.Sprint(len(s.Diagnoses) == 0 && len(s.Pending) > 0))
 	slices.Sort(parts)
 	return strings.Join(parts, "\n")
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	rbacvalidation "k8s.io/component-helpers/auth/rbac/validation"
 
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
@@ -34,13 +35,15 @@ var (
 	bindings        = access.Every[*rbacv1.RoleBinding](&rbacv1.RoleBindingList{}, nil)
 )
 
+var bindingKinds = []schema.GroupKind{{Group: rbacv1.GroupName, Kind: "ClusterRoleBinding"}, {Group: rbacv1.GroupName, Kind: "RoleBinding"}}
+
 // Grants lists every binding with its role. Asking the API server what somebody may do would be a write.
 var Grants = access.Shared(func(_ context.Context, v *access.View) (grants []Grant, err error) {
 	wideRoles, wideRolesErr := clusterRoles(v)
 	wideBindings, wideBindingsErr := clusterBindings(v)
 	localRoles, localRolesErr := roles(v)
 	localBindings, localBindingsErr := bindings(v)
-	if err := errors.Join(wideRolesErr, wideBindingsErr, localRolesErr, localBindingsErr); err != nil {
+	if err := errors.Join(wideRolesErr, wideBindingsErr, localRolesErr, localBindingsErr, v.Covers("", bindingKinds...)); err != nil {
 		return nil, err
 	}
 	wide := map[string]*rbacv1.ClusterRole{}

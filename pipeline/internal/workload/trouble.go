@@ -33,6 +33,10 @@ type Trouble struct {
 	// Platform is true if the pod's owner cannot be at fault.
 	Platform bool
 	Blames   []plan.Object
+	// Needs is what the pod has named and cannot use, such as a pull Secret. Leads are as in a diagnosis.
+	Needs, Leads []plan.Object
+	// Began is when the pod was last ready, or else when it was created.
+	Began time.Time
 }
 
 func (x *Index) firstTrouble(w *Workload) *Trouble {
@@ -54,12 +58,17 @@ func (x *Index) TroubleOf(pod *corev1.Pod) *Trouble {
 	}
 	trouble := x.containerTrouble(pod)
 	if trouble == nil && !Ready(pod) {
-		trouble = cmp.Or(x.schedulingTrouble(pod), x.setUpTrouble(pod), x.slowStart(pod))
+		trouble = cmp.Or(x.schedulingTrouble(pod), x.setUpTrouble(pod), x.unreadiness(pod), x.slowStart(pod))
 	}
 	if trouble == nil {
 		return nil
 	}
 	trouble.Pod, trouble.Words = pod, "pod "+pod.Name+" "+trouble.Words
+	trouble.Began = UnreadySince(pod)
+	if trouble.Exit != nil {
+		trouble.Began = x.firstCrash(pod, trouble)
+	}
+	x.explainByPredecessors(trouble)
 	if pod.Spec.NodeName != "" {
 		trouble.Blames = append(trouble.Blames, Surroundings(pod)...)
 	}
@@ -71,34 +80,123 @@ func Surroundings(pod *corev1.Pod) []plan.Object {
 	return []plan.Object{{Kind: "Node", Name: pod.Spec.NodeName}, plan.AnyCauseIn(rule.NSX)}
 }
 
+// firstCrash is an estimate, since a pod that keeps restarting is ready now and then, and its status has only the last exit.
+func (x *Index) firstCrash(pod *corev1.Pod, t *Trouble) time.Time {
+	const longestBackoff = 6 * time.Minute
+	round := longestBackoff + t.Exit.FinishedAt.Sub(t.Exit.StartedAt.Time)
+	first := t.Began
+	for _, w := range x.WarningsOf(pod) {
+		if (w.Reason == "BackOff" || w.Reason == "Unhealthy") && w.First.Before(first) && x.view.Since(w.Last) < round+backoffReset {
+			first = w.First
+		}
+	}
+	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		// The restarts are enough to fill the pod's whole life.
+		if c.Name == t.Container && first.Equal(t.Began) && x.view.Since(pod.CreationTimestamp.Time) < time.Duration(c.RestartCount)*round {
+			return pod.CreationTimestamp.Time
+		}
+	}
+	return first
+}
+
+// UnreadySince is when a pod that is not ready was last so, or else when it was created.
+func UnreadySince(pod *corev1.Pod) time.Time {
+	if changed := Condition(pod, corev1.PodReady).LastTransitionTime; changed.After(pod.CreationTimestamp.Time) {
+		return changed.Time
+	}
+	return pod.CreationTimestamp.Time
+}
+
+// missingObject is in the kubelet's errors about a volume or a variable.
+var missingObject = regexp.MustCompile(`(secret|configmap) "([^"]+)" not found`)
+
+func missingIn(pod *corev1.Pod, message string) []plan.Object {
+	match := missingObject.FindStringSubmatch(message)
+	if match == nil {
+		return nil
+	}
+	kind := map[string]string{"secret": "Secret", "configmap": "ConfigMap"}[match[1]]
+	return []plan.Object{{Kind: kind, Namespace: pod.Namespace, Name: match[2]}}
+}
+
 func (x *Index) containerTrouble(pod *corev1.Pod) *Trouble {
 	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if trouble := x.probeKill(pod, c); trouble != nil {
+			return trouble
+		}
 		if exit := x.crash(pod, c); exit != nil {
-			words := fmt.Sprintf("keeps crashing: container %s exits with status %d (%s)", c.Name, exit.ExitCode,
-				cmp.Or(exit.Reason, "Error"))
-			return &Trouble{Words: words, Container: c.Name, Exit: exit}
+			return &Trouble{Words: x.describeCrash(pod, c, exit), Container: c.Name, Exit: exit}
 		}
 		waiting := c.State.Waiting
-		if waiting != nil && !slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, waiting.Reason) {
-			words := strings.TrimSuffix(fmt.Sprintf("is in %s: %s", waiting.Reason, waiting.Message), ": ")
-			return &Trouble{Words: words, PullError: x.pullError(pod, waiting)}
+		if waiting == nil || slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, waiting.Reason) {
+			continue
 		}
+		if waiting.Reason == "ErrImagePull" || waiting.Reason == "ImagePullBackOff" {
+			return x.pullTrouble(pod, c)
+		}
+		words := strings.TrimSuffix(fmt.Sprintf("is in %s: %s", waiting.Reason, waiting.Message), ": ")
+		return &Trouble{Words: words, Needs: missingIn(pod, waiting.Message)}
 	}
 	return nil
 }
 
-// pullError prefers the pod's latest event about a pull, since an older kubelet leaves the error out of the status while it backs off.
-func (x *Index) pullError(pod *corev1.Pod, waiting *corev1.ContainerStateWaiting) string {
-	if waiting.Reason != "ErrImagePull" && waiting.Reason != "ImagePullBackOff" {
-		return ""
+func (x *Index) describeCrash(pod *corev1.Pod, c corev1.ContainerStatus, exit *corev1.ContainerStateTerminated) string {
+	how := "keeps crashing: container %s exits"
+	switch {
+	case exit.ExitCode == 0:
+		how = "keeps restarting: container %s ends"
+	case c.RestartCount == 0:
+		how = "has crashed: container %s exited"
 	}
-	for _, w := range x.warnings[ObjectOf("Pod", pod)] {
-		if strings.HasPrefix(w.Message, "Failed to pull image") {
-			return w.Message
+	words := fmt.Sprintf(how+" with status %d (%s)", c.Name, exit.ExitCode, cmp.Or(exit.Reason, "Error"))
+	if hook, found := x.lastOf(pod, c.Name, "FailedPostStartHook", ""); found && !hook.Last.Before(exit.StartedAt.Time) {
+		return "is restarted by the kubelet: " + hook.String()
+	}
+	if exit.Message != "" {
+		words += ": " + text.Clip(text.LastLine(exit.Message), 400)
+	}
+	return words
+}
+
+// lastOf is the latest warning about a container that has a reason, and whose message has a prefix.
+func (x *Index) lastOf(pod *corev1.Pod, container, reason, prefix string) (access.Warning, bool) {
+	for _, w := range x.WarningsOf(pod) {
+		if w.Reason == reason && strings.HasPrefix(w.Message, prefix) && (w.Container == "" || w.Container == container) {
+			return w, true
 		}
 	}
-	return waiting.Message
+	return access.Warning{}, false
 }
+
+var loginRefused = regexp.MustCompile(`(?i)unauthorized|authoriz|authenticat|denied|forbidden|credentials`)
+
+// pullTrouble prefers the pod's latest event about a pull, since an older kubelet leaves the error out of the status while it backs off.
+func (x *Index) pullTrouble(pod *corev1.Pod, c corev1.ContainerStatus) *Trouble {
+	trouble := &Trouble{PullError: c.State.Waiting.Message}
+	if failure, found := x.lastOf(pod, c.Name, "Failed", "Failed to pull image"); found {
+		trouble.PullError = failure.Message
+	}
+	trouble.Words = strings.TrimSuffix(fmt.Sprintf("is in %s: %s", c.State.Waiting.Reason, trouble.PullError), ": ")
+	if !loginRefused.MatchString(trouble.PullError) {
+		return trouble
+	}
+	var names []string
+	for _, secret := range pod.Spec.ImagePullSecrets {
+		names = append(names, secret.Name)
+		trouble.Needs = append(trouble.Needs, plan.Object{Kind: "Secret", Namespace: pod.Namespace, Name: secret.Name})
+	}
+	if missing, found := x.lastOf(pod, c.Name, "FailedToRetrieveImagePullSecret", ""); found {
+		trouble.Words += "; " + missing.String()
+	} else if len(names) > 0 {
+		trouble.Words += "; it names the pull Secret " + text.Some(names)
+	} else {
+		trouble.Words += "; it names no pull Secret"
+	}
+	return trouble
+}
+
+// backoffReset is how long a container has to run before the kubelet forgets its crashes.
+const backoffReset = 10 * time.Minute
 
 // crash is the last exit of a container that keeps crashing. One that has crashed once and runs again is only restarting.
 func (x *Index) crash(pod *corev1.Pod, c corev1.ContainerStatus) *corev1.ContainerStateTerminated {
@@ -114,8 +212,12 @@ func (x *Index) crash(pod *corev1.Pod, c corev1.ContainerStatus) *corev1.Contain
 			return state.Terminated
 		}
 	case state.Running != nil && last != nil && last.ExitCode != 0 && (c.RestartCount >= 2 || last.Reason == "OOMKilled"):
-		shortLived := last.FinishedAt.Sub(last.StartedAt.Time) < time.Minute
-		if shortLived && x.view.Since(state.Running.StartedAt.Time) < justRestarted {
+		lived, running := last.FinishedAt.Sub(last.StartedAt.Time), x.view.Since(state.Running.StartedAt.Time)
+		if lived < time.Minute && running < justRestarted {
+			return last
+		}
+		// One that crashes after some minutes is running most of the time. It has not recovered until it outlives its last run.
+		if c.RestartCount >= 3 && lived < backoffReset && running < lived && last.Reason != "Unknown" {
 			return last
 		}
 	}
@@ -174,12 +276,19 @@ func (x *Index) setUpTrouble(pod *corev1.Pod) *Trouble {
 	}
 	warning = x.mountError(pod, warning)
 	// A first failure is common while a node starts, or while a volume leaves the node that had it.
-	definite := strings.Contains(warning.Message, "not found") || warning.Count >= 3 && warning.Reason != "NetworkNotReady"
+	// Each try at a sandbox has an id of its own, and so an event of its own.
+	var tries int32
+	for _, w := range x.WarningsOf(pod) {
+		if w.Reason == warning.Reason {
+			tries += w.Count
+		}
+	}
+	definite := strings.Contains(warning.Message, "not found") || tries >= 3 && warning.Reason != "NetworkNotReady"
 	definite = definite && !strings.Contains(warning.Message, unregisteredDriver)
 	if !definite && x.view.Since(pod.CreationTimestamp.Time) < time.Minute {
 		return nil
 	}
-	trouble := &Trouble{Words: "cannot start: " + warning.String()}
+	trouble := &Trouble{Words: "cannot start: " + warning.String(), Needs: missingIn(pod, warning.Message)}
 	switch warning.Reason {
 	case "FailedMount":
 		trouble.Blames = claimsOf(pod)
@@ -225,10 +334,7 @@ func driverFails(pod *corev1.Pod, message string) bool {
 }
 
 func (x *Index) slowStart(pod *corev1.Pod) *Trouble {
-	since := pod.CreationTimestamp.Time
-	if changed := Condition(pod, corev1.PodReady).LastTransitionTime; changed.After(since) {
-		since = changed.Time
-	}
+	since := UnreadySince(pod)
 	// A pod that has been away with its node starts again when the node is back.
 	if node := x.home(pod); node != nil {
 		ready := NodeCondition(node, corev1.NodeReady)
@@ -246,11 +352,42 @@ func (x *Index) slowStart(pod *corev1.Pod) *Trouble {
 		trouble.Words += ", and has no node"
 		trouble.Blames = []plan.Object{plan.AnyFindingOf("scheduler-stalled")}
 	}
-	if probe, found := x.LastWarning(ObjectOf("Pod", pod), "Unhealthy"); found {
-		trouble.Words += ": " + probe.Message
-	}
+	trouble.Words += x.Awaits(pod)
 	trouble.Container = UnreadyContainer(pod)
+	if trouble.Container == "" {
+		trouble.Container = runningInit(pod)
+	}
 	return trouble
+}
+
+// Awaits is a clause on what a pod that is not ready is waiting for. It is empty if nothing says.
+func (x *Index) Awaits(pod *corev1.Pod) string {
+	if scheduled := Condition(pod, corev1.PodScheduled); scheduled.Status == corev1.ConditionFalse && scheduled.Message != "" {
+		return ": " + scheduled.Message
+	}
+	if name := runningInit(pod); name != "" {
+		return ": its init container " + name + " has not ended"
+	}
+	if ready := Condition(pod, corev1.PodReady); ready.Reason == "ReadinessGatesNotReady" {
+		return ": " + ready.Message
+	}
+	for _, w := range x.WarningsOf(pod) {
+		// An event about a step that the pod has since got through explains nothing.
+		past := w.Reason == "FailedScheduling" && pod.Spec.NodeName != "" || w.Reason != "Unhealthy" && UnreadyContainer(pod) != ""
+		if !past {
+			return ": " + w.String()
+		}
+	}
+	return ""
+}
+
+func runningInit(pod *corev1.Pod) string {
+	for _, c := range pod.Status.InitContainerStatuses {
+		if c.State.Running != nil && !c.Ready && Condition(pod, corev1.PodInitialized).Status != corev1.ConditionTrue {
+			return c.Name
+		}
+	}
+	return ""
 }
 
 // UnreadyContainer names a container that runs and is not ready, if the pod has one.
@@ -263,7 +400,7 @@ func UnreadyContainer(pod *corev1.Pod) string {
 	return ""
 }
 
-var complaint = regexp.MustCompile(`(?i)error|fatal|panic|fail|forbidden|denied|refused|expired|waiting`)
+var complaint = regexp.MustCompile(`(?i)error|fatal|panic|fail|forbidden|denied|refused|expired|waiting|unauthorized|timed? ?out|cannot|could not|unable`)
 
 // WithLog is Words, with the line of the container's log that most likely says why. A log that cannot be read is left out.
 func (x *Index) WithLog(ctx context.Context, t *Trouble) string {

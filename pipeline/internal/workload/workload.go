@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -38,6 +39,8 @@ type Workload struct {
 	Refusal string
 	// Trouble is that of the first pod that has some. It is nil if each pod is fine, or is still within its time to start.
 	Trouble *Trouble
+	// Displaced has the pods that it has lost to preemption or to a kubelet, the latest first.
+	Displaced []Displacement
 
 	// One of these is set for the first two kinds.
 	Deployment  *appsv1.Deployment
@@ -47,6 +50,8 @@ type Workload struct {
 // Index is every workload of a cluster.
 type Index struct {
 	Workloads []*Workload
+	// Lacks has an error for each kind that a capture does not have.
+	Lacks error
 
 	view        *access.View
 	byObject    map[plan.Object]*Workload
@@ -59,8 +64,7 @@ type Index struct {
 }
 
 var (
-	statefulSets = access.Every(&appsv1.StatefulSetList{}, func(s *appsv1.StatefulSet) { access.TrimPodSpec(&s.Spec.Template.Spec) })
-	jobs         = access.Every(&batchv1.JobList{}, func(job *batchv1.Job) { access.TrimPodSpec(&job.Spec.Template.Spec) })
+	statefulSets = access.Every[*appsv1.StatefulSet](&appsv1.StatefulSetList{}, nil)
 	daemonSets   = access.Every[*appsv1.DaemonSet](&appsv1.DaemonSetList{}, nil)
 )
 
@@ -75,7 +79,8 @@ var All = access.FromCluster(func(_ context.Context, v *access.View) (*Index, er
 		stateful    []*appsv1.StatefulSet
 		daemons     []*appsv1.DaemonSet
 		batch       []*batchv1.Job
-		errs        [7]error
+		preempted   []access.Event
+		errs        [8]error
 		reads       sync.WaitGroup
 	)
 	reads.Go(func() { pods, errs[0] = access.Pods(v) })
@@ -84,8 +89,15 @@ var All = access.FromCluster(func(_ context.Context, v *access.View) (*Index, er
 	reads.Go(func() { stateful, errs[3] = statefulSets(v) })
 	reads.Go(func() { daemons, errs[4] = daemonSets(v) })
 	reads.Go(func() { warnings, errs[5] = access.Warnings(v) })
-	reads.Go(func() { batch, errs[6] = jobs(v) })
+	reads.Go(func() { batch, errs[6] = access.JobList(v) })
+	reads.Go(func() { preempted, errs[7] = preemptions(v) })
 	reads.Wait()
+	// Pods show most trouble by themselves, so a capture may lack the rest.
+	for i := 1; i < len(errs); i++ {
+		if access.UnlessCaptured(errs[i]) == nil {
+			index.Lacks, errs[i] = errors.Join(index.Lacks, errs[i]), nil
+		}
+	}
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
 	}
@@ -114,6 +126,7 @@ var All = access.FromCluster(func(_ context.Context, v *access.View) (*Index, er
 			index.addController("Job", job, &job.Spec.Template, 1)
 		}
 	}
+	index.addDisplacements(pods, slices.Concat(preempted, warnings))
 	for _, w := range index.Workloads {
 		w.Refusal, w.Trouble = index.refusal(w), index.firstTrouble(w)
 	}
@@ -181,12 +194,21 @@ func (x *Index) refusal(w *Workload) string {
 		if c.Status == corev1.ConditionTrue && c.Reason != "FailedDelete" && w.Wanted > 0 {
 			return c.Message
 		}
+		if c := action.Condition(w.Deployment, appsv1.DeploymentProgressing); c.Reason == "ReplicaSetCreateError" && w.Wanted > 0 {
+			return c.Message
+		}
 		return ""
 	}
 	if len(rule.Where(w.Pods, Live)) >= int(w.Wanted) {
 		return ""
 	}
+	// A controller tries again within this time, and a pod that came later shows that the refusal is over.
+	const longestBackoff = 20 * time.Minute
 	failure, _ := x.LastWarning(w.Object, "FailedCreate")
+	later := func(pod *corev1.Pod) bool { return pod.CreationTimestamp.After(failure.Last) }
+	if x.view.Since(failure.Last) > longestBackoff || slices.ContainsFunc(w.Pods, later) {
+		return ""
+	}
 	return failure.Message
 }
 
@@ -198,6 +220,11 @@ func (x *Index) LastWarning(object plan.Object, reasons ...string) (access.Warni
 		}
 	}
 	return access.Warning{}, false
+}
+
+// WarningsOf lists a pod's Warning events, the latest first. It leaves out those of an earlier pod that had its name.
+func (x *Index) WarningsOf(pod *corev1.Pod) []access.Warning {
+	return rule.Where(x.warnings[ObjectOf("Pod", pod)], func(w access.Warning) bool { return w.UID == "" || w.UID == pod.UID })
 }
 
 // Of is the workload that a pod belongs to.
@@ -230,6 +257,14 @@ func (w *Workload) Spec() *corev1.PodSpec {
 	return &w.Pods[0].Spec
 }
 
+// Labels are the labels of the workload's pods.
+func (w *Workload) Labels() map[string]string {
+	if w.Template != nil {
+		return w.Template.Labels
+	}
+	return w.Pods[0].Labels
+}
+
 // Ref is the workload as kubectl names it, such as deployment/web.
 func (w *Workload) Ref() string { return strings.ToLower(w.Kind) + "/" + w.Name }
 
@@ -246,7 +281,7 @@ func TenantNamespace(name string) bool {
 		}
 	}
 	addOns := []string{"cert-manager", "ingress-nginx", "tigera-operator", "calico-apiserver", "cilium", "karpenter", "kyverno",
-		"rook-ceph"}
+		"rook-ceph", "openshift"}
 	return !strings.HasSuffix(name, "-system") && !slices.Contains(addOns, name)
 }
 
@@ -274,4 +309,14 @@ func Mounts(pod *corev1.Pod, claim string) bool {
 	return slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool {
 		return volume.PersistentVolumeClaim != nil && volume.PersistentVolumeClaim.ClaimName == claim
 	})
+}
+
+// JobEnd is the condition Complete or Failed, and nil for a Job that has not ended.
+func JobEnd(job *batchv1.Job) *batchv1.JobCondition {
+	for i, c := range job.Status.Conditions {
+		if c.Status == corev1.ConditionTrue && (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed) {
+			return &job.Status.Conditions[i]
+		}
+	}
+	return nil
 }

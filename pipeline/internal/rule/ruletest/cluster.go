@@ -2,6 +2,7 @@
 package ruletest
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -42,6 +43,8 @@ type Cluster struct {
 	Paths map[string]http.HandlerFunc
 	// DryRun answers every dry run. If it is nil, the caller has no right to write.
 	DryRun http.HandlerFunc
+	// MayNotList is a resource that the caller is told that it may not list.
+	MayNotList string
 }
 
 // Server is a Cluster that is being served.
@@ -77,7 +80,13 @@ func (c Cluster) Start(t testing.TB) *Server {
 		asksRights := strings.HasSuffix(r.URL.Path, "/selfsubjectaccessreviews")
 		if asksRights {
 			const review = `{"kind":"SelfSubjectAccessReview","apiVersion":"authorization.k8s.io/v1","status":{"allowed":%t}}`
-			Text(http.StatusCreated, fmt.Sprintf(review, c.DryRun != nil))(w, r)
+			// The body may be protobuf, in which the verb and the resource are still plain words.
+			body, _ := io.ReadAll(r.Body)
+			allowed := c.DryRun != nil
+			if bytes.Contains(body, []byte("list")) {
+				allowed = c.MayNotList == "" || !bytes.Contains(body, []byte(c.MayNotList)) && !bytes.Contains(body, []byte("*"))
+			}
+			Text(http.StatusCreated, fmt.Sprintf(review, allowed))(w, r)
 			return
 		}
 		if c.DryRun != nil && r.URL.Query().Has("dryRun") {

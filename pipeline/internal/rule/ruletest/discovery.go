@@ -29,7 +29,7 @@ var builtIn = map[string]string{
 }
 
 var clusterScoped = regexp.MustCompile(
-	`^(Node|Namespace|PersistentVolume|VolumeAttachment|APIService|Self.+|Cluster.+|C.*(Request|Definition)|Mutating.*|Validating.*)$`)
+	`^(PriorityClass|Node|Namespace|PersistentVolume|VolumeAttachment|APIService|Self.+|Cluster.+|C.*(Request|Definition)|Mutating.*|Validating.*)$`)
 
 func (s *Server) kinds() (kinds []schema.GroupVersionKind) {
 	for version, names := range builtIn {

@@ -99,17 +99,20 @@ func (a api) diagnose(ctx context.Context) (*plan.Diagnosis, error) {
 	if available.Status == metav1.ConditionTrue {
 		return a.diagnoseSilent(ctx)
 	}
+	evidence := fmt.Sprintf("it is not Available (%s: %s)", available.Reason, available.Message)
+	if lacking := a.view.CoversBackend(a.service.Namespace); lacking != nil {
+		return new(a.escalate(evidence)), lacking
+	}
 	services, servicesErr := a.view.Services()
 	serving, servingErr := a.view.Serving()
 	index, indexErr := workload.All(a.view)
 	if err := errors.Join(servicesErr, servingErr, indexErr); err != nil {
 		return nil, err
 	}
-	evidence := fmt.Sprintf("it is not Available (%s: %s)", available.Reason, available.Message)
 	service := services[a.service]
 	if service == nil {
 		remove := action.DeleteAPIService{APIService: a.Ref, Service: action.Key(a.service)}
-		step := plan.Do(remove, "delete APIService "+a.Name, "an uninstall left it behind").Disrupting().Lasting()
+		step := plan.Do(remove, "delete APIService "+a.Name, "its Service does not exist").Disrupting().Lasting()
 		return new(plan.Repair(a.Name, evidence, step)), nil
 	}
 	recent := a.view.Since(available.LastTransitionTime.Time) < restart
@@ -130,6 +133,9 @@ func (a api) diagnose(ctx context.Context) (*plan.Diagnosis, error) {
 
 // diagnoseSilent asks the API itself, since its condition can be half a minute old.
 func (a api) diagnoseSilent(ctx context.Context) (*plan.Diagnosis, error) {
+	if a.view.Capture != nil {
+		return nil, nil
+	}
 	answer := a.view.Fetch(ctx, answerLimit, a.path())
 	timedOut := errors.Is(answer.Err, context.DeadlineExceeded) && !poll.Over(ctx)
 	if !timedOut && answer.Status < http.StatusInternalServerError {

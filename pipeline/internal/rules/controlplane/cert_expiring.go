@@ -23,6 +23,9 @@ func init() {
 }
 
 func detectExpiring(_ context.Context, v *access.View) ([]plan.Diagnosis, error) {
+	if v.Capture != nil {
+		return nil, access.NotCaptured("the API server's certificate")
+	}
 	err := v.Reachable()
 	if invalid, is := errors.AsType[x509.CertificateInvalidError](err); is && invalid.Reason == x509.Expired {
 		evidence := "this machine refuses its certificate: " + invalid.Error()

@@ -41,8 +41,8 @@ var lapsedLeases = access.FromCluster(func(ctx context.Context, v *access.View) 
 	if err == nil && len(leases) == 0 {
 		return nil, errNoLeases
 	}
-	lapsed := rule.Where(leases, func(lease coordinationv1.Lease) bool { return access.Overdue(&lease, v.Now()) > 0 })
-	if !slices.ContainsFunc(lapsed, func(lease coordinationv1.Lease) bool { return access.Overdue(&lease, v.Now()) < takeOver }) {
+	lapsed := rule.Where(leases, func(lease coordinationv1.Lease) bool { return access.Overdue(&lease, v.LeaseTime()) > 0 })
+	if !slices.ContainsFunc(lapsed, func(lease coordinationv1.Lease) bool { return access.Overdue(&lease, v.LeaseTime()) < takeOver }) {
 		return lapsed, err
 	}
 	_, err = v.Persists(ctx, func() (_ bool, err error) {
@@ -78,6 +78,7 @@ func detectLapsed(_ context.Context, v *access.View) (found []plan.Diagnosis, er
 		}
 		d := plan.Escalate(lease.Name, lapseOf(v, lease), "read its log on a control-plane node",
 			v.Kubectl("logs", "-n", metav1.NamespaceSystem, "-l", "component="+lease.Name, "--tail=20"))
+		d = d.Since(lease.Spec.RenewTime.Time)
 		found = append(found, d.Affecting(affected).Through(staticPods(v, lease.Name)...).Blaming(plan.AnyCauseIn(rule.Etcd),
 			plan.AnyFindingOf(format.WebhookStarvesLeases), plan.AnyFindingOf("etcd-no-leader"), plan.AnyFindingOf(listStorm)))
 	}

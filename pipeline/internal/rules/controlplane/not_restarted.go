@@ -89,6 +89,7 @@ func restart(component, evidence string, hosts []string) plan.Diagnosis {
 }
 
 func restartByHand(component, evidence string) plan.Diagnosis {
+	evidence += ". Its files could not be read, so they may not have been renewed at all"
 	advice := "a process keeps the certificate that it started with. On each control-plane node, check that the files are renewed, " +
 		"and then restart it. Deleting its mirror pod restarts nothing, and a new CA would lock out every node"
 	manifest := "/etc/kubernetes/manifests/" + component + ".yaml"

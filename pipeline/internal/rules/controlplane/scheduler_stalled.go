@@ -38,7 +38,19 @@ func untried(pod *corev1.Pod) bool {
 func detectStalled(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) {
 	const patience = 2 * time.Minute
 	pods, err := access.Pods(v)
-	ignored := rule.Where(pods, untried)
+	// The scheduler is at work if it has placed a pod that came later. Whatever holds up an earlier one is then that pod's own trouble.
+	var placed time.Time
+	for _, pod := range pods {
+		owner := metav1.GetControllerOfNoCopy(pod)
+		// Other pods, such as static ones, are often made with their node's name.
+		chosen := owner != nil && owner.Kind == "ReplicaSet" && pod.Spec.SchedulerName == corev1.DefaultSchedulerName && pod.Spec.NodeName != ""
+		if chosen && pod.CreationTimestamp.After(placed) {
+			placed = pod.CreationTimestamp.Time
+		}
+	}
+	ignored := rule.Where(pods, func(pod *corev1.Pod) bool {
+		return untried(pod) && !placed.After(pod.CreationTimestamp.Add(time.Second))
+	})
 	if len(ignored) == 0 {
 		return nil, err
 	}
@@ -54,5 +66,6 @@ func detectStalled(ctx context.Context, v *access.View) ([]plan.Diagnosis, error
 		client.ObjectKeyFromObject(oldest))
 	d := plan.Escalate("kube-scheduler", evidence, "read the scheduler's log",
 		v.Kubectl("logs", "-n", metav1.NamespaceSystem, "-l", "component=kube-scheduler", "--tail=20"))
+	d = d.Since(oldest.CreationTimestamp.Time)
 	return []plan.Diagnosis{d.Affecting("every new pod").Blaming(plan.AnyCauseIn(rule.Etcd), plan.AnyCauseIn(rule.ControlPlane))}, nil
 }

@@ -59,7 +59,11 @@ func diagnoseClaim(ctx context.Context, v *access.View, claim *corev1.Persistent
 	advice := "let the claim go, and bind a new one to volume " + claim.Spec.VolumeName
 	commands := []string{v.Kubectl("get", "pvc", "-n", claim.Namespace, claim.Name, "-o", "yaml")}
 	if bound.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain {
-		evidence += ". The volume is not set to Retain, so its data goes when that pod stops"
+		if err == nil {
+			evidence += ". The volume is not set to Retain, so its data goes when that pod stops"
+		} else {
+			evidence += ". The volume could not be read, and unless it is set to Retain its data goes when that pod stops"
+		}
 		advice = "restart nothing, and first set the volume to Retain. Only then " + advice
 		commands = append(commands, v.Kubectl("patch", "pv", claim.Spec.VolumeName, "-p",
 			`{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}`))

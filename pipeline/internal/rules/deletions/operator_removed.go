@@ -46,8 +46,10 @@ func detectRemovedOperators(ctx context.Context, v *access.View) ([]plan.Diagnos
 		if len(orphaned) == 0 {
 			return nil, err
 		}
-		if lasts, err := stillComplains(ctx, v, namespace, corev1.NamespaceFinalizersRemaining); !lasts {
-			return nil, err
+		if !overdue(v, namespace) {
+			if lasts, err := stillComplains(ctx, v, namespace, corev1.NamespaceFinalizersRemaining); !lasts {
+				return nil, err
+			}
 		}
 		evidence := fmt.Sprintf("it is Terminating (%s), and no running pod has a role for %s, so their operator seems to be gone",
 			complaints(namespace, corev1.NamespaceFinalizersRemaining), text.Some(orphaned))

@@ -15,6 +15,7 @@ import (
 
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
+	"github.com/relapse-harness/relapse/pipeline/internal/custom"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
@@ -26,9 +27,9 @@ func init() {
 		System:  rule.Deletions,
 		Symptom: true,
 		Subject: "the object's name, or NAMESPACE/NAME",
-		Evidence: "A namespace reports an error in deleting its content. Or a namespace, pod, claim, Service or CustomResourceDefinition " +
-			"has been Terminating for five minutes",
-		Reads:  workload.Reads("namespaces", "persistentvolumeclaims", "services", "customresourcedefinitions.apiextensions.k8s.io"),
+		Evidence: "A namespace reports an error in deleting its content. Or a namespace, pod, claim, Service, custom resource or " +
+			"definition has been Terminating for five minutes",
+		Reads:  workload.Reads(custom.Reads("namespaces", "persistentvolumeclaims", "services")...),
 		Detect: detectStuck,
 	})
 }
@@ -58,6 +59,16 @@ func detectStuck(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) 
 	for _, d := range definitions {
 		add("CustomResourceDefinition", &metav1.ObjectMeta{Name: d.Name, DeletionTimestamp: d.Fields.Metadata.DeletionTimestamp})
 	}
+	_, _ = custom.Unwell(v) // It fills the ledger, and resource-not-ready reports the error.
+	told := map[plan.Object]bool{}
+	for _, r := range v.Records(func(r access.Record) bool { return !r.Deleted.IsZero() && v.Since(r.Deleted) > patience }) {
+		// One stands for all of its kind in a namespace, since they wait for the same controller.
+		kind, group := plan.Object{Kind: r.Kind, Namespace: r.Namespace}, r.GroupVersionKind().Group
+		if !told[kind] && slices.ContainsFunc(definitions, func(d access.Custom[access.Definition]) bool { return d.Fields.Spec.Group == group }) {
+			told[kind] = true
+			add(r.Kind, &metav1.ObjectMeta{Namespace: r.Namespace, Name: r.Name, Finalizers: r.Finalizers, DeletionTimestamp: &metav1.Time{Time: r.Deleted}})
+		}
+	}
 	pods, podsErr := stuckPods(v)
 	return append(found, pods...), errors.Join(namespacesErr, secondLookErr, claimsErr, servicesErr, definitionsErr, podsErr)
 }
@@ -81,6 +92,7 @@ func terminating(v *access.View, kind string, object metav1.Object, why string) 
 	}
 	d := plan.Escalate(id.Subject(), evidence,
 		"repair what should finish the deletion. Removing a finalizer skips its clean-up", v.Kubectl(command...))
+	d = d.Since(object.GetDeletionTimestamp().Time)
 	return d.Affecting("whoever waits for it to go").Through(id).OfTenant(id.Namespace != "" && workload.TenantNamespace(id.Namespace))
 }
 
@@ -121,8 +133,11 @@ func stillComplains(ctx context.Context, v *access.View, n *corev1.Namespace, ki
 func diagnoseNamespace(ctx context.Context, v *access.View, namespace *corev1.Namespace) (*plan.Diagnosis, error) {
 	failures := []corev1.NamespaceConditionType{corev1.NamespaceDeletionDiscoveryFailure, corev1.NamespaceDeletionContentFailure}
 	failure := complaints(namespace, failures...)
-	if namespace.DeletionTimestamp == nil || !overdue(v, namespace) && failure == "" {
+	if namespace.DeletionTimestamp == nil {
 		return nil, nil
+	}
+	if !overdue(v, namespace) && failure == "" {
+		return new(terminating(v, "Namespace", namespace, complaints(namespace, corev1.NamespaceFinalizersRemaining)).InGrace(true)), nil
 	}
 	if !overdue(v, namespace) {
 		if lasts, err := stillComplains(ctx, v, namespace, failures...); !lasts {

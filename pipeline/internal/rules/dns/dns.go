@@ -56,6 +56,9 @@ var servers = access.Shared(func(_ context.Context, v *access.View) (found []*se
 		key := client.ObjectKeyFromObject(service)
 		found = append(found, &server{v, key, service, serving[key], index, index.Behind(service)})
 	}
+	if len(found) == 0 {
+		return nil, v.CoversBackend(metav1.NamespaceSystem)
+	}
 	return found, nil
 })
 
@@ -73,6 +76,9 @@ func eachServer(diagnose func(*server, context.Context) (*plan.Diagnosis, error)
 			// https://cloud.google.com/kubernetes-engine/docs/how-to/cloud-dns tells its users to scale both to zero.
 			if s.scaledAway() && s.onGKE() && !s.autoscaled() {
 				return nil, plan.Unseen("whether names resolve: kube-dns and its autoscaler are at zero, as on GKE with Cloud DNS")
+			}
+			if err := v.CoversBackend(s.key.Namespace); err != nil {
+				return nil, err
 			}
 			return diagnose(s, ctx)
 		})

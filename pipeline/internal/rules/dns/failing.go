@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
@@ -80,7 +81,9 @@ func (s *server) recentLog(ctx context.Context) ([]string, error) {
 		}
 		pod := ready[0]
 		answer := s.Log(ctx, time.Second, pod, pod.Spec.Containers[0].Name, "sinceSeconds", "30", "tailLines", "200", "limitBytes", "65536")
-		if answer.Err != nil {
+		if access.UnlessCaptured(answer.Err) == nil && answer.Err != nil {
+			return nil, plan.Unseen("whether DNS logs errors: the capture has no log of it with times")
+		} else if answer.Err != nil {
 			return nil, plan.Unseen("whether DNS logs errors: " + answer.Err.Error())
 		}
 		return strings.Split(answer.Body, "\n"), nil

@@ -32,7 +32,7 @@ func (s *server) diagnoseScaledAway(ctx context.Context) (*plan.Diagnosis, error
 	}
 	nodes, _ := access.Nodes(s.View) // The index has read them.
 	zero := rule.AtZero{Service: s.key, Deployment: deployment, Replicas: replicasFor(nodes)}
-	d, err := zero.Diagnose(ctx, s.View, s.key.String(), "no name resolves")
+	d, err := zero.Diagnose(ctx, s.View, s.key.String(), "cluster DNS has no pod")
 	return new(d.Affecting(affected).Through(s.index.ChainOf(s.service)...)), err
 }
 

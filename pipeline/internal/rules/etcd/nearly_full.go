@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
@@ -31,6 +33,10 @@ func detectNearlyFull(ctx context.Context, v *access.View) ([]plan.Diagnosis, er
 	return found[:min(len(found), 1)], errors.Join(err, unseen)
 }
 
+func isNearlyFull(s *pb.StatusResponse, quota int64) bool {
+	return s.DbSize*10 >= quota*9 || s.DbSizeInUse*10 >= quota*8
+}
+
 func diagnoseRoom(ctx context.Context, v *access.View, a answer) (*plan.Diagnosis, error) {
 	s := a.status
 	quota, err := action.MemberQuota(ctx, v.Systems, a.endpoint, s)
@@ -38,7 +44,7 @@ func diagnoseRoom(ctx context.Context, v *access.View, a answer) (*plan.Diagnosi
 		return nil, plan.Unseen(fmt.Sprintf("the room of member %s: %v", a.name(), err))
 	}
 	unlimited := quota < 0
-	if unlimited || s.DbSize*10 < quota*9 && s.DbSizeInUse*10 < quota*8 {
+	if unlimited || !isNearlyFull(s, quota) {
 		return nil, nil
 	}
 	evidence := fmt.Sprintf("member %s has a database of %d MiB, with %d MiB in use, and a quota of %d MiB", a.name(),

@@ -31,6 +31,9 @@ func init() {
 
 // unfinishedHeal finds what no other rule can: a driver at zero or a webhook at Ignore that a killed heal left so.
 func unfinishedHeal(ctx context.Context, v *access.View) (found []plan.Diagnosis, err error) {
+	if v.Capture != nil {
+		return nil, access.NotCaptured("heal's journal")
+	}
 	store := journal.Open(v.Systems, nil)
 	if err := store.Load(ctx); err != nil {
 		return nil, err

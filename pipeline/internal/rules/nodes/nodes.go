@@ -10,6 +10,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
+	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
@@ -23,8 +24,8 @@ func noNodes(nodes []*corev1.Node) error {
 	return nil
 }
 
-// eachNode makes a symptom from what is wrong with each node. wrong returns "" for a node that is fine.
-func eachNode(v *access.View, advice string, wrong func(*corev1.Node) string) ([]plan.Diagnosis, error) {
+// eachNode makes a symptom from what is wrong with each node, and the condition that shows it. wrong returns "" for a node that is fine.
+func eachNode(v *access.View, advice string, wrong func(*corev1.Node) (string, corev1.NodeCondition)) ([]plan.Diagnosis, error) {
 	nodes, err := access.Nodes(v)
 	if err := cmp.Or(err, noNodes(nodes)); err != nil {
 		return nil, err
@@ -33,8 +34,9 @@ func eachNode(v *access.View, advice string, wrong func(*corev1.Node) string) ([
 	var names []string
 	var objects []plan.Object
 	for _, node := range nodes {
-		if evidence := wrong(node); evidence != "" {
-			d := plan.Escalate(node.Name, evidence, advice, v.Kubectl("describe", "node", node.Name))
+		if evidence, c := wrong(node); evidence != "" {
+			d := plan.Escalate(node.Name, evidence+lastWarning(v, node), advice, v.Kubectl("describe", "node", node.Name))
+			d = d.Since(c.LastTransitionTime.Time)
 			names, objects = append(names, node.Name), append(objects, workload.ObjectOf("Node", node))
 			found = append(found, d.Affecting("the pods on that node").Through(workload.ObjectOf("Node", node)))
 		}
@@ -46,5 +48,18 @@ func eachNode(v *access.View, advice string, wrong func(*corev1.Node) string) ([
 		found[0].Findings[0].Evidence)
 	d := plan.Escalate("nodes", evidence, "look for what they share, such as a zone, a network or a certificate",
 		v.Kubectl("get", "nodes", "-o", "wide"))
-	return []plan.Diagnosis{d.Affecting("the pods on those nodes").Through(objects...)}, nil
+	return []plan.Diagnosis{d.Affecting("the pods on those nodes").Through(objects...).Since(found[0].Began)}, nil
+}
+
+// lastWarning is a clause that quotes a recent warning about a node. It is empty if there is none.
+func lastWarning(v *access.View, node *corev1.Node) string {
+	warnings, _ := access.Warnings(v) // The rules about workloads report the error.
+	for _, w := range warnings {
+		// Every kubelet gives these as it starts.
+		routine := w.Reason == "InvalidDiskCapacity" || w.Reason == "CgroupV1"
+		if w.About.Kind == "Node" && w.About.Name == node.Name && v.Since(w.Last) < workload.MaintenanceTime && !routine {
+			return fmt.Sprintf("; %s ago an event said %s", rule.Age(v.Since(w.Last)), w)
+		}
+	}
+	return ""
 }

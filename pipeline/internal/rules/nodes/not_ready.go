@@ -37,26 +37,33 @@ func detectNotReady(_ context.Context, v *access.View) ([]plan.Diagnosis, error)
 	// The condition stays Ready for as long as controller-manager is down too, so the lease is a second witness.
 	silent := map[string]time.Duration{}
 	for _, lease := range leases {
-		if lease.Spec.LeaseDurationSeconds != nil && access.Overdue(lease, v.Now()) > 0 {
+		if lease.Spec.LeaseDurationSeconds != nil && access.Overdue(lease, v.LeaseTime()) > 0 {
 			silent[lease.Name] = v.Since(lease.Spec.RenewTime.Time)
 		}
 	}
-	found, err := eachNode(v, "check its machine, and its kubelet's log", func(node *corev1.Node) string {
+	var excused []plan.Diagnosis
+	found, err := eachNode(v, "check its machine, and its kubelet's log", func(node *corev1.Node) (string, corev1.NodeCondition) {
 		ready := workload.NodeCondition(node, corev1.NodeReady)
-		since := v.Since(ready.LastTransitionTime.Time)
 		switch {
 		case ready.Status == corev1.ConditionTrue && silent[node.Name] > 0 && !workload.Leaving(node):
-			return "its kubelet last renewed its lease " + rule.Age(silent[node.Name]) + " ago"
-		case ready.Status == corev1.ConditionTrue, workload.Excused(v, node):
-			return ""
-		case ready.Status == "":
-			return "its kubelet has never reported"
+			return "its kubelet last renewed its lease " + rule.Age(silent[node.Name]) + " ago", corev1.NodeCondition{}
+		case ready.Status == corev1.ConditionTrue:
+			return "", ready
 		}
-		return fmt.Sprintf("it has not been Ready for %s (%s: %s)", rule.Age(since), ready.Reason, ready.Message)
+		words := "its kubelet has never reported"
+		if ready.Status != "" {
+			words = fmt.Sprintf("it has not been Ready for %s (%s: %s)", rule.Age(v.Since(ready.LastTransitionTime.Time)), ready.Reason, ready.Message)
+		}
+		if workload.Excused(v, node) {
+			d := plan.Escalate(node.Name, words, "it is new, or has been set aside")
+			excused = append(excused, d.Through(workload.ObjectOf("Node", node)).InGrace(true))
+			return "", ready
+		}
+		return words, ready
 	})
 	for i, d := range found {
 		// A kubelet cannot report without etcd, and a deployment that waits for etcd leaves its workers stopped.
 		found[i] = d.Blaming(plan.AnyCauseIn(rule.NSX), plan.AnyCauseIn(rule.Etcd), plan.AnyFindingOf("etcd-no-leader"))
 	}
-	return found, errors.Join(err, rule.Optional("the nodes' leases", leasesErr))
+	return append(found, excused...), errors.Join(err, rule.Optional("the nodes' leases", leasesErr))
 }

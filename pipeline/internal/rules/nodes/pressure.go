@@ -19,25 +19,27 @@ func init() {
 		Symptom:  true,
 		Subject:  `the node's name, or the word "nodes" for more than three`,
 		Evidence: "A Ready node is short of disk, memory or process ids, or has no network",
-		Reads:    []string{"nodes"},
+		Reads:    []string{"nodes", "events"},
 		Detect:   detectPressure,
 	})
 }
 
+// pressures are the conditions that Kubernetes itself gives a node that is Ready.
+var pressures = map[corev1.NodeConditionType]bool{
+	corev1.NodeDiskPressure: true, corev1.NodeMemoryPressure: true, corev1.NodePIDPressure: true, corev1.NodeNetworkUnavailable: true,
+}
+
 func detectPressure(_ context.Context, v *access.View) ([]plan.Diagnosis, error) {
-	kinds := []corev1.NodeConditionType{corev1.NodeDiskPressure, corev1.NodeMemoryPressure, corev1.NodePIDPressure,
-		corev1.NodeNetworkUnavailable}
-	return eachNode(v, "it takes no new pods, and may evict those that it has", func(node *corev1.Node) string {
-		for _, kind := range kinds {
-			c := workload.NodeCondition(node, kind)
+	return eachNode(v, "it turns away some or all new pods, and may evict those that it has", func(node *corev1.Node) (string, corev1.NodeCondition) {
+		for _, c := range node.Status.Conditions {
 			// A new node has no routes yet.
 			young := v.Since(node.CreationTimestamp.Time) < workload.JoinTime
-			excused := kind == corev1.NodeNetworkUnavailable && (young || workload.Leaving(node))
+			excused := c.Type == corev1.NodeNetworkUnavailable && (young || workload.Leaving(node))
 			ready := workload.NodeCondition(node, corev1.NodeReady).Status == corev1.ConditionTrue
-			if c.Status == corev1.ConditionTrue && !excused && ready {
-				return fmt.Sprintf("it has %s (%s: %s)", kind, c.Reason, c.Message)
+			if pressures[c.Type] && c.Status == corev1.ConditionTrue && !excused && ready {
+				return fmt.Sprintf("it has %s (%s: %s)", c.Type, c.Reason, c.Message), c
 			}
 		}
-		return ""
+		return "", corev1.NodeCondition{}
 	})
 }

@@ -106,6 +106,9 @@ func detectUnschedulable(ctx context.Context, v *access.View) ([]plan.Diagnosis,
 	}
 	d := plan.Escalate("nodes", strings.Join(evidence, "; "),
 		"find out who set them aside, and why, before you undo it", v.Kubectl("get", "nodes"))
+	for _, node := range rule.Where(nodes, repels) {
+		d.Leads = append(d.Leads, workload.ObjectOf("Node", node))
+	}
 	return []plan.Diagnosis{d.Affecting("every new pod that needs one of them").
 		Blaming(plan.AnyCauseIn(rule.Nodes), plan.AnyFindingOf(notReady), plan.AnyFindingOf(drainStuck))}, nil
 }
@@ -113,6 +116,9 @@ func detectUnschedulable(ctx context.Context, v *access.View) ([]plan.Diagnosis,
 // keepsWaiting watches a pod for longer than a second look does, since an upgrade cordons nodes for a moment.
 func keepsWaiting(ctx context.Context, v *access.View, pod *corev1.Pod) (bool, error) {
 	const looks = 4
+	if v.Since(pod.CreationTimestamp.Time) > workload.StartUp {
+		return true, nil
+	}
 	for range looks {
 		lasts, err := access.Stays(ctx, v, pod, func(now *corev1.Pod) bool { return now.Spec.NodeName == "" })
 		if !lasts {

@@ -60,7 +60,7 @@ func detectDegraded(_ context.Context, v *access.View) (found []plan.Diagnosis, 
 			d = d.Blaming(plan.AnyCauseIn(rule.DNS), plan.AnyFindingOf("dns-not-serving"))
 		}
 		found = append(found, d.Affecting("what that operator manages, and every upgrade").
-			Through(operator.Object()))
+			Through(operator.Object()).Since(bad.LastTransitionTime.Time))
 	}
 	return found, err
 }

@@ -91,6 +91,9 @@ func diagnoseEach(v *access.View, backends []*backend, diagnose func(*backend) (
 		return nil, err
 	}
 	return rule.Each(backends, func(b *backend) (*plan.Diagnosis, error) {
+		if err := v.CoversBackend(b.service.Namespace); err != nil && b.service.Name != "" {
+			return nil, err
+		}
 		b.services, b.serving = services, serving
 		return diagnose(b)
 	})

@@ -61,7 +61,7 @@ func (b *backend) diagnoseExpired(ctx context.Context) (*plan.Diagnosis, error) 
 		return expired("Certificate "+managed.Namespace+"/"+managed.Name, managed.Fields.life()), nil
 	}
 	metrics, _ := access.APIServerMetrics(b.View) // webhook-calls-failing reports the error.
-	if b.failures(metrics) == 0 || !b.serving[b.service] {
+	if b.failures(metrics) == 0 && b.Capture == nil || !b.serving[b.service] {
 		return nil, nil
 	}
 	certificates, err := b.certificates(ctx)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/util/cert"
@@ -32,13 +33,13 @@ func init() {
 	})
 }
 
-// caMismatch reads a backend's Secrets only once the API server has failed to call it.
+// caMismatch reads a backend's Secrets only once the API server has failed to call it. A capture has their certificates anyway.
 func (b *backend) caMismatch(ctx context.Context) (*plan.Diagnosis, error) {
 	if b.ignored || b.converts() || !b.serving[b.service] {
 		return nil, nil
 	}
 	metrics, err := access.APIServerMetrics(b.View)
-	if b.failures(metrics) == 0 {
+	if b.failures(metrics) == 0 && b.Capture == nil {
 		return nil, rule.Optional("whether the API server can call the webhooks that have endpoints", err)
 	}
 	secrets, err := b.secrets(ctx)
@@ -58,9 +59,7 @@ func (b *backend) trust(secrets []corev1.Secret) *plan.Diagnosis {
 		if secret == nil {
 			continue
 		}
-		evidence = fmt.Sprintf("the API server has failed to call webhook %s, "+
-			"whose caBundle lacks the authority of the certificate in Secret %s",
-			hook.Name, client.ObjectKeyFromObject(secret))
+		evidence = fmt.Sprintf("the caBundle of webhook %s lacks the authority of the certificate in Secret %s", hook.Name, client.ObjectKeyFromObject(secret))
 		if authority == nil {
 			const advice = "the Secret does not hold that authority: get it from whoever issued the certificate"
 			describe := b.Kubectl("describe", "secret", "-n", secret.Namespace, secret.Name)
@@ -112,11 +111,20 @@ func authorityIn(secret corev1.Secret, chain []*x509.Certificate) []byte {
 }
 
 func verify(chain []*x509.Certificate, bundle []byte) error {
-	options := x509.VerifyOptions{Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool()}
+	// Only the signatures matter here, and webhook-ca-expired judges the dates.
+	options := x509.VerifyOptions{Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool(), CurrentTime: validAt(chain[0])}
 	options.Roots.AppendCertsFromPEM(bundle)
 	for _, intermediate := range chain[1:] {
 		options.Intermediates.AddCert(intermediate)
 	}
 	_, err := chain[0].Verify(options)
 	return err
+}
+
+// validAt is now, or else the last moment of a certificate that has expired.
+func validAt(c *x509.Certificate) time.Time {
+	if now := time.Now(); now.Before(c.NotAfter) {
+		return now
+	}
+	return c.NotAfter
 }

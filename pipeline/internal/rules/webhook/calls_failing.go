@@ -131,7 +131,7 @@ func (b *backend) undecided(lastError string) error {
 	if !b.converts() {
 		question += "; to find out, send a request that the webhook sees with kubectl --dry-run=server"
 	}
-	if b.ignored && !b.slow() {
+	if b.ignored && !b.slow() || b.Capture != nil {
 		return plan.Unseen(question)
 	}
 	strangers := format.Finding{Cause: selectsStrangers, Subject: b.service.String()}

@@ -46,8 +46,8 @@ func heldByJob(pod *corev1.Pod) bool {
 func detectInjector(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) {
 	pods, err := access.Pods(v)
 	held := rule.Where(pods, heldByJob)
-	if len(held) == 0 {
-		return nil, err
+	if _, lacking := configurations(v); len(held) == 0 {
+		return nil, cmp.Or(err, lacking)
 	}
 	// The oldest is the least likely to be only on its way out.
 	pod := slices.MinFunc(held, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
@@ -61,6 +61,10 @@ func detectInjector(ctx context.Context, v *access.View) ([]plan.Diagnosis, erro
 		lapsed, err := v.Lapsed(ctx)
 		return heldByJob(now) && len(lapsed) == 0, cmp.Or(podErr, err)
 	})
+	// A capture allows no second look, so the pod's age has to do.
+	if ended := cmp.Or(pod.DeletionTimestamp, &metav1.Time{Time: workload.UnreadySince(pod)}); v.Capture != nil {
+		lasts = v.Since(ended.Time) > workload.StartUp
+	}
 	if !lasts {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/relapse-harness/relapse/internal/capture"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/action"
@@ -47,6 +48,7 @@ func (b *backend) abandoned(ctx context.Context, evidence string) (*plan.Diagnos
 		return b.escalate(evidence, "reinstall the backend, or delete the configuration if it is no longer wanted"), nil
 	}
 	all, err := b.Users()
+	err = errors.Join(err, b.Covers("", capture.Pods))
 	if err != nil {
 		return b.escalate(evidence, "reinstall the backend, or find out whether any pod uses it"), err
 	}
@@ -55,7 +57,7 @@ func (b *backend) abandoned(ctx context.Context, evidence string) (*plan.Diagnos
 		return b.escalate(evidence, "reinstall the backend"), nil
 	}
 	remove := action.DeleteConfiguration{Configuration: b.owner, Hooks: b.names(), Service: action.Key(b.service)}
-	step := plan.Do(remove, "delete configuration "+b.owner.Name, "an uninstall left it behind").Disrupting().Lasting()
+	step := plan.Do(remove, "delete configuration "+b.owner.Name, "it has no backend, and no pod asks for it").Disrupting().Lasting()
 	return new(plan.Repair(b.owner.Name, evidence+"; no pod uses it", step)), nil
 }
 

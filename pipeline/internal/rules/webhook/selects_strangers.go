@@ -45,7 +45,7 @@ func detectStrangers(_ context.Context, v *access.View) (found []plan.Diagnosis,
 		if len(own) == 0 || len(strangers) == 0 {
 			continue
 		}
-		evidence := fmt.Sprintf("its selector %s matches %s, which has its port, and also %s, which does not, so some connections are "+
+		evidence := fmt.Sprintf("its selector %s matches %s, which has its port, and also %s, which does not, so some connections may be "+
 			"refused",
 			labels.Set(service.Spec.Selector), own[0].Ref(), strangers[0].Ref())
 		advice := "first give the pods of " + own[0].Ref() + " a label of their own, and only then add that label to the selector"

@@ -54,7 +54,7 @@ func detectCronJobs(_ context.Context, v *access.View) (found []plan.Diagnosis, 
 		evidence, advice := "Job "+run.Name+" is still active, so every later run is skipped", "find out why it does not end, and then "+
 			"delete the Job"
 		if outliving != "" {
-			evidence += ": its work has finished, and container " + outliving + " goes on"
+			evidence += ": one of its containers has finished, and container " + outliving + " goes on"
 			advice = "make " + outliving + " end with the work, as a native sidecar does, and then delete the Job. Otherwise the next " +
 				"run hangs too"
 		}

@@ -43,5 +43,8 @@ func detectNetwork(_ context.Context, v *access.View) ([]plan.Diagnosis, error) 
 		first.Words)
 	d := plan.Escalate("pods", evidence, "read the log of the network plugin's agent on those nodes",
 		v.Kubectl("get", "daemonsets", "-A"))
-	return []plan.Diagnosis{d.Affecting("every new pod on those nodes").Blaming(plan.AnyCauseIn(rule.NSX))}, nil
+	for _, node := range rule.Distinct(nodes) {
+		d.Leads = append(d.Leads, plan.Object{Kind: "Node", Name: node})
+	}
+	return []plan.Diagnosis{d.Affecting("every new pod on those nodes").Since(first.Began).Blaming(plan.AnyCauseIn(rule.NSX))}, nil
 }

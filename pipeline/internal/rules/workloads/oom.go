@@ -1,6 +1,8 @@
 package workloads
 
 import (
+	"slices"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
@@ -26,13 +28,14 @@ func diagnoseMemory(v *access.View, w *workload.Workload) *plan.Diagnosis {
 	if trouble == nil || trouble.Exit == nil || trouble.Exit.Reason != "OOMKilled" {
 		return nil
 	}
-	evidence := trouble.Words
-	for _, c := range trouble.Pod.Spec.Containers {
+	evidence, advice := trouble.Words, "it has no limit, so see what uses up its node's memory"
+	for _, c := range slices.Concat(trouble.Pod.Spec.InitContainers, trouble.Pod.Spec.Containers) {
 		if c.Name == trouble.Container && !c.Resources.Limits.Memory().IsZero() {
-			evidence += ", at its limit of " + c.Resources.Limits.Memory().String()
+			evidence += ", and its limit is " + c.Resources.Limits.Memory().String()
+			advice = "raise the limit in whatever installs it"
 		}
 	}
-	advice, command := "raise the limit in whatever installs it", v.Kubectl("describe", "-n", w.Namespace, w.Ref())
+	command := v.Kubectl("describe", "-n", w.Namespace, w.Ref())
 	if w.Deployment != nil && metav1.GetControllerOf(w.Deployment) != nil {
 		owner := metav1.GetControllerOf(w.Deployment)
 		advice = "raise the limit in its owner, the " + owner.Kind + ", which would revert an edit of the Deployment"
@@ -43,5 +46,5 @@ func diagnoseMemory(v *access.View, w *workload.Workload) *plan.Diagnosis {
 		command = v.Kubectl("get", "subscriptions.operators.coreos.com", "-n", w.Namespace)
 	}
 	d := plan.Escalate(w.Subject(), evidence, advice, command)
-	return new(d.Affecting("whatever " + w.Ref() + " serves or reconciles").Through(w.Object).OfTenant(w.Tenant() && !byOLM))
+	return new(d.Affecting("whatever " + w.Ref() + " serves or reconciles").Through(w.Object).Since(trouble.Began).OfTenant(w.Tenant() && !byOLM))
 }

@@ -31,7 +31,7 @@ func diagnoseQuota(v *access.View, w *workload.Workload) *plan.Diagnosis {
 	}
 	advice := "its owner can roll out without a surge, at the cost of one pod at a time, or ask for room for one more pod. Keep " +
 		"the quota"
-	d := plan.Escalate(w.Namespace+"/"+quota[1], "the rollout of "+w.Ref()+" needs one pod more: "+w.Refusal, advice,
+	d := plan.Escalate(w.Namespace+"/"+quota[1], "the rollout of "+w.Ref()+" is refused a new pod: "+w.Refusal, advice,
 		v.Kubectl("patch", "-n", w.Namespace, w.Ref(), "-p",
 			`{"spec":{"strategy":{"rollingUpdate":{"maxSurge":0,"maxUnavailable":1}}}}`))
 	d = d.Through(plan.Object{Kind: "ResourceQuota", Namespace: w.Namespace, Name: quota[1]}, w.Object)

@@ -19,7 +19,7 @@ func init() {
 		System:   rule.Workloads,
 		Symptom:  true,
 		Subject:  "the Deployment, as NAMESPACE/NAME",
-		Evidence: "A Deployment has passed its progress deadline, and none of its pods shows why",
+		Evidence: "A Deployment has passed its progress deadline, and its pods show no failure",
 		Reads:    workload.Reads(),
 		Detect:   rule.ForEach(workload.List, diagnoseRollout),
 	})

@@ -31,7 +31,9 @@ func detectStuckRollback(_ context.Context, v *access.View) (found []plan.Diagno
 	}
 	for _, w := range index.Workloads {
 		set := w.StatefulSet
-		if set == nil || set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType {
+		// Under Parallel the controller does not wait for a pod that is not ready.
+		if set == nil || set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType ||
+			set.Spec.PodManagementPolicy == appsv1.ParallelPodManagement {
 			continue
 		}
 		for _, pod := range w.Pods {
