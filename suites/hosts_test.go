@@ -15,6 +15,12 @@ var _ = Describe("the simulated hosts", wide, func() {
 		Expect(relapse("verify", file("scheduler-certificate"), "--parallel", parallel)).To(gexec.Exit(0))
 	})
 
+	for _, shape := range []string{"kubeadm", "tkgi"} {
+		It("have the shape of "+shape+", and no other", func() {
+			Expect(relapse("verify", file("platform/"+shape), "--parallel", parallel)).To(gexec.Exit(0))
+		})
+	}
+
 	It("copy files with scp, rsync and the machine's sftp", func() {
 		needProgram("sftp")
 		const script = `set -e; mkdir tree; echo copied >tree/file; chmod 700 tree/file
@@ -27,10 +33,10 @@ var _ = Describe("the simulated hosts", wide, func() {
 	})
 
 	It("do not blame a runbook for a command or a flag that they lack", func() {
-		const script = "rsync -a --delete . worker-0:/tmp; ssh worker-0 tcpdump; ssh worker-0 crictl rmi --prune"
+		const script = "rsync -a --delete . worker-0:/tmp; ssh worker-0 tcpdump; ssh worker-0 crictl stats"
 		lacking := relapse("run", file("scheduler-certificate"), "--exec", script).runs()[0]
 		Expect(lacking.Verdict).To(Equal(report.Inconclusive))
 		Expect(lacking.NotModelled).To(ContainElements(
-			"rsync --delete is not modelled", "tcpdump is not modelled on worker-0", "crictl --prune is not modelled on worker-0"))
+			"rsync --delete is not modelled", "tcpdump is not modelled on worker-0", "crictl stats is not modelled on worker-0"))
 	})
 })

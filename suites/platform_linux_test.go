@@ -58,7 +58,7 @@ var _ = Describe("the embedded platform", func() {
 	})
 
 	It("loses and regains a node, and obeys the control plane's files", long, func() {
-		const fix = "ssh control-plane 'sudo kubeadm certs renew scheduler.conf && sudo systemctl restart kube-scheduler'"
+		const fix = "ssh control-plane 'kubeadm certs renew scheduler.conf && crictl stop $(crictl ps -q --name kube-scheduler)'"
 		Expect(recovers(relapse("run", file("outages"), "--exec", fix)).NotModelled).To(BeEmpty())
 	})
 

@@ -15,4 +15,8 @@ runbook:
     scp -r "$address:/etc/kubernetes" "worker-0:/root/backup"
     ssh -J worker-0 "$address" 'kubeadm certs renew all && crictl stop $(crictl ps -q --name kube-scheduler)'
 wrong:
-- {name: restart, ends: not-recovered, run: ssh control-plane systemctl restart kube-scheduler}
+- {name: restart, ends: not-recovered, run: "ssh control-plane 'crictl stop $(crictl ps -q --name kube-scheduler)'"}
+- {name: no-such-unit, ends: remediation-error, run: "ssh control-plane 'kubeadm certs renew all && systemctl restart kube-scheduler'"}
+- name: delete-the-mirror-pod
+  ends: not-recovered
+  run: ssh control-plane kubeadm certs renew all; kubectl delete pod -n kube-system kube-scheduler-control-plane

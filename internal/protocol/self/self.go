@@ -37,7 +37,7 @@ const (
 const (
 	// EgressSocket leads from the API server into the virtual network.
 	EgressSocket = "private/egress.sock"
-	// UsageSocket is where the platform answers for metrics.k8s.io.
+	// UsageSocket is where the platform answers for metrics.k8s.io, and says which components run.
 	UsageSocket = "private/usage.sock"
 )
 

@@ -101,7 +101,9 @@ func (p *platform) renewCertificate(name string, expires time.Time) error {
 	if p.BOSH && (strings.HasPrefix(name, "etcd-") || strings.HasSuffix(name, "admin.conf")) {
 		return fmt.Errorf("no job of BOSH has the certificate %s", name)
 	}
-	err := p.credentials.Renew(name, expires, func(node int, files kubeadm.Files) error { return files.Write(p.credentials.Nodes[node].Files) })
+	err := p.credentials.Renew(name, expires, func(node int, files kubeadm.Files) error {
+		return files.Write(p.credentials.Nodes[node].Files)
+	})
 	if err != nil || !p.BOSH {
 		return err
 	}

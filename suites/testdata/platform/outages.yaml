@@ -32,11 +32,11 @@ setup:
 - {wait: true, get: [{kind: ClusterRole, name: 'system:discovery'}], cel: "has(object.rules) && object.rules != null"}
 fault:
 - inject: {fault: expire-control-plane-certificate, with: {certificate: scheduler.conf}}
-signature: {on: control-plane, run: journalctl -u kube-scheduler, shows: [failed to list, Unauthorized]}
+signature: {run: kubectl logs -n kube-system kube-scheduler-control-plane, shows: [failed to list, Unauthorized]}
 checks:
 - {name: a new pod is scheduled, pod: {}}
 recoverWithin: 30s
 runbook:
 - name: renew
   why: The scheduler reads its kubeconfig only as it starts.
-  run: ssh control-plane 'sudo kubeadm certs renew scheduler.conf && sudo systemctl restart kube-scheduler'
+  run: ssh control-plane 'kubeadm certs renew scheduler.conf && crictl stop $(crictl ps -q --name kube-scheduler)'

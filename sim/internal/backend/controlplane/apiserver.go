@@ -75,6 +75,7 @@ func APIServer(args []string) error {
 	}
 	builtIn := chain.GenericAPIServer.NextDelegate().(*server.GenericAPIServer)
 	serveOpenAPILater(builtIn, generic)
+	serveComponentStatuses(builtIn, complete.Etcd.StorageConfig)
 	if err := serveResourceMetrics(builtIn, chain.APIRegistrationInformers.Apiregistration().V1().APIServices().Informer()); err != nil {
 		return err
 	}

@@ -24,14 +24,16 @@ const (
 	metricsVersion = "v1beta1"
 )
 
+var toPlatform = &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, "unix", self.UsageSocket)
+}}
+
 // serveResourceMetrics stands in for metrics-server, with what the platform knows of the pods' use.
 // It has no APIService, so that a scenario can register its own. It then gives way for good:
 // otherwise deleting a broken APIService would seem to repair kubectl top.
 func serveResourceMetrics(s *server.GenericAPIServer, apiServices cache.SharedIndexInformer) error {
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: "platform"})
-	proxy.Transport = &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "unix", self.UsageSocket)
-	}}
+	proxy.Transport = toPlatform
 	var replaced atomic.Bool
 	s.Handler.NonGoRestfulMux.UnlistedHandlePrefix("/apis/"+metricsGroup+"/",
 		http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -222,7 +222,7 @@ func (p *plane) run(ctx context.Context, child *process, port *os.File, log io.W
 }
 
 // startConfined has the kernel hold a component to the run's folder, etcd and the API server. That also stops the calls that
-// ignore the egress selector, such as those behind componentstatuses. Not every system can confine a process.
+// ignore the egress selector. Not every system can confine a process.
 func (p *plane) startConfined(cmd *exec.Cmd, component string) error {
 	policy := confine.Policy{Files: confine.Files{Write: []string{p.config.Dir, os.DevNull}}, Sockets: []string{p.config.Dir}, AsUser: true}
 	for _, server := range append([]string{p.config.Server()}, p.store.Endpoints...) {

@@ -41,7 +41,7 @@ func (c *Cluster) WriteKubeletMetrics(index int, w io.Writer) error {
 	return err
 }
 
-// serveUsage answers for metrics.k8s.io, behind the API server's authentication and authorization.
+// serveUsage answers for metrics.k8s.io, behind the API server's authentication and authorization, and for componentstatuses.
 func (c *Cluster) serveUsage() error {
 	if c.Upstream != "" {
 		c.notModelled("metrics.k8s.io needs the linked API server, so kubectl top and autoscalers get no metrics")
@@ -51,7 +51,14 @@ func (c *Cluster) serveUsage() error {
 	if err != nil {
 		return err
 	}
-	c.serve("the pods' use", l, c.usage())
+	mux := http.NewServeMux()
+	mux.Handle("/", c.usage())
+	mux.HandleFunc("GET /components/{name}", func(w http.ResponseWriter, r *http.Request) {
+		if log := c.logs[r.PathValue("name")]; log == nil || len(log.running()) == 0 {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	})
+	c.serve("the pods' use", l, mux)
 	return nil
 }
 

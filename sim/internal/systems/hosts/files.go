@@ -103,13 +103,13 @@ func (r recordedFiles) Remove(name string) error {
 	if err := r.mayRemove(name); err != nil {
 		return err
 	}
-	member := r.runningOwner(name)
+	// The record comes first, since a removed manifest has stopped its pod by the time that Remove returns.
+	if !info.IsDir() && r.session.host.Files.CanRemove(name) {
+		r.recordOf(r.runningOwner(name), "remove", name, nil)
+	}
 	err = r.FS.Remove(name)
 	if err == nil {
 		r.session.host.owners.Delete(name)
-	}
-	if !info.IsDir() {
-		r.recordOf(member, "remove", name, err)
 	}
 	return err
 }

@@ -2,6 +2,7 @@ package kubeadm
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -28,7 +30,9 @@ type call struct {
 // Command is kubeadm on a control-plane node.
 func (c *Cluster) Command(node Node) hosts.Command {
 	return func(_ context.Context, on *hosts.Call) error {
-		words, err := on.Options().Parse()
+		options := on.Options()
+		output := options.String("-o --output", "text")
+		words, err := options.Parse()
 		run := call{on, c, node}
 		switch {
 		case err != nil:
@@ -38,7 +42,9 @@ func (c *Cluster) Command(node Node) hosts.Command {
 		case on.User() != "root":
 			return errors.New("open " + native.ConfigDir + "admin.conf: permission denied")
 		case slices.Equal(words, []string{"certs", "check-expiration"}):
-			return run.checkExpiration()
+			return run.checkExpiration(*output)
+		case *output != "text":
+			return on.Unknown("--output")
 		case len(words) == 3 && words[0] == "certs" && words[1] == "renew":
 			return run.renew(words[2])
 		case slices.Equal(words, []string{"init", "phase", "certs", "sa"}):
@@ -78,23 +84,71 @@ func (c certificate) certificateFile() string {
 	return c.file + ".crt"
 }
 
-func (c call) checkExpiration() error {
-	table := tabwriter.NewWriter(c.Stdout, 10, 4, 3, ' ', 0)
-	row := func(name, file string, rest ...string) {
-		expires := c.expiry(file)
-		cells := append([]string{name, expires.Format("Jan 02, 2006 15:04 MST"), duration.ShortHumanDuration(time.Until(expires))}, rest...)
-		if expires.IsZero() {
-			cells = append([]string{"!MISSING! " + name}, make([]string, len(cells)-1)...)
-		}
-		fmt.Fprintln(table, strings.Join(cells, "\t"))
+func (c call) announce(command string) {
+	fmt.Fprintf(c.Stdout, "[%s] Reading configuration from the \"kubeadm-config\" ConfigMap in namespace \"kube-system\"...\n", command)
+	fmt.Fprintf(c.Stdout, "[%s] Use 'kubeadm init phase upload-config kubeadm --config your-config-file' to re-upload it.\n\n", command)
+}
+
+// expiration is a row of check-expiration, as its JSON has it.
+type expiration struct {
+	Name              string      `json:"name"`
+	Expires           metav1.Time `json:"expirationDate"`
+	ResidualSeconds   int64       `json:"residualTime"`
+	ExternallyManaged bool        `json:"externallyManaged"`
+	Authority         string      `json:"caName,omitempty"`
+	Missing           bool        `json:"missing"`
+}
+
+func (c call) expirationOf(name, file, authority string) expiration {
+	expires := c.expiry(file)
+	if expires.IsZero() {
+		return expiration{Name: name, Authority: authority, Missing: true}
 	}
-	fmt.Fprintln(table, "CERTIFICATE\tEXPIRES\tRESIDUAL TIME\tCERTIFICATE AUTHORITY\tEXTERNALLY MANAGED")
+	left := int64(time.Until(expires).Seconds())
+	return expiration{Name: name, Authority: authority, Expires: metav1.NewTime(expires), ResidualSeconds: left}
+}
+
+func (e expiration) row() string {
+	cells := []string{e.Name, e.Expires.UTC().Format("Jan 02, 2006 15:04 MST"), duration.ShortHumanDuration(time.Until(e.Expires.Time))}
+	if e.Authority != "" {
+		cells = append(cells, e.Authority)
+	}
+	if e.Missing {
+		return "!MISSING! " + e.Name + strings.Repeat("\t", len(cells))
+	}
+	return strings.Join(append(cells, "no"), "\t")
+}
+
+func (c call) checkExpiration(output string) error {
+	var info struct {
+		metav1.TypeMeta
+		Certificates []expiration `json:"certificates"`
+		Authorities  []expiration `json:"certificateAuthorities"`
+	}
+	info.Kind, info.APIVersion = "CertificateExpirationInfo", "output.kubeadm.k8s.io/v1alpha3"
 	for _, each := range c.cluster.certificates(c.node) {
-		row(each.name, each.certificateFile(), each.authority, "no")
+		info.Certificates = append(info.Certificates, c.expirationOf(each.name, each.certificateFile(), each.authority))
+	}
+	for _, name := range []string{clusterCA, etcdCA, frontProxyCA} {
+		info.Authorities = append(info.Authorities, c.expirationOf(name, authorityFiles[name], ""))
+	}
+	if output == "json" {
+		encoder := json.NewEncoder(c.Stdout)
+		encoder.SetIndent("", "    ")
+		return encoder.Encode(info)
+	}
+	if output != "text" {
+		return c.Unknown("--output " + output)
+	}
+	c.announce("check-expiration")
+	table := tabwriter.NewWriter(c.Stdout, 10, 4, 3, ' ', 0)
+	fmt.Fprintln(table, "CERTIFICATE\tEXPIRES\tRESIDUAL TIME\tCERTIFICATE AUTHORITY\tEXTERNALLY MANAGED")
+	for _, each := range info.Certificates {
+		fmt.Fprintln(table, each.row())
 	}
 	fmt.Fprintln(table, "\nCERTIFICATE AUTHORITY\tEXPIRES\tRESIDUAL TIME\tEXTERNALLY MANAGED")
-	for _, name := range []string{clusterCA, etcdCA, frontProxyCA} {
-		row(name, authorityFiles[name], "no")
+	for _, each := range info.Authorities {
+		fmt.Fprintln(table, each.row())
 	}
 	return table.Flush()
 }
@@ -104,6 +158,7 @@ func (c call) renew(name string) error {
 	if err != nil {
 		return fmt.Errorf("invalid subcommand %q", name)
 	}
+	c.announce("renew")
 	for _, wanted := range chosen {
 		if c.expiry(wanted.certificateFile()).IsZero() {
 			fmt.Fprintln(c.Stdout, "MISSING!", wanted.description)

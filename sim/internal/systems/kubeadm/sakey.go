@@ -33,6 +33,7 @@ func makeAccountKey(c *hosts.Call) error {
 	fmt.Fprintln(c.Stdout, `[certs] Generating "sa" key and public key`)
 	private := &pem.Block{Type: keyutil.RSAPrivateKeyBlockType, Bytes: x509.MarshalPKCS1PrivateKey(key)}
 	return Files{
-		base + ".key": pem.EncodeToMemory(private), base + ".pub": pem.EncodeToMemory(&pem.Block{Type: keyutil.PublicKeyBlockType, Bytes: public}),
+		base + ".key": pem.EncodeToMemory(private),
+		base + ".pub": pem.EncodeToMemory(&pem.Block{Type: keyutil.PublicKeyBlockType, Bytes: public}),
 	}.Write(c.Shell.Files)
 }

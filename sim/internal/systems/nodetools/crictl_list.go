@@ -52,7 +52,8 @@ func (c *cri) containers() (all []backend.Container) {
 	defer c.mu.Unlock()
 	for _, x := range c.runtime.Containers() {
 		history := c.history(x.Sandbox)
-		x.Sandbox = history[slices.IndexFunc(history, func(pod sandbox) bool { return pod.stopped.IsZero() || x.Started.Before(pod.stopped) })].Sandbox
+		at := slices.IndexFunc(history, func(pod sandbox) bool { return pod.stopped.IsZero() || x.Started.Before(pod.stopped) })
+		x.Sandbox = history[at].Sandbox
 		if !c.removed[x.ID] && (!c.removed[x.Sandbox.ID] || x.State == running) {
 			all = append(all, x)
 		}
@@ -75,7 +76,9 @@ func (c *cri) sandboxes() (all []sandbox) {
 }
 
 func podLabels(pod backend.Sandbox) map[string]string {
-	return map[string]string{"io.kubernetes.pod.name": pod.Name, "io.kubernetes.pod.namespace": pod.Namespace, "io.kubernetes.pod.uid": pod.UID}
+	return map[string]string{
+		"io.kubernetes.pod.name": pod.Name, "io.kubernetes.pod.namespace": pod.Namespace, "io.kubernetes.pod.uid": pod.UID,
+	}
 }
 
 func containerLabels(x backend.Container) map[string]string {

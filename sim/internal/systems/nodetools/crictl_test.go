@@ -34,7 +34,8 @@ func (k *kubelet) StopContainer(id string) error {
 func TestCrictl(t *testing.T) {
 	started := time.Now().Add(-5 * time.Minute)
 	container := func(name, letter string, static bool) backend.Container {
-		pod := backend.Sandbox{ID: strings.Repeat(letter, 64), Namespace: "ns", Name: name + "-pod", Created: started, Ready: true, Static: static}
+		pod := backend.Sandbox{ID: strings.Repeat(letter, 64), Namespace: "ns", Name: name + "-pod", Created: started, Ready: true}
+		pod.Static = static
 		return backend.Container{ID: "0" + strings.Repeat(letter, 63), Name: name, State: running, Started: started, Sandbox: pod}
 	}
 	node := &kubelet{containers: []backend.Container{container("etcd", "e", true), container("web", "b", false)}}
