@@ -92,6 +92,13 @@ groups:
     labels: {severity: critical}
     annotations:
       summary: The etcd member {{ $labels.instance }} has no leader.
+  - alert: EtcdDiskSlow
+    expr: |
+      rate(etcd_disk_wal_fsync_duration_seconds_sum[2m]) / rate(etcd_disk_wal_fsync_duration_seconds_count[2m]) > 0.1
+    for: 3m
+    labels: {severity: critical}
+    annotations:
+      summary: The disk of {{ $labels.instance }} takes {{ $value | humanizeDuration }} to sync.
   - alert: EtcdNearItsQuota
     expr: etcd_mvcc_db_total_size_in_bytes / etcd_server_quota_backend_bytes > 0.8
     for: 2m

@@ -91,6 +91,8 @@ tests:
   - {series: 'kube_deployment_status_observed_generation{deployment="d"}', values: 0x180}
   - {series: 'kube_deployment_metadata_generation{deployment="d"}', values: 1x180}
   - {series: 'etcd_server_has_leader', values: 0x180}
+  - {series: 'etcd_disk_wal_fsync_duration_seconds_sum', values: 0+4x180}
+  - {series: 'etcd_disk_wal_fsync_duration_seconds_count', values: 0+10x180}
   - {series: 'etcd_mvcc_db_total_size_in_bytes', values: 1x180}
   - {series: 'etcd_server_quota_backend_bytes', values: 1x180}
   - {series: 'kube_deployment_status_replicas_unavailable{namespace="kube-system", deployment="coredns"}', values: 1x180}
@@ -124,6 +126,7 @@ tests:
     - {labels: '{alertname="ControllersNotReacting"}', value: 1}
     - {labels: '{alertname="EtcdMemberUnreachable"}', value: 1}
     - {labels: '{alertname="EtcdMemberHasNoLeader"}', value: 1}
+    - {labels: '{alertname="EtcdDiskSlow"}', value: 1}
     - {labels: '{alertname="EtcdNearItsQuota"}', value: 1}
     - {labels: '{alertname="ClusterDNSDegraded"}', value: 1}
     - {labels: '{alertname="VolumeOperationsFailing"}', value: 1}

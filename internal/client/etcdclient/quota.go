@@ -7,10 +7,8 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"net/http"
 	"strconv"
 	"strings"
-	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 )
@@ -25,36 +23,11 @@ func Quota(ctx context.Context, config *tls.Config, endpoint string, status *pb.
 	if status.DbSizeQuota != 0 {
 		return status.DbSizeQuota, nil
 	}
-	quota, err := scrapeQuota(ctx, config, endpoint)
+	quota, err := scrape(ctx, config, endpoint, findQuota)
 	if err != nil {
 		return 0, fmt.Errorf("reading the quota from the metrics of %s: %w", endpoint, err)
 	}
 	return quota, nil
-}
-
-func scrapeQuota(ctx context.Context, config *tls.Config, endpoint string) (int64, error) {
-	const longest, mostRead = 3 * time.Second, 16 << 20
-	ctx, cancel := context.WithTimeout(ctx, longest)
-	defer cancel()
-	scheme := "http://"
-	if usesTLS(config, endpoint) {
-		scheme = "https://"
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, scheme+Address(endpoint)+"/metrics", nil)
-	if err != nil {
-		return 0, err
-	}
-	// A bare transport takes no proxy and follows no redirect, so the client certificate goes only to the member.
-	direct := &http.Transport{TLSClientConfig: config.Clone(), DisableKeepAlives: true}
-	response, err := direct.RoundTrip(request)
-	if err != nil {
-		return 0, err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return 0, fmt.Errorf("the answer has status %d", response.StatusCode)
-	}
-	return findQuota(io.LimitReader(response.Body, mostRead))
 }
 
 func findQuota(metrics io.Reader) (int64, error) {

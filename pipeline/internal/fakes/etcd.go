@@ -7,13 +7,17 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"maps"
 	"net"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -51,6 +55,8 @@ type Etcd struct {
 	TornSnapshot bool
 	// Keys has the size of each key's value.
 	Keys map[string]int
+	// Syncs, if set, has a member's quick and slow syncs at each reading of its metrics, which are counted from 0.
+	Syncs func(member, reading int) (quick, slow int)
 
 	mu      sync.Mutex
 	listed  []*pb.Member
@@ -88,7 +94,8 @@ func (e *Etcd) Install(t *testing.T, s *access.Systems) []string {
 		pb.RegisterMaintenanceServer(server, m)
 		pb.RegisterClusterServer(server, m)
 		pb.RegisterKVServer(server, m)
-		t.Cleanup(server.Stop)
+		web := &http.Server{Handler: m.withMetrics(server), ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
+		t.Cleanup(func() { _ = web.Close() })
 		endpoint := "https://" + listener.Addr().String()
 		advertised := endpoint
 		if e.Unreachable {
@@ -100,7 +107,7 @@ func (e *Etcd) Install(t *testing.T, s *access.Systems) []string {
 		e.mu.Lock()
 		e.listed = append(e.listed, &pb.Member{ID: m.id, Name: fmt.Sprint("m", i), ClientURLs: []string{advertised}})
 		e.mu.Unlock()
-		go server.Serve(listener) //nolint:errcheck // It serves until it is stopped.
+		go web.Serve(listener) //nolint:errcheck // It serves until it is stopped.
 	}
 	return s.Etcd.Endpoints
 }
@@ -124,6 +131,20 @@ type member struct {
 	pb.UnimplementedKVServer
 	cluster *Etcd
 	id      uint64
+}
+
+func (m *member) withMetrics(calls http.Handler) http.Handler {
+	var readings atomic.Int64
+	mux := http.NewServeMux()
+	mux.Handle("/", calls)
+	mux.HandleFunc("/metrics", func(w http.ResponseWriter, _ *http.Request) {
+		var quick, slow int
+		if m.cluster.Syncs != nil {
+			quick, slow = m.cluster.Syncs(int(m.id)-1, int(readings.Add(1))-1)
+		}
+		fmt.Fprintf(w, "%s_bucket{le=\"0.128\"} %d\n%[1]s_count %[3]d\n", "etcd_disk_wal_fsync_duration_seconds", quick, quick+slow)
+	})
+	return mux
 }
 
 func (m *member) Status(context.Context, *pb.StatusRequest) (*pb.StatusResponse, error) {

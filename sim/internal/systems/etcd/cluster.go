@@ -59,6 +59,8 @@ type Cluster struct {
 	restores atomic.Int64
 	// formed is when the members had first found each other.
 	formed atomic.Pointer[time.Time]
+	// timed is true once any disk has been slow.
+	timed atomic.Bool
 	// gate keeps a kubelet from starting a member while another starts, or while a fault works on the data.
 	gate sync.Mutex
 }

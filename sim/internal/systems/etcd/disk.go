@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/storage"
 	"go.etcd.io/etcd/server/v3/storage/backend"
@@ -17,13 +16,17 @@ import (
 // The members never sync their files, which no run outlives. This file has them wait where they would sync.
 
 // SlowDisk makes each sync of the member's disk take this long, also after a restart. Zero is a healthy disk.
+// The other members time their disks from now on, so that there is something to compare with.
 func (m *Member) SlowDisk(syncTime time.Duration) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.syncTime.Store(int64(syncTime))
-	if e := m.server.Load(); e != nil {
-		m.timeDisk(e.Server, m.metrics.Load())
+	m.cluster.timed.Store(true)
+	for _, each := range m.cluster.Members {
+		each.mu.Lock()
+		if e := each.server.Load(); e != nil {
+			each.timeDisk(e.Server, each.metrics.Load())
+		}
+		each.mu.Unlock()
 	}
+	m.syncTime.Store(int64(syncTime))
 }
 
 func (m *Member) sync(began time.Time, took prometheus.Histogram) {
@@ -69,17 +72,10 @@ func (m *Member) timeDisk(server *etcdserver.EtcdServer, metrics *memberMetrics)
 	if metrics.timed.Swap(true) {
 		return
 	}
-	histogram := func(name, help string) prometheus.Histogram {
-		options := prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(0.001, 2, 14)}
-		return promauto.With(metrics.registry).NewHistogram(options)
-	}
-	syncs := histogram("etcd_disk_wal_fsync_duration_seconds", "How long the write-ahead log took to sync.")
-	commits := histogram("etcd_disk_backend_commit_duration_seconds", "How long the database took to commit.")
-
 	database := server.Backend()
 	hooks := field[backend.Hooks](reflect.ValueOf(database).Elem(), "hooks")
 	database.BatchTx().Lock()
-	*hooks = timedCommits{*hooks, m, commits}
+	*hooks = timedCommits{*hooks, m, metrics.commits}
 	database.BatchTx().Unlock()
 
 	// A reader is turned away once raft's goroutine waits for its next tick, and that goroutine then cannot be saving.
@@ -95,7 +91,7 @@ func (m *Member) timeDisk(server *etcdserver.EtcdServer, metrics *memberMetrics)
 		case <-time.After(time.Millisecond):
 		}
 	}
-	replace(log, &timedLog{Storage: *log, member: m, took: syncs, saved: &raftpb.HardState{}})
+	replace(log, &timedLog{Storage: *log, member: m, took: metrics.syncs, saved: &raftpb.HardState{}})
 }
 
 // replace is hidden from the race detector, which cannot see that the other goroutine is waiting.

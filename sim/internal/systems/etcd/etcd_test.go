@@ -111,6 +111,28 @@ func TestCluster(t *testing.T) {
 		g.Expect(taken()).To(BeEmpty())
 	})
 
+	t.Run("a slow disk shows in the member's own warnings and metrics", func(t *testing.T) {
+		g := NewWithT(t)
+		leader, err := c.Leader(ctx)
+		g.Expect(err).NotTo(HaveOccurred())
+		c.Members[leader].SlowDisk(250 * time.Millisecond)
+		defer c.Members[leader].SlowDisk(0)
+		slowSyncs := func(member int) (float64, error) {
+			syncs, err := etcdclient.ReadSyncs(ctx, as(record.HarnessUser), endpoints[member])
+			return syncs.Slow, err
+		}
+		g.Eventually(ctx, func(g Gomega) {
+			g.Expect(c.Advance(ctx, 1)).To(Succeed())
+			g.Expect(slowSyncs(leader)).To(BeNumerically(">", 0))
+			g.Expect(log.String()).To(ContainSubstring("took too long"))
+		}).Should(Succeed())
+	})
+
+	t.Run("the log has the host's names", func(t *testing.T) {
+		NewWithT(t).Expect(log.String()).To(And(
+			ContainSubstring(`"data-dir":"/var/vcap/store/etcd"`), ContainSubstring("https://b.site:2380"), Not(ContainSubstring(m.dir))))
+	})
+
 	t.Run("a client needs a certificate", func(t *testing.T) {
 		NewWithT(t).Expect(etcdclient.Health(ctx, &tls.Config{RootCAs: ca.Pool()}, endpoints[0])).NotTo(Succeed())
 	})

@@ -30,8 +30,9 @@ type memberMetrics struct {
 	warnings map[string]prometheus.Counter
 	// id is the member's, once it runs.
 	id atomic.Pointer[string]
-	// timed is true once the member's disk is being timed.
-	timed atomic.Bool
+	// syncs and commits are empty until timed is true.
+	syncs, commits prometheus.Histogram
+	timed          atomic.Bool
 }
 
 // instrument makes the member that starts from this configuration serve metrics of its own.
@@ -44,6 +45,12 @@ func instrument(config *embed.Config) *memberMetrics {
 		"leader failed to send out heartbeat": counter("etcd_server_heartbeat_send_failures_total", "Heartbeats that were sent late."),
 		"apply request took too long":         counter("etcd_server_slow_apply_total", "Requests that were applied slowly."),
 	}
+	histogram := func(name, help string) prometheus.Histogram {
+		options := prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(0.001, 2, 14)}
+		return promauto.With(m.registry).NewHistogram(options)
+	}
+	m.syncs = histogram("etcd_disk_wal_fsync_duration_seconds", "How long the write-ahead log took to sync.")
+	m.commits = histogram("etcd_disk_backend_commit_duration_seconds", "How long the database took to commit.")
 	calls := grpcprometheus.NewServerMetrics()
 	m.registry.MustRegister(calls)
 	counting := grpc.ChainUnaryInterceptor(calls.UnaryServerInterceptor())

@@ -68,7 +68,7 @@ func (m *Member) launch() (*embed.Etcd, error) {
 	}
 	metrics.follow(e.Server)
 	m.metrics.Store(metrics)
-	if m.config.Metrics || m.syncTime.Load() > 0 {
+	if m.config.Metrics || m.cluster.timed.Load() {
 		m.timeDisk(e.Server, metrics)
 	}
 	return e, nil
