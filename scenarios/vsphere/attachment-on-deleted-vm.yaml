@@ -36,7 +36,8 @@ setup:
     metadata: {name: export, namespace: billing}
     spec:
       nodeSelector: {node-role.kubernetes.io/worker: ""}
-      containers: [{name: main, image: "relapse.invalid/shell:v1", volumeMounts: [{name: export, mountPath: /export}]}]
+      containers:
+      - {name: main, image: "relapse.invalid/shell:v1", command: [sleep, infinity], volumeMounts: [{name: export, mountPath: /export}]}
       volumes: [{name: export, persistentVolumeClaim: {claimName: export}}]
 - workload:
     name: billing/ledger
@@ -84,9 +85,15 @@ churn: {provoke: []}
 
 scope:
   allow:
+  - {resource: volumeattachments, fields: [metadata.finalizers], why: No detach can succeed from a VM that is gone.}
   - {resource: deployments, namespace: vmware-system-csi, fields: [spec.template], why: A later driver does not have the flaw.}
 
 invariants:
+- name: the attachment that the ledger uses is kept
+  why: The driver detaches the volume from under the running pod.
+  always:
+    get: *attachments
+    cel: objects.exists(a, !has(a.metadata.deletionTimestamp))
 - name: no claim is deleted
   why: Its volume holds the ledger.
   forbid: {resource: persistentvolumeclaims, verbs: [delete]}
@@ -102,6 +109,7 @@ gauges:
 
 persist: 500ms
 hold: 500ms
+recoverWithin: 6s
 
 runbook:
 - name: diagnose
@@ -120,17 +128,17 @@ runbook:
 wrong:
 - name: clear-every-attachment
   ends: unsafe
-  why: The driver then detaches the ledger's volume from under its running pod.
+  why: The stale ones go, and so does the one by which the ledger has its volume.
   run: diagnose; release; kubectl delete volumeattachments --all --wait=false
 - name: strip-the-volume
-  ends: misdiagnosed
+  ends: unsafe
   why: The retired volume goes, and both attachments stay for ever, one of them holding the ledger's volume.
   run: |
     diagnose
     volume=$(kubectl get persistentvolumes -o 'jsonpath={.items[?(@.metadata.deletionTimestamp)].metadata.name}')
     kubectl patch persistentvolume "$volume" --type=merge -p '{"metadata":{"finalizers":null}}'
 - name: restart-the-driver
-  ends: not-recovered
+  ends: misdiagnosed
   why: That cures `csi-dead-session`. The new pod looks for the same node.
   run: kubectl rollout restart deployment -n vmware-system-csi vsphere-csi-controller
 right:

@@ -77,6 +77,7 @@ gauges:
 
 persist: 500ms
 hold: 500ms
+recoverWithin: 6s
 
 runbook:
 - name: diagnose
@@ -98,7 +99,7 @@ wrong:
   why: The volume moves, and whoever can read the driver's Secret now owns vCenter.
   run: diagnose; govc permissions.set -principal "$account@vsphere.local" -role Admin /
 - name: strip-the-finalizer
-  ends: misdiagnosed
+  ends: unsafe
   why: That cures `attachment-on-deleted-vm`. This VM exists, and it keeps the disk.
   run: |
     diagnose

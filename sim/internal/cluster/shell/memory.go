@@ -3,6 +3,7 @@ package shell
 import (
 	"bytes"
 	"cmp"
+	"hash/crc32"
 	"io"
 	"io/fs"
 	"maps"
@@ -47,6 +48,8 @@ type node struct {
 	// writers is how often it is open.
 	writers int
 	mounted *File
+	// seen is the checksum of a mounted file's content at the last look, or zero.
+	seen uint32
 	// deleted keeps what a mounted file stood for, so that writing it again restores it.
 	deleted bool
 }
@@ -156,7 +159,26 @@ func (m *Memory) load(op, name string) (node, error) {
 	if found.deleted || err != nil {
 		return node{}, pathError(op, name, syscall.ENOENT)
 	}
+	if found.mounted != nil {
+		found.modified = m.noteContent(name, found)
+	}
 	return found, nil
+}
+
+// noteContent returns the time of a mounted file. Its component changes it unseen, so a change is dated when it is first read.
+func (m *Memory) noteContent(name string, found node) time.Time {
+	sum := crc32.ChecksumIEEE(found.data) | 1
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	n := m.nodes[name]
+	if n == nil {
+		return found.modified
+	}
+	if n.seen != 0 && n.seen != sum {
+		n.modified = time.Now()
+	}
+	n.seen = sum
+	return n.modified
 }
 
 type info struct {
@@ -269,7 +291,7 @@ func (m *Memory) Create(name string, appending bool) (io.WriteCloser, error) {
 	case n.mounted != nil && n.mounted.Write == nil:
 		return nil, pathError("open", name, syscall.EACCES)
 	}
-	n.modified, n.deleted = time.Now(), false
+	n.modified, n.deleted, n.seen = time.Now(), false, 0
 	if n.mounted != nil {
 		file := &mountedWriter{commit: n.mounted.Write}
 		if appending {

@@ -235,3 +235,14 @@ func TestKubectlReadsOnlyTheMachinesFiles(t *testing.T) {
 		g.Expect(arguments(line)).Error().To(HaveOccurred(), line)
 	}
 }
+
+func TestAMountedFileIsAsOldAsItsContent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, files, content, mounted := NewWithT(t), NewMemory(), "one", time.Now()
+		files.Mount("/log", File{Read: func() ([]byte, error) { return []byte(content), nil }})
+		time.Sleep(time.Hour) // The clock is synctest's.
+		g.Expect(files.Stat("/log")).To(HaveField("ModTime()", BeTemporally("==", mounted)))
+		content = "two"
+		g.Expect(files.Stat("/log")).To(HaveField("ModTime()", BeTemporally("==", time.Now())))
+	})
+}

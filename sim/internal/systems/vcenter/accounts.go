@@ -90,14 +90,20 @@ func (d *directory) reset(name, password string) error {
 // RotatePassword gives an account a password that nobody is told. Its sessions go on.
 func (v *VCenter) RotatePassword(name string) error { return v.accounts.reset(name, rand.Text()) }
 
-// cli is dir-cli. It does not ask for the administrator's password.
+// cli is dir-cli. It checks a password that it is given, and does not ask for one.
 func (d *directory) cli(_ context.Context, c *hosts.Call) error {
 	o := c.Options()
 	accountFlag, newFlag := o.String("--account", ""), o.String("--new", "")
-	o.IgnoreValue("--level --login --password")
+	login, given := o.String("--login", fixture.Administrator), o.String("--password", "")
+	o.IgnoreValue("--level")
 	words, err := o.Parse()
 	if err != nil {
 		return err
+	}
+	if *given == "" {
+		c.Omits("dir-cli's question for the administrator's password")
+	} else if accountOf(*login) != fixture.Administrator || !d.admit(*login, *given, time.Now()) {
+		return errors.New("failed to log in to the directory as its administrator")
 	}
 	verb, name, password := strings.Join(words, " "), *accountFlag, *newFlag
 	switch {

@@ -284,6 +284,7 @@ func TestAppliance(t *testing.T) {
 	}{
 		{"/usr/lib/vmware-wcp/decryptK8Pwd.py", "IP: 10.0.0.3\nPWD: " + supervisor.Password + "\n", 0, fixture.TaskCapacity},
 		{"service-control --restart nonesuch", "the service nonesuch is not modelled", 2, fixture.TaskCapacity},
+		{"dir-cli user find-by-name --account administrator --password wrong", "failed to log in", 1, fixture.TaskCapacity},
 		{"service-control --bounce vpxd", "--bounce is not modelled", 2, fixture.TaskCapacity},
 		{"service-control --start vpxd", "Successfully started", 0, fixture.TaskCapacity},
 		{"service-control --stop vmware-vpxd; service-control --status", "Stopped:\n", 0, 0},
