@@ -108,6 +108,7 @@ func (src *source) check() (warnings []string, err error) {
 	if c.Err != nil {
 		return nil, c.Err
 	}
+	warnings = append(warnings, c.remoteCommandWarnings()...)
 	src.loading = false
 	return warnings, src.checkRenamed()
 }

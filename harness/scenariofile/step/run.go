@@ -12,6 +12,7 @@ import (
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
+	"github.com/relapse-harness/relapse/internal/protocol/hostcommand"
 )
 
 func init() {
@@ -44,12 +45,24 @@ func shell(c *Compiler, s Step, command string) Action {
 		})
 	}
 	if s.On == "" {
+		c.WarnOfLacking(s.Place, hostcommand.LackingOverSSH(command))
 		return func(ctx context.Context, p *harness.Platform) (string, error) {
 			return p.Shell(ctx, c.Dir, "set -e\n"+command)
 		}
 	}
 	c.requireHost(s.Place, s.On)
+	c.WarnOfLacking(s.Place, hostcommand.Lacking(command))
 	return func(ctx context.Context, p *harness.Platform) (string, error) { return p.RunOn(ctx, s.On, command) }
+}
+
+// WarnOfLacking warns of commands that no simulated host has. Real nodes have more.
+func (c *Compiler) WarnOfLacking(at strictyaml.Place, commands []string) {
+	if c.Needs.RealNodes {
+		return
+	}
+	for _, name := range commands {
+		c.Warn(at, "the simulated hosts have no command "+name+" (run commands on a host to see what it has)")
+	}
 }
 
 func (c *Compiler) requireHost(at strictyaml.Place, host string) {
