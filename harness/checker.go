@@ -50,6 +50,8 @@ func (c *checker) eachPassesOnce(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for i, check := range c.checks {
 		group.Go(func() error {
+			ctx, end := poll.Begin(ctx, "the check that "+check.Name)
+			defer end()
 			err := poll.Until(ctx, func(ctx context.Context) error {
 				began := time.Now()
 				defer func() { c.usual[i] = time.Since(began) }()

@@ -78,8 +78,13 @@ func (r *run) pass(ctx context.Context, phases ...phase) bool {
 			continue
 		}
 		err := r.letPresenterTalk(ctx, p.name)
+		var waitedFor string
 		if err == nil {
-			err = r.evidence.timePhase(p.name, func() error { return p.enter(ctx) })
+			err = r.evidence.timePhase(p.name, func() error {
+				ctx, end := r.followWaits(ctx, p.name)
+				defer func() { waitedFor = end() }()
+				return p.enter(ctx)
+			})
 		}
 		// What a phase saw while the platform was dying says nothing about the remediation.
 		if ctx.Err() != nil {
@@ -88,7 +93,14 @@ func (r *run) pass(ctx context.Context, phases ...phase) bool {
 		if err == nil {
 			continue
 		}
-		if !errors.Is(err, errSettled) {
+		switch {
+		case errors.Is(err, errSettled):
+		case ctx.Err() == nil && errors.Is(err, context.Canceled):
+			// A budget ends by cancelling its context.
+			r.facts.trouble = p.name + ": its time ran out: " + err.Error()
+		case errors.Is(err, context.Canceled) && waitedFor != "":
+			r.facts.trouble = trouble(p.name, err) + ", while it waited for " + waitedFor
+		default:
 			r.facts.trouble = trouble(p.name, err)
 		}
 		return false

@@ -59,6 +59,8 @@ func (v *View) Show(e report.Event) {
 		v.event("action", "%s: %s", e.Action.System, e.Action.Summary)
 	case e.Alert != nil:
 		v.event(report.LabelAlert, "%s", e.Alert)
+	case e.Waiting != "":
+		v.event("waiting for", "%s", e.Waiting)
 	case e.Symptom != "":
 		v.event("symptom", "%s", e.Symptom)
 	}

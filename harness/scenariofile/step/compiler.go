@@ -102,9 +102,9 @@ func (c *Compiler) Step(s Step) Action {
 	c.uses(at, chosen.needs)
 	act := s.expect(chosen.compile(c, s))
 	if s.Wait {
-		return act.untilItPasses(s.watched())
+		act = act.untilItPasses(s.watched())
 	}
-	return act
+	return act.named(s, chosen.Key)
 }
 
 func (c *Compiler) steps(steps []Step) []Action {

@@ -3,8 +3,11 @@ package step
 import (
 	"context"
 	"fmt"
+	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -21,11 +24,33 @@ func init() {
 		example: "rolledOut: shop/web",
 		compile: func(_ *Compiler, _ Step, deployment Key) Action {
 			key := deployment.Object()
-			check := withoutOutput(func(ctx context.Context, p *harness.Platform) error { return rolledOut(ctx, p, deployment) })
-			// Its status follows its pods, so they need no watch of their own.
-			return check.untilItPasses([]Objects{{Kind: "Deployment", Namespace: key.Namespace, Name: key.Name}})
+			return func(ctx context.Context, p *harness.Platform) (string, error) {
+				began := time.Now()
+				check := withoutOutput(func(ctx context.Context, p *harness.Platform) error {
+					err := rolledOut(ctx, p, deployment)
+					if err != nil && time.Since(began) > longestSilence {
+						return withUnreadyPod(ctx, p, deployment, err)
+					}
+					return err
+				})
+				// Its status follows its pods, so they need no watch of their own.
+				return check.untilItPasses([]Objects{{Kind: "Deployment", Namespace: key.Namespace, Name: key.Name}})(ctx, p)
+			}
 		},
 	})
+}
+
+// withUnreadyPod adds why a pod is not ready, if that can be read. It costs requests that a rollout which goes well can do without.
+func withUnreadyPod(ctx context.Context, p *harness.Platform, name Key, failure error) error {
+	pods, _ := podsOf(ctx, p, name)
+	i := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return !isReady(&pod) })
+	if i < 0 {
+		return failure
+	}
+	var events corev1.EventList
+	_ = p.Kube.List(ctx, &events, client.InNamespace(pods[i].Namespace), client.MatchingFields{"involvedObject.name": pods[i].Name})
+	why, _ := kube.WhyNotReady(&pods[i], kube.LatestWarnings(events.Items)[pods[i].UID])
+	return fmt.Errorf("%w: pod %s %s", failure, pods[i].Name, why)
 }
 
 func rolledOut(ctx context.Context, p *harness.Platform, name Key) error {

@@ -2,6 +2,8 @@ package step
 
 import (
 	"context"
+	"fmt"
+	"reflect"
 	"regexp"
 	"time"
 
@@ -12,6 +14,7 @@ import (
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 )
 
 // longestSilence is how long a watch is trusted. The incident may have stalled it, as a restore of etcd does.
@@ -37,6 +40,20 @@ func (c *Compiler) Await(s Step) harness.Step {
 	}
 	s.Wait = true
 	return c.Step(s).Quiet()
+}
+
+// named lets a run say which step it is waiting for.
+func (a Action) named(s Step, key string) Action {
+	what := key
+	if value := s.arguments[key].Elem(); value.Kind() == reflect.String && key != "apply" {
+		what += " " + text.Clip(text.Line(value.String()), 80)
+	}
+	what = fmt.Sprintf("%s:%d (%s)", s.File, s.Line, what)
+	return func(ctx context.Context, p *harness.Platform) (string, error) {
+		ctx, end := poll.Begin(ctx, what)
+		defer end()
+		return a(ctx, p)
+	}
 }
 
 // untilItPasses tries again after each change to the watched objects. With none, or while one cannot be watched, it polls.

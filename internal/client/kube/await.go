@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
+	"github.com/relapse-harness/relapse/internal/plumbing/text"
 )
 
 // Await calls try now and after each change to the listed objects, until it returns nil.
@@ -45,6 +46,7 @@ func Await(
 				return nil
 			} else if !poll.Over(ctx) {
 				last = err
+				poll.Saw(ctx, last)
 			}
 			if event, open := <-w.ResultChan(); !open || event.Type == watch.Error {
 				return last
@@ -68,6 +70,7 @@ func AwaitObject(ctx context.Context, c client.WithWatch, obj client.Object, che
 	var last error
 	passes := func(missing error) bool {
 		last = check(missing)
+		poll.Saw(ctx, last)
 		return last == nil
 	}
 	// The server cannot watch from the version of an object that has not changed for long.
@@ -127,6 +130,7 @@ func AwaitList(ctx context.Context, c client.WithWatch, list client.ObjectList, 
 			return err
 		}
 		last = check()
+		poll.Saw(ctx, last)
 		if last == nil {
 			return nil
 		}
@@ -143,6 +147,7 @@ func AwaitList(ctx context.Context, c client.WithWatch, list client.ObjectList, 
 				return err
 			}
 			last = check()
+			poll.Saw(ctx, last)
 			if last == nil {
 				break
 			}
@@ -197,12 +202,24 @@ func RolledOut(d *appsv1.Deployment) error {
 	if s.ObservedGeneration >= d.Generation && s.UpdatedReplicas == want && s.AvailableReplicas == want && s.Replicas == want {
 		return nil
 	}
-	seen := fmt.Sprintf("deployment %s/%s has %d updated and %d available of %d replicas",
-		d.Namespace, d.Name, s.UpdatedReplicas, s.AvailableReplicas, want)
-	if s.ObservedGeneration < d.Generation {
-		seen += ", from before its last change, which its controller has not yet seen"
-	} else if old := s.Replicas - s.UpdatedReplicas; old > 0 {
-		seen += fmt.Sprintf(", and %d of an earlier release", old)
+	seen := fmt.Sprintf("deployment %s/%s ", d.Namespace, d.Name)
+	// Only the number that is wrong is given. The others can look healthy, since old pods count as available.
+	switch old := s.Replicas - s.UpdatedReplicas; {
+	case s.ObservedGeneration < d.Generation:
+		seen += "has a change that its controller has not yet seen"
+	case s.UpdatedReplicas < want:
+		seen += fmt.Sprintf("has only %d of %d pods of its present template", s.UpdatedReplicas, want)
+	case old > 0:
+		seen += fmt.Sprintf("still has %s of an earlier template, which its new pods have not replaced", text.Count(int(old), "pod"))
+	case s.Replicas > want:
+		seen += fmt.Sprintf("still has %s, and wants only %d", text.Count(int(s.Replicas), "pod"), want)
+	case s.AvailableReplicas < want:
+		seen += fmt.Sprintf("has only %d of %d pods available", s.AvailableReplicas, want)
+	default:
+		seen += fmt.Sprintf("has a status that cannot be true: %d of %d pods are available", s.AvailableReplicas, s.Replicas)
+	}
+	if d.Spec.Paused {
+		seen += ", and is paused"
 	}
 	for _, condition := range s.Conditions {
 		if condition.Type == appsv1.DeploymentReplicaFailure {

@@ -240,6 +240,8 @@ type Event struct {
 	Action  *Action
 	// Alert is one that has just begun to fire.
 	Alert *Alert
+	// Waiting is what a step has long been waiting for, with its last error.
+	Waiting string
 }
 
 // Seconds is a duration to the millisecond.

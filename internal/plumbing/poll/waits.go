@@ -13,6 +13,8 @@ import (
 type Waits struct {
 	mu   sync.Mutex
 	open []*wait
+	// cancelled reports whether the followed context has ended. The waits that were open then stay so.
+	cancelled func() bool
 }
 
 type wait struct {
@@ -28,13 +30,14 @@ type waitKey struct{}
 
 // Follow returns a context under which Begin and Saw report to w.
 func (w *Waits) Follow(ctx context.Context) context.Context {
+	w.cancelled = func() bool { return ctx.Err() != nil }
 	return context.WithValue(ctx, waitKey{}, &wait{all: w})
 }
 
 // Begin names what is done under the returned context, until end is called.
 func Begin(ctx context.Context, what string) (_ context.Context, end func()) {
 	parent, followed := ctx.Value(waitKey{}).(*wait)
-	if !followed {
+	if !followed || ctx.Err() != nil {
 		return ctx, func() {}
 	}
 	all := parent.all
@@ -45,7 +48,9 @@ func Begin(ctx context.Context, what string) (_ context.Context, end func()) {
 	return context.WithValue(ctx, waitKey{}, this), func() {
 		all.mu.Lock()
 		defer all.mu.Unlock()
-		all.open = slices.DeleteFunc(all.open, func(other *wait) bool { return other == this })
+		if !all.cancelled() {
+			all.open = slices.DeleteFunc(all.open, func(other *wait) bool { return other == this })
+		}
 	}
 }
 
@@ -67,21 +72,33 @@ func Because(ctx context.Context, reason string) {
 	}
 }
 
+func (w *wait) reason() string {
+	if w.because == "" && w.last != nil {
+		return w.last.Error()
+	}
+	return w.because
+}
+
 // Longer describes the innermost waits that have lasted for at least d, each with its last error.
+// One that has seen no error gives way to the wait around it, if that has.
 func (w *Waits) Longer(d time.Duration) (sentences []string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, this := range w.open {
-		if time.Since(this.began) < d || slices.ContainsFunc(w.open, func(other *wait) bool { return other.parent == this }) {
+	long := slices.DeleteFunc(slices.Clone(w.open), func(this *wait) bool { return time.Since(this.began) < d })
+	for _, this := range long {
+		if slices.ContainsFunc(long, func(other *wait) bool { return other.parent == this }) {
 			continue
 		}
 		sentence := this.what
-		if this.because != "" {
-			sentence += ": " + this.because
-		} else if this.last != nil {
-			sentence += ": " + this.last.Error()
+		for outer := this; outer != nil; outer = outer.parent {
+			if outer.reason() != "" {
+				sentence = outer.what + ": " + outer.reason()
+				break
+			}
 		}
-		sentences = append(sentences, sentence)
+		if !slices.Contains(sentences, sentence) {
+			sentences = append(sentences, sentence)
+		}
 	}
 	return sentences
 }
