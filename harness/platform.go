@@ -76,7 +76,7 @@ func (p *Platform) ServicesDown(ctx context.Context) (int, error) {
 
 // Apply applies YAML documents in order.
 func (p *Platform) Apply(ctx context.Context, documents string) error {
-	if err := p.makeWay(ctx, documents); err != nil {
+	if taken, err := p.makeWay(ctx, documents); taken || err != nil {
 		return err
 	}
 	return kube.Apply(ctx, p.Kube, "site", documents)

@@ -54,20 +54,19 @@ func (i installer) ListLimits(ctx context.Context, sentences []string) error {
 }
 
 // makeWay keeps what is applied during a site's set-up from being merged with a stand-in of the same name.
-func (p *Platform) makeWay(ctx context.Context, documents string) error {
+func (p *Platform) makeWay(ctx context.Context, documents string) (taken bool, _ error) {
 	if site := p.site.Load(); site == nil || !site.complete.IsZero() {
-		return nil
+		return false, nil
 	}
 	objects, err := manifest.Parse(documents)
 	if err != nil {
-		return err
+		return false, err
 	}
 	var coming []wire.ObjectName
 	for _, obj := range objects {
 		coming = append(coming, wire.ObjectName{Kind: obj.GetKind(), Namespace: obj.GetNamespace(), Name: obj.GetName()})
 	}
-	_, err = wire.MakeWay.Call(ctx, p.rpc, coming)
-	return err
+	return wire.MakeWay.Call(ctx, p.rpc, coming)
 }
 
 // laidSite is nil unless a site has been laid.

@@ -8,9 +8,11 @@ import (
 	"strings"
 	"time"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/kubectl/pkg/polymorphichelpers"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -45,6 +47,8 @@ type setUp struct {
 	// laid is true once the site has put anything in the cluster.
 	laid   bool
 	guards Guards
+	// converted has the kinds that a webhook converts.
+	converted []schema.GroupKind
 }
 
 // SetUp installs the add-ons before the scenario's own system, which may need them.
@@ -171,33 +175,26 @@ func (u *setUp) install(ctx context.Context, a Addon) error {
 	return nil
 }
 
-// applyAll applies workloads last, so that a Secret which follows its pods in the file is not taken for one that is missing.
+// applyAll orders a step's objects so that the API server calls nobody who is not up yet, since doctor would see those failures.
+// Workloads follow the rest, so that a Secret which comes after its pods in the file is not taken for one that is missing.
 func (u *setUp) applyAll(ctx context.Context, a Addon) error {
-	var others, workloads, unanswered []*unstructured.Unstructured
-	for _, obj := range a.objects {
-		if hasPods(obj) {
-			workloads = append(workloads, obj.DeepCopy())
-		} else {
-			others = append(others, obj.DeepCopy())
+	var others, workloads, converted, webhooks []*unstructured.Unstructured
+	for _, original := range a.objects {
+		obj, kind := original.DeepCopy(), original.GroupVersionKind().GroupKind()
+		u.noteConversion(obj)
+		switch {
+		case hasPods(obj):
+			workloads = append(workloads, obj)
+		case slices.Contains(u.converted, kind):
+			converted = append(converted, obj)
+		case kind.Group == admissionv1.GroupName && strings.HasSuffix(kind.Kind, "WebhookConfiguration"):
+			suspend(obj)
+			webhooks = append(webhooks, obj)
+		default:
+			others = append(others, obj)
 		}
 	}
-	for _, obj := range slices.Concat(others, workloads) {
-		err := u.apply(ctx, a, obj)
-		if needsBackend(err) {
-			unanswered = append(unanswered, obj)
-		} else if err != nil {
-			return err
-		}
-	}
-	err := poll.Until(ctx, func(ctx context.Context) (last error) {
-		unanswered = slices.DeleteFunc(unanswered, func(obj *unstructured.Unstructured) bool {
-			err := u.apply(ctx, a, obj)
-			last = errors.Join(last, err)
-			return err == nil
-		})
-		return last
-	})
-	if err != nil {
+	if err := u.applyEach(ctx, a, slices.Concat(others, workloads)); err != nil {
 		return err
 	}
 	for _, obj := range workloads {
@@ -205,17 +202,47 @@ func (u *setUp) applyAll(ctx context.Context, a Addon) error {
 			return fmt.Errorf("wait for %s %s/%s: %w", obj.GetKind(), obj.GetNamespace(), obj.GetName(), err)
 		}
 	}
+	if len(converted) > 0 {
+		if err := u.awaitAnswers(ctx, wire.ScenarioFollows); err != nil {
+			return err
+		}
+	}
+	return u.applyEach(ctx, a, slices.Concat(converted, webhooks))
+}
+
+func (u *setUp) applyEach(ctx context.Context, a Addon, objects []*unstructured.Unstructured) error {
+	for _, obj := range objects {
+		if err := u.apply(ctx, a, obj); err != nil {
+			return err
+		}
+	}
 	return nil
+}
+
+func (u *setUp) noteConversion(obj *unstructured.Unstructured) {
+	spec := func(fields ...string) string {
+		value, _, _ := unstructured.NestedString(obj.Object, append([]string{"spec"}, fields...)...)
+		return value
+	}
+	if obj.GetKind() == "CustomResourceDefinition" && spec("conversion", "strategy") == "Webhook" {
+		u.converted = append(u.converted, schema.GroupKind{Group: spec("group"), Kind: spec("names", "kind")})
+	}
+}
+
+// suspend leaves what is malformed as it is, for the API server to refuse.
+func suspend(configuration *unstructured.Unstructured) {
+	hooks, _ := configuration.Object["webhooks"].([]any)
+	for _, item := range hooks {
+		hook, _ := item.(map[string]any)
+		if conditions, isList := hook["matchConditions"].([]any); isList || hook != nil && hook["matchConditions"] == nil {
+			hook["matchConditions"] = append(conditions, map[string]any{"name": wire.Suspension, "expression": "false"})
+		}
+	}
 }
 
 func hasPods(obj *unstructured.Unstructured) bool {
 	kinds := []string{"Pod", "Deployment.apps", "StatefulSet.apps", "DaemonSet.apps", "ReplicaSet.apps", "Job.batch", "CronJob.batch"}
 	return slices.Contains(kinds, obj.GroupVersionKind().GroupKind().String())
-}
-
-// needsBackend is true for the errors of a webhook that is not up yet. The same step may be bringing its pods.
-func needsBackend(err error) bool {
-	return apierrors.IsInternalError(err) || apierrors.IsServiceUnavailable(err)
 }
 
 // apply takes one object at a time, since whether it has a namespace may depend on a definition just before it.

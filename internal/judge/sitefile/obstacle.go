@@ -18,7 +18,7 @@ import (
 	"k8s.io/kubectl/pkg/util/podutils"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/internal/client/kube"
 )
 
 // obstacle is something that a set-up waits for. Its object and why make a sentence.
@@ -68,18 +68,14 @@ func (u *setUp) obstacles(ctx context.Context, concerns concern, scope ...client
 
 // obstacles lists the pods that are not ready and the workloads whose pods are refused. Those that are stuck come first.
 func (w *workloads) obstacles(concerns concern) (found []obstacle) {
-	latest := map[types.UID]corev1.Event{}
-	for _, event := range w.warnings.Items {
-		if known, has := latest[event.InvolvedObject.UID]; !has || !event.LastTimestamp.Before(&known.LastTimestamp) {
-			latest[event.InvolvedObject.UID] = event
-		}
-	}
+	latest := kube.LatestWarnings(w.warnings.Items)
 	add := func(kind string, obj metav1.Object, why string, stuck bool) {
 		found = append(found, obstacle{fmt.Sprintf("%s %s/%s", kind, obj.GetNamespace(), obj.GetName()), obj.GetNamespace(), why, stuck})
 	}
 	refused := func(kind string, obj metav1.Object, pods corev1.PodTemplateSpec, lacksPods bool) {
 		if event := latest[obj.GetUID()]; lacksPods && event.Reason == "FailedCreate" && concerns(obj, pods.Labels) {
-			add(kind, obj, "cannot create its pods: "+strings.TrimPrefix(event.Message, "Error creating: "), true)
+			message := strings.TrimPrefix(event.Message, "(combined from similar events): ")
+			add(kind, obj, "cannot create its pods: "+strings.TrimPrefix(message, "Error creating: "), true)
 		}
 	}
 	for _, set := range w.replicas.Items {
@@ -106,43 +102,10 @@ func (w *workloads) obstacles(concerns concern) (found []obstacle) {
 		if finished || podutils.IsPodReady(&pod) && !isOfJob || !concerns(&pod, pod.Labels) {
 			continue
 		}
-		why, stuck := whyNotReady(&pod, latest[pod.UID])
+		why, stuck := kube.WhyNotReady(&pod, latest[pod.UID])
 		// A Job's first failure may be mended by its second attempt.
 		add("pod", &pod, why, stuck && (pod.Status.Phase != corev1.PodFailed || job.Failed != 1))
 	}
 	slices.SortStableFunc(found, func(a, b obstacle) int { return cmp.Compare(count(b.stuck), count(a.stuck)) })
 	return found
-}
-
-func whyNotReady(pod *corev1.Pod, warning corev1.Event) (why string, stuck bool) {
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
-			return "cannot be scheduled: " + condition.Message, true
-		}
-	}
-	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		exit, waiting := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated), c.State.Waiting
-		if exit != nil && !c.Ready && (exit.ExitCode != 0 || c.RestartCount > 0) {
-			why = fmt.Sprintf("fails: its container %s exits with status %d (%s)", c.Name, exit.ExitCode, exit.Reason)
-			if exit.Message != "" {
-				why += ": " + text.LastLine(exit.Message)
-			}
-			return why, c.RestartCount > 1 || pod.Status.Phase == corev1.PodFailed
-		}
-		if waiting != nil && waiting.Message != "" {
-			return fmt.Sprintf("cannot start its container %s: %s: %s", c.Name, waiting.Reason, waiting.Message), true
-		}
-	}
-	for _, c := range pod.Status.InitContainerStatuses {
-		if c.State.Running != nil && !c.Ready {
-			return "waits for its init container " + c.Name + " to end", false
-		}
-	}
-	switch {
-	case podutils.IsPodReady(pod):
-		return "has not ended", false
-	case warning.Message != "":
-		return fmt.Sprintf("is not ready: %s: %s", warning.Reason, warning.Message), pod.Status.PodIP == "" && warning.Reason == "FailedMount"
-	}
-	return "is " + string(pod.Status.Phase) + " and not ready", false
 }

@@ -24,8 +24,6 @@ const (
 	lookLimit = 5 * time.Second
 )
 
-var errSilent = errors.New("one of them does not answer")
-
 // blockedError is a failure, with what stood in the way.
 type blockedError struct {
 	// cause is nil if the work was only cut short.
@@ -55,10 +53,13 @@ func (e blockedError) Error() string {
 func (u *setUp) watch(ctx context.Context, work func(context.Context) error, look func(context.Context) []obstacle) error {
 	working, giveUp := context.WithCancel(ctx)
 	defer giveUp()
+	var cutShort bool
 	done := make(chan error, 1)
 	go func() {
 		defer giveUp()
-		done <- work(working)
+		err := work(working)
+		cutShort = working.Err() != nil
+		done <- err
 	}()
 	simulated := u.Paced(patience) == patience
 	var seen []obstacle
@@ -80,7 +81,24 @@ func (u *setUp) watch(ctx context.Context, work func(context.Context) error, loo
 		}
 	}
 	disarm()
-	return explain(ctx, <-done, seen, look)
+	failure := <-done
+	if failure == nil || isTooEarly(failure) {
+		return failure
+	}
+	if len(seen) == 0 || !cutShort {
+		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lookLimit)
+		defer cancel()
+		seen = look(last)
+	}
+	switch {
+	case len(seen) > 0 && cutShort:
+		return blockedError{obstacles: seen}
+	case len(seen) > 0:
+		return blockedError{failure, seen}
+	case errors.Is(failure, context.Canceled):
+		return fmt.Errorf("it did not end, although no pod was waiting: %w", failure)
+	}
+	return failure
 }
 
 // after calls f once a budget has run out, unless disarm is called first.
@@ -91,28 +109,6 @@ func (u *setUp) after(ctx context.Context, d time.Duration, f func()) (disarm fu
 		stop()
 		cancel()
 	}
-}
-
-// explain adds to a failure what it waited for.
-func explain(ctx context.Context, failure error, seen []obstacle, look func(context.Context) []obstacle) error {
-	if failure == nil || isTooEarly(failure) {
-		return failure
-	}
-	if len(seen) == 0 {
-		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lookLimit)
-		defer cancel()
-		seen = look(last)
-	}
-	cutShort := errors.Is(failure, context.Canceled) || errors.Is(failure, context.DeadlineExceeded) || errors.Is(failure, errSilent)
-	switch {
-	case len(seen) == 0 && cutShort:
-		return fmt.Errorf("it did not end, although none of its pods was waiting: %w", failure)
-	case len(seen) == 0:
-		return failure
-	case cutShort:
-		return blockedError{obstacles: seen}
-	}
-	return blockedError{failure, seen}
 }
 
 // allStuck names the obstacles if none of them can be expected to clear, and is otherwise empty.
@@ -141,7 +137,7 @@ func (u *setUp) awaitAnswers(ctx context.Context, completeness wire.Completeness
 		}
 		latest.Store(&silences)
 		if len(silences) > 0 {
-			return errSilent
+			return fmt.Errorf("%s does not answer: %s", silences[0].Object, silences[0].Why)
 		}
 		return nil
 	}

@@ -19,6 +19,11 @@ const (
 	Complete
 )
 
+// Suspension names a match condition that is false. It keeps the API server from calling a webhook whose stand-in is not up yet, since
+// that may refuse the very pods and Secrets that it needs. Unlike failurePolicy Ignore, it leaves no failed calls in the API server's
+// metrics. The platform adds it to the site's webhooks where it is needed, and removes it from them once it is not.
+const Suspension = "relapse-stand-in-starting"
+
 // Silence is a webhook or an APIService of the site that does not answer.
 type Silence struct {
 	Object, Why string
@@ -39,8 +44,9 @@ const (
 	// CloseSite returns the API groups that only the site defines, and whose controllers may therefore be stand-ins.
 	CloseSite Op[None, []string] = "site.close"
 	// MakeWay is told what is about to be applied. It removes a stand-in of that name and, between CloseSite and OpenSite,
-	// a webhook configuration or an APIService of the site.
-	MakeWay Op[[]ObjectName, None] = "site.make-way"
+	// a workload, Service, webhook configuration or APIService of the site.
+	// It returns true if the site is about to apply one object, and the scenario has a webhook or an APIService of that name.
+	MakeWay Op[[]ObjectName, bool] = "site.make-way"
 	// ListLimits adds sentences to what the report lists as not modelled. They excuse nothing.
 	ListLimits Op[[]string, None] = "site.list-limits"
 )

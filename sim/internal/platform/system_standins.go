@@ -28,9 +28,7 @@ func serveStandIns(lifetime context.Context, p *platform) error {
 	handleSite(p, wire.CloseSite, start, func(site *standin.Site, _ context.Context, _ wire.None) ([]string, error) {
 		return site.Close(), nil
 	})
-	handleSite(p, wire.MakeWay, start, func(site *standin.Site, ctx context.Context, coming []wire.ObjectName) (wire.None, error) {
-		return wire.None{}, site.MakeWay(ctx, coming)
-	})
+	handleSite(p, wire.MakeWay, start, (*standin.Site).MakeWay)
 	wire.ListLimits.Handle(p.server, func(_ context.Context, sentences []string) (wire.None, error) {
 		for _, sentence := range sentences {
 			p.record.Limit(record.StandIn, sentence)

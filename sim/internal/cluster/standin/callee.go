@@ -70,6 +70,11 @@ func (id calleeID) String() string {
 	return fmt.Sprintf("the webhook %s of %s %s", id.hook, id.kind, id.name)
 }
 
+// isAPIServer is true for a webhook that the API server hands on to an APIService.
+func (id calleeID) isAPIServer() bool {
+	return id.service == cache.NewObjectName(metav1.NamespaceDefault, "kubernetes")
+}
+
 // host is the name that the API server expects in the certificate.
 func (id calleeID) host() string {
 	if id.address == "" {
@@ -123,7 +128,7 @@ func toCaller(obj any) (any, error) {
 	return c, nil
 }
 
-// add passes over a configuration that calls nobody, or the API server itself, which hands the call on to an APIService.
+// add passes over a configuration that calls nobody.
 func (c *caller) add(hook string, config admissionv1.WebhookClientConfig, added callee) {
 	added.calleeID, added.bundle = calleeID{kind: c.kind, name: c.Name, hook: hook}, config.CABundle
 	if service := config.Service; service != nil {
@@ -133,7 +138,5 @@ func (c *caller) add(hook string, config admissionv1.WebhookClientConfig, added 
 	} else {
 		return
 	}
-	if added.service != cache.NewObjectName(metav1.NamespaceDefault, "kubernetes") {
-		c.callees = append(c.callees, added)
-	}
+	c.callees = append(c.callees, added)
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -12,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/dynamic/dynamicinformer"
@@ -25,18 +28,20 @@ import (
 
 	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
 
 var (
-	podResource     = corev1.SchemeGroupVersion.WithResource("pods")
-	serviceResource = corev1.SchemeGroupVersion.WithResource("services")
-	sliceResource   = discoveryv1.SchemeGroupVersion.WithResource("endpointslices")
-	// templateResources are those whose objects have a pod's spec.
-	templateResources = []schema.GroupVersionResource{
+	podResource       = corev1.SchemeGroupVersion.WithResource("pods")
+	serviceResource   = corev1.SchemeGroupVersion.WithResource("services")
+	sliceResource     = discoveryv1.SchemeGroupVersion.WithResource("endpointslices")
+	workloadResources = []schema.GroupVersionResource{
 		appsv1.SchemeGroupVersion.WithResource("deployments"), appsv1.SchemeGroupVersion.WithResource("statefulsets"),
 		appsv1.SchemeGroupVersion.WithResource("daemonsets"), batchv1.SchemeGroupVersion.WithResource("cronjobs"),
-		batchv1.SchemeGroupVersion.WithResource("jobs"), podResource,
+		batchv1.SchemeGroupVersion.WithResource("jobs"),
 	}
+	// templateResources are those whose objects have a pod's spec.
+	templateResources = append(slices.Clone(workloadResources), podResource)
 )
 
 // cluster is the clients, and the caches of all that stand-ins follow from.
@@ -151,6 +156,17 @@ func (c *cluster) service(name cache.ObjectName) *corev1.Service {
 	obj, _, _ := c.watched[serviceResource].GetStore().GetByKey(name.String()) // Reading a cache cannot fail.
 	service, _ := obj.(*corev1.Service)
 	return service
+}
+
+// find looks for a Service or a workload. The UID is empty if there is none.
+func (c *cluster) find(name wire.ObjectName) (schema.GroupVersionResource, types.UID) {
+	for _, resource := range append([]schema.GroupVersionResource{serviceResource}, workloadResources...) {
+		obj, found, _ := c.watched[resource].GetStore().GetByKey(name.Namespace + "/" + name.Name) // Reading a cache cannot fail.
+		if found && resource.Resource == strings.ToLower(name.Kind)+"s" {
+			return resource, obj.(metav1.Object).GetUID()
+		}
+	}
+	return schema.GroupVersionResource{}, ""
 }
 
 func (c *cluster) slicesOf(service *corev1.Service) (found []*discoveryv1.EndpointSlice) {

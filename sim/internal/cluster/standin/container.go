@@ -62,9 +62,7 @@ func (s *Site) hasRule(c *corev1.Container) bool {
 func (s *Site) claimContainers(t template, ours bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if ours {
-		s.owners[t.owner.GetUID()] = true
-	}
+	claim(s.owners, t.owner.GetUID(), ours)
 	namespace := t.owner.GetNamespace()
 	for _, c := range containersOf(t.spec) {
 		key := keyOf(namespace, &c)

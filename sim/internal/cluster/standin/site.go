@@ -20,7 +20,6 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/pki"
-	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
@@ -73,7 +72,7 @@ type Site struct {
 	containers map[containerKey]role
 	// namespaces has those in which a container is a stand-in.
 	namespaces map[string]bool
-	// owners has the pods and Jobs that came with the site.
+	// owners says of each pod and workload whether it came with the site.
 	owners map[types.UID]bool
 	ports  map[string][]servicePort
 	// bundles has the caBundles by which each host name is trusted.
@@ -116,18 +115,18 @@ func (s *Site) Start(ctx context.Context, admin *rest.Config, sim *Simulation) (
 
 // keepSyncing polls while the site is open, since what a set-up waits for, such as Helm's hooks, may be waiting for a stand-in.
 func (s *Site) keepSyncing(ctx context.Context) {
-	for pause := time.Duration(0); poll.Pause(ctx, pause); {
+	for ctx.Err() == nil {
 		began := time.Now()
 		s.syncing.Lock()
 		_, err := s.sync(ctx) // Check reports an error that lasts.
 		s.syncing.Unlock()
-		pause = max(50*time.Millisecond, min(4*time.Since(began), time.Second))
+		var again <-chan time.Time
 		if err != nil || s.isOpen() {
-			continue
+			again = time.After(max(50*time.Millisecond, min(4*time.Since(began), time.Second)))
 		}
-		pause = 0
 		select {
 		case <-s.due:
+		case <-again:
 		case <-ctx.Done():
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -24,9 +23,7 @@ import (
 // fieldManager is the name under which the stand-ins write, and the mark of the objects that they make.
 const fieldManager = "relapse-stand-in"
 
-// suspension keeps the API server from calling a webhook whose stand-in is not up yet, since that may refuse the very pods and
-// Secrets that it needs. Unlike failurePolicy Ignore, it leaves no failed calls in the API server's metrics.
-var suspension = admissionv1.MatchCondition{Name: "relapse-stand-in-starting", Expression: "false"}
+var suspension = admissionv1.MatchCondition{Name: wire.Suspension, Expression: "false"}
 
 // adoption is what is known of one of the site's callees.
 type adoption struct {
@@ -69,7 +66,7 @@ func (s *Site) syncCallees(ctx context.Context) (silences []wire.Silence, proble
 
 // syncCallee returns the edits that its object needs, and why it does not answer yet.
 func (s *Site) syncCallee(ctx context.Context, c callee, b backend, adopted *adoption) (edits []jsonpatch.Operation, silent error) {
-	adopted.standsIn = s.standsIn(b)
+	adopted.standsIn = !c.isAPIServer() && s.standsIn(b)
 	if adopted.standsIn && s.isDue(c, b) {
 		silent = s.provide(ctx, c, b)
 	}
@@ -77,7 +74,7 @@ func (s *Site) syncCallee(ctx context.Context, c callee, b backend, adopted *ado
 		adopted.bundle, adopted.injected, adopted.answered = c.bundle, true, false
 		edits = append(edits, s.injection(c))
 	}
-	if silent == nil && !adopted.answered {
+	if silent == nil && !adopted.answered && !c.isAPIServer() {
 		silent = s.probe(ctx, c, b)
 		adopted.answered = silent == nil
 	}
@@ -138,7 +135,7 @@ func (s *Site) provide(ctx context.Context, c callee, b backend) error {
 
 // needsAuthority is false where the site has a certificate of its own that works, so that its objects stay as they are.
 func (s *Site) needsAuthority(ctx context.Context, c callee, b backend, adopted *adoption) bool {
-	if s.sim == nil || c.insecure || bytes.Contains(c.bundle, s.ca.Cert) {
+	if s.sim == nil || c.insecure || c.isAPIServer() || bytes.Contains(c.bundle, s.ca.Cert) {
 		return false
 	}
 	if !adopted.standsIn {
@@ -206,44 +203,4 @@ func (s *Site) leadsToStandIn(c callee) bool {
 		}
 	}
 	return false
-}
-
-// MakeWay implements wire.MakeWay.
-func (s *Site) MakeWay(ctx context.Context, coming []wire.ObjectName) error {
-	s.syncing.Lock()
-	defer s.syncing.Unlock()
-	byScenario := !s.isOpen()
-	for _, obj := range coming {
-		resource, inTheWay := madeResources[obj.Kind], s.made[obj]
-		delete(s.made, obj)
-		switch {
-		case !byScenario:
-		case obj.Kind == definitionKind:
-			_, group, _ := strings.Cut(obj.Name, ".")
-			s.ownedGroups[group] = false
-			s.disown(obj)
-		case s.disown(obj):
-			resource, inTheWay = callerResources[obj.Kind], true
-		}
-		if !inTheWay {
-			continue
-		}
-		err := s.metadata.Resource(resource).Namespace(obj.Namespace).Delete(ctx, obj.Name, metav1.DeleteOptions{})
-		if client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("remove the site's %s %s: %w", obj.Kind, obj.Name, err)
-		}
-		if byScenario && s.sim != nil && callerResources[obj.Kind] == resource {
-			s.list("the site's %s %s is left out, since the scenario has its own", obj.Kind, obj.Name)
-		}
-	}
-	return nil
-}
-
-// disown reports whether the object had callees of the site's.
-func (s *Site) disown(obj wire.ObjectName) bool {
-	before := len(s.callees)
-	maps.DeleteFunc(s.callees, func(id calleeID, adopted *adoption) bool {
-		return adopted != nil && id.kind == obj.Kind && id.name == obj.Name
-	})
-	return len(s.callees) < before
 }
