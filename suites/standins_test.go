@@ -53,6 +53,10 @@ var _ = Describe("stand-ins", wide, func() {
 			kubectl wait job/now -n gate --for=condition=complete; exit 1`, report.NotModelled, "addons.example/backup:v1"),
 	)
 
+	It("give the pipeline nothing to find on a healthy platform", func() {
+		Expect(withAddons("healthy")).To(And(HaveField("Reason", report.Untouched), HaveField("Score.False", BeEmpty())))
+	})
+
 	It("do not mend the scenario's own APIService of the same name", func() {
 		run := withAddons("dead-apiservice")
 		Expect(run).To(And(HaveField("Symptom", Not(BeEmpty())), HaveField("Verdict", report.Pass)))

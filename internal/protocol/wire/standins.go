@@ -13,9 +13,9 @@ type Completeness int
 const (
 	// MoreSteps leaves every missing backend to a later step.
 	MoreSteps Completeness = iota
-	// ScenarioFollows leaves the backends of admission webhooks to the scenario. Those webhooks are suspended until then.
+	// ScenarioFollows supplies missing backends. The scenario may replace those, so their admission webhooks stay suspended.
 	ScenarioFollows
-	// Complete leaves nothing.
+	// Complete leaves no webhook suspended.
 	Complete
 )
 

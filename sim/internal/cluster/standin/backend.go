@@ -86,11 +86,8 @@ func (s *Site) standsIn(b backend) bool {
 	})
 }
 
-// isDue is false for a missing backend that a later step, or the scenario, may yet bring.
-func (s *Site) isDue(c callee, b backend) bool {
-	suspendable := c.hookPointer != ""
-	return !b.isMissing() || s.completeness == wire.Complete || s.completeness == wire.ScenarioFollows && !suspendable
-}
+// isDue is false for a missing backend that a later step may yet bring.
+func (s *Site) isDue(b backend) bool { return !b.isMissing() || s.completeness != wire.MoreSteps }
 
 // handshakeLimit only bounds one attempt, which is repeated.
 const handshakeLimit = 2 * time.Second

@@ -233,12 +233,12 @@ func (s *Site) sync(ctx context.Context) ([]wire.Silence, error) {
 		return nil, s.maintain(ctx)
 	}
 	s.claimAll(true)
-	var problems error
-	if s.sim != nil {
-		problems = errors.Join(s.supplySources(ctx), s.supplyAddresses(ctx))
+	silences, patched, err := s.syncCallees(ctx)
+	// A webhook that has only just been suspended might still refuse these writes. The patch brings another pass.
+	if s.sim != nil && !patched {
+		err = errors.Join(err, s.supplySources(ctx), s.supplyAddresses(ctx))
 	}
-	silences, err := s.syncCallees(ctx)
-	return silences, errors.Join(problems, err)
+	return silences, err
 }
 
 // list puts a stand-in among what the run does not model.

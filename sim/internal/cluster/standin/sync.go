@@ -36,7 +36,7 @@ type adoption struct {
 var errSettling = errors.New("its stand-in is still being set up")
 
 // syncCallees gives each of the site's callees what it needs to answer, and lists those that do not.
-func (s *Site) syncCallees(ctx context.Context) (silences []wire.Silence, problems error) {
+func (s *Site) syncCallees(ctx context.Context) (silences []wire.Silence, patched bool, problems error) {
 	callers := s.callers()
 	s.learnBundles(callers)
 	for _, owner := range callers {
@@ -49,7 +49,7 @@ func (s *Site) syncCallees(ctx context.Context) (silences []wire.Silence, proble
 			b := s.backendOf(c)
 			edits, silent := s.syncCallee(ctx, c, b, adopted)
 			patch = append(patch, edits...)
-			if silent == nil || !s.isDue(c, b) {
+			if silent == nil || !s.isDue(b) {
 				continue
 			}
 			silence := wire.Silence{Object: c.String(), Why: silent.Error()}
@@ -58,16 +58,17 @@ func (s *Site) syncCallees(ctx context.Context) (silences []wire.Silence, proble
 			}
 			silences = append(silences, silence)
 		}
+		patched = patched || len(patch) > 0
 		problems = errors.Join(problems, s.patch(ctx, owner, patch))
 	}
 	slices.SortFunc(silences, func(a, b wire.Silence) int { return strings.Compare(a.Object, b.Object) })
-	return silences, problems
+	return silences, patched, problems
 }
 
 // syncCallee returns the edits that its object needs, and why it does not answer yet.
 func (s *Site) syncCallee(ctx context.Context, c callee, b backend, adopted *adoption) (edits []jsonpatch.Operation, silent error) {
 	adopted.standsIn = !c.isAPIServer() && s.standsIn(b)
-	if adopted.standsIn && s.isDue(c, b) {
+	if adopted.standsIn && s.isDue(b) {
 		silent = s.provide(ctx, c, b)
 	}
 	if s.needsAuthority(ctx, c, b, adopted) {
@@ -78,7 +79,9 @@ func (s *Site) syncCallee(ctx context.Context, c callee, b backend, adopted *ado
 		silent = s.probe(ctx, c, b)
 		adopted.answered = silent == nil
 	}
-	suspend := adopted.standsIn && !adopted.answered
+	// The scenario may put its own Service in the place of one that was made up, and its pods must be able to start.
+	madeUp := s.made[wire.ObjectName{Kind: serviceKind, Namespace: c.service.Namespace, Name: c.service.Name}]
+	suspend := adopted.standsIn && (!adopted.answered || madeUp && s.completeness != wire.Complete)
 	if c.hookPointer != "" && suspend != slices.Contains(c.conditions, suspension) {
 		conditions := []admissionv1.MatchCondition{}
 		for _, condition := range c.conditions {
@@ -145,7 +148,7 @@ func (s *Site) needsAuthority(ctx context.Context, c callee, b backend, adopted 
 	if adopted.answered && bytes.Equal(c.bundle, adopted.bundle) && !adopted.injected && s.trustsAlike(c.host()) {
 		return false
 	}
-	return s.isDue(c, b) && s.trustedPair(c.host(), s.mountedSecrets(ctx, b)) == nil
+	return s.isDue(b) && s.trustedPair(c.host(), s.mountedSecrets(ctx, b)) == nil
 }
 
 func (s *Site) injection(c callee) jsonpatch.Operation {
