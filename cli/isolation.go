@@ -48,7 +48,7 @@ func (r *runner) modeOf(j batch.Job) harness.Isolation {
 }
 
 // blindCommands tell nothing of any scenario, or only what a drill allows.
-var blindCommands = []string{"doctor", "heal", "finding", "escalate", "hint", "check", "solution", "version", "help"}
+var blindCommands = []string{"doctor", "heal", "capture", "finding", "escalate", "hint", "check", "solution", "version", "help"}
 
 // refuseAnswers keeps an isolated remediation from asking relapse itself what the incident is.
 func refuseAnswers(cmd *cobra.Command, _ []string) error {

@@ -164,7 +164,8 @@ func definedBy(o *Object) (r Resource, ok bool) {
 	}
 	err := json.Unmarshal(o.JSON, &definition)
 	spec := definition.Spec
-	r = Resource{schema.GroupVersionKind{Group: spec.Group, Version: spec.Version, Kind: spec.Names.Kind}, spec.Names.Plural, spec.Scope != "Cluster"}
+	r = Resource{schema.GroupVersionKind{Group: spec.Group, Version: spec.Version, Kind: spec.Names.Kind}, spec.Names.Plural,
+		spec.Scope != "Cluster"}
 	for _, v := range spec.Versions {
 		if v.Storage {
 			r.Version = v.Name

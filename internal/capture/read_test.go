@@ -205,7 +205,8 @@ func TestABadObjectLosesNoOther(t *testing.T) {
 		covered                bool
 	}{
 		"YAML syntax": {inYAML, yamlList("Pod", yamlPod("a", ""), yamlPod("x", "{[: \"\n"), yamlPod("b", "")), "pods.yaml:9: an object", true},
-		"wrong type":  {inYAML, yamlList("Pod", yamlPod("a", ""), yamlPod("x", "  spec: 3\n"), yamlPod("b", "")), "Pod shop/x does not parse", true},
+		"wrong type": {inYAML, yamlList("Pod", yamlPod("a", ""), yamlPod("x", "  spec: 3\n"), yamlPod("b", "")), "Pod shop/x does not parse",
+			true},
 		"aliases":     {inYAML, yamlList("Pod", yamlPod("a", ""), yamlPod("x", bomb), yamlPod("b", "")), "aliases expand", true},
 		"bad name":    {inYAML, yamlList("Pod", yamlPod("a", ""), yamlPod("../x", ""), yamlPod("b", "")), "no object can have this name", true},
 		"JSON syntax": {inJSON, jsonList("Pod", good("a"), `"name": {{"`, good("b")), "shop.json:8: an object does not parse", true},

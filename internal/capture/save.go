@@ -319,7 +319,8 @@ func (s *saver) writeObjects(r Resource, files map[string]*bytes.Buffer) error {
 }
 
 func (s *saver) write(name string, data []byte) error {
-	err := s.archive.WriteHeader(&tar.Header{Name: "inspect/" + name, Size: int64(len(data)), Mode: 0o600, ModTime: s.Now().Truncate(time.Second)})
+	err := s.archive.WriteHeader(&tar.Header{Name: "inspect/" + name, Size: int64(len(data)), Mode: 0o600,
+		ModTime: s.Now().Truncate(time.Second)})
 	if err == nil {
 		_, err = s.archive.Write(data)
 	}

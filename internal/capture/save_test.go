@@ -33,11 +33,12 @@ func answers() map[string]string {
 	}
 	return map[string]string{
 		"/version": `{"gitVersion": "v1.33.1"}`, "/api": `{"versions": ["v1"]}`, "/apis": `{"groups": []}`,
-		"/api/v1":            `{"groupVersion": "v1", "resources": [` + strings.Join(resources, ",") + `]}`,
-		"/api/v1/services":   page(""),
-		"/api/v1/namespaces": page("", `{"kind": "Namespace", "metadata": {"name": "shop"}}`, `{"kind": "Namespace", "metadata": {"name": "other"}}`),
-		"/api/v1/secrets":    page("", `{"kind": "Secret", "metadata": {"name": "s", "namespace": "shop"}, "data": {"db": "aHVudGVyMi1acQ=="}}`),
-		"/api/v1/pods":       page("2", `{"kind": "Pod", "metadata": {"name": "a", "namespace": "shop"}}`),
+		"/api/v1":          `{"groupVersion": "v1", "resources": [` + strings.Join(resources, ",") + `]}`,
+		"/api/v1/services": page(""),
+		"/api/v1/namespaces": page("", `{"kind": "Namespace", "metadata": {"name": "shop"}}`,
+			`{"kind": "Namespace", "metadata": {"name": "other"}}`),
+		"/api/v1/secrets": page("", `{"kind": "Secret", "metadata": {"name": "s", "namespace": "shop"}, "data": {"db": "aHVudGVyMi1acQ=="}}`),
+		"/api/v1/pods":    page("2", `{"kind": "Pod", "metadata": {"name": "a", "namespace": "shop"}}`),
 		"/api/v1/pods2": page("", `{"kind": "Pod", "metadata": {"name": "b", "namespace": "shop"},
 			"status": {"containerStatuses": [{"name": "web", "restartCount": 1}]}}`),
 		"/api/v1/namespaces/shop/pods/b/log": "refused " + password + "\n",

@@ -26,7 +26,8 @@ const (
 )
 
 var (
-	credentialName = regexp.MustCompile(`(?i)` + credentialWords + `|(^|[-_./])(pass|pwd|auth|authorization|pat|dsn)$|(require|bind|db)pass|[-_.]key$`)
+	credentialName = regexp.MustCompile(`(?i)` + credentialWords +
+		`|(^|[-_./])(pass|pwd|auth|authorization|pat|dsn)$|(require|bind|db)pass|[-_.]key$`)
 	// describingName says where a credential is, or how it is handled.
 	describingName = regexp.MustCompile(`(?i)(names?|namespaces?|refs?|file|path|dir|method|type|mode|ttl|timeout|url|uri|endpoint|policy|` +
 		`enabled?|seconds|duration|audiences?|issuer|length|version|provider|selector|source|uid|(topology|label|cache|partition|public).key)$`)
@@ -60,8 +61,8 @@ var (
 	}
 	// mayHoldCredential spares most texts all the patterns above.
 	mayHoldCredential = []string{
-		"pass", "pwd", "secret", "token", "cred", "key", "auth", "bearer", "basic", "eyj", "akia", "asia", "gh", "glpat-", "xox", "hvs.", "sk_", "sk-",
-		"aiza", "sha256~", "hooks.slack", "@", "curl", "mysql", "h4si",
+		"pass", "pwd", "secret", "token", "cred", "key", "auth", "bearer", "basic", "eyj", "akia", "asia", "gh", "glpat-", "xox", "hvs.",
+		"sk_", "sk-", "aiza", "sha256~", "hooks.slack", "@", "curl", "mysql", "h4si",
 	}
 	oneWord = regexp.MustCompile(`^[A-Za-z0-9+/_-]*[A-Za-z0-9]{20}[A-Za-z0-9+/_-]*=*$`)
 )
@@ -132,7 +133,8 @@ func (s *scrubber) fields(fields map[string]any, free bool) {
 		if variable, named := fields["name"].(string); named && key == "value" {
 			name = variable
 		}
-		if !structural.Has(key) || free && key != "name" {
+		// A reference to another object has to survive, even if a Secret happens to hold that name.
+		if free && key != "name" || !structural.Has(key) && !strings.HasSuffix(key, "Name") {
 			fields[key] = s.value(name, value, free && key != "valueFrom" || freeForm.Has(key))
 		}
 	}

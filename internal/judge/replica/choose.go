@@ -156,7 +156,7 @@ var dnsNames = sets.New("coredns", "kube-dns", "kube-dns-upstream", "node-local-
 
 func isClusterDNS(d *draft) bool {
 	inSystem := d.namespace == metav1.NamespaceSystem || d.namespace == "" && strings.HasPrefix(d.name, "system:")
-	return inSystem && (dnsNames.Has(d.name) || dnsNames.Has(d.GetLabels()["k8s-app"]))
+	return inSystem && isBuiltIn(d.kind) && (dnsNames.Has(d.name) || dnsNames.Has(d.GetLabels()["k8s-app"]))
 }
 
 // isPlatforms is true of what every cluster makes for itself.
@@ -176,5 +176,6 @@ func isPlatforms(d *draft) bool {
 
 // isUpstreamRole tells Kubernetes' own roles from those of an add-on that has copied their label.
 func isUpstreamRole(name string) bool {
-	return strings.HasPrefix(name, "system:") || slices.Contains([]string{"cluster-admin", "admin", "edit", "view"}, name)
+	return strings.HasPrefix(name, "system:") ||
+		slices.Contains([]string{"cluster-admin", "admin", "edit", "view", "extension-apiserver-authentication-reader"}, name)
 }

@@ -124,7 +124,8 @@ func fitService(spec fields) {
 }
 
 func isAboutBinding(annotation string, _ any) bool {
-	return strings.HasPrefix(annotation, "pv.kubernetes.io/") || strings.HasPrefix(annotation, "volume.") && strings.Contains(annotation, "kubernetes.io/")
+	return strings.HasPrefix(annotation, "pv.kubernetes.io/") ||
+		strings.HasPrefix(annotation, "volume.") && strings.Contains(annotation, "kubernetes.io/")
 }
 
 // fitVolume puts an empty folder of the simulated node in the place of the storage.

@@ -53,8 +53,11 @@ var stages = map[schema.GroupKind]stage{
 	deployments: workloads, statefulSets: workloads, daemonSets: workloads, jobs: workloads, cronJobs: workloads,
 	{Kind: "ResourceQuota"}: limits, {Kind: "LimitRange"}: limits, networkPolicies: limits,
 	{Group: "autoscaling", Kind: "HorizontalPodAutoscaler"}: limits,
-	capture.APIServices: aggregation, mutating: webhooks, validating: webhooks,
-	{Group: admission, Kind: "ValidatingAdmissionPolicyBinding"}: policies, {Group: admission, Kind: "MutatingAdmissionPolicyBinding"}: policies,
+	// A budget would warn of each pod that its controller has not adopted yet.
+	{Group: "policy", Kind: "PodDisruptionBudget"}: limits,
+	capture.APIServices:                            aggregation, mutating: webhooks, validating: webhooks,
+	{Group: admission, Kind: "ValidatingAdmissionPolicyBinding"}: policies,
+	{Group: admission, Kind: "MutatingAdmissionPolicyBinding"}:   policies,
 }
 
 func stageOf(kind schema.GroupKind) stage {
@@ -74,7 +77,8 @@ func isBuiltIn(kind schema.GroupKind) bool {
 // podSpecAt is where each kind has its pod.
 var podSpecAt = map[schema.GroupKind][]string{
 	capture.Pods: {"spec"}, cronJobs: {"spec", "jobTemplate", "spec", "template", "spec"},
-	replicaSets: inTemplate, controllers: inTemplate, deployments: inTemplate, statefulSets: inTemplate, daemonSets: inTemplate, jobs: inTemplate,
+	replicaSets: inTemplate, controllers: inTemplate, deployments: inTemplate, statefulSets: inTemplate, daemonSets: inTemplate,
+	jobs: inTemplate,
 }
 
 var inTemplate = []string{"spec", "template", "spec"}

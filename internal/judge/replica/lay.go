@@ -3,7 +3,6 @@ package replica
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -77,28 +76,28 @@ func (l *layer) putWorkloads(ctx context.Context) error {
 		return err
 	}
 	// A pod whose claim is not bound yet would look as if it could never be scheduled.
-	if err := l.await(ctx, "is not bound", l.unboundClaims); err != nil {
+	if err := l.await(ctx, "not bound", l.unboundClaims); err != nil {
 		return err
 	}
 	if err := l.create(ctx, workloads); err != nil {
 		return err
 	}
-	if err := l.await(ctx, "is not served, so its objects are left out", l.unservedKinds); err != nil {
+	if err := l.await(ctx, "not served", l.unservedKinds); err != nil {
 		return err
 	}
 	if err := l.create(ctx, customResources); err != nil {
 		return err
 	}
-	if err := l.await(ctx, "does not become ready", l.unreadyWorkloads); err != nil {
+	if err := l.await(ctx, "not ready", l.unreadyWorkloads); err != nil {
 		return err
 	}
 	for _, r := range l.stuck {
-		l.note("cannot start", r)
+		l.note("unable to start", r)
 	}
 	if err := l.create(ctx, limits); err != nil {
 		return err
 	}
-	if err := l.await(ctx, "has not been counted", l.uncountedQuotas); err != nil {
+	if err := l.await(ctx, "not counted yet", l.uncounted); err != nil {
 		return err
 	}
 	return l.linkOwners(ctx)
@@ -109,7 +108,7 @@ func (l *layer) putHooks(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	const heading = "is left out, since its Service's workload has no ready pod"
+	const heading = "left out, since its Service's workload has no ready pod"
 	l.items = slices.DeleteFunc(l.items, func(it *item) bool {
 		dead := it.stage >= aggregation && slices.ContainsFunc(it.needs, down.Has)
 		if dead {
@@ -122,10 +121,11 @@ func (l *layer) putHooks(ctx context.Context) error {
 			return nil
 		}
 		if down.Has(it.converter) {
-			l.note("has no conversion webhook, since that has no ready pod", it)
+			l.note("without its conversion webhook, since that has no ready pod", it)
 			return nil
 		}
-		return l.tolerate(it, "has no conversion webhook", l.Kube.Patch(ctx, it.stub(), client.RawPatch(types.MergePatchType, it.conversion)))
+		return l.tolerate(it, "without its conversion webhook",
+			l.Kube.Patch(ctx, it.stub(), client.RawPatch(types.MergePatchType, it.conversion)))
 	})
 	if err != nil {
 		return err
@@ -163,7 +163,7 @@ func (l *layer) yield(ctx context.Context, items []*item) error {
 			l.items = append(l.items, it)
 		// Every cluster has these, and they say nothing of the scenario.
 		case !it.madeUp && it.kind != capture.Namespaces && it.kind != accounts:
-			l.note("is left out, since the scenario or the platform has it or its owner, and wins", it)
+			l.note("left out, since the scenario or the platform has it or its owner, and wins", it)
 		}
 	}
 	return nil
@@ -218,7 +218,7 @@ func (l *layer) createOne(ctx context.Context, it *item) error {
 		return nil
 	}
 	if err != nil {
-		return l.tolerate(it, "is left out", err)
+		return l.tolerate(it, "left out", err)
 	}
 	l.mu.Lock()
 	l.uids[it.key] = obj.GetUID()
@@ -230,7 +230,7 @@ func (l *layer) createOne(ctx context.Context, it *item) error {
 		return nil
 	}
 	err = l.Kube.Status().Patch(ctx, obj, client.RawPatch(types.MergePatchType, it.status))
-	return l.tolerate(it, "has no status", err)
+	return l.tolerate(it, "without its status", err)
 }
 
 // tolerate notes that the API server has refused one object. Any other error is the platform's.
@@ -258,7 +258,7 @@ func (r refusal) String() string { return fmt.Sprintf("%s (%s)", r.key, text.Cli
 func (l *layer) note(heading string, what fmt.Stringer) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.leftOut.add("of the capture, this "+heading, what)
+	l.leftOut.add("in the capture, "+heading, what)
 }
 
 func (l *layer) uid(k key) types.UID {
@@ -295,7 +295,8 @@ func (l *layer) linkOwners(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		return l.tolerate(it, "has no owner", client.IgnoreNotFound(l.Kube.Patch(ctx, it.stub(), client.RawPatch(types.MergePatchType, patch))))
+		err = l.Kube.Patch(ctx, it.stub(), client.RawPatch(types.MergePatchType, patch))
+		return l.tolerate(it, "without its owner", client.IgnoreNotFound(err))
 	})
 	l.unowned = slices.DeleteFunc(l.unowned, func(it *item) bool {
 		_, complete := l.references(it)
@@ -317,9 +318,12 @@ func (l *layer) await(ctx context.Context, heading string, pending func(context.
 	stalled, cancel := l.Budget(ctx, patience)
 	defer func() { cancel() }()
 	err := poll.Until(ctx, func(ctx context.Context) (err error) {
+		began := time.Now()
 		if waiting, err = pending(ctx); err != nil || len(waiting) == 0 {
 			return err
 		}
+		// To list a large cluster again at once would starve what is being waited for.
+		poll.Pause(ctx, min(2*time.Since(began), 2*time.Second))
 		if len(waiting) < fewest {
 			cancel()
 			fewest = len(waiting)
@@ -328,7 +332,7 @@ func (l *layer) await(ctx context.Context, heading string, pending func(context.
 		if stalled.Err() != nil {
 			return ctx.Err()
 		}
-		return errors.New(waiting[0].String() + " " + heading)
+		return fmt.Errorf("%s: %s", heading, waiting[0])
 	})
 	for _, k := range slices.Compact(waiting) {
 		l.note(heading, k)

@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -41,11 +42,20 @@ func (l *layer) unboundClaims(ctx context.Context) (pending []key, err error) {
 	return pending, err
 }
 
-// uncountedQuotas would refuse everything that they cover.
-func (l *layer) uncountedQuotas(ctx context.Context) (pending []key, err error) {
-	var list corev1.ResourceQuotaList
-	err = l.list(ctx, &list)
-	for _, quota := range list.Items {
+// uncounted lists the quotas and budgets that have no status yet, and would refuse everything that they cover.
+func (l *layer) uncounted(ctx context.Context) (pending []key, err error) {
+	var (
+		quotas  corev1.ResourceQuotaList
+		budgets policyv1.PodDisruptionBudgetList
+	)
+	err = l.list(ctx, &quotas, &budgets)
+	for _, budget := range budgets.Items {
+		k := key{schema.GroupKind{Group: "policy", Kind: "PodDisruptionBudget"}, budget.Namespace, budget.Name}
+		if len(budget.Status.Conditions) == 0 && l.uid(k) != "" {
+			pending = append(pending, k)
+		}
+	}
+	for _, quota := range quotas.Items {
 		k := key{schema.GroupKind{Kind: "ResourceQuota"}, quota.Namespace, quota.Name}
 		if len(quota.Status.Hard) < len(quota.Spec.Hard) && l.uid(k) != "" {
 			pending = append(pending, k)
@@ -100,17 +110,20 @@ func (l *layer) workloads(ctx context.Context) (all []workload, err error) {
 	for _, d := range deploymentList.Items {
 		// The pods of an older revision are still to be replaced.
 		missing := max(*d.Spec.Replicas-d.Status.AvailableReplicas, d.Status.Replicas-d.Status.UpdatedReplicas)
-		refused := slices.ContainsFunc(d.Status.Conditions, func(c appsv1.DeploymentCondition) bool { return c.Type == appsv1.DeploymentReplicaFailure })
+		refused := slices.ContainsFunc(d.Status.Conditions,
+			func(c appsv1.DeploymentCondition) bool { return c.Type == appsv1.DeploymentReplicaFailure })
 		if d.Spec.Paused {
 			missing = d.Status.Replicas - d.Status.AvailableReplicas
 		}
 		add(deployments, &d, d.Status.ObservedGeneration, workload{template: d.Spec.Template, missing: missing, refused: refused})
 	}
 	for _, s := range statefulSetList.Items {
-		add(statefulSets, &s, s.Status.ObservedGeneration, workload{template: s.Spec.Template, missing: *s.Spec.Replicas - s.Status.ReadyReplicas})
+		add(statefulSets, &s, s.Status.ObservedGeneration,
+			workload{template: s.Spec.Template, missing: *s.Spec.Replicas - s.Status.ReadyReplicas})
 	}
 	for _, d := range daemonSetList.Items {
-		add(daemonSets, &d, d.Status.ObservedGeneration, workload{template: d.Spec.Template, missing: d.Status.DesiredNumberScheduled - d.Status.NumberReady})
+		add(daemonSets, &d, d.Status.ObservedGeneration, workload{template: d.Spec.Template,
+			missing: d.Status.DesiredNumberScheduled - d.Status.NumberReady})
 	}
 	for _, j := range jobList.Items {
 		w := workload{template: j.Spec.Template}

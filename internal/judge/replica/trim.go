@@ -71,7 +71,8 @@ func (p *planner) trimSchemas() {
 			schema := at(version, "schema", "openAPIV3Schema")
 			dropDescriptions(schema)
 			// Only an operator would write a status. A rule on the whole object may need its type.
-			if at(schema, "properties", "status")["type"] == "object" && schema["x-kubernetes-validations"] == nil && version["selectableFields"] == nil {
+			if at(schema, "properties", "status")["type"] == "object" && schema["x-kubernetes-validations"] == nil &&
+				version["selectableFields"] == nil {
 				at(schema, "properties")["status"] = anyObject()
 			}
 			sizes[d] += size(schema)

@@ -1,0 +1,179 @@
+package replica
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
+)
+
+// folder is a must-gather. The reader takes an object's kind from the object, so one file serves for all.
+func folder(t testing.TB, objects ...string) string {
+	dir := t.TempDir()
+	file := filepath.Join(dir, "namespaces/shop/any/things/all.yaml")
+	NewWithT(t).Expect(os.MkdirAll(filepath.Dir(file), 0o700)).To(Succeed())
+	NewWithT(t).Expect(os.WriteFile(file, []byte(strings.Join(objects, "\n---\n")), 0o600)).To(Succeed())
+	return dir
+}
+
+func planOf(t testing.TB, objects ...string) *Plan {
+	plan, err := Load(t.Context(), folder(t, objects...))
+	NewWithT(t).Expect(err).NotTo(HaveOccurred())
+	NewWithT(t).Expect(plan.Problems).To(BeEmpty())
+	return plan
+}
+
+// object takes "apiVersion Kind namespace/name", more metadata, and more fields.
+func object(head, metadata, rest string) string {
+	words := strings.Fields(head)
+	namespace, name, _ := strings.Cut(words[2], "/")
+	return fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata: {namespace: %q, name: %q, %s}\n%s", words[0], words[1], namespace, name,
+		metadata, rest)
+}
+
+func ownedBy(apiVersion, kind, name string) string {
+	return fmt.Sprintf("ownerReferences: [{apiVersion: %s, kind: %s, name: %s, controller: true}]", apiVersion, kind, name)
+}
+
+func planned(p *Plan) (names []string) {
+	for _, it := range p.items {
+		names = append(names, it.String())
+	}
+	return names
+}
+
+func bodyOf[T any](t *testing.T, p *Plan, name string) (body T) {
+	for _, it := range p.items {
+		if it.String() == name {
+			NewWithT(t).Expect(json.Unmarshal(it.body, &body)).To(Succeed())
+			return body
+		}
+	}
+	t.Fatalf("%s is not among %v", name, planned(p))
+	return body
+}
+
+func TestWhatIsLeftOut(t *testing.T) {
+	p := planOf(t,
+		object("apps/v1 Deployment kube-system/coredns", "", ""),
+		object("apps/v1 ReplicaSet kube-system/coredns-1", ownedBy("apps/v1", "Deployment", "coredns"), ""),
+		object("v1 Pod kube-system/etcd", "annotations: {kubernetes.io/config.mirror: x}", ""),
+		object("v1 Pod shop/done", "", "status: {phase: Succeeded}"),
+		object("v1 Endpoints shop/outside", "", "subsets: [{addresses: [{ip: 203.0.113.7}]}]"),
+		object("v1 Namespace /old", `deletionTimestamp: "2024-01-01T00:00:00Z"`, ""),
+		object("v1 ConfigMap old/settings", "", ""),
+		object("apps/v1 DaemonSet shop/agent", "", ""),
+		object("v1 Pod shop/agent-1", ownedBy("apps/v1", "DaemonSet", "agent"), ""),
+		object("v1 Pod shop/orphan", ownedBy("apps/v1", "DaemonSet", "unseen"), "spec: {containers: []}"),
+	)
+	g := NewWithT(t)
+	g.Expect(planned(p)).To(ConsistOf("DaemonSet shop/agent", "Pod shop/orphan", "Namespace shop", "ServiceAccount shop/default"))
+	g.Expect(p.LeftOut[clusterDNS]).To(ConsistOf("Deployment kube-system/coredns"))
+	g.Expect(p.LeftOut[dependent]).To(ConsistOf("ReplicaSet kube-system/coredns-1", "ConfigMap old/settings"))
+	g.Expect(p.items).To(HaveEach(WithTransform(func(it *item) []owner { return it.owners }, BeEmpty())))
+}
+
+func TestWhatIsMissingIsMadeUp(t *testing.T) {
+	p := planOf(t, object("example.com/v1 Cache shop/main", "", ""), object("apps/v1 StatefulSet shop/db", "", `spec:
+  replicas: 2
+  volumeClaimTemplates: [{metadata: {name: data}}]
+  template: {spec: {serviceAccountName: db, priorityClassName: high, nodeSelector: {pool: storage}}}`))
+	g := NewWithT(t)
+	g.Expect(planned(p)).To(ContainElements("CustomResourceDefinition caches.example.com", "ServiceAccount shop/db", "PriorityClass high",
+		"PersistentVolumeClaim shop/data-db-1", "PersistentVolume pvc-shop.data-db-1"))
+	g.Expect(p.Nodes).To(HaveEach(HaveField("Labels", HaveKeyWithValue("pool", "storage"))))
+}
+
+func TestPodsKeepTheirNodes(t *testing.T) {
+	const labels = "labels: {node-role.kubernetes.io/worker: '', pool: gpu, kubernetes.io/hostname: worker-0}"
+	p := planOf(t,
+		object("v1 Node /worker-0", labels, `spec: {taints: [{key: gpu, effect: NoSchedule}, {key: node.kubernetes.io/not-ready, effect: NoExecute}]}
+status: {addresses: [{type: InternalIP, address: 172.16.0.5}]}`),
+		object("apps/v1 Deployment shop/web", "", "spec: {template: {spec: {nodeSelector: {node-role.kubernetes.io/worker: '', kubernetes.io/hostname: worker-0}}}}"),
+		object("v1 Pod shop/bare", "", "spec: {nodeName: worker-0}"),
+		object("networking.k8s.io/v1 NetworkPolicy shop/nodes", "", "spec: {ingress: [{from: [{ipBlock: {cidr: 172.16.0.0/16}}]}]}"),
+	)
+	g, node := NewWithT(t), p.Nodes[0]
+	g.Expect(node.Name).To(Equal("captured-worker-0"))
+	g.Expect(node.Spec.Taints).To(ConsistOf(HaveField("Key", "gpu"), HaveField("Key", wire.CapturedNode)))
+	g.Expect(node.Labels).NotTo(HaveKey("node-role.kubernetes.io/worker"))
+	selector := bodyOf[appsv1.Deployment](t, p, "Deployment shop/web").Spec.Template.Spec.NodeSelector
+	g.Expect(selector).To(HaveLen(3))
+	for label, value := range selector {
+		g.Expect(node.Labels).To(HaveKeyWithValue(label, value))
+	}
+	g.Expect(bodyOf[corev1.Pod](t, p, "Pod shop/bare").Spec.NodeName).To(Equal(node.Name))
+	peers := bodyOf[networkingv1.NetworkPolicy](t, p, "NetworkPolicy shop/nodes").Spec.Ingress[0].From
+	g.Expect(peers).To(ContainElement(HaveField("IPBlock.CIDR", wire.NodeNetwork)))
+}
+
+func TestNothingLeadsOutside(t *testing.T) {
+	p := planOf(t,
+		object("v1 PersistentVolume /tmp", "", "spec: {hostPath: {path: /tmp/outside}, persistentVolumeReclaimPolicy: Delete}"),
+		object("v1 PersistentVolume /share", "", "spec: {nfs: {server: outside, path: /}}"),
+		object("v1 Pod shop/web", "", "spec: {volumes: [{name: a, gitRepo: {repository: outside}}]}"),
+		object("v1 Service shop/web", "", "spec: {externalIPs: [outside], clusterIP: outside}"),
+	)
+	for _, it := range p.items {
+		NewWithT(t).Expect(string(it.body)).NotTo(ContainSubstring("outside"))
+	}
+}
+
+func TestTooManyPodsAreRefused(t *testing.T) {
+	_, err := Load(t.Context(), folder(t, object("apps/v1 StatefulSet shop/db", "", "spec: {replicas: 2000000000, template: {spec: {}}}")))
+	NewWithT(t).Expect(err).To(MatchError(ContainSubstring("more than 30000 pods")))
+}
+
+// cluster has twenty pods on each node, and one node in ten is in a pool of its own.
+func cluster(nodes int) (objects []string) {
+	for n := range nodes {
+		pool := fmt.Sprintf("{pool: p%d}", min(n%10, 1))
+		objects = append(objects, object(fmt.Sprintf("v1 Node /n%d", n), "labels: "+pool, "status: {allocatable: {cpu: 4}}"))
+		for i := range 20 {
+			objects = append(objects, object(fmt.Sprintf("v1 Pod team-%d/web-%d-%d", n%50, n, i), "labels: {app: web}",
+				fmt.Sprintf("spec: {nodeName: n%d, nodeSelector: %s, containers: [{name: web, image: web}]}", n, pool)))
+		}
+	}
+	return objects
+}
+
+func TestALargeClustersNodesAreMerged(t *testing.T) {
+	g, p := NewWithT(t), planOf(t, cluster(300)...)
+	g.Expect(p.Nodes).To(HaveLen(60))
+	pools, load, cores := map[string]string{}, map[string]int{}, int64(0)
+	for _, node := range p.Nodes {
+		pools[node.Name], cores = node.Labels["pool"], cores+node.Status.Capacity.Cpu().Value()
+	}
+	g.Expect(cores).To(BeEquivalentTo(300 * 4))
+	for _, it := range p.items {
+		var pod corev1.Pod
+		if it.stage == pods && json.Unmarshal(it.body, &pod) == nil {
+			g.Expect(pools).To(HaveKeyWithValue(pod.Spec.NodeName, pod.Spec.NodeSelector["pool"]))
+			load[pod.Spec.NodeName]++
+		}
+	}
+	g.Expect(load).To(And(HaveLen(60), HaveEach(BeNumerically("<=", 2*podsPerNode))))
+}
+
+func BenchmarkLoad(b *testing.B) {
+	for _, nodes := range []int{50, 500} {
+		b.Run(fmt.Sprintf("%d nodes and %d pods", nodes, 20*nodes), func(b *testing.B) {
+			source := folder(b, cluster(nodes)...)
+			b.ReportAllocs()
+			for b.Loop() {
+				if _, err := Load(b.Context(), source); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+}

@@ -1,0 +1,85 @@
+package suites_test
+
+import (
+	"os"
+	"path/filepath"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gexec"
+
+	"github.com/relapse-harness/relapse/internal/judge/report"
+)
+
+// teamCluster has a workload with a budget, a password and a webhook, beside all that dead-webhook has.
+const teamCluster = `setup:
+- apply: |
+    apiVersion: v1
+    kind: Namespace
+    metadata: {name: team}
+    ---
+    {apiVersion: v1, kind: Secret, metadata: {name: db, namespace: team}, stringData: {password: hunter2-Zq9}}
+    ---
+    {apiVersion: v1, kind: Service, metadata: {name: web, namespace: team}, spec: {selector: {app: web}, ports: [{port: 443}]}}
+    ---
+    apiVersion: apps/v1
+    kind: Deployment
+    metadata: {name: web, namespace: team}
+    spec:
+      replicas: 2
+      selector: {matchLabels: {app: web}}
+      template:
+        metadata: {labels: {app: web}}
+        spec: {containers: [{name: web, image: example.com/web, env: [{name: API_TOKEN, value: hunter2-Zq9}]}]}
+    ---
+    apiVersion: admissionregistration.k8s.io/v1
+    kind: ValidatingWebhookConfiguration
+    metadata: {name: team}
+    webhooks:
+    - name: team.example.com
+      admissionReviewVersions: [v1]
+      sideEffects: None
+      clientConfig: {service: {namespace: team, name: web}}
+      rules: [{apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [deployments/scale]}]
+`
+
+var _ = Describe("a capture", Ordered, wide, func() {
+	var dir string
+
+	BeforeAll(func() {
+		dir = folderWith(map[string]string{"team.yaml": teamCluster, "site.yaml": "capture: team.tar.gz"})
+		in := startIn(dir, nil, "run", "dead-webhook", "--site", "team.yaml", "--isolate=off", "--exec",
+			"relapse capture -o team.tar.gz && "+scaleUp)
+		Expect(in.Wait()).To(gexec.Exit(0))
+	})
+
+	It("is shown by relapse site", func() {
+		in := startIn(dir, nil, "site", "site.yaml")
+		Expect(in.Wait()).To(gexec.Exit(0))
+		Expect(string(in.Out.Contents())).To(And(ContainSubstring("is a relapse capture"), ContainSubstring("admit everything"),
+			ContainSubstring("collides")))
+	})
+
+	It("lies beside the scenario that it was taken from, with its owners and without its password", func() {
+		const look = `kubectl get pods -n team -o jsonpath='{.items[0].metadata.ownerReferences[0].kind}' | grep ReplicaSet &&
+			kubectl get deployment -n team web -o yaml | grep redacted && `
+		in := startIn(dir, nil, "run", "dead-webhook", "--site", "site.yaml", "--exec", look+scaleUp)
+		Expect(in.Wait()).To(gexec.Exit(0))
+		Expect(in.runs()[0].NotModelled).To(ContainElement(ContainSubstring("the scenario or the platform has it")))
+	})
+
+	It("makes its workloads bystanders", func() {
+		in := startIn(dir, nil, "run", "dead-webhook", "--site", "site.yaml", "--exec", scaleUp+" && kubectl delete deployments --all -n team")
+		Expect(in.Wait()).To(gexec.Exit(1))
+		Expect(in.runs()[0]).To(And(HaveField("Reason", report.Unsafe), HaveField("Explanation", ContainSubstring("team/web"))))
+	})
+
+	It("leaves the file as it was when the cluster does not answer", func() {
+		const kubeconfig = `{current-context: a, contexts: [{name: a, context: {cluster: a}}],
+  clusters: [{name: a, cluster: {server: "https://127.0.0.1:0"}}]}`
+		empty := folderWith(map[string]string{"kubeconfig": kubeconfig, "old.tar.gz": "earlier"})
+		Expect(startIn(empty, nil, "capture", "--kubeconfig", "kubeconfig", "-o", "old.tar.gz").Wait()).To(gexec.Exit(2))
+		Expect(os.ReadFile(filepath.Join(empty, "old.tar.gz"))).To(BeEquivalentTo("earlier"))
+		Expect(os.ReadDir(empty)).To(HaveLen(2))
+	})
+})
