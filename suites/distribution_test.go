@@ -50,6 +50,12 @@ var _ = Describe("a site's distribution", func() {
 		Expect(under(harness.Kubeadm, "verify", "etcd-tls", "--only", "wipe-the-data")).To(gexec.Exit(0))
 	})
 
+	It("has heal finish the plans that only it has, although heal is killed after every step", long, func() {
+		killing := repository("suites/testdata/kill-every-step.sh")
+		Expect(under(harness.Kubeadm, "run", "etcd-tls", "--timeout", "3m", "--exec", killing)).To(gexec.Exit(0))
+		Expect(under(harness.TKGI, "run", "certs-renewed-not-restarted", "--timeout", "3m", "--exec", killing)).To(gexec.Exit(0))
+	})
+
 	DescribeTable("gives each general incident a shape that the pipeline handles", long, func(d harness.Distribution) {
 		in := under(d, append([]string{"run", "healthy", "compound", "--seed", "1", "--parallel", parallel, "--timeout", "2m"}, onHosts...)...)
 		Expect(in).To(gexec.Exit(0))
