@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"maps"
 	"sync"
 	"time"
 
@@ -63,7 +64,7 @@ func (n *Node) restartEvictions() {
 		e.manager, e.admitter = nil, nil
 	}
 	e.mu.Unlock()
-	if ran || n.settings.Load().EvictionHard["memory.available"] != eviction.DefaultEvictionHard["memory.available"] {
+	if ran || !maps.Equal(n.settings.Load().EvictionHard, eviction.DefaultEvictionHard) {
 		n.watchPressure()
 	}
 }
