@@ -226,7 +226,8 @@ func (p *pod) stats() statsapi.PodStats {
 		for name, v := range p.volumes {
 			if v.emptyDir != nil {
 				used := v.emptyDir.Used()
-				stats.VolumeStats = append(stats.VolumeStats, statsapi.VolumeStats{Name: name, FsStats: statsapi.FsStats{UsedBytes: amount(used)}})
+				files := statsapi.FsStats{UsedBytes: amount(used)}
+				stats.VolumeStats = append(stats.VolumeStats, statsapi.VolumeStats{Name: name, FsStats: files})
 				disk += used
 			}
 		}

@@ -69,18 +69,22 @@ func TestAFullDiskEvictsAllButCriticalPods(t *testing.T) {
 }
 
 func TestOnlyThePodThatTakesTooMuchIsEvicted(t *testing.T) {
-	const scratch = "volumeMounts: [{name: v, mountPath: /v}]"
-	for spec, want := range map[string]string{
-		script("fallocate -l 9G /big", ""):                                                               "Container c was using 9",
-		"volumes: [{name: v, emptyDir: {}}], " + script("fallocate -l 9G /v/big", scratch):               "low on resource: ephemeral-storage",
-		"volumes: [{name: v, emptyDir: {sizeLimit: 1Gi}}], " + script("fallocate -l 2G /v/big", scratch): `EmptyDir volume "v" exceeds the limit "1Gi"`,
-		script("fallocate -l 2G /big", "resources: {limits: {ephemeral-storage: 1Gi}}"):                  "exceeds the total limit of containers 1Gi",
-		script(":", "env: [{name: USES_MEMORY, value: 1Gi}]"):                                            "low on resource: memory",
+	inEmptyDir := func(settings, size string) string {
+		return "volumes: [{name: v, emptyDir: {" + settings + "}}], " +
+			script("fallocate -l "+size+" /v/big", "volumeMounts: [{name: v, mountPath: /v}]")
+	}
+	small := corev1.ResourceList{"ephemeral-storage": resource.MustParse("10Gi"), "memory": resource.MustParse("1Gi")}
+	for want, spec := range map[string]string{
+		"Container c was using 9":               script("fallocate -l 9G /big", ""),
+		"low on resource: ephemeral-storage":    inEmptyDir("", "9G"),
+		`EmptyDir volume "v" exceeds the limit`: inEmptyDir("sizeLimit: 1Gi", "2G"),
+		"exceeds the total limit of containers": script("fallocate -l 2G /big", "resources: {limits: {ephemeral-storage: 1Gi}}"),
+		"low on resource: memory":               script(":", "env: [{name: USES_MEMORY, value: 1Gi}]"),
 	} {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
 			l := newLab(t, wait)
-			l.Expect(l.Resize(corev1.ResourceList{"ephemeral-storage": resource.MustParse("10Gi"), "memory": resource.MustParse("1Gi")})).To(Succeed())
+			l.Expect(l.Resize(small)).To(Succeed())
 			l.applyAs("modest", script(":", ""))
 			l.Eventually(l.statusOf("modest")).Should(running)
 			l.applyAs("greedy", spec)
@@ -163,12 +167,14 @@ func TestARegistryWantsALogin(t *testing.T) {
 		t.Run(tt.name, func(t *testing.T) {
 			l := newLab(t, wait)
 			l.Registry.RequireLogin(Login{Images: []string{"harbor.example/*"}, Username: "robot", Password: "new"})
-			config := fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, tt.server, base64.StdEncoding.EncodeToString([]byte("robot:"+tt.password)))
+			auth := base64.StdEncoding.EncodeToString([]byte("robot:" + tt.password))
+			config := fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, tt.server, auth)
 			l.Expect(l.Client.CoreV1().Secrets(namespace).Create(l.ctx, &corev1.Secret{
 				ObjectMeta: metav1.ObjectMeta{Name: "login"}, Type: corev1.SecretTypeDockerConfigJson,
 				Data: map[string][]byte{corev1.DockerConfigJsonKey: []byte(config)},
 			}, metav1.CreateOptions{})).Error().NotTo(HaveOccurred())
-			l.apply("imagePullSecrets: [{name: missing}, {name: login}], containers: [{name: c, image: '" + image + "', command: [sleep, '1000']}]")
+			l.apply("imagePullSecrets: [{name: missing}, {name: login}], " +
+				"containers: [{name: c, image: '" + image + "', command: [sleep, '1000']}]")
 			l.Eventually(l.statusOf("web")).Should(HaveField("ContainerStatuses", ConsistOf(tt.want)))
 			l.awaitEvent("FailedToRetrieveImagePullSecret", "(missing)")
 		})

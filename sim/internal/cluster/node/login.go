@@ -51,7 +51,8 @@ func (p *pod) logIn(ctx context.Context, reference string) error {
 		}
 	}
 	host, name, _ := strings.Cut(repository, "/")
-	return fmt.Errorf("unexpected status from HEAD request to https://%s/v2/%s/manifests/%s: 401 Unauthorized", host, name, cmp.Or(digest, tag))
+	return fmt.Errorf("unexpected status from HEAD request to https://%s/v2/%s/manifests/%s: 401 Unauthorized",
+		host, name, cmp.Or(digest, tag))
 }
 
 // pullSecrets has those of the service account too, which admission has copied into the pod.

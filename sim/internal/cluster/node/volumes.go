@@ -73,7 +73,8 @@ func (p *pod) setUp(ctx context.Context, v corev1.Volume) (*volume, error) {
 	case v.HostPath != nil:
 		return p.setUpHostPath(v.HostPath)
 	case v.EmptyDir != nil && v.EmptyDir.Medium == corev1.StorageMediumDefault:
-		files, remove := p.node.scratchFolder("/var/lib/kubelet/pods/"+string(p.latest.Load().UID), "volumes/kubernetes.io~empty-dir/"+v.Name)
+		home := "/var/lib/kubelet/pods/" + string(p.latest.Load().UID)
+		files, remove := p.node.scratchFolder(home, "volumes/kubernetes.io~empty-dir/"+v.Name)
 		return &volume{files: files, emptyDir: files, remove: remove}, nil
 	case v.Projected != nil:
 		sources = v.Projected.Sources

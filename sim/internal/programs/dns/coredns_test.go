@@ -128,7 +128,8 @@ func TestLookupsFollowSearchDomainsAndForwarders(t *testing.T) {
 	} {
 		l.Expect(l.lookUp(tt[0], tt[1])).To(HaveSuffix(tt[2]), "%q", tt)
 	}
-	l.Expect(l.log.String()).To(ContainSubstring("[ERROR] plugin/errors: 2 a.down.example. A: read udp 10.244.0.4:5353: read: connection refused"))
+	l.Expect(l.log.String()).
+		To(ContainSubstring("[ERROR] plugin/errors: 2 a.down.example. A: read udp 10.244.0.4:5353: read: connection refused"))
 	l.Expect(l.limits).To(BeEmpty())
 }
 
