@@ -27,9 +27,9 @@ func repeated(given *utilcache.Expiring, message string, within time.Duration) b
 
 func (n *Node) newRecorder() record.EventRecorder {
 	// The default filter, 25 events and then one in five minutes, is made for a kubelet's pace.
-	broadcaster := record.NewBroadcaster(record.WithContext(n.ctx), record.WithCorrelatorOptions(record.CorrelatorOptions{
-		BurstSize: 50, QPS: 1,
-	}))
+	filter := record.WithCorrelatorOptions(record.CorrelatorOptions{BurstSize: 50, QPS: 1})
+	// An event that the API server does not take holds up all later ones, by default for ten seconds at each attempt.
+	broadcaster := record.NewBroadcaster(record.WithContext(n.ctx), filter, record.WithSleepDuration(retryDelay))
 	broadcaster.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: n.Client.CoreV1().Events("")})
 	return broadcaster.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "kubelet", Host: n.name})
 }
