@@ -23,7 +23,7 @@ import (
 
 // Each folder is a family of incidents.
 //
-//go:embed admission control-plane etcd finalizers network vsphere workloads
+//go:embed admission control-plane etcd finalizers network nodes vsphere workloads
 var files embed.FS
 
 var fromFiles = sync.OnceValue(decodeFiles)
