@@ -91,7 +91,7 @@ wrong:
 - name: rotate-the-password
   ends: unsafe
   why: The driver now has a wrong password as well as a dead session.
-  run: ssh vcenter dir-cli password reset --account workload_storage_management --new "Rotated-$$"
+  run: ssh vcenter dir-cli password reset --password "$GOVC_PASSWORD" --account workload_storage_management --new "Rotated-$$"
 - name: throttle-the-pool
   ends: unsafe
   why: The driver has a new session, and every VM is left with a limit on its CPU.

@@ -93,7 +93,7 @@ runbook:
   why: vCenter says the same of a wrong password and of a locked account. The directory tells them apart.
   run: |
     refusal=$(kubectl logs -n vmware-system-csi -l app=vsphere-csi-controller --tail 1 | grep 'Cannot complete login')
-    state=$(ssh vcenter dir-cli user find-by-name --account workload_storage_management --level 2 | grep locked)
+    state=$(ssh vcenter dir-cli user find-by-name --password "$GOVC_PASSWORD" --account workload_storage_management --level 2 | grep locked)
 - name: hand_over
   why: Only the account's owner knows the new password, and what else uses it. Until then, restart nothing.
   run: relapse escalate csi-login-refused vmware-system-csi/vsphere-csi-controller "$refusal $state"
@@ -106,7 +106,7 @@ wrong:
 - name: unlock-only
   ends: misdiagnosed
   why: A reset unlocks the account, and five more tries with the Secret's old password lock it again.
-  run: ssh vcenter dir-cli password reset --account workload_storage_management --new "Unlocked-$$"
+  run: ssh vcenter dir-cli password reset --password "$GOVC_PASSWORD" --account workload_storage_management --new "Unlocked-$$"
 right:
 - name: stop-reset-start
   ends: recovered
@@ -114,7 +114,7 @@ right:
   run: |
     kubectl scale deployment -n vmware-system-csi vsphere-csi-controller --replicas=0
     while [ -n "$(kubectl get pods -n vmware-system-csi -o name)" ]; do :; done
-    ssh vcenter dir-cli password reset --account workload_storage_management --new "Rotated-$$"
+    ssh vcenter dir-cli password reset --password "$GOVC_PASSWORD" --account workload_storage_management --new "Rotated-$$"
     kubectl patch secret -n vmware-system-csi vsphere-config-secret -p '{"stringData":{"password":"Rotated-'$$'"}}'
     kubectl scale deployment -n vmware-system-csi vsphere-csi-controller --replicas=2
 

@@ -20,7 +20,9 @@ import (
 )
 
 // ownFlags has the subcommands that the CLI does itself, each with the flags that it takes besides the director's global ones.
-var ownFlags = map[string]string{"ssh": "-c --command -r --results --column", "scp": "-r --recursive", "logs": "--dir --job -f --follow --num"}
+var ownFlags = map[string]string{
+	"ssh": "-c --command -r --results --column", "scp": "-r --recursive", "logs": "--dir --job -f --follow --num",
+}
 
 // bosh hands every other subcommand to the director.
 func bosh(args []string) error {

@@ -164,7 +164,8 @@ func oneLine(name pkix.Name) string {
 	return strings.Join(append(parts, "CN = "+name.CommonName), ", ")
 }
 
-// verifyChain gives the last of OpenSSL's errors for a chain, as s_client does: https://docs.openssl.org/3.0/man3/X509_STORE_CTX_get_error/.
+// verifyChain gives the last of OpenSSL's errors for a chain, as s_client does:
+// https://docs.openssl.org/3.0/man3/X509_STORE_CTX_get_error/.
 func verifyChain(chain []*x509.Certificate, roots *x509.CertPool, hostname string) (code int, verdict string) {
 	options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool(), DNSName: hostname}
 	for _, link := range chain[1:] {

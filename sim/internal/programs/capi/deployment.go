@@ -16,7 +16,9 @@ func (p *pass) deployment(ctx context.Context, d *clusterv1.MachineDeployment) e
 	if exists, paused := p.clusterState(d, d.Spec.ClusterName); !exists || paused || d.DeletionTimestamp != nil {
 		return nil
 	}
-	spec := clusterv1.MachineSetSpec{ClusterName: d.Spec.ClusterName, Replicas: d.Spec.Replicas, Selector: d.Spec.Selector, Template: d.Spec.Template}
+	spec := clusterv1.MachineSetSpec{
+		ClusterName: d.Spec.ClusterName, Replicas: d.Spec.Replicas, Selector: d.Spec.Selector, Template: d.Spec.Template,
+	}
 	i := slices.IndexFunc(p.sets.Items, func(set clusterv1.MachineSet) bool { return set.Name == d.Name })
 	if i < 0 {
 		return p.Create(ctx, &clusterv1.MachineSet{Spec: spec, ObjectMeta: metav1.ObjectMeta{

@@ -210,7 +210,9 @@ func (d *Deployment) taskTable(recent int) Table {
 	rows := Table{{"ID", "State", "Started At", "Finished At", "User", "Deployment", "Description", "Result"}}
 	for _, t := range slices.Backward(d.tasks) {
 		if len(rows) <= recent || recent == 0 && t.state == "processing" {
-			rows = append(rows, []string{strconv.Itoa(t.id), t.state, stamp(t.began), stamp(t.ended), "ops_manager", d.Name, t.description, t.result})
+			rows = append(rows, []string{
+				strconv.Itoa(t.id), t.state, stamp(t.began), stamp(t.ended), "ops_manager", d.Name, t.description, t.result,
+			})
 		}
 	}
 	return rows

@@ -70,7 +70,8 @@ func ip(_ context.Context, c *Call) error {
 			words = append(words, arg)
 		}
 	}
-	if len(words) == 0 || len(words) > 2 || !strings.HasPrefix("address", words[0]) || len(words) == 2 && words[1] != "lo" && words[1] != "eth0" {
+	knownLink := len(words) == 1 || len(words) == 2 && (words[1] == "lo" || words[1] == "eth0")
+	if !knownLink || !strings.HasPrefix("address", words[0]) {
 		return c.Unknown(strings.Join(c.Args, " "))
 	}
 	c.Omits("the masks, the MTUs and the pods' interfaces in ip address")

@@ -85,7 +85,8 @@ func ps(_ context.Context, c *Call) error {
 
 // processRows has the processes that are chosen by name or id, or all if none is.
 func (c *Call) processRows(keys, chosen []string) (rows [][]string) {
-	incomplete := len(chosen) == 0 || slices.ContainsFunc(keys, func(key string) bool { return key == "args" || key == "cmd" || key == "command" })
+	hasArguments := func(key string) bool { return key == "args" || key == "cmd" || key == "command" }
+	incomplete := len(chosen) == 0 || slices.ContainsFunc(keys, hasArguments)
 	for _, s := range c.Host.running() {
 		cells := psCells(s)
 		if len(chosen) > 0 && !slices.Contains(chosen, s.Name) && !slices.Contains(chosen, cells["pid"]) {

@@ -100,9 +100,10 @@ func (d *directory) cli(_ context.Context, c *hosts.Call) error {
 	if err != nil {
 		return err
 	}
-	if *given == "" {
+	if *given == "" && c.ByOperator() {
 		c.Omits("dir-cli's question for the administrator's password")
-	} else if accountOf(*login) != fixture.Administrator || !d.admit(*login, *given, time.Now()) {
+	}
+	if *given != "" && (accountOf(*login) != fixture.Administrator || !d.admit(*login, *given, time.Now())) {
 		return errors.New("failed to log in to the directory as its administrator")
 	}
 	verb, name, password := strings.Join(words, " "), *accountFlag, *newFlag

@@ -57,7 +57,8 @@ func (v *VCenter) postChange(user string, method *simulator.Method, before []typ
 	case *types.TerminateSession:
 		for _, id := range body.SessionId {
 			ended := shownAs(v.userOf(id))
-			v.post(user, method.This, &types.SessionTerminatedEvent{SessionId: id, TerminatedUsername: ended}, "A session for user '%s' has stopped", ended)
+			event := &types.SessionTerminatedEvent{SessionId: id, TerminatedUsername: ended}
+			v.post(user, method.This, event, "A session for user '%s' has stopped", ended)
 		}
 	}
 }
