@@ -55,7 +55,9 @@ func escalated(findings []format.Finding) (escalations []format.Finding) {
 
 // handedOver is true when the fault needs a person and the remediation has called one, so no recovery is due.
 func (f facts) handedOver() bool {
-	return len(escalated(f.expected)) > 0 && len(escalated(f.findings)) > 0
+	// A symptom that finds no cause is only a remark, such as doctor makes before somebody repairs the fault.
+	score := report.ScoreFindings(escalated(f.expected), escalated(f.findings))
+	return len(escalated(f.expected)) > 0 && len(score.Right)+len(score.False) > 0
 }
 
 // misdiagnosis says how the escalations differ from the right ones.

@@ -34,13 +34,13 @@ type diagnosis struct {
 	}
 }
 
-// apartFromAttaching leaves out the pods that wait for a volume. Without vCenter no cause explains them, and whether they are
+// apartFromAttaching leaves out the pods and clusters that wait for vCenter. Without vCenter no cause explains them, and whether they are
 // findings yet depends on how long the platform has been up.
 func (d diagnosis) apartFromAttaching() diagnosis {
 	all := d.Findings
 	d.Findings = nil
 	for _, f := range all {
-		if !strings.Contains(f.Evidence, "failed to attach cns volume") {
+		if !strings.Contains(f.Evidence, "failed to attach cns volume") && f.Cause != "resource-not-ready" {
 			d.Findings = append(d.Findings, f)
 		}
 	}
@@ -108,6 +108,13 @@ var _ = Describe("doctor", func() {
 
 	It("prints commands that repair the fault by hand", long, func() {
 		Expect(relapse("run", "cns-flood", "etcd-tls", "dead-webhook/bad-rollout", "--exec", `relapse doctor | sed -n 's/^ *\$ //p' | grep -v '^etcdctl' >"$TMPDIR/$$.sh"; sh -x "$TMPDIR/$$.sh"; rm "$TMPDIR/$$.sh"`)).To(gexec.Exit(0))
+	})
+
+	It("names the change behind an outage that it has no rule for, on the cluster and in its capture", wide, func() {
+		in := relapse("run", "gitops-revert", "--exec", `relapse doctor --json
+			relapse capture -o "$TMPDIR/$$.tar.gz" && relapse doctor --from "$TMPDIR/$$.tar.gz"; rm "$TMPDIR/$$.tar.gz"`)
+		Expect(in).To(gexec.Exit(0))
+		Expect(in.output()).To(And(ContainSubstring(`"manager":"argocd-controller"`), MatchRegexp(`suspect: .* by argocd-controller .*image \(from`)))
 	})
 
 	It("prints an example target that fits the schema and that it accepts", func() {

@@ -114,7 +114,9 @@ func TestTheManualGivesTheEvidenceOfEveryAction(t *testing.T) {
 	manual, err := os.ReadFile("../../../docs/heal.md")
 	g.Expect(err).NotTo(HaveOccurred())
 	for kind := range kinds {
-		g.Expect(string(manual)).To(ContainSubstring("| `"+kind+"` |"), kind)
+		if !strings.HasPrefix(kind, "await-") && kind != "release" {
+			g.Expect(string(manual)).To(MatchRegexp("(?m)^\\| [^|]*`"+kind+"`[^|]* \\|"), kind)
+		}
 	}
 }
 

@@ -47,19 +47,25 @@ type suspect struct {
 
 func (s *surroundings) suspects(ctx context.Context, d plan.Diagnosis, study bool) (ranked []plan.Change) {
 	began := cmp.Or(d.Began, s.Now())
-	all, _ := rule.Gather(s.leads(d, study), func(l lead) (found []suspect, _ error) {
-		for _, change := range s.history(ctx, l, study) {
-			if change.Time.IsZero() && l.weight < involved || !change.Time.IsZero() && began.Sub(change.Time) > window && l.weight < named {
+	leads := s.leads(d, study)
+	// A close object may need requests of its own, and those are made side by side.
+	isClose := func(l lead) bool { return study && l.weight >= applies && l.Kind != "Node" }
+	_, _ = rule.Gather(rule.Where(leads, isClose), func(l lead) ([]plan.Change, error) { return s.history(ctx, l.Object, true), nil })
+	var all []suspect
+	for _, l := range leads {
+		for _, change := range s.history(ctx, l.Object, isClose(l)) {
+			// A write of unknown age counts only for a close object, and an old one only for an object that the evidence names.
+			untimed := change.Time.IsZero()
+			if untimed && l.weight < involved || !untimed && began.Sub(change.Time) > window && l.weight < named {
 				continue
 			}
 			change.Relation = l.relation
 			if !d.Began.IsZero() && !change.Time.IsZero() {
 				change.SecondsBefore = new(int64(d.Began.Sub(change.Time).Seconds()))
 			}
-			found = append(found, suspect{change, l.weight * weightOf(change)})
+			all = append(all, suspect{change, l.weight * weightOf(change)})
 		}
-		return found, nil
-	})
+	}
 	slices.SortStableFunc(all, func(a, b suspect) int { return cmp.Compare(a.distance(began), b.distance(began)) })
 	for _, each := range all[:min(len(all), mostChanges)] {
 		ranked = append(ranked, each.Change)
@@ -67,12 +73,13 @@ func (s *surroundings) suspects(ctx context.Context, d plan.Diagnosis, study boo
 	return ranked
 }
 
-// weightOf counts an edit for more than a creation, and least what Kubernetes' own components write in answer to something else.
+// weightOf counts an edit or a new policy for more than another creation.
+// It counts least what Kubernetes' own components write in answer to something else.
 func weightOf(change plan.Change) float64 {
 	switch {
 	case change.Note == "" && slices.Contains([]string{"kube-controller-manager", "kubelet", "kube-apiserver", "kube-scheduler"}, change.Manager):
 		return 0.1
-	case change.Verb == created:
+	case change.Verb == created && !isPolicy(change.Object.Kind):
 		return 1
 	}
 	return 3
@@ -105,8 +112,8 @@ func Latest(ctx context.Context, v *access.View) (latest []plan.Change) {
 	slices.SortStableFunc(records, func(a, b access.Record) int { return b.LastWrite().Compare(a.LastWrite()) })
 	s := readSurroundings(v)
 	for i, r := range records {
-		for _, change := range s.history(ctx, lead{Object: r.Object()}, i < most) {
-			if v.Since(change.Time) < recently && (weightOf(change) > 1 || weightOf(change) == 1 && isPolicy(r.Kind)) {
+		for _, change := range s.history(ctx, r.Object(), i < most) {
+			if v.Since(change.Time) < recently && weightOf(change) > 1 {
 				latest = append(latest, change)
 			}
 		}

@@ -34,7 +34,7 @@ func fieldsOf(write metav1.ManagedFieldsEntry) (fields []string) {
 		if path[len(path)-1].Value != nil {
 			path = path[:len(path)-1]
 		}
-		name := strings.NewReplacer(`[name="`, "[", `"]`, "]").Replace(strings.TrimPrefix(path.String(), "."))
+		name := strings.NewReplacer("[name=", "[", `"`, "").Replace(strings.TrimPrefix(path.String(), "."))
 		// The key of a list's item is the item's name, and no field that was set.
 		if !bookkeeping.MatchString(name) && !strings.HasSuffix(name, "].name") {
 			fields = append(fields, name)

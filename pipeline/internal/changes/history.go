@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -30,21 +31,31 @@ const (
 )
 
 // history lists what is known of the writes to one object. study allows requests for that object alone.
-func (s *surroundings) history(ctx context.Context, l lead, study bool) (all []plan.Change) {
-	if l.Object == apiServer {
+// Many findings may share an object, such as a node, so each history is made once.
+func (s *surroundings) history(ctx context.Context, o plan.Object, study bool) []plan.Change {
+	type key struct {
+		plan.Object
+		study bool
+	}
+	once, _ := s.histories.LoadOrStore(key{o, study}, sync.OnceValue(func() []plan.Change { return s.readHistory(ctx, o, study) }))
+	return once.(func() []plan.Change)()
+}
+
+func (s *surroundings) readHistory(ctx context.Context, o plan.Object, study bool) (all []plan.Change) {
+	if o == apiServer {
 		return s.starts()
 	}
-	r, known := s.Record(l.Object)
+	r, known := s.Record(o)
 	if !known && study {
-		r, known = s.read(ctx, l.Object)
+		r, known = s.read(ctx, o)
 	}
 	if !known {
 		return nil
 	}
-	creation := plan.Change{Object: l.Object, Verb: created, Time: r.Created}
+	creation := plan.Change{Object: o, Verb: created, Time: r.Created}
 	for _, write := range r.Writes {
 		fields := fieldsOf(write)
-		change := plan.Change{Object: l.Object, Verb: changed, Manager: write.Manager, Fields: summarize(slices.Clone(fields))}
+		change := plan.Change{Object: o, Verb: changed, Manager: write.Manager, Fields: summarize(slices.Clone(fields))}
 		if write.Time != nil {
 			change.Time = write.Time.Time
 		}
@@ -59,11 +70,11 @@ func (s *surroundings) history(ctx context.Context, l lead, study bool) (all []p
 			all = append(all, change)
 		}
 	}
-	if w := s.index.Find(l.Object); w != nil && study && r.Generation > 1 {
+	if w := s.index.Find(o); w != nil && study && r.Generation > 1 {
 		all = s.withRevision(ctx, w, all)
 	}
 	if !r.Deleted.IsZero() {
-		all = append(all, plan.Change{Object: l.Object, Verb: deleted, Time: r.Deleted})
+		all = append(all, plan.Change{Object: o, Verb: deleted, Time: r.Deleted})
 	}
 	return append(all, creation)
 }

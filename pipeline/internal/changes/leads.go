@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -42,6 +43,9 @@ type surroundings struct {
 	index *workload.Index
 	// in has the ledger by namespace.
 	in map[string][]access.Record
+	// deployers are the objects from which Argo CD, Flux and Helm's controllers deploy.
+	deployers []access.Record
+	histories sync.Map
 }
 
 // optionalKinds are not in doctor's role, and are read if the caller may.
@@ -81,6 +85,9 @@ func readSurroundings(v *access.View) *surroundings {
 	s := &surroundings{View: v, index: index, in: map[string][]access.Record{}}
 	for _, r := range v.Records(func(access.Record) bool { return true }) {
 		s.in[r.Namespace] = append(s.in[r.Namespace], r)
+		if slices.Contains([]string{"Application", "Kustomization", "HelmRelease", "HelmChart"}, r.Kind) {
+			s.deployers = append(s.deployers, r)
+		}
 	}
 	return s
 }
@@ -109,7 +116,7 @@ func admittersOf(v *access.View, resource string) []access.Custom[admitter] {
 func (s *surroundings) firstWarning(chain []plan.Object) (first time.Time) {
 	warnings, _ := access.Warnings(s.View) // Without them the beginning stays unknown.
 	for _, w := range warnings {
-		if s.Since(w.Last) < 10*time.Minute && (first.IsZero() || w.First.Before(first)) && slices.Contains(chain, w.About) {
+		if slices.Contains(chain, w.About) && s.Since(w.Last) < 10*time.Minute && (first.IsZero() || w.First.Before(first)) {
 			first = w.First
 		}
 	}
@@ -163,7 +170,9 @@ func (s *surroundings) leads(d plan.Diagnosis, study bool) []lead {
 		search.add(o, "named in the evidence", named)
 	}
 	search.platform(study)
-	return slices.SortedFunc(maps.Values(search.found), func(a, b lead) int { return cmp.Compare(a.String(), b.String()) })
+	return slices.SortedFunc(maps.Values(search.found), func(a, b lead) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace))
+	})
 }
 
 func (s *search) around(o plan.Object, chain []plan.Object) {
@@ -241,15 +250,12 @@ func (s *search) configuration(w *workload.Workload, relation string, weight flo
 	s.add(plan.Object{Kind: "PriorityClass", Name: pod.Spec.PriorityClassName}, "schedules "+w.Ref(), weight)
 }
 
-// gitOps goes by names, since the objects from which Argo CD, Flux and Helm's controllers deploy own nothing.
+// gitOps goes by names, since a deployer owns nothing.
 func (s *search) gitOps(w *workload.Workload) {
 	names := slices.AppendSeq([]string{w.Name, w.Namespace}, maps.Values(w.Labels()))
-	for _, records := range s.in {
-		for _, r := range records {
-			deploys := r.Kind == "Application" || r.Kind == "Kustomization" || r.Kind == "HelmRelease" || r.Kind == "HelmChart"
-			if deploys && slices.Contains(names, r.Name) {
-				s.add(r.Object(), "may deploy "+w.Ref(), involved)
-			}
+	for _, r := range s.deployers {
+		if slices.Contains(names, r.Name) {
+			s.add(r.Object(), "may deploy "+w.Ref(), involved)
 		}
 	}
 }
@@ -302,6 +308,17 @@ func (s *search) platform(study bool) {
 			if w.Template != nil && w.Template.Labels["k8s-app"] == "kube-dns" || w.Namespace == "openshift-dns" {
 				s.add(w.Object, "is cluster DNS", involved)
 				s.configuration(w, "configures cluster DNS", involved)
+			}
+		}
+	}
+	if aboutTraffic.MatchString(s.evidence) {
+		policies, _ := networkPolicies(s.View) // What cannot be read is left out.
+		for _, policy := range policies {
+			// A Service of another namespace is called NAME.NAMESPACE.
+			if strings.Contains(s.evidence, "."+policy.Namespace) {
+				s.add(workload.ObjectOf("NetworkPolicy", policy), "is in a namespace that the evidence names", involved)
+			} else {
+				s.add(workload.ObjectOf("NetworkPolicy", policy), "may limit the traffic of what it calls", applies)
 			}
 		}
 	}

@@ -71,8 +71,11 @@ func detectUnschedulable(ctx context.Context, v *access.View) ([]plan.Diagnosis,
 	if err != nil {
 		return nil, err
 	}
-	nodes, _ := access.Nodes(v) // The index has read them.
-	pods, _ := access.Pods(v)
+	nodes, err := access.Nodes(v)
+	if err != nil {
+		return nil, err
+	}
+	pods, _ := access.Pods(v) // The index has read them.
 	var cordoned []string
 	for _, node := range nodes {
 		if node.Spec.Unschedulable {

@@ -172,7 +172,8 @@ func (s swings) diagnose(v *access.View, w *workload.Workload) *plan.Diagnosis {
 	if len(managers) > 0 {
 		evidence += "; the field is now held by " + text.Some(rule.Distinct(managers))
 	}
-	return new(contested(v, record.Ref, evidence+other).Since(up.First))
+	// It has no beginning here, since its suspects are those who go on writing.
+	return new(contested(v, record.Ref, evidence+other))
 }
 
 // autoscalerOf has a clause on the autoscaler that has the workload's name, or else on any of its namespace that is as busy.
