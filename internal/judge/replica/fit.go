@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/relapse-harness/relapse/internal/capture"
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
 
 // fit takes from an object what belonged to its old cluster, and all that would lead out of this one.
@@ -55,6 +56,7 @@ func (p *planner) fit(d *draft) {
 	case mutating, validating:
 		for _, hook := range each(d.Object, "webhooks") {
 			p.fitHook(d, at(hook, "clientConfig"))
+			push(hook, "matchConditions", fields{"name": wire.Suspension, "expression": "false"})
 		}
 	case networkPolicies:
 		for _, rule := range each(spec, "ingress") {
