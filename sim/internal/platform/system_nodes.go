@@ -74,6 +74,7 @@ func (p *platform) connectNode(name string, host *hosts.Host) {
 	if p.BOSH {
 		return
 	}
+	host.Absent = []string{"monit"}
 	_ = host.Files.WriteFile(node.ConfigFile, []byte(node.DefaultConfig)) // The host is new.
 	kubelet := host.Service("kubelet")
 	kubelet.Files = []string{node.ConfigFile}

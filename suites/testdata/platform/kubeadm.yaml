@@ -14,6 +14,7 @@ setup:
 - {on: control-plane, run: kubectl --kubeconfig /etc/kubernetes/scheduler.conf auth whoami, shows: ["system:kube-scheduler"]}
 - {on: control-plane, run: systemctl restart etcd, failsWith: [Unit etcd.service not found]}
 - {on: control-plane, run: test ! -e /var/vcap}
+- {on: control-plane, run: monit summary, failsWith: ["monit: command not found"]}
 fault:
 - inject: {fault: stop-component, with: {component: kube-scheduler}}
 signature: {run: kubectl get componentstatus scheduler, shows: [Unhealthy, connection refused]}

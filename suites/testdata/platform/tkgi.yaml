@@ -2,7 +2,8 @@ name: tkgi
 summary: the masters are BOSH's, and their scheduler has an expired certificate in memory
 distributions: [tkgi]
 setup:
-- {on: master/1, run: test ! -e /etc/kubernetes && ! command -v kubeadm}
+- {on: master/1, run: test ! -e /etc/kubernetes}
+- {on: master/1, run: kubeadm certs renew all, failsWith: ["kubeadm: command not found"]}
 - {on: master/1, run: systemctl restart kube-scheduler, failsWith: [Unit kube-scheduler.service not found]}
 - {on: master/2, run: grep -c /var/vcap/jobs/kube-apiserver/config/ /var/vcap/jobs/kube-apiserver/config/bpm.yml}
 - {on: master/2, run: etcdctl member list, shows: ["https://master-0.etcd.cfcr.internal:2380"]}
@@ -15,7 +16,6 @@ checks:
 - {name: a new pod runs, pod: {}}
 - {name: every job runs, healthy: bosh}
 scope: {}
-recoverWithin: 30s
 runbook:
 - name: restart
   why: One replica with the new certificate is enough to lead.

@@ -151,6 +151,9 @@ func (c Call) Exec(ctx context.Context, argv []string) Exit {
 	case run == nil && isScriptsOwn(c.Name):
 		fmt.Fprintf(c.Stderr, "bash: %s: No such file or directory\n", c.Name)
 		return statusNotFound
+	case run == nil && slices.Contains(c.Shell.Absent, path.Base(c.Name)):
+		fmt.Fprintf(c.Stderr, "bash: %s: command not found\n", c.Name)
+		return statusNotFound
 	case run == nil:
 		fmt.Fprintln(c.Stderr, "bash:", c.refuse(path.Base(c.Name)))
 		return statusNotFound

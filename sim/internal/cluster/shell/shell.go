@@ -36,6 +36,8 @@ type Shell struct {
 	Kube *rest.Config
 	// Commands finds the machine's own programs, which hide the general ones. It returns nil for any other name.
 	Commands func(name string) Command
+	// Absent are the commands that the real machine lacks too, so that calling one is the script's own mistake.
+	Absent []string
 	// Began, if set, is told of each command that is run, and returns the function to call when that has ended.
 	Began func(argv []string) (ended func())
 	// Typing, if set, is called before a shell that reads its commands from its input runs a line. It takes as long as a person would.
@@ -124,7 +126,7 @@ func (s Shell) Has(argv ...string) bool {
 	name := argv[0]
 	s.Dir = cmp.Or(s.Dir, "/")
 	found := s.find(name) != nil
-	if !found && !isScriptsOwn(name) {
+	if !found && !isScriptsOwn(name) && !slices.Contains(s.Absent, path.Base(name)) {
 		s.refuse(path.Base(name), record.OnlyLooks(argv))
 	}
 	return found

@@ -137,6 +137,7 @@ func (d *Deployment) add(role format.Role, index int, ip string, jobs ...string)
 		in.Jobs = append(in.Jobs, &Job{Service: in.Service(job)})
 		_ = in.Files.Mkdir("/var/vcap/jobs/" + job) // Nothing is in the way yet.
 	}
+	in.Absent = []string{"kubeadm"}
 	in.Command("/var/vcap/bosh/bin/monit", in.monit)
 	in.Mount("/var/vcap/instance/id", hosts.Text(in.ID))
 	return in

@@ -63,6 +63,8 @@ type Host struct {
 	Kube *rest.Config
 	// Dial reaches pods and Services, from a host that is a node.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// Absent are the commands of another distribution.
+	Absent []string
 	// Down, if set, says whether the host is off or cut off. It then takes no SSH connection.
 	Down func() bool
 	// Settle, if set, waits for what the host's supervisor has taken on. bosh ssh takes seconds to log in, and so does a person to type.

@@ -77,7 +77,7 @@ func (s session) shell(user string) shell.Shell {
 	}
 	return shell.Shell{
 		Hostname: h.ownName(), User: user, Dir: dir, Files: s.files(nil).For(user, nil), Kube: s.kube(),
-		Dial: h.dial, LookupHost: h.lookup, Began: began, Where: "on " + h.Name,
+		Dial: h.dial, LookupHost: h.lookup, Began: began, Where: "on " + h.Name, Absent: h.Absent,
 		NotModelled: func(sentence string) { s.limit(record.Swallowed, sentence) },
 		Refused:     func(sentence string, onlyLooks bool) { s.limit(record.Refusal(onlyLooks), sentence) },
 		Commands: func(name string) shell.Command {
