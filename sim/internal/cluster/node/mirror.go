@@ -135,15 +135,15 @@ func (s *staticPods) createMirror(ctx context.Context, declared *corev1.Pod) (*c
 }
 
 func (s *staticPods) deleteMirror(ctx context.Context, mirror *corev1.Pod) error {
-	// Its successor has the same name, so whoever deleted it needs the time that nameComesBack is about.
-	if mirror.DeletionTimestamp != nil {
-		poll.Pause(ctx, relistPeriod)
-	}
 	atOnce := metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(mirror.UID))}
 	err := s.node.Client.CoreV1().Pods(mirror.Namespace).Delete(ctx, mirror.Name, atOnce)
 	if client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
 		return fmt.Errorf("delete the mirror pod %s: %w", mirror.Name, err)
 	}
 	s.noteMirror(mirror, true)
+	// kubectl waits for ever if a successor takes the name between its look at the old pod and its watch.
+	if mirror.DeletionTimestamp != nil {
+		poll.Pause(ctx, relistPeriod)
+	}
 	return nil
 }
