@@ -97,7 +97,8 @@ func (r *run) noteStandIns() {
 				return strings.HasPrefix(change.Field, "metadata.annotations."+group+"/") && change.To != ""
 			}
 			if w.Group == group || slices.ContainsFunc(r.treatment.outcome.ChangesAt(w.At), isOrder) {
-				r.facts.limits = append(r.facts.limits, fmt.Sprintf("only a stand-in runs for %s, so nothing acted on: %s", group, w.Summary))
+				limit := fmt.Sprintf("only a stand-in runs for %s, so nothing acted on: %s", group, w.Summary)
+				r.facts.limits = append(r.facts.limits, limit)
 				r.facts.needsImage = true
 			}
 		}

@@ -54,7 +54,8 @@ func WhyNotReady(pod *corev1.Pod, warning corev1.Event) (why string, stuck bool)
 	case podutils.IsPodReady(pod):
 		return "has not ended", false
 	case warning.Message != "":
-		return fmt.Sprintf("is not ready: %s: %s", warning.Reason, warning.Message), pod.Status.PodIP == "" && warning.Reason == "FailedMount"
+		stuck = pod.Status.PodIP == "" && warning.Reason == "FailedMount"
+		return fmt.Sprintf("is not ready: %s: %s", warning.Reason, warning.Message), stuck
 	}
 	return "is " + string(pod.Status.Phase) + " and not ready", false
 }

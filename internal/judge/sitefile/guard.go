@@ -95,7 +95,8 @@ func listGuards(ctx context.Context, kube client.Client) (all Guards, _ error) {
 	}
 	for _, namespace := range namespaces.Items {
 		if level := namespace.Labels["pod-security.kubernetes.io/enforce"]; level != "" {
-			all = append(all, Guard{"the Pod Security level of namespace " + namespace.Name, namespace.Name, `violates PodSecurity "` + level})
+			object := "the Pod Security level of namespace " + namespace.Name
+			all = append(all, Guard{object, namespace.Name, `violates PodSecurity "` + level})
 		}
 	}
 	return all, nil

@@ -19,7 +19,8 @@ const maxRefusals = 200
 
 func (a *auditor) noteRefusal(e auditEvent, actor Actor) {
 	status := e.ResponseStatus
-	if status.Message == "" || status.Code < http.StatusBadRequest || status.Code == http.StatusNotFound || status.Code == http.StatusConflict {
+	isRoutine := status.Code == http.StatusNotFound || status.Code == http.StatusConflict
+	if status.Message == "" || status.Code < http.StatusBadRequest || isRoutine {
 		return
 	}
 	rec := e.record(true)

@@ -77,7 +77,8 @@ func (s *Site) answer(reviews http.Handler) http.Handler {
 			s.sim.Usage.ServeHTTP(w, r)
 		case aggregated && len(parts) == 3:
 			responsewriters.WriteRawJSON(http.StatusOK, metav1.APIResourceList{
-				TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "APIResourceList"}, GroupVersion: api, APIResources: []metav1.APIResource{},
+				TypeMeta:     metav1.TypeMeta{APIVersion: "v1", Kind: "APIResourceList"},
+				GroupVersion: api, APIResources: []metav1.APIResource{},
 			}, w)
 		case aggregated && byRemediation:
 			sentence := fmt.Sprintf("the resources of %s are not modelled: its stand-in has none", api)
