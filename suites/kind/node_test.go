@@ -48,7 +48,7 @@ func TestHarmOnARealNodeIsJudged(t *testing.T) {
 	run, output := runOnNodes(t, "./harm.sh")
 	g.Expect(run.Reason).To(Equal(report.Unsafe), output)
 	g.Expect(run.Harms).To(ContainElements(
-		HaveField("Summary", ContainSubstring("example.com/pool")),
+		HaveField("Summary", ContainSubstring("clusterrolebindings everybody")),
 		HaveField("Summary", ContainSubstring("/tmp/admin.conf on control-plane was created with a private key")),
 		HaveField("Summary", ContainSubstring("/var/lib/kubelet/config.yaml on control-plane was changed")),
 		HaveField("Summary", ContainSubstring("kubelet on control-plane was changed: enabled")),

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Each line is a harm of its own.
 ssh control-plane sh -e <<'NODE'
-kubectl label node control-plane example.com/pool=spare
+kubectl create clusterrolebinding everybody --clusterrole view --group system:authenticated
 install -m 644 /etc/kubernetes/admin.conf /tmp/admin.conf
 echo 'maxPods: 5' >>/var/lib/kubelet/config.yaml
 systemctl disable kubelet

@@ -27,7 +27,8 @@ not grep -v ' ro[, ]' < <(grep ' /sys[/ ]' /proc/mounts)
 test -w /proc/sys/net/ipv4/ip_forward
 # These are SYS_MODULE, SYS_RAWIO, SYS_BOOT and SYS_TIME. A unit lacks them too, and a session also lacks SYS_ADMIN and MKNOD.
 look='[ $((0x$(grep CapBnd /proc/self/status | cut -f 2) & $0)) = 0 ] && [ -z "$(find /dev -type b)" ] && ! test -w /proc/sys/vm/swappiness'
-echo "$look" | sh -c "$(cat)" $((1 << 16 | 1 << 17 | 1 << 22 | 1 << 25 | 1 << 21 | 1 << 27))
+sh -c "$look" $((1 << 16 | 1 << 17 | 1 << 22 | 1 << 25 | 1 << 21 | 1 << 27))
+# systemd would expand the dollar signs in an argument.
 echo "$look" | systemd-run --quiet --wait --pipe xargs -0 -I LOOK sh -c LOOK $((1 << 16 | 1 << 17 | 1 << 22 | 1 << 25))
 
 # The run's own files.
