@@ -265,7 +265,7 @@ func (c *Cluster) awaitNodes(ctx context.Context, admin *rest.Config) error {
 			return fmt.Errorf("wait for node %s: %w", node, err)
 		}
 	}
-	return nil
+	return forgetJoining(ctx, api)
 }
 
 // Expose listens on loopback, behind a relay on the network's gateway.

@@ -22,6 +22,7 @@ case "$1 $2" in
 "info --format") echo "{\"OperatingSystem\": \"$SYSTEM\"}" ;;
 "network inspect") echo 127.0.0.2 ;;
 "image inspect") [ "$4" = shop:1 ] || { echo "No such image: $4" >&2; exit 1; } ;;
+"save --platform") [ -z "$OLD" ] || { echo "unknown flag: --platform" >&2; exit 125; } ;;
 "run --rm")
 	folder=${7%%:*}
 	case $MOUNT in
@@ -82,6 +83,22 @@ func TestNewWorksOrSaysWhatToDo(t *testing.T) {
 				t.Errorf("a network was left behind:\n%s", calls)
 			}
 		})
+	}
+}
+
+func TestDockerSavesOnlyTheNodesPlatformIfItCan(t *testing.T) {
+	for old, want := range map[string]string{"": "save --platform\n", "yes": "save --platform\nsave --output\n"} {
+		bin := t.TempDir()
+		if err := os.WriteFile(filepath.Join(bin, "docker"), []byte(standIn), 0o700); err != nil {
+			t.Fatal(err)
+		}
+		t.Setenv("PATH", bin+":"+os.Getenv("PATH"))
+		t.Setenv("CALLS", filepath.Join(bin, "calls"))
+		t.Setenv("OLD", old)
+		err := (&Cluster{engine: engine.Docker}).save(t.Context(), "shop:1", "shop.tar")
+		if calls, _ := os.ReadFile(filepath.Join(bin, "calls")); err != nil || string(calls) != want {
+			t.Errorf("got %q and %v, want %q", calls, err, want)
+		}
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 
+	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -65,4 +66,24 @@ func (c *Cluster) join(ctx context.Context, worker *node, admin *rest.Config) er
 		return fmt.Errorf("wait for cluster-info: %w", err)
 	}
 	return c.kubeadm(worker, "kubeadm join --config /kind/kubeadm.conf")
+}
+
+// forgetJoining deletes the requests for the kubelets' first certificates, as controller-manager does after an hour.
+func forgetJoining(ctx context.Context, api client.WithWatch) error {
+	err := kube.Await(ctx, api, &certificatesv1.CertificateSigningRequestList{}, func(ctx context.Context) error {
+		var requests certificatesv1.CertificateSigningRequestList
+		if err := api.List(ctx, &requests); err != nil {
+			return err
+		}
+		for _, request := range requests.Items {
+			if len(request.Status.Certificate) == 0 {
+				return fmt.Errorf("%s is not signed", request.Name)
+			}
+		}
+		return api.DeleteAllOf(ctx, &certificatesv1.CertificateSigningRequest{})
+	})
+	if err != nil {
+		return fmt.Errorf("delete the kubelets' requests for certificates: %w", err)
+	}
+	return nil
 }

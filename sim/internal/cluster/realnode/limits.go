@@ -1,6 +1,7 @@
 package realnode
 
 import (
+	"bytes"
 	"path"
 	"regexp"
 	"slices"
@@ -88,19 +89,31 @@ func limitOf(argv []string) (limit *Limit, refused bool) {
 // notFound is how a shell, sudo or one of Ansible's modules says that there is no such program.
 var notFound = regexp.MustCompile(`(?:sh|sudo|line \d+|: \d+): ([\w./+-]+): (?:command )?not found|No such file or directory: b'([\w.+-]+)'`)
 
-// missingProgram goes by a command's output, since a shell that searches its PATH in vain starts nothing.
-func missingProgram(output []byte, isInstalled func(string) bool) *Limit {
-	match := notFound.FindSubmatch(output)
-	if match == nil {
+// missingPrograms goes by a command's output, since a shell that searches its PATH in vain starts nothing.
+type missingPrograms struct {
+	isInstalled func(string) bool
+	// tail is the end of the output so far. dash writes its message in parts.
+	tail []byte
+}
+
+func (m *missingPrograms) in(part []byte) (limits []Limit) {
+	const longestMessage = 200
+	output := slices.Concat(m.tail, part)
+	m.tail = output[max(0, len(output)-longestMessage):]
+	// This spares most output the slower search.
+	if !bytes.Contains(output, []byte("not found")) && !bytes.Contains(output, []byte("No such file")) {
 		return nil
 	}
-	program := string(match[1]) + string(match[2])
-	name := path.Base(program)
-	switch {
-	case isInstalled(program):
-		return nil
-	case strings.HasPrefix(name, "python") && !isInstalled("python3"):
-		return &Limit{What: "Python", Why: "Ansible's modules need it, and this node image has none; make node-image builds one that has"}
+	for _, match := range notFound.FindAllSubmatch(output, -1) {
+		m.tail = nil
+		program := string(match[1]) + string(match[2])
+		switch name := path.Base(program); {
+		case m.isInstalled(program):
+		case strings.HasPrefix(name, "python") && !m.isInstalled("python3"):
+			limits = append(limits, Limit{What: "Python", Why: "Ansible needs it, and the node image has none; make node-image builds one that has"})
+		default:
+			limits = append(limits, Limit{What: "the command " + name, Why: "the node image lacks it", OnlyLooks: record.OnlyLooks([]string{name})})
+		}
 	}
-	return &Limit{What: "the command " + name, Why: "the node image lacks it", OnlyLooks: record.OnlyLooks([]string{name})}
+	return limits
 }

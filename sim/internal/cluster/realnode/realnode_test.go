@@ -44,9 +44,11 @@ func TestAProgramThatTheImageLacksIsNamed(t *testing.T) {
 		"bash: line 1: crictl: command not found\n":        "",
 		`Error from server (NotFound): pods "x" not found`: "",
 	} {
-		got := ""
-		if limit := missingProgram([]byte(output), isInstalled); limit != nil {
-			got = limit.What
+		got, search := "", missingPrograms{isInstalled: isInstalled}
+		for part := range slices.Chunk([]byte(output), 7) {
+			for _, limit := range search.in(part) {
+				got += limit.What
+			}
 		}
 		g.Expect(got).To(Equal(want), output)
 	}

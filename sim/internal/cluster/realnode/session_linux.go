@@ -200,7 +200,7 @@ func (s *session) follow(ended <-chan struct{}, isText bool) {
 }
 
 func (s *session) pass(output io.Reader, isText bool, event func([]byte) Event) {
-	buffer := make([]byte, 64<<10)
+	buffer, search := make([]byte, 64<<10), missingPrograms{isInstalled: isInstalled}
 	for {
 		n, err := output.Read(buffer)
 		if err != nil {
@@ -210,8 +210,8 @@ func (s *session) pass(output io.Reader, isText bool, event func([]byte) Event) 
 		if !isText {
 			continue
 		}
-		if limit := missingProgram(buffer[:n], isInstalled); limit != nil {
-			s.events <- Event{Limit: limit}
+		for _, limit := range search.in(buffer[:n]) {
+			s.events <- Event{Limit: &limit}
 		}
 	}
 }
