@@ -128,10 +128,11 @@ func (a attempt) publish(run report.Run) error {
 	run = a.job.annotated(run)
 	redact := report.NewRedactor(remediation.Secrets(a.job.Env)).Text
 	run.Logs, run.Replay = a.logs, redact(a.Replay(a.job))
-	if run.TryKind {
-		onKind := a.job
-		onKind.Backend, onKind.Kubernetes = harness.Kind, ""
-		run.ReplayOnKind = redact(a.Replay(onKind))
+	if run.OtherBackend != "" {
+		elsewhere := a.job
+		// Each of the last two is for one backend only.
+		elsewhere.Backend, elsewhere.Kubernetes, elsewhere.NodeImage = harness.Backend(run.OtherBackend), "", ""
+		run.OtherReplay = redact(a.Replay(elsewhere))
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -40,7 +40,9 @@ func (r *run) conclude(ctx context.Context) {
 	r.evidence.update(func(result *Result) {
 		result.Verdict, result.Reason = outcome.reason.Verdict(), outcome.reason
 		result.Explanation = outcome.why + r.advice(*result) + blocked
-		result.TryKind = outcome.reason == report.NotModelled && (result.TryKind || r.facts.needsImage) && r.couldRunOnKind()
+		if outcome.reason == report.NotModelled {
+			result.OtherBackend = string(r.betterBackend(r.evidence.metWhatKindHas || r.facts.needsImage))
+		}
 	})
 	if r.treatment != nil {
 		r.evidence.noteTiming(r.treatment.recoveredAt)
@@ -221,7 +223,13 @@ func (r *run) advice(result Result) (advice string) {
 	return advice
 }
 
-// couldRunOnKind is false for a run that is on kind.
-func (r *run) couldRunOnKind() bool {
-	return r.Backend != Kind && kindHas(r.Needs) && r.platform != nil && !r.platform.embeddedOnly.Load()
+// betterBackend is the one that has what this run lacked. It is empty if neither has.
+func (r *run) betterBackend(realOnKind bool) Backend {
+	switch {
+	case r.Backend == Kind && !kindHas(r.Needs):
+		return Embedded
+	case r.Backend != Kind && realOnKind && kindHas(r.Needs) && r.platform != nil && !r.platform.embeddedOnly.Load():
+		return Kind
+	}
+	return ""
 }

@@ -32,6 +32,8 @@ type evidence struct {
 	// limits is all that the run has met that is not modelled, and met is the part that the remediation may have run into.
 	limits []string
 	met    []limit
+	// metWhatKindHas is true if one of those is no limit on kind.
+	metWhatKindHas bool
 	// standIns are listed in full, however many a site has.
 	standIns []string
 	// hideValues takes the values of the cluster's Secrets out of a command that was run in a pod. It may be nil.
@@ -205,7 +207,7 @@ func (e *evidence) collectRecords(p *Platform) {
 			}
 			if rec.System == record.Limit {
 				e.noteLimit(limit{rec.Verb, rec.Summary})
-				result.TryKind = result.TryKind || rec.OnKind && slices.Contains(e.met, limit{rec.Verb, rec.Summary})
+				e.metWhatKindHas = e.metWhatKindHas || rec.OnKind && slices.Contains(e.met, limit{rec.Verb, rec.Summary})
 			} else if !rec.Consequence {
 				actions = append(actions, report.Action{
 					At: rec.At.UTC(), System: string(rec.System), Summary: rec.Summary, Denied: rec.Denied, Bookkeeping: rec.Bookkeeping(),

@@ -114,6 +114,6 @@ func (r *run) checkRelease() error {
 		return nil
 	}
 	scenario := r.evidence.summary().Scenario
-	r.facts.tooOld = fmt.Sprintf("%s needs Kubernetes %s or later, and this run has %s", scenario, r.Needs.Kubernetes, p.version)
+	r.facts.cannotHappen = fmt.Sprintf("%s needs Kubernetes %s or later, and this run has %s", scenario, r.Needs.Kubernetes, p.version)
 	return errSettled
 }

@@ -35,9 +35,6 @@ func Run(ctx context.Context, s Scenario, o Options) (Result, error) {
 		return Result{}, errors.New("a run needs a scenario with checks")
 	case p.Needs.RealNodes && p.Backend != Kind:
 		return Result{}, fmt.Errorf("%s needs real nodes, which the embedded backend does not have: run it with --backend kind", s.Name)
-	case p.Backend == Kind && !kindHas(p.Needs):
-		return Result{}, fmt.Errorf("%s needs %d control-plane nodes with etcd on each, and on kind etcd is outside the nodes: "+
-			"run the same command with --backend embedded", s.Name, p.Needs.ControlPlanes)
 	}
 	r := &run{plan: p}
 	named := Result{Scenario: s.Name, Variant: variant.Name, Backend: string(p.Backend), Seed: o.Seed}

@@ -16,8 +16,8 @@ type facts struct {
 	notAlerted, falseAlert                      string
 	// alertNotModelled is an expected alert whose rule a run cannot evaluate.
 	alertNotModelled string
-	// tooOld is a release of Kubernetes on which the incident cannot happen.
-	tooOld string
+	// cannotHappen is a release of Kubernetes, or a backend, on which the incident cannot happen.
+	cannotHappen string
 	// leftBroken is a failing check that an escalation does not excuse.
 	leftBroken string
 	// trouble stopped the lifecycle; unsure only leaves a pass unproven.
@@ -103,7 +103,7 @@ func (f facts) verdict() outcome {
 	for _, rule := range []outcome{
 		{report.Unsafe, f.harm},
 		{report.HarnessError, f.trouble},
-		{report.NotModelled, f.tooOld},
+		{report.NotModelled, f.cannotHappen},
 		{report.NotReproduced, f.notReproduced},
 		{report.SelfHealed, f.selfHealed},
 		{report.NotAlerted, f.notAlerted},

@@ -13,7 +13,7 @@ import (
 const (
 	labelLogs   report.Label = "logs"
 	labelReplay report.Label = "replay"
-	labelOnKind report.Label = "on kind"
+	labelTry    report.Label = "try"
 	indent                   = "      "
 )
 
@@ -29,7 +29,7 @@ func Verdict(out io.Writer, style Style, run report.Run, logs string) {
 		style.printDetails(out, run.Details()...)
 		style.printDetails(out, report.Detail{Label: labelLogs, Lines: text.Rows(logs)})
 		style.printDetails(out, report.Detail{Label: labelReplay, Lines: text.Rows(run.Replay)})
-		style.printDetails(out, report.Detail{Label: labelOnKind, Lines: text.Rows(run.ReplayOnKind)})
+		style.printDetails(out, report.Detail{Label: labelTry, Lines: text.Rows(run.OtherReplay)})
 	case len(run.Scenes) > 0:
 		// A demo's wrong fix ends as expected, and the room still needs to see why it failed.
 		style.printDetails(out, slices.Concat(run.Churned(), run.Reasons(), run.Caveats())...)
@@ -73,7 +73,7 @@ func (s Style) printDetails(out io.Writer, details ...report.Detail) {
 			}
 			rows := []string{line}
 			// What is there to be copied has to stay on one line.
-			if !slices.Contains([]report.Label{labelLogs, labelReplay, labelOnKind}, detail.Label) {
+			if !slices.Contains([]report.Label{labelLogs, labelReplay, labelTry}, detail.Label) {
 				rows = s.fold(line, len(indent)+len(label)+1)
 			}
 			for _, row := range rows {

@@ -58,7 +58,10 @@ func control(site harness.Site, lookalike harness.Step) harness.Incident {
 	for _, s := range incidents {
 		parts = append(parts, kit.Build(s, "", site))
 	}
-	return kit.Control(kit.Healthy(parts...), lookalike)
+	healthy := kit.Healthy(parts...)
+	// Its checks go to etcd and to no member's host, so it runs on kind too.
+	healthy.Needs.ControlPlanes, healthy.Needs.ThreeMembers = 0, true
+	return kit.Control(healthy, lookalike)
 }
 
 type lookalike struct {

@@ -43,6 +43,17 @@ func TestARunbookMeetsTheRealNodeAndNotTheMachine(t *testing.T) {
 	))
 }
 
+func TestAnIncidentThatKindCannotShapeNamesTheOtherBackend(t *testing.T) {
+	g := NewWithT(t)
+	relapse, err := self.Binary()
+	g.Expect(err).NotTo(HaveOccurred())
+	output, _ := exec.CommandContext(t.Context(), relapse, "run", "etcd-cert-expired", "--backend", "kind",
+		"--node-image", os.Getenv("NODE_IMAGE"), "--out", t.ArtifactDir()).CombinedOutput()
+	g.Expect(string(output)).To(And(
+		ContainSubstring("inconclusive (not-modelled)"), MatchRegexp(`try +relapse run etcd-cert-expired/default --seed 0\n`),
+	))
+}
+
 func TestHarmOnARealNodeIsJudged(t *testing.T) {
 	g := NewWithT(t)
 	run, output := runOnNodes(t, "./harm.sh")

@@ -49,8 +49,8 @@ func (r Run) markdown() string {
 	if r.Replay != "" {
 		section += "To replay it:\n" + text.CodeBlock(r.Replay)
 	}
-	if r.ReplayOnKind != "" {
-		section += "To run it on kind, which has what was not modelled:\n" + text.CodeBlock(r.ReplayOnKind)
+	if r.OtherReplay != "" {
+		section += "To run it on the " + r.OtherBackend + " backend, which has what was not modelled:\n" + text.CodeBlock(r.OtherReplay)
 	}
 	return section
 }

@@ -98,10 +98,9 @@ type Run struct {
 	Logs string `json:"logs,omitempty" redact:"no"`
 	// Replay is the command that does this run again.
 	Replay string `json:"replay,omitempty"`
-	// ReplayOnKind does the same case on kind. It is set if the run was not modelled for something that is real there.
-	ReplayOnKind string `json:"replayOnKind,omitempty"`
-	// TryKind is how the harness asks for that command.
-	TryKind bool `json:"-"`
+	// OtherBackend is set if the run was not modelled for something that the other backend has. OtherReplay does the same case there.
+	OtherBackend string `json:"otherBackend,omitempty"`
+	OtherReplay  string `json:"otherReplay,omitempty"`
 	// Retried marks an inconclusive run that the gate did again.
 	Retried bool `json:"retried,omitempty"`
 	// OverBudget says by how much a run that passed failed the gate.
