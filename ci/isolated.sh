@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Runs a command, and the Podman containers that it starts, in a new network namespace with no route out. Needs root.
+# Start only one at a time. Podman has one DNS server, so the nodes in a second namespace cannot find each other.
 set -euo pipefail
 
 if [ "${1:-}" != --inside ]; then

@@ -24,7 +24,8 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/survey"
 )
 
-// sample is a public capture of a real cluster. CONTRIBUTING.md says where to get each.
+// sample is a public capture of a real cluster. RELAPSE_SAMPLES names a folder that has them. The first is from test/files
+// of openshift/must-gather-clean, and the second from test/baselines/supportbundle of replicatedhq/troubleshoot.
 type sample struct{ file, cluster string }
 
 var (
