@@ -1,12 +1,16 @@
 package capture
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"maps"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -21,8 +25,8 @@ const (
 		`(?:api|access|private|license|licence|encryption|signing|master|account|shared|routing|service|client|auth)[-_.]?key`
 	// settingName is a name in a text that may be a credential's. isCredentialName decides.
 	settingName = `[\w.-]*(?i:passw|pass\b|passphrase|pwd|secret|token|cred|key|auth)[\w.-]*`
-	// settingValue is quoted, or ends where a shell, a URL or JSON would end it.
-	settingValue = `(\\"[^"\n]*\\"|"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|[^\s"'&;{\[|>][^\s"'&;]*)`
+	// settingValue is quoted, or ends where a shell, a URL or JSON would end it. The second half of == is no value.
+	settingValue = `(\\"[^"\n]*\\"|"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|[^\s"'&;{\[|>=][^\s"'&;]*)`
 )
 
 var (
@@ -40,11 +44,13 @@ var (
 		regexp.MustCompile(`(?m)^[ \t-]*(` + settingName + `)[ \t]*:[ \t]+[|>][-+]?[ \t]*\n[ \t]+(\S.*)`),
 		regexp.MustCompile(`name"?:[ \t]*["']?(` + settingName + `)["']?,?\s+"?value"?:[ \t]*` + settingValue),
 		regexp.MustCompile(`(?m)^[ \t-]*(` + settingName + `)(?::| =)[ \t]+([^\s"'{\[|>].*)`),
-		regexp.MustCompile(`(` + settingName + `)\\?["']?[ \t]*(?:=>|[:=])[ \t]*` + settingValue),
 		regexp.MustCompile(`(?:^|\s)--?(` + settingName + `)[ \t]+([^\s-]\S*)`),
 		regexp.MustCompile(`(?m)^[ \t]*(` + settingName + `)[ \t]+([^\s:={]\S*)[ \t]*$`),
 		regexp.MustCompile(`<(` + settingName + `)>([^<]+)</`),
 	}
+	// assignment and assigned are apart, so that the value of an ordinary setting is searched too.
+	assignment = regexp.MustCompile(`(` + settingName + `)\\?["']?[ \t]*(?:=>|:=|[:=])[ \t]*`)
+	assigned   = regexp.MustCompile(`^` + settingValue)
 	// Each of telltales has one group, which is a credential whatever it is called.
 	telltales = []*regexp.Regexp{
 		regexp.MustCompile(`(?s)(-----BEGIN [A-Z ]*PRIVATE KEY.*?(?:-----END [A-Z ]+-----|$))`),
@@ -54,15 +60,25 @@ var (
 		regexp.MustCompile(`hooks\.slack\.com/services/([\w/]+)`),
 		regexp.MustCompile(`https?://([^/\s:@]{16,})@`),
 		regexp.MustCompile(`[\w.-]+:([^\s:@/]+)@tcp\(`),
+	}
+	// Each of logins is a command line, whose one group is a password that follows a flag of one letter.
+	logins = []*regexp.Regexp{
 		regexp.MustCompile(`\bcurl\b.* (?:-u|--user) ["']?[^\s:]+:([^\s"']+)`),
 		regexp.MustCompile(`\bmysql\w*\b.* -p(\S+)`),
-		// Some tools keep a compressed copy of a whole object in an annotation.
-		regexp.MustCompile(`^(H4sI[\w+/=]+)$`),
+		regexp.MustCompile(`\bredis-cli\b.* -a (\S+)`),
 	}
+	// A text that has the manifest of a Secret also has secretData.
+	secretManifest = regexp.MustCompile(`\bkind"?: *["']?Secret\b`)
+	secretData     = []*regexp.Regexp{
+		regexp.MustCompile(`\b(?:data|stringData):[ \t\r]*\n[ \t]+(\S.*(?:\n[ \t]+.*)*)`),
+		regexp.MustCompile(`\b(?:data|stringData)"?:\s*\{([^}]+)\}`),
+	}
+	inBase64  = regexp.MustCompile(`([A-Za-z0-9+/]{20,}=*)`)
+	inDataURL = regexp.MustCompile(`\bdata:[\w/;=+-]*,([^\s"]*%[^\s"]+)`)
 	// mayHoldCredential spares most texts all the patterns above.
 	mayHoldCredential = []string{
 		"pass", "pwd", "secret", "token", "cred", "key", "auth", "bearer", "basic", "eyj", "akia", "asia", "gh", "glpat-", "xox", "hvs.",
-		"sk_", "sk-", "aiza", "sha256~", "hooks.slack", "@", "curl", "mysql", "h4si",
+		"sk_", "sk-", "aiza", "sha256~", "hooks.slack", "@", "curl", "mysql", "redis-cli",
 	}
 	oneWord = regexp.MustCompile(`^[A-Za-z0-9+/_-]*[A-Za-z0-9]{20}[A-Za-z0-9+/_-]*=*$`)
 )
@@ -90,7 +106,9 @@ type scrubber struct {
 }
 
 func newScrubber() *scrubber {
-	return &scrubber{values: sets.New[string](), known: secretforms.NewRedactor(nil), secretNames: sets.New[string]()}
+	return &scrubber{
+		values: sets.New[string](), known: secretforms.NewRedactor(nil), secretNames: sets.New[string](), changed: sets.New[string](),
+	}
 }
 
 func (s *scrubber) learn() { s.known = secretforms.NewRedactor(s.values.UnsortedList()) }
@@ -106,18 +124,21 @@ func (s *scrubber) remember(value string) {
 // object returns the names of the fields from which it took a credential.
 func (s *scrubber) object(fields map[string]any) []string {
 	s.changed = sets.New[string]()
-	s.fields(fields, false)
+	s.fields("", fields, false)
 	return sets.List(s.changed)
 }
 
-// structural fields hold names and schemas, which other objects and the API server depend on.
+// structural fields hold names, schemas and a quota's numbers, which other objects and the API server depend on.
 var structural = sets.New("labels", "matchLabels", "matchExpressions", "selector", "nodeSelector", "managedFields", "ownerReferences",
-	"openAPIV3Schema", "imagePullSecrets", "involvedObject", "finalizers", "apiVersion", "kind", "name", "namespace", "image", "caBundle")
+	"openAPIV3Schema", "involvedObject", "finalizers", "hard", "used")
+
+// naming fields are structural where they hold text. In a chart's values, an image may hold its registry's login.
+var naming = sets.New("apiVersion", "kind", "name", "namespace", "image", "caBundle")
 
 // freeForm fields hold whatever their author chose, under names of the author's own.
 var freeForm = sets.New("data", "annotations", "env", "args", "command")
 
-func (s *scrubber) fields(fields map[string]any, free bool) {
+func (s *scrubber) fields(parent string, fields map[string]any, free bool) {
 	switch fields["kind"] {
 	case Secrets.Kind:
 		s.secret(fields)
@@ -130,11 +151,16 @@ func (s *scrubber) fields(fields map[string]any, free bool) {
 	}
 	for key, value := range fields {
 		name := key
-		if variable, named := fields["name"].(string); named && key == "value" {
-			name = variable
+		if key == "value" {
+			name = cmp.Or(parent, key)
+			if variable, named := fields["name"].(string); named {
+				name = variable
+			}
 		}
+		_, isText := value.(string)
+		isReference := isText && (naming.Has(key) || strings.HasSuffix(key, "Name"))
 		// A reference to another object has to survive, even if a Secret happens to hold that name.
-		if free && key != "name" || !structural.Has(key) && !strings.HasSuffix(key, "Name") {
+		if free && key != "name" || !structural.Has(key) && !isReference {
 			fields[key] = s.value(name, value, free && key != "valueFrom" || freeForm.Has(key))
 		}
 	}
@@ -165,8 +191,11 @@ func (s *scrubber) secret(fields map[string]any) {
 func (s *scrubber) value(name string, value any, free bool) any {
 	switch v := value.(type) {
 	case map[string]any:
-		s.fields(v, free)
+		s.fields(name, v, free)
 	case []any:
+		if name == "command" || name == "args" {
+			s.commandLine(name, v)
+		}
 		// A flag's value may be the next argument.
 		flag := ""
 		for i, item := range v {
@@ -190,6 +219,24 @@ func (s *scrubber) value(name string, value any, free bool) any {
 	return value
 }
 
+// commandLine finds a login whose program and password are separate arguments, as in a probe.
+func (s *scrubber) commandLine(name string, arguments []any) {
+	line := fmt.Sprintln(arguments...)
+	for _, pattern := range logins {
+		match := pattern.FindStringSubmatch(line)
+		if match == nil || !s.isLiteral(match[1]) {
+			continue
+		}
+		for i, argument := range arguments {
+			word, _ := argument.(string)
+			if flag, found := strings.CutSuffix(word, match[1]); found && !strings.Contains(flag, " ") {
+				arguments[i] = flag + secretforms.Mask
+				s.changed.Insert(name)
+			}
+		}
+	}
+}
+
 func (s *scrubber) setting(name, value string, free bool) string {
 	if s.isLiteral(value) && (isCredentialName(name) || free && (name == "KEY" || looksGenerated(value))) {
 		s.remember(value)
@@ -199,7 +246,7 @@ func (s *scrubber) setting(name, value string, free bool) string {
 	var inner map[string]any
 	if strings.HasPrefix(value, "{") && utiljson.Unmarshal([]byte(value), &inner) == nil {
 		before, _ := json.Marshal(inner) // It has just been JSON.
-		s.fields(inner, false)
+		s.fields(name, inner, false)
 		if after, _ := json.Marshal(inner); !slices.Equal(before, after) {
 			return string(after)
 		}
@@ -216,24 +263,67 @@ func (s *scrubber) isLiteral(value string) bool {
 // text takes credentials out of a file of settings, a command line or a log.
 func (s *scrubber) text(words string) string {
 	words = s.known.Text(words)
+	words = s.mask(words, matches(inBase64, words), s.hidesInBase64)
+	if strings.Contains(words, "data:") {
+		words = s.mask(words, matches(inDataURL, words), s.hidesInURL)
+	}
 	lower := strings.ToLower(words)
 	if !slices.ContainsFunc(mayHoldCredential, func(sign string) bool { return strings.Contains(lower, sign) }) {
 		return words
 	}
-	for _, pattern := range telltales {
-		words = s.mask(pattern, words, func(string) bool { return true })
+	certain := slices.Concat(telltales, logins)
+	if secretManifest.MatchString(words) {
+		certain = slices.Concat(secretData, certain)
+	}
+	for _, pattern := range certain {
+		words = s.mask(words, matches(pattern, words), func(string) bool { return true })
 	}
 	for _, pattern := range settings {
-		words = s.mask(pattern, words, isCredentialName)
+		words = s.mask(words, matches(pattern, words), isCredentialName)
 	}
-	return words
+	return s.mask(words, assignments(words), isCredentialName)
 }
 
-// mask replaces the pattern's last group, where its first group passes the test. It keeps the value's quotes.
-func (s *scrubber) mask(pattern *regexp.Regexp, words string, named func(string) bool) string {
+// hidesInBase64 is also true of gzip and zip, in which some tools keep a copy of a whole object.
+func (s *scrubber) hidesInBase64(encoded string) bool {
+	decoded, _ := base64.RawStdEncoding.DecodeString(strings.TrimRight(encoded, "=")) // What is no base64 gives no text.
+	plain := string(decoded)
+	return strings.HasPrefix(plain, "\x1f\x8b\x08") || strings.HasPrefix(plain, "PK\x03\x04") || s.hides(plain)
+}
+
+func (s *scrubber) hidesInURL(encoded string) bool {
+	plain, err := url.PathUnescape(encoded)
+	return err == nil && s.hides(plain)
+}
+
+func (s *scrubber) hides(plain string) bool {
+	return utf8.ValidString(plain) && s.setting("", plain, false) != plain
+}
+
+func matches(pattern *regexp.Regexp, words string) [][]int {
+	return pattern.FindAllStringSubmatchIndex(words, -1)
+}
+
+// assignments finds each name=value that is named like a credential, as matches with those two groups.
+func assignments(words string) (found [][]int) {
+	done := 0
+	for _, at := range matches(assignment, words) {
+		if at[0] < done || !isCredentialName(words[at[2]:at[3]]) {
+			continue
+		}
+		if value := assigned.FindStringIndex(words[at[1]:]); value != nil {
+			done = at[1] + value[1]
+			found = append(found, []int{at[0], done, at[2], at[3], at[1], done})
+		}
+	}
+	return found
+}
+
+// mask replaces the last group of each match whose first group passes the test. It keeps the value's quotes.
+func (s *scrubber) mask(words string, found [][]int, named func(string) bool) string {
 	var out strings.Builder
 	done := 0
-	for _, at := range pattern.FindAllStringSubmatchIndex(words, -1) {
+	for _, at := range found {
 		start, end := at[len(at)-2], at[len(at)-1]
 		value := strings.Trim(words[start:end], `\"'`)
 		if !named(words[at[2]:at[3]]) || !s.isLiteral(value) {

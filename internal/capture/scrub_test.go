@@ -49,6 +49,15 @@ func TestCredentialsAreTakenOut(t *testing.T) {
 		`metadata: {annotations: {last-applied: '{"spec":{"env":[{"value":"XX","name":"TOKEN"}]}}'}}`,
 		`spec: {database: {adminPassword: XX}}`,
 		`message: 'login with password="XX" failed'`,
+		`command: [sh, -c, 'KEYCLOAK_OPTS="-Ddb.password=XX" run']`,
+		`args: ["--set=authMode=plain,secretName=db,password=XX"]`,
+		`spec: {values: {image: {registry: {password: XX}}, imagePullSecrets: [{password: XX}]}}`,
+		`exec: {command: [mysqladmin, ping, -uroot, -pXX]}`,
+		`exec: {command: [redis-cli, -a, XX, ping]}`,
+		`command: [curl, -u, "me:XX", "https://a"]`,
+		`spec: {apiToken: {value: XX}}`,
+		`data: {addon.yaml: "kind: Secret\nstringData:\n  first: one\n  db: XX\n"}`,
+		`message: 'could not apply {"data":{"db":"XX"},"kind":"Secret"}'`,
 	} {
 		after, fields := scrubbed(t, newScrubber(), document)
 		NewWithT(t).Expect(after).NotTo(ContainSubstring(password), document)
@@ -66,9 +75,27 @@ func TestOrdinaryValuesStay(t *testing.T) {
 		`message: 'MountVolume.SetUp failed for volume "tls" : secret "tls" not found'`,
 		`message: 'Basic authentication is off'`,
 		`spec: {versions: [{schema: {openAPIV3Schema: {description: "password: the user's"}}}]}`,
+		`{spec: {hard: {secrets: "10", count/secrets: 1k}}, status: {used: {secrets: "2"}}}`,
+		`spec: {validations: [{expression: "object.spec.automountServiceAccountToken == false"}]}`,
+		`spec: {imagePullSecrets: [{name: registry}], motd: V2VsY29tZSB0byB0aGUgc2hvcCdzIGNsdXN0ZXI=, source: "data:,a%20b"}`,
 	} {
 		_, fields := scrubbed(t, newScrubber(), document)
 		NewWithT(t).Expect(fields).To(BeEmpty(), document)
+	}
+}
+
+func TestEncodedCredentialsAreTakenOut(t *testing.T) {
+	encode := func(plain string) string { return base64.StdEncoding.EncodeToString([]byte(plain)) }
+	for before, encoded := range map[string]string{
+		"":                        encode("-----BEGIN EC PRIVATE KEY-----\n" + password + "\n-----END EC PRIVATE KEY-----\n"),
+		"data:text/plain;base64,": encode("#cloud-config\npassword: " + password + "\n"),
+		"data:,":                  "%7B%22auths%22%3A%7B%22a%22%3A%7B%22auth%22%3A%22" + password + "%22%7D%7D%7D",
+		"object ":                 encode(`{"kind": "Secret", "data": {"db": "YQ=="}}`),
+		"gzip ":                   encode(string(gzipped([]byte(password)))),
+		"zip ":                    encode(string(tree{"original": password}.zip())),
+	} {
+		after, _ := scrubbed(t, newScrubber(), `source: "`+before+encoded+`"`)
+		NewWithT(t).Expect(after).To(Equal(`{"source":"` + before + `[redacted]"}`))
 	}
 }
 
