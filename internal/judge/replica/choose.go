@@ -32,7 +32,7 @@ var records = sets.New("Event", "Lease", "LeaseCandidate", "Endpoints", "Endpoin
 	"ResourceSlice", "ResourceClaim", "StorageVersion", "StorageVersionMigration")
 
 // choose makes a draft of each object that is to be loaded.
-func (p *planner) choose() error {
+func (p *planner) choose() {
 	gone := map[key]bool{}
 	var items []*item
 	defined := p.definedVersions()
@@ -47,7 +47,8 @@ func (p *planner) choose() error {
 			}
 			d, err := p.newDraft(o)
 			if err != nil {
-				return err
+				p.Problems = append(p.Problems, capture.Problem{File: o.File, Kind: kind, Namespace: o.Namespace, Err: err})
+				continue
 			}
 			if reason := p.whyNot(d, defined); reason != "" {
 				p.LeftOut.add(reason, d)
@@ -69,7 +70,6 @@ func (p *planner) choose() error {
 	for _, d := range p.drafts {
 		d.needs = nil
 	}
-	return nil
 }
 
 // definedVersions has the groups and versions of the kinds that have a definition.

@@ -40,6 +40,9 @@ func (p *planner) fit(d *draft) {
 		delete(spec, "minReadySeconds")
 	case jobs:
 		fitJob(d)
+		p.shortenJob(d, spec)
+	case cronJobs:
+		p.shortenJob(d, at(spec, "jobTemplate", "spec"))
 	case services:
 		fitService(spec)
 	case volumes:
@@ -112,6 +115,20 @@ func fitJob(d *draft) {
 	delete(spec, "selector")
 	for _, labels := range []fields{at(d.Object, "metadata", "labels"), at(spec, "template", "metadata", "labels")} {
 		drop(labels, "controller-uid", "batch.kubernetes.io/controller-uid")
+	}
+}
+
+// shortenJob bounds a Job's pods. Each stand-in ends at once, so more of them would only cost time.
+func (p *planner) shortenJob(d *draft, spec fields) {
+	const most int64 = 10
+	shortened := false
+	for _, name := range []string{"completions", "parallelism"} {
+		if count, _ := spec[name].(int64); count > most {
+			spec[name], shortened = most, true
+		}
+	}
+	if shortened {
+		p.StandsIn.add("its Job runs only 10 pods", d)
 	}
 }
 

@@ -77,7 +77,7 @@ func (p *planner) placeNodes() *placement {
 		case name != m.Name:
 			p.StandsIn.add("renamed to captured-NAME, since the scenario's node wins", described)
 		}
-		if p.from.Get(capture.Nodes, "", m.Name) != nil {
+		if len(p.from.List(capture.Nodes)) > 0 {
 			p.Loaded.add(capture.Nodes.Kind, described)
 		}
 		p.Nodes = append(p.Nodes, simulated(m, name))
@@ -105,7 +105,7 @@ func (p *planner) machines() []*machine {
 	byName := map[string]*machine{}
 	for _, o := range p.from.List(capture.Nodes) {
 		byName[o.Name] = &machine{}
-		_ = o.Decode(&byName[o.Name].Node) // The reader has decoded it.
+		_ = decode(o, &byName[o.Name].Node) // The reader has decoded it.
 	}
 	if len(byName) == 0 {
 		byName = p.madeUpMachines()
@@ -301,7 +301,7 @@ func lastingTaints(m *machine) []corev1.Taint {
 func simulated(m *machine, name string) corev1.Node {
 	node := corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelOSStable: "linux"}}}
 	for label, value := range m.Labels {
-		node.Labels[labelKey(label)] = strings.ReplaceAll(value, capture.Hidden, hiddenAddress)
+		node.Labels[labelKey(label)] = value
 	}
 	node.Labels[corev1.LabelHostname], node.Labels[wire.CapturedNode] = hostname(name), "true"
 	node.Spec.Taints = append(lastingTaints(m), corev1.Taint{Key: wire.CapturedNode, Effect: corev1.TaintEffectNoSchedule})

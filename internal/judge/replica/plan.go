@@ -115,11 +115,10 @@ func Load(ctx context.Context, source string) (*Plan, error) {
 // newPlan chooses the objects, fits them to the platform, and adds those that they need and the capture lacks.
 func newPlan(from *capture.Capture) (*Plan, error) {
 	p := &planner{from: from, drafts: map[key]*draft{}, Plan: &Plan{
-		Layout: from.Layout, Version: from.Version, Problems: from.Problems, Loaded: Tally{}, StandsIn: Tally{}, LeftOut: Tally{},
+		Layout: from.Layout, Version: from.Version, Problems: slices.Clone(from.Problems),
+		Loaded: Tally{}, StandsIn: Tally{}, LeftOut: Tally{},
 	}}
-	if err := p.choose(); err != nil {
-		return nil, err
-	}
+	p.choose()
 	p.nodes = p.placeNodes()
 	if err := p.countPods(); err != nil {
 		return nil, err
@@ -149,7 +148,7 @@ func (p *planner) countPods() error {
 		case slices.ContainsFunc(d.owners, func(o owner) bool { return p.drafts[o.key] != nil && adopts(o.kind, d.kind) }):
 		case d.kind == daemonSets:
 			p.Pods += len(p.Nodes)
-		case d.podSpec() != nil:
+		case podSpecAt[d.kind] != nil:
 			p.Pods += int(min(max(replicas(d), 0), mostPods+1))
 		}
 	}
@@ -190,11 +189,16 @@ func (p *planner) sorted() []*draft {
 // hiddenAddress is valid as an address, a host name and a label, and belongs to nobody.
 const hiddenAddress = "192.0.2.1"
 
-func (p *planner) newDraft(o *capture.Object) (*draft, error) {
+// decode puts hiddenAddress wherever a support bundle has hidden a value.
+func decode(o *capture.Object, into any) error {
 	readable := *o
 	readable.JSON = bytes.ReplaceAll(o.JSON, []byte(capture.Hidden), []byte(hiddenAddress))
+	return readable.Decode(into)
+}
+
+func (p *planner) newDraft(o *capture.Object) (*draft, error) {
 	d := &draft{item{key: key{o.GroupKind(), o.Namespace, o.Name}, version: o.Version}, &unstructured.Unstructured{}}
-	if err := readable.Decode(&d.Object); err != nil {
+	if err := decode(o, &d.Object); err != nil {
 		return nil, err
 	}
 	for _, reference := range d.GetOwnerReferences() {

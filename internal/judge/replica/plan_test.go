@@ -10,6 +10,7 @@ import (
 
 	. "github.com/onsi/gomega"
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 
@@ -129,8 +130,34 @@ func TestNothingLeadsOutside(t *testing.T) {
 }
 
 func TestTooManyPodsAreRefused(t *testing.T) {
-	_, err := Load(t.Context(), folder(t, object("apps/v1 StatefulSet shop/db", "", "spec: {replicas: 2000000000, template: {spec: {}}}")))
-	NewWithT(t).Expect(err).To(MatchError(ContainSubstring("more than 30000 pods")))
+	for _, rest := range []string{"template: {spec: {}}", "volumeClaimTemplates: [{metadata: {name: data}}]"} {
+		_, err := Load(t.Context(), folder(t, object("apps/v1 StatefulSet shop/db", "", "spec: {replicas: 2000000000, "+rest+"}")))
+		NewWithT(t).Expect(err).To(MatchError(ContainSubstring("more than 30000 pods")))
+	}
+}
+
+func TestALongJobIsShortened(t *testing.T) {
+	const spec = "spec: {completions: 1000000, parallelism: 2, template: {spec: {}}}"
+	p := planOf(t, object("batch/v1 Job shop/once", "", spec), object("batch/v1 CronJob shop/nightly", "", "spec: {jobTemplate: {"+spec+"}}"))
+	once, nightly := bodyOf[batchv1.Job](t, p, "Job shop/once"), bodyOf[batchv1.CronJob](t, p, "CronJob shop/nightly")
+	for _, job := range []batchv1.JobSpec{once.Spec, nightly.Spec.JobTemplate.Spec} {
+		NewWithT(t).Expect([]int32{*job.Completions, *job.Parallelism}).To(Equal([]int32{10, 2}))
+	}
+}
+
+func TestANodeWhoseNameIsHiddenKeepsItsPods(t *testing.T) {
+	p := planOf(t, object("v1 Node /***HIDDEN***", "", ""), object("v1 Pod shop/web", "", "spec: {nodeName: ***HIDDEN***}"))
+	NewWithT(t).Expect(p.Nodes).To(ConsistOf(HaveField("Name", hiddenAddress)))
+	NewWithT(t).Expect(bodyOf[corev1.Pod](t, p, "Pod shop/web").Spec.NodeName).To(Equal(hiddenAddress))
+}
+
+func TestAnObjectThatDoesNotDecodeLosesNoOther(t *testing.T) {
+	const bad = `{"apiVersion": "example.com/v1", "kind": "Cache", "metadata": {"name": "main"}, "size": 1e999}`
+	g := NewWithT(t)
+	p, err := Load(t.Context(), folder(t, bad, object("v1 ConfigMap shop/settings", "", "")))
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(p.Problems).To(ConsistOf(HaveField("String()", ContainSubstring("Cache main"))))
+	g.Expect(planned(p)).To(ContainElement("ConfigMap shop/settings"))
 }
 
 // cluster has twenty pods on each node, and one node in ten is in a pool of its own.
