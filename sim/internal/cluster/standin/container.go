@@ -54,8 +54,17 @@ func isInit(spec *corev1.PodSpec, c *corev1.Container) bool {
 	return slices.ContainsFunc(spec.InitContainers, func(other corev1.Container) bool { return other.Name == c.Name })
 }
 
-func (s *Site) hasRule(c *corev1.Container) bool {
-	return slices.ContainsFunc(s.rules, func(rule wire.ImageRule) bool { return fixture.MatchImage(rule.Image, c.Image) })
+// canRun is true for a script, for one of relapse's programs, and for an image that has a rule.
+func (s *Site) canRun(c *corev1.Container) bool {
+	matches := func(rule wire.ImageRule) bool { return fixture.MatchImage(rule.Image, c.Image) }
+	return !fixture.Idles(c) || slices.ContainsFunc(s.rules, matches)
+}
+
+// isCaptured is true for a capture's container in any revision, also one that a rollback or a new tag brings after the set-up.
+// A debugging container is the remediation's own.
+func isCaptured(pod *corev1.Pod, c *corev1.Container) bool {
+	debugs := func(other corev1.EphemeralContainer) bool { return other.Name == c.Name }
+	return pod.Spec.NodeSelector[wire.CapturedNode] != "" && !slices.ContainsFunc(pod.Spec.EphemeralContainers, debugs)
 }
 
 // claimContainers says whose a template's containers are, unless that is known.
@@ -81,7 +90,7 @@ func (s *Site) claimContainers(t template, ours bool) {
 		for _, sentence := range fixture.IgnoredInPod(t.spec) {
 			s.sim.Limit(record.Swallowed, sentence)
 		}
-		if !s.inert && (s.hasRule(&c) || !fixture.Idles(&c)) {
+		if !s.inert && s.canRun(&c) {
 			continue
 		}
 		s.containers[key], s.namespaces[namespace] = standsIn, true
@@ -107,7 +116,7 @@ func (s *Site) Covers(pod *corev1.Pod, c *corev1.Container) bool {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.containers[keyOf(pod.Namespace, c)] == standsIn
+	return s.containers[keyOf(pod.Namespace, c)] == standsIn || isCaptured(pod, c) && s.canRun(c)
 }
 
 // servicePort is where a Service led when it was adopted. A stand-in goes on listening there, whatever becomes of the Service.

@@ -81,6 +81,19 @@ func TestOnlyWhatCameWithTheSiteAndCannotRunIsAStandIn(t *testing.T) {
 	g.Expect(covers(s, elsewhere)).To(BeFalse())
 }
 
+func TestACapturesScriptDoesNotRunAfterTheSetUp(t *testing.T) {
+	g := NewWithT(t)
+	s, _ := openSite(t)
+	s.open = false
+	rolledBack := podOf(t, "containers: [{name: a, image: busybox, command: [id]}]")
+	g.Expect(covers(s, rolledBack)).To(BeFalse())
+	rolledBack.Spec.NodeSelector = map[string]string{wire.CapturedNode: "true"}
+	g.Expect(covers(s, rolledBack)).To(BeTrue())
+	debugger := corev1.Container{Name: "debugger", Image: "busybox", Command: []string{"id"}}
+	rolledBack.Spec.EphemeralContainers = []corev1.EphemeralContainer{{EphemeralContainerCommon: corev1.EphemeralContainerCommon(debugger)}}
+	g.Expect(s.Covers(rolledBack, &debugger)).To(BeFalse())
+}
+
 func TestWhichContainerAnswersAtAPort(t *testing.T) {
 	const idle, own, script = "{name: idle, image: corp/gate%s}", "{name: own, image: corp/own%s}", "{name: script, image: bash, command: [id]%s}"
 	const declares = ", ports: [{name: hook, containerPort: 9443}]"
