@@ -12,6 +12,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/relapse-harness/relapse/internal/client/etcdclient"
+	"github.com/relapse-harness/relapse/internal/judge/sitefile"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
 )
@@ -80,8 +81,8 @@ func shrinkEtcd(ctx context.Context, p *Platform) error {
 	})
 }
 
-func (o Options) checkCapture() error {
-	if o.Backend == Kind && o.Files.Site != nil && o.Files.Site.Replica != nil {
+func (o Options) checkCapture(site *sitefile.Site) error {
+	if o.Backend == Kind && site != nil && site.Replica != nil {
 		return errors.New("a site's capture needs the embedded backend, since kind's nodes would pull its images and run them")
 	}
 	return nil

@@ -63,6 +63,9 @@ func (o Options) Load(ctx context.Context) (files *Files, err error) {
 			return nil, fmt.Errorf("site: %w", err)
 		}
 	}
+	if err := o.checkCapture(files.Site); err != nil {
+		return nil, err
+	}
 	files.Release, err = o.loadRelease(ctx, files)
 	if err != nil {
 		return nil, err

@@ -1,6 +1,8 @@
 package harness
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -25,6 +27,17 @@ func TestRunRefusesBadOptionsBeforeItBoots(t *testing.T) {
 		o.Logs = t.TempDir()
 		NewWithT(t).Expect(Run(t.Context(), withVault(nil), o)).Error().To(MatchError(ContainSubstring(want)))
 	}
+}
+
+// The command line offers to pull kind's node image once Load has passed.
+func TestLoadRefusesACaptureOnKind(t *testing.T) {
+	g, dump := NewWithT(t), t.TempDir()
+	site := filepath.Join(dump, "site.yaml")
+	const nodes = `{"apiVersion": "v1", "kind": "NodeList", "items": [{"metadata": {"name": "a"}}]}`
+	g.Expect(os.WriteFile(filepath.Join(dump, "nodes.json"), []byte(nodes), 0o600)).To(Succeed())
+	g.Expect(os.WriteFile(site, []byte("capture: .\n"), 0o600)).To(Succeed())
+	g.Expect(Options{Site: site}.Load(t.Context())).NotTo(BeNil())
+	g.Expect(Options{Site: site, Backend: Kind}.Load(t.Context())).Error().To(MatchError(ContainSubstring("needs the embedded backend")))
 }
 
 func TestTheHiddenPathsDoNotTellWhichScenarioRuns(t *testing.T) {

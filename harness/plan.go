@@ -100,7 +100,8 @@ func newPlan(ctx context.Context, s Scenario, o Options) (p plan, err error) {
 	if err := cmp.Or(o.Isolate.Check(), steps.Check()); err != nil {
 		return p, fmt.Errorf("keep the run from this machine: %w", err)
 	}
-	if err := o.checkCapture(); err != nil {
+	// The files may have been loaded for another backend.
+	if err := o.checkCapture(o.Files.Site); err != nil {
 		return p, err
 	}
 	p = plan{Options: o, steps: steps, limits: defaultLimits, boot: boot, alerts: o.alertWatch(s.Name)}
