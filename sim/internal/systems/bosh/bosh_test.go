@@ -28,8 +28,12 @@ type lab struct {
 func newLab(t *testing.T) *lab {
 	l := &lab{WithT: NewWithT(t), kubelets: tailbuf.New(1 << 10)}
 	noLog := func(int) hosts.File { return hosts.Text("") }
+	members := []*etcd.Member{{}, {}, {}}
+	for i, member := range members {
+		member.IP = fmt.Sprint("10.0.1.", 20+i)
+	}
 	l.Deployment = New(t.Context(), Config{
-		Fleet: &hosts.Fleet{}, Etcd: &etcd.Cluster{Members: []*etcd.Member{{}, {}, {}}},
+		Fleet: &hosts.Fleet{}, Etcd: &etcd.Cluster{Members: members},
 		Workers: 2, EtcdLog: noLog, KubeletLog: noLog, Log: io.Discard,
 		EtcdHealth: func(_ context.Context, member int) error {
 			if member == 1 && l.sick.Load() {
@@ -64,7 +68,7 @@ func TestMonit(t *testing.T) {
 		{"monit stop all; monit summary | grep -c 'not monitored'", `^8\n`, "1:false "},
 		{"monit stop etcd", `no service by that name: etcd\nstatus 1`, ""},
 		{"monit reload", `monit reload is not modelled on worker/1\nstatus 2`, ""},
-		{"systemctl stop kubelet; monit summary", `Process 'kubelet' +not monitored`, "1:false "},
+		{"systemctl stop kubelet; monit summary", `(?s)Unit kubelet.service not loaded.*Process 'kubelet' +running`, ""},
 	} {
 		l := newLab(t)
 		l.Expect(l.on("worker/1", tt.script)).To(MatchRegexp(tt.output))
