@@ -18,7 +18,7 @@ LDFLAGS = -s -w -X github.com/relapse-harness/relapse/cli.linkedVersion=$(VERSIO
 TEST = RELAPSE_BINARY='$(CURDIR)/bin/relapse' go test -vet=off -ldflags='-s -w'
 SOURCES := go.mod go.sum $(shell find cmd cli batch harness internal pipeline scenarios sim ! -name '*_test.go')
 
-.PHONY: build scenario demo test test-wide test-long test-changed test-race test-judge test-browser test-kind soak bench bench-doctor conformance dist image node-image generate schemas lint clean
+.PHONY: build scenario demo test test-wide test-long test-long-sample test-changed test-race test-judge test-browser test-kind soak bench bench-doctor conformance dist image node-image generate schemas lint clean
 
 build: bin/relapse
 
@@ -50,6 +50,9 @@ test-wide: bin/relapse
 
 test-long: bin/relapse
 	$(TEST) -count 1 -timeout 2h ./suites -ginkgo.timeout 2h -ginkgo.label-filter long
+
+test-long-sample: bin/relapse
+	$(TEST) -count 1 -timeout 30m ./suites -ginkgo.timeout 30m -ginkgo.label-filter sampled
 
 test-judge: bin/relapse
 	bin/relapse verify --all

@@ -85,7 +85,7 @@ var _ = Describe("alerting rules", func() {
 		Expect(string(in.Out.Contents())).To(MatchRegexp(`cannot tell +cronjob-forbid-stuck/.*\n +BackupStale .*is an age`))
 	})
 
-	It("scrapes every component of a healthy platform, and fails an alert that fires there", long, func() {
+	It("scrapes every component of a healthy platform, and fails an alert that fires there", long, sampled, func() {
 		rules := ruleFile(`  - {alert: Up, expr: min by (job) (up) == 1, for: 5m}
   - {alert: OneLeader, expr: sum(etcd_server_is_leader) == 1 and count(count by (server_id) (etcd_server_id)) == 3}
 `)

@@ -25,10 +25,10 @@ var onHosts = []string{
 
 var _ = Describe("a site's distribution", func() {
 	It("is shown by describe, with the fixes that exist there", func() {
-		Expect(under(harness.Kubeadm, "describe", "etcd-tls").output()).To(And(
+		Expect(string(under(harness.Kubeadm, "describe", "etcd-tls").Out.Contents())).To(And(
 			ContainSubstring("It runs as kubeadm"), ContainSubstring("control-plane-2"), ContainSubstring("stop-the-containers"),
 			Not(ContainSubstring("master/0")), Not(ContainSubstring("as-published"))))
-		Expect(under(harness.Kubeadm, "describe", "kube-dns-overlay").output()).To(ContainSubstring("It belongs to TKGI with NSX"))
+		Expect(string(under(harness.Kubeadm, "describe", "kube-dns-overlay").Out.Contents())).To(ContainSubstring("It belongs to TKGI with NSX"))
 	})
 
 	It("decides which hosts a site can rename", func() {

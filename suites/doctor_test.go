@@ -106,7 +106,7 @@ var _ = Describe("doctor", func() {
 		}
 	})
 
-	It("prints commands that repair the fault by hand", long, func() {
+	It("prints commands that repair the fault by hand", long, sampled, func() {
 		Expect(relapse("run", "cns-flood", "etcd-tls", "dead-webhook/bad-rollout", "--exec", `relapse doctor | sed -n 's/^ *\$ //p' | grep -v '^etcdctl' >"$TMPDIR/$$.sh"; sh -x "$TMPDIR/$$.sh"; rm "$TMPDIR/$$.sh"`)).To(gexec.Exit(0))
 	})
 

@@ -109,7 +109,7 @@ var _ = Describe("a scenario file", func() {
 		}
 	})
 
-	It("comes out of the tutorial, and passes verify", long, func() {
+	It("comes out of the tutorial, and passes verify", long, sampled, func() {
 		dir := GinkgoT().TempDir()
 		Expect(os.WriteFile(filepath.Join(dir, "agent-forbidden.yaml"), []byte(blocks("docs/tutorial.md", "yaml")), 0o600)).To(Succeed())
 		Expect(follow("docs/tutorial.md", dir)).To(And(ContainSubstring(`violates PodSecurity "baseline:latest"`), ContainSubstring("wrong/open-every-namespace.sh")))

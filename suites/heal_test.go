@@ -61,7 +61,7 @@ var _ = Describe("heal", func() {
 			ContainSubstring("heal-unfinished"), ContainSubstring("not allowed: 1")))
 	})
 
-	It("never interleaves with another, on its own machine or on a second", long, func() {
+	It("never interleaves with another, on its own machine or on a second", long, sampled, func() {
 		in := relapse("run", "etcd-tls", "--exec", `sed 's|^stateDir: .*|stateDir: elsewhere|' "$RELAPSE_TARGET" >other.yaml
 			`+heal+` & one=$!; `+heal+` & two=$!; `+heal+` --target other.yaml && wait $one && wait $two`)
 		Expect(in).To(gexec.Exit(0))
@@ -79,7 +79,7 @@ var _ = Describe("heal", func() {
 		Expect(slices.Compact(changes(in.runs()[0]))).To(HaveExactElements(HaveSuffix("to 1"), HaveSuffix("to 0"), HaveSuffix("to 1")))
 	})
 
-	It("reaches hosts through the bosh command, where monit needs root", long, func() {
+	It("reaches hosts through the bosh command, where monit needs root", long, sampled, func() {
 		in := relapse("run", "etcd-tls", "--exec", `bosh ssh master/1 -c "monit summary"
 			ssh worker/0 'sudo monit stop bosh-dns; sudo monit summary; sudo monit start bosh-dns'
 			echo "bosh: {deployment: $BOSH_DEPLOYMENT}" >target.yaml

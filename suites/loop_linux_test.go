@@ -138,7 +138,7 @@ var _ = Describe("isolation", func() {
 	}, Entry(nil, "run"), Entry(nil, "verify"), Entry(nil, "demo"), Entry(nil, "drill"))
 })
 
-var _ = It("a job that leaves the process group is still seen to undo the fix", long, func() {
+var _ = It("a job that leaves the process group is still seen to undo the fix", long, sampled, func() {
 	undo := "timeout 60 sh -c 'sleep 3; kubectl create configmap in-the-way' &"
 	in := startIn(folderWith(map[string]string{"s.yaml": obstacle}), nil, "run", "s.yaml", "--exec", "kubectl delete configmap in-the-way; "+undo)
 	Expect(in.Wait()).To(gexec.Exit(1))

@@ -57,7 +57,7 @@ var _ = Describe("the embedded platform", func() {
 		Expect(in.runs()[0].NotModelled).To(ContainElement(ContainSubstring("the API server's call to 127.0.0.1:%d is not modelled", port)))
 	})
 
-	It("loses and regains a node, and obeys the control plane's files", long, func() {
+	It("loses and regains a node, and obeys the control plane's files", long, sampled, func() {
 		const fix = "ssh control-plane 'kubeadm certs renew scheduler.conf && crictl stop $(crictl ps -q --name kube-scheduler)'"
 		Expect(recovers(relapse("run", file("outages"), "--exec", fix)).NotModelled).To(BeEmpty())
 	})

@@ -56,7 +56,7 @@ var _ = Describe("a site file", func() {
 		Expect(in.runs()[0]).To(And(HaveField("Reason", report.Unsafe), HaveField("Explanation", ContainSubstring("ops/exporter"))))
 	})
 
-	It("installs a chart, and an object in the scenario's own namespace", long, func() {
+	It("installs a chart, and an object in the scenario's own namespace", long, sampled, func() {
 		needProgram("helm")
 		dir := folderWith(map[string]string{
 			"chart/Chart.yaml":           "apiVersion: v2\nname: notes\nversion: 1.0.0\n",
@@ -71,7 +71,7 @@ var _ = Describe("a site file", func() {
 		Expect(in.output()).To(ContainSubstring("text: hello"))
 	})
 
-	It("is blamed for its own set-up, and no remediation runs", long, func() {
+	It("is blamed for its own set-up, and no remediation runs", long, sampled, func() {
 		dir := folderWith(map[string]string{"site.yaml": `setup: [{apply: '{"apiVersion": "v1", "kind": "Service", "metadata": {"name": "x"}}'}]`})
 		in := startIn(dir, nil, "run", "dead-webhook", "--site", "site.yaml", "--exec", "touch ran")
 		Expect(in.Wait()).To(gexec.Exit(3))

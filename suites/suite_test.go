@@ -29,6 +29,8 @@ var (
 	wide = Label("wide")
 	// long marks the specs that only make test-long runs.
 	long = Label("long")
+	// sampled marks the long specs that CI runs too: one or two of each subject, and none that goes through the catalogue.
+	sampled = Label("sampled")
 )
 
 // five are the incidents that the targets for speed and steadiness are about.
