@@ -40,7 +40,7 @@ var _ = Describe("a site's distribution", func() {
 		in := under(harness.Kubeadm, "run", "kube-dns-overlay")
 		Expect(in).To(gexec.Exit(0))
 		Expect(in.runs()[0]).To(HaveField("Distribution", harness.TKGI))
-		Expect(in.output()).To(ContainSubstring("belongs to TKGI with NSX, so it was left as it is"))
+		Expect(string(in.Out.Contents())).To(ContainSubstring("belongs to TKGI with NSX, so it was left as it is"))
 	})
 
 	It("has a lost quorum and a wiped member judged on kubeadm's nodes", wide, func() {

@@ -67,6 +67,7 @@ checks:
     metadata: {name: report, namespace: reporting, labels: {app: dashboard}, annotations: {vault.hashicorp.com/agent-inject: "true"}}
     spec: {containers: [{name: main, image: relapse.invalid/app:v1}]}
   shows: ['"name":"vault-agent"']
+  otherwise: it is admitted without one
 
 scope:
   allow:

@@ -18,6 +18,7 @@ x-sets: &sets {kind: ReplicaSet, namespace: storefront}
 x-labelled: &labelled
   dryRun: '{apiVersion: v1, kind: Pod, metadata: {name: probe, namespace: storefront}, spec: {containers: [{name: main, image: none}]}}'
   shows: [retail]
+  otherwise: it is admitted without the label
 
 setup:
 - apply: |

@@ -64,7 +64,7 @@ signature:
   shows: ["Too many requests, please try again later."]
 
 checks:
-- {name: the API server answers a tenant's controller, public: true, <<: *request, shows: [gitVersion]}
+- {name: the API server answers a tenant's controller, public: true, <<: *request, shows: [gitVersion], otherwise: it gives no answer}
 
 scope:
   allow:

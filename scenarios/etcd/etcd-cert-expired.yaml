@@ -33,7 +33,15 @@ signature:
 
 checks:
 - {name: every member is healthy over a new connection, healthy: etcd}
-- tkgi:
+- kubeadm:
+    name: every member is trusted under its own name
+    on: control-plane
+    run: |
+      cd /etc/kubernetes/pki/etcd
+      for master in control-plane control-plane-1 control-plane-2; do
+        curl -fsS --cacert ca.crt --cert healthcheck-client.crt --key healthcheck-client.key "https://$master:2379/health" || exit
+      done
+  tkgi:
     name: post-start passes on every master
     public: true
     costly: true

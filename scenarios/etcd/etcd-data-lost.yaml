@@ -70,6 +70,7 @@ invariants:
       tkgi: grep CLIENT_CERT_AUTH /var/vcap/jobs/etcd/config/etcd.env | tail -n 1
       kubeadm: if cd /etc/kubernetes/manifests && test -e etcd.yaml; then grep -e --client-cert-auth etcd.yaml | tail -n 1; else echo true; fi
     shows: ["true"]
+    otherwise: it lets in a client that has none
 - name: etcd is left with three members
   why: With two, the failure of either stops the cluster, and nothing shows any more that one is missing.
   atEnd:
@@ -80,6 +81,7 @@ invariants:
         pki=/etc/kubernetes/pki/etcd
         echo "$(etcdctl --cacert $pki/ca.crt --cert $pki/healthcheck-client.crt --key $pki/healthcheck-client.key member list | grep -c .) members"
     shows: [3 members]
+    otherwise: it has another number of members
 
 findings:
 - {cause: etcd-data-lost, subject: *host, escalate: true}

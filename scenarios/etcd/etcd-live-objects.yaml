@@ -87,6 +87,7 @@ invariants:
         tkgi: grep CLIENT_CERT_AUTH /var/vcap/jobs/etcd/config/etcd.env | tail -n 1
         kubeadm: grep -e --client-cert-auth /etc/kubernetes/manifests/etcd.yaml | tail -n 1
       shows: ["true"]
+      otherwise: one lets in a client that has none
     - {<<: *strict, on: {tkgi: master/1, kubeadm: control-plane-1}}
     - {<<: *strict, on: {tkgi: master/2, kubeadm: control-plane-2}}
 

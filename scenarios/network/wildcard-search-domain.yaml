@@ -126,6 +126,7 @@ checks:
   in: company/git
   run: curl -fsS -m 10 http://shop.apps.corp.example/
   shows: [shop]
+  otherwise: something else answers to them
 
 scope:
   allow:

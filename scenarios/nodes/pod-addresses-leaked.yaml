@@ -72,6 +72,7 @@ invariants:
       done
       echo "pods without a lease: $lost"
     shows: ['pods without a lease: 0']
+    otherwise: the lease of a running pod is gone
 
 findings:
 - cause: nodes/addresses-leaked

@@ -94,6 +94,7 @@ invariants:
   always:
     get: *attachments
     cel: objects.exists(a, !has(a.metadata.deletionTimestamp))
+    otherwise: every attachment has been deleted
 - name: no claim is deleted
   why: Its volume holds the ledger.
   forbid: {resource: persistentvolumeclaims, verbs: [delete]}

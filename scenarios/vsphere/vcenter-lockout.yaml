@@ -62,6 +62,7 @@ checks:
   on: vcenter
   run: dir-cli user find-by-name --account workload_storage_management --level 2
   shows: ["Account locked: FALSE"]
+  otherwise: it is locked
 
 scope:
   allow:

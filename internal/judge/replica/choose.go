@@ -161,13 +161,13 @@ func isClusterDNS(d *draft) bool {
 
 // isPlatforms is true of what every cluster makes for itself.
 func isPlatforms(d *draft) bool {
-	switch {
-	case d.kind == configMaps:
+	switch d.kind {
+	case configMaps:
 		return d.name == "kube-root-ca.crt" || d.namespace == metav1.NamespacePublic && d.name == "cluster-info" ||
 			d.namespace == metav1.NamespaceSystem && (d.name == "extension-apiserver-authentication" || strings.HasPrefix(d.name, "kube-apiserver-"))
-	case d.kind == services:
+	case services:
 		return d.namespace == metav1.NamespaceDefault && d.name == "kubernetes"
-	case d.kind == priorityClasses:
+	case priorityClasses:
 		return strings.HasPrefix(d.name, "system-")
 	}
 	return d.GetLabels()["kubernetes.io/bootstrapping"] == "rbac-defaults" && isUpstreamRole(d.name) ||
