@@ -25,9 +25,9 @@ var _ = addFault(fault[wire.None]{
 		if err != nil {
 			return "", fmt.Errorf("make a Kubernetes client: %w", err)
 		}
-		for _, name := range p.access.Workers {
+		for i, name := range p.access.Workers {
 			uuid := site.UUID(p.Site.Seed, "vm/"+name)
-			if err := p.vcenter.CreateNode(ctx, p.vcenterSession, "kubernetes", name, uuid); err != nil {
+			if err := p.vcenter.CreateNode(ctx, p.vcenterSession, "kubernetes", name, uuid, p.cluster.NodeAddress(i+1)); err != nil {
 				return "", fmt.Errorf("create the VM of %s: %w", name, err)
 			}
 			node := &corev1.Node{}

@@ -43,5 +43,10 @@ func govc(args []string) int {
 	if len(args) > 0 && cli.Commands()[args[0]] == nil && !slices.Contains(govcAliases, args[0]) {
 		return reportFailure("govc", notModelled("govc "+args[0]))
 	}
-	return cli.Run(args)
+	status := cli.Run(args)
+	if status == 0 {
+		// The answer stands even if the run cannot be told, so this leaves the status alone.
+		report("govc", reportGap(args[0], args[1:]))
+	}
+	return status
 }

@@ -85,13 +85,13 @@ func options(tool string, args []string) *shell.Options {
 // notModelled tells the platform that a tool lacks something of the real one, and returns the error for the user.
 func notModelled(what string) error {
 	sentence := what + " is not modelled"
-	if err := tellPlatform(sentence); err != nil {
+	if err := tellPlatform(record.Refusal(record.OnlyLooks(os.Args)), sentence); err != nil {
 		return fmt.Errorf("%s, and the run could not be told so: %w", sentence, err)
 	}
 	return errors.New(sentence)
 }
 
-func tellPlatform(sentence string) error {
+func tellPlatform(verb, sentence string) error {
 	target, err := loadTarget()
 	if err != nil {
 		return err
@@ -100,6 +100,5 @@ func tellPlatform(sentence string) error {
 	if at < 0 {
 		return errors.New("the platform has no host")
 	}
-	verb := record.Refusal(record.OnlyLooks(os.Args))
 	return login{host: target.Hosts[at]}.subsystem(hosts.LimitSubsystem, strings.NewReader(verb+" "+sentence))
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"html"
 	"io/fs"
 	"os"
 	"path"
@@ -15,6 +16,17 @@ import (
 
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
+
+const datastoreURL = "ds:///vmfs/volumes/65f1c2a4-7b3e9d10-4c2a-005056a1b2c3/"
+
+// presentDatastore makes the datastore a VMFS volume. vcsim finds its files by its URL, so only the answers get the volume's.
+func (v *VCenter) presentDatastore() {
+	datastore := v.model.Map().Any("Datastore").(*simulator.Datastore)
+	datastore.Summary.Type = string(types.HostFileSystemVolumeFileSystemTypeVMFS)
+	datastore.Info = &types.VmfsDatastoreInfo{DatastoreInfo: *datastore.Info.GetDatastoreInfo()}
+	folder := html.EscapeString(datastore.Summary.Url)
+	v.datastorePaths = strings.NewReplacer(folder+"/", datastoreURL, folder, datastoreURL)
+}
 
 // Files lists what is on the datastores, which are real folders.
 func (v *VCenter) Files() (items []wire.Item, _ error) {

@@ -130,6 +130,9 @@ func (p *proxy) authorize(w http.ResponseWriter, r *http.Request, method *simula
 }
 
 func (p *proxy) read(w http.ResponseWriter, r *http.Request, method *simulator.Method, user string) {
+	if p.operator && p.asksForMissingAddress(method) {
+		p.record.Limit(record.RefusedLook, "the guest address of a VM that is not one of the cluster's own nodes is not modelled")
+	}
 	var answer *httptest.ResponseRecorder
 	if method.Name == "VslmListVStorageObjectForSpec" || method.Name == "VslmRetrieveVStorageObject" {
 		// vcsim reads the catalog of disks for these without its lock.
@@ -144,6 +147,9 @@ func (p *proxy) read(w http.ResponseWriter, r *http.Request, method *simulator.M
 func (p *proxy) forward(r *http.Request, method *simulator.Method, user string) *httptest.ResponseRecorder {
 	answer := httptest.NewRecorder()
 	p.model.Service.ServeSDK(answer, r)
+	if p.operator {
+		answer.Body = bytes.NewBufferString(p.datastorePaths.Replace(answer.Body.String()))
+	}
 	if p.operator && answer.Code != http.StatusOK && strings.Contains(answer.Body.String(), "MethodNotFound") {
 		p.record.Limit(record.Refusal(!isWrite(method)), "vCenter's method "+method.Name+" is not modelled")
 	}

@@ -20,11 +20,12 @@ func (v *VCenter) UploadTemplate(ctx context.Context, session *vsphere.Session, 
 }
 
 // CreateNode makes the VM of one of the cluster's own nodes, and powers it on.
-func (v *VCenter) CreateNode(ctx context.Context, session *vsphere.Session, folder, name, uuid string) error {
+func (v *VCenter) CreateNode(ctx context.Context, session *vsphere.Session, folder, name, uuid, address string) error {
 	vm, err := v.createVM(ctx, session, folder, name, uuid)
 	if err != nil {
 		return err
 	}
+	v.guests.addresses.Store(vm.Reference(), address)
 	return vsphere.RunTask(ctx, vm.PowerOn)
 }
 

@@ -42,7 +42,10 @@ type VCenter struct {
 	queue      queue
 	volumes    *volumeManager
 	tasks      *taskList
+	guests     guests
 	record     record.Func
+	// datastorePaths turns the datastore's real folder into its URL.
+	datastorePaths *strings.Replacer
 	// vpxdLog and cnsLog are the services' own logs, on the appliance.
 	vpxdLog, cnsLog serviceLog
 	log             *log.Logger
@@ -86,6 +89,8 @@ func New(rec record.Func, output io.Writer) (*VCenter, error) {
 	model.Map().SessionManager().ValidLogin = func(*types.Login) bool { return true }
 	v.tasks = newTaskList(v)
 	v.describeEvents()
+	v.presentDatastore()
+	model.Map().AddHandler(&v.guests)
 	vms := model.Map().Get(model.Map().Any("Datacenter").(*simulator.Datacenter).VmFolder).(*simulator.Folder)
 	created := vms.CreateFolder(v.context(), &types.CreateFolder{Name: Folder}).(*methods.CreateFolderBody)
 	v.authorizer = newAuthorizer(v, created.Res.Returnval)
