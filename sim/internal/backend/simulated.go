@@ -41,6 +41,8 @@ type Sandbox struct {
 	ID, UID, Namespace, Name string
 	Labels                   map[string]string
 	Created                  time.Time
+	// IP is empty for a pod that has no address of its own.
+	IP string
 	// Ready is false once the pod has ended.
 	Ready, Static bool
 }

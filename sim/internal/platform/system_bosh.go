@@ -47,6 +47,7 @@ func startBOSH(ctx context.Context, p *platform) error {
 		},
 		ControllerLog: hosts.File{Read: p.cluster.ControllerLog},
 		Workers:       p.Workers, Kubelet: p.setKubelet, PowerOn: p.powerOn,
+		WorkerAddress: func(worker int) string { return p.cluster.NodeAddress(1 + worker) },
 		KubeletLog: func(worker int) hosts.File {
 			return hosts.File{Read: func() ([]byte, error) { return p.cluster.KubeletLog(worker) }}
 		},

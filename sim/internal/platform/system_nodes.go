@@ -54,7 +54,10 @@ func (p *platform) nodeHosts() map[string]*hosts.Host {
 	}
 	vms := append(p.bosh.Masters[:1:1], p.bosh.WorkerVMs...)
 	for i, name := range append([]string{p.access.ControlPlane}, p.access.Workers...) {
-		vms[i].Aliases = append(vms[i].Aliases, name, p.cluster.NodeAddress(i))
+		vms[i].Aliases = append(vms[i].Aliases, name)
+		if address := p.cluster.NodeAddress(i); address != vms[i].IP {
+			vms[i].Aliases = append(vms[i].Aliases, address)
+		}
 		nodes[name] = vms[i].Host
 	}
 	return nodes
@@ -66,6 +69,7 @@ func (p *platform) connectNode(name string, host *hosts.Host) {
 	simulated.Disks().SetHost(name, host.Disk)
 	host.Command("crictl", nodetools.Crictl(machine))
 	host.Command("iptables", nodetools.IPTables(simulated, name))
+	host.Command("apt-get", nodetools.AptGet)
 	host.Dial = simulated.Dialer(name)
 	host.Down = func() bool {
 		off, isolated := simulated.Outage(name)
@@ -75,6 +79,7 @@ func (p *platform) connectNode(name string, host *hosts.Host) {
 		return
 	}
 	host.Absent = []string{"monit"}
+	host.Exact = append(host.Exact, "/etc/kubernetes/manifests/", "/var/lib/etcd", node.LeaseFolder)
 	_ = host.Files.WriteFile(node.ConfigFile, []byte(node.DefaultConfig)) // The host is new.
 	kubelet := host.Service("kubelet")
 	kubelet.Files = []string{node.ConfigFile}

@@ -130,6 +130,7 @@ func (n *Node) object() *corev1.Node {
 		},
 		Annotations: map[string]string{"volumes.kubernetes.io/controller-managed-attach-detach": "true"},
 	}}
+	node.Spec.PodCIDR = n.podAddress(0).String() + "/24"
 	n.describe(&node.Status)
 	return node
 }

@@ -134,11 +134,11 @@ func TestTheKubeletSaysWhatItMakesOfItsSettings(t *testing.T) {
 func TestLeasesAreFiles(t *testing.T) {
 	l := newLab(t, wait)
 	for host := byte(2); host < 255; host++ {
-		l.write(leaseFolder+l.podAddress(host).String(), "gone")
+		l.write(LeaseFolder+l.podAddress(host).String(), "gone")
 	}
 	l.apply(script(":", ""))
 	l.awaitEvent("FailedCreatePodSandBox", "no IP addresses available in range set: 10.244.1.1-10.244.1.254")
-	const lease = leaseFolder + "10.244.1.77"
+	const lease = LeaseFolder + "10.244.1.77"
 	l.Expect(l.host.Load().Remove(lease)).To(Succeed())
 	l.Eventually(l.statusOf("web")).Should(And(running, HaveField("PodIP", "10.244.1.77")))
 	l.Expect(l.host.Load().ReadFile(lease)).To(BeEquivalentTo(backend.SandboxID(namespace, "web") + "\r\neth0"))

@@ -50,6 +50,9 @@ func (p *pod) asSandbox() backend.Sandbox {
 		ID: backend.SandboxID(spec.Namespace, spec.Name), UID: string(spec.UID), Namespace: spec.Namespace, Name: spec.Name,
 		Labels: spec.Labels, Created: p.began.Time, Ready: !p.ended.Load(), Static: p.static != nil,
 	}
+	if ip := p.where().IP; ip.IsValid() && sandbox.Ready && !spec.Spec.HostNetwork {
+		sandbox.IP = ip.String()
+	}
 	if sandbox.Static {
 		// Its successor has the same name.
 		sandbox.ID = backend.SandboxID(sandbox.ID, spec.Annotations[kubetypes.ConfigFirstSeenAnnotationKey])

@@ -9,9 +9,9 @@ import (
 	"github.com/relapse-harness/relapse/sim/internal/cluster/network"
 )
 
-// leaseFolder is where the CNI plugin host-local keeps one file for each address that it has given out:
+// LeaseFolder is where the CNI plugin host-local keeps one file for each address that it has given out:
 // https://github.com/containernetworking/plugins/blob/main/plugins/ipam/host-local/backend/disk/backend.go
-const leaseFolder = "/var/lib/cni/networks/k8s-pod-network/"
+const LeaseFolder = "/var/lib/cni/networks/k8s-pod-network/"
 
 // podAddresses is how many a node has. The first address of its range is the gateway's.
 const podAddresses = 253
@@ -66,18 +66,18 @@ func (n *Node) lease(sandbox string) (netip.Addr, error) {
 	for range podAddresses {
 		n.lastHost = n.lastHost%podAddresses + 1
 		ip := n.podAddress(n.lastHost + 1)
-		if _, err := files.Stat(leaseFolder + ip.String()); err == nil {
+		if _, err := files.Stat(LeaseFolder + ip.String()); err == nil {
 			continue
 		}
 		if n.addresses[ip] {
 			n.NotModelled("two pods with one address are not modelled: an address in use was passed over, although its lease is gone")
 			continue
 		}
-		if err := files.WriteFile(leaseFolder+ip.String(), []byte(sandbox+"\r\neth0")); err != nil {
-			_ = files.Remove(leaseFolder + ip.String()) // It may not have been made.
-			return netip.Addr{}, fmt.Errorf(failed+"write %s%s: %w", leaseFolder, ip, err)
+		if err := files.WriteFile(LeaseFolder+ip.String(), []byte(sandbox+"\r\neth0")); err != nil {
+			_ = files.Remove(LeaseFolder + ip.String()) // It may not have been made.
+			return netip.Addr{}, fmt.Errorf(failed+"write %s%s: %w", LeaseFolder, ip, err)
 		}
-		_ = files.WriteFile(leaseFolder+"last_reserved_ip.0", []byte(ip.String())) // It is only there to be seen.
+		_ = files.WriteFile(LeaseFolder+"last_reserved_ip.0", []byte(ip.String())) // It is only there to be seen.
 		n.addresses[ip] = true
 		return ip, nil
 	}
@@ -89,7 +89,7 @@ func (n *Node) endLease(sandbox string, ip netip.Addr) {
 	defer n.mu.Unlock()
 	delete(n.addresses, ip)
 	files := n.host.Load()
-	if holder, err := files.ReadFile(leaseFolder + ip.String()); err == nil && strings.HasPrefix(string(holder), sandbox) {
-		_ = files.Remove(leaseFolder + ip.String()) // Somebody else has just done it.
+	if holder, err := files.ReadFile(LeaseFolder + ip.String()); err == nil && strings.HasPrefix(string(holder), sandbox) {
+		_ = files.Remove(LeaseFolder + ip.String()) // Somebody else has just done it.
 	}
 }

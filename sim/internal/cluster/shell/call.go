@@ -171,6 +171,7 @@ func (c Call) Exec(ctx context.Context, argv []string) Exit {
 	case errors.Is(err, syscall.EPIPE):
 		return statusBrokenPipe
 	}
+	defer c.missedIn(err)
 	return c.Fail(1, "%s", explain(err))
 }
 
@@ -244,6 +245,7 @@ func (c *Call) each(operands []string, do func(operand string) error) error {
 			status = err
 		} else if err != nil {
 			status = c.Fail(1, "%s", explain(err))
+			c.missedIn(err)
 		}
 	}
 	return status

@@ -64,6 +64,7 @@ func (c *Call) clientTLS(r request) (*tls.Config, error) {
 
 func (c *Call) fetch(ctx context.Context, r request) (response, error) {
 	config, tlsErr := c.clientTLS(r)
+	c.missedIn(tlsErr)
 	limit, limitErr := seconds(cmp.Or(r.limit, "0"))
 	connectLimit, connectErr := seconds(cmp.Or(r.connectLimit, "300"))
 	if err := errors.Join(tlsErr, limitErr, connectErr); err != nil {
@@ -72,7 +73,7 @@ func (c *Call) fetch(ctx context.Context, r request) (response, error) {
 	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
 		ctx, cancel := context.WithTimeout(ctx, connectLimit)
 		defer cancel()
-		return c.Shell.dial(ctx, network, address)
+		return c.dial(ctx, network, address)
 	}
 	client := &http.Client{
 		Timeout:   limit,

@@ -79,6 +79,7 @@ func bash(ctx context.Context, c *Call) error {
 	}
 	source, err := c.ReadFile(args[0])
 	if err != nil {
+		defer c.missedIn(err)
 		return c.Fail(statusNotFound, "%s", explain(err))
 	}
 	return c.interpret(ctx, string(source), args[0], append(options, args[1:]...))
@@ -292,6 +293,8 @@ func (in *interpreter) divert(ctx context.Context, args []string) ([]string, err
 	case call[0] == "eval" || call[0] == "source" || call[0] == ".":
 		// The interpreter parses their text by itself.
 		in.call.pipes.create()
+	case call[0] == "cd" && len(call) == 2 && !strings.HasPrefix(call[1], "-"):
+		in.child(ctx).Missed(call[1])
 	case call[0] == "pwd":
 		return call[:1], nil
 	case call[0] == "logout":
@@ -383,7 +386,7 @@ func (in *interpreter) open(ctx context.Context, name string, flag int, _ fs.Fil
 		return nil, &fs.PathError{Op: "bash:", Path: name, Err: errors.New(reason(err))}
 	}
 	if address, ok := strings.CutPrefix(name, "/dev/tcp/"); ok {
-		conn, err := c.Shell.dial(ctx, "tcp", path.Dir(address)+":"+path.Base(address))
+		conn, err := c.dial(ctx, "tcp", path.Dir(address)+":"+path.Base(address))
 		if err != nil {
 			return failed(err)
 		}
@@ -392,6 +395,7 @@ func (in *interpreter) open(ctx context.Context, name string, flag int, _ fs.Fil
 	if flag&(os.O_WRONLY|os.O_RDWR) == 0 {
 		input, err := c.open(name)
 		if err != nil {
+			c.missedIn(err)
 			return failed(err)
 		}
 		if file, ok := input.(*os.File); ok {
@@ -408,6 +412,7 @@ func (in *interpreter) open(ctx context.Context, name string, flag int, _ fs.Fil
 	}
 	file, err := c.create(name, flag&os.O_APPEND != 0)
 	if err != nil {
+		c.Missed(path.Dir(name))
 		return failed(err)
 	}
 	return redirection{strings.NewReader(""), file}, nil

@@ -29,6 +29,9 @@ func (c *Call) kubeconfig(ctx context.Context, flag string) (*api.Config, error)
 	}
 	name := cmp.Or(flag, variable, path.Join(c.Shell.Getenv("HOME"), ".kube/config"))
 	data, err := c.ReadFile(name)
+	if flag != "" || variable != "" {
+		c.missedIn(err)
+	}
 	switch missing := errors.Is(err, fs.ErrNotExist); {
 	case missing && flag != "":
 		return nil, fmt.Errorf("error: stat %s: no such file or directory", name)

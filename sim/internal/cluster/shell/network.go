@@ -68,7 +68,7 @@ func netcat(ctx context.Context, c *Call) error {
 	if len(operands) != 2 {
 		return errors.New("usage: nc [-zv] [-w SECONDS] HOST PORT")
 	}
-	conn, err := c.Shell.dial(ctx, "tcp", net.JoinHostPort(operands[0], operands[1]))
+	conn, err := c.dial(ctx, "tcp", net.JoinHostPort(operands[0], operands[1]))
 	if err != nil && *verbose {
 		return c.Fail(1, "connect to %s port %s (tcp) failed: %v", operands[0], operands[1], err)
 	}

@@ -110,7 +110,7 @@ func showServer(ctx context.Context, c *Call) error {
 	// Go leaves an address out of the handshake, as OpenSSL does.
 	host, _, _ := net.SplitHostPort(*address) // Dialling reports a bad address.
 	config.ServerName = cmp.Or(*serverName, host)
-	conn, err := c.Shell.dial(ctx, "tcp", *address)
+	conn, err := c.dial(ctx, "tcp", *address)
 	if err != nil {
 		return err
 	}

@@ -122,6 +122,7 @@ func (in *invocation) parseAndRun(ctx context.Context, prepare func(*invocation)
 	if err := in.parse(); err != nil {
 		return err
 	}
+	outputs := in.outputs()
 	if prepare != nil {
 		if err := prepare(in); err != nil {
 			return err
@@ -130,7 +131,11 @@ func (in *invocation) parseAndRun(ctx context.Context, prepare func(*invocation)
 	if err := in.stageArguments(); err != nil {
 		return err
 	}
-	return in.run(ctx)
+	status := in.run(ctx)
+	if status != nil {
+		in.missedOperands(outputs)
+	}
+	return status
 }
 
 func (in *invocation) writes() bool { return in.Writes || in.has(in.WritesWith) }

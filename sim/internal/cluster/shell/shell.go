@@ -38,6 +38,8 @@ type Shell struct {
 	Commands func(name string) Command
 	// Absent are the commands that the real machine lacks too, so that calling one is the script's own mistake.
 	Absent []string
+	// NeverHad, if set, says whether a missing file is one that the real machine may have.
+	NeverHad func(name string) bool
 	// Began, if set, is told of each command that is run, and returns the function to call when that has ended.
 	Began func(argv []string) (ended func())
 	// Typing, if set, is called before a shell that reads its commands from its input runs a line. It takes as long as a person would.

@@ -33,7 +33,8 @@ func newLab(t *testing.T) *lab {
 		member.IP = fmt.Sprint("10.0.1.", 20+i)
 	}
 	l.Deployment = New(t.Context(), Config{
-		Fleet: &hosts.Fleet{}, Etcd: &etcd.Cluster{Members: members},
+		WorkerAddress: func(worker int) string { return fmt.Sprint("10.0.1.", 30+worker) },
+		Fleet:         &hosts.Fleet{}, Etcd: &etcd.Cluster{Members: members},
 		Workers: 2, EtcdLog: noLog, KubeletLog: noLog, Log: io.Discard,
 		EtcdHealth: func(_ context.Context, member int) error {
 			if member == 1 && l.sick.Load() {

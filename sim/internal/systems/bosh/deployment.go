@@ -36,6 +36,8 @@ type Config struct {
 	// ControllerLog is that of controller-manager.
 	ControllerLog hosts.File
 	Workers       int
+	// WorkerAddress is that of the worker's node.
+	WorkerAddress func(worker int) string
 	Kubelet       func(ctx context.Context, worker int, running bool) error
 	// PowerOn, if set, gives a worker's node a machine that runs.
 	PowerOn    func(worker int) error
@@ -118,7 +120,7 @@ func (d *Deployment) addMaster(index int, member *etcd.Member) *Instance {
 }
 
 func (d *Deployment) addWorker(index int) *Instance {
-	in := d.add(format.RoleWorker, index, fmt.Sprintf("10.0.1.%d", 30+index),
+	in := d.add(format.RoleWorker, index, d.WorkerAddress(index),
 		"kubelet", "containerd", "kube-proxy", "nsx-node-agent", "nsx-kube-proxy", "ovs-vswitchd", "ovsdb-server", "bosh-dns")
 	in.Job("kubelet").Control(
 		func(ctx context.Context) error { return d.Kubelet(ctx, index, true) },
@@ -137,7 +139,7 @@ func (d *Deployment) add(role format.Role, index int, ip string, jobs ...string)
 		in.Jobs = append(in.Jobs, &Job{Service: in.Service(job)})
 		_ = in.Files.Mkdir("/var/vcap/jobs/" + job) // Nothing is in the way yet.
 	}
-	in.Absent = []string{"kubeadm"}
+	in.Absent, in.Exact = []string{"kubeadm"}, []string{"/etc/kubernetes", "/var/lib/etcd"}
 	in.Command("/var/vcap/bosh/bin/monit", in.monit)
 	in.Mount("/var/vcap/instance/id", hosts.Text(in.ID))
 	return in

@@ -151,6 +151,7 @@ func (r recordedFiles) Mkdir(name string) error {
 		return err
 	}
 	r.claim(name)
+	r.session.host.made.Store(name, true)
 	return r.FS.Mkdir(name)
 }
 

@@ -1,10 +1,13 @@
 package hosts
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -39,6 +42,8 @@ func humanSize(size int64) string {
 	return fmt.Sprintf("%.0f%s", math.Ceil(value), unit)
 }
 
+const fileSystemType = "ext4"
+
 type fileSystem struct {
 	device, mount string
 	used          int64
@@ -59,7 +64,7 @@ func (h *Host) fileSystems() ([]fileSystem, error) {
 	return all, nil
 }
 
-// fileSystemsOf has one for each path, or all if there is no path.
+// fileSystemsOf has one for each path, or all if there is no path. A path that is not modelled would be on the root.
 func (c *Call) fileSystemsOf(paths []string) (chosen []fileSystem, _ error) {
 	all, err := c.Host.fileSystems()
 	if err != nil || len(paths) == 0 {
@@ -67,7 +72,7 @@ func (c *Call) fileSystemsOf(paths []string) (chosen []fileSystem, _ error) {
 	}
 	for _, name := range paths {
 		name = c.Shell.Abs(name)
-		if _, err := c.Host.Files.Stat(name); err != nil {
+		if _, err := c.Host.Files.Stat(name); err != nil && !c.Missed(name) {
 			return nil, err
 		}
 		found := all[0]
@@ -83,11 +88,12 @@ func divideUp(a, b int64) int64 { return (a + b - 1) / b }
 
 // df shows what the host's files take of its disks.
 func df(_ context.Context, c *Call) error {
-	const everyColumn = "source,size,used,avail,pcent,target"
 	o := c.Options()
 	human, portable, megabytes := o.Bool("-h --human-readable"), o.Bool("-P --portability"), o.Bool("-m")
 	blockSize, output := o.String("-B --block-size", "1K"), o.String("--output", "")
-	o.Ignore("-k -l")
+	withType, inodes := o.Bool("-T --print-type"), o.Bool("-i --inodes")
+	types, excluded := o.List("-t --type"), o.List("-x --exclude-type")
+	o.Ignore("-k -l --local")
 	paths, err := o.Parse()
 	if err != nil {
 		return err
@@ -107,6 +113,7 @@ func df(_ context.Context, c *Call) error {
 	}
 	headings := map[string]string{
 		"source": "Filesystem", "size": *blockSize + "-blocks", "used": "Used", "avail": "Avail", "pcent": "Use%", "target": "Mounted on",
+		"fstype": "Type", "itotal": "Inodes", "iused": "IUsed", "iavail": "IFree", "ipcent": "IUse%",
 	}
 	amount := func(bytes int64) string { return strconv.FormatInt(divideUp(bytes, block), 10) + suffix }
 	switch {
@@ -118,7 +125,13 @@ func df(_ context.Context, c *Call) error {
 		headings["size"] = "1B-blocks"
 	}
 	if *output == "" {
-		*output = everyColumn
+		*output = "source,size,used,avail,pcent,target"
+		if *inodes {
+			*output = "source,itotal,iused,iavail,ipcent,target"
+		}
+		if *withType {
+			*output = strings.Replace(*output, ",", ",fstype,", 1)
+		}
 		if !*human {
 			headings["avail"] = "Available"
 		}
@@ -126,6 +139,15 @@ func df(_ context.Context, c *Call) error {
 	systems, err := c.fileSystemsOf(paths)
 	if err != nil {
 		return err
+	}
+	if slices.ContainsFunc(*types, func(kind string) bool { return kind != fileSystemType }) {
+		c.Omits("any file system but " + fileSystemType + " in df")
+	}
+	if slices.Contains(*excluded, fileSystemType) || len(*types) > 0 && !slices.Contains(*types, fileSystemType) {
+		return errors.New("no file systems processed")
+	}
+	if strings.Contains(","+*output, ",i") {
+		c.Omits("the count of inodes in df")
 	}
 	size, rows := c.Host.Files.Space().Size(), make([][]string, 1+len(systems))
 	for column := range strings.SplitSeq(*output, ",") {
@@ -135,10 +157,10 @@ func df(_ context.Context, c *Call) error {
 		rows[0] = append(rows[0], headings[column])
 		for i, system := range systems {
 			used := min(system.used, size)
-			rows[i+1] = append(rows[i+1], map[string]string{
+			rows[i+1] = append(rows[i+1], cmp.Or(map[string]string{
 				"source": system.device, "size": amount(size), "used": amount(used), "avail": amount(size - used),
-				"pcent": fmt.Sprint(divideUp(100*used, size), "%"), "target": system.mount,
-			}[column])
+				"pcent": fmt.Sprint(divideUp(100*used, size), "%"), "target": system.mount, "fstype": fileSystemType,
+			}[column], "-"))
 		}
 	}
 	return c.Table(rows...)

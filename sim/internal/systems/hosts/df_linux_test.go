@@ -14,6 +14,9 @@ func TestFilesFillTheDisk(t *testing.T) {
 	const used = "; df -h --output=used / | tail -n 1"
 	for script, want := range map[string]string{
 		"df -h --output=size,used,avail,pcent / | tail -n 1 | tr -s ' '":                         "20G 15G 5.0G 75%\n",
+		"df -hT -x tmpfs | tr -s ' '":                                                            "Type Size Used Avail Use% Mounted on\n/dev/sda1 ext4 20G 15G 5.0G 75% /\n",
+		"df -iP / | tr -s ' '":                                                                   "Inodes IUsed IFree IUse% Mounted on\n/dev/sda1 - - - - /\n",
+		"df -x ext4":                                                                             "df: no file systems processed\n",
 		"du -ah /var | grep app; du -sb app.log":                                                 "15G\t/var/log/app.log\n16106127360\tapp.log\n",
 		"ls -lh app.log | cut -d ' ' -f 5; find /var -size +1G":                                  "15G\n/var/log/app.log\n",
 		"fallocate -l 6G more || df -B1 --output=avail / | tail -n 1":                            "fallocate: fallocate failed: No space left on device\n0\n",

@@ -65,6 +65,8 @@ type Host struct {
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// Absent are the commands of another distribution.
 	Absent []string
+	// Exact has the beginnings of the paths at which the host lacks nothing, such as those of another distribution.
+	Exact []string
 	// Down, if set, says whether the host is off or cut off. It then takes no SSH connection.
 	Down func() bool
 	// Settle, if set, waits for what the host's supervisor has taken on. bosh ssh takes seconds to log in, and so does a person to type.
@@ -74,6 +76,8 @@ type Host struct {
 	booted time.Time
 	// owners has a shell.Owner for the path of each file that may not be root's.
 	owners sync.Map
+	// had has each path that has been written or removed, and made each directory that a session has made.
+	had, made sync.Map
 
 	mu       sync.Mutex
 	commands map[string]Command
@@ -103,6 +107,10 @@ func (f *Fleet) Add(name string, role format.Role, ip string, aliases ...string)
 	for dir, mode := range map[string]fs.FileMode{"/root": 0o700, "/tmp": 0o777, "/var/tmp": 0o777} {
 		_ = h.Files.Chmod(dir, mode) // It has just been made.
 	}
+	if role != format.RoleDirector {
+		h.Exact = []string{"/var/vcap"}
+	}
+	h.Files.Watch(func(name string) { h.had.Store(name, true) })
 	h.Disk = disk.New(name, h.Files)
 	f.hosts = append(f.hosts, h)
 	return h

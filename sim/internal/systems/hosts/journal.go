@@ -55,6 +55,14 @@ func journalctl(ctx context.Context, c *Call) error {
 		services = c.Host.Services()
 	}
 	services = slices.DeleteFunc(services, func(s *Service) bool { return s.NoUnit })
+	if len(services) == 0 && len(*units) == 0 {
+		c.Omits("the system's own log in the journal")
+	}
+	for _, s := range services {
+		if s.Log == nil {
+			c.Omits("the log of " + s.Name + " in the journal")
+		}
+	}
 	read := func() (all []entry) {
 		for _, s := range services {
 			all = append(all, s.entries()...)

@@ -50,7 +50,7 @@ func mount(_ context.Context, c *Call) error {
 	}
 	c.Omits("the mounts of the kernel and of pods")
 	for _, system := range systems {
-		fmt.Fprintf(c.Stdout, "%s on %s type ext4 (rw,relatime)\n", system.device, system.mount)
+		fmt.Fprintf(c.Stdout, "%s on %s type %s (rw,relatime)\n", system.device, system.mount, fileSystemType)
 	}
 	return nil
 }
@@ -171,7 +171,7 @@ func (h *Host) reaches(ctx context.Context, target *Host) bool {
 	return !isNetwork || !failure.Timeout()
 }
 
-// nodeAddress is the host's last address. A BOSH VM has that of its node besides its own.
+// nodeAddress is the host's last address. A BOSH master has that of its node besides its own.
 func (h *Host) nodeAddress() string {
 	for _, alias := range slices.Backward(h.Aliases) {
 		if net.ParseIP(alias) != nil {

@@ -10,11 +10,12 @@ import (
 	"syscall"
 
 	"github.com/relapse-harness/relapse/internal/protocol/record"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 )
 
 // unservedPorts are those of a node's components that a real node has and a simulated one lacks.
 // See https://kubernetes.io/docs/reference/networking/ports-and-protocols/.
-var unservedPorts = []string{"2381", "10248", "10249", "10250", "10256", "10257", "10259"}
+var unservedPorts = []string{"2380", "2381", "10248", "10249", "10250", "10256", "10257", "10259"}
 
 // Serves makes a port of the host lead to a real loopback address.
 func (h *Host) Serves(port int, loopback string) {
@@ -60,11 +61,11 @@ func (h *Host) dial(ctx context.Context, network, address string) (net.Conn, err
 		return new(net.Dialer).DialContext(ctx, "tcp", address)
 	case isHost && target.served(port) != "":
 		return new(net.Dialer).DialContext(ctx, "tcp", target.served(port))
+	case isHost && slices.Contains(unservedPorts, port):
+		sentence := "port " + port + " is not modelled on " + target.Name
+		target.limit(record.RefusedLook, sentence)
+		return nil, shell.UnservedError{Sentence: sentence, Refusal: refused}
 	case isHost:
-		if slices.Contains(unservedPorts, port) {
-			// These ports are for health and metrics.
-			h.fleet.Record.Limit(record.RefusedLook, "port "+port+" is not modelled on "+target.Name)
-		}
 		return nil, refused
 	case notAnAddress != nil:
 		return nil, &net.DNSError{Err: "no such host", Name: name, IsNotFound: true}

@@ -37,6 +37,7 @@ func TestServices(t *testing.T) {
 	l.Service("kubelet").Log = Text("one\ntwo\n").Read
 	broken := l.Service("broken")
 	broken.Control(func(context.Context) error { return errors.New("bad key") }, nothing)
+	broken.Log = Text("").Read
 	broken.Alive = func() bool { return false }
 	for _, step := range []struct {
 		script string
@@ -45,8 +46,9 @@ func TestServices(t *testing.T) {
 		{"journalctl -u kubelet -n 1 --no-pager -o cat", result{Stdout: "two\n"}},
 		{"systemctl stop kubelet", result{Stderr: "systemctl: Failed to stop kubelet: Interactive authentication required.\n", Status: 1}},
 		{"sudo systemctl stop kubelet.service; systemctl is-active kubelet", result{Stdout: "inactive\n", Status: 3}},
-		{"ps aux | grep -c kubelet", result{Stdout: "0\n", Status: 1}},
-		{"sudo systemctl start kubelet; systemctl show -p SubState --value kubelet; ps -ef | grep -c kubelet", result{Stdout: "running\n1\n"}},
+		{"ps aux 2>/dev/null | grep -c kubelet", result{Stdout: "0\n", Status: 1}},
+		{"sudo systemctl start kubelet; systemctl show -p SubState --value kubelet; ps -ef 2>/dev/null | grep -c kubelet",
+			result{Stdout: "running\n1\n"}},
 		{"sudo systemctl restart broken", result{Stderr: "systemctl: job for broken.service failed: bad key\n", Status: 1}},
 		{"systemctl is-active broken kubelet", result{Stdout: "failed\nactive\n"}},
 		{"systemctl list-units --no-legend 'kube*'", result{Stdout: "  kubelet.service  loaded  active  running  kubelet\n"}},

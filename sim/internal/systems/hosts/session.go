@@ -49,8 +49,12 @@ func (s session) limit(verb, sentence string) {
 	if s.login == "" {
 		verb = record.ScenarioStep
 	}
-	note := s.host.fleet.Record
-	if isNode := s.host.Role == format.RoleMaster || s.host.Role == format.RoleWorker; isNode && s.host.fleet.Kubeadm {
+	s.host.limit(verb, sentence)
+}
+
+func (h *Host) limit(verb, sentence string) {
+	note := h.fleet.Record
+	if isNode := h.Role == format.RoleMaster || h.Role == format.RoleWorker; isNode && h.fleet.Kubeadm {
 		note = note.RealOnKind()
 	}
 	note.Limit(verb, sentence)
@@ -70,14 +74,15 @@ func (s session) kube() *rest.Config {
 func (s session) shell(user string) shell.Shell {
 	h := s.host
 	var began func([]string) func()
+	var neverHad func(string) bool
 	dir := "/"
 	if s.login != "" {
-		dir = h.makeHome(user)
+		dir, neverHad = h.makeHome(user), h.neverHad
 		began = func(argv []string) func() { return h.fleet.jobs.begin(h.Name, argv) }
 	}
 	return shell.Shell{
 		Hostname: h.ownName(), User: user, Dir: dir, Files: s.files(nil).For(user, nil), Kube: s.kube(),
-		Dial: h.dial, LookupHost: h.lookup, Began: began, Where: "on " + h.Name, Absent: h.Absent,
+		Dial: h.dial, LookupHost: h.lookup, Began: began, Where: "on " + h.Name, Absent: h.Absent, NeverHad: neverHad,
 		NotModelled: func(sentence string) { s.limit(record.Swallowed, sentence) },
 		Refused:     func(sentence string, onlyLooks bool) { s.limit(record.Refusal(onlyLooks), sentence) },
 		Commands: func(name string) shell.Command {

@@ -25,6 +25,11 @@ type status struct {
 	StartedAt time.Time         `json:"startedAt,omitzero"`
 	Image     imageSpec         `json:"image,omitzero"`
 	Labels    map[string]string `json:"labels"`
+	Network   *podNetwork       `json:"network,omitempty"`
+}
+
+type podNetwork struct {
+	IP string `json:"ip"`
 }
 
 type imageSpec struct {
@@ -41,7 +46,7 @@ func (c crictl) printer() func(status) error {
 		case err != nil:
 			return err
 		case *format == "json":
-			c.Omits("all but the names, labels, times and state in what crictl inspects")
+			c.Omits("all but the names, labels, times, state and address in what crictl inspects")
 			return c.println(string(encoded))
 		case *format != "go-template":
 			return c.Unknown("--output " + *format)
@@ -73,6 +78,10 @@ func (c crictl) inspectPods(context.Context) error {
 	return c.eachPod(func(_ string, pod sandbox) error {
 		s := status{ID: pod.ID, State: "SANDBOX_" + strings.ToUpper(pod.state()), CreatedAt: pod.Created, Labels: sandboxLabels(pod)}
 		s.Metadata.Name, s.Metadata.Namespace, s.Metadata.UID, s.Metadata.Attempt = pod.Name, pod.Namespace, pod.UID, pod.attempt
+		s.Network = &podNetwork{}
+		if pod.Ready {
+			s.Network.IP = pod.IP
+		}
 		return show(s)
 	})
 }

@@ -35,7 +35,7 @@ func TestCrictl(t *testing.T) {
 	started := time.Now().Add(-5 * time.Minute)
 	container := func(name, letter string, static bool) backend.Container {
 		pod := backend.Sandbox{ID: strings.Repeat(letter, 64), Namespace: "ns", Name: name + "-pod", Created: started, Ready: true}
-		pod.Static = static
+		pod.Static, pod.IP = static, "10.244.1.2"
 		return backend.Container{ID: "0" + strings.Repeat(letter, 63), Name: name, State: running, Started: started, Sandbox: pod}
 	}
 	node := &kubelet{containers: []backend.Container{container("etcd", "e", true), container("web", "b", false)}}
@@ -46,6 +46,7 @@ func TestCrictl(t *testing.T) {
 		{"crictl ps -q --label io.kubernetes.container.name=web", `^0b{63}\nstatus 0$`},
 		{"crictl rm 0e", `is running, please stop it first\nstatus 1$`},
 		{"crictl stop --all 0e", `crictl stop --all is not modelled on node\nstatus 2$`},
+		{"crictl inspectp -o go-template --template '{{.status.network.ip}}' bb", `^10.244.1.2\nstatus 0$`},
 		{"crictl stop 0e; crictl ps -q --name etcd", `^0e\n1e{63}\nstatus 0$`},
 		{"crictl inspect -o go-template --template '{{.status.state}} {{.status.metadata.attempt}}' 0e 1e",
 			`^CONTAINER_EXITED 0\nCONTAINER_RUNNING 1\n`},

@@ -1,0 +1,102 @@
+package shell
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"net"
+	"path"
+	"slices"
+	"strings"
+)
+
+// This file tells what a real machine may have and this one never had from what is plainly not there.
+
+// Missed is for a file that a command has needed in vain. It reports one that is not modelled, and says whether it has.
+func (c *Call) Missed(name string) bool {
+	name = c.Shell.Abs(name)
+	if c.Shell.NeverHad == nil {
+		return false
+	}
+	if _, err := c.Shell.Files.Stat(name); !errors.Is(err, fs.ErrNotExist) || !c.Shell.NeverHad(name) {
+		return false
+	}
+	c.Remark(c.Shell.refuse("the path "+name, true))
+	return true
+}
+
+// Remark puts a line of relapse's own on standard error.
+func (c *Call) Remark(sentence string) { fmt.Fprintln(c.Stderr, "relapse:", sentence) }
+
+// missedIn is Missed for the file that an error names, if it names one.
+func (c *Call) missedIn(err error) {
+	if failure, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(failure, fs.ErrNotExist) {
+		c.Missed(failure.Path)
+	}
+}
+
+// makers are the programs that create their operands.
+var makers = strings.Fields("mkdir mktemp touch truncate")
+
+// outputs has the files that the program is to create. It needs only their directories.
+func (in *invocation) outputs() (names []string) {
+	flags := "-out -keyout -CAserial"
+	switch operands := in.fileOperands(); {
+	case slices.Contains(makers, in.name), in.name == "install" && in.has("-d --directory"):
+		names = operands
+	case in.name == "cp" || in.name == "mv" || in.name == "install":
+		_, target := in.sourcesAndTarget()
+		names = []string{target}
+	case in.name == "sort":
+		flags = "-o --output"
+	case in.name == "tar" && in.has("-c --create"):
+		flags = "-f --file"
+	}
+	for _, a := range in.given(flags) {
+		names = append(names, in.value(a))
+	}
+	for i, name := range names {
+		names[i] = in.Shell.Abs(name)
+	}
+	return names
+}
+
+// missedOperands is Missed for a program that has failed.
+func (in *invocation) missedOperands(outputs []string) {
+	for _, name := range slices.Sorted(maps.Keys(in.scratch.operands)) {
+		if slices.Contains(outputs, name) {
+			name = path.Dir(name)
+		}
+		in.Missed(name)
+	}
+}
+
+// UnservedError is the refusal of a port on which a real machine would answer. It has been reported already.
+type UnservedError struct {
+	Sentence string
+	Refusal  error
+}
+
+func (e UnservedError) Error() string { return e.Refusal.Error() }
+func (e UnservedError) Unwrap() error { return e.Refusal }
+
+func (c *Call) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := c.Shell.dial(ctx, network, address)
+	if unserved, ok := errors.AsType[UnservedError](err); ok {
+		c.Remark(unserved.Sentence)
+		return nil, unserved.Refusal
+	}
+	return conn, err
+}
+
+// Tracks reports whether a name's absence is known to be right: it is in a volume, or it is a mounted file that is gone.
+func (m *Memory) Tracks(name string) bool {
+	if volume, _ := m.volume(name); volume != nil {
+		return true
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.nodes[name] != nil
+}

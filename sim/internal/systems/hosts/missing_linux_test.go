@@ -1,0 +1,59 @@
+package hosts
+
+import (
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/relapse-harness/relapse/internal/protocol/record"
+)
+
+func TestWhatAHostNeverHadIsNotModelled(t *testing.T) {
+	for script, what := range map[string]string{
+		"cat /etc/cni/net.d/*":                                    "the path /etc/cni/net.d/*",
+		"cd /var/log; ls . pods":                                  "the path /var/log/pods",
+		"cd /var/log/pods":                                        "the path /var/log/pods",
+		". /etc/lsb-release":                                      "the path /etc/lsb-release",
+		"cp /etc/fstab /etc/fstab.old":                            "the path /etc/fstab",
+		"tar -cf /tmp/a.tar /etc/fstab":                           "the path /etc/fstab",
+		"echo x >/etc/containerd/config.toml":                     "the path /etc/containerd",
+		"chmod 600 /etc/fstab":                                    "the path /etc/fstab",
+		"kubectl --kubeconfig /etc/kubelet.conf get nodes":        "the path /etc/kubelet.conf",
+		"curl --cacert /etc/ca.crt https://localhost:1":           "the path /etc/ca.crt",
+		"df /var/lib/containerd":                                  "the path /var/lib/containerd",
+		"curl -s http://127.0.0.1:10248/healthz":                  "port 10248",
+		"journalctl -u containerd":                                "the log of containerd in the journal",
+		"df -i /":                                                 "the count of inodes in df",
+		"test -e /etc/fstab || [ -d /var/log/pods ]":              "",
+		"rm -f /etc/fstab; mkdir -p /opt/a/b; touch /etc/new":     "",
+		"cat /tmp/x /root/x /var/vcap/instance/id":                "",
+		"rm /etc/job/key; cat /etc/job/key":                       "",
+		"rm -r /etc/job; cat /etc/job/other":                      "",
+		"echo x >/etc/a.conf; mv /etc/a.conf /tmp; cat /etc/a.c*": "",
+		"mkdir /opt/mine; cat /opt/mine/x":                        "",
+		"cp /tmp/x /etc/new":                                      "",
+		"nc -z localhost 8080":                                    "",
+	} {
+		t.Run(script, func(t *testing.T) {
+			g, l := NewWithT(t), newLab(t).asRoot()
+			l.Service("containerd")
+			stderr := l.ssh(t, script, "", false).Stderr
+			if what == "" {
+				g.Expect(stderr).NotTo(ContainSubstring("not modelled"))
+				g.Expect(l.summaries(record.Limit)).To(BeEmpty())
+				return
+			}
+			sentence := what + " is not modelled on master/0"
+			g.Expect(strings.Split(stderr, "\n")).To(ContainElement("relapse: " + sentence))
+			g.Expect(l.recorded()).To(ConsistOf(And(HaveField("Verb", record.RefusedLook), HaveField("Summary", sentence))))
+		})
+	}
+}
+
+func TestAScenariosOwnCommandsMissFilesPlainly(t *testing.T) {
+	g, l := NewWithT(t), newLab(t)
+	output, _ := l.Run(t.Context(), "cat /run/cni-ipam/*")
+	g.Expect(output).To(HaveSuffix("No such file or directory\n"))
+	g.Expect(l.recorded()).To(BeEmpty())
+}
