@@ -295,6 +295,8 @@ func (in *interpreter) divert(ctx context.Context, args []string) ([]string, err
 		in.call.pipes.create()
 	case call[0] == "cd" && len(call) == 2 && !strings.HasPrefix(call[1], "-"):
 		in.child(ctx).Missed(call[1])
+	case call[0] == "read" && slices.ContainsFunc(call, otherReadFlag.MatchString):
+		return in.read(ctx, call[1:]), nil
 	case call[0] == "pwd":
 		return call[:1], nil
 	case call[0] == "logout":

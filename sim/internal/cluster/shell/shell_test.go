@@ -53,6 +53,8 @@ func TestCommands(t *testing.T) {
 		{`echo 'echo hi' >s; ./s; chmod +x s; ./s; stat -c %a s`, "./s: Permission denied\nhi\n755\n"},
 		{`trap 'echo bye' INT EXIT; echo hi`, "hi\nbye\n"},
 		{`f() { f; }; f`, "bash: maximum function nesting level exceeded\nstatus 2"},
+		{`set -e; printf " a'b\0c\nd\0" | while IFS= read -r -d '' f; do echo "[$f]"; done`, "[ a'b]\n[c\nd]\n"},
+		{`printf ' a b c,d' | { read -rd , x y; echo "$x|$y"; read -d , || echo "$REPLY"; }`, "a|b c\nd\n"},
 		{`timeout 0.01 sleep 5`, "status 124"},
 		{`cp /etc/table /config/new; rm /config/run.sh`,
 			"cp: /config/new: Read-only file system\nrm: cannot remove '/config/run.sh': Read-only file system\nstatus 1"},
@@ -72,6 +74,7 @@ func TestCommands(t *testing.T) {
 
 func TestWhatIsMissingIsReported(t *testing.T) {
 	for script, want := range map[string]string{
+		"read -t 1 x":               "read -t is not modelled in a pod",
 		"tcpdump -i any":            "tcpdump is not modelled in a pod",
 		"command -v python3":        "python3 is not",
 		"kill 1":                    "kill is not",
