@@ -56,8 +56,9 @@ func TestTheIndexedJobGathersItsShards(t *testing.T) {
 		o := options(t)
 		o.Exec, o.Keep = "true", func(_ harness.Result, entrance harness.Entrance) {
 			cmd := exec.CommandContext(ctx, "sh", "-ec", `. "$1"
-				$2 save "$3" | $2 exec -i "$4" ctr --namespace k8s.io images import -
-				$2 exec "$4" install -d -m 777 /var/reports
+				container=$(basename "$(kubectl get node "$4" -o jsonpath={.spec.providerID})")
+				$2 save "$3" | $2 exec -i "$container" ctr --namespace k8s.io images import -
+				$2 exec "$container" install -d -m 777 /var/reports
 				timeout 10m ../../ci/kubernetes/gate.sh gate "$3" "$5" 2`, "sh", entrance.Script, string(e), image, node, folder)
 			output, status = cmd.CombinedOutput()
 		}
