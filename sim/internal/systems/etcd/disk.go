@@ -91,6 +91,8 @@ func (m *Member) timeDisk(server *etcdserver.EtcdServer, metrics *memberMetrics)
 		case <-time.After(time.Millisecond):
 		}
 	}
+	// A member that has just started also ticks from another goroutine, which may be the one that waits. raft's own follows within a tick.
+	time.Sleep(2 * time.Duration(server.Cfg.TickMs) * time.Millisecond)
 	replace(log, &timedLog{Storage: *log, member: m, took: metrics.syncs, saved: &raftpb.HardState{}})
 }
 

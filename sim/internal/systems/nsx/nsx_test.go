@@ -33,6 +33,7 @@ func newLab(t *testing.T) *lab {
 	d := bosh.New(t.Context(), bosh.Config{
 		Fleet: &hosts.Fleet{}, Etcd: &etcd.Cluster{Members: []*etcd.Member{{}, {}, {}}},
 		Workers: 2, EtcdLog: noLog, KubeletLog: noLog, Log: io.Discard,
+		WorkerAddress: func(worker int) string { return []string{"10.0.1.30", "10.0.1.31"}[worker] },
 	})
 	l.NSX = New(d, func(r record.Record) { l.records = append(l.records, r) }, func(o Overlay) { l.overlay = o })
 	return l
