@@ -62,7 +62,7 @@ func vmHasSnapshot(ctx context.Context, _ *flag.FlagSet) (bool, error) {
 	if err := chosen.Process(ctx); err != nil {
 		return false, err
 	}
-	defer chosen.ClientFlag.Logout(ctx) //nolint:errcheck // The command itself has succeeded.
+	defer chosen.Logout(ctx) //nolint:errcheck // The command itself has succeeded.
 	vm, err := chosen.VirtualMachine()
 	if err != nil || vm == nil {
 		return false, err
