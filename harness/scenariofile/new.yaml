@@ -4,7 +4,7 @@
 #   relapse run FILE       judges the built-in pipeline, or your own fix with --exec
 #   relapse verify FILE    shows that no treatment fails, the runbook passes and each wrong fix fails
 #
-# docs/scenario-files.md in relapse's source lists every key.
+# docs/scenario-reference.md in relapse's source lists every key.
 schema: 1
 name: NAME
 summary: no pod can reach a Service by its name
