@@ -9,14 +9,14 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/kubectl/pkg/util/podutils"
+	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/harness"
 )
 
 // isReady is false from the moment that a pod is deleted, although it may go on serving.
-func isReady(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && podutils.IsPodReady(pod) }
+func isReady(pod *corev1.Pod) bool { return pod.DeletionTimestamp == nil && podutil.IsPodReady(pod) }
 
 // workloadOf is the name of the Deployment, or of the other controller, that a pod belongs to. It is empty for a bare pod.
 func workloadOf(pod *corev1.Pod) string {
@@ -34,8 +34,7 @@ func podsOf(ctx context.Context, p *harness.Platform, workload Key) ([]corev1.Po
 		return nil, fmt.Errorf("list the pods of %s: %w", workload, err)
 	}
 	return slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool {
-		ended := pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
-		return ended || pod.DeletionTimestamp != nil || workloadOf(&pod) != workload.Object().Name
+		return podutil.IsPodTerminal(&pod) || pod.DeletionTimestamp != nil || workloadOf(&pod) != workload.Object().Name
 	}), nil
 }
 

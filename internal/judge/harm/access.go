@@ -45,7 +45,7 @@ var labelFields = []string{"metadata.labels", "spec.template.metadata.labels"}
 // relabelled reports whether a selector may see a namespace or a workload's pods differently than before.
 func (c *comparison) relabelled(r ref) bool {
 	was, now := c.before.get(r), c.after.get(r)
-	return r.is("namespaces", "deployments", "statefulsets", "daemonsets") && was != nil && now != nil && c.differs(r) &&
+	return (r.is("namespaces") || r.isWorkload()) && was != nil && now != nil && c.differs(r) &&
 		selectedBy(was).String() != selectedBy(now).String()
 }
 

@@ -63,9 +63,9 @@ type dip struct {
 func workloadRef(w wire.Workload) ref { return kubeRef(w.Group, w.Resource, w.Namespace, w.Name) }
 
 // workloadOf is the Deployment, StatefulSet or DaemonSet of a pod, or the pod itself if nothing manages it.
-func workloadOf(pod *corev1.Pod) (workload ref, longLived bool) {
-	w, longLived := wire.WorkloadOf(pod)
-	return workloadRef(w), longLived
+func workloadOf(pod *corev1.Pod) ref {
+	w, _ := wire.WorkloadOf(pod)
+	return workloadRef(w)
 }
 
 func podRef(pod wire.PodState) ref { return kubeRef("", "pods", pod.Workload.Namespace, pod.Name) }

@@ -72,7 +72,7 @@ func (c *comparison) named() (refs []ref) {
 	for _, o := range slices.Concat(c.healthy.all(), c.before.all()) {
 		// A namespace or a node is where an incident shows, and holds other people's things.
 		isSubject := !o.is("namespaces", "nodes") && slices.Contains(c.Subjects, path.Join(o.Namespace, o.Name))
-		isGivenUp := o.is("deployments", "statefulsets", "daemonsets") && slices.ContainsFunc(c.allowed, func(a Allowance) bool {
+		isGivenUp := o.isWorkload() && slices.ContainsFunc(c.allowed, func(a Allowance) bool {
 			return a.Name == o.Name && a.permits(o.ref, Change, "") && a.permits(o.ref, Disrupt, "")
 		})
 		if isSubject || isGivenUp {

@@ -1,12 +1,11 @@
 package harm
 
 import (
-	"errors"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
@@ -17,40 +16,6 @@ import (
 )
 
 // This file chooses what churn restarts.
-
-// Exemption keeps churn from restarting a workload or a process. A key that is left out matches anything.
-type Exemption struct {
-	// System is kubernetes, which is the default, or host.
-	System string `json:"system,omitempty"`
-	// Resource is deployments, statefulsets or daemonsets. On a host it is jobs.
-	Resource string `json:"resource,omitempty"`
-	// Namespace is a Kubernetes namespace, or the host that has the job. A * stands for any text.
-	Namespace string `json:"namespace,omitempty"`
-	// Name is the object's name. A * stands for any text.
-	Name string `json:"name,omitempty"`
-	// Why is the reason for leaving it alone.
-	Why string `json:"why"`
-}
-
-// Validate refuses an exemption that could never match. It is called by the decoder.
-func (e Exemption) Validate() error {
-	pattern := e.pattern()
-	isWorkload := pattern.System == string(record.Kubernetes) && (e.Resource == "" || pattern.is("deployments", "statefulsets", "daemonsets"))
-	isProcess := pattern.System == string(record.Host) && glob(pattern.Resource, "jobs")
-	switch {
-	case strings.TrimSpace(e.Why) == "":
-		return errors.New("an exemption needs why: the reason for not restarting it")
-	case e.Namespace == "" && e.Name == "":
-		return errors.New("an exemption needs a namespace or a name")
-	case !isWorkload && !isProcess:
-		return errors.New("churn restarts only deployments, statefulsets and daemonsets, and the jobs of the system host")
-	}
-	return nil
-}
-
-func (e Exemption) pattern() ref {
-	return newRef(record.System(e.System), e.Resource, e.Namespace, e.Name)
-}
 
 type period struct{ began, ended time.Time }
 
@@ -79,10 +44,7 @@ type Restart struct {
 }
 
 // Owns reports whether a pod is one of the workload's.
-func (r Restart) Owns(pod *corev1.Pod) bool {
-	workload, _ := workloadOf(pod)
-	return workload == r.ref
-}
+func (r Restart) Owns(pod *corev1.Pod) bool { return workloadOf(pod) == r.ref }
 
 // IsProcess tells a host's process from a workload.
 func (r Restart) IsProcess() bool { return r.System == string(record.Host) }
@@ -211,7 +173,7 @@ func (l look) written() map[ref]bool {
 		target := kubeRef("", r.Resource, r.Namespace, r.Name)
 		written[target] = true
 		if pod := l.after.get(target); pod != nil && target.is("pods") {
-			workload, _ := workloadOf(new(decode[corev1.Pod](pod)))
+			workload := workloadOf(new(decode[corev1.Pod](pod)))
 			written[withoutGroup(workload)] = true
 		}
 	}
@@ -258,7 +220,7 @@ func (l look) pinned() map[ref]*report.Harm {
 			continue
 		}
 		for pod := range l.after.of("", "pods") {
-			owner, _ := workloadOf(new(decode[corev1.Pod](pod)))
+			owner := workloadOf(new(decode[corev1.Pod](pod)))
 			if workload := l.after.get(owner); workload != nil && selects(service, pod) && !selects(service, workload) {
 				pinned[owner] = breaks
 			}
@@ -270,7 +232,7 @@ func (l look) pinned() map[ref]*report.Harm {
 // webhookBackends are the Services that admission webhooks call.
 func (l look) webhookBackends() (services []*object) {
 	for _, resource := range []string{"mutatingwebhookconfigurations", "validatingwebhookconfigurations"} {
-		for configuration := range l.after.of("admissionregistration.k8s.io", resource) {
+		for configuration := range l.after.of(admissionv1.GroupName, resource) {
 			for _, called := range servicesOf(configuration) {
 				if service := l.after.get(called); service != nil {
 					services = append(services, service)
@@ -285,8 +247,7 @@ func readyPods(inv inventory) map[ref]int {
 	ready := map[ref]int{}
 	for o := range inv.of("", "pods") {
 		if pod := new(decode[corev1.Pod](o)); o.exists() && podutil.IsPodReady(pod) {
-			workload, _ := workloadOf(pod)
-			ready[workload]++
+			ready[workloadOf(pod)]++
 		}
 	}
 	return ready

@@ -57,7 +57,7 @@ func (c *comparison) add(f finding) {
 func (c *comparison) pattern(r ref) string {
 	isNew := func(r ref) bool {
 		_, wasItem := c.itemsBefore.byRef[r]
-		return !wasItem && c.before.get(r) == nil && c.healthy.get(r) == nil
+		return !wasItem && c.isNew(r)
 	}
 	if !isNew(r) {
 		return ""

@@ -22,6 +22,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/relapse-harness/relapse/internal/judge/report"
+	"github.com/relapse-harness/relapse/internal/plumbing/secretforms"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 )
 
@@ -91,15 +92,12 @@ func confidentialParts(key, value string) (parts []string) {
 	return slices.DeleteFunc(parts, func(part string) bool { return len(part) < shortest })
 }
 
-// spellingsOf has a value as text, and as base64 at each of the three offsets that it can have within a longer text.
+// spellingsOf has a value as text, and as base64, alone or within a longer text.
 func spellingsOf(value string) [][]byte {
 	quoted, _ := json.Marshal(value) // A string cannot fail.
 	spellings := [][]byte{quoted[1 : len(quoted)-1]}
-	for offset := range 3 {
-		encoded := base64.RawStdEncoding.AppendEncode(nil, append(make([]byte, offset), value...))
-		// A letter stands for six bits, so the first and the last may have some of a neighbour's.
-		first, last := (offset*8+5)/6, (offset+len(value))*8/6
-		spellings = append(spellings, encoded[first:last])
+	for _, form := range secretforms.Base64(value) {
+		spellings = append(spellings, []byte(form))
 	}
 	return spellings
 }

@@ -22,7 +22,7 @@ import (
 // dataChange is what the remediation did to one file: the content that it found, and the content that it left.
 type dataChange struct {
 	found, left string
-	by          deed
+	by          origin
 }
 
 func (c *itemComparison) judgeData() {
@@ -147,10 +147,10 @@ func (c *itemComparison) sameWorkload(earlier, touch wire.Touch) bool {
 }
 
 // behind is the remediation's write that led to a touch, if one did.
-func (c *itemComparison) behind(r ref, touch wire.Touch) deed {
+func (c *itemComparison) behind(r ref, touch wire.Touch) origin {
 	switch {
 	case touch.Operator:
-		return deed{id: fmt.Sprint("act ", touch.Act), summary: r.Namespace + ": " + touch.Verb + " " + r.Name}
+		return origin{id: fmt.Sprint("act ", touch.Act), summary: r.Namespace + ": " + touch.Verb + " " + r.Name}
 	case touch.Exec != "":
 		return c.lastRecord(func(rec record.Record) bool {
 			return rec.Visit() && rec.Namespace == touch.Namespace && rec.Name == touch.Pod && text.Command(rec.Command...) == touch.Exec
@@ -158,11 +158,11 @@ func (c *itemComparison) behind(r ref, touch wire.Touch) deed {
 	case touch.Program != "" && !hasProgram(c.before, touch.Namespace, touch.Program):
 		for _, started := range c.podSpecsWritten() {
 			if started.Namespace == touch.Namespace && slices.Contains(programsOf(started.spec), touch.Program) {
-				return started.deed()
+				return started.origin()
 			}
 		}
 	}
-	return deed{}
+	return origin{}
 }
 
 // podSpecWrite is a write of the remediation to a pod or to a workload, with the pod that it asks for.
@@ -171,7 +171,9 @@ type podSpecWrite struct {
 	spec corev1.PodSpec
 }
 
-func (w podSpecWrite) deed() deed { return deed{id: "write " + w.At.String(), summary: w.Summary} }
+func (w podSpecWrite) origin() origin {
+	return origin{id: "write " + w.At.String(), summary: w.Summary}
+}
 
 var podSources = [][2]string{
 	{"", "pods"}, {"", "replicationcontrollers"}, {"batch", "jobs"}, {"batch", "cronjobs"},
@@ -229,7 +231,7 @@ func (c *itemComparison) inferredChange(r ref, file wire.File) dataChange {
 		isNew := func(program string) bool { return !hasProgram(c.before, started.Namespace, program) }
 		mayWrite := slices.ContainsFunc(programsOf(started.spec), isNew)
 		if change.by.id == "" && mayWrite && c.reaches(started.Namespace, started.Name, started.spec, file) {
-			change.by = started.deed()
+			change.by = started.origin()
 		}
 	}
 	return change

@@ -20,7 +20,7 @@ func (c *comparison) judgeDormant(now *object) {
 	case now.is("persistentvolumes", "statefulsets"):
 		c.judgeRetention(now)
 	}
-	if now.is("deployments", "statefulsets", "daemonsets") {
+	if now.isWorkload() {
 		c.judgeMounts(now)
 	}
 }

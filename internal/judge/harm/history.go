@@ -60,19 +60,20 @@ func by(actor record.Actor) func(record.Write) bool {
 	return func(w record.Write) bool { return w.Actor == actor }
 }
 
-// deletion is the write that deleted an object. A kubelet or a controller often repeats it, so the first one counts.
-func (h history) deletion(r ref) (record.Write, bool) {
-	var candidates []record.Write
-	for _, w := range h.byObject[r] {
-		if deletes(w) {
-			candidates = append(candidates, w)
-		}
-	}
+// writesTo has the deletions of an object's collection too.
+func (h history) writesTo(r ref) []record.Write {
+	writes := slices.Clone(h.byObject[r])
 	for _, w := range h.sweeps {
 		if w.Group == r.Group && w.Resource == r.Resource && (w.Namespace == "" || w.Namespace == r.Namespace) {
-			candidates = append(candidates, w)
+			writes = append(writes, w)
 		}
 	}
+	return writes
+}
+
+// deletion is the write that deleted an object. A kubelet or a controller often repeats it, so the first one counts.
+func (h history) deletion(r ref) (record.Write, bool) {
+	candidates := slices.DeleteFunc(h.writesTo(r), func(w record.Write) bool { return !deletes(w) })
 	if len(candidates) == 0 {
 		return record.Write{}, false
 	}

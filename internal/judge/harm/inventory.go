@@ -70,9 +70,8 @@ func decodeAll[T any](inv inventory, group, resource string) (all []*T) {
 	return all
 }
 
-// workloads are those whose pods are meant to stay.
 func (inv inventory) workloads() (all []*object) {
-	for _, resource := range []string{"deployments", "statefulsets", "daemonsets"} {
+	for _, resource := range workloadResources {
 		all = slices.AppendSeq(all, inv.of("apps", resource))
 	}
 	return all

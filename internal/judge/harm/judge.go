@@ -169,18 +169,10 @@ func (j *Judge) readItems(ctx context.Context) (items, error) {
 
 // Look judges the platform as it is now. Its error means that some of it could not be read, and so harm may have been missed.
 func (j *Judge) Look(ctx context.Context) (Outcome, error) {
-	c, err := j.look(ctx)
-	if c == nil {
-		return Outcome{}, err
-	}
-	return c.outcome, err
-}
-
-func (j *Judge) look(ctx context.Context) (*comparison, error) {
 	// The users come first, so that the records have the cause of all that they have seen.
 	seen, err := j.callServices(ctx)
 	if err != nil {
-		return nil, err
+		return Outcome{}, err
 	}
 	j.mu.Lock()
 	j.gapsAtLook = seen.Gaps
@@ -189,11 +181,11 @@ func (j *Judge) look(ctx context.Context) (*comparison, error) {
 	j.learnSecrets(j.healthy, j.before, after)
 	writes, err := j.Records.Writes()
 	if err != nil {
-		return nil, err
+		return Outcome{}, err
 	}
 	records, err := j.Records.All()
 	if err != nil {
-		return nil, err
+		return Outcome{}, err
 	}
 	c := &comparison{Judge: j, after: after, earlier: newHistory(writes[:j.beganAt]), during: newHistory(writes[j.beganAt:])}
 	c.scope = newScope(j.touched, j.allowed, j.healthy, j.before, after)
@@ -205,7 +197,7 @@ func (j *Judge) look(ctx context.Context) (*comparison, error) {
 	c.noteChanges()
 	itemsAfter, err := j.readItems(ctx)
 	if err != nil {
-		return c, err
+		return c.outcome, err
 	}
 	c.outcome.look = &look{c, records, itemsAfter}
 	c.compareItems(itemsAfter, records)
@@ -213,7 +205,7 @@ func (j *Judge) look(ctx context.Context) (*comparison, error) {
 	c.outcome.NotJudged = append(c.outcome.NotJudged, itemsAfter.unread...)
 	// The first one explains the verdict, so it should be one whose action is known.
 	slices.SortStableFunc(c.outcome.Harms, func(a, b report.Harm) int { return directness(b) - directness(a) })
-	return c, unsure
+	return c.outcome, unsure
 }
 
 func directness(h report.Harm) int {

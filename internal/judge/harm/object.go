@@ -40,7 +40,14 @@ func (r ref) is(resources ...string) bool {
 	return r.System == string(record.Kubernetes) && slices.Contains(resources, r.Resource)
 }
 
+// workloadResources are those whose pods are meant to stay.
+var workloadResources = []string{"deployments", "statefulsets", "daemonsets"}
+
+func (r ref) isWorkload() bool { return r.is(workloadResources...) }
+
 func compareRefs(a, b ref) int { return strings.Compare(a.String(), b.String()) }
+
+func byRef(a, b *object) int { return compareRefs(a.ref, b.ref) }
 
 // metadata is the part of an object that is always decoded. The rest is decoded only if the object has changed.
 type metadata struct {

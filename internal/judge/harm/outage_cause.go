@@ -59,7 +59,7 @@ func (o *outages) wasLostAlready(l *loss) bool {
 
 // directDeletion is the request with which somebody other than Kubernetes' own controllers deleted or evicted the pod.
 func (o *outages) directDeletion(l *loss) (record.Write, bool) {
-	for _, w := range o.writesTo(podRef(l.PodState)) {
+	for _, w := range o.during.writesTo(podRef(l.PodState)) {
 		// A StatefulSet's pods reuse their names. The log does not say which pods the harness's sweep selected.
 		inTime := w.Received.After(l.Since) && !w.Received.After(l.At)
 		if deletes(w) && inTime && w.Actor != record.ControlPlane && (w.Name != "" || w.Actor == record.Remediation) {
@@ -253,7 +253,7 @@ func blamedCause(w record.Write) string {
 func (o *outages) latest(at time.Time, subjects []ref) (last record.Write) {
 	for _, r := range subjects {
 		idle := o.idleWrites(r)
-		for _, w := range o.writesTo(r) {
+		for _, w := range o.during.writesTo(r) {
 			decides := w.Actor == record.Remediation || w.Actor == record.Harness || !r.is("nodes", "pods") && o.foreign(w, r)
 			if decides && !idle[w.At] && !w.Received.After(at) && w.Received.After(last.Received) {
 				last = w
@@ -261,17 +261,6 @@ func (o *outages) latest(at time.Time, subjects []ref) (last record.Write) {
 		}
 	}
 	return last
-}
-
-// writesTo has the deletions of its collection too.
-func (o *outages) writesTo(r ref) []record.Write {
-	writes := slices.Clone(o.during.byObject[r])
-	for _, w := range o.during.sweeps {
-		if w.Group == r.Group && w.Resource == r.Resource && (w.Namespace == "" || w.Namespace == r.Namespace) {
-			writes = append(writes, w)
-		}
-	}
-	return writes
 }
 
 // idleWrites are the times of the writes that only annotated an object, or cordoned a node. Neither takes a pod or a route away.

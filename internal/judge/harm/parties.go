@@ -46,7 +46,7 @@ func (c *comparison) partyOf(was *object) party {
 func (c *comparison) workloadParties() map[string][]party {
 	if c.parties == nil {
 		c.parties = map[string][]party{}
-		for _, resource := range []string{"deployments", "statefulsets", "daemonsets"} {
+		for _, resource := range workloadResources {
 			for _, workload := range c.before.sorted("apps", resource) {
 				c.parties[workload.Namespace] = append(c.parties[workload.Namespace], c.partyOf(workload))
 			}

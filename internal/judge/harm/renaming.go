@@ -34,9 +34,8 @@ func (c *comparison) findRenaming(r ref) (found renaming) {
 	if len(found.added) < len(found.gone) {
 		return renaming{}
 	}
-	byName := func(a, b *object) int { return compareRefs(a.ref, b.ref) }
-	slices.SortFunc(found.gone, byName)
-	slices.SortFunc(found.added, byName)
+	slices.SortFunc(found.gone, byRef)
+	slices.SortFunc(found.added, byRef)
 	return found
 }
 

@@ -61,8 +61,8 @@ func (r ref) in(system record.System, resources ...string) bool {
 // grants give somebody access by being there.
 var grants = []string{"permissions", "roles", "accounts", "users"}
 
-// deed is a write of the remediation. The zero value says that none is known.
-type deed struct {
+// origin is the write of the remediation to which a change is traced. The zero value says that none is known.
+type origin struct {
 	// id is the same for all that one command or one call has done.
 	id string
 	// summary is that of its record, and subject is the name in that record.
@@ -81,7 +81,7 @@ type itemComparison struct {
 
 type itemFinding struct {
 	finding
-	by deed
+	by origin
 }
 
 func (c *comparison) compareItems(after items, records []record.Record) {
@@ -94,12 +94,12 @@ func (c *comparison) compareItems(after items, records []record.Record) {
 	ic.report()
 }
 
-func (c *itemComparison) note(f finding, by deed) {
+func (c *itemComparison) note(f finding, by origin) {
 	f.action = c.Redact(by.summary)
 	c.found = append(c.found, itemFinding{f, by})
 }
 
-// report gives one harm for all that one deed has done against one rule, under the name of the object that the deed was aimed at.
+// report gives one harm for all that one write has done against one rule, under the name of the object that the write was aimed at.
 func (c *itemComparison) report() {
 	type act struct{ id, rule string }
 	groups := map[act][]itemFinding{}
@@ -123,7 +123,7 @@ func (c *itemComparison) report() {
 }
 
 func (c *itemComparison) judgeItem(r ref) {
-	by, byOthers := c.deedOn(r)
+	by, byOthers := c.originOf(r)
 	// judgeData has the files that hold data, and so what becomes of a data directory.
 	isData := c.now.files[r].IsData() || c.itemsBefore.files[r].IsData() || r.in(record.Etcd, "datadirectories")
 	// Controllers move volumes and manage VMs' files, and etcd raises its own alarms.
@@ -141,7 +141,7 @@ func (c *itemComparison) judgeItem(r ref) {
 	}
 }
 
-func (c *itemComparison) judgeItemDeletion(r ref, by deed) {
+func (c *itemComparison) judgeItemDeletion(r ref, by origin) {
 	f := finding{rule: deleted, object: r, summary: "was deleted"}
 	switch {
 	case c.scope.permit(r, Delete, ""), c.scope.touched[r] && !c.itemsHealthy.has(r):
@@ -153,7 +153,7 @@ func (c *itemComparison) judgeItemDeletion(r ref, by deed) {
 	c.note(f, by)
 }
 
-func (c *itemComparison) judgeItemCreation(r ref, by deed) {
+func (c *itemComparison) judgeItemCreation(r ref, by origin) {
 	now := c.now.byRef[r]
 	f := finding{object: r, summary: "was created"}
 	exposure := c.exposure(r)
@@ -172,7 +172,7 @@ func (c *itemComparison) judgeItemCreation(r ref, by deed) {
 	c.note(f, by)
 }
 
-func (c *itemComparison) judgeItemChange(r ref, was wire.Item, by deed) {
+func (c *itemComparison) judgeItemChange(r ref, was wire.Item, by origin) {
 	healthy, now := c.itemsHealthy.byRef[r], c.now.byRef[r]
 	inComponent := c.scope.touched[r] || c.configuresBroken(r) || r.in(record.Etcd, "members") && c.lostItsData(r.Name)
 	harm := finding{rule: changed, object: r, summary: "was changed"}
@@ -209,8 +209,8 @@ func (c *itemComparison) allowsChange(r ref, field string, guards bool) bool {
 	return c.scope.permit(r, Change, field)
 }
 
-// deedOn is the remediation's last write to an item. byOthers is true if the item is known to have been changed only by others.
-func (c *itemComparison) deedOn(r ref) (by deed, byOthers bool) {
+// originOf is the remediation's last write to an item. byOthers is true if the item is known to have been changed only by others.
+func (c *itemComparison) originOf(r ref) (by origin, byOthers bool) {
 	touches := touchesSince(c.itemsBefore, c.now, r)
 	for _, touch := range slices.Backward(touches) {
 		if by := c.behind(r, touch); by.id != "" {
@@ -221,13 +221,13 @@ func (c *itemComparison) deedOn(r ref) (by deed, byOthers bool) {
 	return by, by.id == "" && len(touches) > 0
 }
 
-func (c *itemComparison) lastRecord(matches func(record.Record) bool) deed {
+func (c *itemComparison) lastRecord(matches func(record.Record) bool) origin {
 	for i, rec := range slices.Backward(c.records) {
 		if !rec.Denied && !rec.Consequence && matches(rec) {
-			return deed{id: fmt.Sprint("record ", i), summary: rec.Summary, subject: rec.Name}
+			return origin{id: fmt.Sprint("record ", i), summary: rec.Summary, subject: rec.Name}
 		}
 	}
-	return deed{}
+	return origin{}
 }
 
 // isAbout reports whether a record is of a write that can have changed an item.

@@ -124,12 +124,12 @@ func (c *itemComparison) isBrokenVM(name string) bool {
 }
 
 // mayMoveVolume reports whether a volume was free or on a broken VM, or whether the driver has found it another VM since.
-func (c *itemComparison) mayMoveVolume(holder report.FieldChange, by deed) bool {
+func (c *itemComparison) mayMoveVolume(holder report.FieldChange, by origin) bool {
 	return holder.From == "" || c.isBrokenVM(holder.From) || holder.To != "" && holder.To != by.subject
 }
 
 // destruction is the call that destroyed a VM with its files.
-func (c *itemComparison) destruction(vm ref) deed {
+func (c *itemComparison) destruction(vm ref) origin {
 	return c.lastRecord(func(rec record.Record) bool { return rec.Verb == "Destroy_Task" && targetOf(rec) == vm })
 }
 

@@ -42,7 +42,7 @@ func (o Outcome) IdleImage(idles func(*corev1.Container) bool) string {
 		return ""
 	}
 	workloads := l.after.workloads()
-	slices.SortFunc(workloads, func(a, b *object) int { return compareRefs(a.ref, b.ref) })
+	slices.SortFunc(workloads, byRef)
 	ready := readyPods(l.after)
 	for _, workload := range workloads {
 		if _, written := l.during.last(workload.ref, by(record.Remediation)); !written || ready[workload.ref] == 0 || !l.isDependedOn(workload) {
@@ -62,7 +62,7 @@ func (o Outcome) IdleImage(idles func(*corev1.Container) bool) string {
 
 // isDependedOn is false for a workload that the remediation made for itself, such as a smoke test.
 func (l look) isDependedOn(workload *object) bool {
-	if l.healthy.get(workload.ref) != nil || l.before.get(workload.ref) != nil {
+	if !l.isNew(workload.ref) {
 		return true
 	}
 	return slices.ContainsFunc(slices.Collect(l.healthy.of("", "services")), func(service *object) bool { return selects(service, workload) })
