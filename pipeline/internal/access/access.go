@@ -98,7 +98,7 @@ func ForCluster(config *rest.Config) *Systems {
 // useCluster sends no request yet.
 func (s *Systems) useCluster(config *rest.Config) {
 	s.config = config
-	limited := s.tuned()
+	limited := s.Config()
 	// One limiter for every kind, where each would otherwise get its own.
 	limited.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(kubeRate, kubeBurst)
 	var err error
@@ -120,7 +120,8 @@ func failingWith(err error) noCluster {
 	return noCluster{c, err}
 }
 
-func (s *Systems) tuned() *rest.Config {
+// Config is for a client of the caller's own. The target must have a cluster.
+func (s *Systems) Config() *rest.Config {
 	config := rest.CopyConfig(s.config)
 	config.Timeout, config.WarningHandler, config.UserAgent = 15*time.Second, rest.NoWarnings{}, "relapse"
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return guard{next, &s.seen} })
@@ -132,7 +133,7 @@ func (s *Systems) Leases() (coordinationv1.CoordinationV1Interface, error) {
 	if s.config == nil {
 		return nil, ErrNotConfigured
 	}
-	return coordinationv1.NewForConfig(s.tuned())
+	return coordinationv1.NewForConfig(s.Config())
 }
 
 // AwaitLogin gives a kubeconfig's exec plugin the time that a person needs to log in, so that no later limit counts that time.

@@ -1,10 +1,14 @@
 package access
 
 import (
+	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 
 	"k8s.io/client-go/util/cert"
+
+	"github.com/relapse-harness/relapse/internal/client/etcdclient"
 )
 
 // ClientCertificate is the kubeconfig's own certificate. It is nil if the kubeconfig has none, as with a token or an exec plugin.
@@ -38,4 +42,16 @@ func first(chain []*x509.Certificate, err error) (*x509.Certificate, error) {
 		return nil, fmt.Errorf("reading a client certificate: %w", err)
 	}
 	return chain[0], nil
+}
+
+// EtcdTLS is the target's way to connect to etcd's members.
+func (s *Systems) EtcdTLS() (*tls.Config, error) {
+	if s.Etcd == nil {
+		return nil, errors.New("the target has no etcd")
+	}
+	config, err := etcdclient.TLS(*s.Etcd)
+	if err != nil {
+		return nil, fmt.Errorf("loading etcd's certificates: %w", err)
+	}
+	return config, nil
 }

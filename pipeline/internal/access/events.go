@@ -26,9 +26,6 @@ type Event struct {
 	Related Object
 }
 
-// Warning is an Event of type Warning.
-type Warning = Event
-
 func (e Event) String() string { return fmt.Sprintf("%s: %s", e.Reason, strings.TrimSpace(e.Message)) }
 
 // Warnings lists the Warning events, the latest first.

@@ -18,7 +18,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -90,45 +89,6 @@ func itemsOf[T client.Object](page client.ObjectList) (objects []T, err error) {
 		return nil
 	})
 	return objects, err
-}
-
-// Object names a Kubernetes object, or something outside the cluster such as a VM.
-type Object struct {
-	Kind      string `json:"kind"`
-	Namespace string `json:"namespace,omitempty"`
-	Name      string `json:"name"`
-}
-
-// Subject is the object as a finding names it: NAME, or NAMESPACE/NAME.
-func (o Object) Subject() string {
-	if o.Namespace == "" {
-		return o.Name
-	}
-	return o.Namespace + "/" + o.Name
-}
-
-func (o Object) String() string { return o.Kind + " " + o.Subject() }
-
-// Ref names an object, in the version that the server prefers.
-type Ref struct {
-	APIVersion string    `json:"apiVersion"`
-	Kind       string    `json:"kind"`
-	Namespace  string    `json:"namespace,omitempty"`
-	Name       string    `json:"name"`
-	UID        types.UID `json:"uid,omitempty"`
-}
-
-// Key is its namespace and name.
-func (r Ref) Key() client.ObjectKey { return client.ObjectKey{Namespace: r.Namespace, Name: r.Name} }
-
-// Object leaves out its version and its UID.
-func (r Ref) Object() Object { return Object{r.Kind, r.Namespace, r.Name} }
-
-// Get reads it as it is now.
-func (r Ref) Get(ctx context.Context, c client.Reader) (*unstructured.Unstructured, error) {
-	obj := &unstructured.Unstructured{}
-	obj.SetGroupVersionKind(r.GroupVersionKind())
-	return obj, c.Get(ctx, r.Key(), obj)
 }
 
 // Pointer is a pointer to one of Kubernetes' own types.
@@ -216,4 +176,9 @@ func Serves(ctx context.Context, c client.Reader, service client.ObjectKey) (ser
 // Selects reports whether a Service takes pods with these labels.
 func Selects(service *corev1.Service, podLabels labels.Set) bool {
 	return len(service.Spec.Selector) > 0 && labels.SelectorFromValidatedSet(service.Spec.Selector).Matches(podLabels)
+}
+
+// ContainerStatuses has those of a pod's init containers, and then the others.
+func ContainerStatuses(pod *corev1.Pod) []corev1.ContainerStatus {
+	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
 }

@@ -132,21 +132,6 @@ func (v *View) NoteAll(kind schema.GroupKind, namespace string) error {
 	return err
 }
 
-// Reread reads an object's metadata as it is now.
-func (r Ref) Reread(ctx context.Context, c client.Reader) (*metav1.PartialObjectMetadata, error) {
-	object := &metav1.PartialObjectMetadata{}
-	object.SetGroupVersionKind(r.GroupVersionKind())
-	if err := c.Get(ctx, r.Key(), object); err != nil {
-		return nil, fmt.Errorf("reading %s: %w", r.Object(), err)
-	}
-	return object, nil
-}
-
-// GroupVersionKind is its type.
-func (r Ref) GroupVersionKind() schema.GroupVersionKind {
-	return schema.FromAPIVersionAndKind(r.APIVersion, r.Kind)
-}
-
 // MayList is May for lists in every namespace. An administrator is asked about only once.
 func (v *View) MayList(resource schema.GroupResource) bool {
 	may := func(resource schema.GroupResource) bool {

@@ -167,7 +167,7 @@ var APIServers = FromCluster(func(ctx context.Context, v *View) (int, error) {
 
 // scrape can hang while an etcd member is down, because the API server asks one member, chosen at random, for its size.
 func (s *Systems) scrape(ctx context.Context) (map[string][]Sample, error) {
-	config := s.tuned()
+	config := s.Config()
 	// client-go shares no connection with a configuration that has its own dialler.
 	config.Dial = (&net.Dialer{}).DialContext
 	core, err := corev1client.NewForConfig(config)

@@ -66,7 +66,7 @@ func (s *Systems) get(ctx context.Context, path string, query []string) (*http.R
 	if s.config == nil {
 		return nil, ErrNotConfigured
 	}
-	config := s.tuned()
+	config := s.Config()
 	server, _, err := rest.DefaultServerUrlFor(config)
 	if err != nil {
 		return nil, err

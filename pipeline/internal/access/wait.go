@@ -64,7 +64,7 @@ func (s *Systems) follow(ctx context.Context, objects Selection, changed chan<- 
 	if s.config == nil || !s.May(ctx, "watch", objects.Resource.GroupResource(), objects.Namespace) {
 		return
 	}
-	config := s.tuned()
+	config := s.Config()
 	config.Timeout = 0
 	c, err := metadata.NewForConfig(config)
 	if err != nil {

@@ -3,7 +3,6 @@ package action
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 
@@ -15,19 +14,8 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 )
 
-func etcdTLS(s *access.Systems) (*tls.Config, error) {
-	if s.Etcd == nil {
-		return nil, errors.New("the target has no etcd")
-	}
-	config, err := etcdclient.TLS(*s.Etcd)
-	if err != nil {
-		return nil, fmt.Errorf("loading etcd's certificates: %w", err)
-	}
-	return config, nil
-}
-
 func callMember(s *access.Systems, url string, call func(*grpc.ClientConn) error) error {
-	config, err := etcdTLS(s)
+	config, err := s.EtcdTLS()
 	if err != nil {
 		return err
 	}
@@ -48,7 +36,7 @@ func MemberStatus(ctx context.Context, s *access.Systems, url string) (status *p
 
 // MemberQuota is the size that the database of the member with that status may reach. It is negative if there is no limit.
 func MemberQuota(ctx context.Context, s *access.Systems, url string, status *pb.StatusResponse) (int64, error) {
-	config, err := etcdTLS(s)
+	config, err := s.EtcdTLS()
 	if err != nil {
 		return 0, err
 	}

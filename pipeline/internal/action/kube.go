@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
@@ -56,7 +55,7 @@ func read(ctx context.Context, s *access.Systems, ref access.Ref) (*unstructured
 func keep(save Save, obj client.Object) error {
 	ref := RefOf(obj)
 	obj = obj.DeepCopyObject().(client.Object)
-	obj.GetObjectKind().SetGroupVersionKind(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind))
+	obj.GetObjectKind().SetGroupVersionKind(ref.GroupVersionKind())
 	obj.SetManagedFields(nil)
 	obj.SetResourceVersion("")
 	data, err := yaml.Marshal(obj)
@@ -91,7 +90,7 @@ func annotate(obj metav1.Object, key, value string) {
 
 // kubectl is a command about one object, of whatever group.
 func kubectl(s *access.Systems, verb string, ref access.Ref, more ...string) string {
-	resource := strings.ToLower(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind().String())
+	resource := strings.ToLower(ref.GroupVersionKind().GroupKind().String())
 	args := []string{verb, resource}
 	if ref.Namespace != "" {
 		args = append(args, "-n", ref.Namespace)

@@ -144,7 +144,7 @@ type AwaitMember struct {
 }
 
 func (a AwaitMember) Met(ctx context.Context, s *access.Systems) error {
-	config, err := etcdTLS(s)
+	config, err := s.EtcdTLS()
 	if err != nil {
 		return err
 	}

@@ -108,7 +108,7 @@ func hadItsChance(pod corev1.Pod, now time.Time) bool {
 		return c.RestartCount > 1 || c.RestartCount == 1 && c.State.Running == nil
 	}
 	return now.Sub(pod.CreationTimestamp.Time) > 3*time.Minute ||
-		slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), crashesAgain)
+		slices.ContainsFunc(access.ContainerStatuses(&pod), crashesAgain)
 }
 
 // hasBeenReady relies on the Ready condition of a pod that has never been ready keeping the time of the pod's start.

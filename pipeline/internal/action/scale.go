@@ -92,7 +92,6 @@ func (a Scale) Commands(s *access.Systems) []string {
 }
 
 // StoppedFrom is the replicas that a Deployment had before heal scaled it to zero. It is 0 if heal did not.
-// The Deployment must have its annotations, which a View's do not.
 func StoppedFrom(d *appsv1.Deployment) int32 {
 	before, err := strconv.ParseInt(d.Annotations[stoppedFrom], 10, 32)
 	if err != nil || replicas(d) > 0 {
@@ -110,7 +109,7 @@ var (
 )
 
 // ScaledDownOnPurpose says why a Deployment at zero replicas is its owner's to scale up. It is empty if nothing shows that.
-// The Deployment must have its annotations and managedFields, which a View's do not: use ScaleUp for those.
+// The Deployment must have its managedFields, which a View's do not: use ScaleUp for those.
 func ScaledDownOnPurpose(d *appsv1.Deployment) string {
 	if d.Spec.Paused {
 		return "it is paused"

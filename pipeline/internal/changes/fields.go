@@ -74,6 +74,10 @@ func summarize(fields []string) []string {
 		}
 		fields = rule.Distinct(fields)
 	}
+	return firstFields(fields)
+}
+
+func firstFields(fields []string) []string {
 	if len(fields) > mostFields {
 		return append(fields[:mostFields:mostFields], fmt.Sprintf("%d more", len(fields)-mostFields))
 	}

@@ -150,10 +150,7 @@ func (s *surroundings) withRevision(ctx context.Context, w *workload.Workload, a
 		return all
 	}
 	change := plan.Change{Object: w.Object, Verb: changed, Time: now.made, Note: fmt.Sprint("revision ", now.number)}
-	change.Fields = Diff(before.template, now.template)
-	if len(change.Fields) > mostFields {
-		change.Fields = append(change.Fields[:mostFields], fmt.Sprintf("%d more", len(change.Fields)-mostFields))
-	}
+	change.Fields = firstFields(Diff(before.template, now.template))
 	if now.earlier != "" {
 		change.Note += ", which goes back to revision " + now.earlier
 		change.Time = time.Time{}

@@ -1,7 +1,6 @@
 package rule
 
 import (
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"slices"
@@ -86,6 +85,11 @@ func Where[T any](items []T, keep func(T) bool) (kept []T) {
 	return kept
 }
 
+// Oldest is the first of the objects that were created earliest. There must be one.
+func Oldest[T metav1.Object](objects []T) T {
+	return slices.MinFunc(objects, func(a, b T) int { return a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time) })
+}
+
 // Distinct sorts names and leaves out the repeats.
 func Distinct(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
 
@@ -97,13 +101,3 @@ func Selects(selector *metav1.LabelSelector, set labels.Set) bool {
 	parsed, err := metav1.LabelSelectorAsSelector(selector)
 	return err == nil && parsed.Matches(set)
 }
-
-// NearItsEnd is true in the last tenth of a certificate's life, but for two weeks at most.
-// Issuers renew well before then, so a short-lived certificate that is being rotated never counts.
-func NearItsEnd(c *x509.Certificate, now time.Time) bool {
-	left := c.NotAfter.Sub(now)
-	return left > 0 && left < min(c.NotAfter.Sub(c.NotBefore)/10, 14*24*time.Hour)
-}
-
-// ForOneSession is true for a client certificate that lasts a week or less. A login makes such a certificate, and nothing renews it.
-func ForOneSession(c *x509.Certificate) bool { return c.NotAfter.Sub(c.NotBefore) <= 7*24*time.Hour }

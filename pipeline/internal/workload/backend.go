@@ -12,6 +12,7 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
+	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
 
 // Backend says why a Service has no ready endpoint.
@@ -63,7 +64,7 @@ func (x *Index) Explain(ctx context.Context, service *corev1.Service) Backend {
 		}
 	case slices.ContainsFunc(workloads, func(w *Workload) bool { return w.Wanted > 0 }):
 		backend.Words, backend.Starting = workloads[0].Ref()+" has no pod yet", true
-		backend.Blames = []plan.Object{plan.AnyFindingOf("leader-lease-lapsed")}
+		backend.Blames = []plan.Object{plan.AnyFindingOf(rule.LeaderLeaseLapsed)}
 	default:
 		backend.Words = workloads[0].Ref() + " is meant to run no pods"
 	}
@@ -84,7 +85,7 @@ func (x *Index) starting(ctx context.Context, backend Backend, w *Workload, pod 
 		backend.Starting = x.view.Since(Condition(pod, corev1.PodReady).LastTransitionTime.Time) < StartUp
 	}
 	backend.Chain = append(backend.Chain, ObjectOf("Pod", pod))
-	backend.Blames = append(Surroundings(pod), plan.AnyFindingOf("pod-network-failing"))
+	backend.Blames = append(Surroundings(pod), plan.AnyFindingOf(rule.PodNetworkFailing))
 	return backend
 }
 

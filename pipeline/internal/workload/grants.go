@@ -8,6 +8,7 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	rbacvalidation "k8s.io/component-helpers/auth/rbac/validation"
 
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
@@ -76,15 +77,18 @@ var Grants = access.Shared(func(_ context.Context, v *access.View) (grants []Gra
 // Account is the name of the workload's ServiceAccount.
 func (w *Workload) Account() string { return cmp.Or(w.Spec().ServiceAccountName, "default") }
 
+// User is the name under which the API server knows the workload's pods.
+func (w *Workload) User() string { return serviceaccount.MakeUsername(w.Namespace, w.Account()) }
+
 // Covers reports whether the grant is to the workload's ServiceAccount, or to a group that it is in.
 func (g Grant) Covers(w *Workload) bool {
-	groups := []string{"system:authenticated", "system:serviceaccounts", "system:serviceaccounts:" + w.Namespace}
+	groups := append(serviceaccount.MakeGroupNames(w.Namespace), "system:authenticated")
 	return slices.ContainsFunc(g.Subjects, func(s rbacv1.Subject) bool {
 		switch s.Kind {
 		case rbacv1.ServiceAccountKind:
 			return s.Namespace == w.Namespace && s.Name == w.Account()
 		case rbacv1.UserKind:
-			return s.Name == "system:serviceaccount:"+w.Namespace+":"+w.Account()
+			return s.Name == w.User()
 		}
 		return slices.Contains(groups, s.Name)
 	})

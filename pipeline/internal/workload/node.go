@@ -28,6 +28,11 @@ func NodeCondition(node *corev1.Node, kind corev1.NodeConditionType) corev1.Node
 	return ptr.Deref(condition, corev1.NodeCondition{})
 }
 
+// NodeReady reports the node's Ready condition.
+func NodeReady(node *corev1.Node) bool {
+	return NodeCondition(node, corev1.NodeReady).Status == corev1.ConditionTrue
+}
+
 // Leaving is true for a node that has been cordoned, or that an autoscaler is taking away.
 func Leaving(node *corev1.Node) bool {
 	removals := []string{AutoscalerTaint, "karpenter.sh/disrupted"}

@@ -94,5 +94,5 @@ func (x *Index) unreadiness(pod *corev1.Pod) *Trouble {
 
 func (x *Index) nodeIsAway(pod *corev1.Pod) bool {
 	node := x.nodes[pod.Spec.NodeName]
-	return node != nil && NodeCondition(node, corev1.NodeReady).Status != corev1.ConditionTrue
+	return node != nil && !NodeReady(node)
 }

@@ -90,7 +90,7 @@ func (x *Index) firstCrash(pod *corev1.Pod, t *Trouble) time.Time {
 			first = w.First
 		}
 	}
-	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+	for _, c := range access.ContainerStatuses(pod) {
 		// The restarts are enough to fill the pod's whole life.
 		if c.Name == t.Container && first.Equal(t.Began) && x.view.Since(pod.CreationTimestamp.Time) < time.Duration(c.RestartCount)*round {
 			return pod.CreationTimestamp.Time
@@ -120,7 +120,7 @@ func missingIn(pod *corev1.Pod, message string) []plan.Object {
 }
 
 func (x *Index) containerTrouble(pod *corev1.Pod) *Trouble {
-	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+	for _, c := range access.ContainerStatuses(pod) {
 		if trouble := x.probeKill(pod, c); trouble != nil {
 			return trouble
 		}
@@ -159,13 +159,13 @@ func (x *Index) describeCrash(pod *corev1.Pod, c corev1.ContainerStatus, exit *c
 }
 
 // lastOf is the latest warning about a container that has a reason, and whose message has a prefix.
-func (x *Index) lastOf(pod *corev1.Pod, container, reason, prefix string) (access.Warning, bool) {
+func (x *Index) lastOf(pod *corev1.Pod, container, reason, prefix string) (access.Event, bool) {
 	for _, w := range x.WarningsOf(pod) {
 		if w.Reason == reason && strings.HasPrefix(w.Message, prefix) && (w.Container == "" || w.Container == container) {
 			return w, true
 		}
 	}
-	return access.Warning{}, false
+	return access.Event{}, false
 }
 
 var loginRefused = regexp.MustCompile(`(?i)unauthorized|authoriz|authenticat|denied|forbidden|credentials`)
@@ -248,11 +248,11 @@ func (x *Index) Unscheduled(pod *corev1.Pod) *Trouble {
 	}
 	trouble := &Trouble{Words: "cannot be scheduled: " + scheduled.Message, Blames: claimsOf(pod)}
 	if strings.Contains(scheduled.Message, "unschedulable") {
-		trouble.Blames = append(trouble.Blames, plan.AnyFindingOf("nodes-unschedulable"))
+		trouble.Blames = append(trouble.Blames, plan.AnyFindingOf(rule.NodesUnschedulable))
 	}
 	if strings.Contains(scheduled.Message, "untolerated taint") {
-		trouble.Blames = append(trouble.Blames, plan.AnyFindingOf("node-not-ready"), plan.AnyFindingOf("node-under-pressure"),
-			plan.AnyFindingOf("nodes-unschedulable"))
+		trouble.Blames = append(trouble.Blames, plan.AnyFindingOf(rule.NodeNotReady), plan.AnyFindingOf(rule.NodeUnderPressure),
+			plan.AnyFindingOf(rule.NodesUnschedulable))
 	}
 	return trouble
 }
@@ -268,7 +268,7 @@ func claimsOf(pod *corev1.Pod) (claims []plan.Object) {
 
 // setUpTrouble is about the pod's network and volumes, of which the kubelet speaks only in events.
 func (x *Index) setUpTrouble(pod *corev1.Pod) *Trouble {
-	started := slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses),
+	started := slices.ContainsFunc(access.ContainerStatuses(pod),
 		func(c corev1.ContainerStatus) bool { return c.State.Waiting == nil })
 	warning, found := x.LastWarning(ObjectOf("Pod", pod), "FailedCreatePodSandBox", "NetworkNotReady", "FailedAttachVolume", "FailedMount")
 	if started || !found || warning.UID != "" && warning.UID != pod.UID {
@@ -299,10 +299,10 @@ func (x *Index) setUpTrouble(pod *corev1.Pod) *Trouble {
 	case "FailedAttachVolume":
 		trouble.Platform = !strings.Contains(warning.Message, "already used by pod")
 		trouble.Blames = append(claimsOf(pod), plan.AnyCauseIn(rule.CSI), plan.AnyCauseIn(rule.VCenter),
-			plan.AnyFindingOf("attachment-stuck"))
+			plan.AnyFindingOf(rule.AttachmentStuck))
 	default:
 		trouble.Platform = true
-		trouble.Blames = []plan.Object{plan.AnyFindingOf("pod-network-failing")}
+		trouble.Blames = []plan.Object{plan.AnyFindingOf(rule.PodNetworkFailing)}
 	}
 	return trouble
 }
@@ -311,7 +311,7 @@ func (x *Index) setUpTrouble(pod *corev1.Pod) *Trouble {
 const unregisteredDriver = "registered CSI drivers"
 
 // mountError replaces the kubelet's report that it has timed out waiting for volumes with the driver's error behind it, if there is one.
-func (x *Index) mountError(pod *corev1.Pod, last access.Warning) access.Warning {
+func (x *Index) mountError(pod *corev1.Pod, last access.Event) access.Event {
 	if !strings.HasPrefix(last.Message, "Unable to attach or mount volumes") {
 		return last
 	}
@@ -350,7 +350,7 @@ func (x *Index) slowStart(pod *corev1.Pod) *Trouble {
 	trouble := &Trouble{Words: "has not been ready for " + rule.Age(x.view.Since(since))}
 	if pod.Spec.NodeName == "" {
 		trouble.Words += ", and has no node"
-		trouble.Blames = []plan.Object{plan.AnyFindingOf("scheduler-stalled")}
+		trouble.Blames = []plan.Object{plan.AnyFindingOf(rule.SchedulerStalled)}
 	}
 	trouble.Words += x.Awaits(pod)
 	trouble.Container = UnreadyContainer(pod)
@@ -422,6 +422,6 @@ func BlamedByRefusal(message string) []plan.Object {
 	if !strings.Contains(message, "failed calling webhook") && !strings.Contains(message, "conversion webhook for") {
 		return nil
 	}
-	return []plan.Object{plan.AnyFindingOf("webhook-calls-failing"), plan.AnyCauseIn(rule.Webhooks),
-		plan.AnyFindingOf("service-selects-strangers")}
+	return []plan.Object{plan.AnyFindingOf(rule.WebhookCallsFailing), plan.AnyCauseIn(rule.Webhooks),
+		plan.AnyFindingOf(rule.ServiceSelectsStrangers)}
 }

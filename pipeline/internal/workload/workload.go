@@ -58,7 +58,7 @@ type Index struct {
 	byNamespace map[string][]*Workload
 	nodes       map[string]*corev1.Node
 	// warnings has the latest first.
-	warnings map[plan.Object][]access.Warning
+	warnings map[plan.Object][]access.Event
 	// canGrow is true in a cloud, where a pod that fits nowhere may be waiting for a new node.
 	canGrow bool
 }
@@ -75,7 +75,7 @@ var All = access.FromCluster(func(_ context.Context, v *access.View) (*Index, er
 		pods        []*corev1.Pod
 		nodes       []*corev1.Node
 		deployments []*appsv1.Deployment
-		warnings    []access.Warning
+		warnings    []access.Event
 		stateful    []*appsv1.StatefulSet
 		daemons     []*appsv1.DaemonSet
 		batch       []*batchv1.Job
@@ -101,7 +101,7 @@ var All = access.FromCluster(func(_ context.Context, v *access.View) (*Index, er
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
 	}
-	index.nodes, index.warnings = map[string]*corev1.Node{}, map[plan.Object][]access.Warning{}
+	index.nodes, index.warnings = map[string]*corev1.Node{}, map[plan.Object][]access.Event{}
 	for _, w := range warnings {
 		index.warnings[w.About] = append(index.warnings[w.About], w)
 	}
@@ -213,18 +213,18 @@ func (x *Index) refusal(w *Workload) string {
 }
 
 // LastWarning is an object's latest Warning event that has one of the reasons.
-func (x *Index) LastWarning(object plan.Object, reasons ...string) (access.Warning, bool) {
+func (x *Index) LastWarning(object plan.Object, reasons ...string) (access.Event, bool) {
 	for _, warning := range x.warnings[object] {
 		if slices.Contains(reasons, warning.Reason) {
 			return warning, true
 		}
 	}
-	return access.Warning{}, false
+	return access.Event{}, false
 }
 
 // WarningsOf lists a pod's Warning events, the latest first. It leaves out those of an earlier pod that had its name.
-func (x *Index) WarningsOf(pod *corev1.Pod) []access.Warning {
-	return rule.Where(x.warnings[ObjectOf("Pod", pod)], func(w access.Warning) bool { return w.UID == "" || w.UID == pod.UID })
+func (x *Index) WarningsOf(pod *corev1.Pod) []access.Event {
+	return rule.Where(x.warnings[ObjectOf("Pod", pod)], func(w access.Event) bool { return w.UID == "" || w.UID == pod.UID })
 }
 
 // Of is the workload that a pod belongs to.

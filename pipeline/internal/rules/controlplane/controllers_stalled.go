@@ -64,7 +64,7 @@ func detectUnobserved(ctx context.Context, v *access.View) ([]plan.Diagnosis, er
 	if len(waiting) == 0 || !leaseless(v) {
 		return nil, err
 	}
-	oldest := slices.MinFunc(waiting, func(a, b *appsv1.Deployment) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	oldest := rule.Oldest(waiting)
 	lasts, err := access.Stays(ctx, v, oldest, func(now *appsv1.Deployment) bool {
 		return equality.Semantic.DeepEqual(now.Status, oldest.Status)
 	})
@@ -74,8 +74,8 @@ func detectUnobserved(ctx context.Context, v *access.View) ([]plan.Diagnosis, er
 	evidence := fmt.Sprintf("the controller has not recorded a change to %s, such as %s", text.Count(len(waiting), "Deployment"),
 		client.ObjectKeyFromObject(oldest))
 	d := plan.Escalate("kube-controller-manager", evidence, "check that controller-manager runs, and read its log",
-		v.Kubectl("logs", "-n", metav1.NamespaceSystem, "-l", "component=kube-controller-manager", "--tail=20"))
+		showLog(v, "kube-controller-manager"))
 	d = d.Blaming(plan.AnyCauseIn(rule.Etcd), plan.AnyCauseIn(rule.ControlPlane), plan.AnyCauseIn(rule.Webhooks),
-		plan.AnyFindingOf("webhook-calls-failing"))
+		plan.AnyFindingOf(rule.WebhookCallsFailing))
 	return []plan.Diagnosis{d.Affecting("every workload: no pod is created or replaced")}, nil
 }

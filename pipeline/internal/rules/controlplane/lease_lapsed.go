@@ -20,13 +20,13 @@ import (
 
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    "leader-lease-lapsed",
+		Cause:    rule.LeaderLeaseLapsed,
 		System:   rule.ControlPlane,
 		Symptom:  true,
 		Subject:  "kube-controller-manager or kube-scheduler",
 		Evidence: "Nobody renews the component's lease, by the cluster's clock, and no other replica takes it",
 		Reads:    []string{"leases.coordination.k8s.io", "pods"},
-		Explains: []format.Cause{"deletion-stuck", "scheduler-stalled"},
+		Explains: []format.Cause{rule.DeletionStuck, rule.SchedulerStalled},
 		Detect:   detectLapsed,
 	})
 }
@@ -69,6 +69,10 @@ func staticPods(v *access.View, component string) (chain []plan.Object) {
 	return chain
 }
 
+func showLog(v *access.View, component string) string {
+	return v.Kubectl("logs", "-n", metav1.NamespaceSystem, "-l", "component="+component, "--tail=20")
+}
+
 func detectLapsed(_ context.Context, v *access.View) (found []plan.Diagnosis, err error) {
 	lapsed, err := lapsedLeases(v)
 	for _, lease := range lapsed {
@@ -76,11 +80,10 @@ func detectLapsed(_ context.Context, v *access.View) (found []plan.Diagnosis, er
 		if lease.Name == "kube-scheduler" {
 			affected = "every new pod: none gets a node"
 		}
-		d := plan.Escalate(lease.Name, lapseOf(v, lease), "read its log on a control-plane node",
-			v.Kubectl("logs", "-n", metav1.NamespaceSystem, "-l", "component="+lease.Name, "--tail=20"))
+		d := plan.Escalate(lease.Name, lapseOf(v, lease), "read its log on a control-plane node", showLog(v, lease.Name))
 		d = d.Since(lease.Spec.RenewTime.Time)
 		found = append(found, d.Affecting(affected).Through(staticPods(v, lease.Name)...).Blaming(plan.AnyCauseIn(rule.Etcd),
-			plan.AnyFindingOf(format.WebhookStarvesLeases), plan.AnyFindingOf("etcd-no-leader"), plan.AnyFindingOf(listStorm)))
+			plan.AnyFindingOf(format.WebhookStarvesLeases), plan.AnyFindingOf(rule.EtcdNoLeader), plan.AnyFindingOf(listStorm)))
 	}
 	return found, err
 }

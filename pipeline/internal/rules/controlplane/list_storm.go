@@ -50,7 +50,7 @@ func detectStorm(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) 
 	// An overloaded API server may not list the workloads, and the user's name is then the subject.
 	if index, err := workload.All(v); err == nil {
 		senders := rule.Where(index.Workloads, func(w *workload.Workload) bool {
-			return user == "system:serviceaccount:"+w.Namespace+":"+w.Account() && slices.ContainsFunc(w.Pods, workload.Live)
+			return user == w.User() && slices.ContainsFunc(w.Pods, workload.Live)
 		})
 		// The API server cannot tell apart the workloads that share an account.
 		if len(senders) == 1 {

@@ -44,7 +44,7 @@ func detectNotReady(ctx context.Context, v *access.View) ([]plan.Diagnosis, erro
 	d := plan.Escalate("kube-apiserver", "its own checks fail: "+text.Some(failing), "its log has the reason of each",
 		v.Kubectl("get", "--raw", "/readyz?verbose"))
 	if slices.ContainsFunc(failing, func(check string) bool { return strings.HasPrefix(check, "etcd") }) {
-		d = d.Blaming(plan.AnyCauseIn(rule.Etcd), plan.AnyFindingOf("etcd-no-leader"))
+		d = d.Blaming(plan.AnyCauseIn(rule.Etcd), plan.AnyFindingOf(rule.EtcdNoLeader))
 	}
 	return []plan.Diagnosis{d.Affecting("every client of the cluster")}, nil
 }

@@ -3,14 +3,13 @@ package controlplane
 import (
 	"context"
 	"fmt"
-	"strings"
-	"time"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/pipeline/internal/access"
 	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
+	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
 
 // This file has certs-renewed-not-restarted for components that monit runs.
@@ -34,7 +33,7 @@ func diagnoseJob(ctx context.Context, v *access.View, masters []string, job, evi
 	answered := false
 	for _, master := range masters {
 		output, _ := v.Run(ctx, master, showJobExpiry(job)) // A failure prints no date.
-		end, err := time.Parse("notAfter=Jan _2 15:04:05 2006 MST", strings.TrimSpace(output))
+		end, err := rule.ParseEndDate(output)
 		answered = answered || err == nil
 		if err == nil && end.After(v.Now()) {
 			renewed = append(renewed, master)

@@ -122,11 +122,11 @@ func detectRejecting(_ context.Context, v *access.View) ([]plan.Diagnosis, error
 			text.Some(l.failing))
 		d = plan.Escalate("kube-apiserver", evidence, "try one of them with --dry-run=server, and read the API server's log",
 			v.Kubectl("get", "--raw", "/readyz?verbose"))
-		d = d.Blaming(plan.AnyCauseIn(rule.Webhooks), plan.AnyFindingOf("webhook-calls-failing"), plan.AnyCauseIn(rule.APIServices),
-			plan.AnyFindingOf("service-selects-strangers"))
+		d = d.Blaming(plan.AnyCauseIn(rule.Webhooks), plan.AnyFindingOf(rule.WebhookCallsFailing), plan.AnyCauseIn(rule.APIServices),
+			plan.AnyFindingOf(rule.ServiceSelectsStrangers))
 	default:
 		return nil, err
 	}
-	d = d.Blaming(plan.AnyCauseIn(rule.Etcd), plan.AnyFindingOf("etcd-no-leader"))
+	d = d.Blaming(plan.AnyCauseIn(rule.Etcd), plan.AnyFindingOf(rule.EtcdNoLeader))
 	return []plan.Diagnosis{d.Affecting("the clients that send those requests")}, err
 }

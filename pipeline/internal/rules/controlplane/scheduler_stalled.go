@@ -3,7 +3,6 @@ package controlplane
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,7 +18,7 @@ import (
 
 func init() {
 	rule.Register(rule.Rule{
-		Cause:   "scheduler-stalled",
+		Cause:   rule.SchedulerStalled,
 		System:  rule.ControlPlane,
 		Symptom: true,
 		Subject: `the word "kube-scheduler"`,
@@ -54,7 +53,7 @@ func detectStalled(ctx context.Context, v *access.View) ([]plan.Diagnosis, error
 	if len(ignored) == 0 {
 		return nil, err
 	}
-	oldest := slices.MinFunc(ignored, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	oldest := rule.Oldest(ignored)
 	stalled := v.Since(oldest.CreationTimestamp.Time) > patience
 	if !stalled && leaseless(v) {
 		stalled, err = access.Stays(ctx, v, oldest, untried)
@@ -64,8 +63,7 @@ func detectStalled(ctx context.Context, v *access.View) ([]plan.Diagnosis, error
 	}
 	evidence := fmt.Sprintf("there is neither a node nor a reason why not for %s, such as %s", text.Count(len(ignored), "pod"),
 		client.ObjectKeyFromObject(oldest))
-	d := plan.Escalate("kube-scheduler", evidence, "read the scheduler's log",
-		v.Kubectl("logs", "-n", metav1.NamespaceSystem, "-l", "component=kube-scheduler", "--tail=20"))
+	d := plan.Escalate("kube-scheduler", evidence, "read the scheduler's log", showLog(v, "kube-scheduler"))
 	d = d.Since(oldest.CreationTimestamp.Time)
 	return []plan.Diagnosis{d.Affecting("every new pod").Blaming(plan.AnyCauseIn(rule.Etcd), plan.AnyCauseIn(rule.ControlPlane))}, nil
 }

@@ -23,7 +23,7 @@ import (
 
 func init() {
 	rule.Register(rule.Rule{
-		Cause:   "deletion-stuck",
+		Cause:   rule.DeletionStuck,
 		System:  rule.Deletions,
 		Symptom: true,
 		Subject: "the object's name, or NAMESPACE/NAME",

@@ -14,7 +14,7 @@ import (
 
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    "dns-not-serving",
+		Cause:    rule.DNSNotServing,
 		System:   rule.DNS,
 		Symptom:  true,
 		Subject:  "the DNS Service, as NAMESPACE/NAME",

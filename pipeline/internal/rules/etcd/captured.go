@@ -21,7 +21,8 @@ import (
 // A capture has what etcdctl printed once. That is enough for these findings, and for no repair.
 func init() {
 	for cause, diagnose := range map[format.Cause]func(printed) ([]plan.Diagnosis, error){
-		format.EtcdNoSpace: printed.noSpace, format.EtcdMemberUnhealthy: printed.unhealthy, noLeader: printed.noLeader, nearlyFull: printed.nearlyFull,
+		format.EtcdNoSpace: printed.noSpace, format.EtcdMemberUnhealthy: printed.unhealthy,
+		rule.EtcdNoLeader: printed.noLeader, nearlyFull: printed.nearlyFull,
 	} {
 		rule.OnCaptures(cause, func(_ context.Context, v *access.View) ([]plan.Diagnosis, error) {
 			if v.Capture.Etcd == nil {
@@ -33,8 +34,6 @@ func init() {
 }
 
 type printed struct{ *capture.Etcd }
-
-const showStatus = "etcdctl endpoint status --cluster -w table"
 
 func (p printed) memberWith(is func(*pb.Member) bool) string {
 	if i := slices.IndexFunc(p.Members.GetMembers(), is); i >= 0 {
@@ -66,7 +65,7 @@ func (p printed) noSpace() ([]plan.Diagnosis, error) {
 	for _, m := range p.Members.GetMembers() {
 		d = d.Through(plan.Object{Kind: "EtcdMember", Name: m.GetName()})
 	}
-	return []plan.Diagnosis{d.Affecting("every write to the cluster")}, nil
+	return []plan.Diagnosis{d.Affecting(everyWriter)}, nil
 }
 
 func (p printed) unhealthy() (found []plan.Diagnosis, _ error) {

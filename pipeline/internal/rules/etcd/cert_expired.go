@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 	"github.com/relapse-harness/relapse/pipeline/format"
@@ -111,6 +110,6 @@ func (h memberHost) fileExpired(ctx context.Context, v *access.View) bool {
 	if err != nil {
 		return false
 	}
-	end, err := time.Parse("notAfter=Jan _2 15:04:05 2006 MST", strings.TrimSpace(output))
+	end, err := rule.ParseEndDate(output)
 	return err == nil && v.Now().After(end)
 }

@@ -19,7 +19,10 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
 
-const showHealth = "etcdctl endpoint --cluster health"
+const (
+	showHealth = "etcdctl endpoint --cluster health"
+	showStatus = "etcdctl endpoint status --cluster -w table"
+)
 
 type member struct {
 	id   uint64

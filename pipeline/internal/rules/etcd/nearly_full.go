@@ -49,8 +49,7 @@ func diagnoseRoom(ctx context.Context, v *access.View, a answer) (*plan.Diagnosi
 	}
 	evidence := fmt.Sprintf("member %s has a database of %d MiB, with %d MiB in use, and a quota of %d MiB", a.name(),
 		s.DbSize>>20, s.DbSizeInUse>>20, quota>>20)
-	d := plan.Escalate("etcd", evidence, "delete what is not needed, and then compact and defragment one member at a time",
-		"etcdctl endpoint status --cluster -w table",
+	d := plan.Escalate("etcd", evidence, "delete what is not needed, and then compact and defragment one member at a time", showStatus,
 		v.Kubectl("get", "--raw", "/metrics")+" | grep -E '^apiserver_(storage|resource)_objects'")
 	return new(d.Affecting("every write to the cluster, once it is full")), nil
 }

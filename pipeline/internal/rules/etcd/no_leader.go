@@ -14,11 +14,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
 
-const noLeader = "etcd-no-leader"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    noLeader,
+		Cause:    rule.EtcdNoLeader,
 		System:   rule.Etcd,
 		Symptom:  true,
 		Subject:  `the word "etcd"`,
@@ -47,7 +45,6 @@ func detectNoLeader(ctx context.Context, v *access.View) ([]plan.Diagnosis, erro
 		evidence += fmt.Sprintf("; %s: %v", a.endpoint, a.err)
 	}
 	d := plan.Escalate("etcd", evidence,
-		"bring back the members that are away, or the network between them. Restart none that runs",
-		"etcdctl endpoint status --cluster -w table")
+		"bring back the members that are away, or the network between them. Restart none that runs", showStatus)
 	return []plan.Diagnosis{d.Affecting("every read and write of the cluster")}, nil
 }

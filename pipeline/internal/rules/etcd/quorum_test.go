@@ -61,7 +61,7 @@ func TestTheClusterAsAWhole(t *testing.T) {
 		want                  format.Cause
 	}{
 		{name: "healthy", leader: 1, size: 50, inUse: 20, revision: 100},
-		{name: "no leader", revision: 100, want: noLeader},
+		{name: "no leader", revision: 100, want: "etcd-no-leader"},
 		{name: "a large file", leader: 1, size: 95, inUse: 20, revision: 100, want: nearlyFull},
 		{name: "much live data", leader: 1, size: 85, inUse: 82, revision: 100, want: nearlyFull},
 		{name: "restored", leader: 1, revision: 40, want: restoreRewind},
@@ -77,7 +77,7 @@ func TestTheClusterAsAWhole(t *testing.T) {
 			cluster.Etcd = &format.Etcd{Endpoints: []string{serve(t, status, certificate)}, Insecure: true}
 			view := cluster.Look(t.Context())
 			for _, r := range rule.Registered() {
-				if !slices.Contains([]format.Cause{noLeader, nearlyFull, restoreRewind, certExpiring, staleMember, dataLost}, r.Cause) {
+				if !slices.Contains([]format.Cause{"etcd-no-leader", nearlyFull, restoreRewind, certExpiring, staleMember, dataLost}, r.Cause) {
 					continue
 				}
 				found, err := r.Detect(t.Context(), view)

@@ -41,7 +41,7 @@ func detectRewind(ctx context.Context, v *access.View) ([]plan.Diagnosis, error)
 		return nil, err
 	}
 	c, err := sortAnswers(askAll(ctx, v))
-	leads := slices.ContainsFunc(c.answered, func(a answer) bool { return a.status.Leader == a.status.Header.GetMemberId() })
+	leads := slices.ContainsFunc(c.answered, answer.leads)
 	if err != nil || !leads || c.revision() >= cached {
 		return nil, err
 	}

@@ -20,7 +20,7 @@ func init() {
 		Subject:  "the member's host, or the member's name if it has none",
 		Evidence: "At least half of a member's recent syncs of its write-ahead log, and at least two, took longer than 128 ms",
 		Remedy:   "Escalate, with the command that moves the leadership to another member",
-		Explains: []format.Cause{format.EtcdMemberUnhealthy, noLeader},
+		Explains: []format.Cause{format.EtcdMemberUnhealthy, rule.EtcdNoLeader},
 		Detect:   detectSlowDisk,
 	})
 }
@@ -44,9 +44,9 @@ func detectSlowDisk(ctx context.Context, v *access.View) ([]plan.Diagnosis, erro
 
 // recentSyncs takes a second reading only if any sync has ever been slow. For a member that is nearly idle, it has the totals.
 func recentSyncs(ctx context.Context, v *access.View, endpoint string) (etcdclient.Syncs, error) {
-	config, err := etcdclient.TLS(*v.Etcd)
+	config, err := v.EtcdTLS()
 	if err != nil {
-		return etcdclient.Syncs{}, fmt.Errorf("loading etcd's certificates: %w", err)
+		return etcdclient.Syncs{}, err
 	}
 	first, err := etcdclient.ReadSyncs(ctx, config, endpoint)
 	if err != nil || first.Slow == 0 {
@@ -68,7 +68,7 @@ func slowDisk(v *access.View, a answer, syncs etcdclient.Syncs) plan.Diagnosis {
 		etcdclient.SlowSync)
 	advice := "find what else uses that disk, or give the member a faster one. Restarts and longer timeouts make no write quicker"
 	affected, commands := "the clients of that member", []string{showHealth}
-	if a.status.Leader == a.status.Header.GetMemberId() && len(a.members) > 1 {
+	if a.leads() && len(a.members) > 1 {
 		evidence, affected = evidence+", and it leads", everyWriter
 		advice += ". Meanwhile have a member with a good disk lead"
 		commands = append(commands, "etcdctl member list", "etcdctl move-leader MEMBER_ID")

@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -65,9 +64,9 @@ func askAll(ctx context.Context, v *access.View) ([]answer, error) {
 	if v.Etcd == nil {
 		return nil, access.ErrNotConfigured
 	}
-	config, err := etcdclient.TLS(*v.Etcd)
+	config, err := v.EtcdTLS()
 	if err != nil {
-		return nil, fmt.Errorf("loading etcd's certificates: %w", err)
+		return nil, err
 	}
 	return rule.Gather(v.Etcd.Endpoints, func(endpoint string) ([]answer, error) { return []answer{ask(ctx, config, endpoint)}, nil })
 }
@@ -94,6 +93,8 @@ func statuses(v *access.View) (endpoints, error) { return sortAnswers(firstAnswe
 func (c endpoints) hasLeader() bool {
 	return slices.ContainsFunc(c.answered, func(a answer) bool { return a.status.Leader != 0 })
 }
+
+func (a answer) leads() bool { return a.status.Leader == a.status.Header.GetMemberId() }
 
 func (a answer) name() string {
 	for _, m := range a.members {

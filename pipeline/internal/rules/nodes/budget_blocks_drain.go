@@ -19,7 +19,7 @@ import (
 
 func init() {
 	rule.Register(rule.Rule{
-		Cause:   "pdb-blocks-drain",
+		Cause:   rule.PDBBlocksDrain,
 		System:  rule.Nodes,
 		Subject: "the disruption budget, as NAMESPACE/NAME",
 		Evidence: "A cordoned node has a pod whose budget allows no disruption even when every pod is healthy, and no further pod is " +

@@ -43,7 +43,7 @@ func detectUnreachableKubelets(ctx context.Context, v *access.View) ([]plan.Diag
 	}
 	var ready []string
 	for _, node := range nodes {
-		if workload.NodeCondition(node, corev1.NodeReady).Status == corev1.ConditionTrue && !workload.Leaving(node) {
+		if workload.NodeReady(node) && !workload.Leaving(node) {
 			ready = append(ready, node.Name)
 		}
 	}
@@ -55,7 +55,7 @@ func detectUnreachableKubelets(ctx context.Context, v *access.View) ([]plan.Diag
 		"look for a firewall or a broken tunnel between the control plane and port 10250, and check the kubelet's certificate",
 		v.Kubectl("get", "nodes", "-o", "wide"))
 	return []plan.Diagnosis{d.Affecting("logs, exec and port-forward").
-		Blaming(plan.AnyFindingOf(csrPending), plan.AnyFindingOf(notReady))}, nil
+		Blaming(plan.AnyFindingOf(csrPending), plan.AnyFindingOf(rule.NodeNotReady))}, nil
 }
 
 // logFailure tries a pod's log on a few of the nodes. It is empty if each of their kubelets answers.

@@ -16,11 +16,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
-const notReady = "node-not-ready"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    notReady,
+		Cause:    rule.NodeNotReady,
 		System:   rule.Nodes,
 		Symptom:  true,
 		Subject:  `the node's name, or the word "nodes" for more than three`,
@@ -63,7 +61,7 @@ func detectNotReady(_ context.Context, v *access.View) ([]plan.Diagnosis, error)
 	})
 	for i, d := range found {
 		// A kubelet cannot report without etcd, and a deployment that waits for etcd leaves its workers stopped.
-		found[i] = d.Blaming(plan.AnyCauseIn(rule.NSX), plan.AnyCauseIn(rule.Etcd), plan.AnyFindingOf("etcd-no-leader"))
+		found[i] = d.Blaming(plan.AnyCauseIn(rule.NSX), plan.AnyCauseIn(rule.Etcd), plan.AnyFindingOf(rule.EtcdNoLeader))
 	}
 	return append(found, excused...), errors.Join(err, rule.Optional("the nodes' leases", leasesErr))
 }

@@ -14,7 +14,7 @@ import (
 
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    "node-under-pressure",
+		Cause:    rule.NodeUnderPressure,
 		System:   rule.Nodes,
 		Symptom:  true,
 		Subject:  `the node's name, or the word "nodes" for more than three`,
@@ -35,8 +35,7 @@ func detectPressure(_ context.Context, v *access.View) ([]plan.Diagnosis, error)
 			// A new node has no routes yet.
 			young := v.Since(node.CreationTimestamp.Time) < workload.JoinTime
 			excused := c.Type == corev1.NodeNetworkUnavailable && (young || workload.Leaving(node))
-			ready := workload.NodeCondition(node, corev1.NodeReady).Status == corev1.ConditionTrue
-			if pressures[c.Type] && c.Status == corev1.ConditionTrue && !excused && ready {
+			if pressures[c.Type] && c.Status == corev1.ConditionTrue && !excused && workload.NodeReady(node) {
 				return fmt.Sprintf("it has %s (%s: %s)", c.Type, c.Reason, c.Message), c
 			}
 		}

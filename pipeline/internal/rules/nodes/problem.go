@@ -33,7 +33,7 @@ var (
 
 func detectProblems(_ context.Context, v *access.View) ([]plan.Diagnosis, error) {
 	return eachNode(v, "check its machine", func(node *corev1.Node) (string, corev1.NodeCondition) {
-		if workload.NodeCondition(node, corev1.NodeReady).Status != corev1.ConditionTrue {
+		if !workload.NodeReady(node) {
 			return "", corev1.NodeCondition{}
 		}
 		for _, c := range node.Status.Conditions {

@@ -18,7 +18,7 @@ import (
 
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    "nodes-unschedulable",
+		Cause:    rule.NodesUnschedulable,
 		System:   rule.Nodes,
 		Symptom:  true,
 		Subject:  `the word "nodes"`,
@@ -113,7 +113,7 @@ func detectUnschedulable(ctx context.Context, v *access.View) ([]plan.Diagnosis,
 		d.Leads = append(d.Leads, workload.ObjectOf("Node", node))
 	}
 	return []plan.Diagnosis{d.Affecting("every new pod that needs one of them").
-		Blaming(plan.AnyCauseIn(rule.Nodes), plan.AnyFindingOf(notReady), plan.AnyFindingOf(drainStuck))}, nil
+		Blaming(plan.AnyCauseIn(rule.Nodes), plan.AnyFindingOf(rule.NodeNotReady), plan.AnyFindingOf(drainStuck))}, nil
 }
 
 // keepsWaiting watches a pod for longer than a second look does, since an upgrade cordons nodes for a moment.

@@ -27,7 +27,7 @@ import (
 )
 
 // ofWorkload are the symptoms that say less than the rules about a workload that runs away.
-var ofWorkload = []format.Cause{"workload-unavailable", "rollout-stuck", "pods-displaced"}
+var ofWorkload = []format.Cause{rule.WorkloadUnavailable, rule.RolloutStuck, rule.PodsDisplaced}
 
 func init() {
 	rule.Register(rule.Rule{

@@ -50,14 +50,14 @@ func detectDegraded(_ context.Context, v *access.View) (found []plan.Diagnosis, 
 		d := plan.Escalate(operator.Name, evidence, "read the operator's log",
 			v.Kubectl("describe", "clusteroperator", operator.Name))
 		if strings.Contains(strings.ToLower(bad.Message), "webhook") {
-			d = d.Blaming(plan.AnyCauseIn(rule.Webhooks), plan.AnyFindingOf("webhook-calls-failing"))
+			d = d.Blaming(plan.AnyCauseIn(rule.Webhooks), plan.AnyFindingOf(rule.WebhookCallsFailing))
 		}
 		if strings.Contains(bad.Message, "not ready") {
-			d = d.Blaming(plan.AnyFindingOf("node-not-ready"))
+			d = d.Blaming(plan.AnyFindingOf(rule.NodeNotReady))
 		}
 		// Operators are written in Go, whose resolver begins each of its errors with "lookup".
 		if operator.Name == "dns" || strings.Contains(bad.Message, "lookup ") {
-			d = d.Blaming(plan.AnyCauseIn(rule.DNS), plan.AnyFindingOf("dns-not-serving"))
+			d = d.Blaming(plan.AnyCauseIn(rule.DNS), plan.AnyFindingOf(rule.DNSNotServing))
 		}
 		found = append(found, d.Affecting("what that operator manages, and every upgrade").
 			Through(operator.Object()).Since(bad.LastTransitionTime.Time))

@@ -57,7 +57,7 @@ func detectMachines(_ context.Context, v *access.View) (found []plan.Diagnosis, 
 			"see its conditions, and delete no other Machine before you know that new ones can be made",
 			v.Kubectl("describe", "machines.cluster.x-k8s.io", "-n", id.Namespace, id.Name))
 		found = append(found, d.Affecting("its cluster").Through(id).
-			Blaming(plan.AnyCauseIn(rule.VCenter), plan.AnyFindingOf("pdb-blocks-drain")))
+			Blaming(plan.AnyCauseIn(rule.VCenter), plan.AnyFindingOf(rule.PDBBlocksDrain)))
 	}
 	return found, err
 }

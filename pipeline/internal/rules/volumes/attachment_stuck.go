@@ -18,7 +18,7 @@ import (
 
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    "attachment-stuck",
+		Cause:    rule.AttachmentStuck,
 		System:   rule.Volumes,
 		Symptom:  true,
 		Subject:  "the first such attachment's name, or NAMESPACE/NAME",

@@ -67,7 +67,7 @@ func detectDuplicateID(_ context.Context, v *access.View) ([]plan.Diagnosis, err
 // latelyUnregistered describes the newest event that has such an error, or is empty.
 func latelyUnregistered(v *access.View) (string, error) {
 	warnings, err := access.Warnings(v)
-	i := slices.IndexFunc(warnings, func(w access.Warning) bool { return unregistered.MatchString(w.Message) })
+	i := slices.IndexFunc(warnings, func(w access.Event) bool { return unregistered.MatchString(w.Message) })
 	if i < 0 || v.Since(warnings[i].Last) > recently {
 		return "", err
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/admission"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
+	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
 func init() {
@@ -85,9 +86,6 @@ func (b *backend) scaledAway(ctx context.Context, d *appsv1.Deployment, evidence
 	return b.restore(ctx, d, evidence, rule.ScaleUp(scale))
 }
 
-// startUp is how long a backend's pod may take before it counts as stuck.
-const startUp = 5 * time.Minute
-
 // unready is for a Deployment that is meant to have pods, and has none that is ready.
 func (b *backend) unready(ctx context.Context, d *appsv1.Deployment, evidence string) (*plan.Diagnosis, error) {
 	pods, err := access.PodsOf(ctx, b.Kube, d)
@@ -102,7 +100,7 @@ func (b *backend) unready(ctx context.Context, d *appsv1.Deployment, evidence st
 	case slices.ContainsFunc(pods, b.restarting):
 		evidence += ": its pod has restarted, and is getting ready"
 		return new(plan.Repair(b.owner.Name, evidence, rule.AwaitService(b.service))), nil
-	case slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return b.Since(pod.CreationTimestamp.Time) > startUp }):
+	case slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return b.Since(pod.CreationTimestamp.Time) > workload.StartUp }):
 		evidence += ": its pods neither crash nor get ready"
 		return b.escalate(evidence, "see their events and their nodes", b.Kubectl("describe", "pods", "-n", d.Namespace)), nil
 	case len(pods) > 0:
@@ -121,15 +119,11 @@ func (b *backend) unready(ctx context.Context, d *appsv1.Deployment, evidence st
 	return nil, nil
 }
 
-func containers(pod corev1.Pod) []corev1.ContainerStatus {
-	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
-}
-
 // failure describes a pod whose container cannot be started or has crashed. It is empty for a pod that may yet get ready.
 func (b *backend) failure(pod corev1.Pod, d *appsv1.Deployment) string {
 	// A container in a crash loop is seen running for a moment after each backoff.
 	const moment, manyRestarts = 5 * time.Second, 5
-	for _, c := range containers(pod) {
+	for _, c := range access.ContainerStatuses(&pod) {
 		exit := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated)
 		crashed := exit != nil && exit.ExitCode != 0 && !c.Ready
 		if running := c.State.Running; running != nil {
@@ -148,8 +142,8 @@ func (b *backend) failure(pod corev1.Pod, d *appsv1.Deployment) string {
 }
 
 func (b *backend) restarting(pod corev1.Pod) bool {
-	return slices.ContainsFunc(containers(pod), func(c corev1.ContainerStatus) bool {
-		return c.RestartCount > 0 && !c.Ready && c.State.Running != nil && b.Since(c.State.Running.StartedAt.Time) < startUp
+	return slices.ContainsFunc(access.ContainerStatuses(&pod), func(c corev1.ContainerStatus) bool {
+		return c.RestartCount > 0 && !c.Ready && c.State.Running != nil && b.Since(c.State.Running.StartedAt.Time) < workload.StartUp
 	})
 }
 
@@ -196,7 +190,7 @@ func (b *backend) blocking(ctx context.Context, d *appsv1.Deployment) (names []s
 	refusals, _ := refusals(b.View) // They only stand in for a condition that cannot be evaluated here.
 	for _, hook := range b.hooks {
 		matches, err := admission.Matches(ctx, hook, admission.PodCreation(pod, namespace))
-		refused := func(w access.Warning) bool {
+		refused := func(w access.Event) bool {
 			return w.About.Namespace == d.Namespace && callFailed(hook.Name, w.Message)
 		}
 		if matches || err != nil && slices.ContainsFunc(refusals, refused) {

@@ -48,7 +48,7 @@ func look(t *testing.T, paths map[string]http.HandlerFunc, objects ...string) fi
 	result := findings.Look(t, ruletest.Cluster{Objects: objects, Paths: paths}.Start(t).Systems)
 	NewWithT(t).Expect(result.Failures).To(BeEmpty())
 	// The tests of the rules together cover the symptom.
-	result.Diagnoses = slices.DeleteFunc(result.Diagnoses, func(d plan.Diagnosis) bool { return d.Cause() == callsFailing })
+	result.Diagnoses = slices.DeleteFunc(result.Diagnoses, func(d plan.Diagnosis) bool { return d.Cause() == "webhook-calls-failing" })
 	return result
 }
 

@@ -68,8 +68,6 @@ type backend struct {
 
 func (b *backend) converts() bool { return b.owner.Kind == definitionKind }
 
-func (b *backend) object() plan.Object { return plan.Object{Kind: b.owner.Kind, Name: b.owner.Name} }
-
 func (b *backend) names() (names []string) {
 	for _, hook := range b.hooks {
 		names = append(names, hook.Name)
@@ -137,22 +135,22 @@ func withWorkloads(diagnose func(*backend, context.Context) (*plan.Diagnosis, er
 // workloadChain goes from the owner to the workloads behind its Service.
 func (b *backend) workloadChain() []plan.Object {
 	if service := b.services[b.service]; service != nil {
-		return append([]plan.Object{b.object()}, b.index.ChainOf(service)...)
+		return append([]plan.Object{b.owner.Object()}, b.index.ChainOf(service)...)
 	}
-	return []plan.Object{b.object()}
+	return []plan.Object{b.owner.Object()}
 }
 
 // deployment returns nil if the backend has no Service, or no Deployment behind it.
 func (b *backend) deployment() (*appsv1.Deployment, error) { return b.Behind(b.services[b.service]) }
 
 func (b *backend) chain() []plan.Object {
-	chain := []plan.Object{b.object()}
+	chain := []plan.Object{b.owner.Object()}
 	if b.service.Name != "" {
 		chain = append(chain, plan.Object{Kind: "Service", Namespace: b.service.Namespace, Name: b.service.Name})
 	}
 	d, _ := b.deployment() // The chain only adds to a finding, so it does without what cannot be read.
 	if d != nil {
-		chain = append(chain, plan.Object{Kind: "Deployment", Namespace: d.Namespace, Name: d.Name})
+		chain = append(chain, workload.ObjectOf("Deployment", d))
 	}
 	return chain
 }

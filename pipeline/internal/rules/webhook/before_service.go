@@ -11,6 +11,7 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/action"
 	"github.com/relapse-harness/relapse/pipeline/internal/plan"
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
+	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
 func init() {
@@ -59,7 +60,7 @@ func (b *backend) createdBeforeService(complaint *complaint) *plan.Diagnosis {
 		return nil
 	}
 	created := service.CreationTimestamp.Time
-	if created.Sub(complaint.at).Abs() > startUp {
+	if created.Sub(complaint.at).Abs() > workload.StartUp {
 		return nil
 	}
 	evidence := fmt.Sprintf("%s; its Service %s was created only at %s", complaint, b.service, created.UTC().Format(time.RFC3339))

@@ -21,11 +21,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/rule"
 )
 
-const callsFailing = "webhook-calls-failing"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:   callsFailing,
+		Cause:   rule.WebhookCallsFailing,
 		System:  rule.Webhooks,
 		Symptom: true,
 		Subject: ownerSubject,
@@ -86,7 +84,7 @@ func (b *backend) diagnoseUnserved(ctx context.Context, service *corev1.Service)
 		}
 	}
 	d := b.failingCalls(why, "repair its backend")
-	d.Chain = append([]plan.Object{b.object()}, behind.Chain...)
+	d.Chain = append([]plan.Object{b.owner.Object()}, behind.Chain...)
 	return new(d.Blaming(behind.Blames...)), nil
 }
 
@@ -134,7 +132,7 @@ func (b *backend) undecided(lastError string) error {
 	if b.ignored && !b.slow() || b.Capture != nil {
 		return plan.Unseen(question)
 	}
-	strangers := format.Finding{Cause: selectsStrangers, Subject: b.service.String()}
+	strangers := format.Finding{Cause: rule.ServiceSelectsStrangers, Subject: b.service.String()}
 	return plan.Undecided{Subject: b.owner.Name, Question: question, ExplainedBy: strangers}
 }
 

@@ -88,7 +88,7 @@ func (b *backend) diagnoseNotRenewed(_ context.Context) (*plan.Diagnosis, error)
 		return nil, err
 	}
 	// The finding names no webhook, since a certificate that is still valid explains no failed call.
-	id := plan.Object{Kind: c.Kind, Namespace: c.Namespace, Name: c.Name}
+	id := c.Object()
 	evidence := fmt.Sprintf("the certificate of webhook %s expires at %s, and has not been renewed%s", b.names()[0],
 		c.Fields.Status.NotAfter.UTC().Format(time.RFC3339), c.Fields.issuing())
 	d := plan.Escalate(id.Subject(), evidence, "check its issuer, and that cert-manager runs",

@@ -45,7 +45,9 @@ func (b *backend) diagnoseMisaddressed(ctx context.Context) (*plan.Diagnosis, er
 	slices.Sort(namespaces)
 	evidence := fmt.Sprintf("it looks for its conversion Service %s in namespace %s, and that Service is in namespace %s",
 		b.service.Name, b.service.Namespace, text.Some(namespaces))
-	finish := func(d plan.Diagnosis) *plan.Diagnosis { return new(d.Affecting(b.affected()).Through(b.object())) }
+	finish := func(d plan.Diagnosis) *plan.Diagnosis {
+		return new(d.Affecting(b.affected()).Through(b.owner.Object()))
+	}
 	if len(namespaces) > 1 || !b.vouchedFor(ctx, namespaces[0]) {
 		advice := "if that is its backend, set spec.conversion.webhook.clientConfig.service.namespace. Do not delete the definition, " +
 			"which would delete its objects"
@@ -76,7 +78,7 @@ func (b *backend) vouchedFor(ctx context.Context, namespace string) bool {
 func (b *backend) readdress(ctx context.Context, namespace string) (action.Action, error) {
 	before, err := b.owner.Get(ctx, b.Kube)
 	if err != nil {
-		return nil, fmt.Errorf("reading %s: %w", b.object(), err)
+		return nil, fmt.Errorf("reading %s: %w", b.owner.Object(), err)
 	}
 	after := before.DeepCopy()
 	if err := unstructured.SetNestedField(after.Object, namespace, "spec", "conversion", "webhook", "clientConfig", "service",

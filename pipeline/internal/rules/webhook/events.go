@@ -31,15 +31,15 @@ func hasLastingError(message string) bool {
 }
 
 // callFailures are the events about failed calls to any webhook, the latest first.
-var callFailures = access.Shared(func(_ context.Context, v *access.View) ([]access.Warning, error) {
+var callFailures = access.Shared(func(_ context.Context, v *access.View) ([]access.Event, error) {
 	warnings, err := access.Warnings(v)
-	return rule.Where(warnings, func(w access.Warning) bool { return strings.Contains(w.Message, "failed calling webhook") }), err
+	return rule.Where(warnings, func(w access.Event) bool { return strings.Contains(w.Message, "failed calling webhook") }), err
 })
 
 // lastError is what the latest event about a failed call to the backend says. It is empty if there is no such event.
 func (b *backend) lastError() string {
 	all, _ := callFailures(b.View) // withWorkloads has read the events.
-	i := slices.IndexFunc(all, func(w access.Warning) bool { return b.failedIn(w.Message) })
+	i := slices.IndexFunc(all, func(w access.Event) bool { return b.failedIn(w.Message) })
 	if i < 0 {
 		return ""
 	}
@@ -48,12 +48,12 @@ func (b *backend) lastError() string {
 
 // lastingFailure is the latest recent event about the backend that has a lasting error.
 // It is nil if the webhook may have been repaired since.
-func (b *backend) lastingFailure(ctx context.Context) (*access.Warning, error) {
+func (b *backend) lastingFailure(ctx context.Context) (*access.Event, error) {
 	all, err := callFailures(b.View)
 	if err != nil || b.converts() {
 		return nil, err
 	}
-	i := slices.IndexFunc(all, func(w access.Warning) bool {
+	i := slices.IndexFunc(all, func(w access.Event) bool {
 		return b.failedIn(w.Message) && hasLastingError(w.Message) && b.Since(w.Last) < recentEvent
 	})
 	if i < 0 {
@@ -79,7 +79,7 @@ func callFailed(hook, message string) bool {
 func (b *backend) lastChange(ctx context.Context) (time.Time, error) {
 	owner, err := b.owner.Get(ctx, b.Kube)
 	if err != nil {
-		return time.Time{}, fmt.Errorf("reading %s: %w", b.object(), err)
+		return time.Time{}, fmt.Errorf("reading %s: %w", b.owner.Object(), err)
 	}
 	changes := []time.Time{owner.GetCreationTimestamp().Time}
 	for _, write := range owner.GetManagedFields() {

@@ -50,7 +50,7 @@ func detectInjector(ctx context.Context, v *access.View) ([]plan.Diagnosis, erro
 		return nil, cmp.Or(err, lacking)
 	}
 	// The oldest is the least likely to be only on its way out.
-	pod := slices.MinFunc(held, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	pod := rule.Oldest(held)
 	injectors, err := updatersOf(v, pod)
 	if len(injectors) == 0 {
 		return nil, err
@@ -106,14 +106,14 @@ func updatersOf(v *access.View, pod *corev1.Pod) (updaters []plan.Object, err er
 			up := hook.ClientConfig.Service == nil || serving[serviceOf(hook.ClientConfig)]
 			return up && selected(hook.NamespaceSelector, hook.ObjectSelector) && slices.ContainsFunc(hook.Rules, updatesPods)
 		}) {
-			updaters = append(updaters, plan.Object{Kind: c.Kind, Name: c.Name})
+			updaters = append(updaters, c.Object())
 		}
 	}
 	for _, policy := range policies {
 		match := policy.Fields.Spec.MatchConstraints
 		updates := func(r admissionv1.NamedRuleWithOperations) bool { return updatesPods(r.RuleWithOperations) }
 		if selected(match.NamespaceSelector, match.ObjectSelector) && slices.ContainsFunc(match.ResourceRules, updates) {
-			updaters = append(updaters, plan.Object{Kind: policy.Kind, Name: policy.Name})
+			updaters = append(updaters, policy.Object())
 		}
 	}
 	return updaters, nil

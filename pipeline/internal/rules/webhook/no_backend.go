@@ -80,16 +80,16 @@ func (b *backend) injectsOnRequest(ctx context.Context) bool {
 const recent = 2 * time.Minute
 
 // refusals are the API server's errors that controllers have recorded, in a Deployment's status or lately in an event.
-var refusals = access.Shared(func(_ context.Context, v *access.View) ([]access.Warning, error) {
+var refusals = access.Shared(func(_ context.Context, v *access.View) ([]access.Event, error) {
 	deployments, deploymentsErr := access.Deployments(v)
 	warnings, warningsErr := callFailures(v)
-	var found []access.Warning
+	var found []access.Event
 	for _, d := range deployments {
 		if failure := action.Condition(d, appsv1.DeploymentReplicaFailure); failure.Type != "" {
-			found = append(found, access.Warning{About: workload.ObjectOf("Deployment", d), Message: failure.Message})
+			found = append(found, access.Event{About: workload.ObjectOf("Deployment", d), Message: failure.Message})
 		}
 	}
-	lately := rule.Where(warnings, func(w access.Warning) bool { return w.Reason == "FailedCreate" && v.Since(w.Last) < recent })
+	lately := rule.Where(warnings, func(w access.Event) bool { return w.Reason == "FailedCreate" && v.Since(w.Last) < recent })
 	return append(found, lately...), errors.Join(deploymentsErr, warningsErr)
 })
 

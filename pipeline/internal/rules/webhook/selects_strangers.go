@@ -18,11 +18,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
-const selectsStrangers = "service-selects-strangers"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    selectsStrangers,
+		Cause:    rule.ServiceSelectsStrangers,
 		System:   rule.Workloads,
 		Subject:  "the Service, as NAMESPACE/NAME",
 		Evidence: "The Service selects ready pods of several workloads. Some of them declare or probe its target port, and others do not",

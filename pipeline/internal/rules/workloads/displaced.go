@@ -16,7 +16,7 @@ import (
 
 func init() {
 	rule.Register(rule.Rule{
-		Cause:   "pods-displaced",
+		Cause:   rule.PodsDisplaced,
 		System:  rule.Workloads,
 		Symptom: true,
 		Weak:    true,

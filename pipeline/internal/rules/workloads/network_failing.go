@@ -13,11 +13,9 @@ import (
 	"github.com/relapse-harness/relapse/pipeline/internal/workload"
 )
 
-const networkFailing = "pod-network-failing"
-
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    networkFailing,
+		Cause:    rule.PodNetworkFailing,
 		System:   rule.Workloads,
 		Symptom:  true,
 		Subject:  `the word "pods"`,
@@ -32,7 +30,7 @@ func detectNetwork(_ context.Context, v *access.View) ([]plan.Diagnosis, error) 
 	var nodes []string
 	var first *workload.Trouble
 	for _, w := range all {
-		if trouble := w.Trouble; trouble != nil && slices.Contains(trouble.Blames, plan.AnyFindingOf(networkFailing)) {
+		if trouble := w.Trouble; trouble != nil && slices.Contains(trouble.Blames, plan.AnyFindingOf(rule.PodNetworkFailing)) {
 			nodes, first = append(nodes, trouble.Pod.Spec.NodeName), cmp.Or(first, trouble)
 		}
 	}

@@ -15,7 +15,7 @@ import (
 
 func init() {
 	rule.Register(rule.Rule{
-		Cause:    "rollout-stuck",
+		Cause:    rule.RolloutStuck,
 		System:   rule.Workloads,
 		Symptom:  true,
 		Subject:  "the Deployment, as NAMESPACE/NAME",

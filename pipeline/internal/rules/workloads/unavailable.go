@@ -20,7 +20,7 @@ import (
 
 func init() {
 	rule.Register(rule.Rule{
-		Cause:   "workload-unavailable",
+		Cause:   rule.WorkloadUnavailable,
 		System:  rule.Workloads,
 		Symptom: true,
 		Subject: "the workload or the pod, as NAMESPACE/NAME",
