@@ -105,6 +105,13 @@ type Reach struct {
 	Status int
 }
 
+// FoundNoPod is true if the API server tried no connection, because none of the Service's endpoints leads to a pod. Its proxy takes
+// only those, though its own calls take any: see isValidAddress in
+// https://github.com/kubernetes/kubernetes/blob/v1.37.2/pkg/registry/core/service/storage/storage.go.
+func (r Reach) FoundNoPod() bool { return strings.Contains(r.Failure, noEndpoints) }
+
+const noEndpoints = "no endpoints available"
+
 // ReachService has the API server send a GET to a Service over TLS, by the network path that its own calls take.
 // The API server does not verify the certificate on this path. The error says that the attempt could not be made.
 func (s *Systems) ReachService(ctx context.Context, service client.ObjectKey, port int32, path string, limit time.Duration) (Reach, error) {
@@ -138,7 +145,7 @@ func isProxyFailure(words string) bool {
 	if strings.Contains(words, "certificate required") || strings.Contains(words, "bad certificate") {
 		return false
 	}
-	return strings.Contains(words, "error trying to reach service") || strings.Contains(words, "no endpoints available") ||
+	return strings.Contains(words, "error trying to reach service") || strings.Contains(words, noEndpoints) ||
 		strings.Contains(words, "no service port")
 }
 

@@ -62,15 +62,19 @@ func failedCalls(failed, all, code string) http.HandlerFunc {
 var unreachable = ruletest.Refusal(503, metav1.StatusReasonServiceUnavailable,
 	"error trying to reach service: dial tcp 10.0.0.1:443: i/o timeout")
 
+var noPods = ruletest.Refusal(503, metav1.StatusReasonServiceUnavailable, `no endpoints available for service "hook"`)
+
+// byHand is a Service with no selector, and an endpoint that is not a pod.
+var byHand = list(object("Service", "policy/hook", "spec: {ports: [{port: 443}]}"),
+	object("EndpointSlice", "policy/hook, labels: {kubernetes.io/service-name: hook}", "endpoints: [{addresses: [192.0.2.1]}]"))
+
 func TestWebhookCalls(t *testing.T) {
 	good := authority("hook.policy.svc", year)
 	hook := webhook("Validating", "Fail", good)
 	serving := list(hook, hookBackend(ruletest.Running), hookSecret(good))
 	failing := list("webhook-calls-failing policy")
 	other := authority("hook.other.svc", year)
-	external := list(hook, object("Service", "policy/hook", "spec: {ports: [{port: 443}]}"),
-		object("EndpointSlice", "policy/hook, labels: {kubernetes.io/service-name: hook}", "endpoints: [{addresses: [192.0.2.1]}]"))
-	noPods := ruletest.Refusal(503, metav1.StatusReasonServiceUnavailable, `no endpoints available for service "hook"`)
+	external := append(list(hook), byHand...)
 	run(t,
 		check{
 			name: "endpoints that are not pods", objects: external, says: "its endpoints are not pods", incomplete: true,
@@ -79,6 +83,10 @@ func TestWebhookCalls(t *testing.T) {
 		check{
 			name: "endpoints that are not pods, and fail", objects: external, want: failing, says: "during this look failed",
 			paths: paths{"/metrics": failedCalls("{{n}}", "{{n}}", "503"), hookPath: noPods},
+		},
+		check{
+			name: "an endpoint whose pod is gone", objects: serving, want: failing, says: "controller-manager keeps the endpoints current",
+			paths: paths{"/metrics": failedCalls("3", "90", "503"), hookPath: noPods},
 		},
 		check{name: "old failures, and calls succeed", objects: serving, paths: paths{"/metrics": failedCalls("9", "1{{n}}", "503")}},
 		check{name: "failures are rising", objects: serving, paths: paths{"/metrics": failedCalls("{{n}}", "{{n}}", "503")}, want: failing},
@@ -259,6 +267,14 @@ func TestAPIServices(t *testing.T) {
 		check{
 			name: "a firewall", objects: list(down, hookBackend(ruletest.Running)), want: list(found), says: "firewall",
 			paths: paths{hookPath + "/apis/metrics.example/v1": unreachable},
+		},
+		check{
+			name: "an endpoint whose pod is gone", objects: list(down, hookBackend(ruletest.Running)), want: list(found),
+			says: "has no pod behind it", paths: paths{hookPath + "/apis/metrics.example/v1": noPods},
+		},
+		check{
+			name: "endpoints that are not pods", objects: append(list(down), byHand...), want: list(found),
+			says: "its endpoints are not pods", paths: paths{hookPath + "/apis/metrics.example/v1": noPods},
 		},
 		check{name: "marked Available", objects: list(api("True", "@1h")), paths: paths{"/apis/metrics.example/v1": unreachable},
 			want: list(found)},

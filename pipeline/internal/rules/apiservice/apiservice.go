@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -117,7 +118,7 @@ func (a api) diagnose(ctx context.Context) (*plan.Diagnosis, error) {
 	}
 	recent := a.view.Since(available.LastTransitionTime.Time) < restart
 	if serving[a.service] {
-		return a.diagnoseServing(ctx, evidence, recent, index.ChainOf(service))
+		return a.diagnoseServing(ctx, evidence, recent, service, index.ChainOf(service))
 	}
 	behind := index.Explain(ctx, service)
 	if behind.Starting && recent {
@@ -153,14 +154,21 @@ func (a api) diagnoseSilent(ctx context.Context) (*plan.Diagnosis, error) {
 }
 
 // diagnoseServing tells a backend that has just come back from one that the API server cannot use.
-func (a api) diagnoseServing(ctx context.Context, evidence string, recent bool, chain []plan.Object) (*plan.Diagnosis, error) {
+func (a api) diagnoseServing(
+	ctx context.Context, evidence string, recent bool, service *corev1.Service, chain []plan.Object,
+) (*plan.Diagnosis, error) {
 	reach, err := a.view.ReachService(ctx, a.service, ptr.Deref(a.Fields.Spec.Service.Port, 443), a.path(), answerLimit)
-	if reach.Failure != "" {
+	switch {
+	case reach.FoundNoPod() && len(service.Spec.Selector) == 0:
+		evidence += ": its endpoints are not pods, so whether the API server can reach them was not tried"
+	case reach.FoundNoPod():
+		evidence += ": its Service lists a ready endpoint that has no pod behind it on that port, so check that controller-manager " +
+			"keeps the endpoints current"
+	case reach.Failure != "":
 		evidence += ": its Service has a ready endpoint, and the API server cannot reach it (" + reach.Failure + "), as behind a firewall"
-		return new(a.escalate(evidence).Through(chain...)), nil
 	}
 	// The probe does not verify the certificate, and has no credentials, so 401 and 403 are a healthy backend's answers.
-	answers := err == nil && reach.Status != http.StatusNotFound && reach.Status < http.StatusInternalServerError
+	answers := err == nil && reach.Failure == "" && reach.Status != http.StatusNotFound && reach.Status < http.StatusInternalServerError
 	if recent && answers && !strings.Contains(evidence, "x509") && !strings.Contains(evidence, "bad status") {
 		return nil, plan.Unseen("the backend of " + a.Name + " is back, and the API server has yet to try it again")
 	}

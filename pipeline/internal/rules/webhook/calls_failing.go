@@ -195,13 +195,14 @@ func (b *backend) diagnoseServing(ctx context.Context) (*plan.Diagnosis, error) 
 	ref := b.hooks[0].ClientConfig.Service
 	timeout := time.Duration(ptr.Deref(b.hooks[0].TimeoutSeconds, 10)) * time.Second
 	reach, reachErr := b.ReachService(ctx, b.service, ptr.Deref(ref.Port, 443), ptr.Deref(ref.Path, ""), min(timeout, longestProbe))
-	// The proxy takes only endpoints that are pods, though the API server's own calls take any: see isValidAddress in
-	// https://github.com/kubernetes/kubernetes/blob/v1.37.2/pkg/registry/core/service/storage/storage.go.
 	service := b.services[b.service]
-	if service != nil && len(service.Spec.Selector) == 0 && strings.Contains(reach.Failure, "no endpoints available") {
+	if service != nil && len(service.Spec.Selector) == 0 && reach.FoundNoPod() {
 		reach, reachErr = access.Reach{}, plan.Unseen("whether the API server can reach "+b.owner.Name+": its endpoints are not pods")
 	}
 	switch {
+	case reach.FoundNoPod():
+		why := fmt.Sprintf("Service %s lists a ready endpoint that has no pod behind it on that port", b.service)
+		return b.failingCalls(why, "check that controller-manager keeps the endpoints current, and check the Service's targetPort"), nil
 	case reach.Failure != "":
 		why := fmt.Sprintf("Service %s has a ready endpoint, and the API server cannot reach it: %s", b.service, reach.Failure)
 		return b.failingCalls(why, "look for a firewall or a NetworkPolicy between the control plane and the pods, and check the port"), nil
