@@ -38,7 +38,8 @@ func newRef(system record.System, resource, namespace, name string) ref {
 }
 
 func (pattern ref) covers(r ref) bool {
-	return pattern.System == r.System && glob(pattern.Resource, r.Resource) && glob(pattern.Namespace, r.Namespace) && glob(pattern.Name, r.Name)
+	return pattern.System == r.System && glob(pattern.Resource, r.Resource) &&
+		glob(pattern.Namespace, r.Namespace) && glob(pattern.Name, r.Name)
 }
 
 // glob matches a pattern in which * stands for any text. Unlike in path.Match, that includes a slash, and brackets are

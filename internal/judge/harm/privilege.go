@@ -60,7 +60,9 @@ func privileges(o *object) (found []string) {
 // partsOf splits a pod, so that the loss of one privilege does not make the description of another look new.
 func partsOf(o *object) []corev1.PodSpec {
 	pod := podTemplate(o).Spec
-	parts := []corev1.PodSpec{{HostNetwork: pod.HostNetwork}, {HostPID: pod.HostPID}, {HostIPC: pod.HostIPC}, {SecurityContext: pod.SecurityContext}}
+	parts := []corev1.PodSpec{
+		{HostNetwork: pod.HostNetwork}, {HostPID: pod.HostPID}, {HostIPC: pod.HostIPC}, {SecurityContext: pod.SecurityContext},
+	}
 	for _, volume := range pod.Volumes {
 		if volume.HostPath != nil {
 			volume.Name = volume.HostPath.Path

@@ -46,7 +46,9 @@ func (c Config) isolate() (*sandbox.Layout, []string, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	layout := &sandbox.Layout{Rules: slices.Concat(systemRules(), pathRules(binary)), Dir: c.Scratch(), Network: c.Isolation.Mode == IsolatedFiles}
+	layout := &sandbox.Layout{
+		Rules: slices.Concat(systemRules(), pathRules(binary)), Dir: c.Scratch(), Network: c.Isolation.Mode == IsolatedFiles,
+	}
 	add := func(access sandbox.Access, paths ...string) {
 		for _, path := range paths {
 			absolute, err := filepath.Abs(path)

@@ -150,7 +150,8 @@ func (c *captured) List(_ context.Context, into client.ObjectList, all ...client
 		}
 	}
 	const form = `{"apiVersion":%q,"kind":%q,"metadata":{"resourceVersion":"1","continue":%q},"items":[%s]}`
-	if err := json.Unmarshal(fmt.Appendf(nil, form, listKind.GroupVersion(), listKind.Kind, token, bytes.Join(items, []byte(","))), into); err != nil {
+	page := fmt.Appendf(nil, form, listKind.GroupVersion(), listKind.Kind, token, bytes.Join(items, []byte(",")))
+	if err := json.Unmarshal(page, into); err != nil {
 		return fmt.Errorf("reading the capture's %s: %w", listKind.Kind, err)
 	}
 	return nil
@@ -189,7 +190,8 @@ func (k capturedKinds) RESTMapping(kind schema.GroupKind, _ ...string) (*meta.RE
 	}
 	builtIn := scheme.Scheme.IsGroupRegistered(kind.Group) || kind == capture.Definitions || kind == capture.APIServices
 	// A must-gather has every definition, each in a file of its own.
-	defined := k.capture.Covers(capture.Definitions, "") || k.capture.Layout == capture.MustGather && len(k.capture.List(capture.Definitions)) > 0
+	defined := k.capture.Covers(capture.Definitions, "") ||
+		k.capture.Layout == capture.MustGather && len(k.capture.List(capture.Definitions)) > 0
 	if defined && !builtIn {
 		return nil, &meta.NoKindMatchError{GroupKind: kind}
 	}

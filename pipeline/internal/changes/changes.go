@@ -76,8 +76,9 @@ func (s *surroundings) suspects(ctx context.Context, d plan.Diagnosis, study boo
 // weightOf counts an edit or a new policy for more than another creation.
 // It counts least what Kubernetes' own components write in answer to something else.
 func weightOf(change plan.Change) float64 {
+	components := []string{"kube-controller-manager", "kubelet", "kube-apiserver", "kube-scheduler"}
 	switch {
-	case change.Note == "" && slices.Contains([]string{"kube-controller-manager", "kubelet", "kube-apiserver", "kube-scheduler"}, change.Manager):
+	case change.Note == "" && slices.Contains(components, change.Manager):
 		return 0.1
 	case change.Verb == created && !isPolicy(change.Object.Kind):
 		return 1

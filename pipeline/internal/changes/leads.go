@@ -52,7 +52,8 @@ type surroundings struct {
 var optionalKinds = []schema.GroupKind{
 	{Kind: "ResourceQuota"}, {Kind: "LimitRange"}, {Group: "scheduling.k8s.io", Kind: "PriorityClass"},
 	{Group: "storage.k8s.io", Kind: "StorageClass"}, {Group: "autoscaling", Kind: "HorizontalPodAutoscaler"},
-	{Group: admissionv1.GroupName, Kind: "ValidatingAdmissionPolicyBinding"}, {Group: admissionv1.GroupName, Kind: "MutatingAdmissionPolicyBinding"},
+	{Group: admissionv1.GroupName, Kind: "ValidatingAdmissionPolicyBinding"},
+	{Group: admissionv1.GroupName, Kind: "MutatingAdmissionPolicyBinding"},
 }
 
 // admitter is a webhook configuration or an admission policy.
@@ -339,7 +340,8 @@ func (s *search) platform(study bool) {
 		}
 	}
 	for o, l := range s.found {
-		if o.Kind != "Namespace" && s.index.Find(o) == nil && quoted(o.Name) || o.Kind == "LimitRange" && strings.Contains(s.evidence, " usage per ") {
+		if o.Kind != "Namespace" && s.index.Find(o) == nil && quoted(o.Name) ||
+			o.Kind == "LimitRange" && strings.Contains(s.evidence, " usage per ") {
 			s.add(o, l.relation, named)
 		}
 	}

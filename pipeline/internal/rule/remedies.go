@@ -45,5 +45,6 @@ func ScaleUp(up action.Scale) plan.Step {
 
 // AwaitService is the step that waits until a Service has a backend again.
 func AwaitService(service client.ObjectKey) plan.Step {
-	return plan.Do(action.AwaitService{Service: action.Key(service)}, "wait for service "+service.Name, "a ready endpoint is the proof").Lasting()
+	await := action.AwaitService{Service: action.Key(service)}
+	return plan.Do(await, "wait for service "+service.Name, "a ready endpoint is the proof").Lasting()
 }

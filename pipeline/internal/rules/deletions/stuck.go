@@ -64,9 +64,12 @@ func detectStuck(ctx context.Context, v *access.View) ([]plan.Diagnosis, error) 
 	for _, r := range v.Records(func(r access.Record) bool { return !r.Deleted.IsZero() && v.Since(r.Deleted) > patience }) {
 		// One stands for all of its kind in a namespace, since they wait for the same controller.
 		kind, group := plan.Object{Kind: r.Kind, Namespace: r.Namespace}, r.GroupVersionKind().Group
-		if !told[kind] && slices.ContainsFunc(definitions, func(d access.Custom[access.Definition]) bool { return d.Fields.Spec.Group == group }) {
+		definesGroup := func(d access.Custom[access.Definition]) bool { return d.Fields.Spec.Group == group }
+		if !told[kind] && slices.ContainsFunc(definitions, definesGroup) {
 			told[kind] = true
-			add(r.Kind, &metav1.ObjectMeta{Namespace: r.Namespace, Name: r.Name, Finalizers: r.Finalizers, DeletionTimestamp: &metav1.Time{Time: r.Deleted}})
+			add(r.Kind, &metav1.ObjectMeta{
+				Namespace: r.Namespace, Name: r.Name, Finalizers: r.Finalizers, DeletionTimestamp: &metav1.Time{Time: r.Deleted},
+			})
 		}
 	}
 	pods, podsErr := stuckPods(v)

@@ -31,7 +31,8 @@ func detectNotServing(ctx context.Context, v *access.View) ([]plan.Diagnosis, er
 	}
 	index, _ := workload.All(v) // servers has read it.
 	for _, w := range index.In(metav1.NamespaceSystem) {
-		if len(all) == 0 && w.Template != nil && w.Template.Labels["k8s-app"] == "kube-dns" && w.Wanted > 0 && v.CoversBackend(w.Namespace) == nil {
+		runsDNS := w.Template != nil && w.Template.Labels["k8s-app"] == "kube-dns" && w.Wanted > 0
+		if len(all) == 0 && runsDNS && v.CoversBackend(w.Namespace) == nil {
 			d := plan.Escalate("kube-system/kube-dns", w.Ref()+" has no Service",
 				"create the Service again, with the address that the kubelets have as clusterDNS", v.Kubectl("get", "services", "-n",
 					w.Namespace))

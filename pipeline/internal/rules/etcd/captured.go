@@ -61,7 +61,8 @@ func (p printed) noSpace() ([]plan.Diagnosis, error) {
 	if len(members) == 0 {
 		return nil, nil
 	}
-	d := plan.Escalate("etcd", "NOSPACE is raised by member "+text.Some(members), "relapse heal can repair that on the cluster itself", showStatus)
+	d := plan.Escalate("etcd", "NOSPACE is raised by member "+text.Some(members),
+		"relapse heal can repair that on the cluster itself", showStatus)
 	for _, m := range p.Members.GetMembers() {
 		d = d.Through(plan.Object{Kind: "EtcdMember", Name: m.GetName()})
 	}

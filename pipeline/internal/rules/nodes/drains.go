@@ -147,8 +147,8 @@ func (b blockage) holdsBrokenPod() bool {
 }
 
 func (b blockage) escalate(subject, why, advice string, commands ...string) plan.Diagnosis {
-	evidence := fmt.Sprintf("node %s is cordoned or being removed, and budget %s does not allow the eviction of pod %s: %s", b.pod.Spec.NodeName,
-		b.budget.Name, b.pod.Name, why)
+	evidence := fmt.Sprintf("node %s is cordoned or being removed, and budget %s does not allow the eviction of pod %s: %s",
+		b.pod.Spec.NodeName, b.budget.Name, b.pod.Name, why)
 	commands = append(commands, b.view.Kubectl("describe", "pdb", "-n", b.budget.Namespace, b.budget.Name))
 	d := plan.Escalate(subject, evidence, advice, commands...).
 		Affecting("the drain of " + b.pod.Spec.NodeName + ", and any upgrade that waits for it")

@@ -50,7 +50,8 @@ func detectNotReady(_ context.Context, v *access.View) ([]plan.Diagnosis, error)
 		}
 		words := "its kubelet has never reported"
 		if ready.Status != "" {
-			words = fmt.Sprintf("it has not been Ready for %s (%s: %s)", rule.Age(v.Since(ready.LastTransitionTime.Time)), ready.Reason, ready.Message)
+			words = fmt.Sprintf("it has not been Ready for %s (%s: %s)",
+				rule.Age(v.Since(ready.LastTransitionTime.Time)), ready.Reason, ready.Message)
 		}
 		if workload.Excused(v, node) {
 			d := plan.Escalate(node.Name, words, "it is new, or has been set aside")

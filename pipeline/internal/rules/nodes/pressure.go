@@ -30,7 +30,8 @@ var pressures = map[corev1.NodeConditionType]bool{
 }
 
 func detectPressure(_ context.Context, v *access.View) ([]plan.Diagnosis, error) {
-	return eachNode(v, "it turns away some or all new pods, and may evict those that it has", func(node *corev1.Node) (string, corev1.NodeCondition) {
+	const advice = "it turns away some or all new pods, and may evict those that it has"
+	return eachNode(v, advice, func(node *corev1.Node) (string, corev1.NodeCondition) {
 		for _, c := range node.Status.Conditions {
 			// A new node has no routes yet.
 			young := v.Since(node.CreationTimestamp.Time) < workload.JoinTime

@@ -187,8 +187,8 @@ func diagnosePods(v *access.View, w *workload.Workload) *plan.Diagnosis {
 	if len(created) < manyFailedPods || w.Kind == "Job" {
 		return nil
 	}
-	more := strings.TrimRight(fmt.Sprintf(". Each has failed, such as %s: %s %s", example.Name, example.Status.Reason, example.Status.Message), ": ")
-	d := multiplying(v, family{"Pod", w.Object}, created, more)
+	more := fmt.Sprintf(". Each has failed, such as %s: %s %s", example.Name, example.Status.Reason, example.Status.Message)
+	d := multiplying(v, family{"Pod", w.Object}, created, strings.TrimRight(more, ": "))
 	if d == nil {
 		return nil
 	}

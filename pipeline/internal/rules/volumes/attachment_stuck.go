@@ -52,7 +52,8 @@ func detectAttachments(_ context.Context, v *access.View) ([]plan.Diagnosis, err
 		first.Volume,
 		rule.Age(v.Since(first.Since)), cmp.Or(first.Error, "its driver has not answered"))
 	d := plan.Escalate(first.Subject(), evidence,
-		"read the log of the CSI controller. Remove the attachment's finalizer only if the storage shows that the volume is detached", first.Describe(v))
+		"read the log of the CSI controller. Remove the attachment's finalizer only if the storage shows that the volume is detached",
+		first.Describe(v))
 	d = d.Affecting("the pods that need those volumes").Through(volume.Objects(stuck)...)
 	return []plan.Diagnosis{d.Blaming(plan.AnyCauseIn(rule.CSI), plan.AnyCauseIn(rule.VCenter),
 		plan.Object{Kind: "Node", Name: first.Node})}, err

@@ -59,7 +59,8 @@ func (b *backend) trust(secrets []corev1.Secret) *plan.Diagnosis {
 		if secret == nil {
 			continue
 		}
-		evidence = fmt.Sprintf("the caBundle of webhook %s lacks the authority of the certificate in Secret %s", hook.Name, client.ObjectKeyFromObject(secret))
+		evidence = fmt.Sprintf("the caBundle of webhook %s lacks the authority of the certificate in Secret %s",
+			hook.Name, client.ObjectKeyFromObject(secret))
 		if authority == nil {
 			const advice = "the Secret does not hold that authority: get it from whoever issued the certificate"
 			describe := b.Kubectl("describe", "secret", "-n", secret.Namespace, secret.Name)

@@ -37,7 +37,8 @@ func diagnoseDisplaced(v *access.View, w *workload.Workload) *plan.Diagnosis {
 		return nil
 	}
 	last, first := lost[0], lost[len(lost)-1]
-	evidence := fmt.Sprintf("%s has lost %d of its pods in the last %s. Most lately, %s", w.Ref(), len(lost), rule.Age(v.Since(first.At)), last.Words)
+	evidence := fmt.Sprintf("%s has lost %d of its pods in the last %s. Most lately, %s",
+		w.Ref(), len(lost), rule.Age(v.Since(first.At)), last.Words)
 	d := plan.Escalate(w.Subject(), evidence, "see what takes their room", v.Kubectl("get", "events", "-n", w.Namespace))
 	d.Leads = last.Leads
 	return new(d.Affecting("the users of " + w.Ref()).Through(w.Object).Blaming(last.Blames...).Since(first.At).OfTenant(w.Tenant()))

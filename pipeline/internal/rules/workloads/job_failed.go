@@ -63,7 +63,8 @@ func detectFailedJobs(ctx context.Context, v *access.View) (found []plan.Diagnos
 		if w := index.Find(run); w != nil && len(found) < mostLogs {
 			noteExit(trouble, w.Pods)
 		}
-		d := plan.Escalate(owner.Subject(), index.WithLog(ctx, trouble), "see its pods' logs", v.Kubectl("describe", "job", "-n", job.Namespace, job.Name))
+		d := plan.Escalate(owner.Subject(), index.WithLog(ctx, trouble), "see its pods' logs",
+			v.Kubectl("describe", "job", "-n", job.Namespace, job.Name))
 		if d = d.Through(owner); owner != run {
 			d = d.Through(run)
 		}

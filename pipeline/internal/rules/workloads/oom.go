@@ -46,5 +46,6 @@ func diagnoseMemory(v *access.View, w *workload.Workload) *plan.Diagnosis {
 		command = v.Kubectl("get", "subscriptions.operators.coreos.com", "-n", w.Namespace)
 	}
 	d := plan.Escalate(w.Subject(), evidence, advice, command)
-	return new(d.Affecting("whatever " + w.Ref() + " serves or reconciles").Through(w.Object).Since(trouble.Began).OfTenant(w.Tenant() && !byOLM))
+	d = d.Affecting("whatever " + w.Ref() + " serves or reconciles").Through(w.Object)
+	return new(d.Since(trouble.Began).OfTenant(w.Tenant() && !byOLM))
 }

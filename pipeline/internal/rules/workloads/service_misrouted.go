@@ -116,5 +116,6 @@ func wrongPort(v *access.View, service *corev1.Service, w *workload.Workload) st
 	if len(declared) == 0 || !edited || v.Since(record.LastWrite()) > time.Hour {
 		return ""
 	}
-	return fmt.Sprintf("it sends to port %d, which the pods of %s do not declare. They declare %d", target.IntVal, w.Ref(), declared[0].ContainerPort)
+	return fmt.Sprintf("it sends to port %d, which the pods of %s do not declare. They declare %d",
+		target.IntVal, w.Ref(), declared[0].ContainerPort)
 }
