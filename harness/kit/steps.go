@@ -4,12 +4,15 @@ package kit
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/harness"
@@ -119,6 +122,22 @@ func Await[T any, P kube.Pointer[T]](key client.ObjectKey, check func(P) error) 
 // RolledOut is the step that waits for a Deployment.
 func RolledOut(namespace, name string) harness.Step {
 	return Await(client.ObjectKey{Namespace: namespace, Name: name}, kube.RolledOut)
+}
+
+// Serves is the step that waits until a Service has a ready endpoint, which can be a second after its pods are ready.
+func Serves(namespace, service string) harness.Step {
+	isReady := func(endpoint discoveryv1.Endpoint) bool { return ptr.Deref(endpoint.Conditions.Ready, true) }
+	return func(ctx context.Context, p *harness.Platform) error {
+		var owned discoveryv1.EndpointSliceList
+		return kube.AwaitList(ctx, p.Kube, &owned, func() error {
+			for _, slice := range owned.Items {
+				if slices.ContainsFunc(slice.Endpoints, isReady) {
+					return nil
+				}
+			}
+			return fmt.Errorf("the Service %s/%s has no ready endpoint", namespace, service)
+		}, client.InNamespace(namespace), client.MatchingLabels{discoveryv1.LabelServiceName: service})
+	}
 }
 
 // ReadyPods is a gauge of how many of a Deployment's pods are available.

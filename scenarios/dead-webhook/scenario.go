@@ -141,7 +141,7 @@ func (in *incident) setUp(ctx context.Context, p *harness.Platform) error {
 		!in.blocksItself, !in.unused, replicas,
 	}
 	install := func(b backend) harness.Step {
-		return kit.InOrder(kit.Apply(kube.Render(backendManifests, b)), kit.RolledOut(b.Namespace, b.Name))
+		return kit.InOrder(kit.Apply(kube.Render(backendManifests, b)), kit.RolledOut(b.Namespace, b.Name), kit.Serves(b.Namespace, b.Service))
 	}
 	// The API server takes up a webhook a moment after it is registered.
 	inForce := kit.Eventually(getsSidecar)

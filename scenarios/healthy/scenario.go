@@ -55,10 +55,19 @@ func control(site harness.Site, lookalike harness.Step) harness.Incident {
 		incidents = slices.DeleteFunc(incidents, func(s harness.Scenario) bool { return !s.Variants[0].Has(harness.Kubeadm) })
 	}
 	var parts []harness.Incident
+	var first, last []harness.Step
 	for _, s := range incidents {
-		parts = append(parts, kit.Build(s, "", site))
+		part := kit.Build(s, "", site)
+		parts = append(parts, part)
+		if slices.Contains(s.Tags, kit.Solitary) {
+			last = append(last, part.Setup)
+		} else {
+			first = append(first, part.Setup)
+		}
 	}
 	healthy := kit.Healthy(parts...)
+	// OpenShift's operator would report a webhook that is still being installed, and a remediation would be right to believe it.
+	healthy.Setup = kit.InOrder(kit.Together(first...), kit.Together(last...))
 	// Its checks go to etcd and to no member's host, so it runs on kind too.
 	healthy.Needs.ControlPlanes, healthy.Needs.ThreeMembers = 0, true
 	return kit.Control(healthy, lookalike)
@@ -76,7 +85,7 @@ func rollingUpdate(site harness.Site) harness.Step {
 	slowRelease := `{"spec":{"minReadySeconds":3600,"progressDeadlineSeconds":7200,"template":{"metadata":{"annotations":{"release":"2"}}}}}`
 	return kit.InOrder(
 		kit.Apply(kube.Render(lookalikeManifests, lookalike{name, "Fail", true, kit.NewCertificate(name)})), kit.RolledOut(name, name),
-		kit.Patch(kit.Deployment(name, name), slowRelease))
+		kit.Serves(name, name), kit.Patch(kit.Deployment(name, name), slowRelease))
 }
 
 func ignoredWebhook(site harness.Site) harness.Step {
