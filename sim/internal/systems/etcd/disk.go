@@ -1,6 +1,7 @@
 package etcd
 
 import (
+	"io"
 	"reflect"
 	"sync"
 	"time"
@@ -9,8 +10,6 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/storage"
 	"go.etcd.io/etcd/server/v3/storage/backend"
-	"go.etcd.io/raft/v3"
-	"go.etcd.io/raft/v3/raftpb"
 )
 
 // The members never sync their files, which no run outlives. This file has them wait where they would sync.
@@ -34,24 +33,32 @@ func (m *Member) sync(began time.Time, took prometheus.Histogram) {
 	took.Observe(time.Since(began).Seconds())
 }
 
-// timedLog is the write-ahead log. Only raft's own goroutine saves to it.
-type timedLog struct {
-	storage.Storage
-	member *Member
-	took   prometheus.Histogram
-	saved  *raftpb.HardState
+// timedFile is the file of the write-ahead log, which etcd writes to when it would sync.
+type timedFile struct {
+	io.Writer
+	log    storage.Storage
+	synced func()
 }
 
-func (l *timedLog) Save(state *raftpb.HardState, entries []*raftpb.Entry) error {
-	mustSync := len(entries) > 0
-	if !raft.IsEmptyHardState(state) {
-		mustSync, l.saved = raft.MustSync(state, l.saved, len(entries)), state
+func (f timedFile) Write(data []byte) (int, error) {
+	n, err := f.Writer.Write(data)
+	f.synced()
+	// The caller has the log's lock, and may be about to begin the next file.
+	go timeLog(f.log, f.synced)
+	return n, err
+}
+
+// timeLog has synced called at each sync of the log. It takes the lock under which etcd makes every use of the log.
+func timeLog(log storage.Storage, synced func()) {
+	holder := reflect.ValueOf(log).Elem()
+	lock := field[sync.RWMutex](holder, "mux")
+	lock.Lock()
+	defer lock.Unlock()
+	buffer := holder.FieldByName("w").Elem().FieldByName("encoder").Elem().FieldByName("bw").Elem()
+	file := field[io.Writer](buffer, "w")
+	if _, isTimed := (*file).(timedFile); !isTimed {
+		*file = timedFile{*file, log, synced}
 	}
-	err := l.Storage.Save(state, entries)
-	if mustSync {
-		l.member.sync(time.Now(), l.took)
-	}
-	return err
 }
 
 // timedCommits is called with the database's lock, before each commit.
@@ -78,29 +85,9 @@ func (m *Member) timeDisk(server *etcdserver.EtcdServer, metrics *memberMetrics)
 	*hooks = timedCommits{*hooks, m, metrics.commits}
 	database.BatchTx().Unlock()
 
-	// A reader is turned away once raft's goroutine waits for its next tick, and that goroutine then cannot be saving.
-	node := reflect.ValueOf(server).Elem().FieldByName("r")
-	tick, log := *field[*sync.RWMutex](node, "tickMu"), field[storage.Storage](node, "storage")
-	tick.RLock()
-	defer tick.RUnlock()
-	for tick.TryRLock() {
-		tick.RUnlock()
-		select {
-		case <-server.StopNotify():
-			return
-		case <-time.After(time.Millisecond):
-		}
-	}
-	// A member that has just started also ticks from another goroutine, which may be the one that waits. raft's own follows within a tick.
-	time.Sleep(2 * time.Duration(server.Cfg.TickMs) * time.Millisecond)
-	replace(log, &timedLog{Storage: *log, member: m, took: metrics.syncs, saved: &raftpb.HardState{}})
+	log := field[storage.Storage](reflect.ValueOf(server).Elem().FieldByName("r"), "storage")
+	timeLog(*log, func() { m.sync(time.Now(), metrics.syncs) })
 }
-
-// replace is hidden from the race detector, which cannot see that the other goroutine is waiting.
-//
-//go:norace
-//go:noinline
-func replace(log *storage.Storage, with storage.Storage) { *log = with }
 
 // field reaches a field that is not exported. It panics if an upgrade of etcd has changed it.
 func field[T any](of reflect.Value, name string) *T {
