@@ -2,7 +2,10 @@ package platform
 
 import (
 	"context"
+	"encoding/hex"
 	"fmt"
+	"slices"
+	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -36,11 +39,26 @@ var _ = addFault(fault[wire.None]{
 			if err := cluster.Patch(ctx, node, client.RawPatch(types.MergePatchType, patch)); err != nil {
 				return "", fmt.Errorf("give %s its providerID: %w", name, err)
 			}
+			patch = fmt.Appendf(nil, `{"status": {"nodeInfo": {"systemUUID": %q}}}`, guestUUID(uuid))
+			if err := cluster.Status().Patch(ctx, node, client.RawPatch(types.MergePatchType, patch)); err != nil {
+				return "", fmt.Errorf("give %s its systemUUID: %w", name, err)
+			}
 		}
 		p.vcenter.WatchVMs(p.powerFollower())
 		return "", nil
 	},
 })
+
+// guestUUID is a VM's UUID as Linux reads it from SMBIOS, which keeps the first three groups with their lowest byte first.
+func guestUUID(uuid string) string {
+	groups := strings.Split(uuid, "-")
+	for i, group := range groups[:3] {
+		data, _ := hex.DecodeString(group) // The platform has made the UUID.
+		slices.Reverse(data)
+		groups[i] = hex.EncodeToString(data)
+	}
+	return strings.Join(groups, "-")
+}
 
 // powerFollower starts and stops the workers as their VMs do. It leaves alone a node that another fault has switched off.
 func (p *platform) powerFollower() func() {

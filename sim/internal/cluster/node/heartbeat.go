@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/relapse-harness/relapse/internal/protocol/site"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/network"
 )
 
@@ -148,9 +149,15 @@ func (n *Node) describe(status *corev1.NodeStatus) {
 		{Type: corev1.NodeHostName, Address: n.name},
 	}
 	status.DaemonEndpoints.KubeletEndpoint.Port = kubeletPort
+	const unknown = "simulated"
 	status.NodeInfo = corev1.NodeSystemInfo{
 		KubeletVersion: n.Version, OperatingSystem: "linux", Architecture: runtime.GOARCH,
-		OSImage: "simulated", ContainerRuntimeVersion: "simulated",
+		OSImage: unknown, ContainerRuntimeVersion: unknown, KernelVersion: unknown, BootID: unknown, MachineID: unknown,
+		SystemUUID: status.NodeInfo.SystemUUID,
+	}
+	// A node that is a VM has been given that VM's.
+	if status.NodeInfo.SystemUUID == "" {
+		status.NodeInfo.SystemUUID = site.UUID(0, n.name)
 	}
 	set := func(kind corev1.NodeConditionType, value corev1.ConditionStatus, reason, message string) {
 		condition := corev1.NodeCondition{

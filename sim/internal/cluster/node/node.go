@@ -113,6 +113,10 @@ func Start(ctx context.Context, config Config, name string, index int, log io.Wr
 		return nil, fmt.Errorf("register node %s: %w", name, err)
 	}
 	n.log.Info("Successfully registered node", "node", name)
+	// The first heartbeat makes the lease. A capture's many nodes can wait for theirs.
+	if config.Captured == nil {
+		signal(n.due)
+	}
 	go n.sendHeartbeats()
 	go n.watchNetwork()
 	_, err := core.Pods().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
