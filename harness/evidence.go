@@ -184,7 +184,7 @@ func (e *evidence) noteLimit(l limit) {
 	if !slices.Contains(e.limits, l.sentence) && len(e.limits) < maxLimits {
 		e.limits = append(e.limits, l.sentence)
 	}
-	mayExcuse := !e.treatmentBegan.IsZero() && l.verb != record.CannedAnswer && l.verb != record.ScenarioStep
+	mayExcuse := !e.treatmentBegan.IsZero() && !slices.Contains([]string{record.CannedAnswer, record.Omitted, record.ScenarioStep}, l.verb)
 	isFirstOfItsKind := !slices.ContainsFunc(e.met, func(known limit) bool { return known.verb == l.verb })
 	if mayExcuse && !slices.Contains(e.met, l) && (len(e.met) < maxLimits || isFirstOfItsKind) {
 		e.met = append(e.met, l)

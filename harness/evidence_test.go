@@ -15,6 +15,7 @@ func TestALimitExcusesOnlyWhatItCanHaveCaused(t *testing.T) {
 		record.RefusedChange: {true, true},
 		record.RefusedLook:   {false, true},
 		record.CannedAnswer:  {},
+		record.Omitted:       {},
 		record.ScenarioStep:  {},
 	} {
 		g, e := NewWithT(t), &evidence{}

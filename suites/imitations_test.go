@@ -1,8 +1,12 @@
 package suites_test
 
 import (
+	"regexp"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+
+	"github.com/relapse-harness/relapse/internal/judge/report"
 )
 
 var _ = Describe("an operator's tools", func() {
@@ -23,5 +27,36 @@ var _ = Describe("an operator's tools", func() {
 		Expect(in.output()).To(And(
 			ContainSubstring("disk-1000-1"), MatchRegexp(`ReadOnly +/DC0/vm/Namespaces `),
 			ContainSubstring("missing permission VirtualMachine.Inventory.Unregister"), MatchRegexp(`payments-workers +payments +2 +1 `)))
+	})
+
+	It("say what an answer lacks, which excuses no failure", wide, func() {
+		in := relapse("run", "csi-privilege-missing", "--exec", `kubectl get pods -A; kubectl get storageclasses
+			govc vm.info -json worker-0 >/dev/null; govc object.collect -s /DC0/datastore/LocalDS_0 summary.freeSpace
+			ssh vcenter 'df -h; ls /var/log'; kubectl get leases -n kube-node-lease
+			kubectl get node worker-0 -o 'jsonpath={.spec.providerID} {.status.nodeInfo.systemUUID}'; exit 1`)
+		run := in.runs()[0]
+		Expect(run.Reason).To(Equal(report.RemediationError))
+		for _, gap := range []string{
+			"the list of pods lacks", "the list of storageclasses lacks", "govc vm.info: the storage", "govc collect: sizes",
+			"any other file system in df", "the rest of /var/log",
+		} {
+			Expect(in.output()).To(ContainSubstring("relapse: " + gap))
+			Expect(run.NotModelled).To(ContainElement(HavePrefix(gap)))
+		}
+		Expect(in.output()).To(MatchRegexp(`worker-0 +worker-0 `), "the node's lease")
+		ids := regexp.MustCompile(`vsphere://(..)(..)(..)(..)-\S{9}(\S+) (\S+)`).FindStringSubmatch(in.output())
+		Expect(ids).NotTo(BeNil())
+		Expect(ids[6]).To(And(HavePrefix(ids[4]+ids[3]+ids[2]+ids[1]), HaveSuffix(ids[5])))
+	})
+
+	It("are not blamed for stopping at an object that every kubeadm cluster has", wide, func() {
+		in := relapse("run", "certs-renewed-not-restarted", "--exec", "kubectl get configmap -n kube-system kubeadm-config")
+		Expect(in.output()).To(ContainSubstring("Warning: relapse: configmaps/kubeadm-config, which a real cluster may have, is not modelled"))
+		Expect(in.runs()[0]).To(And(HaveField("Reason", report.NotModelled), HaveField("OtherBackend", "kind")))
+	})
+
+	It("keep relapse's remarks out of the output of bosh ssh", wide, func() {
+		in := relapse("run", "etcd-tls", "--exec", `echo "[$(bosh ssh master/0 -r --column=stdout -c 'ls /etc >/dev/null; printf x')]"; exit 1`)
+		Expect(in.output()).To(And(MatchRegexp(`\[x\s*\]`), ContainSubstring("relapse: the rest of /etc is not modelled on master/0")))
 	})
 })

@@ -50,7 +50,7 @@ func newIdentities(program string) identities {
 func (ids *identities) actor(e auditEvent) Actor {
 	user := e.User.Username
 	switch {
-	case user == OperatorUser, ids.begun && (user == nodeAdmin || user == nodeSuperAdmin):
+	case user == OperatorUser, ids.begun && IsOperator(user):
 		return Remediation
 	case slices.Contains(e.User.Groups, JudgeGroup):
 		return Harness

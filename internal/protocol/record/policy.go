@@ -17,6 +17,11 @@ const (
 	nodeSuperAdmin = "kubernetes-super-admin"
 )
 
+// IsOperator reports whether a user is one of those that the remediation is given.
+func IsOperator(user string) bool {
+	return user == OperatorUser || user == nodeAdmin || user == nodeSuperAdmin
+}
+
 const (
 	operators  = "[" + OperatorUser + ", " + nodeAdmin + ", " + nodeSuperAdmin + "]"
 	writeVerbs = `[create, update, patch, delete, deletecollection]`

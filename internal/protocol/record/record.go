@@ -96,6 +96,8 @@ const (
 	RefusedChange = "refused-change"
 	// RefusedLook is a command that changes nothing, and that was refused or answered in part. At most it can stop a script.
 	RefusedLook = "refused-look"
+	// Omitted is an answer that lacks something of a real one, such as a list. It excuses nothing, since any script may ask for one.
+	Omitted = "omitted"
 	// ScenarioStep is any limit that one of the scenario's own commands has met.
 	ScenarioStep = "scenario-step"
 	// StandIn says what stands in for a part of the site. It excuses nothing.

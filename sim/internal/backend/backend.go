@@ -12,6 +12,7 @@ import (
 
 	"github.com/relapse-harness/relapse/internal/plumbing/pki"
 	"github.com/relapse-harness/relapse/internal/protocol/record"
+	"github.com/relapse-harness/relapse/internal/protocol/site"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/users"
@@ -45,6 +46,9 @@ type Config struct {
 	Local wire.Local
 	// Metrics has the components serve their metrics.
 	Metrics bool
+	// Distribution and VSphere say which objects a real cluster would have.
+	Distribution site.Distribution
+	VSphere      bool
 }
 
 // Server is the API server's URL.

@@ -27,7 +27,7 @@ func (p *platform) chooseBackend(ctx context.Context) error {
 	config := backend.Config{
 		Dir: p.dir, Port: p.ports[0], CA: p.ca, Workers: p.Workers, LeaderElection: p.LeaderElection, SmallAPIServer: p.SmallAPIServer,
 		Log: p.log, Crash: p.crash, Record: p.record, Local: p.Local, Metrics: p.Metrics,
-		MetricsPorts: [2]int(p.ports[1+2*etcd.Size:]), Upstream: p.Upstream,
+		MetricsPorts: [2]int(p.ports[1+2*etcd.Size:]), Upstream: p.Upstream, Distribution: p.Distribution(), VSphere: p.VCenter,
 	}
 	if !p.BOSH {
 		config.ControlPlanes = min(p.ControlPlanes, etcd.Size)

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/relapse-harness/relapse/pipeline/format"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 	boshsim "github.com/relapse-harness/relapse/sim/internal/systems/bosh"
 )
 
@@ -63,7 +64,7 @@ func (s boshSession) runOn(host format.Host) ([]string, error) {
 	if s.results == nil {
 		screen = &terminalLines{to: os.Stdout, prefix: instance + ": stdout | "}
 	}
-	err := login{host: host, command: "exec 2>&1; " + s.command, stdout: screen, stderr: screen}.run()
+	err := login{host: host, command: "exec 2>&1; " + s.command, stdout: screen, stderr: withoutRemarks{screen}}.run()
 	screen.flush()
 	if s.results == nil {
 		fmt.Print(instance, ": stderr | ", closed)
@@ -74,6 +75,16 @@ func (s boshSession) runOn(host format.Host) ([]string, error) {
 	status := report("bosh", err)
 	failure := fmt.Errorf("running SSH on %s: exit status %d", instance, status)
 	return []string{instance, collected.String(), closed, strconv.Itoa(status), failure.Error()}, failure
+}
+
+// withoutRemarks keeps relapse's own lines out of the command's output, and prints them as bosh's errors.
+type withoutRemarks struct{ screen io.Writer }
+
+func (w withoutRemarks) Write(data []byte) (int, error) {
+	if bytes.HasPrefix(data, []byte(shell.RemarkPrefix)) {
+		return os.Stderr.Write(data)
+	}
+	return w.screen.Write(data)
 }
 
 // terminalLines passes on whole lines, so that those of several instances do not mix.

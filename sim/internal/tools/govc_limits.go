@@ -5,12 +5,16 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"os"
+	"regexp"
+	"slices"
 
 	"github.com/vmware/govmomi/cli"
 	"github.com/vmware/govmomi/cli/flags"
 	"github.com/vmware/govmomi/vim25/mo"
 
 	"github.com/relapse-harness/relapse/internal/protocol/record"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 )
 
 // govcGaps are what a command prints although vCenter does not model it. vCenter cannot report these itself, since govc makes
@@ -20,15 +24,24 @@ var govcGaps = map[string]struct {
 	// shown is given the command's flags, and the context in which they were registered.
 	shown func(context.Context, *flag.FlagSet) (bool, error)
 }{
-	"datastore.info": {"a datastore's capacity and free space", func(context.Context, *flag.FlagSet) (bool, error) { return true, nil }},
-	"datastore.ls":   {"the sizes of a datastore's files", hasFlag("l")},
+	"cluster.usage":  {"a cluster's capacity and use", always},
+	"collect":        {"sizes and usage", collectsSizes},
+	"datastore.info": {"a datastore's capacity and free space", always},
+	"datastore.ls":   {"the sizes of a datastore's files", hasFlag("l", "json", "xml", "dump")},
 	"device.info":    {"the delta and the parent of a disk under a snapshot", vmHasSnapshot},
+	"host.info":      {"a host's hardware and use", always},
+	"ls":             {"sizes and usage", printsObjects},
+	"metric.sample":  {"the values of metrics", always},
+	"pool.info":      {"a resource pool's limits and use", always},
 	"snapshot.tree":  {"the sizes of snapshots", hasFlag("s")},
-	"vm.info":        {"the storage, CPU and memory that a VM uses", hasFlag("r")},
+	"vm.info":        {"the storage, CPU and memory that a VM uses", hasFlag("r", "json", "xml", "dump")},
 }
 
-// reportGap tells the platform of any gap in the answer of a command that has succeeded.
+// reportGap tells the user and the platform of any gap in the answer of a command that has succeeded.
 func reportGap(name string, args []string) error {
+	if name == "object.collect" {
+		name = "collect"
+	}
 	gap, ok := govcGaps[name]
 	if !ok {
 		return nil
@@ -43,7 +56,14 @@ func reportGap(name string, args []string) error {
 	}
 	shown, err := gap.shown(ctx, set)
 	if err == nil && shown {
-		err = tellPlatform(record.RefusedLook, fmt.Sprintf("govc %s: %s are not modelled", name, gap.what))
+		sentence := fmt.Sprintf("govc %s: %s are not modelled", name, gap.what)
+		fmt.Fprintln(os.Stderr, shell.RemarkPrefix+sentence)
+		verb := record.RefusedLook
+		// A script reads a whole object for any of its fields.
+		if whole, _ := printsObjects(ctx, set); whole || name == "collect" {
+			verb = record.Omitted
+		}
+		err = tellPlatform(verb, sentence)
 	}
 	if err != nil {
 		return fmt.Errorf("tell the run that %s are not modelled: %w", gap.what, err)
@@ -51,10 +71,25 @@ func reportGap(name string, args []string) error {
 	return nil
 }
 
-func hasFlag(name string) func(context.Context, *flag.FlagSet) (bool, error) {
+func always(context.Context, *flag.FlagSet) (bool, error) { return true, nil }
+
+func hasFlag(names ...string) func(context.Context, *flag.FlagSet) (bool, error) {
 	return func(_ context.Context, set *flag.FlagSet) (bool, error) {
-		return set.Lookup(name).Value.String() == "true", nil
+		isSet := false
+		set.Visit(func(f *flag.Flag) { isSet = isSet || slices.Contains(names, f.Name) && f.Value.String() == "true" })
+		return isSet, nil
 	}
+}
+
+var printsObjects = hasFlag("json", "xml", "dump")
+
+// sizeProperty is a property that is a size or a use, or that has one within it.
+var sizeProperty = regexp.MustCompile(`^(summary|info|guest)$|^(storage|layout|guest\.disk)|` +
+	`^(summary|info)\.(storage|quickStats|capacity|freeSpace|uncommitted|total|effective|usage)`)
+
+// collectsSizes looks at the operands: an object, and then its properties or none for all.
+func collectsSizes(_ context.Context, set *flag.FlagSet) (bool, error) {
+	return set.NArg() == 1 || set.NArg() > 1 && slices.ContainsFunc(set.Args()[1:], sizeProperty.MatchString), nil
 }
 
 func vmHasSnapshot(ctx context.Context, _ *flag.FlagSet) (bool, error) {

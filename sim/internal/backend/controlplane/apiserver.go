@@ -59,7 +59,11 @@ func APIServer(args []string) error {
 	generic := config.KubeAPIs.ControlPlane.Generic
 	generic.SkipOpenAPIInstallation = true
 	guard := hostPathGuard{admission.NewHandler(admission.Create, admission.Update)}
-	generic.AdmissionControl = admission.NewChainHandler(generic.AdmissionControl, guard)
+	ledger, err := newLedger()
+	if err != nil {
+		return err
+	}
+	generic.AdmissionControl = admission.NewChainHandler(generic.AdmissionControl, guard, ledger)
 	if os.Getenv(self.NewCluster) == "true" {
 		if err := storeDefaults(ctx, generic, complete.Etcd.StorageConfig.Transport); err != nil {
 			return fmt.Errorf("store the default objects: %w", err)
@@ -75,6 +79,7 @@ func APIServer(args []string) error {
 	}
 	builtIn := chain.GenericAPIServer.NextDelegate().(*server.GenericAPIServer)
 	serveOpenAPILater(builtIn, generic)
+	warnOfAbsentObjects(builtIn, ledger)
 	serveComponentStatuses(builtIn, complete.Etcd.StorageConfig)
 	if err := serveResourceMetrics(builtIn, chain.APIRegistrationInformers.Apiregistration().V1().APIServices().Informer()); err != nil {
 		return err

@@ -203,7 +203,8 @@ func (p *plane) run(ctx context.Context, child *process, port *os.File, log io.W
 	}
 	cmd := exec.CommandContext(ctx, binary, args...)
 	// On loopback, a post-quantum key exchange only costs time.
-	cmd.Env = append(os.Environ(), "GODEBUG=tlsmlkem=0", self.NewCluster+"="+strconv.FormatBool(!p.booted.Load()))
+	cmd.Env = append(os.Environ(), "GODEBUG=tlsmlkem=0", self.NewCluster+"="+strconv.FormatBool(!p.booted.Load()),
+		self.Distribution+"="+string(p.config.Distribution), self.VSphere+"="+strconv.FormatBool(p.config.VSphere))
 	cmd.Stdout, cmd.Stderr = log, log
 	if port != nil {
 		cmd.ExtraFiles, cmd.Env = []*os.File{port}, append(cmd.Env, self.HeldPort+"=true")

@@ -45,6 +45,7 @@ func (c *Cluster) WriteKubeletMetrics(index int, w io.Writer) error {
 func (c *Cluster) serveUsage() error {
 	if c.Upstream != "" {
 		c.notModelled("metrics.k8s.io needs the linked API server, so kubectl top and autoscalers get no metrics")
+		c.notModelled("only the linked API server says when an answer lacks what a real cluster has, such as kube-proxy's pods")
 		return nil
 	}
 	l, err := net.Listen("unix", self.UsageSocket)

@@ -41,6 +41,8 @@ type Call struct {
 	Stdout, Stderr io.Writer
 
 	console *console
+	// remarks is the session's own standard error.
+	remarks io.Writer
 	pipes   pipeFolder
 }
 

@@ -234,9 +234,13 @@ func (c *Call) newInterpreter(params []string) (*interpreter, error) {
 		interp.CallHandler(in.divert),
 		interp.ExecHandlers(func(interp.ExecHandlerFunc) interp.ExecHandlerFunc { return in.exec }),
 		interp.OpenHandler(in.open),
-		interp.StatHandler(func(_ context.Context, name string, _ bool) (fs.FileInfo, error) { return s.Files.Stat(s.Abs(name)) }),
+		interp.StatHandler(func(_ context.Context, name string, _ bool) (fs.FileInfo, error) {
+			c.tested(s.Abs(name))
+			return s.Files.Stat(s.Abs(name))
+		}),
 		interp.ReadDirHandler2(func(_ context.Context, name string) ([]fs.DirEntry, error) { return s.Files.ReadDir(s.Abs(name)) }),
 		interp.AccessHandler(func(_ context.Context, name string, mode interp.AccessMode) error {
+			c.tested(s.Abs(name))
 			return s.access(s.Abs(name), fs.FileMode(mode))
 		}))
 	if err != nil {
@@ -294,7 +298,10 @@ func (in *interpreter) divert(ctx context.Context, args []string) ([]string, err
 		// The interpreter parses their text by itself.
 		in.call.pipes.create()
 	case call[0] == "cd" && len(call) == 2 && !strings.HasPrefix(call[1], "-"):
-		in.child(ctx).Missed(call[1])
+		if c := in.child(ctx); c.Missed(call[1]) {
+			fmt.Fprintf(c.Stderr, "bash: cd: %s: No such file or directory\n", call[1])
+			return []string{"false"}, nil
+		}
 	case call[0] == "read" && slices.ContainsFunc(call, otherReadFlag.MatchString):
 		return in.read(ctx, call[1:]), nil
 	case call[0] == "pwd":

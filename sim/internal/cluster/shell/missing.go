@@ -17,18 +17,61 @@ import (
 // Missed is for a file that a command has needed in vain. It reports one that is not modelled, and says whether it has.
 func (c *Call) Missed(name string) bool {
 	name = c.Shell.Abs(name)
-	if c.Shell.NeverHad == nil {
-		return false
-	}
-	if _, err := c.Shell.Files.Stat(name); !errors.Is(err, fs.ErrNotExist) || !c.Shell.NeverHad(name) {
+	if !c.Shell.lacks(name) {
 		return false
 	}
 	c.Remark(c.Shell.refuse("the path "+name, true))
 	return true
 }
 
-// Remark puts a line of relapse's own on standard error.
-func (c *Call) Remark(sentence string) { fmt.Fprintln(c.Stderr, "relapse:", sentence) }
+func (s Shell) lacks(name string) bool {
+	if s.NeverHad == nil {
+		return false
+	}
+	_, err := s.Files.Stat(name)
+	return errors.Is(err, fs.ErrNotExist) && s.NeverHad(name)
+}
+
+// RemarkPrefix begins each line of Remark.
+const RemarkPrefix = "relapse: "
+
+// Remark puts a line of relapse's own on the session's standard error, where a script neither hides it nor takes it for output.
+func (c *Call) Remark(sentence string) { fmt.Fprintln(c.remarks, RemarkPrefix+sentence) }
+
+// Incomplete reports that an answer leaves out something that the real machine may have. Unlike Omits, it excuses no failure.
+func (c *Call) Incomplete(what string) {
+	if s := c.Shell; s.Omitted != nil {
+		s.NotModelled = s.Omitted
+		c.Remark(s.notModelled(what))
+	}
+}
+
+// tested is for a file that test has asked about.
+func (c *Call) tested(name string) {
+	if c.Shell.lacks(name) {
+		c.Incomplete("whether " + name + " exists")
+	}
+}
+
+// listed reports the directories of which a program has shown only the part that the host has.
+func (in *invocation) listed() {
+	searches := in.DefaultsToHere && (!in.Script || in.has(in.RecursesWith))
+	if in.Shell.Partial == nil || !searches || in.name == "ls" && in.has("-d --directory") {
+		return
+	}
+	names := slices.Sorted(maps.Keys(in.scratch.operands))
+	if len(names) == 0 {
+		names = []string{in.Shell.Dir}
+	}
+	names = slices.DeleteFunc(names, func(name string) bool { return !in.Shell.isDir(name) || !in.Shell.Partial(name) })
+	// A pattern can name dozens.
+	if len(names) > 2 {
+		names = append(names[:2], "others")
+	}
+	if len(names) > 0 {
+		in.Incomplete("the rest of " + strings.Join(names, " and "))
+	}
+}
 
 // missedIn is Missed for the file that an error names, if it names one.
 func (c *Call) missedIn(err error) {

@@ -135,6 +135,7 @@ func (in *invocation) parseAndRun(ctx context.Context, prepare func(*invocation)
 	if status != nil {
 		in.missedOperands(outputs)
 	}
+	in.listed()
 	return status
 }
 

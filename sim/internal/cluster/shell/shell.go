@@ -40,6 +40,10 @@ type Shell struct {
 	Absent []string
 	// NeverHad, if set, says whether a missing file is one that the real machine may have.
 	NeverHad func(name string) bool
+	// Partial is set together with NeverHad, and says whether the real machine may have more in a directory.
+	Partial func(dir string) bool
+	// Omitted is set together with NeverHad, and is told of an answer that is incomplete for that reason.
+	Omitted func(sentence string)
 	// Began, if set, is told of each command that is run, and returns the function to call when that has ended.
 	Began func(argv []string) (ended func())
 	// Typing, if set, is called before a shell that reads its commands from its input runs a line. It takes as long as a person would.
@@ -120,6 +124,7 @@ func (s Shell) run(ctx context.Context, argv []string, streams Streams, pipes pi
 		}()
 		c.Stdin = r
 	}
+	c.remarks = c.Stderr
 	return int(c.Exec(ctx, argv))
 }
 

@@ -26,7 +26,7 @@ func TestOnlyRootDoesWhatOnlyRootMay(t *testing.T) {
 		"pwd; mkdir -p a/b; echo x >a/b/c; stat -c %U a/b/c":                 "/home/vcap\nvcap\n",
 		"echo x >/tmp/no/such":                                               "bash: /tmp/no/such: No such file or directory\n",
 		"chown vcap /etc/private":                                            "chown: changing ownership of '/etc/private': Operation not permitted\n",
-		"sudo chown vcap:adm /etc/private; cat /etc/private; ls -l /etc | awk '/private/ {print $3, $4}'":             "secret\nvcap adm\n",
+		"sudo chown vcap:adm /etc/private; cat /etc/private; ls -l /etc/pri* | awk '/private/ {print $3, $4}'":        "secret\nvcap adm\n",
 		"touch a; sudo mv a /opt; sudo install -o etcd -m 600 /opt/a /opt/b; stat -c %U /opt/a; stat -c %U:%a /opt/b": "vcap\netcd:600\n",
 		"export A=1; sudo printenv A; sudo -E printenv A; sudo A=2 printenv A":                                        "1\n2\n",
 		"echo 'whoami; pwd' | sudo su -; echo 'echo $HOME' | sudo -i":                                                 "root\n/root\n/root\n",

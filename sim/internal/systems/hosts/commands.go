@@ -1,6 +1,7 @@
 package hosts
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -33,11 +34,15 @@ func listCommands(_ context.Context, c *Call) error {
 
 // Table prints rows in columns.
 func (c *Call) Table(rows ...[]string) error {
-	w := tabwriter.NewWriter(c.Stdout, 0, 0, 2, ' ', 0)
+	// In one write, no remark can come in the middle of a row.
+	var table bytes.Buffer
+	w := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		fmt.Fprintln(w, strings.Join(row, "\t"))
 	}
-	return w.Flush()
+	_ = w.Flush() // A buffer takes everything.
+	_, err := table.WriteTo(c.Stdout)
+	return err
 }
 
 // running lists the services that have a process.
@@ -71,6 +76,9 @@ func pgrep(_ context.Context, c *Call) error {
 	pattern, err := regexp.Compile(operands[0])
 	if err != nil {
 		return fmt.Errorf("read the pattern: %w", err)
+	}
+	if !slices.ContainsFunc(c.Host.Services(), func(s *Service) bool { return pattern.MatchString(s.Name) }) {
+		c.Incomplete("any process but those of the host's services")
 	}
 	status := Exit(1)
 	for _, s := range c.Host.running() {

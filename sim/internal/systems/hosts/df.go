@@ -143,6 +143,9 @@ func df(_ context.Context, c *Call) error {
 	if slices.ContainsFunc(*types, func(kind string) bool { return kind != fileSystemType }) {
 		c.Omits("any file system but " + fileSystemType + " in df")
 	}
+	if len(paths) == 0 {
+		c.Incomplete("any other file system in df, such as a data disk or a pod's volume,")
+	}
 	if slices.Contains(*excluded, fileSystemType) || len(*types) > 0 && !slices.Contains(*types, fileSystemType) {
 		return errors.New("no file systems processed")
 	}

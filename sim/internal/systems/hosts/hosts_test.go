@@ -45,6 +45,8 @@ type lab struct {
 }
 
 func newLab(t *testing.T) *lab {
+	// A session's background jobs may need their pipes for as long as the run lasts, so those go only with the run's folder.
+	t.Setenv(rundir.Variable, t.TempDir())
 	l := &lab{key: newKey(), backing: filepath.Join(t.TempDir(), "key")}
 	fleet := &Fleet{Log: io.Discard, Record: func(r record.Record) {
 		l.recordsMu.Lock()
@@ -149,11 +151,11 @@ func TestShellChangesNothing(t *testing.T) {
 		"hostname; whoami; sudo whoami; whoami":                       {Stdout: "master/0\nvcap\nroot\nvcap\n"},
 		"for i in 1 2; do echo $i; done; exit 7":                      {Stdout: "1\n2\n", Status: 7},
 		"cat /nonesuch":                                               {Stderr: "cat: /nonesuch: No such file or directory\n", Status: 1},
-		"cd /etc/job && cat key ../job/key <key; ls .; echo /etc/w*":  {Stdout: "old\nold\nkey\n/etc/words\n"},
+		"cd /etc/job && cat key ../job/key <key; ls k*; echo /etc/w*": {Stdout: "old\nold\nkey\n/etc/words\n"},
 		"cd /etc/job; pwd -P; sudo sh -c 'cat key'":                   {Stdout: "/etc/job\nold\n"},
 		"echo piped | sudo bash -c cat":                               {Stdout: "piped\n"},
 		"sudo -u vcap whoami; sudo su -c whoami":                      {Stdout: "vcap\nroot\n"},
-		"[ -f /etc/words -a -d /etc/job -a ! -e /etc/x ] && echo yes": {Stdout: "yes\n"},
+		"[ -f /etc/words -a -d /etc/job -a ! -e /tmp/y ] && echo yes": {Stdout: "yes\n"},
 		"[ -O /etc ]; [ -G /etc/words ]; echo alive":                  {Stdout: "alive\n"},
 		"command -v service echo; type service; which grep":           {Stdout: "/opt/bin/service\necho\nservice is /opt/bin/service\n/usr/bin/grep\n"},
 		"echo a >/dev/stderr; echo b >/dev/stdout; echo c >/dev/null": {Stdout: "b\n", Stderr: "a\n"},
@@ -238,7 +240,6 @@ func TestChangesAreRecorded(t *testing.T) {
 func TestRealMachineIsOutOfReach(t *testing.T) {
 	g, l, dir := NewWithT(t), newLab(t).asRoot(), t.TempDir()
 	t.Setenv("TMPDIR", dir)
-	t.Setenv(rundir.Variable, t.TempDir())
 	t.Setenv("REAL", "leaked")
 	program := filepath.Join(dir, "leaked")
 	source := "#!/bin/sh\necho leaked\n"

@@ -49,14 +49,16 @@ func journalctl(ctx context.Context, c *Call) error {
 		if c.Host.unit(name) == nil {
 			return c.NotModelled("the service " + name)
 		}
-		services = append(services, c.Host.unit(name))
+		if !slices.Contains(services, c.Host.unit(name)) {
+			services = append(services, c.Host.unit(name))
+		}
 	}
 	if len(services) == 0 {
 		services = c.Host.Services()
 	}
 	services = slices.DeleteFunc(services, func(s *Service) bool { return s.NoUnit })
-	if len(services) == 0 && len(*units) == 0 {
-		c.Omits("the system's own log in the journal")
+	if len(*units) == 0 {
+		c.Incomplete("the system's own log in the journal")
 	}
 	for _, s := range services {
 		if s.Log == nil {

@@ -26,7 +26,7 @@ func TestTheJournalGoesByTheTimeOfEachLine(t *testing.T) {
 		NewWithT(t).Expect(l.ssh(t, "journalctl "+flags+" | while read -r line; do echo ${line##* }; done", "", false).Stdout).To(Equal(want), flags)
 	}
 	NewWithT(t).Expect(l.ssh(t, "journalctl -n 1", "", false).Stdout).To(MatchRegexp(`^\w{3} \d\d [\d:]{8} master/0 kubelet\[\d+\]: E\d{4} .* new\n$`))
-	NewWithT(t).Expect(l.summaries(record.Limit)).To(BeEmpty())
+	NewWithT(t).Expect(l.summaries(record.Limit)).To(HaveEach(HavePrefix("the system's own log")))
 }
 
 func TestAMachineMakesUpNoFigure(t *testing.T) {

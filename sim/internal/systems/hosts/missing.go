@@ -9,7 +9,8 @@ import (
 )
 
 // systemFolders have far more on a real machine than a host has in them.
-var systemFolders = strings.Fields("/etc /opt /run /usr /var/lib /var/log /var/run /var/vcap")
+var systemFolders = strings.Fields(`/bin /boot /etc /lib /opt /run /sbin /storage /usr /vmfs
+	/var/cache /var/lib /var/log /var/run /var/vcap`)
 
 // neverHad reports whether a missing path, which may be a pattern that matched nothing, could be there on a real machine.
 func (h *Host) neverHad(name string) bool {
@@ -28,6 +29,12 @@ func (h *Host) neverHad(name string) bool {
 			return false
 		}
 	}
+}
+
+// partial reports whether a real machine may have more in a directory.
+func (h *Host) partial(dir string) bool {
+	isAbove := func(folder string) bool { return dir == path.Dir(folder) }
+	return slices.ContainsFunc(systemFolders, isAbove) || h.neverHad(path.Join(dir, "any other name"))
 }
 
 // once reports whether a path that fits the pattern has been written or removed.

@@ -12,7 +12,7 @@ import (
 func TestWhatAHostNeverHadIsNotModelled(t *testing.T) {
 	for script, what := range map[string]string{
 		"cat /etc/cni/net.d/*":                                    "the path /etc/cni/net.d/*",
-		"cd /var/log; ls . pods":                                  "the path /var/log/pods",
+		"cd /var/log; ls pods":                                    "the path /var/log/pods",
 		"cd /var/log/pods":                                        "the path /var/log/pods",
 		". /etc/lsb-release":                                      "the path /etc/lsb-release",
 		"cp /etc/fstab /etc/fstab.old":                            "the path /etc/fstab",
@@ -25,7 +25,10 @@ func TestWhatAHostNeverHadIsNotModelled(t *testing.T) {
 		"curl -s http://127.0.0.1:10248/healthz":                  "port 10248",
 		"journalctl -u containerd":                                "the log of containerd in the journal",
 		"df -i /":                                                 "the count of inodes in df",
-		"test -e /etc/fstab || [ -d /var/log/pods ]":              "",
+		"cat /etc/fstab 2>/dev/null":                              "the path /etc/fstab",
+		"df /storage/log":                                         "the path /storage/log",
+		"test -e /tmp/x || [ -d /var/vcap ]; ls /tmp; ls -d /etc": "",
+		"mkdir /opt/mine; ls /opt/mine; grep x /etc; df /":        "",
 		"rm -f /etc/fstab; mkdir -p /opt/a/b; touch /etc/new":     "",
 		"cat /tmp/x /root/x /var/vcap/instance/id":                "",
 		"rm /etc/job/key; cat /etc/job/key":                       "",
@@ -47,6 +50,29 @@ func TestWhatAHostNeverHadIsNotModelled(t *testing.T) {
 			sentence := what + " is not modelled on master/0"
 			g.Expect(strings.Split(stderr, "\n")).To(ContainElement("relapse: " + sentence))
 			g.Expect(l.recorded()).To(ConsistOf(And(HaveField("Verb", record.RefusedLook), HaveField("Summary", sentence))))
+		})
+	}
+}
+
+func TestAnIncompleteAnswerSaysSoAndExcusesNothing(t *testing.T) {
+	for script, what := range map[string]string{
+		"ls /etc 2>&1 | wc -l":          "the rest of /etc",
+		"cd /var; du -s":                "the rest of /var",
+		"find / -name x":                "the rest of /",
+		"grep -r x /etc/job /tmp":       "the rest of /etc/job",
+		"du -s /etc /opt /run /usr":     "the rest of /etc and /opt and others",
+		"journalctl -q":                 "the system's own log in the journal",
+		"systemctl list-units":          "any other unit in systemctl's list",
+		"pgrep sshd":                    "any process but those of the host's services",
+		"test -e /etc/fstab":            "whether /etc/fstab exists",
+		"cd /etc; [[ -r fstab ]]":       "whether /etc/fstab exists",
+		"df -h 2>/dev/null | grep data": "any other file system in df, such as a data disk or a pod's volume,",
+	} {
+		t.Run(script, func(t *testing.T) {
+			g, l := NewWithT(t), newLab(t).asRoot()
+			sentence := what + " is not modelled on master/0"
+			g.Expect(l.ssh(t, script, "", false).Stderr).To(Equal("relapse: " + sentence + "\n"))
+			g.Expect(l.recorded()).To(ConsistOf(And(HaveField("Verb", record.Omitted), HaveField("Summary", sentence))))
 		})
 	}
 }

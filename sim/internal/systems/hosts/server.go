@@ -89,9 +89,14 @@ func (f *Fleet) isSSHServer(_ ssh.Context, host string, port uint32) bool {
 func (h *Host) noteLimit(conn ssh.Session) {
 	const longest = 200
 	input, err := io.ReadAll(io.LimitReader(conn, longest))
-	if verb, sentence, _ := strings.Cut(string(input), " "); err == nil {
-		h.fleet.Record.Limit(record.Refusal(verb == record.RefusedLook), sentence)
+	if err != nil {
+		return
 	}
+	verb, sentence, _ := strings.Cut(string(input), " ")
+	if verb != record.Omitted {
+		verb = record.Refusal(verb == record.RefusedLook)
+	}
+	h.fleet.Record.Limit(verb, sentence)
 }
 
 // passwordFlag matches what must stay out of the log.

@@ -39,6 +39,7 @@ func TestServices(t *testing.T) {
 	broken.Control(func(context.Context) error { return errors.New("bad key") }, nothing)
 	broken.Log = Text("").Read
 	broken.Alive = func() bool { return false }
+	const psRemark = "relapse: what ps knows beyond the names, ids and ages of the host's services is not modelled on master/0\n"
 	for _, step := range []struct {
 		script string
 		want   result
@@ -46,9 +47,9 @@ func TestServices(t *testing.T) {
 		{"journalctl -u kubelet -n 1 --no-pager -o cat", result{Stdout: "two\n"}},
 		{"systemctl stop kubelet", result{Stderr: "systemctl: Failed to stop kubelet: Interactive authentication required.\n", Status: 1}},
 		{"sudo systemctl stop kubelet.service; systemctl is-active kubelet", result{Stdout: "inactive\n", Status: 3}},
-		{"ps aux 2>/dev/null | grep -c kubelet", result{Stdout: "0\n", Status: 1}},
+		{"ps aux 2>/dev/null | grep -c kubelet", result{Stdout: "0\n", Stderr: psRemark, Status: 1}},
 		{"sudo systemctl start kubelet; systemctl show -p SubState --value kubelet; ps -ef 2>/dev/null | grep -c kubelet",
-			result{Stdout: "running\n1\n"}},
+			result{Stdout: "running\n1\n", Stderr: psRemark}},
 		{"sudo systemctl restart broken", result{Stderr: "systemctl: job for broken.service failed: bad key\n", Status: 1}},
 		{"systemctl is-active broken kubelet", result{Stdout: "failed\nactive\n"}},
 		{"systemctl list-units --no-legend 'kube*'", result{Stdout: "  kubelet.service  loaded  active  running  kubelet\n"}},

@@ -73,16 +73,9 @@ func (s session) kube() *rest.Config {
 // shell is the host as a user sees it in this session.
 func (s session) shell(user string) shell.Shell {
 	h := s.host
-	var began func([]string) func()
-	var neverHad func(string) bool
-	dir := "/"
-	if s.login != "" {
-		dir, neverHad = h.makeHome(user), h.neverHad
-		began = func(argv []string) func() { return h.fleet.jobs.begin(h.Name, argv) }
-	}
-	return shell.Shell{
-		Hostname: h.ownName(), User: user, Dir: dir, Files: s.files(nil).For(user, nil), Kube: s.kube(),
-		Dial: h.dial, LookupHost: h.lookup, Began: began, Where: "on " + h.Name, Absent: h.Absent, NeverHad: neverHad,
+	sh := shell.Shell{
+		Hostname: h.ownName(), User: user, Dir: "/", Files: s.files(nil).For(user, nil), Kube: s.kube(),
+		Dial: h.dial, LookupHost: h.lookup, Where: "on " + h.Name, Absent: h.Absent,
 		NotModelled: func(sentence string) { s.limit(record.Swallowed, sentence) },
 		Refused:     func(sentence string, onlyLooks bool) { s.limit(record.Refusal(onlyLooks), sentence) },
 		Commands: func(name string) shell.Command {
@@ -93,6 +86,12 @@ func (s session) shell(user string) shell.Shell {
 			return func(ctx context.Context, c *shell.Call) error { return run(ctx, &Call{c, h, s}) }
 		},
 	}
+	if s.login != "" {
+		sh.Dir, sh.NeverHad, sh.Partial = h.makeHome(user), h.neverHad, h.partial
+		sh.Omitted = func(sentence string) { s.limit(record.Omitted, sentence) }
+		sh.Began = func(argv []string) func() { return h.fleet.jobs.begin(h.Name, argv) }
+	}
+	return sh
 }
 
 // Changed records that the command altered its host.

@@ -118,6 +118,9 @@ func (c *Call) listUnits(patterns, states []string, style listStyle) error {
 	if style.plain {
 		indent, bullet = "", ""
 	}
+	if len(patterns) == 0 && !slices.Equal(states, []string{"failed"}) {
+		c.Incomplete("any other unit in systemctl's list")
+	}
 	var rows [][]string
 	if style.legend {
 		rows = append(rows, []string{indent + "UNIT", "LOAD", "ACTIVE", "SUB", "DESCRIPTION"})
