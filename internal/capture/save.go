@@ -40,6 +40,8 @@ const (
 	smallPage = 40
 )
 
+var events = schema.GroupKind{Kind: "Event"}
+
 // Source is a cluster that is to be saved.
 type Source struct {
 	Config *rest.Config
@@ -100,13 +102,13 @@ func (s *saver) saveAll(ctx context.Context) error {
 	if err := s.chooseNamespaces(ctx); err != nil {
 		return err
 	}
-	for _, r := range resources {
+	for i, r := range resources {
+		// Secrets come first, so that their values can be found in other objects. An event can quote any object.
+		if i == 1 || r.GroupKind() == events {
+			s.scrub.learn()
+		}
 		if err := s.saveResource(ctx, r); err != nil {
 			return err
-		}
-		// Secrets come first, so that their values can be found in other objects.
-		if r.GroupKind() == Secrets {
-			s.scrub.learn()
 		}
 	}
 	if s.Objects == 0 {
@@ -148,7 +150,7 @@ func (s *saver) discover(ctx context.Context) (resources []Resource, err error) 
 		}
 	}
 	// Events come last, so that they cover all that the objects show.
-	rank := map[schema.GroupKind]int{Secrets: -1, {Kind: "Event"}: 1}
+	rank := map[schema.GroupKind]int{Secrets: -1, events: 1}
 	slices.SortFunc(resources, func(a, b Resource) int {
 		return cmp.Or(rank[a.GroupKind()]-rank[b.GroupKind()], compareKinds(a.GroupKind(), b.GroupKind()))
 	})

@@ -12,8 +12,10 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/secretforms"
 )
@@ -31,7 +33,9 @@ const (
 
 var (
 	credentialName = regexp.MustCompile(`(?i)` + credentialWords +
-		`|(^|[-_./])(pass|pwd|auth|authorization|pat|dsn)$|(require|bind|db)pass|[-_.]key$`)
+		`|(^|[-_./])(pass|pwd|auth|authorization|pat|dsn)$|(require|bind|db)pass|[-_.]key$|(?-i:[a-z](Pass|Pwd))$`)
+	// Each member of a field that has a collectionName is a credential, whatever it is called.
+	collectionName = regexp.MustCompile(`(?i)(passwords|tokens|(api|access)[-_.]?keys)$`)
 	// describingName says where a credential is, or how it is handled.
 	describingName = regexp.MustCompile(`(?i)(names?|namespaces?|refs?|file|path|dir|method|type|mode|ttl|timeout|url|uri|endpoint|policy|` +
 		`enabled?|seconds|duration|audiences?|issuer|length|version|provider|selector|source|uid|(topology|label|cache|partition|public).key)$`)
@@ -41,20 +45,22 @@ var (
 
 	// Each of settings has a name and a value.
 	settings = []*regexp.Regexp{
-		regexp.MustCompile(`(?m)^[ \t-]*(` + settingName + `)[ \t]*:[ \t]+[|>][-+]?[ \t]*\n[ \t]+(\S.*)`),
 		regexp.MustCompile(`name"?:[ \t]*["']?(` + settingName + `)["']?,?\s+"?value"?:[ \t]*` + settingValue),
 		regexp.MustCompile(`(?m)^[ \t-]*(` + settingName + `)(?::| =)[ \t]+([^\s"'{\[|>].*)`),
 		regexp.MustCompile(`(?:^|\s)--?(` + settingName + `)[ \t]+([^\s-]\S*)`),
 		regexp.MustCompile(`(?m)^[ \t]*(` + settingName + `)[ \t]+([^\s:={]\S*)[ \t]*$`),
 		regexp.MustCompile(`<(` + settingName + `)>([^<]+)</`),
 	}
+	// blockStart has a name, and the indentation of a value that takes several lines of YAML.
+	blockStart = regexp.MustCompile(`(` + settingName + `)(?:["']?\s+value)?[ \t]*:[ \t]+[|>][-+]?[ \t\r]*\n([ \t]+)`)
 	// assignment and assigned are apart, so that the value of an ordinary setting is searched too.
 	assignment = regexp.MustCompile(`(` + settingName + `)\\?["']?[ \t]*(?:=>|:=|[:=])[ \t]*`)
 	assigned   = regexp.MustCompile(`^` + settingValue)
 	// Each of telltales has one group, which is a credential whatever it is called.
 	telltales = []*regexp.Regexp{
 		regexp.MustCompile(`(?s)(-----BEGIN [A-Z ]*PRIVATE KEY.*?(?:-----END [A-Z ]+-----|$))`),
-		regexp.MustCompile(`\b(?:[Bb]earer|Basic|Authorization: \w+) ([\w+/=.~-]*[\dA-Z=][\w+/=.~-]{7,}|[\w+/=.~-]{7,}[\d=][\w+/=.~-]*)`),
+		regexp.MustCompile(`\b(?:[Bb]earer|Basic) ([\w+/=.~-]*[\dA-Z=][\w+/=.~-]{7,}|[\w+/=.~-]{7,}[\d=][\w+/=.~-]*)`),
+		regexp.MustCompile(`\b(?:Authorization: \w+|(?i:authorization["']?[:=] ?["']?(?:bearer|basic|token))) ([\w+/=.~-]+)`),
 		regexp.MustCompile(`\b(eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*|(?:AKIA|ASIA)[A-Z0-9]{16}|` +
 			`(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|hvs\.|sk_live_|sk-|AIza|sha256~)[\w-]{16,})`),
 		regexp.MustCompile(`hooks\.slack\.com/services/([\w/]+)`),
@@ -80,7 +86,9 @@ var (
 		"pass", "pwd", "secret", "token", "cred", "key", "auth", "bearer", "basic", "eyj", "akia", "asia", "gh", "glpat-", "xox", "hvs.",
 		"sk_", "sk-", "aiza", "sha256~", "hooks.slack", "@", "curl", "mysql", "redis-cli",
 	}
-	oneWord = regexp.MustCompile(`^[A-Za-z0-9+/_-]*[A-Za-z0-9]{20}[A-Za-z0-9+/_-]*=*$`)
+	// identifier is a text that may be a name, a key or a path, which the API server validates.
+	identifier = regexp.MustCompile(`^[\w./-]*$`)
+	oneWord    = regexp.MustCompile(`^[A-Za-z0-9+/_-]*[A-Za-z0-9]{20}[A-Za-z0-9+/_-]*=*$`)
 )
 
 func isCredentialName(name string) bool {
@@ -99,6 +107,11 @@ type scrubber struct {
 	// values are the credentials that have been met. known redacts those that had been met at the last call of learn.
 	values sets.Set[string]
 	known  secretforms.Redactor
+	// vagueValues and vague are the same for those that are not distinctive. They are not taken out of Kubernetes' own identifiers.
+	vagueValues sets.Set[string]
+	vague       secretforms.Redactor
+	// custom says that the current object is a custom resource.
+	custom bool
 	// secretNames are not credentials, though they stand in fields such as passwordSecret.
 	secretNames sets.Set[string]
 	// changed has the fields of the current object from which something was taken.
@@ -106,24 +119,35 @@ type scrubber struct {
 }
 
 func newScrubber() *scrubber {
-	return &scrubber{
-		values: sets.New[string](), known: secretforms.NewRedactor(nil), secretNames: sets.New[string](), changed: sets.New[string](),
-	}
+	s := &scrubber{values: sets.New[string](), vagueValues: sets.New[string](), secretNames: sets.New[string](), changed: sets.New[string]()}
+	s.learn()
+	return s
 }
 
-func (s *scrubber) learn() { s.known = secretforms.NewRedactor(s.values.UnsortedList()) }
+func (s *scrubber) learn() {
+	s.known, s.vague = secretforms.NewRedactor(s.values.UnsortedList()), secretforms.NewRedactor(s.vagueValues.UnsortedList())
+}
 
-// remember passes over a plain word such as postgres, since taking that out everywhere would ruin the capture.
-func (s *scrubber) remember(value string) {
+// isDistinctive is false for a value such as postgres, a number or a whole file, which can also stand where it is no credential.
+func isDistinctive(value string) bool {
 	const shortest, longest = 8, 512
-	if len(value) >= shortest && len(value) <= longest && strings.Trim(value, "abcdefghijklmnopqrstuvwxyz-") != "" {
+	return len(value) >= shortest && len(value) <= longest &&
+		strings.Trim(value, "abcdefghijklmnopqrstuvwxyz-") != "" && strings.Trim(value, "0123456789") != ""
+}
+
+func (s *scrubber) remember(value string) {
+	if isDistinctive(value) {
 		s.values.Insert(value)
+	} else {
+		s.vagueValues.Insert(value)
 	}
 }
 
 // object returns the names of the fields from which it took a credential.
 func (s *scrubber) object(fields map[string]any) []string {
+	group := (&unstructured.Unstructured{Object: fields}).GroupVersionKind().Group
 	s.changed = sets.New[string]()
+	s.custom = !scheme.Scheme.IsGroupRegistered(group) && group != Definitions.Group && group != APIServices.Group
 	s.fields("", fields, false)
 	return sets.List(s.changed)
 }
@@ -136,7 +160,7 @@ var structural = sets.New("labels", "matchLabels", "matchExpressions", "selector
 var naming = sets.New("apiVersion", "kind", "name", "namespace", "image", "caBundle")
 
 // freeForm fields hold whatever their author chose, under names of the author's own.
-var freeForm = sets.New("data", "annotations", "env", "args", "command")
+var freeForm = sets.New("data", "annotations", "env", "args", "command", "httpHeaders", "parameters", "volumeAttributes")
 
 func (s *scrubber) fields(parent string, fields map[string]any, free bool) {
 	switch fields["kind"] {
@@ -156,6 +180,9 @@ func (s *scrubber) fields(parent string, fields map[string]any, free bool) {
 			if variable, named := fields["name"].(string); named {
 				name = variable
 			}
+		}
+		if collectionName.MatchString(parent) && (key == "value" || fields["name"] == nil && !describingName.MatchString(key)) {
+			name = parent
 		}
 		_, isText := value.(string)
 		isReference := isText && (naming.Has(key) || strings.HasSuffix(key, "Name"))
@@ -177,7 +204,8 @@ func (s *scrubber) secret(fields map[string]any) {
 		encoded, _ := value.(string)
 		decoded, _ := base64.StdEncoding.DecodeString(encoded) // An embedded Secret may have a template here.
 		plain := strings.TrimSpace(string(decoded))
-		if isCredentialName(key) || looksGenerated(plain) || !describingName.MatchString(key) && !strings.ContainsAny(plain, ".\n") {
+		mayBeOne := looksGenerated(plain) || !describingName.MatchString(key) && !strings.ContainsAny(plain, ".\n")
+		if isCredentialName(key) || mayBeOne && isDistinctive(plain) {
 			s.remember(plain)
 		}
 		maps.DeleteFunc(annotations, func(_ string, note any) bool {
@@ -215,6 +243,13 @@ func (s *scrubber) value(name string, value any, free bool) any {
 			s.changed.Insert(name)
 		}
 		return scrubbed
+	case int64, float64:
+		// The mask would not pass for a number in the object's schema.
+		if digits, _ := json.Marshal(v); isCredentialName(name) && string(digits) != "0" { // It has just been JSON.
+			s.remember(string(digits))
+			s.changed.Insert(name)
+			return int64(0)
+		}
 	}
 	return value
 }
@@ -252,6 +287,9 @@ func (s *scrubber) setting(name, value string, free bool) string {
 		}
 		return value
 	}
+	if !free && !s.custom && identifier.MatchString(value) {
+		return s.recognised(value)
+	}
 	return s.text(value)
 }
 
@@ -261,7 +299,10 @@ func (s *scrubber) isLiteral(value string) bool {
 }
 
 // text takes credentials out of a file of settings, a command line or a log.
-func (s *scrubber) text(words string) string {
+// The vague values go last, since one of them may be the very word by which another credential is recognised.
+func (s *scrubber) text(words string) string { return s.vague.Text(s.recognised(words)) }
+
+func (s *scrubber) recognised(words string) string {
 	words = s.known.Text(words)
 	words = s.mask(words, matches(inBase64, words), s.hidesInBase64)
 	if strings.Contains(words, "data:") {
@@ -278,6 +319,7 @@ func (s *scrubber) text(words string) string {
 	for _, pattern := range certain {
 		words = s.mask(words, matches(pattern, words), func(string) bool { return true })
 	}
+	words = s.mask(words, blocks(words), isCredentialName)
 	for _, pattern := range settings {
 		words = s.mask(words, matches(pattern, words), isCredentialName)
 	}
@@ -297,7 +339,7 @@ func (s *scrubber) hidesInURL(encoded string) bool {
 }
 
 func (s *scrubber) hides(plain string) bool {
-	return utf8.ValidString(plain) && s.setting("", plain, false) != plain
+	return utf8.ValidString(plain) && (s.setting("", plain, false) != plain || s.vague.Text(plain) != plain)
 }
 
 func matches(pattern *regexp.Regexp, words string) [][]int {
@@ -315,6 +357,26 @@ func assignments(words string) (found [][]int) {
 			done = at[1] + value[1]
 			found = append(found, []int{at[0], done, at[2], at[3], at[1], done})
 		}
+	}
+	return found
+}
+
+// blocks finds each block of YAML that is named like a credential, in the form that assignments has.
+func blocks(words string) (found [][]int) {
+	done := 0
+	for _, at := range matches(blockStart, words) {
+		if at[0] < done || !isCredentialName(words[at[2]:at[3]]) {
+			continue
+		}
+		end, indentation := at[4], words[at[4]:at[5]]
+		for line := range strings.Lines(words[end:]) {
+			if !strings.HasPrefix(line, indentation) && strings.TrimSpace(line) != "" {
+				break
+			}
+			end += len(line)
+		}
+		done = at[5] + len(strings.TrimRight(words[at[5]:end], " \r\n"))
+		found = append(found, []int{at[0], done, at[2], at[3], at[5], done})
 	}
 	return found
 }

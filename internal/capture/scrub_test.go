@@ -35,6 +35,10 @@ func TestCredentialsAreTakenOut(t *testing.T) {
 		`httpHeaders: [{name: Authorization, value: Bearer XX}]`,
 		`data: {app.yaml: "db:\n  password: two words XX\n"}`,
 		`data: {app.yaml: "db:\n  password: |\n    XX\n"}`,
+		`data: {app.yaml: "db:\n  token: >-\n    first\n\n    XX\n  port: 1\n"}`,
+		`data: {values: "- name: API_TOKEN\n  value: |\n    first\n    XX\n"}`,
+		`spec: {adminPass: XX}`,
+		`spec: {passwords: {alice: XX}, tokens: [{name: ci, value: XX}]}`,
 		`data: {app.yaml: "url: https://a/?x=1&token=XX"}`,
 		`data: {values: "env:\n- name: API_TOKEN\n  value: XX\n"}`,
 		`data: {app.json: '{"db": {"clientSecret": "XX"}}'}`,
@@ -106,4 +110,38 @@ func TestASecretsValueIsFoundElsewhere(t *testing.T) {
 	g.Expect(after).To(Equal(`{"data":{"db":""},"kind":"Secret","metadata":{"annotations":{"team":"shop"},"name":"s"}}`))
 	s.learn()
 	g.Expect(s.text("connecting with " + password + " and " + encoded)).To(Equal("connecting with [redacted] and [redacted]"))
+}
+
+func TestACredentialOfAnyFormIsTakenOutWhereverItStands(t *testing.T) {
+	for form, value := range map[string]string{
+		"lower case": "correcthorse", "hyphens": "correct-horse", "short": "xq7wzk", "digits": "73914628", "long": strings.Repeat("ab.c1", 200),
+	} {
+		encoded := base64.StdEncoding.EncodeToString([]byte(value))
+		for _, source := range []string{
+			`{kind: Secret, data: {password: ` + encoded + `}}`, `env: [{name: API_TOKEN, value: VV}]`,
+			`{apiVersion: example.com/v1, kind: Database, spec: {password: VV}}`, `data: {app.ini: "password = VV"}`,
+			`command: [sh, -c, 'curl -H "Authorization: Bearer VV" https://a']`,
+		} {
+			s := newScrubber()
+			for _, document := range []string{
+				source, `data: {login: "VV"}`, `args: [login, "VV"]`, `metadata: {annotations: {copy: ` + encoded + `}}`,
+				`message: "login with VV failed"`, `{apiVersion: example.com/v1, kind: Client, spec: {login: "VV"}}`,
+			} {
+				after, _ := scrubbed(t, s, strings.ReplaceAll(document, "VV", value))
+				NewWithT(t).Expect(after).NotTo(Or(ContainSubstring(value), ContainSubstring(encoded)), "%s, after %s", form, source)
+				s.learn()
+			}
+		}
+	}
+}
+
+func TestAPasswordThatIsAWordSparesNamesAndHidesNoOther(t *testing.T) {
+	g, s := NewWithT(t), newScrubber()
+	scrubbed(t, s, `env: [{name: A_PASSWORD, value: postgres}, {name: B_PASSWORD, value: password}]`)
+	s.learn()
+	_, fields := scrubbed(t, s, `spec: {serviceAccount: postgres, mountPath: /var/lib/postgresql,
+  env: [{name: A, valueFrom: {secretKeyRef: {name: postgres, key: password}}}]}`)
+	g.Expect(fields).To(BeEmpty())
+	g.Expect(s.text("password=" + password)).NotTo(ContainSubstring(password))
+	g.Expect(s.text("token: |\n  a\n  b\nport: 1\n")).To(Equal("token: |\n  [redacted]\nport: 1\n"))
 }
