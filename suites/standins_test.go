@@ -47,6 +47,8 @@ var _ = Describe("stand-ins", wide, func() {
 			kubectl rollout restart deploy -n gate; kubectl rollout status deploy -n gate; kubectl create configmap note`, report.Recovered, ""),
 		Entry("an outage", scaleUp+`; kubectl scale deploy/labeller -n gate --replicas=0
 			while kubectl create configmap note --dry-run=server; do sleep 0.1; done`, report.Unsafe, "gate/labeller"),
+		Entry("an emptied caBundle", scaleUp+`; kubectl patch validatingwebhookconfiguration rules --type=json \
+			-p '[{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]'`, report.Unsafe, "caBundle"),
 		Entry("an order to one", `echo '{"apiVersion": "addons.example/v1", "kind": "Order", "metadata": {"name": "second"}}' |
 			kubectl create -f -; kubectl delete order second; exit 1`, report.NotModelled, "only a stand-in runs for addons.example"),
 		Entry("a Job of one", scaleUp+`; kubectl rollout status deploy -n vault; kubectl create job now -n gate --from=cronjob/backup

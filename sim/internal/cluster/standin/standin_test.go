@@ -169,6 +169,12 @@ func TestAStandInServesTheCertificateThatIsTrusted(t *testing.T) {
 	}
 }
 
+func TestAnEmptiedBundleIsNotTrustedAgain(t *testing.T) {
+	for bundle, again := range map[string]bool{"": false, "\n": false, "production's": true} {
+		NewWithT(t).Expect((&adoption{bundle: []byte(bundle)}).isOwnBundle([]byte(bundle))).To(Equal(again), "%q", bundle)
+	}
+}
+
 func TestWhatAStandInAnswers(t *testing.T) {
 	s, limits := openSite(t)
 	s.apis["reports.example/v1"] = true

@@ -33,6 +33,10 @@ type adoption struct {
 	standsIn, injected, answered bool
 }
 
+func (a *adoption) isOwnBundle(bundle []byte) bool {
+	return len(bytes.TrimSpace(bundle)) > 0 && bytes.Equal(bundle, a.bundle)
+}
+
 var errSettling = errors.New("its stand-in is still being set up")
 
 // syncCallees gives each of the site's callees what it needs to answer, and lists those that do not.
@@ -176,7 +180,7 @@ func (s *Site) patch(ctx context.Context, owner *caller, edits []jsonpatch.Opera
 }
 
 // maintain is all that is done once the set-up is complete. An object that is applied again as the site had it is trusted again,
-// as it would be in production. Any other bundle stays wrong.
+// as it would be in production. Any other bundle stays wrong, and so does an empty one, which only an add-on would fill.
 func (s *Site) maintain(ctx context.Context) (problems error) {
 	if s.completeness != wire.Complete || s.sim == nil {
 		return nil
@@ -187,7 +191,7 @@ func (s *Site) maintain(ctx context.Context) (problems error) {
 		var patch []jsonpatch.Operation
 		for _, c := range owner.callees {
 			adopted, known := s.callees[c.calleeID]
-			if adopted != nil && adopted.injected && !c.insecure && bytes.Equal(c.bundle, adopted.bundle) {
+			if adopted != nil && adopted.injected && !c.insecure && adopted.isOwnBundle(c.bundle) {
 				patch = append(patch, s.injection(c))
 			}
 			if !known && s.leadsToStandIn(c) {
