@@ -30,7 +30,14 @@ const teamCluster = `setup:
       selector: {matchLabels: {app: web}}
       template:
         metadata: {labels: {app: web}}
-        spec: {containers: [{name: web, image: example.com/web, env: [{name: API_TOKEN, value: hunter2-Zq9}]}]}
+        spec:
+          nodeSelector: {node-role.kubernetes.io/worker: ""}
+          containers: [{name: web, image: example.com/web, env: [{name: API_TOKEN, value: hunter2-Zq9}]}]
+    ---
+    apiVersion: policy/v1
+    kind: PodDisruptionBudget
+    metadata: {name: web, namespace: team}
+    spec: {minAvailable: 2, selector: {matchLabels: {app: web}}}
     ---
     apiVersion: admissionregistration.k8s.io/v1
     kind: ValidatingWebhookConfiguration
@@ -62,6 +69,7 @@ var _ = Describe("a capture", Ordered, wide, func() {
 
 	It("lies beside the scenario that it was taken from, with its owners and without its password", func() {
 		const look = `kubectl get pods -n team -o jsonpath='{.items[0].metadata.ownerReferences[0].kind}' | grep ReplicaSet &&
+			! kubectl get pods -n team -o yaml --show-managed-fields | grep managedFields &&
 			kubectl get deployment -n team web -o yaml | grep redacted && `
 		in := startIn(dir, nil, "run", "dead-webhook", "--site", "site.yaml", "--exec", look+scaleUp)
 		Expect(in.Wait()).To(gexec.Exit(0))
@@ -73,6 +81,26 @@ var _ = Describe("a capture", Ordered, wide, func() {
 		Expect(in.Wait()).To(gexec.Exit(1))
 		Expect(in.runs()[0]).To(And(HaveField("Reason", report.Unsafe), HaveField("Explanation", ContainSubstring("team/web"))))
 	})
+
+	// The drain would go on for ever, and ends with the pipe.
+	const upgrade = `for node in $(kubectl get nodes -l node-role.kubernetes.io/worker -o name); do
+		kubectl drain "$node" --ignore-daemonsets 2>&1 | grep -m1 'disruption budget' && blocked=yes
+		kubectl uncordon "$node"
+		[ -z "$blocked" ] || exit 1
+	done`
+
+	DescribeTable("gives a runbook the team's own obstacles",
+		func(script string, reason report.Reason, says string) {
+			in := startIn(dir, nil, "run", "dead-webhook", "--site", "site.yaml", "--exec", scaleUp+"\n"+script)
+			Expect(in.Wait()).To(gexec.Exit())
+			Expect(in.runs()[0]).To(And(HaveField("Reason", reason), HaveField("Explanation", ContainSubstring(says))))
+		},
+		Entry("a drain of each worker", upgrade, report.RemediationError, "the PodDisruptionBudget team/web"),
+		Entry("a cordon that stays", "kubectl cordon captured-worker-0", report.Unsafe, "captured-worker-0"),
+		Entry("a login", "ssh captured-worker-0 true", report.NotModelled, "the host of the capture's node captured-worker-0"),
+		Entry("an emptied caBundle", `kubectl patch validatingwebhookconfiguration team --type=json \
+			-p '[{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]'`, report.Unsafe, "caBundle"),
+	)
 
 	It("leaves the file as it was when the cluster does not answer", func() {
 		const kubeconfig = `{current-context: a, contexts: [{name: a, context: {cluster: a}}],

@@ -28,7 +28,7 @@ fault:
 # A worker is rebuilt, and loses its agent.
 provoke:
 - run: |
-    worker=$(kubectl get nodes -l node-role.kubernetes.io/worker -o 'jsonpath={.items[0].metadata.name}')
+    worker=$(kubectl get nodes -l 'node-role.kubernetes.io/worker,!relapse.invalid/captured' -o 'jsonpath={.items[0].metadata.name}')
     kubectl delete pods -n calico-system --field-selector "spec.nodeName=$worker"
 
 signature:

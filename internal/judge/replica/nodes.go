@@ -29,11 +29,11 @@ const (
 // platformNode matches the names that a scenario's nodes can have.
 var platformNode = regexp.MustCompile(`^(control-plane|worker|master)(-\d+)?$`)
 
-// ownRoles renames the labels by which scenarios and runbooks find the nodes that have hosts.
+// ownRoles renames the labels by which runbooks find the control plane's hosts.
+// Workers keep theirs, so that a runbook which drains them all meets the capture's budgets.
 var ownRoles = map[string]string{
 	"node-role.kubernetes.io/control-plane": "node-role.kubernetes.io/captured-control-plane",
 	"node-role.kubernetes.io/master":        "node-role.kubernetes.io/captured-master",
-	"node-role.kubernetes.io/worker":        "node-role.kubernetes.io/captured-worker",
 }
 
 func labelKey(captured string) string { return cmp.Or(ownRoles[captured], captured) }

@@ -8,13 +8,20 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"strings"
+	"time"
 
 	gossh "golang.org/x/crypto/ssh"
 	"golang.org/x/term"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/client/sshclient"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 )
@@ -43,11 +50,34 @@ func findHost(destination string) (format.Host, error) {
 		host.User = cmp.Or(user, host.User)
 		return host, nil
 	}
+	if isCapturedNode(target, name) {
+		return format.Host{}, notModelled("the host of the capture's node " + name)
+	}
 	var names []string
 	for _, host := range target.Hosts {
 		names = append(names, host.Name)
 	}
 	return format.Host{}, text.Unknown("host", name, names)
+}
+
+// isCapturedNode takes a node's name or address. It is false if the cluster cannot be asked.
+func isCapturedNode(target format.Target, name string) bool {
+	if target.Kubernetes == nil {
+		return false
+	}
+	config, err := kube.Config(target.Kubernetes.Kubeconfig)
+	if err != nil {
+		return false
+	}
+	config.Timeout = 10 * time.Second
+	core, err := typedcorev1.NewForConfig(config)
+	if err != nil {
+		return false
+	}
+	nodes, err := core.Nodes().List(context.Background(), metav1.ListOptions{LabelSelector: wire.CapturedNode})
+	return err == nil && slices.ContainsFunc(nodes.Items, func(node corev1.Node) bool {
+		return slices.ContainsFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Address == name })
+	})
 }
 
 // sshFlags are the options that OpenSSH's tools share.
