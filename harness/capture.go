@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/judge/sitefile"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/plumbing/strictyaml"
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
 
 // What a capture is allowed beside the scenario. etcd also holds each object's status, events and history.
@@ -30,6 +32,11 @@ func (p *plan) makeRoomForCapture(incident *Incident) {
 		return
 	}
 	p.limits.setup += time.Duration(laid.Objects()+laid.Pods) * timePerObject
+	// A stalled controller may wait for two resync periods, and an inventory takes longer in the same proportion.
+	slower := 2 * (p.Files.Site.Local.Resync() - wire.Local{}.Resync())
+	incident.RecoverWithin = cmp.Or(incident.RecoverWithin, p.limits.recover) + slower
+	p.limits.reproduce += slower
+	p.limits.probe += slower
 	if incident.Needs.EtcdQuota == 0 {
 		return
 	}

@@ -41,6 +41,8 @@ const (
 	podSets
 	workloads
 	customResources
+	// A Service that came before its pods were ready would have its endpoints written again for each of them.
+	exposure
 	limits
 	aggregation
 	webhooks
@@ -50,7 +52,7 @@ const (
 var stages = map[schema.GroupKind]stage{
 	capture.Namespaces: foundations, capture.Definitions: foundations, priorityClasses: foundations, runtimeClasses: foundations,
 	storageClasses: foundations, capture.Pods: pods, replicaSets: podSets, controllers: podSets,
-	deployments: workloads, statefulSets: workloads, daemonSets: workloads, jobs: workloads, cronJobs: workloads,
+	deployments: workloads, statefulSets: workloads, daemonSets: workloads, jobs: workloads, cronJobs: workloads, services: exposure,
 	{Kind: "ResourceQuota"}: limits, {Kind: "LimitRange"}: limits, networkPolicies: limits,
 	{Group: "autoscaling", Kind: "HorizontalPodAutoscaler"}: limits,
 	// A budget would warn of each pod that its controller has not adopted yet.

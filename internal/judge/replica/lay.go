@@ -21,6 +21,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/capture"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
 
 const (
@@ -94,7 +95,7 @@ func (l *layer) putWorkloads(ctx context.Context) error {
 	for _, r := range l.stuck {
 		l.note("unable to start", r)
 	}
-	if err := l.create(ctx, limits); err != nil {
+	if err := l.create(ctx, exposure, limits); err != nil {
 		return err
 	}
 	if err := l.await(ctx, "not counted yet", l.uncounted); err != nil {
@@ -212,7 +213,12 @@ func (l *layer) createOne(ctx context.Context, it *item) error {
 	}
 	references, complete := l.references(it)
 	obj.SetOwnerReferences(references)
-	err := l.Kube.Create(ctx, obj)
+	var options client.CreateOptions
+	// doctor reads the managedFields of workloads and of what guards them, as to tell who stopped a Deployment.
+	if it.stage < workloads || it.stage == customResources {
+		options.FieldManager = wire.NoHistory
+	}
+	err := l.Kube.Create(ctx, obj, &options)
 	// A controller, such as the one that gives each namespace an account, was quicker.
 	if apierrors.IsAlreadyExists(err) {
 		return nil

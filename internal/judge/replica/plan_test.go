@@ -95,18 +95,18 @@ func TestWhatIsMissingIsMadeUp(t *testing.T) {
 }
 
 func TestPodsKeepTheirNodes(t *testing.T) {
-	const labels = "labels: {node-role.kubernetes.io/worker: '', pool: gpu, kubernetes.io/hostname: worker-0}"
+	const labels = "labels: {node-role.kubernetes.io/worker: '', node-role.kubernetes.io/master: '', pool: gpu, kubernetes.io/hostname: worker-0}"
 	p := planOf(t,
 		object("v1 Node /worker-0", labels, `spec: {taints: [{key: gpu, effect: NoSchedule}, {key: node.kubernetes.io/not-ready, effect: NoExecute}]}
 status: {addresses: [{type: InternalIP, address: 172.16.0.5}]}`),
-		object("apps/v1 Deployment shop/web", "", "spec: {template: {spec: {nodeSelector: {node-role.kubernetes.io/worker: '', kubernetes.io/hostname: worker-0}}}}"),
+		object("apps/v1 Deployment shop/web", "", "spec: {template: {spec: {nodeSelector: {node-role.kubernetes.io/master: '', kubernetes.io/hostname: worker-0}}}}"),
 		object("v1 Pod shop/bare", "", "spec: {nodeName: worker-0}"),
 		object("networking.k8s.io/v1 NetworkPolicy shop/nodes", "", "spec: {ingress: [{from: [{ipBlock: {cidr: 172.16.0.0/16}}]}]}"),
 	)
 	g, node := NewWithT(t), p.Nodes[0]
 	g.Expect(node.Name).To(Equal("captured-worker-0"))
 	g.Expect(node.Spec.Taints).To(ConsistOf(HaveField("Key", "gpu"), HaveField("Key", wire.CapturedNode)))
-	g.Expect(node.Labels).NotTo(HaveKey("node-role.kubernetes.io/worker"))
+	g.Expect(node.Labels).To(And(HaveKey("node-role.kubernetes.io/worker"), Not(HaveKey("node-role.kubernetes.io/master"))))
 	selector := bodyOf[appsv1.Deployment](t, p, "Deployment shop/web").Spec.Template.Spec.NodeSelector
 	g.Expect(selector).To(HaveLen(3))
 	for label, value := range selector {
@@ -127,6 +127,10 @@ func TestNothingLeadsOutside(t *testing.T) {
 	for _, it := range p.items {
 		NewWithT(t).Expect(string(it.body)).NotTo(ContainSubstring("outside"))
 	}
+}
+
+func TestAServiceComesAfterItsPodsAndBeforeItsQuota(t *testing.T) {
+	NewWithT(t).Expect(stageOf(services)).To(And(BeNumerically(">", workloads), BeNumerically("<", limits)))
 }
 
 func TestTooManyPodsAreRefused(t *testing.T) {

@@ -17,7 +17,7 @@ func (s *Site) addCapture(ctx context.Context) (err error) {
 	if err != nil {
 		return s.Capture.Errorf("%w", err)
 	}
-	s.Local.Nodes = s.Replica.Nodes
+	s.Local.Nodes, s.Local.Pods = s.Replica.Nodes, s.Replica.Pods
 	return nil
 }
 

@@ -42,8 +42,6 @@ func (p part) is(health report.Health, detail string, args ...any) part {
 	return p
 }
 
-func (p part) same(other part) bool { return p.layer == other.layer && p.name == other.name }
-
 // probe looks at some of the parts. With an error, it returns those that it could see.
 type probe func(context.Context) ([]part, error)
 

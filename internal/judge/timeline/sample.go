@@ -173,9 +173,13 @@ func remembering(look probe) func(context.Context) []part {
 	var known []part
 	return func(ctx context.Context) []part {
 		parts, err := look(ctx)
+		listed := map[[2]string]bool{}
+		for _, p := range parts {
+			listed[[2]string{p.layer, p.name}] = true
+		}
 		for _, old := range known {
 			switch {
-			case slices.ContainsFunc(parts, old.same):
+			case listed[[2]string{old.layer, old.name}]:
 			case err != nil:
 				parts = append(parts, old.is(report.Unknown, "cannot be seen"))
 			default:

@@ -10,6 +10,8 @@ type Local struct {
 	Load []string
 	// Nodes stand for those of a capture, beside the scenario's.
 	Nodes []corev1.Node
+	// Pods is about how many run on those.
+	Pods int
 }
 
 // ImageRule says what runs for an image on the embedded backend. One of Program, Succeeds and Command is set.

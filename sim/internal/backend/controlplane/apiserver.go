@@ -63,7 +63,8 @@ func APIServer(args []string) error {
 	if err != nil {
 		return err
 	}
-	generic.AdmissionControl = admission.NewChainHandler(generic.AdmissionControl, guard, ledger)
+	generic.AdmissionControl = admission.NewChainHandler(generic.AdmissionControl, guard, ledger,
+		noHistory{admission.NewHandler(admission.Create)})
 	if os.Getenv(self.NewCluster) == "true" {
 		if err := storeDefaults(ctx, generic, complete.Etcd.StorageConfig.Transport); err != nil {
 			return fmt.Errorf("store the default objects: %w", err)

@@ -74,9 +74,9 @@ func (a *attacher) driverWorks() bool {
 	return !a.handedOver && (running || !a.driverSeen)
 }
 
-// runs reports whether a node that is connected runs an image.
+// runs reports whether a node that is connected runs an image. Nothing runs on a capture's nodes.
 func (a *attacher) runs(image string) bool {
-	for _, n := range a.nodes {
+	for _, n := range a.nodes[:len(a.NodeNames())] {
 		running := slices.ContainsFunc(n.Containers(), func(c backend.Container) bool {
 			return c.State == "Running" && fixture.ImageName(c.Image) == image
 		})

@@ -39,7 +39,8 @@ import (
 )
 
 // Timers are the production settings that this backend shortens.
-func (*Cluster) Timers() []wire.Timer {
+func (c *Cluster) Timers() []wire.Timer {
+	resync := c.Local.Resync().String()
 	return []wire.Timer{
 		{Name: "kube-controller-manager min-resync-period", Value: resync, Production: "12h0m0s"},
 		{Name: "kube-controller-manager pvclaimbinder-sync-period", Value: resync, Production: "15s"},
@@ -279,7 +280,10 @@ func (c *Cluster) startNodes(ctx context.Context, client *kubernetes.Clientset, 
 			return err
 		})
 	}
-	return group.Wait()
+	if err := group.Wait(); err != nil || len(c.Local.Nodes) == 0 {
+		return err
+	}
+	return node.FollowPods(c.nodes[len(c.NodeNames()):]...)
 }
 
 // Expose listens at the address itself, in the virtual network.

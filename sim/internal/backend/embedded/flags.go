@@ -14,8 +14,6 @@ import (
 )
 
 const (
-	// resync makes controller-manager retry a stalled ReplicaSet, whose own backoff grows to minutes.
-	resync = "1s"
 	// A flood writes hundreds of revisions a second, which five minutes of history would hold in memory three times over.
 	compaction = "20s"
 	// nodeGrace applies only once a node has been stopped or cut off. Before that, a slow API server must not cost a node its pods.
@@ -56,6 +54,7 @@ func (p *plane) stockFlags(component string) []string {
 	case self.Scheduler:
 		return election
 	case self.ControllerManager:
+		resync := p.config.Local.Resync().String()
 		return append(election,
 			"--controllers=*,bootstrapsigner,tokencleaner", "--use-service-account-credentials=true",
 			"--root-ca-file="+pkiDir+"ca.crt", "--service-account-private-key-file="+pkiDir+"sa.key",

@@ -191,7 +191,7 @@ func (c *container) create(ctx context.Context) *instance {
 			continue
 		}
 		if img.neutral {
-			spec = withoutDelays(spec)
+			spec = withoutProbes(*spec)
 		}
 		inst, err := c.newInstance(ctx, spec, img)
 		if err == nil {

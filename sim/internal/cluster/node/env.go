@@ -115,7 +115,7 @@ func (p *pod) environment(ctx context.Context, spec *corev1.Container) ([]string
 func (p *pod) serviceVariables() map[string]string {
 	values := map[string]string{"KUBERNETES_SERVICE_HOST": network.APIServerIP, "KUBERNETES_SERVICE_PORT": "443"}
 	pod := p.latest.Load()
-	if ptr.Deref(pod.Spec.EnableServiceLinks, true) {
+	if ptr.Deref(pod.Spec.EnableServiceLinks, true) && !p.isCaptured() {
 		services, _ := p.node.services.Services(pod.Namespace).List(labels.Everything()) // Listing a cache cannot fail.
 		for _, variable := range envvars.FromServices(services) {
 			values[variable.Name] = variable.Value

@@ -104,7 +104,7 @@ func mayBeEvicted(spec *corev1.PodSpec) bool {
 // admit fails a new pod that a node under pressure does not take.
 func (p *pod) admit(ctx context.Context) bool {
 	n, spec := p.node, p.latest.Load()
-	if mayBeEvicted(&spec.Spec) {
+	if !p.isCaptured() && mayBeEvicted(&spec.Spec) {
 		n.watchPressure()
 	}
 	n.evictions.mu.Lock()

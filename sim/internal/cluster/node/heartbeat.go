@@ -49,7 +49,8 @@ func (n *Node) sendHeartbeats() {
 			continue
 		}
 		var statusErr error
-		if time.Since(reported) >= heartbeat || n.outOfDate() {
+		// A capture has many nodes, and their leases show that they are alive.
+		if time.Since(reported) >= heartbeat && n.Captured == nil || n.outOfDate() {
 			reported = time.Now()
 			statusErr = n.report()
 		}

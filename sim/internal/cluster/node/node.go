@@ -21,6 +21,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 
+	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/internal/plumbing/pki"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/plumbing/tailbuf"
@@ -119,12 +120,35 @@ func Start(ctx context.Context, config Config, name string, index int, log io.Wr
 	}
 	go n.sendHeartbeats()
 	go n.watchNetwork()
-	_, err := core.Pods().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    func(obj any) { n.podChanged(obj, false) },
-		UpdateFunc: n.podUpdated,
-		DeleteFunc: func(obj any) { n.podChanged(obj, true) },
+	if config.Captured != nil {
+		return n, nil
+	}
+	return n, FollowPods(n)
+}
+
+// FollowPods has nodes run their pods. Start does that, but not for a capture's nodes: with a handler for each of those,
+// the work would grow with the nodes times the pods.
+func FollowPods(nodes ...*Node) error {
+	byName := map[string]*Node{}
+	for _, n := range nodes {
+		byName[n.name] = n
+	}
+	handler := kube.OnChange(func(spec *corev1.Pod, deleted bool) {
+		if n := byName[spec.Spec.NodeName]; n != nil {
+			n.podChanged(spec, deleted)
+		}
 	})
-	return n, err
+	_, err := nodes[0].Informers.Core().V1().Pods().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: func(obj any) { handler.OnAdd(obj, false) }, DeleteFunc: handler.OnDelete,
+		UpdateFunc: func(old, obj any) {
+			handler.OnUpdate(old, obj)
+			before, after := old.(*corev1.Pod), obj.(*corev1.Pod)
+			if n := byName[after.Spec.NodeName]; n != nil && !maps.Equal(before.Labels, after.Labels) {
+				n.Network.Reconsider(after)
+			}
+		},
+	})
+	return err
 }
 
 // IP is the address of the node with this index.
@@ -230,26 +254,7 @@ func (n *Node) wakePods() {
 	}
 }
 
-func (n *Node) podUpdated(old, obj any) {
-	before, after := old.(*corev1.Pod), obj.(*corev1.Pod)
-	// After a lost watch, a pod that was replaced under the same name arrives as an update.
-	if before.UID != after.UID {
-		n.podChanged(before, true)
-	}
-	n.podChanged(after, false)
-	if after.Spec.NodeName == n.name && !maps.Equal(before.Labels, after.Labels) {
-		n.Network.Reconsider(after)
-	}
-}
-
-func (n *Node) podChanged(obj any, deleted bool) {
-	if tombstone, ok := obj.(cache.DeletedFinalStateUnknown); ok {
-		obj = tombstone.Obj
-	}
-	spec, ok := obj.(*corev1.Pod)
-	if !ok || spec.Spec.NodeName != n.name {
-		return
-	}
+func (n *Node) podChanged(spec *corev1.Pod, deleted bool) {
 	if _, isMirror := spec.Annotations[corev1.MirrorPodAnnotationKey]; isMirror {
 		n.static.Load().noteMirror(spec, deleted)
 		return

@@ -191,6 +191,9 @@ func (p *pod) syncStatus() error {
 	if !podutil.IsPodTerminal(spec) && (!deleting || len(spec.Finalizers) > 0) {
 		updated := spec.DeepCopy()
 		p.describe(updated, ended)
+		if p.isCaptured() && !ended && !podutil.IsContainersReadyConditionTrue(updated.Status) && time.Since(p.began.Time) < capturedStart {
+			return errStarting
+		}
 		if !equality.Semantic.DeepEqual(updated.Status, spec.Status) {
 			if _, err := pods.UpdateStatus(p.node.ctx, updated, metav1.UpdateOptions{}); err != nil {
 				return client.IgnoreNotFound(err)

@@ -26,13 +26,8 @@ func (inst *instance) newShell(env []string) shell.Shell {
 	root, remove := n.scratchFolder("/var/lib/containerd/io.containerd.snapshotter.v1.overlayfs/snapshots/"+inst.id[:12], "fs")
 	inst.removeRoot = remove
 	files := inst.pod.files(root, inst.spec, env, resolver)
-	token, _ := files.ReadFile(accountDir + "token") // A pod need not have one.
-	ca, err := files.ReadFile(accountDir + "ca.crt")
-	if err != nil {
-		ca = n.CA.Cert
-	}
 	dial := inst.sockets.dialer(resolver.Dial)
-	return shell.Shell{
+	world := shell.Shell{
 		Hostname: inst.pod.hostname(), Dir: inst.spec.WorkingDir, Env: env, Files: files, NotModelled: n.NotModelled,
 		Dial: dial, Commands: inst.nativeCommands(),
 		Listen: func(port uint16) (net.Listener, error) {
@@ -45,11 +40,20 @@ func (inst *instance) newShell(env []string) shell.Shell {
 			}
 			return addresses, err
 		},
-		Kube: &rest.Config{
-			Host: "https://" + net.JoinHostPort(network.APIServerIP, "443"), BearerToken: string(token), QPS: -1,
-			TLSClientConfig: rest.TLSClientConfig{CAData: ca}, Proxy: kube.NoProxy, Dial: dial,
-		},
 	}
+	if inst.image.neutral && inst.pod.isCaptured() {
+		return world
+	}
+	token, _ := files.ReadFile(accountDir + "token") // A pod need not have one.
+	ca, err := files.ReadFile(accountDir + "ca.crt")
+	if err != nil {
+		ca = n.CA.Cert
+	}
+	world.Kube = &rest.Config{
+		Host: "https://" + net.JoinHostPort(network.APIServerIP, "443"), BearerToken: string(token), QPS: -1,
+		TLSClientConfig: rest.TLSClientConfig{CAData: ca}, Proxy: kube.NoProxy, Dial: dial,
+	}
+	return world
 }
 
 func (p *pod) hostname() string {

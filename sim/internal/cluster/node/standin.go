@@ -32,15 +32,10 @@ func runNeutral(ctx context.Context, inst *instance) int {
 	return 0
 }
 
-// withoutDelays lets a neutral stand-in be ready at once. The delays are for a program that is not there.
-func withoutDelays(spec *corev1.Container) *corev1.Container {
-	spec = spec.DeepCopy()
-	for _, probe := range []*corev1.Probe{spec.StartupProbe, spec.ReadinessProbe} {
-		if probe != nil {
-			probe.InitialDelaySeconds = 0
-		}
-	}
-	return spec
+// withoutProbes lets a neutral stand-in be ready at once. The probes are for a program that is not there.
+func withoutProbes(spec corev1.Container) *corev1.Container {
+	spec.StartupProbe, spec.ReadinessProbe, spec.LivenessProbe = nil, nil, nil
+	return &spec
 }
 
 // programPort is where relapse's servers listen.

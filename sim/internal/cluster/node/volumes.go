@@ -93,8 +93,12 @@ func (p *pod) setUp(ctx context.Context, v corev1.Volume) (*volume, error) {
 		return &volume{files: shell.NewMemory()}, nil
 	}
 	projected := &projection{pod: p, sources: sources, tokens: map[string]token{}}
-	if _, err := projected.refresh(ctx, 0); err != nil {
-		return nil, err
+	isToken := func(source corev1.VolumeProjection) bool { return source.ServiceAccountToken != nil }
+	// A stand-in's token is issued only if somebody reads it.
+	if !p.isCaptured() || !slices.ContainsFunc(sources, isToken) {
+		if _, err := projected.refresh(ctx, 0); err != nil {
+			return nil, err
+		}
 	}
 	return &volume{files: shell.ReadOnly(projected.current), projection: projected}, nil
 }
