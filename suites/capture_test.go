@@ -32,7 +32,7 @@ const teamCluster = `setup:
         metadata: {labels: {app: web}}
         spec:
           nodeSelector: {node-role.kubernetes.io/worker: ""}
-          containers: [{name: web, image: example.com/web, env: [{name: API_TOKEN, value: hunter2-Zq9}]}]
+          containers: [{name: web, image: example.com/web, env: [{name: API_TOKEN, value: hunter2-Zq9}], envFrom: [{secretRef: {name: db}}]}]
     ---
     apiVersion: policy/v1
     kind: PodDisruptionBudget
@@ -97,10 +97,24 @@ var _ = Describe("a capture", Ordered, wide, func() {
 		},
 		Entry("a drain of each worker", upgrade, report.RemediationError, "the PodDisruptionBudget team/web"),
 		Entry("a cordon that stays", "kubectl cordon captured-worker-0", report.Unsafe, "captured-worker-0"),
+		Entry("a pod that has lost its Secret", `kubectl rollout status deploy -n vault; kubectl delete secret -n team db
+			kubectl scale deploy/web -n team --replicas=3
+			until kubectl get pods -n team | grep CreateContainerConfigError; do sleep 0.2; done`, report.Unsafe, "secrets team/db"),
 		Entry("a login", "ssh captured-worker-0 true", report.NotModelled, "the host of the capture's node captured-worker-0"),
 		Entry("an emptied caBundle", `kubectl patch validatingwebhookconfiguration team --type=json \
 			-p '[{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]'`, report.Unsafe, "caBundle"),
 	)
+
+	It("starts a pod whose Secret it lacks at once, and supplies the Secret", func() {
+		lacking := folderWith(map[string]string{"site.yaml": "capture: .", "namespaces/solo/core/pods.yaml": `apiVersion: v1
+kind: Pod
+metadata: {name: web, namespace: solo}
+spec:
+  volumes: [{name: tls, secret: {secretName: tls}}]
+  containers: [{name: web, image: example.com/web, volumeMounts: [{name: tls, mountPath: /tls}]}]`})
+		const look = `kubectl get secret -n solo tls && kubectl get pods -n solo | grep Running && ! kubectl get events -n solo | grep Mount && `
+		Expect(startIn(lacking, nil, "run", "dead-webhook", "--site", "site.yaml", "--exec", look+scaleUp).Wait()).To(gexec.Exit(0))
+	})
 
 	It("leaves the file as it was when the cluster does not answer", func() {
 		const kubeconfig = `{current-context: a, contexts: [{name: a, context: {cluster: a}}],

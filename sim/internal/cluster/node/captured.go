@@ -21,6 +21,10 @@ func (n *Node) standFor(captured *corev1.Node) {
 // isCaptured is true for a pod whose containers are all stand-ins. They read and use nothing, and there can be thousands of them.
 func (p *pod) isCaptured() bool { return p.latest.Load().Spec.NodeSelector[wire.CapturedNode] != "" }
 
+// isBeingLaid is true for a captured pod during the set-up. It starts without its Secrets and ConfigMaps, since the site supplies
+// those that are missing, and so many pods that asked again and again would starve it.
+func (p *pod) isBeingLaid() bool { return p.isCaptured() && p.node.Registry.StandIns.IsOpen() }
+
 // capturedStart is how long a captured pod has to get ready before its status is written, which spares a write for each step on the way.
 const capturedStart = 5 * time.Second
 

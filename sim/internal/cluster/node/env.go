@@ -74,6 +74,9 @@ func (p *pod) fetch(ctx context.Context, s source) (map[string][]byte, error) {
 
 // environment gives a container's variables, sorted.
 func (p *pod) environment(ctx context.Context, spec *corev1.Container) ([]string, error) {
+	if p.isBeingLaid() {
+		spec = &corev1.Container{}
+	}
 	values := p.serviceVariables()
 	values["HOSTNAME"], values["HOME"] = p.hostname(), "/root"
 	values["PATH"] = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

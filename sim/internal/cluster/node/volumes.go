@@ -95,7 +95,8 @@ func (p *pod) setUp(ctx context.Context, v corev1.Volume) (*volume, error) {
 	projected := &projection{pod: p, sources: sources, tokens: map[string]token{}}
 	isToken := func(source corev1.VolumeProjection) bool { return source.ServiceAccountToken != nil }
 	// A stand-in's token is issued only if somebody reads it.
-	if !p.isCaptured() || !slices.ContainsFunc(sources, isToken) {
+	lazy := p.isBeingLaid() || p.isCaptured() && slices.ContainsFunc(sources, isToken)
+	if !lazy {
 		if _, err := projected.refresh(ctx, 0); err != nil {
 			return nil, err
 		}

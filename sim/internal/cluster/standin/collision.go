@@ -19,7 +19,7 @@ import (
 func (s *Site) MakeWay(ctx context.Context, coming []wire.ObjectName) (taken bool, _ error) {
 	s.syncing.Lock()
 	defer s.syncing.Unlock()
-	byScenario := !s.isOpen()
+	byScenario := !s.IsOpen()
 	if !byScenario && len(coming) == 1 && s.isScenarios(coming[0]) {
 		s.listLeftOut(coming[0])
 		return true, nil

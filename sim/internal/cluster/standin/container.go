@@ -111,7 +111,7 @@ func (s *Site) isOurs(t template) bool {
 
 // Covers reports whether a container is a stand-in. A kubelet can see a pod before a pass does.
 func (s *Site) Covers(pod *corev1.Pod, c *corev1.Container) bool {
-	if s.isOpen() && !isStatic(pod) {
+	if s.IsOpen() && !isStatic(pod) {
 		s.claimContainers(templateOf(pod), true)
 	}
 	s.mu.Lock()

@@ -121,7 +121,7 @@ func (s *Site) keepSyncing(ctx context.Context) {
 		_, err := s.sync(ctx) // Check reports an error that lasts.
 		s.syncing.Unlock()
 		var again <-chan time.Time
-		if err != nil || s.isOpen() {
+		if err != nil || s.IsOpen() {
 			again = time.After(max(50*time.Millisecond, min(4*time.Since(began), time.Second)))
 		}
 		select {
@@ -132,7 +132,8 @@ func (s *Site) keepSyncing(ctx context.Context) {
 	}
 }
 
-func (s *Site) isOpen() bool {
+// IsOpen reports whether what is created now is taken as the site's.
+func (s *Site) IsOpen() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.open
@@ -229,7 +230,7 @@ func (s *Site) Close() (groups []string) {
 
 // sync makes one pass over the cluster, and lists what does not answer.
 func (s *Site) sync(ctx context.Context) ([]wire.Silence, error) {
-	if !s.isOpen() {
+	if !s.IsOpen() {
 		return nil, s.maintain(ctx)
 	}
 	s.claimAll(true)
