@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -144,7 +143,7 @@ func (r *runner) prepare(jobs []batch.Job) (err error) {
 	}
 	var selected catalogue.Catalogue
 	for _, j := range jobs {
-		if !slices.ContainsFunc(selected, func(s harness.Scenario) bool { return s.Name == j.Scenario.Name }) {
+		if !selected.Has(j.Scenario.Name) {
 			selected = append(selected, j.Scenario)
 		}
 	}
@@ -197,21 +196,5 @@ func (r *runner) complete(jobs []batch.Job, selected catalogue.Catalogue) {
 	}
 	for i, j := range jobs {
 		jobs[i].Files, jobs[i].Hide, jobs[i].AllowUnusedNames = r.Files, hidden, j.AllowUnusedNames || lacksNames[j.Scenario.Name]
-	}
-}
-
-// appendStepSummary only warns of a failure, which says nothing about the remediation.
-func appendStepSummary(cmd *cobra.Command, markdown string) {
-	path := os.Getenv("GITHUB_STEP_SUMMARY")
-	if path == "" {
-		return
-	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644)
-	if err == nil {
-		_, err = fmt.Fprintf(file, "\n%s", markdown)
-		err = errors.Join(err, file.Close())
-	}
-	if err != nil {
-		fmt.Fprintln(cmd.ErrOrStderr(), "relapse: GITHUB_STEP_SUMMARY:", text.Line(err.Error()))
 	}
 }

@@ -118,8 +118,11 @@ func (c Catalogue) Tagged(tags ...string) (tagged Catalogue, err error) {
 // Shadowed puts the user's scenarios in the place of built-in ones of their names.
 // A release that adds a scenario then breaks nobody's folder.
 func (c Catalogue) Shadowed(own Catalogue) Catalogue {
-	return append(slices.DeleteFunc(slices.Clone(c), func(s harness.Scenario) bool { return own.index(s.Name) >= 0 }), own...)
+	return append(slices.DeleteFunc(slices.Clone(c), func(s harness.Scenario) bool { return own.Has(s.Name) }), own...)
 }
+
+// Has reports whether a scenario has that name.
+func (c Catalogue) Has(name string) bool { return c.index(name) >= 0 }
 
 func (c Catalogue) index(name string) int {
 	return slices.IndexFunc(c, func(s harness.Scenario) bool { return s.Name == name })

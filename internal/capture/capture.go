@@ -172,6 +172,3 @@ func (c *Capture) Log(name LogName) (tail string, found bool) {
 	tail, found = c.logs[name]
 	return tail, found
 }
-
-// HasLogs reports whether Log has anything to give.
-func (c *Capture) HasLogs() bool { return len(c.logs) > 0 }

@@ -1,6 +1,10 @@
 package report
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/relapse-harness/relapse/internal/plumbing/exit"
+)
 
 // Final leaves out the runs that were done again.
 func (r Report) Final() (final []Run) {
@@ -80,9 +84,9 @@ func wasOrWere(n int) string {
 func (r Report) ExitCode() int {
 	switch {
 	case r.Count(Fail) > 0:
-		return 1
+		return exit.Failed
 	case r.Count(Inconclusive) > 0:
-		return 3
+		return exit.Inconclusive
 	}
 	return 0
 }

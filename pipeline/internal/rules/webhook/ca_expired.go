@@ -58,7 +58,7 @@ func (b *backend) diagnoseExpired(ctx context.Context) (*plan.Diagnosis, error) 
 	}
 	managed, _ := b.managedCertificate() // webhook-cert-not-renewed reports the error.
 	if managed != nil && managed.Fields.expired(b.Now()) {
-		return expired("Certificate "+managed.Namespace+"/"+managed.Name, managed.Fields.life()), nil
+		return expired("Certificate "+managed.Namespace+"/"+managed.Name, managed.Fields.validity()), nil
 	}
 	metrics, _ := access.APIServerMetrics(b.View) // webhook-calls-failing reports the error.
 	if b.failures(metrics) == 0 && b.Capture == nil || !b.serving[b.service] {

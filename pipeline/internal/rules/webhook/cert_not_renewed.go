@@ -47,14 +47,14 @@ func (c managedCertificate) expired(now time.Time) bool {
 	return !c.Status.NotAfter.IsZero() && now.After(c.Status.NotAfter.Time)
 }
 
-// life has only the times of the certificate.
-func (c managedCertificate) life() *x509.Certificate {
+// validity has only the times of the certificate.
+func (c managedCertificate) validity() *x509.Certificate {
 	return &x509.Certificate{NotBefore: c.Status.NotBefore.Time, NotAfter: c.Status.NotAfter.UTC()}
 }
 
 // overdue also asks for the time of renewal, since a site can set that as late as it likes.
 func (c managedCertificate) overdue(now time.Time) bool {
-	return rule.NearItsEnd(c.life(), now) && now.Sub(c.Status.RenewalTime.Time) > renewalGrace
+	return rule.NearItsEnd(c.validity(), now) && now.Sub(c.Status.RenewalTime.Time) > renewalGrace
 }
 
 // issuing is cert-manager's own word on a renewal, after a colon. It is empty if there is none.
