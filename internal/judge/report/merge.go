@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -42,6 +43,9 @@ func Merge(names []string, shards []Report) (whole Report, err error) {
 		}
 	}
 	// Log folders are numbered across the whole selection, so this is the order of an unsharded run.
-	slices.SortStableFunc(whole.Runs, func(a, b Run) int { return strings.Compare(a.Logs, b.Logs) })
+	slices.SortStableFunc(whole.Runs, func(a, b Run) int {
+		// A number may have more than three digits.
+		return cmp.Or(cmp.Compare(strings.Index(a.Logs, "-"), strings.Index(b.Logs, "-")), strings.Compare(a.Logs, b.Logs))
+	})
 	return whole, nil
 }

@@ -66,6 +66,8 @@ func TestMerge(t *testing.T) {
 	}
 	one, names := shard(1, "p", "001"), []string{"a", "b"}
 	g.Expect(Merge(names, []Report{shard(2, "p", "002"), one})).To(Equal(Report{Runs: []Run{{Logs: "001"}, {Logs: "002"}}}))
+	g.Expect(Merge(names, []Report{shard(2, "p", "logs/1000-a-b"), shard(1, "p", "logs/999-a-b")})).
+		To(Equal(Report{Runs: []Run{{Logs: "logs/999-a-b"}, {Logs: "logs/1000-a-b"}}}))
 	for want, shards := range map[string][]Report{
 		"missing shard 2/2": {one}, "duplicate shard 1/2: a and b": {one, one}, "b is not a shard": {one, {}},
 		"different runs": {one, shard(2, "q", "002")}, "b is incomplete": {one, shard(2, "p")},
