@@ -6,6 +6,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
+	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/judge/report"
 )
 
@@ -37,7 +38,7 @@ var _ = Describe("an operator's tools", func() {
 		run := in.runs()[0]
 		Expect(run.Reason).To(Equal(report.RemediationError))
 		for _, gap := range []string{
-			"the list of pods lacks", "the list of storageclasses lacks", "govc vm.info: the storage", "govc collect: sizes",
+			"an answer about pods", "an answer about storageclasses", "govc vm.info: the storage", "govc collect: sizes",
 			"any other file system in df", "the rest of /var/log",
 		} {
 			Expect(in.output()).To(ContainSubstring("relapse: " + gap))
@@ -53,6 +54,18 @@ var _ = Describe("an operator's tools", func() {
 		in := relapse("run", "certs-renewed-not-restarted", "--exec", "kubectl get configmap -n kube-system kubeadm-config")
 		Expect(in.output()).To(ContainSubstring("Warning: relapse: configmaps/kubeadm-config, which a real cluster may have, is not modelled"))
 		Expect(in.runs()[0]).To(And(HaveField("Reason", report.NotModelled), HaveField("OtherBackend", "kind")))
+	})
+
+	It("find the refused handshakes in a webhook's log", wide, func() {
+		in := relapse("run", "webhook-ca-mismatch", "--exec", "kubectl logs -n ingress-nginx deploy/ingress-nginx-controller; exit 1")
+		Expect(in.output()).To(MatchRegexp(`http: TLS handshake error from \S+ remote error: tls: bad certificate`))
+	})
+
+	It("are told what a lost etcd member would change on real hosts", wide, func() {
+		in := under(harness.Kubeadm, "run", "etcd-data-lost", "--exec", `etcdctl member list
+			ssh control-plane-2 'test -d /var/lib/etcd && echo remade; curl -sk https://10.0.0.12:6443/readyz'; exit 1`)
+		Expect(in.output()).To(ContainSubstring("remade\n"))
+		Expect(in.runs()[0].NotModelled).To(ConsistOf(HavePrefix("etcdctl member list"), HavePrefix("the failure of an API server")))
 	})
 
 	It("keep relapse's remarks out of the output of bosh ssh", wide, func() {

@@ -47,11 +47,8 @@ const Crashed = 2
 // NewCluster is the variable that is "true" for the API server's first start, when etcd is empty.
 const NewCluster = "RELAPSE_NEW_CLUSTER"
 
-// These variables tell the API server what a real cluster would have: its distribution, and "true" if it is on vSphere.
-const (
-	Distribution = "RELAPSE_CLUSTER_DISTRIBUTION"
-	VSphere      = "RELAPSE_CLUSTER_ON_VSPHERE"
-)
+// Traits is the variable that tells the API server what kind of real cluster it stands for, in words such as kubeadm.
+const Traits = "RELAPSE_CLUSTER_TRAITS"
 
 // HeldPort is the variable that is "true" if the API server is to serve on descriptor 3, where callers are already waiting.
 const HeldPort = "RELAPSE_HELD_PORT"

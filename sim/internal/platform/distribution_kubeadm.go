@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -72,6 +73,13 @@ func (p *platform) startStaticPods(ctx context.Context) error {
 			return fmt.Errorf("install the static pods of %s: %w", host.Name, err)
 		}
 		host.Command("/usr/bin/kubeadm", p.credentials.Command(p.credentials.Nodes[i]))
+		host.Doubt = func(port string) string {
+			// The one API server has all the members, whereas this host's would have only its own.
+			if port == strconv.Itoa(p.apiServerPort()) && len(p.controlPlaneHosts) > 1 && p.etcd.Members[i].Ready() != nil {
+				return "the failure of an API server whose own etcd member is down"
+			}
+			return ""
+		}
 		watch(host, natives)
 	}
 	for _, name := range p.access.Workers {

@@ -5,7 +5,6 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"os"
 	"regexp"
 	"slices"
 
@@ -14,7 +13,6 @@ import (
 	"github.com/vmware/govmomi/vim25/mo"
 
 	"github.com/relapse-harness/relapse/internal/protocol/record"
-	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 )
 
 // govcGaps are what a command prints although vCenter does not model it. vCenter cannot report these itself, since govc makes
@@ -55,20 +53,18 @@ func reportGap(name string, args []string) error {
 		return nil //nolint:nilerr // The command succeeded, so it was asked for its help.
 	}
 	shown, err := gap.shown(ctx, set)
-	if err == nil && shown {
-		sentence := fmt.Sprintf("govc %s: %s are not modelled", name, gap.what)
-		fmt.Fprintln(os.Stderr, shell.RemarkPrefix+sentence)
-		verb := record.RefusedLook
-		// A script reads a whole object for any of its fields.
-		if whole, _ := printsObjects(ctx, set); whole || name == "collect" {
-			verb = record.Omitted
-		}
-		err = tellPlatform(verb, sentence)
-	}
 	if err != nil {
-		return fmt.Errorf("tell the run that %s are not modelled: %w", gap.what, err)
+		return fmt.Errorf("find out whether the answer has %s: %w", gap.what, err)
 	}
-	return nil
+	if !shown {
+		return nil
+	}
+	verb := record.RefusedLook
+	// A script reads a whole object for any of its fields.
+	if whole, _ := printsObjects(ctx, set); whole || name == "collect" {
+		verb = record.Omitted
+	}
+	return remark(verb, fmt.Sprintf("govc %s: %s are not modelled", name, gap.what))
 }
 
 func always(context.Context, *flag.FlagSet) (bool, error) { return true, nil }

@@ -32,6 +32,7 @@ func Run(name string, args []string) (status int, ok bool) {
 		}
 		return 0, true
 	case "etcdctl":
+		remarkOnMemberList(args)
 		ctlv3.MustStart()
 		return 0, true
 	case "etcdutl":
@@ -89,6 +90,22 @@ func notModelled(what string) error {
 		return fmt.Errorf("%s, and the run could not be told so: %w", sentence, err)
 	}
 	return errors.New(sentence)
+}
+
+// remarkOnMemberList is for the remediation's own machine. The etcdctl of a host has no target, and shows the hosts' addresses.
+func remarkOnMemberList(args []string) {
+	if _, err := loadTarget(); err == nil && strings.Contains(strings.Join(args, " "), "member list") {
+		report("etcdctl", remark(record.Omitted, "etcdctl member list: the members' own addresses are not modelled, except on their hosts"))
+	}
+}
+
+// remark tells the user and the platform of a gap in an answer.
+func remark(verb, sentence string) error {
+	fmt.Fprintln(os.Stderr, shell.RemarkPrefix+sentence)
+	if err := tellPlatform(verb, sentence); err != nil {
+		return fmt.Errorf("tell the run what is not modelled: %w", err)
+	}
+	return nil
 }
 
 func tellPlatform(verb, sentence string) error {

@@ -3,13 +3,13 @@ package controlplane
 import (
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/emicklei/go-restful/v3"
 	"k8s.io/apiserver/pkg/server"
 
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/internal/protocol/self"
-	"github.com/relapse-harness/relapse/internal/protocol/site"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/absent"
 )
 
@@ -22,8 +22,11 @@ func newLedger() (*absent.Ledger, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the run's records: %w", err)
 	}
-	distribution := site.Distribution(os.Getenv(self.Distribution))
-	return &absent.Ledger{Distribution: distribution, VSphere: os.Getenv(self.VSphere) == "true", Dir: "private", Record: note}, nil
+	ledger := &absent.Ledger{Dir: "private", Record: note}
+	for trait := range strings.FieldsSeq(os.Getenv(self.Traits)) {
+		ledger.Traits = append(ledger.Traits, absent.Trait(trait))
+	}
+	return ledger, nil
 }
 
 func warnOfAbsentObjects(s *server.GenericAPIServer, ledger *absent.Ledger) {

@@ -21,8 +21,10 @@ import (
 	"github.com/relapse-harness/relapse/internal/plumbing/confine"
 	"github.com/relapse-harness/relapse/internal/plumbing/tailbuf"
 	"github.com/relapse-harness/relapse/internal/protocol/self"
+	"github.com/relapse-harness/relapse/internal/protocol/site"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/sim/internal/backend"
+	"github.com/relapse-harness/relapse/sim/internal/cluster/absent"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/native"
 )
 
@@ -204,7 +206,7 @@ func (p *plane) run(ctx context.Context, child *process, port *os.File, log io.W
 	cmd := exec.CommandContext(ctx, binary, args...)
 	// On loopback, a post-quantum key exchange only costs time.
 	cmd.Env = append(os.Environ(), "GODEBUG=tlsmlkem=0", self.NewCluster+"="+strconv.FormatBool(!p.booted.Load()),
-		self.Distribution+"="+string(p.config.Distribution), self.VSphere+"="+strconv.FormatBool(p.config.VSphere))
+		self.Traits+"="+p.traits())
 	cmd.Stdout, cmd.Stderr = log, log
 	if port != nil {
 		cmd.ExtraFiles, cmd.Env = []*os.File{port}, append(cmd.Env, self.HeldPort+"=true")
@@ -220,6 +222,18 @@ func (p *plane) run(ctx context.Context, child *process, port *os.File, log io.W
 		return err
 	}
 	return errFinished
+}
+
+func (p *plane) traits() (words string) {
+	for trait, holds := range map[absent.Trait]bool{
+		absent.Kubeadm: p.config.Distribution == site.Kubeadm, absent.VSphere: p.config.VSphere,
+		absent.Replicas: p.config.ControlPlanes > 1, absent.Election: p.config.LeaderElection,
+	} {
+		if holds {
+			words += " " + string(trait)
+		}
+	}
+	return words
 }
 
 // startConfined has the kernel hold a component to the run's folder, etcd and the API server. That also stops the calls that

@@ -91,7 +91,7 @@ func metricsType(kind string) metav1.TypeMeta {
 func (c *Cluster) nodeUsage(w http.ResponseWriter, r *http.Request) {
 	rows := []*metricsv1beta1.NodeMetrics{}
 	for _, n := range c.nodes {
-		if n.Connected() {
+		if n.Serves() {
 			row := n.Usage()
 			row.TypeMeta = metricsType("NodeMetrics")
 			rows = append(rows, &row)
@@ -103,7 +103,7 @@ func (c *Cluster) nodeUsage(w http.ResponseWriter, r *http.Request) {
 func (c *Cluster) podUsage(w http.ResponseWriter, r *http.Request) {
 	rows := []*metricsv1beta1.PodMetrics{}
 	for _, n := range c.nodes {
-		if n.Connected() {
+		if n.Serves() {
 			for _, row := range n.PodUsage() {
 				row.TypeMeta = metricsType("PodMetrics")
 				rows = append(rows, &row)

@@ -21,14 +21,12 @@ import (
 	"k8s.io/apiserver/pkg/warning"
 
 	"github.com/relapse-harness/relapse/internal/protocol/record"
-	"github.com/relapse-harness/relapse/internal/protocol/site"
 )
 
 // Ledger knows which parts the cluster has ever had, since the absence of what was deleted is a right answer.
 // It learns that as an admission plugin.
 type Ledger struct {
-	Distribution site.Distribution
-	VSphere      bool
+	Traits []Trait
 	// Dir gets an empty file for each such part and object, which outlasts a restart of the API server.
 	Dir    string
 	Record record.Func
@@ -75,22 +73,32 @@ func (l *Ledger) Warn(r *http.Request) {
 	var lacking []string
 	for _, p := range parts {
 		switch {
-		case p.distribution != "" && p.distribution != l.Distribution, p.onlyOnVSphere && !l.VSphere:
-		case info.Namespace != "" && !slices.Contains(strings.Fields(p.namespaces), info.Namespace):
+		case !l.applies(p, info):
 		case p.has(info.Resource, info.Name) && !l.had(info.Resource, info.Namespace, info.Name):
 			note := l.Record
-			if p.realOnKind && l.Distribution == site.Kubeadm {
+			if p.realOnKind && slices.Contains(l.Traits, Kubeadm) {
 				note = note.RealOnKind()
 			}
 			// NotFound can stop a script, whereas a short list cannot.
 			l.report(r, note, record.RefusedLook, info.Resource+"/"+info.Name+", which a real cluster may have, is not modelled")
-		case info.Verb == "list" && info.Name == "" && p.isListed(info.Resource, r.URL.Query()) && !l.had(p.name):
+		case p.isListed(info, r.URL.Query()) && !l.had(p.name):
+			lacking = append(lacking, p.name)
+		}
+	}
+	for _, p := range details {
+		isRead := info.Verb == "get" && info.Subresource == "" && p.has(info.Resource, info.Name)
+		if l.applies(p, info) && (isRead || p.isListed(info, r.URL.Query())) {
 			lacking = append(lacking, p.name)
 		}
 	}
 	if len(lacking) > 0 {
-		l.report(r, l.Record, record.Omitted, "the list of "+info.Resource+" lacks what is not modelled: "+strings.Join(lacking, ", "))
+		l.report(r, l.Record, record.Omitted, "an answer about "+info.Resource+" lacks what is not modelled: "+strings.Join(lacking, ", "))
 	}
+}
+
+func (l *Ledger) applies(p part, info *request.RequestInfo) bool {
+	inNamespace := info.Namespace == "" || slices.Contains(strings.Fields(p.namespaces), info.Namespace)
+	return inNamespace && (p.needs == "" || slices.Contains(l.Traits, p.needs))
 }
 
 func (l *Ledger) report(r *http.Request, note record.Func, verb, sentence string) {
@@ -109,9 +117,9 @@ func (p part) has(resource, name string) bool {
 	return false
 }
 
-// isListed reports whether a list with these selectors would have had an object of the part. Its pods run, and on any node.
-func (p part) isListed(resource string, query url.Values) bool {
-	if !strings.Contains(" "+p.objects, " "+resource+"/") {
+// isListed reports whether a request is for a list that would have had an object of the part. Its pods run, and on any node.
+func (p part) isListed(info *request.RequestInfo, query url.Values) bool {
+	if info.Verb != "list" || info.Name != "" || !strings.Contains(" "+p.objects, " "+info.Resource+"/") {
 		return false
 	}
 	byLabel, labelErr := labels.Parse(query.Get("labelSelector"))
@@ -119,8 +127,8 @@ func (p part) isListed(resource string, query url.Values) bool {
 	if labelErr != nil || fieldErr != nil || !byField.Matches(fields.Set{phaseField: string(corev1.PodRunning)}) {
 		return false
 	}
-	return slices.ContainsFunc(strings.Split(p.apps, " "), func(app string) bool {
-		return byLabel.Matches(labels.Set{"app": app, "k8s-app": app})
+	return slices.ContainsFunc(strings.Split(p.labels, " "), func(value string) bool {
+		return byLabel.Matches(labels.Set{"app": value, "k8s-app": value, "component": value, "tier": value})
 	})
 }
 

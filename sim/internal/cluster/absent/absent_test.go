@@ -14,7 +14,6 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 
 	"github.com/relapse-harness/relapse/internal/protocol/record"
-	"github.com/relapse-harness/relapse/internal/protocol/site"
 )
 
 type lab struct {
@@ -22,8 +21,8 @@ type lab struct {
 	records []record.Record
 }
 
-func newLab(dir string, distribution site.Distribution) *lab {
-	l := &lab{Ledger: Ledger{Distribution: distribution, VSphere: distribution == site.TKGI, Dir: dir}}
+func newLab(dir string, trait Trait) *lab {
+	l := &lab{Ledger: Ledger{Traits: []Trait{trait}, Dir: dir}}
 	l.Record = func(r record.Record) { l.records = append(l.records, r) }
 	return l
 }
@@ -44,33 +43,35 @@ func (l *lab) ask(url string) []string { return l.warnings(record.OperatorUser, 
 const (
 	core  = "/api/v1/namespaces/kube-system/"
 	apps  = "/apis/apps/v1/namespaces/kube-system/"
-	pods  = "the list of pods lacks what is not modelled: "
+	pods  = "an answer about pods lacks what is not modelled: "
 	named = ", which a real cluster may have, is not modelled"
 )
 
 func TestAnAnswerSaysWhatItLacks(t *testing.T) {
 	for _, tt := range []struct {
-		distribution        site.Distribution
+		trait               Trait
 		url, verb, sentence string
 	}{
-		{site.Kubeadm, "/api/v1/pods", record.Omitted, pods + "kube-proxy, the CNI plugin, CoreDNS, metrics-server"},
-		{site.Kubeadm, core + "pods?labelSelector=k8s-app%3Dkube-proxy", record.Omitted, pods + "kube-proxy"},
-		{site.Kubeadm, "/api/v1/pods?fieldSelector=spec.nodeName%3Da&labelSelector=app%3Dcilium", record.Omitted, pods + "the CNI plugin"},
-		{site.Kubeadm, core + "configmaps/kubeadm-config", record.RefusedLook, "configmaps/kubeadm-config" + named},
-		{site.Kubeadm, apps + "deployments/coredns/scale", record.RefusedLook, "deployments/coredns" + named},
-		{site.TKGI, core + "pods", record.Omitted, pods + "CoreDNS, metrics-server"},
-		{site.TKGI, "/apis/storage.k8s.io/v1/storageclasses/gold", record.RefusedLook, "storageclasses/gold" + named},
-		{distribution: site.TKGI, url: core + "configmaps/kubeadm-config"},
-		{distribution: site.Kubeadm, url: "/apis/storage.k8s.io/v1/storageclasses"},
-		{distribution: site.Kubeadm, url: "/api/v1/namespaces/shop/pods"},
-		{distribution: site.Kubeadm, url: "/api/v1/pods?fieldSelector=status.phase!%3DRunning"},
-		{distribution: site.Kubeadm, url: "/api/v1/pods?watch=true"},
-		{distribution: site.Kubeadm, url: core + "pods?labelSelector=component%3Detcd"},
-		{distribution: site.Kubeadm, url: core + "pods/other"},
-		{distribution: site.Kubeadm, url: core + "secrets"},
+		{Kubeadm, "/api/v1/pods", record.Omitted, pods + "kube-proxy, the CNI plugin, CoreDNS, metrics-server"},
+		{Kubeadm, core + "pods?labelSelector=k8s-app%3Dkube-proxy", record.Omitted, pods + "kube-proxy"},
+		{Kubeadm, "/api/v1/pods?fieldSelector=spec.nodeName%3Da&labelSelector=app%3Dcilium", record.Omitted, pods + "the CNI plugin"},
+		{Kubeadm, core + "configmaps/kubeadm-config", record.RefusedLook, "configmaps/kubeadm-config" + named},
+		{Kubeadm, apps + "deployments/coredns/scale", record.RefusedLook, "deployments/coredns" + named},
+		{VSphere, core + "pods", record.Omitted, pods + "CoreDNS, metrics-server"},
+		{VSphere, "/apis/storage.k8s.io/v1/storageclasses/gold", record.RefusedLook, "storageclasses/gold" + named},
+		{Replicas, core + "pods/kube-apiserver-control-plane", record.Omitted, pods + "the health of each API server by itself"},
+		{trait: Replicas, url: core + "pods/kube-apiserver-control-plane/log"},
+		{trait: Replicas, url: core + "pods?labelSelector=component%3Detcd"},
+		{trait: VSphere, url: core + "configmaps/kubeadm-config"},
+		{trait: Kubeadm, url: "/apis/storage.k8s.io/v1/storageclasses"},
+		{trait: Kubeadm, url: "/api/v1/namespaces/shop/pods"},
+		{trait: Kubeadm, url: "/api/v1/pods?fieldSelector=status.phase!%3DRunning"},
+		{trait: Kubeadm, url: "/api/v1/pods?watch=true"},
+		{trait: Kubeadm, url: core + "pods/other"},
+		{trait: Kubeadm, url: core + "secrets"},
 	} {
-		t.Run(string(tt.distribution)+tt.url, func(t *testing.T) {
-			g, l := NewWithT(t), newLab(t.TempDir(), tt.distribution)
+		t.Run(string(tt.trait)+tt.url, func(t *testing.T) {
+			g, l := NewWithT(t), newLab(t.TempDir(), tt.trait)
 			if tt.sentence == "" {
 				g.Expect(l.ask(tt.url)).To(BeEmpty())
 				g.Expect(l.records).To(BeEmpty())
@@ -85,14 +86,14 @@ func TestAnAnswerSaysWhatItLacks(t *testing.T) {
 }
 
 func TestOnlyTheRemediationsToolsAreWarned(t *testing.T) {
-	g, l := NewWithT(t), newLab(t.TempDir(), site.Kubeadm)
+	g, l := NewWithT(t), newLab(t.TempDir(), Kubeadm)
 	g.Expect(l.warnings(record.HarnessUser, "kubectl/v1", "/api/v1/pods")).To(BeEmpty())
 	g.Expect(l.warnings(record.OperatorUser, "relapse", "/api/v1/pods")).To(BeEmpty())
 	g.Expect(l.records).To(BeEmpty())
 }
 
 func TestWhatTheClusterOnceHadIsNotMissed(t *testing.T) {
-	g, l := NewWithT(t), newLab(t.TempDir(), site.TKGI)
+	g, l := NewWithT(t), newLab(t.TempDir(), VSphere)
 	create := func(dryRun bool) error {
 		return l.Validate(t.Context(), admission.NewAttributesRecord(nil, nil, schema.GroupVersionKind{}, "kube-system", "kube-dns",
 			schema.GroupVersionResource{Resource: "services"}, "", admission.Create, nil, dryRun, nil), nil)
@@ -101,7 +102,7 @@ func TestWhatTheClusterOnceHadIsNotMissed(t *testing.T) {
 	g.Expect(l.ask(core + "services/kube-dns")).To(HaveLen(1))
 	g.Expect(create(false)).To(Succeed())
 
-	restarted := newLab(l.Dir, site.TKGI)
+	restarted := newLab(l.Dir, VSphere)
 	g.Expect(restarted.ask(core + "services/kube-dns")).To(BeEmpty())
 	g.Expect(restarted.ask(core + "pods?labelSelector=k8s-app%3Dkube-dns")).To(BeEmpty())
 	g.Expect(restarted.ask(apps+"deployments/coredns")).To(HaveLen(1), "it has DNS under another name")

@@ -50,7 +50,27 @@ func (n *Node) BootstrapServing(client kubernetes.Interface) error {
 	if err := n.dropCertificate(client); err != nil {
 		return err
 	}
+	// BOSH's VMs do not have the file.
+	if config, err := n.host.Load().ReadFile(ConfigFile); err == nil {
+		if err := n.host.Load().WriteFile(ConfigFile, append(config, bootstrapSetting+": true\n"...)); err != nil {
+			return fmt.Errorf("write the kubelet's configuration: %w", err)
+		}
+	}
 	return n.setBootstrap(n.kubeletRunning())
+}
+
+const bootstrapSetting = "serverTLSBootstrap"
+
+func (n *Node) bootstrapState() *servingBootstrap {
+	n.serverMu.Lock()
+	defer n.serverMu.Unlock()
+	return n.bootstrap
+}
+
+// Serves reports whether a client such as metrics-server can call the kubelet.
+func (n *Node) Serves() bool {
+	b := n.bootstrapState()
+	return n.Connected() && (b == nil || b.issued.Load() != nil)
 }
 
 func (n *Node) dropCertificate(client kubernetes.Interface) error {

@@ -23,7 +23,10 @@ func TestAKubeletServesNothingUntilItsRequestIsSigned(t *testing.T) {
 	}
 	l.Expect(handshake()).To(Succeed())
 
+	l.write(ConfigFile, DefaultConfig)
 	l.Expect(l.BootstrapServing(l.Client)).To(Succeed())
+	l.Expect(l.Serves()).To(BeFalse())
+	l.Expect(l.host.Load().ReadFile(ConfigFile)).To(HaveSuffix("\nserverTLSBootstrap: true\n"))
 	l.Expect(handshake()).To(MatchError("remote error: tls: internal error"))
 	l.Eventually(func() (*certificatesv1.CertificateSigningRequestList, error) {
 		return l.Client.CertificatesV1().CertificateSigningRequests().List(l.ctx, metav1.ListOptions{})
@@ -32,4 +35,11 @@ func TestAKubeletServesNothingUntilItsRequestIsSigned(t *testing.T) {
 	pair := l.CA.Issue(pki.Subject{Hosts: []string{address.Addr().String()}})
 	l.Expect(l.bootstrap.Update(pair.Cert, pair.Key)).Error().NotTo(HaveOccurred())
 	l.Expect(handshake()).To(Succeed())
+	l.Expect(l.Serves()).To(BeTrue())
+
+	l.Expect(l.SetKubelet(true)).To(Succeed())
+	l.Expect(l.limits).NotTo(Receive())
+	l.write(ConfigFile, DefaultConfig)
+	l.Expect(l.SetKubelet(true)).To(Succeed())
+	l.Expect(l.limits).To(Receive(ContainSubstring("serverTLSBootstrap is not modelled")))
 }

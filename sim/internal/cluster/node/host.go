@@ -124,17 +124,22 @@ func parseSettings(config []byte) (parsed *settings, err error) {
 
 // loadSettings is what a kubelet does as it starts.
 func (n *Node) loadSettings() error {
+	installed := []byte(DefaultConfig)
+	if n.bootstrapState() != nil {
+		installed = append(installed, bootstrapSetting+": true\n"...)
+	}
 	config, err := n.host.Load().ReadFile(ConfigFile)
 	if err != nil {
-		config = []byte(DefaultConfig)
+		config = installed
 	}
 	parsed, err := parseSettings(config)
 	if err != nil {
 		return fmt.Errorf("failed to load kubelet config file, path: %s, error: %w", ConfigFile, err)
 	}
-	var given, usual map[string]any
+	// Leaving this setting out is a change too.
+	given, usual := map[string]any{bootstrapSetting: false}, map[string]any{bootstrapSetting: false}
 	// Both have been read once already.
-	_, _ = yaml.Unmarshal(config, &given), yaml.Unmarshal([]byte(DefaultConfig), &usual)
+	_, _ = yaml.Unmarshal(config, &given), yaml.Unmarshal(installed, &usual)
 	for _, key := range slices.Sorted(maps.Keys(given)) {
 		if !slices.Contains(modelledSettings, key) && !reflect.DeepEqual(given[key], usual[key]) {
 			n.NotModelled("the kubelet's setting " + key + " is not modelled, and was ignored")

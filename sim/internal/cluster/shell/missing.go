@@ -125,11 +125,20 @@ type UnservedError struct {
 func (e UnservedError) Error() string { return e.Refusal.Error() }
 func (e UnservedError) Unwrap() error { return e.Refusal }
 
+// DoubtfulConn is a connection on which a real machine would answer otherwise. What says what is not modelled.
+type DoubtfulConn struct {
+	net.Conn
+	What string
+}
+
 func (c *Call) dial(ctx context.Context, network, address string) (net.Conn, error) {
 	conn, err := c.Shell.dial(ctx, network, address)
 	if unserved, ok := errors.AsType[UnservedError](err); ok {
 		c.Remark(unserved.Sentence)
 		return nil, unserved.Refusal
+	}
+	if doubtful, ok := conn.(DoubtfulConn); ok {
+		c.Incomplete(doubtful.What)
 	}
 	return conn, err
 }

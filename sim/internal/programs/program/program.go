@@ -3,12 +3,14 @@
 package program
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
 	"flag"
 	"fmt"
 	"io"
+	"log"
 	"log/slog"
 	"net"
 	"net/http"
@@ -96,6 +98,16 @@ func (p *Process) TLS(certFile, keyFile string) (*tls.Config, error) {
 	return &tls.Config{Certificates: []tls.Certificate{pair}}, err
 }
 
+// serverErrors logs a caller's refusal of the certificate. A caller that only hangs up may be one of relapse's own checks.
+type serverErrors struct{ log io.Writer }
+
+func (w serverErrors) Write(line []byte) (int, error) {
+	if !bytes.Contains(line, []byte("remote error")) {
+		return len(line), nil
+	}
+	return w.log.Write(line)
+}
+
 // Serve serves HTTP, or HTTPS if the server has a TLS configuration, until ctx ends.
 // It then lingers, so that callers can learn that the endpoint has gone.
 func (p *Process) Serve(ctx context.Context, port uint16, server *http.Server, linger time.Duration) error {
@@ -103,7 +115,7 @@ func (p *Process) Serve(ctx context.Context, port uint16, server *http.Server, l
 	if err != nil {
 		return err
 	}
-	server.ErrorLog = slog.NewLogLogger(p.Log().Handler(), slog.LevelDebug)
+	server.ErrorLog = log.New(serverErrors{p.Output}, "", log.LstdFlags)
 	server.ReadHeaderTimeout = time.Minute
 	defer context.AfterFunc(ctx, func() {
 		poll.Pause(context.Background(), linger)

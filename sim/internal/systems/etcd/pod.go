@@ -102,7 +102,11 @@ func (m *Member) podCommand(process native.Process) command {
 			if !mounted {
 				return filepath.Join(m.containerDir(), path.Clean("/"+name)), os.RemoveAll(m.containerDir())
 			}
-			return m.onHost(onHost), m.makeReal(onHost)
+			if err := m.makeReal(onHost); err != nil {
+				return "", err
+			}
+			// The kubelet makes a missing one, even for an etcd that then fails.
+			return m.onHost(onHost), os.MkdirAll(m.onHost(onHost), 0o700)
 		},
 	}
 }

@@ -69,6 +69,8 @@ type Host struct {
 	Exact []string
 	// Down, if set, says whether the host is off or cut off. It then takes no SSH connection.
 	Down func() bool
+	// Doubt, if set, says what is not modelled in the present answers of a port, or nothing.
+	Doubt func(port string) string
 	// Settle, if set, waits for what the host's supervisor has taken on. bosh ssh takes seconds to log in, and so does a person to type.
 	Settle func(ctx context.Context)
 

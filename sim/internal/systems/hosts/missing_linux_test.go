@@ -63,6 +63,7 @@ func TestAnIncompleteAnswerSaysSoAndExcusesNothing(t *testing.T) {
 		"du -s /etc /opt /run /usr":     "the rest of /etc and /opt and others",
 		"journalctl -q":                 "the system's own log in the journal",
 		"systemctl list-units":          "any other unit in systemctl's list",
+		"nc -z localhost 22":            "an answer",
 		"pgrep sshd":                    "any process but those of the host's services",
 		"test -e /etc/fstab":            "whether /etc/fstab exists",
 		"cd /etc; [[ -r fstab ]]":       "whether /etc/fstab exists",
@@ -70,6 +71,7 @@ func TestAnIncompleteAnswerSaysSoAndExcusesNothing(t *testing.T) {
 	} {
 		t.Run(script, func(t *testing.T) {
 			g, l := NewWithT(t), newLab(t).asRoot()
+			l.Doubt = func(string) string { return "an answer" }
 			sentence := what + " is not modelled on master/0"
 			g.Expect(l.ssh(t, script, "", false).Stderr).To(Equal("relapse: " + sentence + "\n"))
 			g.Expect(l.recorded()).To(ConsistOf(And(HaveField("Verb", record.Omitted), HaveField("Summary", sentence))))

@@ -60,7 +60,14 @@ func (h *Host) dial(ctx context.Context, network, address string) (net.Conn, err
 	case slices.Contains(h.fleet.Loopback, address):
 		return new(net.Dialer).DialContext(ctx, "tcp", address)
 	case isHost && target.served(port) != "":
-		return new(net.Dialer).DialContext(ctx, "tcp", target.served(port))
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", target.served(port))
+		if err != nil || target.Doubt == nil {
+			return conn, err
+		}
+		if what := target.Doubt(port); what != "" {
+			conn = shell.DoubtfulConn{Conn: conn, What: what}
+		}
+		return conn, nil
 	case isHost && slices.Contains(unservedPorts, port):
 		sentence := "port " + port + " is not modelled on " + target.Name
 		target.limit(record.RefusedLook, sentence)
