@@ -203,12 +203,15 @@ func (c *Call) parse(source, name string) (*syntax.File, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.checkSyntax(file)
 	for node := range syntax.Preorder(file) {
 		switch node := node.(type) {
 		case *syntax.Redirect:
 			if node.N != nil && !slices.Contains([]string{"0", "1", "2"}, node.N.Value) || node.Op == syntax.RdrInOut {
 				return nil, errors.New(c.Shell.notModelled("a redirection of anything but the three standard streams"))
 			}
+		case *syntax.CmdSubst:
+			c.dropErrexit(node)
 		case *syntax.ProcSubst:
 			c.pipes.create()
 		case *syntax.BinaryCmd:
@@ -294,6 +297,11 @@ func (in *interpreter) divert(ctx context.Context, args []string) ([]string, err
 	case (call[0] == "echo" || call[0] == "printf") && readerHasGone(interp.HandlerCtx(ctx).Stdout):
 		// The builtins ignore a broken pipe, so a loop of them would never end.
 		return []string{"exit", fmt.Sprint(statusBrokenPipe)}, nil
+	case slices.Contains(adapted, args[0]):
+		// child would copy the variables for each echo.
+		c := *in.call
+		c.Stderr = interp.HandlerCtx(ctx).Stderr
+		return c.adapt(args), nil
 	case call[0] == "eval" || call[0] == "source" || call[0] == ".":
 		// The interpreter parses their text by itself.
 		in.call.pipes.create()
@@ -302,7 +310,7 @@ func (in *interpreter) divert(ctx context.Context, args []string) ([]string, err
 			fmt.Fprintf(c.Stderr, "bash: cd: %s: No such file or directory\n", call[1])
 			return []string{"false"}, nil
 		}
-	case call[0] == "read" && slices.ContainsFunc(call, otherReadFlag.MatchString):
+	case call[0] == "read" && needsOwnRead(ctx, call[1:]):
 		return in.read(ctx, call[1:]), nil
 	case call[0] == "pwd":
 		return call[:1], nil
@@ -340,6 +348,8 @@ func (in *interpreter) trap(args []string) []string {
 			kept = append(kept, "EXIT")
 		case "ERR":
 			kept = append(kept, "ERR")
+		case "RETURN", "DEBUG":
+			in.call.doubt("a trap for " + signal)
 		case "TERM", "15":
 			in.onTerm.Store(&args[1])
 			if args[1] == "-" {

@@ -108,6 +108,28 @@ func TestWhatIsMissingIsReported(t *testing.T) {
 	}
 }
 
+func TestWhatTheInterpreterGetsWrongIsReported(t *testing.T) {
+	for script, what := range map[string]string{
+		"declare -gA m":                    "declare -gA",
+		"f() { local -i n; }":              "local -i",
+		"a[1]=x; a[2]=y":                   "an assignment to an element of an array",
+		"echo ${PIPESTATUS[0]}":            "the variable PIPESTATUS",
+		"((SECONDS < 5))":                  "the variable SECONDS",
+		"echo ${HOME/#a/b}":                "a replacement at the start or the end of a variable",
+		`[[ a =~ "." ]]`:                   "quoting in the pattern of =~",
+		"(trap 'echo bye' EXIT)":           "a trap in a subshell",
+		"trap 'echo back' RETURN":          "a trap for RETURN",
+		"shopt -s nullglob nocasematch":    "shopt -s nullglob nocasematch",
+		"wait -n":                          "wait -n",
+		"printf -v x %s y":                 "printf -v",
+		`f='%d%% %5.1f'; printf "$f" 1 .5`: "printf's %5.",
+	} {
+		l, sentence := newLab(), what+" is not modelled in a pod\n"
+		NewWithT(t).Expect(l.run(t.Context(), script+"; echo on")).To(And(HavePrefix(RemarkPrefix+sentence), HaveSuffix("on\n")), script)
+		NewWithT(t).Expect(l.limits.String()).To(Equal(sentence), script)
+	}
+}
+
 // The built-in pipeline reads hosts with these, so it also works where no program can be confined.
 func TestThePlainestReadsNeedNoProgram(t *testing.T) {
 	defer func(folders []string) { programFolders = folders }(programFolders)
