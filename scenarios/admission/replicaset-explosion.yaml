@@ -10,7 +10,8 @@ assumed:
 - A MutatingAdmissionPolicy stands for Gatekeeper's mutating webhook.
 notes:
 - The Deployment controller and the admission are real.
-- On kind it needs a node image whose API server serves MutatingAdmissionPolicy as v1, which Kubernetes 1.34 does not.
+- Kubernetes serves MutatingAdmissionPolicy as v1 from 1.36 on, so on kind it needs such a node image.
+needs: {kubernetes: "1.36"}
 names: [storefront, cost-centre]
 
 x-deployment: &deployment {kind: Deployment, namespace: storefront, name: web}
