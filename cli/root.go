@@ -65,7 +65,7 @@ func Main(more ...*cobra.Command) int {
 		failEval(cmd)
 	}
 	status, has := errors.AsType[exit.Error](err)
-	if err != nil && (!has || status.Err != nil) {
+	if err != nil && (!has || status.Err != nil) && !readerHasLeft(err) {
 		for line := range strings.Lines("relapse: " + err.Error()) {
 			fmt.Fprintln(os.Stderr, text.Line(line))
 		}
@@ -79,6 +79,12 @@ func Main(more ...*cobra.Command) int {
 		return exit.Usage
 	}
 	return 0
+}
+
+// readerHasLeft reports whether err only says that a reader such as head has had enough.
+func readerHasLeft(err error) bool {
+	write, ok := errors.AsType[*os.PathError](err)
+	return ok && write.Path == os.Stdout.Name() && errors.Is(write, syscall.EPIPE)
 }
 
 func explainFlag(cmd *cobra.Command, err error) error {
