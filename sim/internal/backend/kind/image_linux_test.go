@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+
+	podshell "github.com/relapse-harness/relapse/sim/internal/cluster/shell"
 )
 
 // This machine stands for the node.
@@ -35,5 +37,20 @@ func TestTheToolsLayerHasAllThatItsProgramsLoad(t *testing.T) {
 		loader, err := program.Section(".interp").Data()
 		g.Expect(err).NotTo(HaveOccurred())
 		g.Expect(files[strings.TrimRight(string(loader), "\x00")]).NotTo(BeEmpty(), "the loader of %s", name)
+	}
+}
+
+func TestAProbeFindsTheBuiltinsThatAreProgramsToo(t *testing.T) {
+	g := NewWithT(t)
+	layer, err := layerFiles()
+	g.Expect(err).NotTo(HaveOccurred())
+	var names []string
+	entries := tar.NewReader(bytes.NewReader(layer))
+	for header, err := entries.Next(); err == nil; header, err = entries.Next() {
+		names = append(names, header.Name)
+	}
+	for _, command := range []string{"test", "[", "echo", "true", "cat"} {
+		g.Expect(names).To(ContainElement("bin/" + command))
+		g.Expect(podshell.General(command)).NotTo(BeNil(), command)
 	}
 }

@@ -51,15 +51,34 @@ var general = map[string]Command{}
 
 func register(commands map[string]Command) { maps.Copy(general, commands) }
 
+// builtinPrograms are the builtins that are programs too, which a probe or kubectl exec starts with no shell.
+var builtinPrograms = []string{"[", "echo", "false", "printf", "pwd", "test", "true"}
+
 // Names lists the commands that are written here.
-func Names() []string { return slices.Sorted(maps.Keys(general)) }
+func Names() []string {
+	names := slices.AppendSeq(slices.Clone(builtinPrograms), maps.Keys(general))
+	slices.Sort(names)
+	return slices.Compact(names)
+}
 
 // General returns the command of that name that every machine has, or nil.
 func General(name string) Command {
-	if _, isProgram := programs()[name]; isProgram && general[name] == nil {
+	if command := general[name]; command != nil {
+		return command
+	}
+	if _, isProgram := programs()[name]; isProgram {
 		return runProgram
 	}
-	return general[name]
+	if slices.Contains(builtinPrograms, name) {
+		return builtin(name)
+	}
+	return nil
+}
+
+func builtin(name string) Command {
+	return func(ctx context.Context, c *Call) error {
+		return c.interpret(ctx, `"$@"`, name, append([]string{"--", name}, c.Args...))
+	}
 }
 
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/var/vcap/bosh/bin"
@@ -79,9 +98,7 @@ func (s Shell) find(name string) Command {
 		}
 	}
 	if general[base] == nil && interp.IsBuiltin(base) && !slices.Contains(missingBuiltins, base) {
-		return func(ctx context.Context, c *Call) error {
-			return c.interpret(ctx, `"$@"`, base, append([]string{"--", base}, c.Args...))
-		}
+		return builtin(base)
 	}
 	return General(base)
 }
