@@ -16,8 +16,8 @@ import (
 var (
 	missingVariables = strings.Fields(`BASH_COMMAND BASH_SOURCE BASH_VERSINFO BASH_VERSION BASHPID EPOCHREALTIME EPOCHSECONDS FUNCNAME
 		OSTYPE PIPESTATUS SECONDS`)
-	// missingDeclaration is a flag of declare, local or export. An associative array works only in part.
-	missingDeclaration = regexp.MustCompile(`^-\w*[AFilu]`)
+	// missingDeclaration is a flag of declare, local or export.
+	missingDeclaration = regexp.MustCompile(`^-\w*[Filu]`)
 	// missingUse matches the command line of a builtin.
 	missingUse = regexp.MustCompile(
 		`^(shopt -s.* (failglob|inherit_errexit|lastpipe|nocasematch)|set -\w*C|set .*noclobber|wait -\w|printf -v)`)
@@ -57,8 +57,17 @@ func missingSyntax(node syntax.Node) string {
 			}
 		}
 	case *syntax.Assign:
-		if node.Index != nil {
-			return "an assignment to an element of an array"
+		_, isWord := node.Index.(*syntax.Word)
+		hasKey := func(element *syntax.ArrayElem) bool { return element.Index != nil }
+		switch {
+		case node.Index != nil && !isWord:
+			return "an unquoted subscript with an operator in it"
+		case node.Append && (isWord || node.Array != nil && slices.ContainsFunc(node.Array.Elems, hasKey)):
+			return "+= with a subscript"
+		}
+	case *syntax.UnaryTest:
+		if name, ok := node.X.(*syntax.Word); ok && node.Op == syntax.TsVarSet && !syntax.ValidName(name.Lit()) {
+			return "-v for anything but a plain name"
 		}
 	case *syntax.ParamExp:
 		if node.Repl != nil && node.Repl.Orig != nil && len(node.Repl.Orig.Parts) > 0 {
@@ -91,13 +100,65 @@ func isTrap(statement *syntax.Stmt) bool {
 	return ok && len(call.Args) > 0 && call.Args[0].Lit() == "trap"
 }
 
-// dropErrexit turns set -e off in a command substitution, as bash does and sh does not.
-func (c *Call) dropErrexit(substitution *syntax.CmdSubst) {
-	// $(<FILE) has no command, and has to stay alone.
-	if path.Base(c.Name) == "bash" && len(substitution.Stmts) > 0 && substitution.Stmts[0].Cmd != nil {
-		off, _ := syntax.NewParser().Parse(strings.NewReader("set +e"), "") // It is always valid.
-		substitution.Stmts = append(off.Stmts, substitution.Stmts...)
+// correct rewrites a part of a script, so that it means to the interpreter what it means to bash.
+func (c *Call) correct(node syntax.Node) {
+	switch node := node.(type) {
+	case *syntax.CmdSubst:
+		// bash turns set -e off there, and sh does not. $(<FILE) has no command, and has to stay alone.
+		if path.Base(c.Name) == "bash" && len(node.Stmts) > 0 && node.Stmts[0].Cmd != nil {
+			node.Stmts = append(statements("set +e"), node.Stmts...)
+		}
+	case *syntax.CallExpr:
+		// To the interpreter, an array that has only had its elements assigned is unset.
+		for _, assign := range slices.Clone(node.Assigns) {
+			if assign.Index != nil && len(node.Args) == 0 {
+				node.Assigns = slices.Insert(node.Assigns, 0, &syntax.Assign{Name: assign.Name, Append: true, Array: &syntax.ArrayExpr{}})
+			}
+		}
+	case *syntax.ForClause:
+		if loop, ok := node.Loop.(*syntax.WordIter); ok && len(loop.Items) == 1 {
+			if quoted, ok := loop.Items[0].Parts[0].(*syntax.DblQuoted); ok && len(quoted.Parts) == 1 {
+				if all := wholeArray(quoted.Parts[0]); all != nil {
+					node.Do = append(statements("if [[ -z $"+loop.Name.Value+" ]] && "+isEmptyMap(all)+"; then break; fi"), node.Do...)
+				}
+			}
+		}
+	case *syntax.Word:
+		countElements(node.Parts)
+	case *syntax.DblQuoted:
+		countElements(node.Parts)
 	}
+}
+
+// countElements replaces each ${#NAME[@]}, which the interpreter takes to be 1 for an associative array.
+func countElements(parts []syntax.WordPart) {
+	for i, part := range parts {
+		if all := wholeArray(part); all != nil && all.Length {
+			count := "if " + isEmptyMap(all) + `; then echo 0; else set -- "${` + all.Param.Value + `[@]}"; echo $#; fi`
+			parts[i] = &syntax.CmdSubst{Stmts: statements(count)}
+		}
+	}
+}
+
+// wholeArray is nil unless the part has the subscript @ or *.
+func wholeArray(part syntax.WordPart) *syntax.ParamExp {
+	if expansion, ok := part.(*syntax.ParamExp); ok {
+		if index, ok := expansion.Index.(*syntax.Word); ok && (index.Lit() == "@" || index.Lit() == "*") {
+			return expansion
+		}
+	}
+	return nil
+}
+
+// isEmptyMap is the test for an empty associative array, which the interpreter expands to one empty word.
+func isEmptyMap(array *syntax.ParamExp) string {
+	return fmt.Sprintf(`(set +u; [[ ${%s@a} == *A* ]] && [[ -z ${!%[1]s[*]} ]])`, array.Param.Value)
+}
+
+// statements parses a script of the shell's own.
+func statements(source string) []*syntax.Stmt {
+	file, _ := syntax.NewParser().Parse(strings.NewReader(source), "") // It is always valid.
+	return file.Stmts
 }
 
 // adapted are the builtins that adapt knows.

@@ -159,8 +159,7 @@ func (c *Call) interact(ctx context.Context, params []string) error {
 
 // exitWith is a script that only exits, which runs the trap for EXIT.
 func exitWith(status Exit) *syntax.File {
-	file, _ := syntax.NewParser().Parse(strings.NewReader(fmt.Sprintf("exit %d", status)), "") // It is always valid.
-	return file
+	return &syntax.File{Stmts: statements(fmt.Sprintf("exit %d", status))}
 }
 
 func (in *interpreter) runTyped(ctx context.Context, statement *syntax.Stmt) (status Exit, exited bool) {
@@ -205,13 +204,12 @@ func (c *Call) parse(source, name string) (*syntax.File, error) {
 	}
 	c.checkSyntax(file)
 	for node := range syntax.Preorder(file) {
+		c.correct(node)
 		switch node := node.(type) {
 		case *syntax.Redirect:
 			if node.N != nil && !slices.Contains([]string{"0", "1", "2"}, node.N.Value) || node.Op == syntax.RdrInOut {
 				return nil, errors.New(c.Shell.notModelled("a redirection of anything but the three standard streams"))
 			}
-		case *syntax.CmdSubst:
-			c.dropErrexit(node)
 		case *syntax.ProcSubst:
 			c.pipes.create()
 		case *syntax.BinaryCmd:

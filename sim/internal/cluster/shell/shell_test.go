@@ -110,9 +110,11 @@ func TestWhatIsMissingIsReported(t *testing.T) {
 
 func TestWhatTheInterpreterGetsWrongIsReported(t *testing.T) {
 	for script, what := range map[string]string{
-		"declare -gA m":                    "declare -gA",
 		"f() { local -i n; }":              "local -i",
-		"a[1]=x; a[2]=y":                   "an assignment to an element of an array",
+		"declare -A m; m[worker-0]=1":      "an unquoted subscript with an operator in it",
+		"a[1]+=x; a[2]+=y":                 "+= with a subscript",
+		"declare -A m; m+=([a]=1)":         "+= with a subscript",
+		"[[ -v m[a] ]]":                    "-v for anything but a plain name",
 		"echo ${PIPESTATUS[0]}":            "the variable PIPESTATUS",
 		"((SECONDS < 5))":                  "the variable SECONDS",
 		"echo ${HOME/#a/b}":                "a replacement at the start or the end of a variable",
