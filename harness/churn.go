@@ -16,6 +16,7 @@ import (
 	"github.com/relapse-harness/relapse/internal/judge/report"
 	"github.com/relapse-harness/relapse/internal/plumbing/poll"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
+	"github.com/relapse-harness/relapse/internal/protocol/self"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
 
@@ -135,7 +136,7 @@ func (c *churning) disturb(ctx context.Context) error {
 		}
 	}
 	provoke := c.ProvokeAgain()
-	if err := provoke.within(ctx, c.limits.recover, c.platform); err != nil {
+	if err := provoke.within(ctx, c.patience(), c.platform); err != nil {
 		c.note("provoked the fault again, which ended with: %v", err)
 	} else if provoke != nil {
 		c.note("provoked the fault again")
@@ -212,6 +213,18 @@ func (c *churning) restartProcess(ctx context.Context, restart harm.Restart) err
 	return nil
 }
 
+// patience is how long the platform may take to recover from what has been restarted.
+func (c *churning) patience() time.Duration {
+	// Upstream's programs wait up to this long before they watch again. Those that are linked do not.
+	const longestBackOff = time.Minute
+	isUpstream := c.Backend == Kind || c.Files != nil && c.Files.Release.Dir != ""
+	isAPIServer := func(restart harm.Restart) bool { return restart.IsProcess() && restart.Name == self.KubeAPIServer }
+	if isUpstream && slices.ContainsFunc(c.restarted, isAPIServer) {
+		return c.limits.recover + longestBackOff
+	}
+	return c.limits.recover
+}
+
 // untried are the restarts that have put a change into effect for the first time. Whatever fails afterwards may be their fault.
 func (c *churning) untried() []harm.Restart {
 	return slices.DeleteFunc(slices.Clone(c.restarted), func(restart harm.Restart) bool { return !restart.IsProcess() && !restart.RollOut })
@@ -221,7 +234,7 @@ func (c *churning) replacePods(ctx context.Context, workloads []harm.Restart) er
 	counts, errs := make([]int, len(workloads)), make([]error, len(workloads))
 	var all sync.WaitGroup
 	for i, workload := range workloads {
-		replacer := churn.Replacer{Kube: c.platform.Kube, Clock: &c.platform.clock, Limit: c.limits.recover, Restart: workload}
+		replacer := churn.Replacer{Kube: c.platform.Kube, Clock: &c.platform.clock, Limit: c.patience(), Restart: workload}
 		all.Go(func() { counts[i], errs[i] = replacer.Replace(ctx) })
 	}
 	all.Wait()
@@ -244,7 +257,7 @@ func (c *churning) replacePods(ctx context.Context, workloads []harm.Restart) er
 
 // confirm waits until every check has passed once more, and the incident's error is gone.
 func (c *churning) confirm(ctx context.Context) error {
-	limited, cancel := c.platform.clock.Budget(ctx, c.limits.recover)
+	limited, cancel := c.platform.clock.Budget(ctx, c.patience())
 	defer cancel()
 	monitor := c.checks.watch(ctx)
 	err := monitor.awaitRecovery(limited)
@@ -265,7 +278,7 @@ func (c *churning) awaitServices(ctx context.Context) error {
 	if !c.guard.hasCluster() {
 		return nil
 	}
-	limited, cancel := c.platform.clock.Budget(ctx, c.limits.recover)
+	limited, cancel := c.platform.clock.Budget(ctx, c.patience())
 	defer cancel()
 	return poll.Until(limited, func(ctx context.Context) error {
 		unanswered, err := c.guard.judge.Unanswered(ctx)

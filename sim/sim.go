@@ -31,6 +31,7 @@ func Main(args []string) (status int, handled bool) {
 		return status, handled
 	}
 	if slices.Contains([]string{self.Platform, self.APIServer, self.Controllers}, args[1]) {
+		controlplane.ReconnectPromptly()
 		// The platform knows every host that it may call by its address, so no name that a library looks up leaves the machine.
 		net.DefaultResolver = &net.Resolver{PreferGo: true, Dial: func(context.Context, string, string) (net.Conn, error) {
 			return nil, syscall.ENETUNREACH
