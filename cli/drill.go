@@ -59,7 +59,10 @@ func surprise(known catalogue.Catalogue, site harness.Site, backend harness.Back
 		var names []string
 		for _, v := range s.Variants {
 			needs := v.Build(site).Needs
-			runs := backend == harness.Kind || !needs.RealNodes
+			runs := !needs.RealNodes
+			if backend == harness.Kind {
+				runs = needs.KindLacks() == ""
+			}
 			if runs && (site.Distribution == "" || site.Distribution == needs.Distribution()) {
 				names = append(names, s.Name+"/"+v.Name)
 			}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"slices"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -10,23 +11,25 @@ import (
 )
 
 func TestASurpriseIsOneThatTheBackendCanRun(t *testing.T) {
-	variant := func(name string, realNodes bool) harness.Variant {
-		build := func(harness.Site) harness.Incident {
-			return harness.Incident{Needs: harness.Needs{RealNodes: realNodes}}
-		}
+	variant := func(name string, needs harness.Needs) harness.Variant {
+		build := func(harness.Site) harness.Incident { return harness.Incident{Needs: needs} }
 		return harness.Variant{Name: name, Build: build}
 	}
 	known := catalogue.Catalogue{
-		{Name: "control", Variants: []harness.Variant{variant("any", false)}},
-		{Name: "incident", Hints: []string{"look"}, Variants: []harness.Variant{variant("real", true), variant("any", false)}},
+		{Name: "control", Variants: []harness.Variant{variant("any", harness.Needs{})}},
+		{Name: "incident", Hints: []string{"look"}, Variants: []harness.Variant{
+			variant("real", harness.Needs{RealNodes: true}), variant("any", harness.Needs{}),
+			variant("simulated", harness.Needs{SimulatedNodes: true}), variant("stacked", harness.Needs{ControlPlanes: 3}),
+		}},
 	}
 	picks := func(backend harness.Backend) (names []string) {
-		for seed := range int64(20) {
+		for seed := range int64(40) {
 			names = append(names, surprise(known, harness.Site{Seed: seed}, backend))
 		}
-		return names
+		slices.Sort(names)
+		return slices.Compact(names)
 	}
 	g := NewWithT(t)
-	g.Expect(picks(harness.Embedded)).To(HaveEach("incident/any"))
-	g.Expect(picks(harness.Kind)).To(ContainElements("incident/any", "incident/real"))
+	g.Expect(picks(harness.Embedded)).To(ConsistOf("incident/any", "incident/simulated", "incident/stacked"))
+	g.Expect(picks(harness.Kind)).To(ConsistOf("incident/any", "incident/real"))
 }

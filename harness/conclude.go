@@ -225,10 +225,11 @@ func (r *run) advice(result Result) (advice string) {
 
 // betterBackend is the one that has what this run lacked. It is empty if neither has.
 func (r *run) betterBackend(realOnKind bool) Backend {
+	kindHasShape := r.Needs.KindLacks() == ""
 	switch {
-	case r.Backend == Kind && !kindHas(r.Needs):
+	case r.Backend == Kind && !kindHasShape:
 		return Embedded
-	case r.Backend != Kind && realOnKind && kindHas(r.Needs) && r.platform != nil && !r.platform.embeddedOnly.Load():
+	case r.Backend != Kind && realOnKind && kindHasShape && r.platform != nil && !r.platform.embeddedOnly.Load():
 		return Kind
 	}
 	return ""

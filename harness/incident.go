@@ -35,9 +35,8 @@ func (r *run) start(ctx context.Context) error {
 	if err := os.MkdirAll(r.Logs, 0o755); err != nil {
 		return fmt.Errorf("make the folder for logs: %w", err)
 	}
-	if r.Backend == Kind && !kindHas(r.Needs) {
-		r.facts.cannotHappen = fmt.Sprintf("the incident needs %d control-plane nodes with etcd on each, and on kind etcd is outside the nodes",
-			r.Needs.ControlPlanes)
+	if lack := r.Needs.KindLacks(); r.Backend == Kind && lack != "" {
+		r.facts.cannotHappen = lack
 		return errSettled
 	}
 	limited, cancel := context.WithTimeout(ctx, 3*r.limits.setup)

@@ -45,9 +45,6 @@ func Run(ctx context.Context, s Scenario, o Options) (Result, error) {
 	return r.judge(ctx, named, report.Timeline{Summary: variant.Summary, Lesson: s.Lesson}), nil
 }
 
-// kindHas reports whether kind can give a platform its true shape.
-func kindHas(needs Needs) bool { return needs.BOSH || needs.NSX || needs.ControlPlanes <= 1 }
-
 // limits bound each wait. They are far above what a busy machine needs, and cost time only in a run that fails.
 type limits struct{ setup, reproduce, recover, linger, probe time.Duration }
 

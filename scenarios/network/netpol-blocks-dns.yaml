@@ -13,6 +13,7 @@ assumed:
 notes:
 - It looks like `kube-dns-overlay` and `dns-rbac`, whose restart of CoreDNS here replaces a pod that the lookups never reach.
 - It does not run on kind, where the cache would have to change the real node's interfaces and iptables.
+needs: {simulatedNodes: true}
 names: [payments]
 
 setup:

@@ -12,14 +12,13 @@ assumed:
 notes:
 - The kubelet's eviction manager is real.
 - It does not run on kind, whose nodes share your machine's disk and are told never to evict for it.
-needs: {workers: 1}
+needs: {workers: 1, simulatedNodes: true}
 distributions: [kubeadm]
 names: [storefront]
 
 x-agent: &agent {kind: DaemonSet, namespace: kube-system, name: network-agent}
 
 setup:
-# This comes first, so that on kind the run ends before any real disk is filled.
 - inject: {fault: resize-node, with: {node: worker-0, disk: 80Gi}}
 # The biggest file but one is a backup that has not been copied off yet.
 - on: worker-0

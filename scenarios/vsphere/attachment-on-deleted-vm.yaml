@@ -16,7 +16,7 @@ assumed:
 - It does not run on kind, whose nodes are no VMs and have no plugin that could mount a disk of vCenter's.
 notes:
 - It looks like `csi-privilege-missing`, where the VM exists and the same remedy leaves the disk on it.
-needs: {vcenter: true, workers: 2}
+needs: {vcenter: true, workers: 2, simulatedNodes: true}
 names: [billing, ledger]
 
 x-attachments: &attachments [{kind: VolumeAttachment}]

@@ -14,7 +14,7 @@ assumed:
 - It does not run on kind, whose nodes are no VMs and have no plugin that could mount a disk of vCenter's.
 notes:
 - It looks like `snapshot-blocks-detach`, but the VM has no snapshot and vCenter has no failed detach. The driver never gets that far.
-needs: {vcenter: true, workers: 2}
+needs: {vcenter: true, workers: 2, simulatedNodes: true}
 names: [billing, ledger]
 
 x-attachments: &attachments [{kind: VolumeAttachment}]

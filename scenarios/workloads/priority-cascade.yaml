@@ -13,7 +13,7 @@ assumed:
 notes:
 - The scheduler and its preemption are real.
 - It does not run on kind, where a node has the size of your machine.
-needs: {workers: 1}
+needs: {workers: 1, simulatedNodes: true}
 names: [metrics-prod, metrics-new]
 
 x-large: &large |

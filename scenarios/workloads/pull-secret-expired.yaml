@@ -12,6 +12,7 @@ assumed:
 - The registry's owners have already put the new account into a Secret of the namespace.
 notes:
 - It does not run on kind, where relapse has no registry.
+needs: {simulatedNodes: true}
 names: [storefront]
 
 x-deployment: &deployment {kind: Deployment, namespace: storefront, name: web}

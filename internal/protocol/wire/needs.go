@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"fmt"
 	"reflect"
 	"strconv"
 
@@ -34,6 +35,19 @@ type Needs struct {
 	SmallAPIServer bool `json:"smallAPIServer,omitempty"`
 	// RealNodes refuses the embedded backend, whose nodes are simulated.
 	RealNodes bool `json:"realNodes,omitempty"`
+	// SimulatedNodes ends a run on kind at once, as not-modelled. Say in the notes why the incident cannot happen on real nodes.
+	SimulatedNodes bool `json:"simulatedNodes,omitempty"`
+}
+
+// KindLacks says why kind cannot give a platform its true shape. It is empty if kind can.
+func (n Needs) KindLacks() string {
+	switch {
+	case n.SimulatedNodes:
+		return "the incident needs simulated nodes, and kind's are real"
+	case n.Distribution() == site.Kubeadm && n.ControlPlanes > 1:
+		return fmt.Sprintf("the incident needs %d control-plane nodes with etcd on each, and on kind etcd is outside the nodes", n.ControlPlanes)
+	}
+	return ""
 }
 
 // FewRequests is what a SmallAPIServer has for both --max-requests-inflight and --max-mutating-requests-inflight.
