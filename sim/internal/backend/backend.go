@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"strconv"
+	"time"
 
 	"k8s.io/client-go/rest"
 
@@ -18,6 +19,9 @@ import (
 	"github.com/relapse-harness/relapse/sim/internal/cluster/users"
 	"github.com/relapse-harness/relapse/sim/internal/systems/nsx"
 )
+
+// Reconnect is client-go's first wait before it lists and watches again. Jitter adds up to as much again.
+const Reconnect = 800 * time.Millisecond
 
 // Config describes the cluster.
 type Config struct {

@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/relapse-harness/relapse/sim/internal/backend"
 )
 
 func TestAnInformerWaitsNoLongerAfterManyFailures(t *testing.T) {
@@ -36,6 +38,6 @@ func TestAnInformerWaitsNoLongerAfterManyFailures(t *testing.T) {
 		// The usual handler limits its rate by the real clock.
 		g.Expect(informer.SetWatchErrorHandler(func(*cache.Reflector, error) {})).To(Succeed())
 		informer.RunWithContext(ctx)
-		g.Expect(lists).To(BeNumerically(">=", int(outage/(2*Reconnect))))
+		g.Expect(lists).To(BeNumerically(">=", int(outage/(2*backend.Reconnect))))
 	})
 }

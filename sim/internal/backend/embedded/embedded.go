@@ -30,7 +30,6 @@ import (
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 	"github.com/relapse-harness/relapse/pipeline/format"
 	"github.com/relapse-harness/relapse/sim/internal/backend"
-	"github.com/relapse-harness/relapse/sim/internal/backend/controlplane"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/native"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/network"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/node"
@@ -51,7 +50,7 @@ func (c *Cluster) Timers() []wire.Timer {
 			Value:      nodeGrace + ", once a node is stopped or cut off",
 			Production: "50s",
 		},
-		{Name: "longest back-off of a linked informer", Value: controlplane.Reconnect.String(), Production: "30s"},
+		{Name: "longest back-off of a linked informer", Value: backend.Reconnect.String(), Production: "30s"},
 		{Name: "kube-apiserver etcd-compaction-interval", Value: compaction, Production: "5m0s"},
 		{
 			Name:       "kubelet crash-loop backoff",
