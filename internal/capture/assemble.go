@@ -34,13 +34,13 @@ type note struct {
 	data []byte
 }
 
-func (h *hoard) capture() *Capture {
+func (in *intake) capture() *Capture {
 	c := &Capture{
-		Layout: h.layout, Resources: map[schema.GroupKind]Resource{}, Problems: h.problems,
-		objects: map[schema.GroupKind][]*Object{}, listed: map[schema.GroupKind]sets.Set[string]{}, logs: h.logs.byName,
+		Layout: in.layout, Resources: map[schema.GroupKind]Resource{}, Problems: in.problems,
+		objects: map[schema.GroupKind][]*Object{}, listed: map[schema.GroupKind]sets.Set[string]{}, logs: in.logs.byName,
 	}
 	var latest time.Time
-	for key, p := range h.objects {
+	for key, p := range in.objects {
 		c.objects[key.kind] = append(c.objects[key.kind], &p.Object)
 		if p.latest.After(latest) {
 			latest = p.latest
@@ -49,13 +49,13 @@ func (h *hoard) capture() *Capture {
 	for _, objects := range c.objects {
 		slices.SortFunc(objects, compareObjects)
 	}
-	for _, n := range h.notes {
+	for _, n := range in.notes {
 		if err := c.readNote(n); err != nil {
 			c.Problems = append(c.Problems, Problem{File: n.name, Err: fmt.Errorf("the file does not parse: %w", err)})
 		}
 	}
-	c.findResources(h.lists)
-	c.findCoverage(h)
+	c.findResources(in.lists)
+	c.findCoverage(in)
 	if c.Ended.IsZero() {
 		c.Began, c.Ended = latest, latest
 	}
@@ -199,19 +199,19 @@ func (c *Capture) cover(kind schema.GroupKind, namespace string) {
 	c.listed[kind].Insert(namespace)
 }
 
-func (c *Capture) findCoverage(h *hoard) {
+func (c *Capture) findCoverage(in *intake) {
 	kinds := map[schema.GroupResource]schema.GroupKind{}
 	for kind, r := range c.Resources {
 		kinds[schema.GroupResource{Group: r.Group, Resource: r.Plural}] = kind
 	}
-	for _, l := range h.lists {
+	for _, l := range in.lists {
 		kind := cmp.Or(l.kind.GroupKind(), kinds[l.resource])
 		if kind.Kind != "" && c.Resources[kind].Namespaced == (l.namespace != "") {
 			c.cover(kind, l.namespace)
 		}
 	}
 	if c.Layout == SupportBundle {
-		c.coverCustomResources(h)
+		c.coverCustomResources(in)
 	}
 	if c.Covers(Namespaces, "") {
 		for _, namespaces := range c.listed {
@@ -223,12 +223,12 @@ func (c *Capture) findCoverage(h *hoard) {
 }
 
 // coverCustomResources knows that a support bundle has no file for a definition that has no objects.
-func (c *Capture) coverCustomResources(h *hoard) {
+func (c *Capture) coverCustomResources(in *intake) {
 	const folder = "custom-resources/"
-	failed := slices.ContainsFunc(h.notes, func(n note) bool {
+	failed := slices.ContainsFunc(in.notes, func(n note) bool {
 		return strings.HasPrefix(n.note, "custom-resources") && len(bytes.TrimSpace(n.data)) > len("null")
 	}) || slices.ContainsFunc(c.Problems, func(p Problem) bool { return strings.Contains(p.File, folder) })
-	collected := slices.ContainsFunc(h.lists, func(l list) bool { return l.kind.Kind == "" })
+	collected := slices.ContainsFunc(in.lists, func(l list) bool { return l.kind.Kind == "" })
 	if failed || !collected {
 		return
 	}

@@ -45,7 +45,7 @@ type Options struct {
 // Read reads a folder, an archive (tar, tar.gz, tar.xz or zip) or the standard output of kubectl cluster-info dump.
 // A file or an object that does not parse is not an error: it is listed in Problems.
 func Read(ctx context.Context, source string, options Options) (*Capture, error) {
-	r := &reader{ctx: ctx, Options: options, known: newHoard(), dump: newHoard()}
+	r := &reader{ctx: ctx, Options: options, known: newIntake(), dump: newIntake()}
 	r.parsers.SetLimit(runtime.GOMAXPROCS(0))
 	err := walk(source, r.visit, func(stream io.Reader) error { return r.readDump(path.Base(source), stream) })
 	_ = r.parsers.Wait() // They return no error.
@@ -64,14 +64,14 @@ type reader struct {
 	ctx     context.Context
 	parsers errgroup.Group
 	// A dump's files have common names, which other layouts may use for something else. So they count only where there is no other.
-	known, dump               *hoard
+	known, dump               *intake
 	files, bytes, objectBytes int64
 	// nested is an archive inside the capture.
 	nested string
 }
 
-// hoard is what has been read so far.
-type hoard struct {
+// intake is what has been read so far.
+type intake struct {
 	layout Layout
 	logs   tails
 	notes  []note
@@ -102,7 +102,7 @@ type file struct {
 	saved time.Time
 }
 
-func newHoard() *hoard { return &hoard{objects: map[objectKey]parsed{}, logs: newTails()} }
+func newIntake() *intake { return &intake{objects: map[objectKey]parsed{}, logs: newTails()} }
 
 var archiveName = regexp.MustCompile(`\.(tar|tgz|txz|tar\.gz|tar\.xz|zip)$`)
 
@@ -129,9 +129,9 @@ func (r *reader) visit(e entry) error {
 		}
 		return nil
 	}
-	h := r.known
+	in := r.known
 	if p.layout == Dump {
-		h = r.dump
+		in = r.dump
 	}
 	isLog := p.content == aLog || p.content == podLogs
 	if isLog && !r.Logs || p.layout == Dump && r.known.layout != "" || r.Skip != nil && r.Skip(p.resource) {
@@ -142,7 +142,7 @@ func (r *reader) visit(e entry) error {
 			return err
 		}
 	}
-	if err := r.readFile(h, e, file{p, path.Clean(name), e.modified}); err != nil {
+	if err := r.readFile(in, e, file{p, path.Clean(name), e.modified}); err != nil {
 		return fmt.Errorf("reading %s: %w", text.Line(name), err)
 	}
 	return nil
@@ -159,7 +159,7 @@ func (r *reader) count(name string, size int64) error {
 	return nil
 }
 
-func (r *reader) readFile(h *hoard, e entry, f file) error {
+func (r *reader) readFile(in *intake, e entry, f file) error {
 	stream, err := e.open()
 	if err != nil {
 		return err
@@ -167,7 +167,7 @@ func (r *reader) readFile(h *hoard, e entry, f file) error {
 	defer stream.Close()
 	switch f.content {
 	case aLog:
-		return h.logs.read(f.log, stream, e.size)
+		return in.logs.read(f.log, stream, e.size)
 	case podLogs:
 		return r.readPodLogs(f.name, stream)
 	}
@@ -177,16 +177,16 @@ func (r *reader) readFile(h *hoard, e entry, f file) error {
 	}
 	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	if f.content == aNote {
-		h.notes = append(h.notes, note{f, data})
+		in.notes = append(in.notes, note{f, data})
 		return nil
 	}
-	h.layout = f.layout
+	in.layout = f.layout
 	documents := split(data, 1)
 	if len(documents) == 0 {
-		h.report(f.problem(0, errors.New("the file is empty")))
+		in.report(f.problem(0, errors.New("the file is empty")))
 	}
 	for _, d := range documents {
-		r.readDocument(h, f, d)
+		r.readDocument(in, f, d)
 	}
 	return nil
 }
@@ -211,15 +211,15 @@ type frame struct {
 }
 
 // readDocument returns the kind of a list's items, or nothing if the document is not known to be a whole list.
-func (r *reader) readDocument(h *hoard, f file, d document) schema.GroupVersionKind {
+func (r *reader) readDocument(in *intake, f file, d document) schema.GroupVersionKind {
 	if len(d.items) == 0 && f.content == someObjects {
 		r.parsers.Go(func() error {
-			h.readList(f, d, func(parse func()) { parse() })
+			in.readList(f, d, func(parse func()) { parse() })
 			return nil
 		})
 		return schema.GroupVersionKind{}
 	}
-	return h.readList(f, d, func(parse func()) {
+	return in.readList(f, d, func(parse func()) {
 		r.parsers.Go(func() error {
 			parse()
 			return nil
@@ -228,7 +228,7 @@ func (r *reader) readDocument(h *hoard, f file, d document) schema.GroupVersionK
 }
 
 // readList also takes a document that is a single object.
-func (h *hoard) readList(f file, d document, run func(func())) schema.GroupVersionKind {
+func (in *intake) readList(f file, d document, run func(func())) schema.GroupVersionKind {
 	var fr frame
 	data, err := toJSON(d.frame.data, false)
 	switch {
@@ -239,7 +239,7 @@ func (h *hoard) readList(f file, d document, run func(func())) schema.GroupVersi
 		err = json.Unmarshal(data, &fr)
 	}
 	if err == nil && len(d.items) == 0 && fr.Items == nil && !isEmptyList(fr, data) {
-		h.add(f, d.frame.line, data, f.expected())
+		in.add(f, d.frame.line, data, f.expected())
 		return schema.GroupVersionKind{}
 	}
 	// YAML has the kind of a list after its items, and can stop at any line without a syntax error.
@@ -253,23 +253,23 @@ func (h *hoard) readList(f file, d document, run func(func())) schema.GroupVersi
 	for _, item := range d.items {
 		run(func() {
 			if data, err := toJSON(item.data, true); err != nil {
-				h.report(f.problem(item.line, fmt.Errorf("an object does not parse: %w", err)))
+				in.report(f.problem(item.line, fmt.Errorf("an object does not parse: %w", err)))
 			} else {
-				h.add(f, item.line, data, kind)
+				in.add(f, item.line, data, kind)
 			}
 		})
 	}
 	for _, item := range fr.Items {
-		run(func() { h.add(f, 0, item, kind) })
+		run(func() { in.add(f, 0, item, kind) })
 	}
 	if err != nil {
-		h.report(f.problem(0, fmt.Errorf("the file does not parse: %w", err)))
+		in.report(f.problem(0, fmt.Errorf("the file does not parse: %w", err)))
 		return schema.GroupVersionKind{}
 	}
 	if f.content == aList && fr.Metadata.Continue == "" {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		h.lists = append(h.lists, list{f.place, current(kind)})
+		in.mu.Lock()
+		defer in.mu.Unlock()
+		in.lists = append(in.lists, list{f.place, current(kind)})
 	}
 	return kind
 }
@@ -278,54 +278,54 @@ func isEmptyList(fr frame, data []byte) bool {
 	return fr.Metadata.Name == "" && (strings.HasSuffix(fr.Kind, "List") || string(data) == "null" || bytes.Contains(data, []byte(`"items":`)))
 }
 
-func (h *hoard) report(p Problem) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.problems = append(h.problems, p)
+func (in *intake) report(p Problem) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.problems = append(in.problems, p)
 }
 
 // add keeps the newer of two copies of an object.
-func (h *hoard) add(f file, line int, data []byte, kind schema.GroupVersionKind) {
+func (in *intake) add(f file, line int, data []byte, kind schema.GroupVersionKind) {
 	p, err := parseObject(data, kind)
 	if err != nil {
 		problem := f.problem(line, fmt.Errorf("an object does not parse: %w", err))
 		if p.Name != "" {
 			problem.Kind, problem.Err = p.GroupKind(), fmt.Errorf("%s does not parse: %w", &p.Object, err)
 		}
-		h.report(problem)
+		in.report(problem)
 		return
 	}
 	p.File, p.saved = f.name, f.saved
 	key := objectKey{p.GroupKind(), p.Namespace, p.Name}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	old, found := h.objects[key]
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	old, found := in.objects[key]
 	if found && key == (objectKey{Namespaces, "", metav1.NamespaceSystem}) && old.UID != p.UID {
-		h.otherCluster = min(old.File, p.File) + " and " + max(old.File, p.File)
+		in.otherCluster = min(old.File, p.File) + " and " + max(old.File, p.File)
 	}
 	if !found || cmp.Or(cmp.Compare(p.resourceVersion, old.resourceVersion), p.saved.Compare(old.saved), cmp.Compare(old.File, p.File)) > 0 {
-		h.objects[key] = p
+		in.objects[key] = p
 	}
 }
 
 func (r *reader) result() (*Capture, error) {
-	h := r.known
-	if h.layout == "" {
-		h = r.dump
-		h.problems = append(h.problems, r.known.problems...)
+	in := r.known
+	if in.layout == "" {
+		in = r.dump
+		in.problems = append(in.problems, r.known.problems...)
 	}
-	slices.SortFunc(h.problems, func(a, b Problem) int {
+	slices.SortFunc(in.problems, func(a, b Problem) int {
 		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Err.Error(), b.Err.Error()))
 	})
 	switch {
-	case h.otherCluster != "":
-		return nil, fmt.Errorf("it holds two clusters, in %s; name the folder of one", text.Line(h.otherCluster))
-	case len(h.objects) > 0:
-		return h.capture(), nil
-	case len(h.problems) > 0:
-		return nil, fmt.Errorf("it has no object that can be read: %s", h.problems[0])
-	case h.layout != "":
-		return nil, fmt.Errorf("it is a %s with no objects", h.layout)
+	case in.otherCluster != "":
+		return nil, fmt.Errorf("it holds two clusters, in %s; name the folder of one", text.Line(in.otherCluster))
+	case len(in.objects) > 0:
+		return in.capture(), nil
+	case len(in.problems) > 0:
+		return nil, fmt.Errorf("it has no object that can be read: %s", in.problems[0])
+	case in.layout != "":
+		return nil, fmt.Errorf("it is a %s with no objects", in.layout)
 	case r.nested != "":
 		return nil, fmt.Errorf("%w; it holds the archive %s, which may be one", errLayout, text.Line(r.nested))
 	case r.files == 0:
