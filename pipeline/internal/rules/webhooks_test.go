@@ -155,6 +155,8 @@ func TestADryRunTellsWhetherCallsStillFail(t *testing.T) {
 	strict := list(webhook("Validating", "Fail", good), hookBackend(ruletest.Running), hookSecret(good))
 	lenient := append(list(webhook("Validating", "Ignore", good)), strict[1:]...)
 	byURL := list(strings.Replace(strict[0], "service: {namespace: policy, name: hook}", "url: 'https://hook.invalid'", 1), strict[1])
+	nothingToCopy := append(list(object("Namespace", "shop", ""),
+		strings.Replace(strict[0], "[UPDATE], resources: [pods]", "[CREATE], resources: [configmaps]", 1)), strict[1:]...)
 	// with answers the dry run, and then counts that many more calls.
 	with := func(c check, answer http.HandlerFunc, calls, failures int64) check {
 		var sent atomic.Int64
@@ -173,6 +175,7 @@ func TestADryRunTellsWhetherCallsStillFail(t *testing.T) {
 	const failing, unknown = "webhook-calls-failing policy", "whether calls to policy still fail"
 	run(t,
 		with(check{name: "it is admitted", objects: strict}, admitted, 1, 0),
+		with(check{name: "there is no object to copy", objects: nothingToCopy}, ruletest.Text(200, `{"apiVersion":"v1","kind":"ConfigMap"}`), 1, 0),
 		with(check{name: "the call fails", objects: strict, want: list(failing), says: "has expired"}, expired, 1, 1),
 		with(check{name: "it fails open", objects: lenient, want: list(failing + " (workload)")}, admitted, 1, 1),
 		with(check{name: "it never gets to the webhook", objects: strict, incomplete: true, says: unknown}, admitted, 0, 0),

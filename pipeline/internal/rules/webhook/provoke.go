@@ -3,6 +3,7 @@ package webhook
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -76,7 +77,7 @@ func (b *backend) trials(hook admissionv1.ValidatingWebhook) (requests []admissi
 	return requests[:min(len(requests), most)]
 }
 
-// example finds an object with which the request would be sent to the webhook, or nil. For a creation it is a copy with a new name.
+// example finds an object with which the request would be sent to the webhook, or nil. For a creation it gets a new name.
 func (b *backend) example(ctx context.Context, hook admissionv1.ValidatingWebhook, request admission.Request) client.Object {
 	verb := "create"
 	if request.Operation == admissionv1.Update {
@@ -92,6 +93,9 @@ func (b *backend) example(ctx context.Context, hook admissionv1.ValidatingWebhoo
 		return nil
 	}
 	namespaces, _ := access.Namespaces(b.View) // Without them the API server's counters still tell whether the webhook was called.
+	if request.Operation == admissionv1.Create {
+		list.Items = append(list.Items, b.madeUp(request, hook.ObjectSelector, namespaces)...)
+	}
 	for _, object := range list.Items {
 		request.Object, request.Namespace = &object, nil
 		if i := slices.IndexFunc(namespaces, func(n *corev1.Namespace) bool { return n.Name == object.GetNamespace() }); i >= 0 {
@@ -115,6 +119,36 @@ func (b *backend) example(ctx context.Context, hook admissionv1.ValidatingWebhoo
 		return &object
 	}
 	return nil
+}
+
+// leastSpecs get these kinds past validation, which comes before a validating webhook. Many others need no field.
+var leastSpecs = map[string]string{
+	"Ingress": `{"spec": {"defaultBackend": {"service": {"name": "none", "port": {"number": 80}}}}}`,
+	"Pod":     `{"spec": {"containers": [{"name": "none", "image": "none.invalid/none"}]}}`,
+	"Service": `{"spec": {"clusterIP": "None"}}`,
+}
+
+// madeUp is the least object of a request's kind in each namespace, for a cluster that has no object to copy.
+func (b *backend) madeUp(request admission.Request, selector *metav1.LabelSelector, in []*corev1.Namespace) []unstructured.Unstructured {
+	var least unstructured.Unstructured
+	if err := json.Unmarshal([]byte(cmp.Or(leastSpecs[request.Kind], "{}")), &least.Object); err != nil {
+		return nil
+	}
+	least.SetGroupVersionKind(request.Resource.GroupVersion().WithKind(request.Kind))
+	if selector != nil {
+		least.SetLabels(selector.MatchLabels)
+	}
+	if namespaced, _ := b.Kube.IsObjectNamespaced(&least); !namespaced { // The kind came from the same mapper.
+		return []unstructured.Unstructured{least}
+	}
+	var objects []unstructured.Unstructured
+	for _, namespace := range in {
+		if namespace.DeletionTimestamp == nil {
+			least.SetNamespace(namespace.Name)
+			objects = append(objects, *least.DeepCopy())
+		}
+	}
+	return objects
 }
 
 // readEachVersion makes the API server convert a stored object.
