@@ -207,6 +207,35 @@ func TestWebhookCertificates(t *testing.T) {
 	)
 }
 
+func TestAGetTellsWhetherConversionsStillFail(t *testing.T) {
+	bundle := authority("hook.policy.svc", year)
+	definition := object("CustomResourceDefinition", "claims.example", `spec: {versions: [{name: v1}, {name: v2}],
+ conversion: {webhook: {clientConfig: {caBundle: `+bundle+`, service: {namespace: policy, name: hook}}}}}`)
+	objects := list(definition, hookBackend(ruletest.Running), hookSecret(bundle), object("example/v2 Claim", "shop/first", ""))
+	// with answers the get, which alone makes a call.
+	with := func(c check, answer http.HandlerFunc) check {
+		const calls = `apiserver_crd_conversion_webhook_duration_seconds_count{crd_name="claims.example",succeeded="%t"} %d`
+		var gets atomic.Int64
+		c.objects, c.asksFirst, c.dryRun = objects, list("claims.example"), http.NotFound
+		c.paths = paths{
+			"/apis/example/v2/namespaces/shop/claims/first": func(w http.ResponseWriter, r *http.Request) {
+				gets.Add(1)
+				answer(w, r)
+			},
+			"/metrics": func(w http.ResponseWriter, r *http.Request) {
+				ruletest.Metrics(fmt.Sprintf(calls, false, 3), fmt.Sprintf(calls, true, 90+gets.Load()))(w, r)
+			},
+		}
+		return c
+	}
+	const refused = "conversion webhook for example/v1, Kind=Claim failed: EOF"
+	run(t,
+		with(check{name: "it is converted"}, ruletest.Text(200, "{}")),
+		with(check{name: "the call fails", want: list("webhook-calls-failing claims.example"), says: refused},
+			ruletest.Refusal(500, metav1.StatusReasonInternalError, refused)),
+	)
+}
+
 func TestConversionMisaddressed(t *testing.T) {
 	bundle := authority("hook.policy.svc", year)
 	definition := object("CustomResourceDefinition", "claims.example", `spec: {versions: [{name: v1}, {name: v2}],

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -159,10 +160,28 @@ func (b *backend) readEachVersion(ctx context.Context) (sent bool, failure error
 		return false, nil
 	}
 	for _, kind := range kinds {
-		answer := b.Fetch(ctx, longestProbe, "/apis/"+kind.GroupVersion().String()+"/"+resource.Resource, "limit", "1")
+		answer := b.readOne(ctx, kind.GroupVersion().WithResource(resource.Resource))
 		if answer.Err != nil && strings.Contains(answer.Err.Error(), "conversion webhook for") {
 			return true, answer.Err
 		}
 	}
 	return true, nil
+}
+
+// readOne ends with a get, which goes to etcd. A list comes from the API server's cache, whose objects have been converted already.
+func (b *backend) readOne(ctx context.Context, resource schema.GroupVersionResource) access.Answer {
+	root := "/apis/" + resource.GroupVersion().String()
+	listed := b.Fetch(ctx, longestProbe, path.Join(root, resource.Resource), "limit", "1")
+	var list metav1.PartialObjectMetadataList
+	if listed.Err != nil || json.Unmarshal([]byte(listed.Body), &list) != nil || len(list.Items) == 0 {
+		return listed
+	}
+	first := list.Items[0]
+	if !b.May(ctx, "get", resource.GroupResource(), first.Namespace) {
+		return listed
+	}
+	if first.Namespace != "" {
+		root = path.Join(root, "namespaces", first.Namespace)
+	}
+	return b.Fetch(ctx, longestProbe, path.Join(root, resource.Resource, first.Name))
 }
