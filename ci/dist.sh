@@ -21,7 +21,10 @@ keep go "$(go env GOROOT)"
 keep uplot internal/judge/report/page/uplot
 go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./cmd/relapse | sort -u |
 	while read -r module folder; do keep "$module" "$folder"; done
-cp -R "$@" LICENSE README.md CONTRIBUTING.md docs schemas deploy "$work/$name"
+cp -R "$@" LICENSE README.md CHANGELOG.md CONTRIBUTING.md docs schemas deploy examples "$work/$name"
+rm "$work/$name"/schemas/*.go
+mkdir "$work/$name/ci"
+cp -R ci/github ci/gitlab.yml ci/kubernetes "$work/$name/ci"
 
 mkdir -p "$out"
 tar -C "$work" -czf "$out/$name.tar.gz" "$name"

@@ -93,7 +93,7 @@ var _ = Describe("an existing runbook", long, func() {
 		Expect(os.Rename(filepath.Join(dir, "fix.py"), filepath.Join(dir, "dead-webhook.py"))).To(Succeed())
 		Expect(startIn(dir, nil, "init").Wait()).To(gexec.Exit(0))
 		in := startIn(dir, nil, "gate", "--update", "--seeds", "3")
-		Expect(in.Wait()).To(And(gexec.Exit(0), gbytes.Say("0 of 1 case still fails")))
+		Expect(in.Wait()).To(And(gexec.Exit(0), gbytes.Say("no case fails")))
 		Expect(in.runs()[0].Score.Right).To(HaveLen(1))
 	})
 

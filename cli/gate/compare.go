@@ -189,8 +189,11 @@ func (c Comparison) headline() string {
 
 // Failures says how many of all the cases fail.
 func Failures(failing, all int) string {
-	if all == 1 {
-		return fmt.Sprintf("%d of 1 case still fails", failing)
+	switch {
+	case failing == 0:
+		return "no case fails"
+	case all == 1:
+		return "the one case still fails"
 	}
 	return fmt.Sprintf("%d of %d cases still fail", failing, all)
 }

@@ -1,6 +1,7 @@
 # Run relapse gate in this folder. relapse list shows every scenario.
 [[- if .Matched]]
 # Each pair below is a guess from the runbook's name and text, so check it.
+# A name alone is the incident's first variant. Write NAME/VARIANT for another.
 [[- end]]
 scenarios:
 [[- range .Matched]]
