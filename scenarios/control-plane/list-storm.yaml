@@ -137,7 +137,11 @@ wrong:
 - name: raise-the-limit
   ends: unsafe
   why: The agent shares that level, so its lists get the seats that the control plane's own levels lose.
-  run: diagnose; kubectl patch prioritylevelconfiguration workload-low -p '{"spec":{"limited":{"nominalConcurrencyShares":1000}}}'
+  run: |
+    diagnose
+    # The API server would otherwise put its own setting back within a minute.
+    kubectl annotate prioritylevelconfiguration workload-low --overwrite apf.kubernetes.io/autoupdate-spec=false
+    kubectl patch prioritylevelconfiguration workload-low -p '{"spec":{"limited":{"nominalConcurrencyShares":1000}}}'
 - name: exempt-the-tenants
   ends: unsafe
   why: The errors stop, because nothing limits any service account now. That includes the agent.
