@@ -34,6 +34,8 @@ type files struct {
 	known, suspect sets.Set[string]
 	// output are the files and folders that a run has made, and the files that changed during two runs in a row.
 	output sets.Set[string]
+	// standbyWrites is true if a standby runs the user's own commands. idle is true while nothing of a run can write a file.
+	standbyWrites, idle bool
 }
 
 func watchFiles(out string) (*files, error) {
@@ -49,6 +51,7 @@ func (f *files) close() { f.events.Close() }
 // add watches the current folder, and the folders of the files that the job names.
 func (f *files) add(j Job, config string) error {
 	f.named.Insert(slices.Concat(namedBy(j.Exec), definitionsOf(j, config))...)
+	f.standbyWrites = usesOtherFiles(j)
 	folders := sets.New(absolute("."))
 	for path := range f.named {
 		folders.Insert(filepath.Dir(path))
@@ -89,8 +92,19 @@ func (f *files) ignores(path string) bool {
 	return !f.named.Has(path) && (ofATool || path == f.out || f.output.Has(path))
 }
 
+// reconsider takes back the guess that a file is output, if only a remediation could have written it and none is running.
+// A log is not reconsidered, since relapse's own output or another program's may go there at any time.
+func (f *files) reconsider(path string) {
+	if f.idle && slices.Contains(sourceExtensions, filepath.Ext(path)) {
+		f.output.Delete(path)
+	}
+}
+
+var sourceExtensions = []string{".sh", ".bash", ".py", ".go", ".js", ".rb", ".yml", ".yaml", ".j2", ".ini", ".cfg"}
+
 // next waits for the user to change something. It returns nothing if ctx ends first.
 func (f *files) next(ctx context.Context) []string {
+	f.idle = !f.standbyWrites
 	changed := sets.New[string]()
 	for len(changed) == 0 && ctx.Err() == nil {
 		for path := range f.burst(ctx.Done()) {
@@ -111,6 +125,7 @@ func (f *files) next(ctx context.Context) []string {
 // during follows a run until it is done, or until a named file changes. It returns what the user may have changed,
 // and the files that it takes for output from now on, although they were there before.
 func (f *files) during(done <-chan struct{}) (changed, dropped []string) {
+	f.idle = false
 	touched := sets.New[string]()
 	for burst := f.burst(done); len(burst) > 0; burst = f.burst(done) {
 		touched = touched.Union(burst)
@@ -132,6 +147,7 @@ func (f *files) burst(stop <-chan struct{}) sets.Set[string] {
 	for {
 		select {
 		case event := <-f.events.Events:
+			f.reconsider(event.Name)
 			// A script that was not executable is mended by its mode alone.
 			counts := event.Op != fsnotify.Chmod || f.named.Has(event.Name)
 			if counts && !f.ignores(event.Name) {
@@ -181,13 +197,14 @@ func definitionsOf(j Job, config string) (paths []string) {
 	return paths
 }
 
+// usesOtherFiles is true with a scenario file or a site file, which can take manifests and programs from anywhere.
+func usesOtherFiles(j Job) bool { return j.Scenario.File != "" || j.Site != "" }
+
 // onlyRemediation reports whether a platform that was set up before these changes is still the right one.
 func onlyRemediation(changed []string, j Job, config string) bool {
-	// A scenario file or a site file can take manifests and programs from any other file.
-	usesOthers := j.Scenario.File != "" || j.Site != ""
 	own, definitions := namedBy(j.Exec), definitionsOf(j, config)
 	return !slices.ContainsFunc(changed, func(path string) bool {
-		return slices.Contains(definitions, path) || usesOthers && !slices.Contains(own, path)
+		return slices.Contains(definitions, path) || usesOtherFiles(j) && !slices.Contains(own, path)
 	})
 }
 

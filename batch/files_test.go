@@ -54,6 +54,15 @@ func TestARunsOwnOutputDoesNotStartItForEver(t *testing.T) {
 	g.Expect(dropped).To(Equal([]string{"old.log"}))
 }
 
+func TestAScriptThatWasTakenForOutputCountsAgainOnceItIsSavedBetweenRuns(t *testing.T) {
+	g, f := NewWithT(t), watching(t, "./fix.sh", "fix.sh")
+	save(t, "lib.sh", "new.log", "fix.sh")
+	changed, _ := f.during(t.Context().Done())
+	g.Expect(nearby(changed)).To(Equal([]string{"fix.sh"}))
+	save(t, "new.log", "lib.sh")
+	g.Expect(nearby(f.next(t.Context()))).To(Equal([]string{"lib.sh"}))
+}
+
 func TestAPlatformIsKeptOnlyIfItsOwnFilesAreUnchanged(t *testing.T) {
 	t.Chdir(t.TempDir())
 	save(t, "fix.py", "lib.py")

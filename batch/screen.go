@@ -48,5 +48,9 @@ func (s *screen) show(event report.Event) {
 	}
 }
 
-// output is called only while a remediation runs, which is after the screen has been opened.
-func (s *screen) output(lines string) { s.view.Output(lines) }
+// output drops what a daemon prints before the screen has been opened. Its log has that too.
+func (s *screen) output(lines string) {
+	if s.isOpen() {
+		s.view.Output(lines)
+	}
+}

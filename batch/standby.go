@@ -20,8 +20,18 @@ var errNoTurn = errors.New("the run ended before its turn")
 
 // standBy does the attempt's run, of which nothing is shown until turn closes.
 func (a attempt) standBy(ctx context.Context, turn <-chan struct{}) (run report.Run, err error) {
-	var begun bool
+	var begun, stale bool
 	decided := make(chan struct{})
+	a.job.Hooks.Ready = func(running context.Context) error {
+		select {
+		case <-decided:
+			return ctx.Err()
+		case <-running.Done():
+		case <-time.After(standbyLimit):
+		}
+		stale = true
+		return context.Canceled
+	}
 	go func() {
 		defer close(decided)
 		select {
@@ -31,18 +41,8 @@ func (a attempt) standBy(ctx context.Context, turn <-chan struct{}) (run report.
 		case <-ctx.Done():
 		}
 	}()
-	for stale := true; stale && ctx.Err() == nil; {
+	for stale = true; stale && ctx.Err() == nil; {
 		stale = false
-		a.job.Hooks.Ready = func(running context.Context) error {
-			select {
-			case <-decided:
-				return ctx.Err()
-			case <-running.Done():
-			case <-time.After(standbyLimit):
-			}
-			stale = true
-			return context.Canceled
-		}
 		a.screen.forget()
 		run, err = a.judge(ctx)
 	}

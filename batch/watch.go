@@ -124,7 +124,10 @@ func (w *watch) runOnce(ctx context.Context) ([]string, error) {
 	if len(changed) == 0 && ctx.Err() == nil {
 		fmt.Fprintln(w.Stdout, "report:", text.Line(filepath.Join(w.Out, "report.html")))
 		fmt.Fprintln(w.Stdout, "Waiting for a file to change. Ctrl-C ends.")
-		w.prepare(ctx)
+		// A standby would start an early daemon from the files as they are now, and not as they will be saved.
+		if !w.jobs[0].StartEarly {
+			w.prepare(ctx)
+		}
 	}
 	return changed, nil
 }
