@@ -117,7 +117,7 @@ func (o Options) Isolation() Isolation {
 
 // StepIsolation is the mode in which a scenario's own shell commands run. A user's file must not inject its fault into a real system.
 func (o Options) StepIsolation(s Scenario) Isolation {
-	if s.File != "" && (o.Isolate == Confined || o.Isolate == Isolated) {
+	if s.File != "" && o.Isolate != Unconfined {
 		return Confined
 	}
 	return Unconfined
