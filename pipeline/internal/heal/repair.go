@@ -66,7 +66,7 @@ func (h *Healer) start(ctx context.Context, d plan.Diagnosis) error {
 		return err
 	}
 	h.acted = false
-	return h.carry(h.locked, &journal.Progress{Plan: d, Began: time.Now().UTC()})
+	return h.carry(h.locked, &journal.Progress{Plan: d, Began: time.Now().UTC(), Unshared: true})
 }
 
 // allowed asks the actions as well as the steps, because a plan from a journal may mark too few.

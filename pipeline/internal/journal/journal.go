@@ -65,6 +65,8 @@ type Progress struct {
 	Failed bool `json:"failed,omitempty"`
 	// Undoing says that its temporary changes were being taken back.
 	Undoing bool `json:"undoing,omitempty"`
+	// Unshared says that the cluster's copy has never had it, so no other machine can have finished it.
+	Unshared bool `json:"unshared,omitempty"`
 }
 
 // Repair is a finding whose remedy was applied.
@@ -100,6 +102,15 @@ func (j *Journal) End() {
 	if len(j.Waiting) > 0 {
 		j.Open, j.Waiting = j.Waiting[0], j.Waiting[1:]
 	}
+}
+
+// markShared notes that the cluster's copy has every unfinished plan, and reports whether that is news.
+func (j *Journal) markShared() (news bool) {
+	for _, p := range j.Unfinished() {
+		news = news || p.Unshared
+		p.Unshared = false
+	}
+	return news
 }
 
 func (p *Progress) whole() bool {
@@ -175,17 +186,36 @@ func (s *Store) Note(ctx context.Context, what string) error {
 		}
 	}
 	s.remains = nil
-	data, err := json.MarshalIndent(s.Journal, "", "  ")
-	if err != nil {
-		return err
-	}
-	if err := renameio.WriteFile(filepath.Join(s.Dir, fileName), data, 0o600, renameio.WithTempDir(s.Dir)); err != nil {
+	if err := s.writeLocal(); err != nil {
 		return err
 	}
 	if !s.shared || s.Unread != nil {
 		return nil
 	}
-	err = s.inCluster(context.WithoutCancel(ctx), func(ctx context.Context, c client.Client) error {
+	if err := s.writeShared(context.WithoutCancel(ctx)); err != nil {
+		s.Warn("only this machine's journal has that step: " + err.Error())
+		return nil
+	}
+	if s.markShared() {
+		return s.writeLocal()
+	}
+	return nil
+}
+
+func (s *Store) writeLocal() error {
+	data, err := json.MarshalIndent(s.Journal, "", "  ")
+	if err != nil {
+		return fmt.Errorf("encoding the journal: %w", err)
+	}
+	return renameio.WriteFile(filepath.Join(s.Dir, fileName), data, 0o600, renameio.WithTempDir(s.Dir))
+}
+
+func (s *Store) writeShared(ctx context.Context) error {
+	data, err := json.MarshalIndent(s.Journal, "", "  ")
+	if err != nil {
+		return fmt.Errorf("encoding the journal: %w", err)
+	}
+	return s.inCluster(ctx, func(ctx context.Context, c client.Client) error {
 		configMap := &corev1.ConfigMap{ObjectMeta: sharedMeta(), Data: map[string]string{fileName: string(data)}}
 		err := c.Update(ctx, configMap)
 		if apierrors.IsNotFound(err) {
@@ -193,10 +223,6 @@ func (s *Store) Note(ctx context.Context, what string) error {
 		}
 		return err
 	})
-	if err != nil {
-		s.Warn("only this machine's journal has that step: " + err.Error())
-	}
-	return nil
 }
 
 var unsafeInName = regexp.MustCompile(`[^\w.-]+`)

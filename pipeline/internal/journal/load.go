@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -98,9 +99,16 @@ func decode(name string, data []byte) (j Journal, err error) {
 	return j, nil
 }
 
-// later goes by sequence, except that a machine that has healed out of touch must not drop another's open plan.
+// later goes by sequence, except that a machine that has healed out of touch must drop neither its own open plan nor another's.
 func later(local, shared Journal) Journal {
+	shared.markShared()
 	if shared.Schema != 0 && local.Sequence <= shared.Sequence {
+		for _, own := range slices.Backward(local.Unfinished()) {
+			isOwn := func(p *Progress) bool { return p.Began.Equal(own.Began) }
+			if own.Unshared && !slices.ContainsFunc(shared.Unfinished(), isOwn) && !shared.Closed.Equal(own.Began) {
+				shared.Begin(own)
+			}
+		}
 		return shared
 	}
 	if local.Open == nil && shared.Open != nil && !shared.Open.Began.Equal(local.Closed) {
