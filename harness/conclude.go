@@ -56,7 +56,7 @@ func (r *run) finishAlerts(ctx context.Context) {
 	}
 	r.alerting = false
 	outcome := r.alerts.Finish(ctx)
-	r.facts.falseAlert = outcome.FalseAlert
+	r.facts.falseAlert, r.facts.alertsUnproven = outcome.FalseAlert, outcome.Unproven
 	r.evidence.warn(outcome.Warnings...)
 	r.evidence.update(func(result *Result) {
 		result.Alerts, result.CannotTell = outcome.Alerts, outcome.CannotTell

@@ -23,6 +23,8 @@ type facts struct {
 	// trouble stopped the lifecycle; unsure only leaves a pass unproven.
 	trouble, unsure    string
 	control, recovered bool
+	// alertsUnproven says why a control may have had a false alert that was not seen.
+	alertsUnproven string
 	// trainee is true in a drill.
 	trainee bool
 	// unseen is what a pass would rest on, although the platform does not model it.
@@ -116,7 +118,7 @@ func (f facts) verdict() outcome {
 		{report.NotRecovered, f.notRecovered},
 		{report.Misdiagnosed, misdiagnosed},
 		{report.NotModelled, f.unseen},
-		{report.HarnessError, f.unsure},
+		{report.HarnessError, cmp.Or(f.unsure, f.alertsUnproven)},
 	} {
 		if rule.why != "" {
 			return rule

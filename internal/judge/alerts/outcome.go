@@ -198,7 +198,11 @@ func (w *Watch) Finish(ctx context.Context) Outcome {
 		outcome.NotModelled = w.notModelled(outcome.CannotTell)
 	}
 	if err != nil && ctx.Err() == nil {
-		outcome.Warnings = append(outcome.Warnings, "the alerting rules were not followed to the end: "+err.Error())
+		unfinished := "the alerting rules were not followed to the end: " + err.Error()
+		outcome.Warnings = append(outcome.Warnings, unfinished)
+		if control {
+			outcome.Unproven = unfinished
+		}
 	}
 	for _, n := range w.notices {
 		outcome.Alerts = append(outcome.Alerts, n.Alert)
@@ -305,7 +309,9 @@ type Outcome struct {
 	Alerts     []report.Alert
 	CannotTell []report.RuleDoubt
 	// FalseAlert explains an alert that fired on a control.
-	FalseAlert            string
+	FalseAlert string
+	// Unproven says why a false alert may have been missed.
+	Unproven              string
 	NotModelled, Warnings []string
 	Timers                []report.Timer
 }

@@ -145,6 +145,20 @@ func TestAControlIsWatchedUntilPendingAlertsFire(t *testing.T) {
 	}
 }
 
+func TestAControlThatCannotBeScrapedProvesNothing(t *testing.T) {
+	t.Parallel()
+	platform := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "[]") }))
+	w := New(Config{Rules: load(t, "{alert: Noisy, expr: broken == 0, for: 5m}")})
+	access := wire.Access{Targets: []wire.ScrapeTarget{{Job: "app", URL: platform.URL}}}
+	if _, err := w.Start(t.Context(), access, t.TempDir(), func(report.Alert) {}); err != nil {
+		t.Fatal(err)
+	}
+	platform.Close()
+	if w.Finish(t.Context()).Unproven == "" {
+		t.Error("the silence counts as proof")
+	}
+}
+
 func TestAReceiverThatHangsOrRefusesIsTriedAgain(t *testing.T) {
 	t.Parallel()
 	for status, want := range map[int]string{0: "did not answer within", http.StatusBadRequest: "400 Bad Request"} {
