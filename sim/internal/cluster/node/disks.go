@@ -86,7 +86,12 @@ func (d *Disks) whole(key, name string) *disk.Disk {
 	return d.others[key]
 }
 
-func (d *Disks) home(node, folder string) string {
+// home is the node whose folder a pod on this node is given.
+func (d *Disks) home(node, folder string, persistent *corev1.PersistentVolume) string {
+	// The scheduler keeps such a volume's pods on its node, and another node can have another volume at the same path.
+	if persistent.Spec.NodeAffinity != nil {
+		return node
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.homes == nil {
@@ -132,7 +137,7 @@ func (p *pod) setUpClaim(ctx context.Context, name string, readOnly bool) (*volu
 		return nil, fmt.Errorf("get PersistentVolume %s: %w", claim.Spec.VolumeName, err)
 	}
 	if folder := fixture.NodePath(persistent); folder != "" {
-		return n.Disks.onNode(n.Disks.home(n.name, folder), folder, persistent.Name, readOnly), nil
+		return n.Disks.onNode(n.Disks.home(n.name, folder, persistent), folder, persistent.Name, readOnly), nil
 	}
 	csi := persistent.Spec.CSI
 	if csi == nil {

@@ -2,6 +2,7 @@ package node
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"runtime"
 	"slices"
@@ -102,18 +103,24 @@ func (n *Node) volumesInUse() []corev1.UniqueVolumeName {
 	return slices.Sorted(maps.Keys(n.inUse))
 }
 
-// report registers the node if need be and posts its status.
+// report posts the node's status. Like a real kubelet, it registers the node only once after each start.
 func (n *Node) report() error {
 	nodes := n.Client.CoreV1().Nodes()
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		node, err := nodes.Get(n.ctx, n.name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) && n.registered.Load() {
+			n.log.Error("Error updating node status, will retry", "err", fmt.Sprintf("error getting node %q: %v", n.name, err))
+			return nil
+		}
 		if apierrors.IsNotFound(err) {
 			_, err = nodes.Create(n.ctx, n.object(), metav1.CreateOptions{})
+			n.registered.Store(err == nil)
 			return err
 		}
 		if err != nil {
 			return err
 		}
+		n.registered.Store(true)
 		n.describe(&node.Status)
 		_, err = nodes.UpdateStatus(n.ctx, node, metav1.UpdateOptions{})
 		return err

@@ -180,3 +180,23 @@ func TestARegistryWantsALogin(t *testing.T) {
 		})
 	}
 }
+
+func TestADeletedNodeComesBackOnlyWhenItsKubeletStarts(t *testing.T) {
+	l := newLab(t, wait)
+	nodes := l.Client.CoreV1().Nodes()
+	l.Expect(nodes.Delete(l.ctx, l.name, metav1.DeleteOptions{})).To(Succeed())
+	l.Expect(l.report()).To(Succeed())
+	l.Expect(nodes.List(l.ctx, metav1.ListOptions{})).To(HaveField("Items", BeEmpty()))
+	l.Expect(l.SetKubelet(true)).To(Succeed())
+	l.Expect(nodes.List(l.ctx, metav1.ListOptions{})).To(HaveField("Items", HaveLen(1)))
+}
+
+func TestALocalVolumeStaysOnItsOwnNode(t *testing.T) {
+	g, disks := NewWithT(t), &Disks{}
+	anywhere := &corev1.PersistentVolume{}
+	local := &corev1.PersistentVolume{Spec: corev1.PersistentVolumeSpec{NodeAffinity: &corev1.VolumeNodeAffinity{}}}
+	for _, node := range []string{"worker-0", "worker-1"} {
+		g.Expect(disks.home(node, "/mnt/disks/ssd0", local)).To(Equal(node))
+		g.Expect(disks.home(node, "/data", anywhere)).To(Equal("worker-0"))
+	}
+}

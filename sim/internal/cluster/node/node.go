@@ -64,6 +64,8 @@ type Node struct {
 	due chan struct{}
 
 	kubeletStopped, poweredOff, shortHeartbeat atomic.Bool
+	// registered is true once the kubelet has found or made its Node, since it last started.
+	registered atomic.Bool
 
 	// host has the files of the node's host, or some of its own until it has one.
 	host      atomic.Pointer[shell.Memory]
@@ -167,6 +169,7 @@ func (n *Node) SetKubelet(running bool) error {
 			n.log.Error("command failed", "err", err)
 			return err
 		}
+		n.registered.Store(false)
 	}
 	n.kubeletStopped.Store(!running)
 	n.log.Info("kubelet", "running", running)
@@ -187,6 +190,7 @@ func (n *Node) SetPower(on bool) {
 	n.log.Info("power", "on", on)
 	if on {
 		n.kubeletStopped.Store(false)
+		n.registered.Store(false)
 		n.resume()
 		return
 	}
