@@ -4,7 +4,6 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
-	"sync"
 
 	"github.com/relapse-harness/relapse/internal/client/kube"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/network"
@@ -18,7 +17,7 @@ var firewallRules string
 // Every Debian has this group, and a container does not inherit it.
 const pullGroup = "proxy"
 
-// raiseFirewall confines every node, and reports the first connection or lookup that one refuses.
+// raiseFirewall confines every node, and reports the connections and lookups that one refuses.
 func (c *Cluster) raiseFirewall() error {
 	c.portsMu.Lock()
 	defer c.portsMu.Unlock()
@@ -28,21 +27,29 @@ func (c *Cluster) raiseFirewall() error {
 		NameBits                                    int
 		Addresses, Ports                            []string
 	}{c.name, c.host, pullGroup, network.PodCIDR, network.ServiceCIDR, 8 * len(c.name), c.addresses(), c.ports})
-	report := sync.OnceFunc(func() {
-		c.Record.NotModelled("the network outside the cluster is not modelled: a node refused a connection or a lookup that led there")
-	})
 	return c.onEachNode(func(_ int, n *node) error {
 		// The kernel would send only one refusal a second, and leave the other callers waiting.
-		if _, err := shell(n, "sysctl -qw net.ipv4.icmp_ratelimit=0; nft -f - <<'RULES'\n"+rules+"RULES"); err != nil {
+		script := "sysctl -qw net.ipv4.icmp_ratelimit=0; nft -f - <<'RULES'\n" + rules + "RULES\n" + digestRefusals
+		digest, err := shell(n, script)
+		if err != nil {
 			return fmt.Errorf("raise the firewall: %w", err)
 		}
-		go func() {
-			// It fails when the node is removed.
-			const awaitRefusal = "until nft list chain inet firewall refuse | grep -q 'packets [1-9]'; do sleep 1; done"
-			if _, err := n.Run(context.Background(), realnode.Script{Text: awaitRefusal}); err == nil {
-				report()
-			}
-		}()
+		go c.reportRefusals(n, digest)
 		return nil
 	})
+}
+
+const digestRefusals = "nft list set inet firewall refused | cksum | tr -d '\\n'"
+
+// reportRefusals ends when the node is removed. An add-on that keeps calling one address is reported once, and so excuses no later failure.
+func (c *Cluster) reportRefusals(n *node, digest []byte) {
+	const awaitChange = `while now=$(` + digestRefusals + `); [ "$now" = "$1" ]; do sleep 1; done; printf %s "$now"`
+	for {
+		var err error
+		digest, err = n.Run(context.Background(), realnode.Script{Text: awaitChange, Args: []string{string(digest)}})
+		if err != nil {
+			return
+		}
+		c.Record.NotModelled("the network outside the cluster is not modelled: a node refused a connection or a lookup that led there")
+	}
 }
