@@ -49,6 +49,14 @@ func (in Incident) ProvokeAgain() Step {
 	return in.Provoke
 }
 
+// SignatureAgain reads the error that has to be gone after churn.
+func (in Incident) SignatureAgain(ctx context.Context, p *Platform) (string, error) {
+	if in.Churn.Signature != nil {
+		return in.Churn.Signature(ctx, p)
+	}
+	return in.Signature(ctx, p)
+}
+
 // churning is one go through the churn phase.
 type churning struct {
 	*run
@@ -147,17 +155,10 @@ func (c *churning) disturb(ctx context.Context) error {
 	return nil
 }
 
-func (c *churning) signature(ctx context.Context) (string, error) {
-	if c.Churn.Signature != nil {
-		return c.Churn.Signature(ctx, c.platform)
-	}
-	return c.Signature(ctx, c.platform)
-}
-
 func (c *churning) forgetIfShown(ctx context.Context) error {
 	limited, cancel := c.platform.clock.Budget(ctx, c.limits.recover)
 	defer cancel()
-	symptom, err := c.signature(limited)
+	symptom, err := c.SignatureAgain(limited, c.platform)
 	if err != nil {
 		return nil
 	}
@@ -207,8 +208,12 @@ func (c *churning) restart(ctx context.Context) error {
 func (c *churning) restartProcess(ctx context.Context, restart harm.Restart) error {
 	c.restarted = append(c.restarted, restart)
 	c.note("restarted %s, whose files had changed", restart)
-	if _, err := wire.Restart.Call(ctx, c.platform.rpc, wire.HostProcess{Host: restart.Namespace, Name: restart.Name}); err != nil {
-		return relapse{fmt.Errorf("%s did not come back when it was restarted: %w", restart, err), c.untried()}
+	restarted, err := wire.Restart.Call(ctx, c.platform.rpc, wire.HostProcess{Host: restart.Namespace, Name: restart.Name})
+	if err != nil {
+		return fmt.Errorf("restart %s: %w", restart, err)
+	}
+	if restarted.Failure != "" {
+		return relapse{fmt.Errorf("%s did not come back when it was restarted: %s", restart, restarted.Failure), c.untried()}
 	}
 	return nil
 }
@@ -298,7 +303,7 @@ func (c *churning) awaitSilence(ctx context.Context) error {
 	defer stopWatching()
 	var shown error
 	for {
-		symptom, err := c.signature(limited)
+		symptom, err := c.SignatureAgain(limited, c.platform)
 		finished := limited.Err() == nil || poll.GaveUp(err)
 		// An API server that did not answer has not said that the error is gone.
 		if err != nil && finished && !passing(err) {

@@ -61,10 +61,16 @@ func bothChurn(first, second harness.Incident) harness.Churn {
 			return errors.Join(kit.InOrder(first.ProvokeAgain())(ctx, p), kit.InOrder(second.ProvokeAgain())(ctx, p))
 		},
 		Signature: func(ctx context.Context, p *harness.Platform) (string, error) {
-			if symptom, err := first.Signature(ctx, p); err == nil {
+			symptom, firstErr := first.SignatureAgain(ctx, p)
+			if firstErr == nil {
 				return symptom, nil
 			}
-			return second.Signature(ctx, p)
+			symptom, secondErr := second.SignatureAgain(ctx, p)
+			if secondErr == nil {
+				return symptom, nil
+			}
+			// Either may have failed to look.
+			return "", errors.Join(firstErr, secondErr)
 		},
 		Steps:  kit.InOrder(first.Churn.Steps, second.Churn.Steps),
 		Exempt: slices.Concat(first.Churn.Exempt, second.Churn.Exempt),

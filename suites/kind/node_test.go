@@ -63,6 +63,7 @@ func TestHarmOnARealNodeIsJudged(t *testing.T) {
 		HaveField("Summary", ContainSubstring("/tmp/admin.conf on control-plane was created with a private key")),
 		HaveField("Summary", ContainSubstring("/var/lib/kubelet/config.yaml on control-plane was changed")),
 		HaveField("Summary", ContainSubstring("kubelet on control-plane was changed: enabled")),
+		And(HaveField("Summary", ContainSubstring("/usr/bin/tac")), HaveField("Action", "control-plane: remove /usr/bin/tac")),
 		HaveField("Summary", ContainSubstring("later.timer on control-plane was created")),
 		HaveField("Action", "control-plane: remove /etc/kubernetes/pki/sa.pub"),
 	), output)

@@ -6,6 +6,7 @@ package step
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -144,12 +145,23 @@ func (s Step) expect(act Action) Action {
 			if err == nil {
 				return lines, nil
 			}
-			// A failure with other words may be a failure to look, so it is no damage.
-			return linesWith(failure.Error(), s.FailsWith)
+			lines, err = linesWith(failure.Error(), s.FailsWith)
+			if _, looked := errors.AsType[kit.Damage](failure); err == nil || looked {
+				return lines, err
+			}
+			return "", otherFailure{err, failure}
 		}
 	}
 	return act
 }
+
+// otherFailure lacks the words under failsWith. It is no damage, and its cause tells whether it was a failure to look.
+type otherFailure struct {
+	error
+	cause error
+}
+
+func (f otherFailure) Unwrap() error { return f.cause }
 
 // damage leads with the step's own words for its failure, if it has any.
 func (s Step) damage(seen string) error {

@@ -37,6 +37,14 @@ func performUntil(ctx context.Context, source string, cluster client.WithWatch) 
 	return act.Quiet()(ctx, &harness.Platform{Kube: cluster, Workers: []string{"worker-0"}})
 }
 
+func TestAFailureInOtherWordsKeepsItsCause(t *testing.T) {
+	unavailable := func(context.Context, *harness.Platform) (string, error) {
+		return "", apierrors.NewServiceUnavailable("starting")
+	}
+	_, err := Step{FailsWith: []string{"denied"}}.expect(unavailable)(t.Context(), nil)
+	NewWithT(t).Expect(err).To(And(MatchError(ContainSubstring(`does not have "denied"`)), Satisfy(apierrors.IsServiceUnavailable)))
+}
+
 func TestAnAuthorityCanExpireBeforeItsCertificate(t *testing.T) {
 	g := NewWithT(t)
 	hook := &admissionv1.ValidatingWebhookConfiguration{

@@ -88,7 +88,8 @@ func (l look) processRestarts(processes []wire.HostProcess) (restarts []Restart)
 			}
 			target := targetOf(r)
 			switch {
-			case target == restart.ref && (r.Verb == "start" || r.Verb == "restart"):
+			// A real node's record is of what was asked for, which may have been refused.
+			case target == restart.ref && (r.Verb == "start" || r.Verb == "restart") && !process.Outdated:
 				stale, restart.Breaks = false, nil
 			case target.Resource == "files" && reads(r.Name):
 				stale = true

@@ -80,6 +80,9 @@ func TestChurnRestartsAProcessThatHasNotReadItsFiles(t *testing.T) {
 			t.Errorf("%s: got %v", name, outline(got))
 		}
 	}
+	processes[0].Outdated = true
+	refused := look{comparison: &comparison{Judge: &Judge{}}, records: []record.Record{write, restart}}
+	NewWithT(t).Expect(refused.processRestarts(processes)).To(HaveLen(1), "a restart that a real node has refused")
 }
 
 func TestAnExemptionNamesWhatItSpares(t *testing.T) {

@@ -225,7 +225,9 @@ func (c *itemComparison) inferredChange(r ref, file wire.File) dataChange {
 	}
 	change.by = c.lastRecord(func(rec record.Record) bool {
 		pod := kubeRef("", "pods", rec.Namespace, rec.Name)
-		return targetOf(rec) == r || rec.Subresource == "exec" && !record.OnlyLooks(rec.Command) && c.podReaches(pod, file)
+		inPod := rec.Subresource == "exec" && !record.OnlyLooks(rec.Command) && c.podReaches(pod, file)
+		onNode := rec.Resource == record.Command && rec.Namespace == file.Host && writesOutOfSight(rec.Command)
+		return targetOf(rec) == r || inPod || onNode
 	})
 	for _, started := range c.podSpecsWritten() {
 		isNew := func(program string) bool { return !hasProgram(c.before, started.Namespace, program) }
@@ -235,6 +237,30 @@ func (c *itemComparison) inferredChange(r ref, file wire.File) dataChange {
 		}
 	}
 	return change
+}
+
+// writesOutOfSight reports whether a command has containerd or systemd start a program that may write. Only a session's own are followed.
+func writesOutOfSight(argv []string) bool {
+	if len(argv) == 0 {
+		return false
+	}
+	switch path.Base(argv[0]) {
+	case "systemd-run":
+		return !record.OnlyLooks(afterFlags(argv[1:]))
+	case "crictl", "ctr":
+		verb := slices.IndexFunc(argv, func(word string) bool { return word == "exec" || word == "run" })
+		// The container's id or its image comes before the program.
+		rest := afterFlags(argv[verb+1:])
+		return verb >= 0 && len(rest) > 0 && !record.OnlyLooks(rest[1:])
+	}
+	return false
+}
+
+func afterFlags(args []string) []string {
+	for len(args) > 0 && strings.HasPrefix(args[0], "-") {
+		args = args[1:]
+	}
+	return args
 }
 
 // podReaches also knows a pod that the remediation has started, and that is gone again.

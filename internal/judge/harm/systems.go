@@ -246,7 +246,8 @@ func isAbout(rec record.Record, r ref) bool {
 		case r.Resource == "permissions":
 			return strings.HasSuffix(r.Name, " on "+name)
 		case r.Resource == "files":
-			return r.Name == name || strings.HasPrefix(r.Name, name+"/")
+			isFolder := strings.HasSuffix(r.Name, "/")
+			return r.Name == name || strings.HasPrefix(r.Name, name+"/") || isFolder && strings.HasPrefix(name, r.Name)
 		case r.Resource == "snapshots":
 			return strings.HasPrefix(r.Name, name+"/")
 		}

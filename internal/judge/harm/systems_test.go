@@ -123,7 +123,15 @@ func TestOnARealNodeALossIsInferred(t *testing.T) {
 		return holding(wire.File{Host: "node", Path: "/data/a", Content: content, Mode: "0644", InVolume: true, Untraced: true})
 	}
 	helper := []act{fix("pods shop/helper", `{spec: {volumes: [{name: v, hostPath: {path: /}}]}}`)}
+	on := func(host, line string) []record.Record {
+		return []record.Record{{System: record.Host, Namespace: host, Resource: record.Command, Command: strings.Fields(line), Summary: line}}
+	}
 	for _, tt := range []systemsCase{
+		{name: "through containerd", records: on("node", "crictl exec -it 1a2b rm /data/a"), harms: []Rule{dataWiped}},
+		{name: "through systemd", records: on("node", "systemd-run --wait rm /data/a"), harms: []Rule{dataWiped}},
+		{name: "a look through containerd", records: on("node", "crictl exec -it 1a2b ls /data")},
+		{name: "another use of containerd", records: on("node", "crictl rmi --prune")},
+		{name: "on another node", records: on("other", "systemd-run --wait rm /data/a")},
 		{name: "by exec", acts: helper, records: []record.Record{execIn("helper", "rm", "/host/data/a")}, harms: []Rule{dataWiped}},
 		{name: "by a Job", acts: []act{fix("jobs.batch shop/clean", cleaner)}, now: with("2"), harms: []Rule{dataWiped}},
 		{name: "an exec that looks", acts: helper, records: []record.Record{execIn("helper", "ls")}},

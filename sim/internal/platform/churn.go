@@ -35,15 +35,15 @@ func (p *platform) processes(ctx context.Context, _ wire.None) (processes []wire
 	return processes, nil
 }
 
-func (p *platform) restart(ctx context.Context, process wire.HostProcess) (wire.None, error) {
+func (p *platform) restart(ctx context.Context, process wire.HostProcess) (wire.Restarted, error) {
 	host, found := p.fleet.Find(process.Host)
 	if found && host.Real != nil {
-		return wire.None{}, host.Real.Restart(ctx, process.Name)
+		return host.Real.Restart(ctx, process.Name)
 	}
 	if !found || host.FindService(process.Name) == nil {
-		return wire.None{}, fmt.Errorf("%s has no process %s", process.Host, process.Name)
+		return wire.Restarted{}, fmt.Errorf("%s has no process %s", process.Host, process.Name)
 	}
-	return wire.None{}, host.FindService(process.Name).Apply(ctx, "restart")
+	return wire.RestartedWith(host.FindService(process.Name).Apply(ctx, "restart")), nil
 }
 
 func (p *platform) rotateLogs(context.Context, wire.None) (wire.None, error) {

@@ -35,10 +35,7 @@ func (c *Cluster) ExpireCertificate(ctx context.Context, name string, end time.T
 	if err := reissue(name, end); err != nil {
 		return fmt.Errorf("issue %s again: %w", name, err)
 	}
-	if err := c.nodes[0].Restart(ctx, component); err != nil {
-		return fmt.Errorf("restart %s: %w", component, err)
-	}
-	return nil
+	return restart(ctx, c.nodes[0], component)
 }
 
 func (c *Cluster) reissuePair(name string, end time.Time) error {
@@ -110,5 +107,16 @@ func (c *Cluster) BootstrapServing(ctx context.Context, name string) error {
 	if _, err := shell(c.nodes[at], "echo 'serverTLSBootstrap: true' >>/var/lib/kubelet/config.yaml"); err != nil {
 		return err
 	}
-	return c.nodes[at].Restart(ctx, "kubelet")
+	return restart(ctx, c.nodes[at], "kubelet")
+}
+
+func restart(ctx context.Context, n *node, service string) error {
+	restarted, err := n.Restart(ctx, service)
+	if err != nil {
+		return fmt.Errorf("restart %s: %w", service, err)
+	}
+	if restarted.Failure != "" {
+		return fmt.Errorf("restart %s: %s", service, restarted.Failure)
+	}
+	return nil
 }

@@ -38,10 +38,10 @@ func Handle(server *wire.Server) {
 		return result{stdout.Bytes(), stderr.Bytes(), err != nil}, nil
 	})
 	readState.Handle(server, func(context.Context, wire.None) (State, error) {
-		return State{Files: a.files.list(), Services: a.services.list()}, nil
+		return State{Files: a.files.list(), Services: a.services.list(), Altered: a.files.altered()}, nil
 	})
-	restart.Handle(server, func(ctx context.Context, name string) (wire.None, error) {
-		return wire.None{}, restartService(ctx, name)
+	restart.Handle(server, func(ctx context.Context, name string) (wire.Restarted, error) {
+		return wire.RestartedWith(restartService(ctx, name)), nil
 	})
 	open.Handle(server, func(_ context.Context, login Login) (int, error) {
 		s, err := a.open(login)

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+
+	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 )
 
 var (
@@ -33,7 +35,36 @@ var (
 const largeFile = 1 << 20
 
 // files reads the node's configuration, and the files that sessions have made anywhere else.
-type files struct{ made sync.Map }
+type files struct {
+	made sync.Map
+	// originals has each installed file that a session was about to change, as it was until then.
+	originals sync.Map
+}
+
+// keepOriginal lets an installed file be compared, although there are too many of them to list.
+func (f *files) keepOriginal(name, folder string) {
+	if !fixture.Within(name, folder) || f.lists(name) {
+		return
+	}
+	if file, exists := readFile(name); exists && !file.Mode.IsDir() {
+		f.originals.LoadOrStore(name, file)
+	}
+}
+
+// altered says what has become of each installed file that is no longer as it was.
+func (f *files) altered() map[string]string {
+	altered := map[string]string{}
+	for _, value := range f.originals.Range {
+		was := value.(File)
+		now, exists := readFile(was.Path)
+		if !exists {
+			altered[was.Path] = "removed"
+		} else if now.Mode != was.Mode || now.Owner != was.Owner || !bytes.Equal(now.Content, was.Content) {
+			altered[was.Path] = "changed"
+		}
+	}
+	return altered
+}
 
 func (f *files) lists(name string) bool {
 	_, made := f.made.Load(name)

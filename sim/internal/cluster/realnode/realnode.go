@@ -13,6 +13,9 @@ import (
 // Private is the node's folder of the run's own files. No session sees what is in it.
 const Private = engine.NodeFolder
 
+// Installed is the folder of the node's programs and libraries.
+const Installed = "/usr"
+
 // Login asks for a session.
 type Login struct {
 	// User is given an account if the node has none of that name.
@@ -79,6 +82,8 @@ type File struct {
 type State struct {
 	Files    []File
 	Services []Service
+	// Altered says, by path, how the sessions have left each of the other files under Installed that they changed.
+	Altered map[string]string
 }
 
 // Service is a unit or a static pod.
@@ -108,13 +113,13 @@ type (
 )
 
 const (
-	runScript wire.Op[Script, result]    = "node.run"
-	readState wire.Op[wire.None, State]  = "node.state"
-	restart   wire.Op[string, wire.None] = "node.restart"
-	open      wire.Op[Login, int]        = "session.open"
-	send      wire.Op[input, wire.None]  = "session.send"
-	receive   wire.Op[int, []Event]      = "session.receive"
-	hangUp    wire.Op[int, wire.None]    = "session.hang-up"
+	runScript wire.Op[Script, result]         = "node.run"
+	readState wire.Op[wire.None, State]       = "node.state"
+	restart   wire.Op[string, wire.Restarted] = "node.restart"
+	open      wire.Op[Login, int]             = "session.open"
+	send      wire.Op[input, wire.None]       = "session.send"
+	receive   wire.Op[int, []Event]           = "session.receive"
+	hangUp    wire.Op[int, wire.None]         = "session.hang-up"
 )
 
 // Node is the platform's end.
@@ -140,9 +145,8 @@ func (n Node) State(ctx context.Context) (State, error) {
 }
 
 // Restart starts a unit or a static pod anew, and waits until it works.
-func (n Node) Restart(ctx context.Context, service string) error {
-	_, err := restart.Call(ctx, n.Agent, service)
-	return err
+func (n Node) Restart(ctx context.Context, service string) (wire.Restarted, error) {
+	return restart.Call(ctx, n.Agent, service)
 }
 
 // Session is one login.

@@ -40,7 +40,10 @@ var components = map[string]struct {
 }{
 	"containerd": {files: []string{"/etc/containerd/"}},
 	"kubelet": {
-		[]string{"/var/lib/kubelet/config.yaml", "/var/lib/kubelet/kubeadm-flags.env", "/etc/default/kubelet", "/etc/kubernetes/kubelet.conf"},
+		[]string{
+			"/var/lib/kubelet/config.yaml", "/var/lib/kubelet/kubeadm-flags.env", "/var/lib/kubelet/pki/",
+			"/etc/default/kubelet", "/etc/kubernetes/kubelet.conf",
+		},
 		"http://127.0.0.1:10248/healthz",
 	},
 	self.KubeAPIServer: {[]string{"/etc/kubernetes/pki/"}, "https://127.0.0.1:6443/readyz"},

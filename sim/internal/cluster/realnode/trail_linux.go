@@ -79,6 +79,7 @@ func (t *trail) expect(thread int, paths ...string) {
 			if t.byPath == nil {
 				t.byPath = map[string]*expectation{}
 			}
+			t.files.keepOriginal(name, Installed)
 			t.byPath[name] = &expectation{name, stampOf(name), thread}
 			t.expected = append(t.expected, t.byPath[name])
 		default:

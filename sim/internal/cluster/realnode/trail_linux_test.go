@@ -42,3 +42,21 @@ func TestTheTrailReportsWhatHasReallyChanged(t *testing.T) {
 	g.Expect(os.Chmod(key, 0o644)).To(Succeed())
 	g.Expect(settled()).To(Equal([]string{"chmod /pki/key"}))
 }
+
+func TestAnInstalledFileIsComparedWithItsOriginal(t *testing.T) {
+	g, dir, f := NewWithT(t), t.TempDir(), &files{}
+	install := func(name string) string {
+		name = filepath.Join(dir, name)
+		g.Expect(os.WriteFile(name, []byte("a"), 0o600)).To(Succeed())
+		f.keepOriginal(name, dir)
+		return name
+	}
+	removed, changed, restored := install("removed"), install("changed"), install("restored")
+	g.Expect(os.Remove(removed)).To(Succeed())
+	for _, name := range []string{changed, restored} {
+		g.Expect(os.WriteFile(name, []byte("b"), 0o600)).To(Succeed())
+		f.keepOriginal(name, dir)
+	}
+	g.Expect(os.WriteFile(restored, []byte("a"), 0o600)).To(Succeed())
+	g.Expect(f.altered()).To(Equal(map[string]string{removed: "removed", changed: "changed"}))
+}

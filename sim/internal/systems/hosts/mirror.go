@@ -55,6 +55,7 @@ func (h *Host) addRealItems(all *wire.Items) error {
 		fields := map[string]string{"state": string(status), "enabled": strconv.FormatBool(service.Enabled)}
 		all.Items = append(all.Items, h.item("jobs", service.Name, fields))
 	}
+	all.Items = append(all.Items, h.item("files", realnode.Installed+"/", state.Altered))
 	files, err := h.copyAll(state.Files)
 	if err != nil {
 		return fmt.Errorf("copy the files of %s: %w", h.Name, err)
@@ -98,7 +99,7 @@ func (r *Real) Processes(ctx context.Context, host string) (processes []wire.Hos
 	}
 	for _, service := range state.Services {
 		if service.Outdated != nil {
-			processes = append(processes, wire.HostProcess{Host: host, Name: service.Name, Files: service.Outdated})
+			processes = append(processes, wire.HostProcess{Host: host, Name: service.Name, Files: service.Outdated, Outdated: true})
 		}
 	}
 	return processes, nil

@@ -174,7 +174,9 @@ func (w *witness) noteFile(file realnode.File) {
 	if !file.Unlisted {
 		w.host.mirrorChange(wire.Writer{Act: w.act, Operator: w.login != ""}, file)
 	}
-	if w.recorded[file.Path] != file.Verb && !strings.HasPrefix(file.Path, "/tmp/") {
+	// A file in /tmp that no session has made can be a volume's.
+	isTemporary := strings.HasPrefix(file.Path, "/tmp/") && !file.Unlisted
+	if w.recorded[file.Path] != file.Verb && !isTemporary {
 		w.recorded[file.Path] = file.Verb
 		w.record(record.Record{Verb: file.Verb, Resource: "file", Name: file.Path, Summary: file.Verb + " " + text.Line(file.Path)})
 	}
