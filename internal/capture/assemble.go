@@ -84,6 +84,7 @@ func (c *Capture) readNote(n note) error {
 		var s Summary
 		err := json.Unmarshal(n.data, &s)
 		c.Layout = Own
+		c.Lacks = slices.DeleteFunc(s.LeftOut, func(what string) bool { return what == secretValues })
 		for _, kind := range c.addServed(s.Listed) {
 			c.cover(kind, "")
 		}
@@ -211,6 +212,7 @@ func (c *Capture) findCoverage(in *intake) {
 		}
 	}
 	if c.Layout == SupportBundle {
+		c.doubtNamespaces()
 		c.coverCustomResources(in)
 	}
 	if c.Covers(Namespaces, "") {
@@ -218,6 +220,15 @@ func (c *Capture) findCoverage(in *intake) {
 			if !slices.ContainsFunc(c.objects[Namespaces], func(o *Object) bool { return !namespaces.Has(o.Name) }) {
 				namespaces.Insert("")
 			}
+		}
+	}
+}
+
+// doubtNamespaces knows that a support bundle which was told to collect some namespaces lists no others.
+func (c *Capture) doubtNamespaces() {
+	for _, always := range []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic} {
+		if !slices.ContainsFunc(c.objects[Namespaces], func(o *Object) bool { return o.Name == always }) {
+			delete(c.listed, Namespaces)
 		}
 	}
 }

@@ -43,6 +43,8 @@ type Capture struct {
 	Etcd *Etcd
 	// Problems are the files and objects that were skipped, in the order of their files.
 	Problems []Problem
+	// Lacks has a sentence for each thing, beside the values of Secrets, that relapse's own capture says that it could not save.
+	Lacks []string
 
 	objects map[schema.GroupKind][]*Object
 	// listed has the namespaces in which a kind was listed. The empty name stands for the whole cluster.

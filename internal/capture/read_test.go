@@ -165,10 +165,21 @@ func TestSupportBundle(t *testing.T) {
 	g.Expect(string(c.List(schema.GroupKind{Group: "example.com", Kind: "Disk"})[0].JSON)).To(ContainSubstring(`"ip":"***HIDDEN***"`))
 	g.Expect(c.Version).To(Equal("v1.24.4+k3s1"))
 	g.Expect(c.Ended).To(Equal(time.Date(2024, 5, 1, 10, 0, 0, 0, time.UTC)))
-	g.Expect(c.Covers(Pods, "")).To(BeTrue())
+	g.Expect([]bool{c.Covers(Pods, "shop"), c.Covers(Pods, "")}).To(Equal([]bool{true, false}))
 	g.Expect(c.Covers(schema.GroupKind{Group: "rbac.authorization.k8s.io", Kind: "ClusterRoleBinding"}, "")).To(BeTrue())
 	g.Expect(c.Covers(budgets, "shop")).To(BeFalse())
 	g.Expect(logOf(c, LogName{"shop", "a", "web", true})).To(Equal("before\n"))
+}
+
+func TestASupportBundleOfEveryNamespaceCoversTheCluster(t *testing.T) {
+	files := tree{}
+	var namespaces []string
+	for _, name := range []string{"default", "kube-public", "kube-system"} {
+		namespaces = append(namespaces, fmt.Sprintf(`"name": %q`, name))
+		files["b/cluster-resources/pods/"+name+".json"] = jsonList("Pod")
+	}
+	files["b/cluster-resources/namespaces.json"] = jsonList("Namespace", namespaces...)
+	NewWithT(t).Expect(mustRead(t, files.folder(t)).Covers(Pods, "")).To(BeTrue())
 }
 
 const dumpLog = "==== START logs for container web of pod shop/a ====\n{\n}\nlast==== END logs for container web of pod shop/a ====\n"

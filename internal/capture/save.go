@@ -16,18 +16,20 @@ import (
 	"strings"
 	"time"
 
+	// sigs.k8s.io/yaml parses its own JSON as YAML, and so refuses a text with a control character.
+	"go.yaml.in/yaml/v2"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/flowcontrol"
-	"sigs.k8s.io/yaml"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
 )
@@ -39,6 +41,8 @@ const (
 	// smallPage is for the kinds whose objects can each take a megabyte.
 	smallPage = 40
 )
+
+const secretValues = "the values of all Secrets"
 
 var events = schema.GroupKind{Kind: "Event"}
 
@@ -64,7 +68,9 @@ type saver struct {
 	objects *dynamic.DynamicClient
 	archive *tar.Writer
 	scrub   *scrubber
-	failing []*corev1.Pod
+	// listings are all that has been read.
+	listings []listing
+	failing  []*corev1.Pod
 	// denied has the resources that the user may not list.
 	denied []string
 }
@@ -102,12 +108,15 @@ func (s *saver) saveAll(ctx context.Context) error {
 	if err := s.chooseNamespaces(ctx); err != nil {
 		return err
 	}
-	for i, r := range resources {
-		// Secrets come first, so that their values can be found in other objects. An event can quote any object.
-		if i == 1 || r.GroupKind() == events {
-			s.scrub.learn()
+	for _, r := range resources {
+		if err := s.readResource(ctx, r); err != nil {
+			return err
 		}
-		if err := s.saveResource(ctx, r); err != nil {
+	}
+	// A credential that one object gives away can stand in any other, so nothing is written until all have been read.
+	s.scrub.learn()
+	for _, l := range s.listings {
+		if err := s.writeListing(l); err != nil {
 			return err
 		}
 	}
@@ -117,11 +126,10 @@ func (s *saver) saveAll(ctx context.Context) error {
 	if len(s.denied) > 0 {
 		s.LeftOut = slices.Insert(s.LeftOut, 0, "what this user may not list: "+strings.Join(s.denied, ", "))
 	}
-	s.scrub.learn()
 	if err := s.saveLogs(ctx); err != nil {
 		return err
 	}
-	s.LeftOut = slices.Insert(s.LeftOut, 0, "the values of all Secrets")
+	s.LeftOut = slices.Insert(s.LeftOut, 0, secretValues)
 	summary, err := json.MarshalIndent(s.Summary, "", "  ")
 	if err != nil {
 		return err
@@ -149,7 +157,7 @@ func (s *saver) discover(ctx context.Context) (resources []Resource, err error) 
 			}
 		}
 	}
-	// Events come last, so that they cover all that the objects show.
+	// A Secret's name is no credential, so those come first. Events come last, so that they cover all that the objects show.
 	rank := map[schema.GroupKind]int{Secrets: -1, events: 1}
 	slices.SortFunc(resources, func(a, b Resource) int {
 		return cmp.Or(rank[a.GroupKind()]-rank[b.GroupKind()], compareKinds(a.GroupKind(), b.GroupKind()))
@@ -196,33 +204,66 @@ func (s *saver) tolerate(ctx context.Context, err error) error {
 	return nil
 }
 
-func (s *saver) saveResource(ctx context.Context, r Resource) error {
+// listing is the objects of one resource, in one namespace or in all.
+type listing struct {
+	Resource
+	scope string
+	// objects are JSON, and still have their credentials.
+	objects [][]byte
+}
+
+func (s *saver) readResource(ctx context.Context, r Resource) error {
 	scopes := []string{metav1.NamespaceAll}
 	if r.Namespaced && len(s.Namespaces) > 0 {
 		scopes = s.Namespaces
 	}
 	for _, scope := range scopes {
-		files := map[string]*bytes.Buffer{}
-		if scope != metav1.NamespaceAll {
-			files[listPath(r, scope)] = &bytes.Buffer{}
-		}
-		count, err := s.list(ctx, r, scope, func(obj *unstructured.Unstructured) error { return s.add(files, r, obj) })
-		if err != nil {
-			if err := s.noteFailure(ctx, r, scope, err); err != nil {
-				return err
-			}
-			continue
-		}
-		s.Objects += count
-		if err := s.writeObjects(r, files); err != nil {
+		l := listing{Resource: r, scope: scope}
+		err := s.list(ctx, r, scope, func(obj *unstructured.Unstructured) error { return s.keep(&l, obj) })
+		if err == nil {
+			s.listings = append(s.listings, l)
+		} else if err := s.noteFailure(ctx, r, scope, err); err != nil {
 			return err
-		}
-		if scope == metav1.NamespaceAll {
-			listed := metav1.APIResource{Name: r.Plural, Kind: r.Kind, Namespaced: r.Namespaced}
-			s.Listed = append(s.Listed, &metav1.APIResourceList{GroupVersion: r.GroupVersion().String(), APIResources: []metav1.APIResource{listed}})
 		}
 	}
 	return nil
+}
+
+// keep also shows the object's credentials to the scrubber.
+func (s *saver) keep(l *listing, obj *unstructured.Unstructured) error {
+	name, namespace := obj.GetName(), obj.GetNamespace()
+	if name == "" || len(content.IsPathSegmentName(name))+len(content.IsPathSegmentName(namespace)) > 0 {
+		return fmt.Errorf("it has an object with the name %q", path.Join(namespace, name))
+	}
+	obj.SetGroupVersionKind(l.GroupVersionKind)
+	data, err := obj.MarshalJSON()
+	if err != nil {
+		return fmt.Errorf("encoding %s: %w", name, err)
+	}
+	l.objects = append(l.objects, data)
+	s.scrub.object(obj.Object)
+	return nil
+}
+
+func (s *saver) writeListing(l listing) error {
+	files := map[string]*bytes.Buffer{}
+	if l.scope == metav1.NamespaceAll {
+		listed := metav1.APIResource{Name: l.Plural, Kind: l.Kind, Namespaced: l.Namespaced}
+		s.Listed = append(s.Listed, &metav1.APIResourceList{GroupVersion: l.GroupVersion().String(), APIResources: []metav1.APIResource{listed}})
+	} else {
+		files[listPath(l.Resource, l.scope)] = &bytes.Buffer{}
+	}
+	for _, data := range l.objects {
+		obj := &unstructured.Unstructured{}
+		if err := utiljson.Unmarshal(data, &obj.Object); err != nil {
+			return fmt.Errorf("decoding a %s: %w", l.Kind, err)
+		}
+		if err := s.add(files, l.Resource, obj); err != nil {
+			return err
+		}
+	}
+	s.Objects += len(l.objects)
+	return s.writeObjects(l.Resource, files)
 }
 
 func (s *saver) noteFailure(ctx context.Context, r Resource, scope string, err error) error {
@@ -238,7 +279,7 @@ func (s *saver) noteFailure(ctx context.Context, r Resource, scope string, err e
 	return s.tolerate(ctx, err)
 }
 
-func (s *saver) list(ctx context.Context, r Resource, scope string, each func(*unstructured.Unstructured) error) (count int, err error) {
+func (s *saver) list(ctx context.Context, r Resource, scope string, each func(*unstructured.Unstructured) error) error {
 	options := metav1.ListOptions{Limit: pageSize}
 	if slices.Contains([]string{"Secret", "ConfigMap", Definitions.Kind}, r.Kind) {
 		options.Limit = smallPage
@@ -252,19 +293,18 @@ func (s *saver) list(ctx context.Context, r Resource, scope string, each func(*u
 			continue
 		}
 		if err != nil {
-			return 0, err
+			return err
 		}
 		for i := range page.Items {
 			if err := each(&page.Items[i]); err != nil {
-				return 0, err
+				return err
 			}
 		}
-		count += len(page.Items)
 		if options.Continue = page.GetContinue(); options.Continue == "" {
-			return count, nil
+			return nil
 		}
 	}
-	return 0, errors.New("its pages repeat themselves")
+	return errors.New("its pages repeat themselves")
 }
 
 func listPath(r Resource, namespace string) string {
@@ -274,10 +314,6 @@ func listPath(r Resource, namespace string) string {
 // add puts an object in its file: a namespace has one list of each kind, and any other object stands alone.
 func (s *saver) add(files map[string]*bytes.Buffer, r Resource, obj *unstructured.Unstructured) error {
 	name, namespace := obj.GetName(), obj.GetNamespace()
-	if name == "" || len(content.IsPathSegmentName(name))+len(content.IsPathSegmentName(namespace)) > 0 {
-		return fmt.Errorf("it has an object with the name %q", path.Join(namespace, name))
-	}
-	obj.SetGroupVersionKind(r.GroupVersionKind)
 	if fields := s.scrub.object(obj.Object); len(fields) > 0 {
 		s.Redacted = append(s.Redacted, fmt.Sprintf("%s %s, under %s", r.Kind, path.Join(namespace, name), text.Some(fields)))
 	}

@@ -2,15 +2,16 @@ package capture
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"path"
 	"slices"
 
+	"go.yaml.in/yaml/v2"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"sigs.k8s.io/yaml"
 
 	"github.com/relapse-harness/relapse/internal/plumbing/tailbuf"
 	"github.com/relapse-harness/relapse/internal/plumbing/text"
@@ -114,9 +115,13 @@ func (s *saver) writeLogs(pod *corev1.Pod, logs []savedLog) error {
 		}
 		s.Logs++
 	}
-	data, err := yaml.Marshal(pod)
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(pod)
 	if err != nil {
-		return err
+		return fmt.Errorf("converting pod %s: %w", pod.Name, err)
+	}
+	data, err := yaml.Marshal(fields)
+	if err != nil {
+		return fmt.Errorf("encoding pod %s: %w", pod.Name, err)
 	}
 	return s.write(path.Join(folder, pod.Name+".yaml"), data)
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 )
@@ -72,6 +73,7 @@ func TestWhatIsSavedCanBeRead(t *testing.T) {
 	c := mustRead(t, saved(t, archive))
 	g.Expect(c.Problems).To(BeEmpty())
 	g.Expect(c.Layout).To(Equal(Own))
+	g.Expect(c.Lacks).To(ConsistOf("what this user may not list: nodes"))
 	g.Expect(c.Version).To(Equal("v1.33.1"))
 	g.Expect(c.Ended).To(BeTemporally("~", time.Now(), time.Hour))
 	g.Expect(names(c)).To(Equal([]string{"Namespace other", "Namespace shop", "Pod shop/a", "Pod shop/b", "Secret shop/s"}))
@@ -80,6 +82,31 @@ func TestWhatIsSavedCanBeRead(t *testing.T) {
 	g.Expect(logOf(c, LogName{"shop", "b", "web", true})).To(Equal("refused [redacted]\n"))
 	unpacked, _ := gzip.NewReader(bytes.NewReader(archive))
 	g.Expect(io.ReadAll(unpacked)).NotTo(Or(ContainSubstring(password), ContainSubstring("aHVudGVy")))
+}
+
+func TestAnyTextIsSavedAsItIs(t *testing.T) {
+	g, cluster := NewWithT(t), answers()
+	cluster["/api/v1/services"] = page("", `{"kind": "Service", "metadata": {"name": "web", "namespace": "shop",
+		"annotations": {"odd": "it\u00e2\u0080\u0099s \u007f\u0085\ufeff", "on": "yes", "octal": "010", "day": "2024-05-01"}}}`)
+	_, archive, err := save(t, cluster, nil)
+	g.Expect(err).NotTo(HaveOccurred())
+	var service metav1.PartialObjectMetadata
+	g.Expect(mustRead(t, saved(t, archive)).Get(schema.GroupKind{Kind: "Service"}, "shop", "web").Decode(&service)).To(Succeed())
+	g.Expect(service.Annotations).To(Equal(map[string]string{
+		"odd": "it\u00e2\u0080\u0099s \u007f\u0085\ufeff", "on": "yes", "octal": "010", "day": "2024-05-01",
+	}))
+}
+
+func TestACredentialThatALaterObjectGivesAwayIsTakenOutOfEarlierOnes(t *testing.T) {
+	g, cluster := NewWithT(t), answers()
+	cluster["/api/v1/pods"] = page("", `{"kind": "Pod", "metadata": {"name": "a", "namespace": "shop"},
+		"spec": {"containers": [{"args": ["login", "other-Zq7x"]}]}}`)
+	cluster["/api/v1/services"] = page("", `{"kind": "Service", "metadata": {"name": "web", "namespace": "shop",
+		"annotations": {"api-token": "other-Zq7x"}}}`)
+	_, archive, err := save(t, cluster, nil)
+	g.Expect(err).NotTo(HaveOccurred())
+	unpacked, _ := gzip.NewReader(bytes.NewReader(archive))
+	g.Expect(io.ReadAll(unpacked)).To(And(ContainSubstring("login"), Not(ContainSubstring("other-Zq7x"))))
 }
 
 func TestATenantSavesItsOwnNamespaces(t *testing.T) {

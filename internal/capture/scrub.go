@@ -47,6 +47,9 @@ var (
 	settings = []*regexp.Regexp{
 		regexp.MustCompile(`name"?:[ \t]*["']?(` + settingName + `)["']?,?\s+"?value"?:[ \t]*` + settingValue),
 		regexp.MustCompile(`(?m)^[ \t-]*(` + settingName + `)(?::| =)[ \t]+([^\s"'{\[|>].*)`),
+		// A value that has an argument or a line to itself can hold an & or a semicolon, and one of Java's properties can hold a space.
+		regexp.MustCompile(`(?m)^[ \t-]*(` + settingName + `)=([^\s"'&;{\[|>=]\S*)[ \t\r]*$`),
+		regexp.MustCompile(`(?m)^[ \t]*(\w[\w-]*\.` + settingName + `)=([^\s"'{\[].*)`),
 		regexp.MustCompile(`(?:^|\s)--?(` + settingName + `)[ \t]+([^\s-]\S*)`),
 		regexp.MustCompile(`(?m)^[ \t]*(` + settingName + `)[ \t]+([^\s:={]\S*)[ \t]*$`),
 		regexp.MustCompile(`<(` + settingName + `)>([^<]+)</`),
