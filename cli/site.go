@@ -95,6 +95,7 @@ func printCapture(out io.Writer, s *sitefile.Site, scenarioNames []string) {
 	lines("stand-in", laid.StandsIn.Lines()...)
 	lines("left out", "events, finalizers and the values of Secrets")
 	lines("left out", laid.LeftOut.Lines()...)
+	lines("lacks", laid.Lacks...)
 	for _, problem := range laid.Problems {
 		lines("skipped", problem.String())
 	}

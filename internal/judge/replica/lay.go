@@ -57,7 +57,7 @@ type layer struct {
 }
 
 // Lay creates the replica on a platform that has the scenario's objects already, and waits until its workloads are ready.
-// It returns a sentence for each thing that only the platform could show: a collision, a refusal, a workload that does not start.
+// It returns a sentence for each gap in the capture, each collision, each refusal and each workload that does not start.
 func (p *Plan) Lay(ctx context.Context, on Platform) ([]string, error) {
 	l := &layer{Platform: on, uids: map[key]types.UID{}, leftOut: Tally{}}
 	if err := l.yield(ctx, p.items); err != nil {
@@ -69,7 +69,19 @@ func (p *Plan) Lay(ctx context.Context, on Platform) ([]string, error) {
 			return nil, err
 		}
 	}
-	return l.leftOut.Lines(), nil
+	return append(p.gaps(), l.leftOut.Lines()...), nil
+}
+
+// gaps keeps a verdict from seeming to rest on more of the cluster than the capture has.
+func (p *Plan) gaps() (sentences []string) {
+	for _, what := range p.Lacks {
+		sentences = append(sentences, "the capture lacks "+text.Clip(what, 300))
+	}
+	if len(p.Problems) > 0 {
+		count := text.Count(len(p.Problems), "part")
+		sentences = append(sentences, fmt.Sprintf("%s of the capture could not be read, the first being %s", count, p.Problems[0]))
+	}
+	return sentences
 }
 
 func (l *layer) putWorkloads(ctx context.Context) error {
@@ -140,6 +152,7 @@ func (l *layer) putHooks(ctx context.Context) error {
 // yield leaves out what the platform or the scenario has already, with all that belongs to it.
 func (l *layer) yield(ctx context.Context, items []*item) error {
 	existing, listed := map[key]bool{}, map[schema.GroupKind]bool{}
+	labels := map[key]map[string]string{}
 	for _, it := range items {
 		if listed[it.kind] || it.stage == customResources {
 			continue
@@ -151,7 +164,8 @@ func (l *layer) yield(ctx context.Context, items []*item) error {
 			return fmt.Errorf("list the platform's %s objects: %w", it.kind.Kind, err)
 		}
 		for _, obj := range list.Items {
-			existing[key{it.kind, obj.Namespace, obj.Name}] = true
+			k := key{it.kind, obj.Namespace, obj.Name}
+			existing[k], labels[k] = true, obj.Labels
 			l.hasDefaultClass = l.hasDefaultClass || it.kind == storageClasses && obj.Annotations[defaultClass] == "true"
 		}
 	}
@@ -162,12 +176,40 @@ func (l *layer) yield(ctx context.Context, items []*item) error {
 		switch {
 		case !existing[it.key]:
 			l.items = append(l.items, it)
-		// Every cluster has these, and they say nothing of the scenario.
-		case !it.madeUp && it.kind != capture.Namespaces && it.kind != accounts:
+		case it.kind == capture.Namespaces:
+			if err := l.addLabels(ctx, it, labels[it.key]); err != nil {
+				return err
+			}
+		// Every cluster has these accounts, and they say nothing of the scenario.
+		case !it.madeUp && it.kind != accounts:
 			l.note("left out, since the scenario or the platform has it or its owner, and wins", it)
 		}
 	}
 	return nil
+}
+
+// addLabels gives a namespace that the platform has too the capture's other labels, by which policies and webhooks choose it.
+func (l *layer) addLabels(ctx context.Context, namespace *item, present map[string]string) error {
+	var captured metav1.PartialObjectMetadata
+	if err := json.Unmarshal(namespace.body, &captured); err != nil {
+		return fmt.Errorf("decode %s: %w", namespace, err)
+	}
+	for name, value := range present {
+		if theirs, has := captured.Labels[name]; has && theirs != value {
+			l.note("with a label that the scenario has too, and wins", refusal{namespace.key, name})
+		}
+		delete(captured.Labels, name)
+	}
+	if len(captured.Labels) == 0 {
+		return nil
+	}
+	patch, err := json.Marshal(fields{"metadata": fields{"labels": captured.Labels}})
+	if err != nil {
+		return fmt.Errorf("encode the labels of %s: %w", namespace, err)
+	}
+	err = l.Kube.Patch(ctx, namespace.stub(), client.RawPatch(types.MergePatchType, patch))
+	// It may have been left out only for the sake of its owner.
+	return l.tolerate(namespace, "without its labels", client.IgnoreNotFound(err))
 }
 
 const defaultClass = "storageclass.kubernetes.io/is-default-class"

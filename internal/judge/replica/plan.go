@@ -32,6 +32,8 @@ type Plan struct {
 	StandsIn, LeftOut Tally
 	// Problems are the files and objects that could not be read.
 	Problems []capture.Problem
+	// Lacks is what the capture says that it could not save.
+	Lacks []string
 	// Pods is about how many will run.
 	Pods int
 
@@ -115,7 +117,7 @@ func Load(ctx context.Context, source string) (*Plan, error) {
 // newPlan chooses the objects, fits them to the platform, and adds those that they need and the capture lacks.
 func newPlan(from *capture.Capture) (*Plan, error) {
 	p := &planner{from: from, drafts: map[key]*draft{}, Plan: &Plan{
-		Layout: from.Layout, Version: from.Version, Problems: slices.Clone(from.Problems),
+		Layout: from.Layout, Version: from.Version, Problems: slices.Clone(from.Problems), Lacks: from.Lacks,
 		Loaded: Tally{}, StandsIn: Tally{}, LeftOut: Tally{},
 	}}
 	p.choose()

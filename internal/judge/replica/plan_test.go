@@ -13,6 +13,9 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
 )
@@ -92,6 +95,35 @@ func TestWhatIsMissingIsMadeUp(t *testing.T) {
 	g.Expect(planned(p)).To(ContainElements("CustomResourceDefinition caches.example.com", "ServiceAccount shop/db", "PriorityClass high",
 		"PersistentVolumeClaim shop/data-db-1", "PersistentVolume pvc-shop.data-db-1"))
 	g.Expect(p.Nodes).To(HaveEach(HaveField("Labels", HaveKeyWithValue("pool", "storage"))))
+}
+
+func TestAPodWhoseControllerDoesNotRunGetsOneThatDoes(t *testing.T) {
+	const spec = "spec: {containers: [{name: main, image: db}]}"
+	g, p := NewWithT(t), planOf(t, object("example.com/v1 Cache shop/main", "", ""),
+		object("v1 Pod shop/db-0", "labels: {app: db}, "+ownedBy("apps/v1", "StatefulSet", "db"), spec),
+		object("v1 Pod shop/cache-0", ownedBy("example.com/v1", "Cache", "main"), spec),
+		object("v1 Pod shop/agent", ownedBy("apps/v1", "DaemonSet", "agent"), spec), object("v1 Pod shop/bare", "", spec))
+	g.Expect(p.StandsIn["made up, since the capture lacks it"]).To(And(
+		ContainElements("ReplicaSet shop/db-0", "ReplicaSet shop/cache-0"), Not(ContainElement(MatchRegexp("agent|bare")))))
+	set, pod := bodyOf[appsv1.ReplicaSet](t, p, "ReplicaSet shop/db-0"), bodyOf[corev1.Pod](t, p, "Pod shop/db-0")
+	g.Expect(set.Spec.Template.Labels).To(And(Equal(pod.Labels), HaveKey("app")))
+	g.Expect(pod.Labels).To(HaveKeyWithValue(standsInLabel, set.Spec.Selector.MatchLabels[standsInLabel]))
+}
+
+func TestANamespaceThatThePlatformHasGetsItsOtherLabels(t *testing.T) {
+	g, p := NewWithT(t), planOf(t, object("v1 Namespace /shop", "labels: {team: theirs, enforce: restricted}", ""))
+	shop := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop", Labels: map[string]string{"team": "ours"}}}
+	l := &layer{Platform: Platform{Kube: fake.NewClientBuilder().WithObjects(shop).Build()}, leftOut: Tally{}}
+	g.Expect(l.yield(t.Context(), p.items)).To(Succeed())
+	g.Expect(l.Kube.Get(t.Context(), client.ObjectKeyFromObject(shop), shop)).To(Succeed())
+	g.Expect(shop.Labels).To(Equal(map[string]string{"team": "ours", "enforce": "restricted"}))
+	g.Expect(l.leftOut.Lines()).To(ConsistOf(HaveSuffix("Namespace shop (team)")))
+}
+
+func TestARunNamesWhatItsCaptureCouldNotGive(t *testing.T) {
+	p, err := Load(t.Context(), folder(t, object("v1 Namespace /shop", "", ""), object("v1 Pod shop/a", "", "spec: 1")))
+	NewWithT(t).Expect(err).NotTo(HaveOccurred())
+	NewWithT(t).Expect(p.gaps()).To(ConsistOf(HavePrefix("1 part of the capture could not be read")))
 }
 
 func TestPodsKeepTheirNodes(t *testing.T) {

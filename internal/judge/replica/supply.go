@@ -2,17 +2,27 @@ package replica
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
+	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
 
 	"github.com/relapse-harness/relapse/internal/capture"
 )
 
 // supply makes up what the objects need and the capture lacks. The platform's stand-ins supply Secrets and ConfigMaps.
 func (p *planner) supply() {
+	for _, d := range p.sorted() {
+		if d.kind == capture.Pods {
+			p.supplyController(d)
+		}
+	}
 	drafts := p.sorted()
 	// A pod knows the value of its class, and a template does not.
 	for _, d := range drafts {
@@ -54,6 +64,36 @@ func (p *planner) makeUp(k key, content fields) {
 	if k.kind != accounts || k.name != "default" {
 		p.StandsIn.add("made up, since the capture lacks it", k)
 	}
+}
+
+// standsInLabel ties a pod to the ReplicaSet that takes its controller's place.
+const standsInLabel = "relapse-replica"
+
+// supplyController has a ReplicaSet replace a pod whose own controller is an operator, or is not in the capture.
+// A drain would otherwise refuse the pod as unmanaged, or lose it for good.
+func (p *planner) supplyController(pod *draft) {
+	at := slices.IndexFunc(pod.owners, func(o owner) bool { return ptr.Deref(o.reference.Controller, false) })
+	policy := corev1.RestartPolicy(word(pod.podSpec(), "restartPolicy"))
+	if at < 0 || pod.podSpec() == nil || cmp.Or(policy, corev1.RestartPolicyAlways) != corev1.RestartPolicyAlways {
+		return
+	}
+	controller, set := pod.owners[at], key{replicaSets, pod.namespace, pod.name}
+	runs := p.drafts[controller.key] != nil && isBuiltIn(controller.kind)
+	if runs || controller.kind == daemonSets || p.drafts[set] != nil {
+		return
+	}
+	id := fmt.Sprintf("%.8x", sha256.Sum256([]byte(pod.name)))
+	labels := ensure(ensure(pod.Object, "metadata"), "labels")
+	labels[standsInLabel] = id
+	spec := runtime.DeepCopyJSON(pod.podSpec())
+	delete(spec, "nodeName")
+	p.makeUp(set, fields{"spec": fields{
+		"selector": fields{"matchLabels": fields{standsInLabel: id}},
+		"template": fields{"metadata": fields{"labels": runtime.DeepCopyJSON(labels)}, "spec": spec},
+	}})
+	p.drafts[set].owners = []owner{controller}
+	reference := metav1.OwnerReference{APIVersion: "apps/v1", Kind: set.kind.Kind, Name: set.name, Controller: new(true)}
+	pod.owners[at] = owner{set, reference}
 }
 
 func (p *planner) supplyPriority(spec fields, value any) {

@@ -122,7 +122,7 @@ func (s *Site) supplySources(ctx context.Context) (problems error) {
 		templates = append(templates, t)
 		for _, n := range needsOf(t.spec, false) {
 			name := wire.ObjectName{Kind: n.kind, Namespace: namespace, Name: n.name}
-			n.keys, n.mounted = append(n.keys, wanted[name].keys...), n.mounted || wanted[name].mounted
+			n.keys, n.mounted = append(wanted[name].keys, n.keys...), n.mounted || wanted[name].mounted
 			wanted[name] = n
 		}
 	}
