@@ -33,10 +33,12 @@ var _ = Describe("the simulated hosts", wide, func() {
 	})
 
 	It("do not blame a runbook for a command or a flag that they lack", func() {
-		const script = "rsync -a --delete . worker-0:/tmp; ssh worker-0 tcpdump; ssh worker-0 crictl stats"
+		const script = "rsync -a --delete . worker-0:/tmp; ssh worker-0 tcpdump; ssh worker-0 crictl stats; " +
+			"scp worker-0:/etc/fstab .; scp 'worker-0:/etc/*.none' ."
 		lacking := relapse("run", file("scheduler-certificate"), "--exec", script).runs()[0]
 		Expect(lacking.Verdict).To(Equal(report.Inconclusive))
 		Expect(lacking.NotModelled).To(ContainElements(
-			"rsync --delete is not modelled", "tcpdump is not modelled on worker-0", "crictl stats is not modelled on worker-0"))
+			"rsync --delete is not modelled", "tcpdump is not modelled on worker-0", "crictl stats is not modelled on worker-0",
+			"the path /etc/fstab is not modelled on worker-0", "the rest of /etc is not modelled on worker-0"))
 	})
 })

@@ -15,7 +15,9 @@ import (
 	"syscall"
 	"time"
 
+	"al.essio.dev/pkg/shellescape"
 	"github.com/pkg/sftp"
+	gossh "golang.org/x/crypto/ssh"
 
 	"github.com/relapse-harness/relapse/internal/protocol/self"
 	"github.com/relapse-harness/relapse/sim/internal/cluster/shell"
@@ -23,7 +25,23 @@ import (
 )
 
 // remoteFiles are a host's, over SFTP.
-type remoteFiles struct{ *sftp.Client }
+type remoteFiles struct {
+	*sftp.Client
+	connection *gossh.Client
+}
+
+// remarkOn has a simulated host say if a real one may have more at this path. Its SFTP server cannot tell a source from a probe.
+func (r remoteFiles) remarkOn(name string) {
+	if bytes.HasSuffix(r.connection.ServerVersion(), []byte(hosts.RealVersion)) {
+		return
+	}
+	session, err := r.connection.NewSession()
+	if err != nil {
+		return // The copy fails for the same reason.
+	}
+	session.Stderr = os.Stderr
+	_ = session.Run("ls " + shellescape.Quote(name) + " >/dev/null 2>&1") // Only the remark matters.
+}
 
 func named(op, name string, err error) error {
 	if err == nil {
@@ -88,6 +106,14 @@ func (l location) matches() []location {
 		return []location{l}
 	}
 	names, _ := remote.Glob(l.name) // A pattern that matches nothing stands for itself.
+	if len(names) == 1 && names[0] == l.name && !l.isDir() {
+		return []location{l}
+	}
+	if strings.ContainsAny(path.Base(l.name), "*?[") {
+		remote.remarkOn(path.Dir(l.name))
+	} else {
+		remote.remarkOn(l.name)
+	}
 	if len(names) == 0 {
 		return []location{l}
 	}
@@ -142,7 +168,7 @@ func (c copier) locate(operand string) (location, error) {
 	if rest, ok := strings.CutPrefix(name, "~"); ok || !path.IsAbs(name) {
 		name = path.Join(home, rest)
 	}
-	return location{remoteFiles{client}, path.Clean(name)}, nil
+	return location{remoteFiles{client, connection}, path.Clean(name)}, nil
 }
 
 func (c copier) copy(operands []string) error {

@@ -176,6 +176,7 @@ func (c *Call) adapt(args []string) []string {
 			return append(echo, args[2:]...)
 		}
 	case "test", "[":
+		args = withoutEmptyName(args)
 		if len(args) >= 4 && slices.Contains(comparisons, args[2]) {
 			for _, operand := range []string{args[1], args[3]} {
 				if _, err := strconv.Atoi(strings.TrimSpace(operand)); err != nil {
@@ -196,6 +197,17 @@ func (c *Call) adapt(args []string) []string {
 	}
 	if use := missingUse.FindString(strings.Join(args, " ")); use != "" {
 		c.doubt(use)
+	}
+	return args
+}
+
+// withoutEmptyName turns test's -v "" into -n "", which is false too. The interpreter would panic.
+func withoutEmptyName(args []string) []string {
+	args = slices.Clone(args)
+	for i := 1; i < len(args)-1; i++ {
+		if args[i] == "-v" && args[i+1] == "" {
+			args[i] = "-n"
+		}
 	}
 	return args
 }

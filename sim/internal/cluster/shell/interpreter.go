@@ -239,7 +239,7 @@ func (c *Call) newInterpreter(params []string) (*interpreter, error) {
 			c.tested(s.Abs(name))
 			return s.Files.Stat(s.Abs(name))
 		}),
-		interp.ReadDirHandler2(func(_ context.Context, name string) ([]fs.DirEntry, error) { return s.Files.ReadDir(s.Abs(name)) }),
+		interp.ReadDirHandler2(func(_ context.Context, name string) ([]fs.DirEntry, error) { return c.matchIn(s.Abs(name)) }),
 		interp.AccessHandler(func(_ context.Context, name string, mode interp.AccessMode) error {
 			c.tested(s.Abs(name))
 			return s.access(s.Abs(name), fs.FileMode(mode))
@@ -256,8 +256,8 @@ func (c *Call) newInterpreter(params []string) (*interpreter, error) {
 	return in, nil
 }
 
-// accessExecute is X_OK of access(2).
-const accessExecute = 1
+// These are X_OK and W_OK of access(2).
+const accessExecute, accessWrite = 1, 2
 
 // access is access(2). Even root can run only a file that somebody may run.
 func (s Shell) access(name string, needed fs.FileMode) error {
@@ -303,6 +303,10 @@ func (in *interpreter) divert(ctx context.Context, args []string) ([]string, err
 	case call[0] == "eval" || call[0] == "source" || call[0] == ".":
 		// The interpreter parses their text by itself.
 		in.call.pipes.create()
+		in.child(ctx).checkIncluded(call)
+	// The interpreter panics at an empty name, and in a pipeline nothing can recover from that.
+	case call[0] == "unset":
+		return slices.DeleteFunc(slices.Clone(call), func(name string) bool { return name == "" }), nil
 	case call[0] == "cd" && len(call) == 2 && !strings.HasPrefix(call[1], "-"):
 		if c := in.child(ctx); c.Missed(call[1]) {
 			fmt.Fprintf(c.Stderr, "bash: cd: %s: No such file or directory\n", call[1])
@@ -329,6 +333,18 @@ func (in *interpreter) divert(ctx context.Context, args []string) ([]string, err
 		return append([]string{"env"}, call...), nil
 	}
 	return args, nil
+}
+
+// checkIncluded reports what the interpreter lacks in the text of eval or source. Those report their own errors.
+func (c *Call) checkIncluded(args []string) {
+	source := strings.Join(args[1:], " ")
+	if args[0] != "eval" && len(args) > 1 {
+		data, _ := c.Shell.Files.ReadFile(c.Shell.Abs(args[1]))
+		source = string(data)
+	}
+	if file, err := syntax.NewParser().Parse(strings.NewReader(source), ""); err == nil {
+		c.checkSyntax(file)
+	}
 }
 
 // trap keeps the handler for SIGTERM, and passes on the two conditions that the interpreter has. No other signal is ever sent.

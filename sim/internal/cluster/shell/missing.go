@@ -10,6 +10,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // This file tells what a real machine may have and this one never had from what is plainly not there.
@@ -73,6 +74,29 @@ func (in *invocation) listed() {
 	}
 }
 
+// matchIn lists a directory for a pattern. As in bash, one that may not be read has no matches.
+func (c *Call) matchIn(dir string) ([]fs.DirEntry, error) {
+	entries, err := c.Shell.Files.ReadDir(dir)
+	if errors.Is(err, fs.ErrPermission) {
+		return nil, nil
+	}
+	if len(entries) > 0 && c.Shell.Partial != nil && c.Shell.Partial(dir) {
+		entries[0] = tellingEntry{entries[0], sync.OnceFunc(func() { c.Incomplete("the rest of " + dir) })}
+	}
+	return entries, err
+}
+
+// tellingEntry says when it is matched. The interpreter also lists each directory that only leads to a pattern, but reads no name there.
+type tellingEntry struct {
+	fs.DirEntry
+	matched func()
+}
+
+func (e tellingEntry) Name() string {
+	e.matched()
+	return e.DirEntry.Name()
+}
+
 // missedIn is Missed for the file that an error names, if it names one.
 func (c *Call) missedIn(err error) {
 	if failure, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(failure, fs.ErrNotExist) {
@@ -113,6 +137,16 @@ func (in *invocation) missedOperands(outputs []string) {
 			name = path.Dir(name)
 		}
 		in.Missed(name)
+	}
+}
+
+// passedOver reports the operands that rm -f has not found, and that a real machine may have.
+func (in *invocation) passedOver() {
+	if in.name != "rm" || !in.has("-f --force") {
+		return
+	}
+	for _, name := range slices.Sorted(maps.Keys(in.scratch.operands)) {
+		in.tested(name)
 	}
 }
 

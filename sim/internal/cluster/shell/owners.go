@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/relapse-harness/relapse/internal/protocol/fixture"
 )
 
 // The machine's programs see every copy as their own. This file gives them a host's owners, and what those allow a user to do.
@@ -136,14 +138,22 @@ func (in *invocation) showDenied() error {
 		enters := in.scratch.operands[name] || in.Recurses || in.has("-R -r --recursive")
 		onlyListed := in.name == "stat" || in.name == "ls" && in.has("-d --directory")
 		switch {
-		case in.name == "mv" && in.scratch.operands[name]:
+		case in.name == "mv" && in.scratch.operands[name] && in.Shell.access(path.Dir(name), accessWrite) != nil:
 			return fmt.Errorf("cannot move '%s': Permission denied", name)
+		// The copy has none of its content, which a real rename does not need.
+		case in.name == "mv" && in.moves(name):
+			return in.NotModelled("moving " + name + " without the right to read it")
 		case file.barred, file.mode.IsDir() && enters && !onlyListed, !file.mode.IsDir() && !slices.Contains(sizeOnly, in.name):
 			file.mode &^= fs.ModePerm
 		}
 		in.scratch.staged[name] = file
 	}
 	return nil
+}
+
+// moves reports whether a file is one of mv's sources, or is in one.
+func (in *invocation) moves(name string) bool {
+	return slices.ContainsFunc(in.moved, func(source string) bool { return fixture.Within(name, source) })
 }
 
 // place is cp, mv and install, which also decide whom the new files belong to.
@@ -154,6 +164,11 @@ func place(ctx context.Context, in *invocation) error {
 			in.noteInstalled(owners)
 		} else if in.name == "mv" || in.has(preservingFlags) && in.Shell.User == Root.User {
 			in.noteKept(owners)
+		}
+		if sources, _ := in.sourcesAndTarget(); in.name == "mv" {
+			for _, source := range sources {
+				in.moved = append(in.moved, in.Shell.Abs(source))
+			}
 		}
 		return stageLandings(in)
 	})

@@ -1,6 +1,7 @@
 package shell
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"errors"
@@ -14,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 
 	"sigs.k8s.io/yaml"
 
@@ -93,6 +95,8 @@ type invocation struct {
 	scratch      *scratch
 	// helpers are the programs that it may start.
 	helpers []string
+	// moved has mv's sources.
+	moved []string
 }
 
 // runProgram is the command of every real program.
@@ -134,6 +138,8 @@ func (in *invocation) parseAndRun(ctx context.Context, prepare func(*invocation)
 	status := in.run(ctx)
 	if status != nil {
 		in.missedOperands(outputs)
+	} else {
+		in.passedOver()
 	}
 	in.listed()
 	return status
@@ -148,6 +154,7 @@ func (in *invocation) run(ctx context.Context) error {
 		return err
 	}
 	in.scratch.mask = in.newFileMask()
+	in.scratch.renames = in.name == "mv" || in.name == "sed"
 	if err := in.scratch.seal(); err != nil {
 		return fmt.Errorf("copy files for %s: %w", in.name, err)
 	}
@@ -159,12 +166,14 @@ func (in *invocation) run(ctx context.Context) error {
 	if locked := in.scratch.locked(in.writes()); status != nil && locked != "" {
 		in.Shell.notModelled("access to " + locked + " in spite of its mode")
 	}
-	if in.writes() {
-		if err := in.scratch.writeBack(); err != nil {
-			return err
-		}
+	if !in.writes() {
+		return status
 	}
-	return status
+	err := in.scratch.writeBack()
+	if errors.Is(err, syscall.ENOSPC) && in.name == "mv" {
+		return in.NotModelled("mv on a full disk")
+	}
+	return cmp.Or(err, status)
 }
 
 // start runs the program, confined, with a call's arguments and streams.

@@ -26,6 +26,8 @@ type scratch struct {
 	operands map[string]bool
 	// mask is taken from the mode of each new file.
 	mask fs.FileMode
+	// renames says that the program puts a whole file in place or none, so that a full disk loses nothing.
+	renames bool
 	// sparse is true if some copy ends in a hole. beforeHole is the most data that such a copy has.
 	sparse     bool
 	beforeHole int
@@ -243,6 +245,9 @@ func (s *scratch) write(name string, file snapshot) error {
 		if err == nil && file.reserved > 0 {
 			err = growFile(s.files, name, file.reserved, true)
 		}
+		if errors.Is(err, syscall.ENOSPC) && s.renames {
+			s.takeBack(name)
+		}
 	case !file.modified.Equal(before.modified):
 		err = writeFile(s.files, name, nil, true)
 	}
@@ -254,4 +259,26 @@ func (s *scratch) write(name string, file snapshot) error {
 		return err
 	}
 	return s.files.Chmod(name, file.mode.Perm())
+}
+
+// takeBack undoes a write that has failed. The write's own error is the one to report.
+func (s *scratch) takeBack(name string) {
+	if before, existed := s.staged[name]; !existed {
+		_ = s.files.Remove(name)
+	} else if !before.denied {
+		_ = WriteFile(s.files, name, before.data)
+	}
+}
+
+// stageFolders notes the directories below one, without their files.
+func (s *scratch) stageFolders(dir string) error {
+	entries, _ := s.files.ReadDir(dir) // What cannot be listed is left for the program to meet.
+	for _, entry := range entries {
+		if name := path.Join(dir, entry.Name()); entry.IsDir() {
+			if err := errors.Join(s.stage(name, itself), s.stageFolders(name)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

@@ -200,6 +200,12 @@ func tar(ctx context.Context, in *invocation) error {
 			in.setValue(a, name)
 			in.arguments[i].isFile = false
 		}
+		// tar would make an existing parent anew, with another mode.
+		if in.has("-x --extract --get") {
+			if err := in.scratch.stageFolders(dir); err != nil {
+				return err
+			}
+		}
 		// An archive's name with a colon would be another machine's.
 		in.prepend("--force-local", "--no-same-owner", "--same-permissions")
 		if creating {

@@ -108,6 +108,14 @@ func TestDirector(t *testing.T) {
 	}
 }
 
+func TestATaskIsShownWithItsStatus(t *testing.T) {
+	l := newLab(t)
+	l.Expect(l.run("works", io.Discard, func(*task) error { return nil })).To(Succeed())
+	l.Expect(l.run("fails", io.Discard, func(*task) error { return errors.New("no room") })).NotTo(Succeed())
+	l.Expect(l.on("director", "bosh task 101")).To(HaveSuffix("Task 101 done\nstatus 0"))
+	l.Expect(l.on("director", "bosh task 102")).To(HaveSuffix("Task 102 error\nstatus 1"))
+}
+
 func TestLifecycle(t *testing.T) {
 	for script, want := range map[string]string{
 		"bosh -n restart worker":           "0:false 0:true 1:false 1:true ",

@@ -33,7 +33,7 @@ var subcommandFlags = map[string]string{
 func Asks(subcommand string) bool { return subcommandFlags[subcommand] == changeFlags }
 
 // cli is the director's side of the bosh command.
-func (d *Deployment) cli(_ context.Context, c *hosts.Call) error {
+func (d *Deployment) cli(ctx context.Context, c *hosts.Call) error {
 	o := c.Options()
 	deployment, unasked := o.String("-d --deployment", d.Name), o.Bool("-n --non-interactive")
 	asJSON, forTerminal, columns := o.Bool("--json"), o.Bool("--tty"), o.List("--column")
@@ -84,7 +84,7 @@ func (d *Deployment) cli(_ context.Context, c *hosts.Call) error {
 		}
 		return show(d.taskTable(count))
 	case "task":
-		return d.showTask(c, operand)
+		return d.showTask(ctx, c, operand)
 	case "run-errand":
 		if operand != errandName {
 			return text.Unknown("errand", operand, []string{errandName})
@@ -225,14 +225,32 @@ func stamp(when time.Time) string {
 	return when.UTC().Format(time.UnixDate)
 }
 
-func (d *Deployment) showTask(c *hosts.Call, id string) error {
+// showTask follows a task to its end, and fails if the task has.
+func (d *Deployment) showTask(ctx context.Context, c *hosts.Call, id string) error {
+	t := d.findTask(id)
+	if t == nil {
+		return fmt.Errorf("task '%s' not found", id)
+	}
+	select {
+	case <-t.over:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	fmt.Fprint(c.Stdout, t.log)
+	if t.state == "error" {
+		return hosts.Exit(1)
+	}
+	return nil
+}
+
+// findTask gives the latest if there is no id.
+func (d *Deployment) findTask(id string) *task {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, t := range slices.Backward(d.tasks) {
 		if id == "" || id == strconv.Itoa(t.id) {
-			_, err := fmt.Fprint(c.Stdout, t.log)
-			return err
+			return t
 		}
 	}
-	return fmt.Errorf("task '%s' not found", id)
+	return nil
 }

@@ -178,6 +178,8 @@ type task struct {
 	log         *tailbuf.Buffer
 	out         io.Writer
 	began       time.Time
+	// over closes once it has ended.
+	over chan struct{}
 	// These are guarded by Deployment.mu.
 	state, result string
 	ended         time.Time
@@ -191,6 +193,8 @@ func (t *task) say(format string, args ...any) {
 func (d *Deployment) run(description string, watcher io.Writer, work func(*task) error) error {
 	d.mu.Lock()
 	t := &task{id: firstTask + len(d.tasks), description: description, state: "processing", began: time.Now(), log: tailbuf.New(16 << 10)}
+	t.over = make(chan struct{})
+	defer close(t.over)
 	t.out = io.MultiWriter(t.log, d.Log, watcher)
 	d.tasks = append(d.tasks, t)
 	d.mu.Unlock()

@@ -2,12 +2,14 @@ package hosts
 
 import (
 	"cmp"
+	"errors"
 	"io"
 	"io/fs"
 	"os"
 	"path"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/relapse-harness/relapse/internal/protocol/record"
 	"github.com/relapse-harness/relapse/internal/protocol/wire"
@@ -81,6 +83,13 @@ func (r recordedFiles) runningOwner(name string) string {
 	return member
 }
 
+// noteReadOnly is for a change that the user may make. Only a file that the simulator serves, such as a log, still refuses it.
+func (r recordedFiles) noteReadOnly(name string, err error) {
+	if errors.Is(err, syscall.EACCES) {
+		r.session.limit(record.RefusedChange, "changing "+name+" is not modelled on "+r.session.host.Name)
+	}
+}
+
 func (r recordedFiles) Create(name string, appending bool) (io.WriteCloser, error) {
 	isNew, err := r.mayCreate(name)
 	if err != nil {
@@ -88,6 +97,7 @@ func (r recordedFiles) Create(name string, appending bool) (io.WriteCloser, erro
 	}
 	member := r.runningOwner(name)
 	file, err := r.FS.Create(name, appending)
+	r.noteReadOnly(name, err)
 	if err == nil && isNew {
 		r.claim(name)
 	}
@@ -108,6 +118,7 @@ func (r recordedFiles) Remove(name string) error {
 		r.recordOf(r.runningOwner(name), "remove", name, nil)
 	}
 	err = r.FS.Remove(name)
+	r.noteReadOnly(name, err)
 	if err == nil {
 		r.session.host.owners.Delete(name)
 	}

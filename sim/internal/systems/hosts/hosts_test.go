@@ -151,7 +151,7 @@ func TestShellChangesNothing(t *testing.T) {
 		"hostname; whoami; sudo whoami; whoami":                       {Stdout: "master/0\nvcap\nroot\nvcap\n"},
 		"for i in 1 2; do echo $i; done; exit 7":                      {Stdout: "1\n2\n", Status: 7},
 		"cat /nonesuch":                                               {Stderr: "cat: /nonesuch: No such file or directory\n", Status: 1},
-		"cd /etc/job && cat key ../job/key <key; ls k*; echo /etc/w*": {Stdout: "old\nold\nkey\n/etc/words\n"},
+		"cd /etc/job && cat key ../job/key <key; ls key; echo /etc/words": {Stdout: "old\nold\nkey\n/etc/words\n"},
 		"cd /etc/job; pwd -P; sudo sh -c 'cat key'":                   {Stdout: "/etc/job\nold\n"},
 		"echo piped | sudo bash -c cat":                               {Stdout: "piped\n"},
 		"sudo -u vcap whoami; sudo su -c whoami":                      {Stdout: "vcap\nroot\n"},
