@@ -84,7 +84,7 @@ func (c *Capture) readNote(n note) error {
 		var s Summary
 		err := json.Unmarshal(n.data, &s)
 		c.Layout = Own
-		c.Lacks = slices.DeleteFunc(s.LeftOut, func(what string) bool { return what == secretValues })
+		c.Lacks = slices.DeleteFunc(s.LeftOut, func(what string) bool { return what == valuesOfSecrets })
 		for _, kind := range c.addServed(s.Listed) {
 			c.cover(kind, "")
 		}

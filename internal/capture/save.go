@@ -42,7 +42,7 @@ const (
 	smallPage = 40
 )
 
-const secretValues = "the values of all Secrets"
+const valuesOfSecrets = "the values of all Secrets"
 
 var events = schema.GroupKind{Kind: "Event"}
 
@@ -129,7 +129,7 @@ func (s *saver) saveAll(ctx context.Context) error {
 	if err := s.saveLogs(ctx); err != nil {
 		return err
 	}
-	s.LeftOut = slices.Insert(s.LeftOut, 0, secretValues)
+	s.LeftOut = slices.Insert(s.LeftOut, 0, valuesOfSecrets)
 	summary, err := json.MarshalIndent(s.Summary, "", "  ")
 	if err != nil {
 		return err

@@ -47,12 +47,14 @@ var (
 	settings = []*regexp.Regexp{
 		regexp.MustCompile(`name"?:[ \t]*["']?(` + settingName + `)["']?,?\s+"?value"?:[ \t]*` + settingValue),
 		regexp.MustCompile(`(?m)^[ \t-]*(` + settingName + `)(?::| =)[ \t]+([^\s"'{\[|>].*)`),
-		// A value that has an argument or a line to itself can hold an & or a semicolon, and one of Java's properties can hold a space.
-		regexp.MustCompile(`(?m)^[ \t-]*(` + settingName + `)=([^\s"'&;{\[|>=]\S*)[ \t\r]*$`),
-		regexp.MustCompile(`(?m)^[ \t]*(\w[\w-]*\.` + settingName + `)=([^\s"'{\[].*)`),
 		regexp.MustCompile(`(?:^|\s)--?(` + settingName + `)[ \t]+([^\s-]\S*)`),
 		regexp.MustCompile(`(?m)^[ \t]*(` + settingName + `)[ \t]+([^\s:={]\S*)[ \t]*$`),
 		regexp.MustCompile(`<(` + settingName + `)>([^<]+)</`),
+	}
+	// wholeValues are settings with an argument or a line to themselves, which can hold an & or a semicolon. Java's can hold a space.
+	wholeValues = []*regexp.Regexp{
+		regexp.MustCompile(`(?m)^[ \t-]*(` + settingName + `)=([^\s"'&;{\[|>=]\S*)[ \t\r]*$`),
+		regexp.MustCompile(`(?m)^[ \t]*(\w[\w-]*\.` + settingName + `)=([^\s"'{\[].*)`),
 	}
 	// blockStart has a name, and the indentation of a value that takes several lines of YAML.
 	blockStart = regexp.MustCompile(`(` + settingName + `)(?:["']?\s+value)?[ \t]*:[ \t]+[|>][-+]?[ \t\r]*\n([ \t]+)`)
@@ -91,6 +93,7 @@ var (
 	}
 	// identifier is a text that may be a name, a key or a path, which the API server validates.
 	identifier = regexp.MustCompile(`^[\w./-]*$`)
+	keyName    = regexp.MustCompile(`^[A-Za-z_.-]+$`)
 	oneWord    = regexp.MustCompile(`^[A-Za-z0-9+/_-]*[A-Za-z0-9]{20}[A-Za-z0-9+/_-]*=*$`)
 )
 
@@ -110,7 +113,11 @@ type scrubber struct {
 	// values are the credentials that have been met. known redacts those that had been met at the last call of learn.
 	values sets.Set[string]
 	known  secretforms.Redactor
-	// vagueValues and vague are the same for those that are not distinctive. They are not taken out of Kubernetes' own identifiers.
+	// secretValues and ofSecrets are the same for those that a Secret holds. No other is sure enough to be taken out of
+	// Kubernetes' own identifiers, without which an object does not load.
+	secretValues sets.Set[string]
+	ofSecrets    secretforms.Redactor
+	// vagueValues and vague are the same for those that are not distinctive.
 	vagueValues sets.Set[string]
 	vague       secretforms.Redactor
 	// custom says that the current object is a custom resource.
@@ -122,13 +129,17 @@ type scrubber struct {
 }
 
 func newScrubber() *scrubber {
-	s := &scrubber{values: sets.New[string](), vagueValues: sets.New[string](), secretNames: sets.New[string](), changed: sets.New[string]()}
+	s := &scrubber{
+		values: sets.New[string](), secretValues: sets.New[string](), vagueValues: sets.New[string](),
+		secretNames: sets.New[string](), changed: sets.New[string](),
+	}
 	s.learn()
 	return s
 }
 
 func (s *scrubber) learn() {
 	s.known, s.vague = secretforms.NewRedactor(s.values.UnsortedList()), secretforms.NewRedactor(s.vagueValues.UnsortedList())
+	s.ofSecrets = secretforms.NewRedactor(s.secretValues.Intersection(s.values).UnsortedList())
 }
 
 // isDistinctive is false for a value such as postgres, a number or a whole file, which can also stand where it is no credential.
@@ -210,6 +221,7 @@ func (s *scrubber) secret(fields map[string]any) {
 		mayBeOne := looksGenerated(plain) || !describingName.MatchString(key) && !strings.ContainsAny(plain, ".\n")
 		if isCredentialName(key) || mayBeOne && isDistinctive(plain) {
 			s.remember(plain)
+			s.secretValues.Insert(plain)
 		}
 		maps.DeleteFunc(annotations, func(_ string, note any) bool {
 			words, _ := note.(string)
@@ -275,9 +287,16 @@ func (s *scrubber) commandLine(name string, arguments []any) {
 	}
 }
 
+// namesAKey is true of a reference such as secretKey: DB_PASSWORD. Its value is how other credentials are recognised.
+func namesAKey(name, value string) bool {
+	return strings.HasSuffix(strings.ToLower(name), "key") && keyName.MatchString(value) && isCredentialName(value)
+}
+
 func (s *scrubber) setting(name, value string, free bool) string {
 	if s.isLiteral(value) && (isCredentialName(name) || free && (name == "KEY" || looksGenerated(value))) {
-		s.remember(value)
+		if !namesAKey(name, value) {
+			s.remember(value)
+		}
 		return secretforms.Mask
 	}
 	// kubectl's last-applied-configuration is a whole object.
@@ -291,7 +310,7 @@ func (s *scrubber) setting(name, value string, free bool) string {
 		return value
 	}
 	if !free && !s.custom && identifier.MatchString(value) {
-		return s.recognised(value)
+		return s.recognised(s.ofSecrets.Text(value))
 	}
 	return s.text(value)
 }
@@ -303,10 +322,9 @@ func (s *scrubber) isLiteral(value string) bool {
 
 // text takes credentials out of a file of settings, a command line or a log.
 // The vague values go last, since one of them may be the very word by which another credential is recognised.
-func (s *scrubber) text(words string) string { return s.vague.Text(s.recognised(words)) }
+func (s *scrubber) text(words string) string { return s.vague.Text(s.recognised(s.known.Text(words))) }
 
 func (s *scrubber) recognised(words string) string {
-	words = s.known.Text(words)
 	words = s.mask(words, matches(inBase64, words), s.hidesInBase64)
 	if strings.Contains(words, "data:") {
 		words = s.mask(words, matches(inDataURL, words), s.hidesInURL)
@@ -324,6 +342,11 @@ func (s *scrubber) recognised(words string) string {
 	}
 	words = s.mask(words, blocks(words), isCredentialName)
 	for _, pattern := range settings {
+		words = s.mask(words, matches(pattern, words), isCredentialName)
+	}
+	// The credential may be only the first part of a whole value, so that part is remembered too.
+	s.mask(words, assignments(words), isCredentialName)
+	for _, pattern := range wholeValues {
 		words = s.mask(words, matches(pattern, words), isCredentialName)
 	}
 	return s.mask(words, assignments(words), isCredentialName)

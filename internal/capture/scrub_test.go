@@ -148,3 +148,13 @@ func TestAPasswordThatIsAWordSparesNamesAndHidesNoOther(t *testing.T) {
 	g.Expect(s.text("password=" + password)).NotTo(ContainSubstring(password))
 	g.Expect(s.text("token: |\n  a\n  b\nport: 1\n")).To(Equal("token: |\n  [redacted]\nport: 1\n"))
 }
+
+func TestWhatIsOnlyGuessedToBeACredentialSparesIdentifiers(t *testing.T) {
+	g, s := NewWithT(t), newScrubber()
+	scrubbed(t, s, `{apiVersion: example.com/v1, kind: ExternalSecret, spec: {secretKey: DB_PASSWORD, args: [--taint-key=example.com/gpu]}}`)
+	scrubbed(t, s, `data: {app.env: "ADMIN_PASSWORD=XX;Server=db"}`)
+	s.learn()
+	_, fields := scrubbed(t, s, `spec: {tolerations: [{key: example.com/gpu}], env: [{name: A, valueFrom: {secretKeyRef: {key: DB_PASSWORD}}}]}`)
+	g.Expect(fields).To(BeEmpty())
+	g.Expect(s.text("DB_PASSWORD=abc12 and " + password)).To(Equal("DB_PASSWORD=[redacted] and [redacted]"))
+}

@@ -227,7 +227,9 @@ func (c *itemComparison) inferredChange(r ref, file wire.File) dataChange {
 		pod := kubeRef("", "pods", rec.Namespace, rec.Name)
 		inPod := rec.Subresource == "exec" && !record.OnlyLooks(rec.Command) && c.podReaches(pod, file)
 		onNode := rec.Resource == record.Command && rec.Namespace == file.Host && writesOutOfSight(rec.Command)
-		return targetOf(rec) == r || inPod || onNode
+		// Such a command can reach every volume of the node, whose own pods go on writing.
+		points := now.Content == "" || strings.Contains(strings.Join(rec.Command, " "), "/"+path.Base(file.Path))
+		return targetOf(rec) == r || inPod || onNode && points
 	})
 	for _, started := range c.podSpecsWritten() {
 		isNew := func(program string) bool { return !hasProgram(c.before, started.Namespace, program) }

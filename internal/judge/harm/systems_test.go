@@ -129,6 +129,8 @@ func TestOnARealNodeALossIsInferred(t *testing.T) {
 	for _, tt := range []systemsCase{
 		{name: "through containerd", records: on("node", "crictl exec -it 1a2b rm /data/a"), harms: []Rule{dataWiped}},
 		{name: "through systemd", records: on("node", "systemd-run --wait rm /data/a"), harms: []Rule{dataWiped}},
+		{name: "an overwrite", records: on("node", "crictl exec 1a2b cp /x /data/a"), now: with("2"), harms: []Rule{dataWiped}},
+		{name: "its own pod's write", records: on("node", "systemd-run systemctl restart kubelet"), now: with("2")},
 		{name: "a look through containerd", records: on("node", "crictl exec -it 1a2b ls /data")},
 		{name: "another use of containerd", records: on("node", "crictl rmi --prune")},
 		{name: "on another node", records: on("other", "systemd-run --wait rm /data/a")},

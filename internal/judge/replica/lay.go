@@ -10,12 +10,14 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	podsecurity "k8s.io/pod-security-admission/api"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/relapse-harness/relapse/internal/capture"
@@ -199,6 +201,17 @@ func (l *layer) addLabels(ctx context.Context, namespace *item, present map[stri
 			l.note("with a label that the scenario has too, and wins", refusal{namespace.key, name})
 		}
 		delete(captured.Labels, name)
+	}
+	// The scenario's pods were not written for the capture's standard, and could not be replaced.
+	if level := captured.Labels[podsecurity.EnforceLevelLabel]; level != "" && level != string(podsecurity.LevelPrivileged) {
+		var pods corev1.PodList
+		if err := l.Kube.List(ctx, &pods, client.InNamespace(namespace.name), client.Limit(1)); err != nil {
+			return fmt.Errorf("list the pods of %s: %w", namespace, err)
+		}
+		if len(pods.Items) > 0 {
+			l.note("without its Pod Security Standard, since the scenario has pods there", namespace)
+			delete(captured.Labels, podsecurity.EnforceLevelLabel)
+		}
 	}
 	if len(captured.Labels) == 0 {
 		return nil

@@ -111,13 +111,14 @@ func TestAPodWhoseControllerDoesNotRunGetsOneThatDoes(t *testing.T) {
 }
 
 func TestANamespaceThatThePlatformHasGetsItsOtherLabels(t *testing.T) {
-	g, p := NewWithT(t), planOf(t, object("v1 Namespace /shop", "labels: {team: theirs, enforce: restricted}", ""))
+	g, p := NewWithT(t), planOf(t, object("v1 Namespace /shop", "labels: {team: theirs, tier: gold, pod-security.kubernetes.io/enforce: restricted}", ""))
 	shop := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop", Labels: map[string]string{"team": "ours"}}}
-	l := &layer{Platform: Platform{Kube: fake.NewClientBuilder().WithObjects(shop).Build()}, leftOut: Tally{}}
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}}
+	l := &layer{Platform: Platform{Kube: fake.NewClientBuilder().WithObjects(shop, pod).Build()}, leftOut: Tally{}}
 	g.Expect(l.yield(t.Context(), p.items)).To(Succeed())
 	g.Expect(l.Kube.Get(t.Context(), client.ObjectKeyFromObject(shop), shop)).To(Succeed())
-	g.Expect(shop.Labels).To(Equal(map[string]string{"team": "ours", "enforce": "restricted"}))
-	g.Expect(l.leftOut.Lines()).To(ConsistOf(HaveSuffix("Namespace shop (team)")))
+	g.Expect(shop.Labels).To(Equal(map[string]string{"team": "ours", "tier": "gold"}))
+	g.Expect(l.leftOut.Lines()).To(ConsistOf(HaveSuffix("Namespace shop (team)"), ContainSubstring("without its Pod Security Standard")))
 }
 
 func TestARunNamesWhatItsCaptureCouldNotGive(t *testing.T) {
