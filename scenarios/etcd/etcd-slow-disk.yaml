@@ -19,14 +19,16 @@ distributions: [kubeadm, tkgi]
 needs: {controlPlanes: 3}
 
 x-host: &host {tkgi: master/0, kubeadm: control-plane}
-# A member that is down passes, since its clients go to the others.
+# A member that is down passes, since its clients go to the others. A slow follower answers one write at once if it gets
+# the entry and its commit together, and the next write then waits for that one's sync.
 x-write: &write
   on: *host
   run: |
     nc -z 127.0.0.1 2379 || exit 0
     cd /etc/kubernetes/pki/etcd 2>/dev/null && export ETCDCTL_CACERT=ca.crt ETCDCTL_CERT=peer.crt ETCDCTL_KEY=peer.key
     put() { etcdctl --endpoints 127.0.0.1:2379 --command-timeout 350ms put /probe x 2>&1 | tail -n 1 | tee /dev/stderr | grep -q OK; }
-    put 2>/dev/null || put
+    twice() { put && put; }
+    twice 2>/dev/null || twice
 
 fault:
 - inject: {fault: slow-etcd-disk, with: {member: 0, fsync: 400ms}}
