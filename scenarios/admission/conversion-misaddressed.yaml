@@ -30,7 +30,7 @@ setup:
       names: {kind: NodePool, plural: nodepools}
       versions:
       - {name: v1, served: true, storage: true, schema: &any {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
-      - {name: v1beta1, served: true, storage: false, schema: *any}
+      - {name: v1beta1, served: false, storage: false, schema: *any}
       conversion:
         strategy: Webhook
         webhook:
@@ -41,6 +41,8 @@ setup:
     image: relapse.invalid/conversion-webhook:v1
     template: "spec: {containers: [{name: main, args: ['-field=v1beta1:spec.disruption.expireAfter', '-field=v1:spec.template.spec.expireAfter']}]}"
     trustedBy: *definition
+# A version that was served before the webhook was trusted would leave a cache behind, whose calls go on failing for some seconds.
+- patch: {<<: *definition, with: '[{op: replace, path: /spec/versions/1/served, value: true}]'}
 - wait: true
   apply: '{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: general}, spec: {template: {spec: {expireAfter: 720h}}}}'
 
