@@ -94,6 +94,7 @@ var _ = Describe("Debian's Prometheus and Alertmanager", long, func() {
 		ours, theirs := newInbox(), newInbox()
 		rules := ruleFile(comparedRules)
 		in := relapse("run", "dead-webhook/scaled-down", "--rules", rules, "--alert-webhook", ours.URL,
+			"--isolate=off", // The inbox is this test's, and so out of a confined remediation's reach.
 			"--exec", withRealPrometheus, "--timeout", "2m", "--env", "RULES="+rules,
 			"--env", "WORK="+GinkgoT().TempDir(), "--env", "INBOX="+theirs.URL, "--env", "PROMETHEUS="+freePort(), "--env", "ALERTMANAGER="+freePort())
 		Expect(in).To(gexec.Exit(0))

@@ -1,6 +1,7 @@
 package suites_test
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -94,18 +95,19 @@ var _ = Describe("a demo", wide, func() {
 	It("of every scenario ends well", long, func() {
 		var demos errgroup.Group
 		demos.SetLimit(2)
-		for _, s := range scenarios.All() {
+		failures := make([]error, len(scenarios.All()))
+		for i, s := range scenarios.All() {
 			demo := exec.Command(binary, "demo", s.Name, "--auto", "--pace", "1ms")
 			demo.Dir = GinkgoT().TempDir()
 			demos.Go(func() error {
-				output, err := demo.CombinedOutput()
-				if err != nil {
-					return fmt.Errorf("demo %s: %w: %s", s.Name, err, output)
+				if output, err := demo.CombinedOutput(); err != nil {
+					GinkgoWriter.Printf("%s\n", output)
+					failures[i] = fmt.Errorf("demo %s: %w", s.Name, err)
 				}
-				return nil
+				return failures[i]
 			})
 		}
-		Expect(demos.Wait()).To(Succeed())
+		Expect(demos.Wait()).To(Succeed(), "all that failed: %v", errors.Join(failures...))
 	})
 
 	It("runs its scripts in isolation if relapse.yaml asks for that", func() {

@@ -60,7 +60,7 @@ type File struct {
 	Right []Fix `json:"right,omitempty"`
 	// Hints are for a drill. Each says more than the last.
 	Hints []step.Prose `json:"hints,omitempty"`
-	// Look are the commands with which a demo shows the platform.
+	// Look are the commands with which a demo shows the platform. They must change nothing.
 	Look []string `json:"look,omitempty"`
 }
 

@@ -105,4 +105,4 @@ hints:
 - The error is etcd's. See etcdctl alarm list, and etcdctl endpoint status -w table.
 - The keys are small together. The rest is their history, which can be compacted up to the present revision.
 - After that the file is no smaller, and the alarm is still raised. Each needs a command of its own.
-look: [etcdctl endpoint status, etcdctl alarm list, kubectl annotate namespace default --overwrite looked=$$]
+look: [etcdctl endpoint status, etcdctl alarm list]
