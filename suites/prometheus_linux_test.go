@@ -102,6 +102,14 @@ var _ = Describe("Debian's Prometheus and Alertmanager", long, func() {
 		theirs.Close()
 		Expect(slices.Collect(maps.Keys(theirs.last))).
 			To(ConsistOf("firing:WebhookRejects", "resolved:WebhookRejects", "firing:InjectorGone", "resolved:InjectorGone"))
+		// relapse sends what today's Alertmanager does. Debian 12 has 0.25, which lacks two of its fields.
+		for name, sent := range theirs.last {
+			for _, newer := range []string{"notification_reason", "routeLabels"} {
+				if _, has := sent[newer]; !has {
+					delete(ours.last[name], newer)
+				}
+			}
+		}
 		Expect(ours.last).To(BeComparableTo(theirs.last))
 	})
 })
