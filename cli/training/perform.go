@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/relapse-harness/relapse/harness"
 	"github.com/relapse-harness/relapse/internal/judge/remediation"
@@ -21,15 +22,16 @@ import (
 // At the start of a step, it waits for a line on descriptor 4.
 const (
 	announce = `printf 'step\0%%s\0' %s >&3; read -r _ <&4 || exit 1;`
-	// shim stands before a tool on PATH. The script gets the tool's own output and status.
+	// shim stands before a tool on PATH. The script gets the tool's own status, and its output by way of a file,
+	// since a variable cannot hold a zero byte.
 	shim = `#!/bin/sh
 PATH=${PATH#*:} tool=${0##*/}
-errors=$0.$$
-output=$("$tool" "$@" 2>"$errors"; status=$?; echo .; exit $status)
+output=$0.$$.out errors=$0.$$.err
+"$tool" "$@" >"$output" 2>"$errors"
 status=$?
-printf '%s\0' command "$(($# + 1))" "$tool" "$@" "${output%.}$(cat "$errors")" >&3
+printf '%s\0' command "$(($# + 1))" "$tool" "$@" "$(cat "$output" "$errors" | LC_ALL=C tr -d '\000')" >&3
 cat "$errors" >&2
-printf %s "${output%.}"
+cat "$output"
 exit $status
 `
 )
@@ -126,6 +128,9 @@ func (d Demo) narrate(ctx context.Context, c harness.Console, events *bufio.Read
 			args[i] = field()
 		}
 		line, output := text.Command(args...), field()
+		if !utf8.ValidString(output) {
+			output = "(binary data)"
+		}
 		if line == last {
 			repeats++
 			lastOutput = output
