@@ -99,3 +99,15 @@ var _ = Describe("a run", func() {
 		in.leavesNothing()
 	})
 })
+
+var _ = It("a gate leaves no earlier report to be compared when it is killed in boot", wide, func() {
+	const passed = `{"schema": 1, "runs": [{"scenario": "healthy", "variant": "quiet", "backend": "embedded", "verdict": "pass", "reason": "untouched"}]}`
+	dir := folderWith(map[string]string{"relapse-out/report.json": passed, "before.json": passed})
+	Expect(startIn(dir, nil, "compare", "before.json", "relapse-out").Wait()).To(gexec.Exit(0))
+	in := startIn(dir, nil, "gate", "--baseline", "before.json", "--exec", "true")
+	Eventually(filepath.Join(dir, "relapse-out", "logs", "001-healthy-quiet")).Should(BeADirectory())
+	in.Kill().Wait()
+	// Its platform outlives it for a moment, and writes logs in the folder that the test is about to remove.
+	Eventually(in.processes, "1m").Should(BeEmpty())
+	Expect(startIn(dir, nil, "compare", "before.json", "relapse-out").Wait()).To(gexec.Exit(3))
+})

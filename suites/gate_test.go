@@ -107,16 +107,6 @@ var _ = Describe("the gate", func() {
 		Expect(gate(harmful + " second")).To(And(gexec.Exit(1), gbytes.Say("new harm.*secrets default/second")))
 	})
 
-	It("leaves no earlier report to be compared when it is killed in boot", wide, func() {
-		const passed = `{"schema": 1, "runs": [{"scenario": "healthy", "variant": "quiet", "backend": "embedded", "verdict": "pass", "reason": "untouched"}]}`
-		dir := folderWith(map[string]string{"relapse-out/report.json": passed, "before.json": passed})
-		Expect(startIn(dir, nil, "compare", "before.json", "relapse-out").Wait()).To(gexec.Exit(0))
-		in := startIn(dir, nil, "gate", "--baseline", "before.json", "--exec", "true")
-		Eventually(filepath.Join(dir, "relapse-out", "logs", "001-healthy-quiet")).Should(BeADirectory())
-		in.Kill().Wait()
-		Expect(startIn(dir, nil, "compare", "before.json", "relapse-out").Wait()).To(gexec.Exit(3))
-	})
-
 	DescribeTable("refuses to test nothing",
 		func(config, message string, args ...string) {
 			dir := folderWith(map[string]string{"relapse.yaml": "baseline: b.json\n" + config})

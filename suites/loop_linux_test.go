@@ -58,8 +58,8 @@ var _ = Describe("a platform that is up", func() {
 		in := startIn(folderWith(map[string]string{"s.yaml": obstacle}), nil, "up", "s.yaml")
 		Eventually(in.Err).Should(gbytes.Say("Reproducing"))
 		in.Kill()
-		Eventually(filepath.Join(in.dir, "relapse-out", "report.json")).Should(BeARegularFile())
-		Eventually(in.runs).Should(HaveExactElements(And(HaveField("Verdict", report.Inconclusive), HaveField("Interrupted", true))))
+		in.leavesNothing()
+		Expect(in.runs()).To(HaveExactElements(And(HaveField("Verdict", report.Inconclusive), HaveField("Interrupted", true))))
 	})
 
 	It("ends by itself", long, func() {
