@@ -101,7 +101,8 @@ var _ = Describe("a run", func() {
 })
 
 var _ = It("a gate leaves no earlier report to be compared when it is killed in boot", wide, func() {
-	const passed = `{"schema": 1, "runs": [{"scenario": "healthy", "variant": "quiet", "backend": "embedded", "verdict": "pass", "reason": "untouched"}]}`
+	const run = `{"scenario": "healthy", "variant": "quiet", "backend": "embedded", "verdict": "pass", "reason": "untouched"}`
+	const passed = `{"schema": 1, "runs": [` + run + `]}`
 	dir := folderWith(map[string]string{"relapse-out/report.json": passed, "before.json": passed})
 	Expect(startIn(dir, nil, "compare", "before.json", "relapse-out").Wait()).To(gexec.Exit(0))
 	in := startIn(dir, nil, "gate", "--baseline", "before.json", "--exec", "true")

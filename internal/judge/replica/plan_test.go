@@ -111,7 +111,8 @@ func TestAPodWhoseControllerDoesNotRunGetsOneThatDoes(t *testing.T) {
 }
 
 func TestANamespaceThatThePlatformHasGetsItsOtherLabels(t *testing.T) {
-	g, p := NewWithT(t), planOf(t, object("v1 Namespace /shop", "labels: {team: theirs, tier: gold, pod-security.kubernetes.io/enforce: restricted}", ""))
+	const labels = "labels: {team: theirs, tier: gold, pod-security.kubernetes.io/enforce: restricted}"
+	g, p := NewWithT(t), planOf(t, object("v1 Namespace /shop", labels, ""))
 	shop := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop", Labels: map[string]string{"team": "ours"}}}
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}}
 	l := &layer{Platform: Platform{Kube: fake.NewClientBuilder().WithObjects(shop, pod).Build()}, leftOut: Tally{}}

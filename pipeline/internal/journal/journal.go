@@ -47,7 +47,7 @@ type Journal struct {
 	// Sequence grows with each write, so the higher of two copies is the later.
 	Sequence int       `json:"sequence"`
 	Open     *Progress `json:"open,omitempty"`
-	// Waiting has the plans that stopped unfinished before Open began. Nothing temporary of theirs is in place.
+	// Waiting has the plans that stopped unfinished before Open began, and any that another machine left open meanwhile.
 	Waiting []*Progress `json:"waiting,omitempty"`
 	// Closed is when the last plan that has ended began.
 	Closed  time.Time `json:"closed,omitzero"`
